@@ -1,0 +1,1 @@
+"""Tests a ComfyUI custom-node pack on a clean ComfyUI."""

@@ -1,0 +1,1 @@
+"""Static rules over a pack's source. Nothing here runs the pack."""

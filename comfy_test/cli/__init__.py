@@ -1,0 +1,1 @@
+"""One file per command. These parse and print, nothing else."""

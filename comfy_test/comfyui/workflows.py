@@ -1,0 +1,50 @@
+"""The three shapes of a workflow file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from comfy_test.model.workflow import Json, Shape, Workflow
+
+_MUTED, _BYPASSED = 2, 4
+
+
+def recognise(document: Any) -> tuple[Shape, Json] | None:
+    """The shape and graph of a parsed JSON document, or None if it is no workflow."""
+    if not isinstance(document, dict):
+        return None
+    nodes = document.get("nodes")
+    if isinstance(nodes, list) and ("links" in document or "last_node_id" in document or "state" in document):
+        return ("editor", document) if all(isinstance(node, dict) and "id" in node for node in nodes) else None
+    for graph in (document, document.get("prompt")):
+        if isinstance(graph, dict) and any(isinstance(node, dict) and "class_type" in node for node in graph.values()):
+            return "api", graph
+    return None
+
+
+def nodes_of(workflow: Workflow) -> Iterator[tuple[str, Json]]:
+    """Each node's type and saved form. Nodes inside subgraphs count; the subgraphs themselves don't."""
+    if workflow.shape == "api":
+        for node in _tables(list(workflow.graph.values())):
+            if isinstance(node.get("class_type"), str):
+                yield node["class_type"], node
+        return
+    graphs = [workflow.graph]
+    for graph in graphs:
+        definitions = graph.get("definitions")
+        graphs.extend(_tables(definitions.get("subgraphs")) if isinstance(definitions, dict) else [])
+    subgraph_ids = {str(graph.get("id")) for graph in graphs[1:]}
+    for graph in graphs:
+        for node in _tables(graph.get("nodes")):
+            if isinstance(node.get("type"), str) and node["type"] not in subgraph_ids:
+                yield node["type"], node
+
+
+def is_switched_off(node: Json) -> bool:
+    """Whether an editor-format node is muted or bypassed, and so never reaches the server."""
+    return node.get("mode") in (_MUTED, _BYPASSED)
+
+
+def _tables(items: Any) -> list[Json]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

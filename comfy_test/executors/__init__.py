@@ -1,0 +1,1 @@
+"""Executors place processes and move files. They know nothing of levels."""

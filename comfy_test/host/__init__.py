@@ -1,0 +1,1 @@
+"""Plans a run, builds its images, follows its events and writes its folder."""

@@ -1,0 +1,1 @@
+"""Typed, serialisable data that the host, the runner and the sidecar share."""

@@ -1,0 +1,52 @@
+"""A finding: one cause, its place and the next step."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+from typing_extensions import Unpack
+
+from comfy_test.model.base import Data
+from comfy_test.model.codes import Code
+
+Severity = Literal["error", "warning", "note"]
+
+SETUP = "setup"
+"""The `level` of a finding made before any level ran."""
+
+
+class Finding(Data):
+    code: str
+    severity: Severity
+    level: str = SETUP
+    message: str
+    hint: str
+    file: str | None = None
+    """From the pack's root, with forward slashes."""
+    line: int | None = None
+    node: str | None = None
+    """A node's type, such as `KSampler`."""
+    workflow: str | None = None
+    detail: str | None = None
+    """Evidence that is too long for the message: a stack, or the end of a log."""
+    ignored: bool = False
+
+    def fails(self, strict: bool) -> bool:
+        return self.severity == "error" or (strict and self.severity == "warning")
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.file and self.line else self.file or ""
+
+
+class Where(TypedDict, total=False):
+    file: str | None
+    line: int | None
+    node: str | None
+    workflow: str | None
+    detail: str | None
+
+
+def finding(severity: Severity, code: Code, message: str, hint: str, **where: Unpack[Where]) -> Finding:
+    """The way to make a finding: it lets the type checker hold `code` to the list."""
+    return Finding(code=code, severity=severity, message=message, hint=hint, **where)
