@@ -1,0 +1,34 @@
+# The only list of lanes. A lane with an `image` runs under `comfy-test docker run`; the others are listed so that
+# configs may name them. `key` and `aliases` are further names that a lane answers to.
+schema: 1
+lanes:
+  - id: linux-cpu
+    key: linux
+    label: Linux CPU
+    platform: linux
+    backend: cpu
+    image: {torch_build: cpu}
+  - id: linux-cpu-slim
+    key: linux_slim
+    aliases: [slim]
+    label: Linux CPU, no libGL
+    platform: linux
+    backend: cpu
+    image: {torch_build: cpu, remove_packages: [libgl1]}
+  - {id: linux-cuda, key: linux_cuda, label: Linux CUDA, platform: linux, backend: cuda}
+  - {id: windows-cpu, key: windows, label: Windows CPU, platform: windows, backend: cpu}
+  - {id: windows-cuda, key: windows_cuda, label: Windows CUDA, platform: windows, backend: cuda}
+  - {id: windows-portable-cpu, key: windows_portable, label: Win Portable CPU, platform: windows_portable, backend: cpu}
+  - id: windows-portable-cuda
+    key: windows_portable_cuda
+    label: Win Portable CUDA
+    platform: windows_portable
+    backend: cuda
+  - {id: macos-cpu, key: macos, label: macOS CPU, platform: macos, backend: cpu}
+  - {id: macos-desktop, key: macos_desktop, label: macOS Desktop, platform: macos_desktop, backend: cpu}
+  - {id: windows-desktop, key: windows_desktop, label: Windows Desktop, platform: windows_desktop, backend: cpu}
+  - id: windows-desktop-cuda
+    key: windows_desktop_cuda
+    label: Windows Desktop CUDA
+    platform: windows_desktop_cuda
+    backend: cuda
