@@ -1,0 +1,50 @@
+"""The third-party modules that a pack can't do without."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from dataclasses import dataclass
+
+from comfy_test.analysis.program.guards import is_caught, is_conditional
+from comfy_test.analysis.program.pack import ENTRY, ImportSite, imports_of, program_of
+from comfy_test.analysis.source import PackSource
+
+
+@dataclass(frozen=True)
+class ImportUse:
+    module: str
+    """The top-level name. ComfyUI's own modules, such as `folder_paths`, are among them."""
+    file: str
+    line: int
+    in_function: bool
+    """It runs on use, not on load: it is in a function, or in a file that only functions import."""
+
+
+def unguarded_imports(source: PackSource) -> list[ImportUse]:
+    program = program_of(source)
+    on_load = program.reach([ENTRY], lambda site: _is_unguarded(site) and not site.in_function)
+    required = program.reach([ENTRY], _is_unguarded)
+    uses: list[ImportUse] = []
+    for path in program.reach([ENTRY]):
+        sites = list(filter(_is_unguarded, imports_of(program.files[path])))
+        # A guard around the import of a file covers what that file needs in order to load.
+        at_top = {name for site in sites if not site.in_function for name in _top_names(site)}
+        optional = set() if path in required else at_top
+        uses += [
+            ImportUse(name, path, site.line, site.in_function or path not in on_load)
+            for site in sites
+            for name in _top_names(site) - optional
+            if name not in sys.stdlib_module_names and name != "__main__" and not program.modules.owns(name)
+        ]
+    return sorted(uses, key=lambda use: (use.file, use.line, use.module))
+
+
+def _is_unguarded(site: ImportSite) -> bool:
+    return not is_conditional(site) and not is_caught(site, ("ImportError", "ModuleNotFoundError"))
+
+
+def _top_names(site: ImportSite) -> set[str]:
+    if isinstance(site.node, ast.Import):
+        return {alias.name.partition(".")[0] for alias in site.node.names}
+    return {site.node.module.partition(".")[0]} if site.node.module and not site.node.level else set()

@@ -1,0 +1,1 @@
+"""What the Python rules know of a pack: its names, imports and calls, read from the syntax trees."""

@@ -1,0 +1,89 @@
+"""A requirements file, read the way pip reads it."""
+
+from __future__ import annotations
+
+import codecs
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from comfy_test.analysis.source import PackSource
+
+# UTF-32 first: its little-endian mark starts with UTF-16's.
+_ENCODINGS = (
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
+_COMMENT = re.compile(r"(^|\s)#.*")
+_OPTION = re.compile(r"(--[\w-]*|-\w?)[\s=]*(.*)")
+_TRAILING_OPTIONS = re.compile(r"\s--[a-z].*")
+_EGG = re.compile(r"[#&]egg=([A-Za-z0-9][\w.-]*)")
+_SHORT = {"--requirement": "-r", "--editable": "-e", "--constraint": "-c"}
+
+
+@dataclass(frozen=True)
+class RequirementLine:
+    file: str
+    line: int
+    """The first, if it is continued."""
+    text: str
+    name: str | None
+    """Canonical. A URL has one only if it says `#egg=`."""
+    requirement: Requirement | None
+    """None for an option, a bare URL or path, and a line that is not valid."""
+    option: str | None
+    """As written, except that the long forms of `-r`, `-e` and `-c` are shortened."""
+
+
+def read_requirements(source: PackSource, path: str = "requirements.txt") -> list[RequirementLine]:
+    """The lines that say something; none if the pack has no such file."""
+    if path not in source.files:
+        return []
+    data = (source.root / path).read_bytes()
+    encoding = next((name for marks, name in _ENCODINGS if data.startswith(marks)), "utf-8-sig")
+    return [_parse(path, number, text) for number, text in _logical_lines(data.decode(encoding, "replace")) if text]
+
+
+def all_requirements(source: PackSource) -> list[RequirementLine]:
+    """The lines of requirements.txt, then those of each file of the pack that `-r` names."""
+    paths = ["requirements.txt"]
+    lines: list[RequirementLine] = []
+    for path in paths:
+        for line in read_requirements(source, path):
+            lines.append(line)
+            if line.option == "-r" and (option := _OPTION.match(line.text)):
+                included = posixpath.normpath(posixpath.join(posixpath.dirname(path), option[2].strip("\"'")))
+                if included not in paths:
+                    paths.append(included)
+    return lines
+
+
+def parse_requirement(text: str) -> Requirement | None:
+    try:
+        return Requirement(text)
+    except (InvalidRequirement, RecursionError):
+        return None
+
+
+def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    pieces: list[str] = []
+    for number, row in enumerate([*text.splitlines(), ""], start=1):
+        is_comment = row.lstrip().startswith("#")
+        if row.endswith("\\") and not is_comment:
+            pieces.append(row[:-1])
+            continue
+        yield number - len(pieces), _COMMENT.sub("", "".join(pieces) + ("" if is_comment else row)).strip()
+        pieces = []
+
+
+def _parse(path: str, number: int, text: str) -> RequirementLine:
+    option = _OPTION.match(text)
+    requirement = None if option else parse_requirement(_TRAILING_OPTIONS.sub("", text))
+    egg = _EGG.search(text)
+    name = requirement.name if requirement else egg[1] if egg else None
+    flag = _SHORT.get(option[1], option[1]) if option else None
+    return RequirementLine(path, number, text, canonicalize_name(name) if name else None, requirement, flag)
