@@ -28,6 +28,7 @@ class FileIndex:
         self._by_type: dict[type, list[ast.AST]] = defaultdict(list)
         self._calls: list[tuple[Site[ast.Call], str]] | None = None
         self._walk()
+        self.has_no_star = (tree, "*") not in self.bindings
 
     def sites(self, kind: type[Kind]) -> list[Site[Kind]]:
         return [Site(self, cast(Kind, node)) for node in self._by_type.get(kind, ())]

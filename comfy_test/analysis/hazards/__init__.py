@@ -1,0 +1,15 @@
+"""The hazards level: code that tends to fail on other machines or beside other packs. It never fails a run."""
+
+from __future__ import annotations
+
+from comfy_test.analysis.hazards import devices, loading, memory, mutation, packages
+from comfy_test.analysis.program.pack import program_of
+from comfy_test.analysis.rule import apply_rules
+from comfy_test.analysis.source import PackSource
+from comfy_test.model.finding import Finding
+
+RULES = (*devices.RULES, *mutation.RULES, *packages.RULES, *loading.RULES, *memory.RULES)
+
+
+def check_hazards(source: PackSource) -> list[Finding]:
+    return apply_rules(RULES, program_of(source))

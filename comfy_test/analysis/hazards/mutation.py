@@ -1,0 +1,114 @@
+"""Changes to objects that belong to someone else: a node's inputs, and ComfyUI itself."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from comfy_test.analysis.program.guards import is_dormant
+from comfy_test.analysis.program.index import FileIndex, Site, argument, last_name, text_of
+from comfy_test.analysis.program.modules import COMFYUI_MODULES
+from comfy_test.analysis.program.pack import Program, members, node_classes
+from comfy_test.analysis.rule import Hit, Rule, hit
+
+# Without case or underscores, so that CLIP_VISION and `io.ClipVision` are one.
+_CACHED_TYPES = frozenset(
+    {"model", "vae", "clip", "clipvision", "latent", "conditioning", "controlnet", "stylemodel", "gligen"}
+)
+_MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "update", "setdefault", "clip_layer"})
+_PATCHERS = ("set_model_", "add_patches", "add_object_patch", "add_wrapper", "add_callback", "set_cond_hint")
+_MOST_RENAMES = 4
+
+
+def _input_mutation(program: Program) -> Iterator[Hit]:
+    for file in program.loaded:
+        for owner in node_classes(file):
+            own = members(owner.node)
+            method = own.get(text_of(own.get("FUNCTION")) or "execute")
+            declaration = own.get("INPUT_TYPES") or own.get("define_schema")
+            if method and declaration and (inputs := set(_cached_inputs(declaration))):
+                for node in ast.walk(method):
+                    changed = _changed_by(node)
+                    if changed and (name := _parameter_behind(file, changed, method)) in inputs:
+                        yield hit(Site(file, node), f"changes the input `{name}` of {owner.node.name} in place")
+
+
+def _cached_inputs(declaration: ast.AST) -> Iterator[str | None]:
+    for node in ast.walk(declaration):
+        match node:
+            case ast.Dict(keys=names, values=values):
+                kinds = (text_of(v.elts[0]) if isinstance(v, ast.Tuple) and v.elts else None for v in values)
+                pairs = list(zip(names, kinds, strict=True))
+            case ast.Call(func=ast.Attribute(value=kind, attr="Input")):
+                pairs = [(argument(node, 0, "id"), last_name(kind))]
+            case _:
+                continue
+        yield from (text_of(name) for name, type_ in pairs if (type_ or "").lower().replace("_", "") in _CACHED_TYPES)
+
+
+def _changed_by(node: ast.AST) -> ast.expr | None:
+    match node:
+        case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store() | ast.Del()):
+            return node.value
+        case ast.Call(func=ast.Attribute(value=receiver, attr=name)):
+            is_in_place = name.endswith("_") and not name.startswith("_")  # Torch's convention.
+            return receiver if name in _MUTATORS or name.startswith(_PATCHERS) or is_in_place else None
+    return None
+
+
+def _parameter_behind(file: FileIndex, node: ast.expr | None, method: ast.AST) -> str:
+    """The parameter that `node` is, or is a part of. A call on the way may have made a copy, so it ends the search."""
+    for _ in range(_MOST_RENAMES):
+        while isinstance(node, ast.Attribute | ast.Subscript):
+            node = node.value
+        if not isinstance(node, ast.Name):
+            break
+        earlier = [binder for binder in file.binders(node) if getattr(binder, "lineno", 0) <= node.lineno]
+        if len(earlier) != 1:
+            break
+        parent = file.parents[earlier[0]]
+        if isinstance(parent, ast.arguments):
+            return node.id if file.parents[parent] is method else ""
+        node = parent.iter if isinstance(parent, ast.For) else file.value_of(earlier[0])
+    return ""
+
+
+def _unrestored_patch(program: Program) -> Iterator[Hit]:
+    patches: list[tuple[Site[ast.AST], str]] = []
+    saved: set[str] = set()
+    for site in program.sites(ast.Attribute):
+        parent = site.file.parents[site.node]
+        if isinstance(site.node.ctx, ast.Store):
+            patches.append((site, site.file.dotted(site.node)))
+        elif isinstance(parent, ast.Assign | ast.AnnAssign | ast.Dict | ast.Tuple | ast.arguments | ast.keyword) or (
+            isinstance(parent, ast.Call) and parent.func is not site.node
+        ):
+            saved.add(site.file.dotted(site.node))
+    for call, name in program.calls():
+        if name in ("setattr", "getattr") and len(call.node.args) > 1 and (attribute := text_of(call.node.args[1])):
+            target = f"{call.file.dotted(call.node.args[0])}.{attribute}"
+            if name == "getattr":
+                saved.add(target)
+            else:
+                patches.append((call, target))
+    for patch, target in patches:
+        if target.partition(".")[0] in COMFYUI_MODULES and target not in saved and not is_dormant(patch):
+            yield hit(patch, f"sets `{target}` and keeps no original")
+
+
+RULES = (
+    Rule(
+        "input-mutation",
+        "warning",
+        _input_mutation,
+        "ComfyUI caches that object and hands it to other nodes and later runs.",
+        "Change a copy: `model.clone()`, `latent.copy()`, or a new list.",
+    ),
+    Rule(
+        "unrestored-patch",
+        "note",
+        _unrestored_patch,
+        "Every workflow and pack gets the change until ComfyUI restarts.",
+        "Save the original, and call it from the replacement or put it back afterwards.",
+    ),
+)

@@ -1,0 +1,114 @@
+"""The warnings level: things in a pack's folder that are likely to be mistakes."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from comfy_test.analysis.program.guards import is_dormant
+from comfy_test.analysis.program.index import Site, text_of
+from comfy_test.analysis.program.pack import Program, program_of
+from comfy_test.analysis.rule import Hit, Rule, apply_rules, hit
+from comfy_test.analysis.source import PackSource
+from comfy_test.model.finding import Finding
+
+_AT_HOME_IN_THE_ROOT = ("__init__", "install", "setup", "prestartup_script", "serialization", "conftest")
+_WEIGHTS = (".safetensors", ".ckpt", ".bin", ".pth", ".pt", ".onnx", ".gguf")
+_ONE_MACHINES_PATH = re.compile(
+    r"/(home|Users|root|mnt|media|Volumes)/[^/\s]|[A-Za-z]:(\\+|/)(?!(?i:Windows|Program Files|ProgramData))\w"
+)
+_SHOWN_NOT_USED = ("tooltip", "placeholder", "description", "help")
+_FEWEST_DUPLICATE_LINES = 100
+
+
+def check_warnings(source: PackSource) -> list[Finding]:
+    return apply_rules(_RULES, program_of(source))
+
+
+def _layout(program: Program) -> Iterator[Hit]:
+    for path in program.source.scanned:
+        if "/" not in path and path.endswith(".py") and path[:-3] not in _AT_HOME_IN_THE_ROOT:
+            yield Hit(path, None, "is in the pack's root")
+
+
+def _weights(program: Program) -> Iterator[Hit]:
+    for path in program.source.scanned:
+        if path.lower().endswith(_WEIGHTS):
+            size = (program.source.root / path).stat().st_size
+            yield Hit(path, None, f"looks like model weights, of {size:,} bytes")
+
+
+def _absolute_paths(program: Program) -> Iterator[Hit]:
+    for site in program.sites(ast.Constant):
+        text = text_of(site.node) or ""
+        if _ONE_MACHINES_PATH.match(text) and _is_used_as_a_path(site) and not is_dormant(site):
+            yield hit(site, f"names the path `{text.splitlines()[0][:80]}`")
+
+
+def _is_used_as_a_path(site: Site[ast.Constant]) -> bool:
+    match site.file.parents[site.node]:
+        case ast.Expr() | ast.Compare():
+            return False
+        case ast.JoinedStr(values=[first, *_]) | ast.BinOp(left=first):
+            return first is site.node
+        case ast.keyword(arg=name):
+            return name not in _SHOWN_NOT_USED
+        case ast.Dict(keys=keys, values=values) if site.node in values:
+            return text_of(keys[values.index(site.node)]) not in _SHOWN_NOT_USED
+        case ast.Call(func=ast.Attribute(attr="get" | "post" | "put" | "delete" | "static" | "startswith") as method):
+            return site.file.dotted(method) == "os.environ.get"  # The others take a route, or only compare.
+    return True
+
+
+def _sys_path(program: Program) -> Iterator[Hit]:
+    for call, name in program.calls():
+        if name in ("sys.path.append", "sys.path.insert", "sys.path.extend") and not is_dormant(call):
+            yield hit(call, f"calls `{name}`")
+
+
+def _duplicates(program: Program) -> Iterator[Hit]:
+    first_with: dict[tuple[bytes, ...], str] = {}
+    for path in program.files:
+        lines = tuple((program.source.root / path).read_bytes().splitlines())
+        if len(lines) >= _FEWEST_DUPLICATE_LINES and first_with.setdefault(lines, path) != path:
+            yield Hit(path, None, f"is a copy of {first_with[lines]}")
+
+
+_RULES = (
+    Rule(
+        "layout",
+        "note",
+        _layout,
+        "That is fine for a small pack.",
+        "As the pack grows, move its modules into a package such as nodes/.",
+    ),
+    Rule(
+        "weights",
+        "warning",
+        _weights,
+        "Every clone and every update of the pack carries it.",
+        "Host weights elsewhere and load them from ComfyUI's models folder, through `folder_paths`.",
+    ),
+    Rule(
+        "abs-paths",
+        "warning",
+        _absolute_paths,
+        "Other machines don't have that folder.",
+        "Build the path from `__file__` or `folder_paths`.",
+    ),
+    Rule(
+        "sys-path",
+        "warning",
+        _sys_path,
+        "All packs share that list, so modules of the same name can take each other's place.",
+        "Import the pack's own modules relatively: `from . import name`.",
+    ),
+    Rule(
+        "duplicates",
+        "warning",
+        _duplicates,
+        "A fix to one will miss the other.",
+        "Keep one file and import it.",
+    ),
+)

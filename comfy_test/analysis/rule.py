@@ -1,0 +1,64 @@
+"""A row of a table of rules, and how its many places become one finding."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from comfy_test.analysis.program.index import Site
+from comfy_test.analysis.program.pack import Program
+from comfy_test.model.codes import Code
+from comfy_test.model.finding import Finding, finding
+
+_MOST_LISTED = 50
+
+
+@dataclass(frozen=True)
+class Hit:
+    file: str
+    line: int | None
+    what: str
+    sure: bool = True
+    """If no hit is, the finding is a note whatever the rule's severity."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+@dataclass(frozen=True)
+class Rule:
+    code: Code
+    severity: Literal["warning", "note"]
+    find: Callable[[Program], Iterable[Hit]]
+    why: str
+    hint: str
+
+
+def hit(site: Site[ast.AST], what: str, *, sure: bool = True) -> Hit:
+    return Hit(site.file.path, site.line, what, sure)
+
+
+def apply_rules(rules: Iterable[Rule], program: Program) -> list[Finding]:
+    return [_summarise(rule, hits) for rule in rules if (hits := set(rule.find(program)))]
+
+
+def _summarise(rule: Rule, hits: set[Hit]) -> Finding:
+    sure = [found for found in hits if found.sure]
+    shown = sorted(sure or hits, key=lambda found: (found.file, found.line or 0, found.what))
+    first = shown[0]
+    more = f" (and {len(shown) - 1} more)" if len(shown) > 1 else ""
+    rows = [f"{found.place} {found.what}" for found in shown[:_MOST_LISTED]]
+    if len(shown) > _MOST_LISTED:
+        rows.append(f"and {len(shown) - _MOST_LISTED} more")
+    return finding(
+        rule.severity if sure else "note",
+        rule.code,
+        f"{first.place} {first.what}{more}. {rule.why}",
+        rule.hint,
+        file=first.file,
+        line=first.line,
+        detail="\n".join(rows) if more else None,
+    )
