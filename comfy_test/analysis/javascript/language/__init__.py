@@ -1,0 +1,1 @@
+"""What a script says: its tree, its scopes and the values of its expressions."""

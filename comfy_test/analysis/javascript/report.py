@@ -1,0 +1,93 @@
+"""Runs the rules over a pack's scripts."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from comfy_test.analysis.javascript.language.script import Script
+from comfy_test.analysis.javascript.linking import link
+from comfy_test.analysis.javascript.namespaces import Namespaces
+from comfy_test.analysis.javascript.rules import RULES
+from comfy_test.analysis.javascript.rules.node_hooks import browser_nodes
+from comfy_test.analysis.javascript.rules.rule import Pack, Rule
+from comfy_test.analysis.javascript.web_folder import WebFolder, find_web_dir, normalised
+from comfy_test.analysis.source import PackSource
+from comfy_test.model.finding import Finding, Severity, finding
+
+_MOST_FINDINGS = 25
+"""Of one rule in one script. More than that are folded into one, as in a minified script."""
+_MOST_IN_DETAIL = 100
+
+
+@dataclass(frozen=True)
+class JavascriptReport:
+    findings: list[Finding]
+    files: int
+    web_dir: str | None
+    namespaces: Namespaces
+
+    def document(self) -> dict[str, Any]:
+        """The content of `javascript.json`, whose format has no level for notes."""
+        return {
+            "web_dir": self.web_dir,
+            "namespaces": list(self.namespaces.names),
+            "namespaces_declared": self.namespaces.declared,
+            "summary": {"errors": 0, "warnings": len(self.findings)},
+            "findings": [
+                {"level": "warn", "rule": one.code, "file": one.file, "line": one.line, "message": one.message}
+                for one in self.findings
+            ],
+        }
+
+
+def check_javascript(
+    source: PackSource,
+    *,
+    pack_name: str,
+    namespaces: Sequence[str] = (),
+    node_ids: Collection[str] | None = None,
+    web_dir: str | None = None,
+) -> JavascriptReport:
+    """`node_ids` are the pack's own nodes, None if unknown; `web_dir` is looked for in the source if not given."""
+    owned = Namespaces.of(source, pack_name, namespaces)
+    web_dir = find_web_dir(source) if web_dir is None else normalised(web_dir)
+    if web_dir is None:
+        return JavascriptReport([], 0, None, owned)
+    folder = WebFolder(source, web_dir, pack_name)
+    link(folder)
+    scripts = folder.scripts.values()
+    in_browser = frozenset(name for script in scripts for name in browser_nodes(script))
+    pack = Pack(owned, None if node_ids is None else frozenset(node_ids), in_browser)
+    findings = [one for script in scripts for one in sorted(_check(script, pack), key=lambda one: one.line or 0)]
+    return JavascriptReport(findings, len(scripts), web_dir, owned)
+
+
+def _check(script: Script, pack: Pack) -> Iterator[Finding]:
+    if script.tree.first_error is not None:
+        yield finding(
+            "note",
+            "js-unparsed",
+            "The script doesn't parse here, so the top-level statement around this line was not checked.",
+            "Fix the syntax error. If browsers do load the script, its syntax is newer than this check knows.",
+            file=script.path,
+            line=script.line(script.tree.first_error),
+        )
+    for rule in RULES:
+        yield from _apply(rule, script, pack)
+
+
+def _apply(rule: Rule, script: Script, pack: Pack) -> Iterator[Finding]:
+    severity: Severity = "note" if rule.about_names and not pack.namespaces.declared else "warning"
+    hint = rule.hint.format(namespace=pack.namespaces.example)
+    hits = sorted(rule.find(script, pack), key=lambda hit: hit[0].start)
+    places = list(dict.fromkeys((script.line(node.start), message) for node, message in hits))
+    detail = None
+    # A bundle runs on the page like any script and may be the pack's own build, so it is folded, never skipped.
+    if len(places) > _MOST_FINDINGS or (len(places) > 1 and script.minified):
+        (line, message), *rest = places
+        places = [(line, f"{message} The script has {len(rest)} more of this kind.")]
+        detail = "\n".join(f"{script.path}:{at}: {said}" for at, said in rest[:_MOST_IN_DETAIL])
+    for line, message in places:
+        yield finding(severity, rule.code, message, hint, file=script.path, line=line, detail=detail)

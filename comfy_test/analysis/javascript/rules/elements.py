@@ -1,0 +1,59 @@
+"""Tells which element of the page an expression stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from comfy_test.analysis.javascript.language.literals import accessed
+from comfy_test.analysis.javascript.language.script import Script
+from comfy_test.analysis.javascript.language.tree import Node
+from comfy_test.analysis.javascript.language.values import global_path, member, origins, text
+
+# Each method that inserts content, and the position of the first argument that it inserts.
+_INSERTS = {
+    **dict.fromkeys(("append", "appendChild", "prepend", "insertBefore", "before", "after"), 0),
+    **dict.fromkeys(("replaceChild", "replaceChildren", "replaceWith"), 0),
+    **dict.fromkeys(("insertAdjacentElement", "insertAdjacentHTML"), 1),
+}
+_TAKE_SEVERAL = frozenset({"append", "prepend", "before", "after", "replaceChildren", "replaceWith"})
+
+
+def insertions(script: Script) -> Iterator[tuple[Node, Node, Node]]:
+    """The place, the parent and the content of each insertion."""
+    for method, first in _INSERTS.items():
+        for call in script.calls(method):
+            if call.receiver and (arguments := call.node.get("arguments")):
+                contents = arguments.children[first : None if method in _TAKE_SEVERAL else first + 1]
+                yield from ((call.node, call.receiver, content) for content in contents)
+    for call in script.calls("$el"):
+        if parent := member(call.node.argument(1), "parent"):
+            yield call.node, parent, call.node
+
+
+def style_element(node: Node | None, *keys: str) -> Node | None:
+    """The call that made the `<style>` element which `node` is, or whose `keys` it is."""
+    for value in origins(node, reassigned=True):
+        call = value.node
+        if call is None or call.type != "call_expression" or value.keys != keys:
+            continue
+        if global_path(call.children[0]) == ("Object", "assign"):
+            call = call.argument(0)
+        if call and call.type == "call_expression" and _makes_style(call):
+            return call
+    return None
+
+
+def in_shadow_root(node: Node | None) -> bool:
+    return any("shadowRoot" in value.keys or _attaches_shadow(value.node) for value in origins(node, reassigned=True))
+
+
+def _makes_style(call: Node) -> bool:
+    callee = call.children[0]
+    is_el = (callee.text if callee.type == "identifier" else accessed(callee)) == "$el"
+    if not is_el and global_path(callee) != ("document", "createElement"):
+        return False
+    return text(call.argument(0)).lower().partition(".")[0] == "style"
+
+
+def _attaches_shadow(node: Node | None) -> bool:
+    return node is not None and node.type == "call_expression" and accessed(node.children[0]) == "attachShadow"

@@ -1,0 +1,85 @@
+"""Code that singles out a node which belongs to core or to another pack."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from comfy_test.analysis.javascript.language.script import Script
+from comfy_test.analysis.javascript.language.tree import Node
+from comfy_test.analysis.javascript.language.values import UNKNOWN, definition, hook_parameter, origin, text
+from comfy_test.analysis.javascript.rules.rule import Hit, Pack, quoted
+
+_PARTIAL: dict[str, Callable[[str, str], bool]] = {
+    "startsWith": str.startswith,
+    "endsWith": str.endswith,
+    "includes": str.__contains__,
+}
+
+
+def browser_nodes(script: Script) -> Iterator[str]:
+    """The node types that a script adds, which the server never hears of."""
+    yield from (text(call.node.argument(0)) for call in script.calls("registerNodeType"))
+    yield from (write.key for write in script.writes if hook_parameter(write.owner) == ("addCustomNodeDefs", 0))
+
+
+def foreign_hooks(script: Script, pack: Pack) -> Iterator[Hit]:
+    if pack.node_ids is None:
+        return
+    own = pack.node_ids | pack.browser_nodes
+    for place, subject, other in _comparisons(script):
+        name = text(other)
+        if name and UNKNOWN not in name and name not in own and not _may_be_tag(subject, name):
+            yield place, f"Singles out the node {quoted(name)}, which is not one of the pack's."
+    for method, matches in _PARTIAL.items():
+        for call in script.calls(method):
+            if call.receiver is None or not _names_node(call.receiver):
+                continue
+            part = text(call.node.argument(0))
+            if UNKNOWN in part or _may_be_tag(call.receiver, part) or any(matches(name, part) for name in own):
+                continue
+            yield call.node, f"Singles out nodes by {quoted(part)}, which matches none of the pack's."
+
+
+def _comparisons(script: Script) -> Iterator[tuple[Node, Node, Node | None]]:
+    """The place, the node's name, and what it is compared with."""
+    for node in script.nodes("binary_expression"):
+        if node.operator in ("==", "===", "!=", "!=="):
+            for subject, other in (node.children[:2], node.children[1::-1]):
+                if _names_node(subject):
+                    yield node, subject, other
+    for node in script.nodes("switch_statement"):
+        if _names_node(subject := node.children[0]):
+            cases = (case for case in node.children[-1].children if case.type == "switch_case")
+            yield from ((case, subject, case.child(0)) for case in cases)
+    seen: set[Node] = set()
+    for call in script.calls("includes", "indexOf", "has"):
+        sought = call.node.argument(0)
+        if sought and _names_node(sought) and (array := _array(call.receiver)) and array not in seen:
+            seen.add(array)
+            yield from ((call.node, sought, item) for item in array.children)
+
+
+def _array(node: Node | None) -> Node | None:
+    found = definition(node)
+    if found and found.type == "new_expression":
+        found = definition(found.argument(0))
+    return found if found and found.type == "array" else None
+
+
+def _names_node(node: Node) -> bool:
+    value = origin(node)
+    if value is None:
+        return False
+    holder = value.node.text if value.node and value.node.type == "identifier" else ""
+    path = (holder, *value.keys)
+    if path[-1] in ("comfyClass", "nodeName") or path[-2:] in (("nodeData", "name"), ("nodeType", "name")):
+        return True
+    return value.keys == ("name",) and hook_parameter(value.node) == ("beforeRegisterNodeDef", 1)
+
+
+def _may_be_tag(subject: Node, name: str) -> bool:
+    """DOM nodes have a `nodeName` too: `INPUT`, `#text`, and in SVG `path` or `linearGradient`."""
+    value = origin(subject)
+    if value is None or value.keys[-1:] not in ((), ("nodeName",)):
+        return False
+    return name.isupper() or not name[:1].isupper()

@@ -1,0 +1,90 @@
+"""A pack's web folder: where it is, which scripts the page loads from it, and where their imports lead."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+from collections.abc import Iterator
+from functools import cached_property
+from urllib.parse import unquote
+
+from comfy_test.analysis.javascript.language.script import Script
+from comfy_test.analysis.source import PackSource
+
+
+def find_web_dir(source: PackSource) -> str | None:
+    for candidate in _candidates(source):
+        if candidate and any(path.startswith(_prefix(candidate)) for path in source.files):
+            return normalised(candidate)
+    return None
+
+
+def normalised(web_dir: str) -> str:
+    return posixpath.normpath(web_dir.replace("\\", "/"))
+
+
+def setting(source: PackSource, *keys: str) -> str:
+    """A string from pyproject.toml; empty if it is absent or is something else."""
+    value: object = source.pyproject
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+class WebFolder:
+    def __init__(self, source: PackSource, web_dir: str, pack_name: str) -> None:
+        self._source = source
+        self._prefix = _prefix(web_dir)
+        self._files = {path for path in source.files if path.startswith(self._prefix)}
+        # ComfyUI serves `WEB_DIRECTORY` under the folder's name, and `[tool.comfy] web` under the project's.
+        self._served_as = (pack_name or "pack", setting(source, "project", "name"))
+
+    @cached_property
+    def scripts(self) -> dict[str, Script]:
+        """Every `.js`, which the page loads unasked, and each `.mjs` that those import."""
+        found = {path: self._read(path) for path in self._files if path.endswith(".js")}
+        unreached = {path for path in self._files if path.endswith(".mjs")}
+        waiting = list(found.values())
+        while waiting and unreached:
+            script = waiting.pop()
+            for _, specifier in script.imports if b".mjs" in script.source else ():
+                if (path := self.file(script, specifier)) and path in unreached:
+                    unreached.remove(path)
+                    found[path] = self._read(path)
+                    waiting.append(found[path])
+        return dict(sorted(found.items()))
+
+    def url(self, script: Script, specifier: str) -> str | None:
+        """The path on ComfyUI's server that an import asks for. None for another host or a package name."""
+        if not specifier.startswith(("/", "./", "../")) or specifier.startswith("//"):
+            return None
+        folder = posixpath.dirname(f"/extensions/{self._served_as[0]}/{script.path.removeprefix(self._prefix)}")
+        return posixpath.normpath(posixpath.join(folder, unquote(specifier.partition("#")[0].partition("?")[0])))
+
+    def file(self, script: Script, specifier: str) -> str | None:
+        """The pack's own file that an import asks for."""
+        match (self.url(script, specifier) or "").split("/", 3):
+            case ["", "extensions", pack, rest] if pack in self._served_as and self._prefix + rest in self._files:
+                return self._prefix + rest
+        return None
+
+    def _read(self, path: str) -> Script:
+        return Script(path, self._source.text(path))
+
+
+def _prefix(web_dir: str) -> str:
+    folder = normalised(web_dir)
+    return "" if folder == "." else f"{folder}/"
+
+
+def _candidates(source: PackSource) -> Iterator[str]:
+    yield setting(source, "tool", "comfy", "web")
+    module = source.parsed.get("__init__.py")
+    for node in ast.walk(module) if isinstance(module, ast.Module) else ():
+        match node:
+            case (
+                ast.Assign(targets=[ast.Name(id="WEB_DIRECTORY")], value=ast.Constant(value=str(folder)))
+                | ast.AnnAssign(target=ast.Name(id="WEB_DIRECTORY"), value=ast.Constant(value=str(folder)))
+            ):
+                yield folder
+    yield from ("web", "javascript")
