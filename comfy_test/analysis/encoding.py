@@ -67,7 +67,9 @@ def _ingredients(program: Program, start: Site[ast.AST]) -> list[Site[ast.AST]]:
     seen = {start}
     for site in queue:
         for found in _sources(program, site):
-            if found not in seen and len(queue) < _MOST_NODES:
+            if len(queue) == _MOST_NODES:
+                return queue
+            if found not in seen:
                 seen.add(found)
                 queue.append(found)
     return queue

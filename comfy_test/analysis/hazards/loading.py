@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from comfy_test.analysis.program.calls import calls_of
 from comfy_test.analysis.program.guards import BROAD, caught_by, is_caught, is_conditional
 from comfy_test.analysis.program.index import Site, last_name
-from comfy_test.analysis.program.pack import ENTRY, Program
+from comfy_test.analysis.program.pack import ENTRY, Program, writes_the_mappings
 from comfy_test.analysis.program.pip import pip_calls
 from comfy_test.analysis.rule import Hit, Rule, hit
 
@@ -42,8 +42,7 @@ def _swallowed_registration(program: Program) -> Iterator[Hit]:
         if not silent:
             continue
         nodes = [node for statement in site.node.body for node in ast.walk(statement)]
-        names = {node.name if isinstance(node, ast.alias) else last_name(node) for node in nodes}
-        registers = "NODE_CLASS_MAPPINGS" in names and calls_of(program).runs_on_import(site)
+        registers = any(map(writes_the_mappings, nodes)) and calls_of(program).runs_on_import(site)
         imports_own = site.file.path == ENTRY and any(isinstance(node, ast.ImportFrom) and node.level for node in nodes)
         if registers or imports_own:
             yield hit(Site(site.file, silent[0]), "hides every exception from loading nodes", sure=registers)

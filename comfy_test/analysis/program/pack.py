@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 
 from comfy_test.analysis.program.guards import is_dormant
-from comfy_test.analysis.program.index import FileIndex, Kind, Site, text_of
+from comfy_test.analysis.program.index import FileIndex, Kind, Site, last_name, text_of
 from comfy_test.analysis.program.modules import Modules
 from comfy_test.analysis.source import PackSource
 
 ImportSite = Site[ast.Import | ast.ImportFrom]
 
 ENTRY = "__init__.py"
+MAPPINGS = "NODE_CLASS_MAPPINGS"
 _LOADERS = frozenset({"importlib.import_module", "importlib.util.spec_from_file_location", "__import__"})
 _MARKS_OF_A_NODE = frozenset({"INPUT_TYPES", "define_schema", "FUNCTION"})
 
@@ -81,6 +82,15 @@ def node_classes(file: FileIndex) -> list[Site[ast.ClassDef]]:
     return [site for site in file.sites(ast.ClassDef) if not _MARKS_OF_A_NODE.isdisjoint(members(site.node))]
 
 
+def writes_the_mappings(node: ast.AST) -> bool:
+    match node:
+        case ast.alias(name=name) | ast.Name(id=name, ctx=ast.Store()):
+            return name == MAPPINGS
+        case ast.Subscript(value=table, ctx=ast.Store()) | ast.Attribute(value=table, attr="update" | "setdefault"):
+            return last_name(table) == MAPPINGS
+    return False
+
+
 def _loads_by_name(file: FileIndex) -> bool:
     """Whether it loads modules in a way that import statements don't show."""
     return any(
@@ -91,4 +101,4 @@ def _loads_by_name(file: FileIndex) -> bool:
 
 
 def _offers_nodes(file: FileIndex) -> bool:
-    return (file.tree, "NODE_CLASS_MAPPINGS") in file.bindings or bool(node_classes(file))
+    return (file.tree, MAPPINGS) in file.bindings or bool(node_classes(file))
