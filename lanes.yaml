@@ -14,6 +14,7 @@ lanes:
     label: Linux CPU, no libGL
     platform: linux
     backend: cpu
+    on_unless_off: false
     image: {torch_build: cpu, remove_packages: [libgl1]}
   - {id: linux-cuda, key: linux_cuda, label: Linux CUDA, platform: linux, backend: cuda}
   - {id: windows-cpu, key: windows, label: Windows CPU, platform: windows, backend: cpu}
@@ -25,10 +26,21 @@ lanes:
     platform: windows_portable
     backend: cuda
   - {id: macos-cpu, key: macos, label: macOS CPU, platform: macos, backend: cpu}
-  - {id: macos-desktop, key: macos_desktop, label: macOS Desktop, platform: macos_desktop, backend: cpu}
-  - {id: windows-desktop, key: windows_desktop, label: Windows Desktop, platform: windows_desktop, backend: cpu}
+  - id: macos-desktop
+    key: macos_desktop
+    label: macOS Desktop
+    platform: macos_desktop
+    backend: cpu
+    on_unless_off: false
+  - id: windows-desktop
+    key: windows_desktop
+    label: Windows Desktop
+    platform: windows_desktop
+    backend: cpu
+    on_unless_off: false
   - id: windows-desktop-cuda
     key: windows_desktop_cuda
     label: Windows Desktop CUDA
     platform: windows_desktop_cuda
     backend: cuda
+    on_unless_off: false

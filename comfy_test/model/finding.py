@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal, TypedDict
 
 from typing_extensions import Unpack
 
 from comfy_test.model.base import Data
 from comfy_test.model.codes import Code
+from comfy_test.model.config import IgnoreRule
 
 Severity = Literal["error", "warning", "note"]
 
@@ -34,6 +36,12 @@ class Finding(Data):
     def fails(self, strict: bool) -> bool:
         return self.severity == "error" or (strict and self.severity == "warning")
 
+    def under(self, rules: Iterable[IgnoreRule]) -> Finding:
+        """As the config would have it. An ignored finding stays in the results, as a note."""
+        if any(rule.code == self.code and rule.node in (None, self.node) for rule in rules):
+            return self.model_copy(update={"severity": "note", "ignored": True})
+        return self
+
     @property
     def place(self) -> str:
         return f"{self.file}:{self.line}" if self.file and self.line else self.file or ""
@@ -50,3 +58,13 @@ class Where(TypedDict, total=False):
 def finding(severity: Severity, code: Code, message: str, hint: str, **where: Unpack[Where]) -> Finding:
     """The way to make a finding: it lets the type checker hold `code` to the list."""
     return Finding(code=code, severity=severity, message=message, hint=hint, **where)
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    """Names for a message: the first few, and how many more."""
+    every = list(names)
+    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

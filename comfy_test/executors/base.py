@@ -1,0 +1,46 @@
+"""What every executor does. tests/contract holds each of them to it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO, Literal, Protocol
+
+Role = Literal["lane", "sidecar"]
+
+
+@dataclass(frozen=True)
+class Pod:
+    """A lane and perhaps a sidecar, which share 127.0.0.1. Each runs its image's own command."""
+
+    run_id: str
+    lane_image: str
+    sidecar_image: str | None
+    memory_bytes: int
+    processes: int = 4096
+
+
+@dataclass(frozen=True)
+class State:
+    running: bool
+    exit_code: int | None = None
+    out_of_memory: bool = False
+    last_output: str = ""
+
+
+class Executor(Protocol):
+    def start(self, pod: Pod) -> None: ...
+
+    def put(self, role: Role, folder: str, archive: IO[bytes]) -> None:
+        """Unpacks a tar archive into a folder that exists."""
+
+    def get(self, role: Role, path: str) -> Iterator[bytes]:
+        """A tar archive of a file or folder, under its own name. Raises FileNotFoundError if there is none."""
+
+    def exec(self, role: Role, command: Sequence[str]) -> Iterator[bytes]:
+        """Standard output as it comes. It ends when the command, the container or the connection does."""
+
+    def state(self, role: Role) -> State: ...
+
+    def stop(self) -> None:
+        """Removes all that `start` made, however far that got. May be called twice."""

@@ -1,0 +1,95 @@
+"""Runs a pod as two containers on a Docker engine."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import IO, Any
+
+from docker import DockerClient
+from docker.errors import APIError, NotFound
+
+from comfy_test.executors.base import Pod, Role, State
+from comfy_test.executors.engine import MANAGED, RUN
+
+_NOT_RUNNING = 409
+
+
+class DockerExecutor:
+    def __init__(self, client: DockerClient) -> None:
+        self._api = client.api
+        # Named before they exist, so that `stop` finds a container whose creation was never answered.
+        self._prefix = f"comfy-test-{uuid.uuid4().hex[:12]}"
+        self._roles: list[Role] = []
+
+    def start(self, pod: Pod) -> None:
+        self._create("lane", pod.lane_image, pod, mem_limit=pod.memory_bytes, memswap_limit=pod.memory_bytes)
+        with ThreadPoolExecutor() as pool:
+            lane_started = pool.submit(self._api.start, self._name("lane"))
+            if pod.sidecar_image:
+                self._create("sidecar", pod.sidecar_image, pod, network_mode=f"container:{self._name('lane')}")
+            lane_started.result()
+        if pod.sidecar_image:
+            self._api.start(self._name("sidecar"))
+
+    def put(self, role: Role, folder: str, archive: IO[bytes]) -> None:
+        self._api.put_archive(self._name(role), folder, archive)
+
+    def get(self, role: Role, path: str) -> Iterator[bytes]:
+        try:
+            chunks, _ = self._api.get_archive(self._name(role), path)
+        except NotFound:
+            raise FileNotFoundError(path) from None
+        return iter(chunks)
+
+    def exec(self, role: Role, command: Sequence[str]) -> Iterator[bytes]:
+        try:
+            created = self._api.exec_create(self._name(role), list(command), stderr=False)
+            yield from self._api.exec_start(created["Id"], stream=True)
+        except APIError as error:
+            if not isinstance(error, NotFound) and error.status_code != _NOT_RUNNING:
+                raise
+
+    def state(self, role: Role) -> State:
+        try:
+            state = self._api.inspect_container(self._name(role))["State"]
+            if state["Running"]:
+                return State(running=True)
+            output = self._api.logs(self._name(role), tail=30).decode(errors="replace")
+        except APIError as error:
+            if isinstance(error, NotFound) or error.status_code == _NOT_RUNNING:
+                return State(running=False, last_output="The container was removed.")
+            raise
+        return State(False, state["ExitCode"], state["OOMKilled"], output)
+
+    def stop(self) -> None:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._remove, self._roles))
+        self._roles.clear()
+
+    def _name(self, role: Role) -> str:
+        return f"{self._prefix}-{role}"
+
+    def _create(self, role: Role, image: str, pod: Pod, **limits: Any) -> None:
+        self._roles.append(role)
+        host_config = self._api.create_host_config(
+            init=True,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            pids_limit=pod.processes,
+            shm_size="16g",  # A ceiling, not a reservation. Data loaders and Chromium outgrow the default.
+            **limits,
+        )
+        self._api.create_container(
+            image,
+            name=self._name(role),
+            labels={MANAGED: "true", RUN: pod.run_id},
+            host_config=host_config,
+            use_config_proxy=False,
+        )
+
+    def _remove(self, role: Role) -> None:
+        with suppress(NotFound):
+            self._api.remove_container(self._name(role), force=True, v=True)

@@ -1,0 +1,77 @@
+"""The connection to a Docker engine."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import docker
+import requests
+import urllib3
+from docker import DockerClient
+from docker.errors import APIError, DockerException, ImageNotFound
+
+from comfy_test.errors import BrokenError
+
+MANAGED = "comfy-test.managed"
+RUN = "comfy-test.run"
+LEAST_MEMORY_GIB = 3.5
+"""ComfyUI and Chromium at rest take half of this."""
+
+ENGINE_ERRORS = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
+_CALL_SECONDS = 600  # Importing an image or copying a large pack is one call.
+_GREETING_SECONDS = 20
+
+
+@contextmanager
+def engine() -> Iterator[DockerClient]:
+    """A client for a Linux engine. Whatever goes wrong with the engine while it is held is a BrokenError."""
+    try:
+        client = docker.from_env(timeout=_GREETING_SECONDS)
+        system = client.info().get("OSType")
+    except ENGINE_ERRORS as error:
+        raise BrokenError(_why_absent(error)) from None
+    with closing(client):
+        if system != "linux":
+            raise BrokenError(
+                "The Docker engine is in Windows-container mode and this lane is a Linux image: "
+                "choose 'Switch to Linux containers' in Docker Desktop's menu."
+            )
+        client.api.timeout = _CALL_SECONDS
+        try:
+            yield client
+        except APIError as error:
+            raise BrokenError(f"The Docker engine refused a request: {error.explanation or error}") from error
+        except ENGINE_ERRORS as error:
+            raise BrokenError(f"The connection to the Docker engine was lost: {error}") from error
+
+
+def memory_of(client: DockerClient) -> int:
+    """In bytes. Too little to run a lane is an error."""
+    total = int(client.info()["MemTotal"])
+    if total < LEAST_MEMORY_GIB * 2**30:
+        raise BrokenError(
+            f"The Docker engine has {total / 2**30:.1f} GiB of memory and a lane needs {LEAST_MEMORY_GIB} GiB: "
+            "give it more (in Docker Desktop, under Settings > Resources)."
+        )
+    return total
+
+
+def image_id(client: DockerClient, name: str) -> str | None:
+    try:
+        return str(client.api.inspect_image(name)["Id"])
+    except ImageNotFound:
+        return None
+
+
+def _why_absent(error: Exception) -> str:
+    address = os.environ.get("DOCKER_HOST")
+    at = f" at {address}" if address else ""
+    # The client flattens the cause into text. The last is Windows' wording, for a named pipe.
+    if any(sign in str(error) for sign in ("Permission denied", "Access is denied")):
+        return (
+            f"This user has no permission to use the Docker engine's socket{at}: "
+            "join the docker group (sudo usermod -aG docker $USER) and log in again."
+        )
+    return f"No Docker engine answers{at}: install or start Docker, or set DOCKER_HOST to an engine that is running."

@@ -1,0 +1,40 @@
+"""What goes into each container's inbox: the tool's own code, the job and the packs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from comfy_test.host.archive import Member
+from comfy_test.host.data import PACKAGE
+from comfy_test.host.pack.checkout import Checkout
+from comfy_test.model.job import Job, SidecarJob
+
+INBOX = "/inbox"
+_LANE_USER = 1000
+
+
+def for_lane(job: Job, packs: Sequence[Checkout], wheels: Path | None) -> Iterator[Member]:
+    yield from _code("runner", "analysis", "comfyui", "model")
+    for pack in packs:
+        yield Member(f"packs/{pack.name}", owner=_LANE_USER)
+        yield from (member.under(f"packs/{pack.name}", _LANE_USER) for member in pack.files.members)
+    if wheels:
+        yield Member("wheels")
+        yield from (Member(f"wheels/{file.name}", file) for file in sorted(wheels.iterdir()) if file.is_file())
+    # The runner deletes the job, which holds the sidecar's token, before any of the pack's code runs.
+    yield Member("job.json", job.model_dump_json().encode(), owner=_LANE_USER)
+    yield Member("start", b"comfy_test.runner\n")
+
+
+def for_sidecar(job: SidecarJob) -> Iterator[Member]:
+    yield from _code("sidecar", "model")
+    yield Member("job.json", job.model_dump_json().encode())
+    yield Member("start", b"comfy_test.sidecar\n")
+
+
+def _code(*packages: str) -> Iterator[Member]:
+    files = [*PACKAGE.glob("*.py"), *(file for package in packages for file in (PACKAGE / package).rglob("*"))]
+    for file in sorted(files):
+        if file.is_file() and "__pycache__" not in file.parts:
+            yield Member(f"code/comfy_test/{file.relative_to(PACKAGE).as_posix()}", file)

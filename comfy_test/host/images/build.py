@@ -1,0 +1,120 @@
+"""Builds the stages that the engine lacks, once it is clear that they will fit."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+
+from docker import DockerClient
+from docker.errors import ContainerError
+
+from comfy_test.errors import BrokenError
+from comfy_test.executors.engine import MANAGED, image_id
+from comfy_test.host.archive import Member, archive_of
+from comfy_test.host.git import Git
+from comfy_test.host.images.comfyui import files_of
+from comfy_test.host.images.locks import building
+from comfy_test.host.images.stages import Stage
+from comfy_test.host.journal import Journal
+from comfy_test.host.sources import Sources, setting
+from comfy_test.outage import outage_line
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_BUILDER_CHATTER = re.compile(r" ---> |Removing intermediate|Successfully |The command '|Step \d+/\d+ : ")
+_ROOM = 2.0
+"""A layer is on disk twice while it is committed."""
+
+
+class Builder:
+    def __init__(self, client: DockerClient, sources: Sources, git: Git, journal: Journal) -> None:
+        self._client, self._sources, self._git, self._journal = client, sources, git, journal
+
+    def ensure(self, stages: Sequence[Stage], lane_labels: Mapping[str, str]) -> list[Stage]:
+        """Builds, in order, each stage that is absent. Returns those."""
+        missing = [stage for stage in stages if image_id(self._client, stage.tag) is None]
+        if missing:
+            self._check_room(missing)
+        for number, stage in enumerate(missing, 1):
+            with building(stage.tag, self._journal):
+                if image_id(self._client, stage.tag) is None:
+                    self._journal.step(f"Building the {stage.kind} image ({number} of {len(missing)})")
+                    self._build(stage, lane_labels if stage.kind == "lane" else {})
+        return missing
+
+    def _check_room(self, missing: Sequence[Stage]) -> None:
+        size = sum(stage.size_gb for stage in missing)
+        needed = size + (_ROOM - 1) * max(stage.size_gb for stage in missing)
+        free = self._free_gb(missing[0].parent)
+        self._journal.step(
+            f"Images to build, once: {', '.join(stage.kind for stage in missing)}. "
+            f"They take about {size:.1f} GB; the engine has {free:.0f} GB free"
+        )
+        if free < needed:
+            raise BrokenError(
+                f"The engine has {free:.1f} GB of disk free, and building these images needs about {needed:.1f} GB. "
+                "Free some (docker system df shows what takes it), or give the engine a larger disk."
+            )
+
+    def _free_gb(self, image: str) -> float:
+        """Asked in a container, since the engine's disk may be a virtual machine's or another host's."""
+        try:
+            table = self._client.containers.run(
+                image, ["-Pk", "/"], entrypoint="df", remove=True, network_mode="none", labels={MANAGED: "true"}
+            )
+        except ContainerError as error:
+            raise BrokenError(f"The base image doesn't run: {error}. Check {setting('base_image')}.") from None
+        return int(table.splitlines()[-1].split()[3]) * 1024 / 1e9
+
+    def _build(self, stage: Stage, labels: Mapping[str, str]) -> None:
+        members = [Member(name, content) for name, content in stage.files.items()]
+        members += [Member("Dockerfile", stage.dockerfile), Member(".dockerignore", b"Dockerfile\n.dockerignore\n")]
+        args = {name: value for name, value in stage.args.items() if value}
+        tail: deque[str] = deque(maxlen=200)
+        with ExitStack() as stack:
+            if stage.comfyui:
+                files = stack.enter_context(files_of(stage.comfyui, self._git, self._journal))
+                members += [member.under("home/comfy/ComfyUI") for member in files]
+            for item in self._client.api.build(
+                fileobj=stack.enter_context(archive_of(members)),
+                custom_context=True,
+                tag=stage.tag,
+                buildargs={"PARENT": stage.parent, **args, **self._sources.proxy_environment()},
+                labels=dict(labels),
+                forcerm=True,
+                # Tags are the cache. The builder's own would bring back a layer whose image was deleted as stale.
+                nocache=True,
+                decode=True,
+            ):
+                for line in _COLOUR.sub("", item.get("stream") or item.get("error") or "").splitlines():
+                    if line.strip():
+                        self._journal.log(line, "build")
+                        if not _BUILDER_CHATTER.match(line):
+                            tail.append(line.strip())
+                if "error" in item:
+                    raise BrokenError(explain_failure(stage, list(tail)))
+
+
+def explain_failure(stage: Stage, output: Sequence[str]) -> str:
+    text = "\n".join(output)
+    last_command = next((line for line in reversed(output) if line.startswith("$ ")), "")
+    # Of the torch stage's two downloads, only the first reads the torch index.
+    settings = stage.settings[:1] if "--no-deps" in last_command else [s for s in stage.settings if s != "torch_index"]
+    advice = " and ".join(map(setting, settings))
+    start = f"The {stage.kind} image can't be built"
+    if "no space left on device" in text.lower():
+        return f"{start}: the engine's disk is full. Free some, and run again."
+    if stage.settings and (outage := outage_line(text)):
+        if "certificate" in outage.lower():
+            return f"{start}: {outage}. Behind a proxy that inspects TLS, set {setting('ca_bundle')}."
+        return f"{start}: {outage}. Check {advice}, and {setting('proxy')} if this network needs one."
+    ending = " | ".join(output[-3:])[-600:]
+    if stage.comfyui:
+        return (
+            f"{start}, as ComfyUI itself doesn't boot: {ending}. An older ComfyUI needs the packages of its day: "
+            f"for a plain folder, set {setting('comfyui_date')}."
+        )
+    if stage.args.get("AS_OF"):
+        advice += f"; if that index gives no upload dates, set {setting('comfyui_date')} to 'none'"
+    return f"{start}: {ending}. Check {advice}. session.log has the whole output."

@@ -1,0 +1,212 @@
+"""Which ComfyUI a lane gets: a commit of a remote or a git folder, or a plain folder's content."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta, timezone
+from pathlib import Path
+
+from filelock import FileLock
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.archive import Member
+from comfy_test.host.git import Git, GitError
+from comfy_test.host.journal import Journal
+from comfy_test.host.sources import Sources, cache_folder, setting, without_credentials
+
+LATEST = "latest"
+UNDATED = "none"
+RECHECK = timedelta(days=1)
+RECENT = timedelta(days=30)
+"""A commit this young gets today's packages, as its users do, and shares them with the commits around it."""
+
+_SHA = re.compile(r"[0-9a-f]{40}")
+_URL = re.compile(r"\w+://|[\w.-]+@[\w.-]+:")
+# In a ComfyUI that someone has used, these hold their own things. Only what ComfyUI ships there goes into a lane.
+_USERS_OWN = re.compile(
+    r"(temp|user)(/|$)|extra_model_paths\.yaml$|output/(?!_output_images_will_be_put_here$)|input/(?!example\.png$)"
+    r"|custom_nodes/(?!websocket_image_save\.py$|example_node\.py\.example$)"
+    r"|models/(?!configs/[^/]+\.yaml$|[^/]+/?$|[^/]+/put_[^/]+$)|(.*/)?(__pycache__|\.git)(/|$)"
+)
+
+
+class UnreachableError(BrokenError):
+    def __init__(self, repo: str, cause: GitError) -> None:
+        self.cause = str(cause)
+        super().__init__(
+            f"ComfyUI can't be fetched from {without_credentials(repo)}: {cause}. "
+            f"Set {setting('comfyui_repo')} to a URL or folder that this machine can read."
+        )
+
+
+@dataclass(frozen=True)
+class ComfyUI:
+    source: str
+    """As shown to the user."""
+    folder: Path
+    """A git repository that has `commit`, or with no commit the files themselves."""
+    identity: str
+    commit: str | None
+    day: date | None
+    as_of: date | None
+    """Its requirements are resolved among the releases made before this day."""
+    requirements: bytes
+
+
+def find_comfyui(repo: str, ref: str, sources: Sources, git: Git, journal: Journal, refresh: bool) -> ComfyUI:
+    if _URL.match(repo):
+        folder, commit = _fetched(repo, ref, git, journal, refresh)
+        return _at_commit(without_credentials(repo), folder, commit, sources, git)
+    folder = Path(repo).expanduser().resolve()
+    if not folder.is_dir():
+        raise BrokenError(f"There is no folder {folder}. Set {setting('comfyui_repo')} to a URL or a ComfyUI folder.")
+    if (folder / ".git").exists() or (folder / "objects").is_dir():
+        return _at_commit(str(folder), folder, _local_commit(folder, ref, git), sources, git)
+    return _plain(folder, ref, sources, journal)
+
+
+@contextmanager
+def files_of(comfyui: ComfyUI, git: Git, journal: Journal) -> Iterator[list[Member]]:
+    if comfyui.commit is None:
+        yield _shipped(comfyui.folder)
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        tree = Path(scratch, "tree")
+        tree.mkdir()
+        # An index and a work tree of our own: the user's repository is only read.
+        apart = {"GIT_INDEX_FILE": str(Path(scratch, "index")), "GIT_WORK_TREE": str(tree)}
+        git.with_variables(apart, "read-tree", comfyui.commit, cwd=comfyui.folder)
+        try:
+            git.with_variables(apart, "checkout-index", "--all", cwd=comfyui.folder)
+        except GitError as error:  # It writes every file that it can. Whether that is enough, the boot will show.
+            journal.note(
+                "source-notice",
+                f"{comfyui.source} lacks some files of commit {comfyui.commit[:8]}, and so will the lane: {error}.",
+                "Use a complete clone if a workflow needs them.",
+            )
+        yield _shipped(tree)
+
+
+def _plain(folder: Path, ref: str, sources: Sources, journal: Journal) -> ComfyUI:
+    if not ((folder / "main.py").is_file() and (folder / "requirements.txt").is_file()):
+        raise ConfigError(f"{folder} is not ComfyUI: it lacks main.py or requirements.txt. See {setting('comfyui_repo')}.")
+    if ref != LATEST:
+        journal.note(
+            "config-no-effect",
+            f"ComfyUI version '{ref}' has no effect: {folder} is a plain folder, and is used as it is.",
+            f"Set {setting('comfyui_repo')} to a git folder or URL to choose versions.",
+        )
+    digest = hashlib.sha256()
+    for member in _shipped(folder):
+        content = member.content.read_bytes() if isinstance(member.content, Path) else b""
+        digest.update(f"{member.name}\0{len(content)}\0".encode(errors="replace") + content)
+    day = _day_set(sources)
+    as_of = day and day + timedelta(days=2)
+    return ComfyUI(str(folder), folder, digest.hexdigest(), None, day, as_of, (folder / "requirements.txt").read_bytes())
+
+
+def _at_commit(source: str, folder: Path, commit: str, sources: Sources, git: Git) -> ComfyUI:
+    try:
+        made = datetime.fromtimestamp(int(git("show", "-s", "--format=%ct", commit, cwd=folder)), timezone.utc)
+        requirements = git("show", f"{commit}:requirements.txt", cwd=folder).encode() + b"\n"
+    except GitError as error:
+        raise ConfigError(f"{source} at {commit[:8]} is not ComfyUI: {error}. See {setting('comfyui_repo')}.") from None
+    # A plain folder's date may be a standing setting. It says nothing of a commit, which has its own.
+    dated = sources.comfyui_date != UNDATED and datetime.now(timezone.utc) - made > RECENT
+    as_of = made.date() + timedelta(days=2) if dated else None
+    return ComfyUI(source, folder, commit, commit, made.date(), as_of, requirements)
+
+
+def _day_set(sources: Sources) -> date | None:
+    if sources.comfyui_date in (None, UNDATED):
+        return None
+    try:
+        return date.fromisoformat(str(sources.comfyui_date))
+    except ValueError:
+        raise ConfigError(
+            f"{setting('comfyui_date')} is '{sources.comfyui_date}'; write it as YYYY-MM-DD, or '{UNDATED}'."
+        ) from None
+
+
+def _local_commit(folder: Path, ref: str, git: Git) -> str:
+    try:
+        git("rev-parse", "--git-dir", cwd=folder)
+    except GitError as error:
+        raise UnreachableError(str(folder), error) from None
+    for name in ["HEAD"] if ref == LATEST else [ref, f"v{ref}", f"origin/{ref}"]:
+        try:
+            return git("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}", cwd=folder)
+        except GitError:
+            continue
+    raise ConfigError(f"{folder} has no ComfyUI version '{ref}'. Name a tag, a branch or a commit that it has.")
+
+
+def _fetched(url: str, ref: str, git: Git, journal: Journal, refresh: bool) -> tuple[Path, str]:
+    """A shallow copy of the remote is kept, with what each name meant when it was last asked."""
+    store = cache_folder() / "comfyui" / hashlib.sha256(url.encode()).hexdigest()[:16]
+    store.mkdir(parents=True, exist_ok=True)
+    notes = store / "resolved.json"
+    with FileLock(store / "lock"):
+        known = json.loads(notes.read_bytes())["refs"] if notes.exists() else {}
+        commit, checked = known.get(ref, (None, 0))
+        if commit and (commit == ref or (not refresh and time.time() - checked < RECHECK.total_seconds())):
+            return store, commit
+        journal.step(f"Looking up ComfyUI {ref} at {without_credentials(url)}")
+        try:
+            commit = _fetch(store, url, ref, git)
+        except GitError as error:
+            if commit is None or ref == LATEST:
+                raise UnreachableError(url, error) from None
+            journal.note(
+                "source-notice",
+                f"ComfyUI '{ref}' can't be checked ({error}). Using {commit[:8]}, which it named when last checked.",
+                f"Restore the connection, or set {setting('comfyui_repo')}.",
+            )
+            return store, commit
+        draft = notes.with_suffix(".new")
+        draft.write_text(json.dumps({"schema": 1, "refs": {**known, ref: (commit, time.time())}}), "utf-8")
+        draft.replace(notes)
+    return store, commit
+
+
+def _fetch(store: Path, url: str, ref: str, git: Git) -> str:
+    names = ["HEAD"] if ref == LATEST else [f"refs/tags/{ref}", f"refs/heads/{ref}", f"refs/tags/v{ref}"]
+    listed = {line.split("\t")[1] for line in git("ls-remote", "--", url, *names).splitlines()}
+    wanted = ref if _SHA.fullmatch(ref) else next((name for name in names if name in listed), None)
+    no_such_version = ConfigError(
+        f"{without_credentials(url)} has no ComfyUI version '{ref}'. Name a tag, a branch or a full commit SHA."
+    )
+    if wanted is None:
+        raise no_such_version
+    git("init", "--quiet", "--bare", cwd=store)
+    try:
+        git("fetch", "--quiet", "--depth=1", "--", url, wanted, cwd=store)
+    except GitError as error:
+        if wanted == ref and not error.unreachable:
+            raise no_such_version from None
+        raise
+    commit = git("rev-parse", "FETCH_HEAD^{commit}", cwd=store)
+    git("update-ref", f"refs/kept/{commit}", commit, cwd=store)
+    return commit
+
+
+def _shipped(folder: Path, prefix: str = "") -> list[Member]:
+    members = []
+    for path in sorted(folder.iterdir()):
+        name = prefix + path.name
+        if _USERS_OWN.match(name) or (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists():
+            continue
+        if path.is_dir():
+            members.append(Member(name))
+            if not path.is_symlink():
+                members += _shipped(path, f"{name}/")
+        elif path.is_file():
+            members.append(Member(name, path))
+    return members

@@ -1,0 +1,89 @@
+"""The image under all the others: pulled from a registry, or bootstrapped from a Debian mirror."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from docker import DockerClient
+from docker.errors import APIError
+from docker.utils import parse_repository_tag
+
+from comfy_test.errors import BrokenError
+from comfy_test.executors.engine import MANAGED, image_id
+from comfy_test.host.data import pins
+from comfy_test.host.images.locks import building
+from comfy_test.host.journal import Journal
+from comfy_test.host.sources import BOOTSTRAP, Sources, setting
+from comfy_test.outage import outage_line
+
+
+def debian_image(client: DockerClient, python: str, sources: Sources, journal: Journal) -> str:
+    """The id of the image that brings Debian and Python. An id stands for the CPU architecture too."""
+    name = sources.base_image or pins().base_image.format(python=python)
+    bootstrap = name == BOOTSTRAP
+    if bootstrap:
+        mirror = hashlib.sha256((sources.debian_mirror or "").encode()).hexdigest()[:8]
+        name = f"comfy-test/debian:{pins().debian_suite}-{mirror}"
+    with building(name, journal):
+        if image_id(client, name) is None:
+            if bootstrap:
+                _bootstrap(client, name, sources, journal)
+            else:
+                _pull(client, name, journal)
+    return str(image_id(client, name))
+
+
+def _pull(client: DockerClient, name: str, journal: Journal) -> None:
+    journal.step(f"Pulling the base image {name}")
+    repository, tag = parse_repository_tag(name)
+    try:
+        for item in client.api.pull(repository, tag or "latest", stream=True, decode=True):
+            if "error" in item:
+                raise _cannot_pull(name, item["error"])
+            if not item.get("progressDetail"):
+                journal.log(f"{item.get('id', '')} {item.get('status', '')}".strip(), "build")
+    except APIError as error:
+        raise _cannot_pull(name, str(error.explanation)) from None
+
+
+def _cannot_pull(name: str, cause: str) -> BrokenError:
+    return BrokenError(
+        f"The base image {name} can't be pulled: {cause.rstrip('.')}. Set {setting('base_image')} to a Debian image "
+        f"with Python that the engine can reach, or to '{BOOTSTRAP}' to make one from a Debian mirror."
+    )
+
+
+def _bootstrap(client: DockerClient, name: str, sources: Sources, journal: Journal) -> None:
+    if not shutil.which("mmdebstrap"):
+        raise BrokenError(
+            "Bootstrapping a base image needs mmdebstrap on this machine (apt-get install mmdebstrap "
+            f"debian-archive-keyring). Install it, or set {setting('base_image')} to an image."
+        )
+    journal.step(f"Bootstrapping Debian {pins().debian_suite} (0.2 GB)")
+    with tempfile.TemporaryDirectory() as scratch:
+        tar = Path(scratch, "debian.tar")
+        command = ["mmdebstrap", "--variant=minbase", "--include=python3,python3-venv,ca-certificates"]
+        command += [pins().debian_suite, str(tar), *filter(None, [sources.debian_mirror])]
+        with subprocess.Popen(
+            command,
+            env={**os.environ, **sources.proxy_environment()},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        ) as process:
+            lines = []
+            for line in process.stdout or ():
+                lines.append(line.rstrip())
+                journal.log(lines[-1], "build")
+        if process.returncode:
+            cause = outage_line("\n".join(lines)) or next((line for line in lines if line.startswith("E:")), "no cause")
+            raise BrokenError(f"Debian can't be bootstrapped: {cause}. Check {setting('debian_mirror')}.")
+        repository, tag = parse_repository_tag(name)
+        client.api.import_image_from_file(str(tar), repository, tag, changes=[f"LABEL {MANAGED}=true"])

@@ -1,0 +1,26 @@
+"""Keeps runs that start together from building the same image twice."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+
+from comfy_test.host.journal import Journal
+from comfy_test.host.sources import cache_folder
+
+
+@contextmanager
+def building(tag: str, journal: Journal) -> Iterator[None]:
+    lock = FileLock(cache_folder() / "locks" / hashlib.sha256(tag.encode()).hexdigest()[:16])
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        journal.step(f"Waiting for another run, which is making {tag}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,141 @@
+"""The stages of a lane's images, as data. A stage's tag is a hash of all that goes into it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.data import ROOT, pins
+from comfy_test.host.images.comfyui import ComfyUI
+from comfy_test.host.sources import PACKAGE_INDEX, Sources
+
+TRIPLE = ("torch", "torchvision", "torchaudio")
+
+
+@dataclass(frozen=True)
+class Stage:
+    kind: str
+    parent: str
+    """A stage's tag, or for the first stage an image id."""
+    size_gb: float
+    args: Mapping[str, str | None] = field(default_factory=dict)
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    comfyui: ComfyUI | None = None
+    settings: tuple[str, ...] = ()
+    """The sources that it downloads from, to name if it can't."""
+
+    @property
+    def dockerfile(self) -> bytes:
+        return _data(f"dockerfiles/{self.kind}.Dockerfile")
+
+    @cached_property
+    def tag(self) -> str:
+        files = {name: _digest(content) for name, content in self.files.items()}
+        inputs = [self.parent, _digest(self.dockerfile), self.args, files, self.comfyui and self.comfyui.identity]
+        return f"comfy-test/{self.kind}:{_digest(json.dumps(inputs, sort_keys=True).encode())}"
+
+
+def triple_of(version: str) -> tuple[str, ...]:
+    """The three requirements that a `torch_version` stands for."""
+    if version == "latest":
+        return TRIPLE
+    versions = (version, *pins().triples[version]) if version in pins().triples else version.split("/")
+    if len(versions) != len(TRIPLE) or not all(re.fullmatch(r"\d[\w.+]*", part) for part in versions):
+        raise ConfigError(
+            f"Unknown torch version '{version}'. Use one of {', '.join(pins().triples)}, 'latest', "
+            "or all three spelled out as torch/torchvision/torchaudio."
+        )
+    return tuple(f"{name}=={part}" for name, part in zip(TRIPLE, versions, strict=True))
+
+
+def base_stage(debian_id: str, sources: Sources) -> Stage:
+    authorities = sources.ca_bundle.read_bytes() if sources.ca_bundle else b""
+    return Stage(
+        "base",
+        debian_id,
+        pins().sizes["base"],
+        {"DEBIAN_MIRROR": sources.debian_mirror, "PIP_INDEX_URL": sources.package_index},
+        {"extra-ca.crt": authorities, **_files("dockerfiles/step.sh", "images/uv.txt")},
+        settings=("debian_mirror", "package_index"),
+    )
+
+
+def torch_stage(base: Stage, version: str, build: str, extra_indexes: Sequence[str], sources: Sources) -> Stage:
+    index = sources.torch_index or pins().torch_indexes[build]
+    # The package index has only CUDA builds for Linux on amd64.
+    size = pins().sizes["torch_with_cuda" if index == PACKAGE_INDEX else "torch"]
+    args = {"TRIPLE": " ".join(triple_of(version)), "TORCH_INDEX": None if index == PACKAGE_INDEX else index}
+    return Stage(
+        "torch",
+        base.tag,
+        size,
+        {**args, **_indexes(sources, extra_indexes)},
+        _files("dockerfiles/check_torch.py"),
+        settings=("package_index",) if index == PACKAGE_INDEX else ("torch_index", "package_index"),
+    )
+
+
+def requirements_stage(torch: Stage, comfyui: ComfyUI, extra_indexes: Sequence[str], sources: Sources) -> Stage:
+    return Stage(
+        "requirements",
+        torch.tag,
+        pins().sizes["requirements"],
+        {"AS_OF": comfyui.as_of and f"{comfyui.as_of}T00:00:00Z", **_indexes(sources, extra_indexes)},
+        {"requirements.txt": comfyui.requirements.replace(b"\r\n", b"\n"), **_files("images/runner.txt")},
+        settings=("package_index",),
+    )
+
+
+def lane_stage(requirements: Stage, comfyui: ComfyUI) -> Stage:
+    files = _files("dockerfiles/bootstrap.py", "dockerfiles/baseline.py")
+    placed = {f"opt/comfy-test/{name}": content for name, content in files.items()}
+    return Stage("lane", requirements.tag, pins().sizes["lane"], files=placed, comfyui=comfyui)
+
+
+def system_stage(lane_tag: str, add: Sequence[str], remove: Sequence[str]) -> Stage:
+    args = {"ADD": " ".join(sorted(add)), "REMOVE": " ".join(sorted(remove))}
+    return Stage("system", lane_tag, pins().sizes["lane"], args, settings=("debian_mirror",))
+
+
+def sidecar_stage(base_tag: str, sources: Sources) -> Stage:
+    return Stage(
+        "sidecar",
+        base_tag,
+        pins().sizes["sidecar"],
+        {"UV_DEFAULT_INDEX": sources.package_index},
+        _files("dockerfiles/bootstrap.py", "images/sidecar.txt"),
+        settings=("debian_mirror", "package_index"),
+    )
+
+
+@cache
+def recipe() -> str:
+    """Lane images of one recipe are interchangeable to the runner, whatever their sources."""
+    names = ["base.Dockerfile", "torch.Dockerfile", "requirements.Dockerfile", "lane.Dockerfile"]
+    names += ["step.sh", "bootstrap.py", "baseline.py"]
+    return _digest(b"".join(_data(f"dockerfiles/{name}") for name in names) + _data("images/runner.txt"))
+
+
+def _indexes(sources: Sources, extra: Sequence[str]) -> dict[str, str | None]:
+    return {
+        "UV_DEFAULT_INDEX": sources.package_index,
+        "UV_EXTRA_INDEX_URL": " ".join(extra) or None,
+        "UV_INDEX_STRATEGY": "unsafe-best-match" if extra else None,
+    }
+
+
+def _files(*paths: str) -> dict[str, bytes]:
+    return {path.rpartition("/")[2]: _data(path) for path in paths}
+
+
+def _data(path: str) -> bytes:
+    return (ROOT / path).read_bytes()
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -1,0 +1,89 @@
+"""events.jsonl: the host's own events and the lane's, numbered, masked and shown as they come."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+from pydantic import ValidationError
+
+from comfy_test.errors import ConfigError
+from comfy_test.model.codes import Code
+from comfy_test.model.event import SCHEMA, Entry, Event, Found, Log, Source, Step
+from comfy_test.model.finding import finding
+
+Listener = Callable[[Entry], None]
+
+MASK = "***"
+_FREE_TEXT = frozenset({"text", "message", "hint", "detail", "reason", "error"})
+
+
+class Journal:
+    def __init__(self, file: TextIO, secrets: Iterable[str] = (), listeners: Iterable[Listener] = ()) -> None:
+        self._file = file
+        self._listeners = list(listeners)
+        self._secrets = _pattern(secrets)
+        self._started = time.monotonic()
+        self._count = 0
+        self._last = 0.0
+
+    def now(self) -> float:
+        return time.monotonic() - self._started
+
+    def masked(self, text: str) -> str:
+        return self._secrets.sub(MASK, text) if self._secrets else text
+
+    def emit(self, event: Event, t: float | None = None) -> None:
+        if self._secrets:
+            event = type(event).model_validate(_masked(event.model_dump(), self._secrets))
+        self._last = max(self._last, self.now() if t is None else t)
+        entry = Entry(n=self._count, t=round(self._last, 3), event=event)
+        self._count += 1
+        self._file.write(entry.model_dump_json() + "\n")
+        self._file.flush()
+        for listener in self._listeners:
+            listener(entry)
+
+    def step(self, text: str) -> None:
+        self.emit(Step(text=text))
+
+    def log(self, text: str, source: Source = "tool") -> None:
+        self.emit(Log(text=text, source=source))
+
+    def note(self, code: Code, message: str, hint: str) -> None:
+        self.emit(Found(finding=finding("note", code, message, hint)))
+
+
+def read_journal(file: Path) -> Iterator[Entry]:
+    """A last line that a killed process cut short is left out."""
+    with file.open("rb") as lines:
+        for number, line in enumerate(lines):
+            if not line.endswith(b"\n"):
+                return
+            try:
+                if number == 0 and (version := json.loads(line)["event"]["schema"]) > SCHEMA:
+                    raise ConfigError(f"{file} has format {version}, and this comfy-test reads up to {SCHEMA}. Update.")
+                yield Entry.model_validate_json(line)
+            except (ValidationError, ValueError, LookupError, TypeError):
+                raise ConfigError(f"{file}, line {number + 1}, is not an event.") from None
+
+
+def _pattern(secrets: Iterable[str]) -> re.Pattern[str] | None:
+    """Output is cut into lines, and often quoted, before it gets here; so those forms of a secret count too."""
+    lines = {line.strip() for secret in secrets for line in secret.splitlines()} - {""}
+    forms = {form for line in lines for form in (line, json.dumps(line)[1:-1], repr(line)[1:-1])}
+    return re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True)))) if forms else None
+
+
+def _masked(fields: dict[str, Any], secrets: re.Pattern[str]) -> dict[str, Any]:
+    masked = dict(fields)
+    for key, value in fields.items():
+        if key == "finding":
+            masked[key] = _masked(value, secrets)
+        elif key in _FREE_TEXT and value:
+            masked[key] = secrets.sub(MASK, value)
+    return masked

@@ -1,0 +1,65 @@
+"""Files that come out of a lane. They are untrusted: only plain files land, and only inside the folder."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from comfy_test.errors import BrokenError
+
+MAX_OUTPUT_BYTES = 8 * 2**30
+_UNSAFE_PART = re.compile(r'\.*|.*[<>:"\\|?*\x00-\x1f].*|.*[. ]', re.DOTALL)
+_MEDIA = re.compile(r"screenshots/[^/]+\.png|videos/[^/]+/driver\.mp4")
+# The host alone writes these. What else lies in a lane's outbox is a custom hook's.
+_HOSTS_OWN = re.compile(
+    r"(.*/)?(results\.json|index\.html|\.[^/]*)(/|$)|(events\.jsonl|install\.jsonl|lock\.json|junit\.xml|session\.log"
+    r"|server\.log|crash_dump\.log|models\.json|javascript\.json|comfy-test\.toml|logs|screenshots|videos)(/|$)",
+    re.IGNORECASE,
+)
+
+
+@contextmanager
+def received(chunks: Iterable[bytes]) -> Iterator[tarfile.TarFile]:
+    with tempfile.TemporaryFile() as spool:
+        for chunk in chunks:
+            spool.write(chunk)
+            if spool.tell() > MAX_OUTPUT_BYTES:
+                raise BrokenError(f"The lane's output is over {MAX_OUTPUT_BYTES >> 30} GiB, and was not collected.")
+        spool.seek(0)
+        try:
+            with tarfile.open(fileobj=spool, mode="r:") as archive:
+                yield archive
+        except tarfile.TarError as error:
+            raise BrokenError(f"The lane's output did not arrive whole: {error}.") from None
+
+
+def is_lanes_to_write(path: str) -> bool:
+    return bool(_MEDIA.fullmatch(path)) or not _HOSTS_OWN.match(path)
+
+
+def unpack(archive: tarfile.TarFile, into: Path, allowed: Callable[[str], bool] = is_lanes_to_write) -> list[str]:
+    """Unpacks what lies under the archive's top folder. Returns the names that were refused."""
+    refused = []
+    for member in archive:
+        path = member.name.partition("/")[2]
+        if member.isdir():
+            continue
+        safe = not any(_UNSAFE_PART.fullmatch(part) for part in path.split("/"))
+        content = archive.extractfile(member) if member.isreg() and not member.issparse() else None
+        if content is None or not safe or not allowed(path):
+            refused.append(ascii(path))
+            continue
+        try:
+            (into / path).parent.mkdir(parents=True, exist_ok=True)
+            target = (into / path).open("xb")
+        except (OSError, ValueError):  # A name that this file system can't have, or has already.
+            refused.append(ascii(path))
+            continue
+        with target:
+            shutil.copyfileobj(content, target)
+    return refused

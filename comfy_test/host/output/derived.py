@@ -1,0 +1,87 @@
+"""The files of a lane's folder that follow from its events.jsonl."""
+
+from __future__ import annotations
+
+import json
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from comfy_test.host.journal import read_journal
+from comfy_test.host.output.logs import line_for
+from comfy_test.host.tally import results_of
+from comfy_test.model import event as ev
+from comfy_test.model.result import TestResult
+
+EVENTS = "events.jsonl"
+
+
+def write_derived(folder: Path) -> TestResult:
+    results = results_of(read_journal(folder / EVENTS))
+    _write(folder / "results.json", [results.model_dump_json(indent=2)])
+    _write_install_log(folder, results.duration_seconds)
+    _write_workflow_files(folder, {workflow.name for workflow in results.workflows})
+    return results
+
+
+def _write_install_log(folder: Path, duration: float) -> None:
+    chapters = [{"t": entry.t, "name": name} for entry in read_journal(folder / EVENTS) if (name := _chapter(entry))]
+
+    def rows() -> Iterator[object]:
+        yield {"v": 1, "chapters": chapters, "duration": duration}
+        for entry in read_journal(folder / EVENTS):
+            if name := _chapter(entry):
+                yield {"t": entry.t, "s": "chapter", "m": name}
+            elif (text := line_for(entry.event)) is not None:
+                yield {"t": entry.t, "s": entry.event.stream if isinstance(entry.event, ev.Log) else "log", "m": text}
+
+    _write(folder / "install.jsonl", (json.dumps(row, ensure_ascii=False) for row in rows()))
+
+
+def _chapter(entry: ev.Entry) -> str | None:
+    if isinstance(entry.event, ev.LevelStarted):
+        return entry.event.level.upper()
+    return entry.event.text if isinstance(entry.event, ev.Step) and entry.event.chapter else None
+
+
+def _write_workflow_files(folder: Path, names: Collection[str]) -> None:
+    """Only the names that the host gave become paths, whatever the lane says."""
+    name: str | None = None
+    during: list[ev.Entry] = []
+    for entry in read_journal(folder / EVENTS):
+        event = entry.event
+        if isinstance(event, ev.Document):
+            _write(folder / event.name, [event.text])
+        elif isinstance(event, ev.WorkflowStarted) and event.workflow in names:
+            name, during = event.workflow, []
+        if name is not None:
+            during.append(entry)
+            if isinstance(event, ev.WorkflowEnded | ev.RunEnded):
+                _write_one_workflow(folder, name, during)
+                name = None
+
+
+def _write_one_workflow(folder: Path, name: str, entries: list[ev.Entry]) -> None:
+    logs = [(entry.t - entries[0].t, entry.event) for entry in entries if isinstance(entry.event, ev.Log)]
+    server = [(t, log.text) for t, log in logs if log.source == "server"]
+    samples = [entry.event for entry in entries if isinstance(entry.event, ev.Sampled)]
+    _write(folder / f"logs/{name}.log", (text for _, text in server))
+    _write(folder / f"logs/{name}_console.log", (log.text for _, log in logs if log.source == "browser"))
+    if samples:
+        heading = [f"# total_ram_gb={samples[0].total_ram_gb}", "t,ram_gb,vram_gb"]
+        _write(folder / f"logs/{name}_resources.csv", [*heading, *(f"{s.at},{s.ram_gb}," for s in samples)])
+        _write(folder / f"logs/{name}_cpu.csv", ["t,cpu_cores", *(f"{s.at},{s.cpu_cores}" for s in samples)])
+    recorded = next((entry.event for entry in entries if isinstance(entry.event, ev.Recorded)), None)
+    if recorded and (folder / f"videos/{name}/driver.mp4").is_file():
+        times, offsets = [t for t, _ in server], [0]
+        for _, text in server:
+            offsets.append(offsets[-1] + len(text.encode()) + 1)
+        frames = [{"time": t, "log_offset": offsets[bisect_right(times, t)]} for t in recorded.frames]
+        metadata = {"schema": 1, "mp4": "driver.mp4", "total_time": recorded.seconds, "frames": frames}
+        _write(folder / f"videos/{name}/metadata.json", [json.dumps(metadata)])
+
+
+def _write(file: Path, lines: Iterable[str]) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("w", encoding="utf-8", newline="\n") as out:
+        out.writelines(f"{line}\n" for line in lines)

@@ -1,0 +1,45 @@
+"""session.log and server.log, written as the run goes."""
+
+from __future__ import annotations
+
+from typing import TextIO
+
+from comfy_test.model import event as ev
+
+
+def line_for(event: ev.Event) -> str | None:
+    """An event as a person would read it, if it is one that they would."""
+    match event:
+        case ev.RunStarted():
+            return f"comfy-test {event.tool_version}: {event.pack} on {event.lane}"
+        case ev.ImagesChosen():
+            commit = event.comfyui_commit and event.comfyui_commit[:8]
+            which = " ".join(filter(None, ["ComfyUI", commit, event.comfyui_date and f"of {event.comfyui_date}"]))
+            return f"{which}, from {event.comfyui_source}, in {event.image}"
+        case ev.Step():
+            return event.text
+        case ev.Log():
+            return event.text
+        case ev.Found(finding=found):
+            return f"{found.severity} {found.code}: {found.message}"
+        case ev.LevelStarted():
+            return f"Level {event.level}"
+        case ev.LevelEnded(reason=str()):
+            return f"Level {event.level} {event.outcome}: {event.reason}"
+        case ev.WorkflowEnded():
+            return f"Workflow {event.workflow}: {event.status}" + (f" ({event.error})" if event.error else "")
+        case ev.RunEnded():
+            return f"Run {event.outcome}" + (f": {event.reason}" if event.reason else "")
+    return None
+
+
+class LiveLogs:
+    def __init__(self, session: TextIO, server: TextIO) -> None:
+        self._session, self._server = session, server
+
+    def __call__(self, entry: ev.Entry) -> None:
+        minutes, seconds = divmod(int(entry.t), 60)
+        for line in (line_for(entry.event) or "").splitlines():
+            self._session.write(f"[{minutes:02}:{seconds:02}] {line}\n")
+        if isinstance(entry.event, ev.Log) and entry.event.source == "server":
+            self._server.write(f"{entry.event.text}\n")

@@ -1,0 +1,58 @@
+"""Runs one lane's steps so that its folder is true and whole, whatever goes wrong."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.journal import Journal, Listener
+from comfy_test.host.output.derived import EVENTS, write_derived
+from comfy_test.host.output.logs import LiveLogs
+from comfy_test.host.signals import uninterrupted
+from comfy_test.model.event import RunEnded, RunStarted
+from comfy_test.model.result import TestResult
+
+
+@dataclass(frozen=True)
+class LaneRun:
+    folder: Path
+    results: TestResult
+
+
+def recorded(
+    folder: Path,
+    start: RunStarted,
+    steps: Callable[[Journal], None],
+    secrets: Iterable[str],
+    listeners: Iterable[Listener],
+) -> LaneRun:
+    folder.mkdir(parents=True)
+    misuse = None
+    with ExitStack() as stack:
+        events, session, server = (
+            stack.enter_context((folder / name).open("w", encoding="utf-8", newline="\n", buffering=1))
+            for name in (EVENTS, "session.log", "server.log")
+        )
+        journal = Journal(events, secrets, [LiveLogs(session, server), *listeners])
+        journal.emit(start)
+        try:
+            steps(journal)
+            end = RunEnded(outcome="complete")
+        except KeyboardInterrupt:
+            end = RunEnded(outcome="interrupted", reason="The run was interrupted.")
+        except (BrokenError, ConfigError) as error:
+            end = RunEnded(outcome="broken", reason=str(error))
+            misuse = ConfigError(journal.masked(str(error))) if isinstance(error, ConfigError) else None
+        except Exception as error:  # noqa: BLE001 - the process boundary: a fault of ours is a broken run.
+            journal.log(traceback.format_exc())
+            end = RunEnded(outcome="broken", reason=f"comfy-test itself failed: {error!r}. session.log has the trace.")
+        with suppress(KeyboardInterrupt), uninterrupted():
+            journal.emit(end)
+            results = write_derived(folder)
+    if misuse:
+        raise misuse
+    return LaneRun(folder, results)

@@ -1,0 +1,91 @@
+"""A pack as a folder on the host: the user's own, or a clone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from comfy_test.analysis.source import PackSource
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.git import TOKEN_VARIABLES, Git, GitError
+from comfy_test.host.pack.files import MAX_BYTES, PackFiles, list_files
+from comfy_test.host.sources import setting, without_credentials
+
+_GITHUB = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+")
+_URL = re.compile(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")
+
+
+@dataclass(frozen=True)
+class Checkout:
+    name: str
+    root: Path
+    files: PackFiles
+    origin: str | None = None
+    commit: str | None = None
+    branch: str | None = None
+    dirty: bool = False
+
+    @cached_property
+    def source(self) -> PackSource:
+        return PackSource(self.root, self.files.paths)
+
+
+def url_of(spec: str) -> str | None:
+    """The URL that `owner/repo` or a git URL stands for."""
+    if _URL.match(spec):
+        return spec
+    return f"https://github.com/{spec.removesuffix('.git')}.git" if _GITHUB.fullmatch(spec) else None
+
+
+def name_in(url: str) -> str:
+    name = re.split(r"[/:\\]", url.rstrip("/").removesuffix(".git").rstrip("/"))[-1]
+    if not name.strip("."):
+        raise ConfigError(f"{without_credentials(url)} doesn't end in a repository's name.")
+    return name
+
+
+def clone(url: str, into: Path, git: Git, ref: str | None = None) -> None:
+    """Shallow, with submodules. `ref` is a branch, a tag or a full commit SHA."""
+    shown = without_credentials(url)
+    into.mkdir(parents=True)
+    try:
+        if ref and re.fullmatch(r"[0-9a-f]{40}", ref):
+            git("init", "--quiet", cwd=into)
+            git("remote", "add", "--", "origin", url, cwd=into)
+            git("fetch", "--quiet", "--depth=1", "origin", ref, cwd=into)
+            git("checkout", "--quiet", "FETCH_HEAD", cwd=into)
+        else:
+            git("clone", "--quiet", "--depth=1", *([f"--branch={ref}"] if ref else []), "--", url, into)
+        if (into / ".gitmodules").exists():
+            git("submodule", "update", "--quiet", "--init", "--recursive", "--depth=1", cwd=into)
+    except GitError as error:
+        if error.unreachable:
+            raise BrokenError(
+                f"{shown} can't be cloned: {error}. Check the network and {setting('proxy')}, or name a local folder."
+            ) from None
+        raise ConfigError(
+            f"{shown} can't be cloned: {error}. Check the name{' and the branch' if ref else ''}; "
+            f"a private repository on GitHub needs {TOKEN_VARIABLES[0]}."
+        ) from None
+
+
+def open_folder(folder: Path, git: Git, apart: Collection[Path] = (), max_bytes: int = MAX_BYTES) -> Checkout:
+    root = folder.resolve()
+    files = list_files(root, git, apart, max_bytes)
+    origin = commit = branch = None
+    dirty = False
+    # An untracked folder inside another repository, such as ComfyUI's own, has nothing to do with its commit.
+    if files.tracked:
+        with suppress(GitError):  # No commit yet.
+            commit, branch = git("rev-parse", "HEAD", "--abbrev-ref", "HEAD", cwd=root).splitlines()
+            branch = commit[:7] if branch == "HEAD" else branch
+            dirty = bool(git("--no-optional-locks", "status", "--porcelain", "--", ".", cwd=root))
+        if (root / ".git").exists():
+            with suppress(GitError):  # No such remote.
+                remote = git("config", "remote.origin.url", cwd=root)
+                origin = without_credentials(remote) if remote.startswith(("https://", "http://")) else None
+    return Checkout(root.name, root, files, origin, commit, branch, dirty)

@@ -1,0 +1,191 @@
+"""Reads comfy-test.toml, and what comfy-env's files say to us."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
+
+import tomli
+from pydantic import ValidationError
+
+from comfy_test.errors import ConfigError, unknown_name
+from comfy_test.host.data import lanes
+from comfy_test.model.codes import CODES
+from comfy_test.model.config import (
+    CONFIG_SCHEMA,
+    ConfigFile,
+    PeerPack,
+    PlatformTestConfig,
+    Table,
+    TestConfig,
+    plain_key,
+)
+from comfy_test.model.finding import Finding, finding
+from comfy_test.model.lane import lane_named
+from comfy_test.model.levels import DEFAULT_LEVELS, LEVELS, level_named, with_needs
+
+CONFIG_NAME = "comfy-test.toml"
+MAX_CONFIG_BYTES = 2**20
+_ENV_FILES = ("comfy-env.toml", "comfy-env-root.toml")
+_NO_EFFECT = {
+    "name": "a pack's name is its folder's",
+    "timeout": "the limit for a workflow is `timeout` under [test.workflows]",
+    "cpu_only": "lanes are chosen under [test.lanes]",
+}
+
+_T = TypeVar("_T", bound=Table)
+
+
+@dataclass(frozen=True)
+class PackConfig:
+    test: TestConfig = field(default_factory=TestConfig)
+    file: Path | None = None
+    levels: tuple[str, ...] = DEFAULT_LEVELS
+    lanes: tuple[str, ...] = ("linux-cpu",)
+    """The ids of the lanes for CI."""
+    lane_tables: dict[str, PlatformTestConfig] = field(default_factory=dict)
+    env_vars: dict[str, str] = field(default_factory=dict)
+    peers: dict[str, PeerPack] = field(default_factory=dict)
+    cuda_packages: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+def find_config(root: Path) -> Path | None:
+    return next((path for path in sorted(root.iterdir(), reverse=True) if path.name.lower() == CONFIG_NAME), None)
+
+
+def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None) -> PackConfig:
+    """The pack at `root`, under `file` or else its own config. Having none is fine."""
+    file = file or find_config(root)
+    env_vars, peers = {}, {}
+    for path in (root / name for name in _ENV_FILES if (root / name).is_file()):
+        table = _toml(path)
+        ours = {"env_vars": table.get("env_vars", {}), "node_packs": table.get("node_packs", table.get("node_reqs", {}))}
+        parsed = _validated(ConfigFile, ours, path)
+        env_vars.update(parsed.env_vars)
+        peers.update(parsed.node_packs)
+    cuda_packages = tuple(dict.fromkeys(_cuda_packages(root, files)))
+    if file is None:
+        return PackConfig(env_vars=env_vars, peers=peers, cuda_packages=cuda_packages)
+
+    document = _toml(file)
+    if isinstance(version := document.get("schema"), int) and version > CONFIG_SCHEMA:
+        raise ConfigError(f"{file} has format {version}, and this comfy-test reads up to {CONFIG_SCHEMA}. Update it.")
+    test_table = next((value for key, value in document.items() if plain_key(key) == "test"), None)
+    raw_lane_tables, strays = _take_lane_tables(test_table, file) if isinstance(test_table, dict) else ({}, [])
+    parsed = _validated(ConfigFile, document, file)
+    lane_tables = {lane: _validated(PlatformTestConfig, table, file) for lane, table in raw_lane_tables.items()}
+    try:
+        for rule in parsed.test.ignore:
+            if rule.code not in CODES:
+                raise unknown_name("finding code", rule.code, CODES)
+        return PackConfig(
+            parsed.test,
+            file,
+            levels_in(parsed.test.levels, hook=parsed.test.custom is not None),
+            _lanes_for_ci(parsed.test, lane_tables),
+            lane_tables,
+            env_vars | parsed.env_vars,
+            peers | parsed.node_packs,
+            cuda_packages,
+            tuple(_keys_with_no_effect(parsed.test, strays, file)),
+        )
+    except ConfigError as error:
+        raise ConfigError(f"{file}: {error}") from None
+
+
+def levels_in(names: Iterable[str] | None, hook: bool) -> tuple[str, ...]:
+    """A hook adds the `custom` level, and `all` takes that level only with one."""
+    spellings = DEFAULT_LEVELS if names is None else [name for name in names if name.strip()]
+    if not spellings:
+        raise ConfigError("The list of levels is empty. Name some, or leave the list out.")
+    chosen = [level_named(name) for name in spellings if plain_key(name) != "all"]
+    if len(chosen) < len(spellings):
+        chosen += [name for name in LEVELS if name != "custom"]
+    return with_needs([*chosen, "custom"] if hook else chosen)
+
+
+def _toml(file: Path) -> dict[str, Any]:
+    try:
+        if file.stat().st_size > MAX_CONFIG_BYTES:
+            raise ConfigError(f"{file} is over {MAX_CONFIG_BYTES >> 20} MiB, which no config is.")
+        return tomli.loads(file.read_text("utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"{file} can't be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
+    except (tomli.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"{file} is not valid TOML: {error}.") from None
+
+
+def _validated(model: type[_T], table: Any, file: Path) -> _T:
+    try:
+        return model.model_validate(table)
+    except ConfigError as error:
+        raise ConfigError(f"{file}: {error}") from None
+    except ValidationError as error:
+        fault = error.errors()[-1]
+        # Besides the user's keys, pydantic's path holds the names of the types that it tried.
+        keys = [part for part in fault["loc"] if isinstance(part, str) and "[" not in part and part != "Excluding"]
+        wanted = fault["msg"].replace("tuple", "list").replace("dictionary", "table").split(" or instance of")[0]
+        quotes = " Put it in quotes." if isinstance(fault["input"], float) else ""
+        raise ConfigError(f"{file}: {'.'.join(keys)} = {fault['input']!r:.80}. {wanted}.{quotes}") from None
+
+
+def _take_lane_tables(test: dict[str, Any], file: Path) -> tuple[dict[str, Any], list[str]]:
+    """Takes out of [test] the tables of lanes, and keys so unlike any of ours that they are no misspelling."""
+    known = [*TestConfig.key_names(), *(lane.key for lane in lanes())]
+    tables, strays = {}, []
+    for key in [key for key in test if plain_key(key) not in TestConfig.key_names()]:
+        value = test.pop(key)
+        try:
+            tables[lane_named(key, lanes()).id] = value
+        except ConfigError:
+            if isinstance(value, dict) or get_close_matches(plain_key(key), known, cutoff=0.6):
+                raise ConfigError(f"{file}: {unknown_name('key', key, known)}") from None
+            strays.append(key)
+    return tables, strays
+
+
+def _lanes_for_ci(test: TestConfig, tables: dict[str, PlatformTestConfig]) -> tuple[str, ...]:
+    listed: list[str] | None = None
+    switches = {}
+    for key, value in {**(test.platforms or {}), **(test.lanes or {})}.items():
+        if isinstance(value, bool):
+            switches[lane_named(key, lanes()).id] = value
+        elif plain_key(key) in ("platforms", "lanes"):
+            listed = [*(listed or ()), *(lane_named(name, lanes()).id for name in value)]
+        else:
+            raise unknown_name("key", key, ("lanes", "platforms"))
+    if listed is None:
+        # Among booleans, a lane of that dialect's day is on unless it is switched off.
+        listed = [lane.id for lane in lanes() if lane.on_unless_off] if switches else ["linux-cpu"]
+    switches |= {lane: table.enabled for lane, table in tables.items() if table.enabled is not None}
+    return tuple(lane.id for lane in lanes() if switches.get(lane.id, lane.id in listed))
+
+
+def _keys_with_no_effect(test: TestConfig, strays: list[str], file: Path) -> Iterator[Finding]:
+    for key in strays:
+        message = f"`{key}` under [test] is no key of comfy-test's, and has no effect."
+        yield finding("warning", "config-no-effect", message, "Remove it.", file=file.name)
+    reasons = {f"`{key}` under [test]": why for key, why in _NO_EFFECT.items() if key in test.model_fields_set}
+    if test.workflow_table.screenshot is not None:
+        reasons["`screenshot`"] = "every workflow is captured"
+    if test.workflow_table.rocm is not None:
+        reasons["`rocm`"] = "no lane has that backend"
+    if test.workflows and test.workflow:
+        reasons["[test.workflow]"] = "[test.workflows] takes its place"
+    if len(test.python_version) > 1:
+        reasons["All of `python_version` but its first"] = "a run has one Python, and --python chooses another"
+    for key, why in reasons.items():
+        yield finding("note", "config-no-effect", f"{key} has no effect: {why}.", "It can go.", file=file.name)
+
+
+def _cuda_packages(root: Path, files: Iterable[str]) -> Iterator[str]:
+    for path in files:
+        if PurePosixPath(path).name == _ENV_FILES[0] and isinstance(cuda := _toml(root / path).get("cuda"), dict):
+            packages = cuda.get("packages", [])
+            yield from (str(name).replace("-", "_") for name in (packages if isinstance(packages, list) else [packages]))

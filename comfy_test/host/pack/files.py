@@ -1,0 +1,193 @@
+"""Which of a folder's files a stranger would get."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from pathspec import GitIgnoreSpec
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.archive import Member
+from comfy_test.host.git import Git, GitError
+from comfy_test.model.finding import Finding, finding, listed
+
+MAX_FILES = 200_000
+MAX_BYTES = 2 * 2**30
+LOOSE_WEIGHTS_BYTES = 50 * 2**20
+WEIGHTS = (".safetensors", ".sft", ".ckpt", ".bin", ".pth", ".pt", ".onnx", ".gguf")
+
+_EXECUTABLE, _LINK, _SUBMODULE = "100755", "120000", "160000"
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_LFS_POINTER_SIZES = range(100, 400)
+
+_Rules = tuple[tuple[str, GitIgnoreSpec], ...]
+"""Each .gitignore that applies, outermost first, with its folder as a prefix."""
+
+
+@dataclass(frozen=True)
+class PackFiles:
+    members: tuple[Member, ...]
+    tracked: Mapping[str, str]
+    """What git tracks, submodules included, with git's mode for each."""
+    findings: tuple[Finding, ...]
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """Those that can be read: files, and links to them."""
+        files = {member.name for member in self.members if member.content is not None}
+        links = [member for member in self.members if member.link]
+        linked = {m.name for m in links if _joined(m.name, str(m.link)) in files}
+        return tuple(sorted(files | linked))
+
+    @property
+    def submodules(self) -> tuple[str, ...]:
+        return tuple(path for path, mode in self.tracked.items() if mode == _SUBMODULE)
+
+
+def list_files(root: Path, git: Git, apart: Collection[Path] = (), max_bytes: int = MAX_BYTES) -> PackFiles:
+    """`apart` names folders that are the tool's own, such as a logs folder inside the pack."""
+    walk = _Walk(root, _tracked(root, git), apart, max_bytes)
+    try:
+        members = tuple(walk.folder("", (), ignored=False))
+    except OSError as error:
+        raise ConfigError(f"{error.filename} can't be read: {error.strerror}. Fix that, or add it to .gitignore.") from None
+    return PackFiles(members, walk.tracked, tuple(walk.findings()))
+
+
+def ignore_spec(file: Path) -> GitIgnoreSpec:
+    lines = file.read_text("utf-8-sig", errors="replace").splitlines() if file.is_file() else []
+    return GitIgnoreSpec.from_lines([line for line in lines if _is_pattern(line)], backend="simple")
+
+
+def _is_pattern(line: str) -> bool:
+    """git passes over a malformed line, such as a Windows folder with a backslash at its end."""
+    try:
+        GitIgnoreSpec.from_lines([line], backend="simple")
+    except ValueError:
+        return False
+    return True
+
+
+def _tracked(root: Path, git: Git) -> dict[str, str]:
+    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+        return {}
+    try:
+        rows = git("ls-files", "-z", "--stage", cwd=root).split("\0")[:-1]
+    except GitError:
+        return {}
+    tracked = {row.partition("\t")[2]: row[:6] for row in rows}
+    for path in [path for path, mode in tracked.items() if mode == _SUBMODULE and (root / path / ".git").exists()]:
+        tracked |= {f"{path}/{inner}": mode for inner, mode in _tracked(root / path, git).items()}
+    return tracked
+
+
+def _joined(link: str, target: str) -> str:
+    return Path(os.path.normpath(PurePosixPath(link).parent / target)).as_posix()
+
+
+@dataclass
+class _Walk:
+    root: Path
+    tracked: Mapping[str, str]
+    apart: Collection[Path]
+    max_bytes: int
+    sizes: dict[str, int] = field(default_factory=dict)
+    total: int = 0
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    pointers: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._tracked_folders = {str(parent) for path in self.tracked for parent in PurePosixPath(path).parents}
+
+    def folder(self, prefix: str, rules: _Rules, ignored: bool) -> Iterator[Member]:
+        here = self.root / prefix
+        if (here / ".gitignore").is_file():
+            rules = (*rules, (prefix, ignore_spec(here / ".gitignore")))
+        for path in sorted(here.iterdir()):
+            name = prefix + path.name
+            if path.name in (".git", "__pycache__") or path in self.apart:
+                continue
+            is_link = path.is_symlink() or path.resolve() != path  # The latter: a Windows junction.
+            is_folder = path.is_dir() and not is_link
+            # As in git, what is tracked is never ignored, and nothing else comes back from an ignored folder.
+            hidden = ignored or _ignores(rules, f"{name}/" if is_folder else name)
+            if hidden and name not in self.tracked and name not in self._tracked_folders:
+                continue
+            if name.encode(errors="replace").decode() != name:
+                self._leave_out("a name that is not UTF-8", ascii(name))
+            elif is_link:
+                yield from self._link(name, path.resolve())
+            elif is_folder and ((path / "pyvenv.cfg").exists() or (path / "conda-meta").is_dir()):
+                self._leave_out("a Python environment", f"{name}/")
+            elif is_folder:
+                inside = list(self.folder(f"{name}/", rules, hidden))
+                # A clone has no empty folder, but for a submodule's.
+                yield from [Member(name), *inside] if inside or name in self.tracked else []
+            elif path.is_file():
+                yield from self._file(name, path)
+
+    def findings(self) -> Iterator[Finding]:
+        for why, names in self.left_out.items():
+            yield finding(
+                "note",
+                "files-left-out",
+                f"Left out of the lane's copy, as {why}: {listed(names)}.",
+                "Your users won't have it either. Add it to .gitignore to say so.",
+                file=names[0],
+            )
+        if self.pointers:
+            yield finding(
+                "warning",
+                "lfs-pointer",
+                f"Git LFS pointers stand in place of their content: {listed(self.pointers)}.",
+                "Run `git lfs pull` to test the content. Users without Git LFS get these pointers too.",
+                file=self.pointers[0],
+            )
+
+    def _file(self, name: str, path: Path) -> Iterator[Member]:
+        status, mode = path.stat(), self.tracked.get(name)
+        if mode == _LINK:  # git on Windows writes a link as a file that holds its target.
+            yield from self._link(name, (path.parent / path.read_text("utf-8", errors="replace")).resolve())
+            return
+        if mode is None and status.st_size > LOOSE_WEIGHTS_BYTES and name.lower().endswith(WEIGHTS):
+            self._leave_out("large weights that git doesn't track", name)
+            return
+        self._count(name, status.st_size)
+        with path.open("rb") as content:  # Opened in any case: this is where an unreadable file gets its message.
+            if status.st_size in _LFS_POINTER_SIZES and content.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                self.pointers.append(name)
+        # Users get git's run bit. Windows has none of its own, and on some mounts every file has one.
+        yield Member(name, path, executable=mode == _EXECUTABLE if mode else bool(status.st_mode & stat.S_IXUSR))
+
+    def _link(self, name: str, target: Path) -> Iterator[Member]:
+        if target.is_relative_to(self.root):
+            yield Member(name, link=Path(os.path.relpath(target, (self.root / name).parent)).as_posix())
+        else:
+            self._leave_out("a link that leads out of the pack", name)
+
+    def _leave_out(self, why: str, name: str) -> None:
+        self.left_out.setdefault(why, []).append(name)
+
+    def _count(self, name: str, size: int) -> None:
+        self.sizes[name] = size
+        self.total += size
+        if len(self.sizes) > MAX_FILES:
+            raise ConfigError(f"{self.root} has over {MAX_FILES:,} files. Add what is not the pack's to .gitignore.")
+        if self.total > self.max_bytes:
+            largest = sorted(self.sizes, key=self.sizes.__getitem__, reverse=True)[:3]
+            raise ConfigError(
+                f"{self.root} holds over {self.max_bytes / 2**30:.3g} GiB; its largest files so far are "
+                f"{listed(largest)}. Add what is not the pack's to .gitignore, or raise --max-pack-size."
+            )
+
+
+def _ignores(rules: _Rules, name: str) -> bool:
+    for prefix, spec in reversed(rules):
+        decision = spec.check_file(name.removeprefix(prefix)).include
+        if decision is not None:
+            return decision
+    return False

@@ -1,0 +1,49 @@
+"""What each install route delivers, and under which folder name."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from comfy_test.host.pack.checkout import Checkout
+from comfy_test.host.pack.files import ignore_spec
+from comfy_test.model.config import InstallRoute
+from comfy_test.model.job import JobPack
+
+
+def delivered(pack: Checkout, route: InstallRoute) -> JobPack:
+    files = pack.files.paths
+    whole = JobPack(name=pack.name, folder=pack.name, origin=pack.origin, files=files, submodules=_submodules(pack))
+    if route != "registry":
+        return whole
+    name = _setting(pack, "project", "name")
+    usable = isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name.strip())
+    includes = _setting(pack, "tool", "comfy", "includes")
+    forced = tuple(f"{str(path).strip('/')}/".removeprefix("./") for path in includes or ())
+    inside_submodules = tuple(f"{path}/" for path in whole.submodules)
+    ignored = ignore_spec(pack.root / ".comfyignore")
+    withheld = tuple(
+        path
+        for path in files
+        if not f"{path}/".startswith(forced) and (path.startswith(inside_submodules) or ignored.match_file(path))
+    )
+    return whole.model_copy(update={"folder": (name.strip() if usable else pack.name).lower(), "withheld": withheld})
+
+
+def declares_gpu_only(pack: Checkout) -> bool:
+    """The registry reads a pack's accelerators from these classifiers."""
+    return any(str(line).startswith("Environment :: GPU") for line in _setting(pack, "project", "classifiers") or ())
+
+
+def _submodules(pack: Checkout) -> tuple[str, ...]:
+    """A folder that git doesn't manage may still name them."""
+    text = pack.source.text(".gitmodules") if ".gitmodules" in pack.source.files else ""
+    named = (path.strip() for path in re.findall(r"^\s*path\s*=(.+)$", text, re.MULTILINE))
+    return pack.files.submodules if pack.files.tracked else tuple(path for path in named if ".." not in path)
+
+
+def _setting(pack: Checkout, *keys: str) -> Any:
+    value: Any = pack.source.pyproject
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str | list) else None

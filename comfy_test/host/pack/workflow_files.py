@@ -1,0 +1,67 @@
+"""Reads a workflow out of a JSON file or a PNG."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from PIL import PngImagePlugin
+
+from comfy_test.comfyui.workflows import recognise
+from comfy_test.model.workflow import Workflow
+
+MAX_WORKFLOW_BYTES = 32 * 2**20
+_SIGNS = (b'"last_node_id"', b'"class_type"', b'"links"')
+
+# Pillow's own limit, against decompression bombs, is lower than real workflows go.
+PngImagePlugin.MAX_TEXT_CHUNK = MAX_WORKFLOW_BYTES
+
+
+def read_workflow(root: Path, path: str, promised: bool) -> Workflow | None:
+    """None if the file holds no workflow. `promised`: its place or the config says that it holds one."""
+    file = root / path
+    if file.suffix.lower() == ".png":
+        text = _inside_png(file)
+        workflow = _parsed(text, path) if text else None
+        return workflow and workflow.model_copy(update={"incidental": not promised})
+    if file.stat().st_size > MAX_WORKFLOW_BYTES:
+        return _unreadable(path, f"it is over {MAX_WORKFLOW_BYTES >> 20} MiB") if promised else None
+    content = file.read_bytes()
+    # Spares parsing a tokenizer's vocabulary. The zeros are UTF-16's.
+    if not promised and not any(sign in content.replace(b"\0", b"") for sign in _SIGNS):
+        return None
+    workflow = _parsed(content, path)
+    if workflow and workflow.problem and not promised:  # It may be a template that the pack fills in.
+        return workflow.model_copy(update={"incidental": True})
+    return workflow
+
+
+def _parsed(content: bytes | str, path: str) -> Workflow | None:
+    try:
+        found = recognise(json.loads(content))
+    except UnicodeDecodeError:
+        return _unreadable(path, "it is not UTF-8")
+    except (ValueError, RecursionError) as error:
+        return _unreadable(path, f"it is not JSON ({error})")
+    if found is None:
+        return None
+    workflow = Workflow(name=Path(path).stem, file=path, shape=found[0], graph=found[1])
+    try:
+        Workflow.model_validate_json(workflow.model_dump_json())
+    except ValueError:
+        return _unreadable(path, "it is nested too deeply, or holds half of a character")
+    return workflow
+
+
+def _unreadable(path: str, problem: str) -> Workflow:
+    return Workflow(name=Path(path).stem, file=path, problem=problem)
+
+
+def _inside_png(file: Path) -> str | None:
+    try:
+        # ComfyUI writes its text before the pixels, and an exported picture has it there too, so none is decoded.
+        with PngImagePlugin.PngImageFile(file) as image:
+            text = image.info.get("workflow") or image.info.get("prompt")
+    except (OSError, SyntaxError, ValueError):  # Not a PNG after all, such as a Git LFS pointer.
+        return None
+    return text if isinstance(text, str) else None

@@ -1,0 +1,175 @@
+"""Which workflows a pack has, and which of them run on a backend."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from comfy_test.analysis.source import PackSource
+from comfy_test.errors import ConfigError, unknown_name
+from comfy_test.host.pack.workflow_files import read_workflow
+from comfy_test.model.config import Excluding, Selection, WorkflowConfig
+from comfy_test.model.finding import Finding, finding
+from comfy_test.model.lane import Backend
+from comfy_test.model.workflow import Workflow
+
+TEMPLATE_FOLDERS = ("example_workflows", "example", "examples", "workflow", "workflows")
+_IN_ORDER = (*TEMPLATE_FOLDERS, *(f"{folder}/tests" for folder in TEMPLATE_FOLDERS))
+_DEVELOPERS = frozenset({"test", "tests"})
+_UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]+$|^\.+')
+_RESERVED = re.compile(r"install|con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Discovered:
+    workflows: tuple[Workflow, ...]
+    findings: tuple[Finding, ...] = ()
+
+
+def templates_in(source: PackSource) -> list[str]:
+    candidates = [path for path in source.files if _is(path, ".json")]
+    return [path for folder in _IN_ORDER for path in candidates if _folder(path).lower() == folder]
+
+
+def discover(source: PackSource) -> Discovered:
+    """ComfyUI's template folders first, then JSON anywhere else in the pack, then pictures."""
+    templates = templates_in(source)
+    others = [p for suffix in (".json", ".png") for p in source.scanned if _is(p, suffix) and p not in templates]
+    found: dict[str, Workflow] = {}
+    findings = []
+    for path in templates:
+        workflow = read_workflow(source.root, path, promised=True)
+        if workflow is None:
+            message = f"{path} is among the workflows but is not one, so it is passed over."
+            hint = "ComfyUI offers every JSON file there as a template. Move it elsewhere."
+            findings.append(finding("note", "workflow-not-run", message, hint, file=path))
+        elif (first := found.setdefault(workflow.name, workflow)) is not workflow:
+            message = f"{path} is passed over: {first.file} has the same name, and comes first."
+            findings.append(finding("note", "workflow-not-run", message, "Rename one of them.", file=path))
+    workflows = list(found.values())
+    for path in others:
+        workflow = read_workflow(source.root, path, promised=False)
+        if workflow and not (_is(path, ".png") and any(_is_picture_of(workflow, other) for other in workflows)):
+            workflows.append(workflow)
+    return Discovered(tuple(workflows), tuple(findings))
+
+
+@dataclass(frozen=True)
+class Filters:
+    only: str | None = None
+    consumer: bool = True
+    developer: bool = True
+
+
+def select(
+    source: PackSource, discovered: Sequence[Workflow], config: WorkflowConfig, backend: Backend, filters: Filters
+) -> tuple[Workflow, ...]:
+    """The run's workflows. Those that the execution levels leave out say why."""
+    shelf = _Shelf(source, discovered)
+    if config.run is not None:
+        shelf.keep_only(shelf.chosen(config.run))
+    elif (files := (*config.files, *config.file)) and not any(_folder(w.file).lower() in _IN_ORDER for w in discovered):
+        shelf.keep_only(shelf.chosen(files))
+    lists = {"cpu": config.cpu, "cuda": config.gpu if config.cuda is None else config.cuda, "rocm": config.rocm}
+    chosen = {name: shelf.chosen(selection) for name, selection in lists.items() if selection is not None}
+    only = filters.only and shelf.named(filters.only)
+    if backend in chosen:
+        running = chosen[backend]
+    elif config.run is not None and backend == "cpu":
+        running = set(shelf.in_run) - chosen.get("cuda", set())
+    else:
+        running = set() if chosen else set(shelf.in_run)
+
+    def excluded(workflow: Workflow) -> str | None:
+        if only and workflow.file != only:
+            return "--workflow names another"
+        return None if workflow.file in running else f"not in the config's list for {backend} lanes"
+
+    wanted = [w for w in shelf.in_run.values() if (filters.developer if _is_developers(w) else filters.consumer)]
+    return tuple(
+        workflow.model_copy(update={"name": name, "excluded": excluded(workflow)})
+        for workflow, name in zip(wanted, _file_names(wanted), strict=True)
+    )
+
+
+class _Shelf:
+    """The workflows by path. One that the config names joins the run, wherever it lies."""
+
+    def __init__(self, source: PackSource, discovered: Iterable[Workflow]) -> None:
+        self._source = source
+        self._known = {workflow.file: workflow for workflow in discovered}
+        self.in_run = dict(self._known)
+
+    def keep_only(self, paths: set[str]) -> None:
+        self.in_run = {path: workflow for path, workflow in self.in_run.items() if path in paths}
+
+    def chosen(self, selection: Selection) -> set[str]:
+        names = [f"!{name}" for name in selection.exclude] if isinstance(selection, Excluding) else list(selection)
+        names = [name.strip() for name in names if name.strip()]
+        if [name.lower() for name in names] == ["none"]:
+            return set()
+        left_out = {self._path(name[1:]) for name in names if name.startswith("!")}
+        named = {self.named(name) for name in names if not name.startswith("!") and name.lower() != "all"}
+        if left_out or isinstance(selection, Excluding) or "all" in map(str.lower, names):
+            return set(self.in_run) - left_out
+        return named
+
+    def named(self, name: str) -> str:
+        path = self._path(name)
+        workflow = self._known.get(path) or read_workflow(self._source.root, path, promised=True)
+        if workflow is None:
+            raise ConfigError(f"'{name}' names {path}, which is not a workflow.")
+        self.in_run[path] = workflow.model_copy(update={"incidental": False})
+        return path
+
+    def _path(self, name: str) -> str:
+        spelled = name.strip().replace("\\", "/").removeprefix("./")
+        forms = (spelled, f"{spelled}.json", f"{spelled}.png")
+        for fold in (str, str.casefold):
+            wanted = {fold(form) for form in forms}
+            for path in self._known:
+                if any(f"/{fold(path)}".endswith(f"/{form}") for form in wanted):
+                    return path
+            for path in self._source.files:
+                if fold(path) in wanted:
+                    return path
+        with_folders = "/" in spelled
+        raise unknown_name("workflow", name, [w.file if with_folders else w.name for w in self._known.values()])
+
+
+def _file_names(workflows: Sequence[Workflow]) -> list[str]:
+    """Names under which no two workflows' files collide, on any host's file system."""
+    taken: set[str] = set()
+    names = []
+    for workflow in workflows:
+        stem = _UNSAFE.sub("_", workflow.name).encode()[:150].decode(errors="ignore") or "_"
+        name, number = stem, 1
+        while _RESERVED.fullmatch(name) or taken & (used := _names_used_by(name)):
+            number += 1
+            name = f"{stem}-{number}"
+        taken |= used
+        names.append(name)
+    return names
+
+
+def _names_used_by(name: str) -> set[str]:
+    return {f"{name}{ending}".casefold() for ending in ("", "_console", "_executed")}
+
+
+def _is_picture_of(picture: Workflow, other: Workflow) -> bool:
+    return picture.name == other.name or picture.graph == other.graph
+
+
+def _is_developers(workflow: Workflow) -> bool:
+    return not _DEVELOPERS.isdisjoint(_folder(workflow.file).lower().split("/"))
+
+
+def _is(path: str, suffix: str) -> bool:
+    # macOS leaves a `._name` twin beside each file that it copies to a foreign disk.
+    return path.lower().endswith(suffix) and not Path(path).name.startswith(".")
+
+
+def _folder(path: str) -> str:
+    return str(PurePosixPath(path).parent)

@@ -1,0 +1,204 @@
+"""Decides a run: flag, then variable, then config, then default. Nothing is started here."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from comfy_test.analysis.source import PackSource
+from comfy_test.errors import ConfigError, unknown_name
+from comfy_test.host.data import lanes, pins
+from comfy_test.host.git import Git
+from comfy_test.host.images.choose import Wanted
+from comfy_test.host.images.stages import triple_of
+from comfy_test.host.pack.checkout import Checkout
+from comfy_test.host.pack.config import PackConfig, levels_in
+from comfy_test.host.pack.files import list_files
+from comfy_test.host.pack.routes import declares_gpu_only, delivered
+from comfy_test.host.pack.workflows import Filters, discover, select, templates_in
+from comfy_test.host.request import Request
+from comfy_test.host.sources import credentials_in
+from comfy_test.model.config import InstallRoute, PlatformTestConfig, TestConfig
+from comfy_test.model.finding import Finding, finding
+from comfy_test.model.job import Job, Limits, SidecarJob
+from comfy_test.model.lane import Lane, lane_named
+from comfy_test.model.levels import LEVELS, level_named, up_to
+
+WHEELS = "/inbox/wheels"
+_EXECUTION = ("execution_light", "execution")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One lane's run. The job still lacks what only the engine and the clones of the peer packs can tell."""
+
+    name: str
+    lane: Lane
+    wanted: Wanted
+    job: Job
+    dropped_levels: dict[str, str]
+    findings: tuple[Finding, ...]
+
+
+def lanes_of(request: Request) -> list[Lane]:
+    chosen = list({lane.id: lane for lane in (lane_named(name, lanes()) for name in request.lanes)}.values())
+    for lane in chosen:
+        if lane.image is None:
+            usable = ", ".join(other.id for other in lanes() if other.image)
+            raise ConfigError(f"This version of comfy-test has no image for lane {lane.id}. It runs: {usable}.")
+    return chosen
+
+
+def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> list[Plan]:
+    test = _merged(request, config.test, pack)
+    levels, dropped = _levels(request, config)
+    source = _workflow_source(request, pack, git)
+    discovered = discover(source)
+    routes = list(dict.fromkeys(request.install_as)) or [test.install_as]
+    findings = (*pack.files.findings, *config.findings, *discovered.findings, *_flags_with_no_effect(request))
+    on_cuda = select(source, discovered.workflows, test.workflow_table, "cuda", Filters())
+    plans = []
+    for lane in lanes_of(request):
+        workflows = select(source, discovered.workflows, test.workflow_table, lane.backend, request.filters)
+        skips = config.lane_tables.get(lane.id, PlatformTestConfig()).skip_workflow
+        browser = any(LEVELS[name].on_workflows for name in levels)
+        for route in routes:
+            job = Job(
+                platform=lane.platform,
+                pack=delivered(pack, route),
+                install_as=route,
+                levels=levels,
+                skipped_levels=dict.fromkeys(_EXECUTION if skips else (), f"skip_workflow is set for {lane.id}"),
+                workflows=workflows,
+                workflow_filter=request.filters.only,
+                cuda_workflows=tuple(workflow.file for workflow in on_cuda if not workflow.excluded),
+                config=test,
+                gpu_only=declares_gpu_only(pack) or _only_cuda(config.lanes),
+                cuda_packages=config.cuda_packages,
+                env=_environment(request, config),
+                novram=request.novram,
+                vram_debug=request.vram_debug,
+                sidecar=_sidecar(request, test) if browser else None,
+                limits=Limits(
+                    workflow_seconds=request.timeout or test.workflow_table.timeout,
+                    browser_seconds=request.browser_seconds,
+                ),
+            )
+            name = _variant_name(lane, route, routes)
+            plans.append(Plan(name, lane, _wanted(request, test, lane, browser), job, dropped, findings))
+    return plans
+
+
+def secrets_of(request: Request, config: PackConfig) -> list[str]:
+    """What no output may show: the named secrets, and the credentials in any URL that the run is given."""
+    sources = request.sources
+    urls = [request.pack, *sources.proxy_environment().values(), *config.test.extra_pip_indices]
+    urls += [str(value) for value in vars(sources).values()] + [peer.repo for peer in config.peers.values()]
+    logins = [login for url in urls for login in credentials_in(url) if not url.startswith("ssh://")]
+    passwords = [login.partition(":")[2] for login in logins]
+    return [*request.secrets.values(), *logins, *passwords, *map(unquote, passwords)]
+
+
+def _merged(request: Request, test: TestConfig, pack: Checkout) -> TestConfig:
+    asked = [request.python] if request.python else test.python_version
+    pythons = [".".join(version.strip().split(".")[:2]) for version in asked]
+    for version in pythons:
+        if version not in pins().pythons:
+            raise ConfigError(f"There is no lane for Python {version}. Choose from: {', '.join(pins().pythons)}.")
+    if torch := request.torch or test.torch_version:
+        triple_of(torch)
+    hook = test.custom and test.custom.replace("\\", "/").removeprefix("./")
+    if hook and hook not in pack.source.files:
+        scripts = [path for path in pack.source.files if path.endswith(".py")]
+        raise unknown_name("hook file", hook, scripts)
+    version = (request.comfyui_version or test.comfyui_version).strip()
+    return test.model_copy(
+        update={
+            "python_version": tuple(pythons[:1]),
+            "torch_version": torch,
+            "comfyui_version": "latest" if version.lower() == "latest" else version,
+            "custom": hook,
+            "strict": request.strict or test.strict,
+        }
+    )
+
+
+def _levels(request: Request, config: PackConfig) -> tuple[tuple[str, ...], dict[str, str]]:
+    levels, dropped = config.levels, {}
+    if request.levels is not None:
+        takes_hook = bool(config.test.custom) and "all" in (name.strip().lower() for name in request.levels)
+        levels = levels_in(request.levels, hook=takes_hook)
+        if "custom" in config.levels and "custom" not in levels:
+            dropped["custom"] = "--levels leaves it out"
+    if request.last_level:
+        last = level_named(request.last_level)
+        kept = up_to(levels, last)
+        dropped |= {name: f"--level {last} drops it" for name in levels if name not in kept}
+        levels = kept
+    if "custom" in levels and not config.test.custom:
+        raise ConfigError('The custom level needs a hook. Name its file under [test]: custom = "tests/check.py".')
+    return levels, dropped
+
+
+def _workflow_source(request: Request, pack: Checkout, git: Git) -> PackSource:
+    """Workflows are looked for beside the config that --config names."""
+    folder = request.config and request.config.resolve().parent
+    if not folder or folder == pack.root:
+        return pack.source
+    beside = PackSource(folder, list_files(folder, git, [request.logs], request.max_pack_bytes).paths)
+    # A config kept apart from any workflow, to try settings out, still means the pack's own.
+    return beside if templates_in(beside) else pack.source
+
+
+def _environment(request: Request, config: PackConfig) -> dict[str, str]:
+    env = request.sources.proxy_environment()
+    if env:
+        direct = ",".join(filter(None, ["127.0.0.1,localhost", env.get("no_proxy")]))
+        env |= {"no_proxy": direct, "NO_PROXY": direct}
+    if index := request.sources.package_index:
+        env |= {"PIP_INDEX_URL": index, "UV_DEFAULT_INDEX": index}
+    if extra := " ".join(config.test.extra_pip_indices):
+        env |= {"PIP_EXTRA_INDEX_URL": extra, "UV_EXTRA_INDEX_URL": extra}
+    if request.local_wheels:
+        env |= {"PIP_FIND_LINKS": WHEELS, "UV_FIND_LINKS": WHEELS}
+    return env | config.env_vars | request.env | request.secrets
+
+
+def _sidecar(request: Request, test: TestConfig) -> SidecarJob:
+    return SidecarJob(
+        token=secrets.token_urlsafe(),
+        width=int(test.res * 16 / 9),
+        height=test.res,
+        patience_seconds=request.browser_seconds,
+        env=request.sources.proxy_environment(),
+    )
+
+
+def _wanted(request: Request, test: TestConfig, lane: Lane, browser: bool) -> Wanted:
+    assert lane.image is not None
+    return Wanted(
+        lane.image,
+        request.sources,
+        test.comfyui_version,
+        python=next(iter(test.python_version), None),
+        torch=test.torch_version,
+        extra_indexes=test.extra_pip_indices,
+        debian_packages=test.debian_packages,
+        browser=browser,
+        refresh=request.refresh,
+    )
+
+
+def _variant_name(lane: Lane, route: InstallRoute, routes: Sequence[InstallRoute]) -> str:
+    return lane.id if len(routes) == 1 or route == "git" else f"{lane.id}+{route}"
+
+
+def _only_cuda(lane_ids: Sequence[str]) -> bool:
+    return bool(lane_ids) and all(lane_named(lane, lanes()).backend == "cuda" for lane in lane_ids)
+
+
+def _flags_with_no_effect(request: Request) -> list[Finding]:
+    flags = [flag for flag, given in (("--novram", request.novram), ("--vram-debug", request.vram_debug)) if given]
+    return [finding("note", "config-no-effect", f"{flag} has no effect on a CPU lane.", "It can go.") for flag in flags]

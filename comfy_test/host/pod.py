@@ -1,0 +1,75 @@
+"""One job on one executor: start, deliver, follow, collect, remove."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from comfy_test.executors.base import Executor, Pod
+from comfy_test.host.archive import Member, archive_of
+from comfy_test.host.delivery import INBOX, for_sidecar
+from comfy_test.host.follow import describe_end, follow
+from comfy_test.host.journal import Journal
+from comfy_test.host.output.collect import received, unpack
+from comfy_test.host.signals import uninterrupted
+from comfy_test.model.event import LevelEnded
+from comfy_test.model.finding import listed
+from comfy_test.model.job import Job
+
+_MARGIN_SECONDS = 300
+
+
+@contextmanager
+def started(executor: Executor, pod: Pod) -> Iterator[None]:
+    try:
+        with uninterrupted():
+            executor.start(pod)
+        yield
+    finally:
+        with uninterrupted():
+            executor.stop()
+
+
+def run_job(executor: Executor, job: Job, inbox: Iterable[Member], journal: Journal, folder: Path) -> None:
+    with archive_of(inbox) as archive:
+        executor.put("lane", INBOX, archive)
+    began = journal.now()
+    if job.sidecar:
+        with archive_of(for_sidecar(job.sidecar)) as archive:
+            executor.put("sidecar", INBOX, archive)
+    limits = job.limits
+    longest_wait = max(limits.workflow_seconds, limits.install_seconds, limits.hook_seconds, limits.browser_seconds)
+    try:
+        for entry in follow(executor, job.places.events, longest_wait + _MARGIN_SECONDS):
+            # The runner's clock starts a moment after delivery. It keeps the spacing that the video has.
+            if entry.n == 0:
+                began = max(began, min(began + 2, journal.now() - entry.t))
+            journal.emit(entry.event, began + entry.t)
+            if job.sidecar and isinstance(entry.event, LevelEnded) and entry.event.outcome == "broken":
+                _log_sidecars_end(executor, journal)
+    finally:
+        _collect(executor, job.places.output, journal, folder)
+
+
+def keep_workspace(executor: Executor, job: Job, into: Path, journal: Journal) -> None:
+    """ComfyUI as the run left it, with the installed pack and its outputs."""
+    with received(executor.get("lane", job.places.comfyui)) as archive:
+        unpack(archive, into, allowed=lambda path: "__pycache__" not in path)
+    journal.step(f"The workspace is kept in {into}")
+
+
+def _collect(executor: Executor, outbox: str, journal: Journal, folder: Path) -> None:
+    with suppress(FileNotFoundError), received(executor.get("lane", outbox)) as archive:
+        if refused := unpack(archive, folder):
+            journal.note(
+                "files-left-out",
+                f"Not collected from the lane: {listed(refused)}.",
+                "Only plain files come out, and none under a name that comfy-test itself writes.",
+            )
+
+
+def _log_sidecars_end(executor: Executor, journal: Journal) -> None:
+    if not (state := executor.state("sidecar")).running:
+        for line in [*state.last_output.splitlines(), describe_end("browser", state)]:
+            journal.log(line)

@@ -1,0 +1,43 @@
+"""What the user asked for, from flags and variables. None leaves a choice to the config."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from comfy_test.host.pack.files import MAX_BYTES
+from comfy_test.host.pack.workflows import Filters
+from comfy_test.host.settings import default_logs_folder
+from comfy_test.host.sources import Sources
+from comfy_test.model.config import InstallRoute
+
+
+@dataclass(frozen=True)
+class Request:
+    pack: str = "."
+    branch: str | None = None
+    config: Path | None = None
+    lanes: tuple[str, ...] = ("linux-cpu",)
+    install_as: tuple[InstallRoute, ...] = ()
+    levels: tuple[str, ...] | None = None
+    last_level: str | None = None
+    filters: Filters = field(default_factory=Filters)
+    comfyui_version: str | None = None
+    python: str | None = None
+    torch: str | None = None
+    timeout: int | None = None
+    browser_seconds: float = 120
+    strict: bool = False
+    env: dict[str, str] = field(default_factory=dict)
+    secrets: dict[str, str] = field(default_factory=dict)
+    local_wheels: Path | None = None
+    novram: bool = False
+    vram_debug: bool = False
+    memory_bytes: int | None = None
+    max_pack_bytes: int = MAX_BYTES
+    sources: Sources = field(default_factory=Sources)
+    refresh: bool = False
+    logs: Path = field(default_factory=default_logs_folder)
+    keep_clone: bool = False
+    persist: bool = False
+    run_url: str | None = None

@@ -1,0 +1,59 @@
+"""Where everything comes from. Each source is a setting, and none is ever swapped for another unasked."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+BOOTSTRAP = "bootstrap"
+"""As the base image: make one from a Debian mirror."""
+PACKAGE_INDEX = "package-index"
+"""As the torch index: take torch from the package index."""
+
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+_CREDENTIALS = re.compile(r"(?<=://)([^/\s]+)@")
+
+
+@dataclass(frozen=True)
+class Sources:
+    """None means the default: that of images/pins.yaml, or the client's own."""
+
+    base_image: str | None = None
+    debian_mirror: str | None = None
+    torch_index: str | None = None
+    package_index: str | None = None
+    comfyui_repo: str | None = None
+    comfyui_date: str | None = None
+    ca_bundle: Path | None = None
+    proxy: str | None = None
+
+    def proxy_environment(self) -> dict[str, str]:
+        """The proxy setting, else the host's own, under both spellings that clients read."""
+        found = {name: os.environ.get(name) or os.environ.get(name.upper()) for name in _PROXY_VARIABLES}
+        if self.proxy:
+            found.update(http_proxy=self.proxy, https_proxy=self.proxy)
+        return {spelling: value for name, value in found.items() if value for spelling in (name, name.upper())}
+
+
+def setting(field: str) -> str:
+    """How a message names a setting: its flag and its variable."""
+    return f"--{field.replace('_', '-')} (COMFY_TEST_{field.upper()})"
+
+
+def credentials_in(text: str) -> list[str]:
+    """The `user:password` part of each URL in `text`."""
+    return _CREDENTIALS.findall(text)
+
+
+def without_credentials(text: str) -> str:
+    return _CREDENTIALS.sub("", text)
+
+
+def cache_folder() -> Path:
+    folder = Path(os.environ.get("COMFY_TEST_CACHE_DIR") or user_cache_path("comfy-test"))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

@@ -1,0 +1,100 @@
+"""What the runner and the sidecar say to each other."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from comfy_test.model.base import Data
+from comfy_test.model.workflow import Json, Workflow
+
+TOKEN_HEADER = "X-Comfy-Test-Token"
+PAGE_FAULT_STATUS = 422
+"""The page hung, crashed or threw, while the browser itself is sound."""
+
+MediaKind = Literal["image", "audio", "video"]
+
+
+class Open(Data):
+    url: str
+    scripts: tuple[str, ...] = ()
+    """The URL paths of the pack's scripts."""
+
+
+class ScriptFailure(Data):
+    script: str
+    error: str
+
+
+class Opened(Data):
+    failures: tuple[ScriptFailure, ...] = ()
+
+
+class Load(Data):
+    workflow: Workflow
+    refresh_choices: bool = False
+    """Input files were added since the page opened."""
+
+
+class Loaded(Data):
+    error: str | None = None
+    missing: tuple[str, ...] = ()
+    """Node types that the frontend doesn't have."""
+    prompt: Json = {}
+    graph: Json = {}
+    """The editor's format, whatever the file's."""
+
+
+class ChangedValue(Data):
+    node: str
+    widget: str
+    before: str
+    after: str
+
+
+class Reloaded(Data):
+    changed: tuple[ChangedValue, ...] = ()
+
+
+class Queued(Data):
+    """The server's answer to /prompt; or with no status, why the page posted none."""
+
+    status: int | None = None
+    body: Json = {}
+    error: str | None = None
+
+
+class ConsoleLine(Data):
+    kind: str
+    text: str
+    """With the stack of any error in it."""
+    origin: str = ""
+    """The URL of the script that wrote it."""
+    extension_script: str | None = None
+    """For a failed hook, the script that registered its extension."""
+
+
+class Heard(Data):
+    """All that has happened in the page since the last time of asking."""
+
+    console: tuple[ConsoleLine, ...] = ()
+    messages: tuple[Json, ...] = ()
+    socket_down_seconds: float = 0
+
+
+class Listen(Data):
+    seconds: float = 0
+    """How long to wait for a first message."""
+
+
+class Recording(Data):
+    frames: tuple[float, ...]
+    seconds: float
+
+
+class StandIn(Data):
+    kind: MediaKind
+    suffix: str
+
+
+class Nothing(Data):
+    pass

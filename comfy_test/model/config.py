@@ -1,0 +1,209 @@
+"""comfy-test.toml, in every dialect. Old spellings are rewritten on the way in, so the fields are today's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, StringConstraints, model_validator
+
+from comfy_test.errors import ConfigError, unknown_name
+from comfy_test.model.base import Data
+
+CONFIG_SCHEMA = 1
+InstallRoute = Literal["git", "manager", "registry"]
+
+
+def plain_key(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _one_or_many(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _folded(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_many, json_schema_input_type=str | tuple[str, ...])]
+DebianPackage = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9+.-]+$")]
+
+
+class Table(Data):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    @classmethod
+    def key_names(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        plain = {plain_key(key): value for key, value in table.items()}
+        if len(plain) < len(table):
+            twice = next(key for key in table if plain_key(key) in map(plain_key, set(table) - {key}))
+            raise ConfigError(f"The key '{twice}' is given twice, in two spellings. Keep one.")
+        for key in plain:
+            if key not in cls.key_names():
+                raise unknown_name("key", key, cls.key_names())
+        return plain
+
+
+class Excluding(Table):
+    exclude: Names
+
+
+Selection = Excluding | Names
+"""A list of names, `"all"`, `"none"`, or what to leave out."""
+
+
+class WorkflowConfig(Table):
+    cpu: Selection | None = None
+    """What runs on CPU lanes."""
+    cuda: Selection | None = None
+    """What runs on CUDA lanes."""
+    gpu: Selection | None = None
+    """The old name of `cuda`."""
+    rocm: Selection | None = None
+    """Read, though no lane uses it."""
+    timeout: PositiveInt = 3600
+    """Seconds per workflow."""
+    run: Selection | None = None
+    """Replaces the discovered set."""
+    files: Names = ()
+    """The workflows, if ComfyUI's template folders have none."""
+    file: Names = ()
+    """The same as `files`."""
+    screenshot: Selection | bool | None = None
+    """No effect: every workflow is captured."""
+
+
+class PlatformTestConfig(Table):
+    enabled: bool | None = None
+    """Overrides the list of lanes."""
+    skip_workflow: bool = False
+    """Skips both execution levels on this lane."""
+    comfyui_portable_version: str | None = None
+    """A release tag, or `latest`."""
+
+
+class CoverageConfig(Table):
+    inputs: dict[str, dict[str, Annotated[tuple[str, ...], Field(min_length=1)]]] = {}
+    """For a node type and an input, the values that workflows must use."""
+
+
+class JavascriptConfig(Table):
+    namespaces: Names = ()
+    """Further name prefixes that the pack owns."""
+
+
+class VerificationConfig(Table):
+    expected_nodes: Names = ()
+    """Node ids that must register."""
+
+
+class IgnoreRule(Table):
+    code: str
+    node: str | None = None
+    """Only findings about this node type."""
+
+
+def _as_rule(value: Any) -> Any:
+    return {"code": value} if isinstance(value, str) else value
+
+
+class TestConfig(Table):
+    """The [test] table."""
+
+    __test__ = False
+
+    levels: Names | None = None
+    """Level names, or `"all"`. Their order is ignored."""
+    comfyui_version: str = "latest"
+    """`latest`, a tag, a branch or a full commit SHA."""
+    python_version: Names = ()
+    """Such as `"3.12"`. Of a list, the first is used."""
+    torch_version: str | None = None
+    """A known version, `latest`, or `torch/torchvision/torchaudio`."""
+    extra_pip_indices: Names = ()
+    debian_packages: tuple[DebianPackage, ...] = ()
+    """Added to the lane's image, such as `ffmpeg`."""
+    install_as: Annotated[InstallRoute, BeforeValidator(_folded)] = "git"
+    res: Annotated[int, Field(ge=240, le=4320)] = 1080
+    """The browser's height; its width is 16/9 of that."""
+    custom: str | None = None
+    """A hook file, from the pack's root. Setting it adds the `custom` level."""
+    strict: bool = False
+    """Warnings fail the run."""
+    ignore: Annotated[
+        tuple[Annotated[IgnoreRule, BeforeValidator(_as_rule, json_schema_input_type=str | IgnoreRule)], ...],
+        BeforeValidator(_one_or_many),
+    ] = ()
+    """Findings to turn into notes: a code, or `{ code = "...", node = "..." }`."""
+    publish: Annotated[bool, BeforeValidator(_folded, json_schema_input_type=bool | Literal["true", "false"])] = True
+    """Read by the CI workflow alone."""
+    name: str | None = None
+    """No effect: a pack's name is its folder's."""
+    timeout: int | None = None
+    """No effect: see `workflows.timeout`."""
+    cpu_only: bool | None = None
+    """No effect."""
+    platforms: dict[str, bool | Names] | None = None
+    """The lanes for CI: `platforms = [...]`, or a boolean for each lane key."""
+    lanes: dict[str, bool | Names] | None = None
+    """The lanes for CI: `lanes = [...]`."""
+    workflows: WorkflowConfig | None = None
+    workflow: WorkflowConfig | None = None
+    """The old name of `workflows`."""
+    coverage: CoverageConfig = CoverageConfig.model_construct()
+    javascript: JavascriptConfig = JavascriptConfig.model_construct()
+    verification: VerificationConfig = VerificationConfig.model_construct()
+
+    @property
+    def workflow_table(self) -> WorkflowConfig:
+        return self.workflows or self.workflow or WorkflowConfig()
+
+
+class PeerPack(Table):
+    repo: str
+    """`owner/repo`, or a git URL."""
+    tag: str | None = None
+    branch: str | None = None
+    commit: str | None = None
+
+
+def _as_peer(value: Any) -> Any:
+    return {"repo": value} if isinstance(value, str) else value
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
+FolderName = Annotated[str, StringConstraints(pattern=r"^[^/\\:.][^/\\:]*$")]
+VariableName = Annotated[str, StringConstraints(pattern=r"^[^=\s]+$")]
+
+
+class ConfigFile(Table):
+    """comfy-test.toml. [test] may also hold a table for each lane, under the lane's key."""
+
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    test: TestConfig = TestConfig.model_construct()
+    env_vars: dict[
+        VariableName, Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
+    ] = {}
+    """Set for the install and for ComfyUI."""
+    node_packs: dict[
+        FolderName, Annotated[PeerPack, BeforeValidator(_as_peer, json_schema_input_type=str | PeerPack)]
+    ] = {}
+    """Other packs to install, by folder name."""
+
+
+def json_schema(lane_keys: Iterable[str]) -> dict[str, Any]:
+    schema = ConfigFile.model_json_schema()
+    schema["$defs"]["PlatformTestConfig"] = PlatformTestConfig.model_json_schema()
+    schema["$defs"]["TestConfig"]["properties"] |= {key: {"$ref": "#/$defs/PlatformTestConfig"} for key in lane_keys}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

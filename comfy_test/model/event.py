@@ -1,0 +1,202 @@
+"""Events: the one record of a run. Results, logs and the terminal view are all read from them."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from comfy_test.model.base import Data
+from comfy_test.model.finding import Finding
+
+SCHEMA = 1
+
+Source = Literal["tool", "build", "install", "server", "browser"]
+Stream = Literal["log", "stdout", "stderr"]
+WorkflowStatus = Literal["pass", "fail", "skipped"]
+Seconds = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
+Amount = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]
+
+
+# What only the host can say.
+
+
+class RunStarted(Data):
+    type: Literal["run_started"] = "run_started"
+    schema_version: int = Field(default=SCHEMA, alias="schema")
+    run_id: str
+    timestamp: str
+    tool_version: str
+    pack: str
+    lane: str
+    platform: str
+    install_as: str = "git"
+    commit_hash: str | None = None
+    dirty: bool = False
+    run_url: str | None = None
+    strict: bool = False
+    levels: tuple[str, ...] = ()
+    dropped_levels: dict[str, str] = {}
+    """Levels that the config selects and a flag took away, with the reason."""
+    workflows: tuple[str, ...] = ()
+
+
+class ImagesChosen(Data):
+    type: Literal["images_chosen"] = "images_chosen"
+    image: str
+    image_id: str
+    sidecar_image_id: str | None = None
+    comfyui_source: str
+    comfyui_commit: str | None = None
+    comfyui_date: str | None = None
+    peers: dict[str, str | None] = {}
+    """Each peer pack's commit."""
+
+
+class RunEnded(Data):
+    type: Literal["run_ended"] = "run_ended"
+    outcome: Literal["complete", "broken", "interrupted"]
+    reason: str | None = None
+
+
+# What the runner says. The host uses the first three too.
+
+
+class Step(Data):
+    """What is being done now. A chapter also heads a part of the install log."""
+
+    type: Literal["step"] = "step"
+    text: str
+    chapter: bool = False
+
+
+class Log(Data):
+    type: Literal["log"] = "log"
+    text: str
+    source: Source = "tool"
+    stream: Stream = "log"
+
+
+class Found(Data):
+    type: Literal["found"] = "found"
+    finding: Finding
+
+
+class LevelStarted(Data):
+    type: Literal["level_started"] = "level_started"
+    level: str
+
+
+class LevelEnded(Data):
+    """Whether a level that ran has passed follows from its findings and workflows."""
+
+    type: Literal["level_ended"] = "level_ended"
+    level: str
+    outcome: Literal["ran", "skipped", "broken"] = "ran"
+    reason: str | None = None
+
+
+class EnvironmentSeen(Data):
+    type: Literal["environment_seen"] = "environment_seen"
+    python_version: str
+    packages: dict[str, str]
+    changes: dict[str, tuple[str | None, str | None]] = {}
+    """Each package that installing the pack added, changed or removed: its version before and after."""
+    hardware: dict[str, str]
+
+
+class ServerSeen(Data):
+    type: Literal["server_seen"] = "server_seen"
+    comfyui_version: str | None
+    frontend_version: str | None
+    nodes: tuple[str, ...]
+    """The pack's own."""
+
+
+class WorkflowStarted(Data):
+    """For a recorded workflow, this is zero on the video's clock."""
+
+    type: Literal["workflow_started"] = "workflow_started"
+    workflow: str
+
+
+class NodeStarted(Data):
+    type: Literal["node_started"] = "node_started"
+    node_id: str
+    node: str
+
+
+class Sampled(Data):
+    """The server's process tree, `at` seconds into the running workflow."""
+
+    type: Literal["sampled"] = "sampled"
+    at: Seconds
+    ram_gb: Amount
+    cpu_cores: Amount
+    total_ram_gb: Amount
+
+
+class Recorded(Data):
+    type: Literal["recorded"] = "recorded"
+    frames: tuple[Seconds, ...]
+    seconds: Seconds
+
+
+class WorkflowEnded(Data):
+    type: Literal["workflow_ended"] = "workflow_ended"
+    workflow: str
+    status: WorkflowStatus
+    seconds: Seconds = 0
+    error: str | None = None
+    nodes_ran: tuple[str, ...] = ()
+
+
+class Document(Data):
+    """A small file of the lane's folder. It travels as an event so that it is masked, and outlives the lane."""
+
+    type: Literal["document"] = "document"
+    name: Annotated[str, StringConstraints(pattern=r"^(crash_dump\.log|models\.json|javascript\.json)$")]
+    text: str
+
+
+class LadderEnded(Data):
+    """The runner's last event."""
+
+    type: Literal["ladder_ended"] = "ladder_ended"
+
+
+LaneEvent = (
+    Step
+    | Log
+    | Found
+    | LevelStarted
+    | LevelEnded
+    | EnvironmentSeen
+    | ServerSeen
+    | WorkflowStarted
+    | NodeStarted
+    | Sampled
+    | Recorded
+    | WorkflowEnded
+    | Document
+    | LadderEnded
+)
+Event = RunStarted | ImagesChosen | RunEnded | LaneEvent
+
+
+class Entry(Data):
+    """A line of events.jsonl: its number, its time in seconds from the start, and the event."""
+
+    n: int
+    t: Seconds
+    event: Annotated[Event, Field(discriminator="type")]
+
+
+class LaneEntry(Data):
+    """A line of the runner's own file. A lane can't say what only the host may."""
+
+    n: int
+    t: Seconds
+    event: Annotated[LaneEvent, Field(discriminator="type")]
+
+

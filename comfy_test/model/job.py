@@ -1,0 +1,93 @@
+"""The job: one document with everything decided. The runner reads no config and no setting."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from pydantic import Field
+
+from comfy_test.model.base import Data
+from comfy_test.model.config import InstallRoute, TestConfig
+from comfy_test.model.workflow import Workflow
+
+
+class Places(Data):
+    """Where things are, as the runner sees them."""
+
+    python: str = "/home/comfy/venv/bin/python"
+    uv: str = "/opt/comfy-test/venv/bin/uv"
+    comfyui: str = "/home/comfy/ComfyUI"
+    baseline: str = "/opt/comfy-test/baseline.json"
+    build_log: str = "/opt/comfy-test/record/build.log"
+    packs: str = "/inbox/packs"
+    """Holds the source of the pack and of each peer, by name."""
+    work: str = "/home/comfy/work"
+    events: str = "/home/comfy/work/events.jsonl"
+    output: str = "/outbox"
+
+    @property
+    def custom_nodes(self) -> Path:
+        return Path(self.comfyui, "custom_nodes")
+
+
+class JobPack(Data):
+    name: str
+    folder: str
+    """Its name under custom_nodes, which depends on the install route."""
+    origin: str | None = None
+    """A URL that people can clone."""
+    files: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
+    """Files of the source that the install route doesn't deliver."""
+    submodules: tuple[str, ...] = ()
+
+
+class Limits(Data):
+    workflow_seconds: int = 3600
+    install_seconds: int = 3600
+    """For each command of the install."""
+    boot_seconds: int = 600
+    constructors_seconds: int = 240
+    browser_seconds: float = 120
+    socket_down_seconds: int = 30
+    hook_seconds: int = 3600
+    hold_seconds: int = 600
+    """How long a finished runner waits to be collected."""
+    log_lines: int = 1_000_000
+    memory_bytes: int | None = None
+
+
+class SidecarJob(Data):
+    port: int = 8189
+    token: str
+    width: int
+    height: int
+    patience_seconds: float
+    """For any one thing asked of the page."""
+    env: dict[str, str] = {}
+    """Proxy settings, for scripts that a pack loads from elsewhere."""
+
+
+class Job(Data):
+    schema_version: int = Field(default=1, alias="schema")
+    platform: str
+    pack: JobPack
+    peers: tuple[JobPack, ...] = ()
+    install_as: InstallRoute = "git"
+    levels: tuple[str, ...]
+    skipped_levels: dict[str, str] = {}
+    workflows: tuple[Workflow, ...] = ()
+    workflow_filter: str | None = None
+    cuda_workflows: tuple[str, ...] = ()
+    config: TestConfig
+    """With the flags and variables merged in."""
+    comfyui_commit: str | None = None
+    gpu_only: bool = False
+    cuda_packages: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    novram: bool = False
+    vram_debug: bool = False
+    port: int = 8188
+    sidecar: SidecarJob | None = None
+    places: Places = Places()
+    limits: Limits = Limits()

@@ -1,0 +1,31 @@
+"""Tells a network that is down from a request that is wrong, by what pip, uv, apt, git and Python print."""
+
+from __future__ import annotations
+
+import re
+
+_SIGNS = re.compile(
+    "|".join(
+        (
+            r"temporary failure (in name resolution|resolving)",
+            r"could not resolve (host|proxy)",
+            r"name or service not known",
+            r"no address associated with hostname",
+            r"failed to (resolve|lookup address) ?('|information)",
+            r"dns error|no such host",
+            r"connection (refused|timed out|reset)",
+            r"network is unreachable|no route to host",
+            r"(failed|could not|couldn't|unable|cannot) (to )?connect to",
+            r"operation timed out|read timed out|network timeout",
+            r"certificate verify failed|invalid peer certificate|ssl certificate problem",
+            r"certificate verification failed",
+            r"too many (429|5\d\d) error responses|http status server error|returned error: (429|5\d\d)",
+        )
+    ),
+    re.IGNORECASE,
+)
+
+
+def outage_line(output: str) -> str | None:
+    """The last line of `output` that tells of an unreachable server, if there is one."""
+    return next((line.strip() for line in reversed(output.splitlines()) if _SIGNS.search(line)), None)
