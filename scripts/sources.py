@@ -85,7 +85,9 @@ def choices() -> Iterator[tuple[str, str]]:
     }
     open_choices = {name: url for name, url in defaults.items() if not setting(name)}
     with ThreadPoolExecutor() as pool:
-        down = {name for name, gone in zip(open_choices, pool.map(unreachable, open_choices.values()), strict=True) if gone}
+        down = {
+            name for name, gone in zip(open_choices, pool.map(unreachable, open_choices.values()), strict=True) if gone
+        }
     if "COMFYUI_REPO" in down:
         say(f"GitHub is unreachable; using the copy of ComfyUI {COMFYUI_VERSION} inside the {WHEEL} wheel.")
         yield "COMFYUI_REPO", str(offline_comfyui())

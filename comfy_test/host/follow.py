@@ -43,7 +43,13 @@ def follow(executor: Executor, file: str, silence_seconds: float) -> Iterator[La
 
 
 def describe_end(what: str, state: State) -> str:
-    how = "ran out of memory" if state.out_of_memory else "was stopped" if state.exit_code in (None, 137, 143) else "ended"
+    how = (
+        "ran out of memory"
+        if state.out_of_memory
+        else "was stopped"
+        if state.exit_code in (None, 137, 143)
+        else "ended"
+    )
     code = f" (exit code {state.exit_code})" if state.exit_code is not None else ""
     last = state.last_output.strip().splitlines()[-1:]
     return " ".join([f"The {what} container {how} before the run was over{code}.", *last])
@@ -87,4 +93,6 @@ def _watched(chunks: Iterator[bytes], silence_seconds: float) -> Iterator[bytes]
                 return
             yield chunk
             heard = time.monotonic()
-    raise BrokenError(f"The runner has said nothing for {silence_seconds:.0f} s, which is longer than any of its limits.")
+    raise BrokenError(
+        f"The runner has said nothing for {silence_seconds:.0f} s, which is longer than any of its limits."
+    )

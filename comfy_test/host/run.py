@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-import traceback
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import partial

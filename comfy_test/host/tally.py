@@ -75,7 +75,9 @@ class Tally:
         seconds = round(seconds, 2)
         faults = [f.code for f in self._findings if f.level == name and f.fails(self._start.strict)]
         if failed := self._failed_in.get(name):
-            return LevelResult(name=name, status="failed", seconds=seconds, reason=f"{counted(len(failed), 'workflow')} failed")
+            return LevelResult(
+                name=name, status="failed", seconds=seconds, reason=f"{counted(len(failed), 'workflow')} failed"
+            )
         if faults:
             return LevelResult(name=name, status="failed", seconds=seconds, reason=", ".join(dict.fromkeys(faults)))
         if end is not None:

@@ -69,8 +69,6 @@ class ConsoleLine(Data):
     """With the stack of any error in it."""
     origin: str = ""
     """The URL of the script that wrote it."""
-    extension_script: str | None = None
-    """For a failed hook, the script that registered its extension."""
 
 
 class Heard(Data):

@@ -4,7 +4,6 @@ from typing import Literal, get_args
 
 Code = Literal[
     # Setting up the run
-    "run-broken",
     "source-notice",
     "config-no-effect",
     "files-left-out",

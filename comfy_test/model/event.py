@@ -11,7 +11,7 @@ from comfy_test.model.finding import Finding
 
 SCHEMA = 1
 
-Source = Literal["tool", "build", "install", "server", "browser"]
+Source = Literal["tool", "build", "install", "server", "browser", "hook"]
 Stream = Literal["log", "stdout", "stderr"]
 WorkflowStatus = Literal["pass", "fail", "skipped"]
 Seconds = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
@@ -198,5 +198,3 @@ class LaneEntry(Data):
     n: int
     t: Seconds
     event: Annotated[LaneEvent, Field(discriminator="type")]
-
-

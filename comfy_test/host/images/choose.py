@@ -114,7 +114,9 @@ def _chosen_sources(sources: Sources) -> dict[str, str | None]:
 
 def _say_stand_in(repo: str, error: UnreachableError, local: LocalImage, journal: Journal) -> None:
     record = local.record
-    version = " ".join(filter(None, [(record.comfyui_commit or "")[:8], record.comfyui_date and f"of {record.comfyui_date}"]))
+    version = " ".join(
+        filter(None, [(record.comfyui_commit or "")[:8], record.comfyui_date and f"of {record.comfyui_date}"])
+    )
     journal.note(
         "source-notice",
         f"The latest ComfyUI can't be checked at {without_credentials(repo)} ({error.cause}). Using the newest local "

@@ -96,7 +96,9 @@ def files_of(comfyui: ComfyUI, git: Git, journal: Journal) -> Iterator[list[Memb
 
 def _plain(folder: Path, ref: str, sources: Sources, journal: Journal) -> ComfyUI:
     if not ((folder / "main.py").is_file() and (folder / "requirements.txt").is_file()):
-        raise ConfigError(f"{folder} is not ComfyUI: it lacks main.py or requirements.txt. See {setting('comfyui_repo')}.")
+        raise ConfigError(
+            f"{folder} is not ComfyUI: it lacks main.py or requirements.txt. See {setting('comfyui_repo')}."
+        )
     if ref != LATEST:
         journal.note(
             "config-no-effect",
@@ -109,7 +111,9 @@ def _plain(folder: Path, ref: str, sources: Sources, journal: Journal) -> ComfyU
         digest.update(f"{member.name}\0{len(content)}\0".encode(errors="replace") + content)
     day = _day_set(sources)
     as_of = day and day + timedelta(days=2)
-    return ComfyUI(str(folder), folder, digest.hexdigest(), None, day, as_of, (folder / "requirements.txt").read_bytes())
+    return ComfyUI(
+        str(folder), folder, digest.hexdigest(), None, day, as_of, (folder / "requirements.txt").read_bytes()
+    )
 
 
 def _at_commit(source: str, folder: Path, commit: str, sources: Sources, git: Git) -> ComfyUI:

@@ -23,7 +23,9 @@ def claim_run_folder(logs: Path, pack: str, branch: str | None, now: datetime) -
             except FileExistsError:
                 continue
     except OSError as error:
-        raise ConfigError(f"The logs folder {logs} can't be written: {error.strerror}. Name another with --logs.") from None
+        raise ConfigError(
+            f"The logs folder {logs} can't be written: {error.strerror}. Name another with --logs."
+        ) from None
     return run / re.sub(r"\s", "-", _one_name(branch or "local"))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.git import TOKEN_VARIABLES, Git, GitError
 from comfy_test.host.pack.files import MAX_BYTES, PackFiles, list_files
-from comfy_test.host.sources import setting, without_credentials
+from comfy_test.host.sources import Sources, setting, without_credentials
 
 _GITHUB = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+")
 _URL = re.compile(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")
@@ -89,3 +90,10 @@ def open_folder(folder: Path, git: Git, apart: Collection[Path] = (), max_bytes:
                 remote = git("config", "remote.origin.url", cwd=root)
                 origin = without_credentials(remote) if remote.startswith(("https://", "http://")) else None
     return Checkout(root.name, root, files, origin, commit, branch, dirty)
+
+
+def open_local(folder: Path) -> Checkout:
+    """For commands that only read a pack, so that its size is no matter."""
+    if not folder.is_dir():
+        raise ConfigError(f"{folder} is not a folder.")
+    return open_folder(folder, Git(Sources()), max_bytes=sys.maxsize)

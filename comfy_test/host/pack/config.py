@@ -63,7 +63,10 @@ def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None)
     env_vars, peers = {}, {}
     for path in (root / name for name in _ENV_FILES if (root / name).is_file()):
         table = _toml(path)
-        ours = {"env_vars": table.get("env_vars", {}), "node_packs": table.get("node_packs", table.get("node_reqs", {}))}
+        ours = {
+            "env_vars": table.get("env_vars", {}),
+            "node_packs": table.get("node_packs", table.get("node_reqs", {})),
+        }
         parsed = _validated(ConfigFile, ours, path)
         env_vars.update(parsed.env_vars)
         peers.update(parsed.node_packs)
@@ -188,4 +191,6 @@ def _cuda_packages(root: Path, files: Iterable[str]) -> Iterator[str]:
     for path in files:
         if PurePosixPath(path).name == _ENV_FILES[0] and isinstance(cuda := _toml(root / path).get("cuda"), dict):
             packages = cuda.get("packages", [])
-            yield from (str(name).replace("-", "_") for name in (packages if isinstance(packages, list) else [packages]))
+            yield from (
+                str(name).replace("-", "_") for name in (packages if isinstance(packages, list) else [packages])
+            )

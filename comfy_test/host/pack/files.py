@@ -54,7 +54,9 @@ def list_files(root: Path, git: Git, apart: Collection[Path] = (), max_bytes: in
     try:
         members = tuple(walk.folder("", (), ignored=False))
     except OSError as error:
-        raise ConfigError(f"{error.filename} can't be read: {error.strerror}. Fix that, or add it to .gitignore.") from None
+        raise ConfigError(
+            f"{error.filename} can't be read: {error.strerror}. Fix that, or add it to .gitignore."
+        ) from None
     return PackFiles(members, walk.tracked, tuple(walk.findings()))
 
 

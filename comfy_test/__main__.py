@@ -1,0 +1,3 @@
+from comfy_test.cli.app import main
+
+main()

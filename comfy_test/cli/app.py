@@ -1,0 +1,52 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is quick."""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from comfy_test.cli import coverage, docker_run, init, lint, paths, schema, unavailable
+from comfy_test.errors import EXIT_INTERRUPTED, TestError
+from comfy_test.host.settings import load_settings_file
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+docker = typer.Typer(no_args_is_help=True, help="Run lanes on a Docker engine.")
+app.add_typer(docker, name="docker")
+docker.command("run")(docker_run.run)
+for command in (lint.lint, coverage.coverage, init.init, schema.schema, paths.paths):
+    app.command()(command)
+unavailable.register(app, docker)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"comfy-test {version('comfy-test')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Will this ComfyUI node pack work on a stranger's machine? Start with: comfy-test docker run"""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # A Windows pipe can't show every name.
+    try:
+        load_settings_file()
+        app(prog_name="comfy-test")
+    except TestError as error:
+        print(f"comfy-test: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(EXIT_INTERRUPTED)

@@ -1,0 +1,16 @@
+"""comfy-test init"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def init(
+    path: Annotated[Path, typer.Argument(help="The pack's folder.")] = Path(),
+    force: Annotated[bool, typer.Option("--force", help="Replace a config that is there.")] = False,
+) -> None:
+    """Write a short comfy-test.toml from what the pack holds. A run needs none."""
+    from comfy_test.host.pack.first_config import write_first_config
+
+    print(f"Wrote {write_first_config(path, force)}. Next: comfy-test docker run")

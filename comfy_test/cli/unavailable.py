@@ -1,0 +1,36 @@
+"""Commands of comfy-test 0.4 that this version doesn't have. Each is answered by a line that says what to use."""
+
+from collections.abc import Callable
+
+import typer
+
+from comfy_test.errors import ConfigError
+
+_CONTAINERS = "Lanes run in containers: use `comfy-test docker run`."
+_RESULTS = "Each run's folder holds its results.json, screenshots and videos."
+_TOP = {
+    "vm": _CONTAINERS,
+    "sandbox": _CONTAINERS,
+    "settings": "Edit ~/.comfy-test/settings.env, which is still read.",
+    "run": "Use `comfy-test docker run`, which takes the same flags.",
+    "publish": _RESULTS,
+    "generate-index": _RESULTS,
+}
+_DOCKER = {
+    "build": "`comfy-test docker run` builds the images that it lacks.",
+    "list": "Use `docker images --filter label=comfy-test.managed=true`.",
+}
+_ANY_ARGUMENTS = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
+
+
+def register(top: typer.Typer, docker: typer.Typer) -> None:
+    for group, prefix, commands in ((top, "", _TOP), (docker, "docker ", _DOCKER)):
+        for name, instead in commands.items():
+            group.command(name, hidden=True, context_settings=_ANY_ARGUMENTS)(_refusal(prefix + name, instead))
+
+
+def _refusal(name: str, instead: str) -> Callable[[], None]:
+    def refuse() -> None:
+        raise ConfigError(f"`{name}` is not provided by this version. {instead}")
+
+    return refuse

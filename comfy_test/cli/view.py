@@ -1,0 +1,143 @@
+"""The terminal's view of a run: the current step while it goes, and the verdict at the end."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import TextIO
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from comfy_test.cli.text import COLOURS, console_on, inert, print_findings, print_indented
+from comfy_test.host.output.logs import line_for
+from comfy_test.host.output.recording import LaneRun
+from comfy_test.host.tally import Tally
+from comfy_test.model import event as ev
+from comfy_test.model.finding import counted
+from comfy_test.model.result import LevelResult, TestResult
+
+_WORDS = {"passed": "PASS", "failed": "FAIL", "broken": "BROKEN"}
+_PLAIN_PROGRESS_SECONDS = 15
+
+
+class View:
+    """A listener to the events. With no terminal it writes plain lines."""
+
+    def __init__(self, stream: TextIO, verbose: bool, console_kinds: Sequence[str] = ()) -> None:
+        self._console = console_on(stream)
+        self._verbose = verbose
+        self._console_lines = tuple(f"[Console-{kind}]" for kind in console_kinds)
+        self._step, self._last_line, self._since = "Reading the pack", "", time.monotonic()
+        self._printed = 0.0
+        self._in_level = False
+        self._spinner = Spinner("dots")
+        self._tally: Tally
+        self._live = Live(console=self._console, get_renderable=self._now, transient=True, refresh_per_second=6)
+
+    def __enter__(self) -> View:
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def __call__(self, entry: ev.Entry) -> None:
+        event = entry.event
+        if isinstance(event, ev.RunStarted):
+            self._tally, self._in_level = Tally(event), False
+        self._tally.add(entry)
+        match event:
+            case ev.RunStarted():
+                self._print(entry, inert(line_for(event), "bold"))
+            case ev.ImagesChosen():
+                self._print(entry, inert(line_for(event)))
+            case ev.Found() if event.finding.code == "source-notice":
+                self._print(entry, inert(event.finding.message, "yellow"))
+            case ev.LevelStarted():
+                self._in_level = True
+                self._begin(event.level)
+            case ev.LevelEnded():
+                self._print(entry, _level_line(self._tally.level(event.level)))
+            case ev.Step() if not event.text.endswith("(baked into the image)"):
+                self._begin(event.text)
+                if not (self._console.is_terminal and self._in_level):
+                    self._print(entry, inert(event.text, "dim"))
+            case ev.NodeStarted():
+                self._last_line = f"{event.node} (node {event.node_id})"
+            case ev.Log():
+                self._log(entry, event)
+
+    def conclude(self, runs: Sequence[LaneRun]) -> None:
+        for run in runs:
+            results = run.results
+            self._console.print()
+            if results.findings:
+                print_findings(self._console, results.findings)
+                self._console.print()
+            self._console.print(Text("RESULTS", "bold"))
+            print_indented(self._console, _verdict_line(results))
+            if results.reason:
+                print_indented(self._console, inert(results.reason))
+            for line in _workflow_lines(results):
+                print_indented(self._console, line)
+            self._console.print(Text("Output: ") + inert(run.folder), soft_wrap=True)
+
+    def _begin(self, step: str) -> None:
+        self._step, self._last_line, self._since = step, "", time.monotonic()
+
+    def _log(self, entry: ev.Entry, log: ev.Log) -> None:
+        self._last_line = log.text.strip().partition("\n")[0] or self._last_line
+        overdue = not self._console.is_terminal and entry.t - self._printed > _PLAIN_PROGRESS_SECONDS
+        if self._verbose or log.source == "hook" or log.text.startswith(self._console_lines):
+            self._print(entry, inert(f"  {log.text}"))
+        elif overdue and log.source in ("build", "install") and log.text.strip():
+            self._print(entry, inert(f"  {self._last_line[:120]}"))
+
+    def _print(self, entry: ev.Entry, text: Text) -> None:
+        self._printed = entry.t
+        minutes, seconds = divmod(int(entry.t), 60)
+        self._console.print(text if self._console.is_terminal else Text(f"[{minutes:02}:{seconds:02}] ") + text)
+
+    def _now(self) -> RenderableType:
+        self._spinner.update(text=inert(self._step) + Text(f"  {time.monotonic() - self._since:.0f} s", "dim"))
+        detail = inert(f"  {self._last_line}", "dim")
+        detail.no_wrap, detail.overflow = True, "ellipsis"
+        return Group(self._spinner, detail)
+
+
+def _level_line(level: LevelResult) -> Text:
+    line = Text.assemble((f"{level.status:8}", COLOURS[level.status]), f"{level.name:16}")
+    if level.status != "skipped":
+        line.append(f"{level.seconds:5.1f} s  ", "dim")
+    # A broken level's reason is long, and stands under the verdict.
+    return line + inert(level.reason if level.reason and level.status != "broken" else "", "dim")
+
+
+def _verdict_line(results: TestResult) -> Text:
+    counts = [[found.severity for found in results.findings].count(severity) for severity in ("error", "warning")]
+    facts = [str(results.nodes)] if results.nodes.registered or results.verdict == "passed" else []
+    facts += [counted(count, noun) for count, noun in zip(counts, ("error", "warning"), strict=True) if count]
+    word = "INTERRUPTED" if results.interrupted else _WORDS[results.verdict]
+    verdict = Text(f"{results.lane}: {word}", f"bold {COLOURS[results.verdict]}")
+    return verdict + Text(f"  {', '.join([*facts, f'{results.duration_seconds:.0f} s'])}", "not bold default")
+
+
+def _workflow_lines(results: TestResult) -> list[Text]:
+    if results.verdict == "broken" and not results.provenance.image:
+        return []
+    width = max((len(workflow.name) for workflow in results.workflows), default=0)
+    lines = []
+    for workflow in results.workflows:
+        line = Text(f"{workflow.status:8}", COLOURS[workflow.status]) + inert(f"{workflow.name:{width}}  ", "default")
+        if workflow.resources:
+            line.append(
+                f"{workflow.duration_seconds:5.1f} s  peak RAM {workflow.resources.ram.peak:.2f} GiB", "dim default"
+            )
+        elif workflow.status == "skipped":
+            line += inert(workflow.error, "dim default")
+        lines.append(line)
+    return lines

@@ -1,0 +1,151 @@
+"""ComfyUI's HTTP API. Custom hooks get this as `ctx.api`."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import requests
+
+from comfy_test.comfyui.progress import Progress
+from comfy_test.comfyui.socket import MessageSocket
+from comfy_test.errors import ServerError, TestTimeoutError, VerificationError, WorkflowError
+from comfy_test.model.workflow import Json
+
+VALIDATE_ONLY = "comfy_test_validate_only"
+"""The probe keeps a prompt that has this in its extra data out of the queue, once /prompt has judged it."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What /prompt said. A 200 with node errors is a partial run, which is a refusal too."""
+
+    status: int
+    body: Json
+
+    @property
+    def prompt_id(self) -> str | None:
+        return self.body.get("prompt_id") if self.status == requests.codes.ok else None
+
+    @property
+    def node_errors(self) -> Json:
+        return self.body.get("node_errors") or {}
+
+    @property
+    def accepted(self) -> bool:
+        return self.prompt_id is not None and not self.node_errors
+
+    @property
+    def error(self) -> Json:
+        error = self.body.get("error")
+        return error if isinstance(error, dict) else {"message": error or f"/prompt answered {self.status}"}
+
+    def __str__(self) -> str:
+        faults = [
+            f"{node.get('class_type')} (node {node_id}): {fault.get('message')}: {fault.get('details')}"
+            for node_id, node in self.node_errors.items()
+            for fault in node.get("errors", ())
+        ]
+        return "; ".join(faults) or str(self.error.get("message"))
+
+
+class ComfyUIClient:
+    def __init__(self, base_url: str, seconds: float = 120) -> None:
+        self.base_url = base_url
+        self.session = requests.Session()
+        self.session.trust_env = False  # No proxy stands between us and 127.0.0.1.
+        self._seconds = seconds
+
+    def health_check(self) -> bool:
+        try:
+            self.get_system_stats()
+        except ServerError:
+            return False
+        return True
+
+    def get_system_stats(self) -> Json:
+        return dict(self._json("GET", "/system_stats"))
+
+    def get_object_info(self) -> Json:
+        return dict(self._json("GET", "/object_info"))
+
+    def get_queue(self) -> Json:
+        return dict(self._json("GET", "/queue"))
+
+    def get_history(self, prompt_id: str) -> Json | None:
+        return dict(self._json("GET", f"/history/{prompt_id}")).get(prompt_id)
+
+    def get_scripts(self) -> list[str]:
+        return list(self._json("GET", "/extensions"))
+
+    def put_settings(self, settings: Mapping[str, Any]) -> None:
+        self._ask("POST", "/settings", settings)
+
+    def interrupt(self) -> None:
+        self._ask("POST", "/interrupt", {})
+
+    def free_memory(self, unload_models: bool = True) -> None:
+        self._ask("POST", "/free", {"unload_models": unload_models, "free_memory": True})
+
+    def post_prompt(self, prompt: Json, client_id: str | None = None, extra: Json | None = None) -> Answer:
+        body = {"prompt": prompt, "extra_data": extra or {}, **({"client_id": client_id} if client_id else {})}
+        response = self._ask("POST", "/prompt", body, check=False)
+        try:
+            return Answer(response.status_code, response.json())
+        except requests.JSONDecodeError:
+            return Answer(response.status_code, {})
+
+    def judge_prompt(self, prompt: Json) -> Answer:
+        return self.post_prompt(prompt, extra={VALIDATE_ONLY: True})
+
+    def queue_prompt(self, prompt: Json) -> str:
+        return _id_of(self.post_prompt(prompt))
+
+    def validate_prompt(self, prompt: Json) -> None:
+        _id_of(self.judge_prompt(prompt))
+
+    def verify_nodes(self, ids: Iterable[str]) -> None:
+        if missing := sorted(set(ids) - set(self.get_object_info())):
+            raise VerificationError(f"Not on the server: {', '.join(missing)}")
+
+    def execute_workflow(
+        self, prompt: Json, timeout: float = 120, log_callback: Callable[[str], None] | None = None
+    ) -> Progress:
+        """Runs an API-format workflow to its end. A node's exception is in the result; a refusal is raised."""
+        deadline = time.monotonic() + timeout
+        with MessageSocket(self.base_url, uuid.uuid4().hex) as socket:
+            progress = Progress(_id_of(self.post_prompt(prompt, socket.client_id)))
+            while not progress.finished:
+                if socket.down_seconds:
+                    raise ServerError("ComfyUI closed its socket while the workflow ran.")
+                if time.monotonic() > deadline:
+                    self.interrupt()
+                    raise TestTimeoutError(f"The workflow did not finish in {timeout:g} s.")
+                for message in socket.receive(0.2):
+                    if (started := progress.take(message)) and log_callback:
+                        log_callback(f"Executing node {started}")
+        return progress
+
+    def _json(self, method: str, route: str) -> Any:
+        try:
+            return self._ask(method, route).json()
+        except requests.JSONDecodeError as error:
+            raise ServerError(f"ComfyUI's answer to {route} is not JSON.") from error
+
+    def _ask(self, method: str, route: str, body: Any = None, check: bool = True) -> requests.Response:
+        try:
+            response = self.session.request(method, self.base_url + route, json=body, timeout=self._seconds)
+        except requests.RequestException as error:
+            raise ServerError(f"ComfyUI did not answer {route}.", str(error)) from error
+        if check and not response.ok:
+            raise ServerError(f"ComfyUI answered {route} with {response.status_code}.", response.text[:500])
+        return response
+
+
+def _id_of(answer: Answer) -> str:
+    if not answer.accepted:
+        raise WorkflowError(f"ComfyUI refused the workflow: {answer}")
+    return str(answer.prompt_id)

@@ -1,0 +1,63 @@
+"""ComfyUI's WebSocket."""
+
+from __future__ import annotations
+
+import json
+import socket
+import time
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import websocket
+
+from comfy_test.errors import ServerError
+from comfy_test.model.workflow import Json
+
+
+class MessageSocket:
+    """Connect before posting a prompt: nothing is replayed. It reconnects by itself, as the frontend does."""
+
+    def __init__(self, base_url: str, client_id: str) -> None:
+        self.client_id = client_id
+        self._address = urlsplit(base_url)
+        self._socket: websocket.WebSocket | None = None
+        self._lost = 0.0
+
+    def __enter__(self) -> MessageSocket:
+        try:
+            self._connect(30)
+        except (OSError, websocket.WebSocketException) as error:
+            raise ServerError("ComfyUI's socket can't be opened.", str(error)) from error
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._socket:
+            self._socket.shutdown()
+
+    @property
+    def down_seconds(self) -> float:
+        return 0 if self._socket else time.monotonic() - self._lost
+
+    def receive(self, seconds: float) -> list[Json]:
+        """The next message, if one comes in time. Binary previews are passed over."""
+        if self._socket is None:
+            time.sleep(seconds)
+            with suppress(OSError, websocket.WebSocketException):
+                self._connect(1)
+            return []
+        self._socket.settimeout(seconds)
+        try:
+            frame = self._socket.recv()
+        except websocket.WebSocketTimeoutException:
+            return []
+        except (OSError, websocket.WebSocketException):
+            self._socket, self._lost = None, time.monotonic()
+            return []
+        return [json.loads(frame)] if isinstance(frame, str) and frame else []
+
+    def _connect(self, seconds: float) -> None:
+        # A socket of our own making, or the library would look for a proxy in the environment.
+        plain = socket.create_connection((self._address.hostname, self._address.port), seconds)
+        opened = websocket.create_connection(f"ws://{self._address.netloc}/ws?clientId={self.client_id}", socket=plain)
+        opened.recv()  # The first status: the server now knows this client.
+        self._socket = opened

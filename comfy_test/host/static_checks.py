@@ -1,0 +1,116 @@
+"""The checks that read a pack's source on the host, with no engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from comfy_test.analysis.coverage import Coverage, measure_coverage
+from comfy_test.analysis.hazards import check_hazards
+from comfy_test.analysis.housekeeping import check_warnings
+from comfy_test.analysis.javascript import check_javascript
+from comfy_test.analysis.syntax import check_syntax
+from comfy_test.errors import ConfigError, unknown_name
+from comfy_test.host.pack.checkout import Checkout, open_local
+from comfy_test.host.pack.config import PackConfig, read_config
+from comfy_test.host.pack.workflow_files import read_workflow
+from comfy_test.host.pack.workflows import discover
+from comfy_test.model.finding import Finding
+from comfy_test.model.workflow import Json
+
+_ALL = ("syntax", "javascript")
+_CHECKS = (*_ALL, "warnings", "hazards", "accel")
+_ABOUT_DEVICES = (
+    "device-hardcoded",
+    "raw-autocast",
+    "raw-empty-cache",
+    "cpu-into-cuda",
+    "cuda-at-import",
+    "cuda-literal",
+)
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    findings: tuple[Finding, ...]
+    faults: tuple[Finding, ...]
+    skipped: str | None = None
+    extra: Json = field(default_factory=dict)
+
+    def document(self) -> Json:
+        return {
+            **self.extra,
+            "passed": not self.faults,
+            "error": self.faults[0].message if self.faults else None,
+            "details": "\n".join(f"{f.severity} {f.code} {f.place}: {f.message}" for f in self.findings) or None,
+            # `findings` is javascript.json's, in its own form.
+            "all_findings": [found.model_dump() for found in self.findings],
+        }
+
+
+@dataclass(frozen=True)
+class LintReport:
+    root: Path
+    results: tuple[CheckResult, ...]
+    config_warning: str | None
+
+    @property
+    def passed(self) -> bool:
+        return not any(result.faults for result in self.results)
+
+    def document(self) -> Json:
+        return {
+            "schema": 1,
+            "pack_dir": str(self.root),
+            "checks": [result.name for result in self.results],
+            "passed": self.passed,
+            "config_warning": self.config_warning,
+            "results": {result.name: result.document() for result in self.results},
+        }
+
+
+def lint_pack(folder: Path, checks: Iterable[str], strict: bool) -> LintReport:
+    names = [name.strip().lower() for name in checks]
+    for name in names:
+        if name not in (*_CHECKS, "all"):
+            raise unknown_name("check", name, (*_CHECKS, "all"))
+    pack = open_local(folder)
+    config = read_config(pack.root, pack.source.files)
+    chosen = [name for name in _CHECKS if name in names or (name in _ALL and "all" in names)]
+    results = tuple(_check(name, pack, config, strict or config.test.strict) for name in chosen)
+    return LintReport(pack.root, results, " ".join(found.message for found in config.findings) or None)
+
+
+def coverage_of(folder: Path, workflows_folder: Path | None) -> Coverage:
+    pack = open_local(folder)
+    config = read_config(pack.root, pack.source.files)
+    if workflows_folder is None:
+        workflows = list(discover(pack.source).workflows)
+    elif workflows_folder.is_dir():
+        paths = [path for path in sorted(workflows_folder.rglob("*")) if path.suffix.lower() == ".json"]
+        read = (read_workflow(workflows_folder, path.relative_to(workflows_folder).as_posix(), True) for path in paths)
+        workflows = [workflow for workflow in read if workflow]
+    else:
+        raise ConfigError(f"--workflows names {workflows_folder}, which is not a folder.")
+    return measure_coverage(pack.source, workflows, config.test.coverage.inputs)
+
+
+def _check(name: str, pack: Checkout, config: PackConfig, strict: bool) -> CheckResult:
+    source = pack.source
+    skipped, extra = None, {}
+    found: Sequence[Finding]
+    if name == "javascript":
+        known = measure_coverage(source, (), {})
+        ids = None if known.warnings else [*known.tested, *known.untested]  # A partial list would make nodes foreign.
+        report = check_javascript(
+            source, pack_name=pack.name, namespaces=config.test.javascript.namespaces, node_ids=ids
+        )
+        found, extra, skipped = report.findings, report.document(), None if report.files else "no script was found"
+    elif name == "accel":
+        found = [f for f in (*check_syntax(source), *check_hazards(source)) if f.code in _ABOUT_DEVICES]
+    else:
+        found = {"syntax": check_syntax, "warnings": check_warnings, "hazards": check_hazards}[name](source)
+    findings = tuple(f.under(config.test.ignore).model_copy(update={"level": name}) for f in found)
+    return CheckResult(name, findings, tuple(f for f in findings if f.fails(strict)), skipped, extra)

@@ -1,0 +1,98 @@
+"""A child process whose output becomes events, and whose whole tree can be ended."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import subprocess
+import threading
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from comfy_test.model.event import Source, Stream
+from comfy_test.runner.events import Events
+
+_LONGEST_LINE = 16_384
+_KEPT_LINES = 5000
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_DRAIN_SECONDS = 1
+
+
+class Child:
+    def __init__(
+        self,
+        command: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        events: Events,
+        source: Source,
+        takes_input: bool = False,
+    ) -> None:
+        self._events, self._source = events, source
+        self._kept: deque[str] = deque(maxlen=_KEPT_LINES)
+        self._lock = threading.Lock()
+        self.process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.PIPE if takes_input else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+        # When memory runs out, the kernel should take the pack's processes and leave the runner to say so.
+        with suppress(OSError):
+            Path(f"/proc/{self.process.pid}/oom_score_adj").write_text("1000", "ascii")
+        self._readers = [
+            threading.Thread(target=self._read, args=(pipe, name), daemon=True)
+            for pipe, name in ((self.process.stdout, "stdout"), (self.process.stderr, "stderr"))
+        ]
+        for reader in self._readers:
+            reader.start()
+
+    @property
+    def lines(self) -> list[str]:
+        """The latest of its output, both streams together."""
+        with self._lock:
+            return list(self._kept)
+
+    def wait(self, seconds: float) -> int | None:
+        """Its exit code, or None if it outlasted `seconds`. Either way nothing of it is left."""
+        try:
+            return self.process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            self.end()
+
+    def family(self) -> list[psutil.Process]:
+        try:
+            parent = psutil.Process(self.process.pid)
+            return [parent, *parent.children(recursive=True)]
+        except psutil.NoSuchProcess:
+            return []
+
+    def end(self) -> None:
+        for process in self.family() if self.process.poll() is None else ():
+            with suppress(psutil.Error):
+                process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        for reader in self._readers:
+            reader.join(_DRAIN_SECONDS)  # A daemon that it left behind may hold the pipe for ever.
+
+    def _read(self, pipe: IO[bytes], stream: Stream) -> None:
+        with pipe:
+            while raw := pipe.readline(_LONGEST_LINE):
+                # A progress bar redraws its line; the last drawing is the one that a terminal shows.
+                line = _ESCAPES.sub("", raw.decode(errors="replace")).rstrip("\r\n").rpartition("\r")[2]
+                with self._lock:
+                    self._kept.append(line)
+                self._events.log(line, self._source, stream)

@@ -1,0 +1,107 @@
+"""What installing the pack did to the environment that ComfyUI and every other pack share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from comfy_test.analysis.requirements import RequirementLine, all_requirements, parse_requirement
+from comfy_test.model.finding import Finding, Where, finding, listed
+from comfy_test.runner.session import Session
+
+Changes = dict[str, tuple[str | None, str | None]]
+
+_TRIPLE = ("torch", "torchvision", "torchaudio")
+_OPENCV = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "opencv-contrib-python-headless")
+
+
+def changes_between(before: Mapping[str, str], after: Mapping[str, str]) -> Changes:
+    names = sorted({*before, *after})
+    return {name: (before.get(name), after.get(name)) for name in names if before.get(name) != after.get(name)}
+
+
+def describe(changes: Changes) -> str:
+    return listed(f"{name} {old or '(none)'} -> {new or '(removed)'}" for name, (old, new) in changes.items())
+
+
+def judge_changes(session: Session, changes: Changes) -> Iterator[Finding]:
+    blame = _Blame(session, changes)
+    replaced = {name: change for name, change in changes.items() if change[0]}
+    if torch := {name: replaced.pop(name) for name in _TRIPLE if name in replaced}:
+        why, where = next(filter(lambda found: found[1], map(blame.of, torch)), blame.of(next(iter(torch))))
+        hint = "Don't pin torch: each user's build matches their GPU, and another breaks ComfyUI for them."
+        yield finding(
+            "error", "torch-replaced", f"The install replaced torch: {describe(torch)}, {why}.", hint, **where
+        )
+    if "numpy" in replaced and _is_downgrade(*replaced["numpy"]):
+        why, where = blame.of("numpy")
+        message = f"The install downgraded {describe({'numpy': replaced.pop('numpy')})}, {why}."
+        hint = "Lift that limit if you can: every other pack shares this numpy."
+        yield finding("warning", "numpy-downgraded", message, hint, **where)
+    if lowered := {name: change for name, change in replaced.items() if change[1] is None or _is_downgrade(*change)}:
+        why, where = blame.of(next(iter(lowered)))
+        message = f"The install downgraded or removed packages that ComfyUI had: {describe(lowered)}; the first {why}."
+        yield finding("warning", "packages-changed", message, "Loosen the requirement if you can.", **where)
+    if len(variants := [name for name in _OPENCV if changes.get(name, (None, None))[1]]) > 1:
+        _, where = blame.of(variants[-1])
+        message = f"Several distributions own `cv2`: {listed(f'{name} ({blame.of(name)[0]})' for name in variants)}."
+        hint = "They overwrite each other's files, so the last one installed wins. Depend on one alone."
+        yield finding("warning", "opencv-variants", message, hint, **where)
+    if conflicts := session.target.check():
+        message = f"`pip check` newly reports: {listed((line.removeprefix('The package ') for line in conflicts), 3)}."
+        hint = "Loosen the requirement behind it, or the package that lost out may fail."
+        yield finding("warning", "dependency-conflict", message, hint, detail="\n".join(conflicts))
+
+
+def _is_downgrade(old: str | None, new: str | None) -> bool:
+    try:
+        return bool(old and new and Version(new) < Version(old))
+    except InvalidVersion:
+        return False
+
+
+class _Blame:
+    """Traces a changed package back to a line of the pack's requirements."""
+
+    def __init__(self, session: Session, changes: Changes) -> None:
+        self._changes = changes
+        self._lines = {line.name: line for line in all_requirements(session.source) if line.name}
+        self._has_script = "install.py" in session.source.files
+        new = {name: found for name, found in session.target.distributions().items() if name in changes}
+        self._requires = {
+            name: [wanted for wanted in map(parse_requirement, found.requires or ()) if wanted]
+            for name, found in new.items()
+        }
+
+    def of(self, package: str) -> tuple[str, Where]:
+        old = self._changes[package][0]
+
+        def forces(wanted: Requirement | None) -> bool:
+            return old is None or wanted is None or bool(wanted.url) or not wanted.specifier.contains(old, True)
+
+        if (line := self._lines.get(package)) and forces(line.requirement):
+            return f"because of `{line.text}`", _place(line)
+        for name, requirements in self._requires.items():
+            for wanted in requirements:
+                if canonicalize_name(wanted.name) == package and forces(wanted) and (line := self._root_of(name)):
+                    limit = f"{wanted.name}{wanted.specifier}"
+                    return f"because `{line.text}` leads to {name}, which requires {limit}", _place(line)
+        return ("by install.py", {"file": "install.py"}) if self._has_script else ("through its requirements", {})
+
+    def _root_of(self, package: str) -> RequirementLine | None:
+        waiting = [package]
+        for name in waiting:
+            if name in self._lines:
+                return self._lines[name]
+            users = [
+                user for user, wanted in self._requires.items() if name in (canonicalize_name(w.name) for w in wanted)
+            ]
+            waiting += [user for user in users if user not in waiting]
+        return None
+
+
+def _place(line: RequirementLine) -> Where:
+    return {"file": line.file, "line": line.line}

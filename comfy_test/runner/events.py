@@ -1,0 +1,36 @@
+"""The runner's events: numbered lines in a file, which the host reads from an offset."""
+
+from __future__ import annotations
+
+import threading
+import time
+from typing import TextIO
+
+from comfy_test.model.event import LaneEntry, LaneEvent, Log, Source, Step, Stream
+
+
+class Events:
+    def __init__(self, file: TextIO, most_log_lines: int) -> None:
+        self._file = file
+        self._lines_left = most_log_lines
+        self._lock = threading.RLock()
+        self._started = time.monotonic()
+        self._count = 0
+
+    def emit(self, event: LaneEvent) -> None:
+        with self._lock:
+            entry = LaneEntry(n=self._count, t=round(time.monotonic() - self._started, 3), event=event)
+            self._file.write(entry.model_dump_json() + "\n")
+            self._file.flush()
+            self._count += 1
+
+    def step(self, text: str, chapter: bool = False) -> None:
+        self.emit(Step(text=text, chapter=chapter))
+
+    def log(self, text: str, source: Source = "tool", stream: Stream = "log") -> None:
+        with self._lock:
+            self._lines_left -= 1
+            if self._lines_left >= 0:
+                self.emit(Log(text=text, source=source, stream=stream))
+            elif self._lines_left == -1:
+                self.emit(Log(text="The log has reached its limit. Further lines are dropped; findings are not."))

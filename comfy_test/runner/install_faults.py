@@ -1,0 +1,100 @@
+"""Reads why pip or install.py failed."""
+
+from __future__ import annotations
+
+import re
+
+from packaging.utils import canonicalize_name
+
+from comfy_test.analysis.requirements import all_requirements
+from comfy_test.analysis.source import PackSource
+from comfy_test.errors import BrokenError
+from comfy_test.model.finding import Finding, Where, finding
+from comfy_test.outage import outage_line
+from comfy_test.runner.observations import Raised, frames_in
+from comfy_test.runner.session import Session
+from comfy_test.runner.target import Outcome
+
+_NO_TOOL = re.compile(
+    r"(?:command '(?P<a>[^']+)' failed: No such file|No such file or directory: '(?P<b>[\w+.-]*(?:gcc|g\+\+|cc|c\+\+|make))'"
+    r"|(?P<c>Unknown compiler|CMAKE_CX*_COMPILER|CMake must be installed|can't find Rust compiler|Python\.h: No such))"
+)
+_BUILT = re.compile(r"Failed (?:building wheel for|to build) '?([\w.-]+)")
+_COLLECTED = re.compile(r"^(?:Collecting|Processing) (?:\S*/)?([A-Za-z0-9][\w.-]*?)(?:[^\w.-]|-\d|$)", re.MULTILINE)
+_FROM_LINE = re.compile(r"-r (\S+) \(line (\d+)\)|line (\d+) of (\S+?)\)")
+_NOT_FOUND = re.compile(r"No matching distribution found for ([\w.-]+)")
+_TRACEBACK = "Traceback (most recent call last):"
+_EXCEPTION = re.compile(r"^(?:[\w.]+\.)?(\w+)(?:: (.*))?$")
+
+
+def explain_requirements(session: Session, source: PackSource, outcome: Outcome) -> Finding:
+    output = outcome.output
+    if "No space left on device" in output:
+        raise BrokenError("The engine's disk filled up while the pack's requirements were installed. Free some.")
+    # A dead extra index in the pack's own file only makes pip warn; a failure of another kind is then the pack's.
+    lost = "from versions: none" in output or not re.search(
+        r"from versions:|ResolutionImpossible|Building wheel", output
+    )
+    if lost and (outage := outage_line(output)):
+        raise BrokenError(
+            f"The pack's requirements can't be downloaded: {outage[:400]}. Check the network, --package-index "
+            "(COMFY_TEST_PACKAGE_INDEX), --proxy (COMFY_TEST_PROXY) and --ca-bundle (COMFY_TEST_CA_BUNDLE)."
+        )
+    if outcome.exit_code is None:
+        message = f"The requirements were not installed after {session.job.limits.install_seconds} s."
+        return finding("error", "requirements-failed", message, "See install.jsonl for what took so long.")
+    named = _NOT_FOUND.findall(output) or _BUILT.findall(output) or _COLLECTED.findall(output)
+    name = str(named[-1]) if named else None
+    where: Where = {**_line_of(source, name, output), "detail": outcome.ending}
+    if tool := _NO_TOOL.search(output):
+        message = f"{name or 'A requirement'} has to be built from source, and this fails for want of a tool: "
+        message += f"{tool['a'] or tool['b'] or tool['c']}."
+        hint = "Most users have no compiler. Require a version or a package that has wheels for this Python."
+        return finding("error", "needs-compiler", message, hint, **where)
+    errors = [line.removeprefix("ERROR: ") for line in outcome.lines if line.startswith("ERROR: ")]
+    telling = [line for line in errors if not line.startswith(("Ignored the following", "Could not find a version"))]
+    cause = next(iter(telling or errors), None) or (f"{name} fails to build" if name else outcome.ending[-300:])
+    hint = "Check that line's name and versions, and that they exist for this lane's Python."
+    return finding("error", "requirements-failed", f"pip can't install the requirements: {cause[:400]}", hint, **where)
+
+
+def explain_script(session: Session, outcome: Outcome) -> Finding | None:
+    raised = _last_exception(outcome.lines)
+    frame = session.innermost(raised.frames) if raised else None
+    where: Where = {"file": "install.py", **session.where(frame), "detail": session.short(outcome.ending)}
+    offline = " It could not reach a server from this lane." if outage_line(outcome.output) else ""
+    if outcome.exit_code is None:
+        message = f"install.py had not finished after {session.job.limits.install_seconds} s."
+        return finding(
+            "error", "install-script-failed", message, "It has no terminal: it must not wait for input.", **where
+        )
+    if outcome.exit_code != 0:
+        cause = raised or next((line for line in reversed(outcome.lines) if line.strip()), "it printed nothing")
+        message = f"install.py exited with code {outcome.exit_code}: {session.short(str(cause))[:400]}"
+        return finding("error", "install-script-failed", message, f"Fix it: installers stop there.{offline}", **where)
+    if raised:
+        message = f"install.py printed a traceback and still exited with 0: {session.short(str(raised))}"
+        hint = f"Let it fail, or users are told that a broken install succeeded.{offline}"
+        return finding("error", "install-swallows-failure", message, hint, **where)
+    return None
+
+
+def _last_exception(lines: list[str]) -> Raised | None:
+    """The last traceback at the margin. An indented one is pip's, of a build that the script may have got around."""
+    start = max((number for number, line in enumerate(lines) if line.startswith(_TRACEBACK)), default=None)
+    if start is None:
+        return None
+    rest = lines[start + 1 :]
+    match = next(filter(None, (_EXCEPTION.match(line) for line in rest if not line.startswith(" "))), None)
+    kind, message = (match[1], match[2] or "") if match else ("an exception", "")
+    return Raised(type=kind, message=message, frames=frames_in("\n".join(rest)))
+
+
+def _line_of(source: PackSource, name: str | None, output: str) -> Where:
+    for line in all_requirements(source):
+        if name and line.name == canonicalize_name(name):
+            return {"file": line.file, "line": line.line}
+    if places := _FROM_LINE.findall(output):
+        file, number, other_number, other_file = places[-1]
+        return {"file": file or other_file, "line": int(number or other_number)}
+    return {"file": "requirements.txt"}

@@ -1,0 +1,72 @@
+"""Runs the job's levels in order. A failure doesn't stop the climb; only a missing need does."""
+
+from __future__ import annotations
+
+import platform
+import re
+import traceback
+from pathlib import Path
+
+from comfy_test.errors import BrokenError, ServerError
+from comfy_test.model.event import EnvironmentSeen, LevelEnded, LevelStarted
+from comfy_test.model.levels import LEVELS, provider_of
+from comfy_test.runner.levels import Bench, runner_of
+from comfy_test.runner.live import Live
+from comfy_test.runner.preparation import Preparer
+from comfy_test.runner.session import Session, Skipped
+from comfy_test.runner.sidecar_client import PageFaultError
+
+
+def climb(session: Session, live: Live) -> None:
+    bench = Bench(session, live, Preparer(session, live))
+    _tell_environment(session)
+    for name in _in_order(session.job.levels):
+        session.level = name
+        session.events.emit(LevelStarted(level=name))
+        session.events.emit(_run(name, bench))
+        if name == "install":
+            _tell_environment(session)
+
+
+def _tell_environment(session: Session) -> None:
+    processor = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text("utf-8"), re.MULTILINE)
+    session.events.emit(
+        EnvironmentSeen(
+            python_version=platform.python_version(),
+            packages=session.target.packages(),
+            changes=session.package_changes,
+            hardware={"os": platform.platform(), "cpu": processor[1] if processor else platform.machine()},
+        )
+    )
+
+
+def _in_order(levels: tuple[str, ...]) -> list[str]:
+    """Coverage waits for the server's list of nodes, if there is going to be one."""
+    order = list(levels)
+    if "coverage" in order and "registration" in order:
+        order.remove("coverage")
+        order.insert(order.index("registration") + 1, "coverage")
+    return order
+
+
+def _run(name: str, bench: Bench) -> LevelEnded:
+    session, live = bench.session, bench.live
+    try:
+        if reason := session.job.skipped_levels.get(name):
+            raise Skipped(reason)
+        for need in LEVELS[name].needs - session.provided:
+            raise Skipped(f"needs {provider_of(need)}, which did not succeed")
+        try:
+            runner_of(name)(bench)
+        except (PageFaultError, ServerError) as error:
+            session.report(live.explain(error, f"during {name}"))
+        finally:
+            live.check_up(f"during {name}")
+    except Skipped as skipped:
+        return LevelEnded(level=name, outcome="skipped", reason=str(skipped))
+    except BrokenError as error:
+        return LevelEnded(level=name, outcome="broken", reason=str(error))
+    except Exception as error:  # noqa: BLE001 - the process boundary: a fault of ours is a broken run.
+        session.events.log(traceback.format_exc())
+        return LevelEnded(level=name, outcome="broken", reason=f"comfy-test itself failed: {error!r}. See session.log.")
+    return LevelEnded(level=name)

@@ -1,0 +1,58 @@
+"""Installs the pack and its peers, and sees what that does to the environment."""
+
+from __future__ import annotations
+
+import platform
+from pathlib import Path
+
+from comfy_test.model.finding import Finding, finding
+from comfy_test.runner.damage import changes_between, judge_changes
+from comfy_test.runner.levels import Bench
+from comfy_test.runner.routes import install_pack
+from comfy_test.runner.session import Session
+
+
+def run(bench: Bench) -> None:
+    session, job = bench.session, bench.session.job
+    _replay_image(session)
+    _check_python(session)
+    before = session.target.packages()
+
+    session.events.step("install the nodepack", chapter=True)
+    installed = install_pack(session, job.pack, job.install_as)
+    session.report_all(installed.findings)
+    own_changes = session.package_changes = changes_between(before, session.target.packages())
+    if own_changes:
+        session.report_all(judge_changes(session, own_changes))
+    if not installed.usable:
+        return
+
+    for peer in job.peers:
+        session.events.step(f"install the peer pack {peer.name}", chapter=True)
+        session.report_all(_of_peer(peer.name, found) for found in install_pack(session, peer, "git").findings)
+    after = session.target.packages()
+    session.package_changes = changes_between(before, after)
+    session.provided.add("env")
+
+
+def _replay_image(session: Session) -> None:
+    chapter = None
+    for line in Path(session.job.places.build_log).read_text("utf-8", errors="replace").splitlines():
+        if not line.startswith("## "):
+            session.events.log(line, "build")
+        elif line != chapter:
+            chapter = line
+            session.events.step(f"{line[3:]} (baked into the image)", chapter=True)
+
+
+def _check_python(session: Session) -> None:
+    actual = ".".join(platform.python_version_tuple()[:2])
+    for wanted in set(session.job.config.python_version) - {actual}:
+        message = f"Python {wanted} was asked for, but the base image that is set brings Python {actual}."
+        hint = "Unset --base-image (COMFY_TEST_BASE_IMAGE), or set it to an image with that Python."
+        session.report(finding("warning", "config-no-effect", message, hint))
+
+
+def _of_peer(name: str, found: Finding) -> Finding:
+    message = f"The peer pack {name} did not install. {found.message}"
+    return finding("warning", "peer-pack-failed", message, "Pin a commit of it that works.", detail=found.detail)

@@ -1,0 +1,68 @@
+"""Constructs each node inside the live server, and checks that its definition can work."""
+
+from __future__ import annotations
+
+from comfy_test.model.codes import Code
+from comfy_test.model.finding import Finding, Severity, finding, listed
+from comfy_test.runner.diagnosis import explained
+from comfy_test.runner.endings import explain_end, explain_hang
+from comfy_test.runner.levels import Bench
+from comfy_test.runner.observations import Examining, NodeFault, NodeRaised
+from comfy_test.runner.session import Session, Skipped
+
+_FAULTS: dict[str, tuple[Severity, Code, str]] = {
+    "function-missing": ("error", "function-missing", "FUNCTION must name a method that takes each input by its name."),
+    "optional-refused": ("warning", "function-missing", "The method must take each optional input by its name too."),
+    "definition-invalid": ("error", "definition-invalid", 'A tuple of one needs its comma: ("IMAGE",).'),
+    "default-out-of-range": (
+        "error",
+        "default-out-of-range",
+        "A freshly added node can't be queued. Change one of them.",
+    ),
+    "is-changed-signature": (
+        "warning",
+        "is-changed-signature",
+        "It raises, so the node is never cached. Add **kwargs.",
+    ),
+}
+
+
+def run(bench: Bench) -> None:
+    session, live = bench.session, bench.live
+    if not (waiting := live.nodes):
+        raise Skipped("the pack has no node")
+    stubs = [name for name in session.job.cuda_packages if not session.target.can_import(name)]
+    if stubs:
+        message = f"Constructors ran with empty modules in place of {listed(stubs)}."
+        session.report(finding("note", "cuda-packages-stubbed", message, "A CUDA lane tests the real ones."))
+    while waiting:
+        server = live.server()
+        seen, answered = server.examine("nodes", waiting, stubs)
+        for observed in seen:
+            if isinstance(observed, NodeRaised):
+                session.report(_raised(session, observed))
+            elif isinstance(observed, NodeFault):
+                severity, code, hint = _FAULTS[observed.code]
+                message = f"{observed.node} {observed.text}."
+                session.report(
+                    finding(severity, code, message, hint, **{**session.where(observed), "node": observed.node})
+                )
+        if answered:
+            return
+        node = next((observed.node for observed in reversed(seen) if isinstance(observed, Examining)), waiting[0])
+        if server.exit_code is None:
+            what = f"Constructing {node} did not end in {session.job.limits.constructors_seconds} s"
+            session.report(explain_hang(session, server, "constructor-failed", what, node))
+        else:
+            session.report(explain_end(session, server, f"while {node} was constructed", node))
+        live.stop()
+        waiting = waiting[waiting.index(node) + 1 :]
+
+
+def _raised(session: Session, raised: NodeRaised) -> Finding:
+    hint = "ComfyUI calls the class with no arguments before it runs the node. Fix its __init__."
+    found = explained(
+        session, raised.error, f"{raised.node} can't be constructed", ("constructor-failed", hint), node=raised.node
+    )
+    declared = found.code == "cuda-assumed" and session.job.gpu_only
+    return found.model_copy(update={"severity": "note"}) if declared else found

@@ -1,0 +1,23 @@
+"""Static rules for the scripts that the server offers."""
+
+import json
+
+from comfy_test.analysis.javascript import check_javascript
+from comfy_test.model.event import Document
+from comfy_test.runner.levels import Bench
+from comfy_test.runner.session import Skipped
+
+
+def run(bench: Bench) -> None:
+    session, pack = bench.session, bench.live.pack
+    report = check_javascript(
+        session.source,
+        pack_name=session.job.pack.name,
+        namespaces=session.job.config.javascript.namespaces,
+        node_ids=pack.nodes,
+        web_dir=next(filter(None, map(session.in_pack, pack.web.values())), None),
+    )
+    session.events.emit(Document(name="javascript.json", text=json.dumps(report.document(), indent=2)))
+    session.report_all(report.findings)
+    if not report.files:
+        raise Skipped("the pack has no script")

@@ -1,0 +1,174 @@
+"""Boots ComfyUI, and sees whether the pack loads and what it registers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+
+from comfy_test.analysis.imports import unguarded_imports
+from comfy_test.errors import BrokenError, ServerError
+from comfy_test.model.event import ServerSeen
+from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.outage import outage_line
+from comfy_test.runner import manners
+from comfy_test.runner.damage import changes_between
+from comfy_test.runner.diagnosis import Cause, explained
+from comfy_test.runner.distributions import distribution_of
+from comfy_test.runner.levels import Bench
+from comfy_test.runner.lost_nodes import judge_registration
+from comfy_test.runner.observations import NodeRaised, PackLoaded, PackLoading, SideEffect
+from comfy_test.runner.scripts import Scripts
+from comfy_test.runner.server import Server
+from comfy_test.runner.session import Session
+
+
+def run(bench: Bench) -> None:
+    session, live = bench.session, bench.live
+    packages = session.target.packages()
+    server = live.boot()
+    is_up = server.wait_for_boot()
+    seen = server.observations.since()
+    packs = {pack.folder: pack for pack in seen if isinstance(pack, PackLoaded)}
+    pack = packs.get(session.job.pack.folder)
+    if not is_up:
+        session.report(_never_came_up(bench, server, pack))
+        return
+
+    changes = changes_between(packages, session.target.packages())
+    effects = [effect for effect in seen if isinstance(effect, SideEffect)]
+    session.report_all(_prestartup_failures(session, server))
+    session.report_all(_peer_failures(session, packs))
+    if pack is None or not pack.ok:
+        _tell_server(session, server, ())
+        session.report(_import_failure(session, server, pack))
+        session.report_all(f for f in manners.side_effects(session, effects, changes) if f.code == "pip-at-import")
+        return
+
+    live.pack = pack
+    live.scripts = Scripts(session, pack, server.api.get_scripts())
+    _tell_server(session, server, tuple(pack.nodes))
+    losses = session.report_all(judge_registration(session, pack, bool(live.scripts.urls), server.child.lines))
+    session.report_all(manners.clashes(session, list(packs.values())))
+    session.report_all(manners.side_effects(session, effects, changes))
+    session.report_all(manners.patches(session, pack))
+    session.report_all(manners.shadowing(session, pack))
+    session.report_all(_expected_nodes(session, pack))
+    session.report_all(_imports_on_use(session, pack))
+    try:
+        live.definitions = server.api.get_object_info()
+    except ServerError as error:
+        if not server.api.health_check():
+            raise
+        message = f"With the pack installed, ComfyUI can't list its nodes, so the frontend won't open. {error.message}"
+        hint = "A node's INPUT_TYPES holds something that is not JSON, such as a set or a Path. See server.log."
+        session.report(
+            finding("error", "definition-invalid", message, hint, detail="\n".join(server.child.lines[-15:]))
+        )
+        return
+    session.report_all(_hidden_nodes(session, server, [node for node in pack.nodes if node not in live.definitions]))
+    if pack.nodes or not any(found.severity == "error" for found in losses):
+        session.provided.add("server")
+
+
+def _never_came_up(bench: Bench, server: Server, pack: PackLoaded | None) -> Finding:
+    session = bench.session
+    loading = [seen.folder for seen in server.observations.since() if isinstance(seen, PackLoading | PackLoaded)]
+    when = f"while it imported {loading[-1]}" if len(loading) % 2 else "while it started"
+    found = bench.live.lose_server(None, when)
+    if pack and pack.error and pack.error.type in ("SystemExit", "KeyboardInterrupt"):
+        hint = "Raise an ordinary exception: this one ends the user's whole ComfyUI."
+        return explained(session, pack.error, "Importing the pack ends ComfyUI", ("import-failed", hint))
+    # This ComfyUI booted when its image was built. If nothing of the pack's has touched it since, the machine is at fault.
+    scripts = {"install.py", "prestartup_script.py"} & set(session.source.files)
+    if not (loading or scripts or session.package_changes or session.job.peers):
+        raise BrokenError(f"Before it got to the pack, {found.message} {found.hint}")
+    return found
+
+
+def _tell_server(session: Session, server: Server, nodes: tuple[str, ...]) -> None:
+    version = server.api.get_system_stats().get("system", {}).get("comfyui_version")
+    frontend = session.target.packages().get("comfyui-frontend-package")
+    session.events.emit(ServerSeen(comfyui_version=version, frontend_version=frontend, nodes=nodes))
+
+
+def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -> Finding:
+    if not (session.installed / "__init__.py").is_file():
+        hint = "ComfyUI imports that file, at the pack's root, and nothing else."
+        return finding("error", "import-failed", "The pack has no __init__.py.", hint)
+    if pack is None:
+        message = f"ComfyUI did not try to load the folder {session.job.pack.folder}."
+        return finding("error", "import-failed", message, "A name that ends in .disabled is passed over.")
+    if pack.error is None:
+        said = [line for line in server.child.lines if str(session.installed) in line and "seconds" not in line]
+        message = f"ComfyUI can't load the pack: {session.short(said[-1]) if said else 'it gave no reason'}"
+        hint = "__init__.py must export NODE_CLASS_MAPPINGS (empty for a pack of scripts alone) or comfy_entrypoint."
+        return finding(
+            "error",
+            "no-nodes" if "due to the lack of" in message else "import-failed",
+            message,
+            hint,
+            file="__init__.py",
+        )
+    otherwise: Cause = ("import-failed", "Fix what raised it. server.log has the whole traceback.")
+    if outage_line(pack.error.trace):
+        otherwise = ("network-at-import", "It can't load without the network. Fetch on first use, or have a fallback.")
+    return explained(session, pack.error, "The pack fails to import", otherwise)
+
+
+def _prestartup_failures(session: Session, server: Server) -> Iterator[Finding]:
+    failure = re.compile(rf"Failed to execute startup-script: {re.escape(str(session.installed))}/\S+ / (.*)")
+    for match in filter(None, map(failure.search, server.child.lines)):
+        message, hint = f"prestartup_script.py raises: {session.short(match[1])}", "ComfyUI goes on without it. Fix it."
+        yield finding("error", "prestartup-failed", message, hint, file="prestartup_script.py")
+
+
+def _peer_failures(session: Session, packs: dict[str, PackLoaded]) -> Iterator[Finding]:
+    for peer in session.job.peers:
+        if (pack := packs.get(peer.folder)) and not pack.ok:
+            message = f"The peer pack {peer.name} fails to import: {pack.error or 'it has nothing to register'}"
+            yield finding("warning", "peer-pack-failed", message, "Pin a commit of it that works.")
+
+
+def _expected_nodes(session: Session, pack: PackLoaded) -> Iterator[Finding]:
+    for node in session.job.config.verification.expected_nodes:
+        if node not in pack.nodes:
+            nearest = get_close_matches(node, pack.nodes, n=1)
+            hint = f'The closest is "{nearest[0]}".' if nearest else "Register it, or take it out of `expected_nodes`."
+            yield finding("error", "expected-node-missing", f'The node "{node}" did not register.', hint, node=node)
+
+
+def _hidden_nodes(session: Session, server: Server, nodes: list[str]) -> Iterator[Finding]:
+    """Registered, yet absent from /object_info, so no user can add them."""
+    seen, _ = server.examine("inputs", nodes) if nodes else ([], True)
+    errors = {raised.node: raised.error for raised in seen if isinstance(raised, NodeRaised)}
+    for node in nodes:
+        lead, hint = (
+            f"{node} is registered, but ComfyUI can't describe it",
+            "It needs INPUT_TYPES and RETURN_TYPES that work.",
+        )
+        if node in errors:
+            yield explained(session, errors[node], lead, ("input-types-raises", hint), node=node)
+        else:
+            yield finding("error", "input-types-raises", f"{lead}. See server.log.", hint, node=node)
+
+
+def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Finding]:
+    """The pack loaded, so what it imports at once is there. What it imports later may not be."""
+    added = [Path(folder) for folder in pack.sys_path if session.job.places.comfyui in folder]
+    first = {use.module: use for use in reversed(unguarded_imports(session.source)) if use.in_function}
+    absent = [
+        use
+        for name, use in reversed(first.items())
+        if name not in session.job.cuda_packages
+        and not session.target.can_import(name)
+        and not any((folder / name).exists() or (folder / f"{name}.py").exists() for folder in added)
+    ]
+    if absent:
+        message = f"Imported on use, with no guard, and not installed: {listed(use.module for use in absent)}."
+        hint = f"Add {listed(distribution_of(use.module) for use in absent)} to requirements.txt, or catch the ImportError."
+        detail = "\n".join(f"{use.file}:{use.line}: {use.module}" for use in absent)
+        yield finding(
+            "warning", "undeclared-python-dep", message, hint, file=absent[0].file, line=absent[0].line, detail=detail
+        )

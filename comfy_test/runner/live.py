@@ -1,0 +1,118 @@
+"""The running server and the page that shows it. Each is started when first needed, and again after a fault."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+from comfy_test.errors import BrokenError, ServerError
+from comfy_test.model.finding import Finding, finding
+from comfy_test.model.workflow import Json
+from comfy_test.runner.endings import explain_end, explain_hang
+from comfy_test.runner.observations import PackLoaded, ProbeFault
+from comfy_test.runner.page import Page, explain_fault
+from comfy_test.runner.scripts import Scripts
+from comfy_test.runner.server import Server
+from comfy_test.runner.session import Session, Skipped
+from comfy_test.runner.sidecar_client import PageFaultError, SidecarClient
+from comfy_test.runner.waiting import wait_until
+
+
+class Live(ExitStack):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._server: Server | None = None
+        self._page: Page | None = None
+        self._boots = 0
+        self._sidecar = session.job.sidecar and SidecarClient(session.job.sidecar, self)
+        self.callback(self.stop)
+        # Registration fills these in.
+        self.pack: PackLoaded
+        self.scripts: Scripts
+        self.definitions: Json = {}
+        """/object_info."""
+
+    @property
+    def sidecar(self) -> SidecarClient:
+        assert self._sidecar, "The host plans a browser for every level that runs workflows."
+        return self._sidecar
+
+    @property
+    def nodes(self) -> list[str]:
+        """The pack's own, as far as the server offers them."""
+        return [node for node in self.pack.nodes if node in self.definitions] if self.definitions else []
+
+    def boot(self) -> Server:
+        self._session.events.step("Restarting ComfyUI" if self._boots else "Starting ComfyUI")
+        self._boots += 1
+        self._server = Server(self._session.job, self._session.target, self._boots)
+        return self._server
+
+    def server(self) -> Server:
+        if self._server is None:
+            server = self.boot()
+            if not server.wait_for_boot():
+                self._session.provided.discard("server")
+                self._session.report(self.lose_server(None, "when it was restarted"))
+                raise Skipped("ComfyUI did not start again")
+            return server
+        return self._server
+
+    def page(self) -> Page:
+        server = self.server()
+        if self._page is None or self._page.spoiled:
+            if self._page and not self._page.opened:
+                raise Skipped("the frontend does not open")
+            self._page = Page(self._session, self.sidecar, server, self.scripts)
+            self._page.open()
+        return self._page
+
+    def stop(self) -> None:
+        """Ends the server, so that the next thing to need one gets a fresh one."""
+        if self._server:
+            self._server.child.end()
+        if self._page:
+            self._page.spoiled = True
+        self._server = None
+
+    def note_new_inputs(self) -> None:
+        if self._page:
+            self._page.has_new_inputs = True
+
+    def explain(self, error: PageFaultError | ServerError, when: str, workflow: str | None = None) -> Finding:
+        """The finding for a page or a server that has failed. A page fails when its server does, so that comes first."""
+        if isinstance(error, ServerError):
+            return self.lose_server(error, when, workflow)
+        assert self._page is not None
+        if self._server and not self._server.api.health_check():
+            return self.lose_server(None, when, workflow)
+        return explain_fault(self._session, self._page, error, workflow)
+
+    def lose_server(self, error: ServerError | None, when: str, workflow: str | None = None) -> Finding:
+        """The finding for a server that has died or doesn't answer. It is then ended."""
+        server = self._server
+        assert server is not None
+        wait_until(lambda: server.exit_code is not None, 1)  # Its sockets close a moment before it can be reaped.
+        if server.exit_code is not None:
+            found = explain_end(self._session, server, when)
+        elif error and server.api.health_check():
+            hint = "server.log has its traceback."
+            found = finding("error", "server-hangs", f"{error.message} That was {when}.", hint, detail=error.details)
+        else:
+            found = explain_hang(self._session, server, "server-hangs", f"ComfyUI stopped answering {when}")
+        self.stop()
+        return found.model_copy(update={"workflow": workflow})
+
+    def check_up(self, when: str) -> None:
+        """After each level: a death that nothing noticed is reported, and a probe that failed is not trusted."""
+        if self._sidecar:
+            self._sidecar.reach()
+        if server := self._server:
+            if server.exit_code is not None:
+                self._session.report(self.lose_server(None, when))
+            faults = [seen for seen in server.observations.since(server.checked) if isinstance(seen, ProbeFault)]
+            server.checked = server.observations.mark()
+            if faults:
+                self._session.events.log(faults[0].trace)
+                cause = faults[0].trace.strip().splitlines()[-1]
+                raise BrokenError(f"comfy-test's probe failed inside this ComfyUI: {cause}. See session.log.")

@@ -1,0 +1,74 @@
+"""What a pack does, as it loads, to the process that it shares with ComfyUI and every other pack."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.runner.damage import Changes, describe
+from comfy_test.runner.observations import PackLoaded, SideEffect
+from comfy_test.runner.session import Session
+
+
+def clashes(session: Session, packs: Sequence[PackLoaded]) -> Iterator[Finding]:
+    own = session.job.pack.folder
+    for pack in packs:
+        for clash in pack.clashes:
+            if own in (pack.folder, clash.other):
+                first = clash.other or "ComfyUI"
+                message = f"The node id \"{clash.node}\" is both {first}'s and {pack.folder}'s. "
+                message += f"{pack.folder if clash.won else first}'s wins, and nothing tells the user."
+                hint = "Give the node an id of its own, such as one with the pack's name in it."
+                yield finding("error", "duplicate-node-id", message, hint, node=clash.node)
+
+
+def side_effects(session: Session, effects: Sequence[SideEffect], changes: Changes) -> Iterator[Finding]:
+    own = [effect for effect in effects if session.in_pack(effect.file)]
+    if pips := [effect for effect in own if effect.effect == "pip"]:
+        message = f"The pack runs pip while ComfyUI starts: {session.short(pips[0].what)}"
+        message += f". That changed {describe(changes)}." if changes else ""
+        hint = "Put it in requirements.txt. Packages that change under a running ComfyUI break it."
+        yield finding("error" if changes else "warning", "pip-at-import", message, hint, **session.where(pips[0]))
+    if hosts := [effect for effect in own if effect.effect == "network"]:
+        message = f"The pack uses the network while ComfyUI starts: {listed(effect.what for effect in hosts)}."
+        hint = "Do it when a node first needs it. Offline users wait for this at every start."
+        yield finding("warning", "network-at-import", message, hint, **session.where(hosts[0]))
+
+
+def patches(session: Session, pack: PackLoaded) -> Iterator[Finding]:
+    if pack.patches:
+        worst = next((patch for patch in pack.patches if patch.refuses), pack.patches[0])
+        message = f"On import the pack replaces ComfyUI's own {listed(patch.target for patch in pack.patches)}."
+        message += f" As {worst.target}, {worst.refuses}." if worst.refuses else ""
+        hint = "That changes every workflow of every user, and breaks when ComfyUI changes. Use a hook if there is one."
+        yield finding("warning", "core-monkey-patch", message, hint, **session.where(worst))
+
+
+def shadowing(session: Session, pack: PackLoaded) -> Iterator[Finding]:
+    path = list(map(Path, dict.fromkeys(pack.sys_path)))
+    comfyui = _modules_in(Path(session.job.places.comfyui))
+    hint = "Leave sys.path alone and import your own modules relatively: `from . import name`."
+    if taken := sorted(set(pack.top_modules) & comfyui):
+        message = f"`import {taken[0]}` now gives the pack's module, to ComfyUI and to every other pack."
+        yield finding("error", "sys-path-shadowing", message, hint, file=session.in_pack(pack.top_modules[taken[0]]))
+        return
+    for place, folder in enumerate(path):
+        if folder.is_relative_to(session.installed):
+            behind = [later for later in path[place + 1 :] if not later.is_relative_to(session.installed)]
+            if hidden := sorted(_modules_in(folder) & {name for later in behind for name in _modules_in(later)}):
+                where = f"its folder {folder.relative_to(session.installed).as_posix()}".removesuffix(" .")
+                message = f"The pack puts {where} early on sys.path, where it hides the modules {listed(hidden)}."
+                yield finding("warning", "sys-path-shadowing", message, hint)
+
+
+def _modules_in(folder: Path) -> set[str]:
+    files = {file.stem for file in folder.glob("*.py")} | {file.parent.name for file in folder.glob("*/__init__.py")}
+    return {name for name in files if name.isidentifier()} - {
+        "__init__",
+        "__main__",
+        "main",
+        "tests",
+        *sys.builtin_module_names,
+    }

@@ -1,0 +1,112 @@
+"""What a prompt's run says about the pack, with the blame on the node that earned it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from comfy_test.comfyui.progress import Progress
+from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.workflow import Json
+from comfy_test.outage import outage_line
+from comfy_test.runner.diagnosis import cause_of, explained, missing_file
+from comfy_test.runner.input_files import is_model
+from comfy_test.runner.observations import Observation, OutputFault, Raised, frames_in
+from comfy_test.runner.preparation import Prepared
+from comfy_test.runner.session import Session
+
+_HINTS = {
+    "return-mismatch": "Return a tuple with one value for each of RETURN_TYPES; a single value needs its comma: `(x,)`.",
+    "nan-output": "Look for a division by zero, or the log or root of a negative number. It will be saved as black.",
+    "wrong-shape": "Return the shape that ComfyUI's own nodes do: the next node may be any of them.",
+    "wrong-dtype": "Convert it to float32 in the range 0 to 1.",
+    "mutated-input": "Clone it first. ComfyUI caches that value, and gives it to other nodes and later runs.",
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    findings: tuple[Finding, ...] = ()
+    failure: str | None = None
+    """Why the workflow did not reach its end. No config can ignore that."""
+    need: str | None = None
+    """It stopped for want of something that the lane lacks."""
+
+
+def judge_run(
+    session: Session, prepared: Prepared, progress: Progress, seen: Sequence[Observation], own: Sequence[str]
+) -> Outcome:
+    faults = [fault for fault in seen if isinstance(fault, OutputFault)]
+    findings = [_output_finding(session, fault, own) for fault in faults]
+    findings += _blocked(progress)
+    if (error := progress.error) is None:
+        return Outcome(tuple(findings))
+    node_id, node = str(error.get("node_id")), str(error.get("node_type"))
+    kind = str(error.get("exception_type")).rpartition(".")[2]
+    frames = frames_in("".join(error.get("traceback") or ()))
+    raised = Raised(type=kind, message=str(error.get("exception_message")), frames=frames)
+    if need := _need_behind(session, raised):
+        return Outcome(tuple(findings), need=need)
+    # A bad value is its maker's fault, not that of the node that trips over it.
+    feeders = _feeders(prepared.prompt, node_id)
+    for number, fault in enumerate(faults):
+        if fault.node_id in feeders or (fault.node_id == node_id and fault.code == "return-mismatch"):
+            then = f" {'ComfyUI' if fault.node_id == node_id else node} then fails: {session.short(str(raised))}"
+            update = {
+                "severity": "error",
+                "message": findings[number].message + then,
+                "detail": session.short(raised.trace),
+            }
+            findings[number] = findings[number].model_copy(update=update)
+            return Outcome(tuple(findings), failure=findings[number].message)
+    hint = "Fix the node, or the workflow's values. The workflow's log has the whole traceback."
+    if prepared.stand_ins:
+        hint += f" It ran on a stand-in for {listed(prepared.stand_ins)}: if it needs the real file, ship that."
+    lead = f"{node} (node {node_id}) raised"
+    found = explained(session, raised, lead, ("node-raised", hint), running=True, node=node)
+    return Outcome((*findings, found), failure=found.message)
+
+
+def _output_finding(session: Session, fault: OutputFault, own: Sequence[str]) -> Finding:
+    serious = fault.serious and fault.node in own  # A peer pack's node is its own author's to fix.
+    joint = "'s" if fault.text.startswith("output") else ""
+    message = f"{fault.node}{joint} {fault.text}."
+    where = session.where(fault)
+    return finding(
+        "error" if serious else "warning", fault.code, message, _HINTS[fault.code], **{**where, "node": fault.node}
+    )
+
+
+def _blocked(progress: Progress) -> Iterator[Finding]:
+    for block in progress.blocked:
+        message = (
+            f"{block.get('node_type')} (node {block.get('node_id')}) did not run. {block.get('exception_message')}"
+        )
+        hint = "Users see this as an error. An ExecutionBlocker(None) blocks in silence."
+        yield finding("warning", "execution-blocked", message, hint, node=str(block.get("node_type")))
+
+
+def _need_behind(session: Session, raised: Raised) -> str | None:
+    if cause := cause_of(session, raised):
+        return "a GPU, as the pack declares" if cause[0] == "cuda-assumed" and session.job.gpu_only else None
+    # A refused connection to this machine is a service that the user would run. Either way it is not here.
+    if outage_line(raised.message) and any(
+        "/socket.py" in f.file or "site-packages" in f.file or "/urllib/" in f.file for f in raised.frames
+    ):
+        return f"a server that this lane can't reach ({session.short(str(raised))[:200]})"
+    file = missing_file(raised)
+    if file and is_model(file) and not session.in_pack(file):
+        return f"the model {session.short(file)}"
+    return None
+
+
+def _feeders(prompt: Json, node_id: str) -> set[str]:
+    """The nodes that a node's inputs come from, however indirectly."""
+    found: set[str] = set()
+    waiting = [node_id]
+    while waiting:
+        links = prompt.get(waiting.pop(), {}).get("inputs", {}).values()
+        new = {str(link[0]) for link in links if isinstance(link, list) and len(link) == 2} - found
+        found |= new
+        waiting += new
+    return found

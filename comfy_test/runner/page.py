@@ -1,0 +1,90 @@
+"""The frontend in the sidecar's browser, as the levels use it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from comfy_test.errors import BrokenError
+from comfy_test.model import browser as api
+from comfy_test.model.finding import Finding, finding
+from comfy_test.model.workflow import Workflow
+from comfy_test.runner.scripts import Scripts
+from comfy_test.runner.server import Server
+from comfy_test.runner.session import Session
+from comfy_test.runner.sidecar_client import PageFaultError, SidecarClient
+
+# No tutorial, dialog, minimap or notice. A frontend passes over the settings that it doesn't have.
+_QUIET = {
+    "Comfy.TutorialCompleted": True,
+    "Comfy.Locale": "en",
+    "Comfy.Notification.ShowVersionUpdates": False,
+    "Comfy.Window.UnloadConfirmation": False,
+    "Comfy.Minimap.Visible": False,
+    "Comfy.Graph.CanvasInfo": False,
+    "Comfy.VersionCompatibility.DisableWarnings": True,
+    "Comfy.OnboardingCoachmarks.Seen": ["appMode", "firstRun"],
+    "Comfy.VueNodes.Enabled": False,
+    "Comfy.Workflow.ShowMissingNodesWarning": False,
+    "Comfy.Workflow.ShowMissingModelsWarning": False,
+    "Comfy.Workflow.ShowMissingMediaWarning": False,
+    "Comfy.ErrorSystem.ShowMissingNodes": False,
+    "Comfy.ErrorSystem.ShowMissingModels": False,
+    "Comfy.Toast.DisableReconnectingToast": True,
+    "LiteGraph.Canvas.MinFontSizeForLOD": 0,
+}
+
+
+class Page:
+    def __init__(self, session: Session, sidecar: SidecarClient, server: Server, scripts: Scripts) -> None:
+        self._session, self._server = session, server
+        self.sidecar = sidecar
+        self.scripts = scripts
+        self.opened = False
+        self.spoiled = True
+        self.has_new_inputs = False
+
+    def open(self) -> None:
+        self._session.events.step("Opening the frontend")
+        self._server.api.put_settings(_QUIET)
+        opened = self.sidecar.ask(
+            "/open", api.Open(url=self._server.api.base_url, scripts=self.scripts.urls), api.Opened
+        )
+        self.opened, self.spoiled = True, False
+        self._session.report_all(map(self.scripts.load_failure, opened.failures))
+        self.listen()
+
+    def load(self, workflow: Workflow) -> api.Loaded:
+        loaded = self.sidecar.ask("/load", api.Load(workflow=workflow, refresh_choices=self.has_new_inputs), api.Loaded)
+        self.has_new_inputs = False
+        self.listen(workflow=workflow.name)
+        return loaded
+
+    def photograph(self, name: str) -> None:
+        self.keep(f"screenshots/{name}.png", self.sidecar.fetch("/photograph"))
+
+    def keep(self, path: str, content: bytes) -> None:
+        file = Path(self._session.job.places.output, path)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+
+    def listen(self, seconds: float = 0, workflow: str | None = None) -> api.Heard:
+        """The console goes to the log, and what the pack's scripts threw to the findings."""
+        heard = self.sidecar.ask("/listen", api.Listen(seconds=seconds), api.Heard)
+        for line in heard.console:
+            self._session.events.log(f"[Console-{line.kind}] {line.text}", "browser")
+            # With the server gone, scripts throw through no fault of their own.
+            if self._server.exit_code is None and (thrown := self.scripts.thrown_in(line, workflow)):
+                self._session.report(thrown)
+        return heard
+
+
+def explain_fault(session: Session, page: Page, fault: PageFaultError, workflow: str | None) -> Finding:
+    """With no script of the pack's in the page, a page that fails is not the pack's fault."""
+    page.spoiled = True
+    if thrown := page.scripts.thrown(str(fault), "in the page", workflow):
+        return thrown
+    first_line = str(fault).partition("\n")[0]
+    if not page.scripts.urls:
+        raise BrokenError(f"In the browser, {first_line}. On a slow machine, raise COMFY_TEST_SCREENSHOT_TIMEOUT.")
+    hint = "Look for an endless loop, or a hook that never resolves, in the pack's scripts."
+    return finding("error", "frontend-hangs", f"With the pack's scripts in it, {first_line}.", hint, workflow=workflow)

@@ -1,0 +1,121 @@
+"""Gets a workflow ready, once: the real frontend converts it, it gets its input files, and the real server judges it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from comfy_test.comfyui.workflows import nodes_of
+from comfy_test.errors import ServerError
+from comfy_test.model.browser import Loaded
+from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.workflow import Json, Workflow
+from comfy_test.runner.input_files import InputFiles
+from comfy_test.runner.live import Live
+from comfy_test.runner.refusals import Objections, judge_answer, judge_missing, shorter_widget_lists, workflow_fault
+from comfy_test.runner.session import Session
+from comfy_test.runner.sidecar_client import PageFaultError
+
+
+@dataclass(frozen=True)
+class Prepared:
+    prompt: Json = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+    obstacle: str | None = None
+    """Why it can't run, if it can't. That is the pack's fault only if one of the findings is an error."""
+    stand_ins: tuple[str, ...] = ()
+    judged: bool = False
+    """The server saw it, and had all that it names."""
+
+
+class Preparer:
+    def __init__(self, session: Session, live: Live) -> None:
+        self._session, self._live = session, live
+        self._loaded: dict[str, Loaded] = {}
+        self._prepared: dict[str, Prepared] = {}
+        self._files: InputFiles | None = None
+
+    def load(self, workflow: Workflow) -> Loaded:
+        """Puts it on the canvas."""
+        loaded = self._loaded[workflow.name] = self._live.page().load(workflow)
+        return loaded
+
+    def give_up(self, workflow: Workflow, fault: Finding) -> None:
+        """It brought the page or the server down, and would again."""
+        self._prepared[workflow.name] = _stopped_by(fault)
+
+    def prepared(self, workflow: Workflow) -> Prepared:
+        if workflow.name not in self._prepared:
+            try:
+                self._prepared[workflow.name] = self._prepare(workflow)
+            except (PageFaultError, ServerError) as error:
+                self.give_up(workflow, self._live.explain(error, f"while {workflow.file} was validated", workflow.name))
+        return self._prepared[workflow.name]
+
+    def load_fault(self, workflow: Workflow, loaded: Loaded) -> Finding | None:
+        if not loaded.error:
+            return None
+        if thrown := self._live.scripts.thrown(loaded.error, f"as {workflow.file} loads", workflow.name):
+            return thrown
+        if loaded.missing:  # Stand-ins for absent nodes can trip the frontend. That they are absent is told later.
+            return None
+        message = f"The frontend can't load {workflow.file}: {loaded.error.splitlines()[0][:300]}"
+        hint = "Open it in ComfyUI, mend it and save it again."
+        return workflow_fault(workflow, "workflow-load-failed", message, hint)
+
+    def _prepare(self, workflow: Workflow) -> Prepared:
+        if workflow.problem:
+            return _stopped_by(unreadable(workflow))
+        live = self._live
+        if workflow.shape == "api":
+            missing = tuple(dict.fromkeys(kind for kind, _ in nodes_of(workflow) if kind not in live.definitions))
+            loaded = Loaded(missing=missing, prompt=workflow.graph)
+        else:
+            loaded = self._loaded.get(workflow.name) or self.load(workflow)
+        if fault := self.load_fault(workflow, loaded):
+            return _stopped_by(fault)
+        if loaded.missing:
+            objections = judge_missing(workflow, loaded.missing, live.pack.nodes, self._session.source)
+        else:
+            objections = self._judge(workflow, loaded.prompt)
+        stand_ins = tuple(self._stand_ins(loaded.prompt, objections))
+        findings = list(objections.faults)
+        if workflow.shape == "editor" and not findings:
+            findings += shorter_widget_lists(workflow, loaded.graph, live.pack.nodes)
+        obstacle = objections.faults[0].message if objections.faults else None
+        if objections.needs and not obstacle:
+            obstacle = f"needs {listed(dict.fromkeys(objections.needs), 3)}"
+        elif stand_ins and not obstacle:
+            message = f"{workflow.file} runs on a stand-in for {listed(stand_ins)}, which the pack doesn't ship."
+            hint = "Ship the file anywhere in the pack, under that name, to test with the real one."
+            findings.append(
+                finding("note", "stand-in-input", message, hint, file=workflow.file, workflow=workflow.name)
+            )
+        return Prepared(loaded.prompt, tuple(findings), obstacle, stand_ins, judged=not objections.needs)
+
+    def _judge(self, workflow: Workflow, prompt: Json) -> Objections:
+        self._files = files = self._files or InputFiles(self._session, self._live.sidecar)
+        while True:
+            answer = self._live.server().api.judge_prompt(prompt)
+            objections = judge_answer(workflow, prompt, answer, self._live.definitions)
+            # Each file can be supplied only once, so this ends.
+            if not [value for value in objections.files if files.supply(value, workflow.file)]:
+                return objections
+            self._live.note_new_inputs()
+
+    def _stand_ins(self, prompt: Json, objections: Objections) -> Iterator[str]:
+        """Also those that an earlier workflow was given."""
+        values = (
+            value for node in prompt.values() if isinstance(node, dict) for value in node.get("inputs", {}).values()
+        )
+        named = {value for value in values if isinstance(value, str)}
+        return iter(sorted(named & (self._files.stand_ins if self._files else set()) - set(objections.files)))
+
+
+def unreadable(workflow: Workflow) -> Finding:
+    message = f"{workflow.file} can't be read: {workflow.problem}."
+    return workflow_fault(workflow, "workflow-unreadable", message, "Export it from ComfyUI again.")
+
+
+def _stopped_by(fault: Finding) -> Prepared:
+    return Prepared(findings=(fault,), obstacle=fault.message)

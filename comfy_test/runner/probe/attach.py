@@ -1,0 +1,68 @@
+"""Puts the probe's parts in place, and answers the runner's requests."""
+
+from __future__ import annotations
+
+import faulthandler
+import importlib.machinery
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import IO, Any
+
+from .channel import Channel
+from .definitions import examine
+from .loading import watch_loading
+from .running import watch_running
+from .side_effects import watch_side_effects
+
+
+def attach(comfyui: Path, records: Path, stacks: Path) -> None:
+    channel = Channel(comfyui, records)
+    dump = os.open(stacks, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    faulthandler.enable(dump)
+    faulthandler.register(signal.SIGUSR1, dump)
+    watch_side_effects(channel)
+
+    def watch(execution: ModuleType) -> None:
+        with channel.observing():
+            watch_loading(channel, sys.modules["nodes"])
+            watch_running(channel, execution, sys.modules["nodes"])
+
+    sys.meta_path.insert(0, _AfterImport("execution", watch))
+    # Requests come on standard input, which the pack then finds empty, as under a service manager.
+    requests = os.fdopen(os.dup(0), "rb", buffering=0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=_serve, args=(channel, requests), name="comfy-test probe", daemon=True).start()
+
+
+def _serve(channel: Channel, requests: IO[bytes]) -> None:
+    for line in requests:
+        with channel.observing():
+            examine(channel, sys.modules["nodes"], **json.loads(line))
+        channel.say("answered")
+
+
+class _AfterImport:
+    """An import hook that fires once, when one of ComfyUI's modules has loaded in its own good time."""
+
+    def __init__(self, name: str, then: Callable[[ModuleType], None]) -> None:
+        self._name, self._then = name, then
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> Any:
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if name == self._name else None
+        if spec is None or spec.loader is None:
+            return None
+        sys.meta_path.remove(self)
+        load = spec.loader.exec_module
+
+        def load_and_tell(module: ModuleType) -> None:
+            load(module)
+            self._then(module)
+
+        spec.loader.exec_module = load_and_tell  # type: ignore[method-assign]
+        return spec

@@ -1,0 +1,68 @@
+"""What the probe says, as lines of JSON in a file: each is on disk even if the next thing is a crash."""
+
+from __future__ import annotations
+
+import json
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+Record = dict[str, Any]
+_OWN_FOLDER = str(Path(__file__).parent)
+
+
+class Channel:
+    def __init__(self, comfyui: Path, file: Path) -> None:
+        self.comfyui = f"{comfyui}{os.sep}"
+        self.packs = f"{comfyui / 'custom_nodes'}{os.sep}"
+        self._descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+    def say(self, kind: str, **fields: Any) -> None:
+        line = json.dumps({"kind": kind, **fields}, default=repr, ensure_ascii=False)
+        os.write(self._descriptor, f"{line}\n".encode(errors="replace"))
+
+    def in_a_pack(self, file: str) -> bool:
+        return file.startswith(self.packs)
+
+    @contextmanager
+    def observing(self) -> Iterator[None]:
+        """The boundary between the probe and ComfyUI: a fault in looking must not become the pack's."""
+        try:
+            yield
+        except Exception:  # noqa: BLE001
+            self.say("probe_fault", trace=traceback.format_exc())
+
+
+def described(error: BaseException, depth: int = 0) -> Record:
+    frames = [
+        {"file": os.path.normpath(frame.f_code.co_filename), "line": line or 0, "name": frame.f_code.co_name}
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_code.co_filename.startswith(("<frozen", _OWN_FOLDER))
+    ]
+    if isinstance(error, SyntaxError) and error.filename:
+        frames.append({"file": error.filename, "line": error.lineno or 0, "name": "<module>"})
+    cause = error.__cause__ or error.__context__
+    return {
+        "type": type(error).__name__,
+        "message": traceback.format_exception_only(error)[-1].partition(": ")[2].strip()[:4000]
+        if isinstance(error, SyntaxError)
+        else _text_of(error),
+        "frames": frames if len(frames) < 100 else frames[:20] + frames[-80:],
+        "cause": described(cause, depth + 1) if cause and depth < 3 else None,
+    }
+
+
+def place_of(function: Any) -> Record:
+    """Where a function is written, if it is written in Python."""
+    code = getattr(getattr(function, "__func__", function), "__code__", None)
+    return {"file": code.co_filename, "line": code.co_firstlineno} if code else {}
+
+
+def _text_of(error: BaseException) -> str:
+    try:
+        return str(error)[:4000]
+    except Exception:  # noqa: BLE001 - a pack's own __str__.
+        return "(its message can't be printed)"

@@ -1,0 +1,135 @@
+"""Examines node classes in the live server: their constructors, and definitions that can't work."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+from .channel import Channel, described, place_of
+
+Fault = tuple[str, str, Any]
+"""A finding's code, what is wrong, and the function to point at."""
+
+_LIMITS = (("min", "below its minimum", -1), ("max", "above its maximum", 1))
+
+
+def examine(channel: Channel, nodes: ModuleType, ask: str, ids: list[str], stubs: list[str]) -> None:
+    classes = {str(node): cls for node, cls in nodes.NODE_CLASS_MAPPINGS.items()}
+
+    async def each() -> None:
+        for node in ids:
+            channel.say("examining", node=node)
+            try:
+                faults = list((_described_for_the_frontend if ask == "inputs" else _built)(classes[node]))
+            except BaseException as error:  # noqa: BLE001 - whatever the pack raises is the answer, even SystemExit.
+                channel.say("node_raised", node=node, error=described(error))
+                continue
+            for code, text, function in faults:
+                channel.say("node_fault", node=node, code=code, text=text, **place_of(function))
+
+    # As ComfyUI's worker does it: off the main thread, in an event loop and in inference mode.
+    with _stubbed(stubs), sys.modules["torch"].inference_mode():
+        asyncio.run(each())
+
+
+@contextmanager
+def _stubbed(names: list[str]) -> Iterator[None]:
+    stubs = {name: ModuleType(name) for name in names if name not in sys.modules}
+    sys.modules.update(stubs)
+    try:
+        yield
+    finally:
+        for name in stubs:
+            sys.modules.pop(name, None)
+
+
+def _described_for_the_frontend(cls: Any) -> Iterator[Fault]:
+    """Does what /object_info does, to raise what it hides."""
+    for group in cls.INPUT_TYPES().values():
+        group.keys()
+    len(cls.RETURN_TYPES)
+    yield from ()
+
+
+def _built(cls: Any) -> Iterator[Fault]:
+    instance = cls()
+    groups = cls.INPUT_TYPES()
+    required, optional, hidden = (dict(groups.get(group) or {}) for group in ("required", "optional", "hidden"))
+    modern = hasattr(cls, "GET_SCHEMA")
+    if modern:
+        # Inputs that grow or nest reach the function under other names than they are declared by.
+        dynamic = any(str(spec[0]).startswith("COMFY_") for spec in (required | optional).values())
+        if not dynamic:
+            yield from _accepts(cls.execute, "execute", list(required), list(optional), [])
+    else:
+        yield from _returns(cls)
+        yield from _function(instance, list(required), list(optional), list(hidden))
+    own_check = getattr(cls, "validate_inputs" if modern else "VALIDATE_INPUTS", None)
+    if modern and getattr(own_check, "__module__", "").startswith("comfy_api"):
+        own_check = None
+    for name, spec in (required | optional).items():
+        if isinstance(spec, str):
+            text = f'declares input `{name}` as the bare string "{spec}", which ComfyUI reads as type "{spec[:1]}"'
+            yield from [("definition-invalid", text, cls.INPUT_TYPES)] if len(spec) > 1 else []
+        elif own_check is None or _refuses(own_check, [name], partial=True):
+            yield from (("default-out-of-range", text, cls.INPUT_TYPES) for text in _bad_default(name, spec))
+
+
+def _returns(cls: Any) -> Iterator[Fault]:
+    if isinstance(cls.RETURN_TYPES, str) and len(cls.RETURN_TYPES) > 1:
+        text = f'has the bare string "{cls.RETURN_TYPES}" as RETURN_TYPES, so each letter becomes an output'
+        yield "definition-invalid", text, cls.INPUT_TYPES
+
+
+def _function(instance: Any, required: list[str], optional: list[str], hidden: list[str]) -> Iterator[Fault]:
+    name = getattr(instance, "FUNCTION", None)
+    function = getattr(instance, name, None) if isinstance(name, str) else None
+    if not callable(function):
+        text = "has no FUNCTION" if name is None else f"has FUNCTION = {name!r}, but no such method"
+        yield "function-missing", text, instance.INPUT_TYPES
+        return
+    yield from _accepts(function, str(name), required, optional, hidden)
+    if callable(check := getattr(instance, "IS_CHANGED", None)):
+        # ComfyUI calls it on the class, with every input.
+        if problem := _refuses(type(instance).IS_CHANGED, [*required, *optional], spare=hidden):
+            yield "is-changed-signature", f"has an IS_CHANGED that {problem}", check
+
+
+def _accepts(function: Any, name: str, required: list[str], optional: list[str], hidden: list[str]) -> Iterator[Fault]:
+    if problem := _refuses(function, required, spare=[*optional, *hidden]):
+        yield "function-missing", f"can't be called with its own inputs: `{name}` {problem}", function
+    elif problem := _refuses(function, [*required, *optional], spare=hidden):
+        yield "optional-refused", f"fails once an optional input is given: `{name}` {problem}", function
+
+
+def _refuses(function: Any, given: list[str], spare: list[str] | None = None, partial: bool = False) -> str | None:
+    """Why a call with `given` by name would fail. `spare` names may be given as well, if it needs them."""
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return None
+    names = [*given, *(name for name in spare or () if name in signature.parameters)]
+    try:
+        signature.bind_partial(**dict.fromkeys(names))
+        if not partial:
+            signature.bind(**dict.fromkeys(names))
+    except TypeError as error:
+        return (
+            str(error).replace("missing a required", "needs the undeclared").replace("got an unexpected", "lacks the")
+        )
+    return None
+
+
+def _bad_default(name: str, spec: Any) -> Iterator[str]:
+    options = spec[1] if isinstance(spec, list | tuple) and len(spec) > 1 and isinstance(spec[1], dict) else {}
+    default = options.get("default")
+    if options.get("forceInput") or not isinstance(default, int | float) or spec[0] not in ("INT", "FLOAT"):
+        return
+    for key, words, side in _LIMITS:
+        if isinstance(limit := options.get(key), int | float) and (default - limit) * side > 0:
+            yield f"starts input `{name}` at {default}, {words} of {limit}"

@@ -1,0 +1,159 @@
+"""Watches ComfyUI load each pack."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+from .channel import Channel, Record, described, place_of
+from .exceptions import exceptions_in
+from .patches import core_code, patches_since
+
+_MOST_SWALLOWED = 100
+
+
+class _Asked(set[str]):
+    """The ids that a pack may not take. ComfyUI asks it about every id that the pack offers, by either API."""
+
+    def __init__(self, ids: Any) -> None:
+        super().__init__(ids)
+        self.offered: list[str] = []
+
+    def __contains__(self, node: object) -> bool:
+        self.offered.append(str(node))
+        return super().__contains__(node)
+
+
+def watch_loading(channel: Channel, nodes: ModuleType) -> None:
+    load = nodes.load_custom_node
+    busy = False
+
+    @contextmanager
+    def watched(path: str, ignore: Any) -> Iterator[tuple[Any, list[Any]]]:
+        nonlocal busy
+        result: list[Any] = []
+        if busy or not channel.in_a_pack(str(path)) or not os.path.isdir(path):  # noqa: PTH112
+            yield ignore, result
+            return
+        busy = True
+        asked = _Asked(ignore)
+        witness = _Witness(channel, nodes, str(path))
+        try:
+            with exceptions_in(witness.folder) as exceptions:
+                yield asked, result
+        finally:
+            busy = False
+            with channel.observing():
+                witness.tell(any(result), asked.offered, list(exceptions.values()))
+
+    @functools.wraps(load)
+    async def load_async(module_path: str, ignore: Any = (), *rest: Any, **named: Any) -> Any:
+        with watched(module_path, ignore) as (asked, result):
+            result.append(await load(module_path, asked, *rest, **named))
+        return result[0]
+
+    @functools.wraps(load)
+    def load_sync(module_path: str, ignore: Any = (), *rest: Any, **named: Any) -> Any:
+        with watched(module_path, ignore) as (asked, result):
+            result.append(load(module_path, asked, *rest, **named))
+        return result[0]
+
+    vars(nodes)["load_custom_node"] = load_async if inspect.iscoroutinefunction(load) else load_sync
+
+
+class _Witness:
+    """Notes how things stand before a pack loads, and afterwards tells the difference."""
+
+    def __init__(self, channel: Channel, nodes: ModuleType, path: str) -> None:
+        self._channel, self._nodes, self._path = channel, nodes, path
+        self.folder = path + os.sep
+        self._name = os.path.basename(path)  # noqa: PTH119
+        self._registered = dict(nodes.NODE_CLASS_MAPPINGS)
+        self._web = dict(nodes.EXTENSION_WEB_DIRS)
+        self._owners = {node: _owner(cls) for node, cls in self._registered.items()}
+        self._core = core_code(channel)
+        self._routes = _routes()
+        channel.say("pack_loading", folder=self._name)
+
+    def tell(self, ok: bool, offered: list[str], exceptions: list[BaseException]) -> None:
+        now = self._nodes.NODE_CLASS_MAPPINGS
+        own = {str(node): cls for node, cls in now.items() if self._registered.get(node) is not cls}
+        modules = {name: module for name, module in list(sys.modules.items()) if self._holds(module)}
+        entry = sys.modules.get(self._path.replace(".", "_x_")) or sys.modules.get(self._name)
+        exported = getattr(entry, "NODE_CLASS_MAPPINGS", None)
+        escaped = [error for error in exceptions if not self._caught_here(error)]
+        swallowed = [error for error in exceptions if self._caught_here(error)]
+        swallowed.sort(key=lambda error: not isinstance(error, ImportError))
+        self._channel.say(
+            "pack_loaded",
+            folder=self._name,
+            ok=ok,
+            error=described(escaped[-1]) if escaped and not ok else None,
+            swallowed=[described(error) for error in swallowed[:_MOST_SWALLOWED]],
+            nodes={node: {"class_name": getattr(cls, "__name__", ""), **_place(cls)} for node, cls in own.items()},
+            clashes=list(self._clashes(offered, own, exported)),
+            entrypoint_ignored=exported is not None and hasattr(entry, "comfy_entrypoint"),
+            unregistered=list(self._unregistered(modules, [*now.values(), *_values(exported)], offered)),
+            web={name: str(path) for name, path in self._nodes.EXTENSION_WEB_DIRS.items() if name not in self._web},
+            routes=_routes() - self._routes,
+            patches=list(patches_since(self._core, self.folder, self._channel)),
+            sys_path=[os.path.abspath(entry) for entry in map(str, sys.path)],  # noqa: PTH100
+            top_modules={name: vars(module)["__file__"] for name, module in modules.items() if name.isidentifier()},
+        )
+
+    def _holds(self, module: Any) -> bool:
+        return isinstance(module, ModuleType) and str(vars(module).get("__file__")).startswith(self.folder)
+
+    def _caught_here(self, error: BaseException) -> bool:
+        """By the pack, or by a library that called it; not by ComfyUI's loader, nor by nobody."""
+        catcher = error.__traceback__.tb_frame.f_code if error.__traceback__ else None
+        return catcher is not None and catcher.co_filename not in (self._nodes.__file__, __file__)
+
+    def _clashes(self, offered: list[str], own: dict[str, Any], exported: Any) -> Iterator[Record]:
+        for node in dict.fromkeys([*offered, *own]):
+            # Offering the very class that is there already, as `from nodes import *` does, is no clash.
+            theirs = self._registered.get(node)
+            if theirs is not None and not (
+                isinstance(exported, dict) and exported.get(node) is theirs and node not in own
+            ):
+                yield {"node": node, "other": self._owners[node], "won": node in own}
+
+    def _unregistered(self, modules: dict[str, Any], registered: list[Any], offered: list[str]) -> Iterator[Record]:
+        in_use = {base.__name__ for cls in registered for base in getattr(cls, "__mro__", ())}
+        for module in modules.values():
+            listed = vars(module).get("NODE_CLASS_MAPPINGS")
+            ids = {id(cls): node for node, cls in listed.items()} if isinstance(listed, dict) else {}
+            for cls in list(vars(module).values()):
+                if not issubclass(type(cls), type) or cls.__module__ != module.__name__ or cls.__name__ in in_use:
+                    continue
+                names = {name for base in cls.__mro__ if base.__module__ in modules for name in vars(base)}
+                whole = {"INPUT_TYPES", "FUNCTION"} <= names or {"define_schema", "execute"} <= names
+                if whole and not type.__subclasses__(cls) and ids.get(id(cls)) not in offered:
+                    in_use.add(cls.__name__)
+                    yield {"class_name": cls.__name__, "listed_as": ids.get(id(cls)), **_place(cls)}
+
+
+def _routes() -> int:
+    return len(sys.modules["server"].PromptServer.instance.routes)
+
+
+def _values(mapping: Any) -> list[Any]:
+    return list(mapping.values()) if isinstance(mapping, dict) else []
+
+
+def _owner(cls: Any) -> str | None:
+    """The pack that registered a class, or None for ComfyUI itself."""
+    parent, _, name = str(getattr(cls, "RELATIVE_PYTHON_MODULE", "")).partition(".")
+    return name if parent == "custom_nodes" else None
+
+
+def _place(cls: Any) -> Record:
+    file = getattr(sys.modules.get(getattr(cls, "__module__", "")), "__file__", None)
+    method = next(filter(None, map(place_of, getattr(cls, "__dict__", {}).values())), {})
+    return {"file": file or method.get("file"), "line": getattr(cls, "__firstlineno__", None) or method.get("line")}

@@ -1,0 +1,58 @@
+"""Finds the functions and classes of ComfyUI that a pack has replaced."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+from .channel import Channel, Record, place_of
+
+_CODE = (FunctionType, classmethod, staticmethod, type)
+
+Snapshot = dict[str, tuple[Any, str, Any]]
+"""By dotted name: the module or class, the attribute and its value."""
+
+
+def core_code(channel: Channel) -> Snapshot:
+    found: Snapshot = {}
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        if isinstance(file, str) and file.startswith(channel.comfyui) and not channel.in_a_pack(file):
+            for key, value in _code_in(module):
+                found[f"{name}.{key}"] = (module, key, value)
+                if issubclass(type(value), type) and vars(value).get("__module__") == name:
+                    found |= {f"{name}.{key}.{inner}": (value, inner, member) for inner, member in _code_in(value)}
+    return found
+
+
+def patches_since(before: Snapshot, folder: str, channel: Channel) -> Iterator[Record]:
+    for name, (owner, key, original) in before.items():
+        if (now := vars(owner).get(key)) is not original:
+            yield {"target": name, "refuses": _refused(original, now), **place_of(now)}
+    # What the pack itself was first to import has no "before". There, the pack's own code gives a patch away.
+    known = {id(owner) for owner, _, _ in before.values()}
+    for name, (owner, _, value) in core_code(channel).items():
+        if id(owner) not in known and place_of(value).get("file", "").startswith(folder):
+            yield {"target": name, **place_of(value)}
+
+
+def _code_in(owner: Any) -> list[tuple[str, Any]]:
+    # By type, not isinstance: that would wake lazy proxies.
+    return [(key, value) for key, value in list(vars(owner).items()) if issubclass(type(value), _CODE)]
+
+
+def _refused(original: Any, replacement: Any) -> str | None:
+    """Why the replacement can't take the call that the original takes, if it can't."""
+    old, new = (getattr(function, "__func__", function) for function in (original, replacement))
+    if not isinstance(old, FunctionType) or not isinstance(new, FunctionType):
+        return None
+    parameters = inspect.signature(old).parameters.values()
+    positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    try:
+        inspect.signature(new, follow_wrapped=False).bind(*positional)
+    except TypeError:
+        return f"it can't take the original's arguments ({', '.join(positional)})"
+    return None

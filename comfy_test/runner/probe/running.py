@@ -1,0 +1,166 @@
+"""Watches each node run: what it returns against what it declares, and what it does to its inputs."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+from .channel import Channel, described, place_of
+from .values import Problem, fingerprint, has_nan, problems_as, summary
+
+VALIDATE_ONLY = "comfy_test_validate_only"
+"""In a prompt's extra data: the real /prompt route judges it, and the probe then keeps it out of the queue."""
+
+_CHECKED = ("IMAGE", "MASK", "LATENT", "AUDIO")
+
+
+def watch_running(channel: Channel, execution: ModuleType, nodes: ModuleType) -> None:
+    watcher = _Watcher(channel, nodes)
+    _wrap(execution.PromptQueue, "put", _unless_validating)
+    _wrap(execution.PromptExecutor, "reset", watcher.reset)
+    _wrap(execution, "execute", watcher.turn)
+    _wrap(execution, "get_output_data", watcher.call)
+    # Async nodes hand over their results only here. An older ComfyUI has neither them nor it.
+    if hasattr(execution, "get_output_from_returns"):
+        _wrap(execution, "get_output_from_returns", watcher.returns)
+
+
+def _wrap(owner: Any, name: str, around: Any) -> None:
+    """Runs the original inside `around(arguments by name)`, a context manager that yields whether to run it."""
+    original = getattr(owner, name)
+    signature = inspect.signature(original)
+
+    @functools.wraps(original)
+    async def wrapped_async(*args: Any, **kwargs: Any) -> Any:
+        with around(signature.bind(*args, **kwargs).arguments) as go:
+            return await original(*args, **kwargs) if go else None
+
+    @functools.wraps(original)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        with around(signature.bind(*args, **kwargs).arguments) as go:
+            return original(*args, **kwargs) if go else None
+
+    setattr(owner, name, wrapped_async if inspect.iscoroutinefunction(original) else wrapped)
+
+
+@contextmanager
+def _unless_validating(arguments: dict[str, Any]) -> Iterator[bool]:
+    yield not arguments["item"][3].get(VALIDATE_ONLY)
+
+
+class _Watcher:
+    def __init__(self, channel: Channel, nodes: ModuleType) -> None:
+        self._channel, self._nodes = channel, nodes
+        self._id = self._type = ""
+        self._inputs: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+        """For each pack node that has begun and not yet returned: its inputs and their fingerprints."""
+
+    @contextmanager
+    def reset(self, _: dict[str, Any]) -> Iterator[bool]:
+        yield True
+        self._inputs.clear()
+        self._channel.say("cache_cleared")
+
+    @contextmanager
+    def turn(self, arguments: dict[str, Any]) -> Iterator[bool]:
+        """ComfyUI gives one node a turn at a time, and an async node a second one to hand over its results."""
+        with self._channel.observing():
+            self._id = arguments["current_item"]
+            self._type = arguments["dynprompt"].get_node(self._id)["class_type"]
+        try:
+            yield True
+        except BaseException as error:
+            # Such as SystemExit. It ends ComfyUI's worker thread, while the server goes on answering.
+            self._say("worker_died", error=described(error))
+            raise
+
+    @contextmanager
+    def call(self, arguments: dict[str, Any]) -> Iterator[bool]:
+        with self._channel.observing():
+            inputs = arguments["input_data_all"]
+            if not any(_is_blocker(value) for values in inputs.values() for value in values):
+                self._say("node_started")
+                if self._is_a_packs():
+                    declared = {name: values for name, values in inputs.items() if name not in self._hidden()}
+                    self._inputs[self._id] = (declared, {name: fingerprint(v) for name, v in declared.items()})
+        yield True
+
+    @contextmanager
+    def returns(self, arguments: dict[str, Any]) -> Iterator[bool]:
+        with self._channel.observing():
+            if self._id in self._inputs:
+                inputs, before = self._inputs.pop(self._id)
+                cls = self._nodes.NODE_CLASS_MAPPINGS[self._type]
+                problems = [
+                    problem for value in arguments["return_values"] for problem in _returned(cls, value, inputs)
+                ]
+                problems += [
+                    ("mutated-input", True, f"changes its input `{name}` in place")
+                    for name, values in inputs.items()
+                    if fingerprint(values) != before[name]
+                ]
+                function = getattr(cls, "execute" if hasattr(cls, "GET_SCHEMA") else cls.FUNCTION, None)
+                for code, serious, text in dict.fromkeys(problems):
+                    self._say("output_fault", code=code, serious=serious, text=text, **place_of(function))
+        yield True
+
+    def _is_a_packs(self) -> bool:
+        owner = getattr(self._nodes.NODE_CLASS_MAPPINGS[self._type], "RELATIVE_PYTHON_MODULE", "custom_nodes")
+        in_nodes_py = self._nodes.NODE_CLASS_MAPPINGS[self._type].__module__ == "nodes"
+        return str(owner).startswith("custom_nodes") and not in_nodes_py
+
+    def _hidden(self) -> Any:
+        """Nodes write into these, such as the workflow that is saved with an image, on purpose."""
+        return self._nodes.NODE_CLASS_MAPPINGS[self._type].INPUT_TYPES().get("hidden") or ()
+
+    def _say(self, kind: str, **fields: Any) -> None:
+        self._channel.say(kind, node_id=str(self._id), node=self._type, **fields)
+
+
+def _returned(cls: Any, returned: Any, inputs: dict[str, Any]) -> Iterator[Problem]:
+    kinds = list(cls.RETURN_TYPES)
+    if isinstance(returned, dict):
+        values, expands = returned.get("result"), "expand" in returned
+    elif type(returned).__name__ == "NodeOutput":
+        values, expands = returned.result, returned.expand is not None or returned.block_execution is not None
+    else:
+        values, expands = returned, False
+    if expands or _is_blocker(values) or (not kinds and returned is not None):
+        return
+    declared = f"declares {len(kinds)} output{'' if len(kinds) == 1 else 's'}"
+    if values is None and returned is not None:
+        yield "return-mismatch", False, f"{declared} but returns none"
+    elif not isinstance(values, tuple | list):
+        yield "return-mismatch", True, f"{declared} but returns {summary(values)}, not a tuple"
+    elif len(values) != len(kinds):
+        yield "return-mismatch", len(values) < len(kinds), f"{declared} but returns {len(values)}"
+    if isinstance(values, tuple | list):
+        yield from _outputs(cls, kinds, values, inputs)
+
+
+def _outputs(cls: Any, kinds: list[Any], values: Any, inputs: dict[str, Any]) -> Iterator[Problem]:
+    given = {id(value) for values in inputs.values() for value in values}
+    as_lists = list(getattr(cls, "OUTPUT_IS_LIST", None) or ())
+    for slot, (declared, output) in enumerate(zip(kinds, values, strict=False)):
+        # Not by `==` alone: a wildcard type is a string that claims to equal any other.
+        kind = next((name for name in _CHECKED if str.__eq__(name, declared) is True), None)
+        if kind is None:
+            continue
+        many = slot < len(as_lists) and as_lists[slot] and isinstance(output, list | tuple)
+        for value in output if many else [output]:
+            # None is how nodes say "not this time", and what is only passed through is its maker's affair.
+            if value is None or _is_blocker(value) or id(value) in given:
+                continue
+            what = f"output {slot} ({kind})"
+            yield from ((code, serious, f"{what} {text}") for code, serious, text in problems_as(kind, value))
+            if has_nan(value) and not has_nan(inputs):
+                yield "nan-output", True, f"{what} holds NaN or infinity"
+
+
+def _is_blocker(value: Any) -> bool:
+    return isinstance(value, sys.modules["execution"].ExecutionBlocker)

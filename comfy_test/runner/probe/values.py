@@ -1,0 +1,101 @@
+"""Looks at the values that pass between nodes."""
+
+from __future__ import annotations
+
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+Problem = tuple[str, bool, str]
+"""A finding's code, whether it breaks the type's contract outright, and what is wrong."""
+
+_MOST_ELEMENTS = 1 << 22
+_MOST_ITEMS = 2000
+_DEPTH = 5
+
+
+def fingerprint(value: Any, depth: int = 0) -> Any:
+    """Differs after a change in place. Other objects than tensors, arrays and containers are not looked into."""
+    torch, numpy = sys.modules["torch"], sys.modules["numpy"]
+    if _is_plain_tensor(value):
+        flat = value.detach().reshape(-1)
+        # An odd stride, so that the sample of a large image doesn't miss whole channels or columns.
+        sample = flat[:: len(flat) // _MOST_ELEMENTS * 6 + 1].contiguous().cpu()
+        return tuple(value.shape), zlib.crc32(sample.view(torch.uint8).numpy()) if len(sample) else 0
+    if type(value) is numpy.ndarray and not value.dtype.hasobject:
+        return value.shape, zlib.crc32(value.flat[:: value.size // _MOST_ELEMENTS * 6 + 1].tobytes())
+    if depth < _DEPTH and type(value) in (list, tuple):
+        return len(value), [fingerprint(item, depth + 1) for item in value[:_MOST_ITEMS]]
+    if depth < _DEPTH and type(value) is dict:
+        return len(value), {key: fingerprint(item, depth + 1) for key, item in list(value.items())[:_MOST_ITEMS]}
+    return repr(value) if type(value) in (int, float, str, bool) else id(value)
+
+
+def has_nan(value: Any, depth: int = 0) -> bool:
+    if _is_plain_tensor(value):
+        if not value.is_floating_point() or value.element_size() < 2 or not value.numel():
+            return False
+        # Both ends are finite only if all is, and finding them takes no copy of a large batch.
+        return not all(end.isfinite() for end in value.aminmax())
+    items = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
+    return depth < _DEPTH and any(has_nan(item, depth + 1) for item in list(items)[:_MOST_ITEMS])
+
+
+def problems_as(kind: str, value: Any) -> Iterator[Problem]:
+    """How a value falls short of the type that its node declares."""
+    if kind == "IMAGE":
+        yield from _image(value)
+    elif kind == "MASK":
+        yield from _mask(value)
+    elif kind == "LATENT":
+        samples = value.get("samples") if isinstance(value, dict) else None
+        if samples is None:
+            yield "wrong-shape", True, f"is {summary(value)}, not a dict with `samples`"
+        elif _is_plain_tensor(samples) and samples.ndim < 3:
+            yield "wrong-shape", True, f"has samples of shape {list(samples.shape)}, not [batch, channels, ...]"
+    elif kind == "AUDIO":
+        yield from _audio(value)
+
+
+def summary(value: Any) -> str:
+    shape = getattr(value, "shape", None) if type(value).__module__.startswith(("torch", "numpy")) else None
+    return f"a {type(value).__name__}" + (f" of shape {list(shape)}" if shape is not None else "")
+
+
+def _image(value: Any) -> Iterator[Problem]:
+    if not isinstance(value, sys.modules["torch"].Tensor):
+        # A list of pictures of different sizes gets as far as a preview, which only iterates.
+        yield "wrong-shape", not isinstance(value, list), f"is {summary(value)}, not a tensor"
+    elif value.ndim != 4 or value.shape[-1] > 4:
+        yield "wrong-shape", True, f"has shape {list(value.shape)}, not [batch, height, width, channels]"
+    elif not value.is_floating_point() or value.element_size() > 4:
+        yield "wrong-dtype", False, f"is {value.dtype}, not float32"
+
+
+def _mask(value: Any) -> Iterator[Problem]:
+    if not isinstance(value, sys.modules["torch"].Tensor):
+        yield "wrong-shape", True, f"is {summary(value)}, not a tensor"
+    elif value.ndim != 3:
+        # Most of ComfyUI's nodes reshape to [-1, height, width], which gets these two forms right.
+        tolerated = value.ndim == 2 or (value.ndim == 4 and value.shape[1] == 1 and value.shape[-1] != 1)
+        yield "wrong-shape", not tolerated, f"has shape {list(value.shape)}, not [batch, height, width]"
+    elif not value.is_floating_point() or value.element_size() > 4:
+        yield "wrong-dtype", False, f"is {value.dtype}, not float32"
+
+
+def _audio(value: Any) -> Iterator[Problem]:
+    if not hasattr(value, "keys"):
+        yield "wrong-shape", True, f"is {summary(value)}, not a dict with `waveform` and `sample_rate`"
+    elif type(value) is dict:  # Another kind of mapping may do work when it is read.
+        if missing := [key for key in ("waveform", "sample_rate") if key not in value]:
+            yield "wrong-shape", True, f"has no `{missing[0]}`"
+        elif getattr(value["waveform"], "ndim", None) != 3:
+            yield "wrong-shape", True, f"has {summary(value['waveform'])} as waveform, not [batch, channels, samples]"
+
+
+def _is_plain_tensor(value: Any) -> bool:
+    torch = sys.modules["torch"]
+    if type(value) is not torch.Tensor:
+        return False
+    return value.layout == torch.strided and not (value.is_meta or value.is_nested or value.is_quantized)

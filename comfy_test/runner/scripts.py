@@ -1,0 +1,94 @@
+"""Tells which of the page's errors are the pack's: those whose stack leads into one of its scripts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from comfy_test.model.browser import ConsoleLine, ScriptFailure
+from comfy_test.model.finding import Finding, Severity, finding
+from comfy_test.runner.observations import PackLoaded
+from comfy_test.runner.session import Session
+
+_FRAME = re.compile(r"(https?://\S+?):(\d+):\d+\)?$", re.MULTILINE)
+_HOOK = re.compile(r"Error calling extension '(?P<extension>.*?)' method '(?P<hook>\w+)' ?")
+_REMOTE_IMPORT = re.compile(r"""(from|import)\s*\(?["']https?://""")
+_INTERRUPTED = re.compile(r"Failed to fetch|AbortError|NotAllowedError|NetworkError")
+_FORBIDDEN = re.compile(r"Cannot redefine property|which has only a getter|Cannot assign to read only property")
+
+
+class Scripts:
+    def __init__(self, session: Session, pack: PackLoaded, served: Sequence[str]) -> None:
+        self._session = session
+        self._folders = {f"/extensions/{name}/": Path(folder) for name, folder in pack.web.items()}
+        # An older way, still in use: the pack copies its scripts into the frontend's own folder.
+        copied = set(served) - set(session.target.baseline["scripts"]) if not session.job.peers else set()
+        self._copied = {unquote(url) for url in copied}
+        self.urls = tuple(quote(unquote(url)) for url in served if self.file_of(url))
+        self._seen: dict[tuple[str, int, str], Finding] = {}
+        self._unloadable: set[str] = set()
+
+    def file_of(self, url: str) -> str | None:
+        path = unquote(urlsplit(url).path)
+        for prefix, folder in self._folders.items():
+            if path.startswith(prefix):
+                return self._session.in_pack(str(folder / path.removeprefix(prefix))) or path
+        return path if path in self._copied else None
+
+    def load_failure(self, failure: ScriptFailure) -> Finding:
+        file = str(self.file_of(failure.script))
+        self._unloadable.add(file)
+        text = self._session.source.text(file) if file in self._session.source.files else ""
+        severity: Severity = "error"
+        hint = "Fix the script. The frontend goes on without it, so users just find its features missing."
+        if "Failed to fetch dynamically imported module" in failure.error:
+            hint = "Something that it imports is not there. Check each import's path, letter case included."
+            if _REMOTE_IMPORT.search(text):
+                severity, hint = "warning", "It imports from another site, which this lane can't reach. Ship that file."
+        if text and not re.search(r"registerExtension|scripts/app|comfyAPI", text):
+            severity = "warning"
+            hint = "ComfyUI imports every .js file there as a module. Name it .mjs or move it, if it is a library or worker."
+        line = next((line for found, line in self._frames(failure.error) if found == file), None)
+        message = f"{file} fails to load: {_first_line(failure.error)}"
+        return finding(severity, "js-load-failed", message, hint, file=file, line=line, detail=_short(failure.error))
+
+    def thrown_in(self, line: ConsoleLine, workflow: str | None) -> Finding | None:
+        if hook := _HOOK.match(line.text):
+            return self.thrown(line.text[hook.end() :], f"in {hook['hook']} of {hook['extension']}", workflow)
+        # A script's wrapper is in the stack of much that isn't its doing, so elsewhere only the top frame counts.
+        frames = self._frames(line.text)
+        uncaught = line.kind == "pageerror" or (line.kind == "error" and not self.file_of(line.origin))
+        about_loading = "loading extension" in line.text[:40].lower().replace("_", " ")
+        if uncaught and frames and frames[0][0] not in (None, *self._unloadable) and not about_loading:
+            return None if _INTERRUPTED.search(_first_line(line.text)) else self.thrown(line.text, "", workflow)
+        return None
+
+    def thrown(self, stack: str, when: str, workflow: str | None) -> Finding | None:
+        """One finding for each line that throws, however often it does."""
+        file, line = next(((file, line) for file, line in self._frames(stack) if file), (None, 0))
+        if file is None:
+            return None
+        error = _first_line(stack)
+        message = " ".join(filter(None, [f"{file} throws", when])) + f": {error}"
+        where = {"file": file, "line": line, "workflow": workflow, "detail": _short(stack)}
+        frontend = self._session.target.packages().get("comfyui-frontend-package", "of this lane")
+        if _FORBIDDEN.search(error):
+            hint = f"Frontend {frontend} doesn't let a script replace that. Use its hooks and callbacks."
+            found = finding("error", "frontend-api-moved", message, hint)
+        else:
+            hint = f"Fix the script for frontend {frontend}. The page stays up, so users see only what stops working."
+            found = finding("error", "js-throws", message, hint)
+        return self._seen.setdefault((file, line, found.code), found.model_copy(update=where))
+
+    def _frames(self, stack: str) -> list[tuple[str | None, int]]:
+        return [(self.file_of(url), int(line)) for url, line in _FRAME.findall(stack)]
+
+
+def _first_line(text: str) -> str:
+    return _short(text.strip().partition("\n")[0])[:300]
+
+
+def _short(text: str) -> str:
+    return re.sub(r"http://127\.0\.0\.1:\d+", "", text)

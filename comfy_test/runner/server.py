@@ -1,0 +1,96 @@
+"""The ComfyUI process, with the probe in it."""
+
+from __future__ import annotations
+
+import json
+import re
+import signal
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from comfy_test.comfyui.client import ComfyUIClient
+from comfy_test.model.job import Job
+from comfy_test.runner.observations import Observation, Observations, Signal
+from comfy_test.runner.target import VenvTarget
+from comfy_test.runner.waiting import wait_until
+
+_LAUNCHER = Path(__file__).with_name("probe") / "launch.py"
+_OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+
+
+class Server:
+    """One boot of ComfyUI. A restart is a new Server."""
+
+    def __init__(self, job: Job, target: VenvTarget, number: int) -> None:
+        self._job = job
+        records, self._stacks = (Path(job.places.work, f"{name}-{number}") for name in ("probe", "stacks"))
+        records.touch()
+        self._stacks.touch()
+        self._oom_kills = _oom_kills()
+        self.observations = Observations(records)
+        self.has_run = False
+        self.checked = 0
+        """How many of the observations have been searched for faults of the probe's own."""
+        self.api = ComfyUIClient(f"http://127.0.0.1:{job.port}")
+        arguments = ["main.py", "--listen", "127.0.0.1", "--port", str(job.port), "--cpu"]
+        command = [target.python, str(_LAUNCHER), str(records), str(self._stacks), *arguments]
+        self.child = target.start(command, Path(job.places.comfyui), "server", {"COMFY_ENV_DEBUG": "1"})
+
+    @property
+    def exit_code(self) -> int | None:
+        return self.child.process.poll()
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        return self.exit_code == -signal.SIGKILL and _oom_kills() > self._oom_kills
+
+    def wait_for_boot(self) -> bool:
+        """ComfyUI opens its port only once every pack has loaded."""
+        wait_until(lambda: self.exit_code is not None or self._listens(), self._job.limits.boot_seconds, 0.05)
+        return self.exit_code is None and self._listens()
+
+    def examine(self, ask: str, nodes: Sequence[str], stubs: Sequence[str] = ()) -> tuple[list[Observation], bool]:
+        """Has the probe look at node classes. Returns what it saw, and whether it got to the end."""
+        mark = self.observations.mark()
+        assert self.child.process.stdin is not None
+        with suppress(BrokenPipeError):
+            self.child.process.stdin.write(json.dumps({"ask": ask, "ids": nodes, "stubs": stubs}).encode() + b"\n")
+            self.child.process.stdin.flush()
+        answered = self.wait_for_signal("answered", mark, self._job.limits.constructors_seconds)
+        return self.observations.since(mark), answered
+
+    def wait_for_signal(self, kind: str, mark: int, seconds: float) -> bool:
+        def given() -> bool:
+            return any(isinstance(seen, Signal) and seen.kind == kind for seen in self.observations.since(mark))
+
+        wait_until(lambda: given() or self.exit_code is not None, seconds)
+        return given()
+
+    def stacks(self) -> str:
+        """Every thread's Python stack: as it is now or, if a signal has killed the server, as it was then."""
+        if self.exit_code is None:
+            self._stacks.write_bytes(b"")
+            self.child.process.send_signal(signal.SIGUSR1)
+            sizes = [0]
+
+            def written() -> bool:
+                sizes.append(self._stacks.stat().st_size)
+                return sizes[-1] == sizes[-2] > 0
+
+            wait_until(written, 3, 0.1)
+        return self._stacks.read_text("utf-8", errors="replace").partition("\nExtension modules:")[0]
+
+    def _listens(self) -> bool:
+        with socket.socket() as probe:
+            probe.settimeout(1)
+            return probe.connect_ex(("127.0.0.1", self._job.port)) == 0
+
+
+def _oom_kills() -> int:
+    """How many of the lane's processes the kernel has killed for memory, under either version of cgroups."""
+    for counter in map(Path, _OOM_COUNTERS):
+        if counter.exists() and (count := re.search(r"^oom_kill (\d+)", counter.read_text("ascii"), re.MULTILINE)):
+            return int(count[1])
+    return 0

@@ -1,0 +1,59 @@
+"""What every level has to hand: the job, the pack, its Python, and a way to report."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from comfy_test.analysis.source import PackSource
+from comfy_test.model.event import Found
+from comfy_test.model.finding import SETUP, Finding, Where
+from comfy_test.model.job import Job
+from comfy_test.runner.events import Events
+from comfy_test.runner.observations import Frame, Place
+from comfy_test.runner.target import VenvTarget
+
+
+class Skipped(Exception):
+    """Raised by a level that has nothing to check. Its text is the reason."""
+
+
+class Session:
+    def __init__(self, job: Job, events: Events) -> None:
+        self.job, self.events = job, events
+        self.target = VenvTarget(job, events)
+        self.source = PackSource(Path(job.places.packs, job.pack.name), job.pack.files)
+        self.installed = job.places.custom_nodes / job.pack.folder
+        self.level = SETUP
+        self.provided: set[str] = set()
+        self.package_changes: dict[str, tuple[str | None, str | None]] = {}
+        self._reported: set[Finding] = set()
+
+    def report(self, found: Finding) -> Finding:
+        """Each cause is reported once, by the first level to meet it. Returns it as the config would have it."""
+        ruled = found.under(self.job.config.ignore)
+        if found not in self._reported:
+            self._reported.add(found)
+            self.events.emit(Found(finding=ruled.model_copy(update={"level": self.level})))
+        return ruled
+
+    def report_all(self, findings: Iterable[Finding]) -> list[Finding]:
+        return [self.report(found) for found in findings]
+
+    def in_pack(self, file: str | None) -> str | None:
+        """A file of the installed pack, as a path from the pack's root."""
+        path = Path(os.path.normpath(file or "."))
+        return path.relative_to(self.installed).as_posix() if path.is_relative_to(self.installed) else None
+
+    def where(self, place: Place | Frame | None) -> Where:
+        file = place and self.in_pack(place.file)
+        return {"file": file, "line": place.line} if place and file else {}
+
+    def innermost(self, frames: Sequence[Frame]) -> Frame | None:
+        """The last of the pack's own frames: the line to look at."""
+        return next((frame for frame in reversed(frames) if self.in_pack(frame.file)), None)
+
+    def short(self, text: str) -> str:
+        """With the lane's long paths as the author knows them."""
+        return text.replace(f"{self.installed}/", "").replace(f"{Path(self.job.places.comfyui).parent}/", "")

@@ -1,0 +1,62 @@
+"""The runner's end of the sidecar's API."""
+
+from __future__ import annotations
+
+import http.client
+from contextlib import ExitStack, closing
+from typing import TypeVar
+
+import requests
+
+from comfy_test.errors import BrokenError
+from comfy_test.model import browser as api
+from comfy_test.model.base import Data
+from comfy_test.model.job import SidecarJob
+from comfy_test.runner.waiting import wait_until
+
+_START_SECONDS = 120
+_D = TypeVar("_D", bound=Data)
+
+
+class PageFaultError(Exception):
+    """The page hung, crashed or threw, while the browser itself is sound."""
+
+
+class SidecarClient:
+    def __init__(self, job: SidecarJob, held: ExitStack) -> None:
+        self._job = job
+        self._http = held.enter_context(requests.Session())
+        self._http.trust_env = False
+        self._http.headers[api.TOKEN_HEADER] = job.token
+        self._lifeline = held.enter_context(closing(http.client.HTTPConnection("127.0.0.1", job.port)))
+        self._reached = False
+
+    def ask(self, route: str, asked: Data | None, answer: type[_D]) -> _D:
+        return answer.model_validate_json(self.fetch(route, asked))
+
+    def fetch(self, route: str, asked: Data | None = None) -> bytes:
+        if not (self._reached or wait_until(self.reach, _START_SECONDS, 0.05)):
+            raise BrokenError(f"The browser's container did not answer in {_START_SECONDS} s.")
+        body = (asked or api.Nothing()).model_dump_json().encode()
+        try:
+            # A request may take a few of the page's own deadlines, and the first waits for Chromium.
+            seconds = 3 * self._job.patience_seconds + _START_SECONDS
+            response = self._http.post(f"http://127.0.0.1:{self._job.port}{route}", body, timeout=seconds)
+        except requests.RequestException as error:
+            raise BrokenError(f"The browser's container stopped answering ({type(error).__name__}).") from error
+        text = "" if response.ok else response.content.decode(errors="replace").strip()
+        if response.status_code == api.PAGE_FAULT_STATUS:
+            raise PageFaultError(text)
+        if not response.ok:
+            raise BrokenError(f"The browser failed: {text.rpartition(chr(10))[2]}", text)
+        return response.content
+
+    def reach(self) -> bool:
+        """Opens a request that is never answered. The sidecar ends when it closes, which is when the runner does."""
+        if not self._reached:
+            try:
+                self._lifeline.request("POST", "/lifeline", headers={api.TOKEN_HEADER: self._job.token})
+                self._reached = True
+            except ConnectionRefusedError:
+                self._lifeline.close()
+        return self._reached

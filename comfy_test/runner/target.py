@@ -1,0 +1,96 @@
+"""The pack's Python: how to run it, install into it and see what it holds."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from comfy_test.model.event import Source
+from comfy_test.model.job import Job
+from comfy_test.runner.child import Child
+from comfy_test.runner.events import Events
+
+
+@dataclass(frozen=True)
+class Outcome:
+    exit_code: int | None
+    """None if it ran out of time."""
+    lines: list[str]
+
+    @property
+    def output(self) -> str:
+        return "\n".join(self.lines)
+
+    @property
+    def ending(self) -> str:
+        return "\n".join(self.lines[-30:])
+
+
+class VenvTarget:
+    def __init__(self, job: Job, events: Events) -> None:
+        self._job, self._events = job, events
+        self.python = job.places.python
+        self._root = Path(self.python).parents[1]
+
+    @cached_property
+    def site_packages(self) -> Path:
+        return next(self._root.glob("lib/python3*/site-packages"))
+
+    @cached_property
+    def baseline(self) -> dict[str, Any]:
+        """What the image's ComfyUI has with no pack: dockerfiles/baseline.py."""
+        return dict(json.loads(Path(self._job.places.baseline).read_bytes()))
+
+    def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
+        """The image's own variables, as in an activated environment, and those that the user named."""
+        path = os.pathsep.join([str(self._root / "bin"), os.environ["PATH"]])
+        active = {"PATH": path, "VIRTUAL_ENV": str(self._root), "PYTHONUNBUFFERED": "1"}
+        return {**os.environ, **active, **(extra or {}), **self._job.env}
+
+    def run(self, command: Sequence[str], cwd: Path, extra: Mapping[str, str] | None = None) -> Outcome:
+        self._events.log(f"$ {shlex.join([Path(command[0]).name, *command[1:]])}", "install")
+        child = self.start(command, cwd, "install", extra)
+        return Outcome(child.wait(self._job.limits.install_seconds), child.lines)
+
+    def start(self, command: Sequence[str], cwd: Path, source: Source, extra: Mapping[str, str] | None = None) -> Child:
+        return Child(command, cwd, self.environment(extra), self._events, source, takes_input=source == "server")
+
+    def install(self, arguments: Sequence[str], cwd: Path) -> Outcome:
+        """uv is quick, but pip is what users have: when uv refuses, pip has the last word."""
+        like_pip = {"UV_NO_CONFIG": "1", "UV_INDEX_STRATEGY": "unsafe-best-match", "UV_HTTP_RETRIES": "1"}
+        quick = self.run([self._job.places.uv, "pip", "install", *arguments], cwd, like_pip)
+        if quick.exit_code in (0, None):
+            return quick
+        return self.run([self.python, "-m", "pip", "install", *arguments], cwd, {"PIP_RETRIES": "2"})
+
+    def distributions(self) -> dict[str, metadata.Distribution]:
+        # By folder name: reading each one's metadata takes many times as long.
+        folders = [*self.site_packages.glob("*.dist-info"), *self.site_packages.glob("*.egg-info")]
+        return {
+            canonicalize_name(folder.stem.partition("-")[0]): metadata.PathDistribution(folder) for folder in folders
+        }
+
+    def packages(self) -> dict[str, str]:
+        named = (folder.stem.split("-")[:2] for folder in self.site_packages.glob("*.*-info") if "-" in folder.stem)
+        return dict(sorted((str(canonicalize_name(name)), version) for name, version in named))
+
+    def check(self) -> list[str]:
+        """What `pip check` reports now and didn't in the image."""
+        lines = self.run([self._job.places.uv, "pip", "check", "--no-config"], self._root).lines
+        return [line for line in lines if line.startswith("The package") and line not in self.baseline["pip_check"]]
+
+    def can_import(self, module: str) -> bool:
+        """Whether a top-level module of that name is in the environment or in ComfyUI."""
+        return canonicalize_name(module) in self.packages() or any(
+            (folder / module).is_dir() or any(folder.glob(f"{module}.*"))
+            for folder in (self.site_packages, Path(self._job.places.comfyui))
+        )

@@ -1,0 +1,128 @@
+"""Drives the real frontend in one page."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import io
+import json
+from collections.abc import Awaitable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from PIL import Image, PngImagePlugin
+from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page
+
+from comfy_test.model import browser as api
+from comfy_test.model.job import SidecarJob
+from comfy_test.model.workflow import Json, Workflow
+from comfy_test.sidecar.ears import Ears
+from comfy_test.sidecar.recorder import Recorder
+
+_PAGE_FILES = Path(__file__).parent / "page"
+_T = TypeVar("_T")
+
+
+class PageFaultError(Exception):
+    """The page hung, crashed or threw, while the browser itself is sound."""
+
+
+class Driver:
+    def __init__(self, browser: Browser, job: SidecarJob) -> None:
+        self._browser, self._job = browser, job
+        self._context: BrowserContext | None = None
+        self._page: Page
+        self._devtools: CDPSession
+        self._ears = Ears()
+        self._workflow: Workflow
+        self._graph: Json = {}
+        self._recorder: Recorder
+
+    async def open(self, asked: api.Open) -> api.Opened:
+        if self._context:
+            await self._context.close()
+        self._context = await self._browser.new_context(
+            viewport={"width": self._job.width, "height": self._job.height}, locale="en-US", reduced_motion="reduce"
+        )
+        self._context.set_default_timeout(0)  # One deadline serves every step: see _patiently.
+        self._page = await self._context.new_page()
+        self._devtools = await self._context.new_cdp_session(self._page)
+        self._ears = Ears()
+        await self._ears.attach(self._page)
+        for script in ("console.js", "frontend.js"):
+            await self._page.add_init_script(path=_PAGE_FILES / script)
+        await self._patiently("open", self._page.goto(asked.url, wait_until="commit"))
+        failures = await self._call("ready", asked.scripts, (_PAGE_FILES / "quiet.css").read_text("utf-8"))
+        return api.Opened(failures=failures)
+
+    async def load(self, asked: api.Load) -> api.Loaded:
+        self._workflow = workflow = asked.workflow
+        answer = await self._call("load", workflow.graph, workflow.shape, workflow.name, asked.refresh_choices)
+        loaded = api.Loaded.model_validate(answer)
+        self._graph = loaded.graph
+        return loaded
+
+    async def save_and_reload(self) -> api.Reloaded:
+        return api.Reloaded(changed=await self._call("saveAndReload", self._workflow.name))
+
+    async def photograph(self) -> bytes:
+        """A PNG that ComfyUI can open as the workflow."""
+        await self._call("settle")
+        picture = await self._patiently("be photographed", self._capture("png"))
+        return await asyncio.to_thread(_with_workflow, picture, self._graph)
+
+    async def start_recording(self) -> api.Nothing:
+        await self._call("settle")
+        self._recorder = Recorder(await self._patiently("be photographed", self._capture("jpeg")))
+        self._ears.started.clear()
+        self._recorder.roll(lambda: self._capture("jpeg"), self._ears.started)
+        return api.Nothing()
+
+    async def queue(self) -> api.Queued:
+        # An API-format file is queued as it is: the frontend's drawing of one fills in what the file lacks.
+        exact = self._workflow.graph if self._workflow.shape == "api" else None
+        return api.Queued.model_validate(await self._call("queue", exact))
+
+    async def listen(self, asked: api.Listen) -> api.Heard:
+        if not self._browser.is_connected():
+            raise RuntimeError("The browser has ended.")
+        return await self._ears.heard(asked.seconds)
+
+    async def stop_recording(self) -> api.Recording:
+        last = None
+        with suppress(PageFaultError):  # The film of a page that has hung is evidence too.
+            await self._call("settle")
+            last = await self._patiently("be photographed", self._capture("jpeg"))
+        return await self._recorder.cut(last)
+
+    async def video(self) -> bytes:
+        return await self._recorder.video()
+
+    async def _capture(self, kind: str) -> bytes:
+        # Not page.screenshot, which also waits for fonts and restyles the page around each picture.
+        options = {"format": kind, "optimizeForSpeed": True, **({"quality": 80} if kind == "jpeg" else {})}
+        return base64.b64decode((await self._devtools.send("Page.captureScreenshot", options))["data"])
+
+    async def _call(self, function: str, *arguments: Any) -> Any:
+        """As JSON text both ways, which is far quicker than Playwright's own way for a large graph."""
+        call = self._page.evaluate("call => window.__comfyTest.call(...call)", [function, json.dumps(arguments)])
+        return json.loads(await self._patiently(f"finish `{function}`", call))
+
+    async def _patiently(self, doing: str, work: Awaitable[_T]) -> _T:
+        try:
+            return await asyncio.wait_for(work, self._job.patience_seconds)
+        except asyncio.TimeoutError:
+            raise PageFaultError(f"the page did not {doing} in {self._job.patience_seconds:g} s") from None
+        except Error as error:
+            if not self._browser.is_connected():
+                raise
+            raise PageFaultError(f"the page could not {doing}: {error.message}") from None
+
+
+def _with_workflow(png: bytes, graph: Json) -> bytes:
+    text = PngImagePlugin.PngInfo()
+    text.add_text("workflow", json.dumps(graph))  # ASCII, so a tEXt chunk: the kind that every frontend reads.
+    out = io.BytesIO()
+    Image.open(io.BytesIO(png)).save(out, "PNG", pnginfo=text, compress_level=3)
+    return out.getvalue()

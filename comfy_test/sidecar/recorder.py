@@ -1,0 +1,113 @@
+"""Films the page at five frames a second, each frame at the time it was taken."""
+
+from __future__ import annotations
+
+import asyncio
+import io
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.video.reformatter import ColorRange
+from PIL import Image
+from playwright.async_api import Error
+
+from comfy_test.model.browser import Recording
+
+FRAME_MS = 200
+
+
+class Recorder:
+    """Its clock starts when it is made. `first` is held on screen until the workflow begins to run."""
+
+    def __init__(self, first: bytes) -> None:
+        self._began = time.monotonic()
+        self._times: list[int] = []
+        self._encoder = Encoder(first)
+        # Frames are encoded as they come, so memory stays flat however long the workflow runs.
+        self._worker = ThreadPoolExecutor(1)
+        self._encoding: Future[None]
+        self._rolling: asyncio.Task[None]
+        self._add(first, 0)
+
+    def roll(self, capture: Callable[[], Awaitable[bytes]], started: asyncio.Event) -> None:
+        async def film() -> None:
+            await started.wait()
+            with suppress(Error):  # The page has crashed. The runner hears of that by its next request.
+                while True:
+                    due = self._now() + FRAME_MS
+                    frame = await capture()
+                    taken = self._now()
+                    await asyncio.shield(asyncio.wrap_future(self._encoding))
+                    self._add(frame, taken)
+                    await asyncio.sleep(max(0, due - self._now()) / 1000)
+
+        self._rolling = asyncio.create_task(film())
+
+    async def cut(self, last: bytes | None) -> Recording:
+        self._rolling.cancel()
+        if last is not None:
+            self._add(last, self._now())
+        return Recording(frames=tuple(ms / 1000 for ms in self._times), seconds=(self._times[-1] + FRAME_MS) / 1000)
+
+    async def video(self) -> bytes:
+        await asyncio.wrap_future(self._encoding)
+        with self._worker:
+            return await asyncio.wrap_future(self._worker.submit(self._encoder.finish))
+
+    def _now(self) -> int:
+        return round((time.monotonic() - self._began) * 1000)
+
+    def _add(self, jpeg: bytes, ms: int) -> None:
+        self._times.append(max(ms, self._times[-1] + 1) if self._times else ms)
+        self._encoding = self._worker.submit(self._encoder.add, jpeg, self._times[-1])
+
+
+class Encoder:
+    """JPEG frames with times in milliseconds, to H.264 in MP4."""
+
+    def __init__(self, first: bytes) -> None:
+        self._folder = tempfile.TemporaryDirectory()
+        self._file = Path(self._folder.name, "driver.mp4")
+        self._container = av.open(str(self._file), "w", options={"movflags": "+faststart"})
+        options = {"preset": "ultrafast", "tune": "zerolatency", "crf": "26", "threads": "1"}
+        self._stream = self._container.add_stream("libx264", rate=1000 // FRAME_MS, options=options)
+        self._codec = self._stream.codec_context
+        self._codec.width, self._codec.height = (side - side % 2 for side in Image.open(io.BytesIO(first)).size)
+        self._codec.pix_fmt = "yuv420p"
+        self._codec.time_base = self._stream.time_base = Fraction(1, 1000)
+        self._decoder = av.CodecContext.create("mjpeg", "r")
+        self._shown: tuple[bytes, av.VideoFrame] | None = None
+
+    def add(self, jpeg: bytes, ms: int) -> None:
+        if self._shown is None or self._shown[0] != jpeg:
+            frame = self._decoder.decode(av.Packet(jpeg))[0]
+            # JPEG uses the full range of values and video a narrower one. Left alone, the film would be too dark.
+            frame = frame.reformat(
+                self._codec.width,
+                self._codec.height,
+                "yuv420p",
+                src_color_range=ColorRange.JPEG,
+                dst_color_range=ColorRange.MPEG,
+            )
+            frame.pict_type = av.video.frame.PictureType.NONE  # Or every frame, being a JPEG, becomes a key frame.
+            self._shown = (jpeg, frame)
+        frame = self._shown[1]
+        frame.pts, frame.time_base = ms, Fraction(1, 1000)
+        self._write(frame)
+
+    def finish(self) -> bytes:
+        with self._folder:
+            self._write(None)
+            self._container.close()
+            return self._file.read_bytes()
+
+    def _write(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
+            packet.duration = FRAME_MS  # It counts for the last frame alone; the others last until the next.
+            self._container.mux(packet)

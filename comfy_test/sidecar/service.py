@@ -1,0 +1,93 @@
+"""The sidecar's HTTP face. The runner asks one thing at a time, and holds the run's token."""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+import socket
+import threading
+import traceback
+from collections.abc import Callable, Coroutine
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from playwright.async_api import async_playwright
+
+from comfy_test.model import browser as api
+from comfy_test.model.base import Data
+from comfy_test.model.job import SidecarJob
+from comfy_test.sidecar.driver import Driver, PageFaultError
+from comfy_test.sidecar.stand_ins import stand_in
+
+CHROMIUM = "/usr/bin/chromium"
+_ARGUMENTS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# With no GPU, drawing the page through an emulated one costs several times as much. WebGL still works.
+_ARGUMENTS += ["--disable-gpu"]
+
+_Route = tuple[type[Data], Callable[[Any], Coroutine[Any, Any, Data | bytes]]]
+
+
+async def serve(job: SidecarJob) -> None:
+    # Listening comes first, so that the runner's connection waits while the browser starts.
+    http = ThreadingHTTPServer(("127.0.0.1", job.port), BaseHTTPRequestHandler)
+    async with async_playwright() as playwright:
+        proxy = {"env": {"HOME": "/tmp", **job.env}} if job.env else {}
+        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=_ARGUMENTS, **proxy)  # type: ignore[arg-type]
+        runner_gone = asyncio.Event()
+        http.RequestHandlerClass = _handler(job.token, _routes(Driver(browser, job)), runner_gone)
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        await runner_gone.wait()
+
+
+def _routes(driver: Driver) -> dict[str, _Route]:
+    async def make_stand_in(wanted: api.StandIn) -> bytes:
+        return await asyncio.to_thread(stand_in, wanted.kind, wanted.suffix)
+
+    return {
+        "/open": (api.Open, driver.open),
+        "/load": (api.Load, driver.load),
+        "/reload": (api.Nothing, lambda _: driver.save_and_reload()),
+        "/photograph": (api.Nothing, lambda _: driver.photograph()),
+        "/record": (api.Nothing, lambda _: driver.start_recording()),
+        "/queue": (api.Nothing, lambda _: driver.queue()),
+        "/listen": (api.Listen, driver.listen),
+        "/cut": (api.Nothing, lambda _: driver.stop_recording()),
+        "/video": (api.Nothing, lambda _: driver.video()),
+        "/stand-in": (api.StandIn, make_stand_in),
+    }
+
+
+def _handler(token: str, routes: dict[str, _Route], runner_gone: asyncio.Event) -> type[BaseHTTPRequestHandler]:
+    loop = asyncio.get_running_loop()
+
+    class Handler(BaseHTTPRequestHandler):
+        disable_nagle_algorithm = True
+
+        def do_POST(self) -> None:
+            if not hmac.compare_digest(self.headers.get(api.TOKEN_HEADER, "").encode(), token.encode()):
+                self._answer(HTTPStatus.FORBIDDEN, b"")
+            elif self.path == "/lifeline":
+                # The runner holds this open for as long as it lives, so no sidecar outlasts its lane.
+                self.connection.recv(1, socket.MSG_WAITALL)
+                loop.call_soon_threadsafe(runner_gone.set)
+            else:
+                self._answer(*self._act(self.rfile.read(int(self.headers["Content-Length"]))))
+
+        def _act(self, body: bytes) -> tuple[int, bytes]:
+            try:
+                asked, act = routes[self.path]
+                result = asyncio.run_coroutine_threadsafe(act(asked.model_validate_json(body)), loop).result()
+                return HTTPStatus.OK, result if isinstance(result, bytes) else result.model_dump_json().encode()
+            except PageFaultError as fault:
+                return api.PAGE_FAULT_STATUS, str(fault).encode(errors="replace")
+            except Exception:  # noqa: BLE001 - the process boundary: the runner makes a broken run of it.
+                return HTTPStatus.INTERNAL_SERVER_ERROR, traceback.format_exc().encode(errors="replace")
+
+        def _answer(self, status: int, body: bytes) -> None:
+            self.send_response_only(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    return Handler
