@@ -32,7 +32,7 @@ class MessageSocket:
 
     def __exit__(self, *_: object) -> None:
         if self._socket:
-            self._socket.shutdown()
+            self._socket.shutdown()  # type: ignore[no-untyped-call]
 
     @property
     def down_seconds(self) -> float:

@@ -42,7 +42,7 @@ class DockerExecutor:
             chunks, _ = self._api.get_archive(self._name(role), path)
         except NotFound:
             raise FileNotFoundError(path) from None
-        return iter(chunks)
+        return (bytes(chunk) for chunk in chunks)
 
     def exec(self, role: Role, command: Sequence[str]) -> Iterator[bytes]:
         try:

@@ -60,7 +60,7 @@ def memory_of(client: DockerClient) -> int:
 
 def image_id(client: DockerClient, name: str) -> str | None:
     try:
-        return str(client.api.inspect_image(name)["Id"])
+        return str(client.images.get(name).id)
     except ImageNotFound:
         return None
 

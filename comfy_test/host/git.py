@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-import requests.certs
+import certifi
 
 from comfy_test.errors import BrokenError
 from comfy_test.host.sources import Sources, cache_folder, without_credentials
@@ -79,7 +79,7 @@ class Git:
 
 def _with_public_authorities(extra: Path) -> Path:
     """git takes one bundle, in place of its own."""
-    both = Path(requests.certs.where()).read_bytes() + b"\n" + extra.read_bytes()
+    both = Path(certifi.where()).read_bytes() + b"\n" + extra.read_bytes()
     file = cache_folder() / f"ca-{hashlib.sha256(both).hexdigest()[:16]}.pem"
     if not file.exists():
         file.write_bytes(both)

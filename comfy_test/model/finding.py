@@ -47,9 +47,12 @@ class Finding(Data):
         return f"{self.file}:{self.line}" if self.file and self.line else self.file or ""
 
 
-class Where(TypedDict, total=False):
+class InFile(TypedDict, total=False):
     file: str | None
     line: int | None
+
+
+class Where(InFile, total=False):
     node: str | None
     workflow: str | None
     detail: str | None

@@ -43,7 +43,8 @@ def judge_changes(session: Session, changes: Changes) -> Iterator[Finding]:
         yield finding("warning", "numpy-downgraded", message, hint, **where)
     if lowered := {name: change for name, change in replaced.items() if change[1] is None or _is_downgrade(*change)}:
         why, where = blame.of(next(iter(lowered)))
-        message = f"The install downgraded or removed packages that ComfyUI had: {describe(lowered)}; the first {why}."
+        message = f"The install downgraded or removed what ComfyUI had: {describe(lowered)}. "
+        message += f"{next(iter(lowered))} changed {why}."
         yield finding("warning", "packages-changed", message, "Loosen the requirement if you can.", **where)
     if len(variants := [name for name in _OPENCV if changes.get(name, (None, None))[1]]) > 1:
         _, where = blame.of(variants[-1])
@@ -97,7 +98,7 @@ class _Blame:
             if name in self._lines:
                 return self._lines[name]
             users = [
-                user for user, wanted in self._requires.items() if name in (canonicalize_name(w.name) for w in wanted)
+                user for user, wanted in self._requires.items() if name in {canonicalize_name(w.name) for w in wanted}
             ]
             waiting += [user for user in users if user not in waiting]
         return None

@@ -41,7 +41,7 @@ def explained(
 def cause_of(session: Session, raised: Raised) -> Cause | None:
     rules: Iterable[Callable[[Session, Raised], Cause | None]] = (_path, _core, _module, _library, _cuda)
     found = next(filter(None, (rule(session, raised) for rule in rules)), None)
-    return found or (raised.cause and cause_of(session, raised.cause))
+    return found or (cause_of(session, raised.cause) if raised.cause else None)
 
 
 def missing_file(raised: Raised) -> str | None:
@@ -116,7 +116,7 @@ def _core(session: Session, raised: Raised) -> Cause | None:
     if not top.isidentifier() or not ((comfyui / top).is_dir() or (comfyui / f"{top}.py").is_file()):
         return None
     if own := _own_module(session, top):
-        hint = f"`{top}` is ComfyUI's module here, not the pack's {own}. Import your own relatively: `from . import {top}`."
+        hint = f"`{top}` is ComfyUI's module here, not the pack's {own}. Write `from . import {top}`."
         return "sys-path-shadowing", hint
     version = (
         re.search(r'"(.+)"', file.read_text("utf-8")) if (file := comfyui / "comfyui_version.py").exists() else None

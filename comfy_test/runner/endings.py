@@ -37,7 +37,7 @@ def explain_end(session: Session, server: Server, when: str, node: str | None = 
     dump = [f"ComfyUI {how} {when}.", "", "Stacks:", stacks or "(none was written)", "", "Last lines:", *lines]
     session.events.emit(Document(name="crash_dump.log", text="\n".join(dump)))
     detail = session.short(stacks or "\n".join(lines[-15:]))
-    return finding("error", code, f"ComfyUI {how} {when}.", hint, **{**where, "node": node, "detail": detail})
+    return finding("error", code, f"ComfyUI {how} {when}.", hint, node=node, detail=detail, **where)
 
 
 def explain_hang(session: Session, server: Server, code: Code, what: str, node: str | None = None) -> Finding:
@@ -48,7 +48,7 @@ def explain_hang(session: Session, server: Server, code: Code, what: str, node: 
     if code == "node-hangs":
         hint += " If it only needs longer, raise --timeout, or `timeout` under [test.workflows]."
     detail = session.short("\n".join(map(str, frames[-15:]))) or None
-    return finding("error", code, f"{what}.{at}", hint, **{**session.where(inner), "node": node, "detail": detail})
+    return finding("error", code, f"{what}.{at}", hint, node=node, detail=detail, **session.where(inner))
 
 
 def _culprit(session: Session, dump: str) -> list[Frame]:

@@ -16,7 +16,8 @@ from comfy_test.runner.session import Session
 from comfy_test.runner.target import Outcome
 
 _NO_TOOL = re.compile(
-    r"(?:command '(?P<a>[^']+)' failed: No such file|No such file or directory: '(?P<b>[\w+.-]*(?:gcc|g\+\+|cc|c\+\+|make))'"
+    r"(?:command '(?P<a>[^']+)' failed: No such file"
+    r"|No such file or directory: '(?P<b>[\w+.-]*(?:gcc|g\+\+|cc|c\+\+|make))'"
     r"|(?P<c>Unknown compiler|CMAKE_CX*_COMPILER|CMake must be installed|can't find Rust compiler|Python\.h: No such))"
 )
 _BUILT = re.compile(r"Failed (?:building wheel for|to build) '?([\w.-]+)")

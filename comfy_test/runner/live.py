@@ -80,7 +80,7 @@ class Live(ExitStack):
             self._page.has_new_inputs = True
 
     def explain(self, error: PageFaultError | ServerError, when: str, workflow: str | None = None) -> Finding:
-        """The finding for a page or a server that has failed. A page fails when its server does, so that comes first."""
+        """The finding for a failed page or server. A page fails when its server does, so that comes first."""
         if isinstance(error, ServerError):
             return self.lose_server(error, when, workflow)
         assert self._page is not None

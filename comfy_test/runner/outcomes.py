@@ -16,7 +16,7 @@ from comfy_test.runner.preparation import Prepared
 from comfy_test.runner.session import Session
 
 _HINTS = {
-    "return-mismatch": "Return a tuple with one value for each of RETURN_TYPES; a single value needs its comma: `(x,)`.",
+    "return-mismatch": "Return a tuple with one value for each of RETURN_TYPES; one value needs its comma: `(x,)`.",
     "nan-output": "Look for a division by zero, or the log or root of a negative number. It will be saved as black.",
     "wrong-shape": "Return the shape that ComfyUI's own nodes do: the next node may be any of them.",
     "wrong-dtype": "Convert it to float32 in the range 0 to 1.",
@@ -72,9 +72,7 @@ def _output_finding(session: Session, fault: OutputFault, own: Sequence[str]) ->
     joint = "'s" if fault.text.startswith("output") else ""
     message = f"{fault.node}{joint} {fault.text}."
     where = session.where(fault)
-    return finding(
-        "error" if serious else "warning", fault.code, message, _HINTS[fault.code], **{**where, "node": fault.node}
-    )
+    return finding("error" if serious else "warning", fault.code, message, _HINTS[fault.code], node=fault.node, **where)
 
 
 def _blocked(progress: Progress) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Gets a workflow ready, once: the real frontend converts it, it gets its input files, and the real server judges it."""
+"""Gets a workflow ready, once: the frontend converts it, it gets its input files, and the server judges it."""
 
 from __future__ import annotations
 

@@ -124,7 +124,7 @@ def _is_a_need(error: Json, inputs: Json, definition: Json, objections: Objectio
 
 def _choices(definition: Json, name: str | None) -> list[object]:
     groups = definition.get("input", {})
-    spec = {**groups.get("required", {}), **groups.get("optional", {})}.get(name) or [[]]
+    spec = {**groups.get("required", {}), **groups.get("optional", {})}.get(name or "") or [[]]
     options = spec[1] if len(spec) > 1 and isinstance(spec[1], dict) else {}
     return list(spec[0] if isinstance(spec[0], list) else options.get("options", ()))
 
@@ -167,8 +167,8 @@ def _bears_the_mark_of(node: str, own: Collection[str]) -> bool:
     """Whether it has a prefix or suffix that all of the pack's ids have, such as `VHS_` or ` [Crystools]`."""
     if len(own) < 3:
         return False
-    prefix = os.path.commonprefix(list(own))
-    suffix = os.path.commonprefix([name[::-1] for name in own])[::-1]
+    prefix = os.path.commonprefix(list(own))  # noqa: RUF071 - these are no paths.
+    suffix = os.path.commonprefix([name[::-1] for name in own])[::-1]  # noqa: RUF071
     # A plain word, such as `Image`, may be any pack's.
     return any(
         len(mark) >= 3 and has(mark) and not mark.strip().isalpha()

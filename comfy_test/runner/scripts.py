@@ -49,7 +49,7 @@ class Scripts:
                 severity, hint = "warning", "It imports from another site, which this lane can't reach. Ship that file."
         if text and not re.search(r"registerExtension|scripts/app|comfyAPI", text):
             severity = "warning"
-            hint = "ComfyUI imports every .js file there as a module. Name it .mjs or move it, if it is a library or worker."
+            hint = "ComfyUI imports every .js file there as a module. Name a library or worker .mjs, or move it."
         line = next((line for found, line in self._frames(failure.error) if found == file), None)
         message = f"{file} fails to load: {_first_line(failure.error)}"
         return finding(severity, "js-load-failed", message, hint, file=file, line=line, detail=_short(failure.error))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.model.event import Found
-from comfy_test.model.finding import SETUP, Finding, Where
+from comfy_test.model.finding import SETUP, Finding, InFile
 from comfy_test.model.job import Job
 from comfy_test.runner.events import Events
 from comfy_test.runner.observations import Frame, Place
@@ -46,7 +46,7 @@ class Session:
         path = Path(os.path.normpath(file or "."))
         return path.relative_to(self.installed).as_posix() if path.is_relative_to(self.installed) else None
 
-    def where(self, place: Place | Frame | None) -> Where:
+    def where(self, place: Place | Frame | None) -> InFile:
         file = place and self.in_pack(place.file)
         return {"file": file, "line": place.line} if place and file else {}
 

@@ -113,7 +113,7 @@ def explain_failure(stage: Stage, output: Sequence[str]) -> str:
     if stage.comfyui:
         return (
             f"{start}, as ComfyUI itself doesn't boot: {ending}. An older ComfyUI needs the packages of its day: "
-            f"for a plain folder, set {setting('comfyui_date')}."
+            f"for a plain folder, check that {setting('comfyui_date')} is that folder's own date."
         )
     if stage.args.get("AS_OF"):
         advice += f"; if that index gives no upload dates, set {setting('comfyui_date')} to 'none'"

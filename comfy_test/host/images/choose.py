@@ -42,6 +42,7 @@ class Images:
 
 def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journal) -> Images:
     repo = wanted.sources.comfyui_repo or pins().comfyui_repo
+    needed: list[stages.Stage] = []
     try:
         comfyui = find_comfyui(repo, wanted.comfyui_version, wanted.sources, git, journal, wanted.refresh)
     except UnreachableError as error:
@@ -49,7 +50,7 @@ def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journ
         if local is None:
             raise
         _say_stand_in(repo, error, local, journal)
-        tag, record, needed = local.tag, local.record, []
+        tag, record = local.tag, local.record
     else:
         record, needed = _lane_stages(client, wanted, comfyui, journal)
         tag = needed[-1].tag
@@ -114,12 +115,11 @@ def _chosen_sources(sources: Sources) -> dict[str, str | None]:
 
 def _say_stand_in(repo: str, error: UnreachableError, local: LocalImage, journal: Journal) -> None:
     record = local.record
-    version = " ".join(
-        filter(None, [(record.comfyui_commit or "")[:8], record.comfyui_date and f"of {record.comfyui_date}"])
-    )
+    day = record.comfyui_date and f"of {record.comfyui_date}"
+    version = " ".join(filter(None, ["ComfyUI", (record.comfyui_commit or "")[:8], day]))
     journal.note(
         "source-notice",
         f"The latest ComfyUI can't be checked at {without_credentials(repo)} ({error.cause}). Using the newest local "
-        f"image, {local.tag}: torch {record.torch} and ComfyUI {version + ' ' if version else ''}from {record.comfyui_source}.",
+        f"image, {local.tag}: torch {record.torch} and {version} from {record.comfyui_source}.",
         f"Restore the connection, or set {setting('comfyui_repo')}.",
     )

@@ -85,7 +85,7 @@ def requirements_stage(torch: Stage, comfyui: ComfyUI, extra_indexes: Sequence[s
         "requirements",
         torch.tag,
         pins().sizes["requirements"],
-        {"AS_OF": comfyui.as_of and f"{comfyui.as_of}T00:00:00Z", **_indexes(sources, extra_indexes)},
+        {"AS_OF": f"{comfyui.as_of}T00:00:00Z" if comfyui.as_of else None, **_indexes(sources, extra_indexes)},
         {"requirements.txt": comfyui.requirements.replace(b"\r\n", b"\n"), **_files("images/runner.txt")},
         settings=("package_index",),
     )

@@ -44,9 +44,7 @@ def run(bench: Bench) -> None:
             elif isinstance(observed, NodeFault):
                 severity, code, hint = _FAULTS[observed.code]
                 message = f"{observed.node} {observed.text}."
-                session.report(
-                    finding(severity, code, message, hint, **{**session.where(observed), "node": observed.node})
-                )
+                session.report(finding(severity, code, message, hint, node=observed.node, **session.where(observed)))
         if answered:
             return
         node = next((observed.node for observed in reversed(seen) if isinstance(observed, Examining)), waiting[0])

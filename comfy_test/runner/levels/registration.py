@@ -80,7 +80,7 @@ def _never_came_up(bench: Bench, server: Server, pack: PackLoaded | None) -> Fin
     if pack and pack.error and pack.error.type in ("SystemExit", "KeyboardInterrupt"):
         hint = "Raise an ordinary exception: this one ends the user's whole ComfyUI."
         return explained(session, pack.error, "Importing the pack ends ComfyUI", ("import-failed", hint))
-    # This ComfyUI booted when its image was built. If nothing of the pack's has touched it since, the machine is at fault.
+    # This ComfyUI booted when its image was built. If the pack has not touched it since, the machine is at fault.
     scripts = {"install.py", "prestartup_script.py"} & set(session.source.files)
     if not (loading or scripts or session.package_changes or session.job.peers):
         raise BrokenError(f"Before it got to the pack, {found.message} {found.hint}")
@@ -167,7 +167,8 @@ def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Finding]:
     ]
     if absent:
         message = f"Imported on use, with no guard, and not installed: {listed(use.module for use in absent)}."
-        hint = f"Add {listed(distribution_of(use.module) for use in absent)} to requirements.txt, or catch the ImportError."
+        distributions = listed(distribution_of(use.module) for use in absent)
+        hint = f"Add {distributions} to requirements.txt, or catch the ImportError."
         detail = "\n".join(f"{use.file}:{use.line}: {use.module}" for use in absent)
         yield finding(
             "warning", "undeclared-python-dep", message, hint, file=absent[0].file, line=absent[0].line, detail=detail

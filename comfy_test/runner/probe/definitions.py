@@ -94,10 +94,9 @@ def _function(instance: Any, required: list[str], optional: list[str], hidden: l
         yield "function-missing", text, instance.INPUT_TYPES
         return
     yield from _accepts(function, str(name), required, optional, hidden)
-    if callable(check := getattr(instance, "IS_CHANGED", None)):
-        # ComfyUI calls it on the class, with every input.
-        if problem := _refuses(type(instance).IS_CHANGED, [*required, *optional], spare=hidden):
-            yield "is-changed-signature", f"has an IS_CHANGED that {problem}", check
+    check = getattr(type(instance), "IS_CHANGED", None)  # ComfyUI calls it on the class, with every input.
+    if callable(check) and (problem := _refuses(check, [*required, *optional], spare=hidden)):
+        yield "is-changed-signature", f"has an IS_CHANGED that {problem}", check
 
 
 def _accepts(function: Any, name: str, required: list[str], optional: list[str], hidden: list[str]) -> Iterator[Fault]:
