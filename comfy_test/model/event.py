@@ -39,6 +39,8 @@ class RunStarted(Data):
     dropped_levels: dict[str, str] = {}
     """Levels that the config selects and a flag took away, with the reason."""
     workflows: tuple[str, ...] = ()
+    replay: tuple[str, ...] = ()
+    """The words of a command that runs this again."""
 
 
 class ImagesChosen(Data):
@@ -126,6 +128,16 @@ class NodeStarted(Data):
     node: str
 
 
+class OutputKept(Data):
+    """What an output node of the running workflow showed: a file of the lane's folder, or text."""
+
+    type: Literal["output_kept"] = "output_kept"
+    node_id: str
+    node: str
+    file: Annotated[str, StringConstraints(pattern=r"^outputs/[^/]+/[^/]+$")] | None = None
+    text: str | None = None
+
+
 class Sampled(Data):
     """The server's process tree, `at` seconds into the running workflow."""
 
@@ -175,6 +187,7 @@ LaneEvent = (
     | ServerSeen
     | WorkflowStarted
     | NodeStarted
+    | OutputKept
     | Sampled
     | Recorded
     | WorkflowEnded

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from comfy_test.analysis.requirements import all_requirements
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError
-from comfy_test.model.finding import Finding, Where, finding
+from comfy_test.model.finding import Finding, InFile, Where, finding
 from comfy_test.outage import outage_line
 from comfy_test.runner.observations import Raised, frames_in
 from comfy_test.runner.session import Session
@@ -91,7 +91,7 @@ def _last_exception(lines: list[str]) -> Raised | None:
     return Raised(type=kind, message=message, frames=frames_in("\n".join(rest)))
 
 
-def _line_of(source: PackSource, name: str | None, output: str) -> Where:
+def _line_of(source: PackSource, name: str | None, output: str) -> InFile:
     for line in all_requirements(source):
         if name and line.name == canonicalize_name(name):
             return {"file": line.file, "line": line.line}

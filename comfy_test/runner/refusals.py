@@ -99,7 +99,7 @@ def _is_a_need(error: Json, inputs: Json, definition: Json, objections: Objectio
     kind, name = error.get("type"), (error.get("extra_info") or {}).get("input_name")
     if kind == "value_not_in_list":
         choices = _choices(definition, name)
-        value = inputs.get(name)
+        value = inputs.get(str(name))
         # A list of files is empty in a fresh lane. A list of words that a file's name has slid into is not.
         of_files = all(file_named(choice) or _PLACEHOLDER.fullmatch(str(choice)) for choice in choices)
         if not of_files and not (file_named(value) and (is_model(str(value)) or any(map(file_named, choices)))):
