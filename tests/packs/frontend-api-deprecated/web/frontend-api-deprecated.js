@@ -1,0 +1,3 @@
+import { $el } from "../../scripts/ui.js";
+
+export const badge = () => $el("span");

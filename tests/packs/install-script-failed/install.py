@@ -1,0 +1,1 @@
+raise RuntimeError("the model list is out of date")

@@ -1,0 +1,6 @@
+import traceback
+
+try:
+    open("weights/manifest.txt").read()
+except Exception:
+    traceback.print_exc()

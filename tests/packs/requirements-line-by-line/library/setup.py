@@ -1,0 +1,3 @@
+from setuptools import setup
+
+setup(name="library", version="1")

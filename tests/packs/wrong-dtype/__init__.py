@@ -1,0 +1,13 @@
+class Precise:
+    RETURN_TYPES = ("IMAGE",)
+    FUNCTION = "run"
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {"image": ("IMAGE",)}}
+
+    def run(self, image):
+        return (image.double(),)
+
+
+NODE_CLASS_MAPPINGS = {"Precise": Precise}
