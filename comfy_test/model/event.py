@@ -126,6 +126,14 @@ class NodeStarted(Data):
     type: Literal["node_started"] = "node_started"
     node_id: str
     node: str
+    at: Seconds
+    """Into the running workflow, as measured inside the server."""
+
+
+class NodeEnded(Data):
+    type: Literal["node_ended"] = "node_ended"
+    node_id: str
+    at: Seconds
 
 
 class OutputKept(Data):
@@ -187,6 +195,7 @@ LaneEvent = (
     | ServerSeen
     | WorkflowStarted
     | NodeStarted
+    | NodeEnded
     | OutputKept
     | Sampled
     | Recorded

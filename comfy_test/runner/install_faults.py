@@ -46,23 +46,25 @@ def explain_requirements(session: Session, source: PackSource, outcome: Outcome)
         return finding("error", "requirements-failed", message, "See install.jsonl for what took so long.")
     named = _NOT_FOUND.findall(output) or _BUILT.findall(output) or _COLLECTED.findall(output)
     name = str(named[-1]) if named else None
-    where: Where = {**_line_of(source, name, output), "detail": outcome.ending}
+    where = _line_of(source, name, output)
     if tool := _NO_TOOL.search(output):
         message = f"{name or 'A requirement'} has to be built from source, and this fails for want of a tool: "
         message += f"{tool['a'] or tool['b'] or tool['c']}."
         hint = "Most users have no compiler. Require a version or a package that has wheels for this Python."
-        return finding("error", "needs-compiler", message, hint, **where)
+        return finding("error", "needs-compiler", message, hint, detail=outcome.ending, **where)
     errors = [line.removeprefix("ERROR: ") for line in outcome.lines if line.startswith("ERROR: ")]
     telling = [line for line in errors if not line.startswith(("Ignored the following", "Could not find a version"))]
     cause = next(iter(telling or errors), None) or (f"{name} fails to build" if name else outcome.ending[-300:])
     hint = "Check that line's name and versions, and that they exist for this lane's Python."
-    return finding("error", "requirements-failed", f"pip can't install the requirements: {cause[:400]}", hint, **where)
+    message = f"pip can't install the requirements: {cause[:400]}"
+    return finding("error", "requirements-failed", message, hint, detail=outcome.ending, **where)
 
 
 def explain_script(session: Session, outcome: Outcome) -> Finding | None:
     raised = _last_exception(outcome.lines)
     frame = session.innermost(raised.frames) if raised else None
-    where: Where = {"file": "install.py", **session.where(frame), "detail": session.short(outcome.ending)}
+    place = session.where(frame)
+    where = Where(file=place.get("file", "install.py"), line=place.get("line"), detail=session.short(outcome.ending))
     offline = " It could not reach a server from this lane." if outage_line(outcome.output) else ""
     if outcome.exit_code is None:
         message = f"install.py had not finished after {session.job.limits.install_seconds} s."

@@ -121,6 +121,14 @@ class NodeStarted(Data):
     kind: Literal["node_started"]
     node_id: str
     node: str
+    clock: float
+    """time.monotonic(), which the processes of one machine share."""
+
+
+class NodeEnded(Data):
+    kind: Literal["node_ended"]
+    node_id: str
+    clock: float
 
 
 class OutputFault(Place):
@@ -156,6 +164,7 @@ Observation = (
     | NodeRaised
     | NodeFault
     | NodeStarted
+    | NodeEnded
     | OutputFault
     | WorkerDied
     | Signal

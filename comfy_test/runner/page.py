@@ -71,7 +71,8 @@ class Page:
         """The console goes to the log, and what the pack's scripts threw to the findings."""
         heard = self.sidecar.ask("/listen", api.Listen(seconds=seconds), api.Heard)
         for line in heard.console:
-            self._session.events.log(f"[Console-{line.kind}] {line.text}", "browser")
+            resource = f" {line.origin}" if line.text.startswith("Failed to load resource") else ""
+            self._session.events.log(f"[Console-{line.kind}] {line.text}{resource}", "browser")
             # With the server gone, scripts throw through no fault of their own.
             if self._server.exit_code is None and (thrown := self.scripts.thrown_in(line, workflow)):
                 self._session.report(thrown)

@@ -11,7 +11,7 @@ from pathlib import Path
 from comfy_test.analysis.requirements import RequirementLine, read_requirements
 from comfy_test.analysis.source import PackSource
 from comfy_test.model.config import InstallRoute
-from comfy_test.model.finding import Finding, Severity, finding
+from comfy_test.model.finding import Finding, Severity, counted, finding
 from comfy_test.model.job import JobPack
 from comfy_test.runner.install_faults import explain_requirements, explain_script
 from comfy_test.runner.session import Session
@@ -30,7 +30,8 @@ class Installed:
 def install_pack(session: Session, pack: JobPack, route: InstallRoute) -> Installed:
     source = PackSource(Path(session.job.places.packs, pack.name), set(pack.files) - set(pack.withheld))
     folder = session.job.places.custom_nodes / pack.folder
-    session.events.log(f"Copying {pack.origin or pack.name} to custom_nodes/{pack.folder}", "install")
+    for line in _by_hand(pack):
+        session.events.log(line, "install")
     shutil.copytree(source.root, folder, symlinks=True)
     for path in pack.withheld:
         (folder / path).unlink()
@@ -54,6 +55,14 @@ def install_pack(session: Session, pack: JobPack, route: InstallRoute) -> Instal
         outcome = session.target.run([session.target.python, "install.py"], folder, variables)
         installed.findings += filter(None, [explain_script(session, outcome)])
     return installed
+
+
+def _by_hand(pack: JobPack) -> list[str]:
+    """What a person would type, so that the install log serves as a guide."""
+    fetch = ["git", "clone", "--recursive", pack.origin] if pack.origin else ["cp", "-r", f"/path/to/{pack.name}"]
+    commands = (["cd", "ComfyUI/custom_nodes"], [*fetch, pack.folder], ["cd", pack.folder])
+    lines = [f"$ {shlex.join(command)}" for command in commands]
+    return [*lines[:2], f"(the lane gets a copy of its {counted(len(pack.files), 'file')} from the host)", lines[2]]
 
 
 def _remove_empty_folders(folder: Path) -> None:

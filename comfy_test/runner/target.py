@@ -58,7 +58,9 @@ class VenvTarget:
 
     def run(self, command: Sequence[str], cwd: Path, extra: Mapping[str, str] | None = None) -> Outcome:
         self._events.log(f"$ {shlex.join([Path(command[0]).name, *command[1:]])}", "install")
-        child = self.start(command, cwd, "install", extra)
+        return self._wait(self.start(command, cwd, "install", extra))
+
+    def _wait(self, child: Child) -> Outcome:
         return Outcome(child.wait(self._job.limits.install_seconds), child.lines)
 
     def start(self, command: Sequence[str], cwd: Path, source: Source, extra: Mapping[str, str] | None = None) -> Child:
@@ -67,7 +69,9 @@ class VenvTarget:
     def install(self, arguments: Sequence[str], cwd: Path) -> Outcome:
         """uv is quick, but pip is what users have: when uv refuses, pip has the last word."""
         like_pip = {"UV_NO_CONFIG": "1", "UV_INDEX_STRATEGY": "unsafe-best-match", "UV_HTTP_RETRIES": "1"}
-        quick = self.run([self._job.places.uv, "pip", "install", *arguments], cwd, like_pip)
+        self._events.log(f"$ {shlex.join(['pip', 'install', *arguments])}", "install")
+        self._events.log("(run with uv, which is quicker)", "install")
+        quick = self._wait(self.start([self._job.places.uv, "pip", "install", *arguments], cwd, "install", like_pip))
         if quick.exit_code in (0, None):
             return quick
         return self.run([self.python, "-m", "pip", "install", *arguments], cwd, {"PIP_RETRIES": "2"})

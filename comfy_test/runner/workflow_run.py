@@ -15,8 +15,9 @@ from comfy_test.runner.diagnosis import explained
 from comfy_test.runner.endings import explain_end, explain_hang
 from comfy_test.runner.levels import Bench
 from comfy_test.runner.models import tell_models
-from comfy_test.runner.observations import NodeStarted, WorkerDied
+from comfy_test.runner.observations import NodeEnded, NodeStarted, WorkerDied
 from comfy_test.runner.outcomes import Outcome, judge_run
+from comfy_test.runner.outputs import keep_outputs
 from comfy_test.runner.preparation import Prepared
 from comfy_test.runner.refusals import judge_answer
 from comfy_test.runner.resources import sampled
@@ -57,7 +58,7 @@ class _Run:
         self._bench, self._workflow, self._prepared = bench, workflow, prepared
         self._session, self._live = bench.session, bench.live
         self._server = bench.live.server()
-        self._mark = self._server.observations.mark()
+        self._mark = self._told = self._server.observations.mark()
         self._seconds = 0.0
         self._outcome = Outcome()
 
@@ -122,9 +123,9 @@ class _Run:
         impatient, asked = ComfyUIClient(self._server.api.base_url, seconds=0.5), began
         while not progress.finished:
             messages, down_seconds = way.listen(_LISTEN_SECONDS)
-            for node_id in filter(None, map(progress.take, messages)):
-                node = self._prepared.prompt.get(node_id, {}).get("class_type", "")
-                self._session.events.emit(ev.NodeStarted(node_id=node_id, node=node))
+            for message in messages:
+                progress.take(message)
+            self._tell_nodes(began)
             if not progress.finished and time.monotonic() - asked > _HISTORY_SECONDS:
                 with suppress(ServerError):
                     if entry := impatient.get_history(progress.prompt_id):
@@ -132,7 +133,19 @@ class _Run:
                 asked = time.monotonic()
             if not progress.finished and (fault := self._stopped(time.monotonic() - began, down_seconds)):
                 return Outcome((*self._judged(progress).findings, fault), failure=fault.message)
+        self._tell_nodes(began)
+        shown = (self._server.api.get_history(progress.prompt_id) or {}).get("outputs", {})
+        keep_outputs(self._session, self._workflow.name, self._prepared.prompt, shown)
         return self._judged(progress)
+
+    def _tell_nodes(self, began: float) -> None:
+        for seen in self._server.observations.since(self._told):
+            self._told += 1
+            if isinstance(seen, NodeStarted):
+                at = round(max(0, seen.clock - began), 3)
+                self._session.events.emit(ev.NodeStarted(node_id=seen.node_id, node=seen.node, at=at))
+            elif isinstance(seen, NodeEnded):
+                self._session.events.emit(ev.NodeEnded(node_id=seen.node_id, at=round(max(0, seen.clock - began), 3)))
 
     def _judged(self, progress: Progress) -> Outcome:
         seen = self._server.observations.since(self._mark)

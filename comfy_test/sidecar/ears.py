@@ -14,6 +14,9 @@ from playwright.async_api import ConsoleMessage, Error, Page, WebSocket
 from comfy_test.model.browser import ConsoleLine, Heard
 from comfy_test.model.workflow import Json
 
+REGISTRY_API = "api.comfy.org"
+"""Kept out of reach: the frontend would tell it the ids of an unpublished pack's nodes, and show its news."""
+
 _MOST_LINES = 5000
 _LONGEST_LINE = 8000
 _OF_A_PROMPT = ("execution_", "executing")
@@ -51,8 +54,9 @@ class Ears:
 
     def _on_console(self, message: ConsoleMessage) -> None:
         # The page's own errors come through `_told`. Those with no arguments are the browser's, such as a 404.
-        if message.type != "error" or not message.args:
-            self._add(message.type, message.text, message.location.get("url", ""))
+        origin = message.location.get("url", "")
+        if (message.type != "error" or not message.args) and not origin.startswith(f"https://{REGISTRY_API}/"):
+            self._add(message.type, message.text, origin)
 
     def _on_uncaught(self, error: Error) -> None:
         self._add("pageerror", error.stack or error.message)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import hmac
+import os
 import socket
 import threading
 import traceback
@@ -18,12 +19,13 @@ from comfy_test.model import browser as api
 from comfy_test.model.base import Data
 from comfy_test.model.job import SidecarJob
 from comfy_test.sidecar.driver import Driver, PageFaultError
+from comfy_test.sidecar.ears import REGISTRY_API
 from comfy_test.sidecar.stand_ins import stand_in
 
 CHROMIUM = "/usr/bin/chromium"
 _ARGUMENTS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 # With no GPU, drawing the page through an emulated one costs several times as much. WebGL still works.
-_ARGUMENTS += ["--disable-gpu"]
+_ARGUMENTS += ["--disable-gpu", f"--host-resolver-rules=MAP {REGISTRY_API} ~NOTFOUND"]
 
 _Route = tuple[type[Data], Callable[[Any], Coroutine[Any, Any, Data | bytes]]]
 
@@ -32,8 +34,9 @@ async def serve(job: SidecarJob) -> None:
     # Listening comes first, so that the runner's connection waits while the browser starts.
     http = ThreadingHTTPServer(("127.0.0.1", job.port), BaseHTTPRequestHandler)
     async with async_playwright() as playwright:
-        proxy = {"env": {"HOME": "/tmp", **job.env}} if job.env else {}
-        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=_ARGUMENTS, **proxy)  # type: ignore[arg-type]
+        direct = ",".join(filter(None, [REGISTRY_API, job.env.get("no_proxy")]))
+        os.environ.update(job.env, no_proxy=direct, NO_PROXY=direct)
+        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=_ARGUMENTS)
         runner_gone = asyncio.Event()
         http.RequestHandlerClass = _handler(job.token, _routes(Driver(browser, job)), runner_gone)
         threading.Thread(target=http.serve_forever, daemon=True).start()

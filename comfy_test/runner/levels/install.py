@@ -23,6 +23,7 @@ def run(bench: Bench) -> None:
     session.report_all(installed.findings)
     own_changes = session.package_changes = changes_between(before, session.target.packages())
     if own_changes:
+        session.events.step("check the environment", chapter=True)
         session.report_all(judge_changes(session, own_changes))
     if not installed.usable:
         return

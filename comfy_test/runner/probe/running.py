@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -57,6 +58,7 @@ class _Watcher:
     def __init__(self, channel: Channel, nodes: ModuleType) -> None:
         self._channel, self._nodes = channel, nodes
         self._id = self._type = ""
+        self._begun: set[str] = set()
         self._inputs: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
         """For each pack node that has begun and not yet returned: its inputs and their fingerprints."""
 
@@ -64,6 +66,7 @@ class _Watcher:
     def reset(self, _: dict[str, Any]) -> Iterator[bool]:
         yield True
         self._inputs.clear()
+        self._begun.clear()
         self._channel.say("cache_cleared")
 
     @contextmanager
@@ -78,13 +81,16 @@ class _Watcher:
             # Such as SystemExit. It ends ComfyUI's worker thread, while the server goes on answering.
             self._say("worker_died", error=described(error))
             raise
+        if self._id in self._begun:
+            self._say("node_ended", clock=time.monotonic())
 
     @contextmanager
     def call(self, arguments: dict[str, Any]) -> Iterator[bool]:
         with self._channel.observing():
             inputs = arguments["input_data_all"]
             if not any(_is_blocker(value) for values in inputs.values() for value in values):
-                self._say("node_started")
+                self._say("node_started", clock=time.monotonic())
+                self._begun.add(self._id)
                 if self._is_a_packs():
                     declared = {name: values for name, values in inputs.items() if name not in self._hidden()}
                     self._inputs[self._id] = (declared, {name: fingerprint(v) for name, v in declared.items()})

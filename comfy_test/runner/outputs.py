@@ -1,0 +1,51 @@
+"""Keeps what a workflow's output nodes showed: pictures, clips, sounds and text."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from comfy_test.model.event import OutputKept
+from comfy_test.model.workflow import Json
+from comfy_test.runner.session import Session
+
+MOST_OUTPUTS = 64
+"""For each workflow."""
+LARGEST_FILE = 64 * 2**20
+LONGEST_TEXT = 20_000
+# Only what a browser shows without running any of it.
+_MEDIA = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".mp4", ".webm", ".flac", ".mp3", ".wav", ".ogg", ".opus")
+
+
+def keep_outputs(session: Session, workflow: str, prompt: Json, shown: Json) -> None:
+    """`shown` is the history's `outputs`. Files are named by node and position: ComfyUI's own names are random."""
+    comfyui, folder = Path(session.job.places.comfyui), Path(session.job.places.output, "outputs", workflow)
+    shutil.rmtree(folder, ignore_errors=True)  # The other execution level's.
+    every = ((node_id, *item) for node_id in sorted(shown) for item in enumerate(_items(shown[node_id], comfyui), 1))
+    for node_id, number, item in islice(every, MOST_OUTPUTS):
+        node = prompt.get(node_id, {}).get("class_type", "")
+        if isinstance(item, str):
+            session.events.emit(OutputKept(node_id=node_id, node=node, text=item[:LONGEST_TEXT]))
+        else:
+            name = f"{re.sub(r'[^A-Za-z0-9]', '_', node_id)[:80]}-{number}{item.suffix.lower()}"
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(item, folder / name)
+            session.events.emit(OutputKept(node_id=node_id, node=node, file=f"outputs/{workflow}/{name}"))
+
+
+def _items(ui: object, comfyui: Path) -> Iterator[Path | str]:
+    for values in ui.values() if isinstance(ui, dict) else ():
+        values = values if isinstance(values, list) else [values]
+        # A node that gives one string where a list is due has it cut into letters.
+        if values and all(isinstance(value, str) and len(value) == 1 for value in values):
+            values = ["".join(values)]
+        for value in values:
+            if isinstance(value, str):
+                yield value.encode(errors="replace").decode()
+            elif isinstance(value, dict) and value.get("type") in ("output", "temp"):
+                file = comfyui / value["type"] / str(value.get("subfolder") or "") / str(value.get("filename"))
+                if file.suffix.lower() in _MEDIA and file.is_file() and file.stat().st_size <= LARGEST_FILE:
+                    yield file

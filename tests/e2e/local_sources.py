@@ -1,0 +1,83 @@
+"""The default sources, served from this machine: a registry, a git remote and a package index."""
+
+import socket
+import subprocess
+import threading
+import time
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+
+def docker(*arguments):
+    return subprocess.run(["docker", *arguments], check=True, capture_output=True, text=True).stdout.strip()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def _serving(command, port):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None:
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.05)
+            yield
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def registry(folder):
+    """Debian's docker-registry. The engine speaks plain HTTP to one on 127.0.0.1."""
+    port = free_port()
+    folder.mkdir(parents=True, exist_ok=True)
+    config = f"version: 0.1\nstorage: {{filesystem: {{rootdirectory: {folder}}}}}\nhttp: {{addr: '127.0.0.1:{port}'}}\n"
+    (folder / "config.yml").write_text(config)
+    with _serving(["docker-registry", "serve", folder / "config.yml"], port):
+        yield f"127.0.0.1:{port}"
+
+
+@contextmanager
+def git_remote(repository):
+    port, programs = free_port(), subprocess.check_output(["git", "--exec-path"], text=True).strip()
+    options = ["--export-all", "--listen=127.0.0.1", f"--port={port}", f"--base-path={repository.parent}"]
+    with _serving([f"{programs}/git-daemon", *options], port):
+        yield f"git://127.0.0.1:{port}/{repository.name}"
+
+
+class _Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def index(folder):
+    """A folder for each project is a simple index. It listens where containers reach the host."""
+    gateway = docker("network", "inspect", "bridge", "--format={{(index .IPAM.Config 0).Subnet}}")
+    address = gateway.partition("/")[0].rpartition(".")[0] + ".1"
+    with ThreadingHTTPServer((address, 0), partial(_Quiet, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://{address}:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def our_images():
+    return set(docker("images", "--filter=label=comfy-test.managed=true", "--format={{.Repository}}:{{.Tag}}").split())
+
+
+@contextmanager
+def images_removed_afterwards():
+    before = our_images()
+    try:
+        yield
+    finally:
+        made = [tag for tag in our_images() - before if "<none>" not in tag]
+        subprocess.run(["docker", "rmi", *made], check=False, capture_output=True)

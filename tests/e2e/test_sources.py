@@ -1,0 +1,161 @@
+"""The default way to an image: a base image from a registry, torch from a torch index, ComfyUI from a git remote.
+
+The quick test builds a miniature torch and ComfyUI, since it is the fetching that it is about. The slow one builds the
+real ones.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.e2e.harness import EXAMPLE, commit_all, copy_of, docker_run, git, wheel, write
+from tests.e2e.local_sources import docker, free_port, git_remote, images_removed_afterwards, index, registry
+
+pytestmark = pytest.mark.skipif(not shutil.which("docker-registry"), reason="needs Debian's docker-registry")
+
+TINY_TORCH = {
+    "torch": ("2.10.0", '__version__ = "2.10.0+cpu"\ntensor = list\nones = range\n'),
+    "torchvision": ("0.25.0", "__version__ = 0\nclass ops:\n    nms = lambda boxes, *_: boxes[:1]\n"),
+    "torchaudio": ("2.10.0", "__version__ = 0\nclass functional:\n    resample = lambda wave, *_: wave[::2]\n"),
+}
+TINY_COMFYUI = """
+import http.server, pathlib, tempfile
+folder = pathlib.Path(tempfile.mkdtemp())
+for route in ("system_stats", "object_info", "extensions"):
+    (folder / route).write_text("{}")
+handler = lambda *request: http.server.SimpleHTTPRequestHandler(*request, directory=folder)
+http.server.HTTPServer(("127.0.0.1", 8188), handler).serve_forever()
+"""
+LONG_AGO = {"GIT_COMMITTER_DATE": "2023-06-01T12:00:00Z"}
+
+
+@pytest.fixture(scope="module")
+def base_image(tmp_path_factory):
+    """The Debian that the other tests stand on, in a registry and not under that name on the engine."""
+    folder = tmp_path_factory.mktemp("registry")
+    lane = docker_run(EXAMPLE, folder, "--levels", "syntax").results["provenance"]["image"]
+    ancestors = [layer for layer in docker("history", "--quiet", "--no-trunc", lane).split() if layer != "<missing>"]
+    with registry(folder) as address:
+        name = f"{address}/python:slim"
+        docker("tag", ancestors[-1], name)
+        docker("push", name)
+        docker("rmi", "--no-prune", name)
+        with images_removed_afterwards():
+            yield name
+        subprocess.run(["docker", "rmi", "--no-prune", name], check=False, capture_output=True)
+
+
+def settings(folder, base_image, torch_index, remote, **more):
+    sources = {"BASE_IMAGE": base_image, "TORCH_INDEX": torch_index, "COMFYUI_REPO": remote, "CACHE_DIR": folder}
+    return {f"COMFY_TEST_{name}": value for name, value in {"TORCH_VERSION": None, **sources, **more}.items()}
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory, base_image):
+    folder = tmp_path_factory.mktemp("sources")
+    for name, (version, code) in TINY_TORCH.items():
+        wheel(folder / "whl/cpu" / name, name, f"{version}+cpu", {f"{name}/__init__.py": code})
+    files = {
+        "main.py": TINY_COMFYUI,
+        "requirements.txt": "torch\nwebcolors\n",
+        "custom_nodes/example_node.py.example": "",
+    }
+    commit = commit_all(write(folder / "ComfyUI", files), **LONG_AGO)
+    pack = write(copy_of("emoji-in-source", folder), {"requirements.txt": "idna\n"})
+    with index(folder) as url, ExitStack() as remote_is_up:
+        remote = remote_is_up.enter_context(git_remote(folder / "ComfyUI"))
+        env = settings(folder / "cache", base_image, f"{url}/whl/cpu", remote)
+
+        def run(*flags, **changed):
+            more = {f"COMFY_TEST_{name}": value for name, value in changed.items()}
+            return docker_run(pack, folder / "logs", "--levels", "install", *flags, env=env | more)
+
+        yield SimpleNamespace(run=run, first=run(), commit=commit, url=url, cut_off=remote_is_up.close)
+
+
+def test_an_image_is_built_from_a_registry_a_torch_index_and_a_git_remote(world):
+    run, provenance = world.first, world.first.results["provenance"]
+
+    assert run.exit_code == 0, run.terminal
+    assert provenance["torch_triple"] == {name: f"{version}+cpu" for name, (version, _) in TINY_TORCH.items()}
+    assert (run.results["comfyui_commit"], provenance["comfyui_date"]) == (world.commit, "2023-06-01")
+    assert "Pulling the base image" in run.terminal
+    assert re.search(r"They take about [\d.]+ GB; the engine has \d+ GB free", run.terminal)
+
+
+def test_comfyuis_requirements_are_of_its_day_and_the_packs_are_of_today(world):
+    packages = world.first.results["provenance"]["packages"]
+
+    assert packages["webcolors"] == "1.13"
+    assert tuple(map(int, packages["idna"].split(".")[:2])) >= (3, 10)  # 3.4 was the newest in June 2023.
+
+
+def test_an_unreachable_source_is_broken_and_names_its_setting(world):
+    closed = free_port()
+    for setting, value in {
+        "BASE_IMAGE": f"127.0.0.1:{closed}/python:slim",
+        "TORCH_INDEX": f"{world.url.rpartition(':')[0]}:{closed}/whl/cpu",
+        "COMFYUI_REPO": f"git://127.0.0.1:{closed}/ComfyUI",
+    }.items():
+        run = world.run(**{setting: value})
+
+        assert (run.exit_code, run.results["verdict"]) == (3, "broken"), run.terminal
+        assert f"COMFY_TEST_{setting}" in run.results["reason"]
+        assert json.loads((run.folder / "results.json").read_text())["success"] is False
+
+
+def test_when_latest_cannot_be_checked_the_newest_local_image_is_used_and_the_run_says_so(world):
+    world.cut_off()
+    run = world.run("--refresh")
+
+    assert run.exit_code == 0, run.terminal
+    assert run.results["provenance"]["image_id"] == world.first.results["provenance"]["image_id"]
+    run.finding("source-notice", "note", "can't be checked", world.commit[:8])
+
+
+def relabelled(source, folder):
+    """The same wheel as a `+cpu` release."""
+    name, version, *tags = source.name.split("-")
+    folder.mkdir(parents=True)
+    old, new = f"{name}-{version}.", f"{name}-{version}+cpu."
+    target = folder / "-".join([name, f"{version}+cpu", *tags])
+    with zipfile.ZipFile(source) as theirs, zipfile.ZipFile(target, "w") as ours:
+        for member in theirs.infolist():
+            content = theirs.read(member)
+            if member.filename.endswith("dist-info/METADATA"):
+                content = content.replace(f"\nVersion: {version}\n".encode(), f"\nVersion: {version}+cpu\n".encode())
+            elif member.filename.endswith("dist-info/RECORD"):
+                content = content.replace(old.encode(), new.encode())
+            member.filename, member.compress_type = member.filename.replace(old, new), zipfile.ZIP_STORED
+            ours.writestr(member, content)
+
+
+@pytest.mark.slow
+def test_the_real_torch_and_comfyui_by_the_same_way(tmp_path, base_image):
+    plain = os.environ.get("COMFY_TEST_COMFYUI_REPO", "")
+    if not Path(plain, "main.py").is_file():
+        pytest.skip("the other tests have taken the default sources themselves")
+    commit = commit_all(shutil.copytree(plain, tmp_path / "ComfyUI"), GIT_COMMITTER_DATE="2025-11-30T12:00:00Z")
+    git(tmp_path / "ComfyUI", "tag", "v0.3.75")
+    triple = ["torch==2.11.0", "torchvision==0.26.0", "torchaudio==2.11.0"]
+    pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--python-version=3.13"]
+    subprocess.run([*pip, "--dest", tmp_path / "downloads", *triple], check=True)
+    for file in (tmp_path / "downloads").iterdir():
+        relabelled(file, tmp_path / "whl/cpu" / file.name.partition("-")[0])
+
+    with index(tmp_path) as url, git_remote(tmp_path / "ComfyUI") as remote:
+        env = settings(tmp_path / "cache", base_image, f"{url}/whl/cpu", remote, TORCH_VERSION="2.11.0")
+        run = docker_run(EXAMPLE, tmp_path / "logs", "--comfyui-version", "v0.3.75", env=env)
+
+    assert run.exit_code == 0, run.terminal
+    assert (run.results["provenance"]["torch_version"], run.results["comfyui_commit"]) == ("2.11.0+cpu", commit)
+    assert run.results["summary"]["passed"] == 3

@@ -1,0 +1,4 @@
+import { app } from "../../scripts/app.js";
+
+window.houseState = {};
+app.registerExtension({ name: "fullhouse.main" });
