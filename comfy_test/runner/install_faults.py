@@ -20,7 +20,7 @@ _NO_TOOL = re.compile(
     r"|No such file or directory: '(?P<b>[\w+.-]*(?:gcc|g\+\+|cc|c\+\+|make))'"
     r"|(?P<c>Unknown compiler|CMAKE_CX*_COMPILER|CMake must be installed|can't find Rust compiler|Python\.h: No such))"
 )
-_BUILT = re.compile(r"Failed (?:building wheel for|to build) '?([\w.-]+)")
+_BUILT = re.compile(r"Failed (?:building wheel for|to build) (?!installable wheels)'?([\w.-]+)")
 _COLLECTED = re.compile(r"^(?:Collecting|Processing) (?:\S*/)?([A-Za-z0-9][\w.-]*?)(?:[^\w.-]|-\d|$)", re.MULTILINE)
 _FROM_LINE = re.compile(r"-r (\S+) \(line (\d+)\)|line (\d+) of (\S+?)\)")
 _NOT_FOUND = re.compile(r"No matching distribution found for ([\w.-]+)")
@@ -95,7 +95,9 @@ def _last_exception(lines: list[str]) -> Raised | None:
 
 def _line_of(source: PackSource, name: str | None, output: str) -> InFile:
     for line in all_requirements(source):
-        if name and line.name == canonicalize_name(name):
+        # A path or a URL has no name but its last part.
+        own_name = line.name or canonicalize_name(line.text.rstrip("/").rpartition("/")[2].removesuffix(".git"))
+        if name and own_name == canonicalize_name(name):
             return {"file": line.file, "line": line.line}
     if places := _FROM_LINE.findall(output):
         file, number, other_number, other_file = places[-1]

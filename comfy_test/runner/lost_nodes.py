@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from comfy_test.model.finding import Finding, Severity, counted, finding, listed
-from comfy_test.runner.diagnosis import explained
+from comfy_test.runner.diagnosis import Cause, explained
 from comfy_test.runner.observations import PackLoaded, Raised
 from comfy_test.runner.session import Session
 
@@ -34,23 +34,21 @@ def judge_registration(session: Session, pack: PackLoaded, has_scripts: bool, lo
             message = "No node registered: NODE_CLASS_MAPPINGS is there, so ComfyUI never calls comfy_entrypoint."
             yield finding("error", "no-nodes", message, "Remove the empty NODE_CLASS_MAPPINGS.", file="__init__.py")
         elif not has_scripts:
-            hidden = (
-                next((raised for raised in pack.swallowed if session.in_pack(raised.frames[0].file)), None)
-                if all(r.frames for r in pack.swallowed)
-                else None
-            )
-            does_else = bool(pack.routes or pack.patches) and not pack.unregistered and hidden is None
-            if hidden:
-                hint = "Don't catch it, or at least print it."
-                yield explained(
-                    session, hidden, "No node registered, and this was swallowed", ("no-nodes", hint)
-                ).model_copy(update={"code": "swallowed-registration"})
-            else:
-                message = "The pack loads, but registers no node and has no script."
-                hint = "List its node classes in NODE_CLASS_MAPPINGS in __init__.py."
-                yield finding("warning" if does_else else "error", "no-nodes", message, hint, file="__init__.py")
+            yield _nothing_registered(session, pack)
     lost = {name for loss in losses for name in loss.classes}
     yield from _unregistered(session, pack, lost)
+
+
+def _nothing_registered(session: Session, pack: PackLoaded) -> Finding:
+    for raised in pack.swallowed:
+        if raised.frames and session.in_pack(raised.frames[0].file):
+            otherwise: Cause = ("no-nodes", "Don't catch it, or at least print it.")
+            found = explained(session, raised, "No node registered, and this was swallowed", otherwise)
+            return found.model_copy(update={"code": "swallowed-registration"})
+    does_else = bool(pack.routes or pack.patches) and not pack.unregistered
+    message = "The pack loads, but registers no node and has no script."
+    hint = "List its node classes in NODE_CLASS_MAPPINGS in __init__.py."
+    return finding("warning" if does_else else "error", "no-nodes", message, hint, file="__init__.py")
 
 
 def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterator[Finding]:
@@ -119,15 +117,8 @@ def _severity(loss: _Loss, log: Sequence[str]) -> Severity:
         return "note"
     if loss.in_loop or not speaks:
         return "error"
-    return (
-        "note"
-        if all(
-            "Import" in ast.unparse(h.type or ast.Constant(""))
-            or "ModuleNotFound" in ast.unparse(h.type or ast.Constant(""))
-            for h in handlers
-        )
-        else "warning"
-    )
+    expected = all(h.type and re.search("Import|ModuleNotFound", ast.unparse(h.type)) for h in handlers)
+    return "note" if expected else "warning"
 
 
 def _imports_by_name(guard: ast.Try | None) -> bool:

@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.runner.core_check import broken_by_patches
 from comfy_test.runner.damage import Changes, describe
 from comfy_test.runner.observations import PackLoaded, SideEffect
+from comfy_test.runner.server import Server
 from comfy_test.runner.session import Session
 
 
@@ -37,13 +39,15 @@ def side_effects(session: Session, effects: Sequence[SideEffect], changes: Chang
         yield finding("warning", "network-at-import", message, hint, **session.where(hosts[0]))
 
 
-def patches(session: Session, pack: PackLoaded) -> Iterator[Finding]:
+def patches(session: Session, server: Server, pack: PackLoaded) -> Iterator[Finding]:
     if pack.patches:
         worst = next((patch for patch in pack.patches if patch.refuses), pack.patches[0])
         message = f"On import the pack replaces ComfyUI's own {listed(patch.target for patch in pack.patches)}."
         message += f" As {worst.target}, {worst.refuses}." if worst.refuses else ""
         hint = "That changes every workflow of every user, and breaks when ComfyUI changes. Use a hook if there is one."
-        yield finding("warning", "core-monkey-patch", message, hint, **session.where(worst))
+        if broken := broken_by_patches(session, server, pack):
+            message += f" ComfyUI's own {broken[0]} now fails: {session.short(str(broken[1]))}"
+        yield finding("error" if broken else "warning", "core-monkey-patch", message, hint, **session.where(worst))
 
 
 def shadowing(session: Session, pack: PackLoaded) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from comfy_test.model.base import Data
+from comfy_test.model.workflow import Json
 
 _FRAME = re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d+),? in (?P<name>\S+)')
 
@@ -48,6 +49,13 @@ class Raised(Data):
     def trace(self) -> str:
         earlier = f"{self.cause.trace}\nwhich led to\n" if self.cause else ""
         return earlier + "\n".join([*map(str, self.frames), f"{self.type}: {self.message.strip()}"])
+
+
+def raised_in(error: Json) -> Raised:
+    """From the server's `execution_error` message."""
+    kind = str(error.get("exception_type")).rpartition(".")[2]
+    frames = frames_in("".join(error.get("traceback") or ()))
+    return Raised(type=kind, message=str(error.get("exception_message")), frames=frames)
 
 
 class NodeClass(Place):

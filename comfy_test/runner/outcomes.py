@@ -11,7 +11,7 @@ from comfy_test.model.workflow import Json
 from comfy_test.outage import outage_line
 from comfy_test.runner.diagnosis import cause_of, explained, missing_file
 from comfy_test.runner.input_files import is_model
-from comfy_test.runner.observations import Observation, OutputFault, Raised, frames_in
+from comfy_test.runner.observations import Observation, OutputFault, Raised, raised_in
 from comfy_test.runner.preparation import Prepared
 from comfy_test.runner.session import Session
 
@@ -42,9 +42,7 @@ def judge_run(
     if (error := progress.error) is None:
         return Outcome(tuple(findings))
     node_id, node = str(error.get("node_id")), str(error.get("node_type"))
-    kind = str(error.get("exception_type")).rpartition(".")[2]
-    frames = frames_in("".join(error.get("traceback") or ()))
-    raised = Raised(type=kind, message=str(error.get("exception_message")), frames=frames)
+    raised = raised_in(error)
     if need := _need_behind(session, raised):
         return Outcome(tuple(findings), need=need)
     # A bad value is its maker's fault, not that of the node that trips over it.

@@ -56,4 +56,5 @@ class Session:
 
     def short(self, text: str) -> str:
         """With the lane's long paths as the author knows them."""
+        text = text.replace(f"'{str(self.installed).replace('.', '_x_')}.", "'.")  # A module of the pack's.
         return text.replace(f"{self.installed}/", "").replace(f"{Path(self.job.places.comfyui).parent}/", "")

@@ -9,7 +9,7 @@ QUIET = {
     "install-script-failed": ("error", "the model list is out of date", "install.py"),
     "pip-at-import": ("warning", "pip install --no-index numpy"),
     "default-encoding": ("warning", "default_encoding/__init__.py"),
-    "core-monkey-patch": ("warning", "comfy.utils.common_upscale", "can't take the original's arguments"),
+    "core-monkey-patch": ("error", "comfy.utils.common_upscale", "original's arguments", "now fails: TypeError"),
     "duplicate-node-id": ("error", '"ImageInvert"', "ComfyUI's wins"),
     "sys-path-shadowing": ("warning", "utils"),
     "partial-registration": ("error", "Fancy", "scikit-image", "partial_registration/fancy.py"),

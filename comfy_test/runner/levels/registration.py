@@ -52,7 +52,7 @@ def run(bench: Bench) -> None:
     losses = session.report_all(judge_registration(session, pack, bool(live.scripts.urls), server.child.lines))
     session.report_all(manners.clashes(session, list(packs.values())))
     session.report_all(manners.side_effects(session, effects, changes))
-    session.report_all(manners.patches(session, pack))
+    session.report_all(manners.patches(session, server, pack))
     session.report_all(manners.shadowing(session, pack))
     session.report_all(_expected_nodes(session, pack))
     session.report_all(_imports_on_use(session, pack))
