@@ -13,4 +13,6 @@ def init(
     """Write a short comfy-test.toml from what the pack holds. A run needs none."""
     from comfy_test.host.pack.first_config import write_first_config
 
-    print(f"Wrote {write_first_config(path, force)}. Next: comfy-test docker run")
+    file = write_first_config(path, force)
+    elsewhere = "" if file.parent == Path.cwd() else " in that folder"
+    print(f"Wrote {file}\nNext{elsewhere}: comfy-test docker run")

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -9,13 +10,21 @@ import typer
 
 from comfy_test.errors import EXIT_FAILED
 
+_SHOWN_OF_A_CODE = 3
+
 
 def lint(
     path: Annotated[Path, typer.Argument(help="The pack's folder.")] = Path(),
     check: Annotated[
         list[str] | None,
-        typer.Option("--check", "-k", metavar="NAME", help="syntax, javascript, warnings, hazards, accel or all."),
+        typer.Option(
+            "--check",
+            "-k",
+            metavar="NAME",
+            help="syntax, javascript, warnings, hazards or accel. Default: all, the first two.",
+        ),
     ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding of each code.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
@@ -24,6 +33,7 @@ def lint(
 
     from comfy_test.cli.text import COLOURS, console_on, inert, print_findings
     from comfy_test.host.static_checks import lint_pack
+    from comfy_test.model.finding import counted
 
     report = lint_pack(path, [name for names in check or ["all"] for name in names.split(",")], strict)
     if as_json:
@@ -32,11 +42,23 @@ def lint(
         console = console_on(sys.stdout)
         if report.config_warning:
             console.print(inert(report.config_warning, "yellow"))
-        print_findings(console, [found for result in report.results for found in result.findings])
+        # `accel` repeats findings of other checks.
+        findings = {(f.code, f.place, f.message): f for result in report.results for f in result.findings}.values()
+        seen: Counter[str] = Counter()
+        shown = []
+        for found in findings:
+            seen[found.code] += 1
+            if verbose or found.severity == "error" or seen[found.code] <= _SHOWN_OF_A_CODE:
+                shown.append(found)
+        print_findings(console, shown)
+        if hidden := seen - Counter(found.code for found in shown):
+            more = ", ".join(f"{number} {code}" for code, number in hidden.most_common())
+            console.print(inert(f"--verbose shows {hidden.total()} more: {more}", "dim"))
         for result in report.results:
             status = "failed" if result.faults else "skipped" if result.skipped else "passed"
-            console.print(
-                Text.assemble((f"{status:8}", COLOURS[status]), f"{result.name:12}{result.skipped or ''}".rstrip())
-            )
+            severities = Counter(found.severity for found in result.findings)
+            counts = ", ".join(counted(severities[s], s) for s in ("error", "warning", "note") if severities[s])
+            line = f"{result.name:12}{counts or result.skipped or ''}".rstrip()
+            console.print(Text.assemble((f"{status:8}", COLOURS[status]), line))
     if not report.passed:
         raise typer.Exit(EXIT_FAILED)

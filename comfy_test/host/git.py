@@ -16,6 +16,7 @@ from comfy_test.host.sources import Sources, cache_folder, without_credentials
 from comfy_test.outage import outage_line
 
 TOKEN_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "NODE_PAT")
+_OF_A_HOOK = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_WORK_TREE")
 _ANSWER_SECONDS = 30
 _TRANSFER_SECONDS = 1800
 
@@ -44,7 +45,7 @@ class Git:
             login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
             config["http.https://github.com/.extraheader"] = f"Authorization: Basic {login}"
         # A hook that runs the tool exports variables that point git at the hook's own repository.
-        inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")}
+        inherited = {k: v for k, v in os.environ.items() if k not in _OF_A_HOOK}
         self._environment = {**inherited, **sources.proxy_environment(), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         if sources.ca_bundle:
             self._environment["GIT_SSL_CAINFO"] = str(_with_public_authorities(sources.ca_bundle))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 
 from comfy_test.errors import ConfigError
 
@@ -17,28 +17,46 @@ def home() -> Path:
 def load_settings_file() -> None:
     """The environment wins over the file."""
     file = home() / "settings.env"
+    if not file.is_file():
+        return
     try:
-        values = dotenv_values(file, encoding="utf-8-sig", interpolate=False)
+        with file.open(encoding="utf-8-sig") as stream:
+            lines = list(parse_stream(stream))
     except UnicodeDecodeError:
         raise ConfigError(f"{file} is not UTF-8. Save it as UTF-8.") from None
-    for name, value in values.items():
-        if value:
-            os.environ.setdefault(name.upper(), value)
+    except OSError as error:
+        raise ConfigError(f"{file} can't be read: {error.strerror}.") from None
+    given = set(os.environ)
+    for line in lines:
+        # The parser counts blank lines as the start of the line that follows them.
+        blank = line.original.string.removesuffix(line.original.string.lstrip()).count("\n")
+        place = f"{file}, line {line.original.line + blank}"
+        if line.error or (line.key and (line.value is None or not line.key.isidentifier())):
+            raise ConfigError(f"{place}, is not KEY=VALUE. Correct it, or start it with #.")
+        if line.value and min(line.value) < " ":  # Such as "C:\temp\new".
+            raise ConfigError(f"{place}: between double quotes, a backslash starts an escape. Use single quotes.")
+        if line.key and line.value and line.key.upper() not in given:
+            os.environ[line.key.upper()] = line.value
+
+
+def value_of(name: str) -> str | None:
+    """The variable COMFY_TEST_<name>. None if it is unset or blank."""
+    return os.environ.get(f"COMFY_TEST_{name}", "").strip() or None
 
 
 def is_on(name: str) -> bool | None:
     """None if the variable is unset."""
-    value = os.environ.get(f"COMFY_TEST_{name}", "").strip().lower()
-    return value in ("1", "true", "yes") if value else None
+    value = value_of(name)
+    return None if value is None else value.lower() in ("1", "true", "yes")
 
 
 def default_logs_folder() -> Path:
-    return Path(os.environ.get("COMFY_TEST_LOGS_DIR") or _docker_root() / "logs").expanduser()
+    return Path(value_of("LOGS_DIR") or _docker_root() / "logs").expanduser()
 
 
 def workspaces_folder() -> Path:
-    return Path(os.environ.get("COMFY_TEST_WORKSPACE_DIR") or _docker_root() / "workspaces").expanduser()
+    return Path(value_of("WORKSPACE_DIR") or _docker_root() / "workspaces").expanduser()
 
 
 def _docker_root() -> Path:
-    return Path(os.environ.get("COMFY_TEST_DOCKER_ROOT") or home() / "docker")
+    return Path(value_of("DOCKER_ROOT") or home() / "docker")

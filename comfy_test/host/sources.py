@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 from platformdirs import user_cache_path
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.settings import value_of
 
 BOOTSTRAP = "bootstrap"
 """As the base image: make one from a Debian mirror."""
@@ -30,6 +33,14 @@ class Sources:
     comfyui_date: str | None = None
     ca_bundle: Path | None = None
     proxy: str | None = None
+
+    @classmethod
+    def from_variables(cls) -> Sources:
+        values = {field.name: value_of(field.name.upper()) for field in fields(cls)}
+        bundle = Path(named).expanduser() if (named := values.pop("ca_bundle")) else None
+        if bundle and not bundle.is_file():
+            raise ConfigError(f"{setting('ca_bundle')} names {bundle}, which is not a file.")
+        return cls(**values, ca_bundle=bundle)
 
     def proxy_environment(self) -> dict[str, str]:
         """The proxy setting, else the host's own, under both spellings that clients read."""
@@ -54,6 +65,11 @@ def without_credentials(text: str) -> str:
 
 
 def cache_folder() -> Path:
-    folder = Path(os.environ.get("COMFY_TEST_CACHE_DIR") or user_cache_path("comfy-test"))
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = Path(value_of("CACHE_DIR") or user_cache_path("comfy-test")).expanduser().absolute()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BrokenError(
+            f"The cache folder {folder} can't be made: {error.strerror}. Name another in COMFY_TEST_CACHE_DIR."
+        ) from None
     return folder

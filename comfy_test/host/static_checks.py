@@ -14,8 +14,7 @@ from comfy_test.analysis.syntax import check_syntax
 from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.host.pack.checkout import Checkout, open_local
 from comfy_test.host.pack.config import PackConfig, read_config
-from comfy_test.host.pack.workflow_files import read_workflow
-from comfy_test.host.pack.workflows import discover
+from comfy_test.host.pack.workflows import discover, workflows_under
 from comfy_test.model.finding import Finding
 from comfy_test.model.workflow import Json
 
@@ -43,6 +42,7 @@ class CheckResult:
         return {
             **self.extra,
             "passed": not self.faults,
+            "skipped": self.skipped,
             "error": self.faults[0].message if self.faults else None,
             "details": "\n".join(f"{f.severity} {f.code} {f.place}: {f.message}" for f in self.findings) or None,
             # `findings` is javascript.json's, in its own form.
@@ -80,7 +80,8 @@ def lint_pack(folder: Path, checks: Iterable[str], strict: bool) -> LintReport:
     config = read_config(pack.root, pack.source.files)
     chosen = [name for name in _CHECKS if name in names or (name in _ALL and "all" in names)]
     results = tuple(_check(name, pack, config, strict or config.test.strict) for name in chosen)
-    return LintReport(pack.root, results, " ".join(found.message for found in config.findings) or None)
+    about_config = [found.message for found in config.findings if not found.under(config.test.ignore).ignored]
+    return LintReport(pack.root, results, " ".join(about_config) or None)
 
 
 def coverage_of(folder: Path, workflows_folder: Path | None) -> Coverage:
@@ -89,9 +90,7 @@ def coverage_of(folder: Path, workflows_folder: Path | None) -> Coverage:
     if workflows_folder is None:
         workflows = list(discover(pack.source).workflows)
     elif workflows_folder.is_dir():
-        paths = [path for path in sorted(workflows_folder.rglob("*")) if path.suffix.lower() == ".json"]
-        read = (read_workflow(workflows_folder, path.relative_to(workflows_folder).as_posix(), True) for path in paths)
-        workflows = [workflow for workflow in read if workflow]
+        workflows = workflows_under(workflows_folder)
     else:
         raise ConfigError(f"--workflows names {workflows_folder}, which is not a folder.")
     return measure_coverage(pack.source, workflows, config.test.coverage.inputs)
@@ -99,7 +98,8 @@ def coverage_of(folder: Path, workflows_folder: Path | None) -> Coverage:
 
 def _check(name: str, pack: Checkout, config: PackConfig, strict: bool) -> CheckResult:
     source = pack.source
-    skipped, extra = None, {}
+    skipped = None if source.parsed else "no Python file was found"
+    extra: Json = {}
     found: Sequence[Finding]
     if name == "javascript":
         known = measure_coverage(source, (), {})

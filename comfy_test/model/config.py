@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic_core import PydanticCustomError
 
 from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.model.base import Data
 
+CONFIG_FILE_NAMES = ("comfy-test.toml",)
 CONFIG_SCHEMA = 1
 InstallRoute = Literal["git", "manager", "registry"]
 
@@ -26,8 +27,23 @@ def _folded(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _no_boolean(value: Any) -> Any:
+    """pydantic would take `timeout = true` for one second."""
+    if isinstance(value, bool):
+        raise PydanticCustomError("int_type", "Input should be a number")
+    return value
+
+
+def _as_lane_table(value: Any) -> Any:
+    return {"lanes": value} if isinstance(value, list | str) else value
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_many, json_schema_input_type=str | tuple[str, ...])]
+Trimmed = Annotated[str, StringConstraints(strip_whitespace=True)]
 DebianPackage = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9+.-]+$")]
+LaneChoice = Annotated[
+    dict[str, Annotated[bool | Names, Field(union_mode="left_to_right")]], BeforeValidator(_as_lane_table)
+]
 
 
 class Table(Data):
@@ -46,9 +62,9 @@ class Table(Data):
         if len(plain) < len(table):
             twice = next(key for key in table if plain_key(key) in map(plain_key, set(table) - {key}))
             raise ConfigError(f"The key '{twice}' is given twice, in two spellings. Keep one.")
-        for key in plain:
-            if key not in cls.key_names():
-                raise unknown_name("key", key, cls.key_names())
+        for key in table:
+            if plain_key(key) not in cls.key_names():
+                raise unknown_key(key, cls.key_names())
         return plain
 
 
@@ -69,7 +85,7 @@ class WorkflowConfig(Table):
     """The old name of `cuda`."""
     rocm: Selection | None = None
     """Read, though no lane uses it."""
-    timeout: PositiveInt = 3600
+    timeout: Annotated[int, Field(gt=0), BeforeValidator(_no_boolean)] = 3600
     """Seconds per workflow."""
     run: Selection | None = None
     """Replaces the discovered set."""
@@ -106,13 +122,17 @@ class VerificationConfig(Table):
 
 
 class IgnoreRule(Table):
-    code: str
+    code: Annotated[str, AfterValidator(lambda code: plain_key(code).replace("_", "-"))]
     node: str | None = None
     """Only findings about this node type."""
 
 
 def _as_rule(value: Any) -> Any:
     return {"code": value} if isinstance(value, str) else value
+
+
+def _as_rules(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
 
 
 class TestConfig(Table):
@@ -122,25 +142,30 @@ class TestConfig(Table):
 
     levels: Names | None = None
     """Level names, or `"all"`. Their order is ignored."""
-    comfyui_version: str = "latest"
+    comfyui_version: Annotated[Trimmed, Field(min_length=1)] = "latest"
     """`latest`, a tag, a branch or a full commit SHA."""
     python_version: Names = ()
     """Such as `"3.12"`. Of a list, the first is used."""
-    torch_version: str | None = None
+    torch_version: Annotated[str, BeforeValidator(_folded)] | None = None
     """A known version, `latest`, or `torch/torchvision/torchaudio`."""
     extra_pip_indices: Names = ()
-    debian_packages: tuple[DebianPackage, ...] = ()
+    """An `--extra-index-url` each."""
+    debian_packages: Annotated[
+        tuple[DebianPackage, ...],
+        BeforeValidator(_one_or_many, json_schema_input_type=DebianPackage | tuple[DebianPackage, ...]),
+    ] = ()
     """Added to the lane's image, such as `ffmpeg`."""
     install_as: Annotated[InstallRoute, BeforeValidator(_folded)] = "git"
+    """The install route."""
     res: Annotated[int, Field(ge=240, le=4320)] = 1080
     """The browser's height; its width is 16/9 of that."""
-    custom: str | None = None
+    custom: Annotated[Trimmed, Field(min_length=1)] | None = None
     """A hook file, from the pack's root. Setting it adds the `custom` level."""
     strict: bool = False
     """Warnings fail the run."""
     ignore: Annotated[
         tuple[Annotated[IgnoreRule, BeforeValidator(_as_rule, json_schema_input_type=str | IgnoreRule)], ...],
-        BeforeValidator(_one_or_many),
+        BeforeValidator(_as_rules),
     ] = ()
     """Findings to turn into notes: a code, or `{ code = "...", node = "..." }`."""
     publish: Annotated[bool, BeforeValidator(_folded, json_schema_input_type=bool | Literal["true", "false"])] = True
@@ -151,9 +176,9 @@ class TestConfig(Table):
     """No effect: see `workflows.timeout`."""
     cpu_only: bool | None = None
     """No effect."""
-    platforms: dict[str, bool | Names] | None = None
+    platforms: LaneChoice | None = None
     """The lanes for CI: `platforms = [...]`, or a boolean for each lane key."""
-    lanes: dict[str, bool | Names] | None = None
+    lanes: LaneChoice | None = None
     """The lanes for CI: `lanes = [...]`."""
     workflows: WorkflowConfig | None = None
     workflow: WorkflowConfig | None = None
@@ -168,11 +193,11 @@ class TestConfig(Table):
 
 
 class PeerPack(Table):
-    repo: str
+    repo: Trimmed
     """`owner/repo`, or a git URL."""
-    tag: str | None = None
-    branch: str | None = None
-    commit: str | None = None
+    tag: Trimmed | None = None
+    branch: Trimmed | None = None
+    commit: Annotated[str, BeforeValidator(_folded)] | None = None
 
 
 def _as_peer(value: Any) -> Any:
@@ -202,8 +227,21 @@ class ConfigFile(Table):
     """Other packs to install, by folder name."""
 
 
-def json_schema(lane_keys: Iterable[str]) -> dict[str, Any]:
-    schema = ConfigFile.model_json_schema()
-    schema["$defs"]["PlatformTestConfig"] = PlatformTestConfig.model_json_schema()
-    schema["$defs"]["TestConfig"]["properties"] |= {key: {"$ref": "#/$defs/PlatformTestConfig"} for key in lane_keys}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+def home_of(key: str) -> str | None:
+    """Where a key of ours belongs. In TOML, a line that is added in the wrong place joins the wrong table."""
+    homes: dict[str, type[Table]] = {
+        "at the top of the file, outside [test]": ConfigFile,
+        "under [test]": TestConfig,
+        "under [test.workflows]": WorkflowConfig,
+        "under a lane's table, such as [test.linux]": PlatformTestConfig,
+        "under [test.coverage]": CoverageConfig,
+        "under [test.javascript]": JavascriptConfig,
+        "under [test.verification]": VerificationConfig,
+    }
+    return next((home for home, table in homes.items() if plain_key(key) in table.key_names()), None)
+
+
+def unknown_key(key: str, known: list[str]) -> ConfigError:
+    if home := home_of(key):
+        return ConfigError(f"The key '{key}' is in the wrong table. It belongs {home}.")
+    return unknown_name("key", key, known)

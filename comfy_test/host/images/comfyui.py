@@ -61,6 +61,7 @@ class ComfyUI:
 
 
 def find_comfyui(repo: str, ref: str, sources: Sources, git: Git, journal: Journal, refresh: bool) -> ComfyUI:
+    ref = ref.lower() if _SHA.fullmatch(ref.lower()) else ref
     if _URL.match(repo):
         folder, commit = _fetched(repo, ref, git, journal, refresh)
         return _at_commit(without_credentials(repo), folder, commit, sources, git)
@@ -123,16 +124,20 @@ def _at_commit(source: str, folder: Path, commit: str, sources: Sources, git: Gi
     except GitError as error:
         raise ConfigError(f"{source} at {commit[:8]} is not ComfyUI: {error}. See {setting('comfyui_repo')}.") from None
     # A plain folder's date may be a standing setting. It says nothing of a commit, which has its own.
-    dated = sources.comfyui_date != UNDATED and datetime.now(timezone.utc) - made > RECENT
+    dated = not _undated(sources) and datetime.now(timezone.utc) - made > RECENT
     as_of = made.date() + timedelta(days=2) if dated else None
     return ComfyUI(source, folder, commit, commit, made.date(), as_of, requirements)
 
 
+def _undated(sources: Sources) -> bool:
+    return (sources.comfyui_date or "").strip().lower() == UNDATED
+
+
 def _day_set(sources: Sources) -> date | None:
-    if sources.comfyui_date in (None, UNDATED):
+    if not sources.comfyui_date or _undated(sources):
         return None
     try:
-        return date.fromisoformat(str(sources.comfyui_date))
+        return date.fromisoformat(sources.comfyui_date.strip())
     except ValueError:
         raise ConfigError(
             f"{setting('comfyui_date')} is '{sources.comfyui_date}'; write it as YYYY-MM-DD, or '{UNDATED}'."

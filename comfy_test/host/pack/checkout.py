@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -50,27 +50,36 @@ def name_in(url: str) -> str:
 
 
 def clone(url: str, into: Path, git: Git, ref: str | None = None) -> None:
-    """Shallow, with submodules. `ref` is a branch, a tag or a full commit SHA."""
+    """Shallow, with submodules. `ref` is a branch, a tag or a commit's SHA."""
     shown = without_credentials(url)
     into.mkdir(parents=True)
-    try:
+    with _explained(shown, f"Check the name{' and the branch' if ref else ''}"):
         if ref and re.fullmatch(r"[0-9a-f]{40}", ref):
             git("init", "--quiet", cwd=into)
             git("remote", "add", "--", "origin", url, cwd=into)
             git("fetch", "--quiet", "--depth=1", "origin", ref, cwd=into)
             git("checkout", "--quiet", "FETCH_HEAD", cwd=into)
+        elif ref and re.fullmatch(r"[0-9a-f]{7,39}", ref) and not git("ls-remote", "--", url, ref):
+            git("clone", "--quiet", "--no-checkout", "--", url, into)  # Only the history can tell what a short SHA is.
+            git("checkout", "--quiet", ref, "--", cwd=into)
         else:
             git("clone", "--quiet", "--depth=1", *([f"--branch={ref}"] if ref else []), "--", url, into)
-        if (into / ".gitmodules").exists():
+    if (into / ".gitmodules").exists():
+        with _explained(f"A submodule of {shown}", "Check its URL in .gitmodules, and that its commit is pushed"):
             git("submodule", "update", "--quiet", "--init", "--recursive", "--depth=1", cwd=into)
+
+
+@contextmanager
+def _explained(what: str, advice: str) -> Iterator[None]:
+    try:
+        yield
     except GitError as error:
         if error.unreachable:
             raise BrokenError(
-                f"{shown} can't be cloned: {error}. Check the network and {setting('proxy')}, or name a local folder."
+                f"{what} can't be cloned: {error}. Check the network and {setting('proxy')}, or name a local folder."
             ) from None
         raise ConfigError(
-            f"{shown} can't be cloned: {error}. Check the name{' and the branch' if ref else ''}; "
-            f"a private repository on GitHub needs {TOKEN_VARIABLES[0]}."
+            f"{what} can't be cloned: {error}. {advice}; a private repository on GitHub needs {TOKEN_VARIABLES[0]}."
         ) from None
 
 
@@ -84,7 +93,8 @@ def open_folder(folder: Path, git: Git, apart: Collection[Path] = (), max_bytes:
         with suppress(GitError):  # No commit yet.
             commit, branch = git("rev-parse", "HEAD", "--abbrev-ref", "HEAD", cwd=root).splitlines()
             branch = commit[:7] if branch == "HEAD" else branch
-            dirty = bool(git("--no-optional-locks", "status", "--porcelain", "--", ".", cwd=root))
+            ours = [f":(exclude,literal){path.relative_to(root).as_posix()}" for path in apart if root in path.parents]
+            dirty = bool(git("--no-optional-locks", "status", "--porcelain", "--", ".", *ours, cwd=root))
         if (root / ".git").exists():
             with suppress(GitError):  # No such remote.
                 remote = git("config", "remote.origin.url", cwd=root)

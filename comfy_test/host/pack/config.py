@@ -6,37 +6,34 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
-
-import tomli
-from pydantic import ValidationError
+from typing import Any
 
 from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.host.data import lanes
+from comfy_test.host.pack.toml_tables import entry, read_toml, validated
 from comfy_test.model.codes import CODES
 from comfy_test.model.config import (
+    CONFIG_FILE_NAMES,
     CONFIG_SCHEMA,
     ConfigFile,
     PeerPack,
     PlatformTestConfig,
-    Table,
     TestConfig,
+    home_of,
     plain_key,
+    unknown_key,
 )
 from comfy_test.model.finding import Finding, finding
 from comfy_test.model.lane import lane_named
 from comfy_test.model.levels import DEFAULT_LEVELS, LEVELS, level_named, with_needs
 
-CONFIG_NAME = "comfy-test.toml"
-MAX_CONFIG_BYTES = 2**20
+CONFIG_NAME = CONFIG_FILE_NAMES[0]
 _ENV_FILES = ("comfy-env.toml", "comfy-env-root.toml")
 _NO_EFFECT = {
     "name": "a pack's name is its folder's",
     "timeout": "the limit for a workflow is `timeout` under [test.workflows]",
     "cpu_only": "lanes are chosen under [test.lanes]",
 }
-
-_T = TypeVar("_T", bound=Table)
 
 
 @dataclass(frozen=True)
@@ -62,25 +59,21 @@ def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None)
     file = file or find_config(root)
     env_vars, peers = {}, {}
     for path in (root / name for name in _ENV_FILES if (root / name).is_file()):
-        table = _toml(path)
-        ours = {
-            "env_vars": table.get("env_vars", {}),
-            "node_packs": table.get("node_packs", table.get("node_reqs", {})),
-        }
-        parsed = _validated(ConfigFile, ours, path)
+        table = read_toml(path)
+        ours = {"env_vars": entry(table, "env_vars") or {}, "node_packs": entry(table, "node_packs", "node_reqs") or {}}
+        parsed = validated(ConfigFile, ours, path)
         env_vars.update(parsed.env_vars)
         peers.update(parsed.node_packs)
     cuda_packages = tuple(dict.fromkeys(_cuda_packages(root, files)))
     if file is None:
         return PackConfig(env_vars=env_vars, peers=peers, cuda_packages=cuda_packages)
 
-    document = _toml(file)
-    if isinstance(version := document.get("schema"), int) and version > CONFIG_SCHEMA:
+    document = read_toml(file)
+    if isinstance(version := entry(document, "schema"), int) and version > CONFIG_SCHEMA:
         raise ConfigError(f"{file} has format {version}, and this comfy-test reads up to {CONFIG_SCHEMA}. Update it.")
-    test_table = next((value for key, value in document.items() if plain_key(key) == "test"), None)
-    raw_lane_tables, strays = _take_lane_tables(test_table, file) if isinstance(test_table, dict) else ({}, [])
-    parsed = _validated(ConfigFile, document, file)
-    lane_tables = {lane: _validated(PlatformTestConfig, table, file) for lane, table in raw_lane_tables.items()}
+    test_table = entry(document, "test")
+    lane_tables, strays = _take_lane_tables(test_table, file) if isinstance(test_table, dict) else ({}, [])
+    parsed = validated(ConfigFile, document, file)
     try:
         for rule in parsed.test.ignore:
             if rule.code not in CODES:
@@ -111,56 +104,37 @@ def levels_in(names: Iterable[str] | None, hook: bool) -> tuple[str, ...]:
     return with_needs([*chosen, "custom"] if hook else chosen)
 
 
-def _toml(file: Path) -> dict[str, Any]:
-    try:
-        if file.stat().st_size > MAX_CONFIG_BYTES:
-            raise ConfigError(f"{file} is over {MAX_CONFIG_BYTES >> 20} MiB, which no config is.")
-        return tomli.loads(file.read_text("utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"{file} can't be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{file} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
-    except (tomli.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"{file} is not valid TOML: {error}.") from None
-
-
-def _validated(model: type[_T], table: Any, file: Path) -> _T:
-    try:
-        return model.model_validate(table)
-    except ConfigError as error:
-        raise ConfigError(f"{file}: {error}") from None
-    except ValidationError as error:
-        fault = error.errors()[-1]
-        # Besides the user's keys, pydantic's path holds the names of the types that it tried.
-        keys = [part for part in fault["loc"] if isinstance(part, str) and "[" not in part and part != "Excluding"]
-        wanted = fault["msg"].replace("tuple", "list").replace("dictionary", "table").split(" or instance of")[0]
-        quotes = " Put it in quotes." if isinstance(fault["input"], float) else ""
-        raise ConfigError(f"{file}: {'.'.join(keys)} = {fault['input']!r:.80}. {wanted}.{quotes}") from None
-
-
-def _take_lane_tables(test: dict[str, Any], file: Path) -> tuple[dict[str, Any], list[str]]:
+def _take_lane_tables(test: dict[str, Any], file: Path) -> tuple[dict[str, PlatformTestConfig], list[str]]:
     """Takes out of [test] the tables of lanes, and keys so unlike any of ours that they are no misspelling."""
     known = [*TestConfig.key_names(), *(lane.key for lane in lanes())]
     tables, strays = {}, []
     for key in [key for key in test if plain_key(key) not in TestConfig.key_names()]:
         value = test.pop(key)
         try:
-            tables[lane_named(key, lanes()).id] = value
+            lane = lane_named(key, lanes()).id
         except ConfigError:
-            if isinstance(value, dict) or get_close_matches(plain_key(key), known, cutoff=0.6):
-                raise ConfigError(f"{file}: {unknown_name('key', key, known)}") from None
+            if isinstance(value, dict) or home_of(key) or get_close_matches(plain_key(key), known, cutoff=0.6):
+                raise ConfigError(f"{file}: {unknown_key(key, known)}") from None
             strays.append(key)
+            continue
+        if isinstance(value, bool):
+            raise ConfigError(f"{file}: The key '{key}' is in the wrong table. It belongs under [test.platforms].")
+        if lane in tables:
+            raise ConfigError(f"{file}: Lane {lane} has two tables, one of them [test.{key}]. Keep one.")
+        tables[lane] = validated(PlatformTestConfig, value, file, within=("test", key))
     return tables, strays
 
 
 def _lanes_for_ci(test: TestConfig, tables: dict[str, PlatformTestConfig]) -> tuple[str, ...]:
     listed: list[str] | None = None
     switches = {}
-    for key, value in {**(test.platforms or {}), **(test.lanes or {})}.items():
-        if isinstance(value, bool):
-            switches[lane_named(key, lanes()).id] = value
-        elif plain_key(key) in ("platforms", "lanes"):
+    for key, value in [*(test.platforms or {}).items(), *(test.lanes or {}).items()]:
+        if plain_key(key) in ("platforms", "lanes") and not isinstance(value, bool):
             listed = [*(listed or ()), *(lane_named(name, lanes()).id for name in value)]
+        elif home_of(key) and plain_key(key) not in ("platforms", "lanes"):
+            raise unknown_key(key, [])
+        elif isinstance(value, bool):
+            switches[lane_named(key, lanes()).id] = value
         else:
             raise unknown_name("key", key, ("lanes", "platforms"))
     if listed is None:
@@ -179,6 +153,8 @@ def _keys_with_no_effect(test: TestConfig, strays: list[str], file: Path) -> Ite
         reasons["`screenshot`"] = "every workflow is captured"
     if test.workflow_table.rocm is not None:
         reasons["`rocm`"] = "no lane has that backend"
+    if test.workflow_table.gpu is not None and test.workflow_table.cuda is not None:
+        reasons["`gpu`"] = "`cuda` takes its place"
     if test.workflows and test.workflow:
         reasons["[test.workflow]"] = "[test.workflows] takes its place"
     if len(test.python_version) > 1:
@@ -189,8 +165,7 @@ def _keys_with_no_effect(test: TestConfig, strays: list[str], file: Path) -> Ite
 
 def _cuda_packages(root: Path, files: Iterable[str]) -> Iterator[str]:
     for path in files:
-        if PurePosixPath(path).name == _ENV_FILES[0] and isinstance(cuda := _toml(root / path).get("cuda"), dict):
-            packages = cuda.get("packages", [])
-            yield from (
-                str(name).replace("-", "_") for name in (packages if isinstance(packages, list) else [packages])
-            )
+        cuda = entry(read_toml(root / path), "cuda") if PurePosixPath(path).name == _ENV_FILES[0] else None
+        packages = (entry(cuda, "packages") or []) if isinstance(cuda, dict) else []
+        for name in packages if isinstance(packages, list) else [packages]:
+            yield str(name).strip().replace("-", "_")

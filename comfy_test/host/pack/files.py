@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-
-from pathspec import GitIgnoreSpec
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.archive import Member
 from comfy_test.host.git import Git, GitError
+from comfy_test.host.pack.ignore import IgnoreFile
 from comfy_test.model.finding import Finding, finding, listed
 
 MAX_FILES = 200_000
@@ -24,7 +24,7 @@ _EXECUTABLE, _LINK, _SUBMODULE = "100755", "120000", "160000"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LFS_POINTER_SIZES = range(100, 400)
 
-_Rules = tuple[tuple[str, GitIgnoreSpec], ...]
+_Rules = tuple[tuple[str, IgnoreFile], ...]
 """Each .gitignore that applies, outermost first, with its folder as a prefix."""
 
 
@@ -50,41 +50,37 @@ class PackFiles:
 
 def list_files(root: Path, git: Git, apart: Collection[Path] = (), max_bytes: int = MAX_BYTES) -> PackFiles:
     """`apart` names folders that are the tool's own, such as a logs folder inside the pack."""
-    walk = _Walk(root, _tracked(root, git), apart, max_bytes)
+    refusals = []
+    try:
+        tracked = _tracked(root, git)
+    except GitError as error:
+        tracked = {}
+        message = f"git can't read the pack's repository, so it is taken as a plain folder with no commit: {error}."
+        refusals.append(finding("note", "source-notice", message, "Run `git status` there, and do as it says."))
+    walk = _Walk(root, tracked, apart, max_bytes)
     try:
         members = tuple(walk.folder("", (), ignored=False))
     except OSError as error:
         raise ConfigError(
             f"{error.filename} can't be read: {error.strerror}. Fix that, or add it to .gitignore."
         ) from None
-    return PackFiles(members, walk.tracked, tuple(walk.findings()))
-
-
-def ignore_spec(file: Path) -> GitIgnoreSpec:
-    lines = file.read_text("utf-8-sig", errors="replace").splitlines() if file.is_file() else []
-    return GitIgnoreSpec.from_lines([line for line in lines if _is_pattern(line)], backend="simple")
-
-
-def _is_pattern(line: str) -> bool:
-    """git passes over a malformed line, such as a Windows folder with a backslash at its end."""
-    try:
-        GitIgnoreSpec.from_lines([line], backend="simple")
-    except ValueError:
-        return False
-    return True
+    return PackFiles(members, walk.tracked, (*refusals, *walk.findings()))
 
 
 def _tracked(root: Path, git: Git) -> dict[str, str]:
     if not any((folder / ".git").exists() for folder in (root, *root.parents)):
         return {}
-    try:
-        rows = git("ls-files", "-z", "--stage", cwd=root).split("\0")[:-1]
-    except GitError:
-        return {}
+    rows = git("ls-files", "-z", "--stage", cwd=root).split("\0")[:-1]
     tracked = {row.partition("\t")[2]: row[:6] for row in rows}
     for path in [path for path, mode in tracked.items() if mode == _SUBMODULE and (root / path / ".git").exists()]:
-        tracked |= {f"{path}/{inner}": mode for inner, mode in _tracked(root / path, git).items()}
+        with suppress(GitError):  # A copied submodule, whose .git file leads nowhere. Its files still count.
+            tracked |= {f"{path}/{inner}": mode for inner, mode in _tracked(root / path, git).items()}
     return tracked
+
+
+def _real(path: Path) -> Path:
+    """Unlike Path.resolve, this doesn't raise for a link that leads to itself."""
+    return Path(os.path.realpath(path))
 
 
 def _joined(link: str, target: str) -> str:
@@ -108,21 +104,21 @@ class _Walk:
     def folder(self, prefix: str, rules: _Rules, ignored: bool) -> Iterator[Member]:
         here = self.root / prefix
         if (here / ".gitignore").is_file():
-            rules = (*rules, (prefix, ignore_spec(here / ".gitignore")))
+            rules = (*rules, (prefix, IgnoreFile(here / ".gitignore")))
         for path in sorted(here.iterdir()):
             name = prefix + path.name
             if path.name in (".git", "__pycache__") or path in self.apart:
                 continue
-            is_link = path.is_symlink() or path.resolve() != path  # The latter: a Windows junction.
+            is_link = path.is_symlink() or _real(path) != path  # The latter: a Windows junction.
             is_folder = path.is_dir() and not is_link
             # As in git, what is tracked is never ignored, and nothing else comes back from an ignored folder.
-            hidden = ignored or _ignores(rules, f"{name}/" if is_folder else name)
+            hidden = ignored or _ignores(rules, name, is_folder)
             if hidden and name not in self.tracked and name not in self._tracked_folders:
                 continue
             if name.encode(errors="replace").decode() != name:
                 self._leave_out("a name that is not UTF-8", ascii(name))
             elif is_link:
-                yield from self._link(name, path.resolve())
+                yield from self._link(name, _real(path))
             elif is_folder and ((path / "pyvenv.cfg").exists() or (path / "conda-meta").is_dir()):
                 self._leave_out("a Python environment", f"{name}/")
             elif is_folder:
@@ -153,7 +149,7 @@ class _Walk:
     def _file(self, name: str, path: Path) -> Iterator[Member]:
         status, mode = path.stat(), self.tracked.get(name)
         if mode == _LINK:  # git on Windows writes a link as a file that holds its target.
-            yield from self._link(name, (path.parent / path.read_text("utf-8", errors="replace")).resolve())
+            yield from self._link(name, _real(path.parent / path.read_text("utf-8", errors="replace")))
             return
         if mode is None and status.st_size > LOOSE_WEIGHTS_BYTES and name.lower().endswith(WEIGHTS):
             self._leave_out("large weights that git doesn't track", name)
@@ -181,15 +177,15 @@ class _Walk:
             raise ConfigError(f"{self.root} has over {MAX_FILES:,} files. Add what is not the pack's to .gitignore.")
         if self.total > self.max_bytes:
             largest = sorted(self.sizes, key=self.sizes.__getitem__, reverse=True)[:3]
+            limit = f"{self.max_bytes / 2**30:.3g} GiB" if self.max_bytes >> 30 else f"{self.max_bytes / 2**20:g} MiB"
             raise ConfigError(
-                f"{self.root} holds over {self.max_bytes / 2**30:.3g} GiB; its largest files so far are "
+                f"{self.root} holds over {limit}; its largest files so far are "
                 f"{listed(largest)}. Add what is not the pack's to .gitignore, or raise --max-pack-size."
             )
 
 
-def _ignores(rules: _Rules, name: str) -> bool:
-    for prefix, spec in reversed(rules):
-        decision = spec.check_file(name.removeprefix(prefix)).include
-        if decision is not None:
+def _ignores(rules: _Rules, name: str, is_folder: bool) -> bool:
+    for prefix, file in reversed(rules):
+        if (decision := file.decides(name.removeprefix(prefix), is_folder)) is not None:
             return decision
     return False

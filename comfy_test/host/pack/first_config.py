@@ -1,4 +1,4 @@
-"""A short comfy-test.toml, written from what a pack holds."""
+"""A short comfy-test.toml, written from what a pack holds. It never runs less than having no config would."""
 
 from __future__ import annotations
 
@@ -6,50 +6,59 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from comfy_test.analysis.javascript.web_folder import find_web_dir
 from comfy_test.comfyui.workflows import nodes_of
 from comfy_test.errors import ConfigError
 from comfy_test.host.pack.checkout import Checkout, open_local
 from comfy_test.host.pack.config import CONFIG_NAME, find_config
 from comfy_test.host.pack.files import WEIGHTS
-from comfy_test.host.pack.routes import declares_gpu_only
 from comfy_test.host.pack.workflows import discover
 from comfy_test.model.config import CONFIG_SCHEMA
+from comfy_test.model.finding import counted, listed
 from comfy_test.model.levels import DEFAULT_LEVELS, with_needs
 from comfy_test.model.workflow import Workflow
 
 
 def write_first_config(folder: Path, replace: bool) -> Path:
+    if folder.is_dir() and not (any(folder.glob("*.py")) or (folder / "pyproject.toml").exists()):
+        raise ConfigError(f"{folder.resolve()} is not a node pack: it has no __init__.py. Name the pack's own folder.")
     pack = open_local(folder)
     file = find_config(pack.root) or pack.root / CONFIG_NAME
     if file.exists() and not replace:
         raise ConfigError(f"{file} is there already. Pass --force to replace it.")
-    file.write_text("\n".join(_lines(pack)) + "\n", "utf-8")
+    text = "\n".join(_lines(pack)) + "\n"
+    try:
+        file.write_text(text, "utf-8", newline="\n")
+    except OSError as error:
+        raise ConfigError(f"{file} can't be written: {error.strerror}.") from None
     return file
 
 
 def _lines(pack: Checkout) -> Iterator[str]:
-    has_scripts = any(path.endswith(".js") for path in pack.source.scanned)
+    levels = with_needs([*DEFAULT_LEVELS, *(["javascript"] if find_web_dir(pack.source) else [])])
     yield "# Every key is optional. `comfy-test schema` lists them all."
     yield f"schema = {CONFIG_SCHEMA}"
     yield "\n[test]"
-    yield f"levels = {json.dumps(with_needs([*DEFAULT_LEVELS, *(['javascript'] if has_scripts else [])]))}"
+    yield f"levels = {json.dumps(levels)}"
     yield "\n[test.workflows]"
-    workflows = discover(pack.source).workflows
-    heavy = [workflow for workflow in workflows if declares_gpu_only(pack) or _names_a_model(workflow)]
-    if not workflows:
-        yield "# No workflow was found, so no node will run. Save some into example_workflows/."
-    if heavy:
-        yield "# Those left out need a model or a GPU."
-        yield "cpu = ["
-        yield from (f"    {json.dumps(w.file, ensure_ascii=False)}," for w in workflows if w not in heavy)
-        yield "]"
+    if workflows := discover(pack.source).workflows:
+        yield f"# Found {counted(len(workflows), 'workflow')}: {listed(_quoted(w.name) for w in workflows)}."
     else:
-        yield 'cpu = "all"'
+        yield "# No workflow was found, so no node will run. Save some into example_workflows/."
+    if heavy := [workflow for workflow in workflows if _names_a_model(workflow)]:
+        yield "# A workflow whose model is absent is skipped. To leave out those that name a model:"
+        yield f"# cpu = {{ exclude = [{', '.join(_quoted(workflow.file) for workflow in heavy)}] }}"
+    yield 'cpu = "all"'
     yield 'cuda = "all"'
-    yield "timeout = 600"
+    yield "timeout = 600  # Seconds per workflow."
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)
 
 
 def _names_a_model(workflow: Workflow) -> bool:
     saved = (node.get("inputs" if workflow.shape == "api" else "widgets_values") for _, node in nodes_of(workflow))
-    values = (value for held in saved for value in (held.values() if isinstance(held, dict) else held or ()))
+    lists = (list(held.values()) if isinstance(held, dict) else held for held in saved)
+    values = (value for held in lists if isinstance(held, list) for value in held)
     return any(isinstance(value, str) and value.lower().endswith(WEIGHTS) for value in values)

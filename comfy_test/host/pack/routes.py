@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from typing import Any
 
 from comfy_test.host.pack.checkout import Checkout
-from comfy_test.host.pack.files import ignore_spec
+from comfy_test.host.pack.ignore import IgnoreFile
 from comfy_test.model.config import InstallRoute
 from comfy_test.model.job import JobPack
 
@@ -18,21 +19,21 @@ def delivered(pack: Checkout, route: InstallRoute) -> JobPack:
         return whole
     name = _setting(pack, "project", "name")
     usable = isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name.strip())
-    includes = _setting(pack, "tool", "comfy", "includes")
-    forced = tuple(f"{str(path).strip('/')}/".removeprefix("./") for path in includes or ())
+    includes = _strings(pack, "tool", "comfy", "includes")
+    forced = tuple(posixpath.normpath(path.replace("\\", "/")).lstrip("/") + "/" for path in includes)
     inside_submodules = tuple(f"{path}/" for path in whole.submodules)
-    ignored = ignore_spec(pack.root / ".comfyignore")
+    ignored = IgnoreFile(pack.root / ".comfyignore")
     withheld = tuple(
         path
         for path in files
-        if not f"{path}/".startswith(forced) and (path.startswith(inside_submodules) or ignored.match_file(path))
+        if not f"{path}/".startswith(forced) and (path.startswith(inside_submodules) or ignored.covers(path))
     )
     return whole.model_copy(update={"folder": (name.strip() if usable else pack.name).lower(), "withheld": withheld})
 
 
 def declares_gpu_only(pack: Checkout) -> bool:
     """The registry reads a pack's accelerators from these classifiers."""
-    return any(str(line).startswith("Environment :: GPU") for line in _setting(pack, "project", "classifiers") or ())
+    return any(line.startswith("Environment :: GPU") for line in _strings(pack, "project", "classifiers"))
 
 
 def _submodules(pack: Checkout) -> tuple[str, ...]:
@@ -40,6 +41,11 @@ def _submodules(pack: Checkout) -> tuple[str, ...]:
     text = pack.source.text(".gitmodules") if ".gitmodules" in pack.source.files else ""
     named = (path.strip() for path in re.findall(r"^\s*path\s*=(.+)$", text, re.MULTILINE))
     return pack.files.submodules if pack.files.tracked else tuple(path for path in named if ".." not in path)
+
+
+def _strings(pack: Checkout, *keys: str) -> list[str]:
+    value = _setting(pack, *keys) or []
+    return [str(item).strip() for item in ([value] if isinstance(value, str) else value)]
 
 
 def _setting(pack: Checkout, *keys: str) -> Any:

@@ -24,9 +24,12 @@ def read_workflow(root: Path, path: str, promised: bool) -> Workflow | None:
         text = _inside_png(file)
         workflow = _parsed(text, path) if text else None
         return workflow and workflow.model_copy(update={"incidental": not promised})
-    if file.stat().st_size > MAX_WORKFLOW_BYTES:
-        return _unreadable(path, f"it is over {MAX_WORKFLOW_BYTES >> 20} MiB") if promised else None
-    content = file.read_bytes()
+    try:
+        if file.stat().st_size > MAX_WORKFLOW_BYTES:
+            return _unreadable(path, f"it is over {MAX_WORKFLOW_BYTES >> 20} MiB") if promised else None
+        content = file.read_bytes()
+    except OSError as error:
+        return _unreadable(path, f"it can't be opened ({error.strerror})")
     # Spares parsing a tokenizer's vocabulary. The zeros are UTF-16's.
     if not promised and not any(sign in content.replace(b"\0", b"") for sign in _SIGNS):
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -31,6 +32,12 @@ class Discovered:
 def templates_in(source: PackSource) -> list[str]:
     candidates = [path for path in source.files if _is(path, ".json")]
     return [path for folder in _IN_ORDER for path in candidates if _folder(path).lower() == folder]
+
+
+def workflows_under(folder: Path) -> list[Workflow]:
+    """Those in the JSON files of a folder that the user named, at any depth."""
+    paths = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    return [found for path in paths if _is(path, ".json") and (found := read_workflow(folder, path, promised=True))]
 
 
 def discover(source: PackSource) -> Discovered:
@@ -127,15 +134,14 @@ class _Shelf:
     def _path(self, name: str) -> str:
         spelled = name.strip().replace("\\", "/").removeprefix("./")
         forms = (spelled, f"{spelled}.json", f"{spelled}.png")
-        for fold in (str, str.casefold):
-            wanted = {fold(form) for form in forms}
-            for path in self._known:
-                if any(f"/{fold(path)}".endswith(f"/{form}") for form in wanted):
-                    return path
-            for path in self._source.files:
-                if fold(path) in wanted:
-                    return path
         with_folders = "/" in spelled
+        for fold in (str, _folded):
+            wanted = {fold(form) for form in forms}
+            from_root = [path for path in self._source.files if fold(path) in wanted]
+            by_ending = [path for path in self._known if any(f"/{fold(path)}".endswith(f"/{form}") for form in wanted)]
+            # A path means what it says. A bare name means a discovered workflow before a file at the root.
+            if found := from_root + by_ending if with_folders else by_ending + from_root:
+                return found[0]
         raise unknown_name("workflow", name, [w.file if with_folders else w.name for w in self._known.values()])
 
 
@@ -144,7 +150,7 @@ def _file_names(workflows: Sequence[Workflow]) -> list[str]:
     taken: set[str] = set()
     names = []
     for workflow in workflows:
-        stem = _UNSAFE.sub("_", workflow.name).encode()[:150].decode(errors="ignore") or "_"
+        stem = _UNSAFE.sub("_", workflow.name.encode()[:150].decode(errors="ignore")) or "_"
         name, number = stem, 1
         while _RESERVED.fullmatch(name) or taken & (used := _names_used_by(name)):
             number += 1
@@ -155,7 +161,12 @@ def _file_names(workflows: Sequence[Workflow]) -> list[str]:
 
 
 def _names_used_by(name: str) -> set[str]:
-    return {f"{name}{ending}".casefold() for ending in ("", "_console", "_executed")}
+    return {_folded(f"{name}{ending}") for ending in ("", "_console", "_executed")}
+
+
+def _folded(name: str) -> str:
+    """macOS may store `é` as two characters, where an editor types one."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _is_picture_of(picture: Workflow, other: Workflow) -> bool:

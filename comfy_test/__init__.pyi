@@ -1,0 +1,16 @@
+from comfy_test.api import discover_config as discover_config
+from comfy_test.api import load_config as load_config
+from comfy_test.api import run_tests as run_tests
+from comfy_test.errors import ConfigError as ConfigError
+from comfy_test.errors import DownloadError as DownloadError
+from comfy_test.errors import ServerError as ServerError
+from comfy_test.errors import SetupError as SetupError
+from comfy_test.errors import TestError as TestError
+from comfy_test.errors import TestTimeoutError as TestTimeoutError
+from comfy_test.errors import VerificationError as VerificationError
+from comfy_test.errors import WorkflowError as WorkflowError
+from comfy_test.model.config import CONFIG_FILE_NAMES as CONFIG_FILE_NAMES
+from comfy_test.model.config import PlatformTestConfig as PlatformTestConfig
+from comfy_test.model.config import TestConfig as TestConfig
+from comfy_test.model.config import WorkflowConfig as WorkflowConfig
+from comfy_test.model.result import TestResult as TestResult

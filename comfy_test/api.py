@@ -1,0 +1,90 @@
+"""comfy-test from Python. The host's half is imported by each call, so that a hook in a lane can import this."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+
+from comfy_test.errors import ConfigError
+from comfy_test.model.config import TestConfig
+from comfy_test.model.result import TestResult
+
+_Path = str | os.PathLike[str]
+
+
+def run_tests(
+    pack: _Path = ".",
+    *,
+    config: _Path | None = None,
+    lanes: str | Iterable[str] = "linux-cpu",
+    levels: str | Iterable[str] | None = None,
+    workflow: str | None = None,
+    branch: str | None = None,
+    comfyui_version: str | None = None,
+    strict: bool = False,
+    env: Mapping[str, str] | None = None,
+    logs: _Path | None = None,
+) -> list[TestResult]:
+    """`comfy-test docker run`, with a result for each lane. Wrong usage raises ConfigError; all else is a verdict."""
+    _need_the_host("run_tests")
+    from comfy_test.host.pack.workflows import Filters
+    from comfy_test.host.request import Request
+    from comfy_test.host.run import run_on_docker
+    from comfy_test.host.settings import default_logs_folder, is_on, load_settings_file, value_of
+    from comfy_test.host.sources import Sources
+
+    if not (chosen := _names(lanes)):
+        raise ConfigError("The list of lanes is empty. Name some, or leave it out.")
+    load_settings_file()
+    request = Request(
+        pack=os.fspath(pack),
+        branch=branch,
+        config=None if config is None else Path(config),
+        lanes=chosen,
+        levels=None if levels is None else _names(levels),
+        filters=Filters(workflow, is_on("RUN_CONSUMER") is not False, is_on("RUN_DEV") is not False),
+        comfyui_version=comfyui_version,
+        python=value_of("PYTHON_VERSION"),
+        torch=value_of("TORCH_VERSION"),
+        strict=strict,
+        env=dict(env or {}),
+        sources=Sources.from_variables(),
+        logs=Path(logs or default_logs_folder()).expanduser().resolve(),
+        run_url=value_of("RUN_URL"),
+    )
+    results = [run.results for run in run_on_docker(request)]
+    if results[-1].interrupted:  # The lane's folder is written by now. The caller's own loop should stop too.
+        raise KeyboardInterrupt
+    return results
+
+
+def load_config(file: _Path) -> TestConfig:
+    """A config file's [test] table, with `levels` as they would run."""
+    _need_the_host("load_config")
+    return _test_table(Path(file).parent, Path(file))
+
+
+def discover_config(folder: _Path = ".") -> TestConfig:
+    """The same for the config in a pack's folder; the defaults if it has none."""
+    _need_the_host("discover_config")
+    if not Path(folder).is_dir():
+        raise ConfigError(f"{folder} is not a folder.")
+    return _test_table(Path(folder), None)
+
+
+def _test_table(root: Path, file: Path | None) -> TestConfig:
+    from comfy_test.host.pack.config import read_config
+
+    config = read_config(root, file=file)
+    return config.test.model_copy(update={"levels": config.levels})
+
+
+def _names(given: str | Iterable[str]) -> tuple[str, ...]:
+    return tuple(given.split(",") if isinstance(given, str) else given)
+
+
+def _need_the_host(function: str) -> None:
+    if find_spec("comfy_test.host") is None:
+        raise ConfigError(f"{function}() works on the host, not inside a lane. A hook has ctx.config and ctx.api.")

@@ -1,0 +1,90 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.unit.host.samples import NODES, bound_by_permissions, write
+
+GLOBALS = {"web/a.js": "".join(f"window.value{n} = 1;\n" for n in range(5))}
+CUDA = NODES + "def run(x):\n    return x.cuda()\n"
+
+
+def test_a_clean_pack(cli, pack, monkeypatch):
+    monkeypatch.chdir(pack)
+    done = cli("lint")
+    assert (done.code, done.out) == (0, "passed  syntax\nskipped javascript  no script was found\n")
+
+
+def test_nothing_to_read_is_not_shown_as_passed(cli, root):
+    assert "passed" not in cli("lint", root).out
+    assert json.loads(cli("lint", root, "--json").out)["results"]["syntax"]["skipped"] == "no Python file was found"
+
+
+def test_an_error_fails_with_its_place_and_next_step(cli, pack):
+    done = cli("lint", write(pack, {"мой узел.py": "x = 1\ndef f(:\n"}))
+    assert done.code == 1
+    assert done.out.startswith("error syntax-error  мой узел.py:2\n")
+    assert "\n  Next: " in done.out
+    assert "failed  syntax      1 error\n" in done.out
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "code"),
+    [
+        ("", [], 0),
+        ("", ["--strict"], 1),
+        ("", ["--strict", "-k", "syntax"], 0),
+        ("strict = true", [], 1),
+        ('ignore = ["global-write"]', ["--strict"], 0),
+        ('ignore = [{ code = "global-write", node = "Blur" }]', ["--strict"], 1),
+    ],
+)
+def test_warnings_fail_only_when_strict_and_not_ignored(cli, pack, config, flags, code):
+    assert cli("lint", write(pack, {"comfy-test.toml": f"[test]\n{config}", **GLOBALS}), *flags).code == code
+
+
+def test_repeats_of_a_code_are_counted_unless_verbose(cli, pack):
+    short = cli("lint", write(pack, GLOBALS)).out
+    assert short.count("warning global-write") == 3
+    assert "--verbose shows 2 more: 2 global-write\n" in short
+    assert "passed  javascript  5 warnings\n" in short
+    assert cli("lint", pack, "-v").out.count("warning global-write") == 5
+
+
+def test_a_finding_of_two_checks_is_shown_once(cli, pack):
+    out = cli("lint", write(pack, {"__init__.py": CUDA}), "-k", "syntax,accel").out
+    assert (out.count("device-hardcoded"), out.count("1 warning")) == (1, 2)
+
+
+def test_ignored_files_are_not_read(cli, pack):
+    assert cli("lint", write(pack, {".gitignore": "scratch.py", "scratch.py": "def f(:"})).code == 0
+
+
+def test_json(cli, pack):
+    write(pack, {"comfy-test.toml": '[test]\nname = "x"', **GLOBALS})
+    report = json.loads(cli("lint", pack, "--json", "--strict", "-k", "All", "-k", "hazards").out)
+    assert (report["pack_dir"], report["passed"]) == (str(pack), False)
+    assert {name: result["passed"] for name, result in report["results"].items()} == {
+        "syntax": True,
+        "javascript": False,
+        "hazards": True,
+    }
+    assert "`name` under [test] has no effect" in report["config_warning"]
+    scripts = report["results"]["javascript"]
+    assert (scripts["web_dir"], scripts["findings"][0]["rule"]) == ("web", "global-write")
+    assert "window.value0" in scripts["error"]
+
+
+def test_wrong_usage(cli, pack):
+    assert vars(cli("lint", "absent")) == {"code": 2, "out": "", "err": "comfy-test: absent is not a folder.\n"}
+    assert "Did you mean 'hazards'?" in cli("lint", pack, "-k", "hazard").err
+    assert cli("lint", write(pack, {"comfy-test.toml": "[test]\nstrct = true"})).code == 2
+
+
+def test_an_unreadable_file_is_named(pack):
+    (pack / "requirements.txt").chmod(0)
+    command = [*bound_by_permissions(), sys.executable, "-m", "comfy_test", "lint", pack]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+    assert done.returncode == 2
+    assert "requirements.txt can't be read: Permission denied" in done.stderr

@@ -1,0 +1,47 @@
+import pytest
+
+from comfy_test.analysis.requirements import read_requirements
+from comfy_test.host.pack.checkout import open_local
+from comfy_test.host.pack.routes import declares_gpu_only, delivered
+from tests.unit.host.samples import SAVED, write
+
+FILES = {
+    "pyproject.toml": '[project]\nname = "Acme-Nodes"\nclassifiers = ["Environment :: GPU :: NVIDIA CUDA"]\n'
+    '[tool.comfy]\nincludes = ["./docs/kept/", "vendor/used"]\n',
+    ".comfyignore": "docs/\n*.md\n!README.md\n",
+    ".gitmodules": '[submodule "a"]\n\tpath = vendor/used\n[submodule "b"]\n\tpath = vendor/other\n',
+    "requirements.txt": "# Größe\nNumPy>=2\npillow\n",
+    **dict.fromkeys(
+        ["README.md", "src/a.md", "docs/a.png", "docs/kept/b.md", "vendor/used/a.py", "vendor/other/a.py"], ""
+    ),
+}
+
+
+@pytest.mark.parametrize("route", ["git", "manager"])
+def test_a_clone_holds_everything_under_the_folders_name(root, route):
+    pack = delivered(open_local(write(root, FILES)), route)
+    assert (pack.folder, pack.files, pack.withheld) == (root.name, tuple(sorted(FILES)), ())
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_the_registry_withholds_submodules_and_ignored_files_unless_included(root, saved):
+    checkout = open_local(write(root, {name: SAVED[saved](text) for name, text in FILES.items()}))
+    pack = delivered(checkout, "registry")
+    assert (pack.name, pack.folder) == (root.name, "acme-nodes")
+    assert pack.withheld == ("docs/a.png", "src/a.md", "vendor/other/a.py")
+    assert declares_gpu_only(checkout)
+    assert [line.name for line in read_requirements(checkout.source)] == ["numpy", "pillow"]
+
+
+@pytest.mark.parametrize("includes", ['"docs/kept"', "['docs\\kept']", '["/docs/kept/b.md"]'])
+def test_includes_as_people_spell_them(root, includes):
+    write(root, FILES | {"pyproject.toml": f"[tool.comfy]\nincludes = {includes}"})
+    withheld = delivered(open_local(root), "registry").withheld
+    assert [path for path in withheld if path.startswith("docs")] == ["docs/a.png"]
+
+
+@pytest.mark.parametrize("pyproject", ["", "[project", "project = 1", '[project]\nname = "../up"'])
+def test_with_no_usable_name_the_registry_takes_the_folders(root, pyproject):
+    checkout = open_local(write(root, {"pyproject.toml": pyproject}))
+    assert delivered(checkout, "registry").folder == root.name.lower()
+    assert not declares_gpu_only(checkout)
