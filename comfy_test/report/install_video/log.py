@@ -1,0 +1,61 @@
+"""Reads install.jsonl a line at a time, so that its size doesn't matter."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from comfy_test.errors import BrokenError
+
+Kind = Literal["chapter", "command", "output", "note", "good", "bad"]
+
+PROMPT = "$ "
+_VERSION = 1
+_BAD_NEWS = re.compile(r"error [a-z-]+: |Level \w+ (failed|broken)|Run (broken|interrupted)|Workflow .*: fail")
+_LONGEST = 2000
+
+
+class Line(NamedTuple):
+    """Its text is as the pack wrote it: not yet fit to show."""
+
+    t: float
+    kind: Kind
+    text: str
+
+
+@dataclass(frozen=True)
+class InstallLog:
+    """Each iteration reads the file anew."""
+
+    file: Path
+
+    def __iter__(self) -> Iterator[Line]:
+        with self.file.open(encoding="utf-8", errors="replace", newline="\n") as records:
+            number = 1
+            try:
+                if (version := json.loads(records.readline())["v"]) != _VERSION:
+                    raise BrokenError(f"{self.file} has format {version}, and this comfy-test reads {_VERSION}.")
+                for record in records:
+                    number += 1
+                    fields = json.loads(record)
+                    yield from _lines(float(fields["t"]), fields["s"], fields["m"])
+            except (ValueError, LookupError, TypeError, AttributeError):
+                raise BrokenError(f"{self.file}, line {number}, is not a line of an install log.") from None
+
+
+def _lines(t: float, stream: str, message: str) -> Iterator[Line]:
+    if stream == "chapter":
+        yield Line(t, "chapter", message[:_LONGEST])
+        return
+    for whole in message.removesuffix("\n").split("\n"):
+        text = whole.removesuffix("\r")[:_LONGEST]
+        if text.startswith(PROMPT):
+            yield Line(t, "command", text)
+        elif stream == "log":
+            yield Line(t, "bad" if _BAD_NEWS.match(text) else "note", text)
+        else:
+            yield Line(t, "output", text)

@@ -1,0 +1,90 @@
+"""What the terminal shows at one moment. All text gets here through `harmless`."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Reversible
+from functools import lru_cache
+from typing import NamedTuple
+
+from comfy_test.report.install_video.log import Kind, Line
+
+WIDTH, HEIGHT = 960, 540
+COLUMNS, ROWS = 104, 25
+
+Colour = tuple[int, int, int]
+BACKGROUND: Colour = (15, 18, 22)
+BAR: Colour = (49, 57, 66)
+INK: dict[Kind, Colour] = {
+    "chapter": (108, 176, 255),
+    "command": (255, 214, 102),
+    "output": (190, 198, 208),
+    "note": (228, 232, 237),
+    "good": (76, 198, 107),
+    "bad": (255, 123, 120),
+}
+
+_ROWS_A_LINE = 6
+
+
+class Row(NamedTuple):
+    kind: Kind
+    text: str
+
+
+class Screen(NamedTuple):
+    bar: str
+    rows: tuple[Row, ...]
+
+
+def screen_of(chapter: str, t: float, lines: Reversible[Line]) -> Screen:
+    """The last lines that fit, under a bar with the chapter and the run's own clock."""
+    rows: list[Row] = []
+    for line in reversed(lines):
+        text = f"== {line.text} ==" if line.kind == "chapter" else line.text
+        rows[:0] = (Row(line.kind, part) for part in _folded(text, COLUMNS, _ROWS_A_LINE))
+        if len(rows) >= ROWS:
+            break
+    minutes, seconds = divmod(int(t), 60)
+    clock = f" {minutes:02}:{seconds:02}"
+    title = shortened(chapter, COLUMNS - len(clock))
+    return Screen(title + clock.rjust(COLUMNS - sum(map(cells, title))), tuple(rows[-ROWS:]))
+
+
+def harmless(text: str) -> str:
+    """Control characters are spelled out as `cat -v` does, so no escape reaches a terminal as one."""
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(map(_visible, unicodedata.normalize("NFC", text).expandtabs()))
+
+
+def shortened(text: str, columns: int) -> str:
+    return _folded(text, columns, 1)[0]
+
+
+def cells(character: str) -> int:
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+
+
+def _visible(character: str) -> str:
+    if character < " " or character == "\x7f":
+        return f"^{chr(ord(character) ^ 0x40)}"
+    category = unicodedata.category(character)
+    if category in ("Mn", "Me"):  # A mark that NFC could not join to a letter has no cell of its own.
+        return ""
+    return character if character.isprintable() or category == "Zs" else "\N{REPLACEMENT CHARACTER}"
+
+
+@lru_cache(maxsize=4 * ROWS)
+def _folded(text: str, columns: int, most: int) -> tuple[str, ...]:
+    shown = harmless(text)
+    rows: list[str] = []
+    start = used = 0
+    for index, character in enumerate(shown):
+        used += cells(character)
+        if used > columns:
+            if len(rows) + 1 == most:
+                return (*rows, f"{shown[start : index - 1]}\N{HORIZONTAL ELLIPSIS}")
+            rows.append(shown[start:index])
+            start, used = index, cells(character)
+    return (*rows, shown[start:])

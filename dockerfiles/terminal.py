@@ -1,0 +1,72 @@
+"""Plays /inbox/play.json in xterm on an X display of its own, and photographs the display after each screen.
+
+terminal.py        Starts the display, and on it xterm, which runs:
+terminal.py play   Prints each screen, and leaves the display as /outbox/<number>: BGRX pixels, compressed by zlib.
+"""
+
+import json
+import os
+import struct
+import subprocess
+import sys
+import traceback
+import tty
+import zlib
+from pathlib import Path
+from typing import Any
+
+PLAY = Path("/inbox/play.json")
+OUTBOX = Path("/outbox")
+FRAMEBUFFER = Path("/tmp/Xvfb_screen0")
+FAULT = Path("/tmp/fault")
+# xterm has to ask the X server where its window is, so by its answer the server has drawn all that came before.
+WHERE_IS_THE_WINDOW = b"\x1b[13t"
+
+
+def record(job: dict[str, Any]) -> None:
+    ready, told = os.pipe()
+    display = ["Xvfb", "-displayfd", str(told), "-screen", "0", f"{job['width']}x{job['height']}x24"]
+    display += ["-fbdir", str(FRAMEBUFFER.parent), "-nolisten", "tcp", "-nocursor", "-dpi", "72"]
+    with subprocess.Popen(display, pass_fds=[told]) as server:
+        try:
+            os.close(told)
+            with os.fdopen(ready) as pipe:
+                number = pipe.readline().strip()
+            if not number:
+                sys.exit("Xvfb did not start.")
+            terminal = ["xterm", "-display", f":{number}", "-geometry", f"{job['columns']}x{job['rows']}+0+0", "-u8"]
+            terminal += ["-fa", "DejaVu Sans Mono", "-fd", "WenQuanYi Micro Hei Mono", "-fs", "15"]
+            terminal += ["-bg", job["background"], "-b", "12", "-bw", "0", "+j", "-xrm", "*scaleHeight: 1.05"]
+            terminal += ["-xrm", "*disallowedWindowOps: GetIconTitle,GetWinTitle,GetSelection,SetSelection,SetXprop"]
+            status = subprocess.run([*terminal, "-e", sys.executable, "-I", __file__, "play"], check=False).returncode
+        finally:
+            server.terminate()
+    if status or FAULT.exists():
+        sys.exit(FAULT.read_text("utf-8") if FAULT.exists() else f"xterm ended with status {status}.")
+
+
+def play(job: dict[str, Any]) -> None:
+    tty.setraw(0)
+    for number, screen in enumerate(job["screens"]):
+        sys.stdout.buffer.write(screen.encode() + WHERE_IS_THE_WINDOW)
+        sys.stdout.buffer.flush()
+        while (answer := os.read(0, 1)) != b"t":
+            if not answer:
+                raise EOFError("xterm has gone.")
+        (OUTBOX / str(number)).write_bytes(zlib.compress(pixels(FRAMEBUFFER.read_bytes()), 1))
+
+
+def pixels(xwd: bytes) -> bytes:
+    header = struct.unpack_from(">25I", xwd)
+    header_size, height, bytes_a_row, colours = header[0], header[5], header[12], header[19]
+    start = header_size + 12 * colours
+    return xwd[start : start + height * bytes_a_row]
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["play"]:
+        # What is printed inside xterm is lost with it.
+        sys.excepthook = lambda _, error, __: FAULT.write_text("".join(traceback.format_exception(error)), "utf-8")
+        play(json.loads(PLAY.read_bytes()))
+    else:
+        record(json.loads(PLAY.read_bytes()))
