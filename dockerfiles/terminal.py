@@ -36,7 +36,7 @@ def record(job: dict[str, Any]) -> None:
                 sys.exit("Xvfb did not start.")
             terminal = ["xterm", "-display", f":{number}", "-geometry", f"{job['columns']}x{job['rows']}+0+0", "-u8"]
             terminal += ["-fa", "DejaVu Sans Mono", "-fd", "WenQuanYi Micro Hei Mono", "-fs", "15"]
-            terminal += ["-bg", job["background"], "-b", "12", "-bw", "0", "+j", "-xrm", "*scaleHeight: 1.05"]
+            terminal += ["-bg", job["background"], "-b", "12", "-bw", "0", "+j", "-xrm", "*scaleHeight: 1.1"]
             terminal += ["-xrm", "*disallowedWindowOps: GetIconTitle,GetWinTitle,GetSelection,SetSelection,SetXprop"]
             status = subprocess.run([*terminal, "-e", sys.executable, "-I", __file__, "play"], check=False).returncode
         finally:
