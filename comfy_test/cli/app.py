@@ -8,7 +8,20 @@ from typing import Annotated
 
 import typer
 
-from comfy_test.cli import coverage, docker_run, init, lint, paths, schema, unavailable
+from comfy_test.cli import (
+    coverage,
+    docker_run,
+    gate,
+    generate_index,
+    init,
+    lanes,
+    lint,
+    paths,
+    publish,
+    schema,
+    unavailable,
+)
+from comfy_test.cli.github import guard_output
 from comfy_test.errors import EXIT_INTERRUPTED, TestError
 from comfy_test.host.settings import load_settings_file
 
@@ -16,8 +29,10 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 docker = typer.Typer(no_args_is_help=True, help="Run lanes on a Docker engine.")
 app.add_typer(docker, name="docker")
 docker.command("run")(docker_run.run)
-for command in (lint.lint, coverage.coverage, init.init, schema.schema, paths.paths):
+for command in (lint.lint, coverage.coverage, init.init, schema.schema, paths.paths, lanes.lanes):
     app.command()(command)
+for site_command in (publish.publish, generate_index.generate_index, gate.gate, publish.promote):
+    app.command()(site_command)
 unavailable.register(app, docker)
 
 
@@ -42,6 +57,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # A Windows pipe can't show every name.
+    guard_output()
     try:
         load_settings_file()
         app(prog_name="comfy-test")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from comfy_test.cli.github import tell_of_runs
 from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.host.settings import default_logs_folder, is_on
 
@@ -82,6 +83,7 @@ def run(
     max_pack_size: Annotated[str, typer.Option(metavar="SIZE", help="Refuse a larger pack.")] = "2g",
     keep_clone: Annotated[bool, _option("--keep-clone", text="Keep the clone of a remote pack.")] = False,
     persist: Annotated[bool, _option("--persist", text="Keep that, and the lane's ComfyUI folder.")] = False,
+    print_images: Annotated[bool, _option("--print-images", text="Only print the tags of the run's images.")] = False,
     cuda: Annotated[bool, _old("--cuda", "--gpu")] = False,
     portable: Annotated[bool, _old("--portable")] = False,
     desktop_mac: Annotated[bool, _old("--desktop_mac")] = False,
@@ -95,6 +97,7 @@ def run(
 ) -> None:
     """Test a pack on a clean ComfyUI: install it, load it, and run its workflows in a browser."""
     from comfy_test.cli.view import View
+    from comfy_test.host.image_tags import image_tags
     from comfy_test.host.pack.workflows import Filters
     from comfy_test.host.request import Request
     from comfy_test.host.run import exit_code, run_on_docker
@@ -151,10 +154,14 @@ def run(
         persist=persist,
         run_url=os.environ.get("COMFY_TEST_RUN_URL") or None,
     )
+    if print_images:
+        print("\n".join(image_tags(request)))
+        return
     console_kinds = [kind for kind in ("error", "warning") if is_on(f"SHOW_CONSOLE_{kind.upper()}S")]
     with View(sys.stderr if as_json else sys.stdout, verbose or any(map(is_on, _VERBOSE)), console_kinds) as view:
         runs = run_on_docker(request, [view])
     view.conclude(runs)
+    tell_of_runs(runs, pack, sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps([{**run.results.model_dump(mode="json"), "dir": str(run.folder)} for run in runs], indent=2))
     raise typer.Exit(exit_code(runs))

@@ -7,14 +7,11 @@ import typer
 from comfy_test.errors import ConfigError
 
 _CONTAINERS = "Lanes run in containers: use `comfy-test docker run`."
-_RESULTS = "Each run's folder holds its results.json, screenshots and videos."
 _TOP = {
     "vm": _CONTAINERS,
     "sandbox": _CONTAINERS,
     "settings": "Edit ~/.comfy-test/settings.env, which is still read.",
     "run": "Use `comfy-test docker run`, which takes the same flags.",
-    "publish": _RESULTS,
-    "generate-index": _RESULTS,
 }
 _DOCKER = {
     "build": "`comfy-test docker run` builds the images that it lacks.",

@@ -15,6 +15,7 @@ from comfy_test.host.output.logs import LiveLogs
 from comfy_test.host.signals import uninterrupted
 from comfy_test.model.event import RunEnded, RunStarted
 from comfy_test.model.result import TestResult
+from comfy_test.report.junit import junit_xml
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ def recorded(
         with suppress(KeyboardInterrupt), uninterrupted():
             journal.emit(end)
             results = write_derived(folder)
+            (folder / "junit.xml").write_bytes(junit_xml(results).encode())
     if misuse:
         raise misuse
     return LaneRun(folder, results)

@@ -1,0 +1,43 @@
+"""The tags of the images that a run would use, so that CI can cache them. No stage is built."""
+
+from __future__ import annotations
+
+import io
+import tempfile
+from pathlib import Path
+
+from docker import DockerClient
+
+from comfy_test.executors.engine import engine
+from comfy_test.host.data import pins
+from comfy_test.host.git import Git
+from comfy_test.host.images import stages
+from comfy_test.host.images.choose import Wanted, _lane_stages
+from comfy_test.host.images.comfyui import find_comfyui
+from comfy_test.host.journal import Journal
+from comfy_test.host.pack.config import read_config
+from comfy_test.host.plan import plan_run
+from comfy_test.host.request import Request
+from comfy_test.host.run import _open_pack
+
+
+def image_tags(request: Request) -> list[str]:
+    """Each after the one that it stands on. The Debian image is fetched if absent: its id is in every tag."""
+    git = Git(request.sources)
+    with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
+        pack = _open_pack(request, Path(scratch), git)
+        plans = plan_run(request, pack, read_config(pack.root, pack.source.files, request.config), git)
+    with engine() as client:
+        return list(dict.fromkeys(tag for plan in plans for tag in _tags(client, plan.wanted, git)))
+
+
+def _tags(client: DockerClient, wanted: Wanted, git: Git) -> list[str]:
+    unread = Journal(io.StringIO())
+    repo = wanted.sources.comfyui_repo or pins().comfyui_repo
+    comfyui = find_comfyui(repo, wanted.comfyui_version, wanted.sources, git, unread, wanted.refresh)
+    record, needed = _lane_stages(client, wanted, comfyui, unread)
+    if wanted.debian_packages or wanted.lane.remove_packages:
+        needed.append(stages.system_stage(needed[-1].tag, wanted.debian_packages, wanted.lane.remove_packages))
+    if wanted.browser:
+        needed.append(stages.sidecar_stage(record.base, wanted.sources))
+    return [stage.tag for stage in needed]

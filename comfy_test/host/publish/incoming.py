@@ -1,0 +1,111 @@
+"""The lanes that a folder offers for publishing, and how one takes its place on a site."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.publish.indexes import render_again
+from comfy_test.host.publish.stored import (
+    BADGE,
+    HISTORY,
+    INDEX,
+    RESULTS,
+    lane_history,
+    read_outcome,
+    write_lane_history,
+)
+from comfy_test.model.finding import listed
+from comfy_test.report.dashboard_data import Outcome, Run
+
+MAX_FILE_BYTES = 100 * 10**6
+"""GitHub refuses a whole push over one file of 100 MiB."""
+
+
+@dataclass(frozen=True)
+class Incoming:
+    folder: Path
+    branch: str
+    runs: tuple[Run, ...]
+    """The folder's own run is the last."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.branch}/{self.folder.name}"
+
+
+def find_lanes(top: Path) -> list[Incoming]:
+    """Of several runs of one branch and lane, the newest is published and the others go into its history."""
+    found = sorted(((folder, _outcome_in(folder)) for folder in _lanes_under(top.resolve())), key=_age)
+    if not found:
+        raise ConfigError(f"There is no {RESULTS} under {top}. Name the folder that a run printed after 'Output:'.")
+    if len(packs := sorted({outcome.pack for _, outcome in found if outcome.pack})) > 1:
+        raise ConfigError(f"{top} holds runs of several packs ({listed(packs)}). Name one run's folder.")
+    lanes: dict[tuple[str, ...], Incoming] = {}
+    for folder, outcome in found:
+        earlier = lanes[folder.parts[-2:]].runs if folder.parts[-2:] in lanes else ()
+        lanes[folder.parts[-2:]] = Incoming(folder, folder.parent.name, (*earlier, outcome.run))
+    for lane in lanes.values():
+        check_name(lane.branch)
+        check_name(lane.folder.name)
+    return sorted(lanes.values(), key=lambda lane: lane.place)
+
+
+def check_name(name: str) -> None:
+    if not name or name.startswith(".") or name.lower() in (INDEX, BADGE, HISTORY):
+        raise ConfigError(f"A site can't have a branch or a lane named '{name}'. Rename that folder.")
+
+
+def place(lane: Incoming, site: Path) -> list[str]:
+    """Replaces that lane on the site. Returns the files that were too large to go."""
+    target = site / lane.branch / lane.folder.name
+    for path in (target.parent, target):
+        if path.is_file():
+            raise ConfigError(f"The site has a file where the folder {lane.place} would go. Remove it, or rename.")
+    history = lane_history(target).with_runs(lane.runs)
+    if target.exists():
+        shutil.rmtree(target)
+    too_large = []
+    for file in _public_files(lane.folder):
+        name = file.relative_to(lane.folder)
+        if file.stat().st_size > MAX_FILE_BYTES:
+            too_large.append(f"{lane.place}/{name.as_posix()}")
+        else:
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target / name)
+    if too_large or not (target / INDEX).exists():
+        render_again(target)
+    write_lane_history(target, history.model_copy(update={"media_pruned": False}))
+    return too_large
+
+
+def _age(lane: tuple[Path, Outcome]) -> tuple[object, ...]:
+    return lane[1].run.moment, lane[0]
+
+
+def _outcome_in(folder: Path) -> Outcome:
+    if (outcome := read_outcome(folder)) is None:
+        raise ConfigError(f"{folder / RESULTS} is not a result of comfy-test. Remove it, or name another folder.")
+    return outcome
+
+
+def _lanes_under(top: Path) -> Iterator[Path]:
+    for folder, folders, files in os.walk(top):
+        folders[:] = [] if RESULTS in files else [name for name in folders if not name.startswith(".")]
+        if RESULTS in files and not Path(folder, RESULTS).is_symlink():
+            yield Path(folder)
+
+
+def _public_files(folder: Path) -> Iterator[Path]:
+    """No dot file, such as .source/ with its uncommitted work, and no link, which could lead to any file."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.is_symlink():
+            continue
+        if path.is_dir():
+            yield from _public_files(path)
+        elif path.is_file():
+            yield path

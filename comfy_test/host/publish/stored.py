@@ -1,0 +1,90 @@
+"""Reads and writes a site's stored formats, this version's and comfy-test 0.4's. A later one is refused."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from comfy_test.errors import ConfigError
+from comfy_test.model.result import TestResult
+from comfy_test.report.dashboard import SITE_SCHEMA
+from comfy_test.report.dashboard_data import HISTORY_SCHEMA, History, LaneHistory, Outcome, Run
+
+RESULTS = "results.json"
+HISTORY = "history.json"
+INDEX = "index.html"
+BADGE = "badge.svg"
+_RESULTS_SCHEMA: int = TestResult.model_fields["schema_version"].default
+_SITE_MARK = re.compile(rb'<meta name="comfy-test-site" content="(\d+)">')
+_MALFORMED = (OSError, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+
+
+def read_outcome(lane_folder: Path) -> Outcome | None:
+    """None if its results.json makes no sense."""
+    try:
+        results = json.loads((lane_folder / RESULTS).read_bytes())
+        _refuse_later(_shown(lane_folder / RESULTS, 3), results.get("schema", 0), _RESULTS_SCHEMA)
+        return _outcome(results)
+    except _MALFORMED:
+        return None
+
+
+def read_history(branch_folder: Path) -> History:
+    """A history that is absent or damaged starts again."""
+    try:
+        history = json.loads((branch_folder / HISTORY).read_bytes())
+        _refuse_later(_shown(branch_folder / HISTORY, 2), history["schema"], HISTORY_SCHEMA)
+        return History.model_validate(history)
+    except _MALFORMED:
+        return History()
+
+
+def lane_history(lane_folder: Path) -> LaneHistory:
+    """With the run that the folder holds, which a site of comfy-test 0.4 has in no history."""
+    outcome = read_outcome(lane_folder)
+    history = read_history(lane_folder.parent).lanes.get(lane_folder.name, LaneHistory())
+    return history.with_runs([outcome.run] if outcome else [])
+
+
+def write_lane_history(lane_folder: Path, history: LaneHistory) -> None:
+    lanes = read_history(lane_folder.parent).lanes | {lane_folder.name: history}
+    document = History(lanes=dict(sorted(lanes.items())))
+    (lane_folder.parent / HISTORY).write_bytes(f"{document.model_dump_json(indent=1)}\n".encode())
+
+
+def check_site_format(site: Path) -> None:
+    if (site / INDEX).is_file() and (mark := _SITE_MARK.search((site / INDEX).read_bytes())):
+        _refuse_later(f"The site's {INDEX}", int(mark[1]), SITE_SCHEMA)
+
+
+def _refuse_later(what: str, version: int, known: int) -> None:
+    if version > known:
+        raise ConfigError(f"{what} has format {version}, and this comfy-test reads up to {known}. Update comfy-test.")
+
+
+def _shown(file: Path, parts: int) -> str:
+    return "/".join(file.parts[-parts:])
+
+
+def _outcome(results: dict[str, Any]) -> Outcome:
+    # Gates read `success`, so that alone makes a pass.
+    verdict = "passed" if results["success"] is True else "broken" if results.get("verdict") == "broken" else "failed"
+    given = {name: results.get(name) for name in ("timestamp", "duration_seconds", "commit_hash", "run_id", "run_url")}
+    uncommitted = bool((results.get("provenance") or {}).get("uncommitted_changes"))
+    run = Run.model_validate({**given, "verdict": verdict, "uncommitted_changes": uncommitted})
+    facts = []
+    if (nodes := results.get("nodes")) and (nodes["registered"] or verdict == "passed"):
+        facts.append(f"{len(nodes['ran'])} of {len(nodes['registered'])} nodes ran")
+    if (summary := results.get("summary")) and summary.get("total") and verdict != "broken":
+        facts.append(f"{summary.get('passed', 0)} of {summary['total']} workflows passed")
+    pack = results.get("pack")
+    return Outcome(run, str(pack) if pack else None, tuple(facts), None if verdict == "passed" else _cause(results))
+
+
+def _cause(results: dict[str, Any]) -> str | None:
+    causes = [found["message"] for found in results.get("findings") or () if found["severity"] == "error"]
+    causes += [results.get("reason")]
+    causes += [workflow.get("error") for workflow in results.get("workflows") or () if workflow["status"] == "fail"]
+    return next((str(cause) for cause in causes if cause), None)

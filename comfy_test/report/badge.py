@@ -1,0 +1,30 @@
+"""A branch's status badge. It is green only if every lane passed."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from comfy_test.report.dashboard_data import Branch
+from comfy_test.report.pages import page
+
+_LABEL = "comfy-test"
+_COLOURS = {"passed": "#17752f", "failed": "#c4202b", "broken": "#7b3fc4", "partial": "#855d00"}
+_ORDER = ("failed", "broken", "passed", "outdated", "unreadable", "not run")
+_LETTER_WIDTH = 6.3
+_PADDING = 6
+
+
+def standing(branch: Branch) -> tuple[str, str]:
+    """The branch's tone, and its state in words."""
+    counts = Counter[str](lane.state for lane in branch.lanes)
+    tone = next((state for state in ("failed", "broken") if counts[state]), None)
+    if len(counts) == 1 and (tone or counts["passed"]):
+        return tone or "passed", tone or "passed"
+    return tone or "partial", ", ".join(f"{counts[state]} {state}" for state in _ORDER if counts[state])
+
+
+def badge_svg(branch: Branch) -> str:
+    tone, words = standing(branch)
+    left, right = (round(len(text) * _LETTER_WIDTH) + 2 * _PADDING for text in (_LABEL, words))
+    sizes = {"left": left, "right": right, "padding": _PADDING}
+    return page("dashboard_badge.svg", label=_LABEL, words=words, colour=_COLOURS[tone], **sizes)

@@ -1,0 +1,96 @@
+"""junit.xml: a case for each level and each workflow. What failed is a failure, and what broke is an error."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from comfy_test.model.finding import Finding
+from comfy_test.model.result import LevelStatus, TestResult
+from comfy_test.report.visible import visible
+
+_ELEMENTS = {"failed": "failure", "broken": "error", "skipped": "skipped"}
+_COUNTS = {"failures": "failed", "errors": "broken", "skipped": "skipped"}
+_OF_WORKFLOW: dict[str, LevelStatus] = {"pass": "passed", "fail": "failed", "skipped": "skipped"}
+
+
+@dataclass(frozen=True)
+class _Case:
+    group: str
+    name: str
+    status: LevelStatus
+    seconds: float
+    reason: str | None
+    findings: list[Finding]
+
+
+def junit_xml(results: TestResult) -> str:
+    cases = list(_cases(results))
+    totals = {name: sum(case.status == status for case in cases) for name, status in _COUNTS.items()}
+    figures = {"tests": len(cases), **totals, "time": results.duration_seconds}
+    root = ElementTree.Element("testsuites", _attributes(name="comfy-test", **figures))
+    suite = _add(root, "testsuite", name=f"{results.pack} on {results.lane}", timestamp=results.timestamp, **figures)
+    properties = _add(suite, "properties")
+    facts = {
+        "verdict": results.verdict,
+        "nodes": results.nodes,
+        "commit": results.commit_hash,
+        "comfyui_commit": results.comfyui_commit,
+        "image": results.provenance.image,
+    }
+    for name, value in facts.items():
+        if value:
+            _add(properties, "property", name=name, value=value)
+    for case in cases:
+        _add_case(suite, case, results.lane)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def _cases(results: TestResult) -> Iterator[_Case]:
+    levels = {level.name: level for level in results.level_results}
+    statuses = {level.status for level in levels.values()}
+    outside = [found for found in results.findings if found.level not in levels]
+    # A run can fail or break outside any level, and a reader that only counts cases must still see that.
+    if results.verdict == "failed" and ("failed" not in statuses or any(f.severity == "error" for f in outside)):
+        yield _Case("run", "setup", "failed", 0, ", ".join(dict.fromkeys(f.code for f in outside)), outside)
+    elif outside:
+        yield _Case("run", "setup", "skipped" if results.verdict == "broken" else "passed", 0, None, outside)
+    if results.reason and "broken" not in statuses:
+        yield _Case("run", "run", "broken", 0, results.reason, [])
+    for name, level in levels.items():
+        findings = [found for found in results.findings if found.level == name]
+        yield _Case("levels", name, level.status, level.seconds, level.reason, findings)
+    for workflow in results.workflows:
+        findings = [found for found in results.findings if found.workflow == workflow.name]
+        status = _OF_WORKFLOW[workflow.status]
+        yield _Case("workflows", workflow.name, status, workflow.duration_seconds, workflow.error, findings)
+
+
+def _add_case(suite: ElementTree.Element, case: _Case, lane: str) -> None:
+    fault = next((found for found in case.findings if found.severity == "error" and found.file), None)
+    place = {"file": fault.file, "line": fault.line} if fault else {}
+    element = _add(suite, "testcase", classname=f"{lane}.{case.group}", name=case.name, time=case.seconds, **place)
+    story = visible(_told(case.findings))
+    if case.status != "passed":
+        outcome = _add(element, _ELEMENTS[case.status], message=case.reason or case.status)
+        if case.status == "failed":
+            outcome.text = story or visible(case.reason or "")
+    if story and case.status != "failed":
+        _add(element, "system-out").text = story
+
+
+def _told(findings: Iterable[Finding]) -> str:
+    return "\n\n".join(
+        "\n".join(filter(None, [f"{f.severity} {f.code} {f.place}".strip(), f.message, f.detail, f"Next: {f.hint}"]))
+        for f in findings
+    )
+
+
+def _add(parent: ElementTree.Element, tag: str, **attributes: object) -> ElementTree.Element:
+    return ElementTree.SubElement(parent, tag, _attributes(**attributes))
+
+
+def _attributes(**values: object) -> dict[str, str]:
+    return {name: visible(str(value)) for name, value in values.items() if value is not None}
