@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -18,6 +19,7 @@ from comfy_test.cli import (
     lint,
     paths,
     publish,
+    report,
     schema,
     unavailable,
 )
@@ -29,10 +31,21 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 docker = typer.Typer(no_args_is_help=True, help="Run lanes on a Docker engine.")
 app.add_typer(docker, name="docker")
 docker.command("run")(docker_run.run)
-for command in (lint.lint, coverage.coverage, init.init, schema.schema, paths.paths, lanes.lanes):
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    report.report,
+    lint.lint,
+    coverage.coverage,
+    init.init,
+    schema.schema,
+    paths.paths,
+    lanes.lanes,
+    publish.publish,
+    generate_index.generate_index,
+    gate.gate,
+    publish.promote,
+)
+for command in _COMMANDS:
     app.command()(command)
-for site_command in (publish.publish, generate_index.generate_index, gate.gate, publish.promote):
-    app.command()(site_command)
 unavailable.register(app, docker)
 
 
