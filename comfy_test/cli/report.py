@@ -1,5 +1,36 @@
 """comfy-test report"""
 
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
 
-def report() -> None:
-    """Render a run's report again, and open it."""
+import typer
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.settings import default_logs_folder
+
+_FOLDER = "A logs folder, or the folder of one run or lane. Default: where runs are kept."
+
+
+def report(
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help=_FOLDER, show_default=False)] = None,
+    show: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser, if there is a display.")] = True,
+) -> None:
+    """Render the latest run's report again, and open it."""
+    import webbrowser
+
+    from comfy_test.host.output.reports import render_latest
+
+    try:
+        page = render_latest((folder or default_logs_folder()).expanduser().resolve())
+    except OSError as error:
+        raise ConfigError(f"The report can't be made: {error}. Copy the run to a folder of your own.") from None
+    print(page)
+    if show and _has_display():
+        webbrowser.open(page.as_uri())
+
+
+def _has_display() -> bool:
+    """Without one, `webbrowser` would start a text browser in the terminal."""
+    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))

@@ -51,6 +51,12 @@ def page(browser, complaints):
 
 
 @pytest.fixture
+def visit(page):
+    """visit(folder, address="") opens the folder's index.html from disk."""
+    return lambda folder, address="": page.goto(f"{(folder / 'index.html').as_uri()}{address}")
+
+
+@pytest.fixture
 def new_lane(tmp_path):
     """new_lane(folder=None, **fields of RunStarted) gives a LaneBuilder, to write a run event by event."""
 
@@ -141,15 +147,15 @@ class LaneBuilder:
     def workflow(self, name, error=None, media=True):
         """Six seconds: Gradient runs from 1 s and Swirl from 3 s, and "<name> says <n>" is logged at n seconds."""
         self.emit(ev.WorkflowStarted(workflow=name), 0.1)
-        nodes = {1: ev.NodeStarted(node_id="1", node="Gradient"), 3: ev.NodeStarted(node_id="2", node="Swirl")}
+        nodes = {1: {"node_id": "1", "node": "Gradient"}, 3: {"node_id": "2", "node": "Swirl"}}
         for second in range(1, _VIDEO_SECONDS):
             self.log(f"{name} says {second}", after=1)
             self.emit(ev.Sampled(at=second, ram_gb=0.5 + second / 10, cpu_cores=second % 3, total_ram_gb=16))
             if second in nodes:
-                self.emit(nodes[second])
+                self.emit(ev.NodeStarted(**nodes[second], at=second))
         self.log(f"[Console-warning] {name} in the browser", "browser")
         if media:
-            self.emit(ev.Recorded(frames=(0, 1), seconds=_VIDEO_SECONDS), 1)
+            self.emit(ev.Recorded(frames=(0, 5.8), seconds=_VIDEO_SECONDS), 1)
             self.put(f"videos/{name}/driver.mp4", _video())
             for path in (f"screenshots/{name}.png", f"screenshots/{name}_executed.png", f"outputs/{name}/out.png"):
                 self.put(path, _picture(0, "PNG"))

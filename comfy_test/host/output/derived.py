@@ -9,9 +9,11 @@ from pathlib import Path
 
 from comfy_test.host.journal import read_journal
 from comfy_test.host.output.logs import line_for
+from comfy_test.host.output.reports import write_lane_report
 from comfy_test.host.tally import results_of
 from comfy_test.model import event as ev
 from comfy_test.model.result import TestResult
+from comfy_test.report.lane.transcript import chapter_of
 
 EVENTS = "events.jsonl"
 
@@ -21,27 +23,23 @@ def write_derived(folder: Path) -> TestResult:
     _write(folder / "results.json", [results.model_dump_json(indent=2)])
     _write_install_log(folder, results.duration_seconds)
     _write_workflow_files(folder, {workflow.name for workflow in results.workflows})
+    write_lane_report(folder)
     return results
 
 
 def _write_install_log(folder: Path, duration: float) -> None:
-    chapters = [{"t": entry.t, "name": name} for entry in read_journal(folder / EVENTS) if (name := _chapter(entry))]
+    entries = read_journal(folder / EVENTS)
+    chapters = [{"t": entry.t, "name": name} for entry in entries if (name := chapter_of(entry.event))]
 
     def rows() -> Iterator[object]:
         yield {"v": 1, "chapters": chapters, "duration": duration}
         for entry in read_journal(folder / EVENTS):
-            if name := _chapter(entry):
+            if name := chapter_of(entry.event):
                 yield {"t": entry.t, "s": "chapter", "m": name}
             elif (text := line_for(entry.event)) is not None:
                 yield {"t": entry.t, "s": entry.event.stream if isinstance(entry.event, ev.Log) else "log", "m": text}
 
     _write(folder / "install.jsonl", (json.dumps(row, ensure_ascii=False) for row in rows()))
-
-
-def _chapter(entry: ev.Entry) -> str | None:
-    if isinstance(entry.event, ev.LevelStarted):
-        return entry.event.level.upper()
-    return entry.event.text if isinstance(entry.event, ev.Step) and entry.event.chapter else None
 
 
 def _write_workflow_files(folder: Path, names: Collection[str]) -> None:

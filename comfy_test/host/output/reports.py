@@ -4,10 +4,83 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from pydantic import ValidationError
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.journal import read_journal
+from comfy_test.host.output.logs import line_for
+from comfy_test.host.tally import Tally, results_of
+from comfy_test.model.event import RunStarted
+from comfy_test.model.result import TestResult
+from comfy_test.report.lane.page import lane_page
+from comfy_test.report.lane.story import Story
+from comfy_test.report.run_page import GENERATOR, run_page
+
+_PAGE = "index.html"
+_EVENTS = "events.jsonl"
+_SHOWN = ("*", "screenshots/*", "videos/*/*", "outputs/*/*")
+_LANES_UNDER = ("*", "*/*", "*/*/*")
+"""From a branch's folder, a run's folder and the logs folder."""
+
 
 def write_lane_report(lane_folder: Path) -> None:
     """Renders from the folder's events.jsonl, and shows only the media that the folder holds now."""
+    start = _start_of(lane_folder)
+    tally, story = Tally(start), Story(start)
+    for entry in read_journal(lane_folder / _EVENTS):
+        tally.add(entry)
+        story.add(entry, line_for(entry.event))
+    files = {file.relative_to(lane_folder).as_posix() for pattern in _SHOWN for file in lane_folder.glob(pattern)}
+    _write(lane_folder / _PAGE, lane_page(tally.results(), story, files))
 
 
 def write_run_page(branch_folder: Path) -> None:
-    """Renders from the results.json of each lane in the folder."""
+    """Renders from the results of each lane in the folder. With no lane there is no page."""
+    if lanes := _lanes(branch_folder):
+        _write(branch_folder / _PAGE, run_page({lane.name: _results_in(lane) for lane in lanes}))
+
+
+def render_latest(folder: Path) -> Path:
+    """Renders the latest run in or under the folder again. Returns the page to open."""
+    if (folder / _EVENTS).is_file():
+        write_lane_report(folder)
+        return folder / _PAGE
+    found = next(filter(None, (_lanes(folder, pattern) for pattern in _LANES_UNDER)), None)
+    if found is None:
+        raise ConfigError(f"{folder} holds no run. Name the logs folder, or the folder of one run or lane.")
+    latest = max(found, key=lambda lane: (_start_of(lane).timestamp, (lane / _EVENTS).stat().st_mtime))
+    lanes = _lanes(latest.parent)
+    for lane in lanes:
+        write_lane_report(lane)
+    if _is_anothers(latest.parent / _PAGE):
+        return latest / _PAGE
+    write_run_page(latest.parent)
+    return (latest.parent if len(lanes) > 1 else latest) / _PAGE
+
+
+def _lanes(folder: Path, pattern: str = "*") -> list[Path]:
+    """A run that was killed before its first event has nothing to show."""
+    return sorted(file.parent for file in folder.glob(f"{pattern}/{_EVENTS}") if file.stat().st_size)
+
+
+def _start_of(lane: Path) -> RunStarted:
+    first = next(read_journal(lane / _EVENTS), None)
+    if first is None or not isinstance(first.event, RunStarted):
+        raise ConfigError(f"{lane / _EVENTS} does not begin with the start of a run.")
+    return first.event
+
+
+def _results_in(lane: Path) -> TestResult:
+    try:
+        return TestResult.model_validate_json((lane / "results.json").read_bytes())
+    except (FileNotFoundError, ValidationError):  # The host was killed before it wrote them.
+        return results_of(read_journal(lane / _EVENTS))
+
+
+def _is_anothers(page: Path) -> bool:
+    """Lanes may lie in a published site, or among downloads, beside an index.html that must stay."""
+    return page.exists() and GENERATOR.encode() not in page.read_bytes()
+
+
+def _write(file: Path, text: str) -> None:
+    file.write_text(text, encoding="utf-8", errors="replace", newline="\n")

@@ -1,0 +1,1 @@
+"""The report of one lane: what its events say, arranged for the page."""

@@ -1,0 +1,94 @@
+"""One level's run of one workflow, on its own clock. Each execution level makes its own attempt."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from comfy_test.model import event as ev
+from comfy_test.report.visible import visible
+
+
+class Span(NamedTuple):
+    """A node's turn."""
+
+    start: float
+    end: float
+    node_id: str
+    node: str
+
+
+class NodeTime(NamedTuple):
+    node_id: str
+    node: str
+    start: float
+    seconds: float
+    turns: int
+
+
+@dataclass
+class Attempt:
+    workflow: str
+    level: str
+    first: ev.Entry
+    last: ev.Entry
+    starts: list[tuple[float, ev.NodeStarted]] = field(default_factory=list)
+    ends: dict[int, float] = field(default_factory=dict)
+    """By the place in `starts`."""
+    samples: list[ev.Sampled] = field(default_factory=list)
+    outputs: list[ev.OutputKept] = field(default_factory=list)
+    console_lines: int = 0
+    recorded: ev.Recorded | None = None
+    _unended: dict[str, int] = field(default_factory=dict)
+
+    def add(self, entry: ev.Entry) -> None:
+        self.last = entry
+        match event := entry.event:
+            case ev.NodeStarted():
+                self._unended[event.node_id] = len(self.starts)
+                self.starts.append((getattr(event, "at", round(entry.t - self.first.t, 3)), event))
+            case object(type="node_ended", node_id=str(node_id), at=float(at)) if node_id in self._unended:
+                self.ends[self._unended.pop(node_id)] = at
+            case ev.Sampled():
+                self.samples.append(event)
+            case ev.OutputKept():
+                self.outputs.append(event)
+            case ev.Log(source="browser"):
+                self.console_lines += 1
+            case ev.Recorded():
+                self.recorded = event
+
+    @property
+    def end(self) -> ev.WorkflowEnded | None:
+        """None if the run was cut short during it."""
+        return self.last.event if isinstance(self.last.event, ev.WorkflowEnded) else None
+
+    @property
+    def status(self) -> str:
+        return self.end.status if self.end else "broken"
+
+    @property
+    def seconds(self) -> float:
+        told = self.recorded or self.end
+        return max(0.001, (told and told.seconds) or round(self.last.t - self.first.t, 3))
+
+    @property
+    def spans(self) -> list[Span]:
+        """A node that was not seen to end lasts until the next begins, or the attempt is over."""
+        # A recording goes on showing its last frame for a moment, which is no node's time.
+        over = self.recorded.frames[-1] if self.recorded and self.recorded.frames else self.seconds
+        times = [*(min(t, over) for t, _ in self.starts), over]
+        return [
+            Span(times[i], max(times[i], self.ends.get(i, times[i + 1])), visible(node.node_id), visible(node.node))
+            for i, (_, node) in enumerate(self.starts)
+        ]
+
+    @property
+    def node_times(self) -> list[NodeTime]:
+        """In the order that they began. A node in a loop has several turns."""
+        totals: dict[str, NodeTime] = {}
+        for span in self.spans:
+            so_far = totals.get(span.node_id) or NodeTime(span.node_id, span.node, span.start, 0, 0)
+            seconds = so_far.seconds + span.end - span.start
+            totals[span.node_id] = so_far._replace(seconds=seconds, turns=so_far.turns + 1)
+        return list(totals.values())
