@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from comfy_test.host.journal import read_journal
+from comfy_test.host.output.reports import write_lane_report
 from comfy_test.host.tally import results_of
 from comfy_test.model import event as ev
 from comfy_test.report.lane.page import lane_page
@@ -43,6 +44,7 @@ def test_a_failure_and_its_next_step_are_on_the_first_screen(page, visit, new_la
     page.get_by_text("400 more warnings").click()
     expect(page.get_by_text("Advice 0")).to_be_visible()
     expect(page.locator("#workflows a")).to_have_text(["swirl", "gradient"])
+    expect(page.locator("#nodes a")).to_have_text(["Gradient", "Swirl ✕"])
 
 
 def test_a_failed_install_leads_to_its_place_in_the_log(page, visit, new_lane):
@@ -67,6 +69,15 @@ def test_a_broken_run_does_not_blame_the_pack(page, visit, build_lane):
     expect(page.locator("#reason")).to_contain_text("The Docker engine did not answer.")
     expect(page.locator("#reason")).to_contain_text("says nothing about the pack")
     expect(page.get_by_role("img", name="passed")).to_have_count(0)
+
+
+def test_a_run_killed_after_any_event_has_a_report_that_does_not_say_passed(build_lane):
+    folder = build_lane(workflows=("swirl",))
+    events = (folder / "events.jsonl").read_bytes().splitlines(keepends=True)
+    for count in range(1, len(events)):
+        (folder / "events.jsonl").write_bytes(b"".join(events[:count]))
+        write_lane_report(folder)
+        assert "<title>Broken: " in (folder / "index.html").read_text("utf-8")
 
 
 def test_a_warning_that_fails_a_strict_run_says_so(page, visit, new_lane):

@@ -58,6 +58,18 @@ def test_it_shows_the_evidence_of_its_own_workflow(page, visit, build_lane):
         expect(image).to_have_js_property("naturalWidth", 320)
 
 
+@pytest.mark.skipif(not hasattr(ev, "NodeEnded"), reason="the events don't say when a node ends")
+def test_a_nodes_time_is_the_servers_own_summed_over_its_turns(page, visit, new_lane):
+    lane = new_lane()
+    lane.emit(ev.WorkflowStarted(workflow="swirl"))
+    for start, end in ((1, 1.25), (2, 2.5)):
+        lane.emit(ev.NodeStarted(node_id="1", node="Loop", at=start), after=3)
+        lane.emit(ev.NodeEnded(node_id="1", at=end))
+    lane.emit(ev.WorkflowEnded(workflow="swirl", status="pass", seconds=6))
+    visit(lane.finish(), "#swirl")
+    expect(page.locator(".node-times li")).to_have_text(["Loop #1 × 2 0.75 s"])
+
+
 def test_the_keyboard_opens_a_workflow_seeks_and_goes_on_to_the_next(page, visit, build_lane):
     visit(build_lane())
     page.locator("#workflows a").first.press("Enter")
