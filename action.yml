@@ -144,8 +144,8 @@ runs:
       env:
         TAGS: ${{ steps.images.outputs.tags }}
       run: |
-        read -ra tags <<<"$TAGS"
-        if docker save --output "$RUNNER_TEMP/comfy-test/images.tar" "${tags[@]}"; then
+        read -ra images <<<"$TAGS"
+        if docker save --output "$RUNNER_TEMP/comfy-test/images.tar" "${images[@]}"; then
           echo "done=true" >>"$GITHUB_OUTPUT"
         else
           echo "The images are not cached this time."

@@ -17,10 +17,13 @@ _PADDING = 6
 def standing(branch: Branch) -> tuple[str, str]:
     """The branch's tone, and its state in words."""
     counts = Counter[str](lane.state for lane in branch.lanes)
-    tone = next((state for state in ("failed", "broken") if counts[state]), None)
-    if len(counts) == 1 and (tone or counts["passed"]):
-        return tone or "passed", tone or "passed"
-    return tone or "partial", ", ".join(f"{counts[state]} {state}" for state in _ORDER if counts[state])
+    present = [state for state in _ORDER if counts[state]]
+    words = present if len(present) == 1 else [f"{counts[state]} {state}" for state in present]
+    if present[0] in ("failed", "broken"):
+        return present[0], ", ".join(words)
+    passes = [lane.outcome for lane in branch.lanes if lane.state == "passed" and lane.outcome]
+    caveat = passes[0].caveat if passes and all(outcome.caveat for outcome in passes) else None
+    return "passed" if present == ["passed"] else "partial", ", ".join(filter(None, [*words, caveat]))
 
 
 def badge_svg(branch: Branch) -> str:

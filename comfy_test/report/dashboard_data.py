@@ -66,6 +66,8 @@ class Outcome:
     pack: str | None = None
     facts: tuple[str, ...] = ()
     cause: str | None = None
+    caveat: str | None = None
+    """What must stand beside a pass: that no node ran."""
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ _AUTHOR = {
 }
 # Links arrive as plain files, so that nothing is written through one.
 _CONFIG = {"core.symlinks": "false", "core.hooksPath": "no-hooks", "gc.auto": "0", "maintenance.auto": "false"}
+_LINK_MODE = "120000"
 
 _T = TypeVar("_T")
 
@@ -81,6 +82,10 @@ class Pages:
         raise BrokenError(f"Others pushed to gh-pages first, {_MOST_RACES} times in a row. Publish again.")
 
     def _commit(self, message: str) -> str | None:
+        # git would keep a file that took a link's place as a link.
+        for entry in self._run("ls-files", "--stage", "--modified", "-z").split("\0"):
+            if entry.startswith(_LINK_MODE):
+                self._run("update-index", "--force-remove", "--", entry.partition("\t")[2])
         # Forced, since a user's own ignore rules often name *.log and *.mp4.
         self._run("add", "--all", "--force")
         tree = self._run("write-tree")

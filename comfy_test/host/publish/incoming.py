@@ -78,7 +78,10 @@ def place(lane: Incoming, site: Path) -> list[str]:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, target / name)
     if too_large or not (target / INDEX).exists():
-        render_again(target)
+        try:
+            render_again(target)
+        except ConfigError as error:
+            raise ConfigError(str(error).replace(str(target), str(lane.folder))) from None
     write_lane_history(target, history.model_copy(update={"media_pruned": False}))
     return too_large
 

@@ -20,7 +20,7 @@ def generate_index(site: Path, branch: str | None, title: str | None) -> Path:
         raise ConfigError(f"{site} is not a folder. Name the one that holds <branch>/<lane>/{RESULTS}.")
     check_site_format(site)
     names = [branch_folder_name(branch)] if branch else []
-    known = [folder.name for folder in branch_folders(site)]
+    known = [read_branch(folder).name for folder in branch_folders(site)]  # Refuses a later format, before any write.
     for name in names:
         if name not in known:
             raise unknown_name("branch", name, known)

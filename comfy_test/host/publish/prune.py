@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from comfy_test.errors import ConfigError
@@ -32,7 +33,8 @@ def prune(site: Path, max_bytes: float, fresh: Collection[str]) -> list[str]:
             size -= _size(lane)
             for folder in media:
                 shutil.rmtree(folder)
-            render_again(lane)
+            with suppress(ConfigError):  # An old lane's unreadable events must not stop every later publish.
+                render_again(lane)
             write_lane_history(lane, lane_history(lane).model_copy(update={"media_pruned": True}))
             size += _size(lane)
             pruned.append(place(lane))

@@ -74,13 +74,14 @@ def _outcome(results: dict[str, Any]) -> Outcome:
     given = {name: results.get(name) for name in ("timestamp", "duration_seconds", "commit_hash", "run_id", "run_url")}
     uncommitted = bool((results.get("provenance") or {}).get("uncommitted_changes"))
     run = Run.model_validate({**given, "verdict": verdict, "uncommitted_changes": uncommitted})
-    facts = []
+    facts, caveat = [], None
     if (nodes := results.get("nodes")) and (nodes["registered"] or verdict == "passed"):
         facts.append(f"{len(nodes['ran'])} of {len(nodes['registered'])} nodes ran")
+        caveat = None if nodes["ran"] else facts[0]
     if (summary := results.get("summary")) and summary.get("total") and verdict != "broken":
         facts.append(f"{summary.get('passed', 0)} of {summary['total']} workflows passed")
-    pack = results.get("pack")
-    return Outcome(run, str(pack) if pack else None, tuple(facts), None if verdict == "passed" else _cause(results))
+    pack, cause = results.get("pack"), None if verdict == "passed" else _cause(results)
+    return Outcome(run, str(pack) if pack else None, tuple(facts), cause, caveat)
 
 
 def _cause(results: dict[str, Any]) -> str | None:

@@ -22,7 +22,7 @@ function route() {
   const lane = decoded(parts.shift() ?? "");
   const row = tabRows.find((tabs) => tabs.dataset.branch === branch);
   const tab = [...(row?.querySelectorAll("a") ?? [])].find((link) => !lane || link.dataset.lane === lane);
-  return { row, tab, inner: parts.join("/"), lost: Boolean(branch && !row) || Boolean(lane && !tab) };
+  return { row, tab, inner: parts.join("/"), lost: Boolean(location.hash && !row) || Boolean(lane && !tab) };
 }
 
 function markCurrent(links, isCurrent) {

@@ -1,0 +1,45 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from comfy_test.cli.app import app
+from comfy_test.errors import ConfigError
+
+
+@pytest.fixture
+def lanes(tmp_path, monkeypatch):
+    monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
+
+    def run(config, *flags):
+        if config:
+            (tmp_path / "comfy-test.toml").write_text(config)
+        return CliRunner().invoke(app, ["lanes", str(tmp_path), *flags], catch_exceptions=False).stdout
+
+    return run
+
+
+def test_a_pack_with_no_config_gets_the_default_lane(lanes):
+    plan = json.loads(lanes(None, "--json"))
+    assert (plan["schema"], plan["matrix"], plan["not_run"], plan["publish"]) == (1, {"lane": ["linux-cpu"]}, {}, True)
+
+
+def test_a_listed_lane_that_cannot_run_is_named_and_left_out_of_the_matrix(lanes):
+    config = '[test.lanes]\nlanes = ["macos", "slim"]'
+    plan = json.loads(lanes(config, "--json"))
+    assert (plan["matrix"]["lane"], list(plan["not_run"])) == (["linux-cpu-slim"], ["macos-cpu"])
+    assert [line.split()[0] for line in lanes(config).splitlines() if "NOT RUN" in line] == ["macos-cpu"]
+
+
+@pytest.mark.parametrize(("config", "flags"), [("[test.lanes]\nlanes = []", []), (None, ["--lane", "windows_gpu"])])
+def test_check_refuses_a_matrix_that_would_test_nothing(lanes, config, flags):
+    with pytest.raises(ConfigError, match="nothing would be tested"):
+        lanes(config, "--check", *flags)
+
+
+@pytest.mark.parametrize(
+    ("table", "level"), [("", "execution_light"), ('[test.workflows]\ncpu = "all"', "execution")], ids=["none", "cpu"]
+)
+def test_a_cpu_list_has_ci_execute_and_keeps_the_hook(lanes, table, level):
+    plan = json.loads(lanes(f'[test]\nlevels = ["execution-light"]\ncustom = "a.py"\n{table}', "--json"))
+    assert plan["levels"] == ["install", "registration", level, "custom"]

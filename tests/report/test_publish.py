@@ -1,0 +1,268 @@
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.git import Git
+from comfy_test.host.publish import incoming
+from comfy_test.host.publish.gate import gate
+from comfy_test.host.publish.gh_pages import pages_of
+from comfy_test.host.publish.publish import promote, publish
+from comfy_test.host.publish.remote import Remote, remote_named
+from comfy_test.host.sources import Sources
+
+ROOMY = 10**9
+COMMIT = "c0ffee" + "0" * 34
+OLD_RESULTS = json.dumps({"success": True, "commit_hash": "a" * 40, "timestamp": "2025-05-01T10:00:00"})
+
+
+def git(*arguments, cwd=None):
+    return subprocess.run(["git", *arguments], cwd=cwd, check=True, capture_output=True, text=True).stdout
+
+
+class Repository:
+    def __init__(self, folder):
+        self.folder, self.url = folder, str(folder)
+        git("init", "--bare", folder)
+        git("config", "receive.denyNonFastForwards", "true", cwd=folder)
+
+    def files(self):
+        return set(git("ls-tree", "-r", "--name-only", "gh-pages", cwd=self.folder).splitlines())
+
+    def read(self, path):
+        return git("show", f"gh-pages:{path}", cwd=self.folder)
+
+    def verdicts(self, branch, lane):
+        return [run["verdict"] for run in json.loads(self.read(f"{branch}/history.json"))["lanes"][lane]["runs"]]
+
+    def commits(self):
+        return int(git("rev-list", "--count", "gh-pages", cwd=self.folder))
+
+    def seed(self, files):
+        """Starts the branch with what another program published."""
+        work = Path(tempfile.mkdtemp(dir=self.folder.parent))
+        git("init", cwd=work)
+        for name, content in files.items():
+            (work / name).parent.mkdir(parents=True, exist_ok=True)
+            (work / name).symlink_to(content) if isinstance(content, Path) else (work / name).write_text(content)
+        git("add", "--all", cwd=work)
+        git("-c", "user.name=a", "-c", "user.email=a@b", "commit", "-m", "seed", cwd=work)
+        git("push", self.url, "HEAD:refs/heads/gh-pages", cwd=work)
+
+
+@pytest.fixture
+def repo(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    return Repository(tmp_path / "pack.git")
+
+
+@pytest.fixture
+def run(build_lane, tmp_path):
+    def build(place="main/linux-cpu", verdict="passed", day=1, **start):
+        start = {"run_id": f"{place}{day}", "timestamp": f"2026-01-{day:02}T00:00:00+00:00"} | start
+        return build_lane(verdict, tmp_path / f"logs/day{day}" / place, lane=place.split("/")[1], **start)
+
+    return build
+
+
+def test_the_first_publish_makes_the_site_and_the_same_again_changes_nothing(repo, run):
+    lane = run()
+    assert publish(lane, repo.url, ROOMY).pushed
+    expected = {".nojekyll", "index.html", "badge.svg", "main/index.html", "main/badge.svg", "main/history.json"}
+    expected |= {f"main/linux-cpu/{name}" for name in ("results.json", "index.html", "videos/swirl/driver.mp4")}
+    assert expected <= repo.files()
+    assert not publish(lane.parent.parent, repo.url, ROOMY).pushed
+    assert repo.commits() == 1
+
+
+def test_four_publishes_at_once_all_land(repo, run):
+    places = ["main/linux-cpu", "main/linux-cpu-slim", "dev/linux-cpu", "dev/linux-cpu-slim"]
+    commands = [[sys.executable, "-m", "comfy_test", "publish", run(place), "-r", repo.url] for place in places]
+    processes = [subprocess.Popen(command) for command in commands]
+    assert [process.wait() for process in processes] == [0] * 4
+    assert repo.commits() == 4
+    for place in places:
+        assert f'href="#{place}"' in repo.read("index.html")
+        assert repo.verdicts(*place.split("/")) == ["passed"]
+
+
+def test_a_change_that_loses_the_race_is_made_again_on_the_winners_site(repo, run):
+    rival, seen = run(), []
+
+    def edit(site):
+        seen.append((site / "main").exists())
+        (site / f"try-{len(seen)}").touch()
+        if len(seen) == 1:
+            publish(rival, repo.url, ROOMY)
+
+    with pages_of(Remote(repo.url), Git(Sources())) as pages:
+        pages.change(edit, "late")
+    assert seen == [False, True]
+    assert repo.files() & {"try-1", "try-2", "main/index.html"} == {"try-2", "main/index.html"}
+
+
+def test_a_lane_is_replaced_whole_and_keeps_its_history(repo, run, tmp_path):
+    publish(run(workflows=("gone",)), repo.url, ROOMY)
+    run(verdict="broken", day=2)
+    run(verdict="failed", day=3)
+    publish(tmp_path / "logs", repo.url, ROOMY)
+    assert repo.verdicts("main", "linux-cpu") == ["passed", "broken", "failed"]
+    assert json.loads(repo.read("main/linux-cpu/results.json"))["verdict"] == "failed"
+    assert not [file for file in repo.files() if "gone" in file]
+
+
+def test_dot_files_and_links_stay_home_and_the_users_git_settings_drop_nothing(repo, run, tmp_path):
+    lane = run()
+    for name in (".source/main/x/results.json", "logs/.env", "../../.source/x/results.json"):
+        (lane / name).parent.mkdir(parents=True, exist_ok=True)
+        (lane / name).write_text(OLD_RESULTS)
+    (tmp_path / "ignore").write_text("*.log\n*.mp4\n")
+    (lane / "link").symlink_to(tmp_path / "ignore")
+    (tmp_path / "gitconfig").write_text(f"[core]\nexcludesFile = {tmp_path}/ignore\n[commit]\ngpgSign = true\n")
+    assert publish(lane.parent.parent, repo.url, ROOMY).places == ["main/linux-cpu"]
+    assert [file for file in repo.files() if "/." in file or "link" in file] == []
+    assert "main/linux-cpu/logs/swirl.log" in repo.files()
+
+
+def test_a_link_on_the_site_is_not_written_through(repo, run, tmp_path):
+    (tmp_path / "mine").write_text("mine")
+    repo.seed({"index.html": tmp_path / "mine"})
+    publish(run(), repo.url, ROOMY)
+    assert (tmp_path / "mine").read_text() == "mine"
+    assert git("ls-tree", "gh-pages", "index.html", cwd=repo.folder).startswith("100644")
+
+
+def test_a_site_of_version_0_4_keeps_its_lanes_and_starts_the_history(repo, run):
+    kept = {"main/macos-cpu/results.json": OLD_RESULTS, "main/macos-cpu/index.html": "old", "CNAME": "a.example"}
+    repo.seed(kept | {"index.html": "old", "main/linux-cpu/results.json": OLD_RESULTS, "dev/x/results.json": "{"})
+    publish(run(verdict="failed"), repo.url, ROOMY)
+    assert {name: repo.read(name) for name in kept} == kept
+    assert 'href="#main/macos-cpu"' in repo.read("index.html")
+    assert repo.verdicts("main", "linux-cpu") == ["passed", "failed"]
+    assert "comfy-test: unreadable" in repo.read("dev/badge.svg")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"index.html": '<meta name="comfy-test-site" content="2">'},
+        {"main/history.json": '{"schema": 2}'},
+        {"dev/linux-cpu/results.json": '{"schema": 2}'},
+    ],
+    ids=["index", "history", "results"],
+)
+def test_a_later_format_on_the_site_is_refused(repo, run, files):
+    repo.seed(files)
+    with pytest.raises(ConfigError, match=f"{next(iter(files))} has format 2, and this comfy-test reads up to 1"):
+        publish(run(), repo.url, ROOMY)
+    assert repo.commits() == 1
+
+
+def test_old_media_goes_first_and_only_as_much_as_is_needed(repo, run, tmp_path):
+    lanes = [run(f"{branch}/linux-cpu", day=day) for day, branch in enumerate(["main", "old", "young", "new"], 1)]
+    for lane in lanes:
+        (lane / "videos/swirl/driver.mp4").write_bytes(bytes(2 * 10**6))
+    fresh = shutil.move(lanes[-1].parent, tmp_path)
+    publish(tmp_path / "logs", repo.url, ROOMY)
+    notes = publish(Path(fresh), repo.url, 7.5e6).notes
+    assert {file.split("/")[0] for file in repo.files() if file.endswith(".mp4")} == {"main", "young", "new"}
+    assert notes == ["Removed the media of old/linux-cpu, to keep the site under 7.5 MB."]
+    assert "videos/swirl" in repo.read("young/linux-cpu/index.html")
+    assert "videos/swirl" not in repo.read("old/linux-cpu/index.html")
+    assert "removed to save room" in repo.read("old/index.html")
+    with pytest.raises(ConfigError, match="With no media at all"):
+        publish(Path(fresh), repo.url, 1000)
+
+
+def test_a_file_that_github_would_refuse_is_left_out(repo, run, monkeypatch):
+    monkeypatch.setattr(incoming, "MAX_FILE_BYTES", 10**6)
+    lane = run()
+    (lane / "big.bin").write_bytes(bytes(10**6 + 1))
+    [note] = publish(lane, repo.url, ROOMY).notes
+    assert note.startswith("Left out main/linux-cpu/big.bin")
+    assert "main/linux-cpu/big.bin" not in repo.files()
+
+
+def test_wrong_folders_are_refused(repo, run, tmp_path):
+    with pytest.raises(ConfigError, match=r"no results\.json"):
+        publish(tmp_path, repo.url, ROOMY)
+    with pytest.raises(ConfigError, match=r"named '\.git'"):
+        publish(run(".git/linux-cpu"), repo.url, ROOMY)
+    run(day=2, pack="One")
+    lane = run(day=3, pack="Two")
+    with pytest.raises(ConfigError, match=r"several packs \(One, Two\)"):
+        publish(tmp_path / "logs", repo.url, ROOMY)
+    (lane / "results.json").write_text("[]")
+    with pytest.raises(ConfigError, match="not a result of comfy-test"):
+        publish(lane, repo.url, ROOMY)
+
+
+def test_a_remote_that_refuses_or_is_absent_is_broken(repo, run, tmp_path):
+    lane, hook = run(), repo.folder / "hooks/pre-receive"
+    hook.write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    with pytest.raises(BrokenError, match="can't be pushed"):
+        publish(lane, repo.url, ROOMY)
+    with pytest.raises(BrokenError, match="can't be read"):
+        publish(lane, (tmp_path / "absent").as_uri(), ROOMY)
+
+
+def test_the_default_repository_is_origin(repo, tmp_path, monkeypatch):
+    git("init", tmp_path / "work")
+    monkeypatch.chdir(tmp_path / "work")
+    with pytest.raises(ConfigError, match="no git remote named origin"):
+        remote_named(None, Git(Sources()))
+    git("remote", "add", "origin", "../pack.git")
+    assert remote_named(None, Git(Sources())) == Remote(repo.url)
+
+
+@pytest.mark.parametrize(
+    ("repo_name", "site"),
+    [
+        ("Ann/My.Pack", "https://ann.github.io/My.Pack/"),
+        ("git@github.com:Ann/Pack.git", "https://ann.github.io/Pack/"),
+        ("https://x:token@github.com/ann/ann.github.io", "https://ann.github.io/"),
+        ("https://example.com/ann/pack", None),
+    ],
+)
+def test_the_sites_address(repo_name, site):
+    assert remote_named(repo_name, Git(Sources())).site_url == site
+
+
+def test_the_gate_opens_only_for_passes_of_that_commit(repo, run):
+    assert list(gate("dev", COMMIT, repo.url).objections) == ["dev"]
+    lane = run("dev/linux-cpu")
+    (lane / "comfy-test.toml").write_text('[test.lanes]\nlanes = ["linux", "slim", "macos"]')
+    publish(lane, repo.url, ROOMY)
+    judgement = gate("dev", COMMIT, repo.url)
+    assert judgement.passed == ["linux-cpu"]
+    assert (list(judgement.objections), list(judgement.not_run)) == (["linux-cpu-slim"], ["macos-cpu"])
+    assert "not bbbb" in gate("dev", "b" * 40, repo.url).objections["linux-cpu"]
+    run("dev/linux-cpu", "failed", day=2)
+    publish(run("dev/linux-cpu-slim", day=2, dirty=True).parent, repo.url, ROOMY)
+    assert gate("dev", COMMIT, repo.url).objections == {
+        "linux-cpu": "The run failed. Swirl (node 2) raised ValueError: no angle",
+        "linux-cpu-slim": "It ran with uncommitted changes.",
+    }
+
+
+def test_promote_makes_main_a_copy_of_dev_with_a_picture(repo, run, tmp_path):
+    for lane in (("main/linux-cpu", "failed", 1), ("main/linux-cpu-slim", "failed", 1), ("dev/linux-cpu", "passed", 2)):
+        run(*lane)
+    publish(tmp_path / "logs", repo.url, ROOMY)
+    assert promote("dev", "main", repo.url, ROOMY, "chromium").notes == []
+    assert repo.read("main/linux-cpu/results.json") == repo.read("dev/linux-cpu/results.json")
+    assert repo.verdicts("main", "linux-cpu") == ["failed", "passed"]
+    assert "comfy-test: passed" in repo.read("badge.svg")
+    git("clone", "--branch=gh-pages", repo.url, tmp_path / "site")
+    assert Image.open(tmp_path / "site/gallery-preview.png").size == (1200, 700)
+    [note] = promote("dev", "main", repo.url, ROOMY, "no-such-browser").notes
+    assert note.startswith("gallery-preview.png was not made")
+    with pytest.raises(ConfigError, match="Did you mean 'dev'"):
+        promote("devel", "main", repo.url, ROOMY, None)
