@@ -74,9 +74,9 @@ def job(tmp_path):
 
 
 def linter(name):
-    found = shutil.which(name, path=f"{ROOT / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
+    found = shutil.which(name) or shutil.which(name, path=ROOT / ".tools/linters/bin")
     if not found:
-        pytest.skip(f"{name} is not on PATH or in .tools/bin")
+        pytest.fail(f"{name} is missing. Install it; or install micromamba, and scripts/test will.", pytrace=False)
     return found
 
 
