@@ -58,7 +58,6 @@ def test_it_shows_the_evidence_of_its_own_workflow(page, visit, build_lane):
         expect(image).to_have_js_property("naturalWidth", 320)
 
 
-@pytest.mark.skipif(not hasattr(ev, "NodeEnded"), reason="the events don't say when a node ends")
 def test_a_nodes_time_is_the_servers_own_summed_over_its_turns(page, visit, new_lane):
     lane = new_lane()
     lane.emit(ev.WorkflowStarted(workflow="swirl"))

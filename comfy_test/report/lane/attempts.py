@@ -32,7 +32,7 @@ class Attempt:
     level: str
     first: ev.Entry
     last: ev.Entry
-    starts: list[tuple[float, ev.NodeStarted]] = field(default_factory=list)
+    starts: list[ev.NodeStarted] = field(default_factory=list)
     ends: dict[int, float] = field(default_factory=dict)
     """By the place in `starts`."""
     samples: list[ev.Sampled] = field(default_factory=list)
@@ -46,9 +46,9 @@ class Attempt:
         match event := entry.event:
             case ev.NodeStarted():
                 self._unended[event.node_id] = len(self.starts)
-                self.starts.append((getattr(event, "at", round(entry.t - self.first.t, 3)), event))
-            case object(type="node_ended", node_id=str(node_id), at=float(at)) if node_id in self._unended:
-                self.ends[self._unended.pop(node_id)] = at
+                self.starts.append(event)
+            case ev.NodeEnded() if event.node_id in self._unended:
+                self.ends[self._unended.pop(event.node_id)] = event.at
             case ev.Sampled():
                 self.samples.append(event)
             case ev.OutputKept():
@@ -77,10 +77,10 @@ class Attempt:
         """A node that was not seen to end lasts until the next begins, or the attempt is over."""
         # A recording goes on showing its last frame for a moment, which is no node's time.
         over = self.recorded.frames[-1] if self.recorded and self.recorded.frames else self.seconds
-        times = [*(min(t, over) for t, _ in self.starts), over]
+        times = [*(min(node.at, over) for node in self.starts), over]
         return [
             Span(times[i], max(times[i], self.ends.get(i, times[i + 1])), visible(node.node_id), visible(node.node))
-            for i, (_, node) in enumerate(self.starts)
+            for i, node in enumerate(self.starts)
         ]
 
     @property
