@@ -51,9 +51,9 @@ def _cuda_at_import(program: Program) -> Iterator[Hit]:
 
 
 def _cuda_literal(program: Program) -> Iterator[Hit]:
-    moves = (call for call, _ in moves_to_cuda(program))
-    for site in [*moves, *_devices_set_to_cuda(program)]:
-        if not has_device_check(site.file, site.scope) and not is_protected(program, site):
+    moves = {call.node for call, _ in moves_to_cuda(program)}  # `device-hardcoded` reports these.
+    for site in _devices_set_to_cuda(program):
+        if not (site.node in moves or has_device_check(site.file, site.scope) or is_protected(program, site)):
             yield hit(site, "fixes the device to CUDA, with no fallback")
 
 

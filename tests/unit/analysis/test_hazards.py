@@ -42,6 +42,7 @@ CASES = [
         "device = 'cuda'\nif not torch.cuda.is_available():\n device = 'cpu'",
     ),
     ("cuda-literal", "warning", "torch.zeros(1, device='cuda')", "choices = ['cuda', 'cpu']"),
+    ("cuda-literal", "warning", "torch.load(p, map_location='cuda')", "x.cuda()\nx.to(device='cuda')"),
     ("input-mutation", "warning", node("x['samples'] = 1"), node("x = x.copy()\n  x['samples'] = 1")),
     ("input-mutation", "warning", node("y = x\n  y['samples'].mul_(2)"), node("x['a'] = 1", "MY_TYPE")),
     ("input-mutation", "warning", node("for c in x:\n   c[1].update(a=1)"), node("for c in x:\n   c.copy().pop()")),
