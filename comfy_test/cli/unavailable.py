@@ -11,7 +11,7 @@ _TOP = {
     "vm": _CONTAINERS,
     "sandbox": _CONTAINERS,
     "settings": "Edit ~/.comfy-test/settings.env, which is still read.",
-    "run": "Use `comfy-test docker run`, which takes the same flags.",
+    "run": _CONTAINERS,
 }
 _DOCKER = {
     "build": "`comfy-test docker run` builds the images that it lacks.",

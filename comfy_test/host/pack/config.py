@@ -87,7 +87,7 @@ def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None)
             env_vars | parsed.env_vars,
             peers | parsed.node_packs,
             cuda_packages,
-            tuple(_keys_with_no_effect(parsed.test, strays, file)),
+            tuple(_keys_with_no_effect(parsed.test, lane_tables, strays, file)),
         )
     except ConfigError as error:
         raise ConfigError(f"{file}: {error}") from None
@@ -144,7 +144,9 @@ def _lanes_for_ci(test: TestConfig, tables: dict[str, PlatformTestConfig]) -> tu
     return tuple(lane.id for lane in lanes() if switches.get(lane.id, lane.id in listed))
 
 
-def _keys_with_no_effect(test: TestConfig, strays: list[str], file: Path) -> Iterator[Finding]:
+def _keys_with_no_effect(
+    test: TestConfig, tables: dict[str, PlatformTestConfig], strays: list[str], file: Path
+) -> Iterator[Finding]:
     for key in strays:
         message = f"`{key}` under [test] is no key of comfy-test's, and has no effect."
         yield finding("warning", "config-no-effect", message, "Remove it.", file=file.name)
@@ -157,6 +159,8 @@ def _keys_with_no_effect(test: TestConfig, strays: list[str], file: Path) -> Ite
         reasons["`gpu`"] = "`cuda` takes its place"
     if test.workflows and test.workflow:
         reasons["[test.workflow]"] = "[test.workflows] takes its place"
+    if any(table.comfyui_portable_version is not None for table in tables.values()):
+        reasons["`comfyui_portable_version`"] = "no lane of this version runs the portable bundle"
     if len(test.python_version) > 1:
         reasons["All of `python_version` but its first"] = "a run has one Python, and --python chooses another"
     for key, why in reasons.items():

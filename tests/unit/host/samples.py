@@ -29,7 +29,7 @@ SAVED = {
 @contextmanager
 def own_machine(folder):
     """No test may see this machine's settings, engine, tokens or network."""
-    kept = ("PATH", "SYSTEMROOT", "TMPDIR", "PYTHONPATH", "COMFY_TEST_REAL_CONFIGS")
+    kept = ("PATH", "SYSTEMROOT", "TMPDIR", "PYTHONPATH")
     variables = {name: os.environ[name] for name in kept if name in os.environ} | {
         "HOME": str(folder),
         "USERPROFILE": str(folder),

@@ -9,7 +9,7 @@ from tests.unit.host.samples import SAVED, git, write
 
 FOLDERS = ("", "a/", "b/", "a/a/", "a/b/", "b/a/", "a/b/a/", "é d/")
 TREE = [folder + name for folder in FOLDERS for name in ("f", "x.log", "ab")] + ["b/b", "#c", "!d", " e", "g ", "F"]
-PARTS = ["a", "b", "f", "*", "**", "*.log", "?", "[ab]", "[!a]", "a*", "é d"]
+PARTS = ["a", "b", "f", "*", "**", "*.log", "?", "[ab]", "[!a]", "a*", "é d", "**a", "\\a", "[a-c]", "[^a]", "", "."]
 PATTERN = st.builds(
     lambda negation, anchor, parts, ending: negation + anchor + "/".join(parts) + ending,
     st.sampled_from(["", "", "!"]),
@@ -17,7 +17,7 @@ PATTERN = st.builds(
     st.lists(st.sampled_from(PARTS), min_size=1, max_size=3),
     st.sampled_from(["", "", "/", " "]),
 )
-RULES = st.lists(PATTERN, max_size=4).map("\n".join)
+RULES = st.lists(PATTERN, max_size=6).map("\n".join)
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def compare(root, tmp_path):
 
 
 @settings(
-    max_examples=120,
+    max_examples=200,
     derandomize=True,
     database=None,
     deadline=None,

@@ -63,8 +63,12 @@ def test_no_file_holds_a_secret(tmp_path):
         ev.Document(name="crash_dump.log", text=said),
     ]
     record(tmp_path / "lane", events, RuntimeError(said), ["s3cr3t"])
-    texts = [path.read_text("utf-8") for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".mp4"]
-    assert [("s3cr3t" in text, "the key is ***" in text) for text in texts] == [(False, True)] * 8
+    files = {path.relative_to(tmp_path).as_posix(): path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    assert [name for name, content in files.items() if b"s3cr3t" in content] == []
+    assert {name.removeprefix("lane/") for name, content in files.items() if b"the key is ***" in content} >= {
+        *("events.jsonl", "install.jsonl", "results.json", "index.html", "junit.xml"),
+        *("session.log", "server.log", "crash_dump.log", "logs/a.log", "logs/a_console.log"),
+    }
 
 
 @pytest.mark.parametrize(
