@@ -98,6 +98,7 @@ def run(
     """Test a pack on a clean ComfyUI: install it, load it, and run its workflows in a browser."""
     from comfy_test.cli.view import View
     from comfy_test.host.image_tags import image_tags
+    from comfy_test.host.output.install_video import install_video_mode, make_install_video
     from comfy_test.host.pack.workflows import Filters
     from comfy_test.host.request import Request
     from comfy_test.host.run import exit_code, run_on_docker
@@ -157,6 +158,7 @@ def run(
     if print_images:
         print("\n".join(image_tags(request)))
         return
+    video = install_video_mode()
     console_kinds = [kind for kind in ("error", "warning") if is_on(f"SHOW_CONSOLE_{kind.upper()}S")]
     with View(sys.stderr if as_json else sys.stdout, verbose or any(map(is_on, _VERBOSE)), console_kinds) as view:
         runs = run_on_docker(request, [view])
@@ -164,6 +166,9 @@ def run(
     tell_of_runs(runs, pack, sys.stderr if as_json else sys.stdout)
     if as_json:
         print(json.dumps([{**run.results.model_dump(mode="json"), "dir": str(run.folder)} for run in runs], indent=2))
+    sys.stdout.flush()
+    for done in runs:
+        make_install_video(done, video, request.sources, lambda line: print(line, file=sys.stderr))
     raise typer.Exit(exit_code(runs))
 
 

@@ -29,6 +29,7 @@ from comfy_test.host.images.choose import Images, choose_images
 from comfy_test.host.journal import Journal, Listener
 from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.output.recording import LaneRun, recorded
+from comfy_test.host.output.reports import write_run_page
 from comfy_test.host.pack.checkout import Checkout, clone, name_in, open_folder, url_of
 from comfy_test.host.pack.config import CONFIG_NAME, PackConfig, levels_in, read_config
 from comfy_test.host.pack.routes import delivered
@@ -60,6 +61,7 @@ def run_on_docker(request: Request, listeners: Iterable[Listener] = ()) -> list[
             done.append(run.lane(plan))
             if done[-1].results.interrupted:
                 break
+        write_run_page(folder)
         return done
 
 
@@ -173,10 +175,12 @@ def _never_started(request: Request, error: BrokenError, listeners: list[Listene
     name = name_in(url_of(request.pack) or str(Path(request.pack).resolve()))
     folder = claim_run_folder(request.logs, name, request.branch, datetime.now())
     secrets = secrets_of(request, PackConfig())
-    return [
+    runs = [
         recorded(folder / lane.id, _start(request, name, lane.id, lane.platform), fail, secrets, listeners)
         for lane in lanes_of(request)
     ]
+    write_run_page(folder)
+    return runs
 
 
 def _start(request: Request, pack: str, lane: str, platform: str) -> RunStarted:

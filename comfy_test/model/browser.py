@@ -33,12 +33,18 @@ class Load(Data):
     workflow: Workflow
     refresh_choices: bool = False
     """Input files were added since the page opened."""
+    convert: bool = True
+    """Whether to find out the prompt too."""
+    seed: int = 0
+    """For what scripts draw at random while the workflow is queued."""
 
 
 class Loaded(Data):
     error: str | None = None
     missing: tuple[str, ...] = ()
     """Node types that the frontend doesn't have."""
+    unbuilt: dict[str, str] = {}
+    """Node types whose constructor throws, each with its stack."""
     prompt: Json = {}
     graph: Json = {}
     """The editor's format, whatever the file's."""

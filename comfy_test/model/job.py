@@ -85,6 +85,7 @@ class Job(Data):
     gpu_only: bool = False
     cuda_packages: tuple[str, ...] = ()
     env: dict[str, str] = {}
+    seed: int = 0
     novram: bool = False
     vram_debug: bool = False
     port: int = 8188

@@ -12,7 +12,9 @@ from typing_extensions import Unpack
 
 from comfy_test.model.codes import Code
 from comfy_test.model.finding import Finding, Where, finding
+from comfy_test.outage import outage_line
 from comfy_test.runner.distributions import distribution_of, pack_key
+from comfy_test.runner.input_files import is_model
 from comfy_test.runner.observations import Raised
 from comfy_test.runner.session import Session
 
@@ -22,6 +24,11 @@ Cause = tuple[Code, str]
 _NO_MODULE = re.compile(r"No module named '([^']+)'")
 _NO_NAME = re.compile(r"cannot import name '(?P<name>\w+)' from '(?P<module>[^']+)'")
 _NO_ATTRIBUTE = re.compile(r"module '(?P<module>[^']+)' has no attribute '(?P<name>\w+)'")
+_NO_MEMBER = re.compile(
+    r"(?P<function_of>\w+)\.\w+\(\) got an unexpected keyword argument '(?P<argument>\w+)'"
+    r"|type object '(?P<owner>\w+)' has no attribute '(?P<member>\w+)'"
+)
+_BOTH_WAYS = "If it is gone, use what replaced it; if it is newer, say which ComfyUI the pack needs, or handle both."
 _NO_FILE = re.compile(r"No such file or directory: ['\"]([^'\"]+)['\"]")
 _NO_LIBRARY = re.compile(r"(\S+\.so[\d.]*): cannot open shared object file")
 _NO_CUDA = re.compile(r"Torch not compiled with CUDA|Found no NVIDIA driver|No CUDA GPUs are|on a CUDA device but")
@@ -39,9 +46,24 @@ def explained(
 
 
 def cause_of(session: Session, raised: Raised) -> Cause | None:
-    rules: Iterable[Callable[[Session, Raised], Cause | None]] = (_path, _core, _module, _library, _cuda)
+    rules: Iterable[Callable[[Session, Raised], Cause | None]] = (_path, _core, _core_class, _module, _library, _cuda)
     found = next(filter(None, (rule(session, raised) for rule in rules)), None)
     return found or (cause_of(session, raised.cause) if raised.cause else None)
+
+
+def need_behind(session: Session, raised: Raised) -> str | None:
+    """What the lane lacks, if that is all that the exception says."""
+    if cause := cause_of(session, raised):
+        return "a GPU, as the pack declares" if cause[0] == "cuda-assumed" and session.job.gpu_only else None
+    # A refused connection to this machine is a service that the user would run. Either way it is not here.
+    if outage_line(raised.message) and any(
+        "/socket.py" in f.file or "site-packages" in f.file or "/urllib/" in f.file for f in raised.frames
+    ):
+        return f"a server that this lane can't reach ({session.short(str(raised))[:200]})"
+    file = missing_file(raised)
+    if file and is_model(file) and not session.in_pack(file):
+        return f"the model {session.short(file)}"
+    return None
 
 
 def missing_file(raised: Raised) -> str | None:
@@ -118,11 +140,31 @@ def _core(session: Session, raised: Raised) -> Cause | None:
     if own := _own_module(session, top):
         hint = f"`{top}` is ComfyUI's module here, not the pack's {own}. Write `from . import {top}`."
         return "sys-path-shadowing", hint
-    version = (
-        re.search(r'"(.+)"', file.read_text("utf-8")) if (file := comfyui / "comfyui_version.py").exists() else None
+    return "core-import-moved", f"{_tested(session)} has no `{module}.{name}`. {_BOTH_WAYS}"
+
+
+def _core_class(session: Session, raised: Raised) -> Cause | None:
+    """An argument or a member that a class of ComfyUI's node API doesn't have."""
+    match = _NO_MEMBER.search(raised.message)
+    if not match or not raised.frames or not session.in_pack(raised.frames[-1].file):
+        return None
+    owner = match["function_of"] or match["owner"]
+    definition = re.compile(rf"^\s*class {owner}\b", re.MULTILINE)
+    api = Path(session.job.places.comfyui, "comfy_api").rglob("*.py")
+    if any(definition.search(session.source.text(path)) for path in session.source.scanned) or not any(
+        definition.search(file.read_text("utf-8")) for file in api
+    ):
+        return None
+    return (
+        "core-import-moved",
+        f"In {_tested(session)}, `{owner}` has no `{match['argument'] or match['member']}`. {_BOTH_WAYS}",
     )
-    tested = f"ComfyUI {version[1]}" if version else "This ComfyUI"
-    return "core-import-moved", f"{tested} has no `{module}.{name}`. Use what replaced it, or handle both versions."
+
+
+def _tested(session: Session) -> str:
+    file = Path(session.job.places.comfyui, "comfyui_version.py")
+    version = re.search(r'"(.+)"', file.read_text("utf-8")) if file.exists() else None
+    return f"ComfyUI {version[1]}" if version else "this ComfyUI"
 
 
 def _module(session: Session, raised: Raised) -> Cause | None:

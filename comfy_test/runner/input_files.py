@@ -29,6 +29,10 @@ def is_model(name: str) -> bool:
     return name.lower().endswith(MODEL_SUFFIXES)
 
 
+def is_timed(value: str) -> bool:
+    return _KINDS.get(PurePosixPath(file_named(value) or "").suffix.lower()) in ("audio", "video")
+
+
 class InputFiles:
     def __init__(self, session: Session, sidecar: SidecarClient) -> None:
         self._session, self._sidecar = session, sidecar

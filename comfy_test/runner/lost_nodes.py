@@ -10,10 +10,12 @@ from pathlib import PurePosixPath
 
 from comfy_test.model.finding import Finding, Severity, counted, finding, listed
 from comfy_test.runner.diagnosis import Cause, explained
-from comfy_test.runner.observations import PackLoaded, Raised
+from comfy_test.runner.observations import NodeClass, PackLoaded, Raised
 from comfy_test.runner.session import Session
 
 _NEVER_PLANNED = ("SyntaxError", "IndentationError", "NameError")
+_COMMENTED_ENTRY = re.compile(r"""^\s*#\s*(["'].*["']\s*:.*|[\w.]+,?\s*)$""", re.MULTILINE)
+_RETIRED = re.compile(r"^_|Deprecated|Legacy|Old$|Template|Example|Test(?![a-z])")
 _REGISTERS = re.compile(r"CLASS_MAPPINGS|NODES_LIST|comfy_entrypoint")
 
 
@@ -35,7 +37,7 @@ def judge_registration(session: Session, pack: PackLoaded, has_scripts: bool, lo
             yield finding("error", "no-nodes", message, "Remove the empty NODE_CLASS_MAPPINGS.", file="__init__.py")
         elif not has_scripts:
             yield _nothing_registered(session, pack)
-    lost = {name for loss in losses for name in loss.classes}
+    lost = {name for loss in losses for name in (*loss.classes, *_named_in(loss.guard))}
     yield from _unregistered(session, pack, lost)
 
 
@@ -53,15 +55,31 @@ def _nothing_registered(session: Session, pack: PackLoaded) -> Finding:
 
 def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterator[Finding]:
     classes = [cls for cls in pack.unregistered if cls.class_name not in lost]
-    if classes:
-        # An id in some module's own mapping was meant to be seen. A class in none may be a draft, or retired.
-        meant = [cls for cls in classes if cls.listed_as]
-        names = listed(cls.listed_as or cls.class_name for cls in meant or classes)
+    if not classes:
+        return
+    texts = (session.source.text(path) for path in session.source.scanned if path.endswith(".py"))
+    commented_out = {
+        name for text in texts for line in _COMMENTED_ENTRY.findall(text) for name in re.findall(r"\w+", line)
+    }
+
+    def on_purpose(cls: NodeClass) -> bool:
+        """Its entry is commented out, another class has taken its id, or its name says that it is no longer used."""
+        return cls.class_name in {*commented_out, *pack.nodes} or bool(_RETIRED.search(cls.class_name))
+
+    groups: dict[Severity, list[NodeClass]] = {}
+    for cls in classes:
+        groups.setdefault("note" if on_purpose(cls) else "warning", []).append(cls)
+    for severity, group in groups.items():
+        message = f"Defined as a node, but not registered: {listed(cls.listed_as or cls.class_name for cls in group)}."
         hint = "Add it to the NODE_CLASS_MAPPINGS that __init__.py exports, if users should have it."
-        where = session.where((meant or classes)[0])
-        yield finding(
-            "warning", "node-not-registered", f"Defined as a node, but not registered: {names}.", hint, **where
-        )
+        yield finding(severity, "node-not-registered", message, hint, **session.where(group[0]))
+
+
+def _named_in(guard: ast.Try | None) -> Iterator[str]:
+    """What a `try` that was cut short would have registered may have been defined before it broke off."""
+    for node in ast.walk(guard) if guard else ():
+        if isinstance(node, ast.Name | ast.alias):
+            yield node.id if isinstance(node, ast.Name) else node.name
 
 
 def _losses(session: Session, pack: PackLoaded) -> Iterator[_Loss]:

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from comfy_test.comfyui.progress import Progress
 from comfy_test.model.finding import Finding, finding, listed
 from comfy_test.model.workflow import Json
-from comfy_test.outage import outage_line
-from comfy_test.runner.diagnosis import cause_of, explained, missing_file
-from comfy_test.runner.input_files import is_model
+from comfy_test.runner.diagnosis import explained, need_behind
+from comfy_test.runner.input_files import is_timed
 from comfy_test.runner.observations import Observation, OutputFault, Raised, raised_in
 from comfy_test.runner.preparation import Prepared
 from comfy_test.runner.session import Session
@@ -43,7 +42,7 @@ def judge_run(
         return Outcome(tuple(findings))
     node_id, node = str(error.get("node_id")), str(error.get("node_type"))
     raised = raised_in(error)
-    if need := _need_behind(session, raised):
+    if need := need_behind(session, raised) or _real_file(prepared, node_id, raised):
         return Outcome(tuple(findings), need=need)
     # A bad value is its maker's fault, not that of the node that trips over it.
     feeders = _feeders(prepared.prompt, node_id)
@@ -82,17 +81,12 @@ def _blocked(progress: Progress) -> Iterator[Finding]:
         yield finding("warning", "execution-blocked", message, hint, node=str(block.get("node_type")))
 
 
-def _need_behind(session: Session, raised: Raised) -> str | None:
-    if cause := cause_of(session, raised):
-        return "a GPU, as the pack declares" if cause[0] == "cuda-assumed" and session.job.gpu_only else None
-    # A refused connection to this machine is a service that the user would run. Either way it is not here.
-    if outage_line(raised.message) and any(
-        "/socket.py" in f.file or "site-packages" in f.file or "/urllib/" in f.file for f in raised.frames
-    ):
-        return f"a server that this lane can't reach ({session.short(str(raised))[:200]})"
-    file = missing_file(raised)
-    if file and is_model(file) and not session.in_pack(file):
-        return f"the model {session.short(file)}"
+def _real_file(prepared: Prepared, node_id: str, raised: Raised) -> str | None:
+    """A stand-in's length is a guess, and the node that reads it may rightly refuse it."""
+    inputs = prepared.prompt.get(node_id, {}).get("inputs", {}).values()
+    clip = next((value for value in inputs if value in prepared.stand_ins and is_timed(value)), None)
+    if clip and raised.type in ("Exception", "RuntimeError", "ValueError", "AssertionError"):
+        return f"the real {clip}, as the stand-in gives {raised}"
     return None
 
 

@@ -53,9 +53,13 @@ class Page:
         self._session.report_all(map(self.scripts.load_failure, opened.failures))
         self.listen()
 
-    def load(self, workflow: Workflow) -> api.Loaded:
-        loaded = self.sidecar.ask("/load", api.Load(workflow=workflow, refresh_choices=self.has_new_inputs), api.Loaded)
+    def load(self, workflow: Workflow, convert: bool) -> api.Loaded:
+        seed = self._session.job.seed
+        asked = api.Load(workflow=workflow, refresh_choices=self.has_new_inputs, convert=convert, seed=seed)
+        loaded = self.sidecar.ask("/load", asked, api.Loaded)
         self.has_new_inputs = False
+        if loaded.missing or workflow.incidental:
+            self.scripts.excused.add(workflow.name)
         self.listen(workflow=workflow.name)
         return loaded
 

@@ -36,8 +36,9 @@ class Preparer:
         self._files: InputFiles | None = None
 
     def load(self, workflow: Workflow) -> Loaded:
-        """Puts it on the canvas."""
-        loaded = self._loaded[workflow.name] = self._live.page().load(workflow)
+        """Puts it on the canvas. It is converted the first time."""
+        loaded = self._live.page().load(workflow, convert=workflow.name not in self._loaded)
+        self._loaded.setdefault(workflow.name, loaded)
         return loaded
 
     def give_up(self, workflow: Workflow, fault: Finding) -> None:
@@ -53,13 +54,15 @@ class Preparer:
         return self._prepared[workflow.name]
 
     def load_fault(self, workflow: Workflow, loaded: Loaded) -> Finding | None:
-        if not loaded.error:
+        node, error = next(iter(loaded.unbuilt.items()), (None, loaded.error))
+        if not error:
             return None
-        if thrown := self._live.scripts.thrown(loaded.error, f"as {workflow.file} loads", workflow.name):
+        when = f"as {node} is constructed" if node else f"as {workflow.file} loads"
+        if thrown := self._live.scripts.thrown(error, when, workflow.name):
             return thrown
         if loaded.missing:  # Stand-ins for absent nodes can trip the frontend. That they are absent is told later.
             return None
-        message = f"The frontend can't load {workflow.file}: {loaded.error.splitlines()[0][:300]}"
+        message = f"The frontend can't load {workflow.file}: {error.splitlines()[0][:300]}"
         hint = "Open it in ComfyUI, mend it and save it again."
         return workflow_fault(workflow, "workflow-load-failed", message, hint)
 
@@ -72,14 +75,14 @@ class Preparer:
             loaded = Loaded(missing=missing, prompt=workflow.graph)
         else:
             loaded = self._loaded.get(workflow.name) or self.load(workflow)
-        if fault := self.load_fault(workflow, loaded):
+        if (fault := self.load_fault(workflow, loaded)) and not loaded.missing:
             return _stopped_by(fault)
         if loaded.missing:
             objections = judge_missing(workflow, loaded.missing, live.pack.nodes, self._session.source)
         else:
             objections = self._judge(workflow, loaded.prompt)
         stand_ins = tuple(self._stand_ins(loaded.prompt, objections))
-        findings = list(objections.faults)
+        findings = [*filter(None, [fault]), *objections.faults]
         if workflow.shape == "editor" and not findings:
             findings += shorter_widget_lists(workflow, loaded.graph, live.pack.nodes)
         obstacle = objections.faults[0].message if objections.faults else None
@@ -97,7 +100,7 @@ class Preparer:
         self._files = files = self._files or InputFiles(self._session, self._live.sidecar)
         while True:
             answer = self._live.server().api.judge_prompt(prompt)
-            objections = judge_answer(workflow, prompt, answer, self._live.definitions)
+            objections = judge_answer(workflow, prompt, answer, self._live.definitions, self._live.pack.nodes)
             # Each file can be supplied only once, so this ends.
             if not [value for value in objections.files if files.supply(value, workflow.file)]:
                 return objections

@@ -34,12 +34,13 @@ def judge_missing(workflow: Workflow, missing: Collection[str], own: Collection[
     """A node type that nobody has was either this pack's, or is another pack's."""
     objections = Objections()
     names = {pack_key(source.root.name), pack_key(str(source.pyproject.get("project", {}).get("name", "")))} - {""}
+    lacking: dict[str, list[str]] = {}
     for node in missing:
         makers = _makers(workflow, node)
         nearest = _nearest(node, own)
         if makers and names.isdisjoint(map(pack_key, makers)):
             other = "a newer ComfyUI" if "comfy-core" in makers else f"the pack {min(makers)}"
-            objections.needs.append(f"{other} (for {node})")
+            lacking.setdefault(other, []).append(node)
         elif makers or nearest or _bears_the_mark_of(node, own):
             closest = nearest or next(iter(get_close_matches(node, own, n=1, cutoff=0.5)), None)
             message = f'{workflow.file} uses the node "{node}", which the pack does not register.'
@@ -47,16 +48,22 @@ def judge_missing(workflow: Workflow, missing: Collection[str], own: Collection[
             hint += "Update the workflow, or keep the old id registered: users' own workflows break the same way."
             objections.faults.append(workflow_fault(workflow, "workflow-renamed-node", message, hint, node))
         else:
-            objections.needs.append(f"another pack (for {node})")
+            lacking.setdefault("another pack", []).append(node)
+    objections.needs += [f"{other} (for {listed(nodes, 3)})" for other, nodes in lacking.items()]
     return objections
 
 
-def judge_answer(workflow: Workflow, prompt: Json, answer: Answer, definitions: Json) -> Objections:
+def judge_answer(
+    workflow: Workflow, prompt: Json, answer: Answer, definitions: Json, own: Collection[str]
+) -> Objections:
     objections = Objections()
     for node_id, entry in answer.node_errors.items():
         node = str(entry.get("class_type"))
         inputs = prompt.get(node_id, {}).get("inputs", {})
         wrong = [e for e in entry.get("errors", ()) if not _is_a_need(e, inputs, definitions.get(node, {}), objections)]
+        if node not in own and (choices := _choices_that_others_add(wrong, inputs)):
+            objections.needs += choices
+            continue
         if wrong:
             objections.faults.append(_node_fault(workflow, f"{node} (node {node_id})", node, wrong))
     if answer.error.get("type") == "prompt_no_outputs":
@@ -120,6 +127,18 @@ def _is_a_need(error: Json, inputs: Json, definition: Json, objections: Objectio
         objections.needs.append(f"the {'model' if is_model(value) or not file_named(value) else 'file'} {value}")
         objections.files.append(value)
     return bool(values)
+
+
+def _choices_that_others_add(errors: list[Json], inputs: Json) -> list[str]:
+    """If that is all that is wrong: models and other packs add to core's lists, some under names with no suffix."""
+    needs = []
+    for error in errors:
+        name = str((error.get("extra_info") or {}).get("input_name"))
+        grows = name.endswith("_name") or name == "scheduler"
+        if error.get("type") != "value_not_in_list" or not grows or not isinstance(inputs.get(name), str):
+            return []
+        needs.append(f"the {name.removesuffix('_name')} {inputs[name]}")
+    return needs
 
 
 def _choices(definition: Json, name: str | None) -> list[object]:

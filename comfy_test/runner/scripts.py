@@ -12,10 +12,11 @@ from comfy_test.model.finding import Finding, Severity, finding
 from comfy_test.runner.observations import PackLoaded
 from comfy_test.runner.session import Session
 
-_FRAME = re.compile(r"(https?://\S+?):(\d+):\d+\)?$", re.MULTILINE)
+_FRAME = re.compile(r"(https?://\S+?):(\d+):(\d+)\)?$", re.MULTILINE)
 _HOOK = re.compile(r"Error calling extension '(?P<extension>.*?)' method '(?P<hook>\w+)' ?")
 _REMOTE_IMPORT = re.compile(r"""(from|import)\s*\(?["']https?://""")
 _INTERRUPTED = re.compile(r"Failed to fetch|AbortError|NotAllowedError|NetworkError")
+_PASSES_ON = re.compile(r"\.(apply|call)\(|\(\.\.\.(args|arguments)\)")
 _FORBIDDEN = re.compile(r"Cannot redefine property|which has only a getter|Cannot assign to read only property")
 
 
@@ -27,7 +28,9 @@ class Scripts:
         copied = set(served) - set(session.target.baseline["scripts"]) if not session.job.peers else set()
         self._copied = {unquote(url) for url in copied}
         self.urls = tuple(quote(unquote(url)) for url in served if self.file_of(url))
-        self._seen: dict[tuple[str, int, str], Finding] = {}
+        self._seen: dict[tuple[str, int, str, Severity], Finding] = {}
+        self.excused: set[str] = set()
+        """Workflows that lack nodes or were never offered to users. A script that trips over one gets a warning."""
         self._unloadable: set[str] = set()
 
     def file_of(self, url: str) -> str | None:
@@ -50,7 +53,7 @@ class Scripts:
         if text and not re.search(r"registerExtension|scripts/app|comfyAPI", text):
             severity = "warning"
             hint = "ComfyUI imports every .js file there as a module. Name a library or worker .mjs, or move it."
-        line = next((line for found, line in self._frames(failure.error) if found == file), None)
+        line = next((line for found, line, _ in self._frames(failure.error) if found == file), None)
         message = f"{file} fails to load: {_first_line(failure.error)}"
         return finding(severity, "js-load-failed", message, hint, file=file, line=line, detail=_short(failure.error))
 
@@ -67,23 +70,35 @@ class Scripts:
 
     def thrown(self, stack: str, when: str, workflow: str | None) -> Finding | None:
         """One finding for each line that throws, however often it does."""
-        file, line = next(((file, line) for file, line in self._frames(stack) if file), (None, 0))
+        file, line = self._culprit(stack)
         if file is None:
             return None
+        severity: Severity = "warning" if workflow in self.excused else "error"
         error = _first_line(stack)
         message = " ".join(filter(None, [f"{file} throws", when])) + f": {error}"
         where = {"file": file, "line": line, "workflow": workflow, "detail": _short(stack)}
         frontend = self._session.target.packages().get("comfyui-frontend-package", "of this lane")
         if _FORBIDDEN.search(error):
             hint = f"Frontend {frontend} doesn't let a script replace that. Use its hooks and callbacks."
-            found = finding("error", "frontend-api-moved", message, hint)
+            found = finding(severity, "frontend-api-moved", message, hint)
         else:
             hint = f"Fix the script for frontend {frontend}. The page stays up, so users see only what stops working."
-            found = finding("error", "js-throws", message, hint)
-        return self._seen.setdefault((file, line, found.code), found.model_copy(update=where))
+            found = finding(severity, "js-throws", message, hint)
+        known = self._seen.get((file, line, found.code, "error"))
+        return known or self._seen.setdefault((file, line, found.code, severity), found.model_copy(update=where))
 
-    def _frames(self, stack: str) -> list[tuple[str | None, int]]:
-        return [(self.file_of(url), int(line)) for url, line in _FRAME.findall(stack)]
+    def _culprit(self, stack: str) -> tuple[str | None, int]:
+        """The innermost of the pack's frames, less those that only pass a call on to the function they wrap."""
+        source = self._session.source
+        for depth, (file, line, column) in enumerate(self._frames(stack)):
+            if file:
+                text = "".join(source.text(file).split("\n")[line - 1 : line]) if file in source.files else ""
+                if depth == 0 or not _PASSES_ON.search(text[max(0, column - 20) : column + 80]):
+                    return file, line
+        return None, 0
+
+    def _frames(self, stack: str) -> list[tuple[str | None, int, int]]:
+        return [(self.file_of(url), int(line), int(column)) for url, line, column in _FRAME.findall(stack)]
 
 
 def _first_line(text: str) -> str:

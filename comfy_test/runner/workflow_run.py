@@ -116,7 +116,8 @@ class _Run:
         answer = way.queue()
         if not answer.accepted:
             # It was accepted a moment ago, so a script or a check of the pack's has changed its mind.
-            objections = judge_answer(self._workflow, self._prepared.prompt, answer, self._live.definitions)
+            live = self._live
+            objections = judge_answer(self._workflow, self._prepared.prompt, answer, live.definitions, live.nodes)
             return Outcome(tuple(objections.faults), failure=f"ComfyUI refused it when it was queued: {answer}")
         progress = Progress(str(answer.prompt_id))
         # A node that holds the interpreter's lock stalls every request, and that must not stall this loop.

@@ -36,6 +36,7 @@ class Driver:
         self._devtools: CDPSession
         self._ears = Ears()
         self._workflow: Workflow
+        self._seed = 0
         self._graph: Json = {}
         self._recorder: Recorder
 
@@ -57,8 +58,9 @@ class Driver:
         return api.Opened(failures=failures)
 
     async def load(self, asked: api.Load) -> api.Loaded:
-        self._workflow = workflow = asked.workflow
-        answer = await self._call("load", workflow.graph, workflow.shape, workflow.name, asked.refresh_choices)
+        self._workflow, self._seed = asked.workflow, asked.seed
+        options = asked.model_dump(exclude={"workflow"})
+        answer = await self._call("load", asked.workflow.graph, asked.workflow.shape, asked.workflow.name, options)
         loaded = api.Loaded.model_validate(answer)
         self._graph = loaded.graph
         return loaded
@@ -82,7 +84,7 @@ class Driver:
     async def queue(self) -> api.Queued:
         # An API-format file is queued as it is: the frontend's drawing of one fills in what the file lacks.
         exact = self._workflow.graph if self._workflow.shape == "api" else None
-        return api.Queued.model_validate(await self._call("queue", exact))
+        return api.Queued.model_validate(await self._call("queue", exact, self._seed))
 
     async def listen(self, asked: api.Listen) -> api.Heard:
         if not self._browser.is_connected():

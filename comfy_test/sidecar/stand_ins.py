@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw
 from comfy_test.model.browser import MediaKind
 
 SIDE = 512
-RATE, SECONDS, FPS = 48_000, 3, 16
+RATE, SECONDS, FPS = 48_000, 10, 12
 _VIDEO_CODECS = {".webm": ("libvpx", "libopus")}
 _AUDIO_CODECS = {".wav": "pcm_s16le", ".flac": "flac", ".mp3": "libmp3lame", ".ogg": "libopus", ".opus": "libopus"}
 
@@ -31,7 +31,7 @@ def _picture(moment: float = 0) -> Image.Image:
     down = Image.linear_gradient("L")
     picture = Image.merge("RGB", (down, down.rotate(90), Image.radial_gradient("L"))).resize((SIDE, SIDE))
     draw = ImageDraw.Draw(picture)
-    left = 60 + round(80 * moment)
+    left = 60 + round(80 * moment) % 280
     draw.rectangle((left, 60, left + 120, 180), fill="white", outline="black", width=4)
     draw.text((SIDE // 2, SIDE - 50), "comfy-test stand-in", fill="black", anchor="mm", font_size=36)
     return picture

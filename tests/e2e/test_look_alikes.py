@@ -11,6 +11,7 @@ WITH_WORKFLOWS = [
     "wildcard-types",
     "always-rerun-output",
     "extra-widget-values",
+    "links-at-queue-time",
 ]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.harness import bundle, docker_run
 
-# For each pack of tests/packs: its finding's code if that is not its name, the severity, and words that must be in it.
+# For each pack of tests/packs: its finding's severity, and words that must be in it.
 QUIET = {
     "install-script-failed": ("error", "the model list is out of date", "install.py"),
     "pip-at-import": ("warning", "pip install --no-index numpy"),
@@ -15,6 +15,10 @@ QUIET = {
     "partial-registration": ("error", "Fancy", "scikit-image", "partial_registration/fancy.py"),
     "input-types-raises": ("error", "Undescribed", "FileNotFoundError"),
     "constructor-failed": ("error", "Unbuildable", "no licence key"),
+    "needs-another-pack": ("warning", "Borrows", "Install ComfyUI-Lender"),
+    "core-argument-moved": ("error", "Early, AlsoEarly are registered", "has no `not_yet_there`"),
+    "node-not-registered": ("warning", "registered: Forgotten."),
+    "js-constructor-throws": ("error", "web/js-constructor-throws.js", "as SeededSticker is constructed"),
     "function-missing": ("error", "Misnamed", "'process'"),
     "default-out-of-range": ("error", "Negative", "`seed` at -1", "minimum of 0"),
     "is-changed-signature": ("warning", "Uncached", "image"),
@@ -30,6 +34,12 @@ QUIET = {
     "wrong-shape": ("error", "RedMask", "[1, 32, 32, 1]"),
     "wrong-dtype": ("warning", "Precise", "float64"),
     "mutated-input": ("error", "Brighten", "`image`"),
+}
+CODES = {
+    **{kind: kind for kind in QUIET},
+    "needs-another-pack": "constructor-failed",
+    "core-argument-moved": "core-import-moved",
+    "js-constructor-throws": "js-throws",
 }
 # Each of these ends its workflow, and so costs a restart.
 LOUD = {
@@ -55,12 +65,12 @@ def loud(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", QUIET)
 def test_a_quiet_fault_is_found(quiet, kind):
-    quiet.finding(kind, *QUIET[kind])
+    quiet.finding(CODES[kind], *QUIET[kind])
 
 
 def test_nothing_is_found_but_what_was_seeded(quiet):
     assert quiet.exit_code == 1
-    assert sorted(found["code"] for found in quiet.complaints) == sorted(QUIET)
+    assert sorted(found["code"] for found in quiet.complaints) == sorted(CODES.values())
 
 
 def test_later_levels_run_after_a_failing_install_script(quiet):

@@ -76,7 +76,7 @@ class Builder:
             if stage.comfyui:
                 files = stack.enter_context(files_of(stage.comfyui, self._git, self._journal))
                 members += [member.under("home/comfy/ComfyUI") for member in files]
-            for item in self._client.api.build(
+            items = self._client.api.build(
                 fileobj=stack.enter_context(archive_of(members)),
                 custom_context=True,
                 tag=stage.tag,
@@ -86,12 +86,15 @@ class Builder:
                 # Tags are the cache. The builder's own would bring back a layer whose image was deleted as stale.
                 nocache=True,
                 decode=True,
-            ):
-                for line in _COLOUR.sub("", item.get("stream") or item.get("error") or "").splitlines():
-                    if line.strip():
-                        self._journal.log(line, "build")
-                        if not _BUILDER_CHATTER.match(line):
-                            tail.append(line.strip())
+            )
+            unfinished = ""
+            for item in items:
+                text = item.get("stream") or (f"\n{item['error']}\n" if "error" in item else "")
+                *lines, unfinished = re.split(r"[\r\n]", unfinished + _COLOUR.sub("", text))
+                for line in filter(str.strip, lines):
+                    self._journal.log(line, "build")
+                    if not _BUILDER_CHATTER.match(line):
+                        tail.append(line.strip())
                 if "error" in item:
                     raise BrokenError(explain_failure(stage, list(tail)))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from comfy_test.model.codes import Code
 from comfy_test.model.finding import Finding, Severity, finding, listed
-from comfy_test.runner.diagnosis import explained
+from comfy_test.runner.diagnosis import explained, need_behind
 from comfy_test.runner.endings import explain_end, explain_hang
 from comfy_test.runner.levels import Bench
 from comfy_test.runner.observations import Examining, NodeFault, NodeRaised
@@ -22,7 +22,7 @@ _FAULTS: dict[str, tuple[Severity, Code, str]] = {
     "is-changed-signature": (
         "warning",
         "is-changed-signature",
-        "It raises, so the node is never cached. Add **kwargs.",
+        "It raises, so the node is never cached. Make it a @classmethod that takes each input, or **kwargs.",
     ),
 }
 
@@ -62,5 +62,14 @@ def _raised(session: Session, raised: NodeRaised) -> Finding:
     found = explained(
         session, raised.error, f"{raised.node} can't be constructed", ("constructor-failed", hint), node=raised.node
     )
-    declared = found.code == "cuda-assumed" and session.job.gpu_only
-    return found.model_copy(update={"severity": "note"}) if declared else found
+    if found.code == "cuda-assumed" and session.job.gpu_only:
+        return found.model_copy(update={"severity": "note"})
+    error = raised.error
+    # The node's own words for what it needs, such as another pack, rather than an import that just fails.
+    says_so = (
+        found.code == "constructor-failed" and error.type == "ImportError" and "cannot import" not in error.message
+    )
+    if need_behind(session, error) or (says_so and error.frames and session.in_pack(error.frames[-1].file)):
+        hint = "It needs something that a clean ComfyUI lacks. Tell your users; another pack goes under [node_packs]."
+        return found.model_copy(update={"severity": "warning", "hint": hint})
+    return found

@@ -143,11 +143,13 @@ def _hidden_nodes(session: Session, server: Server, nodes: list[str]) -> Iterato
     """Registered, yet absent from /object_info, so no user can add them."""
     seen, _ = server.examine("inputs", nodes) if nodes else ([], True)
     errors = {raised.node: raised.error for raised in seen if isinstance(raised, NodeRaised)}
+    alike: dict[str, list[str]] = {}
     for node in nodes:
-        lead, hint = (
-            f"{node} is registered, but ComfyUI can't describe it",
-            "It needs INPUT_TYPES and RETURN_TYPES that work.",
-        )
+        alike.setdefault(str(errors.get(node, node)), []).append(node)
+    for node, *others in alike.values():
+        verb, pronoun = ("are", "them") if others else ("is", "it")
+        lead = f"{listed([node, *others])} {verb} registered, but ComfyUI can't describe {pronoun}"
+        hint = "A node needs INPUT_TYPES and RETURN_TYPES that work."
         if node in errors:
             yield explained(session, errors[node], lead, ("input-types-raises", hint), node=node)
         else:

@@ -42,7 +42,7 @@ def _capture(bench: Bench, workflow: Workflow) -> Iterator[Finding]:
         yield fault
     page.photograph(workflow.name)
     # Only a script can make a value come back changed.
-    if bench.live.scripts.urls and not loaded.error:
+    if bench.live.scripts.urls and not (loaded.error or loaded.unbuilt):
         changed = page.sidecar.ask("/reload", None, Reloaded).changed
         for node in dict.fromkeys(value.node for value in changed if value.node in bench.live.nodes):
             values = listed(f"`{v.widget}` {v.before[:40]} -> {v.after[:40]}" for v in changed if v.node == node)

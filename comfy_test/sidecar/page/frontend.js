@@ -43,6 +43,21 @@
     return failures;
   }
 
+  const everyNode = () => [rootGraph(), ...(rootGraph().subgraphs?.values() ?? [])].flatMap((graph) => graph.nodes);
+
+  // The frontend puts a placeholder where a node's constructor throws, and logs the error with no word of the node.
+  function unbuiltTypes() {
+    const stacks = {};
+    for (const type of new Set(everyNode().map((node) => node.has_errors && node.last_serialization?.type))) {
+      try {
+        if (type in window.LiteGraph.registered_node_types) new window.LiteGraph.registered_node_types[type](type);
+      } catch (error) {
+        stacks[type] = describe(error);
+      }
+    }
+    return stacks;
+  }
+
   function missingTypes(data, shape) {
     const graphs = [data];
     for (const graph of graphs) graphs.push(...(graph.definitions?.subgraphs ?? []));
@@ -50,8 +65,7 @@
     const types =
       shape === "api"
         ? Object.values(data).map((node) => node?.class_type)
-        : [rootGraph(), ...(rootGraph().subgraphs?.values() ?? [])]
-            .flatMap((graph) => graph.nodes)
+        : everyNode()
             // As loaded, since the frontend renames some; and a muted or bypassed node never reaches the server.
             .filter((node) => node.mode !== 2 && node.mode !== 4)
             .map((node) => node.last_serialization?.type ?? node.type);
@@ -86,10 +100,53 @@
     if (failure) throw failure;
   }
 
-  async function load(data, shape, name, refreshChoices) {
+  // A seed's control moves it on around each queueing. It stays as saved, so that the PNG is the author's workflow.
+  function holdSeeds() {
+    for (const widget of everyNode().flatMap((node) => node.widgets ?? [])) {
+      const choices = widget.options?.values;
+      if (Array.isArray(choices) && choices.includes("fixed") && choices.includes("randomize")) {
+        widget.beforeQueued = widget.afterQueued = undefined;
+      }
+    }
+  }
+
+  // Queues, with `send` in the place of the request to /prompt. Says whether the frontend made one.
+  async function queueing(post, send, seed) {
+    let sent = false;
+    let state = seed >>> 0;
+    const seeded = () => () => (state = (Math.imul(state, 1664525) + 1013904223) >>> 0) / 2 ** 32;
+    const diverted = (fetchApi) => async (route, options) => {
+      if (route !== "/prompt" || options?.method !== "POST") return fetchApi(route, options);
+      const response = await send(options, () => fetchApi(route, options));
+      sent = true;
+      return response;
+    };
+    await watching(Math, "random", seeded, () =>
+      watching(window.app.api, "fetchApi", diverted, async () => {
+        await post();
+        // A script's wrapper around queuePrompt may not wait for the real one.
+        await until(() => sent, STARTUP_GRACE_MS);
+        await until(() => !window.app.processingQueue, STARTUP_GRACE_MS);
+      }),
+    );
+    return sent;
+  }
+
+  // Some scripts add links and values only while a workflow is being queued, so graphToPrompt alone won't do.
+  async function promptAsQueued(seed) {
+    let prompt;
+    const keep = (options) => {
+      ({ prompt } = JSON.parse(options.body));
+      return Response.json({ node_errors: {} });
+    };
+    // If nothing was posted, the frontend has caught an error, and this throws it again.
+    return (await queueing(() => window.app.queuePrompt(0), keep, seed)) ? prompt : (await window.app.graphToPrompt()).output;
+  }
+
+  async function load(data, shape, name, { refresh_choices, convert, seed }) {
     const app = window.app;
     try {
-      if (refreshChoices) await app.refreshComboInNodes();
+      if (refresh_choices) await app.refreshComboInNodes();
       if (shape === "api") {
         const missing = missingTypes(data, shape);
         // Some frontends load nothing if a type is missing, which would leave the last workflow in the picture.
@@ -102,9 +159,11 @@
       await loadGraph(data, name);
       await closeOtherTabs();
       const missing = missingTypes(data, shape);
-      if (missing.length) return { missing, graph: data };
-      const { output, workflow } = await app.graphToPrompt();
-      return { prompt: output, graph: workflow };
+      const unbuilt = unbuiltTypes();
+      if (missing.length || Object.keys(unbuilt).length) return { missing, unbuilt, graph: data };
+      holdSeeds();
+      const graph = rootGraph().serialize();
+      return { prompt: convert ? await promptAsQueued(seed) : {}, graph };
     } catch (error) {
       return { error: describe(error), missing: missingTypes(data, shape), graph: shape === "api" ? {} : data };
     }
@@ -169,24 +228,18 @@
     return null;
   }
 
-  async function queue(exact) {
+  async function queue(exact, seed) {
     const { app } = window;
     let answer = null;
-    const noting = (fetchApi) => async (route, options) => {
-      const response = await fetchApi(route, options);
-      if (route === "/prompt" && options?.method === "POST") {
-        answer = { status: response.status, body: await response.clone().json().catch(() => ({})) };
-      }
+    const noting = async (_, send) => {
+      const response = await send();
+      answer = { status: response.status, body: await response.clone().json().catch(() => ({})) };
       return response;
     };
     const post = () => (exact ? app.api.queuePrompt(0, { output: exact, workflow: rootGraph().serialize() }) : app.queuePrompt(0));
     try {
       await until(() => app.api.clientId && app.api.socket?.readyState === WebSocket.OPEN, STARTUP_GRACE_MS);
-      await watching(app.api, "fetchApi", noting, async () => {
-        await post();
-        // A script's wrapper around queuePrompt may not wait for the real one.
-        await until(() => answer, STARTUP_GRACE_MS);
-      });
+      await queueing(post, noting, seed);
     } catch (error) {
       return answer ?? { error: describe(error) };
     }
