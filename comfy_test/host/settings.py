@@ -36,7 +36,10 @@ def load_settings_file() -> None:
         if line.value and min(line.value) < " ":  # Such as "C:\temp\new".
             raise ConfigError(f"{place}: between double quotes, a backslash starts an escape. Use single quotes.")
         if line.key and line.value and line.key.upper() not in given:
-            os.environ[line.key.upper()] = line.value
+            try:
+                os.environ[line.key.upper()] = line.value
+            except UnicodeEncodeError:
+                raise ConfigError(f"{place}, has a character that this locale lacks. Set PYTHONUTF8=1.") from None
 
 
 def value_of(name: str) -> str | None:

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,6 +50,15 @@ def test_a_windows_path_keeps_its_backslashes(home, value):
 def test_a_line_that_would_be_misread_is_refused(home, content, says):
     with pytest.raises(ConfigError, match=says):
         load(home, content)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, variables are Unicode in any locale")
+def test_a_value_that_the_locale_cannot_hold_is_refused(home):
+    write(home, {".comfy-test/settings.env": "COMFY_TEST_LOGS_DIR=/données"})
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    done = subprocess.run([sys.executable, "-m", "comfy_test", "paths"], env=ascii_only, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.endswith("line 1, has a character that this locale lacks. Set PYTHONUTF8=1.\n")
 
 
 def test_folders_follow_the_docker_root(home, monkeypatch):
