@@ -8,7 +8,7 @@ COPY . /opt/comfy-test/
 RUN set -e; step="bash /opt/comfy-test/step.sh as-user"; \
     $step "create the environment" uv venv --seed --python python3 venv; \
     if [ -n "$TORCH_INDEX" ]; then \
-        UV_DEFAULT_INDEX="$TORCH_INDEX" $step "install torch" uv pip install --no-deps --no-compile-bytecode $TRIPLE; \
+        UV_DEFAULT_INDEX="$TORCH_INDEX" $step "install torch" uv pip install --no-deps $TRIPLE; \
     fi; \
     $step "install torch" uv pip install $TRIPLE; \
     $step "install torch" python /opt/comfy-test/check_torch.py; \

@@ -12,7 +12,8 @@ from comfy_test.analysis.registry.nodes import find_nodes
 from comfy_test.analysis.source import PackSource
 from comfy_test.comfyui.workflows import is_switched_off, nodes_of
 from comfy_test.model.base import Data
-from comfy_test.model.finding import Finding, finding
+from comfy_test.model.config import IgnoreRule
+from comfy_test.model.finding import Finding, batches, finding, listed
 from comfy_test.model.workflow import Json, Workflow
 
 _MOST_NAMED = 10
@@ -94,11 +95,11 @@ def measure_coverage(
     )
 
 
-def coverage_findings(coverage: Coverage) -> list[Finding]:
-    return [*_node_findings(coverage), *map(_input_finding, coverage.untested_input_values)]
+def coverage_findings(coverage: Coverage, rules: Sequence[IgnoreRule] = ()) -> list[Finding]:
+    return [*_node_findings(coverage, rules), *map(_input_finding, coverage.untested_input_values)]
 
 
-def _node_findings(coverage: Coverage) -> Iterator[Finding]:
+def _node_findings(coverage: Coverage, rules: Sequence[IgnoreRule]) -> Iterator[Finding]:
     is_partial = _COMPUTED_IDS in coverage.warnings
     ask_the_server = "Run the registration level too, so that the server says which nodes there are."
     if not coverage.registered_count:
@@ -107,15 +108,15 @@ def _node_findings(coverage: Coverage) -> Iterator[Finding]:
         yield finding("error", "no-nodes", message, ask_the_server if is_partial else export)
     elif is_partial:
         yield finding("warning", "node-not-covered", _COMPUTED_IDS, ask_the_server)
-    if coverage.untested:
-        further = coverage.untested_count - _MOST_NAMED
-        names = ", ".join(coverage.untested[:_MOST_NAMED]) + (f" and {further} more" if further > 0 else "")
+    for nodes in batches(coverage.untested, rules):
+        names = listed(nodes, _MOST_NAMED)
         yield finding(
             "error",
             "node-not-covered",
-            f"No workflow uses {coverage.untested_count} of the pack's {coverage.registered_count} nodes: {names}.",
+            f"No workflow uses {len(nodes)} of the pack's {coverage.registered_count} nodes: {names}.",
             "Add each to a workflow in example_workflows/ or its tests/ folder. Muted and bypassed nodes don't count.",
-            detail="\n".join(coverage.untested) if further > 0 else None,
+            node=nodes[0] if len(nodes) == 1 else None,
+            detail="\n".join(nodes) if len(nodes) > _MOST_NAMED else None,
         )
 
 

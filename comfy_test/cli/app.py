@@ -10,7 +10,9 @@ from typing import Annotated
 import typer
 
 from comfy_test.cli import (
+    bisect,
     coverage,
+    diff,
     docker_run,
     gate,
     generate_index,
@@ -20,6 +22,7 @@ from comfy_test.cli import (
     paths,
     publish,
     report,
+    rerun,
     schema,
     unavailable,
 )
@@ -32,6 +35,9 @@ docker = typer.Typer(no_args_is_help=True, help="Run lanes on a Docker engine.")
 app.add_typer(docker, name="docker")
 docker.command("run")(docker_run.run)
 _COMMANDS: tuple[Callable[..., None], ...] = (
+    rerun.rerun,
+    diff.diff,
+    bisect.bisect,
     report.report,
     lint.lint,
     coverage.coverage,

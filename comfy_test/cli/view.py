@@ -17,7 +17,7 @@ from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.tally import Tally
 from comfy_test.model import event as ev
 from comfy_test.model.finding import counted
-from comfy_test.model.result import LevelResult, TestResult
+from comfy_test.model.result import LevelResult, Replay, TestResult
 
 _WORDS = {"passed": "PASS", "failed": "FAIL", "broken": "BROKEN"}
 _PLAIN_PROGRESS_SECONDS = 15
@@ -75,6 +75,8 @@ class View:
         for run in runs:
             results = run.results
             self._console.print()
+            if results.replay:
+                self._tell_replay(results.replay)
             if results.findings:
                 print_findings(self._console, results.findings)
                 self._console.print()
@@ -85,6 +87,18 @@ class View:
             for line in _workflow_lines(results):
                 print_indented(self._console, line)
             self._console.print(Text("Output: ") + inert(run.folder), soft_wrap=True)
+
+    def _tell_replay(self, replay: Replay) -> None:
+        if replay.not_reproduced:
+            self._console.print(
+                Text("NOT REPRODUCED", "bold yellow") + inert(f" from run {replay.of}", "not bold default")
+            )
+            for gap in replay.not_reproduced:
+                print_indented(self._console, inert(gap))
+        else:
+            what = "Run" if replay.same_pack else "The world of run"
+            self._console.print(inert(f"{what} {replay.of} was reproduced in full.", "green"))
+        self._console.print()
 
     def _begin(self, step: str) -> None:
         self._step, self._last_line, self._since = step, "", time.monotonic()

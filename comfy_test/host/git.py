@@ -48,7 +48,7 @@ class Git:
         inherited = {k: v for k, v in os.environ.items() if k not in _OF_A_HOOK}
         self._environment = {**inherited, **sources.proxy_environment(), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         if sources.ca_bundle:
-            self._environment["GIT_SSL_CAINFO"] = str(_with_public_authorities(sources.ca_bundle))
+            self._environment["GIT_SSL_CAINFO"] = str(with_public_authorities(sources.ca_bundle))
         first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
         for number, (key, value) in enumerate(config.items(), first):
             self._environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
@@ -78,8 +78,8 @@ class Git:
         return self.with_variables({}, *arguments, cwd=cwd)
 
 
-def _with_public_authorities(extra: Path) -> Path:
-    """git takes one bundle, in place of its own."""
+def with_public_authorities(extra: Path) -> Path:
+    """A client takes one bundle, in place of its own."""
     both = Path(certifi.where()).read_bytes() + b"\n" + extra.read_bytes()
     file = cache_folder() / f"ca-{hashlib.sha256(both).hexdigest()[:16]}.pem"
     if not file.exists():

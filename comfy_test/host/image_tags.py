@@ -16,16 +16,16 @@ from comfy_test.host.images.choose import Wanted, _lane_stages
 from comfy_test.host.images.comfyui import find_comfyui
 from comfy_test.host.journal import Journal
 from comfy_test.host.pack.config import read_config
+from comfy_test.host.pack.opening import open_pack
 from comfy_test.host.plan import plan_run
 from comfy_test.host.request import Request
-from comfy_test.host.run import _open_pack
 
 
 def image_tags(request: Request) -> list[str]:
     """Each after the one that it stands on. The Debian image is fetched if absent: its id is in every tag."""
     git = Git(request.sources)
     with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
-        pack = _open_pack(request, Path(scratch), git)
+        pack = open_pack(request, Path(scratch), git)
         plans = plan_run(request, pack, read_config(pack.root, pack.source.files, request.config), git)
     with engine() as client:
         return list(dict.fromkeys(tag for plan in plans for tag in _tags(client, plan.wanted, git)))

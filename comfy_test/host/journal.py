@@ -15,11 +15,27 @@ from comfy_test.errors import ConfigError
 from comfy_test.model.codes import Code
 from comfy_test.model.event import SCHEMA, Entry, Event, Found, Log, Source, Step
 from comfy_test.model.finding import finding
+from comfy_test.model.stored import refuse_later
 
 Listener = Callable[[Entry], None]
 
 MASK = "***"
-_FREE_TEXT = frozenset({"text", "message", "hint", "detail", "reason", "error"})
+_FREE_TEXT = frozenset(
+    {
+        "text",
+        "message",
+        "hint",
+        "detail",
+        "reason",
+        "error",
+        "url",
+        "config_text",
+        "not_reproduced",
+        "env",
+        "config",
+        "config_env",
+    }
+)
 
 
 class Journal:
@@ -65,8 +81,8 @@ def read_journal(file: Path) -> Iterator[Entry]:
             if not line.endswith(b"\n"):
                 return
             try:
-                if number == 0 and (version := json.loads(line)["event"]["schema"]) > SCHEMA:
-                    raise ConfigError(f"{file} has format {version}, and this comfy-test reads up to {SCHEMA}. Update.")
+                if number == 0:
+                    refuse_later(str(file), json.loads(line)["event"]["schema"], SCHEMA)
                 yield Entry.model_validate_json(line)
             except (ValidationError, ValueError, LookupError, TypeError):
                 raise ConfigError(f"{file}, line {number + 1}, is not an event.") from None
@@ -79,11 +95,10 @@ def _pattern(secrets: Iterable[str]) -> re.Pattern[str] | None:
     return re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True)))) if forms else None
 
 
-def _masked(fields: dict[str, Any], secrets: re.Pattern[str]) -> dict[str, Any]:
-    masked = dict(fields)
-    for key, value in fields.items():
-        if key == "finding":
-            masked[key] = _masked(value, secrets)
-        elif key in _FREE_TEXT and value:
-            masked[key] = secrets.sub(MASK, value)
-    return masked
+def _masked(value: Any, secrets: re.Pattern[str], free: bool = False) -> Any:
+    """Only free text: a short secret must not garble a name or a hash."""
+    if isinstance(value, dict):
+        return {key: _masked(item, secrets, free or key in _FREE_TEXT) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [_masked(item, secrets, free) for item in value]
+    return secrets.sub(MASK, value) if free and isinstance(value, str) else value

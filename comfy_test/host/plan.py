@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
+import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from urllib.parse import unquote
 
 from comfy_test.analysis.source import PackSource
@@ -20,11 +24,12 @@ from comfy_test.host.pack.routes import declares_gpu_only, delivered
 from comfy_test.host.pack.workflows import Filters, discover, select, templates_in
 from comfy_test.host.request import Request
 from comfy_test.host.sources import credentials_in
-from comfy_test.model.config import InstallRoute, PlatformTestConfig, TestConfig
+from comfy_test.model.config import PlatformTestConfig, TestConfig
 from comfy_test.model.finding import Finding, finding
 from comfy_test.model.job import Job, Limits, SidecarJob
 from comfy_test.model.lane import Lane, lane_named
 from comfy_test.model.levels import LEVELS, level_named, up_to
+from comfy_test.model.lock import Settings
 
 WHEELS = "/inbox/wheels"
 _EXECUTION = ("execution_light", "execution")
@@ -40,6 +45,7 @@ class Plan:
     job: Job
     dropped_levels: dict[str, str]
     findings: tuple[Finding, ...]
+    settings: Settings
 
 
 def lanes_of(request: Request) -> list[Lane]:
@@ -53,6 +59,7 @@ def lanes_of(request: Request) -> list[Lane]:
 
 def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> list[Plan]:
     test = _merged(request, config.test, pack)
+    pythons, drawn_from = _pythons(request, config.test)
     levels, dropped = _levels(request, config)
     source = _workflow_source(request, pack, git)
     discovered = discover(source)
@@ -64,7 +71,8 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
         workflows = select(source, discovered.workflows, test.workflow_table, lane.backend, request.filters)
         skips = config.lane_tables.get(lane.id, PlatformTestConfig()).skip_workflow
         browser = any(LEVELS[name].on_workflows for name in levels)
-        for route in routes:
+        for python, route in product(pythons, routes):
+            test = test.model_copy(update={"python_version": (python,) if python else ()})
             job = Job(
                 platform=lane.platform,
                 pack=delivered(pack, route),
@@ -78,6 +86,7 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
                 gpu_only=declares_gpu_only(pack) or _only_cuda(config.lanes),
                 cuda_packages=config.cuda_packages,
                 env=_environment(request, config),
+                seed=request.seed,
                 novram=request.novram,
                 vram_debug=request.vram_debug,
                 sidecar=_sidecar(request, test) if browser else None,
@@ -86,8 +95,11 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
                     browser_seconds=request.browser_seconds,
                 ),
             )
-            name = _variant_name(lane, route, routes)
-            plans.append(Plan(name, lane, _wanted(request, test, lane, browser), job, dropped, findings))
+            variant = [f"py{python}"] * (len(pythons) > 1) + [route] * (len(routes) > 1 and route != "git")
+            name, wanted = _folder_name(request, lane, variant), _wanted(request, test, lane, browser)
+            plans.append(
+                Plan(name, lane, wanted, job, dropped, findings, _settings(request, config, lane, job, drawn_from))
+            )
     return plans
 
 
@@ -101,12 +113,46 @@ def secrets_of(request: Request, config: PackConfig) -> list[str]:
     return [*request.secrets.values(), *logins, *passwords, *map(unquote, passwords)]
 
 
-def _merged(request: Request, test: TestConfig, pack: Checkout) -> TestConfig:
-    asked = [request.python] if request.python else test.python_version
-    pythons = [".".join(version.strip().split(".")[:2]) for version in asked]
+def _pythons(request: Request, test: TestConfig) -> tuple[Sequence[str | None], tuple[str, ...]]:
+    """Those to run, and the list that one was drawn from."""
+    asked = request.python.split(",") if request.python else test.python_version
+    pythons = tuple(dict.fromkeys(".".join(version.strip().split(".")[:2]) for version in asked))
     for version in pythons:
         if version not in pins().pythons:
             raise ConfigError(f"There is no lane for Python {version}. Choose from: {', '.join(pins().pythons)}.")
+    if test.draw_one_python and not request.python:
+        among = pythons or tuple(pins().pythons)
+        return [secrets.choice(among)], among
+    return pythons or [None], ()
+
+
+def _settings(request: Request, config: PackConfig, lane: Lane, job: Job, drawn_from: tuple[str, ...]) -> Settings:
+    graphs = {workflow.name: json.dumps(workflow.graph, sort_keys=True).encode() for workflow in job.workflows}
+    return Settings(
+        lane=lane.id,
+        levels=job.levels,
+        install_as=job.install_as,
+        only_workflow=request.filters.only,
+        consumer_workflows=request.filters.consumer,
+        developer_workflows=request.filters.developer,
+        timeout=job.limits.workflow_seconds,
+        browser_seconds=request.browser_seconds,
+        memory_bytes=request.memory_bytes,
+        strict=job.config.strict,
+        seed=job.seed,
+        repeat=request.repeat,
+        python=next(iter(job.config.python_version), None),
+        python_drawn_from=drawn_from,
+        config_env=config.env_vars,
+        env=request.env,
+        secrets=tuple(request.secrets),
+        config=job.config.model_dump(mode="json"),
+        config_text=request.config and request.config.read_text("utf-8-sig"),
+        workflows={name: hashlib.sha256(graph).hexdigest() for name, graph in graphs.items()},
+    )
+
+
+def _merged(request: Request, test: TestConfig, pack: Checkout) -> TestConfig:
     if torch := request.torch or test.torch_version:
         triple_of(torch)
     hook = test.custom and test.custom.replace("\\", "/").removeprefix("./")
@@ -116,7 +162,6 @@ def _merged(request: Request, test: TestConfig, pack: Checkout) -> TestConfig:
     version = (request.comfyui_version or test.comfyui_version).strip()
     return test.model_copy(
         update={
-            "python_version": tuple(pythons[:1]),
             "torch_version": torch,
             "comfyui_version": "latest" if version.lower() == "latest" else version,
             "custom": hook,
@@ -191,8 +236,9 @@ def _wanted(request: Request, test: TestConfig, lane: Lane, browser: bool) -> Wa
     )
 
 
-def _variant_name(lane: Lane, route: InstallRoute, routes: Sequence[InstallRoute]) -> str:
-    return lane.id if len(routes) == 1 or route == "git" else f"{lane.id}+{route}"
+def _folder_name(request: Request, lane: Lane, variant: Sequence[str]) -> str:
+    given = request.folder_name
+    return given if given and re.fullmatch(rf"{lane.id}(\+\w[\w.]*\w)*", given) else "+".join([lane.id, *variant])
 
 
 def _only_cuda(lane_ids: Sequence[str]) -> bool:

@@ -18,16 +18,21 @@ class Request:
     branch: str | None = None
     config: Path | None = None
     lanes: tuple[str, ...] = ("linux-cpu",)
+    folder_name: str | None = None
+    """For the lane's folder, in place of the one that follows from its variant."""
     install_as: tuple[InstallRoute, ...] = ()
     levels: tuple[str, ...] | None = None
     last_level: str | None = None
     filters: Filters = field(default_factory=Filters)
     comfyui_version: str | None = None
     python: str | None = None
+    """One version, or several with commas."""
     torch: str | None = None
     timeout: int | None = None
     browser_seconds: float = 120
     strict: bool = False
+    seed: int = 0
+    repeat: int = 1
     env: dict[str, str] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict)
     local_wheels: Path | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import partial
@@ -18,44 +18,48 @@ from comfy_test.errors import (
     EXIT_INTERRUPTED,
     EXIT_PASSED,
     BrokenError,
-    ConfigError,
 )
 from comfy_test.executors.base import Pod
 from comfy_test.executors.docker import DockerExecutor
 from comfy_test.executors.engine import engine, memory_of
 from comfy_test.host.delivery import for_lane
-from comfy_test.host.git import Git
-from comfy_test.host.images.choose import Images, choose_images
+from comfy_test.host.images.choose import Images
 from comfy_test.host.journal import Journal, Listener
 from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.output.recording import LaneRun, recorded
 from comfy_test.host.output.reports import write_run_page
-from comfy_test.host.pack.checkout import Checkout, clone, name_in, open_folder, url_of
+from comfy_test.host.pack.checkout import Checkout, name_in, url_of
 from comfy_test.host.pack.config import CONFIG_NAME, PackConfig, levels_in, read_config
+from comfy_test.host.pack.kept import keep, locked
 from comfy_test.host.pack.routes import delivered
+from comfy_test.host.pack.wheels import keep_wheels, wheels_in
 from comfy_test.host.plan import Plan, lanes_of, plan_run, secrets_of
 from comfy_test.host.pod import keep_workspace, run_job, started
 from comfy_test.host.request import Request
 from comfy_test.host.settings import workspaces_folder
 from comfy_test.host.signals import interruptible
-from comfy_test.model.event import Found, ImagesChosen, RunStarted
+from comfy_test.host.world import World
+from comfy_test.model.event import Found, ImagesChosen, RunPlanned, RunStarted
 
 _KEPT_FOR_THE_BROWSER = 2**30
 
 
-def run_on_docker(request: Request, listeners: Iterable[Listener] = ()) -> list[LaneRun]:
+def run_on_docker(
+    request: Request, listeners: Iterable[Listener] = (), world_of: Callable[[Request, Path], World] = World
+) -> list[LaneRun]:
     """Runs each lane in turn. Wrong usage raises ConfigError; all else ends in results."""
-    lanes_of(request)
-    git = Git(request.sources)
     with interruptible(), tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
+        world = world_of(request, Path(scratch))
+        request = world.request
+        lanes_of(request)
         try:
-            pack = _open_pack(request, Path(scratch), git)
+            pack = world.pack()
         except BrokenError as error:
             return _never_started(request, error, list(listeners))
         config = read_config(pack.root, pack.source.files, request.config)
-        plans = plan_run(request, pack, config, git)
+        plans = plan_run(request, pack, config, world.git)
         folder = claim_run_folder(request.logs, pack.name, request.branch or pack.branch, datetime.now())
-        run = _Run(request, pack, config, git, Path(scratch), folder, list(listeners))
+        run = _Run(request, world, pack, config, folder, list(listeners))
         done = []
         for plan in plans:
             done.append(run.lane(plan))
@@ -76,10 +80,9 @@ def exit_code(runs: Iterable[LaneRun]) -> int:
 @dataclass(frozen=True)
 class _Run:
     request: Request
+    world: World
     pack: Checkout
     config: PackConfig
-    git: Git
-    scratch: Path
     folder: Path
     listeners: list[Listener]
 
@@ -93,21 +96,32 @@ class _Run:
                 "levels": plan.job.levels,
                 "dropped_levels": plan.dropped_levels,
                 "workflows": tuple(workflow.name for workflow in plan.job.workflows),
+                "replay": ("comfy-test", "rerun", "."),
             }
         )
         steps = partial(self._steps, plan, start.run_id)
-        return recorded(self.folder / plan.name, start, steps, secrets_of(self.request, self.config), self.listeners)
+        run = recorded(self.folder / plan.name, start, steps, secrets_of(self.request, self.config), self.listeners)
+        keep_wheels(self.request.local_wheels, run.results.provenance.packages, run.folder)
+        return run
 
     def _steps(self, plan: Plan, run_id: str, journal: Journal) -> None:
+        self.world.begin(journal)
+        try:
+            self._run_in_pod(plan, run_id, journal)
+        finally:
+            self.world.conclude(journal, self.folder / plan.name)
+
+    def _run_in_pod(self, plan: Plan, run_id: str, journal: Journal) -> None:
         folder = self.folder / plan.name
-        self._keep_inputs(plan, folder, journal)
+        pack = self._keep_inputs(plan, folder, journal)
         with engine() as client:
             engine_memory = memory_of(client)
-            peers = self._clone_peers(journal) if "install" in plan.job.levels else []
-            images = choose_images(client, plan.wanted, self.git, journal)
+            named = self.config.peers.items() if "install" in plan.job.levels else ()
+            peers = [keep(self.world.peer(name, peer, journal), folder) for name, peer in named if name != pack.name]
+            images = self.world.images(client, plan.wanted, journal)
             journal.emit(_chosen(images, peers))
             memory = self.request.memory_bytes or engine_memory - _KEPT_FOR_THE_BROWSER
-            job = plan.job.model_copy(
+            job = self.world.job(plan.job).model_copy(
                 update={
                     "peers": tuple(delivered(peer, "git") for peer in peers),
                     "comfyui_commit": images.record.comfyui_commit,
@@ -115,9 +129,9 @@ class _Run:
                 }
             )
             journal.step("Starting the lane")
-            executor = DockerExecutor(client)
-            with started(executor, Pod(run_id, images.lane_id, images.sidecar_id, memory)):
-                run_job(executor, job, for_lane(job, [self.pack, *peers], self.request.local_wheels), journal, folder)
+            executor, lane, sidecar = DockerExecutor(client), images.locked.lane, images.locked.sidecar
+            with started(executor, Pod(run_id, lane.id, sidecar.id if sidecar else None, memory)):
+                run_job(executor, job, for_lane(job, [pack, *peers], self.request.local_wheels), journal, folder)
                 if self.request.persist:
                     keep_workspace(executor, job, self._kept / plan.name / "ComfyUI", journal)
 
@@ -125,45 +139,18 @@ class _Run:
     def _kept(self) -> Path:
         return workspaces_folder() / self.folder.parent.name
 
-    def _keep_inputs(self, plan: Plan, folder: Path, journal: Journal) -> None:
+    def _keep_inputs(self, plan: Plan, folder: Path, journal: Journal) -> Checkout:
+        pack, wheels = keep(self.pack, folder), wheels_in(self.request.local_wheels)
+        journal.emit(RunPlanned(pack=locked(pack), settings=plan.settings, local_wheels=tuple(wheels.values())))
         if self.config.file:
             (folder / CONFIG_NAME).write_bytes(journal.masked(self.config.file.read_text("utf-8-sig")).encode())
         for found in plan.findings:
             journal.emit(Found(finding=found.under(plan.job.config.ignore)))
         copy = self._kept / self.pack.name
-        cloned = self.pack.root.is_relative_to(self.scratch.resolve())
-        if cloned and (self.request.keep_clone or self.request.persist) and not copy.exists():
+        if self.world.foreign and (self.request.keep_clone or self.request.persist) and not copy.exists():
             shutil.copytree(self.pack.root, copy, symlinks=True, ignore=shutil.ignore_patterns(".git"))
             journal.step(f"The clone is kept in {copy}")
-
-    def _clone_peers(self, journal: Journal) -> list[Checkout]:
-        peers = []
-        for name, peer in self.config.peers.items():
-            folder = self.scratch / "peers" / name
-            if name == self.pack.name:
-                continue
-            if not folder.exists():
-                journal.step(f"Cloning the peer pack {name}")
-                if (url := url_of(peer.repo)) is None:
-                    raise ConfigError(f"The peer pack {name} is '{peer.repo}', which is no owner/repo and no git URL.")
-                # What a stranger's pack names is fetched with the host's rights, so it may not name the host's files.
-                if url.startswith("file:") and self.pack.root.is_relative_to(self.scratch.resolve()):
-                    raise ConfigError(f"The peer pack {name} is a file:// URL, which only a local pack may name.")
-                clone(url, folder, self.git, peer.commit or peer.tag or peer.branch)
-            peers.append(open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes))
-        return peers
-
-
-def _open_pack(request: Request, scratch: Path, git: Git) -> Checkout:
-    folder = Path(request.pack or ".").expanduser()
-    if not folder.is_dir():
-        if (url := url_of(request.pack)) is None:
-            raise ConfigError(f"'{request.pack}' is not a folder, an owner/repo on GitHub or a git URL.")
-        folder = scratch / "pack" / name_in(url)
-        clone(url, folder, git, request.branch)
-    if not any(path.suffix == ".py" or path.name == "pyproject.toml" for path in folder.iterdir()):
-        raise ConfigError(f"{folder.resolve()} is not a node pack: it has no __init__.py. Name the pack's own folder.")
-    return open_folder(folder, git, [request.logs.resolve(), workspaces_folder().resolve()], request.max_pack_bytes)
+        return pack
 
 
 def _never_started(request: Request, error: BrokenError, listeners: list[Listener]) -> list[LaneRun]:
@@ -197,12 +184,16 @@ def _start(request: Request, pack: str, lane: str, platform: str) -> RunStarted:
 
 
 def _chosen(images: Images, peers: list[Checkout]) -> ImagesChosen:
+    lane, sidecar, comfyui = images.locked.lane, images.locked.sidecar, images.comfyui
     return ImagesChosen(
-        image=images.lane,
-        image_id=images.lane_id,
-        sidecar_image_id=images.sidecar_id,
-        comfyui_source=images.record.comfyui_source,
-        comfyui_commit=images.record.comfyui_commit,
-        comfyui_date=images.record.comfyui_date,
+        image=lane.tag,
+        image_id=lane.id,
+        sidecar_image_id=sidecar and sidecar.id,
+        comfyui_source=comfyui.source,
+        comfyui_commit=comfyui.commit,
+        comfyui_date=comfyui.date,
         peers={peer.name: peer.commit for peer in peers},
+        images=images.locked,
+        comfyui=comfyui,
+        peer_packs={peer.name: locked(peer) for peer in peers},
     )

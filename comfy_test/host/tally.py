@@ -12,8 +12,10 @@ from comfy_test.model.levels import LEVELS
 from comfy_test.model.result import (
     LevelResult,
     Nodes,
+    Output,
     PackageChange,
     Provenance,
+    Replay,
     Resources,
     Summary,
     TestResult,
@@ -42,6 +44,9 @@ class Tally:
         self._workflows: dict[str, WorkflowResult] = {}
         self._running: str | None = None
         self._samples: list[ev.Sampled] = []
+        self._outputs: list[Output] = []
+        self._seed: int | None = None
+        self._replay: Replay | None = None
         self._ran: set[str] = set()
 
     def add(self, entry: ev.Entry) -> None:
@@ -49,6 +54,13 @@ class Tally:
         match event := entry.event:
             case ev.ImagesChosen():
                 self._images = event
+            case ev.RunPlanned():
+                self._seed = event.settings.seed
+            case ev.Replayed():
+                self._replay = Replay(**event.model_dump(exclude={"type"}))
+            case ev.OutputKept():
+                name = f"{event.node_id}-{event.position}"
+                self._outputs.append(Output(name=name, **event.model_dump(include={"node", "file", "text", "sha256"})))
             case ev.EnvironmentSeen():
                 self._environment = event
             case ev.ServerSeen():
@@ -62,7 +74,7 @@ class Tally:
             case ev.LevelEnded():
                 self._ended.setdefault(event.level, (event, entry.t - self._began.get(event.level, entry.t)))
             case ev.WorkflowStarted():
-                self._running, self._samples = event.workflow, []
+                self._running, self._samples, self._outputs = event.workflow, [], []
             case ev.Sampled():
                 self._samples.append(event)
             case ev.WorkflowEnded():
@@ -105,6 +117,7 @@ class Tally:
             success=verdict == "passed",
             reason=reason,
             interrupted=self._end is not None and self._end.outcome == "interrupted",
+            replay=self._replay,
             commit_hash=start.commit_hash,
             timestamp=start.timestamp,
             duration_seconds=round(self._t, 2),
@@ -135,6 +148,7 @@ class Tally:
             error=end.error,
             hardware=self._environment.hardware if ran and self._environment else None,
             resources=_resources(self._samples) if ran and self._running == end.workflow else None,
+            outputs=tuple(self._outputs) if self._running == end.workflow else (),
         )
         # Both execution levels may run it. The worse outcome stands.
         earlier = self._workflows.get(end.workflow)
@@ -179,6 +193,7 @@ class Tally:
             comfyui_source=images and images.comfyui_source,
             comfyui_date=images and images.comfyui_date,
             frontend_version=self._server and self._server.frontend_version,
+            seed=self._seed,
             uncommitted_changes=self._start.dirty,
             peer_packs=images.peers if images else {},
             package_changes=tuple(PackageChange(name=n, before=old, after=new) for n, (old, new) in changes.items()),

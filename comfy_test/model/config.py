@@ -145,7 +145,9 @@ class TestConfig(Table):
     comfyui_version: Annotated[Trimmed, Field(min_length=1)] = "latest"
     """`latest`, a tag, a branch or a full commit SHA."""
     python_version: Names = ()
-    """Such as `"3.12"`. Of a list, the first is used."""
+    """Such as `"3.12"`. A list runs the lane once for each."""
+    draw_one_python: bool = False
+    """Runs only one of `python_version`, drawn at random; with no list, one of all that there are."""
     torch_version: Annotated[str, BeforeValidator(_folded)] | None = None
     """A known version, `latest`, or `torch/torchvision/torchaudio`."""
     extra_pip_indices: Names = ()

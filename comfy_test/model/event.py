@@ -8,6 +8,8 @@ from pydantic import Field, StringConstraints
 
 from comfy_test.model.base import Data
 from comfy_test.model.finding import Finding
+from comfy_test.model.lock import DirectSource, LockedComfyUI, LockedImages, LockedPack, Settings
+from comfy_test.model.signature import Signature
 
 SCHEMA = 1
 
@@ -43,6 +45,14 @@ class RunStarted(Data):
     """The words of a command that runs this again."""
 
 
+class RunPlanned(Data):
+    type: Literal["run_planned"] = "run_planned"
+    pack: LockedPack
+    settings: Settings
+    local_wheels: tuple[str, ...] = ()
+    """As `name==version`."""
+
+
 class ImagesChosen(Data):
     type: Literal["images_chosen"] = "images_chosen"
     image: str
@@ -53,6 +63,19 @@ class ImagesChosen(Data):
     comfyui_date: str | None = None
     peers: dict[str, str | None] = {}
     """Each peer pack's commit."""
+    images: LockedImages | None = None
+    comfyui: LockedComfyUI | None = None
+    peer_packs: dict[str, LockedPack] = {}
+
+
+class Replayed(Data):
+    type: Literal["replayed"] = "replayed"
+    of: str
+    """The id of the run whose lock was followed."""
+    was: str
+    """Its verdict."""
+    same_pack: bool
+    not_reproduced: tuple[str, ...]
 
 
 class RunEnded(Data):
@@ -104,6 +127,7 @@ class EnvironmentSeen(Data):
     packages: dict[str, str]
     changes: dict[str, tuple[str | None, str | None]] = {}
     """Each package that installing the pack added, changed or removed: its version before and after."""
+    direct: dict[str, DirectSource] = {}
     hardware: dict[str, str]
 
 
@@ -113,6 +137,7 @@ class ServerSeen(Data):
     frontend_version: str | None
     nodes: tuple[str, ...]
     """The pack's own."""
+    signatures: dict[str, Signature] = {}
 
 
 class WorkflowStarted(Data):
@@ -120,6 +145,8 @@ class WorkflowStarted(Data):
 
     type: Literal["workflow_started"] = "workflow_started"
     workflow: str
+    seeds: dict[str, int] = {}
+    """Its seed widgets, as `node id.input`."""
 
 
 class NodeStarted(Data):
@@ -144,6 +171,10 @@ class OutputKept(Data):
     node: str
     file: Annotated[str, StringConstraints(pattern=r"^outputs/[^/]+/[^/]+$")] | None = None
     text: str | None = None
+    position: int = 1
+    """Among all that its node showed."""
+    sha256: str = ""
+    """Of a picture's pixels, since its file also holds the workflow; else of the content."""
 
 
 class Sampled(Data):
@@ -203,7 +234,7 @@ LaneEvent = (
     | Document
     | LadderEnded
 )
-Event = RunStarted | ImagesChosen | RunEnded | LaneEvent
+Event = RunStarted | RunPlanned | ImagesChosen | Replayed | RunEnded | LaneEvent
 
 
 class Entry(Data):

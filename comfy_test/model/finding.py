@@ -63,6 +63,13 @@ def finding(severity: Severity, code: Code, message: str, hint: str, **where: Un
     return Finding(code=code, severity=severity, message=message, hint=hint, **where)
 
 
+def batches(nodes: Iterable[str], rules: Iterable[IgnoreRule]) -> list[list[str]]:
+    """Nodes that can share a finding. One that a rule names gets its own, so that just it can be ignored."""
+    named, every = {rule.node for rule in rules}, list(nodes)
+    rest = [node for node in every if node not in named]
+    return [*([rest] if rest else []), *([node] for node in every if node in named)]
+
+
 def listed(names: Iterable[str], most: int = 5) -> str:
     """Names for a message: the first few, and how many more."""
     every = list(names)

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from comfy_test.model.base import Data
 from comfy_test.model.config import InstallRoute, TestConfig
+from comfy_test.model.lock import Distribution
 from comfy_test.model.workflow import Workflow
 
 
@@ -23,6 +24,7 @@ class Places(Data):
     """Holds the source of the pack and of each peer, by name."""
     work: str = "/home/comfy/work"
     events: str = "/home/comfy/work/events.jsonl"
+    shell_setup: str = "/home/comfy/work/shell.sh"
     output: str = "/outbox"
 
     @property
@@ -86,9 +88,15 @@ class Job(Data):
     cuda_packages: tuple[str, ...] = ()
     env: dict[str, str] = {}
     seed: int = 0
+    image_packages: dict[str, str] = {}
+    pins: dict[str, Distribution] = {}
+    """With `image_packages`, from the lock that a replay follows."""
     novram: bool = False
     vram_debug: bool = False
+    listen: str = "127.0.0.1"
     port: int = 8188
+    for_a_person: bool = False
+    """Somebody will use the lane once the levels have run."""
     sidecar: SidecarJob | None = None
     places: Places = Places()
     limits: Limits = Limits()

@@ -34,6 +34,16 @@ class Resources(Data):
     samples: int
 
 
+class Output(Data):
+    name: str
+    """`node id-position`."""
+    node: str
+    file: str | None = None
+    """From the lane's folder."""
+    text: str | None = None
+    sha256: str
+
+
 class WorkflowResult(Data):
     name: str
     status: WorkflowStatus
@@ -41,6 +51,7 @@ class WorkflowResult(Data):
     error: str | None = None
     hardware: dict[str, str] | None = None
     resources: Resources | None = None
+    outputs: tuple[Output, ...] = ()
 
     @model_serializer(mode="wrap")
     def _without_absent_resources(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -86,10 +97,19 @@ class Provenance(Data):
     comfyui_source: str | None = None
     comfyui_date: str | None = None
     frontend_version: str | None = None
+    seed: int | None = None
     uncommitted_changes: bool = False
     peer_packs: dict[str, str | None] = {}
     package_changes: tuple[PackageChange, ...] = ()
     packages: dict[str, str] = {}
+
+
+class Replay(Data):
+    of: str
+    """The id of the run that this one repeats."""
+    was: str
+    same_pack: bool
+    not_reproduced: tuple[str, ...]
 
 
 class TestResult(Data):
@@ -104,6 +124,7 @@ class TestResult(Data):
     reason: str | None = None
     """Why the run was broken or cut short."""
     interrupted: bool = False
+    replay: Replay | None = None
     commit_hash: str | None
     timestamp: str
     duration_seconds: float

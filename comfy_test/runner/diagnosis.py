@@ -25,7 +25,7 @@ _NO_MODULE = re.compile(r"No module named '([^']+)'")
 _NO_NAME = re.compile(r"cannot import name '(?P<name>\w+)' from '(?P<module>[^']+)'")
 _NO_ATTRIBUTE = re.compile(r"module '(?P<module>[^']+)' has no attribute '(?P<name>\w+)'")
 _NO_MEMBER = re.compile(
-    r"(?P<function_of>\w+)\.\w+\(\) got an unexpected keyword argument '(?P<argument>\w+)'"
+    r"(?P<function_of>[\w.]+)\.\w+\(\) got an unexpected keyword argument '(?P<argument>\w+)'"
     r"|type object '(?P<owner>\w+)' has no attribute '(?P<member>\w+)'"
 )
 _BOTH_WAYS = "If it is gone, use what replaced it; if it is newer, say which ComfyUI the pack needs, or handle both."
@@ -149,7 +149,7 @@ def _core_class(session: Session, raised: Raised) -> Cause | None:
     if not match or not raised.frames or not session.in_pack(raised.frames[-1].file):
         return None
     owner = match["function_of"] or match["owner"]
-    definition = re.compile(rf"^\s*class {owner}\b", re.MULTILINE)
+    definition = re.compile(rf"^\s*class {owner.partition('.')[0]}\b", re.MULTILINE)
     api = Path(session.job.places.comfyui, "comfy_api").rglob("*.py")
     if any(definition.search(session.source.text(path)) for path in session.source.scanned) or not any(
         definition.search(file.read_text("utf-8")) for file in api

@@ -13,31 +13,34 @@ from comfy_test.model.levels import LEVELS, provider_of
 from comfy_test.runner.levels import Bench, runner_of
 from comfy_test.runner.live import Live
 from comfy_test.runner.preparation import Preparer
+from comfy_test.runner.restore import restore_packages
 from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.sidecar_client import PageFaultError
 
 
 def climb(session: Session, live: Live) -> None:
     bench = Bench(session, live, Preparer(session, live))
-    _tell_environment(session)
+    restore_packages(session)
+    told = _tell_environment(session)
     for name in _in_order(session.job.levels):
         session.level = name
         session.events.emit(LevelStarted(level=name))
         session.events.emit(_run(name, bench))
-        if name == "install":
-            _tell_environment(session)
+        if name == "install" or session.target.packages() != told.packages:  # A pack may run pip at any time.
+            told = _tell_environment(session)
 
 
-def _tell_environment(session: Session) -> None:
+def _tell_environment(session: Session) -> EnvironmentSeen:
     processor = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text("utf-8"), re.MULTILINE)
-    session.events.emit(
-        EnvironmentSeen(
-            python_version=platform.python_version(),
-            packages=session.target.packages(),
-            changes=session.package_changes,
-            hardware={"os": platform.platform(), "cpu": processor[1] if processor else platform.machine()},
-        )
+    seen = EnvironmentSeen(
+        python_version=platform.python_version(),
+        packages=session.target.packages(),
+        changes=session.package_changes,
+        direct=session.target.direct_sources(),
+        hardware={"os": platform.platform(), "cpu": processor[1] if processor else platform.machine()},
     )
+    session.events.emit(seen)
+    return seen
 
 
 def _in_order(levels: tuple[str, ...]) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from comfy_test.model.finding import Finding, Severity, counted, finding, listed
+from comfy_test.model.finding import Finding, Severity, batches, counted, finding, listed
 from comfy_test.runner.diagnosis import Cause, explained
 from comfy_test.runner.observations import NodeClass, PackLoaded, Raised
 from comfy_test.runner.session import Session
@@ -66,13 +66,15 @@ def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterato
         """Its entry is commented out, another class has taken its id, or its name says that it is no longer used."""
         return cls.class_name in {*commented_out, *pack.nodes} or bool(_RETIRED.search(cls.class_name))
 
-    groups: dict[Severity, list[NodeClass]] = {}
+    groups: dict[Severity, dict[str, NodeClass]] = {}
     for cls in classes:
-        groups.setdefault("note" if on_purpose(cls) else "warning", []).append(cls)
+        groups.setdefault("note" if on_purpose(cls) else "warning", {})[cls.listed_as or cls.class_name] = cls
     for severity, group in groups.items():
-        message = f"Defined as a node, but not registered: {listed(cls.listed_as or cls.class_name for cls in group)}."
-        hint = "Add it to the NODE_CLASS_MAPPINGS that __init__.py exports, if users should have it."
-        yield finding(severity, "node-not-registered", message, hint, **session.where(group[0]))
+        for names in batches(group, session.job.config.ignore):
+            message = f"Defined as a node, but not registered: {listed(names)}."
+            hint = "Add it to the NODE_CLASS_MAPPINGS that __init__.py exports, if users should have it."
+            node, where = names[0] if len(names) == 1 else None, session.where(group[names[0]])
+            yield finding(severity, "node-not-registered", message, hint, node=node, **where)
 
 
 def _named_in(guard: ast.Try | None) -> Iterator[str]:

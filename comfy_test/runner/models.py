@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -39,11 +40,22 @@ def models_in(root: Path) -> Json | None:
             folder: {
                 **_size("total_size", sum(inside.values())),
                 "source": _source(" ".join([folder, *inside])),
-                "files": [{"path": path, **_size("size", size)} for path, size in inside.items()],
+                "files": [
+                    {"path": path, **_size("size", size), "sha256": _hash(root / folder / path)}
+                    for path, size in inside.items()
+                ],
             }
             for folder, inside in folders.items()
         },
     }
+
+
+def _hash(file: Path) -> str:
+    digest = hashlib.sha256()
+    with file.open("rb") as content:
+        while chunk := content.read(2**22):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def _size(key: str, size: int) -> Json:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import shutil
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+
+from PIL import Image, ImageSequence
 
 from comfy_test.model.event import OutputKept
 from comfy_test.model.workflow import Json
@@ -27,13 +30,34 @@ def keep_outputs(session: Session, workflow: str, prompt: Json, shown: Json) -> 
     every = ((node_id, *item) for node_id in sorted(shown) for item in enumerate(_items(shown[node_id], comfyui), 1))
     for node_id, number, item in islice(every, MOST_OUTPUTS):
         node = prompt.get(node_id, {}).get("class_type", "")
+        digest = hash_of(item)
         if isinstance(item, str):
-            session.events.emit(OutputKept(node_id=node_id, node=node, text=item[:LONGEST_TEXT]))
+            session.events.emit(
+                OutputKept(node_id=node_id, node=node, text=item[:LONGEST_TEXT], position=number, sha256=digest)
+            )
         else:
             name = f"{re.sub(r'[^A-Za-z0-9]', '_', node_id)[:80]}-{number}{item.suffix.lower()}"
             folder.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(item, folder / name)
-            session.events.emit(OutputKept(node_id=node_id, node=node, file=f"outputs/{workflow}/{name}"))
+            session.events.emit(
+                OutputKept(
+                    node_id=node_id, node=node, file=f"outputs/{workflow}/{name}", position=number, sha256=digest
+                )
+            )
+
+
+def hash_of(item: Path | str) -> str:
+    """A picture's file also holds the workflow, as laid out on this screen, so only its pixels count."""
+    if isinstance(item, str):
+        return hashlib.sha256(item.encode()).hexdigest()
+    try:
+        with Image.open(item) as picture:
+            digest = hashlib.sha256(f"{picture.mode} {picture.size}".encode())
+            for frame in ImageSequence.Iterator(picture):
+                digest.update(frame.convert("RGBA").tobytes() if frame.mode == "P" else frame.tobytes())
+            return digest.hexdigest()
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return hashlib.sha256(item.read_bytes()).hexdigest()
 
 
 def _items(ui: object, comfyui: Path) -> Iterator[Path | str]:

@@ -27,6 +27,12 @@ class Prepared:
     judged: bool = False
     """The server saw it, and had all that it names."""
 
+    @property
+    def seeds(self) -> dict[str, int]:
+        nodes = ((node_id, node) for node_id, node in self.prompt.items() if isinstance(node, dict))
+        inputs = ((node_id, *item) for node_id, node in nodes for item in node.get("inputs", {}).items())
+        return {f"{node_id}.{name}": v for node_id, name, v in inputs if "seed" in name.lower() and type(v) is int}
+
 
 class Preparer:
     def __init__(self, session: Session, live: Live) -> None:

@@ -31,12 +31,15 @@ class Server:
         self._oom_kills = _oom_kills()
         self.observations = Observations(records)
         self.has_run = False
+        self._seed: int | None = None
         self.checked = 0
         """How many of the observations have been searched for faults of the probe's own."""
         self.api = ComfyUIClient(f"http://127.0.0.1:{job.port}")
         arguments = ["main.py", "--listen", "127.0.0.1", "--port", str(job.port), "--cpu"]
         command = [target.python, str(_LAUNCHER), str(records), str(self._stacks), *arguments]
-        self.child = target.start(command, Path(job.places.comfyui), "server", {"COMFY_ENV_DEBUG": "1"})
+        # The order in which ComfyUI runs a workflow's branches follows from the hashes of strings.
+        variables = {"COMFY_ENV_DEBUG": "1", "PYTHONHASHSEED": str(job.seed)}
+        self.child = target.start(command, Path(job.places.comfyui), "server", variables)
 
     @property
     def exit_code(self) -> int | None:
@@ -53,10 +56,19 @@ class Server:
 
     def examine(self, ask: str, nodes: Sequence[str], stubs: Sequence[str] = ()) -> tuple[list[Observation], bool]:
         """Has the probe look at node classes. Returns what it saw, and whether it got to the end."""
+        return self._ask({"ask": ask, "ids": nodes, "stubs": stubs})
+
+    def seed(self, seed: int) -> None:
+        """Each prompt from now on starts with Python's, NumPy's and torch's generators in that state."""
+        if seed != self._seed:
+            self._seed = seed
+            self._ask({"ask": "seed", "seed": seed})
+
+    def _ask(self, request: dict[str, object]) -> tuple[list[Observation], bool]:
         mark = self.observations.mark()
         assert self.child.process.stdin is not None
         with suppress(BrokenPipeError):
-            self.child.process.stdin.write(json.dumps({"ask": ask, "ids": nodes, "stubs": stubs}).encode() + b"\n")
+            self.child.process.stdin.write(json.dumps(request).encode() + b"\n")
             self.child.process.stdin.flush()
         answered = self.wait_for_signal("answered", mark, self._job.limits.constructors_seconds)
         return self.observations.since(mark), answered

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
@@ -16,8 +18,12 @@ from packaging.utils import canonicalize_name
 
 from comfy_test.model.event import Source
 from comfy_test.model.job import Job
+from comfy_test.model.lock import DirectSource
 from comfy_test.runner.child import Child
 from comfy_test.runner.events import Events
+from comfy_test.runner.pins import Pins
+
+_LIKE_PIP = {"UV_NO_CONFIG": "1", "UV_INDEX_STRATEGY": "unsafe-best-match", "UV_HTTP_RETRIES": "1", "UV_NO_WRAP": "1"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class VenvTarget:
     def __init__(self, job: Job, events: Events) -> None:
         self._job, self._events = job, events
         self.python = job.places.python
+        self.pins = Pins()
         self._root = Path(self.python).parents[1]
 
     @cached_property
@@ -54,7 +61,7 @@ class VenvTarget:
         """The image's own variables, as in an activated environment, and those that the user named."""
         path = os.pathsep.join([str(self._root / "bin"), os.environ["PATH"]])
         active = {"PATH": path, "VIRTUAL_ENV": str(self._root), "PYTHONUNBUFFERED": "1"}
-        return {**os.environ, **active, **(extra or {}), **self._job.env}
+        return {**os.environ, **active, **self.pins.variables, **(extra or {}), **self._job.env}
 
     def run(self, command: Sequence[str], cwd: Path, extra: Mapping[str, str] | None = None) -> Outcome:
         self._events.log(f"$ {shlex.join([Path(command[0]).name, *command[1:]])}", "install")
@@ -68,13 +75,49 @@ class VenvTarget:
 
     def install(self, arguments: Sequence[str], cwd: Path) -> Outcome:
         """uv is quick, but pip is what users have: when uv refuses, pip has the last word."""
-        like_pip = {"UV_NO_CONFIG": "1", "UV_INDEX_STRATEGY": "unsafe-best-match", "UV_HTTP_RETRIES": "1"}
         self._events.log(f"$ {shlex.join(['pip', 'install', *arguments])}", "install")
         self._events.log("(run with uv, which is quicker)", "install")
-        quick = self._wait(self.start([self._job.places.uv, "pip", "install", *arguments], cwd, "install", like_pip))
+        quick, pins = self._giving_way(self.pins, lambda pins: self.uv(["install", *arguments], cwd, pins))
         if quick.exit_code in (0, None):
             return quick
-        return self.run([self.python, "-m", "pip", "install", *arguments], cwd, {"PIP_RETRIES": "2"})
+        variables = {"PIP_RETRIES": "2", **self._only(pins)}
+        return self.run([self.python, "-m", "pip", "install", *arguments], cwd, variables)
+
+    def meet(self, pins: Pins, *flags: str) -> Pins:
+        """Installs just those releases. Returns the ones that could be had."""
+
+        def attempt(pins: Pins) -> Outcome:
+            return self.uv(["install", "--no-deps", *flags, *pins.requirements]) if pins.versions else Outcome(0, [])
+
+        return self._giving_way(pins, attempt)[1]
+
+    def uv(self, arguments: Sequence[str], cwd: Path | None = None, pins: Pins | None = None) -> Outcome:
+        variables = {**_LIKE_PIP, **self._only(pins or Pins())}
+        return self._wait(self.start([self._job.places.uv, "pip", *arguments], cwd or self._root, "install", variables))
+
+    def _only(self, pins: Pins) -> dict[str, str]:
+        return {**dict.fromkeys(self.pins.variables, os.devnull), **pins.variables}
+
+    def _giving_way(self, pins: Pins, attempt: Callable[[Pins], Outcome]) -> tuple[Outcome, Pins]:
+        while (outcome := attempt(pins)).exit_code and (fewer := pins.less_those_in(outcome.output)) != pins:
+            names = ", ".join(sorted(pins.versions.keys() - fewer.versions.keys()))
+            self._events.log(f"(again, without the lock's version of {names})", "install")
+            pins = fewer
+        return outcome, pins
+
+    def direct_sources(self) -> dict[str, DirectSource]:
+        found = {}
+        for name, distribution in self.distributions().items():
+            with suppress(ValueError, LookupError):
+                told = json.loads(distribution.read_text("direct_url.json") or "")
+                vcs = told.get("vcs_info", {})
+                found[name] = DirectSource(
+                    url=re.sub(r"(?<=://)(?!git@)[^/]+@", "", told["url"]),
+                    commit=vcs.get("commit_id"),
+                    revision=vcs.get("requested_revision"),
+                    subdirectory=told.get("subdirectory"),
+                )
+        return found
 
     def distributions(self) -> dict[str, metadata.Distribution]:
         # By folder name: reading each one's metadata takes many times as long.

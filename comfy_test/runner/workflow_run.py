@@ -102,9 +102,10 @@ class _Run:
         if self._server.has_run:
             self._server.wait_for_signal("cache_cleared", self._mark, _CLEARING_SECONDS)
         self._server.has_run = True
+        self._server.seed(self._session.job.seed)
         way.begin()
         began = time.monotonic()
-        self._session.events.emit(ev.WorkflowStarted(workflow=self._workflow.name))
+        self._session.events.emit(ev.WorkflowStarted(workflow=self._workflow.name, seeds=self._prepared.seeds))
         with sampled(self._session, self._server.child, began):
             try:
                 self._outcome = self._follow(way, began)

@@ -18,7 +18,7 @@ QUIET = {
     "needs-another-pack": ("warning", "Borrows", "Install ComfyUI-Lender"),
     "core-argument-moved": ("error", "Early, AlsoEarly are registered", "has no `not_yet_there`"),
     "node-not-registered": ("warning", "registered: Forgotten."),
-    "js-constructor-throws": ("error", "web/js-constructor-throws.js", "as SeededSticker is constructed"),
+    "js-constructor-throws": ("error", "web/js-constructor-throws.js", "addLongGoneWidget"),
     "function-missing": ("error", "Misnamed", "'process'"),
     "default-out-of-range": ("error", "Negative", "`seed` at -1", "minimum of 0"),
     "is-changed-signature": ("warning", "Uncached", "image"),

@@ -92,8 +92,8 @@ class Builder:
                 text = item.get("stream") or (f"\n{item['error']}\n" if "error" in item else "")
                 *lines, unfinished = re.split(r"[\r\n]", unfinished + _COLOUR.sub("", text))
                 for line in filter(str.strip, lines):
-                    self._journal.log(line, "build")
                     if not _BUILDER_CHATTER.match(line):
+                        self._journal.log(line, "build")
                         tail.append(line.strip())
                 if "error" in item:
                     raise BrokenError(explain_failure(stage, list(tail)))

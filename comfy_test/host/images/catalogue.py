@@ -26,6 +26,8 @@ class ImageRecord(Data):
     comfyui_source: str
     comfyui_commit: str | None
     comfyui_date: str | None
+    comfyui_hash: str | None = None
+    """Of a plain folder's content."""
     base: str
     requirements: str
 

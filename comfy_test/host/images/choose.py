@@ -17,6 +17,7 @@ from comfy_test.host.images.debian import debian_image
 from comfy_test.host.journal import Journal
 from comfy_test.host.sources import Sources, setting, without_credentials
 from comfy_test.model.lane import LaneImage
+from comfy_test.model.lock import ImageInputs, LockedComfyUI, LockedImage, LockedImages
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,29 @@ class Wanted:
     debian_packages: tuple[str, ...] = ()
     browser: bool = True
     refresh: bool = False
+    comfyui: ComfyUI | None = None
+    """Already found, in place of `comfyui_version`."""
 
 
 @dataclass(frozen=True)
 class Images:
-    lane: str
-    lane_id: str
-    sidecar_id: str | None
+    locked: LockedImages
     record: ImageRecord
+
+    @property
+    def comfyui(self) -> LockedComfyUI:
+        record = self.record
+        source, commit = record.comfyui_source, record.comfyui_commit
+        return LockedComfyUI(source=source, commit=commit, content_hash=record.comfyui_hash, date=record.comfyui_date)
 
 
 def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journal) -> Images:
     repo = wanted.sources.comfyui_repo or pins().comfyui_repo
     needed: list[stages.Stage] = []
     try:
-        comfyui = find_comfyui(repo, wanted.comfyui_version, wanted.sources, git, journal, wanted.refresh)
+        comfyui = wanted.comfyui or find_comfyui(
+            repo, wanted.comfyui_version, wanted.sources, git, journal, wanted.refresh
+        )
     except UnreachableError as error:
         local = newest_match(local_images(client, wanted.lane.torch_build), wanted)
         if local is None:
@@ -65,7 +74,44 @@ def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journ
     built = Builder(client, wanted.sources, git, journal).ensure(needed, {RECORD: record.model_dump_json()})
     if any(stage.kind == "lane" for stage in built):
         prune(client, wanted.lane.torch_build)
-    return Images(tag, str(image_id(client, tag)), image_id(client, sidecar.tag) if wanted.browser else None, record)
+    locked = LockedImages(
+        lane=describe(client, tag, record.recipe),
+        sidecar=describe(client, sidecar.tag, stages.sidecar_recipe()) if wanted.browser else None,
+        inputs=_inputs(wanted, record, client.images.get(tag).attrs["Architecture"]),
+    )
+    return Images(locked, record)
+
+
+def build_sidecar(client: DockerClient, wanted: Wanted, git: Git, journal: Journal) -> LockedImage:
+    """For a lane whose own base image the engine may not have."""
+    sources = wanted.sources
+    base = stages.base_stage(debian_image(client, wanted.python or pins().python, sources, journal), sources)
+    sidecar = stages.sidecar_stage(base.tag, sources)
+    Builder(client, sources, git, journal).ensure([base, sidecar], {})
+    return describe(client, sidecar.tag, stages.sidecar_recipe())
+
+
+def describe(client: DockerClient, tag: str, recipe: str) -> LockedImage:
+    image = client.images.get(tag).attrs
+    return LockedImage(tag=tag, id=image["Id"], digests=image.get("RepoDigests") or (), recipe=recipe)
+
+
+def _inputs(wanted: Wanted, record: ImageRecord, architecture: str) -> ImageInputs:
+    mirror, index = (
+        url and without_credentials(url) for url in (wanted.sources.debian_mirror, wanted.sources.package_index)
+    )
+    return ImageInputs(
+        architecture=architecture,
+        python=wanted.python or pins().python,
+        torch=record.torch,
+        torch_build=record.torch_build,
+        base_image=record.sources.get("base_image"),
+        torch_index=record.sources.get("torch_index"),
+        debian_mirror=mirror,
+        package_index=index,
+        extra_indexes=tuple(map(without_credentials, wanted.extra_indexes)),
+        debian_packages=wanted.debian_packages,
+    )
 
 
 def newest_match(images: list[LocalImage], wanted: Wanted) -> LocalImage | None:
@@ -102,6 +148,7 @@ def _lane_stages(
         comfyui_source=comfyui.source,
         comfyui_commit=comfyui.commit,
         comfyui_date=comfyui.day and comfyui.day.isoformat(),
+        comfyui_hash=None if comfyui.commit else comfyui.identity,
         base=base.tag,
         requirements=requirements.tag,
     )

@@ -121,6 +121,12 @@ def recipe() -> str:
     return _digest(b"".join(_data(f"dockerfiles/{name}") for name in names) + _data("images/runner.txt"))
 
 
+def sidecar_recipe() -> str:
+    return _digest(
+        b"".join(map(_data, ["dockerfiles/sidecar.Dockerfile", "dockerfiles/bootstrap.py", "images/sidecar.txt"]))
+    )
+
+
 def _indexes(sources: Sources, extra: Sequence[str]) -> dict[str, str | None]:
     return {
         "UV_DEFAULT_INDEX": sources.package_index,

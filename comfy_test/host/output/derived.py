@@ -8,10 +8,12 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from comfy_test.host.journal import read_journal
+from comfy_test.host.output.lock import lock_of
 from comfy_test.host.output.logs import line_for
 from comfy_test.host.output.reports import write_lane_report
 from comfy_test.host.tally import results_of
 from comfy_test.model import event as ev
+from comfy_test.model.lock import LOCK
 from comfy_test.model.result import TestResult
 from comfy_test.report.lane.transcript import chapter_of
 
@@ -21,6 +23,7 @@ EVENTS = "events.jsonl"
 def write_derived(folder: Path) -> TestResult:
     results = results_of(read_journal(folder / EVENTS))
     _write(folder / "results.json", [results.model_dump_json(indent=2)])
+    _write(folder / LOCK, [lock_of(read_journal(folder / EVENTS), results).model_dump_json(indent=2)])
     _write_install_log(folder, results.duration_seconds)
     _write_workflow_files(folder, {workflow.name for workflow in results.workflows})
     write_lane_report(folder)

@@ -28,6 +28,8 @@ def line_for(event: ev.Event) -> str | None:
             return f"Level {event.level} {event.outcome}: {event.reason}"
         case ev.WorkflowEnded():
             return f"Workflow {event.workflow}: {event.status}" + (f" ({event.error})" if event.error else "")
+        case ev.Replayed():
+            return "\n".join(f"Not reproduced: {gap}" for gap in event.not_reproduced) or "Reproduced in full"
         case ev.RunEnded():
             return f"Run {event.outcome}" + (f": {event.reason}" if event.reason else "")
     return None

@@ -161,8 +161,6 @@ def _keys_with_no_effect(
         reasons["[test.workflow]"] = "[test.workflows] takes its place"
     if any(table.comfyui_portable_version is not None for table in tables.values()):
         reasons["`comfyui_portable_version`"] = "no lane of this version runs the portable bundle"
-    if len(test.python_version) > 1:
-        reasons["All of `python_version` but its first"] = "a run has one Python, and --python chooses another"
     for key, why in reasons.items():
         yield finding("note", "config-no-effect", f"{key} has no effect: {why}.", "It can go.", file=file.name)
 

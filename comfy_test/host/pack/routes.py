@@ -14,7 +14,9 @@ from comfy_test.model.job import JobPack
 
 def delivered(pack: Checkout, route: InstallRoute) -> JobPack:
     files = pack.files.paths
-    whole = JobPack(name=pack.name, folder=pack.name, origin=pack.origin, files=files, submodules=_submodules(pack))
+    whole = JobPack(
+        name=pack.name, folder=_as_cloned(pack.name), origin=pack.origin, files=files, submodules=_submodules(pack)
+    )
     if route != "registry":
         return whole
     name = _setting(pack, "project", "name")
@@ -28,12 +30,19 @@ def delivered(pack: Checkout, route: InstallRoute) -> JobPack:
         for path in files
         if not f"{path}/".startswith(forced) and (path.startswith(inside_submodules) or ignored.covers(path))
     )
-    return whole.model_copy(update={"folder": (name.strip() if usable else pack.name).lower(), "withheld": withheld})
+    return whole.model_copy(
+        update={"folder": _as_cloned(name.strip() if usable else pack.name).lower(), "withheld": withheld}
+    )
 
 
 def declares_gpu_only(pack: Checkout) -> bool:
     """The registry reads a pack's accelerators from these classifiers."""
     return any(line.startswith("Environment :: GPU") for line in _strings(pack, "project", "classifiers"))
+
+
+def _as_cloned(name: str) -> str:
+    """A repository's name has no space and no other script, and ComfyUI serves no script from a folder that has."""
+    return name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else "-".join(re.findall(r"[A-Za-z0-9_]+", name)) or "pack"
 
 
 def _submodules(pack: Checkout) -> tuple[str, ...]:

@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from comfy_test.errors import ConfigError
 from comfy_test.model.result import TestResult
+from comfy_test.model.stored import refuse_later
 from comfy_test.report.dashboard import SITE_SCHEMA
 from comfy_test.report.dashboard_data import HISTORY_SCHEMA, History, LaneHistory, Outcome, Run
 
@@ -25,7 +25,7 @@ def read_outcome(lane_folder: Path) -> Outcome | None:
     """None if its results.json makes no sense."""
     try:
         results = json.loads((lane_folder / RESULTS).read_bytes())
-        _refuse_later(_shown(lane_folder / RESULTS, 3), results.get("schema", 0), _RESULTS_SCHEMA)
+        refuse_later(_shown(lane_folder / RESULTS, 3), results.get("schema", 0), _RESULTS_SCHEMA)
         return _outcome(results)
     except _MALFORMED:
         return None
@@ -35,7 +35,7 @@ def read_history(branch_folder: Path) -> History:
     """A history that is absent or damaged starts again."""
     try:
         history = json.loads((branch_folder / HISTORY).read_bytes())
-        _refuse_later(_shown(branch_folder / HISTORY, 2), history["schema"], HISTORY_SCHEMA)
+        refuse_later(_shown(branch_folder / HISTORY, 2), history["schema"], HISTORY_SCHEMA)
         return History.model_validate(history)
     except _MALFORMED:
         return History()
@@ -56,12 +56,7 @@ def write_lane_history(lane_folder: Path, history: LaneHistory) -> None:
 
 def check_site_format(site: Path) -> None:
     if (site / INDEX).is_file() and (mark := _SITE_MARK.search((site / INDEX).read_bytes())):
-        _refuse_later(f"The site's {INDEX}", int(mark[1]), SITE_SCHEMA)
-
-
-def _refuse_later(what: str, version: int, known: int) -> None:
-    if version > known:
-        raise ConfigError(f"{what} has format {version}, and this comfy-test reads up to {known}. Update comfy-test.")
+        refuse_later(f"The site's {INDEX}", int(mark[1]), SITE_SCHEMA)
 
 
 def _shown(file: Path, parts: int) -> str:

@@ -10,7 +10,8 @@ from pathlib import Path
 from comfy_test.analysis.imports import unguarded_imports
 from comfy_test.errors import BrokenError, ServerError
 from comfy_test.model.event import ServerSeen
-from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.finding import Finding, batches, finding, listed
+from comfy_test.model.signature import Signature, signature_of
 from comfy_test.outage import outage_line
 from comfy_test.runner import manners
 from comfy_test.runner.damage import changes_between
@@ -67,6 +68,9 @@ def run(bench: Bench) -> None:
             finding("error", "definition-invalid", message, hint, detail="\n".join(server.child.lines[-15:]))
         )
         return
+    _tell_server(
+        session, server, tuple(pack.nodes), {node: signature_of(live.definitions[node]) for node in live.nodes}
+    )
     session.report_all(_hidden_nodes(session, server, [node for node in pack.nodes if node not in live.definitions]))
     if pack.nodes or not any(found.severity == "error" for found in losses):
         session.provided.add("server")
@@ -87,10 +91,14 @@ def _never_came_up(bench: Bench, server: Server, pack: PackLoaded | None) -> Fin
     return found
 
 
-def _tell_server(session: Session, server: Server, nodes: tuple[str, ...]) -> None:
+def _tell_server(
+    session: Session, server: Server, nodes: tuple[str, ...], signatures: dict[str, Signature] | None = None
+) -> None:
     version = server.api.get_system_stats().get("system", {}).get("comfyui_version")
     frontend = session.target.packages().get("comfyui-frontend-package")
-    session.events.emit(ServerSeen(comfyui_version=version, frontend_version=frontend, nodes=nodes))
+    session.events.emit(
+        ServerSeen(comfyui_version=version, frontend_version=frontend, nodes=nodes, signatures=signatures or {})
+    )
 
 
 def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -> Finding:
@@ -146,7 +154,7 @@ def _hidden_nodes(session: Session, server: Server, nodes: list[str]) -> Iterato
     alike: dict[str, list[str]] = {}
     for node in nodes:
         alike.setdefault(str(errors.get(node, node)), []).append(node)
-    for node, *others in alike.values():
+    for node, *others in (batch for same in alike.values() for batch in batches(same, session.job.config.ignore)):
         verb, pronoun = ("are", "them") if others else ("is", "it")
         lead = f"{listed([node, *others])} {verb} registered, but ComfyUI can't describe {pronoun}"
         hint = "A node needs INPUT_TYPES and RETURN_TYPES that work."

@@ -5,6 +5,7 @@ Usage, from ComfyUI's folder: python launch.py RECORDS_FILE STACKS_FILE main.py 
 
 import importlib
 import importlib.util
+import io
 import runpy
 import sys
 from pathlib import Path
@@ -16,6 +17,9 @@ def main() -> None:
     records, stacks = sys.argv[1:3]
     sys.argv = sys.argv[3:]
     script = Path(sys.argv[0]).resolve()
+    # As in a terminal. ComfyUI's own wrapper would hold back what a pack prints, and lose it in a crash.
+    assert isinstance(sys.stdout, io.TextIOWrapper)
+    sys.stdout.reconfigure(line_buffering=True)
     sys.path[0] = str(script.parent)
     spec = importlib.util.spec_from_file_location(NAME, Path(__file__).with_name("__init__.py"))
     assert spec is not None

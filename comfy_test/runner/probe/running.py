@@ -22,16 +22,16 @@ _CHECKED = ("IMAGE", "MASK", "LATENT", "AUDIO")
 
 def watch_running(channel: Channel, execution: ModuleType, nodes: ModuleType) -> None:
     watcher = _Watcher(channel, nodes)
-    _wrap(execution.PromptQueue, "put", _unless_validating)
-    _wrap(execution.PromptExecutor, "reset", watcher.reset)
-    _wrap(execution, "execute", watcher.turn)
-    _wrap(execution, "get_output_data", watcher.call)
+    wrap(execution.PromptQueue, "put", _unless_validating)
+    wrap(execution.PromptExecutor, "reset", watcher.reset)
+    wrap(execution, "execute", watcher.turn)
+    wrap(execution, "get_output_data", watcher.call)
     # Async nodes hand over their results only here. An older ComfyUI has neither them nor it.
     if hasattr(execution, "get_output_from_returns"):
-        _wrap(execution, "get_output_from_returns", watcher.returns)
+        wrap(execution, "get_output_from_returns", watcher.returns)
 
 
-def _wrap(owner: Any, name: str, around: Any) -> None:
+def wrap(owner: Any, name: str, around: Any) -> None:
     """Runs the original inside `around(arguments by name)`, a context manager that yields whether to run it."""
     original = getattr(owner, name)
     signature = inspect.signature(original)

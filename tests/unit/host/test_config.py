@@ -140,7 +140,6 @@ def test_the_singular_table_serves_only_without_the_plural(root):
         ('[test]\nname = "x"', "note", "`name`"),
         ("[test]\ntimeout = 9", "note", "[test.workflows]"),
         ("[test]\ncpu_only = true", "note", "`cpu_only`"),
-        ('[test]\npython_version = ["3.11", "3.12"]', "note", "`python_version`"),
         ('[test.workflows]\nscreenshot = "all"', "note", "`screenshot`"),
         ('[test.workflows]\nrocm = "all"', "note", "`rocm`"),
         ('[test.workflows]\ngpu = "all"\ncuda = []', "note", "`gpu`"),

@@ -40,13 +40,32 @@ def choices(plan):
 def test_a_request_beats_the_config_which_beats_the_default(root):
     asked = {"python": "3.10", "torch": "2.9.0", "comfyui_version": "Latest", "install_as": ("git",), "timeout": 5}
     assert choices(*plans(root)) == (None, None, "latest", "git", 3600)
-    assert choices(*plans(root, CONFIG)) == ("3.11", "2.8.0", "v0.3.75", "manager", 30)
+    assert choices(plans(root, CONFIG)[0]) == ("3.11", "2.8.0", "v0.3.75", "manager", 30)
     assert choices(*plans(root, CONFIG, **asked)) == ("3.10", "2.9.0", "latest", "git", 5)
+
+
+def test_a_list_of_pythons_is_a_matrix(root):
+    listed = plans(root, CONFIG, install_as=("git", "registry"))
+
+    assert {plan.name: (plan.wanted.python, *plan.job.config.python_version) for plan in listed} == {
+        f"linux-cpu+py{python}{route}": (python, python) for python in ("3.11", "3.12") for route in ("", "+registry")
+    }
+
+
+def test_a_drawn_python_is_recorded(root):
+    drawn = [
+        plan for _ in range(30) for plan in plans(root, CONFIG.replace("[test]", "[test]\ndraw_one_python = true"))
+    ]
+
+    assert len(drawn) == 30
+    assert {
+        (plan.name, plan.wanted.python, plan.settings.python, plan.settings.python_drawn_from) for plan in drawn
+    } == {("linux-cpu", python, python, ("3.11", "3.12")) for python in ("3.11", "3.12")}
 
 
 def test_the_lane_gets_only_the_variables_that_were_named(root, monkeypatch):
     monkeypatch.setenv("GH_TOKEN", "token")
-    [plan] = plans(root, CONFIG, env={"B": "flag"}, secrets={"KEY": "s"})
+    [plan, _] = plans(root, CONFIG, env={"B": "flag"}, secrets={"KEY": "s"})
     extra = dict.fromkeys(["PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL"], "https://a.invalid https://b.invalid")
     assert plan.job.env == {"A": "config", "B": "flag", "KEY": "s", **extra}
 

@@ -18,9 +18,9 @@ FILES = {
 
 
 @pytest.mark.parametrize("route", ["git", "manager"])
-def test_a_clone_holds_everything_under_the_folders_name(root, route):
+def test_a_clone_holds_everything_under_a_name_that_a_repository_could_have(root, route):
     pack = delivered(open_local(write(root, FILES)), route)
-    assert (pack.folder, pack.files, pack.withheld) == (root.name, tuple(sorted(FILES)), ())
+    assert (pack.folder, pack.files, pack.withheld) == ("ComfyUI", tuple(sorted(FILES)), ())
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -43,5 +43,5 @@ def test_includes_as_people_spell_them(root, includes):
 @pytest.mark.parametrize("pyproject", ["", "[project", "project = 1", '[project]\nname = "../up"'])
 def test_with_no_usable_name_the_registry_takes_the_folders(root, pyproject):
     checkout = open_local(write(root, {"pyproject.toml": pyproject}))
-    assert delivered(checkout, "registry").folder == root.name.lower()
+    assert delivered(checkout, "registry").folder == "comfyui"
     assert not declares_gpu_only(checkout)

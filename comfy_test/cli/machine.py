@@ -1,0 +1,116 @@
+"""The flags that say what this machine gives a run, whatever is run: sources, variables, limits and a logs folder."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from comfy_test.cli.options import Text, Texts, option, takes
+from comfy_test.errors import ConfigError
+from comfy_test.host.settings import default_logs_folder
+
+if TYPE_CHECKING:
+    from comfy_test.host.request import Request
+    from comfy_test.host.sources import Sources
+
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([mg])i?b?", re.IGNORECASE)
+
+
+def sources_of(
+    comfyui_repo: Annotated[
+        Text, option(text="A git URL, a git folder or a plain folder.", variable="COMFYUI_REPO")
+    ] = None,
+    comfyui_date: Annotated[
+        Text, option(text="A plain folder's date, YYYY-MM-DD; or none.", variable="COMFYUI_DATE")
+    ] = None,
+    base_image: Annotated[Text, option(text="A Debian image with Python, or bootstrap.", variable="BASE_IMAGE")] = None,
+    debian_mirror: Annotated[
+        Text, option(text="For apt and for bootstrap.", metavar="URL", variable="DEBIAN_MIRROR")
+    ] = None,
+    torch_index: Annotated[Text, option(text="A URL, or package-index.", variable="TORCH_INDEX")] = None,
+    package_index: Annotated[Text, option(text="In place of PyPI.", metavar="URL", variable="PACKAGE_INDEX")] = None,
+    ca_bundle: Annotated[
+        Path | None, option(text="More authorities to trust.", metavar="PEM", variable="CA_BUNDLE")
+    ] = None,
+    proxy: Annotated[Text, option(text="Default: this shell's HTTPS_PROXY.", metavar="URL", variable="PROXY")] = None,
+) -> "Sources":
+    from comfy_test.host.sources import Sources, setting
+
+    if ca_bundle and not ca_bundle.expanduser().is_file():
+        raise ConfigError(f"{setting('ca_bundle')} names {ca_bundle}, which is not a file.")
+    return Sources(
+        base_image=base_image,
+        debian_mirror=debian_mirror,
+        torch_index=torch_index,
+        package_index=package_index,
+        comfyui_repo=comfyui_repo,
+        comfyui_date=comfyui_date,
+        ca_bundle=ca_bundle and ca_bundle.expanduser(),
+        proxy=proxy,
+    )
+
+
+@takes(sources=sources_of)
+def machine_of(
+    *,
+    env: Annotated[Texts, option(text="Set a variable in the lane.", metavar="KEY=VALUE")] = None,
+    secret: Annotated[
+        Texts, option(text="Pass a variable of this shell, masked in all output.", metavar="NAME")
+    ] = None,
+    logs: Annotated[
+        Path | None, option("--logs", "--logs-dir", text="Where runs are kept.", metavar="DIR", variable="LOGS_DIR")
+    ] = None,
+    memory: Annotated[Text, option(text="The lane's limit, such as 8g.", metavar="SIZE", variable="MEMORY")] = None,
+    max_pack_size: Annotated[str, typer.Option(metavar="SIZE", help="Refuse a larger pack.")] = "2g",
+    sources: "Sources",
+) -> "Request":
+    from comfy_test.host.request import Request
+
+    return Request(
+        browser_seconds=_browser_seconds(),
+        env=dict(map(_variable, env or ())),
+        secrets={name: _secret(name) for name in secret or ()},
+        local_wheels=_wheels(),
+        memory_bytes=_size("--memory", memory) if memory else None,
+        max_pack_bytes=_size("--max-pack-size", max_pack_size),
+        sources=sources,
+        logs=(logs or default_logs_folder()).expanduser().resolve(),
+        run_url=os.environ.get("COMFY_TEST_RUN_URL") or None,
+    )
+
+
+def _variable(setting: str) -> tuple[str, str]:
+    name, equals, value = setting.partition("=")
+    if not (name and equals):
+        raise ConfigError(f"--env takes KEY=VALUE, not '{setting}'. To pass one of this shell's, use --secret.")
+    return name, value
+
+
+def _secret(name: str) -> str:
+    if "=" in name:
+        raise ConfigError(f"--secret takes only a name. Export {name.partition('=')[0]} in this shell first.")
+    if not os.environ.get(name):
+        raise ConfigError(f"--secret {name}: this shell has no such variable, or it is empty.")
+    return os.environ[name]
+
+
+def _size(flag: str, text: str) -> int:
+    if not (match := _SIZE.fullmatch(text.strip())) or not float(match[1]):
+        raise ConfigError(f"{flag} takes a size such as 512m or 8g, not '{text}'.")
+    return int(float(match[1]) * 2 ** (20 if match[2].lower() == "m" else 30))
+
+
+def _browser_seconds() -> float:
+    text = os.environ.get("COMFY_TEST_SCREENSHOT_TIMEOUT", "").strip() or "120000"
+    if not text.isdecimal() or not int(text):
+        raise ConfigError(f"COMFY_TEST_SCREENSHOT_TIMEOUT is a number of milliseconds, not '{text}'.")
+    return int(text) / 1000
+
+
+def _wheels() -> Path | None:
+    folder = os.environ.get("COMFY_LOCAL_WHEELS")
+    if folder and not Path(folder).is_dir():
+        raise ConfigError(f"COMFY_LOCAL_WHEELS names {folder}, which is not a folder.")
+    return Path(folder) if folder else None

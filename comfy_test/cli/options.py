@@ -1,0 +1,43 @@
+"""Groups of flags that several commands share. A group is a function from its flags to one value."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import typer
+
+Text = str | None
+Texts = list[str] | None
+
+_R = TypeVar("_R")
+
+
+def option(*names: str, text: str, metavar: str | None = None, variable: str | None = None) -> Any:
+    envvar = variable and f"COMFY_TEST_{variable}"
+    return typer.Option(*names, help=text, metavar=metavar, envvar=envvar, show_default=False)
+
+
+def takes(**groups: Callable[..., Any]) -> Callable[[Callable[..., _R]], Callable[..., _R]]:
+    """Gives a function each group's flags, in place of the parameter of that name, which gets the group's value."""
+
+    def decorate(function: Callable[..., _R]) -> Callable[..., _R]:
+        flags = {name: inspect.signature(group).parameters for name, group in groups.items()}
+        declared = inspect.signature(function).parameters.items()
+        parameters = [each for name, own in declared for each in (flags[name].values() if name in groups else [own])]
+
+        @functools.wraps(function)
+        def call(**given: Any) -> _R:
+            values = {name: group(**{flag: given.pop(flag) for flag in flags[name]}) for name, group in groups.items()}
+            return function(**given, **values)
+
+        by_name = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
+        call.__signature__ = inspect.Signature(by_name)  # type: ignore[attr-defined]
+        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return call
+
+    return decorate
+
+
+def split(values: Texts) -> tuple[str, ...]:
+    return tuple(part.strip() for value in values or () for part in value.split(",") if part.strip())

@@ -1,0 +1,49 @@
+"""What every command that runs lanes shows, and how it ends."""
+
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
+
+import typer
+
+from comfy_test.cli.github import tell_of_runs
+from comfy_test.cli.options import option
+from comfy_test.host.settings import is_on
+
+if TYPE_CHECKING:
+    from comfy_test.cli.view import View
+    from comfy_test.host.output.recording import LaneRun
+    from comfy_test.host.request import Request
+
+_VERBOSE = ("VERBOSE", "DBG_WORKER", "DBG_SCREENSHOT", "DBG_WEBSOCKET", "DBG_VALIDATION")
+
+
+@dataclass(frozen=True)
+class Showing:
+    as_json: Annotated[bool, option("--json", text="Print the results as JSON; progress goes to stderr.")] = False
+    verbose: Annotated[bool, option("--verbose", "-v", text="Show every log line.")] = False
+
+    def view(self, stream: TextIO) -> "View":
+        from comfy_test.cli.view import View
+
+        console_kinds = [kind for kind in ("error", "warning") if is_on(f"SHOW_CONSOLE_{kind.upper()}S")]
+        return View(stream, self.verbose or any(map(is_on, _VERBOSE)), console_kinds)
+
+    def run(self, request: "Request", work: Callable[["View"], list["LaneRun"]]) -> NoReturn:
+        from comfy_test.host.output.install_video import install_video_mode, make_install_video
+        from comfy_test.host.run import exit_code
+
+        video, stream = install_video_mode(), sys.stderr if self.as_json else sys.stdout
+        with self.view(stream) as view:
+            runs = work(view)
+        view.conclude(runs)
+        tell_of_runs(runs, request.pack, stream)
+        if self.as_json:
+            lanes = [{**run.results.model_dump(mode="json"), "dir": str(run.folder)} for run in runs]
+            print(json.dumps(lanes, indent=2))
+        sys.stdout.flush()
+        for run in runs:
+            make_install_video(run, video, request.sources, lambda line: print(line, file=sys.stderr))
+        raise typer.Exit(exit_code(runs))

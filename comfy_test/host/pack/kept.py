@@ -1,0 +1,109 @@
+""".source/ of a lane's folder: the files that went into the lane, so that the run outlives the pack's own folder."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+from dataclasses import replace
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from pydantic import Field
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.archive import Member
+from comfy_test.host.pack.checkout import Checkout
+from comfy_test.host.pack.files import PackFiles
+from comfy_test.model.base import Data
+from comfy_test.model.finding import Finding
+from comfy_test.model.lock import LockedPack
+from comfy_test.model.stored import read_stored
+
+SOURCE = ".source"
+LARGEST_FETCHABLE = 100 * 2**20
+"""A larger pack is not copied if it is just a commit of a known remote."""
+
+
+class _Listing(Data):
+    """What a zip or a Windows disk would lose."""
+
+    schema_version: int = Field(default=1, alias="schema")
+    files: dict[str, bool]
+    """With each one's run bit."""
+    folders: tuple[str, ...]
+    links: dict[str, str]
+    tracked: dict[str, str]
+    findings: tuple[Finding, ...]
+
+
+def locked(pack: Checkout) -> LockedPack:
+    digest = hashlib.sha256()
+    for member in sorted(pack.files.members, key=lambda member: member.name):
+        if isinstance(member.content, Path):
+            with member.content.open("rb") as content:
+                digest.update(f"{member.name}\0{hashlib.file_digest(content, 'sha256').hexdigest()}\0".encode())
+        elif member.link:
+            digest.update(f"{member.name}\0-> {member.link}\0".encode())
+    return LockedPack(
+        name=pack.name,
+        origin=pack.origin,
+        commit=pack.commit,
+        branch=pack.branch,
+        dirty=pack.dirty,
+        content_hash=digest.hexdigest(),
+    )
+
+
+def keep(pack: Checkout, lane_folder: Path) -> Checkout:
+    """Returns the copy. The lane gets that, so a file saved meanwhile can't make it differ from the lock."""
+    members = pack.files.members
+    files = {member.name: member for member in members if isinstance(member.content, Path)}
+    size = sum((pack.root / name).stat().st_size for name in files)
+    if pack.origin and pack.commit and not pack.dirty and size > LARGEST_FETCHABLE:
+        return pack
+    root = lane_folder / SOURCE / "packs" / pack.name
+    root.mkdir(parents=True)
+    for name in pack.files.paths:  # A link to a file becomes a copy of it, for the host's own reading.
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(pack.root / name, root / name)
+    listing = _Listing(
+        files={name: member.executable for name, member in files.items()},
+        folders=tuple(member.name for member in members if member.content is None and member.link is None),
+        links={member.name: member.link for member in members if member.link},
+        tracked={path: mode for path, mode in pack.files.tracked.items() if path not in files},
+        findings=pack.files.findings,
+    )
+    # Whether git manages the pack at all decides how its submodules are found.
+    listing.tracked.update(list(pack.files.tracked.items())[:1])
+    _listing_file(lane_folder, pack.name).write_bytes(listing.model_dump_json().encode())
+    return replace(pack, root=root, files=_files(root, listing))
+
+
+def restore(pack: LockedPack, lane_folder: Path) -> Checkout | None:
+    """None unless the folder holds the very files that the lock names. It may be a stranger's."""
+    file = _listing_file(lane_folder, pack.name)
+    if not file.is_file():
+        return None
+    listing = read_stored(_Listing, file.read_bytes(), str(file))
+    root = lane_folder.resolve() / SOURCE / "packs" / pack.name
+    for name in (*listing.files, *listing.folders, *listing.links):
+        if PureWindowsPath(name).anchor or ".." in PurePosixPath(name.replace("\\", "/")).parts:
+            raise ConfigError(f"{file} names {name!r}, which is outside the pack.")
+    if not all((root / name).is_file() for name in listing.files) or any(p.is_symlink() for p in _all_of(root)):
+        return None
+    copy = Checkout(pack.name, root, _files(root, listing), pack.origin, pack.commit, pack.branch, pack.dirty)
+    return copy if locked(copy) == pack else None
+
+
+def _all_of(root: Path) -> list[Path]:
+    return [*root.parents[:2], root, *root.rglob("*")]
+
+
+def _listing_file(lane_folder: Path, name: str) -> Path:
+    return lane_folder / SOURCE / f"{name}.json"
+
+
+def _files(root: Path, listing: _Listing) -> PackFiles:
+    members = [Member(name, root / name, executable=runs) for name, runs in listing.files.items()]
+    members += [Member(name) for name in listing.folders]
+    members += [Member(name, link=target) for name, target in listing.links.items()]
+    return PackFiles(tuple(sorted(members, key=lambda member: member.name)), listing.tracked, listing.findings)

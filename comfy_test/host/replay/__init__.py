@@ -1,0 +1,1 @@
+"""Runs that were stored: opening them, and running them again."""

@@ -1,0 +1,91 @@
+"""What a replay did not reproduce: the difference between its own lock and the one that it followed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from comfy_test.model.finding import listed
+from comfy_test.model.lock import Distribution, Lock, LockedComfyUI, LockedPack
+
+
+def gaps_between(then: Lock, now: Lock, same_pack: bool) -> Iterator[str]:
+    """With another pack on trial, only the world counts. What a replay didn't get as far as is not compared."""
+    if then.tool_version != now.tool_version:
+        yield f"comfy-test is {now.tool_version}; it was {then.tool_version}."
+    if then.settings and now.settings:
+        if absent := [name for name in then.settings.secrets if name not in now.settings.secrets]:
+            yield f"The run had secrets that this one lacks: {listed(absent)}. Pass each with --secret."
+        if same_pack and then.settings.workflows != now.settings.workflows:
+            names = {name for name, _ in then.settings.workflows.items() ^ now.settings.workflows.items()}
+            yield f"These workflows are not the same: {listed(sorted(names))}."
+    if same_pack and then.pack and now.pack:
+        yield from _pack("The pack", then.pack, now.pack)
+    for name in sorted(then.peers.keys() & now.peers.keys()):
+        yield from _pack(f"The peer pack {name}", then.peers[name], now.peers[name])
+    yield from _images(then, now)
+    if then.packages and now.packages:
+        yield from _packages(then, now, same_pack)
+    if then.gpu != now.gpu and now.hardware:
+        yield f"The GPU is {_gpu(now)}; it was {_gpu(then)}."
+    if models := [path for path, digest in then.models.items() if now.models.get(path, digest) != digest]:
+        yield f"These models have other contents: {listed(models)}."
+    if same_pack and now.verdict != "broken":
+        yield from _outcome(then, now)
+
+
+def _pack(label: str, then: LockedPack, now: LockedPack) -> Iterator[str]:
+    if then.content_hash != now.content_hash:
+        lost = then.dirty and then.commit == now.commit
+        yield f"{label} has other files" + (": its uncommitted work is only in the original .source/." if lost else ".")
+
+
+def _images(then: Lock, now: Lock) -> Iterator[str]:
+    if not (now.images and now.comfyui):
+        return
+    if not (then.images and then.comfyui):
+        yield "The run ended before it had an image, so ComfyUI and all packages are today's."
+        return
+    if (then.comfyui.commit, then.comfyui.content_hash) != (now.comfyui.commit, now.comfyui.content_hash):
+        yield f"ComfyUI is {_comfyui(now.comfyui)}; it was {_comfyui(then.comfyui)}. Name a copy with --comfyui-repo."
+    if then.images.inputs.architecture != now.images.inputs.architecture:
+        yield f"The engine is {now.images.inputs.architecture}; it was {then.images.inputs.architecture}."
+    if then.python and now.python and then.python != now.python:
+        yield f"Python is {now.python}; it was {then.python}."
+    if then.images.lane.id != now.images.lane.id:
+        yield "The lane image is a rebuild, so Debian's own packages may be newer."
+    if then.images.sidecar and now.images.sidecar and then.images.sidecar.id != now.images.sidecar.id:
+        yield "The browser's image is a rebuild, so Chromium may be newer."
+
+
+def _packages(then: Lock, now: Lock, same_pack: bool) -> Iterator[str]:
+    names = then.packages.keys() | now.packages.keys() if same_pack else then.packages.keys() & now.packages.keys()
+    pairs = ((name, _release(then.packages.get(name)), _release(now.packages.get(name))) for name in sorted(names))
+    if changed := [f"{name} is {new} (was {old})" for name, old, new in pairs if old != new]:
+        yield f"Packages differ: {listed(changed, 20)}."
+
+
+def _outcome(then: Lock, now: Lock) -> Iterator[str]:
+    if then.verdict != now.verdict:
+        yield f"The verdict is {now.verdict}; it was {then.verdict}."
+    old, new = (
+        {(name, *item) for name, shown in lock.outputs.items() for item in shown.items()} for lock in (then, now)
+    )
+    if differing := sorted({f"{workflow}/{output}" for workflow, output, _ in old ^ new}):
+        cpu = then.hardware.get("cpu")
+        why = f" The first run's processor was another: {cpu}." if cpu != now.hardware.get("cpu") else ""
+        yield f"Outputs differ: {listed(differing)}.{why}"
+
+
+def _release(distribution: Distribution | None) -> str:
+    if distribution is None:
+        return "absent"
+    commit = distribution.direct and distribution.direct.commit
+    return f"{distribution.version} at {commit[:8]}" if commit else distribution.version
+
+
+def _comfyui(comfyui: LockedComfyUI) -> str:
+    return f"{(comfyui.commit or comfyui.content_hash or 'unknown')[:8]} of {comfyui.source}"
+
+
+def _gpu(lock: Lock) -> str:
+    return f"{lock.gpu.name} with driver {lock.gpu.driver}" if lock.gpu else "none"

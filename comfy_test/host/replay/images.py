@@ -1,0 +1,84 @@
+"""The images of a stored run: the engine's own, else pulled by digest, else built again from the lock's inputs."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+from docker import DockerClient
+from docker.errors import APIError, ImageNotFound
+from docker.models.images import Image
+from pydantic import ValidationError
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.executors.engine import MANAGED
+from comfy_test.host.data import pins
+from comfy_test.host.git import Git
+from comfy_test.host.images import stages
+from comfy_test.host.images.catalogue import RECORD, ImageRecord
+from comfy_test.host.images.choose import Images, Wanted, build_sidecar, choose_images, describe
+from comfy_test.host.images.comfyui import LATEST, ComfyUI, find_comfyui
+from comfy_test.host.journal import Journal
+from comfy_test.model.lock import LockedComfyUI, LockedImage, LockedImages
+
+
+def images_of(
+    client: DockerClient, locked: LockedImages, comfyui: LockedComfyUI, wanted: Wanted, git: Git, journal: Journal
+) -> Images:
+    sidecar = None
+    if wanted.browser:
+        found = locked.sidecar and _obtain(client, locked.sidecar, stages.sidecar_recipe(), journal)
+        if locked.sidecar and found:
+            sidecar = describe(client, str(found.id), locked.sidecar.recipe).model_copy(
+                update={"tag": locked.sidecar.tag}
+            )
+        else:
+            sidecar = build_sidecar(client, wanted, git, journal)
+    lane = _obtain(client, locked.lane, stages.recipe(), journal)
+    if lane and (record := _record_of(lane)) and _is_for(locked, wanted):
+        return Images(locked.model_copy(update={"sidecar": sidecar}), record)
+    journal.step(f"The engine no longer has the image {locked.lane.tag} of that run")
+    again = replace(wanted, browser=False, comfyui=_same_comfyui(comfyui, wanted, git, journal))
+    built = choose_images(client, again, git, journal)
+    return Images(built.locked.model_copy(update={"sidecar": sidecar}), built.record)
+
+
+def _is_for(locked: LockedImages, wanted: Wanted) -> bool:
+    """A pack on trial may ask for other Debian packages."""
+    return sorted(locked.inputs.debian_packages) == sorted(wanted.debian_packages)
+
+
+def _obtain(client: DockerClient, locked: LockedImage, recipe: str, journal: Journal) -> Image | None:
+    """Only an image of ours, whatever a lock names; and of this version's recipe, or the runner won't start in it."""
+    if locked.recipe != recipe:
+        return None
+    for digest in (None, *locked.digests):
+        with suppress(ImageNotFound):
+            if digest:
+                journal.step(f"Pulling {digest}")
+                try:
+                    client.images.pull(digest)
+                except APIError as error:
+                    journal.step(f"That can't be pulled: {error.explanation}")
+            image = client.images.get(locked.id)
+            return image if image.id == locked.id and image.labels.get(MANAGED) else None
+    return None
+
+
+def _record_of(image: Image) -> ImageRecord | None:
+    try:
+        return ImageRecord.model_validate_json(image.labels.get(RECORD, ""))
+    except ValidationError:
+        return None
+
+
+def _same_comfyui(locked: LockedComfyUI, wanted: Wanted, git: Git, journal: Journal) -> ComfyUI | None:
+    """From wherever it can be had. A folder that the lock names counts only if it holds that very ComfyUI."""
+    sources = wanted.sources if locked.commit else replace(wanted.sources, comfyui_date=locked.date)
+    repos = [locked.source, sources.comfyui_repo, pins().comfyui_repo if locked.commit else None]
+    for repo in dict.fromkeys(filter(None, repos)):
+        with suppress(BrokenError, ConfigError):
+            found = find_comfyui(repo, locked.commit or LATEST, sources, git, journal, refresh=False)
+            if found.identity == (locked.commit or locked.content_hash):
+                return found
+    return None

@@ -1,0 +1,126 @@
+"""The world of a stored run. A lock may be a stranger's: it chooses no mount, no secret and no file of the host's."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from docker import DockerClient
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.images.choose import Images, Wanted
+from comfy_test.host.journal import Journal, read_journal
+from comfy_test.host.output.derived import EVENTS
+from comfy_test.host.output.lock import lock_of
+from comfy_test.host.pack.checkout import Checkout, clone, open_folder, url_of
+from comfy_test.host.pack.config import CONFIG_NAME
+from comfy_test.host.pack.kept import locked, restore
+from comfy_test.host.pack.wheels import KEPT_WHEELS
+from comfy_test.host.pack.workflows import Filters
+from comfy_test.host.replay.gaps import gaps_between
+from comfy_test.host.replay.images import images_of
+from comfy_test.host.replay.stored import StoredRun
+from comfy_test.host.request import Request
+from comfy_test.host.tally import results_of
+from comfy_test.host.world import World
+from comfy_test.model.config import PeerPack
+from comfy_test.model.event import Entry, Replayed, RunEnded
+from comfy_test.model.job import Job
+from comfy_test.model.lock import LockedPack
+
+_END = Entry(n=0, t=0, event=RunEnded(outcome="complete"))
+"""For a look at the verdict before it is in. A run that was cut short still lacks its levels' ends."""
+
+
+class Replay(World):
+    def __init__(self, stored: StoredRun, other_pack: str | None, own: Request, scratch: Path) -> None:
+        """`own` is what this machine's user gives: sources, secrets and the logs folder."""
+        self._stored, self._lock, self._other_pack = stored, stored.lock, other_pack
+        super().__init__(self._request(own, scratch), scratch)
+
+    def pack(self) -> Checkout:
+        assert self._lock.pack is not None
+        if self._other_pack:
+            return replace(super().pack(), name=self._lock.pack.name)  # Its folder's name is part of the world.
+        self.foreign = True
+        if pack := self._find(self._lock.pack):
+            return pack
+        raise ConfigError(
+            f"{self._stored.shown} has no copy of the pack, and its lock names no remote and commit. "
+            "Give the pack's folder with --pack."
+        )
+
+    def begin(self, journal: Journal) -> None:
+        journal.step(f"Replaying run {self._lock.run_id} of {self._lock.timestamp}, which was {self._lock.verdict}")
+
+    def peer(self, name: str, peer: PeerPack, journal: Journal) -> Checkout:
+        then = self._lock.peers.get(name)
+        if then is None or (self._other_pack and peer.commit not in (None, then.commit)):
+            return super().peer(name, peer, journal)
+        kept = restore(then, self._stored.folder)
+        return kept or super().peer(name, peer.model_copy(update={"commit": then.commit}), journal)
+
+    def images(self, client: DockerClient, wanted: Wanted, journal: Journal) -> Images:
+        if not (self._lock.images and self._lock.comfyui):
+            return super().images(client, wanted, journal)
+        return images_of(client, self._lock.images, self._lock.comfyui, wanted, self.git, journal)
+
+    def job(self, job: Job) -> Job:
+        return job.model_copy(update={"image_packages": self._lock.image_packages, "pins": self._lock.packages})
+
+    def conclude(self, journal: Journal, folder: Path) -> None:
+        results = results_of(chain(read_journal(folder / EVENTS), [_END]))
+        now, same_pack = lock_of(read_journal(folder / EVENTS), results), self._other_pack is None
+        gaps = tuple(gaps_between(self._lock, now, same_pack))
+        journal.emit(Replayed(of=self._lock.run_id, was=self._lock.verdict, same_pack=same_pack, not_reproduced=gaps))
+
+    def _find(self, then: LockedPack) -> Checkout | None:
+        if kept := restore(then, self._stored.folder):
+            return kept
+        url = then.origin and url_of(then.origin)
+        if not (url and then.commit) or url.startswith("file:"):
+            return None
+        folder = self.scratch / "pack" / then.name
+        clone(url, folder, self.git, then.commit)
+        found = open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes)
+        same = locked(found).content_hash == then.content_hash
+        return replace(found, branch=then.branch, dirty=then.dirty and same)
+
+    def _request(self, own: Request, scratch: Path) -> Request:
+        lock, settings = self._lock, self._lock.settings
+        if settings is None or lock.pack is None:
+            raise ConfigError(f"{self._stored.shown} ended before it had the pack, so there is nothing to run again.")
+        config = None
+        if settings.config_text is not None:
+            config = scratch / "config" / CONFIG_NAME
+            config.parent.mkdir()
+            config.write_bytes(settings.config_text.encode())
+        sources = own.sources
+        if inputs := lock.images and lock.images.inputs:
+            names = ("base_image", "debian_mirror", "torch_index", "package_index")
+            sources = replace(sources, **{name: getattr(sources, name) or getattr(inputs, name) for name in names})
+        wheels = self._stored.folder / KEPT_WHEELS
+        has_wheels = wheels.is_dir() and not any(p.is_symlink() for p in (wheels.parent, wheels, *wheels.iterdir()))
+        return replace(
+            own,
+            pack=self._other_pack or lock.pack.origin or lock.pack.name,
+            config=config,
+            lanes=(settings.lane,),
+            folder_name=lock.lane,
+            install_as=(settings.install_as,),
+            levels=settings.levels,
+            filters=Filters(settings.only_workflow, settings.consumer_workflows, settings.developer_workflows),
+            comfyui_version="latest" if lock.comfyui else str(settings.config.get("comfyui_version", "latest")),
+            python=inputs.python if inputs and settings.python else settings.python,
+            torch=inputs.torch if inputs else settings.config.get("torch_version"),
+            timeout=settings.timeout,
+            browser_seconds=max(own.browser_seconds, settings.browser_seconds),
+            strict=settings.strict,
+            seed=settings.seed,
+            repeat=settings.repeat,
+            env=settings.env | own.env,
+            local_wheels=wheels if has_wheels else own.local_wheels,
+            memory_bytes=own.memory_bytes or settings.memory_bytes,
+            sources=sources,
+        )

@@ -1,0 +1,54 @@
+"""Where a run gets all that is not the pack. This is today's world; a replay has that of an earlier run."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from docker import DockerClient
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.git import Git
+from comfy_test.host.images.choose import Images, Wanted, choose_images
+from comfy_test.host.journal import Journal
+from comfy_test.host.pack.checkout import Checkout, clone, open_folder, url_of
+from comfy_test.host.pack.opening import open_pack
+from comfy_test.host.request import Request
+from comfy_test.model.config import PeerPack
+from comfy_test.model.job import Job
+
+
+class World:
+    def __init__(self, request: Request, scratch: Path) -> None:
+        self.request, self.scratch = request, scratch
+        self.git = Git(request.sources)
+        self.foreign = False
+        """Whether the pack is somebody else's, rather than a folder of the user's."""
+
+    def pack(self) -> Checkout:
+        pack = open_pack(self.request, self.scratch, self.git)
+        self.foreign = pack.root.is_relative_to(self.scratch.resolve())
+        return pack
+
+    def begin(self, journal: Journal) -> None:
+        """A lane's first step."""
+
+    def peer(self, name: str, peer: PeerPack, journal: Journal) -> Checkout:
+        folder = self.scratch / "peers" / name
+        if not folder.exists():
+            journal.step(f"Cloning the peer pack {name}")
+            if (url := url_of(peer.repo)) is None:
+                raise ConfigError(f"The peer pack {name} is '{peer.repo}', which is no owner/repo and no git URL.")
+            # What a stranger's pack names is fetched with the host's rights, so it may not name the host's files.
+            if url.startswith("file:") and self.foreign:
+                raise ConfigError(f"The peer pack {name} is a file:// URL, which only a local pack may name.")
+            clone(url, folder, self.git, peer.commit or peer.tag or peer.branch)
+        return open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes)
+
+    def images(self, client: DockerClient, wanted: Wanted, journal: Journal) -> Images:
+        return choose_images(client, wanted, self.git, journal)
+
+    def job(self, job: Job) -> Job:
+        return job
+
+    def conclude(self, journal: Journal, folder: Path) -> None:
+        """A lane's last step, however the others went."""

@@ -1,0 +1,68 @@
+"""What users' saved workflows rely on in a node."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from comfy_test.model.base import Data
+from comfy_test.model.workflow import Json
+
+_WIDGETS = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO")
+_MOST_CHOICES = 200
+
+
+class NodeInput(Data):
+    name: str
+    type: str
+    required: bool
+    widget: bool
+    """Its value is saved by position, among the node's other widgets."""
+    control: bool = False
+    """The frontend adds a second widget after it, as it does for a seed."""
+    choices: tuple[str, ...] | None = None
+    """None if it is no list, or a list of files or too long to keep."""
+    min: float | None = None
+    max: float | None = None
+
+
+class Signature(Data):
+    inputs: tuple[NodeInput, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+
+def signature_of(definition: Json) -> Signature:
+    """From a node's entry in /object_info, which holds whatever the pack put there."""
+    groups = _table(definition.get("input"))
+    inputs = (
+        _input(name, spec, group == "required")
+        for group in ("required", "optional")
+        for name, spec in _table(groups.get(group)).items()
+    )
+    outputs = definition.get("output")
+    return Signature(inputs=tuple(inputs), outputs=tuple(map(_type, outputs if isinstance(outputs, list) else ())))
+
+
+def _input(name: str, spec: Any, required: bool) -> NodeInput:
+    declared, options, *_ = [*(spec if isinstance(spec, list) else [spec]), None, None]
+    kind, options = _type(declared), _table(options)
+    choices = declared if isinstance(declared, list) else options.get("options")
+    kept = isinstance(choices, list) and len(choices) <= _MOST_CHOICES and not any("upload" in key for key in options)
+    low, high = (options[key] if type(options.get(key)) in (int, float) else None for key in ("min", "max"))
+    return NodeInput(
+        name=name,
+        type=kind,
+        required=required,
+        widget=kind in _WIDGETS and not options.get("forceInput"),
+        control=bool(options.get("control_after_generate", kind == "INT" and name in ("seed", "noise_seed"))),
+        choices=tuple(map(str, choices)) if kept and choices else None,
+        min=low if low is not None and abs(low) < 1e300 else None,
+        max=high if high is not None and abs(high) < 1e300 else None,
+    )
+
+
+def _type(declared: Any) -> str:
+    return "COMBO" if isinstance(declared, list) else str(declared)
+
+
+def _table(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,35 @@
+"""Opens a stored document. Each carries its format's version, and one from a later release is refused."""
+
+from __future__ import annotations
+
+import json
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from comfy_test.errors import ConfigError
+from comfy_test.model.base import Data
+
+_D = TypeVar("_D", bound=Data)
+
+
+def refuse_later(what: str, version: int, known: int) -> None:
+    if version > known:
+        raise ConfigError(f"{what} has format {version}, and this comfy-test reads up to {known}. Update comfy-test.")
+
+
+def read_stored(kind: type[_D], content: bytes, what: str) -> _D:
+    """`what` names the file in messages."""
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{what} is not JSON: {error}.") from None
+    version = document.get("schema") if isinstance(document, dict) else None
+    if not isinstance(version, int):
+        raise ConfigError(f"{what} has no `schema`, so this comfy-test did not write it.")
+    refuse_later(what, version, kind.model_fields["schema_version"].default)
+    try:
+        return kind.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ConfigError(f"{what} is damaged at `{'.'.join(map(str, first['loc']))}`: {first['msg']}.") from None

@@ -1,0 +1,26 @@
+"""The one thing that the probe changes: each prompt starts with the generators in a known state."""
+
+from __future__ import annotations
+
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .channel import Channel
+
+
+class Seeds:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self.seed: int | None = None
+
+    @contextmanager
+    def prompt(self, _: dict[str, Any]) -> Iterator[bool]:
+        if self.seed is not None:
+            with self._channel.observing():
+                random.seed(self.seed)
+                sys.modules["numpy"].random.seed(self.seed)
+                sys.modules["torch"].manual_seed(self.seed)
+        yield True
