@@ -14,6 +14,8 @@ from comfy_test.cli import (
     coverage,
     diff,
     docker_run,
+    docker_shell,
+    docker_up,
     gate,
     generate_index,
     init,
@@ -34,6 +36,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 docker = typer.Typer(no_args_is_help=True, help="Run lanes on a Docker engine.")
 app.add_typer(docker, name="docker")
 docker.command("run")(docker_run.run)
+docker.command("shell")(docker_shell.shell)
+docker.command("up")(docker_up.up)
 _COMMANDS: tuple[Callable[..., None], ...] = (
     rerun.rerun,
     diff.diff,

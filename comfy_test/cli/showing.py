@@ -17,13 +17,14 @@ if TYPE_CHECKING:
     from comfy_test.host.output.recording import LaneRun
     from comfy_test.host.request import Request
 
+Verbose = Annotated[bool, option("--verbose", "-v", text="Show every log line.")]
 _VERBOSE = ("VERBOSE", "DBG_WORKER", "DBG_SCREENSHOT", "DBG_WEBSOCKET", "DBG_VALIDATION")
 
 
 @dataclass(frozen=True)
 class Showing:
     as_json: Annotated[bool, option("--json", text="Print the results as JSON; progress goes to stderr.")] = False
-    verbose: Annotated[bool, option("--verbose", "-v", text="Show every log line.")] = False
+    verbose: Verbose = False
 
     def view(self, stream: TextIO) -> "View":
         from comfy_test.cli.view import View

@@ -74,12 +74,7 @@ class View:
     def conclude(self, runs: Sequence[LaneRun]) -> None:
         for run in runs:
             results = run.results
-            self._console.print()
-            if results.replay:
-                self._tell_replay(results.replay)
-            if results.findings:
-                print_findings(self._console, results.findings)
-                self._console.print()
+            self._tell_causes(results)
             self._console.print(Text("RESULTS", "bold"))
             print_indented(self._console, _verdict_line(results))
             if results.reason:
@@ -87,6 +82,19 @@ class View:
             for line in _workflow_lines(results):
                 print_indented(self._console, line)
             self._console.print(Text("Output: ") + inert(run.folder), soft_wrap=True)
+
+    def hand_over(self, results: TestResult) -> None:
+        """Says how the lane stands, and leaves the terminal to whatever comes next."""
+        self._live.stop()
+        self._tell_causes(results)
+
+    def _tell_causes(self, results: TestResult) -> None:
+        self._console.print()
+        if results.replay:
+            self._tell_replay(results.replay)
+        if results.findings:
+            print_findings(self._console, results.findings)
+            self._console.print()
 
     def _tell_replay(self, replay: Replay) -> None:
         if replay.not_reproduced:
@@ -96,8 +104,8 @@ class View:
             for gap in replay.not_reproduced:
                 print_indented(self._console, inert(gap))
         else:
-            what = "Run" if replay.same_pack else "The world of run"
-            self._console.print(inert(f"{what} {replay.of} was reproduced in full.", "green"))
+            what = "Nothing" if replay.same_pack else "But for the pack, nothing"
+            self._console.print(inert(f"{what} differs from run {replay.of}.", "green"))
         self._console.print()
 
     def _begin(self, step: str) -> None:

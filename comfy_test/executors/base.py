@@ -18,6 +18,8 @@ class Pod:
     sidecar_image: str | None
     memory_bytes: int
     processes: int = 4096
+    published: tuple[int, int] | None = None
+    """A port of the host's loopback (0 for any), and the lane's port that it leads to."""
 
 
 @dataclass(frozen=True)

@@ -25,28 +25,30 @@ class DockerExecutor:
         self._roles: list[Role] = []
 
     def start(self, pod: Pod) -> None:
-        self._create("lane", pod.lane_image, pod, mem_limit=pod.memory_bytes, memswap_limit=pod.memory_bytes)
+        ports = {pod.published[1]: ("127.0.0.1", pod.published[0] or None)} if pod.published else None
+        memory = {"mem_limit": pod.memory_bytes, "memswap_limit": pod.memory_bytes}
+        self._create("lane", pod.lane_image, pod, port_bindings=ports, **memory)
         with ThreadPoolExecutor() as pool:
-            lane_started = pool.submit(self._api.start, self._name("lane"))
+            lane_started = pool.submit(self._api.start, self.name("lane"))
             if pod.sidecar_image:
-                self._create("sidecar", pod.sidecar_image, pod, network_mode=f"container:{self._name('lane')}")
+                self._create("sidecar", pod.sidecar_image, pod, network_mode=f"container:{self.name('lane')}")
             lane_started.result()
         if pod.sidecar_image:
-            self._api.start(self._name("sidecar"))
+            self._api.start(self.name("sidecar"))
 
     def put(self, role: Role, folder: str, archive: IO[bytes]) -> None:
-        self._api.put_archive(self._name(role), folder, archive)
+        self._api.put_archive(self.name(role), folder, archive)
 
     def get(self, role: Role, path: str) -> Iterator[bytes]:
         try:
-            chunks, _ = self._api.get_archive(self._name(role), path)
+            chunks, _ = self._api.get_archive(self.name(role), path)
         except NotFound:
             raise FileNotFoundError(path) from None
         return (bytes(chunk) for chunk in chunks)
 
     def exec(self, role: Role, command: Sequence[str]) -> Iterator[bytes]:
         try:
-            created = self._api.exec_create(self._name(role), list(command), stderr=False)
+            created = self._api.exec_create(self.name(role), list(command), stderr=False)
             yield from self._api.exec_start(created["Id"], stream=True)
         except APIError as error:
             if not isinstance(error, NotFound) and error.status_code != _NOT_RUNNING:
@@ -54,10 +56,10 @@ class DockerExecutor:
 
     def state(self, role: Role) -> State:
         try:
-            state = self._api.inspect_container(self._name(role))["State"]
+            state = self._api.inspect_container(self.name(role))["State"]
             if state["Running"]:
                 return State(running=True)
-            output = self._api.logs(self._name(role), tail=30).decode(errors="replace")
+            output = self._api.logs(self.name(role), tail=30).decode(errors="replace")
         except APIError as error:
             if isinstance(error, NotFound) or error.status_code == _NOT_RUNNING:
                 return State(running=False, last_output="The container was removed.")
@@ -69,7 +71,11 @@ class DockerExecutor:
             list(pool.map(self._remove, self._roles))
         self._roles.clear()
 
-    def _name(self, role: Role) -> str:
+    def published_port(self) -> int:
+        bindings = self._api.inspect_container(self.name("lane"))["NetworkSettings"]["Ports"]
+        return int(next(filter(None, bindings.values()))[0]["HostPort"])
+
+    def name(self, role: Role) -> str:
         return f"{self._prefix}-{role}"
 
     def _create(self, role: Role, image: str, pod: Pod, **limits: Any) -> None:
@@ -84,12 +90,13 @@ class DockerExecutor:
         )
         self._api.create_container(
             image,
-            name=self._name(role),
+            name=self.name(role),
             labels={MANAGED: "true", RUN: pod.run_id},
+            ports=list(limits.get("port_bindings") or ()),
             host_config=host_config,
             use_config_proxy=False,
         )
 
     def _remove(self, role: Role) -> None:
         with suppress(NotFound):
-            self._api.remove_container(self._name(role), force=True, v=True)
+            self._api.remove_container(self.name(role), force=True, v=True)

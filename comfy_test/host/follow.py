@@ -21,8 +21,11 @@ _RECONNECTIONS = 5
 _BREATH_SECONDS = 0.25
 
 
-def follow(executor: Executor, file: str, silence_seconds: float) -> Iterator[LaneEntry]:
-    """Yields up to the runner's last event. Raises BrokenError if the lane ends, or falls silent, before that."""
+def follow(executor: Executor, file: str, silence_seconds: float, to_the_end: bool = False) -> Iterator[LaneEntry]:
+    """Yields up to the runner's last event. Raises BrokenError if the lane ends, or falls silent, before that.
+
+    `to_the_end` goes on with what ComfyUI says while the lane is held.
+    """
     pending = b""
     expected = 0
     for chunk in _bytes_of(executor, file, silence_seconds):
@@ -38,7 +41,7 @@ def follow(executor: Executor, file: str, silence_seconds: float) -> Iterator[La
                 raise BrokenError(f"The lane's event {entry.n} came where {expected} was due.")
             expected += 1
             yield entry
-            if isinstance(entry.event, LadderEnded):
+            if isinstance(entry.event, LadderEnded) and not to_the_end:
                 return
 
 

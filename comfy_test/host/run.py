@@ -18,6 +18,7 @@ from comfy_test.errors import (
     EXIT_INTERRUPTED,
     EXIT_PASSED,
     BrokenError,
+    ConfigError,
 )
 from comfy_test.executors.base import Pod
 from comfy_test.executors.docker import DockerExecutor
@@ -58,6 +59,8 @@ def run_on_docker(
             return _never_started(request, error, list(listeners))
         config = read_config(pack.root, pack.source.files, request.config)
         plans = plan_run(request, pack, config, world.git)
+        if world.stay and len(plans) > 1:
+            raise ConfigError(f"That is {len(plans)} lanes. Choose one with --lane, --python and --install-as.")
         folder = claim_run_folder(request.logs, pack.name, request.branch or pack.branch, datetime.now())
         run = _Run(request, world, pack, config, folder, list(listeners))
         done = []
@@ -130,8 +133,13 @@ class _Run:
             )
             journal.step("Starting the lane")
             executor, lane, sidecar = DockerExecutor(client), images.locked.lane, images.locked.sidecar
-            with started(executor, Pod(run_id, lane.id, sidecar.id if sidecar else None, memory)):
+            pod, stay = Pod(run_id, lane.id, sidecar.id if sidecar else None, memory), self.world.stay
+            if stay:
+                job, pod = stay.arrange(job, pod)
+            with started(executor, pod):
                 run_job(executor, job, for_lane(job, [pack, *peers], self.request.local_wheels), journal, folder)
+                if stay:
+                    stay.use(executor, job, journal, folder)
                 if self.request.persist:
                     keep_workspace(executor, job, self._kept / plan.name / "ComfyUI", journal)
 

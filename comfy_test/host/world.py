@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 from docker import DockerClient
 
 from comfy_test.errors import ConfigError
+from comfy_test.executors.base import Pod
+from comfy_test.executors.docker import DockerExecutor
 from comfy_test.host.git import Git
 from comfy_test.host.images.choose import Images, Wanted, choose_images
 from comfy_test.host.journal import Journal
@@ -17,10 +21,20 @@ from comfy_test.model.config import PeerPack
 from comfy_test.model.job import Job
 
 
+class Stay(Protocol):
+    """What keeps a lane after its levels have run."""
+
+    def arrange(self, job: Job, pod: Pod) -> tuple[Job, Pod]: ...
+
+    @property
+    def use(self) -> Callable[[DockerExecutor, Job, Journal, Path], None]: ...
+
+
 class World:
     def __init__(self, request: Request, scratch: Path) -> None:
         self.request, self.scratch = request, scratch
         self.git = Git(request.sources)
+        self.stay: Stay | None = None
         self.foreign = False
         """Whether the pack is somebody else's, rather than a folder of the user's."""
 

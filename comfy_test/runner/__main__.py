@@ -1,12 +1,11 @@
 """Usage: python -m comfy_test.runner JOB_FILE"""
 
 import sys
-import time
 from pathlib import Path
 
-from comfy_test.model.event import LadderEnded
 from comfy_test.model.job import Job
 from comfy_test.runner.events import Events
+from comfy_test.runner.hold import hold
 from comfy_test.runner.ladder import climb
 from comfy_test.runner.live import Live
 from comfy_test.runner.session import Session
@@ -20,8 +19,7 @@ def main(job_file: Path) -> None:
         session = Session(job, Events(file, job.limits.log_lines))
         with Live(session) as live:
             climb(session, live)
-            session.events.emit(LadderEnded())
-            time.sleep(job.limits.hold_seconds)  # The host collects the files and removes the lane; or it has gone.
+            hold(session, live)
 
 
 main(Path(sys.argv[1]))

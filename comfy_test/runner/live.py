@@ -42,6 +42,10 @@ class Live(ExitStack):
         """The pack's own, as far as the server offers them."""
         return [node for node in self.pack.nodes if node in self.definitions] if self.definitions else []
 
+    @property
+    def is_up(self) -> bool:
+        return self._server is not None and self._server.exit_code is None
+
     def boot(self) -> Server:
         self._session.events.step("Restarting ComfyUI" if self._boots else "Starting ComfyUI")
         self._boots += 1

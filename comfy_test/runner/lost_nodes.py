@@ -15,6 +15,7 @@ from comfy_test.runner.session import Session
 
 _NEVER_PLANNED = ("SyntaxError", "IndentationError", "NameError")
 _COMMENTED_ENTRY = re.compile(r"""^\s*#\s*(["'].*["']\s*:.*|[\w.]+,?\s*)$""", re.MULTILINE)
+_SWITCHED_ENTRY = re.compile(r"^[ \t]+\w*CLASS_MAPPINGS\[.*\]\s*=\s*(?:\w+\.)*(\w+)", re.MULTILINE)
 _RETIRED = re.compile(r"^_|Deprecated|Legacy|Old$|Template|Example|Test(?![a-z])")
 _REGISTERS = re.compile(r"CLASS_MAPPINGS|NODES_LIST|comfy_entrypoint")
 
@@ -57,14 +58,15 @@ def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterato
     classes = [cls for cls in pack.unregistered if cls.class_name not in lost]
     if not classes:
         return
-    texts = (session.source.text(path) for path in session.source.scanned if path.endswith(".py"))
+    texts = [session.source.text(path) for path in session.source.scanned if path.endswith(".py")]
+    switched = {name for text in texts for name in _SWITCHED_ENTRY.findall(text)}
     commented_out = {
         name for text in texts for line in _COMMENTED_ENTRY.findall(text) for name in re.findall(r"\w+", line)
     }
 
     def on_purpose(cls: NodeClass) -> bool:
-        """Its entry is commented out, another class has taken its id, or its name says that it is no longer used."""
-        return cls.class_name in {*commented_out, *pack.nodes} or bool(_RETIRED.search(cls.class_name))
+        """Its entry is commented out or behind a switch, another class has its id, or its name marks it as retired."""
+        return cls.class_name in {*commented_out, *switched, *pack.nodes} or bool(_RETIRED.search(cls.class_name))
 
     groups: dict[Severity, dict[str, NodeClass]] = {}
     for cls in classes:

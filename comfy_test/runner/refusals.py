@@ -64,7 +64,9 @@ def judge_answer(
         if node not in own and (choices := _choices_that_others_add(wrong, inputs)):
             objections.needs += choices
             continue
-        if wrong:
+        if wrong and all(_is_cut_off(workflow, node_id, error) for error in wrong):
+            objections.needs.append(f"its muted nodes switched on (for {node})")
+        elif wrong:
             objections.faults.append(_node_fault(workflow, f"{node} (node {node_id})", node, wrong))
     if answer.error.get("type") == "prompt_no_outputs":
         objections.needs.append("an output node, without which ComfyUI runs nothing")
@@ -127,6 +129,15 @@ def _is_a_need(error: Json, inputs: Json, definition: Json, objections: Objectio
         objections.needs.append(f"the {'model' if is_model(value) or not file_named(value) else 'file'} {value}")
         objections.files.append(value)
     return bool(values)
+
+
+def _is_cut_off(workflow: Workflow, node_id: str, error: Json) -> bool:
+    """An input that is linked in the file, and is missing because the author has switched a branch off."""
+    saved = {str(node.get("id")): node for _, node in nodes_of(workflow)}
+    if error.get("type") != "required_input_missing" or not any(map(is_switched_off, saved.values())):
+        return False
+    name = (error.get("extra_info") or {}).get("input_name")
+    return any(slot.get("name") == name and slot.get("link") for slot in saved.get(node_id, {}).get("inputs") or ())
 
 
 def _choices_that_others_add(errors: list[Json], inputs: Json) -> list[str]:

@@ -35,7 +35,7 @@ class Server:
         self.checked = 0
         """How many of the observations have been searched for faults of the probe's own."""
         self.api = ComfyUIClient(f"http://127.0.0.1:{job.port}")
-        arguments = ["main.py", "--listen", "127.0.0.1", "--port", str(job.port), "--cpu"]
+        arguments = ["main.py", "--listen", job.listen, "--port", str(job.port), "--cpu"]
         command = [target.python, str(_LAUNCHER), str(records), str(self._stacks), *arguments]
         # The order in which ComfyUI runs a workflow's branches follows from the hashes of strings.
         variables = {"COMFY_ENV_DEBUG": "1", "PYTHONHASHSEED": str(job.seed)}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.harness import bundle, docker_run
+from tests.e2e.harness import bundle, docker_run, write
 
 # For each pack of tests/packs: its finding's severity, and words that must be in it.
 QUIET = {
@@ -19,6 +19,7 @@ QUIET = {
     "core-argument-moved": ("error", "Early, AlsoEarly are registered", "has no `not_yet_there`"),
     "node-not-registered": ("warning", "registered: Forgotten."),
     "js-constructor-throws": ("error", "web/js-constructor-throws.js", "addLongGoneWidget"),
+    "folder-name-in-script": ("warning", "web/folder-name-in-script.js", "`comfyui-seeded`"),
     "function-missing": ("error", "Misnamed", "'process'"),
     "default-out-of-range": ("error", "Negative", "`seed` at -1", "minimum of 0"),
     "is-changed-signature": ("warning", "Uncached", "image"),
@@ -40,6 +41,7 @@ CODES = {
     "needs-another-pack": "constructor-failed",
     "core-argument-moved": "core-import-moved",
     "js-constructor-throws": "js-throws",
+    "folder-name-in-script": "folder-name-assumed",
 }
 # Each of these ends its workflow, and so costs a restart.
 LOUD = {
@@ -54,7 +56,8 @@ LOUD = {
 @pytest.fixture(scope="module")
 def quiet(tmp_path_factory):
     folder = tmp_path_factory.mktemp("quiet")
-    return docker_run(bundle(folder / "seeded", QUIET), folder)
+    pack = write(bundle(folder / "seeded", QUIET), {"pyproject.toml": '[project]\nname = "comfyui-seeded"\n'})
+    return docker_run(pack, folder)
 
 
 @pytest.fixture(scope="module")

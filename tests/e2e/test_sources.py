@@ -17,7 +17,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.e2e.harness import EXAMPLE, commit_all, copy_of, docker_run, git, wheel, write
+from tests.e2e.harness import EXAMPLE, comfy_test, commit_all, copy_of, docker_run, git, wheel, write
 from tests.e2e.local_sources import docker, free_port, git_remote, images_removed_afterwards, index, registry
 
 pytestmark = pytest.mark.skipif(not shutil.which("docker-registry"), reason="needs Debian's docker-registry")
@@ -79,7 +79,12 @@ def world(tmp_path_factory, base_image):
             more = {f"COMFY_TEST_{name}": value for name, value in changed.items()}
             return docker_run(pack, folder / "logs", "--levels", "install", *flags, env=env | more)
 
-        yield SimpleNamespace(run=run, first=run(), commit=commit, url=url, cut_off=remote_is_up.close)
+        def rerun(stored):
+            """With no source set, so that they come from the lock."""
+            unset = dict.fromkeys(env) | {"COMFY_TEST_CACHE_DIR": folder / "cache"}
+            return comfy_test("rerun", stored.folder, "--json", "--logs", folder / "logs", env=unset)
+
+        yield SimpleNamespace(run=run, rerun=rerun, first=run(), commit=commit, url=url, cut_off=remote_is_up.close)
 
 
 def test_an_image_is_built_from_a_registry_a_torch_index_and_a_git_remote(world):
@@ -113,12 +118,46 @@ def test_an_unreachable_source_is_broken_and_names_its_setting(world):
         assert json.loads((run.folder / "results.json").read_text())["success"] is False
 
 
+def test_a_replay_pulls_its_image_by_digest_and_else_builds_it_again(world, base_image):
+    lane = world.first.results["provenance"]["image"]
+    pushed = f"{base_image.partition('/')[0]}/lane:latest"
+    docker("tag", lane, pushed)
+    docker("push", pushed)
+    known = world.run()
+    [digest] = json.loads((known.folder / "lock.json").read_text())["images"]["lane"]["digests"]
+
+    docker("rmi", pushed, lane)
+    pulled = world.rerun(known)
+    docker("rmi", digest)
+    rebuilt = world.rerun(world.first)
+
+    assert (pulled.exit_code, pulled.results["replay"]["not_reproduced"]) == (0, []), pulled.terminal
+    assert f"Pulling {digest}" in pulled.terminal
+    assert (rebuilt.exit_code, rebuilt.results["comfyui_commit"]) == (0, world.commit), rebuilt.terminal
+    assert [gap[:27] for gap in rebuilt.results["replay"]["not_reproduced"]] == ["The lane image is a rebuild"]
+
+
+def test_a_replay_restores_packages_that_a_rebuilt_image_has_in_other_versions(world, tmp_path):
+    stored = shutil.copytree(world.first.folder, tmp_path / "stored")
+    lock = json.loads((stored / "lock.json").read_text())
+    lock["image_packages"]["webcolors"] = lock["packages"]["webcolors"]["version"] = "1.12"
+    lock["packages"]["idna"]["version"] = "0.0.404"
+    (stored / "lock.json").write_text(json.dumps(lock))
+
+    again = world.rerun(SimpleNamespace(folder=stored))
+
+    assert (again.exit_code, again.results["provenance"]["packages"]["webcolors"]) == (0, "1.12"), again.terminal
+    assert re.fullmatch(
+        r"Packages differ: idna is [\d.]+ \(was 0.0.404\).", again.results["replay"]["not_reproduced"][-1]
+    )
+
+
 def test_when_latest_cannot_be_checked_the_newest_local_image_is_used_and_the_run_says_so(world):
     world.cut_off()
     run = world.run("--refresh")
 
     assert run.exit_code == 0, run.terminal
-    assert run.results["provenance"]["image_id"] == world.first.results["provenance"]["image_id"]
+    assert run.results["provenance"]["image"] == world.first.results["provenance"]["image"]
     run.finding("source-notice", "note", "can't be checked", world.commit[:8])
 
 

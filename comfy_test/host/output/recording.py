@@ -6,14 +6,16 @@ import traceback
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.host.journal import Journal, Listener
+from comfy_test.host.journal import Journal, Listener, read_journal
 from comfy_test.host.output.derived import EVENTS, write_derived
 from comfy_test.host.output.logs import LiveLogs
 from comfy_test.host.signals import uninterrupted
-from comfy_test.model.event import RunEnded, RunStarted
+from comfy_test.host.tally import results_of
+from comfy_test.model.event import Entry, RunEnded, RunStarted
 from comfy_test.model.result import TestResult
 from comfy_test.report.junit import junit_xml
 
@@ -22,6 +24,12 @@ from comfy_test.report.junit import junit_xml
 class LaneRun:
     folder: Path
     results: TestResult
+
+
+def results_so_far(folder: Path) -> TestResult:
+    """As if the run ended here. One that was cut short is still broken, as its levels lack their ends."""
+    entries = read_journal(folder / EVENTS)
+    return results_of(chain(entries, [Entry(n=0, t=0, event=RunEnded(outcome="complete"))]))
 
 
 def recorded(

@@ -8,8 +8,10 @@ from comfy_test.model.finding import listed
 from comfy_test.model.lock import Distribution, Lock, LockedComfyUI, LockedPack
 
 
-def gaps_between(then: Lock, now: Lock, same_pack: bool) -> Iterator[str]:
-    """With another pack on trial, only the world counts. What a replay didn't get as far as is not compared."""
+def gaps_between(then: Lock, now: Lock, same_pack: bool, finished: bool = True) -> Iterator[str]:
+    """With another pack on trial, only the world counts."""
+    if not finished:
+        yield "The replay did not finish, so its packages, verdict and outputs were not compared."
     if then.tool_version != now.tool_version:
         yield f"comfy-test is {now.tool_version}; it was {then.tool_version}."
     if then.settings and now.settings:
@@ -23,13 +25,14 @@ def gaps_between(then: Lock, now: Lock, same_pack: bool) -> Iterator[str]:
     for name in sorted(then.peers.keys() & now.peers.keys()):
         yield from _pack(f"The peer pack {name}", then.peers[name], now.peers[name])
     yield from _images(then, now)
-    if then.packages and now.packages:
+    if then.packages and now.packages and finished:
         yield from _packages(then, now, same_pack)
     if then.gpu != now.gpu and now.hardware:
         yield f"The GPU is {_gpu(now)}; it was {_gpu(then)}."
     if models := [path for path, digest in then.models.items() if now.models.get(path, digest) != digest]:
         yield f"These models have other contents: {listed(models)}."
-    if same_pack and now.verdict != "broken":
+    same_levels = then.settings and now.settings and then.settings.levels == now.settings.levels
+    if same_pack and same_levels and finished:
         yield from _outcome(then, now)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 from docker import DockerClient
@@ -13,6 +12,7 @@ from comfy_test.host.images.choose import Images, Wanted
 from comfy_test.host.journal import Journal, read_journal
 from comfy_test.host.output.derived import EVENTS
 from comfy_test.host.output.lock import lock_of
+from comfy_test.host.output.recording import results_so_far
 from comfy_test.host.pack.checkout import Checkout, clone, open_folder, url_of
 from comfy_test.host.pack.config import CONFIG_NAME
 from comfy_test.host.pack.kept import locked, restore
@@ -22,15 +22,13 @@ from comfy_test.host.replay.gaps import gaps_between
 from comfy_test.host.replay.images import images_of
 from comfy_test.host.replay.stored import StoredRun
 from comfy_test.host.request import Request
-from comfy_test.host.tally import results_of
 from comfy_test.host.world import World
 from comfy_test.model.config import PeerPack
-from comfy_test.model.event import Entry, Replayed, RunEnded
+from comfy_test.model.event import Replayed
 from comfy_test.model.job import Job
 from comfy_test.model.lock import LockedPack
 
-_END = Entry(n=0, t=0, event=RunEnded(outcome="complete"))
-"""For a look at the verdict before it is in. A run that was cut short still lacks its levels' ends."""
+_VERDICTS = {"passed": "passed", "failed": "failed", "broken": "was broken"}
 
 
 class Replay(World):
@@ -52,7 +50,9 @@ class Replay(World):
         )
 
     def begin(self, journal: Journal) -> None:
-        journal.step(f"Replaying run {self._lock.run_id} of {self._lock.timestamp}, which was {self._lock.verdict}")
+        journal.step(
+            f"Replaying run {self._lock.run_id} of {self._lock.timestamp}, which {_VERDICTS[self._lock.verdict]}"
+        )
 
     def peer(self, name: str, peer: PeerPack, journal: Journal) -> Checkout:
         then = self._lock.peers.get(name)
@@ -70,9 +70,9 @@ class Replay(World):
         return job.model_copy(update={"image_packages": self._lock.image_packages, "pins": self._lock.packages})
 
     def conclude(self, journal: Journal, folder: Path) -> None:
-        results = results_of(chain(read_journal(folder / EVENTS), [_END]))
-        now, same_pack = lock_of(read_journal(folder / EVENTS), results), self._other_pack is None
-        gaps = tuple(gaps_between(self._lock, now, same_pack))
+        results, same_pack = results_so_far(folder), self._other_pack is None
+        now = lock_of(read_journal(folder / EVENTS), results)
+        gaps = tuple(gaps_between(self._lock, now, same_pack, finished=not results.reason))
         journal.emit(Replayed(of=self._lock.run_id, was=self._lock.verdict, same_pack=same_pack, not_reproduced=gaps))
 
     def _find(self, then: LockedPack) -> Checkout | None:

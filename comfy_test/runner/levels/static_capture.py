@@ -10,6 +10,7 @@ from comfy_test.model.finding import Finding, finding, listed
 from comfy_test.model.workflow import Workflow
 from comfy_test.runner.levels import Bench
 from comfy_test.runner.preparation import unreadable
+from comfy_test.runner.script_urls import assumed_folders
 from comfy_test.runner.session import Skipped
 from comfy_test.runner.sidecar_client import PageFaultError
 
@@ -23,6 +24,7 @@ def run(bench: Bench) -> None:
         from comfy_test.analysis.javascript import legacy_imports  # Loading the parser costs time.
 
         session.report_all(legacy_imports(session.source, web))
+        session.report_all(assumed_folders(session, live.pack, web))
     for workflow in session.job.workflows:
         try:
             session.report_all(_capture(bench, workflow))

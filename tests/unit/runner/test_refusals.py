@@ -39,6 +39,20 @@ def test_any_other_choice_is_the_workflows_fault(node, name, value):
     assert judged(node, name, value, ["soft", "hard"]) == (["workflow-shifted-widgets"], [])
 
 
+@pytest.mark.parametrize(
+    ("mode", "link", "codes"), [(2, 1, []), (0, 1, ["workflow-missing-input"]), (2, None, ["workflow-missing-input"])]
+)
+def test_an_input_that_a_muted_node_would_feed_is_no_fault(mode, link, codes):
+    preview = {"id": 2, "type": "PreviewImage", "inputs": [{"name": "images", "link": link}]}
+    workflow = WORKFLOW.model_copy(update={"graph": {"nodes": [{"id": 1, "type": "Ours", "mode": mode}, preview]}})
+    errors = [{"type": "required_input_missing", "extra_info": {"input_name": "images"}}]
+    answer = Answer(400, {"node_errors": {"2": {"class_type": "PreviewImage", "errors": errors}}})
+
+    objections = judge_answer(workflow, {}, answer, {}, own=["Ours"])
+
+    assert ([found.code for found in objections.faults], bool(objections.needs)) == (codes, not codes)
+
+
 def test_nodes_of_other_packs_are_one_need(tmp_path):
     objections = judge_missing(WORKFLOW, ["FaceSwap", "Upscaler"], ["Ours"], PackSource(tmp_path, ()))
 

@@ -1,0 +1,115 @@
+"""A lane that a person uses: a shell in it, or its ComfyUI in their own browser. Neither is a test, nor is kept."""
+
+from __future__ import annotations
+
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import dropwhile
+from pathlib import Path
+
+from comfy_test.errors import EXIT_BROKEN, EXIT_INTERRUPTED, BrokenError, ConfigError
+from comfy_test.executors.base import Pod
+from comfy_test.executors.docker import DockerExecutor
+from comfy_test.host.follow import follow
+from comfy_test.host.journal import Journal, Listener
+from comfy_test.host.output.recording import results_so_far
+from comfy_test.host.request import Request
+from comfy_test.host.run import run_on_docker
+from comfy_test.host.world import World
+from comfy_test.model.event import LadderEnded, Log
+from comfy_test.model.job import Job
+from comfy_test.model.result import TestResult
+
+LONGEST_SECONDS = 24 * 3600
+USUAL_PORT = 8188
+
+
+@dataclass(frozen=True)
+class Visit:
+    results: TestResult
+    """Of the levels that got the lane ready."""
+    _executor: DockerExecutor
+    _job: Job
+    _journal: Journal
+
+    @property
+    def address(self) -> str:
+        return f"http://127.0.0.1:{self._executor.published_port()}"
+
+    def shell(self, command: Sequence[str]) -> int:
+        """By Docker's own client, which knows every kind of terminal."""
+        terminal = ["--tty"] if sys.stdin.isatty() and sys.stdout.isatty() else []
+        inside = ["bash", "-c", '. "$0" && exec "$@"', self._job.places.shell_setup, *(command or ["bash"])]
+        return subprocess.call(["docker", "exec", "--interactive", *terminal, self._executor.name("lane"), *inside])
+
+    def log(self) -> Iterator[str]:
+        """ComfyUI's lines from now on. Raises BrokenError when it has ended."""
+        entries = follow(self._executor, self._job.places.events, LONGEST_SECONDS, to_the_end=True)
+        for entry in dropwhile(lambda entry: not isinstance(entry.event, LadderEnded), entries):
+            if isinstance(entry.event, Log):
+                yield self._journal.masked(entry.event.text)
+
+
+def require_docker_client() -> None:
+    if not shutil.which("docker"):
+        raise BrokenError("A shell needs Docker's own command-line client. Put `docker` on the PATH.")
+
+
+def port_to_publish(asked: int | None) -> int:
+    """0 leaves it to the engine."""
+    try:
+        socket.create_server(("127.0.0.1", USUAL_PORT if asked is None else asked)).close()
+    except OSError as error:
+        if asked is None:
+            return 0
+        raise ConfigError(f"Port {asked} can't be used: {error.strerror}. Choose another with --port.") from None
+    return USUAL_PORT if asked is None else asked
+
+
+def visit(
+    request: Request,
+    listeners: Iterable[Listener],
+    world_of: Callable[[Request, Path], World],
+    use: Callable[[Visit], int],
+    port: int | None = None,
+) -> int:
+    """With a port, ComfyUI is served on it. Returns the exit code that `use` gives."""
+    codes: list[int] = []
+
+    def held(world: World, executor: DockerExecutor, job: Job, journal: Journal, folder: Path) -> None:
+        world.conclude(journal, folder)
+        codes.append(use(Visit(results_so_far(folder), executor, job, journal)))
+
+    def world_for_a_person(request: Request, scratch: Path) -> World:
+        world = world_of(request, scratch)
+        levels = ("install",) if port is None else ("registration",)
+        world.request = replace(world.request, levels=levels, last_level=None)
+        world.stay = _Stay(port, lambda *given: held(world, *given))
+        return world
+
+    with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as logs:
+        [run] = run_on_docker(replace(request, logs=Path(logs)), listeners, world_for_a_person)
+    if run.results.interrupted:
+        return EXIT_INTERRUPTED
+    if not codes and run.results.reason:
+        raise BrokenError(run.results.reason.removesuffix(" session.log has the whole output."))
+    return codes[0] if codes else EXIT_BROKEN
+
+
+@dataclass(frozen=True)
+class _Stay:
+    port: int | None
+    use: Callable[[DockerExecutor, Job, Journal, Path], None]
+
+    def arrange(self, job: Job, pod: Pod) -> tuple[Job, Pod]:
+        limits = job.limits.model_copy(update={"hold_seconds": LONGEST_SECONDS})
+        job = job.model_copy(update={"for_a_person": True, "limits": limits})
+        if self.port is None:
+            return job, pod
+        # Every address of the lane's own; the engine forwards only the host's loopback to it.
+        return job.model_copy(update={"listen": "0.0.0.0"}), replace(pod, published=(self.port, job.port))

@@ -1,0 +1,30 @@
+"""The runner's last phase. The host collects the files and removes the lane; or it has gone, and this ends it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from pathlib import Path
+
+from comfy_test.model.event import LadderEnded
+from comfy_test.runner.live import Live
+from comfy_test.runner.pins import Pins
+from comfy_test.runner.session import Session
+from comfy_test.runner.waiting import wait_until
+
+
+def hold(session: Session, live: Live) -> None:
+    job = session.job
+    if job.for_a_person:
+        _write_shell_setup(session)
+    session.events.emit(LadderEnded())
+    serves = job.for_a_person and "registration" in job.levels
+    wait_until(lambda: serves and not live.is_up, job.limits.hold_seconds, 0.2)
+
+
+def _write_shell_setup(session: Session) -> None:
+    session.target.pins = Pins()  # A person may want to try other versions.
+    variables = {name: value for name, value in session.target.environment().items() if os.environ.get(name) != value}
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items() if name.isidentifier()]
+    lines.append(f"cd {shlex.quote(session.job.places.comfyui)}")
+    Path(session.job.places.shell_setup).write_text("\n".join(lines) + "\n", "utf-8")

@@ -1,0 +1,1 @@
+export const STYLESHEET = "extensions/seeded/style.css";
