@@ -1,0 +1,14 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.unit.cli.conftest import cli, home, pack, root  # noqa: F401
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+
+
+@pytest.fixture
+def lane(tmp_path):
+    """A stored run of the example pack, where a run would have left it."""
+    return shutil.copytree(SAMPLES / "format-1/linux-cpu", tmp_path / "логи logs/Swatches-1/main/linux-cpu")
