@@ -1,0 +1,1 @@
+"""What differs between two stored runs, likeliest cause first."""
