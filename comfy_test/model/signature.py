@@ -28,6 +28,8 @@ class NodeInput(Data):
 class Signature(Data):
     inputs: tuple[NodeInput, ...] = ()
     outputs: tuple[str, ...] = ()
+    """Their types."""
+    output_names: tuple[str, ...] = ()
 
 
 def signature_of(definition: Json) -> Signature:
@@ -38,8 +40,8 @@ def signature_of(definition: Json) -> Signature:
         for group in ("required", "optional")
         for name, spec in _table(groups.get(group)).items()
     )
-    outputs = definition.get("output")
-    return Signature(inputs=tuple(inputs), outputs=tuple(map(_type, outputs if isinstance(outputs, list) else ())))
+    types, names = (tuple(map(_type, _list(definition.get(key)))) for key in ("output", "output_name"))
+    return Signature(inputs=tuple(inputs), outputs=types, output_names=names)
 
 
 def _input(name: str, spec: Any, required: bool) -> NodeInput:
@@ -62,6 +64,10 @@ def _input(name: str, spec: Any, required: bool) -> NodeInput:
 
 def _type(declared: Any) -> str:
     return "COMBO" if isinstance(declared, list) else str(declared)
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
 def _table(value: Any) -> Json:

@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 from packaging.utils import canonicalize_name
 from typing_extensions import Unpack
 
+from comfy_test.analysis.distributions import distribution_of, pack_key
 from comfy_test.model.codes import Code
 from comfy_test.model.finding import Finding, Where, finding
 from comfy_test.outage import outage_line
-from comfy_test.runner.distributions import distribution_of, pack_key
 from comfy_test.runner.input_files import is_model
 from comfy_test.runner.observations import Raised
 from comfy_test.runner.session import Session

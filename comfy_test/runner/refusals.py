@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
+from comfy_test.analysis.distributions import pack_key
 from comfy_test.analysis.source import PackSource
 from comfy_test.comfyui.client import Answer
 from comfy_test.comfyui.workflows import is_switched_off, nodes_of
 from comfy_test.model.codes import Code
 from comfy_test.model.finding import Finding, Severity, finding, listed
 from comfy_test.model.workflow import Json, Workflow
-from comfy_test.runner.distributions import pack_key
 from comfy_test.runner.input_files import file_named, is_model
 
 _BAD_VALUE = ("value_not_in_list", "invalid_input_type", "value_smaller_than_min", "value_bigger_than_max")

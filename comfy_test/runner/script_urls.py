@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from comfy_test.analysis.distributions import pack_key
 from comfy_test.model.finding import Finding, finding
-from comfy_test.runner.distributions import pack_key
 from comfy_test.runner.observations import PackLoaded
 from comfy_test.runner.session import Session
 

@@ -47,7 +47,8 @@ def test_a_breaking_release_fails_a_new_run_and_diff_puts_it_first(story):
     assert (story.green.exit_code, story.red.exit_code) == (0, 1), story.green.terminal
     compared = comfy_test("diff", story.green.folder, story.red.folder, "--json")
 
-    assert "tincture" in json.dumps(json.loads(compared.stdout)["causes"][0])
+    first = json.loads(compared.stdout)["causes"][0]
+    assert (first["name"], first["before"], first["after"]) == ("tincture", "1.0", "2.0")
 
 
 def test_the_lock_holds_what_decided_the_run(story):

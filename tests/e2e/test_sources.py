@@ -108,7 +108,7 @@ def test_an_unreachable_source_is_broken_and_names_its_setting(world):
     closed = free_port()
     for setting, value in {
         "BASE_IMAGE": f"127.0.0.1:{closed}/python:slim",
-        "TORCH_INDEX": f"{world.url.rpartition(':')[0]}:{closed}/whl/cpu",
+        "TORCH_INDEX": f"http://127.0.0.1:{closed}/whl/cpu",
         "COMFYUI_REPO": f"git://127.0.0.1:{closed}/ComfyUI",
     }.items():
         run = world.run(**{setting: value})

@@ -7,36 +7,23 @@ from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 
+from comfy_test.analysis.distributions import DISTRIBUTIONS
+
 _WORD = re.compile(r"(?<![\w./\\-])[A-Za-z_][\w-]*(?:\.[A-Za-z_][\w-]*)*")
 _AS_CODE = re.compile(r"""['"`(\[]|[=<>~!]=|[<>]\d| v?\d+\.\d""")
 _FILE = re.compile(r"\.(py|m?js|json|txt|toml|log|png)$")
 _INSTALLED = re.compile(r"(?:site|dist)-packages[/\\](\w+)(?:[/\\](\w+))?")
 _DRESSING = re.compile(r"^python-|^py(?=...)-?|(-(python|py|headless|contrib|gpu|cpu|core|binary|nightly|torch))+$")
-_MODULES = {
-    "attrs": "attr",
-    "beautifulsoup4": "bs4",
-    "colour-science": "colour",
-    "gitpython": "git",
-    "nvidia-ml-py": "pynvml",
-    "openai-whisper": "whisper",
-    "opencv": "cv2",
-    "pillow": "pil",
-    "protobuf": "google-protobuf",
-    "pycryptodome": "crypto",
-    "pymupdf": "fitz",
-    "pywavelets": "pywt",
-    "scikit-image": "skimage",
-    "scikit-learn": "sklearn",
-    "setuptools": "pkg-resources",
-    "websocket-client": "websocket",
-}
-"""A lock doesn't hold import names. These can't be told from the distribution's."""
 
 
 def spellings(distribution: str) -> set[str]:
     name = canonicalize_name(distribution)
-    bare = _DRESSING.sub("", name)
-    return {name, bare, name.replace("-", ""), _MODULES.get(name, name), _MODULES.get(bare, name)}
+    modules = (module for module, known in DISTRIBUTIONS.items() if _bare(known.partition("<")[0]) == _bare(name))
+    return {name, _bare(name), name.replace("-", ""), *map(canonicalize_name, modules)}
+
+
+def _bare(distribution: str) -> str:
+    return _DRESSING.sub("", canonicalize_name(distribution))
 
 
 def roots(module: str) -> set[str]:

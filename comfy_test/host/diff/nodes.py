@@ -25,7 +25,7 @@ def breaks_between(old: Mapping[str, Signature], new: Mapping[str, Signature]) -
             message = "The id is gone." + (f" The nearest new id is `{nearest}`." if nearest else "")
             yield Break(code="node-removed", node=node, message=message)
             continue
-        for code, name, message in (*_widgets(then, now), *_inputs(then, now), *_outputs(then.outputs, now.outputs)):
+        for code, name, message in (*_widgets(then, now), *_inputs(then, now), *_outputs(then, now)):
             yield Break(code=code, node=node, input=name, message=message)
 
 
@@ -99,14 +99,18 @@ def _takes(wider: str, kind: str) -> bool:
     return wider == "*" or set(kind.split(",")) <= set(wider.split(","))
 
 
-def _outputs(old: tuple[str, ...], new: tuple[str, ...]) -> _Found:
+def _outputs(then: Signature, now: Signature) -> _Found:
     """Links are saved by the output's position."""
+    old, new, names = then.outputs, now.outputs, then.output_names
     changed = [(place, a, b) for place, (a, b) in enumerate(zip(old, new, strict=False), 1) if not _takes(b, a)]
     both = f"were {', '.join(old)} and are {', '.join(new) or 'none'}"
     if len(new) < len(old):
         yield "output-removed", None, f"An output is gone: they {both}."
     elif changed and Counter(old) <= Counter(new):
         yield "outputs-reordered", None, f"The outputs {both}: saved links move to another."
+    elif not changed and names != now.output_names[: len(names)] and Counter(names) <= Counter(now.output_names):
+        moved = f"were {', '.join(names)} and are {', '.join(now.output_names)}"
+        yield "outputs-reordered", None, f"The outputs {moved}: saved links move to another."
     else:
         for place, before, after in changed:
             yield "output-type-changed", None, f"Output {place} was {before} and is {after}."

@@ -17,7 +17,7 @@ from comfy_test.host.git import Git
 from comfy_test.host.images import stages
 from comfy_test.host.images.catalogue import RECORD, ImageRecord
 from comfy_test.host.images.choose import Images, Wanted, build_sidecar, choose_images, describe
-from comfy_test.host.images.comfyui import LATEST, ComfyUI, find_comfyui
+from comfy_test.host.images.comfyui import LATEST, find_comfyui
 from comfy_test.host.journal import Journal
 from comfy_test.model.lock import LockedComfyUI, LockedImage, LockedImages
 
@@ -38,8 +38,7 @@ def images_of(
     if lane and (record := _record_of(lane)) and _is_for(locked, wanted):
         return Images(locked.model_copy(update={"sidecar": sidecar}), record)
     journal.step(f"The engine no longer has the image {locked.lane.tag} of that run")
-    again = replace(wanted, browser=False, comfyui=_same_comfyui(comfyui, wanted, git, journal))
-    built = choose_images(client, again, git, journal)
+    built = choose_images(client, _with_comfyui(comfyui, replace(wanted, browser=False), git, journal), git, journal)
     return Images(built.locked.model_copy(update={"sidecar": sidecar}), built.record)
 
 
@@ -72,7 +71,7 @@ def _record_of(image: Image) -> ImageRecord | None:
         return None
 
 
-def _same_comfyui(locked: LockedComfyUI, wanted: Wanted, git: Git, journal: Journal) -> ComfyUI | None:
+def _with_comfyui(locked: LockedComfyUI, wanted: Wanted, git: Git, journal: Journal) -> Wanted:
     """From wherever it can be had. A folder that the lock names counts only if it holds that very ComfyUI."""
     sources = wanted.sources if locked.commit else replace(wanted.sources, comfyui_date=locked.date)
     repos = [locked.source, sources.comfyui_repo, pins().comfyui_repo if locked.commit else None]
@@ -80,5 +79,5 @@ def _same_comfyui(locked: LockedComfyUI, wanted: Wanted, git: Git, journal: Jour
         with suppress(BrokenError, ConfigError):
             found = find_comfyui(repo, locked.commit or LATEST, sources, git, journal, refresh=False)
             if found.identity == (locked.commit or locked.content_hash):
-                return found
-    return None
+                return replace(wanted, comfyui=found, sources=replace(sources, comfyui_repo=repo))
+    return wanted

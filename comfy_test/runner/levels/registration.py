@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
+from comfy_test.analysis.distributions import distribution_of
 from comfy_test.analysis.imports import unguarded_imports
 from comfy_test.errors import BrokenError, ServerError
 from comfy_test.model.event import ServerSeen
@@ -16,7 +17,6 @@ from comfy_test.outage import outage_line
 from comfy_test.runner import manners
 from comfy_test.runner.damage import changes_between
 from comfy_test.runner.diagnosis import Cause, explained
-from comfy_test.runner.distributions import distribution_of
 from comfy_test.runner.levels import Bench
 from comfy_test.runner.lost_nodes import judge_registration
 from comfy_test.runner.observations import NodeRaised, PackLoaded, PackLoading, SideEffect

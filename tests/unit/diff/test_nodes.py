@@ -13,6 +13,10 @@ def node(optional=(), outputs=(), **required):
     return signature_of({"input": {"required": required, "optional": dict(optional)}, "output": list(outputs)})
 
 
+def sizes(*names):
+    return signature_of({"output": ["INT"] * len(names), "output_name": list(names)})
+
+
 def codes(old, new):
     return [each.code for each in breaks_between({"N": old}, {"N": new})]
 
@@ -38,6 +42,8 @@ def codes(old, new):
         (node(a=["INT", {"max": 9}]), node(a=["INT", {"max": 8}]), ["range-narrowed"]),
         (node(outputs="AB"), node(outputs="BA"), ["outputs-reordered"]),
         (node(outputs="AB"), node(outputs="ACB"), ["outputs-reordered"]),
+        (sizes("width", "height"), sizes("height", "width"), ["outputs-reordered"]),
+        (sizes("width", "height"), sizes("w", "h"), []),
         (node(outputs="AB"), node(outputs="B"), ["output-removed"]),
         (node(outputs="AB"), node(outputs="AC"), ["output-type-changed"]),
     ],

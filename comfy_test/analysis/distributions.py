@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-_NAMES = {
+DISTRIBUTIONS = {
     "Crypto": "pycryptodome",
     "IPython": "ipython",
     "OpenGL": "PyOpenGL",
@@ -49,7 +49,7 @@ _NAMES = {
 
 def distribution_of(module: str) -> str:
     parts = module.split(".")
-    return _NAMES.get(".".join(parts[:2])) or _NAMES.get(parts[0]) or parts[0].replace("_", "-")
+    return DISTRIBUTIONS.get(".".join(parts[:2])) or DISTRIBUTIONS.get(parts[0]) or parts[0].replace("_", "-")
 
 
 def pack_key(name: str) -> str:
