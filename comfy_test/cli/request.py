@@ -40,6 +40,9 @@ def request_of(
     seed: Annotated[
         int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For Python's, NumPy's and torch's generators.")
     ] = 0,
+    repeat: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Run each workflow N times; find varying outputs and leaks.")
+    ] = 1,
     comfyui_version: Annotated[Text, option(text="latest, a tag, a branch or a commit.", metavar="REF")] = None,
     python: Annotated[
         Texts, option(text="3.10 to 3.13; repeat for more.", metavar="X.Y", variable="PYTHON_VERSION")
@@ -92,6 +95,7 @@ def request_of(
         timeout=timeout,
         strict=strict,
         seed=seed,
+        repeat=repeat,
         novram=novram,
         vram_debug=vram_debug or bool(is_on("VRAM_DEBUG")),
         refresh=refresh,

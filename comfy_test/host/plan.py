@@ -15,8 +15,10 @@ from comfy_test.analysis.source import PackSource
 from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.host.data import lanes, pins
 from comfy_test.host.git import Git
+from comfy_test.host.goldens.planning import check_names, hidden_goldens, tolerances_of
 from comfy_test.host.images.choose import Wanted
 from comfy_test.host.images.stages import triple_of
+from comfy_test.host.journal import _pattern
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.config import PackConfig, levels_in
 from comfy_test.host.pack.files import list_files
@@ -26,7 +28,7 @@ from comfy_test.host.request import Request
 from comfy_test.host.sources import credentials_in
 from comfy_test.model.config import PlatformTestConfig, TestConfig
 from comfy_test.model.finding import Finding, finding
-from comfy_test.model.job import Job, Limits, SidecarJob
+from comfy_test.model.job import FEWEST_RUNS_FOR_MEMORY, GoldensJob, Job, Limits, SidecarJob
 from comfy_test.model.lane import Lane, lane_named
 from comfy_test.model.levels import LEVELS, level_named, up_to
 from comfy_test.model.lock import Settings
@@ -65,10 +67,13 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
     discovered = discover(source)
     routes = list(dict.fromkeys(request.install_as)) or [test.install_as]
     findings = (*pack.files.findings, *config.findings, *discovered.findings, *_flags_with_no_effect(request))
+    findings += (*_limits_of_repeat(request, levels), *(() if request.update_goldens else hidden_goldens(pack)))
     on_cuda = select(source, discovered.workflows, test.workflow_table, "cuda", Filters())
     plans = []
     for lane in lanes_of(request):
         workflows = select(source, discovered.workflows, test.workflow_table, lane.backend, request.filters)
+        check_names(test.goldens, {workflow.name for workflow in (*discovered.workflows, *on_cuda, *workflows)})
+        tolerances = tolerances_of(test.goldens, (workflow.name for workflow in workflows))
         skips = config.lane_tables.get(lane.id, PlatformTestConfig()).skip_workflow
         browser = any(LEVELS[name].on_workflows for name in levels)
         for python, route in product(pythons, routes):
@@ -86,7 +91,10 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
                 gpu_only=declares_gpu_only(pack) or _only_cuda(config.lanes),
                 cuda_packages=config.cuda_packages,
                 env=_environment(request, config),
+                mask=_mask(request, config),
                 seed=request.seed,
+                repeat=request.repeat,
+                goldens=GoldensJob(backend=lane.backend, tolerances=tolerances, updating=request.update_goldens),
                 novram=request.novram,
                 vram_debug=request.vram_debug,
                 sidecar=_sidecar(request, test) if browser else None,
@@ -111,6 +119,13 @@ def secrets_of(request: Request, config: PackConfig) -> list[str]:
     logins = [login for url in urls for login in credentials_in(url) if not url.startswith("ssh://")]
     passwords = [login.partition(":")[2] for login in logins]
     return [*request.secrets.values(), *logins, *passwords, *map(unquote, passwords)]
+
+
+def _mask(request: Request, config: PackConfig) -> str | None:
+    """Only for secrets that the lane is given anyway."""
+    given = [form for value in _environment(request, config).values() for form in (value, unquote(value))]
+    pattern = _pattern(secret for secret in secrets_of(request, config) if any(secret in value for value in given))
+    return pattern.pattern if pattern else None
 
 
 def _pythons(request: Request, test: TestConfig) -> tuple[Sequence[str | None], tuple[str, ...]]:
@@ -184,6 +199,8 @@ def _levels(request: Request, config: PackConfig) -> tuple[tuple[str, ...], dict
         levels = kept
     if "custom" in levels and not config.test.custom:
         raise ConfigError('The custom level needs a hook. Name its file under [test]: custom = "tests/check.py".')
+    if request.update_goldens and set(_EXECUTION).isdisjoint(levels):
+        raise ConfigError("--update-goldens needs workflows to run. Add the level execution or execution_light.")
     return levels, dropped
 
 
@@ -243,6 +260,17 @@ def _folder_name(request: Request, lane: Lane, variant: Sequence[str]) -> str:
 
 def _only_cuda(lane_ids: Sequence[str]) -> bool:
     return bool(lane_ids) and all(lane_named(lane, lanes()).backend == "cuda" for lane in lane_ids)
+
+
+def _limits_of_repeat(request: Request, levels: Sequence[str]) -> list[Finding]:
+    if request.repeat > 1 and set(_EXECUTION).isdisjoint(levels):
+        return [finding("note", "config-no-effect", "--repeat has no effect: no level runs workflows.", "It can go.")]
+    if 1 < request.repeat < FEWEST_RUNS_FOR_MEMORY:
+        message = (
+            f"{request.repeat} runs are too few to tell a leak from a cache that fills; only outputs are compared."
+        )
+        return [finding("note", "repeat-inconclusive", message, f"Use --repeat {FEWEST_RUNS_FOR_MEMORY} or more.")]
+    return []
 
 
 def _flags_with_no_effect(request: Request) -> list[Finding]:

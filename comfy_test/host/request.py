@@ -33,6 +33,8 @@ class Request:
     strict: bool = False
     seed: int = 0
     repeat: int = 1
+    update_goldens: bool = False
+    """A difference from a golden is then only a note. Storing the new ones is a step after the run."""
     env: dict[str, str] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict)
     local_wheels: Path | None = None

@@ -10,6 +10,7 @@ from comfy_test.model import event as ev
 from comfy_test.model.finding import Finding, counted
 from comfy_test.model.levels import LEVELS
 from comfy_test.model.result import (
+    GoldenResult,
     LevelResult,
     Nodes,
     Output,
@@ -45,6 +46,7 @@ class Tally:
         self._running: str | None = None
         self._samples: list[ev.Sampled] = []
         self._outputs: list[Output] = []
+        self._goldens: list[GoldenResult] = []
         self._seed: int | None = None
         self._replay: Replay | None = None
         self._ran: set[str] = set()
@@ -61,6 +63,9 @@ class Tally:
             case ev.OutputKept():
                 name = f"{event.node_id}-{event.position}"
                 self._outputs.append(Output(name=name, **event.model_dump(include={"node", "file", "text", "sha256"})))
+            case ev.GoldenCompared():
+                facts = event.model_dump(include={"node", "verdict", "amount", "tolerance"})
+                self._goldens.append(GoldenResult(name=f"{event.node_id}-{event.position}", **facts))
             case ev.EnvironmentSeen():
                 self._environment = event
             case ev.ServerSeen():
@@ -74,7 +79,7 @@ class Tally:
             case ev.LevelEnded():
                 self._ended.setdefault(event.level, (event, entry.t - self._began.get(event.level, entry.t)))
             case ev.WorkflowStarted():
-                self._running, self._samples, self._outputs = event.workflow, [], []
+                self._running, self._samples, self._outputs, self._goldens = event.workflow, [], [], []
             case ev.Sampled():
                 self._samples.append(event)
             case ev.WorkflowEnded():
@@ -149,6 +154,8 @@ class Tally:
             hardware=self._environment.hardware if ran and self._environment else None,
             resources=_resources(self._samples) if ran and self._running == end.workflow else None,
             outputs=tuple(self._outputs) if self._running == end.workflow else (),
+            goldens=tuple(self._goldens) if self._running == end.workflow else (),
+            runs=end.runs if self._running == end.workflow else 0,
         )
         # Both execution levels may run it. The worse outcome stands.
         earlier = self._workflows.get(end.workflow)

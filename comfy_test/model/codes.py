@@ -133,6 +133,17 @@ Code = Literal[
     "wrong-shape",
     "wrong-dtype",
     "mutated-input",
+    # Golden outputs
+    "golden-differs",
+    "golden-resized",
+    "golden-output-gone",
+    "golden-unreadable",
+    "golden-missing",
+    "golden-hidden",
+    # --repeat
+    "non-deterministic",
+    "memory-leak",
+    "repeat-inconclusive",
     # custom
     "hook-failed",
 ]

@@ -121,6 +121,26 @@ class VerificationConfig(Table):
     """Node ids that must register."""
 
 
+Tolerance = Annotated[float, Field(ge=0, le=255, allow_inf_nan=False), BeforeValidator(_no_boolean)]
+
+
+class WorkflowGoldens(Table):
+    tolerance: Tolerance | None = None
+    """In place of the overall one."""
+    enabled: bool = True
+    """Whether it has goldens at all."""
+
+
+class GoldensConfig(Table):
+    tolerance: Tolerance = 1.5
+    """How far a picture may lie from its golden: levels of 255, as a mean over the worst square of 8 by 8 pixels."""
+    workflows: dict[str, WorkflowGoldens] = {}
+    """By a workflow's name."""
+
+    def of(self, workflow: str) -> WorkflowGoldens:
+        return self.workflows.get(workflow, WorkflowGoldens())
+
+
 class IgnoreRule(Table):
     code: Annotated[str, AfterValidator(lambda code: plain_key(code).replace("_", "-"))]
     node: str | None = None
@@ -188,6 +208,7 @@ class TestConfig(Table):
     coverage: CoverageConfig = CoverageConfig.model_construct()
     javascript: JavascriptConfig = JavascriptConfig.model_construct()
     verification: VerificationConfig = VerificationConfig.model_construct()
+    goldens: GoldensConfig = GoldensConfig.model_construct()
 
     @property
     def workflow_table(self) -> WorkflowConfig:
@@ -239,6 +260,7 @@ def home_of(key: str) -> str | None:
         "under [test.coverage]": CoverageConfig,
         "under [test.javascript]": JavascriptConfig,
         "under [test.verification]": VerificationConfig,
+        "under [test.goldens]": GoldensConfig,
     }
     return next((home for home, table in homes.items() if plain_key(key) in table.key_names()), None)
 

@@ -16,6 +16,8 @@ SCHEMA = 1
 Source = Literal["tool", "build", "install", "server", "browser", "hook"]
 Stream = Literal["log", "stdout", "stderr"]
 WorkflowStatus = Literal["pass", "fail", "skipped"]
+GoldenVerdict = Literal["matches", "differs", "resized", "gone", "unreadable", "missing"]
+OutputFile = Annotated[str, StringConstraints(pattern=r"^outputs/[^/]+/[^/]+$")]
 Seconds = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
 Amount = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]
 
@@ -169,12 +171,34 @@ class OutputKept(Data):
     type: Literal["output_kept"] = "output_kept"
     node_id: str
     node: str
-    file: Annotated[str, StringConstraints(pattern=r"^outputs/[^/]+/[^/]+$")] | None = None
+    file: OutputFile | None = None
     text: str | None = None
     position: int = 1
     """Among all that its node showed."""
     sha256: str = ""
     """Of a picture's pixels, since its file also holds the workflow; else of the content."""
+    rest_sha256: str | None = None
+    """Of what was cut off a long text."""
+
+
+class GoldenCompared(Data):
+    """An output of the running workflow against its golden. Either may be absent."""
+
+    type: Literal["golden_compared"] = "golden_compared"
+    node_id: str
+    node: str
+    position: int
+    verdict: GoldenVerdict
+    amount: Amount | None = None
+    tolerance: Amount | None = None
+    old: OutputFile | None = None
+    new: OutputFile | None = None
+    """Of an animation, the frame that differs most. Else the output itself is shown."""
+    difference: OutputFile | None = None
+    text: str | None = None
+    """The golden's."""
+    detail: str | None = None
+    """The texts' difference, by lines."""
 
 
 class Sampled(Data):
@@ -200,6 +224,8 @@ class WorkflowEnded(Data):
     seconds: Seconds = 0
     error: str | None = None
     nodes_ran: tuple[str, ...] = ()
+    runs: int = 1
+    """How often it was queued, under --repeat. `seconds` are the first run's."""
 
 
 class Document(Data):
@@ -228,6 +254,7 @@ LaneEvent = (
     | NodeStarted
     | NodeEnded
     | OutputKept
+    | GoldenCompared
     | Sampled
     | Recorded
     | WorkflowEnded

@@ -11,6 +11,10 @@ from comfy_test.model.config import InstallRoute, TestConfig
 from comfy_test.model.lock import Distribution
 from comfy_test.model.workflow import Workflow
 
+MASK = "***"
+FEWEST_RUNS_FOR_MEMORY = 3
+"""One to warm up, and two that must both add some."""
+
 
 class Places(Data):
     """Where things are, as the runner sees them."""
@@ -70,6 +74,13 @@ class SidecarJob(Data):
     """Proxy settings, for scripts that a pack loads from elsewhere."""
 
 
+class GoldensJob(Data):
+    backend: str = "cpu"
+    tolerances: dict[str, float] = {}
+    """For each workflow whose outputs are compared."""
+    updating: bool = False
+
+
 class Job(Data):
     schema_version: int = Field(default=1, alias="schema")
     platform: str
@@ -87,7 +98,11 @@ class Job(Data):
     gpu_only: bool = False
     cuda_packages: tuple[str, ...] = ()
     env: dict[str, str] = {}
+    mask: str | None = None
+    """A pattern for the secrets among `env`."""
     seed: int = 0
+    repeat: int = 1
+    goldens: GoldensJob = GoldensJob()
     image_packages: dict[str, str] = {}
     pins: dict[str, Distribution] = {}
     """With `image_packages`, from the lock that a replay follows."""

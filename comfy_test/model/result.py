@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from comfy_test.model.base import Data
-from comfy_test.model.event import WorkflowStatus
+from comfy_test.model.event import GoldenVerdict, WorkflowStatus
 from comfy_test.model.finding import Finding
 
 Verdict = Literal["passed", "failed", "broken"]
@@ -44,6 +44,15 @@ class Output(Data):
     sha256: str
 
 
+class GoldenResult(Data):
+    name: str
+    """As the output's."""
+    node: str
+    verdict: GoldenVerdict
+    amount: float | None = None
+    tolerance: float | None = None
+
+
 class WorkflowResult(Data):
     name: str
     status: WorkflowStatus
@@ -52,6 +61,8 @@ class WorkflowResult(Data):
     hardware: dict[str, str] | None = None
     resources: Resources | None = None
     outputs: tuple[Output, ...] = ()
+    goldens: tuple[GoldenResult, ...] = ()
+    runs: int = 0
 
     @model_serializer(mode="wrap")
     def _without_absent_resources(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:

@@ -148,6 +148,39 @@ class OutputFault(Place):
     text: str
 
 
+class NodeTraced(Place):
+    """Digests, to compare with those of another run."""
+
+    kind: Literal["node_traced"] = "node_traced"
+    node_id: str
+    node: str
+    inputs: str
+    widgets: str
+    """Of the inputs that are not links."""
+    outputs: str
+    unseen_from: tuple[str, ...] = ()
+    """The nodes that hand it something that no digest covers."""
+    seed: str | None = None
+    """The name of its seed input."""
+    is_changed: str = ""
+    always_changed: bool = False
+
+
+class Grown(Data):
+    """A global or a class attribute of a pack, with the bytes that it holds now and held a run ago."""
+
+    file: str
+    name: str
+    size: int
+    was: int
+    grown_by: str | None = None
+
+
+class Settled(Data):
+    kind: Literal["settled"]
+    grown: tuple[Grown, ...]
+
+
 class WorkerDied(Data):
     kind: Literal["worker_died"]
     node_id: str
@@ -174,6 +207,8 @@ Observation = (
     | NodeStarted
     | NodeEnded
     | OutputFault
+    | NodeTraced
+    | Settled
     | WorkerDied
     | Signal
     | ProbeFault

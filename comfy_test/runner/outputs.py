@@ -11,7 +11,10 @@ from pathlib import Path
 
 from PIL import Image, ImageSequence
 
+from comfy_test.comfyui.pictures import PICTURE_SUFFIXES
 from comfy_test.model.event import OutputKept
+from comfy_test.model.golden import plain_text
+from comfy_test.model.job import MASK
 from comfy_test.model.workflow import Json
 from comfy_test.runner.session import Session
 
@@ -20,30 +23,40 @@ MOST_OUTPUTS = 64
 LARGEST_FILE = 64 * 2**20
 LONGEST_TEXT = 20_000
 # Only what a browser shows without running any of it.
-_MEDIA = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".mp4", ".webm", ".flac", ".mp3", ".wav", ".ogg", ".opus")
+_MEDIA = (*PICTURE_SUFFIXES, ".mp4", ".webm", ".flac", ".mp3", ".wav", ".ogg", ".opus")
 
 
-def keep_outputs(session: Session, workflow: str, prompt: Json, shown: Json) -> None:
+def keep_outputs(session: Session, workflow: str, prompt: Json, shown: Json) -> list[OutputKept]:
     """`shown` is the history's `outputs`. Files are named by node and position: ComfyUI's own names are random."""
     comfyui, folder = Path(session.job.places.comfyui), Path(session.job.places.output, "outputs", workflow)
-    shutil.rmtree(folder, ignore_errors=True)  # The other execution level's.
+    if shown:
+        shutil.rmtree(folder, ignore_errors=True)  # The other execution level's.
     every = ((node_id, *item) for node_id in sorted(shown) for item in enumerate(_items(shown[node_id], comfyui), 1))
+    kept = []
     for node_id, number, item in islice(every, MOST_OUTPUTS):
         node = prompt.get(node_id, {}).get("class_type", "")
-        digest = hash_of(item)
+        output = OutputKept(node_id=node_id, node=node, position=number, sha256=hash_of(item))
         if isinstance(item, str):
-            session.events.emit(
-                OutputKept(node_id=node_id, node=node, text=item[:LONGEST_TEXT], position=number, sha256=digest)
-            )
+            # Masked here as the host would, so that a golden equals it and no excerpt shows half of a secret.
+            text = plain_text(re.sub(session.job.mask, MASK, item) if session.job.mask else item)
+            rest = hash_of(text[LONGEST_TEXT:]) if text[LONGEST_TEXT:] else None
+            kept.append(output.model_copy(update={"text": text[:LONGEST_TEXT], "rest_sha256": rest}))
         else:
             name = f"{re.sub(r'[^A-Za-z0-9]', '_', node_id)[:80]}-{number}{item.suffix.lower()}"
             folder.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(item, folder / name)
-            session.events.emit(
-                OutputKept(
-                    node_id=node_id, node=node, file=f"outputs/{workflow}/{name}", position=number, sha256=digest
-                )
-            )
+            kept.append(output.model_copy(update={"file": f"outputs/{workflow}/{name}"}))
+        session.events.emit(kept[-1])
+    return kept
+
+
+def picture_hashes(session: Session, shown: Json) -> dict[str, str]:
+    """For each node, of all the pictures that it showed. The file of a clip or a sound may hold the time."""
+    files = {node_id: _items(ui, Path(session.job.places.comfyui)) for node_id, ui in shown.items()}
+    return {
+        node_id: "".join(hash_of(i) for i in items if isinstance(i, Path) and i.suffix.lower() in PICTURE_SUFFIXES)
+        for node_id, items in files.items()
+    }
 
 
 def hash_of(item: Path | str) -> str:

@@ -46,6 +46,16 @@ def sampled(session: Session, server: Child, began: float) -> Iterator[None]:
         sampler.join()
 
 
+def kept_memory(server: Child) -> int:
+    """In bytes, without mapped files, which the kernel brings in and drops as it likes."""
+    total = 0
+    for process in server.family():
+        with suppress(psutil.Error):
+            memory = process.memory_info()
+            total += memory.rss - getattr(memory, "shared", 0)
+    return total
+
+
 def _usage(server: Child) -> tuple[int, float]:
     ram, cpu = 0, 0.0
     for process in server.family():

@@ -10,14 +10,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import requests
+
 from comfy_test.comfyui.client import ComfyUIClient
 from comfy_test.model.job import Job
-from comfy_test.runner.observations import Observation, Observations, Signal
+from comfy_test.runner.observations import Grown, Observation, Observations, Settled, Signal
 from comfy_test.runner.target import VenvTarget
 from comfy_test.runner.waiting import wait_until
 
 _LAUNCHER = Path(__file__).with_name("probe") / "launch.py"
 _OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+_CLEARING_SECONDS = 30
 
 
 class Server:
@@ -63,6 +66,28 @@ class Server:
         if seed != self._seed:
             self._seed = seed
             self._ask({"ask": "seed", "seed": seed})
+
+    def trace(self, on: bool) -> None:
+        """Whether the probe tells what goes into each node and comes out of it."""
+        self._ask({"ask": "trace", "on": on})
+
+    def settle(self) -> tuple[Grown, ...]:
+        """Has the probe give back all memory that is free. Returns the packs' variables that grew since last time."""
+        seen, _ = self._ask({"ask": "settle"})
+        return next((each.grown for each in seen if isinstance(each, Settled)), ())
+
+    def clear_cache(self, mark: int) -> bool:
+        """Whether it has been cleared since `mark`. /free only asks, and a worker that is busy sleeps through that."""
+        for attempt in range(2 * _CLEARING_SECONDS):
+            if self.wait_for_signal("cache_cleared", mark, 0.5 if attempt else 0):
+                return True
+            self.api.free_memory()
+        return False
+
+    def forget(self, prompt_id: str) -> None:
+        """Takes a prompt out of the history."""
+        with suppress(requests.RequestException):  # The next request tells if the server is gone.
+            self.api.session.post(f"{self.api.base_url}/history", json={"delete": [prompt_id]}, timeout=60)
 
     def _ask(self, request: dict[str, object]) -> tuple[list[Observation], bool]:
         mark = self.observations.mark()

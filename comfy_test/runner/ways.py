@@ -31,15 +31,23 @@ class Way(Protocol):
 
     def keep_evidence(self) -> None: ...
 
+    def again(self) -> None:
+        """Gets ready to queue the same once more, off the clock."""
+
 
 class InBrowser:
     """As a user does it, on film."""
 
     def __init__(self, bench: Bench, workflow: Workflow, held: ExitStack) -> None:
+        self._bench, self._workflow = bench, workflow
         self._events, self._name = bench.session.events, workflow.name
-        if error := bench.preparer.load(workflow).error:
-            raise PageFaultError(f"the page could not load {workflow.file}: {error}")
-        self._page = bench.live.page()
+        self.again()
+
+    def again(self) -> None:
+        """From its file each time: a run may leave other values on the canvas."""
+        if error := self._bench.preparer.load(self._workflow).error:
+            raise PageFaultError(f"the page could not load {self._workflow.file}: {error}")
+        self._page = self._bench.live.page()
 
     def begin(self) -> None:
         self._page.sidecar.fetch("/record")
@@ -95,3 +103,6 @@ class ByApi:
 
     def keep_evidence(self) -> None:
         """The logs are all there is."""
+
+    def again(self) -> None:
+        """The socket is still open."""

@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from dataclasses import replace
 
-from comfy_test.comfyui.client import ComfyUIClient
-from comfy_test.comfyui.progress import Progress
 from comfy_test.errors import ServerError
 from comfy_test.model import event as ev
-from comfy_test.model.finding import Finding, finding
+from comfy_test.model.finding import finding
 from comfy_test.model.workflow import Workflow
-from comfy_test.runner.diagnosis import explained
-from comfy_test.runner.endings import explain_end, explain_hang
+from comfy_test.runner.goldens import compare_goldens
 from comfy_test.runner.levels import Bench
 from comfy_test.runner.models import tell_models
-from comfy_test.runner.observations import NodeEnded, NodeStarted, WorkerDied
-from comfy_test.runner.outcomes import Outcome, judge_run
+from comfy_test.runner.observations import NodeStarted
+from comfy_test.runner.outcomes import Outcome
 from comfy_test.runner.outputs import keep_outputs
 from comfy_test.runner.preparation import Prepared
-from comfy_test.runner.refusals import judge_answer
+from comfy_test.runner.prompt_run import PromptRun
+from comfy_test.runner.repeats import Repeats
 from comfy_test.runner.resources import sampled
 from comfy_test.runner.session import Skipped
 from comfy_test.runner.sidecar_client import PageFaultError
 from comfy_test.runner.ways import Way
-
-_LISTEN_SECONDS = 0.1
-_HISTORY_SECONDS = 2
-_CLEARING_SECONDS = 10
 
 
 def run_workflows(bench: Bench, way: type[Way]) -> None:
@@ -58,9 +53,13 @@ class _Run:
         self._bench, self._workflow, self._prepared = bench, workflow, prepared
         self._session, self._live = bench.session, bench.live
         self._server = bench.live.server()
-        self._mark = self._told = self._server.observations.mark()
+        self._mark = self._server.observations.mark()
         self._seconds = 0.0
         self._outcome = Outcome()
+        # Under both execution levels, the later one alone repeats.
+        repeats = self._session.level == "execution" or "execution" not in self._session.job.levels
+        self._times = self._session.job.repeat if repeats else 1
+        self._repeats = Repeats(bench, self._times)
 
     def verdict(self, way: type[Way]) -> ev.WorkflowEnded:
         name = self._workflow.name
@@ -92,88 +91,44 @@ class _Run:
             seconds=self._seconds,
             error=error_text or (outcome.need and f"needs {outcome.need}"),
             nodes_ran=tuple(dict.fromkeys(started.node for started in self._started())),
+            runs=self._repeats.runs,
         )
 
     def _run(self, kind: type[Way], held: ExitStack) -> None:
-        if self._server.has_run:
-            self._server.api.free_memory()
+        session, server, name = self._session, self._server, self._workflow.name
+        if server.has_run:
+            server.api.free_memory()  # ComfyUI does that while the page loads.
         way = kind(self._bench, self._workflow, held)
-        # /free only asks. Nothing of the last workflow may be served from the cache in this one.
-        if self._server.has_run:
-            self._server.wait_for_signal("cache_cleared", self._mark, _CLEARING_SECONDS)
-        self._server.has_run = True
-        self._server.seed(self._session.job.seed)
+        if server.has_run:  # Nothing of the last workflow may be served from the cache in this one.
+            server.clear_cache(self._mark)
+        server.has_run = True
+        server.seed(session.job.seed)
+        if self._times > 1:
+            server.trace(True)
+        first, outputs = self._first_run(way)
+        if not (self._outcome.failure or self._outcome.need):
+            goldens = compare_goldens(session, name, outputs)
+            self._outcome = replace(self._outcome, findings=(*self._outcome.findings, *goldens))
+            if self._times > 1:
+                self._outcome = self._repeats.after(first, way, self._outcome)
+        if self._times > 1 and not self._outcome.failure:  # A hook may use this server next.
+            server.trace(False)
+            server.seed(session.job.seed)
+
+    def _first_run(self, way: Way) -> tuple[PromptRun, list[ev.OutputKept]]:
+        """The one that is filmed and measured, and whose outputs are kept."""
         way.begin()
         began = time.monotonic()
         self._session.events.emit(ev.WorkflowStarted(workflow=self._workflow.name, seeds=self._prepared.seeds))
+        run = PromptRun(self._bench, self._workflow, began, on_clock=True)
         with sampled(self._session, self._server.child, began):
             try:
-                self._outcome = self._follow(way, began)
+                self._outcome = run.follow(way)
+                outputs = keep_outputs(self._session, self._workflow.name, self._prepared.prompt, run.shown)
             finally:
                 self._seconds = way.end() or time.monotonic() - began
         way.keep_evidence()
-
-    def _follow(self, way: Way, began: float) -> Outcome:
-        answer = way.queue()
-        if not answer.accepted:
-            # It was accepted a moment ago, so a script or a check of the pack's has changed its mind.
-            live = self._live
-            objections = judge_answer(self._workflow, self._prepared.prompt, answer, live.definitions, live.nodes)
-            return Outcome(tuple(objections.faults), failure=f"ComfyUI refused it when it was queued: {answer}")
-        progress = Progress(str(answer.prompt_id))
-        # A node that holds the interpreter's lock stalls every request, and that must not stall this loop.
-        impatient, asked = ComfyUIClient(self._server.api.base_url, seconds=0.5), began
-        while not progress.finished:
-            messages, down_seconds = way.listen(_LISTEN_SECONDS)
-            for message in messages:
-                progress.take(message)
-            self._tell_nodes(began)
-            if not progress.finished and time.monotonic() - asked > _HISTORY_SECONDS:
-                with suppress(ServerError):
-                    if entry := impatient.get_history(progress.prompt_id):
-                        progress.take_history(entry)
-                asked = time.monotonic()
-            if not progress.finished and (fault := self._stopped(time.monotonic() - began, down_seconds)):
-                return Outcome((*self._judged(progress).findings, fault), failure=fault.message)
-        self._tell_nodes(began)
-        shown = (self._server.api.get_history(progress.prompt_id) or {}).get("outputs", {})
-        keep_outputs(self._session, self._workflow.name, self._prepared.prompt, shown)
-        return self._judged(progress)
-
-    def _tell_nodes(self, began: float) -> None:
-        for seen in self._server.observations.since(self._told):
-            self._told += 1
-            if isinstance(seen, NodeStarted):
-                at = round(max(0, seen.clock - began), 3)
-                self._session.events.emit(ev.NodeStarted(node_id=seen.node_id, node=seen.node, at=at))
-            elif isinstance(seen, NodeEnded):
-                self._session.events.emit(ev.NodeEnded(node_id=seen.node_id, at=round(max(0, seen.clock - began), 3)))
-
-    def _judged(self, progress: Progress) -> Outcome:
-        seen = self._server.observations.since(self._mark)
-        return judge_run(self._session, self._prepared, progress, seen, self._live.nodes)
-
-    def _stopped(self, seconds: float, down_seconds: float) -> Finding | None:
-        """The finding for a run that will never end by itself."""
-        session, server, limits = self._session, self._server, self._session.job.limits
-        dead = server.exit_code is not None  # Asked first: all that it ever said is then on disk.
-        seen = server.observations.since(self._mark)
-        died = seen[-1] if seen and isinstance(seen[-1], WorkerDied) else None
-        if not (dead or died or seconds > limits.workflow_seconds or down_seconds > limits.socket_down_seconds):
-            return None
-        last = next(reversed(self._started()), None)
-        node, label = (last.node, f"{last.node} (node {last.node_id})") if last else (None, "the workflow")
-        if dead:
-            return explain_end(session, server, f"while {label} ran", node)
-        if died:
-            hint = "Raise an ordinary exception. This one ends the thread that runs workflows, until ComfyUI restarts."
-            return explained(session, died.error, f"{label} ended ComfyUI's worker", ("node-raised", hint), node=node)
-        if down_seconds > limits.socket_down_seconds:
-            what = f"ComfyUI's socket was down for {limits.socket_down_seconds} s while {label} ran"
-            return explain_hang(session, server, "socket-down", what, node)
-        return explain_hang(
-            session, server, "node-hangs", f"Timed out after {limits.workflow_seconds} s in {label}", node
-        )
+        return run, outputs
 
     def _started(self) -> list[NodeStarted]:
         return [seen for seen in self._server.observations.since(self._mark) if isinstance(seen, NodeStarted)]

@@ -13,6 +13,7 @@ from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.host.pack.workflow_files import read_workflow
 from comfy_test.model.config import Excluding, Selection, WorkflowConfig
 from comfy_test.model.finding import Finding, finding
+from comfy_test.model.golden import MANIFEST, backend_of
 from comfy_test.model.lane import Backend
 from comfy_test.model.workflow import Workflow
 
@@ -43,7 +44,9 @@ def workflows_under(folder: Path) -> list[Workflow]:
 def discover(source: PackSource) -> Discovered:
     """ComfyUI's template folders first, then JSON anywhere else in the pack, then pictures."""
     templates = templates_in(source)
+    goldens = tuple(path.removesuffix(MANIFEST) for path in source.files if backend_of(path))
     others = [p for suffix in (".json", ".png") for p in source.scanned if _is(p, suffix) and p not in templates]
+    others = [path for path in others if not path.startswith(goldens)]
     found: dict[str, Workflow] = {}
     findings = []
     for path in templates:

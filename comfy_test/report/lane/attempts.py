@@ -37,6 +37,8 @@ class Attempt:
     """By the place in `starts`."""
     samples: list[ev.Sampled] = field(default_factory=list)
     outputs: list[ev.OutputKept] = field(default_factory=list)
+    goldens: dict[tuple[str, int], ev.GoldenCompared] = field(default_factory=dict)
+    """By node id and position."""
     console_lines: int = 0
     recorded: ev.Recorded | None = None
     _unended: dict[str, int] = field(default_factory=dict)
@@ -53,6 +55,8 @@ class Attempt:
                 self.samples.append(event)
             case ev.OutputKept():
                 self.outputs.append(event)
+            case ev.GoldenCompared():
+                self.goldens[event.node_id, event.position] = event
             case ev.Log(source="browser"):
                 self.console_lines += 1
             case ev.Recorded():
@@ -62,6 +66,13 @@ class Attempt:
     def end(self) -> ev.WorkflowEnded | None:
         """None if the run was cut short during it."""
         return self.last.event if isinstance(self.last.event, ev.WorkflowEnded) else None
+
+    @property
+    def changes(self) -> list[tuple[ev.GoldenCompared, ev.OutputKept | None]]:
+        """Each golden that was read and not matched, with what the run showed in its place."""
+        outputs = {(output.node_id, output.position): output for output in self.outputs}
+        changed = ("differs", "resized", "gone")
+        return [(golden, outputs.get(key)) for key, golden in self.goldens.items() if golden.verdict in changed]
 
     @property
     def status(self) -> str:

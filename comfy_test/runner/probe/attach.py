@@ -17,6 +17,7 @@ from typing import IO, Any
 from .channel import Channel
 from .definitions import examine
 from .loading import watch_loading
+from .repeats import Tracer
 from .running import watch_running, wrap
 from .seeds import Seeds
 from .side_effects import watch_side_effects
@@ -28,27 +29,33 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
     faulthandler.enable(dump)
     faulthandler.register(signal.SIGUSR1, dump)
     watch_side_effects(channel)
-    seeds = Seeds(channel)
+    seeds, tracer = Seeds(channel), Tracer(channel)
 
     def watch(execution: ModuleType) -> None:
         with channel.observing():
             watch_loading(channel, sys.modules["nodes"])
             watch_running(channel, execution, sys.modules["nodes"])
+            tracer.watch(execution, sys.modules["nodes"])
             wrap(execution.PromptExecutor, "execute", seeds.prompt)
 
     sys.meta_path.insert(0, _AfterImport("execution", watch))
     # Requests come on standard input, which the pack then finds empty, as under a service manager.
     requests = os.fdopen(os.dup(0), "rb", buffering=0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    threading.Thread(target=_serve, args=(channel, seeds, requests), name="comfy-test probe", daemon=True).start()
+    arguments = (channel, seeds, tracer, requests)
+    threading.Thread(target=_serve, args=arguments, name="comfy-test probe", daemon=True).start()
 
 
-def _serve(channel: Channel, seeds: Seeds, requests: IO[bytes]) -> None:
+def _serve(channel: Channel, seeds: Seeds, tracer: Tracer, requests: IO[bytes]) -> None:
     for line in requests:
         with channel.observing():
             request = json.loads(line)
             if request["ask"] == "seed":
                 seeds.seed = request["seed"]
+            elif request["ask"] == "trace":
+                tracer.switch(request["on"])
+            elif request["ask"] == "settle":
+                tracer.settle()
             else:
                 examine(channel, sys.modules["nodes"], **request)
         channel.say("answered")

@@ -49,6 +49,10 @@ def wrap(owner: Any, name: str, around: Any) -> None:
     setattr(owner, name, wrapped_async if inspect.iscoroutinefunction(original) else wrapped)
 
 
+def function_of(cls: Any) -> Any:
+    return getattr(cls, "execute" if hasattr(cls, "GET_SCHEMA") else cls.FUNCTION, None)
+
+
 @contextmanager
 def _unless_validating(arguments: dict[str, Any]) -> Iterator[bool]:
     yield not arguments["item"][3].get(VALIDATE_ONLY)
@@ -110,9 +114,8 @@ class _Watcher:
                     for name, values in inputs.items()
                     if fingerprint(values) != before[name]
                 ]
-                function = getattr(cls, "execute" if hasattr(cls, "GET_SCHEMA") else cls.FUNCTION, None)
                 for code, serious, text in dict.fromkeys(problems):
-                    self._say("output_fault", code=code, serious=serious, text=text, **place_of(function))
+                    self._say("output_fault", code=code, serious=serious, text=text, **place_of(function_of(cls)))
         yield True
 
     def _is_a_packs(self) -> bool:

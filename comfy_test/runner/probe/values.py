@@ -18,7 +18,7 @@ _DEPTH = 5
 def fingerprint(value: Any, depth: int = 0) -> Any:
     """Differs after a change in place. Other objects than tensors, arrays and containers are not looked into."""
     torch, numpy = sys.modules["torch"], sys.modules["numpy"]
-    if _is_plain_tensor(value):
+    if is_plain_tensor(value):
         flat = value.detach().reshape(-1)
         # An odd stride, so that the sample of a large image doesn't miss whole channels or columns.
         sample = flat[:: len(flat) // _MOST_ELEMENTS * 6 + 1].contiguous().cpu()
@@ -33,7 +33,7 @@ def fingerprint(value: Any, depth: int = 0) -> Any:
 
 
 def has_nan(value: Any, depth: int = 0) -> bool:
-    if _is_plain_tensor(value):
+    if is_plain_tensor(value):
         if not value.is_floating_point() or value.element_size() < 2 or not value.numel():
             return False
         # Both ends are finite only if all is, and finding them takes no copy of a large batch.
@@ -52,7 +52,7 @@ def problems_as(kind: str, value: Any) -> Iterator[Problem]:
         samples = value.get("samples") if isinstance(value, dict) else None
         if samples is None:
             yield "wrong-shape", True, f"is {summary(value)}, not a dict with `samples`"
-        elif _is_plain_tensor(samples) and samples.ndim < 3:
+        elif is_plain_tensor(samples) and samples.ndim < 3:
             yield "wrong-shape", True, f"has samples of shape {list(samples.shape)}, not [batch, channels, ...]"
     elif kind == "AUDIO":
         yield from _audio(value)
@@ -94,7 +94,7 @@ def _audio(value: Any) -> Iterator[Problem]:
             yield "wrong-shape", True, f"has {summary(value['waveform'])} as waveform, not [batch, channels, samples]"
 
 
-def _is_plain_tensor(value: Any) -> bool:
+def is_plain_tensor(value: Any) -> bool:
     torch = sys.modules["torch"]
     if type(value) is not torch.Tensor:
         return False

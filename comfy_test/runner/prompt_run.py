@@ -1,0 +1,103 @@
+"""Queues a workflow once, and follows it to its end or to whatever keeps it from ending."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+from comfy_test.comfyui.client import ComfyUIClient
+from comfy_test.comfyui.progress import Progress
+from comfy_test.errors import ServerError
+from comfy_test.model import event as ev
+from comfy_test.model.finding import Finding
+from comfy_test.model.workflow import Json, Workflow
+from comfy_test.runner.diagnosis import explained
+from comfy_test.runner.endings import explain_end, explain_hang
+from comfy_test.runner.levels import Bench
+from comfy_test.runner.observations import NodeEnded, NodeStarted, Observation, WorkerDied
+from comfy_test.runner.outcomes import Outcome, judge_run
+from comfy_test.runner.refusals import judge_answer
+from comfy_test.runner.ways import Way
+
+_LISTEN_SECONDS = 0.1
+_HISTORY_SECONDS = 2
+
+
+class PromptRun:
+    def __init__(self, bench: Bench, workflow: Workflow, began: float, on_clock: bool) -> None:
+        """`on_clock`: its nodes' times become events, counted from `began`."""
+        self.workflow, self._prepared = workflow, bench.preparer.prepared(workflow)
+        self._session, self._live = bench.session, bench.live
+        self._server = bench.live.server()
+        self._mark = self._told = self._server.observations.mark()
+        self._began, self._on_clock = began, on_clock
+        self.prompt_id = ""
+        self.shown: Json = {}
+        """The history's `outputs`, once it has ended."""
+
+    @property
+    def observations(self) -> list[Observation]:
+        return self._server.observations.since(self._mark)
+
+    def follow(self, way: Way) -> Outcome:
+        began = self._began
+        answer = way.queue()
+        if not answer.accepted:
+            # It was accepted a moment ago, so a script or a check of the pack's has changed its mind.
+            live = self._live
+            objections = judge_answer(self.workflow, self._prepared.prompt, answer, live.definitions, live.nodes)
+            return Outcome(tuple(objections.faults), failure=f"ComfyUI refused it when it was queued: {answer}")
+        self.prompt_id = str(answer.prompt_id)
+        progress = Progress(self.prompt_id)
+        # A node that holds the interpreter's lock stalls every request, and that must not stall this loop.
+        impatient, asked = ComfyUIClient(self._server.api.base_url, seconds=0.5), began
+        while not progress.finished:
+            messages, down_seconds = way.listen(_LISTEN_SECONDS)
+            for message in messages:
+                progress.take(message)
+            self._tell_nodes()
+            if not progress.finished and time.monotonic() - asked > _HISTORY_SECONDS:
+                with suppress(ServerError):
+                    if entry := impatient.get_history(progress.prompt_id):
+                        progress.take_history(entry)
+                asked = time.monotonic()
+            if not progress.finished and (fault := self._stopped(time.monotonic() - began, down_seconds)):
+                return Outcome((*self._judged(progress).findings, fault), failure=fault.message)
+        self._tell_nodes()
+        self.shown = (self._server.api.get_history(progress.prompt_id) or {}).get("outputs", {})
+        return self._judged(progress)
+
+    def _tell_nodes(self) -> None:
+        began = self._began
+        for seen in self._server.observations.since(self._told) if self._on_clock else ():
+            self._told += 1
+            if isinstance(seen, NodeStarted):
+                at = round(max(0, seen.clock - began), 3)
+                self._session.events.emit(ev.NodeStarted(node_id=seen.node_id, node=seen.node, at=at))
+            elif isinstance(seen, NodeEnded):
+                self._session.events.emit(ev.NodeEnded(node_id=seen.node_id, at=round(max(0, seen.clock - began), 3)))
+
+    def _judged(self, progress: Progress) -> Outcome:
+        return judge_run(self._session, self._prepared, progress, self.observations, self._live.nodes)
+
+    def _stopped(self, seconds: float, down_seconds: float) -> Finding | None:
+        """The finding for a run that will never end by itself."""
+        session, server, limits = self._session, self._server, self._session.job.limits
+        dead = server.exit_code is not None  # Asked first: all that it ever said is then on disk.
+        seen = self.observations
+        died = seen[-1] if seen and isinstance(seen[-1], WorkerDied) else None
+        if not (dead or died or seconds > limits.workflow_seconds or down_seconds > limits.socket_down_seconds):
+            return None
+        last = next((each for each in reversed(seen) if isinstance(each, NodeStarted)), None)
+        node, label = (last.node, f"{last.node} (node {last.node_id})") if last else (None, "the workflow")
+        if dead:
+            return explain_end(session, server, f"while {label} ran", node)
+        if died:
+            hint = "Raise an ordinary exception. This one ends the thread that runs workflows, until ComfyUI restarts."
+            return explained(session, died.error, f"{label} ended ComfyUI's worker", ("node-raised", hint), node=node)
+        if down_seconds > limits.socket_down_seconds:
+            what = f"ComfyUI's socket was down for {limits.socket_down_seconds} s while {label} ran"
+            return explain_hang(session, server, "socket-down", what, node)
+        return explain_hang(
+            session, server, "node-hangs", f"Timed out after {limits.workflow_seconds} s in {label}", node
+        )
