@@ -1,8 +1,90 @@
 """comfy-test bisect"""
 
-from comfy_test.errors import ConfigError
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from comfy_test.cli.options import option, takes
+from comfy_test.cli.request import request_of
+
+if TYPE_CHECKING:
+    from comfy_test.host.bisect.history import Commit
+    from comfy_test.host.request import Request
+    from comfy_test.model.event import Entry
+
+_COLOURS = {"good  ": "green", "bad   ": "red", "skip  ": "yellow", "other ": "yellow", "broken": "magenta"}
 
 
-def bisect() -> None:
-    """Not provided by this version."""
-    raise ConfigError("`bisect` is not provided by this version.")
+def _without(group: Callable[..., "Request"], *flags: str) -> Callable[..., "Request"]:
+    rest, every = partial(group), inspect.signature(group).parameters
+    rest.__signature__ = inspect.Signature([every[name] for name in every if name not in flags])  # type: ignore[attr-defined]
+    return rest
+
+
+@takes(request=_without(request_of, "comfyui_version", "refresh"))
+def bisect(
+    good: Annotated[str, option(text="A ComfyUI on which the pack passes: a tag, branch or commit.", metavar="REF")],
+    bad: Annotated[str, option(text="A later one on which it fails; or latest.", metavar="REF")],
+    request: "Request",
+    as_json: Annotated[bool, option("--json", text="Print the answer and each step as JSON.")] = False,
+    verbose: Annotated[bool, option("--verbose", "-v", text="Show each commit's run, with every log line.")] = False,
+) -> None:
+    """Find the ComfyUI commit that broke a pack. Prints its SHA and subject."""
+    from comfy_test.cli.showing import Showing
+    from comfy_test.cli.text import inert
+    from comfy_test.host.bisect import bisection, wording
+    from comfy_test.host.bisect.outcome import EXIT_CODES
+    from comfy_test.host.settings import is_on
+
+    progress = _Progress()
+    with ExitStack() as stack:
+        if verbose or is_on("VERBOSE"):
+            view = stack.enter_context(Showing(verbose=True).view(sys.stderr))
+            outcome = bisection.bisect(request, good, bad, progress, [view])
+        else:
+            if progress.console.is_terminal:
+                stack.enter_context(progress.status)
+            outcome = bisection.bisect(request, good, bad, progress, [progress.follow])
+    for line in ["", *wording.conclusion(outcome)]:
+        progress.say(line)
+    if as_json:
+        print(json.dumps(wording.as_json(outcome), indent=2))
+    elif outcome.answer:
+        print(inert(outcome.answer).plain)
+    raise typer.Exit(EXIT_CODES[outcome.ending])
+
+
+class _Progress:
+    """A line for each commit and, on a terminal, what its run is doing now."""
+
+    def __init__(self) -> None:
+        from comfy_test.cli.text import console_on
+
+        self.console = console_on(sys.stderr)
+        self.status = self.console.status("Reading the pack")
+        self._commit = ""
+
+    def say(self, line: str) -> None:
+        from comfy_test.cli.text import inert
+
+        text = inert(line)
+        text.stylize(_COLOURS.get(line[:6], ""), 0, 6)
+        self.console.print(text, soft_wrap=True)
+
+    def trying(self, commit: "Commit") -> None:
+        self._commit = commit.sha[:8]
+
+    def follow(self, entry: "Entry") -> None:
+        from comfy_test.cli.text import inert
+
+        event = entry.event
+        if event.type == "step" and event.text.startswith(("Images to build", "Waiting for another run")):
+            self.say(event.text)  # These take minutes.
+        if event.type == "step" or event.type == "level_started":
+            self.status.update(inert(f"{self._commit}: {event.text if event.type == 'step' else event.level}"))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 
 from docker import DockerClient
 from docker.errors import ContainerError
@@ -68,19 +68,15 @@ class Builder:
         return int(table.splitlines()[-1].split()[3]) * 1024 / 1e9
 
     def _build(self, stage: Stage, labels: Mapping[str, str]) -> None:
-        members = [Member(name, content) for name, content in stage.files.items()]
-        members += [Member("Dockerfile", stage.dockerfile), Member(".dockerignore", b"Dockerfile\n.dockerignore\n")]
-        args = {name: value for name, value in stage.args.items() if value}
+        own = [Member("Dockerfile", stage.dockerfile), Member(".dockerignore", b"Dockerfile\n.dockerignore\n")]
         tail: deque[str] = deque(maxlen=200)
         with ExitStack() as stack:
-            if stage.comfyui:
-                files = stack.enter_context(files_of(stage.comfyui, self._git, self._journal))
-                members += [member.under("home/comfy/ComfyUI") for member in files]
+            members = own + stack.enter_context(context_of(stage, self._git, self._journal))
             items = self._client.api.build(
                 fileobj=stack.enter_context(archive_of(members)),
                 custom_context=True,
                 tag=stage.tag,
-                buildargs={"PARENT": stage.parent, **args, **self._sources.proxy_environment()},
+                buildargs={"PARENT": stage.parent, **arguments_of(stage, self._sources)},
                 labels=dict(labels),
                 forcerm=True,
                 # Tags are the cache. The builder's own would bring back a layer whose image was deleted as stale.
@@ -90,13 +86,31 @@ class Builder:
             unfinished = ""
             for item in items:
                 text = item.get("stream") or (f"\n{item['error']}\n" if "error" in item else "")
-                *lines, unfinished = re.split(r"[\r\n]", unfinished + _COLOUR.sub("", text))
+                *lines, unfinished = lines_of(unfinished + text)
                 for line in filter(str.strip, lines):
                     if not _BUILDER_CHATTER.match(line):
                         self._journal.log(line, "build")
                         tail.append(line.strip())
                 if "error" in item:
                     raise BrokenError(explain_failure(stage, list(tail)))
+
+
+@contextmanager
+def context_of(stage: Stage, git: Git, journal: Journal) -> Iterator[list[Member]]:
+    """What `COPY .` copies."""
+    members = [Member(name, content) for name, content in stage.files.items()]
+    with ExitStack() as stack:
+        files = stack.enter_context(files_of(stage.comfyui, git, journal)) if stage.comfyui else []
+        yield members + [member.under("home/comfy/ComfyUI") for member in files]
+
+
+def arguments_of(stage: Stage, sources: Sources) -> dict[str, str]:
+    return {name: value for name, value in stage.args.items() if value} | sources.proxy_environment()
+
+
+def lines_of(output: str) -> list[str]:
+    """The last is the one that is not finished yet."""
+    return re.split(r"[\r\n]", _COLOUR.sub("", output))
 
 
 def explain_failure(stage: Stage, output: Sequence[str]) -> str:

@@ -14,6 +14,7 @@ from comfy_test.host.images.build import Builder
 from comfy_test.host.images.catalogue import RECORD, ImageRecord, LocalImage, local_images, prune
 from comfy_test.host.images.comfyui import LATEST, ComfyUI, UnreachableError, find_comfyui
 from comfy_test.host.images.debian import debian_image
+from comfy_test.host.images.temporary import TemporaryImages
 from comfy_test.host.journal import Journal
 from comfy_test.host.sources import Sources, setting, without_credentials
 from comfy_test.model.lane import LaneImage
@@ -74,9 +75,27 @@ def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journ
     built = Builder(client, wanted.sources, git, journal).ensure(needed, {RECORD: record.model_dump_json()})
     if any(stage.kind == "lane" for stage in built):
         prune(client, wanted.lane.torch_build)
+    return _images(client, wanted, record, tag, sidecar.tag)
+
+
+def choose_temporary_images(
+    client: DockerClient, wanted: Wanted, git: Git, journal: Journal, temporary: TemporaryImages
+) -> Images:
+    """For a ComfyUI that is needed only once. What doesn't depend on it is built and kept as usual."""
+    assert wanted.comfyui is not None
+    record, (base, torch, *own) = _lane_stages(client, wanted, wanted.comfyui, journal)
+    if wanted.debian_packages or wanted.lane.remove_packages:
+        own.append(stages.system_stage(own[-1].tag, wanted.debian_packages, wanted.lane.remove_packages))
+    sidecar = stages.sidecar_stage(record.base, wanted.sources)
+    Builder(client, wanted.sources, git, journal).ensure([base, torch, *[sidecar] * wanted.browser], {})
+    tag = temporary.ensure(client, own, {RECORD: record.model_dump_json()}, journal)
+    return _images(client, wanted, record, tag, sidecar.tag)
+
+
+def _images(client: DockerClient, wanted: Wanted, record: ImageRecord, tag: str, sidecar: str) -> Images:
     locked = LockedImages(
         lane=describe(client, tag, record.recipe),
-        sidecar=describe(client, sidecar.tag, stages.sidecar_recipe()) if wanted.browser else None,
+        sidecar=describe(client, sidecar, stages.sidecar_recipe()) if wanted.browser else None,
         inputs=_inputs(wanted, record, client.images.get(tag).attrs["Architecture"]),
     )
     return Images(locked, record)

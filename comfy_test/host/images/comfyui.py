@@ -62,15 +62,27 @@ class ComfyUI:
 
 def find_comfyui(repo: str, ref: str, sources: Sources, git: Git, journal: Journal, refresh: bool) -> ComfyUI:
     ref = ref.lower() if _SHA.fullmatch(ref.lower()) else ref
-    if _URL.match(repo):
+    folder = folder_of(repo)
+    if folder is None:
         folder, commit = _fetched(repo, ref, git, journal, refresh)
-        return _at_commit(without_credentials(repo), folder, commit, sources, git)
+        return at_commit(without_credentials(repo), folder, commit, sources, git)
+    if is_repository(folder):
+        return at_commit(str(folder), folder, local_commit(folder, ref, git), sources, git)
+    return _plain(folder, ref, sources, journal)
+
+
+def folder_of(repo: str) -> Path | None:
+    """None for a URL."""
+    if _URL.match(repo):
+        return None
     folder = Path(repo).expanduser().resolve()
     if not folder.is_dir():
         raise BrokenError(f"There is no folder {folder}. Set {setting('comfyui_repo')} to a URL or a ComfyUI folder.")
-    if (folder / ".git").exists() or (folder / "objects").is_dir():
-        return _at_commit(str(folder), folder, _local_commit(folder, ref, git), sources, git)
-    return _plain(folder, ref, sources, journal)
+    return folder
+
+
+def is_repository(folder: Path) -> bool:
+    return (folder / ".git").exists() or (folder / "objects").is_dir()
 
 
 @contextmanager
@@ -117,7 +129,7 @@ def _plain(folder: Path, ref: str, sources: Sources, journal: Journal) -> ComfyU
     )
 
 
-def _at_commit(source: str, folder: Path, commit: str, sources: Sources, git: Git) -> ComfyUI:
+def at_commit(source: str, folder: Path, commit: str, sources: Sources, git: Git) -> ComfyUI:
     try:
         made = datetime.fromtimestamp(int(git("show", "-s", "--format=%ct", commit, cwd=folder)), timezone.utc)
         requirements = git("show", f"{commit}:requirements.txt", cwd=folder).encode() + b"\n"
@@ -144,7 +156,7 @@ def _day_set(sources: Sources) -> date | None:
         ) from None
 
 
-def _local_commit(folder: Path, ref: str, git: Git) -> str:
+def local_commit(folder: Path, ref: str, git: Git) -> str:
     try:
         git("rev-parse", "--git-dir", cwd=folder)
     except GitError as error:

@@ -1,0 +1,1 @@
+"""Finds the ComfyUI commit that broke a pack. Start at `bisection.py`."""
