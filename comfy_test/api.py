@@ -26,9 +26,14 @@ def run_tests(
     strict: bool = False,
     env: Mapping[str, str] | None = None,
     logs: _Path | None = None,
+    jobs: int = 1,
+    gpus: str | None = None,
+    models: _Path | None = None,
+    download_models: bool = False,
 ) -> list[TestResult]:
     """`comfy-test docker run`, with a result for each lane. Wrong usage raises ConfigError; all else is a verdict."""
     _need_the_host("run_tests")
+    from comfy_test.host.gpu.cards import picks_in
     from comfy_test.host.pack.workflows import Filters
     from comfy_test.host.request import Request
     from comfy_test.host.run import run_on_docker
@@ -48,6 +53,10 @@ def run_tests(
         comfyui_version=comfyui_version,
         python=value_of("PYTHON_VERSION"),
         torch=value_of("TORCH_VERSION"),
+        jobs=max(1, jobs),
+        gpus=picks_in(gpus) if gpus else (),
+        models=() if models is None else (Path(models),),
+        download_models=download_models,
         strict=strict,
         env=dict(env or {}),
         sources=Sources.from_variables(),
@@ -55,7 +64,9 @@ def run_tests(
         run_url=value_of("RUN_URL"),
     )
     results = [run.results for run in run_on_docker(request)]
-    if results[-1].interrupted:  # The lane's folder is written by now. The caller's own loop should stop too.
+    if any(
+        result.interrupted for result in results
+    ):  # The lane's folder is written by now. The caller's own loop should stop too.
         raise KeyboardInterrupt
     return results
 

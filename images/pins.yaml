@@ -3,6 +3,7 @@ python: "3.13"
 pythons: ["3.10", "3.11", "3.12", "3.13"]
 base_image: "python:{python}-slim-trixie"
 debian_suite: trixie
+debian_python: "3.13"
 comfyui_repo: https://github.com/Comfy-Org/ComfyUI
 
 torch: "2.10.0"
@@ -15,12 +16,27 @@ triples:
   "2.11.0": ["0.26.0", "2.11.0"]
 torch_indexes:
   cpu: https://download.pytorch.org/whl/cpu
+  cu128: https://download.pytorch.org/whl/cu128
+  cu130: https://download.pytorch.org/whl/cu130
+# The one build of each version that a package index has for Linux on amd64.
+package_index_builds: {"2.8.0": cu128, "2.9.0": cu128, "2.9.1": cu128, "2.10.0": cu128, "2.11.0": cu130}
+# The oldest driver and compute capability that any torch of a build runs on. The kernel check has the last word.
+cuda_builds:
+  cu128: {cuda: "12.8", driver: 525, capability: 7.0, lacks: []}
+  cu130: {cuda: "13.0", driver: 580, capability: 7.5, lacks: ["2.8.0"]}
+
+compiler: [build-essential, python3-dev]
+conda_channel: conda-forge
+# What torch's own headers include.
+cuda_toolkit: [cuda-nvcc, cuda-cudart-dev, cuda-nvrtc-dev, libcublas-dev, libcusparse-dev, libcusolver-dev, libcurand-dev]
 
 # Rough sizes in GB, for the notice and the disk check before a build.
 sizes:
   base: 0.6
+  python: 0.3
   torch: 1.0
   torch_with_cuda: 7.0
   requirements: 1.5
   lane: 0.1
+  toolkit: 3.5
   sidecar: 1.0

@@ -47,7 +47,10 @@ on:
 jobs:
   test:
     name: ${{ inputs.lane || inputs.platform }}
-    runs-on: ubuntu-latest
+    # Every name of a CUDA lane has one of the two in it.
+    runs-on: >-
+      ${{ (contains(inputs.lane || inputs.platform, 'cu') || contains(inputs.lane || inputs.platform, 'gpu'))
+      && fromJSON('["self-hosted", "linux", "cuda"]') || 'ubuntu-latest' }}
     permissions:
       contents: read
     outputs:
@@ -70,6 +73,7 @@ jobs:
           pack: https://github.com/${{ inputs.node_repo }}.git
           branch: ${{ inputs.branch }}
           lane: ${{ inputs.lane || inputs.platform }}
+          cache: ${{ runner.environment == 'github-hosted' }}
           token: ${{ secrets.NODE_PAT || github.token }}
 
   # It names no permissions and so has the caller's: asking for more than those would stop the whole workflow.

@@ -20,6 +20,14 @@ on:
         description: The old name of `lane`.
         type: string
         default: ""
+      cuda-runner:
+        description: The labels of a runner with a GPU, as JSON. With none, CUDA lanes are not run.
+        type: string
+        default: ""
+      registry:
+        description: A registry to pull the lanes' images from, so that authors can pull the very same.
+        type: string
+        default: ""
       node_repo:
         description: The pack's owner/repo. By default, the caller's.
         type: string
@@ -69,11 +77,13 @@ jobs:
         env:
           CONFIG: ${{ inputs.config-file }}
           LANE: ${{ inputs.lane || inputs.platform }}
+          CUDA_RUNNER: ${{ inputs.cuda-runner }}
           BRANCH: ${{ inputs.node_branch || (env.REPO == github.repository && (github.head_ref || github.ref_name)) || '' }}
         run: |
           flags=(--lane "$LANE")
           # A pack needs no config, so the usual one may be absent.
           [[ $CONFIG == comfy-test.toml ]] || flags+=(--config "$CONFIG")
+          [[ -z $CUDA_RUNNER ]] || flags+=(--with-cuda)
           lanes=$(comfy-test lanes --json --check "${flags[@]}")
           {
             echo "lanes=$(jq --compact-output . <<<"$lanes")"
@@ -85,7 +95,9 @@ jobs:
   test:
     name: ${{ matrix.lane }}
     needs: plan
-    runs-on: ubuntu-latest
+    runs-on: ${{ contains(fromJSON(needs.plan.outputs.lanes).cuda, matrix.lane) && fromJSON(inputs.cuda-runner) || 'ubuntu-latest' }}
+    env:
+      COMFY_TEST_REGISTRY: ${{ inputs.registry }}
     timeout-minutes: ${{ inputs.timeout-minutes }}
     permissions:
       contents: read
@@ -112,6 +124,8 @@ jobs:
         with:
           pack: pack/${{ needs.plan.outputs.name }}
           lane: ${{ matrix.lane }}
+          # A CUDA image would fill the repository's cache.
+          cache: ${{ !inputs.registry && !contains(fromJSON(needs.plan.outputs.lanes).cuda, matrix.lane) }}
           levels: ${{ join(fromJSON(needs.plan.outputs.lanes).levels, ',') }}
           branch: ${{ needs.plan.outputs.branch }}
           token: ${{ secrets.NODE_PAT || github.token }}

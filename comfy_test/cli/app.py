@@ -13,9 +13,12 @@ from comfy_test.cli import (
     bisect,
     coverage,
     diff,
+    docker_build,
+    docker_images,
     docker_run,
     docker_shell,
     docker_up,
+    doctor,
     gate,
     generate_index,
     init,
@@ -33,11 +36,16 @@ from comfy_test.errors import EXIT_INTERRUPTED, TestError
 from comfy_test.host.settings import load_settings_file
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-docker = typer.Typer(no_args_is_help=True, help="Run lanes on a Docker engine.")
+docker = typer.Typer()
 app.add_typer(docker, name="docker")
 docker.command("run")(docker_run.run)
 docker.command("shell")(docker_shell.shell)
 docker.command("up")(docker_up.up)
+docker.command("build")(docker_build.build)
+docker.command("list")(docker_images.list_images)
+docker.command("push")(docker_build.push)
+docker.command("pull")(docker_build.pull)
+docker.command("prune")(docker_images.prune)
 _COMMANDS: tuple[Callable[..., None], ...] = (
     rerun.rerun,
     diff.diff,
@@ -49,6 +57,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     schema.schema,
     paths.paths,
     lanes.lanes,
+    doctor.doctor,
     publish.publish,
     generate_index.generate_index,
     gate.gate,
@@ -56,7 +65,14 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
 )
 for command in _COMMANDS:
     app.command()(command)
-unavailable.register(app, docker)
+unavailable.register(app)
+
+
+@docker.callback(invoke_without_command=True)
+def _docker(context: typer.Context) -> None:
+    """Run lanes on a Docker engine, and look after their images. Alone, it lists them."""
+    if context.invoked_subcommand is None:
+        docker_images.list_images()
 
 
 def _show_version(asked: bool) -> None:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
+import typer
+
 from comfy_test.cli.options import option, takes
 from comfy_test.cli.request import request_of
 from comfy_test.cli.showing import Showing
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 def run(
     request: "Request",
     showing: Showing,
+    jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Run this many lanes at a time.")] = 1,
     keep_clone: Annotated[bool, option("--keep-clone", text="Keep the clone of a remote pack.")] = False,
     persist: Annotated[bool, option("--persist", text="Keep that, and the lane's ComfyUI folder.")] = False,
     update_goldens: Annotated[
@@ -27,7 +30,7 @@ def run(
     from comfy_test.host.image_tags import image_tags
     from comfy_test.host.run import run_on_docker
 
-    request = replace(request, keep_clone=keep_clone, persist=persist, update_goldens=update_goldens)
+    request = replace(request, jobs=jobs, keep_clone=keep_clone, persist=persist, update_goldens=update_goldens)
     if print_images:
         print("\n".join(image_tags(request)))
     elif update_goldens:

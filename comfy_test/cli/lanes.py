@@ -3,11 +3,12 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from comfy_test.cli.github import tell_of_lanes_not_run
+from comfy_test.cli.options import split
 
 
 def lanes(
@@ -17,20 +18,37 @@ def lanes(
         list[str] | None, typer.Option(metavar="ID", help="In place of the config's list; repeat for more.")
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Exit with 2 if no listed lane can run.")] = False,
+    with_cuda: Annotated[bool, typer.Option("--with-cuda", help="CI has a runner with a GPU.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with a matrix for CI.")] = False,
 ) -> None:
-    """Show the lanes, which of them the pack lists for CI, and which this version can run."""
-    from comfy_test.host.matrix import matrix_for
+    """Show the lanes, whether each can run on this machine, and which of them the pack lists for CI."""
+    from comfy_test.host.doctor.machine import obstacles
+    from comfy_test.host.lanes import lanes as known
+    from comfy_test.host.matrix import NO_IMAGE, matrix_for
+    from comfy_test.host.sources import Sources
 
-    matrix = matrix_for(path, config, [name for names in lane or () for name in names.split(",") if name.strip()])
-    document = matrix.document()
+    matrix = matrix_for(path, config, split(lane), with_cuda)
+    document, here = matrix.document(), obstacles(known(), Sources.from_variables())
+    for row in document["lanes"]:
+        row["why_not_here"] = here.get(row["id"], NO_IMAGE)
+        row["runs_here"] = row["why_not_here"] is None
     if as_json:
         print(json.dumps(document, indent=2))
     else:
-        print(f"{'LANE':24}{'LABEL':24}{'CAN RUN':9}IN CI")
-        for row in document["lanes"]:
-            in_ci = "" if not row["listed"] else "runs" if row["runnable"] else "listed, but NOT RUN"
-            print(f"{row['id']:24}{row['label']:24}{'yes' if row['runnable'] else 'no':9}{in_ci}".rstrip())
+        _show(document["lanes"], matrix.runs)
     tell_of_lanes_not_run(matrix.not_run, sys.stderr if as_json else sys.stdout)
     if check:
         matrix.require_a_lane()
+
+
+def _show(rows: list[dict[str, Any]], in_matrix: list[str]) -> None:
+    from comfy_test.cli.text import inert
+
+    reasons = list(dict.fromkeys(row["why_not_here"] for row in rows if row["why_not_here"]))
+    print(f"{'LANE':24}{'LABEL':24}{'RUNS HERE':11}IN CI")
+    for row in rows:
+        in_ci = "" if not row["listed"] else "runs" if row["id"] in in_matrix else "listed, but NOT RUN"
+        here = "yes" if row["runs_here"] else f"no ({reasons.index(row['why_not_here']) + 1})"
+        print(f"{row['id']:23} {inert(row['label']).plain:23} {here:11}{in_ci}".rstrip())
+    for number, reason in enumerate(reasons, 1):
+        print(f"({number}) {reason}")

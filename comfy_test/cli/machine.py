@@ -35,6 +35,12 @@ def sources_of(
         Path | None, option(text="More authorities to trust.", metavar="PEM", variable="CA_BUNDLE")
     ] = None,
     proxy: Annotated[Text, option(text="Default: this shell's HTTPS_PROXY.", metavar="URL", variable="PROXY")] = None,
+    conda_channel: Annotated[
+        Text, option(text="For nvcc, and for bootstrap's other Pythons.", metavar="URL", variable="CONDA_CHANNEL")
+    ] = None,
+    registry: Annotated[
+        Text, option(text="Pull images from here before building.", metavar="HOST/PATH", variable="REGISTRY")
+    ] = None,
 ) -> "Sources":
     from comfy_test.host.sources import Sources, setting
 
@@ -49,6 +55,8 @@ def sources_of(
         comfyui_date=comfyui_date,
         ca_bundle=ca_bundle and ca_bundle.expanduser(),
         proxy=proxy,
+        conda_channel=conda_channel,
+        registry=registry and registry.strip().removesuffix("/"),
     )
 
 
@@ -64,8 +72,25 @@ def machine_of(
     ] = None,
     memory: Annotated[Text, option(text="The lane's limit, such as 8g.", metavar="SIZE", variable="MEMORY")] = None,
     max_pack_size: Annotated[str, typer.Option(metavar="SIZE", help="Refuse a larger pack.")] = "2g",
+    gpus: Annotated[
+        Text, option("--gpus", text="For CUDA lanes: all, indexes or UUIDs.", metavar="0,1", variable="GPUS")
+    ] = None,
+    models: Annotated[
+        list[Path] | None,
+        option(
+            "--models",
+            "--extra-model-paths",
+            text="A models folder or an extra_model_paths.yaml, to mount read-only; repeat for more.",
+            metavar="PATH",
+            variable="MODELS",
+        ),
+    ] = None,
+    download_models: Annotated[
+        bool, option("--download-models", text="Fetch the models that the pack declares.", variable="DOWNLOAD_MODELS")
+    ] = False,
     sources: "Sources",
 ) -> "Request":
+    from comfy_test.host.gpu.cards import picks_in
     from comfy_test.host.request import Request
 
     return Request(
@@ -75,6 +100,9 @@ def machine_of(
         local_wheels=_wheels(),
         memory_bytes=_size("--memory", memory) if memory else None,
         max_pack_bytes=_size("--max-pack-size", max_pack_size),
+        gpus=picks_in(gpus) if gpus else (),
+        models=tuple(models or ()),
+        download_models=download_models,
         sources=sources,
         logs=(logs or default_logs_folder()).expanduser().resolve(),
         run_url=os.environ.get("COMFY_TEST_RUN_URL") or None,

@@ -9,6 +9,7 @@ import typer
 
 from comfy_test.cli.machine import machine_of
 from comfy_test.cli.options import Text, Texts, option, split, takes
+from comfy_test.cli.versions import Lanes, versions_of
 from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.host.settings import is_on
 
@@ -24,11 +25,11 @@ def _old(*names: str) -> Any:
     return typer.Option(*names, hidden=True)
 
 
-@takes(machine=machine_of)
+@takes(versions=versions_of, machine=machine_of)
 def request_of(
     *,
     pack: Annotated[str, typer.Argument(help="A folder, owner/repo on GitHub, or a git URL.")] = ".",
-    lane: Annotated[Texts, option(text="A lane to run; repeat for more. Default: linux-cpu.", metavar="ID")] = None,
+    lane: Lanes = None,
     levels: Annotated[Text, option(text="Levels, with commas, or all. What they need is added.", metavar="A,B")] = None,
     level: Annotated[Text, option("--level", "-l", text="Add this level, drop later ones.", metavar="NAME")] = None,
     workflow: Annotated[Text, option("--workflow", "-W", text="Execute only this workflow.", metavar="NAME")] = None,
@@ -43,19 +44,14 @@ def request_of(
     repeat: Annotated[
         int, typer.Option(min=1, metavar="N", help="Run each workflow N times; find varying outputs and leaks.")
     ] = 1,
-    comfyui_version: Annotated[Text, option(text="latest, a tag, a branch or a commit.", metavar="REF")] = None,
-    python: Annotated[
-        Texts, option(text="3.10 to 3.13; repeat for more.", metavar="X.Y", variable="PYTHON_VERSION")
-    ] = None,
-    torch_version: Annotated[Text, option(text="Such as 2.10.0, or latest.", variable="TORCH_VERSION")] = None,
-    refresh: Annotated[bool, option("--refresh", text="Look up ComfyUI's version again, even if done today.")] = False,
+    versions: dict[str, Any],
     cuda: Annotated[bool, _old("--cuda", "--gpu")] = False,
     portable: Annotated[bool, _old("--portable")] = False,
     desktop_mac: Annotated[bool, _old("--desktop_mac")] = False,
     desktop_windows: Annotated[bool, _old("--desktop_windows")] = False,
     desktop_windows_cuda: Annotated[bool, _old("--desktop_windows_cuda")] = False,
-    novram: Annotated[bool, _old("--novram")] = False,
-    vram_debug: Annotated[bool, _old("--vram-debug")] = False,
+    novram: Annotated[bool, option("--novram", text="Pass --novram to ComfyUI, on CUDA lanes.")] = False,
+    vram_debug: Annotated[bool, option("--vram-debug", text="Log each model load and unload, on CUDA lanes.")] = False,
     monitor_progress: Annotated[Text, _old("--monitor-progress")] = None,
     server_url: Annotated[Text, _old("--server-url")] = None,
     desktop: Annotated[bool, _old("--desktop", "--dev", "--refresh-app")] = False,
@@ -89,16 +85,13 @@ def request_of(
         levels=None if levels is None else split([levels]),
         last_level=level,
         filters=Filters(workflow, is_on("RUN_CONSUMER") is not False, is_on("RUN_DEV") is not False),
-        comfyui_version=comfyui_version,
-        python=",".join(split(python)) or None,
-        torch=torch_version,
         timeout=timeout,
         strict=strict,
         seed=seed,
         repeat=repeat,
         novram=novram,
         vram_debug=vram_debug or bool(is_on("VRAM_DEBUG")),
-        refresh=refresh,
+        **versions,
     )
 
 

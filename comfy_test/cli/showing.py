@@ -26,18 +26,18 @@ class Showing:
     as_json: Annotated[bool, option("--json", text="Print the results as JSON; progress goes to stderr.")] = False
     verbose: Verbose = False
 
-    def view(self, stream: TextIO) -> "View":
+    def view(self, stream: TextIO, parallel: bool = False) -> "View":
         from comfy_test.cli.view import View
 
         console_kinds = [kind for kind in ("error", "warning") if is_on(f"SHOW_CONSOLE_{kind.upper()}S")]
-        return View(stream, self.verbose or any(map(is_on, _VERBOSE)), console_kinds)
+        return View(stream, self.verbose or any(map(is_on, _VERBOSE)), console_kinds, parallel)
 
     def run(self, request: "Request", work: Callable[["View"], list["LaneRun"]]) -> NoReturn:
         from comfy_test.host.output.install_video import install_video_mode, make_install_video
         from comfy_test.host.run import exit_code
 
         video, stream = install_video_mode(), sys.stderr if self.as_json else sys.stdout
-        with self.view(stream) as view:
+        with self.view(stream, request.jobs > 1) as view:
             runs = work(view)
         view.conclude(runs)
         tell_of_runs(runs, request.pack, stream)

@@ -13,17 +13,12 @@ _TOP = {
     "settings": "Edit ~/.comfy-test/settings.env, which is still read.",
     "run": _CONTAINERS,
 }
-_DOCKER = {
-    "build": "`comfy-test docker run` builds the images that it lacks.",
-    "list": "Use `docker images --filter label=comfy-test.managed=true`.",
-}
 _ANY_ARGUMENTS = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
 
 
-def register(top: typer.Typer, docker: typer.Typer) -> None:
-    for group, prefix, commands in ((top, "", _TOP), (docker, "docker ", _DOCKER)):
-        for name, instead in commands.items():
-            group.command(name, hidden=True, context_settings=_ANY_ARGUMENTS)(_refusal(prefix + name, instead))
+def register(top: typer.Typer) -> None:
+    for name, instead in _TOP.items():
+        top.command(name, hidden=True, context_settings=_ANY_ARGUMENTS)(_refusal(name, instead))
 
 
 def _refusal(name: str, instead: str) -> Callable[[], None]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import TextIO
 
 from rich.console import Group, RenderableType
@@ -23,18 +25,32 @@ _WORDS = {"passed": "PASS", "failed": "FAIL", "broken": "BROKEN"}
 _PLAIN_PROGRESS_SECONDS = 15
 
 
-class View:
-    """A listener to the events. With no terminal it writes plain lines."""
+@dataclass
+class _Lane:
+    """Where one of the running lanes stands."""
 
-    def __init__(self, stream: TextIO, verbose: bool, console_kinds: Sequence[str] = ()) -> None:
+    tally: Tally | None = None
+    label: str = ""
+    step: str = ""
+    last_line: str = ""
+    since: float = field(default_factory=time.monotonic)
+    printed: float = 0
+    in_level: bool = False
+    spinner: Spinner = field(default_factory=lambda: Spinner("dots"))
+
+
+class View:
+    """A listener to the events. With no terminal it writes plain lines. Each thread tells of one lane at a time."""
+
+    def __init__(
+        self, stream: TextIO, verbose: bool, console_kinds: Sequence[str] = (), parallel: bool = False
+    ) -> None:
         self._console = console_on(stream)
         self._verbose = verbose
         self._console_lines = tuple(f"[Console-{kind}]" for kind in console_kinds)
-        self._step, self._last_line, self._since = "Reading the pack", "", time.monotonic()
-        self._printed = 0.0
-        self._in_level = False
-        self._spinner = Spinner("dots")
-        self._tally: Tally
+        self._parallel = parallel
+        self._before = _Lane(step="Getting ready")
+        self._lanes: dict[int, _Lane] = {}
         self._live = Live(console=self._console, get_renderable=self._now, transient=True, refresh_per_second=6)
 
     def __enter__(self) -> View:
@@ -48,8 +64,9 @@ class View:
     def __call__(self, entry: ev.Entry) -> None:
         event = entry.event
         if isinstance(event, ev.RunStarted):
-            self._tally, self._in_level = Tally(event), False
-        self._tally.add(entry)
+            self._lanes[threading.get_ident()] = _Lane(Tally(event), f"{event.lane}  " if self._parallel else "")
+        if tally := self._lane.tally:
+            tally.add(entry)
         match event:
             case ev.RunStarted():
                 self._print(entry, inert(line_for(event), "bold"))
@@ -58,16 +75,18 @@ class View:
             case ev.Found() if event.finding.code == "source-notice":
                 self._print(entry, inert(event.finding.message, "yellow"))
             case ev.LevelStarted():
-                self._in_level = True
+                self._lane.in_level = True
                 self._begin(event.level)
-            case ev.LevelEnded():
-                self._print(entry, _level_line(self._tally.level(event.level)))
+            case ev.LevelEnded() if tally:
+                self._print(entry, _level_line(tally.level(event.level)))
+            case ev.RunEnded():
+                del self._lanes[threading.get_ident()]
             case ev.Step() if not event.text.endswith("(baked into the image)"):
                 self._begin(event.text)
-                if not (self._console.is_terminal and self._in_level):
+                if not (self._console.is_terminal and self._lane.in_level):
                     self._print(entry, inert(event.text, "dim"))
             case ev.NodeStarted():
-                self._last_line = f"{event.node} (node {event.node_id})"
+                self._lane.last_line = f"{event.node} (node {event.node_id})"
             case ev.Log():
                 self._log(entry, event)
 
@@ -109,26 +128,35 @@ class View:
         self._console.print()
 
     def _begin(self, step: str) -> None:
-        self._step, self._last_line, self._since = step, "", time.monotonic()
+        self._lane.step, self._lane.last_line, self._lane.since = step, "", time.monotonic()
 
     def _log(self, entry: ev.Entry, log: ev.Log) -> None:
-        self._last_line = log.text.strip().partition("\n")[0] or self._last_line
-        overdue = not self._console.is_terminal and entry.t - self._printed > _PLAIN_PROGRESS_SECONDS
+        self._lane.last_line = log.text.strip().partition("\n")[0] or self._lane.last_line
+        overdue = not self._console.is_terminal and entry.t - self._lane.printed > _PLAIN_PROGRESS_SECONDS
         if self._verbose or log.source == "hook" or log.text.startswith(self._console_lines):
             self._print(entry, inert(f"  {log.text}"))
         elif overdue and log.source in ("build", "install") and log.text.strip():
-            self._print(entry, inert(f"  {self._last_line[:120]}"))
+            self._print(entry, inert(f"  {self._lane.last_line[:120]}"))
 
     def _print(self, entry: ev.Entry, text: Text) -> None:
-        self._printed = entry.t
+        self._lane.printed = entry.t
         minutes, seconds = divmod(int(entry.t), 60)
+        text = Text.assemble((self._lane.label, "cyan"), text)
         self._console.print(text if self._console.is_terminal else Text(f"[{minutes:02}:{seconds:02}] ") + text)
 
+    @property
+    def _lane(self) -> _Lane:
+        return self._lanes.get(threading.get_ident(), self._before)
+
     def _now(self) -> RenderableType:
-        self._spinner.update(text=inert(self._step) + Text(f"  {time.monotonic() - self._since:.0f} s", "dim"))
-        detail = inert(f"  {self._last_line}", "dim")
-        detail.no_wrap, detail.overflow = True, "ellipsis"
-        return Group(self._spinner, detail)
+        rows: list[RenderableType] = []
+        for lane in list(self._lanes.values()) or [self._before]:
+            clock = f"  {time.monotonic() - lane.since:.0f} s"
+            lane.spinner.update(text=Text.assemble((lane.label, "cyan"), inert(lane.step), (clock, "dim")))
+            detail = inert(f"  {lane.last_line}", "dim")
+            detail.no_wrap, detail.overflow = True, "ellipsis"
+            rows += [lane.spinner, detail]
+        return Group(*rows)
 
 
 def _level_line(level: LevelResult) -> Text:
@@ -155,10 +183,10 @@ def _workflow_lines(results: TestResult) -> list[Text]:
     lines = []
     for workflow in results.workflows:
         line = Text(f"{workflow.status:8}", COLOURS[workflow.status]) + inert(f"{workflow.name:{width}}  ", "default")
-        if workflow.resources:
-            line.append(
-                f"{workflow.duration_seconds:5.1f} s  peak RAM {workflow.resources.ram.peak:.2f} GiB", "dim default"
-            )
+        if used := workflow.resources:
+            peaks = [f"peak RAM {used.ram.peak:.2f} GiB", f"VRAM {used.vram.peak:.2f} GiB" if used.vram else None]
+            peaks += [None if used.torch_vram_peak is None else f"{used.torch_vram_peak:.2f} GiB by torch"]
+            line.append(f"{workflow.duration_seconds:5.1f} s  {', '.join(filter(None, peaks))}", "dim default")
         elif workflow.status == "skipped":
             line += inert(workflow.error, "dim default")
         lines.append(line)

@@ -7,6 +7,14 @@ from dataclasses import dataclass
 from typing import IO, Literal, Protocol
 
 Role = Literal["lane", "sidecar"]
+Route = Literal["nvidia", "cdi"]
+
+
+@dataclass(frozen=True)
+class Gpus:
+    route: Route
+    devices: tuple[str, ...] = ()
+    """None named means all."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,9 @@ class Pod:
     processes: int = 4096
     published: tuple[int, int] | None = None
     """A port of the host's loopback (0 for any), and the lane's port that it leads to."""
+    gpus: Gpus | None = None
+    mounts: tuple[tuple[str, str], ...] = ()
+    """For the lane alone, and read-only: a path of the host's, and where it appears."""
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,19 @@ from typing import IO, Any
 
 from docker import DockerClient
 from docker.errors import APIError, NotFound
+from docker.types import DeviceRequest, Mount
 
-from comfy_test.executors.base import Pod, Role, State
+from comfy_test.errors import BrokenError
+from comfy_test.executors.base import Gpus, Pod, Role, State
 from comfy_test.executors.engine import MANAGED, RUN
 
 _NOT_RUNNING = 409
+
+
+def device_request(gpus: Gpus) -> DeviceRequest:
+    if gpus.route == "cdi":
+        return DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={name}" for name in gpus.devices or ["all"]])
+    return DeviceRequest(count=0 if gpus.devices else -1, device_ids=list(gpus.devices), capabilities=[["gpu"]])
 
 
 class DockerExecutor:
@@ -27,7 +35,19 @@ class DockerExecutor:
     def start(self, pod: Pod) -> None:
         ports = {pod.published[1]: ("127.0.0.1", pod.published[0] or None)} if pod.published else None
         memory = {"mem_limit": pod.memory_bytes, "memswap_limit": pod.memory_bytes}
-        self._create("lane", pod.lane_image, pod, port_bindings=ports, **memory)
+        given = {
+            "device_requests": [device_request(pod.gpus)] if pod.gpus else None,
+            "mounts": [Mount(inside, outside, "bind", read_only=True) for outside, inside in pod.mounts],
+        }
+        try:
+            self._create("lane", pod.lane_image, pod, port_bindings=ports, **memory, **given)
+        except APIError as error:
+            if "mount config" not in str(error.explanation):
+                raise
+            raise BrokenError(
+                f"The engine can't mount the models: {error.explanation}. A remote engine needs them at that very "
+                "path; Docker Desktop needs their folder under Settings > Resources > File sharing."
+            ) from None
         with ThreadPoolExecutor() as pool:
             lane_started = pool.submit(self._api.start, self.name("lane"))
             if pod.sidecar_image:

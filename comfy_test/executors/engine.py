@@ -47,15 +47,25 @@ def engine() -> Iterator[DockerClient]:
             raise BrokenError(f"The connection to the Docker engine was lost: {error}") from error
 
 
-def memory_of(client: DockerClient) -> int:
-    """In bytes. Too little to run a lane is an error."""
+def memory_of(client: DockerClient, lanes: int = 1) -> int:
+    """In bytes, for each of that many lanes at once. Too little to run one is an error."""
     total = int(client.info()["MemTotal"])
     if total < LEAST_MEMORY_GIB * 2**30:
         raise BrokenError(
             f"The Docker engine has {total / 2**30:.1f} GiB of memory and a lane needs {LEAST_MEMORY_GIB} GiB: "
             "give it more (in Docker Desktop, under Settings > Resources)."
         )
-    return total
+    if total < lanes * LEAST_MEMORY_GIB * 2**30:
+        raise BrokenError(
+            f"The Docker engine has {total / 2**30:.1f} GiB of memory and each lane needs {LEAST_MEMORY_GIB} GiB: "
+            f"lower --jobs to {int(total / 2**30 / LEAST_MEMORY_GIB)}."
+        )
+    return total // lanes
+
+
+def architecture_of(client: DockerClient) -> str:
+    """Such as amd64 or arm64."""
+    return str(client.version()["Arch"])
 
 
 def image_id(client: DockerClient, name: str) -> str | None:

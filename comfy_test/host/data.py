@@ -9,11 +9,18 @@ import yaml
 
 import comfy_test
 from comfy_test.model.base import Data
-from comfy_test.model.lane import Lane
 
 PACKAGE = Path(comfy_test.__file__).parent
 # A wheel carries them inside the package; a checkout has them beside it.
 ROOT = PACKAGE / "_data" if (PACKAGE / "_data").is_dir() else PACKAGE.parent
+
+
+class CudaBuild(Data):
+    cuda: str
+    driver: int
+    capability: float
+    lacks: tuple[str, ...]
+    """Versions of torch that were never built for it."""
 
 
 class Pins(Data):
@@ -21,18 +28,19 @@ class Pins(Data):
     pythons: tuple[str, ...]
     base_image: str
     debian_suite: str
+    debian_python: str
     comfyui_repo: str
     torch: str
     triples: dict[str, tuple[str, str]]
     torch_indexes: dict[str, str]
+    package_index_builds: dict[str, str]
+    cuda_builds: dict[str, CudaBuild]
+    compiler: tuple[str, ...]
+    conda_channel: str
+    cuda_toolkit: tuple[str, ...]
     sizes: dict[str, float]
 
 
 @cache
 def pins() -> Pins:
     return Pins.model_validate(yaml.safe_load((ROOT / "images/pins.yaml").read_bytes()))
-
-
-@cache
-def lanes() -> tuple[Lane, ...]:
-    return tuple(Lane.model_validate(lane) for lane in yaml.safe_load((ROOT / "lanes.yaml").read_bytes())["lanes"])

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from comfy_test.errors import BrokenError
 from comfy_test.executors.base import Executor, State
 from comfy_test.host.output.collect import received
+from comfy_test.host.signals import stop_if_asked
 from comfy_test.model.event import LadderEnded, LaneEntry
 
 BOOTSTRAP = ("/opt/comfy-test/venv/bin/python", "-I", "-S", "/opt/comfy-test/bootstrap.py")
@@ -91,6 +92,7 @@ def _watched(chunks: Iterator[bytes], silence_seconds: float) -> Iterator[bytes]
     threading.Thread(target=read, daemon=True).start()
     heard = time.monotonic()
     while time.monotonic() - heard < silence_seconds:
+        stop_if_asked()
         with suppress(queue.Empty):
             if (chunk := box.get(timeout=_BREATH_SECONDS)) is None:
                 return

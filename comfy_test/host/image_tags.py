@@ -9,11 +9,9 @@ from pathlib import Path
 from docker import DockerClient
 
 from comfy_test.executors.engine import engine
-from comfy_test.host.data import pins
 from comfy_test.host.git import Git
-from comfy_test.host.images import stages
-from comfy_test.host.images.choose import Wanted, _lane_stages
-from comfy_test.host.images.comfyui import find_comfyui
+from comfy_test.host.images.choose import comfyui_for, own_chain
+from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
 from comfy_test.host.pack.config import read_config
 from comfy_test.host.pack.opening import open_pack
@@ -33,11 +31,5 @@ def image_tags(request: Request) -> list[str]:
 
 def _tags(client: DockerClient, wanted: Wanted, git: Git) -> list[str]:
     unread = Journal(io.StringIO())
-    repo = wanted.sources.comfyui_repo or pins().comfyui_repo
-    comfyui = find_comfyui(repo, wanted.comfyui_version, wanted.sources, git, unread, wanted.refresh)
-    record, needed = _lane_stages(client, wanted, comfyui, unread)
-    if wanted.debian_packages or wanted.lane.remove_packages:
-        needed.append(stages.system_stage(needed[-1].tag, wanted.debian_packages, wanted.lane.remove_packages))
-    if wanted.browser:
-        needed.append(stages.sidecar_stage(record.base, wanted.sources))
-    return [stage.tag for stage in needed]
+    chain = own_chain(client, wanted, comfyui_for(wanted, git, unread), unread)
+    return [stage.tag for stage in (*chain.stages, *[chain.sidecar] * wanted.browser)]

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from comfy_test.errors import ConfigError
-from comfy_test.host.data import lanes
+from comfy_test.host.lanes import lanes
 from comfy_test.host.pack.config import PackConfig, read_config
 from comfy_test.model.lane import Lane, lane_named
 from comfy_test.model.levels import with_needs
 
 NO_IMAGE = "This version of comfy-test has no image for it."
+NO_RUNNER = "It needs a runner with a GPU: name its labels in the workflow's `cuda-runner`."
 
 
 @dataclass(frozen=True)
@@ -21,26 +22,31 @@ class Matrix:
     listed: tuple[Lane, ...]
     levels: tuple[str, ...]
     publish: bool
+    with_cuda: bool = False
 
     @property
     def runs(self) -> list[str]:
-        return [lane.id for lane in self.listed if lane.image]
+        return [lane.id for lane in self.listed if lane.id not in self.not_run]
 
     @property
     def not_run(self) -> dict[str, str]:
-        return {lane.id: NO_IMAGE for lane in self.listed if not lane.image}
+        """A CUDA lane on a runner with no GPU would be red through no fault of the pack's."""
+        left_out = (lane for lane in self.listed if not lane.image or (lane.backend == "cuda" and not self.with_cuda))
+        return {lane.id: NO_RUNNER if lane.image else NO_IMAGE for lane in left_out}
 
     def require_a_lane(self) -> None:
         """A job with no lane would be green, having tested nothing."""
         if not self.runs:
             usable = ", ".join(lane.id for lane in lanes() if lane.image)
             cause = f"No listed lane can run ({', '.join(self.not_run)})" if self.listed else "No lane is listed"
-            raise ConfigError(f"{cause}, so nothing would be tested. This version of comfy-test runs: {usable}.")
+            advice = NO_RUNNER if NO_RUNNER in self.not_run.values() else f"This version of comfy-test runs: {usable}."
+            raise ConfigError(f"{cause}, so nothing would be tested. {advice}")
 
     def document(self) -> dict[str, Any]:
         return {
             "schema": 1,
             "matrix": {"lane": self.runs},
+            "cuda": [lane.id for lane in self.listed if lane.id in self.runs and lane.backend == "cuda"],
             "not_run": self.not_run,
             "levels": list(self.levels),
             "publish": self.publish,
@@ -55,14 +61,16 @@ class Matrix:
         }
 
 
-def matrix_for(pack: Path, config_file: Path | None = None, only: Sequence[str] = ()) -> Matrix:
+def matrix_for(
+    pack: Path, config_file: Path | None = None, only: Sequence[str] = (), with_cuda: bool = False
+) -> Matrix:
     """`only` takes the place of the config's list."""
     if not pack.is_dir():
         raise ConfigError(f"{pack} is not a folder.")
     own = read_config(pack)
     config = read_config(pack, file=config_file) if config_file else own
     ids = {lane_named(name, lanes()).id for name in only or config.lanes}
-    return Matrix(tuple(lane for lane in lanes() if lane.id in ids), _levels(own), config.test.publish)
+    return Matrix(tuple(lane for lane in lanes() if lane.id in ids), _levels(own), config.test.publish, with_cuda)
 
 
 def _levels(config: PackConfig) -> tuple[str, ...]:

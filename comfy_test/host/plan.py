@@ -13,19 +13,19 @@ from urllib.parse import unquote
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import ConfigError, unknown_name
-from comfy_test.host.data import lanes, pins
 from comfy_test.host.git import Git
 from comfy_test.host.goldens.planning import check_names, hidden_goldens, tolerances_of
-from comfy_test.host.images.choose import Wanted
-from comfy_test.host.images.stages import triple_of
+from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import _pattern
+from comfy_test.host.lanes import lanes
+from comfy_test.host.models.declared import Declared, declared_by
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.config import PackConfig, levels_in
 from comfy_test.host.pack.files import list_files
 from comfy_test.host.pack.routes import declares_gpu_only, delivered
 from comfy_test.host.pack.workflows import Filters, discover, select, templates_in
 from comfy_test.host.request import Request
-from comfy_test.host.sources import credentials_in
+from comfy_test.host.variants import variants_of
 from comfy_test.model.config import PlatformTestConfig, TestConfig
 from comfy_test.model.finding import Finding, finding
 from comfy_test.model.job import FEWEST_RUNS_FOR_MEMORY, GoldensJob, Job, Limits, SidecarJob
@@ -48,77 +48,64 @@ class Plan:
     dropped_levels: dict[str, str]
     findings: tuple[Finding, ...]
     settings: Settings
-
-
-def lanes_of(request: Request) -> list[Lane]:
-    chosen = list({lane.id: lane for lane in (lane_named(name, lanes()) for name in request.lanes)}.values())
-    for lane in chosen:
-        if lane.image is None:
-            usable = ", ".join(other.id for other in lanes() if other.image)
-            raise ConfigError(f"This version of comfy-test has no image for lane {lane.id}. It runs: {usable}.")
-    return chosen
+    models: tuple[Declared, ...] = ()
 
 
 def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> list[Plan]:
     test = _merged(request, config.test, pack)
-    pythons, drawn_from = _pythons(request, config.test)
     levels, dropped = _levels(request, config)
     source = _workflow_source(request, pack, git)
     discovered = discover(source)
     routes = list(dict.fromkeys(request.install_as)) or [test.install_as]
-    findings = (*pack.files.findings, *config.findings, *discovered.findings, *_flags_with_no_effect(request))
+    findings = (*pack.files.findings, *config.findings, *discovered.findings)
     findings += (*_limits_of_repeat(request, levels), *(() if request.update_goldens else hidden_goldens(pack)))
     on_cuda = select(source, discovered.workflows, test.workflow_table, "cuda", Filters())
     plans = []
-    for lane in lanes_of(request):
+    browser = any(LEVELS[name].on_workflows for name in levels)
+    for variant, route in product(variants_of(request, config, browser), routes):
+        lane, wanted = variant.lane, variant.wanted
         workflows = select(source, discovered.workflows, test.workflow_table, lane.backend, request.filters)
         check_names(test.goldens, {workflow.name for workflow in (*discovered.workflows, *on_cuda, *workflows)})
         tolerances = tolerances_of(test.goldens, (workflow.name for workflow in workflows))
         skips = config.lane_tables.get(lane.id, PlatformTestConfig()).skip_workflow
-        browser = any(LEVELS[name].on_workflows for name in levels)
-        for python, route in product(pythons, routes):
-            test = test.model_copy(update={"python_version": (python,) if python else ()})
-            job = Job(
-                platform=lane.platform,
-                pack=delivered(pack, route),
-                install_as=route,
-                levels=levels,
-                skipped_levels=dict.fromkeys(_EXECUTION if skips else (), f"skip_workflow is set for {lane.id}"),
-                workflows=workflows,
-                workflow_filter=request.filters.only,
-                cuda_workflows=tuple(workflow.file for workflow in on_cuda if not workflow.excluded),
-                config=test,
-                gpu_only=declares_gpu_only(pack) or _only_cuda(config.lanes),
-                cuda_packages=config.cuda_packages,
-                env=_environment(request, config),
-                mask=_mask(request, config),
-                seed=request.seed,
-                repeat=request.repeat,
-                goldens=GoldensJob(backend=lane.backend, tolerances=tolerances, updating=request.update_goldens),
-                novram=request.novram,
-                vram_debug=request.vram_debug,
-                sidecar=_sidecar(request, test) if browser else None,
-                limits=Limits(
-                    workflow_seconds=request.timeout or test.workflow_table.timeout,
-                    browser_seconds=request.browser_seconds,
-                ),
-            )
-            variant = [f"py{python}"] * (len(pythons) > 1) + [route] * (len(routes) > 1 and route != "git")
-            name, wanted = _folder_name(request, lane, variant), _wanted(request, test, lane, browser)
-            plans.append(
-                Plan(name, lane, wanted, job, dropped, findings, _settings(request, config, lane, job, drawn_from))
-            )
+        job = Job(
+            platform=lane.platform,
+            pack=delivered(pack, route),
+            install_as=route,
+            levels=levels,
+            skipped_levels=dict.fromkeys(_EXECUTION if skips else (), f"skip_workflow is set for {lane.id}"),
+            workflows=workflows,
+            workflow_filter=request.filters.only,
+            cuda_workflows=tuple(workflow.file for workflow in on_cuda if not workflow.excluded),
+            config=_of_variant(test, wanted),
+            cuda=wanted.cuda and wanted.cuda.cuda,
+            gpu_only=not wanted.cuda and (declares_gpu_only(pack) or _only_cuda(config.lanes)),
+            cuda_packages=() if wanted.cuda else config.cuda_packages,
+            env=_environment(request, config),
+            mask=_mask(request, config),
+            seed=request.seed,
+            repeat=request.repeat,
+            goldens=GoldensJob(backend=lane.backend, tolerances=tolerances, updating=request.update_goldens),
+            novram=request.novram,
+            vram_debug=request.vram_debug,
+            sidecar=_sidecar(request, test) if browser else None,
+            limits=Limits(
+                workflow_seconds=request.timeout or test.workflow_table.timeout,
+                browser_seconds=request.browser_seconds,
+            ),
+        )
+        name = _folder_name(request, lane, [*variant.marks, *[route] * (len(routes) > 1 and route != "git")])
+        own = findings if wanted.cuda else (*findings, *_flags_with_no_effect(request))
+        settings = _settings(request, config, lane, job, variant.drawn_from)
+        plans.append(Plan(name, lane, wanted, job, dropped, own, settings, _models(job, config)))
     return plans
 
 
 def secrets_of(request: Request, config: PackConfig) -> list[str]:
     """What no output may show: the named secrets, and the credentials in any URL that the run is given."""
-    sources = request.sources
-    urls = [request.pack, *sources.proxy_environment().values(), *config.test.extra_pip_indices]
-    urls += [str(value) for value in vars(sources).values()] + [peer.repo for peer in config.peers.values()]
-    logins = [login for url in urls for login in credentials_in(url) if not url.startswith("ssh://")]
-    passwords = [login.partition(":")[2] for login in logins]
-    return [*request.secrets.values(), *logins, *passwords, *map(unquote, passwords)]
+    urls = [request.pack, *config.test.extra_pip_indices, *(peer.repo for peer in config.peers.values())]
+    urls += [model.url for model in config.test.models.values() if model.url]
+    return [*request.secrets.values(), *request.sources.logins(*urls)]
 
 
 def _mask(request: Request, config: PackConfig) -> str | None:
@@ -126,19 +113,6 @@ def _mask(request: Request, config: PackConfig) -> str | None:
     given = [form for value in _environment(request, config).values() for form in (value, unquote(value))]
     pattern = _pattern(secret for secret in secrets_of(request, config) if any(secret in value for value in given))
     return pattern.pattern if pattern else None
-
-
-def _pythons(request: Request, test: TestConfig) -> tuple[Sequence[str | None], tuple[str, ...]]:
-    """Those to run, and the list that one was drawn from."""
-    asked = request.python.split(",") if request.python else test.python_version
-    pythons = tuple(dict.fromkeys(".".join(version.strip().split(".")[:2]) for version in asked))
-    for version in pythons:
-        if version not in pins().pythons:
-            raise ConfigError(f"There is no lane for Python {version}. Choose from: {', '.join(pins().pythons)}.")
-    if test.draw_one_python and not request.python:
-        among = pythons or tuple(pins().pythons)
-        return [secrets.choice(among)], among
-    return pythons or [None], ()
 
 
 def _settings(request: Request, config: PackConfig, lane: Lane, job: Job, drawn_from: tuple[str, ...]) -> Settings:
@@ -156,6 +130,8 @@ def _settings(request: Request, config: PackConfig, lane: Lane, job: Job, drawn_
         strict=job.config.strict,
         seed=job.seed,
         repeat=request.repeat,
+        novram=request.novram,
+        vram_debug=request.vram_debug,
         python=next(iter(job.config.python_version), None),
         python_drawn_from=drawn_from,
         config_env=config.env_vars,
@@ -168,21 +144,24 @@ def _settings(request: Request, config: PackConfig, lane: Lane, job: Job, drawn_
 
 
 def _merged(request: Request, test: TestConfig, pack: Checkout) -> TestConfig:
-    if torch := request.torch or test.torch_version:
-        triple_of(torch)
     hook = test.custom and test.custom.replace("\\", "/").removeprefix("./")
     if hook and hook not in pack.source.files:
         scripts = [path for path in pack.source.files if path.endswith(".py")]
         raise unknown_name("hook file", hook, scripts)
-    version = (request.comfyui_version or test.comfyui_version).strip()
-    return test.model_copy(
-        update={
-            "torch_version": torch,
-            "comfyui_version": "latest" if version.lower() == "latest" else version,
-            "custom": hook,
-            "strict": request.strict or test.strict,
-        }
-    )
+    return test.model_copy(update={"custom": hook, "strict": request.strict or test.strict})
+
+
+def _of_variant(test: TestConfig, wanted: Wanted) -> TestConfig:
+    python = tuple(filter(None, [wanted.python or wanted.lane.python]))
+    versions = {"python_version": python, "torch_version": wanted.torch, "comfyui_version": wanted.comfyui_version}
+    return test.model_copy(update=versions)
+
+
+def _models(job: Job, config: PackConfig) -> tuple[Declared, ...]:
+    """Only if a level would use them."""
+    if not {*_EXECUTION, "custom"} & set(job.levels) - job.skipped_levels.keys():
+        return ()
+    return declared_by(job.config, config.file.name if config.file else "", job.workflows)
 
 
 def _levels(request: Request, config: PackConfig) -> tuple[tuple[str, ...], dict[str, str]]:
@@ -238,24 +217,9 @@ def _sidecar(request: Request, test: TestConfig) -> SidecarJob:
     )
 
 
-def _wanted(request: Request, test: TestConfig, lane: Lane, browser: bool) -> Wanted:
-    assert lane.image is not None
-    return Wanted(
-        lane.image,
-        request.sources,
-        test.comfyui_version,
-        python=next(iter(test.python_version), None),
-        torch=test.torch_version,
-        extra_indexes=test.extra_pip_indices,
-        debian_packages=test.debian_packages,
-        browser=browser,
-        refresh=request.refresh,
-    )
-
-
 def _folder_name(request: Request, lane: Lane, variant: Sequence[str]) -> str:
     given = request.folder_name
-    return given if given and re.fullmatch(rf"{lane.id}(\+\w[\w.]*\w)*", given) else "+".join([lane.id, *variant])
+    return given if given and re.fullmatch(rf"{lane.id}(\+\w[\w.-]*\w)*", given) else "+".join([lane.id, *variant])
 
 
 def _only_cuda(lane_ids: Sequence[str]) -> bool:

@@ -26,8 +26,12 @@ class Request:
     filters: Filters = field(default_factory=Filters)
     comfyui_version: str | None = None
     python: str | None = None
-    """One version, or several with commas."""
     torch: str | None = None
+    """Each of the three is one version, or several with commas."""
+    jobs: int = 1
+    gpus: tuple[str, ...] = ()
+    models: tuple[Path, ...] = ()
+    download_models: bool = False
     timeout: int | None = None
     browser_seconds: float = 120
     strict: bool = False

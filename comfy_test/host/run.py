@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+import threading
 import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from functools import partial
 from importlib.metadata import version
@@ -24,8 +26,11 @@ from comfy_test.executors.base import Pod
 from comfy_test.executors.docker import DockerExecutor
 from comfy_test.executors.engine import engine, memory_of
 from comfy_test.host.delivery import for_lane
+from comfy_test.host.gpu.turns import offer_for, turn_on
 from comfy_test.host.images.choose import Images
 from comfy_test.host.journal import Journal, Listener
+from comfy_test.host.models.folders import Shelf, shelf_of
+from comfy_test.host.models.supply import supply
 from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.output.recording import LaneRun, recorded
 from comfy_test.host.output.reports import write_run_page
@@ -34,11 +39,13 @@ from comfy_test.host.pack.config import CONFIG_NAME, PackConfig, levels_in, read
 from comfy_test.host.pack.kept import keep, locked
 from comfy_test.host.pack.routes import delivered
 from comfy_test.host.pack.wheels import keep_wheels, wheels_in
-from comfy_test.host.plan import Plan, lanes_of, plan_run, secrets_of
+from comfy_test.host.parallel import run_all
+from comfy_test.host.plan import Plan, plan_run, secrets_of
 from comfy_test.host.pod import keep_workspace, run_job, started
 from comfy_test.host.request import Request
 from comfy_test.host.settings import workspaces_folder
 from comfy_test.host.signals import interruptible
+from comfy_test.host.variants import lanes_of
 from comfy_test.host.world import World
 from comfy_test.model.event import Found, ImagesChosen, RunPlanned, RunStarted
 
@@ -48,11 +55,12 @@ _KEPT_FOR_THE_BROWSER = 2**30
 def run_on_docker(
     request: Request, listeners: Iterable[Listener] = (), world_of: Callable[[Request, Path], World] = World
 ) -> list[LaneRun]:
-    """Runs each lane in turn. Wrong usage raises ConfigError; all else ends in results."""
+    """Runs the lanes. Wrong usage raises ConfigError; all else ends in results."""
     with interruptible(), tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
         world = world_of(request, Path(scratch))
         request = world.request
         lanes_of(request)
+        shelf = shelf_of(request.models)
         try:
             pack = world.pack()
         except BrokenError as error:
@@ -60,14 +68,11 @@ def run_on_docker(
         config = read_config(pack.root, pack.source.files, request.config)
         plans = plan_run(request, pack, config, world.git)
         if world.stay and len(plans) > 1:
-            raise ConfigError(f"That is {len(plans)} lanes. Choose one with --lane, --python and --install-as.")
+            raise ConfigError(f"That is {len(plans)} lanes. Name one lane, and one of each version and route.")
         folder = claim_run_folder(request.logs, pack.name, request.branch or pack.branch, datetime.now())
-        run = _Run(request, world, pack, config, folder, list(listeners))
-        done = []
-        for plan in plans:
-            done.append(run.lane(plan))
-            if done[-1].results.interrupted:
-                break
+        jobs = min(request.jobs, len(plans))
+        run = _Run(request, world, pack, config, shelf, jobs, folder, list(listeners))
+        done = run_all([partial(run.lane, plan) for plan in plans], jobs)
         write_run_page(folder)
         return done
 
@@ -86,8 +91,11 @@ class _Run:
     world: World
     pack: Checkout
     config: PackConfig
+    shelf: Shelf
+    jobs: int
     folder: Path
     listeners: list[Listener]
+    _cloning: threading.Lock = field(default_factory=threading.Lock)
 
     def lane(self, plan: Plan) -> LaneRun:
         start = _start(self.request, self.pack.name, plan.name, plan.lane.platform).model_copy(
@@ -118,30 +126,42 @@ class _Run:
         folder = self.folder / plan.name
         pack = self._keep_inputs(plan, folder, journal)
         with engine() as client:
-            engine_memory = memory_of(client)
+            share = memory_of(client, self.jobs)
+            offer = offer_for(client, plan.wanted, self.request.gpus, self.jobs == 1, journal)
             named = self.config.peers.items() if "install" in plan.job.levels else ()
-            peers = [keep(self.world.peer(name, peer, journal), folder) for name, peer in named if name != pack.name]
+            with self._cloning:
+                peers = [keep(self.world.peer(n, peer, journal), folder) for n, peer in named if n != pack.name]
             images = self.world.images(client, plan.wanted, journal)
             journal.emit(_chosen(images, peers))
-            memory = self.request.memory_bytes or engine_memory - _KEPT_FOR_THE_BROWSER
+            shelf = self._models(plan, journal)
+            memory = self.request.memory_bytes or share - _KEPT_FOR_THE_BROWSER
             job = self.world.job(plan.job).model_copy(
                 update={
                     "peers": tuple(delivered(peer, "git") for peer in peers),
                     "comfyui_commit": images.record.comfyui_commit,
+                    "models": tuple(shelf.models.values()),
                     "limits": plan.job.limits.model_copy(update={"memory_bytes": memory}),
                 }
             )
-            journal.step("Starting the lane")
             executor, lane, sidecar = DockerExecutor(client), images.locked.lane, images.locked.sidecar
-            pod, stay = Pod(run_id, lane.id, sidecar.id if sidecar else None, memory), self.world.stay
-            if stay:
+            mounts = tuple((str(outside), inside) for outside, inside in shelf.mounts.items())
+            pod = Pod(run_id, lane.id, sidecar.id if sidecar else None, memory, mounts=mounts)
+            if stay := self.world.stay:
                 job, pod = stay.arrange(job, pod)
-            with started(executor, pod):
+            with turn_on(offer, journal) as gpus, ExitStack() as stack:
+                journal.step("Starting the lane")
+                stack.enter_context(started(executor, replace(pod, gpus=gpus)))
                 run_job(executor, job, for_lane(job, [pack, *peers], self.request.local_wheels), journal, folder)
                 if stay:
                     stay.use(executor, job, journal, folder)
                 if self.request.persist:
                     keep_workspace(executor, job, self._kept / plan.name / "ComfyUI", journal)
+
+    def _models(self, plan: Plan, journal: Journal) -> Shelf:
+        shelf = self.shelf.copy()
+        for found in supply(shelf, plan.models, self.request, journal):
+            journal.emit(Found(finding=found.under(plan.job.config.ignore)))
+        return shelf
 
     @property
     def _kept(self) -> Path:
@@ -155,9 +175,10 @@ class _Run:
         for found in plan.findings:
             journal.emit(Found(finding=found.under(plan.job.config.ignore)))
         copy = self._kept / self.pack.name
-        if self.world.foreign and (self.request.keep_clone or self.request.persist) and not copy.exists():
-            shutil.copytree(self.pack.root, copy, symlinks=True, ignore=shutil.ignore_patterns(".git"))
-            journal.step(f"The clone is kept in {copy}")
+        with self._cloning:
+            if self.world.foreign and (self.request.keep_clone or self.request.persist) and not copy.exists():
+                shutil.copytree(self.pack.root, copy, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+                journal.step(f"The clone is kept in {copy}")
         return pack
 
 

@@ -61,5 +61,9 @@ def workspaces_folder() -> Path:
     return Path(value_of("WORKSPACE_DIR") or _docker_root() / "workspaces").expanduser()
 
 
+def archives_folder() -> Path:
+    return Path(value_of("DOCKER_ARTIFACT_PATH") or _docker_root() / "artifacts").expanduser()
+
+
 def _docker_root() -> Path:
     return Path(value_of("DOCKER_ROOT") or home() / "docker")

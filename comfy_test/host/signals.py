@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import queue
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import TypeVar
 
 _Handler = Callable[[int, FrameType | None], object]
+_T = TypeVar("_T")
+_BREATH_SECONDS = 0.2
+_this_thread = threading.local()
 
 
 @contextmanager
@@ -37,3 +42,39 @@ def uninterrupted() -> Iterator[None]:
         yield
     if held:
         raise KeyboardInterrupt
+
+
+def stop_when(asked: threading.Event) -> None:
+    """Signals reach only the main thread. This one is interrupted instead where it waits, once `asked` is set."""
+    _this_thread.asked = asked
+
+
+def stop_if_asked() -> bool:
+    if (asked := getattr(_this_thread, "asked", None)) and asked.is_set():
+        raise KeyboardInterrupt
+    return False
+
+
+def stoppable(items: Iterator[_T]) -> Iterator[_T]:
+    """For a stream that may be silent for minutes."""
+    box: queue.Queue[tuple[_T] | Exception | None] = queue.Queue()
+
+    def read() -> None:
+        try:
+            for item in items:
+                box.put((item,))
+            box.put(None)
+        except Exception as error:  # noqa: BLE001 - raised again, in the thread that asked.
+            box.put(error)
+
+    threading.Thread(target=read, daemon=True).start()
+    while not stop_if_asked():
+        try:
+            got = box.get(timeout=_BREATH_SECONDS)
+        except queue.Empty:
+            continue
+        if isinstance(got, Exception):
+            raise got
+        if got is None:
+            return
+        yield got[0]

@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
+from urllib.parse import unquote
 
 from platformdirs import user_cache_path
 
@@ -18,6 +19,7 @@ PACKAGE_INDEX = "package-index"
 """As the torch index: take torch from the package index."""
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+_REGISTRY = re.compile(r"[A-Za-z0-9][\w.-]*(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)*", re.ASCII)
 _CREDENTIALS = re.compile(r"(?<=://)([^/\s]+)@")
 
 
@@ -33,6 +35,15 @@ class Sources:
     comfyui_date: str | None = None
     ca_bundle: Path | None = None
     proxy: str | None = None
+    conda_channel: str | None = None
+    registry: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.registry and not _REGISTRY.fullmatch(self.registry):
+            raise ConfigError(
+                f"{setting('registry')} takes a host and a lower-case path, such as ghcr.io/ann/comfy-test, with no "
+                "scheme, login, tag or last slash. For a login, run `docker login`."
+            )
 
     @classmethod
     def from_variables(cls) -> Sources:
@@ -41,6 +52,13 @@ class Sources:
         if bundle and not bundle.is_file():
             raise ConfigError(f"{setting('ca_bundle')} names {bundle}, which is not a file.")
         return cls(**values, ca_bundle=bundle)
+
+    def logins(self, *more: str) -> list[str]:
+        """What no output may show of these URLs, the proxy's and `more`."""
+        urls = [*map(str, vars(self).values()), *self.proxy_environment().values(), *more]
+        logins = [login for url in urls for login in credentials_in(url) if not url.startswith("ssh://")]
+        passwords = [login.partition(":")[2] for login in logins]
+        return [*logins, *passwords, *map(unquote, passwords)]
 
     def proxy_environment(self) -> dict[str, str]:
         """The proxy setting, else the host's own, under both spellings that clients read."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from statistics import fmean
 
 from comfy_test.host.images.stages import TRIPLE
+from comfy_test.host.usage import Measure, resources_of
 from comfy_test.model import event as ev
 from comfy_test.model.finding import Finding, counted
 from comfy_test.model.levels import LEVELS
@@ -17,10 +17,8 @@ from comfy_test.model.result import (
     PackageChange,
     Provenance,
     Replay,
-    Resources,
     Summary,
     TestResult,
-    Usage,
     Verdict,
     WorkflowResult,
 )
@@ -44,7 +42,7 @@ class Tally:
         self._failed_in: dict[str | None, set[str]] = {}
         self._workflows: dict[str, WorkflowResult] = {}
         self._running: str | None = None
-        self._samples: list[ev.Sampled] = []
+        self._samples: list[Measure] = []
         self._outputs: list[Output] = []
         self._goldens: list[GoldenResult] = []
         self._seed: int | None = None
@@ -80,7 +78,7 @@ class Tally:
                 self._ended.setdefault(event.level, (event, entry.t - self._began.get(event.level, entry.t)))
             case ev.WorkflowStarted():
                 self._running, self._samples, self._outputs, self._goldens = event.workflow, [], [], []
-            case ev.Sampled():
+            case ev.Sampled() | ev.NodeStarted() | ev.NodeEnded():
                 self._samples.append(event)
             case ev.WorkflowEnded():
                 self._add_workflow(event)
@@ -152,7 +150,7 @@ class Tally:
             duration_seconds=round(end.seconds, 2),
             error=end.error,
             hardware=self._environment.hardware if ran and self._environment else None,
-            resources=_resources(self._samples) if ran and self._running == end.workflow else None,
+            resources=resources_of(self._samples) if ran and self._running == end.workflow else None,
             outputs=tuple(self._outputs) if self._running == end.workflow else (),
             goldens=tuple(self._goldens) if self._running == end.workflow else (),
             runs=end.runs if self._running == end.workflow else 0,
@@ -196,6 +194,7 @@ class Tally:
             levels=tuple(level.name for level in levels if level.status in ("passed", "failed")),
             image=images and images.image,
             image_id=images and images.image_id,
+            image_digest=next(iter(images.images.lane.digests), None) if images and images.images else None,
             sidecar_image_id=images and images.sidecar_image_id,
             comfyui_source=images and images.comfyui_source,
             comfyui_date=images and images.comfyui_date,
@@ -216,15 +215,3 @@ def results_of(entries: Iterable[ev.Entry]) -> TestResult:
     for entry in stream:
         tally.add(entry)
     return tally.results()
-
-
-def _resources(samples: list[ev.Sampled]) -> Resources | None:
-    if not samples:
-        return None
-    ram, cpu = ([sample.ram_gb for sample in samples], [sample.cpu_cores for sample in samples])
-    return Resources(
-        ram=Usage(peak=max(ram), avg=round(fmean(ram), 3)),
-        cpu=Usage(peak=max(cpu), avg=round(fmean(cpu), 2)),
-        total_ram_gb=samples[0].total_ram_gb,
-        samples=len(samples),
-    )

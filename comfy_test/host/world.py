@@ -12,7 +12,8 @@ from comfy_test.errors import ConfigError
 from comfy_test.executors.base import Pod
 from comfy_test.executors.docker import DockerExecutor
 from comfy_test.host.git import Git
-from comfy_test.host.images.choose import Images, Wanted, choose_images
+from comfy_test.host.images.choose import Images, choose_images
+from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
 from comfy_test.host.pack.checkout import Checkout, clone, open_folder, url_of
 from comfy_test.host.pack.opening import open_pack

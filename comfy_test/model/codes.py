@@ -8,6 +8,10 @@ Code = Literal[
     "config-no-effect",
     "files-left-out",
     "lfs-pointer",
+    "model-not-downloaded",
+    "model-download-failed",
+    "model-unreadable",
+    "vram-unmeasured",
     # syntax
     "syntax-error",
     "no-dependency-file",
@@ -133,6 +137,8 @@ Code = Literal[
     "wrong-shape",
     "wrong-dtype",
     "mutated-input",
+    "cuda-out-of-memory",
+    "vram-held",
     # Golden outputs
     "golden-differs",
     "golden-resized",

@@ -41,6 +41,10 @@ def _as_lane_table(value: Any) -> Any:
 Names = Annotated[tuple[str, ...], BeforeValidator(_one_or_many, json_schema_input_type=str | tuple[str, ...])]
 Trimmed = Annotated[str, StringConstraints(strip_whitespace=True)]
 DebianPackage = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9+.-]+$")]
+DebianPackages = Annotated[
+    tuple[DebianPackage, ...],
+    BeforeValidator(_one_or_many, json_schema_input_type=DebianPackage | tuple[DebianPackage, ...]),
+]
 LaneChoice = Annotated[
     dict[str, Annotated[bool | Names, Field(union_mode="left_to_right")]], BeforeValidator(_as_lane_table)
 ]
@@ -102,6 +106,12 @@ class PlatformTestConfig(Table):
     """Overrides the list of lanes."""
     skip_workflow: bool = False
     """Skips both execution levels on this lane."""
+    debian_packages: DebianPackages = ()
+    """Added to those of [test], on this lane."""
+    compiler: bool | None = None
+    """In place of that of [test]."""
+    cuda_toolkit: bool | None = None
+    """In place of that of [test]."""
     comfyui_portable_version: str | None = None
     """A release tag, or `latest`."""
 
@@ -141,6 +151,33 @@ class GoldensConfig(Table):
         return self.workflows.get(workflow, WorkflowGoldens())
 
 
+def model_path(given: str) -> str:
+    """With forward slashes. It names a folder under models/, and a file in it."""
+    parts = given.strip().replace("\\", "/").removeprefix("models/").split("/")
+    if len(parts) < 2 or any(part in ("", ".", "..") or min(part) < " " or ":" in part for part in parts):
+        raise ConfigError(f"'{given}' is no place for a model. Name a folder and a file, such as \"vae/name.pt\".")
+    return "/".join(parts)
+
+
+ModelPath = Annotated[str, AfterValidator(model_path)]
+
+
+class ModelConfig(Table):
+    url: Annotated[Trimmed, Field(pattern=r"^https?://\S+$")] | None = None
+    huggingface: Annotated[Trimmed, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")] | None = None
+    """A repository, as `owner/name`, in place of `url`."""
+    file: Trimmed | None = None
+    """Its path in that repository. By default, its own file name."""
+    revision: Trimmed = "main"
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), BeforeValidator(_folded)]
+
+    @model_validator(mode="after")
+    def _one_source(self) -> ModelConfig:
+        if (self.url is None) == (self.huggingface is None) or (self.url and self.file):
+            raise ConfigError("A model under [test.models] takes either `url`, or `huggingface` and `file`.")
+        return self
+
+
 class IgnoreRule(Table):
     code: Annotated[str, AfterValidator(lambda code: plain_key(code).replace("_", "-"))]
     node: str | None = None
@@ -172,11 +209,14 @@ class TestConfig(Table):
     """A known version, `latest`, or `torch/torchvision/torchaudio`."""
     extra_pip_indices: Names = ()
     """An `--extra-index-url` each."""
-    debian_packages: Annotated[
-        tuple[DebianPackage, ...],
-        BeforeValidator(_one_or_many, json_schema_input_type=DebianPackage | tuple[DebianPackage, ...]),
-    ] = ()
+    debian_packages: DebianPackages = ()
     """Added to the lane's image, such as `ffmpeg`."""
+    compiler: bool = False
+    """Adds gcc, g++ and make to the lane's image."""
+    cuda_toolkit: bool = False
+    """Adds nvcc, CUDA's headers and a compiler to the image of a CUDA lane."""
+    models: dict[ModelPath, ModelConfig] = {}
+    """What --download-models fetches, by its path under ComfyUI's models folder."""
     install_as: Annotated[InstallRoute, BeforeValidator(_folded)] = "git"
     """The install route."""
     res: Annotated[int, Field(ge=240, le=4320)] = 1080

@@ -163,6 +163,9 @@ class NodeEnded(Data):
     type: Literal["node_ended"] = "node_ended"
     node_id: str
     at: Seconds
+    vram_gb: Amount | None = None
+    torch_vram_gb: Amount | None = None
+    """Its peaks, by NVML and by torch."""
 
 
 class OutputKept(Data):
@@ -209,6 +212,8 @@ class Sampled(Data):
     ram_gb: Amount
     cpu_cores: Amount
     total_ram_gb: Amount
+    vram_gb: Amount | None = None
+    """The peak since the last sample."""
 
 
 class Recorded(Data):

@@ -48,6 +48,16 @@ class JobPack(Data):
     submodules: tuple[str, ...] = ()
 
 
+class JobModel(Data):
+    path: str
+    """Under ComfyUI's models folder."""
+    file: str
+    """Where it is mounted."""
+    sha256: str | None = None
+    url: str | None = None
+    """Both are known for one from the cache."""
+
+
 class Limits(Data):
     workflow_seconds: int = 3600
     install_seconds: int = 3600
@@ -95,6 +105,9 @@ class Job(Data):
     config: TestConfig
     """With the flags and variables merged in."""
     comfyui_commit: str | None = None
+    cuda: str | None = None
+    """On a CUDA lane, its version."""
+    models: tuple[JobModel, ...] = ()
     gpu_only: bool = False
     cuda_packages: tuple[str, ...] = ()
     env: dict[str, str] = {}

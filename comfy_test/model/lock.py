@@ -51,6 +51,8 @@ class ImageInputs(Data):
     package_index: str | None = None
     extra_indexes: tuple[str, ...] = ()
     debian_packages: tuple[str, ...] = ()
+    cuda_toolkit: bool = False
+    conda_channel: str | None = None
 
 
 class LockedComfyUI(Data):
@@ -102,6 +104,8 @@ class Settings(Data):
     strict: bool = False
     seed: Seed = 0
     repeat: Annotated[int, Field(ge=1)] = 1
+    novram: bool = False
+    vram_debug: bool = False
     python: str | None = None
     python_drawn_from: tuple[str, ...] = ()
     config_env: dict[str, str] = {}

@@ -26,12 +26,28 @@ class Usage(Data):
     avg: float
 
 
+class NodeVram(Data):
+    """A node's peaks."""
+
+    node_id: str
+    node: str
+    vram_gb: float | None = None
+    torch_vram_gb: float | None = None
+
+
 class Resources(Data):
     ram: Usage
     cpu: Usage
     """In cores."""
     total_ram_gb: float
     samples: int
+    vram: Usage | None = None
+    torch_vram_peak: float | None = None
+    node_vram: tuple[NodeVram, ...] | None = None
+
+    @model_serializer(mode="wrap")
+    def _without_absent_vram(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialise(self).items() if value is not None}
 
 
 class Output(Data):
@@ -104,6 +120,7 @@ class Provenance(Data):
     levels: tuple[str, ...]
     image: str | None = None
     image_id: str | None = None
+    image_digest: str | None = None
     sidecar_image_id: str | None = None
     comfyui_source: str | None = None
     comfyui_date: str | None = None

@@ -204,7 +204,7 @@ def _library(session: Session, raised: Raised) -> Cause | None:
 
 
 def _cuda(session: Session, raised: Raised) -> Cause | None:
-    if not _NO_CUDA.search(raised.message):
+    if session.gpu or not _NO_CUDA.search(raised.message):
         return None
     return "cuda-assumed", (
         "Use comfy.model_management.get_torch_device(), or list this workflow only under `cuda` in [test.workflows]."

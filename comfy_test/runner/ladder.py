@@ -9,9 +9,12 @@ from pathlib import Path
 
 from comfy_test.errors import BrokenError, ServerError
 from comfy_test.model.event import EnvironmentSeen, LevelEnded, LevelStarted
+from comfy_test.model.finding import finding
 from comfy_test.model.levels import LEVELS, provider_of
+from comfy_test.runner.gpu.device import prove_device
 from comfy_test.runner.levels import Bench, runner_of
 from comfy_test.runner.live import Live
+from comfy_test.runner.models import models_of
 from comfy_test.runner.preparation import Preparer
 from comfy_test.runner.restore import restore_packages
 from comfy_test.runner.session import Session, Skipped
@@ -21,13 +24,35 @@ from comfy_test.runner.sidecar_client import PageFaultError
 def climb(session: Session, live: Live) -> None:
     bench = Bench(session, live, Preparer(session, live))
     restore_packages(session)
+    no_gpu = _take_gpu(session)
     told = _tell_environment(session)
-    for name in _in_order(session.job.levels):
-        session.level = name
-        session.events.emit(LevelStarted(level=name))
-        session.events.emit(_run(name, bench))
-        if name == "install" or session.target.packages() != told.packages:  # A pack may run pip at any time.
-            told = _tell_environment(session)
+    if no_gpu:
+        first, *rest = session.job.levels
+        session.events.emit(LevelStarted(level=first))
+        session.events.emit(LevelEnded(level=first, outcome="broken", reason=no_gpu))
+        for name in rest:
+            session.events.emit(LevelEnded(level=name, outcome="skipped", reason="the lane has no working GPU"))
+        return
+    with models_of(session):
+        for name in _in_order(session.job.levels):
+            session.level = name
+            session.events.emit(LevelStarted(level=name))
+            session.events.emit(_run(name, bench))
+            if name == "install" or session.target.packages() != told.packages:  # A pack may run pip at any time.
+                told = _tell_environment(session)
+
+
+def _take_gpu(session: Session) -> str | None:
+    """Why a CUDA lane can't go on, if it can't."""
+    if session.job.cuda:
+        try:
+            session.gpu = prove_device(session.job.cuda, session.target, session.events)
+        except BrokenError as error:
+            return str(error)
+        if cause := session.gpu.no_meter:
+            message = f"NVML doesn't answer in the lane ({cause}), so VRAM is only as torch counts it."
+            session.report(finding("note", "vram-unmeasured", message, "`comfy-test doctor` checks the toolkit."))
+    return None
 
 
 def _tell_environment(session: Session) -> EnvironmentSeen:
@@ -37,7 +62,8 @@ def _tell_environment(session: Session) -> EnvironmentSeen:
         packages=session.target.packages(),
         changes=session.package_changes,
         direct=session.target.direct_sources(),
-        hardware={"os": platform.platform(), "cpu": processor[1] if processor else platform.machine()},
+        hardware={"os": platform.platform(), "cpu": processor[1] if processor else platform.machine()}
+        | (session.gpu.hardware if session.gpu else {}),
     )
     session.events.emit(seen)
     return seen

@@ -137,6 +137,13 @@ class NodeEnded(Data):
     kind: Literal["node_ended"]
     node_id: str
     clock: float
+    torch_peak: int | None = None
+    """Bytes of VRAM."""
+
+
+class VramHeld(Data):
+    kind: Literal["vram_held"]
+    size: int | None
 
 
 class OutputFault(Place):
@@ -209,6 +216,7 @@ Observation = (
     | OutputFault
     | NodeTraced
     | Settled
+    | VramHeld
     | WorkerDied
     | Signal
     | ProbeFault

@@ -9,8 +9,10 @@ from comfy_test.comfyui.progress import Progress
 from comfy_test.model.finding import Finding, finding, listed
 from comfy_test.model.workflow import Json
 from comfy_test.runner.diagnosis import explained, need_behind
+from comfy_test.runner.gpu.device import Device
+from comfy_test.runner.gpu.memory import is_out_of_vram, sizes_of
 from comfy_test.runner.input_files import is_timed
-from comfy_test.runner.observations import Observation, OutputFault, Raised, raised_in
+from comfy_test.runner.observations import NodeEnded, Observation, OutputFault, Raised, raised_in
 from comfy_test.runner.preparation import Prepared
 from comfy_test.runner.session import Session
 
@@ -42,6 +44,9 @@ def judge_run(
         return Outcome(tuple(findings))
     node_id, node = str(error.get("node_id")), str(error.get("node_type"))
     raised = raised_in(error)
+    if session.gpu and is_out_of_vram(raised):
+        found = _out_of_vram(session, session.gpu, raised, seen, node_id, node)
+        return Outcome((*findings, found), failure=found.message)
     if need := need_behind(session, raised) or _real_file(prepared, node_id, raised):
         return Outcome(tuple(findings), need=need)
     # A bad value is its maker's fault, not that of the node that trips over it.
@@ -62,6 +67,19 @@ def judge_run(
     lead = f"{node} (node {node_id}) raised"
     found = explained(session, raised, lead, ("node-raised", hint), running=True, node=node)
     return Outcome((*findings, found), failure=found.message)
+
+
+def _out_of_vram(
+    session: Session, gpu: Device, raised: Raised, seen: Sequence[Observation], node_id: str, node: str
+) -> Finding:
+    peak = next(
+        (end.torch_peak for end in reversed(seen) if isinstance(end, NodeEnded) and end.node_id == node_id), None
+    )
+    sizes = sizes_of(raised, gpu.memory, peak, gpu.meter.others if gpu.meter else None)
+    message = f"{node} (node {node_id}) ran out of VRAM: {sizes}."
+    hint = "Work in smaller batches or tiles, or let ComfyUI load the model; else tell users how much it takes."
+    where = session.where(session.innermost(raised.frames))
+    return finding("error", "cuda-out-of-memory", message, hint, node=node, detail=session.short(raised.trace), **where)
 
 
 def _output_finding(session: Session, fault: OutputFault, own: Sequence[str]) -> Finding:

@@ -17,6 +17,7 @@ from comfy_test.runner.levels import Bench
 from comfy_test.runner.observations import NodeEnded, NodeStarted, Observation, WorkerDied
 from comfy_test.runner.outcomes import Outcome, judge_run
 from comfy_test.runner.refusals import judge_answer
+from comfy_test.runner.resources import gib_of
 from comfy_test.runner.ways import Way
 
 _LISTEN_SECONDS = 0.1
@@ -31,6 +32,7 @@ class PromptRun:
         self._server = bench.live.server()
         self._mark = self._told = self._server.observations.mark()
         self._began, self._on_clock = began, on_clock
+        self._starts: dict[str, float] = {}
         self.prompt_id = ""
         self.shown: Json = {}
         """The history's `outputs`, once it has ended."""
@@ -73,9 +75,16 @@ class PromptRun:
             self._told += 1
             if isinstance(seen, NodeStarted):
                 at = round(max(0, seen.clock - began), 3)
+                self._starts[seen.node_id] = seen.clock
                 self._session.events.emit(ev.NodeStarted(node_id=seen.node_id, node=seen.node, at=at))
             elif isinstance(seen, NodeEnded):
-                self._session.events.emit(ev.NodeEnded(node_id=seen.node_id, at=round(max(0, seen.clock - began), 3)))
+                meter, at = self._session.meter, round(max(0, seen.clock - began), 3)
+                vram = meter.peak(self._starts.get(seen.node_id, began), seen.clock) if meter else None
+                self._session.events.emit(
+                    ev.NodeEnded(
+                        node_id=seen.node_id, at=at, vram_gb=gib_of(vram), torch_vram_gb=gib_of(seen.torch_peak)
+                    )
+                )
 
     def _judged(self, progress: Progress) -> Outcome:
         return judge_run(self._session, self._prepared, progress, self.observations, self._live.nodes)

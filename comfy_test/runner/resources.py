@@ -1,11 +1,11 @@
-"""Samples the server's RAM and CPU while a workflow runs."""
+"""Samples the server's RAM, CPU and VRAM while a workflow runs."""
 
 from __future__ import annotations
 
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import psutil
 
@@ -21,29 +21,37 @@ def sampled(session: Session, server: Child, began: float) -> Iterator[None]:
     """Once a second from `began`, the zero of the video's clock, and once more at the end."""
     # psutil sees the host's memory, not the container's limit.
     total = round((session.job.limits.memory_bytes or psutil.virtual_memory().total) / _GIB, 1)
-    over = threading.Event()
+    over, meter = threading.Event(), session.meter
 
     def sample() -> None:
         then, (_, used) = time.monotonic(), _usage(server)
-        cores, ending = 0.0, False
+        cores, ending, since = 0.0, False, then
         while True:
             now, (ram, cpu) = time.monotonic(), _usage(server)
             if now - then > 0.1:  # The kernel counts in hundredths of a second.
                 cores, then, used = max(0, cpu - used) / (now - then), now, cpu
             if ram:
                 at, gib = round(now - began, 2), round(ram / _GIB, 3)
-                session.events.emit(Sampled(at=at, ram_gb=gib, cpu_cores=round(cores, 2), total_ram_gb=total))
+                vram, since = gib_of(meter.peak(since, now) if meter else None), now
+                session.events.emit(
+                    Sampled(at=at, ram_gb=gib, cpu_cores=round(cores, 2), total_ram_gb=total, vram_gb=vram)
+                )
             if ending:
                 return
             ending = over.wait(1 - (time.monotonic() - began) % 1)
 
     sampler = threading.Thread(target=sample, daemon=True)
-    sampler.start()
-    try:
-        yield
-    finally:
-        over.set()
-        sampler.join()
+    with meter.sampling() if meter else nullcontext():
+        sampler.start()
+        try:
+            yield
+        finally:
+            over.set()
+            sampler.join()
+
+
+def gib_of(size: int | None) -> float | None:
+    return None if size is None else round(size / _GIB, 3)
 
 
 def kept_memory(server: Child) -> int:

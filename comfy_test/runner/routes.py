@@ -50,7 +50,8 @@ def install_pack(session: Session, pack: JobPack, route: InstallRoute) -> Instal
             return Installed([*installed.findings, explain_requirements(session, source, outcome)], usable=False)
     if (folder / "install.py").is_file():
         comfyui = session.job.places.comfyui
-        variables = {"COMFYUI_PATH": comfyui, "COMFYUI_FOLDERS_BASE_PATH": comfyui, "COMFY_ENV_CUDA_VERSION": "12.8"}
+        variables = {"COMFYUI_PATH": comfyui, "COMFYUI_FOLDERS_BASE_PATH": comfyui}
+        variables["COMFY_ENV_CUDA_VERSION"] = session.job.cuda or "12.8"
         variables["COMFY_ENV_CACHE_DIR"] = f"{session.job.places.work}/comfy-env"
         outcome = session.target.run([session.target.python, "install.py"], folder, variables)
         installed.findings += filter(None, [explain_script(session, outcome)])

@@ -14,7 +14,7 @@ import requests
 
 from comfy_test.comfyui.client import ComfyUIClient
 from comfy_test.model.job import Job
-from comfy_test.runner.observations import Grown, Observation, Observations, Settled, Signal
+from comfy_test.runner.observations import Grown, Observation, Observations, Settled, Signal, VramHeld
 from comfy_test.runner.target import VenvTarget
 from comfy_test.runner.waiting import wait_until
 
@@ -38,10 +38,14 @@ class Server:
         self.checked = 0
         """How many of the observations have been searched for faults of the probe's own."""
         self.api = ComfyUIClient(f"http://127.0.0.1:{job.port}")
-        arguments = ["main.py", "--listen", job.listen, "--port", str(job.port), "--cpu"]
+        arguments = ["main.py", "--listen", job.listen, "--port", str(job.port)]
+        arguments += ["--novram"] * job.novram if job.cuda else ["--cpu"]
+        self.vram_held = 0
+        """When it was last freed."""
         command = [target.python, str(_LAUNCHER), str(records), str(self._stacks), *arguments]
         # The order in which ComfyUI runs a workflow's branches follows from the hashes of strings.
         variables = {"COMFY_ENV_DEBUG": "1", "PYTHONHASHSEED": str(job.seed)}
+        variables |= {"COMFY_TEST_VRAM_DEBUG": "1"} if job.cuda and job.vram_debug else {}
         self.child = target.start(command, Path(job.places.comfyui), "server", variables)
 
     @property
@@ -75,6 +79,14 @@ class Server:
         """Has the probe give back all memory that is free. Returns the packs' variables that grew since last time."""
         seen, _ = self._ask({"ask": "settle"})
         return next((each.grown for each in seen if isinstance(each, Settled)), ())
+
+    def free_vram(self) -> tuple[int, int]:
+        """Asks for all VRAM back. Returns what torch held after the last time, and what it holds now."""
+        before = self.vram_held
+        if self.clear_cache(self.observations.mark()):
+            seen, _ = self._ask({"ask": "vram"})
+            self.vram_held = next((each.size or 0 for each in seen if isinstance(each, VramHeld)), before)
+        return before, self.vram_held
 
     def clear_cache(self, mark: int) -> bool:
         """Whether it has been cleared since `mark`. /free only asks, and a worker that is busy sleeps through that."""

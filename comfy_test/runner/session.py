@@ -11,6 +11,8 @@ from comfy_test.model.event import Found
 from comfy_test.model.finding import SETUP, Finding, InFile
 from comfy_test.model.job import Job
 from comfy_test.runner.events import Events
+from comfy_test.runner.gpu.device import Device
+from comfy_test.runner.gpu.vram import Meter
 from comfy_test.runner.observations import Frame, Place
 from comfy_test.runner.target import VenvTarget
 
@@ -26,9 +28,14 @@ class Session:
         self.source = PackSource(Path(job.places.packs, job.pack.name), job.pack.files)
         self.installed = job.places.custom_nodes / job.pack.folder
         self.level = SETUP
+        self.gpu: Device | None = None
         self.provided: set[str] = set()
         self.package_changes: dict[str, tuple[str | None, str | None]] = {}
         self._reported: set[Finding] = set()
+
+    @property
+    def meter(self) -> Meter | None:
+        return self.gpu.meter if self.gpu else None
 
     def report(self, found: Finding) -> Finding:
         """Each cause is reported once, by the first level to meet it. Returns it as the config would have it."""

@@ -11,8 +11,8 @@ from comfy_test.model import event as ev
 from comfy_test.model.finding import finding
 from comfy_test.model.workflow import Workflow
 from comfy_test.runner.goldens import compare_goldens
+from comfy_test.runner.gpu.memory import judge_held
 from comfy_test.runner.levels import Bench
-from comfy_test.runner.models import tell_models
 from comfy_test.runner.observations import NodeStarted
 from comfy_test.runner.outcomes import Outcome
 from comfy_test.runner.outputs import keep_outputs
@@ -33,7 +33,6 @@ def run_workflows(bench: Bench, way: type[Way]) -> None:
         ended = _verdict_on(bench, workflow, way)
         bench.session.events.emit(ended)
         statuses.add(ended.status)
-    tell_models(bench.session)
     if statuses == {"skipped"}:
         raise Skipped("no workflow could run")
 
@@ -111,6 +110,10 @@ class _Run:
             self._outcome = replace(self._outcome, findings=(*self._outcome.findings, *goldens))
             if self._times > 1:
                 self._outcome = self._repeats.after(first, way, self._outcome)
+        if session.gpu and not self._outcome.failure:
+            own = [node for node in dict.fromkeys(seen.node for seen in self._started()) if node in self._live.nodes]
+            kept = judge_held(*server.free_vram(), self._workflow.file, own)
+            self._outcome = replace(self._outcome, findings=(*self._outcome.findings, *kept))
         if self._times > 1 and not self._outcome.failure:  # A hook may use this server next.
             server.trace(False)
             server.seed(session.job.seed)

@@ -11,8 +11,9 @@ from docker import DockerClient
 from comfy_test.errors import ConfigError
 from comfy_test.host.bisect.frozen import frozen
 from comfy_test.host.bisect.history import Commit, History, comfyui_at
-from comfy_test.host.images.choose import Images, Wanted, choose_temporary_images
+from comfy_test.host.images.choose import Images, choose_temporary_images
 from comfy_test.host.images.temporary import TemporaryImages, UnusableComfyUIError
+from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal, Listener
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.pack.checkout import Checkout
@@ -52,7 +53,7 @@ def subject_of(request: Request, scratch: Path) -> Subject:
     if len(plans) > 1:
         raise ConfigError(
             f"bisect searches one lane, and this is a matrix of {len(plans)}: {', '.join(p.name for p in plans)}. "
-            "Choose one that fails, with a single --lane, --python and --install-as."
+            "Choose one that fails, with a single --lane, --python, --torch-version and --install-as."
         )
     request, pack = frozen(request, pack, scratch, world.git)
     # A Python that the config leaves to chance is drawn once.

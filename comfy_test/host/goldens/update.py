@@ -9,11 +9,11 @@ from pathlib import Path
 
 from comfy_test.comfyui.pictures import PICTURE_SUFFIXES, UnreadablePicture, read_picture
 from comfy_test.errors import ConfigError
-from comfy_test.host.data import lanes
 from comfy_test.host.git import Git
 from comfy_test.host.goldens.planning import left_behind
 from comfy_test.host.goldens.shelf import Fresh, Shelved, refuse_links, shelve
 from comfy_test.host.journal import read_journal
+from comfy_test.host.lanes import lanes
 from comfy_test.host.output.derived import EVENTS
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.pack.config import read_config

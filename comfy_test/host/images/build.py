@@ -14,10 +14,13 @@ from comfy_test.errors import BrokenError
 from comfy_test.executors.engine import MANAGED, image_id
 from comfy_test.host.archive import Member, archive_of
 from comfy_test.host.git import Git
+from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.comfyui import files_of
+from comfy_test.host.images.labels import label_instruction, labels_of
 from comfy_test.host.images.locks import building
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.journal import Journal
+from comfy_test.host.signals import stoppable
 from comfy_test.host.sources import Sources, setting
 from comfy_test.outage import outage_line
 
@@ -31,22 +34,22 @@ class Builder:
     def __init__(self, client: DockerClient, sources: Sources, git: Git, journal: Journal) -> None:
         self._client, self._sources, self._git, self._journal = client, sources, git, journal
 
-    def ensure(self, stages: Sequence[Stage], lane_labels: Mapping[str, str]) -> list[Stage]:
-        """Builds, in order, each stage that is absent. Returns those."""
-        missing = [stage for stage in stages if image_id(self._client, stage.tag) is None]
+    def ensure(self, stages: Sequence[Stage], record: ImageRecord | None = None, again: bool = False) -> list[Stage]:
+        """Builds, in order, each stage that is absent, or with `again` each. Returns those."""
+        missing = [stage for stage in stages if again or image_id(self._client, stage.tag) is None]
         if missing:
             self._check_room(missing)
         for number, stage in enumerate(missing, 1):
             with building(stage.tag, self._journal):
-                if image_id(self._client, stage.tag) is None:
+                if again or image_id(self._client, stage.tag) is None:
                     self._journal.step(f"Building the {stage.kind} image ({number} of {len(missing)})")
-                    self._build(stage, lane_labels if stage.kind == "lane" else {})
+                    self._build(stage, labels_of(stage, record))
         return missing
 
     def _check_room(self, missing: Sequence[Stage]) -> None:
         size = sum(stage.size_gb for stage in missing)
         needed = size + (_ROOM - 1) * max(stage.size_gb for stage in missing)
-        free = self._free_gb(missing[0].parent)
+        free = free_gb(self._client, missing[0].parent)
         self._journal.step(
             f"Images to build, once: {', '.join(stage.kind for stage in missing)}. "
             f"They take about {size:.1f} GB; the engine has {free:.0f} GB free"
@@ -57,18 +60,11 @@ class Builder:
                 "Free some (docker system df shows what takes it), or give the engine a larger disk."
             )
 
-    def _free_gb(self, image: str) -> float:
-        """Asked in a container, since the engine's disk may be a virtual machine's or another host's."""
-        try:
-            table = self._client.containers.run(
-                image, ["-Pk", "/"], entrypoint="df", remove=True, network_mode="none", labels={MANAGED: "true"}
-            )
-        except ContainerError as error:
-            raise BrokenError(f"The base image doesn't run: {error}. Check {setting('base_image')}.") from None
-        return int(table.splitlines()[-1].split()[3]) * 1024 / 1e9
-
     def _build(self, stage: Stage, labels: Mapping[str, str]) -> None:
-        own = [Member("Dockerfile", stage.dockerfile), Member(".dockerignore", b"Dockerfile\n.dockerignore\n")]
+        own = [
+            Member("Dockerfile", stage.dockerfile + label_instruction(labels)),
+            Member(".dockerignore", b"Dockerfile\n.dockerignore\n"),
+        ]
         tail: deque[str] = deque(maxlen=200)
         with ExitStack() as stack:
             members = own + stack.enter_context(context_of(stage, self._git, self._journal))
@@ -77,14 +73,13 @@ class Builder:
                 custom_context=True,
                 tag=stage.tag,
                 buildargs={"PARENT": stage.parent, **arguments_of(stage, self._sources)},
-                labels=dict(labels),
                 forcerm=True,
                 # Tags are the cache. The builder's own would bring back a layer whose image was deleted as stale.
                 nocache=True,
                 decode=True,
             )
             unfinished = ""
-            for item in items:
+            for item in stoppable(items):
                 text = item.get("stream") or (f"\n{item['error']}\n" if "error" in item else "")
                 *lines, unfinished = lines_of(unfinished + text)
                 for line in filter(str.strip, lines):
@@ -93,6 +88,17 @@ class Builder:
                         tail.append(line.strip())
                 if "error" in item:
                     raise BrokenError(explain_failure(stage, list(tail)))
+
+
+def free_gb(client: DockerClient, image: str) -> float:
+    """Asked in a container, since the engine's disk may be a virtual machine's or another host's."""
+    try:
+        table = client.containers.run(
+            image, ["-Pk", "/"], entrypoint="df", remove=True, network_mode="none", labels={MANAGED: "true"}
+        )
+    except ContainerError as error:
+        raise BrokenError(f"The base image doesn't run: {error}. Check {setting('base_image')}.") from None
+    return int(table.splitlines()[-1].split()[3]) * 1024 / 1e9
 
 
 @contextmanager

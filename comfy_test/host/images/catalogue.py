@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -13,6 +15,9 @@ from comfy_test.model.base import Data
 
 RECORD = "comfy-test.record"
 KEPT = 5
+_OUR_TAG = re.compile(
+    r"comfy-test/(debian|temporary):.+|.+/(base|python|torch|requirements|lane|system|toolkit|sidecar|terminal):[0-9a-f]{16}"
+)
 
 
 class ImageRecord(Data):
@@ -31,6 +36,16 @@ class ImageRecord(Data):
     base: str
     requirements: str
 
+    @property
+    def comfyui(self) -> str:
+        day = self.comfyui_date and f"of {self.comfyui_date}"
+        return " ".join(filter(None, ["ComfyUI", (self.comfyui_commit or "")[:8], day]))
+
+    @property
+    def family(self) -> tuple[str, str, str | None]:
+        """Images that differ only in their ComfyUI."""
+        return self.torch_build, self.torch, self.python
+
 
 @dataclass(frozen=True)
 class LocalImage:
@@ -39,26 +54,48 @@ class LocalImage:
     created: int
 
 
-def local_images(client: DockerClient, torch_build: str) -> list[LocalImage]:
+def record_of(labels: Mapping[str, str] | None) -> ImageRecord | None:
+    """None also for a later release's image, which isn't ours to use or remove."""
+    with suppress(ValidationError):
+        return ImageRecord.model_validate_json((labels or {}).get(RECORD, ""))
+    return None
+
+
+def is_our_tag(tag: str) -> bool:
+    """One that this tool gave, here or in a registry. A user's own image inherits our labels, but not that."""
+    return bool(_OUR_TAG.fullmatch(tag))
+
+
+def local_images(client: DockerClient) -> list[LocalImage]:
     """Most recently built first."""
-    found = []
-    for image in client.api.images(name="comfy-test/lane"):
-        with suppress(ValidationError):  # A later release's image, which isn't ours to use or remove.
-            record = ImageRecord.model_validate_json((image["Labels"] or {}).get(RECORD, ""))
-            tags = [tag for tag in image["RepoTags"] or () if tag.startswith("comfy-test/lane:")]
-            found += [LocalImage(tag, record, image["Created"]) for tag in tags if record.torch_build == torch_build]
+    found = [
+        LocalImage(tag, record, image["Created"])
+        for image in client.api.images(name="comfy-test/lane")
+        if (record := record_of(image["Labels"]))
+        for tag in image["RepoTags"] or ()
+        if tag.startswith("comfy-test/lane:")
+    ]
     return sorted(found, key=lambda image: image.created, reverse=True)
 
 
-def prune(client: DockerClient, torch_build: str) -> None:
-    """Keeps the last few lane images, and the requirements that they stand on."""
-    images = local_images(client, torch_build)
+def prune(client: DockerClient, newest: ImageRecord) -> None:
+    """Keeps the last few lane images of that family, and the requirements that they stand on."""
+    images = [image for image in local_images(client) if image.record.family == newest.family]
     needed = {image.record.requirements for image in images[:KEPT]}
     for image in images[KEPT:]:
         with suppress(APIError):  # In use by another run; it goes next time.
-            for variant in client.api.images(name="comfy-test/system"):
-                if variant["Labels"].get(RECORD) == image.record.model_dump_json():
-                    client.api.remove_image(variant["Id"])
-            client.api.remove_image(image.tag)
+            variants = (each for kind in ("toolkit", "system") for each in client.api.images(name=f"comfy-test/{kind}"))
+            for variant in variants:
+                if record_of(variant["Labels"]) == image.record:
+                    remove(client, variant["Id"])
+            remove(client, image.tag)
             if image.record.requirements not in needed:
-                client.api.remove_image(image.record.requirements)
+                remove(client, image.record.requirements)
+
+
+def remove(client: DockerClient, image: str) -> None:
+    """By each name that this tool gave it. Under a name of the user's, it stays."""
+    attributes = client.images.get(image).attrs
+    tags = attributes["RepoTags"] or []
+    for name in filter(is_our_tag, tags) if tags else attributes["RepoDigests"] or [attributes["Id"]]:
+        client.api.remove_image(name)

@@ -1,39 +1,28 @@
-"""From what a run asks for to the images that it gets."""
+"""From what a run asks for to the images that it gets: the registry's, else the engine's own, else built."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from docker import DockerClient
 
-from comfy_test.executors.engine import image_id
+from comfy_test.executors.engine import architecture_of, image_id
 from comfy_test.host.data import pins
 from comfy_test.host.git import Git
 from comfy_test.host.images import stages
 from comfy_test.host.images.build import Builder
-from comfy_test.host.images.catalogue import RECORD, ImageRecord, LocalImage, local_images, prune
+from comfy_test.host.images.catalogue import ImageRecord, LocalImage, local_images, prune
+from comfy_test.host.images.chain import Chain, additions, chain_on, chosen_sources, portable_chain, portable_sidecar
 from comfy_test.host.images.comfyui import LATEST, ComfyUI, UnreachableError, find_comfyui
-from comfy_test.host.images.debian import debian_image
+from comfy_test.host.images.debian import debian_image, debian_name
+from comfy_test.host.images.registry import pull_furthest
+from comfy_test.host.images.stages import Stage
 from comfy_test.host.images.temporary import TemporaryImages
+from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
-from comfy_test.host.sources import Sources, setting, without_credentials
-from comfy_test.model.lane import LaneImage
+from comfy_test.host.sources import PACKAGE_INDEX, setting, without_credentials
 from comfy_test.model.lock import ImageInputs, LockedComfyUI, LockedImage, LockedImages
-
-
-@dataclass(frozen=True)
-class Wanted:
-    lane: LaneImage
-    sources: Sources
-    comfyui_version: str = LATEST
-    python: str | None = None
-    torch: str | None = None
-    extra_indexes: tuple[str, ...] = ()
-    debian_packages: tuple[str, ...] = ()
-    browser: bool = True
-    refresh: bool = False
-    comfyui: ComfyUI | None = None
-    """Already found, in place of `comfyui_version`."""
 
 
 @dataclass(frozen=True)
@@ -49,33 +38,25 @@ class Images:
 
 
 def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journal) -> Images:
-    repo = wanted.sources.comfyui_repo or pins().comfyui_repo
-    needed: list[stages.Stage] = []
+    wanted.check_torch_source()
     try:
-        comfyui = wanted.comfyui or find_comfyui(
-            repo, wanted.comfyui_version, wanted.sources, git, journal, wanted.refresh
-        )
+        comfyui = comfyui_for(wanted, git, journal)
     except UnreachableError as error:
-        local = newest_match(local_images(client, wanted.lane.torch_build), wanted)
+        local = newest_match(local_images(client), wanted)
         if local is None:
             raise
-        _say_stand_in(repo, error, local, journal)
-        tag, record = local.tag, local.record
+        _say_stand_in(wanted, error, local, journal)
+        record, needed = local.record, additions(local.tag, wanted)
+        tag = needed[-1].tag if needed else local.tag
     else:
-        record, needed = _lane_stages(client, wanted, comfyui, journal)
-        tag = needed[-1].tag
-        if image_id(client, tag):
-            needed = needed[:1]
-    if wanted.debian_packages or wanted.lane.remove_packages:
-        needed.append(stages.system_stage(tag, wanted.debian_packages, wanted.lane.remove_packages))
-        tag = needed[-1].tag
-    sidecar = stages.sidecar_stage(record.base, wanted.sources)
-    if wanted.browser:
-        needed.append(sidecar)
-    built = Builder(client, wanted.sources, git, journal).ensure(needed, {RECORD: record.model_dump_json()})
+        chain = chain_for(client, wanted, comfyui, journal)
+        record, needed, tag = chain.record, lacking(client, chain.stages), chain.stages[-1].tag
+    sidecar = _sidecar(client, wanted, record, journal) if wanted.browser else []
+    missing = {stage.tag: stage for stage in (*needed, *lacking(client, sidecar))}
+    built = Builder(client, wanted.sources, git, journal).ensure(list(missing.values()), record)
     if any(stage.kind == "lane" for stage in built):
-        prune(client, wanted.lane.torch_build)
-    return _images(client, wanted, record, tag, sidecar.tag)
+        prune(client, record)
+    return _images(client, wanted, record, tag, sidecar[-1].tag if sidecar else None)
 
 
 def choose_temporary_images(
@@ -83,31 +64,49 @@ def choose_temporary_images(
 ) -> Images:
     """For a ComfyUI that is needed only once. What doesn't depend on it is built and kept as usual."""
     assert wanted.comfyui is not None
-    record, (base, torch, *own) = _lane_stages(client, wanted, wanted.comfyui, journal)
-    if wanted.debian_packages or wanted.lane.remove_packages:
-        own.append(stages.system_stage(own[-1].tag, wanted.debian_packages, wanted.lane.remove_packages))
-    sidecar = stages.sidecar_stage(record.base, wanted.sources)
-    Builder(client, wanted.sources, git, journal).ensure([base, torch, *[sidecar] * wanted.browser], {})
-    tag = temporary.ensure(client, own, {RECORD: record.model_dump_json()}, journal)
-    return _images(client, wanted, record, tag, sidecar.tag)
+    wanted.check_torch_source()
+    chain = own_chain(client, wanted, wanted.comfyui, journal)
+    own = chain.after("torch")
+    kept = [*chain.stages[: -len(own)], *[chain.sidecar] * wanted.browser]
+    Builder(client, wanted.sources, git, journal).ensure(kept, chain.record)
+    tag = temporary.ensure(client, own, chain.record, journal)
+    return _images(client, wanted, chain.record, tag, chain.sidecar.tag if wanted.browser else None)
 
 
-def _images(client: DockerClient, wanted: Wanted, record: ImageRecord, tag: str, sidecar: str) -> Images:
-    locked = LockedImages(
-        lane=describe(client, tag, record.recipe),
-        sidecar=describe(client, sidecar, stages.sidecar_recipe()) if wanted.browser else None,
-        inputs=_inputs(wanted, record, client.images.get(tag).attrs["Architecture"]),
-    )
-    return Images(locked, record)
+def comfyui_for(wanted: Wanted, git: Git, journal: Journal) -> ComfyUI:
+    repo = wanted.sources.comfyui_repo or pins().comfyui_repo
+    return wanted.comfyui or find_comfyui(repo, wanted.comfyui_version, wanted.sources, git, journal, wanted.refresh)
+
+
+def own_chain(client: DockerClient, wanted: Wanted, comfyui: ComfyUI, journal: Journal) -> Chain:
+    """On this engine's Debian image, which is fetched if absent."""
+    return chain_on(debian_image(client, wanted.python_version, wanted.sources, journal), wanted, comfyui)
+
+
+def chain_for(client: DockerClient, wanted: Wanted, comfyui: ComfyUI, journal: Journal) -> Chain:
+    """The portable one if an image of it has come from elsewhere."""
+    registry, portable = wanted.sources.registry, portable_chain(architecture_of(client), wanted, comfyui)
+    if registry and pull_furthest(client, registry, portable.stages, journal):
+        return portable
+    debian = image_id(client, debian_name(wanted.python_version, wanted.sources))
+    if debian and image_id(client, (own := chain_on(debian, wanted, comfyui)).stages[-1].tag):
+        return own
+    if any(image_id(client, stage.tag) for stage in portable.after("requirements")):  # Loaded from an archive.
+        return portable
+    return own_chain(client, wanted, comfyui, journal)
+
+
+def lacking(client: DockerClient, chain: Sequence[Stage]) -> list[Stage]:
+    """Those after the last that the engine has."""
+    have = next((n for n in range(len(chain), 0, -1) if image_id(client, chain[n - 1].tag)), 0)
+    return list(chain[have:])
 
 
 def build_sidecar(client: DockerClient, wanted: Wanted, git: Git, journal: Journal) -> LockedImage:
     """For a lane whose own base image the engine may not have."""
-    sources = wanted.sources
-    base = stages.base_stage(debian_image(client, wanted.python or pins().python, sources, journal), sources)
-    sidecar = stages.sidecar_stage(base.tag, sources)
-    Builder(client, sources, git, journal).ensure([base, sidecar], {})
-    return describe(client, sidecar.tag, stages.sidecar_recipe())
+    chain = _sidecar_from_scratch(client, wanted, journal)
+    Builder(client, wanted.sources, git, journal).ensure(lacking(client, chain))
+    return describe(client, chain[-1].tag, stages.sidecar_recipe())
 
 
 def describe(client: DockerClient, tag: str, recipe: str) -> LockedImage:
@@ -115,77 +114,74 @@ def describe(client: DockerClient, tag: str, recipe: str) -> LockedImage:
     return LockedImage(tag=tag, id=image["Id"], digests=image.get("RepoDigests") or (), recipe=recipe)
 
 
-def _inputs(wanted: Wanted, record: ImageRecord, architecture: str) -> ImageInputs:
-    mirror, index = (
-        url and without_credentials(url) for url in (wanted.sources.debian_mirror, wanted.sources.package_index)
-    )
-    return ImageInputs(
-        architecture=architecture,
-        python=wanted.python or pins().python,
-        torch=record.torch,
-        torch_build=record.torch_build,
-        base_image=record.sources.get("base_image"),
-        torch_index=record.sources.get("torch_index"),
-        debian_mirror=mirror,
-        package_index=index,
-        extra_indexes=tuple(map(without_credentials, wanted.extra_indexes)),
-        debian_packages=wanted.debian_packages,
-    )
-
-
 def newest_match(images: list[LocalImage], wanted: Wanted) -> LocalImage | None:
     """What may stand for a `latest` that can't be checked: an image that goes against nothing the user has set."""
     if wanted.comfyui_version != LATEST:
         return None
-    asked = {name: value for name, value in _chosen_sources(wanted.sources).items() if value}
+    asked = {name: value for name, value in chosen_sources(wanted.sources).items() if value}
     matches = [
         image
         for image in images
         if image.record.recipe == stages.recipe()
         and asked.items() <= image.record.sources.items()
-        and wanted.torch in (None, image.record.torch)
-        and image.record.python in (None, wanted.python or pins().python)
+        and (
+            image.record.torch_build == wanted.lane.torch_build
+            or (not wanted.cuda and image.record.sources.get("torch_index") == PACKAGE_INDEX)
+        )
+        and (wanted.torch or wanted.lane.torch) in (None, image.record.torch)
+        and image.record.python in (None, wanted.python_version)
     ]
     return max(matches, key=lambda image: (image.record.comfyui_date or "", image.created), default=None)
 
 
-def _lane_stages(
-    client: DockerClient, wanted: Wanted, comfyui: ComfyUI, journal: Journal
-) -> tuple[ImageRecord, list[stages.Stage]]:
-    sources, python, version = wanted.sources, wanted.python or pins().python, wanted.torch or pins().torch
-    # The pinned triples need no further index, and so every pack shares their images.
-    extra = () if version in pins().triples else wanted.extra_indexes
-    base = stages.base_stage(debian_image(client, python, sources, journal), sources)
-    torch = stages.torch_stage(base, version, wanted.lane.torch_build, extra, sources)
-    requirements = stages.requirements_stage(torch, comfyui, extra, sources)
-    record = ImageRecord(
-        recipe=stages.recipe(),
-        torch_build=wanted.lane.torch_build,
-        torch=version,
-        python=None if sources.base_image else python,
-        sources=_chosen_sources(sources),
-        comfyui_source=comfyui.source,
-        comfyui_commit=comfyui.commit,
-        comfyui_date=comfyui.day and comfyui.day.isoformat(),
-        comfyui_hash=None if comfyui.commit else comfyui.identity,
-        base=base.tag,
-        requirements=requirements.tag,
+def _sidecar(client: DockerClient, wanted: Wanted, record: ImageRecord, journal: Journal) -> list[Stage]:
+    """It, after what must be built for it."""
+    registry, beside = wanted.sources.registry, stages.sidecar_stage(record.base, wanted.sources)
+    portable = portable_sidecar(architecture_of(client), wanted)
+    if registry and pull_furthest(client, registry, [portable], journal):
+        return [portable]
+    present = [stage for stage in (beside, portable) if image_id(client, stage.tag)]
+    return present[:1] or (
+        [beside] if image_id(client, record.base) else _sidecar_from_scratch(client, wanted, journal)
     )
-    return record, [base, torch, requirements, stages.lane_stage(requirements, comfyui)]
 
 
-def _chosen_sources(sources: Sources) -> dict[str, str | None]:
-    chosen = {name: getattr(sources, name) for name in ("base_image", "torch_index", "comfyui_repo")}
-    return {name: value and without_credentials(value) for name, value in chosen.items()}
+def _sidecar_from_scratch(client: DockerClient, wanted: Wanted, journal: Journal) -> list[Stage]:
+    base = stages.base_stage(debian_image(client, wanted.python_version, wanted.sources, journal), wanted.sources)
+    return [base, stages.sidecar_stage(base.tag, wanted.sources)]
 
 
-def _say_stand_in(repo: str, error: UnreachableError, local: LocalImage, journal: Journal) -> None:
-    record = local.record
-    day = record.comfyui_date and f"of {record.comfyui_date}"
-    version = " ".join(filter(None, ["ComfyUI", (record.comfyui_commit or "")[:8], day]))
+def _images(client: DockerClient, wanted: Wanted, record: ImageRecord, tag: str, sidecar: str | None) -> Images:
+    image = client.images.get(tag)
+    locked = LockedImages(
+        lane=describe(client, tag, record.recipe),
+        sidecar=describe(client, sidecar, stages.sidecar_recipe()) if sidecar else None,
+        inputs=_inputs(wanted, record, image.attrs["Architecture"]),
+    )
+    return Images(locked, record)
+
+
+def _inputs(wanted: Wanted, record: ImageRecord, architecture: str) -> ImageInputs:
+    urls = {name: getattr(wanted.sources, name) for name in ("debian_mirror", "package_index", "conda_channel")}
+    return ImageInputs(
+        architecture=architecture,
+        python=wanted.python_version,
+        torch=record.torch,
+        torch_build=record.torch_build,
+        base_image=record.sources.get("base_image"),
+        torch_index=record.sources.get("torch_index"),
+        extra_indexes=tuple(map(without_credentials, wanted.extra_indexes)),
+        debian_packages=wanted.debian_packages,
+        cuda_toolkit=wanted.cuda_toolkit,
+        **{name: url and without_credentials(url) for name, url in urls.items()},
+    )
+
+
+def _say_stand_in(wanted: Wanted, error: UnreachableError, local: LocalImage, journal: Journal) -> None:
+    record, repo = local.record, without_credentials(wanted.sources.comfyui_repo or pins().comfyui_repo)
     journal.note(
         "source-notice",
-        f"The latest ComfyUI can't be checked at {without_credentials(repo)} ({error.cause}). Using the newest local "
-        f"image, {local.tag}: torch {record.torch} and {version} from {record.comfyui_source}.",
+        f"The latest ComfyUI can't be checked at {repo} ({error.cause}). Using the newest local image, {local.tag}: "
+        f"torch {record.torch} and {record.comfyui} from {record.comfyui_source}.",
         f"Restore the connection, or set {setting('comfyui_repo')}.",
     )

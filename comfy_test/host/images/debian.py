@@ -10,28 +10,31 @@ import tempfile
 from pathlib import Path
 
 from docker import DockerClient
-from docker.errors import APIError
 from docker.utils import parse_repository_tag
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.engine import MANAGED, image_id
 from comfy_test.host.data import pins
 from comfy_test.host.images.locks import building
+from comfy_test.host.images.registry import TransferError, pull
 from comfy_test.host.journal import Journal
 from comfy_test.host.sources import BOOTSTRAP, Sources, setting
 from comfy_test.outage import outage_line
 
 
+def debian_name(python: str, sources: Sources) -> str:
+    if sources.base_image != BOOTSTRAP:
+        return sources.base_image or pins().base_image.format(python=python)
+    mirror = hashlib.sha256((sources.debian_mirror or "").encode()).hexdigest()[:8]
+    return f"comfy-test/debian:{pins().debian_suite}-{mirror}"
+
+
 def debian_image(client: DockerClient, python: str, sources: Sources, journal: Journal) -> str:
     """The id of the image that brings Debian and Python. An id stands for the CPU architecture too."""
-    name = sources.base_image or pins().base_image.format(python=python)
-    bootstrap = name == BOOTSTRAP
-    if bootstrap:
-        mirror = hashlib.sha256((sources.debian_mirror or "").encode()).hexdigest()[:8]
-        name = f"comfy-test/debian:{pins().debian_suite}-{mirror}"
+    name = debian_name(python, sources)
     with building(name, journal):
         if image_id(client, name) is None:
-            if bootstrap:
+            if sources.base_image == BOOTSTRAP:
                 _bootstrap(client, name, sources, journal)
             else:
                 _pull(client, name, journal)
@@ -40,30 +43,29 @@ def debian_image(client: DockerClient, python: str, sources: Sources, journal: J
 
 def _pull(client: DockerClient, name: str, journal: Journal) -> None:
     journal.step(f"Pulling the base image {name}")
-    repository, tag = parse_repository_tag(name)
     try:
-        for item in client.api.pull(repository, tag or "latest", stream=True, decode=True):
-            if "error" in item:
-                raise _cannot_pull(name, item["error"])
-            if not item.get("progressDetail"):
-                journal.log(f"{item.get('id', '')} {item.get('status', '')}".strip(), "build")
-    except APIError as error:
-        raise _cannot_pull(name, str(error.explanation)) from None
+        pull(client, name, journal)
+    except TransferError as error:
+        raise cannot_pull(name, str(error)) from None
 
 
-def _cannot_pull(name: str, cause: str) -> BrokenError:
+def cannot_pull(name: str, cause: str) -> BrokenError:
     return BrokenError(
         f"The base image {name} can't be pulled: {cause.rstrip('.')}. Set {setting('base_image')} to a Debian image "
         f"with Python that the engine can reach, or to '{BOOTSTRAP}' to make one from a Debian mirror."
     )
 
 
-def _bootstrap(client: DockerClient, name: str, sources: Sources, journal: Journal) -> None:
+def require_mmdebstrap() -> None:
     if not shutil.which("mmdebstrap"):
         raise BrokenError(
             "Bootstrapping a base image needs mmdebstrap on this machine (apt-get install mmdebstrap "
             f"debian-archive-keyring). Install it, or set {setting('base_image')} to an image."
         )
+
+
+def _bootstrap(client: DockerClient, name: str, sources: Sources, journal: Journal) -> None:
+    require_mmdebstrap()
     journal.step(f"Bootstrapping Debian {pins().debian_suite} (0.2 GB)")
     with tempfile.TemporaryDirectory() as scratch:
         tar = Path(scratch, "debian.tar")

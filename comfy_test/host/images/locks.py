@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from filelock import FileLock, Timeout
 
 from comfy_test.host.journal import Journal
+from comfy_test.host.signals import stop_if_asked
 from comfy_test.host.sources import cache_folder
 
 
@@ -19,7 +20,7 @@ def building(tag: str, journal: Journal) -> Iterator[None]:
         lock.acquire(blocking=False)
     except Timeout:
         journal.step(f"Waiting for another run, which is making {tag}")
-        lock.acquire()
+        lock.acquire(cancel_check=stop_if_asked)
     try:
         yield
     finally:

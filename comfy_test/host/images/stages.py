@@ -65,10 +65,14 @@ def base_stage(debian_id: str, sources: Sources) -> Stage:
     )
 
 
+def python_stage(base: Stage, version: str, sources: Sources) -> Stage:
+    return _conda_stage("python", base.tag, {"VERSION": version}, sources)
+
+
 def torch_stage(base: Stage, version: str, build: str, extra_indexes: Sequence[str], sources: Sources) -> Stage:
-    index = sources.torch_index or pins().torch_indexes[build]
+    index = torch_index_of(build, sources)
     # The package index has only CUDA builds for Linux on amd64.
-    size = pins().sizes["torch_with_cuda" if index == PACKAGE_INDEX else "torch"]
+    size = pins().sizes["torch_with_cuda" if index == PACKAGE_INDEX or build in pins().cuda_builds else "torch"]
     args = {"TRIPLE": " ".join(triple_of(version)), "TORCH_INDEX": None if index == PACKAGE_INDEX else index}
     return Stage(
         "torch",
@@ -78,6 +82,10 @@ def torch_stage(base: Stage, version: str, build: str, extra_indexes: Sequence[s
         _files("dockerfiles/check_torch.py"),
         settings=("package_index",) if index == PACKAGE_INDEX else ("torch_index", "package_index"),
     )
+
+
+def torch_index_of(build: str, sources: Sources) -> str:
+    return (sources.torch_index or pins().torch_indexes[build]).replace("{build}", build)
 
 
 def requirements_stage(torch: Stage, comfyui: ComfyUI, extra_indexes: Sequence[str], sources: Sources) -> Stage:
@@ -102,6 +110,12 @@ def system_stage(lane_tag: str, add: Sequence[str], remove: Sequence[str]) -> St
     return Stage("system", lane_tag, pins().sizes["lane"], args, settings=("debian_mirror",))
 
 
+def toolkit_stage(lane_tag: str, cuda: str, sources: Sources) -> Stage:
+    return _conda_stage(
+        "toolkit", lane_tag, {"SPECS": " ".join([f"cuda-version={cuda}", *pins().cuda_toolkit])}, sources
+    )
+
+
 def sidecar_stage(base_tag: str, sources: Sources) -> Stage:
     return Stage(
         "sidecar",
@@ -124,6 +138,17 @@ def recipe() -> str:
 def sidecar_recipe() -> str:
     return _digest(
         b"".join(map(_data, ["dockerfiles/sidecar.Dockerfile", "dockerfiles/bootstrap.py", "images/sidecar.txt"]))
+    )
+
+
+def _conda_stage(kind: str, parent: str, args: Mapping[str, str], sources: Sources) -> Stage:
+    return Stage(
+        kind,
+        parent,
+        pins().sizes[kind],
+        {**args, "CHANNEL": sources.conda_channel or pins().conda_channel, "PIP_INDEX_URL": sources.package_index},
+        _files("dockerfiles/conda.py", "images/conda.txt"),
+        settings=("conda_channel", "package_index"),
     )
 
 

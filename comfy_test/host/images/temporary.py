@@ -21,6 +21,8 @@ from comfy_test.executors.engine import MANAGED, engine, image_id
 from comfy_test.host.archive import archive_of
 from comfy_test.host.git import Git
 from comfy_test.host.images.build import arguments_of, context_of, explain_failure, lines_of
+from comfy_test.host.images.catalogue import ImageRecord
+from comfy_test.host.images.labels import labels_of
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.journal import Journal
 from comfy_test.host.signals import uninterrupted
@@ -46,6 +48,7 @@ class Instructions:
     script: str
     """Run as root."""
     user: str | None
+    variables: str | None = None
 
 
 class TemporaryImages:
@@ -55,7 +58,7 @@ class TemporaryImages:
         self._made: list[str] = []
         self._unusable: dict[str, UnusableComfyUIError] = {}
 
-    def ensure(self, client: DockerClient, stages: Sequence[Stage], labels: Mapping[str, str], journal: Journal) -> str:
+    def ensure(self, client: DockerClient, stages: Sequence[Stage], record: ImageRecord, journal: Journal) -> str:
         """The name of the last stage's image. One that the user has already is used as it is, and left there."""
         *earlier, stage = stages
         name = f"{REPOSITORY}:{self._id}-{stage.kind}-{stage.tag.partition(':')[2]}"
@@ -63,10 +66,10 @@ class TemporaryImages:
             return found
         if stage.tag in self._unusable:
             raise self._unusable[stage.tag]
-        parent = self.ensure(client, earlier, labels, journal) if earlier else stage.parent
+        parent = self.ensure(client, earlier, record, journal) if earlier else stage.parent
         journal.step(f"Building a temporary {stage.kind} image")
         try:
-            self._build(client, stage, parent, name, labels if stage.kind == "lane" else {}, journal)
+            self._build(client, stage, parent, name, labels_of(stage, record), journal)
         except UnusableComfyUIError as error:
             self._unusable[stage.tag] = error
             raise
@@ -95,7 +98,8 @@ class TemporaryImages:
                     api.put_archive(container, todo.copy_to, archive)
             # Given to the command and not to the container, the arguments stay out of the image.
             variables = arguments_of(stage, self._sources)
-            command = api.exec_create(container, ["/bin/sh", "-c", todo.script], user="0", environment=variables)["Id"]
+            script = f"export {todo.variables}; {todo.script}" if todo.variables else todo.script
+            command = api.exec_create(container, ["/bin/sh", "-c", script], user="0", environment=variables)["Id"]
             output = []
             for line in _lines(api.exec_start(command, stream=True)):
                 journal.log(line, "build")
@@ -105,18 +109,21 @@ class TemporaryImages:
             journal.step(f"Committing the {stage.kind} image")
             start = client.images.get(parent).attrs["Config"]["Cmd"]
             config = {"Cmd": start, "User": todo.user, "Labels": dict(labels)}
+            changes = todo.variables and f"ENV {todo.variables}"
             with uninterrupted():  # The engine would finish it anyway, after the clean-up.
                 self._made.append(name)
-                api.commit(container, REPOSITORY, name.partition(":")[2], conf=config)
+                api.commit(container, REPOSITORY, name.partition(":")[2], changes=changes, conf=config)
 
 
 def instructions_in(dockerfile: str) -> Instructions:
     lines = [line for line in dockerfile.replace("\r", "").replace("\\\n", "").splitlines() if line[:1] not in "#"]
     words = [line.partition(" ")[::2] for line in lines if not line.startswith(("ARG ", "FROM ", "USER root"))]
     given = dict(words)
-    if not re.fullmatch(r"(COPY )?RUN( USER)?", " ".join(word for word, _ in words)):
-        raise ValueError(f"More than a COPY, a RUN and a USER: {dockerfile}")
-    return Instructions(given.get("COPY", "").removeprefix(". ") or None, given["RUN"], given.get("USER"))
+    if not re.fullmatch(r"(ENV )?(COPY )?RUN( USER)?", " ".join(word for word, _ in words)):
+        raise ValueError(f"More than an ENV, a COPY, a RUN and a USER: {dockerfile}")
+    return Instructions(
+        given.get("COPY", "").removeprefix(". ") or None, given["RUN"], given.get("USER"), given.get("ENV")
+    )
 
 
 def failure_of(stage: Stage, exit_code: int | None, output: Sequence[str]) -> BrokenError:

@@ -28,7 +28,7 @@ def terminal_image(client: DockerClient, lane_image: str | None, sources: Source
     else:
         default = base_stage(debian_image(client, pins().python, sources, journal), sources)
         stages = [default, terminal_stage(default.tag)]
-    Builder(client, sources, Git(sources), journal).ensure(stages, {})
+    Builder(client, sources, Git(sources), journal).ensure(stages)
     return stages[-1].tag
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import json
+import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -12,6 +15,7 @@ from comfy_test.host.output.lock import lock_of
 from comfy_test.host.output.logs import line_for
 from comfy_test.host.output.reports import write_lane_report
 from comfy_test.host.tally import results_of
+from comfy_test.host.usage import node_vram
 from comfy_test.model import event as ev
 from comfy_test.model.lock import LOCK
 from comfy_test.model.result import TestResult
@@ -70,8 +74,11 @@ def _write_one_workflow(folder: Path, name: str, entries: list[ev.Entry]) -> Non
     _write(folder / f"logs/{name}_console.log", (log.text for _, log in logs if log.source == "browser"))
     if samples:
         heading = [f"# total_ram_gb={samples[0].total_ram_gb}", "t,ram_gb,vram_gb"]
-        _write(folder / f"logs/{name}_resources.csv", [*heading, *(f"{s.at},{s.ram_gb}," for s in samples)])
+        _write(folder / f"logs/{name}_resources.csv", [*heading, *(_row(s.at, s.ram_gb, s.vram_gb) for s in samples)])
         _write(folder / f"logs/{name}_cpu.csv", ["t,cpu_cores", *(f"{s.at},{s.cpu_cores}" for s in samples)])
+    if nodes := node_vram(entry.event for entry in entries):
+        rows = (_row(node.node_id, node.node, node.vram_gb, node.torch_vram_gb) for node in nodes)
+        _write(folder / f"logs/{name}_vram.csv", ["node_id,node,vram_gb,torch_vram_gb", *rows])
     recorded = next((entry.event for entry in entries if isinstance(entry.event, ev.Recorded)), None)
     if recorded and (folder / f"videos/{name}/driver.mp4").is_file():
         times, offsets = [t for t, _ in server], [0]
@@ -80,6 +87,13 @@ def _write_one_workflow(folder: Path, name: str, entries: list[ev.Entry]) -> Non
         frames = [{"time": t, "log_offset": offsets[bisect_right(times, t)]} for t in recorded.frames]
         metadata = {"schema": 1, "mp4": "driver.mp4", "total_time": recorded.seconds, "frames": frames}
         _write(folder / f"videos/{name}/metadata.json", [json.dumps(metadata)])
+
+
+def _row(*cells: str | float | None) -> str:
+    """A spreadsheet must not take a node's name for a formula."""
+    line = io.StringIO()
+    csv.writer(line).writerow(re.sub(r"^(?=\s*[=+@-])", "'", c) if isinstance(c, str) else c for c in cells)
+    return line.getvalue().removesuffix("\r\n")
 
 
 def _write(file: Path, lines: Iterable[str]) -> None:

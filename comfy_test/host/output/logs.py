@@ -15,7 +15,8 @@ def line_for(event: ev.Event) -> str | None:
         case ev.ImagesChosen():
             commit = event.comfyui_commit and event.comfyui_commit[:8]
             which = " ".join(filter(None, ["ComfyUI", commit, event.comfyui_date and f"of {event.comfyui_date}"]))
-            return f"{which}, from {event.comfyui_source}, in {event.image}"
+            image = next(iter(event.images.lane.digests if event.images else ()), event.image)
+            return f"{which}, from {event.comfyui_source}, in {image}"
         case ev.Step():
             return event.text
         case ev.Log():

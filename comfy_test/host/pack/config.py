@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from comfy_test.errors import ConfigError, unknown_name
-from comfy_test.host.data import lanes
+from comfy_test.host.lanes import lanes
 from comfy_test.host.pack.toml_tables import entry, read_toml, validated
 from comfy_test.model.codes import CODES
 from comfy_test.model.config import (

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import NullableSchema, WithDefaultSchema
 
-from comfy_test.host.data import lanes
+from comfy_test.host.lanes import lanes
 from comfy_test.model.codes import CODES
 from comfy_test.model.config import ConfigFile, PlatformTestConfig
 from comfy_test.model.levels import LEVELS

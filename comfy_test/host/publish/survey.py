@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from comfy_test.errors import ConfigError
-from comfy_test.host.data import lanes
+from comfy_test.host.lanes import lanes
 from comfy_test.host.matrix import NO_IMAGE
 from comfy_test.host.output.folders import _one_name
 from comfy_test.host.pack.config import CONFIG_NAME, read_config

@@ -31,6 +31,8 @@ def gaps_between(then: Lock, now: Lock, same_pack: bool, finished: bool = True) 
         yield f"The GPU is {_gpu(now)}; it was {_gpu(then)}."
     if models := [path for path, digest in then.models.items() if now.models.get(path, digest) != digest]:
         yield f"These models have other contents: {listed(models)}."
+    if same_pack and finished and (models := sorted(then.models.keys() - now.models.keys())):
+        yield f"The run used models that this one did not: {listed(models)}. Pass --models or --download-models."
     same_levels = then.settings and now.settings and then.settings.levels == now.settings.levels
     if same_pack and same_levels and finished:
         yield from _outcome(then, now)

@@ -6,18 +6,19 @@ from contextlib import suppress
 from dataclasses import replace
 
 from docker import DockerClient
-from docker.errors import APIError, ImageNotFound
+from docker.errors import ImageNotFound
 from docker.models.images import Image
-from pydantic import ValidationError
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.engine import MANAGED
 from comfy_test.host.data import pins
 from comfy_test.host.git import Git
 from comfy_test.host.images import stages
-from comfy_test.host.images.catalogue import RECORD, ImageRecord
-from comfy_test.host.images.choose import Images, Wanted, build_sidecar, choose_images, describe
+from comfy_test.host.images.catalogue import record_of
+from comfy_test.host.images.choose import Images, build_sidecar, choose_images, describe
 from comfy_test.host.images.comfyui import LATEST, find_comfyui
+from comfy_test.host.images.registry import TransferError, pull
+from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
 from comfy_test.model.lock import LockedComfyUI, LockedImage, LockedImages
 
@@ -35,7 +36,7 @@ def images_of(
         else:
             sidecar = build_sidecar(client, wanted, git, journal)
     lane = _obtain(client, locked.lane, stages.recipe(), journal)
-    if lane and (record := _record_of(lane)) and _is_for(locked, wanted):
+    if lane and (record := record_of(lane.labels)) and _is_for(locked, wanted):
         return Images(locked.model_copy(update={"sidecar": sidecar}), record)
     journal.step(f"The engine no longer has the image {locked.lane.tag} of that run")
     built = choose_images(client, _with_comfyui(comfyui, replace(wanted, browser=False), git, journal), git, journal)
@@ -43,8 +44,9 @@ def images_of(
 
 
 def _is_for(locked: LockedImages, wanted: Wanted) -> bool:
-    """A pack on trial may ask for other Debian packages."""
-    return sorted(locked.inputs.debian_packages) == sorted(wanted.debian_packages)
+    """A pack on trial may ask for other Debian packages, or the CUDA toolkit."""
+    inputs = locked.inputs
+    return set(inputs.debian_packages) == set(wanted.debian_packages) and inputs.cuda_toolkit == wanted.cuda_toolkit
 
 
 def _obtain(client: DockerClient, locked: LockedImage, recipe: str, journal: Journal) -> Image | None:
@@ -56,19 +58,12 @@ def _obtain(client: DockerClient, locked: LockedImage, recipe: str, journal: Jou
             if digest:
                 journal.step(f"Pulling {digest}")
                 try:
-                    client.images.pull(digest)
-                except APIError as error:
-                    journal.step(f"That can't be pulled: {error.explanation}")
+                    pull(client, digest, journal)
+                except TransferError as error:
+                    journal.step(f"That can't be pulled: {error}")
             image = client.images.get(locked.id)
             return image if image.id == locked.id and image.labels.get(MANAGED) else None
     return None
-
-
-def _record_of(image: Image) -> ImageRecord | None:
-    try:
-        return ImageRecord.model_validate_json(image.labels.get(RECORD, ""))
-    except ValidationError:
-        return None
 
 
 def _with_comfyui(locked: LockedComfyUI, wanted: Wanted, git: Git, journal: Journal) -> Wanted:

@@ -13,8 +13,8 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 import requests
 
 from comfy_test.errors import BrokenError, ConfigError, unknown_name
-from comfy_test.host.git import with_public_authorities
 from comfy_test.host.sources import Sources, setting, without_credentials
+from comfy_test.host.web import get
 from comfy_test.model.finding import listed
 from comfy_test.model.lock import LOCK, Lock
 from comfy_test.model.result import TestResult
@@ -124,10 +124,8 @@ def _download(url: str, into: Path, sources: Sources) -> Path:
 
 def _fetch(url: str, file: Path, most: int, sources: Sources) -> bool:
     shown = without_credentials(url)
-    proxies = dict.fromkeys(("http", "https"), sources.proxy) if sources.proxy else None
-    verify = str(with_public_authorities(sources.ca_bundle)) if sources.ca_bundle else True
     try:
-        with requests.get(url, stream=True, timeout=30, proxies=proxies, verify=verify) as response:
+        with get(url, sources) as response:
             if response.status_code in (401, 403, 404, 410):
                 return False
             response.raise_for_status()

@@ -8,7 +8,8 @@ from pathlib import Path
 from docker import DockerClient
 
 from comfy_test.errors import ConfigError
-from comfy_test.host.images.choose import Images, Wanted
+from comfy_test.host.images.choose import Images
+from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal, read_journal
 from comfy_test.host.output.derived import EVENTS
 from comfy_test.host.output.lock import lock_of
@@ -98,7 +99,7 @@ class Replay(World):
             config.write_bytes(settings.config_text.encode())
         sources = own.sources
         if inputs := lock.images and lock.images.inputs:
-            names = ("base_image", "debian_mirror", "torch_index", "package_index")
+            names = ("base_image", "debian_mirror", "torch_index", "package_index", "conda_channel")
             sources = replace(sources, **{name: getattr(sources, name) or getattr(inputs, name) for name in names})
         wheels = self._stored.folder / KEPT_WHEELS
         has_wheels = wheels.is_dir() and not any(p.is_symlink() for p in (wheels.parent, wheels, *wheels.iterdir()))
@@ -119,6 +120,8 @@ class Replay(World):
             strict=settings.strict,
             seed=settings.seed,
             repeat=settings.repeat,
+            novram=settings.novram,
+            vram_debug=settings.vram_debug,
             env=settings.env | own.env,
             local_wheels=wheels if has_wheels else own.local_wheels,
             memory_bytes=own.memory_bytes or settings.memory_bytes,

@@ -24,6 +24,8 @@ class NodeTime(NamedTuple):
     start: float
     seconds: float
     turns: int
+    vram_gb: float | None = None
+    torch_vram_gb: float | None = None
 
 
 @dataclass
@@ -35,6 +37,8 @@ class Attempt:
     starts: list[ev.NodeStarted] = field(default_factory=list)
     ends: dict[int, float] = field(default_factory=dict)
     """By the place in `starts`."""
+    peaks: dict[str, dict[str, float]] = field(default_factory=dict)
+    """Of VRAM, by node id as it is shown."""
     samples: list[ev.Sampled] = field(default_factory=list)
     outputs: list[ev.OutputKept] = field(default_factory=list)
     goldens: dict[tuple[str, int], ev.GoldenCompared] = field(default_factory=dict)
@@ -51,6 +55,9 @@ class Attempt:
                 self.starts.append(event)
             case ev.NodeEnded() if event.node_id in self._unended:
                 self.ends[self._unended.pop(event.node_id)] = event.at
+                peaks = self.peaks.setdefault(visible(event.node_id), {})
+                for name, size in event.model_dump(include={"vram_gb", "torch_vram_gb"}, exclude_none=True).items():
+                    peaks[name] = max(size, peaks.get(name, 0))
             case ev.Sampled():
                 self.samples.append(event)
             case ev.OutputKept():
@@ -99,7 +106,8 @@ class Attempt:
         """In the order that they began. A node in a loop has several turns."""
         totals: dict[str, NodeTime] = {}
         for span in self.spans:
-            so_far = totals.get(span.node_id) or NodeTime(span.node_id, span.node, span.start, 0, 0)
+            peaks = self.peaks.get(span.node_id, {})
+            so_far = totals.get(span.node_id) or NodeTime(span.node_id, span.node, span.start, 0, 0, **peaks)
             seconds = so_far.seconds + span.end - span.start
             totals[span.node_id] = so_far._replace(seconds=seconds, turns=so_far.turns + 1)
         return list(totals.values())

@@ -37,6 +37,7 @@ def run(bench: Bench) -> None:
         session.report(_never_came_up(bench, server, pack))
         return
 
+    _require_the_gpu(session, server)
     changes = changes_between(packages, session.target.packages())
     effects = [effect for effect in seen if isinstance(effect, SideEffect)]
     session.report_all(_prestartup_failures(session, server))
@@ -74,6 +75,16 @@ def run(bench: Bench) -> None:
     session.report_all(_hidden_nodes(session, server, [node for node in pack.nodes if node not in live.definitions]))
     if pack.nodes or not any(found.severity == "error" for found in losses):
         session.provided.add("server")
+
+
+def _require_the_gpu(session: Session, server: Server) -> None:
+    """No finding, which a config could ignore: a CUDA lane never passes on the CPU."""
+    devices = server.api.get_system_stats().get("devices") if session.gpu else None
+    if session.gpu and (kind := (devices or [{}])[0].get("type")) != "cuda":
+        raise BrokenError(
+            f"ComfyUI came up on `{kind}` and not on the GPU, so this lane would test nothing of CUDA. "
+            "Look for a prestartup script or a variable that hides the GPU; server.log has ComfyUI's own words."
+        )
 
 
 def _never_came_up(bench: Bench, server: Server, pack: PackLoaded | None) -> Finding:

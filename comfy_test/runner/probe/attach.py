@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
 
+from . import vram
 from .channel import Channel
 from .definitions import examine
 from .loading import watch_loading
@@ -37,6 +38,8 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
             watch_running(channel, execution, sys.modules["nodes"])
             tracer.watch(execution, sys.modules["nodes"])
             wrap(execution.PromptExecutor, "execute", seeds.prompt)
+            if os.environ.get("COMFY_TEST_VRAM_DEBUG"):
+                vram.log_models(wrap, channel.observing)
 
     sys.meta_path.insert(0, _AfterImport("execution", watch))
     # Requests come on standard input, which the pack then finds empty, as under a service manager.
@@ -56,6 +59,8 @@ def _serve(channel: Channel, seeds: Seeds, tracer: Tracer, requests: IO[bytes]) 
                 tracer.switch(request["on"])
             elif request["ask"] == "settle":
                 tracer.settle()
+            elif request["ask"] == "vram":
+                channel.say("vram_held", size=vram.held())
             else:
                 examine(channel, sys.modules["nodes"], **request)
         channel.say("answered")

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
+from . import vram
 from .channel import Channel, described, place_of
 from .values import Problem, fingerprint, has_nan, problems_as, summary
 
@@ -86,13 +87,15 @@ class _Watcher:
             self._say("worker_died", error=described(error))
             raise
         if self._id in self._begun:
-            self._say("node_ended", clock=time.monotonic())
+            with self._channel.observing():
+                self._say("node_ended", clock=time.monotonic(), torch_peak=vram.peak())
 
     @contextmanager
     def call(self, arguments: dict[str, Any]) -> Iterator[bool]:
         with self._channel.observing():
             inputs = arguments["input_data_all"]
             if not any(_is_blocker(value) for values in inputs.values() for value in values):
+                vram.start_peak()
                 self._say("node_started", clock=time.monotonic())
                 self._begun.add(self._id)
                 if self._is_a_packs():

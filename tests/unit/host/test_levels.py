@@ -1,6 +1,6 @@
 import pytest
 
-from comfy_test.host.data import lanes
+from comfy_test.host.lanes import lanes
 from comfy_test.host.pack.config import levels_in
 from comfy_test.model.lane import lane_named
 from comfy_test.model.levels import LEVELS, up_to

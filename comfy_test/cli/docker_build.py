@@ -1,0 +1,91 @@
+"""comfy-test docker build, push and pull"""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from comfy_test.cli.options import Text, option, takes
+from comfy_test.cli.showing import Showing, Verbose
+from comfy_test.cli.variants import chosen_variants
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.settings import archives_folder
+
+if TYPE_CHECKING:
+    from comfy_test.host.images.shipping import Shipper
+    from comfy_test.host.variants import Variant
+
+_Variants = list["Variant"]
+
+
+@takes(variants=chosen_variants)
+def build(
+    variants: _Variants,
+    tag: Annotated[Text, option("--tag", text="Give the lane's image this name too.", metavar="NAME")] = None,
+    force: Annotated[bool, option("--force", "-y", text="Build again all that comes after torch.")] = False,
+    no_smoke: Annotated[bool, option("--no-smoke", text="Don't ask the image which torch it has.")] = False,
+    save: Annotated[bool, option("--save", text="Write each image as a .tar.zst, for `docker load`.")] = False,
+    artifact_path: Annotated[Path | None, option(text="The folder for --save.", metavar="DIR")] = None,
+    verbose: Verbose = False,
+    windows_file: Annotated[Text, typer.Option("--nvidia-exe", "--git-exe", "--installer-cache", hidden=True)] = None,
+    windows_switch: Annotated[bool, typer.Option("--no-download", "--no-defender-warn", hidden=True)] = False,
+) -> None:
+    """Build a lane's images ahead of a run. It needs no GPU. Prints their tags."""
+    if windows_file or windows_switch:
+        raise ConfigError("Windows images are not provided. Leave that flag out to build a Linux lane.")
+    if tag and len(variants) > 1:
+        raise ConfigError(f"--tag names one image, and that is {len(variants)} lanes.")
+    for variant in variants:
+        with _shipper(variant, verbose) as shipper:
+            built = shipper.build(again=force, smoke=not no_smoke)
+            if tag:
+                shipper.name(built, tag)
+            folder = (artifact_path or archives_folder()).expanduser().absolute()
+            files = list(shipper.save(built, folder)) if save or artifact_path else []
+        print(*built, *files, sep="\n", flush=True)
+
+
+@takes(variants=chosen_variants)
+def push(variants: _Variants, verbose: Verbose = False) -> None:
+    """Push a lane's images to --registry, building what is missing. Prints their digests."""
+    for variant in _with_a_registry(variants):
+        with _shipper(variant, verbose) as shipper:
+            digests = shipper.push()
+        print(*digests, sep="\n", flush=True)
+
+
+@takes(variants=chosen_variants)
+def pull(variants: _Variants, verbose: Verbose = False) -> None:
+    """Pull a lane's images from --registry, building nothing. Prints their digests."""
+    for variant in _with_a_registry(variants):
+        with _shipper(variant, verbose) as shipper:
+            digests = shipper.pull()
+        print(*digests, sep="\n", flush=True)
+
+
+def _with_a_registry(variants: _Variants) -> _Variants:
+    if not variants[0].wanted.sources.registry:
+        raise ConfigError("Name a registry with --registry (COMFY_TEST_REGISTRY), such as ghcr.io/ann/comfy-test.")
+    return variants
+
+
+@contextmanager
+def _shipper(variant: "Variant", verbose: bool) -> Iterator["Shipper"]:
+    from comfy_test.executors.engine import engine
+    from comfy_test.host.images.shipping import Shipper
+    from comfy_test.host.journal import Journal
+    from comfy_test.host.signals import interruptible
+
+    with interruptible(), Showing(verbose=verbose).view(sys.stderr) as view:
+        journal = Journal(io.StringIO(), variant.wanted.sources.logins(*variant.wanted.extra_indexes), [view])
+        journal.step(f"The images of {variant.name}")
+        try:
+            with engine() as client:
+                yield Shipper(client, variant.wanted, journal)
+        except BrokenError as error:
+            message = str(error).replace("session.log has the whole output", "--verbose shows the whole output")
+            raise BrokenError(journal.masked(message)) from None

@@ -1,0 +1,78 @@
+"""comfy-test docker list and prune"""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from comfy_test.cli.options import option
+from comfy_test.errors import EXIT_BROKEN
+from comfy_test.host.settings import archives_folder
+
+if TYPE_CHECKING:
+    from comfy_test.host.images.inventory import Image
+
+_FIELDS = ("id", "name", "kind", "contents", "created", "size", "own_size", "digests")
+
+
+def list_images(as_json: Annotated[bool, option("--json", text="Print JSON.")] = False) -> None:
+    """List this tool's images on the engine, and the archives that it saved."""
+    from comfy_test.executors.engine import engine
+    from comfy_test.host.images.inventory import inventory
+
+    with engine() as client:
+        images = inventory(client)
+    archives = {str(file): file.stat().st_size for file in sorted(archives_folder().glob("*.tar.zst"))}
+    if as_json:
+        rows = [{field: getattr(image, field) for field in _FIELDS} for image in images]
+        print(json.dumps({"schema": 1, "images": rows, "archives": archives}, indent=2))
+        return
+    _show(images)
+    print(f"{_total(images)} in all." if images else "No image yet. A run builds what it needs.")
+    for file, size in archives.items():
+        print(f"Saved: {file} ({_size(size)})")
+
+
+def prune(
+    everything: Annotated[bool, option("--all", text="Also the newest lanes, and all that they need.")] = False,
+    dry_run: Annotated[bool, option("--dry-run", text="Only list what would go.")] = False,
+) -> None:
+    """Remove this tool's images, but for the newest lane of each torch and Python."""
+    from comfy_test.executors.engine import engine
+    from comfy_test.host.images.inventory import discard, inventory, unneeded
+
+    with engine() as client:
+        images = inventory(client)
+        spare = unneeded(images, everything)
+        refusals = {image: cause for image in spare if not dry_run and (cause := discard(client, image))}
+    gone = [image for image in spare if image not in refusals]
+    _show(gone)
+    print(f"{'Would remove' if dry_run else 'Removed'} {_total(gone)}." if gone else "Nothing to remove.")
+    for image in images:
+        if cause := refusals.get(image) or image.held:
+            print(f"Kept {image.name}: {cause}.")
+    if refusals:
+        raise typer.Exit(EXIT_BROKEN)
+
+
+def _show(images: Sequence["Image"]) -> None:
+    from comfy_test.cli.text import inert
+
+    width = max((len(image.name) for image in images), default=0)
+    if images:
+        print(f"{'IMAGE':{width}}  {'SIZE':>8}  {'ITS OWN':>8}  {'BUILT':10}  CONTENTS")
+    for image in images:
+        day, contents = datetime.fromtimestamp(image.created).date(), inert(image.contents).plain
+        print(f"{image.name:{width}}  {_size(image.size):>8}  {_size(image.own_size):>8}  {day}  {contents}")
+
+
+def _total(images: Sequence["Image"]) -> str:
+    from comfy_test.model.finding import counted
+
+    return f"{counted(len(images), 'image')}, about {_size(sum(image.own_size for image in images))}"
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e9:.2f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"

@@ -1,0 +1,1 @@
+"""Whether this machine can run lanes, and what to do where it cannot."""

@@ -1,0 +1,87 @@
+"""Cards as nvidia-smi lists them, and which of them a lane may use. Pure."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.data import CudaBuild, pins
+
+QUERY = ("--query-gpu=index,uuid,driver_version,compute_cap,name", "--format=csv,noheader")
+ALL = "all"
+_ROW = re.compile(r"^(\d+), (GPU-[\w-]+), (\d+[\d.]*), ([^,]+), (.+?)\s*$", re.MULTILINE)
+_PICK = re.compile(r"\d+|gpu-[0-9a-f-]+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Card:
+    index: int
+    uuid: str
+    driver: str
+    capability: float | None
+    name: str
+
+    def __str__(self) -> str:
+        return f"GPU {self.index} ({self.name})"
+
+
+def cards_in(listing: str) -> tuple[Card, ...]:
+    return tuple(
+        Card(int(index), uuid, driver, float(capability) if capability[0].isdigit() else None, name)
+        for index, uuid, driver, capability, name in _ROW.findall(listing)
+    )
+
+
+def picks_in(text: str) -> tuple[str, ...]:
+    """--gpus, also as Docker spells it: `"device=0,1"`."""
+    picks = [pick.strip() for pick in text.strip(" \"'").lower().removeprefix("device=").split(",")]
+    if picks != [ALL] and not all(map(_PICK.fullmatch, picks)):
+        raise ConfigError(f"--gpus takes `all`, or indexes or UUIDs as `nvidia-smi -L` shows them; not '{text}'.")
+    return tuple(dict.fromkeys(picks))
+
+
+def picked(cards: Sequence[Card], picks: Sequence[str]) -> list[Card]:
+    if not picks or ALL in picks:
+        return list(cards)
+    chosen = set()
+    for pick in picks:
+        named = [c for c in cards if (c.index == int(pick) if pick.isdecimal() else c.uuid.lower().startswith(pick))]
+        if len(named) != 1:
+            raise BrokenError(f"--gpus {pick} names no one GPU of this engine's. It has {', '.join(map(str, cards))}.")
+        chosen.add(named[0])
+    return [card for card in cards if card in chosen]
+
+
+def usable(cards: Sequence[Card], build: CudaBuild, each: bool = False) -> list[Card]:
+    """Those that can run that build. With `each`, all of them must."""
+    faults = {card: driver_fault(card, build) or card_fault(card, build) for card in cards}
+    good = [card for card, fault in faults.items() if not fault]
+    if not good or (each and len(good) < len(cards)):
+        raise BrokenError(next(filter(None, faults.values())))
+    return good
+
+
+def driver_fault(card: Card, build: CudaBuild) -> str | None:
+    if int(card.driver.partition(".")[0]) >= build.driver:
+        return None
+    return (
+        f"The NVIDIA driver is {card.driver}, and CUDA {build.cuda} needs {build.driver} or later. "
+        f"Update the driver{_or_older(card)}."
+    )
+
+
+def card_fault(card: Card, build: CudaBuild) -> str | None:
+    if card.capability is None or card.capability >= build.capability:
+        return None
+    return (
+        f"{card} has compute capability {card.capability}, and torch for CUDA {build.cuda} needs {build.capability} "
+        f"or more. Use a newer card{_or_older(card) or ', or a CPU lane'}."
+    )
+
+
+def _or_older(card: Card) -> str:
+    driver, capability = int(card.driver.partition(".")[0]), card.capability or 0
+    fits = (b.cuda for b in pins().cuda_builds.values() if driver >= b.driver and capability >= b.capability)
+    return next((f", or use a lane with CUDA {cuda} (`comfy-test lanes` lists them)" for cuda in fits), "")

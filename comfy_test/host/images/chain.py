@@ -1,0 +1,78 @@
+"""All the stages of one lane's images, each on the one before."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from comfy_test.host.data import pins
+from comfy_test.host.images import stages
+from comfy_test.host.images.catalogue import ImageRecord
+from comfy_test.host.images.comfyui import ComfyUI
+from comfy_test.host.images.stages import Stage
+from comfy_test.host.images.wanted import Wanted
+from comfy_test.host.sources import BOOTSTRAP, Sources, without_credentials
+
+
+@dataclass(frozen=True)
+class Chain:
+    record: ImageRecord
+    stages: tuple[Stage, ...]
+    """From `base` to the image that the lane runs in."""
+    sidecar: Stage
+
+    def after(self, kind: str) -> tuple[Stage, ...]:
+        return self.stages[[stage.kind for stage in self.stages].index(kind) + 1 :]
+
+
+def chain_on(debian: str, wanted: Wanted, comfyui: ComfyUI) -> Chain:
+    sources, python, version = wanted.sources, wanted.python_version, wanted.torch_version
+    # The pinned triples need no further index, and so every pack shares their images.
+    extra = () if version in pins().triples else wanted.extra_indexes
+    chain = [stages.base_stage(debian, sources)]
+    if sources.base_image == BOOTSTRAP and python != pins().debian_python:
+        chain.append(stages.python_stage(chain[-1], python, sources))
+    chain.append(stages.torch_stage(chain[-1], version, wanted.lane.torch_build, extra, sources))
+    chain.append(stages.requirements_stage(chain[-1], comfyui, extra, sources))
+    record = ImageRecord(
+        recipe=stages.recipe(),
+        torch_build=wanted.torch_build,
+        torch=version,
+        python=python if sources.base_image in (None, BOOTSTRAP) else None,
+        sources=chosen_sources(sources),
+        comfyui_source=comfyui.source,
+        comfyui_commit=comfyui.commit,
+        comfyui_date=comfyui.day and comfyui.day.isoformat(),
+        comfyui_hash=None if comfyui.commit else comfyui.identity,
+        base=chain[0].tag,
+        requirements=chain[-1].tag,
+    )
+    chain.append(stages.lane_stage(chain[-1], comfyui))
+    return Chain(record, (*chain, *additions(chain[-1].tag, wanted)), stages.sidecar_stage(record.base, sources))
+
+
+def portable_chain(architecture: str, wanted: Wanted, comfyui: ComfyUI) -> Chain:
+    """With the tags that every machine works out alike: they stand on the base image's name, and not on its id."""
+    return chain_on(_portable_debian(architecture, wanted), wanted, comfyui)
+
+
+def portable_sidecar(architecture: str, wanted: Wanted) -> Stage:
+    base = stages.base_stage(_portable_debian(architecture, wanted), wanted.sources)
+    return stages.sidecar_stage(base.tag, wanted.sources)
+
+
+def _portable_debian(architecture: str, wanted: Wanted) -> str:
+    return f"{wanted.sources.base_image or pins().base_image.format(python=wanted.python_version)} {architecture}"
+
+
+def additions(lane_tag: str, wanted: Wanted) -> list[Stage]:
+    added: list[Stage] = []
+    if wanted.debian_packages or wanted.lane.remove_packages:
+        added.append(stages.system_stage(lane_tag, wanted.debian_packages, wanted.lane.remove_packages))
+    if wanted.cuda_toolkit and wanted.cuda:
+        added.append(stages.toolkit_stage(added[-1].tag if added else lane_tag, wanted.cuda.cuda, wanted.sources))
+    return added
+
+
+def chosen_sources(sources: Sources) -> dict[str, str | None]:
+    chosen = {name: getattr(sources, name) for name in ("base_image", "torch_index", "comfyui_repo")}
+    return {name: value and without_credentials(value) for name, value in chosen.items()}

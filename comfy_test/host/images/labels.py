@@ -1,0 +1,45 @@
+"""What an image says of itself: OCI's labels, and for a lane the record that this tool reads back."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from comfy_test.host.images.catalogue import RECORD, ImageRecord
+from comfy_test.host.images.stages import Stage
+
+TITLE, DESCRIPTION, REVISION = (f"org.opencontainers.image.{key}" for key in ("title", "description", "revision"))
+_FIXED = {
+    "base": "Debian, Python, uv and git",
+    "sidecar": "Chromium, Playwright, PyAV and fonts",
+    "terminal": "xterm and an X server",
+}
+
+
+def labels_of(stage: Stage, record: ImageRecord | None) -> dict[str, str]:
+    labels = {TITLE: f"comfy-test {stage.kind}", DESCRIPTION: _FIXED.get(stage.kind) or _contents(stage, record)}
+    if record and stage.kind in ("torch", "lane"):
+        facts = {"python": record.python, "torch": record.torch, "torch-build": record.torch_build}
+        labels |= {f"comfy-test.{key}": value for key, value in facts.items() if value}
+    if record and stage.kind == "lane":
+        labels |= {REVISION: record.comfyui_commit or record.comfyui_hash or "", RECORD: record.model_dump_json()}
+    return labels
+
+
+def label_instruction(labels: Mapping[str, str]) -> bytes:
+    """One for all: the builder would make a step of each label that it is given apart."""
+    quoted = {key: re.sub(r'(["\\$])', r"\\\1", re.sub(r"[\r\n]", " ", value)) for key, value in labels.items()}
+    return "".join(["\nLABEL", *(f' {key}="{value}"' for key, value in quoted.items()), "\n"]).encode()
+
+
+def _contents(stage: Stage, record: ImageRecord | None) -> str:
+    if stage.kind == "python" or record is None:
+        return f"Debian and Python {stage.args.get('VERSION', '')}".strip()
+    parts = [record.python and f"Python {record.python}", f"torch {record.torch} {record.torch_build}"]
+    if stage.kind == "requirements":
+        parts.append("ComfyUI's requirements")
+    elif stage.kind != "torch":
+        parts.append(record.comfyui)
+    parts += [f"{word} {names}" for word, key in (("with", "ADD"), ("no", "REMOVE")) if (names := stage.args.get(key))]
+    parts.append("the CUDA toolkit" if stage.kind == "toolkit" else None)
+    return ", ".join(filter(None, parts))

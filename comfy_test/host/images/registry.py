@@ -1,0 +1,110 @@
+"""Images in a registry, each as `REGISTRY/<kind>:<portable tag>`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from docker import DockerClient
+from docker.errors import APIError
+from docker.utils import parse_repository_tag
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.executors.engine import MANAGED, image_id
+from comfy_test.host.images.locks import building
+from comfy_test.host.images.stages import Stage
+from comfy_test.host.journal import Journal
+from comfy_test.host.signals import stoppable
+from comfy_test.host.sources import credentials_in, setting
+from comfy_test.outage import outage_line
+
+PUBLISHED = ("requirements", "lane", "system", "toolkit", "sidecar")
+"""With `requirements`, a ComfyUI that is newer than the registry's costs only the last stage."""
+
+# Several registries answer "denied" for a repository that doesn't exist.
+_ABSENT = re.compile(r"not found|manifest unknown|name unknown|denied|unauthorized", re.IGNORECASE)
+
+
+def name_in(registry: str, stage: Stage) -> str:
+    return f"{registry}/{stage.tag.removeprefix('comfy-test/')}"
+
+
+def pull_furthest(client: DockerClient, registry: str, stages: Sequence[Stage], journal: Journal) -> Stage | None:
+    """The last of the stages that the registry has. The engine then has it too, under the stage's own tag."""
+    for stage in reversed([stage for stage in stages if stage.kind in PUBLISHED]):
+        name = name_in(registry, stage)
+        with building(name, journal):
+            if image_id(client, name) or _pull(client, name, journal):
+                if not client.images.get(name).labels.get(MANAGED):
+                    raise BrokenError(f"{name} is no image of comfy-test's. Check {setting('registry')}.")
+                client.api.tag(name, *parse_repository_tag(stage.tag))
+                return stage
+    return None
+
+
+def push(client: DockerClient, image: str, name: str, journal: Journal) -> str:
+    """Returns its name by digest."""
+    if any(credentials_in(layer["CreatedBy"]) for layer in client.images.get(image).history()):
+        raise ConfigError(
+            f"{image} was built from a source whose URL has a login, and its history shows that to anyone who pulls "
+            "it. Build it from sources that need none."
+        )
+    repository, tag = parse_repository_tag(name)
+    journal.step(f"Pushing {name}")
+    client.api.tag(image, repository, tag)
+    try:
+        items = list(transfer(lambda: client.api.push(repository, tag, stream=True, decode=True), journal))
+    except TransferError as error:
+        client.api.remove_image(name, noprune=True)  # Or a run would take it for the registry's.
+        raise BrokenError(
+            f"{name} can't be pushed: {error}. Check {setting('registry')}, and `docker login`."
+        ) from None
+    digest = next(match[0] for item in items if (match := re.search(r"sha256:\w{64}", item.get("status", ""))))
+    return f"{repository}@{digest}"
+
+
+def digest_in(client: DockerClient, registry: str | None, image: str) -> str | None:
+    digests = client.images.get(image).attrs.get("RepoDigests") or ()
+    return next((digest for digest in digests if not registry or digest.startswith(f"{registry}/")), None)
+
+
+class TransferError(Exception):
+    """A pull or a push failed. Its text is the engine's."""
+
+
+def transfer(start: Callable[[], Iterator[Any]], journal: Journal) -> Iterator[dict[str, Any]]:
+    """The engine's messages, with its progress logged about once a second."""
+    told = 0.0
+    try:
+        for item in stoppable(start()):
+            if "error" in item:
+                raise TransferError(item["error"].strip().rstrip("."))
+            if item.get("status") and (not item.get("progressDetail") or journal.now() - told > 1):
+                told = journal.now()
+                journal.log(" ".join(item[key] for key in ("id", "status", "progress") if item.get(key)), "build")
+            yield item
+    except APIError as error:
+        raise TransferError(str(error.explanation).rstrip(".")) from None
+
+
+def pull(client: DockerClient, name: str, journal: Journal) -> None:
+    repository, tag = parse_repository_tag(name)
+    list(transfer(lambda: client.api.pull(repository, tag or "latest", stream=True, decode=True), journal))
+
+
+def is_absence(cause: str) -> bool:
+    """Whether a registry answered, and has no such image for this user."""
+    return not outage_line(cause) and bool(_ABSENT.search(cause))
+
+
+def _pull(client: DockerClient, name: str, journal: Journal) -> bool:
+    journal.step(f"Pulling {name}")
+    try:
+        pull(client, name, journal)
+    except TransferError as error:
+        if not is_absence(str(error)):
+            raise BrokenError(f"{name} can't be pulled: {error}. Check {setting('registry')}, or unset it.") from None
+        journal.step(f"The registry does not give it: {error}")
+        return False
+    return True

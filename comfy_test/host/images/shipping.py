@@ -1,0 +1,126 @@
+"""A lane's images with no run: built, pushed, pulled or saved."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import zstandard
+from docker import DockerClient
+from docker.errors import APIError
+from docker.utils import parse_repository_tag
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.executors.engine import architecture_of, image_id
+from comfy_test.host.git import Git
+from comfy_test.host.images.build import Builder
+from comfy_test.host.images.chain import Chain, portable_chain
+from comfy_test.host.images.choose import choose_images, comfyui_for, lacking, own_chain
+from comfy_test.host.images.registry import PUBLISHED, digest_in, name_in, pull_furthest, push
+from comfy_test.host.images.smoke import smoke_test
+from comfy_test.host.images.wanted import Wanted
+from comfy_test.host.journal import Journal
+
+
+@dataclass(frozen=True)
+class Built:
+    lane: str
+    sidecar: str | None
+
+    def __iter__(self) -> Iterator[str]:
+        return filter(None, (self.lane, self.sidecar))
+
+
+class Shipper:
+    def __init__(self, client: DockerClient, wanted: Wanted, journal: Journal) -> None:
+        self._client, self._journal, self._git = client, journal, Git(wanted.sources)
+        wanted.check_torch_source()
+        self._comfyui = comfyui_for(wanted, self._git, journal)
+        self._wanted = replace(wanted, comfyui=self._comfyui)
+        self._portable = portable_chain(architecture_of(client), wanted, self._comfyui)
+
+    def build(self, again: bool = False, smoke: bool = True) -> Built:
+        """`again` resolves ComfyUI's requirements anew. torch is pinned, and stays."""
+        client, wanted, journal = self._client, self._wanted, self._journal
+        if again:
+            wanted = replace(wanted, sources=replace(wanted.sources, registry=None))
+            chain, builder = own_chain(client, wanted, self._comfyui, journal), self._builder
+            builder.ensure(lacking(client, chain.stages[: -len(chain.after("torch"))]), chain.record)
+            builder.ensure(chain.after("torch"), chain.record, again=True)
+        images = choose_images(client, wanted, self._git, journal).locked
+        if smoke:
+            journal.step(f"{images.lane.tag} has {smoke_test(client, images.lane.tag, wanted)}")
+        return Built(images.lane.tag, images.sidecar.tag if images.sidecar else None)
+
+    def push(self) -> list[str]:
+        """Builds what the registry lacks. Returns the names by digest."""
+        client, registry, built = self._client, self._registry, self.build()
+        local = self._chain_of(built)
+        pairs = [*zip((stage.tag for stage in local.stages), self._portable.stages, strict=True)]
+        pairs += [(built.sidecar, self._portable.sidecar)] if built.sidecar else []
+        published = [(tag, stage) for tag, stage in pairs if stage.kind in PUBLISHED and image_id(client, tag)]
+        return [push(client, tag, name_in(registry, stage), self._journal) for tag, stage in published]
+
+    def pull(self) -> list[str]:
+        """Builds nothing. Returns the names by digest."""
+        client, registry, digests = self._client, self._registry, []
+        for stage in (self._portable.stages[-1], *[self._portable.sidecar] * self._wanted.browser):
+            if not pull_furthest(client, registry, [stage], self._journal):
+                raise BrokenError(
+                    f"{registry} has no {stage.kind} image for these versions and sources. Name a ComfyUI that it has "
+                    "with --comfyui-version, or let `comfy-test docker build` make what it lacks."
+                )
+            digests.append(digest_in(client, registry, stage.tag) or name_in(registry, stage))
+        return digests
+
+    def save(self, built: Built, folder: Path) -> Iterator[Path]:
+        """Under the tags that another machine will look for."""
+        for tag, stage in zip(built, (self._portable.stages[-1], self._portable.sidecar), strict=False):
+            file = folder / f"{stage.tag.replace('/', '-').replace(':', '-')}.tar.zst"
+            part = file.with_suffix(".part")
+            self._journal.step(f"Saving {tag}")
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                packer = zstandard.ZstdCompressor(threads=-1, write_checksum=True)
+                with self._also_named(tag, stage.tag), packer.stream_writer(part.open("wb")) as packed:
+                    for chunk in self._client.api.get_image(stage.tag):
+                        packed.write(chunk)
+                part.replace(file)
+            except OSError as error:
+                raise BrokenError(f"{file} can't be written: {error.strerror or error}.") from None
+            finally:
+                if part.exists():
+                    part.unlink()
+            yield file
+
+    def name(self, built: Built, name: str) -> None:
+        try:
+            self._client.api.tag(built.lane, *parse_repository_tag(name))
+        except APIError as error:
+            raise ConfigError(f"--tag {name} is refused: {error.explanation}") from None
+
+    @property
+    def _builder(self) -> Builder:
+        return Builder(self._client, self._wanted.sources, self._git, self._journal)
+
+    @property
+    def _registry(self) -> str:
+        assert self._wanted.sources.registry is not None
+        return self._wanted.sources.registry
+
+    def _chain_of(self, built: Built) -> Chain:
+        if built.lane == self._portable.stages[-1].tag:
+            return self._portable
+        return own_chain(self._client, self._wanted, self._comfyui, self._journal)
+
+    @contextmanager
+    def _also_named(self, image: str, tag: str) -> Iterator[None]:
+        had = image_id(self._client, tag)
+        self._client.api.tag(image, *parse_repository_tag(tag))
+        try:
+            yield
+        finally:
+            if not had:
+                self._client.api.remove_image(tag, noprune=True)

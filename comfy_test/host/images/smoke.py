@@ -1,0 +1,31 @@
+"""Asks a lane's image which torch it has. That ComfyUI boots in it was seen when it was built."""
+
+from __future__ import annotations
+
+from docker import DockerClient
+from docker.errors import ContainerError
+
+from comfy_test.errors import BrokenError
+from comfy_test.executors.engine import MANAGED
+from comfy_test.host.images.wanted import Wanted
+from comfy_test.host.sources import setting
+from comfy_test.model.job import Places
+
+_ASK = "import platform, torch; print(platform.python_version(), torch.__version__, torch.version.cuda)"
+
+
+def smoke_test(client: DockerClient, image: str, wanted: Wanted) -> str:
+    """Returns what it saw."""
+    command, labels = [Places().python, "-c", _ASK], {MANAGED: "true"}
+    try:
+        said = client.containers.run(image, command, remove=True, network_mode="none", labels=labels, cap_drop=["ALL"])
+    except ContainerError as error:
+        raise BrokenError(f"torch can't be imported in {image}: {error}") from None
+    python, torch, cuda = said.decode(errors="replace").split()[-3:]
+    built = "for the CPU" if cuda == "None" else f"for CUDA {cuda}"
+    if wanted.cuda and cuda != wanted.cuda.cuda:
+        raise BrokenError(
+            f"The torch in {image} is {torch}, built {built} and not for CUDA {wanted.cuda.cuda}. "
+            f"Check {setting('torch_index')}."
+        )
+    return f"Python {python} and torch {torch}, built {built}"

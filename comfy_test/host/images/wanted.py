@@ -1,0 +1,55 @@
+"""What a run asks of its images."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from comfy_test.errors import BrokenError
+from comfy_test.host.data import CudaBuild, pins
+from comfy_test.host.images.comfyui import LATEST, ComfyUI
+from comfy_test.host.sources import PACKAGE_INDEX, Sources, setting
+from comfy_test.model.lane import LaneImage
+
+
+@dataclass(frozen=True)
+class Wanted:
+    lane: LaneImage
+    sources: Sources
+    comfyui_version: str = LATEST
+    python: str | None = None
+    torch: str | None = None
+    extra_indexes: tuple[str, ...] = ()
+    debian_packages: tuple[str, ...] = ()
+    browser: bool = True
+    refresh: bool = False
+    comfyui: ComfyUI | None = None
+    """Already found, in place of `comfyui_version`."""
+    cuda_toolkit: bool = False
+
+    @property
+    def python_version(self) -> str:
+        return self.python or self.lane.python or pins().python
+
+    @property
+    def torch_version(self) -> str:
+        return self.torch or self.lane.torch or pins().torch
+
+    @property
+    def cuda(self) -> CudaBuild | None:
+        return pins().cuda_builds.get(self.lane.torch_build)
+
+    @property
+    def torch_build(self) -> str:
+        """What the image will really hold. A package index has one build of each version, whatever the lane."""
+        if self.sources.torch_index != PACKAGE_INDEX:
+            return self.lane.torch_build
+        return pins().package_index_builds.get(self.torch_version.partition("/")[0], self.lane.torch_build)
+
+    def check_torch_source(self) -> None:
+        if self.cuda and self.torch_build != self.lane.torch_build:
+            fitting = [v for v, build in pins().package_index_builds.items() if build == self.lane.torch_build]
+            raise BrokenError(
+                f"The package index's torch {self.torch_version} is a {self.torch_build} build, and this lane needs "
+                f"{self.lane.torch_build}. Set {setting('torch_version')} to {fitting[-1]}, or "
+                f"{setting('torch_index')} to an index that has both."
+            )

@@ -1,0 +1,127 @@
+"""Downloaded models, each kept once under its SHA-256, for every pack and lane."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import shutil
+from pathlib import Path
+
+import requests
+
+from comfy_test.errors import BrokenError, DownloadError
+from comfy_test.host.images.locks import building
+from comfy_test.host.journal import Journal
+from comfy_test.host.models.declared import Declared, hub
+from comfy_test.host.settings import value_of
+from comfy_test.host.signals import stop_if_asked
+from comfy_test.host.sources import Sources, cache_folder, setting, without_credentials
+from comfy_test.host.web import get
+
+_FRUITLESS_TRIES = 3
+_PARTIAL, _PAST_THE_END = 206, 416
+
+
+class GatedError(DownloadError):
+    """Its server wants a login."""
+
+
+class ModelCache:
+    def __init__(self, sources: Sources, token: str | None = None) -> None:
+        self._sources, self._token = sources, token
+        self.root = Path(value_of("MODEL_CACHE") or cache_folder() / "models").expanduser().resolve()
+
+    def find(self, model: Declared) -> Path | None:
+        note = self._entry(model, ".sha256")
+        digest = model.sha256 or (note.read_text("ascii") if note.exists() else None)
+        return file if digest and (file := self.root / "sha256" / digest).is_file() else None
+
+    def fetch(self, model: Declared, journal: Journal) -> Path:
+        """Raises DownloadError if the declaration is at fault, and BrokenError if the network or the disk is."""
+        with building(f"the model {model.sha256 or model.url}", journal):
+            if found := self.find(model):
+                return found
+            try:
+                return self._fetch(model, journal)
+            except OSError as error:
+                advice = "Make room, or name another folder in COMFY_TEST_MODEL_CACHE."
+                raise BrokenError(f"{model.path} can't be kept in {self.root}: {error.strerror}. {advice}") from None
+
+    def _fetch(self, model: Declared, journal: Journal) -> Path:
+        part = self._entry(model, ".part")
+        for folder in (part.parent, self.root / "sha256"):
+            folder.mkdir(parents=True, exist_ok=True)
+        resumed = part.exists()
+        journal.step(f"{'Resuming the download of' if resumed else 'Downloading'} the model {model.path}")
+        self._complete(model, part, journal)
+        with part.open("rb") as content:
+            digest = hashlib.file_digest(content, "sha256").hexdigest()
+        if model.sha256 not in (None, digest):
+            part.unlink()
+            if resumed:  # The earlier part may have been the bad one.
+                return self._fetch(model, journal)
+            raise DownloadError(f"its SHA-256 is {digest}, not the declared {model.sha256}")
+        part.chmod(0o644)  # The lane's user is another.
+        file = part.replace(self.root / "sha256" / digest)
+        self._entry(model, ".etag").unlink(missing_ok=True)
+        if not model.sha256:
+            self._entry(model, ".sha256").write_text(digest, "ascii")
+        return file
+
+    def _complete(self, model: Declared, part: Path, journal: Journal) -> None:
+        part.touch()
+        furthest = fruitless = 0
+        while True:
+            try:
+                return self._append(model, part, journal)
+            except requests.RequestException as error:
+                size = part.stat().st_size
+                furthest, fruitless = max(furthest, size), 0 if size > furthest else fruitless + 1
+                if fruitless == _FRUITLESS_TRIES:
+                    raise BrokenError(
+                        f"The model {model.path} can't be downloaded: {without_credentials(str(error))}. Check the "
+                        f"network and {setting('proxy')}. The next run goes on from where this one stopped."
+                    ) from None
+
+    def _append(self, model: Declared, part: Path, journal: Journal) -> None:
+        have, etag = part.stat().st_size, self._entry(model, ".etag")
+        headers = {"Accept-Encoding": "identity"}
+        # With no hash, only the server can tell that two parts are of one file.
+        if have and (model.sha256 or etag.exists()):
+            headers |= {"Range": f"bytes={have}-"} | ({} if model.sha256 else {"If-Range": etag.read_text("latin-1")})
+        if self._token and model.address.startswith(f"{hub()}/"):
+            headers["Authorization"] = f"Bearer {self._token}"
+        with get(model.address, self._sources, headers, as_a_stranger=True) as response:
+            if response.status_code == _PAST_THE_END and "Range" in headers:
+                return
+            _require_content(response)
+            have = have if response.status_code == _PARTIAL else 0
+            total = have + int(response.headers.get("Content-Length") or 0)
+            if total - have > shutil.disk_usage(part.parent).free:
+                raise OSError(0, f"it takes {total / 1e9:.1f} GB, which the disk lacks")
+            etag.unlink(missing_ok=True)
+            if re.fullmatch(r'".+"', response.headers.get("ETag", "")):
+                etag.write_text(response.headers["ETag"], "latin-1")
+            with part.open("ab" if have else "wb") as out:
+                told = journal.now()
+                for chunk in response.iter_content(2**16):
+                    stop_if_asked()
+                    out.write(chunk)
+                    if journal.now() - told > 1:
+                        told = journal.now()
+                        of = f" of {total / 1e6:,.0f}" if total else ""
+                        journal.log(f"{model.path}: {out.tell() / 1e6:,.0f}{of} MB", "build")
+
+    def _entry(self, model: Declared, suffix: str) -> Path:
+        return self.root / "downloads" / ((model.sha256 or hashlib.sha256(model.url.encode()).hexdigest()) + suffix)
+
+
+def _require_content(response: requests.Response) -> None:
+    answer = f"its server answers {response.status_code} {response.reason}"
+    if response.status_code in (401, 403):
+        raise GatedError(answer)
+    if response.status_code in (400, 404, 410):
+        raise DownloadError(answer)
+    response.raise_for_status()
+    if response.headers.get("Content-Type", "").startswith("text/html"):
+        raise DownloadError("that address is a web page, not the file")

@@ -1,0 +1,80 @@
+"""The models that a pack's config and workflows name, and where each is to be had."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from comfy_test.comfyui.workflows import is_switched_off, nodes_of
+from comfy_test.errors import ConfigError
+from comfy_test.model.config import ModelConfig, TestConfig, model_path
+from comfy_test.model.workflow import Workflow
+
+HUGGING_FACE = "https://huggingface.co"
+_HUBS = (f"{HUGGING_FACE}/", "https://civitai.com/")
+
+
+@dataclass(frozen=True)
+class Declared:
+    path: str
+    """Under ComfyUI's models folder."""
+    url: str
+    sha256: str | None
+    file: str
+    """The pack's file that declares it."""
+
+    @property
+    def may_be_fetched(self) -> bool:
+        """With no hash, only from a hub: else a stranger's pack could read any address that this machine can."""
+        return self.sha256 is not None or self.url.startswith(_HUBS)
+
+    @property
+    def address(self) -> str:
+        on_hub = self.url.startswith(f"{HUGGING_FACE}/")
+        return hub() + self.url.removeprefix(HUGGING_FACE) if on_hub else self.url
+
+
+def hub() -> str:
+    return (os.environ.get("HF_ENDPOINT") or HUGGING_FACE).rstrip("/")
+
+
+def declared_by(test: TestConfig, config_file: str, workflows: Iterable[Workflow]) -> tuple[Declared, ...]:
+    """For one path, the config's word stands."""
+    found = {path: Declared(path, _url(path, model), model.sha256, config_file) for path, model in test.models.items()}
+    for workflow in workflows:
+        for model in () if workflow.excluded or workflow.incidental else _in_workflow(workflow):
+            found.setdefault(model.path, model)
+    return tuple(found.values())
+
+
+def _url(path: str, model: ModelConfig) -> str:
+    file = quote(model.file or path.rpartition("/")[2])
+    return model.url or f"{HUGGING_FACE}/{model.huggingface}/resolve/{quote(model.revision, safe='')}/{file}"
+
+
+def _in_workflow(workflow: Workflow) -> Iterator[Declared]:
+    entries = _tables(workflow.graph.get("models")) if workflow.shape == "editor" else []
+    for _, node in nodes_of(workflow):
+        properties, values = node.get("properties"), node.get("widgets_values")
+        values = list(values.values()) if isinstance(values, dict) else values
+        if isinstance(properties, dict) and isinstance(values, list) and not is_switched_off(node):
+            # A node keeps its entry when another model is chosen in it.
+            entries += [entry for entry in _tables(properties.get("models")) if entry.get("name") in values]
+    for entry in entries:
+        name, folder, url = (entry.get(key) for key in ("name", "directory", "url"))
+        if isinstance(name, str) and isinstance(folder, str) and re.fullmatch(r"https?://\S+", str(url).strip()):
+            digest, kind = (str(entry.get(key) or "").strip().lower() for key in ("hash", "hash_type"))
+            known = re.fullmatch(r"[0-9a-f]{64}", digest) and kind.replace("-", "") in ("", "sha256")
+            with suppress(ConfigError):  # The workflow is then skipped, for want of it.
+                yield Declared(
+                    model_path(f"{folder}/{name}"), str(url).strip(), digest if known else None, workflow.file
+                )
+
+
+def _tables(items: Any) -> list[dict[str, Any]]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

@@ -1,0 +1,98 @@
+"""The user's model folders, as read-only mounts and the files in them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.yaml_files import read_yaml
+from comfy_test.model.job import JobModel
+
+EXTRA_PATHS = "extra_model_paths.yaml"
+MAX_FILES = 200_000
+MAX_MOUNTS = 500
+_NO_MODELS = ("base_path", "is_default", "custom_nodes")
+_FOLDER_OF = {"download_model_base": ""}
+"""The Desktop app's name for a whole models folder."""
+
+
+@dataclass
+class Shelf:
+    """Of two files for one path, the first stays."""
+
+    mounts: dict[Path, str] = field(default_factory=dict)
+    """From the host's path to the lane's."""
+    models: dict[str, JobModel] = field(default_factory=dict)
+
+    def add(self, path: str, file: Path, root: Path, **known: str | None) -> None:
+        """`file` is or lies in `root`, and neither is a link."""
+        if path in self.models:
+            return
+        root = next((parent for parent in root.parents if parent in self.mounts), root)
+        mount = self.mounts.setdefault(root, f"/models/{len(self.mounts)}")
+        inside = mount if file == root else f"{mount}/{file.relative_to(root).as_posix()}"
+        self.models[path] = JobModel(path=path, file=inside, **known)
+        if len(self.models) > MAX_FILES or len(self.mounts) > MAX_MOUNTS:
+            raise ConfigError(
+                f"--models names over {MAX_FILES:,} files, or links to over {MAX_MOUNTS} places. Name a smaller folder."
+            )
+
+    def copy(self) -> Shelf:
+        return Shelf(dict(self.mounts), dict(self.models))
+
+
+def shelf_of(given: Sequence[Path]) -> Shelf:
+    shelf = Shelf()
+    for into, folder in (pair for path in given for pair in _folders_in(path.expanduser().absolute())):
+        _walk(shelf, into, folder.resolve(), folder.resolve(), ())
+    return shelf
+
+
+def _folders_in(path: Path) -> Iterator[tuple[str, Path]]:
+    """Each with its place under ComfyUI's models folder."""
+    if path.is_file():
+        yield from _named_by(path)
+    elif not path.is_dir():
+        raise ConfigError(f"--models names {path}, which is no folder and no file.")
+    else:
+        folder = path / "models" if (path / "folder_paths.py").is_file() else path
+        yield "", folder
+        if (folder.parent / EXTRA_PATHS).is_file() and folder.name.lower() == "models":
+            yield from _named_by(folder.parent / EXTRA_PATHS)
+
+
+def _named_by(file: Path) -> Iterator[tuple[str, Path]]:
+    """As ComfyUI reads it: a folder that isn't there is passed over."""
+    document = read_yaml(file) or {}
+    sections = [section for section in document.values() if section] if isinstance(document, dict) else [None]
+    for section in sections:
+        if not isinstance(section, dict) or not all(isinstance(value, str) for value in section.values()):
+            raise ConfigError(f"{file} is not laid out as ComfyUI's {EXTRA_PATHS}: sections of `kind: folders` lines.")
+        base = file.parent / Path(os.path.expandvars(section.get("base_path", ""))).expanduser()
+        for kind, lines in section.items():
+            if kind not in _NO_MODELS and kind.replace("-", "_").replace(".", "_").isidentifier() and kind.strip("."):
+                folders = (base / line.strip() for line in lines.splitlines() if line.strip())
+                yield from ((_FOLDER_OF.get(kind, kind), folder) for folder in folders if folder.is_dir())
+
+
+def _walk(shelf: Shelf, into: str, folder: Path, root: Path, above: tuple[Path, ...]) -> None:
+    """What a link leads to is mounted too, or the link would lead nowhere in the lane."""
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        if above:  # Such as lost+found.
+            return
+        raise ConfigError(f"The model folder {folder} can't be read: {error.strerror}.") from None
+    for entry in entries:
+        path = f"{into}/{entry.name}".removeprefix("/")
+        real = Path(os.path.realpath(entry)) if entry.is_symlink() else entry
+        its_root = root if real.is_relative_to(root) else real
+        if path.encode(errors="replace").decode() != path or entry.name == ".git":  # JSON can't hold such a name.
+            continue
+        if os.path.isfile(real):  # noqa: PTH113 - this one is false, not an error, for what can't be reached.
+            shelf.add(path, real, its_root)
+        elif os.path.isdir(real) and not any(seen.is_relative_to(real) for seen in (*above, folder)):  # noqa: PTH112
+            _walk(shelf, path, real, its_root, (*above, folder))

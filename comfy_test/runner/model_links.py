@@ -1,0 +1,46 @@
+"""Links the mounted models into ComfyUI's own folder, which stays writable, and sees which of them are opened."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from comfy_test.model.job import JobModel
+
+_IN_OPEN, _IN_ONESHOT = 0x20, 0x80000000
+_EVENT = struct.Struct("iIII")
+
+
+class ModelLinks:
+    """By inotify, since safetensors and onnxruntime open their files where Python doesn't see it."""
+
+    def __init__(self, root: Path, models: Sequence[JobModel]) -> None:
+        self.unreadable: list[str] = []
+        self.unwatched = 0
+        self._watched: dict[int, list[JobModel]] = {}
+        self._opened: dict[str, JobModel] = {}
+        libc = ctypes.CDLL(None)
+        self._watcher = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if models else -1
+        for model in models:
+            if not os.access(model.file, os.R_OK):
+                self.unreadable.append(model.path)
+                continue
+            with suppress(FileExistsError, NotADirectoryError):  # What ComfyUI ships there stays.
+                (root / model.path).parent.mkdir(parents=True, exist_ok=True)
+                (root / model.path).symlink_to(model.file)
+                watch = libc.inotify_add_watch(self._watcher, os.fsencode(model.file), _IN_OPEN | _IN_ONESHOT)
+                self.unwatched += watch < 0
+                self._watched.setdefault(watch, []).append(model)
+
+    def opened(self) -> list[JobModel]:
+        with suppress(BlockingIOError):
+            while self._watcher >= 0:
+                # A watch on a file gives events with no name, so all are of one size.
+                for watch, mask, _, _ in _EVENT.iter_unpack(os.read(self._watcher, _EVENT.size * 1024)):
+                    if mask & _IN_OPEN:
+                        self._opened |= {model.path: model for model in self._watched[watch]}
+        return list(self._opened.values())
