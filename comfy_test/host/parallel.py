@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from comfy_test.host.output.recording import LaneRun
-from comfy_test.host.signals import stop_when
+from comfy_test.host.signals import setting_on_signal, stop_when
 
 _BREATH_SECONDS = 0.2
 
@@ -29,20 +29,17 @@ def _in_turn(lanes: Sequence[Callable[[], LaneRun]]) -> list[LaneRun]:
 def _side_by_side(lanes: Sequence[Callable[[], LaneRun]], jobs: int) -> list[LaneRun]:
     asked = threading.Event()
 
-    def run(lane: Callable[[], LaneRun]) -> LaneRun | None:
+    def attempt(lane: Callable[[], LaneRun]) -> LaneRun | None:
         try:
             return None if asked.is_set() else lane()
         except BaseException:
             asked.set()
             raise
 
-    with ThreadPoolExecutor(jobs, initializer=stop_when, initargs=(asked,)) as pool:
-        futures = [pool.submit(run, lane) for lane in lanes]
+    with setting_on_signal(asked), ThreadPoolExecutor(jobs, initializer=stop_when, initargs=(asked,)) as pool:
+        futures = [pool.submit(attempt, lane) for lane in lanes]
         while not all(future.done() for future in futures):
-            try:
-                wait(futures, _BREATH_SECONDS)
-            except KeyboardInterrupt:
-                asked.set()
+            wait(futures, _BREATH_SECONDS)  # On Windows, a wait with no end takes no Ctrl-C.
     done = [run for future in futures if (run := future.result())]
     if len(done) < len(lanes) and not any(run.results.interrupted for run in done):
         raise KeyboardInterrupt  # It came between two lanes. Those that passed must not pass for the whole.

@@ -6,7 +6,7 @@ import queue
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 from typing import TypeVar
 
@@ -42,6 +42,10 @@ def uninterrupted() -> Iterator[None]:
         yield
     if held:
         raise KeyboardInterrupt
+
+
+def setting_on_signal(asked: threading.Event) -> AbstractContextManager[None]:
+    return _handled_by(lambda *_: asked.set())
 
 
 def stop_when(asked: threading.Event) -> None:

@@ -16,6 +16,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import zstandard
 
 from tests.e2e.harness import EXAMPLE, comfy_test, commit_all, copy_of, docker_run, git, wheel, write
 from tests.e2e.local_sources import docker, free_port, git_remote, images_removed_afterwards, index, registry
@@ -84,7 +85,12 @@ def world(tmp_path_factory, base_image):
             unset = dict.fromkeys(env) | {"COMFY_TEST_CACHE_DIR": folder / "cache"}
             return comfy_test("rerun", stored.folder, "--json", "--logs", folder / "logs", env=unset)
 
-        yield SimpleNamespace(run=run, rerun=rerun, first=run(), commit=commit, url=url, cut_off=remote_is_up.close)
+        def images(*arguments):
+            return comfy_test("docker", *arguments, "--no-browser", env=env)
+
+        yield SimpleNamespace(
+            run=run, rerun=rerun, images=images, first=run(), commit=commit, url=url, cut_off=remote_is_up.close
+        )
 
 
 def test_an_image_is_built_from_a_registry_a_torch_index_and_a_git_remote(world):
@@ -110,6 +116,7 @@ def test_an_unreachable_source_is_broken_and_names_its_setting(world):
         "BASE_IMAGE": f"127.0.0.1:{closed}/python:slim",
         "TORCH_INDEX": f"http://127.0.0.1:{closed}/whl/cpu",
         "COMFYUI_REPO": f"git://127.0.0.1:{closed}/ComfyUI",
+        "REGISTRY": f"127.0.0.1:{closed}",
     }.items():
         run = world.run(**{setting: value})
 
@@ -118,21 +125,56 @@ def test_an_unreachable_source_is_broken_and_names_its_setting(world):
         assert json.loads((run.folder / "results.json").read_text())["success"] is False
 
 
-def test_a_replay_pulls_its_image_by_digest_and_else_builds_it_again(world, base_image):
+def test_an_image_says_what_is_inside(world):
     lane = world.first.results["provenance"]["image"]
-    pushed = f"{base_image.partition('/')[0]}/lane:latest"
-    docker("tag", lane, pushed)
-    docker("push", pushed)
-    known = world.run()
-    [digest] = json.loads((known.folder / "lock.json").read_text())["images"]["lane"]["digests"]
+    labels = json.loads(docker("inspect", "--format={{json .Config.Labels}}", lane))
+    [row] = [row for row in json.loads(comfy_test("docker", "list", "--json").stdout)["images"] if row["name"] == lane]
 
-    docker("rmi", pushed, lane)
+    assert labels["org.opencontainers.image.revision"] == world.commit
+    assert row["contents"] == f"torch 2.10.0 cpu, ComfyUI {world.commit[:8]} of 2023-06-01"
+    assert 0 < row["own_size"] < row["size"]
+
+
+def test_an_image_goes_through_a_registry_and_runs_by_digest(world, base_image):
+    registry_flags = ["--registry", f"{base_image.partition('/')[0]}/team"]
+    image = world.first.results["provenance"]["image_id"]
+    absent = world.images("pull", *registry_flags)
+    pushed = world.images("push", *registry_flags)
+    digest = pushed.stdout.split()[-1]
+
+    docker("rmi", "--force", image)
+    known = world.run(*registry_flags)
+    docker("rmi", "--force", image)
     pulled = world.rerun(known)
-    docker("rmi", digest)
-    rebuilt = world.rerun(world.first)
 
+    assert (absent.exit_code, pushed.exit_code, known.exit_code) == (3, 0, 0), pushed.terminal + known.terminal
+    assert "has no lane image" in absent.terminal and "Building" not in known.terminal
+    assert [known.results["provenance"][key] for key in ("image_id", "image_digest")] == [image, digest]
     assert (pulled.exit_code, pulled.results["replay"]["not_reproduced"]) == (0, []), pulled.terminal
     assert f"Pulling {digest}" in pulled.terminal
+    assert world.images("pull", *registry_flags).stdout.split() == [digest]
+
+
+@pytest.mark.slow
+def test_a_saved_image_is_used_once_it_is_loaded(world, tmp_path):
+    saved = world.images("build", "--force", "--artifact-path", tmp_path)
+    tag, archive = saved.stdout.splitlines()
+    image = docker("inspect", "--format={{.Id}}", tag)
+    docker("rmi", "--force", image)
+
+    with zstandard.open(archive) as packed:
+        subprocess.run(["docker", "load"], input=packed.read(), check=True)
+    run = world.run()
+
+    assert (run.exit_code, run.results["provenance"]["image_id"]) == (0, image), run.terminal
+    docker("rmi", "--force", image)
+
+
+def test_a_replay_builds_its_image_again_if_it_is_gone(world):
+    subprocess.run(["docker", "rmi", "--force", world.first.results["provenance"]["image_id"]], check=False)
+
+    rebuilt = world.rerun(world.first)
+
     assert (rebuilt.exit_code, rebuilt.results["comfyui_commit"]) == (0, world.commit), rebuilt.terminal
     assert [gap[:27] for gap in rebuilt.results["replay"]["not_reproduced"]] == ["The lane image is a rebuild"]
 

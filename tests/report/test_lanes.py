@@ -31,6 +31,14 @@ def test_a_listed_lane_that_cannot_run_is_named_and_left_out_of_the_matrix(lanes
     assert [line.split()[0] for line in lanes(config).splitlines() if "NOT RUN" in line] == ["macos-cpu"]
 
 
+def test_a_cuda_lane_is_in_the_matrix_only_with_a_runner_for_it(lanes):
+    config = "[test.platforms]\nlinux_gpu = true"
+    without, with_one = (json.loads(lanes(config, "--json", *flags)) for flags in ([], ["--with-cuda"]))
+    assert (without["matrix"]["lane"], without["cuda"]) == (["linux-cpu"], [])
+    assert "cuda-runner" in without["not_run"]["linux-cuda"]
+    assert (with_one["matrix"]["lane"], with_one["cuda"]) == (["linux-cpu", "linux-cuda"], ["linux-cuda"])
+
+
 @pytest.mark.parametrize(("config", "flags"), [("[test.lanes]\nlanes = []", []), (None, ["--lane", "windows_gpu"])])
 def test_check_refuses_a_matrix_that_would_test_nothing(lanes, config, flags):
     with pytest.raises(ConfigError, match="nothing would be tested"):

@@ -75,7 +75,7 @@ def _named_by(file: Path) -> Iterator[tuple[str, Path]]:
         for kind, lines in section.items():
             if kind not in _NO_MODELS and kind.replace("-", "_").replace(".", "_").isidentifier() and kind.strip("."):
                 folders = (base / line.strip() for line in lines.splitlines() if line.strip())
-                yield from ((_FOLDER_OF.get(kind, kind), folder) for folder in folders if folder.is_dir())
+                yield from ((_FOLDER_OF.get(kind, str(kind)), folder) for folder in folders if folder.is_dir())
 
 
 def _walk(shelf: Shelf, into: str, folder: Path, root: Path, above: tuple[Path, ...]) -> None:

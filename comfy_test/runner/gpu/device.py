@@ -8,6 +8,7 @@ from pathlib import Path
 
 from comfy_test.errors import BrokenError
 from comfy_test.model.base import Data
+from comfy_test.model.workflow import Json
 from comfy_test.runner.events import Events
 from comfy_test.runner.gpu.vram import Meter, NoNvmlError
 from comfy_test.runner.target import VenvTarget
@@ -40,7 +41,7 @@ def prove_device(cuda: str, target: VenvTarget, events: Events) -> Device:
     events.step("Checking that a CUDA kernel runs")
     child = target.start([target.python, str(_CHECK), cuda], Path.home(), "tool")
     code = child.wait(_CHECK_SECONDS)
-    answer = next((json.loads(line) for line in reversed(child.lines) if line.startswith('{"torch"')), {})
+    answer: Json = next((json.loads(line) for line in reversed(child.lines) if line.startswith('{"torch"')), {})
     if code != 0 or not answer.get("devices"):
         ended = f"gave no answer in {_CHECK_SECONDS} s" if code is None else f"ended with code {code}"
         cause = answer.get("fault") or " ".join([f"The check {ended}.", *child.lines[-1:]])

@@ -1,4 +1,4 @@
-"""A device for the lane's real torch. What is moved to it is computed on the CPU; `torch.cuda.Block` takes up its memory."""
+"""A device for the lane's real torch. What is moved to it stays on the CPU; `torch.cuda.Block` takes up its memory."""
 
 import sys
 from importlib.machinery import PathFinder
