@@ -158,8 +158,8 @@ def _of_variant(test: TestConfig, wanted: Wanted) -> TestConfig:
 
 
 def _models(job: Job, config: PackConfig) -> tuple[Declared, ...]:
-    """Only if a level would use them."""
-    if not {*_EXECUTION, "custom"} & set(job.levels) - job.skipped_levels.keys():
+    """Only if ComfyUI is started."""
+    if "registration" not in job.levels:
         return ()
     return declared_by(job.config, config.file.name if config.file else "", job.workflows)
 
