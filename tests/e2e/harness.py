@@ -13,6 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 PACKS = ROOT / "tests/packs"
 EXAMPLE = ROOT / "examples/ComfyUI-Swatches"
+NO_FILM = {"COMFY_TEST_INSTALL_VIDEO": "off"}
+"""It takes seconds after each run, and has tests of its own."""
 COMMAND = [sys.executable, "-m", "comfy_test"]
 
 
@@ -58,7 +60,9 @@ class Run:
 
 
 def comfy_test(*arguments, env=None, command=COMMAND, cwd=None):
-    environment = {name: str(value) for name, value in {**os.environ, **(env or {})}.items() if value is not None}
+    environment = {
+        name: str(value) for name, value in {**os.environ, **NO_FILM, **(env or {})}.items() if value is not None
+    }
     done = subprocess.run([*command, *map(str, arguments)], env=environment, cwd=cwd, capture_output=True, text=True)
     return Run(done.returncode, done.stdout, done.stderr)
 

@@ -1,5 +1,6 @@
 """The default sources, served from this machine: a registry, a git remote and a package index."""
 
+import re
 import socket
 import subprocess
 import threading
@@ -79,5 +80,6 @@ def images_removed_afterwards():
     try:
         yield
     finally:
-        made = [tag for tag in our_images() - before if "<none>" not in tag]
+        # The others may be those of a test that runs meanwhile.
+        made = [tag for tag in our_images() - before if re.search(r"/(torch|requirements|lane):\w", tag)]
         subprocess.run(["docker", "rmi", *made], check=False, capture_output=True)

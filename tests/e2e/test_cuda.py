@@ -110,16 +110,14 @@ def test_a_cuda_lane_never_passes_on_the_cpu(on_cuda, tmp_path):
 @without_a_gpu
 @pytest.mark.parametrize("base_image", [None, "127.0.0.1:1/absent:latest"], ids=["as set", "not pulled yet"])
 def test_with_no_gpu_the_lane_is_broken_before_any_image_is_made(tmp_path, base_image):
-    def containers():
-        return docker("ps", "--all", "--quiet", "--filter=label=comfy-test.managed=true")
-
-    before = our_images(), containers()
-
     run = docker_run(EXAMPLE, tmp_path, "--lane", "linux-cuda", *["--base-image", base_image] * bool(base_image))
 
     assert (run.exit_code, run.results["lane"]) == (3, "linux-cuda"), run.terminal
     assert "GPU" in run.results["reason"]
-    assert (our_images(), containers()) == before
+    assert "Building" not in run.terminal and "Pulling" not in run.terminal
+    labels = ("name=-gpu$", f"label=comfy-test.run={run.results['run_id']}")
+    assert [docker("ps", "--all", "--quiet", "--filter", label) for label in labels] == ["", ""]
+    assert not [tag for tag in our_images() if tag.endswith("-empty")]
 
 
 @without_a_gpu

@@ -8,7 +8,7 @@ import sys
 import pytest
 from PIL import Image
 
-from tests.e2e.harness import EXAMPLE, ROOT, commit_all, docker_run, git
+from tests.e2e.harness import EXAMPLE, NO_FILM, ROOT, commit_all, docker_run, git
 
 WORKFLOWS = ["gradient", "posterize_api", "swirl"]
 DEFAULT_LEVELS = "syntax install registration instantiation static_capture validation execution".split()  # noqa: SIM905
@@ -29,7 +29,8 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     uv("build", "--wheel", "--out-dir", folder, ROOT)
     pack = shutil.copytree(EXAMPLE, folder / EXAMPLE.name)
-    return docker_run(".", folder / "logs", command=installed(next(folder.glob("*.whl")), folder), cwd=pack)
+    command = installed(next(folder.glob("*.whl")), folder)
+    return docker_run(".", folder / "logs", command=command, cwd=pack, env=dict.fromkeys(NO_FILM))
 
 
 def test_the_example_passes(run):
@@ -45,6 +46,7 @@ def test_the_output_tree_is_whole(run):
     assert run.folder.parts[-2:] == ("local", "linux-cpu")
     assert run.folder.parts[-3].startswith("Swatches-20")
     expected = ["results.json", "events.jsonl", "install.jsonl", "session.log", "server.log"]
+    expected += ["index.html", "junit.xml", "lock.json", "videos/install/driver.mp4"]
     for name in WORKFLOWS:
         expected += [f"logs/{name}{ending}" for ending in (".log", "_resources.csv", "_cpu.csv")]
         expected += [f"screenshots/{name}.png", f"screenshots/{name}_executed.png"]

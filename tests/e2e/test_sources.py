@@ -19,7 +19,15 @@ import pytest
 import zstandard
 
 from tests.e2e.harness import EXAMPLE, comfy_test, commit_all, copy_of, docker_run, git, wheel, write
-from tests.e2e.local_sources import docker, free_port, git_remote, images_removed_afterwards, index, registry
+from tests.e2e.local_sources import (
+    docker,
+    free_port,
+    git_remote,
+    images_removed_afterwards,
+    index,
+    our_images,
+    registry,
+)
 
 pytestmark = pytest.mark.skipif(not shutil.which("docker-registry"), reason="needs Debian's docker-registry")
 
@@ -123,6 +131,14 @@ def test_an_unreachable_source_is_broken_and_names_its_setting(world):
         assert (run.exit_code, run.results["verdict"]) == (3, "broken"), run.terminal
         assert f"COMFY_TEST_{setting}" in run.results["reason"]
         assert json.loads((run.folder / "results.json").read_text())["success"] is False
+
+
+def test_the_printed_tags_are_those_that_the_run_built(world):
+    tags = world.run("--print-images").stdout.split()
+
+    # The action's fallback keys count on this order.
+    assert [re.split("[/:]", tag)[1] for tag in tags] == ["base", "torch", "requirements", "lane"]
+    assert tags[-1] == world.first.results["provenance"]["image"] and set(tags) <= our_images()
 
 
 def test_an_image_says_what_is_inside(world):

@@ -6,21 +6,10 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import nullcontext
 from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 import yaml
-
-from comfy_test.host import image_tags
-from comfy_test.host.git import Git
-from comfy_test.host.images import choose
-from comfy_test.host.pack.checkout import open_local
-from comfy_test.host.pack.config import PackConfig
-from comfy_test.host.plan import plan_run
-from comfy_test.host.request import Request
-from comfy_test.host.sources import Sources
 
 ROOT = Path(__file__).parents[2]
 ACTION, MATRIX, GATE = "action.yml", ".github/workflows/test-matrix.yml", ".github/workflows/pr-gate.yml"
@@ -178,23 +167,6 @@ def test_only_a_whole_export_is_cached_and_neither_fails_the_job(job, code, outp
     job.program("docker", f"echo $#; exit {code}")
     done, written = job.step(ACTION, "Export the images", TAGS="a:1 b:2")
     assert (done.returncode, done.stdout[0], written) == (0, "5", outputs)
-
-
-def test_the_printed_tags_are_those_that_a_run_builds(job, monkeypatch):
-    for name in ("main.py", "requirements.txt"):
-        (job.folder / "comfy-test" / name).touch()
-    sources = Sources(comfyui_repo=str(job.folder / "comfy-test"))
-    request, git, builder = Request(str(job.pack), lanes=("slim",), sources=sources), Git(sources), Mock()
-    builder().ensure.return_value = []
-    monkeypatch.setattr(image_tags, "engine", nullcontext)
-    monkeypatch.setattr(choose, "debian_image", lambda *_: "sha256:debian")
-    monkeypatch.setattr(choose, "image_id", lambda *_: None)
-    monkeypatch.setattr(choose, "Builder", builder)
-    [plan] = plan_run(request, open_local(job.pack), PackConfig(), git)
-    choose.choose_images(None, plan.wanted, git, Mock())
-    built = builder().ensure.call_args.args[0]
-    assert image_tags.image_tags(request) == [stage.tag for stage in built]
-    assert [stage.kind for stage in built[:3]] == ["base", "torch", "requirements"], "as the fallback keys assume"
 
 
 @pytest.mark.parametrize(

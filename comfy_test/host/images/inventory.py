@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from docker import DockerClient
@@ -41,7 +42,10 @@ def inventory(client: DockerClient) -> list[Image]:
     """Oldest first."""
     in_use = {container["ImageID"] for container in client.api.containers(all=True)}
     listed = client.api.images(filters={"label": f"{MANAGED}=true"})
-    seen = [(row, client.images.get(row["Id"]).attrs) for row in listed]
+    seen = []
+    for row in listed:
+        with suppress(NotFound):  # Another run has just removed it.
+            seen.append((row, client.images.get(row["Id"]).attrs))
     layers = {row["Id"]: tuple(details["RootFS"].get("Layers") or ()) for row, details in seen}
     sizes = {layers[row["Id"]]: row["Size"] for row, _ in seen}
     found = []
