@@ -46,12 +46,12 @@ def prune(
     with engine() as client:
         images = inventory(client)
         spare = unneeded(images, everything)
-        refusals = {image: cause for image in spare if not dry_run and (cause := discard(client, image))}
-    gone = [image for image in spare if image not in refusals]
+        refusals = {image.id: cause for image in spare if not dry_run and (cause := discard(client, image))}
+    gone = [image for image in spare if image.id not in refusals]
     _show(gone)
     print(f"{'Would remove' if dry_run else 'Removed'} {_total(gone)}." if gone else "Nothing to remove.")
     for image in images:
-        if cause := refusals.get(image) or image.held:
+        if cause := refusals.get(image.id) or image.held:
             print(f"Kept {image.name}: {cause}.")
     if refusals:
         raise typer.Exit(EXIT_BROKEN)

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from comfy_test.executors.engine import engine
+from comfy_test.host.gpu.passthrough import NoGpuError, find_passthrough
 from tests.e2e.harness import EXAMPLE, comfy_test, copy_of, docker_run, write
 from tests.e2e.local_sources import docker, our_images
 
@@ -108,15 +110,21 @@ def test_a_cuda_lane_never_passes_on_the_cpu(on_cuda, tmp_path):
 
 
 @without_a_gpu
-@pytest.mark.parametrize("base_image", [None, "127.0.0.1:1/absent:latest"], ids=["as set", "not pulled yet"])
-def test_with_no_gpu_the_lane_is_broken_before_any_image_is_made(tmp_path, base_image):
-    run = docker_run(EXAMPLE, tmp_path, "--lane", "linux-cuda", *["--base-image", base_image] * bool(base_image))
+def test_with_no_gpu_the_lane_is_broken_before_any_image_is_made(tmp_path):
+    run = docker_run(EXAMPLE, tmp_path, "--lane", "linux-cuda")
 
     assert (run.exit_code, run.results["lane"]) == (3, "linux-cuda"), run.terminal
     assert "GPU" in run.results["reason"]
     assert "Building" not in run.terminal and "Pulling" not in run.terminal
     labels = ("name=-gpu$", f"label=comfy-test.run={run.results['run_id']}")
     assert [docker("ps", "--all", "--quiet", "--filter", label) for label in labels] == ["", ""]
+
+
+@without_a_gpu
+def test_an_engine_with_no_image_yet_is_asked_without_fetching_one():
+    with engine() as client, pytest.raises(NoGpuError):
+        find_passthrough(client, None, lambda: pytest.fail("An image was fetched."))
+
     assert not [tag for tag in our_images() if tag.endswith("-empty")]
 
 

@@ -48,6 +48,7 @@ def inventory(client: DockerClient) -> list[Image]:
             seen.append((row, client.images.get(row["Id"]).attrs))
     layers = {row["Id"]: tuple(details["RootFS"].get("Layers") or ()) for row, details in seen}
     sizes = {layers[row["Id"]]: row["Size"] for row, _ in seen}
+    named = {layers[row["Id"]] for row, details in seen if details["RepoTags"]}
     found = []
     for row, details in seen:
         labels, tags, own = row["Labels"], details["RepoTags"] or [], layers[row["Id"]]
@@ -61,6 +62,8 @@ def inventory(client: DockerClient) -> list[Image]:
             "a later comfy-test made it": RECORD in labels and not record_of(labels),
         }
         below = max((size for under, size in sizes.items() if under != own and own[: len(under)] == under), default=0)
+        if not ours and own in named:
+            below = row["Size"]
         found.append(
             Image(
                 id=row["Id"],
@@ -90,7 +93,9 @@ def unneeded(images: Sequence[Image], everything: bool) -> list[Image]:
         # A sidecar that was pulled stands on no base of this engine's, so the newest stays too.
         beside = {(i.kind, base.id): i for i in images if i.kind in _ON_A_BASE for base in bases if i.stands_on(base)}
         kept += [*beside.values(), *[image for image in images if image.kind == "sidecar"][-1:]]
-    spare = [image for image in images if not any(each.stands_on(image) for each in kept)]
+    # The engine lists an image with no name only if none stands on it, though another may have the same layers.
+    needed = [i for i in images if i.held or (is_our_tag(i.name) and any(each.stands_on(i) for each in kept))]
+    spare = [image for image in images if image not in needed]
     return sorted(spare, key=lambda image: len(image.layers), reverse=True)
 
 

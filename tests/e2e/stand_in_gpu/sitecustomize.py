@@ -60,7 +60,6 @@ class AfterTorch:
     def find_spec(self, name, path, target=None):
         if name != "torch":
             return None
-        sys.meta_path.remove(self)
         spec = PathFinder.find_spec(name, path)
         load = spec.loader.exec_module
         spec.loader.exec_module = lambda module: (load(module), give_a_device(module))
