@@ -22,7 +22,8 @@ _COLOURS = {"good  ": "green", "bad   ": "red", "skip  ": "yellow", "other ": "y
 
 
 def _without(group: Callable[..., "Request"], *flags: str) -> Callable[..., "Request"]:
-    rest, every = partial(group), inspect.signature(group).parameters
+    every = inspect.signature(group).parameters
+    rest = partial(group, **{name: every[name].default for name in flags})
     rest.__signature__ = inspect.Signature([every[name] for name in every if name not in flags])  # type: ignore[attr-defined]
     return rest
 

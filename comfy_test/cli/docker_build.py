@@ -36,7 +36,7 @@ def build(
 ) -> None:
     """Build a lane's images ahead of a run. It needs no GPU. Prints their tags."""
     if windows_file or windows_switch:
-        raise ConfigError("Windows images are not provided. Leave that flag out to build a Linux lane.")
+        raise ConfigError("A Windows image is not provided. Leave that flag out to build a Linux lane.")
     if tag and len(variants) > 1:
         raise ConfigError(f"--tag names one image, and that is {len(variants)} lanes.")
     for variant in variants:

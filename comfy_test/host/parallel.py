@@ -14,7 +14,7 @@ _BREATH_SECONDS = 0.2
 
 def run_all(lanes: Sequence[Callable[[], LaneRun]], jobs: int) -> list[LaneRun]:
     """In the order given. A lane that had not begun by an interruption is left out."""
-    return _in_turn(lanes) if jobs == 1 else _side_by_side(lanes, jobs)
+    return _in_turn(lanes) if jobs <= 1 else _side_by_side(lanes, jobs)
 
 
 def _in_turn(lanes: Sequence[Callable[[], LaneRun]]) -> list[LaneRun]:

@@ -100,7 +100,8 @@ def test_no_input_is_pasted_into_a_script():
 def test_callers_of_version_0_4_find_their_inputs(name, inputs):
     # YAML reads the key `on` as true.
     call = yaml.safe_load((ROOT / f".github/workflows/{name}.yml").read_text())[True]["workflow_call"]
-    assert (set(call["inputs"]), set(call["secrets"])) == (inputs, {"NODE_PAT"})
+    assert (set(call["inputs"]) & inputs, set(call["secrets"])) == (inputs, {"NODE_PAT"})
+    assert not any(call["inputs"][name].get("required") for name in set(call["inputs"]) - inputs)
 
 
 def test_the_action_reads_only_inputs_and_outputs_that_exist():
@@ -117,7 +118,7 @@ def test_the_plan_gives_a_matrix_and_warns_of_lanes_that_cannot_run(job):
     commit = ["git", "-c", "user.name=a", "-c", "user.email=a@b", "commit", "--allow-empty", "-qm", "a"]
     for command in (["git", "init", "-qb", "trunk"], commit):
         subprocess.run(command, cwd=job.pack, check=True)
-    given = {"CONFIG": "comfy-test.toml", "BRANCH": "", "REPO": "ann/Pack"}
+    given = {"CONFIG": "comfy-test.toml", "BRANCH": "", "REPO": "ann/Pack", "CUDA_RUNNER": ""}
     done, outputs = job.step(MATRIX, "Choose the lanes", LANE="", **given)
     assert json.loads(outputs["lanes"])["matrix"] == {"lane": ["linux-cpu"]}
     assert (outputs["name"], outputs["branch"], len(outputs["commit"])) == ("Pack", "trunk", 40)

@@ -124,7 +124,7 @@ def test_json_alone_is_on_standard_output(cli, tmp_path):
         ("", ["-W", "blu"], "Did you mean 'blur'?"),
         ("", ["--install-as", "manger"], "Did you mean 'manager'?"),
         ("", ["--levels", ""], "The list of levels is empty"),
-        ("", ["--cuda"], "no image for lane linux-cuda"),
+        ("", ["--cuda", "--portable"], "no image for lane windows-portable-cuda"),
         ("", ["--config", "absent.toml"], "absent.toml can't be read"),
         ("", ["--env", "A"], "--env takes KEY=VALUE"),
         ("", ["--secret", "ABSENT"], "this shell has no such variable"),

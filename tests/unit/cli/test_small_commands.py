@@ -28,8 +28,7 @@ def test_a_wrong_settings_file_is_wrong_usage(cli, home):
         ("settings", "settings.env"),
         ("paths --set", "COMFY_TEST_LOGS_DIR"),
         ("run --level execution", "comfy-test docker run"),
-        ("docker build --nvidia-exe a.exe", "comfy-test docker run"),
-        ("docker list", "docker images"),
+        ("docker build --nvidia-exe a.exe", "a Linux lane"),
     ],
 )
 def test_what_is_not_provided_says_what_to_use(cli, command, instead):

@@ -157,7 +157,7 @@ def test_a_remote_pack_is_refused(cli):
     assert (done.code, "must be a local folder" in done.err) == (2, True)
 
 
-def plan(pack, config="", **asked):
+def plan(pack, config="", /, **asked):
     write(pack, {"comfy-test.toml": config, "workflows/b.json": api("Blur"), "workflows/c.json": api("Blur")})
     return plan_run(Request(**asked), open_local(pack), read_config(pack), Git(Sources()))[0]
 
