@@ -48,6 +48,7 @@ from comfy_test.host.signals import interruptible
 from comfy_test.host.variants import lanes_of
 from comfy_test.host.world import World
 from comfy_test.model.event import Found, ImagesChosen, RunPlanned, RunStarted
+from comfy_test.model.finding import counted
 
 _KEPT_FOR_THE_BROWSER = 2**30
 
@@ -159,6 +160,8 @@ class _Run:
 
     def _models(self, plan: Plan, journal: Journal) -> Shelf:
         shelf = self.shelf.copy()
+        if self.request.models:
+            journal.step(f"Mounting {counted(len(shelf.models), 'file')} of --models, read-only")
         for found in supply(shelf, plan.models, self.request, journal):
             journal.emit(Found(finding=found.under(plan.job.config.ignore)))
         return shelf
