@@ -120,7 +120,12 @@ class NodeFault(Place):
     kind: Literal["node_fault"]
     node: str
     code: Literal[
-        "function-missing", "optional-refused", "definition-invalid", "default-out-of-range", "is-changed-signature"
+        "function-missing",
+        "optional-refused",
+        "only-raises",
+        "definition-invalid",
+        "default-out-of-range",
+        "is-changed-signature",
     ]
     text: str
 

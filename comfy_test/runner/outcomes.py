@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from comfy_test.comfyui.progress import Progress
@@ -23,6 +24,11 @@ _HINTS = {
     "wrong-dtype": "Convert it to float32 in the range 0 to 1.",
     "mutated-input": "Clone it first. ComfyUI caches that value, and gives it to other nodes and later runs.",
 }
+_TOO_SMALL = re.compile(r"empty image|zero-size array|sizes should be greater than 0|Kernel size can't be greater")
+_TWO_SIZES = re.compile(
+    r"tensor a \((\d+)\) must match the size of tensor b \((\d+)\)|Expected size (\d+) but got size (\d+)"
+)
+_LARGEST_COUNT = 16
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,8 @@ def judge_run(
             }
             findings[number] = findings[number].model_copy(update=update)
             return Outcome(tuple(findings), failure=findings[number].message)
+    if need := _real_size(prepared, feeders, raised):
+        return Outcome(tuple(findings), need=need)
     hint = "Fix the node, or the workflow's values. The workflow's log has the whole traceback."
     if prepared.stand_ins:
         hint += f" It ran on a stand-in for {listed(prepared.stand_ins)}: if it needs the real file, ship that."
@@ -106,6 +114,20 @@ def _real_file(prepared: Prepared, node_id: str, raised: Raised) -> str | None:
     if clip and raised.type in ("Exception", "RuntimeError", "ValueError", "AssertionError"):
         return f"the real {clip}, as the stand-in gives {raised}"
     return None
+
+
+def _real_size(prepared: Prepared, feeders: Collection[str], raised: Raised) -> str | None:
+    """A stand-in's size is a guess too, and the workflow's numbers were chosen for the real file's."""
+    values = (value for node in feeders for value in prepared.prompt.get(node, {}).get("inputs", {}).values())
+    file = next((value for value in values if value in prepared.stand_ins), None)
+    return f"the real {file}, as the stand-in's size gives {raised}" if file and is_about_size(raised.message) else None
+
+
+def is_about_size(message: str) -> bool:
+    """Of two sizes that differ, a small one is a count of channels or of pictures, which any file would have."""
+    if sizes := _TWO_SIZES.search(message):
+        return all(int(size) > _LARGEST_COUNT for size in sizes.groups() if size)
+    return bool(_TOO_SMALL.search(message))
 
 
 def _feeders(prompt: Json, node_id: str) -> set[str]:

@@ -13,6 +13,11 @@ from comfy_test.runner.session import Session, Skipped
 _FAULTS: dict[str, tuple[Severity, Code, str]] = {
     "function-missing": ("error", "function-missing", "FUNCTION must name a method that takes each input by its name."),
     "optional-refused": ("warning", "function-missing", "The method must take each optional input by its name too."),
+    "only-raises": (
+        "warning",
+        "function-missing",
+        "It is meant to raise, but users get a TypeError and not its words.",
+    ),
     "definition-invalid": ("error", "definition-invalid", 'A tuple of one needs its comma: ("IMAGE",).'),
     "default-out-of-range": (
         "error",

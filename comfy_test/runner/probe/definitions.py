@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import dis
 import inspect
 import sys
 from collections.abc import Iterator
@@ -101,9 +102,16 @@ def _function(instance: Any, required: list[str], optional: list[str], hidden: l
 
 def _accepts(function: Any, name: str, required: list[str], optional: list[str], hidden: list[str]) -> Iterator[Fault]:
     if problem := _refuses(function, required, spare=[*optional, *hidden]):
-        yield "function-missing", f"can't be called with its own inputs: `{name}` {problem}", function
+        code = "only-raises" if _only_raises(function) else "function-missing"
+        yield code, f"can't be called with its own inputs: `{name}` {problem}", function
     elif problem := _refuses(function, [*required, *optional], spare=hidden):
         yield "optional-refused", f"fails once an optional input is given: `{name}` {problem}", function
+
+
+def _only_raises(function: Any) -> bool:
+    """A placeholder, which another program replaces before the workflow gets to ComfyUI."""
+    code = getattr(getattr(function, "__func__", function), "__code__", None)
+    return code is not None and not any(step.opname.startswith("RETURN_") for step in dis.get_instructions(code))
 
 
 def _refuses(function: Any, given: list[str], spare: list[str] | None = None, partial: bool = False) -> str | None:

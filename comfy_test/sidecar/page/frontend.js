@@ -48,7 +48,7 @@
   // The frontend puts a placeholder where a node's constructor throws, and logs the error with no word of the node.
   function unbuiltTypes() {
     const stacks = {};
-    for (const type of new Set(everyNode().map((node) => node.has_errors && node.last_serialization?.type))) {
+    for (const type of new Set(everyNode().map((node) => node.last_serialization?.type))) {
       try {
         if (type in window.LiteGraph.registered_node_types) new window.LiteGraph.registered_node_types[type](type);
       } catch (error) {
@@ -214,8 +214,12 @@
   // Drawing a node is what makes it fetch its preview, and a preview makes the node grow.
   async function settle() {
     const draw = () => {
-      fit();
-      window.app.canvas.draw(true, true);
+      try {
+        fit();
+        window.app.canvas.draw(true, true);
+      } catch (error) {
+        reportError(error); // As in the frontend's own loop. Its stack then decides whose fault it is.
+      }
     };
     const loading = () =>
       window.app.canvas.graph.nodes.some((node) => node.isLoading || node.imgs?.some((image) => image.complete === false)) ||

@@ -5,6 +5,7 @@ import pytest
 from comfy_test.analysis.source import PackSource
 from comfy_test.comfyui.client import Answer
 from comfy_test.model.workflow import Workflow
+from comfy_test.runner.outcomes import is_about_size
 from comfy_test.runner.refusals import judge_answer, judge_missing
 
 WORKFLOW = Workflow(name="w", file="workflows/w.json", graph={"nodes": []})
@@ -57,3 +58,17 @@ def test_nodes_of_other_packs_are_one_need(tmp_path):
     objections = judge_missing(WORKFLOW, ["FaceSwap", "Upscaler"], ["Ours"], PackSource(tmp_path, ()))
 
     assert (objections.faults, objections.needs) == ([], ["another pack (for FaceSwap, Upscaler)"])
+
+
+@pytest.mark.parametrize(
+    ("message", "about_size"),
+    [
+        ("cannot write empty image", True),
+        ("The size of tensor a (512) must match the size of tensor b (1728) at non-singleton dimension 1", True),
+        ("The size of tensor a (3) must match the size of tensor b (512) at non-singleton dimension 3", False),
+        ("Sizes of tensors must match except in dimension 0. Expected size 4 but got size 3", False),
+        ("division by zero", False),
+    ],
+)
+def test_only_a_width_or_height_is_a_stand_ins_fault(message, about_size):
+    assert is_about_size(message) == about_size
