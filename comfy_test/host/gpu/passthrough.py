@@ -26,7 +26,9 @@ from comfy_test.host.signals import uninterrupted
 
 _NVIDIA = "0x10de"
 _ANSWER_SECONDS = 60
-_NO_ROUTE = re.compile(r"could not select device driver|unresolvable CDI|GPU vendor|nvidia-container-.*not found", re.I)
+_NO_ROUTE = re.compile(
+    r'could not select device driver|unresolvable CDI|GPU vendor|"nvidia-container-[\w-]+": exec', re.I
+)
 _NO_DRIVER = re.compile(r"nvidia-container-cli: initialization error: (.*)", re.I)
 _NO_PROGRAM = re.compile(r"nvidia-smi.*(not found|no such file)", re.I)
 _TOOLKIT = (
