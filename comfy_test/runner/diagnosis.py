@@ -172,6 +172,12 @@ def _module(session: Session, raised: Raised) -> Cause | None:
     top = match[1].partition(".")[0] if match else ""
     if not top.isidentifier():
         return None
+    # Python names a part of a package only once it has found the package.
+    if match and match[1] != top and any(f"/{top}/" in f"/{path}" for path in session.source.scanned):
+        return (
+            "import-failed",
+            f"`{top}` is the pack's own, and has no such module. Commit it, or see that it is fetched.",
+        )
     if own := _own_module(session, top):
         return "import-failed", f"{own} is the pack's own, and its folder is not on sys.path. Import it relatively."
     if any(PurePosixPath(path).name == top for path in session.job.pack.submodules):
