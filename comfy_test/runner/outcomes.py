@@ -24,7 +24,9 @@ _HINTS = {
     "wrong-dtype": "Convert it to float32 in the range 0 to 1.",
     "mutated-input": "Clone it first. ComfyUI caches that value, and gives it to other nodes and later runs.",
 }
-_TOO_SMALL = re.compile(r"empty image|zero-size array|sizes should be greater than 0|Kernel size can't be greater")
+_TOO_SMALL = re.compile(
+    r"empty image|tile cannot extend|zero-size array|sizes should be greater than 0|Kernel size can't be greater"
+)
 _TWO_SIZES = re.compile(
     r"tensor a \((\d+)\) must match the size of tensor b \((\d+)\)|Expected size (\d+) but got size (\d+)"
 )

@@ -22,7 +22,7 @@ QUIET = {
     "folder-name-in-script": ("warning", "web/folder-name-in-script.js", "`comfyui-seeded`"),
     "placeholder-node": ("warning", "Placeholder", "meant to raise"),
     "js-throws-when-drawn": ("error", "web/js-throws-when-drawn.js", "fillRoundRect"),
-    "stand-in-too-small": ("warning", "the real wide.png", "cannot write empty image"),
+    "stand-in-too-small": ("warning", "the real wide.png", "size gives"),
     "function-missing": ("error", "Misnamed", "'process'"),
     "default-out-of-range": ("error", "Negative", "`seed` at -1", "minimum of 0"),
     "is-changed-signature": ("warning", "Uncached", "image"),

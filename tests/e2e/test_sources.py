@@ -32,7 +32,7 @@ from tests.e2e.local_sources import (
 pytestmark = pytest.mark.skipif(not shutil.which("docker-registry"), reason="needs Debian's docker-registry")
 
 TINY_TORCH = {
-    "torch": ("2.10.0", '__version__ = "2.10.0+cpu"\ntensor = list\nones = range\n'),
+    "torch": ("2.10.0", '__version__ = "2.10.0+cpu"\ntensor = list\nones = range\nclass version:\n    cuda = None\n'),
     "torchvision": ("0.25.0", "__version__ = 0\nclass ops:\n    nms = lambda boxes, *_: boxes[:1]\n"),
     "torchaudio": ("2.10.0", "__version__ = 0\nclass functional:\n    resample = lambda wave, *_: wave[::2]\n"),
 }
@@ -156,6 +156,7 @@ def test_an_image_goes_through_a_registry_and_runs_by_digest(world, base_image):
     image = world.first.results["provenance"]["image_id"]
     absent = world.images("pull", *registry_flags)
     pushed = world.images("push", *registry_flags)
+    assert pushed.exit_code == 0, pushed.terminal
     digest = pushed.stdout.split()[-1]
 
     docker("rmi", "--force", image)

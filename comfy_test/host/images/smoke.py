@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from docker import DockerClient
 from docker.errors import ContainerError
 
@@ -20,7 +22,8 @@ def smoke_test(client: DockerClient, image: str, wanted: Wanted) -> str:
     try:
         said = client.containers.run(image, command, remove=True, network_mode="none", labels=labels, cap_drop=["ALL"])
     except ContainerError as error:
-        raise BrokenError(f"torch can't be imported in {image}: {error}") from None
+        cause = os.fsdecode(error.stderr or "").strip().rpartition("\n")[2]
+        raise BrokenError(f"torch does not answer in {image}: {cause}") from None
     python, torch, cuda = said.decode(errors="replace").split()[-3:]
     built = "for the CPU" if cuda == "None" else f"for CUDA {cuda}"
     if wanted.cuda and cuda != wanted.cuda.cuda:

@@ -1,4 +1,4 @@
-class Decorated:
+class Outlined:
     RETURN_TYPES, FUNCTION, CATEGORY, OUTPUT_NODE = (), "run", "tests", True
 
     @classmethod
@@ -9,5 +9,5 @@ class Decorated:
         return ()
 
 
-NODE_CLASS_MAPPINGS = {"Decorated": Decorated}
+NODE_CLASS_MAPPINGS = {"Outlined": Outlined}
 WEB_DIRECTORY = "web"
