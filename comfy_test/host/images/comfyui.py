@@ -104,6 +104,8 @@ def files_of(comfyui: ComfyUI, git: Git, journal: Journal) -> Iterator[list[Memb
                 f"{comfyui.source} lacks some files of commit {comfyui.commit[:8]}, and so will the lane: {error}.",
                 "Use a complete clone if a workflow needs them.",
             )
+        # git keeps no empty folder, and ComfyUI doesn't boot without this one.
+        (tree / "custom_nodes").mkdir(exist_ok=True)
         yield _shipped(tree)
 
 
