@@ -107,8 +107,9 @@ class TemporaryImages:
             if (code := api.exec_inspect(command)["ExitCode"]) != 0:
                 raise failure_of(stage, code, output)
             journal.step(f"Committing the {stage.kind} image")
-            start = client.images.get(parent).attrs["Config"]["Cmd"]
-            config = {"Cmd": start, "User": todo.user, "Labels": dict(labels)}
+            inherited = client.images.get(parent).attrs["Config"]
+            # The engine expands a `$PATH` in the changes from the Env that is given here, and from no other.
+            config = {"Cmd": inherited["Cmd"], "Env": inherited["Env"], "User": todo.user, "Labels": dict(labels)}
             changes = todo.variables and f"ENV {todo.variables}"
             with uninterrupted():  # The engine would finish it anyway, after the clean-up.
                 self._made.append(name)
