@@ -1,5 +1,6 @@
 """A search on the real engine, through a history that is made of the real ComfyUI."""
 
+import io
 import json
 import os
 import shutil
@@ -7,6 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from comfy_test.executors.engine import engine
+from comfy_test.host.git import Git
+from comfy_test.host.images.catalogue import local_images
+from comfy_test.host.images.stages import toolkit_stage
+from comfy_test.host.images.temporary import TemporaryImages
+from comfy_test.host.journal import Journal
+from comfy_test.host.sources import Sources
 from tests.e2e.harness import comfy_test, commit_all, write
 from tests.e2e.local_sources import docker, git_remote
 
@@ -64,3 +72,21 @@ def test_the_commit_is_found_past_those_that_do_not_install_or_boot(tmp_path):
     assert logs.count("Building a temporary requirements image") <= 2  # The impossible one, and one for the rest.
     assert images <= set(docker("images", "--all", "--quiet").split())
     assert not docker("images", "--quiet", "comfy-test/temporary")
+
+
+@pytest.mark.slow
+def test_a_temporary_image_with_the_toolkit_has_nvcc_and_its_parents_programs():
+    assert comfy_test("docker", "build", "--no-smoke", "--no-browser").exit_code == 0
+    sources = Sources.from_variables()
+    images = TemporaryImages(sources, Git(sources))
+    try:
+        with engine() as client:
+            record = local_images(client)[0].record
+            stage = toolkit_stage(record.base, "13.0", sources)
+            image = images.ensure(client, [stage], record, Journal(io.StringIO()))
+        said = docker("run", "--rm", "--entrypoint=", image, "/bin/sh", "-c", "git --version && nvcc --version")
+    finally:
+        images.remove()
+
+    assert "git version" in said
+    assert "release 13.0" in said
