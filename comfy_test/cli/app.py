@@ -22,6 +22,8 @@ from comfy_test.cli import (
     gate,
     generate_index,
     init,
+    k8s_jobs,
+    k8s_run,
     lanes,
     lint,
     paths,
@@ -46,6 +48,12 @@ docker.command("list")(docker_images.list_images)
 docker.command("push")(docker_build.push)
 docker.command("pull")(docker_build.pull)
 docker.command("prune")(docker_images.prune)
+k8s = typer.Typer(no_args_is_help=True, help="Run lanes as Jobs on a Kubernetes cluster.")
+app.add_typer(k8s, name="k8s")
+k8s.command("run")(k8s_run.run)
+k8s.command("manifests")(k8s_run.manifests)
+k8s.command("list")(k8s_jobs.list_jobs)
+k8s.command("clean")(k8s_jobs.clean)
 _COMMANDS: tuple[Callable[..., None], ...] = (
     rerun.rerun,
     diff.diff,

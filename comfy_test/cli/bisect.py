@@ -1,16 +1,13 @@
 """comfy-test bisect"""
 
-import inspect
 import json
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from comfy_test.cli.options import option, takes
+from comfy_test.cli.options import option, takes, without
 from comfy_test.cli.request import request_of
 
 if TYPE_CHECKING:
@@ -21,14 +18,7 @@ if TYPE_CHECKING:
 _COLOURS = {"good  ": "green", "bad   ": "red", "skip  ": "yellow", "other ": "yellow", "broken": "magenta"}
 
 
-def _without(group: Callable[..., "Request"], *flags: str) -> Callable[..., "Request"]:
-    every = inspect.signature(group).parameters
-    rest = partial(group, **{name: every[name].default for name in flags})
-    rest.__signature__ = inspect.Signature([every[name] for name in every if name not in flags])  # type: ignore[attr-defined]
-    return rest
-
-
-@takes(request=_without(request_of, "comfyui_version", "refresh"))
+@takes(request=without(request_of, "comfyui_version", "refresh"))
 def bisect(
     good: Annotated[str, option(text="A ComfyUI on which the pack passes: a tag, branch or commit.", metavar="REF")],
     bad: Annotated[str, option(text="A later one on which it fails; or latest.", metavar="REF")],

@@ -1,6 +1,7 @@
 """comfy-test docker run --update-goldens"""
 
 import sys
+from collections.abc import Callable
 from typing import NoReturn, TextIO
 
 import typer
@@ -16,13 +17,15 @@ from comfy_test.host.request import Request
 from comfy_test.host.run import run_on_docker
 
 
-def run_and_update(request: Request, showing: Showing) -> NoReturn:
+def run_and_update(
+    request: Request, showing: Showing, elsewhere: Callable[..., list[LaneRun]] | None = None
+) -> NoReturn:
     folder_to_update(request)
     update = Update()
 
     def work(view: View) -> list[LaneRun]:
         nonlocal update
-        runs = run_on_docker(request, [view])
+        runs = (elsewhere or run_on_docker)(request, [view])
         update = update_goldens(request, runs)
         return runs
 

@@ -39,5 +39,12 @@ def takes(**groups: Callable[..., Any]) -> Callable[[Callable[..., _R]], Callabl
     return decorate
 
 
+def without(group: Callable[..., _R], *flags: str) -> Callable[..., _R]:
+    every = inspect.signature(group).parameters
+    rest = functools.partial(group, **{name: every[name].default for name in flags})
+    rest.__signature__ = inspect.Signature([every[name] for name in every if name not in flags])  # type: ignore[attr-defined]
+    return rest
+
+
 def split(values: Texts) -> tuple[str, ...]:
     return tuple(part.strip() for value in values or () for part in value.split(",") if part.strip())

@@ -10,20 +10,30 @@ import typer
 from comfy_test.errors import ConfigError
 from comfy_test.host.settings import default_logs_folder
 
-_FOLDER = "A logs folder, or the folder of one run or lane. Default: where runs are kept."
+_FOLDER = "A logs folder, or the folder of one sweep, run or lane. Default: where runs are kept."
 
 
 def report(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help=_FOLDER, show_default=False)] = None,
     show: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser, if there is a display.")] = True,
+    against: Annotated[
+        Path | None, typer.Option(metavar="SWEEP", help="For a sweep: say what has changed since that one.")
+    ] = None,
 ) -> None:
     """Render the latest run's report again, and open it."""
     import webbrowser
 
+    from comfy_test.cli.sweep import render_sweep
     from comfy_test.host.output.reports import render_latest
+    from comfy_test.host.sweep.ledger import LEDGER
+    from comfy_test.host.sweep.opening import sweeps_in
 
+    folder = (folder or default_logs_folder()).expanduser().resolve()
     try:
-        page = render_latest((folder or default_logs_folder()).expanduser().resolve())
+        if against or (folder / LEDGER).is_file():
+            page = render_sweep(next(iter(sweeps_in(folder)), folder), against and against.expanduser().resolve())
+        else:
+            page = render_latest(folder)
     except OSError as error:
         raise ConfigError(f"The report can't be made: {error}. Copy the run to a folder of your own.") from None
     print(page)

@@ -2,8 +2,9 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
 
 import typer
@@ -30,7 +31,11 @@ class Showing:
         from comfy_test.cli.view import View
 
         console_kinds = [kind for kind in ("error", "warning") if is_on(f"SHOW_CONSOLE_{kind.upper()}S")]
-        return View(stream, self.verbose or any(map(is_on, _VERBOSE)), console_kinds, parallel)
+        return View(stream, self.every_line, console_kinds, parallel)
+
+    @property
+    def every_line(self) -> bool:
+        return self.verbose or any(map(is_on, _VERBOSE))
 
     def run(self, request: "Request", work: Callable[["View"], list["LaneRun"]]) -> NoReturn:
         from comfy_test.host.output.install_video import install_video_mode, make_install_video
@@ -42,9 +47,17 @@ class Showing:
         view.conclude(runs)
         tell_of_runs(runs, request.pack, stream)
         if self.as_json:
-            lanes = [{**run.results.model_dump(mode="json"), "dir": str(run.folder)} for run in runs]
-            print(json.dumps(lanes, indent=2))
+            print_as_json(runs)
         sys.stdout.flush()
         for run in runs:
             make_install_video(run, video, request.sources, lambda line: print(line, file=sys.stderr))
         raise typer.Exit(exit_code(runs))
+
+
+def print_as_json(runs: Iterable["LaneRun"]) -> None:
+    """One array, a lane at a time."""
+    print("[", end="")
+    for number, run in enumerate(runs):
+        lane = json.dumps({**run.results.model_dump(mode="json"), "dir": str(run.folder)}, indent=2)
+        print("," * bool(number), indent(lane, "  "), sep="\n", end="")
+    print("\n]")

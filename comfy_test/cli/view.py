@@ -12,6 +12,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
+from typing_extensions import Self
 
 from comfy_test.cli.text import COLOURS, console_on, inert, print_findings, print_indented
 from comfy_test.host.output.logs import line_for
@@ -23,6 +24,7 @@ from comfy_test.model.result import LevelResult, Replay, TestResult
 
 _WORDS = {"passed": "PASS", "failed": "FAIL", "broken": "BROKEN"}
 _PLAIN_PROGRESS_SECONDS = 15
+_MOST_LIVE_LANES = 10
 
 
 @dataclass
@@ -53,7 +55,7 @@ class View:
         self._lanes: dict[int, _Lane] = {}
         self._live = Live(console=self._console, get_renderable=self._now, transient=True, refresh_per_second=6)
 
-    def __enter__(self) -> View:
+    def __enter__(self) -> Self:
         if self._console.is_terminal:
             self._live.start()
         return self
@@ -64,7 +66,7 @@ class View:
     def __call__(self, entry: ev.Entry) -> None:
         event = entry.event
         if isinstance(event, ev.RunStarted):
-            self._lanes[threading.get_ident()] = _Lane(Tally(event), f"{event.lane}  " if self._parallel else "")
+            self._lanes[threading.get_ident()] = _Lane(Tally(event), self._label(event))
         if tally := self._lane.tally:
             tally.add(entry)
         match event:
@@ -95,7 +97,7 @@ class View:
             results = run.results
             self._tell_causes(results)
             self._console.print(Text("RESULTS", "bold"))
-            print_indented(self._console, _verdict_line(results))
+            print_indented(self._console, verdict_line(results))
             if results.reason:
                 print_indented(self._console, inert(results.reason))
             for line in _workflow_lines(results):
@@ -127,6 +129,9 @@ class View:
             self._console.print(inert(f"{what} differs from run {replay.of}.", "green"))
         self._console.print()
 
+    def _label(self, start: ev.RunStarted) -> str:
+        return f"{start.lane}  " if self._parallel else ""
+
     def _begin(self, step: str) -> None:
         self._lane.step, self._lane.last_line, self._lane.since = step, "", time.monotonic()
 
@@ -141,7 +146,7 @@ class View:
     def _print(self, entry: ev.Entry, text: Text) -> None:
         self._lane.printed = entry.t
         minutes, seconds = divmod(int(entry.t), 60)
-        text = Text.assemble((self._lane.label, "cyan"), text)
+        text = Text.assemble(inert(self._lane.label, "cyan"), text)
         self._console.print(text if self._console.is_terminal else Text(f"[{minutes:02}:{seconds:02}] ") + text)
 
     @property
@@ -150,9 +155,9 @@ class View:
 
     def _now(self) -> RenderableType:
         rows: list[RenderableType] = []
-        for lane in list(self._lanes.values()) or [self._before]:
+        for lane in list(self._lanes.values())[:_MOST_LIVE_LANES] or [self._before]:
             clock = f"  {time.monotonic() - lane.since:.0f} s"
-            lane.spinner.update(text=Text.assemble((lane.label, "cyan"), inert(lane.step), (clock, "dim")))
+            lane.spinner.update(text=Text.assemble(inert(lane.label, "cyan"), inert(lane.step), (clock, "dim")))
             detail = inert(f"  {lane.last_line}", "dim")
             detail.no_wrap, detail.overflow = True, "ellipsis"
             rows += [lane.spinner, detail]
@@ -167,7 +172,7 @@ def _level_line(level: LevelResult) -> Text:
     return line + inert(level.reason if level.reason and level.status != "broken" else "", "dim")
 
 
-def _verdict_line(results: TestResult) -> Text:
+def verdict_line(results: TestResult) -> Text:
     counts = [[found.severity for found in results.findings].count(severity) for severity in ("error", "warning")]
     facts = [str(results.nodes)] if results.nodes.registered or results.verdict == "passed" else []
     facts += [counted(count, noun) for count, noun in zip(counts, ("error", "warning"), strict=True) if count]

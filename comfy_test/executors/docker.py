@@ -25,6 +25,12 @@ def device_request(gpus: Gpus) -> DeviceRequest:
     return DeviceRequest(count=0 if gpus.devices else -1, device_ids=list(gpus.devices), capabilities=[["gpu"]])
 
 
+def remove_run(client: DockerClient, run_id: str) -> None:
+    for container in client.api.containers(all=True, filters={"label": f"{RUN}={run_id}"}):
+        with suppress(NotFound):
+            client.api.remove_container(container["Id"], force=True, v=True)
+
+
 class DockerExecutor:
     def __init__(self, client: DockerClient) -> None:
         self._api = client.api

@@ -19,6 +19,7 @@ from comfy_test.model.event import LadderEnded, LaneEntry
 BOOTSTRAP = ("/opt/comfy-test/venv/bin/python", "-I", "-S", "/opt/comfy-test/bootstrap.py")
 MAX_LINE_BYTES = 16 * 2**20
 _RECONNECTIONS = 5
+_HELD_SECONDS = 5
 _BREATH_SECONDS = 0.25
 
 
@@ -62,11 +63,12 @@ def describe_end(what: str, state: State) -> str:
 def _bytes_of(executor: Executor, file: str, silence_seconds: float) -> Iterator[bytes]:
     offset = fruitless = 0
     while (state := executor.state("lane")).running:
-        before = offset
+        before, opened = offset, time.monotonic()
         for chunk in _watched(executor.exec("lane", [*BOOTSTRAP, "follow", file, str(offset)]), silence_seconds):
             offset += len(chunk)
             yield chunk
-        fruitless = fruitless + 1 if offset == before else 0
+        # A proxy may cut an idle stream any number of times while a quiet install goes on.
+        fruitless = fruitless + 1 if offset == before and time.monotonic() - opened < _HELD_SECONDS else 0
         if fruitless > _RECONNECTIONS:
             raise BrokenError("The lane is running, but its events can't be read.")
         time.sleep(_BREATH_SECONDS * fruitless)

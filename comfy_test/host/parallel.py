@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
 
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.signals import setting_on_signal, stop_when
+
+Task = Callable[[], Sequence["Task"]]
 
 _BREATH_SECONDS = 0.2
 
@@ -27,20 +31,37 @@ def _in_turn(lanes: Sequence[Callable[[], LaneRun]]) -> list[LaneRun]:
 
 
 def _side_by_side(lanes: Sequence[Callable[[], LaneRun]], jobs: int) -> list[LaneRun]:
-    asked = threading.Event()
+    done: dict[int, LaneRun] = {}
 
-    def attempt(lane: Callable[[], LaneRun]) -> LaneRun | None:
-        try:
-            return None if asked.is_set() else lane()
-        except BaseException:
-            asked.set()
+    def attempt(number: int) -> list[Task]:
+        done[number] = lanes[number]()
+        return []
+
+    try:
+        work_through((partial(attempt, number) for number in range(len(lanes))), jobs)
+    except KeyboardInterrupt:
+        # If it came between two lanes, those that passed must not pass for the whole.
+        if len(done) < len(lanes) and not any(run.results.interrupted for run in done.values()):
             raise
+    return [done[number] for number in sorted(done)]
 
+
+def work_through(tasks: Iterable[Task], jobs: int) -> None:
+    """The tasks that one returns go before all others. An error or a signal is raised when those begun have ended."""
+    asked, waiting = threading.Event(), deque(tasks)
+    running: set[Future[Sequence[Task]]] = set()
+    errors: list[BaseException] = []
     with setting_on_signal(asked), ThreadPoolExecutor(jobs, initializer=stop_when, initargs=(asked,)) as pool:
-        futures = [pool.submit(attempt, lane) for lane in lanes]
-        while not all(future.done() for future in futures):
-            wait(futures, _BREATH_SECONDS)  # On Windows, a wait with no end takes no Ctrl-C.
-    done = [run for future in futures if (run := future.result())]
-    if len(done) < len(lanes) and not any(run.results.interrupted for run in done):
-        raise KeyboardInterrupt  # It came between two lanes. Those that passed must not pass for the whole.
-    return done
+        while running or (waiting and not asked.is_set()):
+            while waiting and len(running) < jobs and not asked.is_set():
+                running.add(pool.submit(waiting.popleft()))
+            # On Windows, a wait with no end takes no Ctrl-C.
+            ended, running = wait(running, _BREATH_SECONDS, FIRST_COMPLETED)
+            for future in ended:
+                if error := future.exception():
+                    errors.append(error)
+                    asked.set()
+                else:
+                    waiting.extendleft(reversed(future.result()))
+    if asked.is_set():
+        raise errors[0] if errors else KeyboardInterrupt

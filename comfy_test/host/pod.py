@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from comfy_test.errors import BrokenError
 from comfy_test.executors.base import Executor, Pod
 from comfy_test.host.archive import Member, archive_of
 from comfy_test.host.delivery import INBOX, for_sidecar
@@ -32,12 +33,22 @@ def started(executor: Executor, pod: Pod) -> Iterator[None]:
 
 
 def run_job(executor: Executor, job: Job, inbox: Iterable[Member], journal: Journal, folder: Path) -> None:
+    follow_job(executor, job, deliver(executor, job, inbox, journal), journal, folder)
+
+
+def deliver(executor: Executor, job: Job, inbox: Iterable[Member], journal: Journal) -> float:
+    """Returns when the runner got its job, on the journal's clock."""
     with archive_of(inbox) as archive:
         executor.put("lane", INBOX, archive)
     began = journal.now()
     if job.sidecar:
         with archive_of(for_sidecar(job.sidecar)) as archive:
             executor.put("sidecar", INBOX, archive)
+    return began
+
+
+def follow_job(executor: Executor, job: Job, began: float, journal: Journal, folder: Path) -> None:
+    """From the runner's first event to its last. Then the files are collected."""
     limits = job.limits
     longest_wait = max(limits.workflow_seconds, limits.install_seconds, limits.hook_seconds, limits.browser_seconds)
     try:
@@ -48,8 +59,11 @@ def run_job(executor: Executor, job: Job, inbox: Iterable[Member], journal: Jour
             journal.emit(entry.event, began + entry.t)
             if job.sidecar and isinstance(entry.event, LevelEnded) and entry.event.outcome == "broken":
                 _log_sidecars_end(executor, journal)
-    finally:
-        _collect(executor, job.places.output, journal, folder)
+    except BaseException:
+        with suppress(BrokenError):  # What cut the run short is the cause to tell.
+            _collect(executor, job.places.output, journal, folder)
+        raise
+    _collect(executor, job.places.output, journal, folder)
 
 
 def keep_workspace(executor: Executor, job: Job, into: Path, journal: Journal) -> None:

@@ -59,6 +59,9 @@ class World:
             clone(url, folder, self.git, peer.commit or peer.tag or peer.branch)
         return open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes)
 
+    def wanted(self, wanted: Wanted, journal: Journal) -> Wanted:
+        return wanted
+
     def images(self, client: DockerClient, wanted: Wanted, journal: Journal) -> Images:
         return choose_images(client, wanted, self.git, journal)
 

@@ -7,6 +7,7 @@ Code = Literal[
     "source-notice",
     "config-no-effect",
     "files-left-out",
+    "retried",
     "lfs-pointer",
     "model-not-downloaded",
     "model-download-failed",

@@ -32,6 +32,12 @@ def results_so_far(folder: Path) -> TestResult:
     return results_of(chain(entries, [Entry(n=0, t=0, event=RunEnded(outcome="complete"))]))
 
 
+def start_in(folder: Path) -> RunStarted | None:
+    """None if the run was killed before its first event."""
+    first = next(read_journal(folder / EVENTS), None) if (folder / EVENTS).is_file() else None
+    return first.event if first and isinstance(first.event, RunStarted) else None
+
+
 def recorded(
     folder: Path,
     start: RunStarted,
@@ -39,7 +45,7 @@ def recorded(
     secrets: Iterable[str],
     listeners: Iterable[Listener],
 ) -> LaneRun:
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     misuse = None
     with ExitStack() as stack:
         events, session, server = (

@@ -56,7 +56,7 @@ def _images(then: Lock, now: Lock) -> Iterator[str]:
         yield f"The engine is {now.images.inputs.architecture}; it was {then.images.inputs.architecture}."
     if then.python and now.python and then.python != now.python:
         yield f"Python is {now.python}; it was {then.python}."
-    if then.images.lane.id != now.images.lane.id:
+    if then.images.lane.id not in (now.images.lane.id, *(name.partition("@")[2] for name in now.images.lane.digests)):
         yield "The lane image is a rebuild, so Debian's own packages may be newer."
     if then.images.sidecar and now.images.sidecar and then.images.sidecar.id != now.images.sidecar.id:
         yield "The browser's image is a rebuild, so Chromium may be newer."

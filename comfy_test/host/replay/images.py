@@ -37,7 +37,8 @@ def images_of(
             sidecar = build_sidecar(client, wanted, git, journal)
     lane = _obtain(client, locked.lane, stages.recipe(), journal)
     if lane and (record := record_of(lane.labels)) and _is_for(locked, wanted):
-        return Images(locked.model_copy(update={"sidecar": sidecar}), record)
+        own = locked.lane.model_copy(update={"id": lane.id})
+        return Images(locked.model_copy(update={"lane": own, "sidecar": sidecar}), record)
     journal.step(f"The engine no longer has the image {locked.lane.tag} of that run")
     built = choose_images(client, _with_comfyui(comfyui, replace(wanted, browser=False), git, journal), git, journal)
     return Images(built.locked.model_copy(update={"sidecar": sidecar}), built.record)
@@ -61,8 +62,10 @@ def _obtain(client: DockerClient, locked: LockedImage, recipe: str, journal: Jou
                     pull(client, digest, journal)
                 except TransferError as error:
                     journal.step(f"That can't be pulled: {error}")
-            image = client.images.get(locked.id)
-            return image if image.id == locked.id and image.labels.get(MANAGED) else None
+            # A cluster knows an image only by its digest, which then stands in the lock as its id.
+            name = digest if digest and digest.endswith(f"@{locked.id}") else locked.id
+            image = client.images.get(name)
+            return image if name in (image.id, digest) and image.labels.get(MANAGED) else None
     return None
 
 

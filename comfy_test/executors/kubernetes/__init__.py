@@ -1,0 +1,1 @@
+"""Runs a pod as a Job. Start at executor.py."""

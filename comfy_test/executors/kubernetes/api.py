@@ -1,0 +1,160 @@
+"""The connection to a cluster, by the official client.
+
+Its generated classes are left out: importing them takes 90 MB and two seconds, and a few plain documents serve.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import urllib3
+import websocket
+import yaml
+from kubernetes import config
+from kubernetes.client import ApiClient, ApiException, Configuration
+from kubernetes.stream import ws_client
+
+from comfy_test.errors import BrokenError, ConfigError
+
+Document = dict[str, Any]
+
+OUTAGE_SECONDS = 120
+"""For how long an API server that has answered before may be away."""
+WATCH_SECONDS = 60
+_ANSWER_SECONDS = 20
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_GROUPS = {"jobs": "/apis/batch/v1"}
+
+
+class RefusedError(BrokenError):
+    def __init__(self, status: int, cause: str) -> None:
+        advice = {
+            401: " Log in to the cluster again.",
+            403: " `comfy-test k8s manifests` prints the rights that are needed.",
+        }
+        super().__init__(f"The cluster refused a request: {cause.rstrip('.')}.{advice.get(status, '')}")
+        self.status, self.cause = status, cause
+
+
+class DroppedError(Exception):
+    """A connection failed, and another may not."""
+
+
+class Api:
+    def __init__(
+        self,
+        kubeconfig: Path | None = None,
+        context: str | None = None,
+        namespace: str | None = None,
+        while_waiting: Callable[[], object] = lambda: None,
+    ) -> None:
+        """`while_waiting` may raise, to end a wait."""
+        settings = Configuration(retries=urllib3.Retry(False), connection_pool_maxsize=16)
+        usual = _load(settings, kubeconfig, context)
+        self.namespace, self.while_waiting = namespace or usual, while_waiting
+        self._client, self._has_answered = ApiClient(settings), False
+        websocket.setdefaulttimeout(_ANSWER_SECONDS)  # The client's own way to an exec takes no deadline.
+
+    def call(self, method: str, resource: str, body: Document | None = None, **query: str) -> Document:
+        """Again and again through an outage, so each request must be safe to repeat."""
+        deadline = time.monotonic() + OUTAGE_SECONDS
+        while True:
+            try:
+                return self.once(method, resource, body, **query)
+            except DroppedError as error:
+                if not self._has_answered or time.monotonic() > deadline:
+                    raise self.unreachable(error) from None
+            self.while_waiting()
+            time.sleep(1)
+
+    def once(self, method: str, resource: str, body: Document | None = None, **query: str) -> Document:
+        try:
+            return dict(json.loads(self._open(method, resource, body, query, _ANSWER_SECONDS).data))
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            raise DroppedError(error) from None
+
+    def watch(self, resource: str, **query: str) -> Iterator[Document]:
+        query |= {"watch": "true", "timeoutSeconds": str(WATCH_SECONDS)}
+        try:
+            with closing(self._open("GET", resource, None, query, WATCH_SECONDS + _ANSWER_SECONDS)) as lines:
+                yield from map(json.loads, lines)
+        except (urllib3.exceptions.HTTPError, ValueError) as error:
+            raise DroppedError(error) from None
+
+    def exec(self, pod: str, container: str, command: list[str]) -> websocket.WebSocket:
+        query = [("container", container), *((name, "true") for name in ("stdin", "stdout", "stderr"))]
+        query += [("command", word) for word in command]
+        _, url, headers, *_ = self._request("GET", f"pods/{pod}/exec", None, query)
+        try:
+            return ws_client.create_websocket(self._client.configuration, ws_client.get_websocket_url(url), headers)  # type: ignore[no-untyped-call, no-any-return]
+        except websocket.WebSocketBadStatusException as error:
+            cause = _cause_in(error.resp_body or b"") or f"HTTP {error.status_code}"
+            if error.status_code in (401, 403):
+                raise RefusedError(error.status_code, cause) from None
+            raise DroppedError(cause) from None
+        except (websocket.WebSocketException, OSError) as error:
+            raise DroppedError(error) from None
+
+    def unreachable(self, error: DroppedError) -> BrokenError:
+        cause = str(error).rpartition(">: ")[2].rstrip(".")
+        return BrokenError(
+            f"The cluster at {self._client.configuration.host} does not answer: {cause}. "
+            "Check --kubeconfig and --context, and the network."
+        )
+
+    def _request(self, method: str, resource: str, body: Document | None, query: list[tuple[str, str]]) -> Any:
+        path = f"{_GROUPS.get(resource.partition('/')[0], '/api/v1')}/namespaces/{self.namespace}/{resource}"
+        headers = {"Accept": "application/json", "Content-Type": "application/json"}
+        return self._client.param_serialize(
+            method, path, query_params=query, header_params=headers, body=body, auth_settings=["BearerToken"]
+        )
+
+    def _open(self, method: str, resource: str, body: Document | None, query: dict[str, str], seconds: int) -> Any:
+        _, url, headers, content, _ = self._request(method, resource, body, list(query.items()))
+        try:
+            answer = self._client.call_api(method, url, headers, content, _request_timeout=(_ANSWER_SECONDS, seconds))
+        except ApiException as error:  # A certificate that isn't trusted.
+            raise DroppedError(" ".join(str(error.reason).split())) from None
+        self._has_answered, response = True, answer.response
+        if response.status < 300:
+            return response
+        cause = _cause_in(response.data) or f"HTTP {response.status}"
+        if response.status == 429 or response.status >= 500:
+            raise DroppedError(cause)
+        raise RefusedError(response.status, cause)
+
+
+def _cause_in(body: bytes) -> str:
+    try:
+        return str(json.loads(body)["message"])
+    except (ValueError, LookupError, TypeError):
+        return body.decode(errors="replace").strip()[:300]
+
+
+def _load(settings: Configuration, kubeconfig: Path | None, context: str | None) -> str:
+    """Returns the namespace that goes with the credentials."""
+    named = str(kubeconfig or os.environ.get("KUBECONFIG") or "")
+    files = named or str(Path.home() / ".kube" / "config")
+    present = [file for name in files.split(os.pathsep) if (file := Path(name).expanduser()).is_file()]
+    try:
+        if documents := [yaml.safe_load(file.read_bytes()) or {} for file in present]:
+            # Of several files, kubectl follows the first. The client would follow the last, to another cluster.
+            context = context or next(filter(None, (each.get("current-context") for each in documents)), None)
+            config.load_kube_config(files, context, settings)  # type: ignore[no-untyped-call]
+            contexts = (one for each in documents for one in each.get("contexts") or ())
+            return str(next(one for one in contexts if one["name"] == context)["context"].get("namespace") or "default")
+        if named or context:
+            raise ConfigError(f"There is no kubeconfig at {files}. Check --kubeconfig (KUBECONFIG).")
+        if "KUBERNETES_SERVICE_HOST" not in os.environ:
+            raise BrokenError(f"No cluster is set up: there is no {files}. Name one with --kubeconfig (KUBECONFIG).")
+        config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
+        return _OWN_NAMESPACE.read_text("ascii").strip()
+    except (config.ConfigException, yaml.YAMLError, OSError, TypeError, ValueError, AttributeError) as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise ConfigError(f"The cluster's credentials can't be read ({files}): {cause}.") from None

@@ -1,0 +1,191 @@
+"""Runs a pod as a Job: the lane, and the browser as a native sidecar. Files and events move by exec."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from typing import IO
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.executors.base import Pod, Role, State
+from comfy_test.executors.kubernetes.api import OUTAGE_SECONDS, Api, Document, DroppedError, RefusedError
+from comfy_test.executors.kubernetes.channel import Channel
+from comfy_test.executors.kubernetes.jobs import remove_job
+from comfy_test.executors.kubernetes.manifest import job_for, job_name, program
+from comfy_test.executors.kubernetes.pods import GONE, Pods
+from comfy_test.executors.kubernetes.pool import Pool
+from comfy_test.executors.kubernetes.status import containers_of, end_of, is_up, loss_of, node_is_lost
+from comfy_test.executors.kubernetes.waiting import LostError, Reasons
+
+_BREATH_SECONDS = 0.25
+_REMOVAL_SECONDS = 20
+_MOST_TRANSFERS = 6
+_EXISTS, _INVALID = 409, 422
+
+
+class KubernetesExecutor:
+    def __init__(self, api: Api, pods: Pods, pool: Pool, notes: Mapping[str, str] | None = None) -> None:
+        """`notes` become annotations."""
+        self._api, self._pods, self._pool, self._notes = api, pods, pool, notes or {}
+        self._run_id: str | None = None
+
+    def start(self, pod: Pod) -> None:
+        self.submit(pod)
+        self.wait_for_start(lambda _: None)
+
+    def submit(self, pod: Pod) -> None:
+        self._run_id = pod.run_id
+        self._pods.expect(pod.run_id)
+        try:
+            self._api.call("POST", "jobs", job_for(pod, self._pool, self._api.namespace, self._notes))
+        except RefusedError as error:
+            if error.status == _INVALID:
+                raise ConfigError(f"The cluster refused the Job: {error.cause}. Correct the pool file.") from None
+            if error.status != _EXISTS:  # It does if the answer to the first try was lost.
+                raise
+
+    def wait_for_start(self, tell: Callable[[str], object]) -> None:
+        """`tell` gets each new reason for the wait."""
+        assert self._run_id is not None
+        reasons, told, deadline = Reasons(self._api, self._run_id), None, time.monotonic() + self._pool.wait
+        while not self._pods.wait(lambda: self._pod and is_up(self._pod), _BREATH_SECONDS):
+            self._api.while_waiting()
+            self._check("sidecar")
+            self._check("lane")
+            if (reason := reasons.now(self._pod)) not in (None, told):
+                tell(told := str(reason))
+            if time.monotonic() > deadline:
+                last = f" {told}." if told else ""
+                raise BrokenError(f"The Job did not start in {self._pool.wait} s, the pool's `wait`.{last}")
+
+    def adopt(self, run_id: str) -> bool:
+        """Makes an earlier process's Job this executor's. Says whether its lane still runs."""
+        self._run_id = run_id
+        return bool(self._pods.look_up(run_id)) and self.state("lane").running
+
+    def put(self, role: Role, folder: str, archive: IO[bytes]) -> None:
+        digest, size = hashlib.file_digest(archive, "sha256").hexdigest(), archive.tell()  # type: ignore[call-overload]
+
+        def send(channel: Channel) -> None:
+            archive.seek(0)
+            channel.send(archive)
+            channel.receive(answer := io.BytesIO())
+            if answer.getvalue() != digest.encode():
+                raise DroppedError("what arrived has not the hash of what was sent")
+
+        self._transfer(role, ["put", folder, str(size), digest], send)
+
+    def get(self, role: Role, path: str) -> Iterator[bytes]:
+        with tempfile.TemporaryFile() as spool:
+            self._fetch(role, ["get", path], spool)
+            if not spool.tell():
+                raise FileNotFoundError(path)
+            spool.seek(0)
+            yield from iter(lambda: spool.read(1 << 20), b"")
+
+    def exec(self, role: Role, command: Sequence[str]) -> Iterator[bytes]:
+        def still_whole() -> None:
+            self._check(role)
+            self._check("sidecar")
+
+        with suppress(LostError), closing(self._open(role, ["run", *command], still_whole)) as channel:
+            yield from channel.output()
+
+    def state(self, role: Role) -> State:
+        """A lane that the cluster has taken away, or left without its browser, raises LostError."""
+        if self._run_id is None:
+            return State(running=False, last_output="The Job was removed.")
+        try:
+            self._fetch(role, ["ending"], ending := io.BytesIO())
+        except LostError:
+            if self._pod and not loss_of(self._pod) and (ended := end_of(self._pod, role)):
+                return ended
+            raise
+        if not ending.tell():
+            self._check("sidecar")
+            return State(running=True)
+        with suppress(ValueError, TypeError):  # The pack can write that file too.
+            code, output = json.loads(ending.getvalue())
+            return State(False, int(code), last_output=str(output))
+        return State(running=False)
+
+    def stop(self) -> None:
+        if (run_id := self._run_id) is None:
+            return
+        try:
+            remove_job(self._api, job_name(run_id))
+            if self._pod and not node_is_lost(self._pod):
+                self._pods.wait(lambda: self._pod and self._pod.get(GONE), _REMOVAL_SECONDS)
+        finally:
+            self._run_id = None
+            self._pods.forget(run_id)
+
+    def files_under(self, folder: str, most: int) -> list[str]:
+        """In the lane. It stops soon after `most`."""
+        self._fetch("lane", ["files", folder, str(most)], listing := io.BytesIO())
+        return list(json.loads(listing.getvalue()))
+
+    def image_of(self, role: Role) -> str:
+        """As the node knows it: `repository@sha256:...`, or an id."""
+        return str(containers_of(self._pod or {})[role]["imageID"]).rpartition("://")[2]
+
+    @property
+    def node(self) -> str:
+        return str((self._pod or {})["spec"]["nodeName"])
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        """Under cgroup v2, the kernel then ends all of the lane, with the runner that would have told of it."""
+        ended = self._pod and end_of(self._pod, "lane")
+        return bool(ended and ended.out_of_memory)
+
+    @property
+    def _pod(self) -> Document | None:
+        return self._pods.latest(self._run_id or "")
+
+    def _check(self, role: Role) -> None:
+        if self._run_id is None:
+            raise LostError("The Job was removed.")
+        if self._pod and (loss := loss_of(self._pod)):
+            raise LostError(loss)
+        if self._pod and (ended := end_of(self._pod, role)):
+            how = "ran out of memory" if ended.out_of_memory else f"ended with code {ended.exit_code}"
+            last = ended.last_output.strip().splitlines()[-1:]
+            raise LostError(" ".join([f"The {role} container {how}.", *last]))
+
+    def _fetch(self, role: Role, words: list[str], into: IO[bytes]) -> None:
+        def receive(channel: Channel) -> None:
+            into.seek(0)
+            into.truncate()
+            channel.receive(into)
+
+        self._transfer(role, words, receive)
+
+    def _transfer(self, role: Role, words: list[str], carry: Callable[[Channel], None]) -> None:
+        for attempt in range(1, _MOST_TRANSFERS + 1):
+            try:
+                with closing(self._open(role, words, lambda: self._check(role))) as channel:
+                    return carry(channel)
+            except DroppedError as error:
+                cause = error
+                time.sleep(_BREATH_SECONDS * attempt)
+        self._check(role)
+        raise LostError(f"A transfer to or from the pod failed {_MOST_TRANSFERS} times: {cause}.")
+
+    def _open(self, role: Role, words: list[str], check: Callable[[], None]) -> Channel:
+        deadline = time.monotonic() + OUTAGE_SECONDS
+        while True:
+            check()
+            try:
+                name = (self._pod or {})["metadata"]["name"]
+                return Channel(self._api.exec(name, role, [*program("courier"), *words]), check)
+            except DroppedError as error:
+                if time.monotonic() > deadline:
+                    raise LostError(f"The pod can't be reached: {error}.") from None
+            self._api.while_waiting()
+            time.sleep(2 * _BREATH_SECONDS)

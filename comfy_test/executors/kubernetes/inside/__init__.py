@@ -1,0 +1,1 @@
+"""Programs that run in the pod. They travel as the text of a command, so that any lane image serves."""

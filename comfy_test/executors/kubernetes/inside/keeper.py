@@ -1,0 +1,31 @@
+# keeper SECONDS COMMAND...: process 1. A finished container takes no exec, so this outlives COMMAND by SECONDS.
+import collections
+import contextlib
+import json
+import os
+import pathlib
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+signal.signal(signal.SIGTERM, lambda *_: os._exit(143))
+child = subprocess.Popen(sys.argv[2:], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+tail: collections.deque[bytes] = collections.deque(maxlen=30)
+reader = threading.Thread(target=tail.extend, args=[child.stdout], daemon=True)
+reader.start()
+while (reaped := os.wait())[0] != child.pid:
+    pass
+code = os.waitstatus_to_exitcode(reaped[1])
+code = code if code >= 0 else 128 - code
+reader.join(1)
+output = b"".join(tail).decode(errors="replace")[-8000:]
+print(output, flush=True)
+pathlib.Path("/tmp/.ending").write_text(json.dumps([code, output]), "ascii")
+pathlib.Path("/tmp/.ending").replace("/tmp/.ended")
+if os.getpid() == 1:
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(-1, signal.SIGKILL)
+time.sleep(float(sys.argv[1]))
+sys.exit(code)

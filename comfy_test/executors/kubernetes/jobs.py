@@ -1,0 +1,80 @@
+"""The Jobs that are ours, whichever process made them."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from comfy_test.executors.engine import RUN
+from comfy_test.executors.kubernetes.api import Api, Document, DroppedError, RefusedError
+from comfy_test.executors.kubernetes.pods import OURS
+from comfy_test.executors.kubernetes.status import is_up, loss_of, why_unscheduled
+
+PACK, LANE = "comfy-test.pack", "comfy-test.lane"
+_REMOVAL_TRIES = 10
+_ABSENT = 404
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    run_id: str
+    pack: str
+    lane: str
+    state: str
+    """queued, waiting, running or finished."""
+    detail: str
+    node: str | None
+    created: str
+
+
+def our_jobs(api: Api) -> list[Listed]:
+    """Oldest first."""
+    pods = {pod["metadata"]["labels"].get(RUN): pod for pod in api.call("GET", "pods", labelSelector=OURS)["items"]}
+    jobs = api.call("GET", "jobs", labelSelector=f"{OURS},{RUN}")["items"]
+    listed = (_listed(job, pods.get(job["metadata"]["labels"][RUN])) for job in jobs)
+    return sorted(listed, key=lambda job: (job.created, job.name))
+
+
+def remove_job(api: Api, name: str) -> None:
+    """With its pod. No interruption ends this, so it gives up sooner than other requests."""
+    for left in reversed(range(_REMOVAL_TRIES)):
+        try:
+            api.once("DELETE", f"jobs/{name}", propagationPolicy="Background")
+            return
+        except RefusedError as error:
+            if error.status == _ABSENT:
+                return
+            raise
+        except DroppedError as error:
+            if not left:
+                raise api.unreachable(error) from None
+            time.sleep(1)
+
+
+def wait_for_pods_to_go(api: Api, run_ids: set[str], seconds: float) -> list[str]:
+    """Returns the names of those that are still there."""
+    deadline = time.monotonic() + seconds
+    while True:
+        pods = (pod["metadata"] for pod in api.call("GET", "pods", labelSelector=OURS)["items"])
+        left = [pod["name"] for pod in pods if pod["labels"].get(RUN) in run_ids]
+        if not left or time.monotonic() > deadline:
+            return left
+        time.sleep(0.5)
+
+
+def _listed(job: Document, pod: Document | None) -> Listed:
+    about, notes = job["metadata"], job["metadata"].get("annotations", {})
+    conditions = [each for each in job["status"].get("conditions", ()) if each["status"] == "True"]
+    finished = any(each["type"] in ("Complete", "Failed") for each in conditions)
+    unstarted = "queued" if job["spec"].get("suspend") else "waiting"
+    return Listed(
+        name=about["name"],
+        run_id=about["labels"][RUN],
+        pack=notes.get(PACK, ""),
+        lane=notes.get(LANE, ""),
+        state="finished" if finished else "running" if pod and is_up(pod) else unstarted,
+        detail=(loss_of(pod) or why_unscheduled(pod) or "") if pod else "",
+        node=pod["spec"].get("nodeName") if pod else None,
+        created=about["creationTimestamp"],
+    )

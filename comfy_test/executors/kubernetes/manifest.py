@@ -1,0 +1,121 @@
+"""A pod's Job, as a document. It meets the restricted Pod Security level."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from comfy_test.executors.base import Pod
+from comfy_test.executors.engine import MANAGED, RUN
+from comfy_test.executors.kubernetes.pool import Pool, Resources, amount_in
+
+GPU = "nvidia.com/gpu"
+MODELS = "/models"
+POOLS_MODELS = f"{MODELS}/pool"
+USUAL_MEMORY = "8Gi"
+
+_PYTHON = "/opt/comfy-test/venv/bin/python"
+_IMAGES_OWN_COMMAND = (_PYTHON, "-I", "/opt/comfy-test/bootstrap.py", "wait")
+_USER = 1000
+_LINGER_SECONDS = 60
+_SIDECAR = Resources(requests={"cpu": "500m"}, limits={"memory": "2Gi"})
+
+
+def job_name(run_id: str) -> str:
+    return f"comfy-test-{run_id}"
+
+
+def memory_for(pool: Pool, cuda: bool) -> int:
+    resources = pool.placement(cuda).resources
+    unlimited = max(resources.requests.get("memory", "0"), USUAL_MEMORY, key=amount_in)
+    return int(amount_in(resources.limits.get("memory", unlimited)))
+
+
+@cache
+def program(name: str) -> tuple[str, ...]:
+    """The command that runs one of inside/."""
+    return _PYTHON, "-I", "-S", "-c", (Path(__file__).parent / "inside" / f"{name}.py").read_text("utf-8")
+
+
+def job_for(pod: Pod, pool: Pool, namespace: str, notes: Mapping[str, str]) -> dict[str, Any]:
+    place = pool.placement(cuda=pod.gpus is not None)
+    marks = {"labels": place.labels | {MANAGED: "true", RUN: pod.run_id}, "annotations": place.annotations | {**notes}}
+    limits = place.resources.limits | {"memory": _quantity(pod.memory_bytes)}
+    limits |= {GPU: str(pool.cuda.gpus)} if pod.gpus else {}
+    lane = _container("lane", pod.lane_image, pool, {"cpu": "1"} | place.resources.requests, limits)
+    lane["volumeMounts"].append({"name": "sent-models", "mountPath": MODELS})
+    volumes: list[dict[str, Any]] = [_shared_memory("lane"), {"name": "sent-models", "emptyDir": {}}]
+    if pool.models:
+        mount = {"name": "models", "mountPath": POOLS_MODELS, "subPath": pool.models.sub_path, "readOnly": True}
+        lane["volumeMounts"].append(_given(mount))
+        volumes.append({"name": "models", "persistentVolumeClaim": {"claimName": pool.models.claim, "readOnly": True}})
+    sidecars = []
+    if pod.sidecar_image:
+        own = pool.sidecar_resources
+        most = _SIDECAR.limits | {name: own.requests[name] for name in _SIDECAR.limits if name in own.requests}
+        sidecar = _container("sidecar", pod.sidecar_image, pool, _SIDECAR.requests | own.requests, most | own.limits)
+        sidecars.append(sidecar | {"restartPolicy": "Always"})
+        volumes.append(_shared_memory("sidecar"))
+    spec = {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": 2,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": _USER,
+            "runAsGroup": _USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "nodeSelector": {"kubernetes.io/os": "linux", "kubernetes.io/arch": pool.architecture} | place.node_selector,
+        "tolerations": [toleration.model_dump(exclude_none=True) for toleration in place.tolerations],
+        "runtimeClassName": place.runtime_class,
+        "priorityClassName": place.priority_class,
+        "imagePullSecrets": pool.pull_secret and [{"name": pool.pull_secret}],
+        "initContainers": sidecars,
+        "containers": [lane],
+        "volumes": volumes,
+    }
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": job_name(pod.run_id), "namespace": namespace, **_given(marks)},
+        "spec": {
+            "backoffLimit": 0,  # A new pod would lack the pack. The host submits a new Job instead.
+            "activeDeadlineSeconds": pool.deadline,
+            "ttlSecondsAfterFinished": min(pool.hold, _LINGER_SECONDS),
+            "template": {"metadata": _given(marks), "spec": _given(spec)},
+        },
+    }
+
+
+def _container(name: str, image: str, pool: Pool, requests: dict[str, str], limits: dict[str, str]) -> dict[str, Any]:
+    # Kubernetes refuses a request above its limit, as when --memory lowers the pool's.
+    requests = {key: min(amount, limits.get(key, amount), key=amount_in) for key, amount in requests.items()}
+    linger = min(pool.hold, _LINGER_SECONDS) if name == "lane" else 0
+    return {
+        "name": name,
+        "image": image,
+        # With no registry, the name would be looked up on Docker Hub, where it is not ours.
+        "imagePullPolicy": "IfNotPresent" if pool.registry else "Never",
+        "command": [*program("keeper"), str(linger), *_IMAGES_OWN_COMMAND],
+        "resources": {"requests": requests, "limits": limits},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": f"{name}-shm", "mountPath": "/dev/shm"}],
+    }
+
+
+def _shared_memory(role: str) -> dict[str, Any]:
+    """Data loaders and Chromium outgrow the usual 64 MB."""
+    return {"name": f"{role}-shm", "emptyDir": {"medium": "Memory"}}
+
+
+def _quantity(size: int) -> str:
+    return f"{size >> 30}Gi" if size % 2**30 == 0 else f"{size >> 20}Mi" if size % 2**20 == 0 else str(size)
+
+
+def _given(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value not in (None, [], {})}

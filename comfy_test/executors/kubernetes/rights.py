@@ -1,0 +1,47 @@
+"""What an administrator applies once: the least rights that the host needs, and the lanes' network policy."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from comfy_test.executors.engine import MANAGED
+from comfy_test.executors.kubernetes.pool import Pool
+
+NAME = "comfy-test"
+# Private, shared and link-local: other pods, the nodes, and a cloud's metadata service.
+_NOT_THE_INTERNET = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16"]
+
+
+def rights_for(pool: Pool, namespace: str) -> list[dict[str, Any]]:
+    def document(api: str, kind: str, **fields: Any) -> dict[str, Any]:
+        metadata = {"name": NAME, "namespace": namespace, "labels": {MANAGED: "true"}}
+        return {"apiVersion": api, "kind": kind, "metadata": metadata, **fields}
+
+    rules = [
+        {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create", "get", "list", "delete"]},
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]},
+        # A WebSocket opens with GET. A server may ask for `create` as well, as it does of a POST.
+        {"apiGroups": [""], "resources": ["pods/exec"], "verbs": ["get", "create"]},
+        {"apiGroups": [""], "resources": ["events"], "verbs": ["list"]},
+    ]
+    internet = [{"cidr": "0.0.0.0/0", "except": _NOT_THE_INTERNET}, {"cidr": "2000::/3"}]
+    policy = {
+        "podSelector": {"matchLabels": {MANAGED: "true"}},
+        "policyTypes": ["Ingress", "Egress"],
+        "egress": [
+            {"ports": [{"protocol": "UDP", "port": 53}, {"protocol": "TCP", "port": 53}]},
+            {"to": [{"ipBlock": block} for block in (*internet, *({"cidr": str(n)} for n in pool.allow_egress))]},
+        ],
+    }
+    rbac = "rbac.authorization.k8s.io"
+    return [
+        document("v1", "ServiceAccount"),
+        document(f"{rbac}/v1", "Role", rules=rules),
+        document(
+            f"{rbac}/v1",
+            "RoleBinding",
+            roleRef={"apiGroup": rbac, "kind": "Role", "name": NAME},
+            subjects=[{"kind": "ServiceAccount", "name": NAME, "namespace": namespace}],
+        ),
+        document("networking.k8s.io/v1", "NetworkPolicy", spec=policy),
+    ]

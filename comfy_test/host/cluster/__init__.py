@@ -1,0 +1,1 @@
+"""Lanes on a Kubernetes cluster. Start at site.py."""

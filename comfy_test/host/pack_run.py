@@ -1,0 +1,159 @@
+"""One pack's run: its plans, its folder, and each lane from its first event to its results."""
+
+from __future__ import annotations
+
+import shutil
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+
+from comfy_test.errors import BrokenError, ConfigError, TestError
+from comfy_test.host.journal import Journal, Listener
+from comfy_test.host.output.folders import claim_run_folder
+from comfy_test.host.output.recording import LaneRun, recorded
+from comfy_test.host.output.reports import write_run_page
+from comfy_test.host.pack.checkout import Checkout, name_in, url_of
+from comfy_test.host.pack.config import CONFIG_NAME, PackConfig, levels_in
+from comfy_test.host.pack.kept import keep, locked
+from comfy_test.host.pack.wheels import keep_wheels, wheels_in
+from comfy_test.host.plan import Plan, secrets_of
+from comfy_test.host.request import Request
+from comfy_test.host.settings import workspaces_folder
+from comfy_test.host.site import Site
+from comfy_test.host.trial import Trial
+from comfy_test.host.variants import lanes_of
+from comfy_test.host.world import World
+from comfy_test.model.event import RunPlanned, RunStarted
+
+FIRST_ATTEMPT = "first-attempt.log"
+
+
+@dataclass(frozen=True)
+class PackRun:
+    site: Site
+    world: World
+    pack: Checkout
+    config: PackConfig
+    jobs: int
+    folder: Path
+    listeners: Sequence[Listener]
+    _cloning: threading.Lock = field(default_factory=threading.Lock)
+
+    def lane(self, plan: Plan) -> LaneRun:
+        """In a folder that holds an unfinished attempt, that one is finished if it still runs."""
+        folder = self.folder / plan.name
+        if underway := self.site.take_up(folder) if folder.exists() else None:
+            run, again = self._attempt(plan, underway.start, underway.finish)
+        else:
+            run, again = self._afresh(plan)
+        if again:
+            log = (folder / "session.log").read_bytes()
+            run, _ = self._afresh(plan, run.results.reason)
+            (folder / FIRST_ATTEMPT).write_bytes(log)
+        keep_wheels(self.world.request.local_wheels, run.results.provenance.packages, folder)
+        return run
+
+    def _afresh(self, plan: Plan, after: str | None = None) -> tuple[LaneRun, bool]:
+        def steps(trial: Trial) -> None:
+            self._keep_inputs(trial)
+            if after:
+                message = f"This is the second attempt. The first was broken: {after}"
+                trial.journal.note("retried", message, f"{FIRST_ATTEMPT} has its log.")
+            self._fetch_peers(trial)
+            self.site.run(trial)
+
+        if (self.folder / plan.name).exists():
+            shutil.rmtree(self.folder / plan.name)
+        start = _start(self.world.request, self.pack.name, plan.name, plan.lane.platform).model_copy(
+            update={
+                "install_as": plan.job.install_as,
+                "commit_hash": self.pack.commit,
+                "dirty": self.pack.dirty,
+                "strict": plan.job.config.strict,
+                "levels": plan.job.levels,
+                "dropped_levels": plan.dropped_levels,
+                "workflows": tuple(workflow.name for workflow in plan.job.workflows),
+                "replay": ("comfy-test", "rerun", "."),
+            }
+        )
+        return self._attempt(plan, start, steps)
+
+    def _attempt(self, plan: Plan, start: RunStarted, steps: Callable[[Trial], None]) -> tuple[LaneRun, bool]:
+        """With whether it calls for another."""
+        folder, worth_retrying = self.folder / plan.name, False
+
+        def in_its_world(journal: Journal) -> None:
+            nonlocal worth_retrying
+            workspace = self._kept / plan.name / "ComfyUI"
+            trial = Trial(start.run_id, plan, self.world, self.pack, journal, folder, workspace, self.jobs)
+            self.world.begin(journal)
+            try:
+                steps(trial)
+            finally:
+                worth_retrying = trial.worth_retrying
+                self.world.conclude(journal, folder)
+
+        run = recorded(folder, start, in_its_world, secrets_of(self.world.request, self.config), self.listeners)
+        return run, worth_retrying and bool(run.results.reason) and not run.results.interrupted
+
+    @property
+    def _kept(self) -> Path:
+        return workspaces_folder() / self.folder.parent.name
+
+    def _keep_inputs(self, trial: Trial) -> None:
+        request, journal = self.world.request, trial.journal
+        trial.pack, wheels = keep(self.pack, trial.folder), tuple(wheels_in(request.local_wheels).values())
+        journal.emit(RunPlanned(pack=locked(trial.pack), settings=trial.plan.settings, local_wheels=wheels))
+        if self.config.file:
+            (trial.folder / CONFIG_NAME).write_bytes(journal.masked(self.config.file.read_text("utf-8-sig")).encode())
+        for found in trial.plan.findings:
+            trial.report(found)
+        copy = self._kept / self.pack.name
+        with self._cloning:
+            if self.world.foreign and (request.keep_clone or request.persist) and not copy.exists():
+                shutil.copytree(self.pack.root, copy, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+                journal.step(f"The clone is kept in {copy}")
+
+    def _fetch_peers(self, trial: Trial) -> None:
+        named = self.config.peers.items() if "install" in trial.plan.job.levels else ()
+        with self._cloning:
+            for name, peer in named:
+                if name != self.pack.name:
+                    trial.peers.append(keep(self.world.peer(name, peer, trial.journal), trial.folder))
+
+
+def never_started(request: Request, error: TestError, listeners: Sequence[Listener]) -> list[LaneRun]:
+    """A pack that can't be had still leaves a result for each lane."""
+
+    def fail(_: Journal) -> None:
+        raise BrokenError(str(error))
+
+    try:
+        name = name_in(url_of(request.pack) or str(Path(request.pack).resolve()))
+    except ConfigError:
+        name = "pack"
+    folder = claim_run_folder(request.logs, name, request.branch, datetime.now())
+    secrets = secrets_of(request, PackConfig())
+    runs = [
+        recorded(folder / lane.id, _start(request, name, lane.id, lane.platform), fail, secrets, listeners)
+        for lane in lanes_of(request)
+    ]
+    write_run_page(folder)
+    return runs
+
+
+def _start(request: Request, pack: str, lane: str, platform: str) -> RunStarted:
+    return RunStarted(
+        run_id=uuid.uuid4().hex[:12],
+        timestamp=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        tool_version=version("comfy-test"),
+        pack=pack,
+        lane=lane,
+        platform=platform,
+        run_url=request.run_url,
+        levels=levels_in(request.levels, hook=False),
+    )

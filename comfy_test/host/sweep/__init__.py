@@ -1,0 +1,1 @@
+"""Many packs in one go, on any site. Start at sweep.py."""

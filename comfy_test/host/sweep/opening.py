@@ -1,0 +1,84 @@
+"""A sweep's folder: a new one, or the one to resume."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.output.folders import claim_run_folder
+from comfy_test.host.request import Request
+from comfy_test.host.sources import without_credentials
+from comfy_test.host.sweep.ledger import LEDGER, Asked, Ledger
+from comfy_test.host.variants import lanes_of
+from comfy_test.model.finding import listed
+
+
+@contextmanager
+def opened(request: Request, packs: tuple[str, ...], left_out: tuple[str, ...], resume: bool) -> Iterator[Ledger]:
+    """With nothing to resume, a new sweep begins, so that a script can always pass --resume."""
+    settings = _settings(request)
+    folder = _to_resume(request.logs, settings, packs) if resume else None
+    folder = folder or claim_run_folder(request.logs, "sweep", None, datetime.now()).parent
+    try:
+        lock = FileLock(folder / ".lock", blocking=False).acquire()
+    except Timeout:
+        raise ConfigError(f"Another comfy-test is still working on {folder}. Let it end, or end it.") from None
+    with lock:
+        ledger, now = Ledger(folder), datetime.now(timezone.utc).isoformat(timespec="seconds")
+        ledger.add(Asked(timestamp=now, settings=settings, packs=packs, left_out=left_out))
+        yield ledger
+
+
+def sweeps_in(logs: Path) -> list[Path]:
+    """The one that was last worked on comes first."""
+    files = sorted(logs.glob(f"sweep-*/{LEDGER}"), key=lambda file: file.stat().st_mtime_ns, reverse=True)
+    return [file.parent for file in files if file.stat().st_size]
+
+
+def _to_resume(logs: Path, settings: dict[str, Any], packs: tuple[str, ...]) -> Path | None:
+    unlike = None
+    for folder in sweeps_in(logs):
+        for asked in Ledger(folder).asked[-1:]:
+            if not set(packs).isdisjoint(asked.packs):
+                if not (flags := [flag for flag, value in settings.items() if asked.settings.get(flag) != value]):
+                    return folder
+                unlike = unlike or f"{folder} was begun with another {listed(flags)}"
+    if unlike:
+        raise ConfigError(f"{unlike}. Give the same flags to resume it, or leave out --resume to begin anew.")
+    return None
+
+
+def _settings(request: Request) -> dict[str, Any]:
+    """What bears on a verdict. A variable's value may be private, so only a hash of them all is kept."""
+    config = request.config.read_bytes() if request.config and request.config.is_file() else None
+    repo = request.sources.comfyui_repo
+    return {
+        "--lane": [lane.id for lane in lanes_of(request)],
+        "--levels": request.levels and list(request.levels),
+        "--level": request.last_level,
+        "--workflow": asdict(request.filters),
+        "--config": config and hashlib.sha256(config).hexdigest(),
+        "--branch": request.branch,
+        "--install-as": list(request.install_as),
+        "--comfyui-repo": repo and without_credentials(repo),
+        "--comfyui-version": request.comfyui_version,
+        "--python": request.python,
+        "--torch-version": request.torch,
+        "--strict": request.strict,
+        "--timeout": request.timeout,
+        "--seed": request.seed,
+        "--repeat": request.repeat,
+        "--novram": request.novram,
+        "--models": [str(path.expanduser().absolute()) for path in request.models],
+        "--download-models": request.download_models,
+        "--env": hashlib.sha256(ascii(sorted(request.env.items())).encode()).hexdigest(),
+        "--secret": sorted(request.secrets),
+    }

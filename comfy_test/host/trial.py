@@ -1,0 +1,84 @@
+"""One attempt at one lane, and the steps of it that are the same on every site."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from comfy_test.executors.base import Executor
+from comfy_test.host.archive import Member
+from comfy_test.host.delivery import for_lane
+from comfy_test.host.images.choose import Images
+from comfy_test.host.journal import Journal
+from comfy_test.host.models.folders import Shelf
+from comfy_test.host.models.supply import supply
+from comfy_test.host.pack.checkout import Checkout
+from comfy_test.host.pack.kept import locked
+from comfy_test.host.pack.routes import delivered
+from comfy_test.host.plan import Plan
+from comfy_test.host.pod import keep_workspace
+from comfy_test.host.world import World
+from comfy_test.model.event import Found, ImagesChosen
+from comfy_test.model.finding import Finding
+from comfy_test.model.job import Job
+
+
+@dataclass
+class Trial:
+    run_id: str
+    plan: Plan
+    world: World
+    pack: Checkout
+    journal: Journal
+    folder: Path
+    workspace: Path
+    """For --persist."""
+    jobs: int
+    """How many lanes run at a time."""
+    peers: list[Checkout] = field(default_factory=list)
+    worth_retrying: bool = False
+    """Set by a site on which a lane that breaks from here on may well get through elsewhere."""
+
+    def report(self, found: Finding) -> None:
+        self.journal.emit(Found(finding=found.under(self.plan.job.config.ignore)))
+
+    def tell_images(self, images: Images) -> None:
+        lane, sidecar, comfyui = images.locked.lane, images.locked.sidecar, images.comfyui
+        chosen = ImagesChosen(
+            image=lane.tag,
+            image_id=lane.id,
+            sidecar_image_id=sidecar and sidecar.id,
+            comfyui_source=comfyui.source,
+            comfyui_commit=comfyui.commit,
+            comfyui_date=comfyui.date,
+            peers={peer.name: peer.commit for peer in self.peers},
+            images=images.locked,
+            comfyui=comfyui,
+            peer_packs={peer.name: locked(peer) for peer in self.peers},
+        )
+        self.journal.emit(chosen)
+
+    def with_declared_models(self, owned: Shelf) -> Shelf:
+        shelf = owned.copy()
+        for found in supply(shelf, self.plan.models, self.world.request, self.journal):
+            self.report(found)
+        return shelf
+
+    def job(self, images: Images, shelf: Shelf, memory_bytes: int | None) -> Job:
+        planned = self.world.job(self.plan.job)
+        return planned.model_copy(
+            update={
+                "peers": tuple(delivered(peer, "git") for peer in self.peers),
+                "comfyui_commit": images.record.comfyui_commit,
+                "models": tuple(shelf.models.values()),
+                "limits": planned.limits.model_copy(update={"memory_bytes": memory_bytes}),
+            }
+        )
+
+    def inbox(self, job: Job) -> Iterator[Member]:
+        return for_lane(job, [self.pack, *self.peers], self.world.request.local_wheels)
+
+    def keep_workspace(self, executor: Executor) -> None:
+        if self.world.request.persist:
+            keep_workspace(executor, self.plan.job, self.workspace, self.journal)

@@ -1,0 +1,109 @@
+"""The little that a sweep keeps of each lane's results, so that thousands fit in memory."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from comfy_test.model.finding import Finding
+from comfy_test.model.result import TestResult
+
+Status = Literal["failed", "broken", "interrupted", "not run", "passed"]
+STATUSES: tuple[Status, ...] = ("failed", "broken", "interrupted", "not run", "passed")
+
+_LONGEST = 300
+_EXCEPTION = re.compile(r"\b[A-Z]\w*(?:Error|Exception): .*")
+_PARTICULARS = re.compile(r"\w+://\S+|(?<![\w.])/[^\s'\")]+|\b[0-9a-f]{12,}\b|\b\d+(\.\d+)?\b(?! ?\w*\.\d)")
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """Packs with equal causes very likely need the same fix."""
+
+    code: str
+    gist: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    status: Status
+    address: tuple[str, ...] = ()
+    """Of the lane's folder, in parts."""
+    causes: tuple[tuple[Cause, str], ...] = ()
+    """Each with this pack's own message."""
+    nodes: str = ""
+    seconds: float = 0
+    pack_commit: str | None = None
+    comfyui: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    key: str
+    """The pack's URL or folder."""
+    cells: dict[str, Cell]
+
+    @property
+    def name(self) -> str:
+        return re.split(r"[/\\:]", self.key)[-1] or self.key
+
+    @property
+    def status(self) -> Status:
+        return min((cell.status for cell in self.cells.values()), key=STATUSES.index)
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    timestamp: str
+    rows: tuple[Row, ...]
+    left_out: tuple[str, ...] = ()
+
+    @property
+    def counts(self) -> dict[Status, int]:
+        """Of lanes."""
+        counts = Counter(cell.status for row in self.rows for cell in row.cells.values())
+        return {status: counts[status] for status in STATUSES if counts[status]}
+
+    @property
+    def comfyui(self) -> list[str]:
+        """The commonest first."""
+        seen = Counter(cell.comfyui for row in self.rows for cell in row.cells.values())
+        return [version for version, _ in seen.most_common() if version]
+
+
+def cell_of(results: TestResult, address: tuple[str, ...] = ()) -> Cell:
+    causes: dict[Cause, str] = {}
+    if results.verdict == "failed":
+        errors = [found for found in results.findings if found.severity == "error"]
+        unexplained = [] if errors else [flow for flow in results.workflows if flow.status == "fail"]
+        strict = [] if errors or unexplained else [found for found in results.findings if found.severity == "warning"]
+        for found in (*errors, *strict):
+            causes.setdefault(_cause_of(found), found.message[:_LONGEST])
+        for flow in unexplained:
+            causes.setdefault(Cause("workflow-failed"), f"{flow.name}: {flow.error}"[:_LONGEST])
+    elif results.verdict == "broken" and not results.interrupted:
+        reason = results.reason or ""
+        causes[Cause("broken", _gist(reason.partition(". ")[0]))] = reason[:_LONGEST]
+    day = results.provenance.comfyui_date
+    return Cell(
+        status="interrupted" if results.interrupted else results.verdict,
+        address=address,
+        causes=tuple(causes.items()),
+        nodes=str(results.nodes) if results.nodes.registered or results.verdict == "passed" else "",
+        seconds=results.duration_seconds,
+        pack_commit=results.commit_hash,
+        comfyui=" ".join(filter(None, [(results.comfyui_commit or "")[:8], day and f"of {day}"])) or None,
+    )
+
+
+def _cause_of(found: Finding) -> Cause:
+    """Beyond the code, only an exception tells one cause from another: the rest of a message names the pack's parts."""
+    raised = _EXCEPTION.search(found.message)
+    return Cause(found.code, _gist(raised[0]) if raised else "")
+
+
+def _gist(text: str) -> str:
+    return _PARTICULARS.sub("…", text[:_LONGEST]).rstrip(".")
