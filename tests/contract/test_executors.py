@@ -4,34 +4,48 @@ import io
 import os
 import tarfile
 import uuid
+from contextlib import closing, contextmanager
 
 import pytest
 
 from comfy_test.executors.base import Pod
 from comfy_test.executors.docker import DockerExecutor
 from comfy_test.executors.engine import RUN, engine
+from comfy_test.executors.kubernetes.api import Api
+from comfy_test.executors.kubernetes.executor import KubernetesExecutor
+from comfy_test.executors.kubernetes.pods import Pods
+from comfy_test.executors.kubernetes.pool import Pool, Resources
 from comfy_test.host.archive import Member, archive_of
-from tests.e2e.harness import EXAMPLE, docker_run
 
 PYTHON = ["/opt/comfy-test/venv/bin/python", "-c"]
 
 
-@pytest.fixture(scope="module")
-def image(tmp_path_factory):
-    return docker_run(EXAMPLE, tmp_path_factory.mktemp("logs"), "--levels", "syntax").results["provenance"]["image"]
-
-
-@pytest.fixture(params=["docker"])
-def executor(image):
-    pod = Pod(uuid.uuid4().hex, image, image, memory_bytes=2**29)
+@contextmanager
+def on_docker(request, run_id):
     with engine() as client:
-        executor = DockerExecutor(client)
+        yield DockerExecutor(client), request.getfixturevalue("small_image")
+        assert client.containers.list(all=True, filters={"label": f"{RUN}={run_id}"}) == []
+
+
+@contextmanager
+def on_kubernetes(request, _):
+    cluster, registry = request.getfixturevalue("cluster"), request.getfixturevalue("small_registry")
+    little = Resources(requests={"cpu": "50m", "memory": "64Mi"})
+    pool, api = Pool(registry=registry, resources=little, sidecar_resources=little), Api(cluster.kubeconfig)
+    with closing(Pods(api)) as pods:
+        yield KubernetesExecutor(api, pods, pool), f"{registry}/small:1"
+    assert cluster.leftovers == []
+
+
+@pytest.fixture(params=[on_docker, on_kubernetes], ids=["docker", "kubernetes"])
+def executor(request):
+    run_id = uuid.uuid4().hex
+    with request.param(request, run_id) as (executor, image):
         try:
-            executor.start(pod)
+            executor.start(Pod(run_id, image, image, memory_bytes=2**29))
             yield executor
         finally:
             executor.stop()
-        assert client.containers.list(all=True, filters={"label": f"{RUN}={pod.run_id}"}) == []
 
 
 def python(executor, role, code):
