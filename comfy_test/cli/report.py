@@ -26,14 +26,14 @@ def report(
     from comfy_test.cli.sweep import render_sweep
     from comfy_test.host.output.reports import render_latest
     from comfy_test.host.sweep.ledger import LEDGER
-    from comfy_test.host.sweep.opening import sweeps_in
+    from comfy_test.host.sweep.opening import sweep_of
 
     folder = (folder or default_logs_folder()).expanduser().resolve()
     try:
         if against or (folder / LEDGER).is_file():
-            page = render_sweep(next(iter(sweeps_in(folder)), folder), against and against.expanduser().resolve())
-        else:
-            page = render_latest(folder)
+            page = render_sweep(folder, against and against.expanduser().resolve())
+        elif sweep := sweep_of(page := render_latest(folder), folder):
+            page = render_sweep(sweep, None)
     except OSError as error:
         raise ConfigError(f"The report can't be made: {error}. Copy the run to a folder of your own.") from None
     print(page)

@@ -130,7 +130,8 @@ class View:
         self._console.print()
 
     def _label(self, start: ev.RunStarted) -> str:
-        return f"{start.lane}  " if self._parallel else ""
+        alone = threading.current_thread() is threading.main_thread()  # A run of one lane, whatever --jobs allows.
+        return f"{start.lane}  " if self._parallel and not alone else ""
 
     def _begin(self, step: str) -> None:
         self._lane.step, self._lane.last_line, self._lane.since = step, "", time.monotonic()

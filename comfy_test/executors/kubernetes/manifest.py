@@ -14,13 +14,13 @@ from comfy_test.executors.kubernetes.pool import Pool, Resources, amount_in
 GPU = "nvidia.com/gpu"
 MODELS = "/models"
 POOLS_MODELS = f"{MODELS}/pool"
-USUAL_MEMORY = "8Gi"
 
 _PYTHON = "/opt/comfy-test/venv/bin/python"
 _IMAGES_OWN_COMMAND = (_PYTHON, "-I", "/opt/comfy-test/bootstrap.py", "wait")
 _USER = 1000
 _LINGER_SECONDS = 60
-_SIDECAR = Resources(requests={"cpu": "500m"}, limits={"memory": "2Gi"})
+_LANES_MEMORY, _SIDECARS_MEMORY = "8Gi", "4Gi"
+_SIDECAR_REQUESTS = {"cpu": "500m", "memory": "1Gi"}
 
 
 def job_name(run_id: str) -> str:
@@ -28,9 +28,7 @@ def job_name(run_id: str) -> str:
 
 
 def memory_for(pool: Pool, cuda: bool) -> int:
-    resources = pool.placement(cuda).resources
-    unlimited = max(resources.requests.get("memory", "0"), USUAL_MEMORY, key=amount_in)
-    return int(amount_in(resources.limits.get("memory", unlimited)))
+    return int(amount_in(_memory_limit(pool.placement(cuda).resources, _LANES_MEMORY)))
 
 
 @cache
@@ -54,8 +52,8 @@ def job_for(pod: Pod, pool: Pool, namespace: str, notes: Mapping[str, str]) -> d
     sidecars = []
     if pod.sidecar_image:
         own = pool.sidecar_resources
-        most = _SIDECAR.limits | {name: own.requests[name] for name in _SIDECAR.limits if name in own.requests}
-        sidecar = _container("sidecar", pod.sidecar_image, pool, _SIDECAR.requests | own.requests, most | own.limits)
+        most = own.limits | {"memory": _memory_limit(own, _SIDECARS_MEMORY)}
+        sidecar = _container("sidecar", pod.sidecar_image, pool, _SIDECAR_REQUESTS | own.requests, most)
         sidecars.append(sidecar | {"restartPolicy": "Always"})
         volumes.append(_shared_memory("sidecar"))
     spec = {
@@ -106,6 +104,10 @@ def _container(name: str, image: str, pool: Pool, requests: dict[str, str], limi
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": f"{name}-shm", "mountPath": "/dev/shm"}],
     }
+
+
+def _memory_limit(resources: Resources, usual: str) -> str:
+    return resources.limits.get("memory") or max(resources.requests.get("memory", usual), usual, key=amount_in)
 
 
 def _shared_memory(role: str) -> dict[str, Any]:

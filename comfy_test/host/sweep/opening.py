@@ -37,7 +37,15 @@ def opened(request: Request, packs: tuple[str, ...], left_out: tuple[str, ...], 
         yield ledger
 
 
-def sweeps_in(logs: Path) -> list[Path]:
+def sweep_of(file: Path, logs: Path) -> Path | None:
+    """The latest sweep of the logs folder, if the file is in one of its runs."""
+    for ledger in map(Ledger, _sweeps_in(logs)[:1]):
+        if any(file.is_relative_to(ledger.folder_of(placed)) for placed in ledger.placed.values()):
+            return ledger.folder
+    return None
+
+
+def _sweeps_in(logs: Path) -> list[Path]:
     """The one that was last worked on comes first."""
     files = sorted(logs.glob(f"sweep-*/{LEDGER}"), key=lambda file: file.stat().st_mtime_ns, reverse=True)
     return [file.parent for file in files if file.stat().st_size]
@@ -45,7 +53,7 @@ def sweeps_in(logs: Path) -> list[Path]:
 
 def _to_resume(logs: Path, settings: dict[str, Any], packs: tuple[str, ...]) -> Path | None:
     unlike = None
-    for folder in sweeps_in(logs):
+    for folder in _sweeps_in(logs):
         for asked in Ledger(folder).asked[-1:]:
             if not set(packs).isdisjoint(asked.packs):
                 if not (flags := [flag for flag, value in settings.items() if asked.settings.get(flag) != value]):

@@ -1,0 +1,1 @@
+"""How a sweep's memory, time and API calls grow with its size."""
