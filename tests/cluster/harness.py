@@ -6,6 +6,7 @@ The tool gets only the service account that `comfy-test k8s manifests` prints. T
 import base64
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -23,8 +24,8 @@ from tests.e2e.harness import COMMAND, NO_FILM, ROOT, Run, comfy_test, write
 
 @contextmanager
 def local_cluster(*arguments):
-    if os.geteuid():
-        pytest.skip("needs a cluster: set KUBECONFIG, or run as root")
+    if os.geteuid() or not any(map(shutil.which, ("micromamba", "mamba", "conda", "kube-apiserver"))):
+        pytest.skip("needs a cluster: set KUBECONFIG, or run as root with micromamba")
     with subprocess.Popen([ROOT / "scripts/cluster", *arguments], stdout=subprocess.PIPE, text=True) as process:
         try:
             kubeconfig = process.stdout.readline().strip().partition("=")[2]
