@@ -95,6 +95,13 @@ def test_the_install_log_has_chapters_and_the_commands_to_type(run):
     assert "$ pip install -r requirements.txt" in [row["m"] for row in rows]
 
 
+def test_the_report_says_where_the_time_went(run):
+    parts = ("Starting the lane", "Installing the pack", "Booting ComfyUI", "Opening the frontend", "Inside nodes")
+    section = (run.folder / "index.html").read_text().partition('id="time"')[2].partition("</section>")[0]
+
+    assert [part for part in parts if part not in section] == []
+
+
 def test_no_container_is_left(run):
     label = f"label=comfy-test.run={run.results['run_id']}"
 

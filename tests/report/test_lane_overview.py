@@ -27,6 +27,35 @@ def test_a_passed_run_says_what_was_proved(page, visit, build_lane):
     )
 
 
+def test_each_second_of_the_run_is_in_one_part_of_its_time(page, visit, new_lane):
+    lane = new_lane()
+    lane.emit(ev.ImagesChosen(image="lane", image_id="sha256:a", comfyui_source="a folder"), 1)
+    lane.emit(ev.Step(text="Starting the lane"))
+    lane.emit(ev.LevelStarted(level="execution"), 2)
+    lane.emit(ev.Step(text="Restarting ComfyUI"))
+    lane.emit(ev.WorkflowStarted(workflow="swirl"), 10)
+    for event in (
+        ev.NodeStarted(node_id="1", node="Async", at=1),
+        ev.NodeStarted(node_id="2", node="Meanwhile", at=2),
+        ev.NodeEnded(node_id="1", at=3),
+        ev.NodeEnded(node_id="2", at=4),
+        ev.NodeStarted(node_id="3", node="Hangs", at=6),
+    ):
+        lane.emit(event)
+    lane.emit(ev.WorkflowEnded(workflow="swirl", status="fail", seconds=7), 7)
+    visit(lane.finish(None))
+
+    expect(page.locator("#time li")).to_have_text(
+        [
+            "Booting ComfyUI 10.0 s 50%",
+            "Inside nodes 4.0 s 20%",
+            "Loading, queueing and filming workflows 3.0 s 15%",
+            "Starting the lane 2.0 s 10%",
+            "Finding or building images 1.0 s 5%",
+        ]
+    )
+
+
 @pytest.mark.parametrize("screen", [{"width": 1280, "height": 720}, PHONE], ids=["desktop", "phone"])
 def test_a_failure_and_its_next_step_are_on_the_first_screen(page, visit, new_lane, screen):
     lane = new_lane()

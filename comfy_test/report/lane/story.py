@@ -7,6 +7,7 @@ from typing import NamedTuple
 from comfy_test.model import event as ev
 from comfy_test.model.finding import SETUP, Finding
 from comfy_test.report.lane.attempts import Attempt
+from comfy_test.report.lane.spending import Spending
 from comfy_test.report.lane.transcript import Line, lines_of
 
 
@@ -26,6 +27,7 @@ class Story:
         """By workflow, then by level."""
         self.ran_in: dict[str, list[str]] = {}
         """The workflows in which each node type ran."""
+        self.spending = Spending()
         self._level = SETUP
         self._running: Attempt | None = None
 
@@ -33,6 +35,7 @@ class Story:
         """`said` is the event as session.log words it, if it does."""
         if said is not None:
             self.lines += lines_of(entry, said)
+        self.spending.add(entry)
         if self._running:
             self._running.add(entry)
         match event := entry.event:

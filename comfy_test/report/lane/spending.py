@@ -1,0 +1,82 @@
+"""Where a run's time went. Each moment between its first event and its last belongs to one part."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from comfy_test.model import event as ev
+
+_NODES = "Inside nodes"
+_AROUND_NODES = "Loading, queueing and filming workflows"
+_BOOT = "Booting ComfyUI"
+_EXAMINING = "Examining nodes"
+_OF_LEVELS = {
+    "install": "Installing the pack",
+    "registration": _EXAMINING,
+    "instantiation": _EXAMINING,
+    "static_capture": "Photographing workflows",
+    "validation": "Validating workflows",
+    "execution_light": _AROUND_NODES,
+    "execution": _AROUND_NODES,
+    "custom": "The pack's hook",
+}
+_OF_STEPS = {
+    "Starting the lane": "Starting the lane",
+    "Starting ComfyUI": _BOOT,
+    "Restarting ComfyUI": _BOOT,
+    "Opening the frontend": "Opening the frontend",
+}
+
+
+class Part(NamedTuple):
+    name: str
+    seconds: float
+    share: float
+
+
+class Spending:
+    def __init__(self) -> None:
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._now = "Finding or building images"
+        self._level: str | None = None
+        self._t = 0.0
+        self._node_starts: dict[str, float] = {}
+        self._counted_to = 0.0
+        self._in_nodes = 0.0
+
+    def add(self, entry: ev.Entry) -> None:
+        self._seconds[self._now] += entry.t - self._t
+        self._t = entry.t
+        match event := entry.event:
+            case ev.ImagesChosen():
+                self._now = "Models, dependencies and a GPU's turn"
+            case ev.LevelStarted():
+                self._now = self._level = _OF_LEVELS.get(event.level, "Reading the source")
+            case ev.Step():
+                self._now = _OF_STEPS.get(event.text) or self._level or self._now
+            case ev.ServerSeen():
+                self._now = self._level or self._now
+            case ev.WorkflowStarted():
+                self._now, self._counted_to = _AROUND_NODES, 0
+            case ev.NodeStarted():
+                self._node_starts.setdefault(event.node_id, event.at)
+            case ev.NodeEnded():
+                self._count_node(self._node_starts.pop(event.node_id, event.at), event.at)
+            case ev.WorkflowEnded():  # A node that hung or crashed never ended.
+                self._count_node(min(self._node_starts.values(), default=event.seconds), event.seconds)
+                self._node_starts.clear()
+            case ev.LadderEnded():
+                self._now, self._level = "Collecting files", None
+
+    def parts(self) -> list[Part]:
+        """The longest first. What took under a twentieth of a second is left out."""
+        in_nodes = min(self._in_nodes, self._seconds[_AROUND_NODES])
+        seconds = {**self._seconds, _NODES: in_nodes, _AROUND_NODES: self._seconds[_AROUND_NODES] - in_nodes}
+        parts = (Part(name, spent, spent / self._t) for name, spent in seconds.items() if spent >= 0.05)
+        return sorted(parts, key=lambda part: part.seconds, reverse=True)
+
+    def _count_node(self, start: float, end: float) -> None:
+        """Async nodes overlap, and a moment counts once."""
+        self._in_nodes += max(0, end - max(start, self._counted_to))
+        self._counted_to = max(self._counted_to, end)
