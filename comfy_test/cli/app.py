@@ -34,6 +34,7 @@ from comfy_test.cli import (
     unavailable,
 )
 from comfy_test.cli.github import guard_output
+from comfy_test.cli.outline import outline_of
 from comfy_test.errors import EXIT_INTERRUPTED, TestError
 from comfy_test.host.settings import load_settings_file
 
@@ -107,7 +108,7 @@ def main() -> None:
     guard_output()
     try:
         load_settings_file()
-        app(prog_name="comfy-test")
+        (outline_of(app) if sys.argv[1:] in ([], ["--help"]) else app)(prog_name="comfy-test")
     except TestError as error:
         print(f"comfy-test: {error}", file=sys.stderr)
         sys.exit(error.exit_code)

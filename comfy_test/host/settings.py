@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from dotenv.parser import parse_stream
-
 from comfy_test.errors import ConfigError
 
 
@@ -19,6 +17,8 @@ def load_settings_file() -> None:
     file = home() / "settings.env"
     if not file.is_file():
         return
+    from dotenv.parser import parse_stream  # Every command comes by here, --help too.
+
     try:
         with file.open(encoding="utf-8-sig") as stream:
             lines = list(parse_stream(stream))

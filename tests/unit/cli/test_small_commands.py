@@ -1,7 +1,9 @@
 from importlib.metadata import version
 
 import pytest
+from typer.testing import CliRunner
 
+from comfy_test.cli.app import app
 from tests.unit.host.samples import write
 
 
@@ -42,3 +44,7 @@ def test_local_utils_is_not_provided(cli, pack, monkeypatch):
     monkeypatch.setenv("COMFY_TEST_LOCAL_UTILS", "utils")
     done = cli("docker", "run", pack)
     assert (done.code, "COMFY_LOCAL_WHEELS" in done.err) == (2, True)
+
+
+def test_the_quick_list_of_commands_is_the_real_one(cli):
+    assert cli("--help").out == CliRunner().invoke(app, ["--help"], prog_name="comfy-test", terminal_width=78).output
