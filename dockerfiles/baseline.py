@@ -1,9 +1,14 @@
 """Boots ComfyUI with no pack and records what it has. An image whose ComfyUI doesn't boot is never made.
 
+It also gathers the bytecode that the boot read into one file, which is far quicker to read than thousands,
+and lists what else it read.
+
 Usage: python baseline.py COMFYUI_FOLDER OUTPUT_FILE
 """
 
 import json
+import os
+import runpy
 import subprocess
 import sys
 import time
@@ -13,6 +18,9 @@ from typing import Any
 
 PORT = 8188
 BOOT_SECONDS = 600
+BUNDLE = Path("/home/comfy/.boot-bytecode.bin")
+OPENED = Path("/tmp/opened")
+SMALL_BYTES = 2**22
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -35,17 +43,43 @@ def wait_for(server: subprocess.Popen[bytes]) -> None:
     sys.exit(f"ComfyUI does not boot: no answer in {BOOT_SECONDS} s")
 
 
+def serve() -> None:
+    """As `python main.py`, noting each file that it opens."""
+    notes = os.open(OPENED, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(arguments[0], str):
+            os.write(notes, os.fsencode(arguments[0]) + b"\n")
+
+    sys.addaudithook(note)
+    sys.argv, sys.path[0] = ["main.py", "--cpu", "--listen", "127.0.0.1", "--port", str(PORT)], str(Path.cwd())
+    runpy.run_path(str(Path("main.py").resolve()), run_name="__main__")
+
+
+def gather_bytecode() -> None:
+    places, others = {}, []
+    with BUNDLE.open("wb") as bundle:
+        for file in map(Path, dict.fromkeys(os.fsdecode(OPENED.read_bytes()).splitlines())):
+            content = file.read_bytes() if file.parent.name == "__pycache__" and file.is_file() else b""
+            if content[4:8] == bytes(4):  # Only the kind that Python checks against its source.
+                places[str(file)] = bundle.tell(), bundle.write(content)
+            elif file.is_relative_to(BUNDLE.parent) and file.is_file() and file.stat().st_size < SMALL_BYTES:
+                others.append(str(file))
+    BUNDLE.with_suffix(".json").write_text(json.dumps({"schema": 1, "files": places, "others": others}), "utf-8")
+    OPENED.unlink()
+
+
 def main(comfyui: str, output: str) -> None:
-    command = [sys.executable, "main.py", "--cpu", "--listen", "127.0.0.1", "--port", str(PORT)]
-    with subprocess.Popen(command, cwd=comfyui) as server:
+    with subprocess.Popen([sys.executable, __file__], cwd=comfyui) as server:
         try:
             wait_for(server)
             baseline = {"schema": 1, "nodes": sorted(get("object_info")), "scripts": get("extensions")}
         finally:
             server.kill()
+    gather_bytecode()
     check = subprocess.run(["uv", "pip", "check", "--color=never"], capture_output=True, text=True, check=False)
     Path(output).write_text(json.dumps({**baseline, "pip_check": check.stderr.splitlines()}), "utf-8")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[1:]) if sys.argv[1:] else serve()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -22,6 +22,7 @@ _COMMENT = re.compile(r"(^|\s)#.*")
 _OPTION = re.compile(r"(--[\w-]*|-\w?)[\s=]*(.*)")
 _TRAILING_OPTIONS = re.compile(r"\s--[a-z].*")
 _EGG = re.compile(r"[#&]egg=([A-Za-z0-9][\w.-]*)")
+_OTHER_INDEX = re.compile(r"(^|\s)(-[if]|--(extra-)?index-url|--find-links)")
 _SHORT = {"--requirement": "-r", "--editable": "-e", "--constraint": "-c"}
 
 
@@ -60,6 +61,12 @@ def all_requirements(source: PackSource) -> list[RequirementLine]:
                 if included not in paths:
                     paths.append(included)
     return lines
+
+
+def names_other_indexes(lines: Iterable[RequirementLine], env: Mapping[str, str]) -> bool:
+    """Unlike PyPI and its mirrors, another index or a folder may replace a wheel and keep its version."""
+    named = any(_OTHER_INDEX.search(line.text) for line in lines)
+    return named or any(re.fullmatch(r"(UV|PIP)_(EXTRA_INDEX_URL|FIND_LINKS)|UV_INDEX", name) for name in env)
 
 
 def parse_requirement(text: str) -> Requirement | None:

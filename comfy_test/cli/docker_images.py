@@ -20,36 +20,43 @@ _FIELDS = ("id", "name", "kind", "contents", "created", "size", "own_size", "dig
 def list_images(as_json: Annotated[bool, option("--json", text="Print JSON.")] = False) -> None:
     """List this tool's images on the engine, and the archives that it saved."""
     from comfy_test.executors.engine import engine
+    from comfy_test.host.caches.downloads import caches
     from comfy_test.host.images.inventory import inventory
 
     with engine() as client:
-        images = inventory(client)
+        images, downloads = inventory(client), caches(client)
     archives = {str(file): file.stat().st_size for file in sorted(archives_folder().glob("*.tar.zst"))}
     if as_json:
         rows = [{field: getattr(image, field) for field in _FIELDS} for image in images]
-        print(json.dumps({"schema": 1, "images": rows, "archives": archives}, indent=2))
+        print(json.dumps({"schema": 1, "images": rows, "archives": archives, "download_caches": downloads}, indent=2))
         return
     _show(images)
     print(f"{_total(images)} in all." if images else "No image yet. A run builds what it needs.")
     for file, size in archives.items():
         print(f"Saved: {file} ({_size(size)})")
+    _show_caches("Download cache", downloads)
 
 
 def prune(
-    everything: Annotated[bool, option("--all", text="Also the newest lanes, and all that they need.")] = False,
+    everything: Annotated[bool, option("--all", text="Also the newest lanes, and the download caches.")] = False,
     dry_run: Annotated[bool, option("--dry-run", text="Only list what would go.")] = False,
 ) -> None:
     """Remove this tool's images, but for the newest lane of each torch and Python."""
     from comfy_test.executors.engine import engine
+    from comfy_test.host.caches.downloads import caches, remove_caches
     from comfy_test.host.images.inventory import discard, inventory, unneeded
 
     with engine() as client:
         images = inventory(client)
         spare = unneeded(images, everything)
         refusals = {image.id: cause for image in spare if not dry_run and (cause := discard(client, image))}
+        downloads = caches(client) if everything else {}
+        downloads = downloads if dry_run else {name: downloads[name] for name in remove_caches(client, downloads)}
     gone = [image for image in spare if image.id not in refusals]
     _show(gone)
-    print(f"{'Would remove' if dry_run else 'Removed'} {_total(gone)}." if gone else "Nothing to remove.")
+    if gone or not downloads:
+        print(f"{'Would remove' if dry_run else 'Removed'} {_total(gone)}." if gone else "Nothing to remove.")
+    _show_caches(f"{'Would remove' if dry_run else 'Removed'} the download cache", downloads)
     for image in images:
         if cause := refusals.get(image.id) or image.held:
             print(f"Kept {image.name}: {cause}.")
@@ -66,6 +73,13 @@ def _show(images: Sequence["Image"]) -> None:
     for image in images:
         day, contents = datetime.fromtimestamp(image.created).date(), inert(image.contents).plain
         print(f"{image.name:{width}}  {_size(image.size):>8}  {_size(image.own_size):>8}  {day}  {contents}")
+
+
+def _show_caches(lead: str, downloads: dict[str, str]) -> None:
+    from comfy_test.cli.text import inert
+
+    for volume, pack in downloads.items():
+        print(f"{lead} of {inert(pack).plain} ({volume})")
 
 
 def _total(images: Sequence["Image"]) -> str:

@@ -1,5 +1,6 @@
 """comfy-test docker run"""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -7,6 +8,7 @@ import typer
 from comfy_test.cli.options import option, takes
 from comfy_test.cli.running import Work, work_of
 from comfy_test.cli.showing import Showing
+from comfy_test.errors import ConfigError
 
 
 @takes(work=work_of, showing=Showing)
@@ -14,12 +16,28 @@ def run(
     work: Work,
     showing: Showing,
     jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Run this many lanes at a time.")] = 1,
+    watch: Annotated[bool, option("--watch", text="Keep the lane, and on each save run what it can affect.")] = False,
+    dependency_layer: Annotated[
+        bool,
+        option("--dependency-layer", text="Keep the pack's wheels installed in an image.", variable="DEPENDENCY_LAYER"),
+    ] = False,
+    fresh: Annotated[bool, option("--fresh", text="Use no dependency layer and no download cache.")] = False,
     print_images: Annotated[bool, option("--print-images", text="Only print the tags of the run's images.")] = False,
 ) -> None:
     """Test a pack on a clean ComfyUI: install it, load it, and run its workflows in a browser."""
     from comfy_test.host.image_tags import image_tags
 
+    # A sweep meets each pack once, and would push out the caches of those that are run often.
+    cached = not (fresh or work.sweep)
+    request = replace(work.request, download_cache=cached, dependency_layer=cached and dependency_layer)
+    work = replace(work, request=replace(request, remove_meanwhile=not work.sweep))
     if print_images:
         print("\n".join(dict.fromkeys(tag for request in work.requests for tag in image_tags(request))))
+    elif watch:
+        from comfy_test.cli.watch import watch_pack
+
+        if work.sweep or request.update_goldens:
+            raise ConfigError("--watch takes one pack, and goes with neither --resume nor --update-goldens.")
+        watch_pack(request, showing)
     else:
         work.run(showing, jobs)

@@ -54,10 +54,14 @@ class Showing:
         raise typer.Exit(exit_code(runs))
 
 
+def lane_as_json(run: "LaneRun") -> dict[str, object]:
+    return {**run.results.model_dump(mode="json"), "dir": str(run.folder)}
+
+
 def print_as_json(runs: Iterable["LaneRun"]) -> None:
     """One array, a lane at a time."""
     print("[", end="")
     for number, run in enumerate(runs):
-        lane = json.dumps({**run.results.model_dump(mode="json"), "dir": str(run.folder)}, indent=2)
+        lane = json.dumps(lane_as_json(run), indent=2)
         print("," * bool(number), indent(lane, "  "), sep="\n", end="")
     print("\n]")

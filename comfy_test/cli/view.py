@@ -72,7 +72,7 @@ class View:
         match event:
             case ev.RunStarted():
                 self._print(entry, inert(line_for(event), "bold"))
-            case ev.ImagesChosen():
+            case ev.ImagesChosen() | ev.LayerUsed() | ev.LaneReused():
                 self._print(entry, inert(line_for(event)))
             case ev.Found() if event.finding.code == "source-notice":
                 self._print(entry, inert(event.finding.message, "yellow"))
@@ -177,6 +177,8 @@ def verdict_line(results: TestResult) -> Text:
     counts = [[found.severity for found in results.findings].count(severity) for severity in ("error", "warning")]
     facts = [str(results.nodes)] if results.nodes.registered or results.verdict == "passed" else []
     facts += [counted(count, noun) for count, noun in zip(counts, ("error", "warning"), strict=True) if count]
+    facts += ["not a fresh install"] * (results.provenance.install_mode == "watch")
+    facts += ["on a dependency layer"] * (results.provenance.install_mode == "layer")
     word = "INTERRUPTED" if results.interrupted else _WORDS[results.verdict]
     verdict = Text(f"{results.lane}: {word}", f"bold {COLOURS[results.verdict]}")
     return verdict + Text(f"  {', '.join([*facts, f'{results.duration_seconds:.0f} s'])}", "not bold default")

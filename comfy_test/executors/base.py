@@ -31,6 +31,8 @@ class Pod:
     gpus: Gpus | None = None
     mounts: tuple[tuple[str, str], ...] = ()
     """For the lane alone, and read-only: a path of the host's, and where it appears."""
+    volumes: tuple[tuple[str, str], ...] = ()
+    """For the lane alone, on Docker: a volume that outlives it, and where it appears."""
 
 
 @dataclass(frozen=True)

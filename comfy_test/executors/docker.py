@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,9 @@ from docker.types import DeviceRequest, Mount
 from comfy_test.errors import BrokenError
 from comfy_test.executors.base import Gpus, Pod, Role, State
 from comfy_test.executors.engine import MANAGED, RUN
+from comfy_test.executors.fuse import try_to_ease
+
+CONFINED: dict[str, Any] = {"cap_drop": ["ALL"], "security_opt": ["no-new-privileges"]}
 
 _NOT_RUNNING = 409
 
@@ -27,13 +31,17 @@ def device_request(gpus: Gpus) -> DeviceRequest:
 
 def remove_run(client: DockerClient, run_id: str) -> None:
     for container in client.api.containers(all=True, filters={"label": f"{RUN}={run_id}"}):
-        with suppress(NotFound):
-            client.api.remove_container(container["Id"], force=True, v=True)
+        remove_container(client, container["Id"])
+
+
+def remove_container(client: DockerClient, name: str) -> None:
+    with suppress(NotFound):
+        client.api.remove_container(name, force=True, v=True)
 
 
 class DockerExecutor:
     def __init__(self, client: DockerClient) -> None:
-        self._api = client.api
+        self._client, self._api = client, client.api
         # Named before they exist, so that `stop` finds a container whose creation was never answered.
         self._prefix = f"comfy-test-{uuid.uuid4().hex[:12]}"
         self._roles: list[Role] = []
@@ -43,7 +51,10 @@ class DockerExecutor:
         memory = {"mem_limit": pod.memory_bytes, "memswap_limit": pod.memory_bytes}
         given = {
             "device_requests": [device_request(pod.gpus)] if pod.gpus else None,
-            "mounts": [Mount(inside, outside, "bind", read_only=True) for outside, inside in pod.mounts],
+            "mounts": [
+                *(Mount(inside, outside, "bind", read_only=True) for outside, inside in pod.mounts),
+                *(Mount(inside, volume, labels={MANAGED: "true"}) for volume, inside in pod.volumes),
+            ],
         }
         try:
             self._create("lane", pod.lane_image, pod, port_bindings=ports, **memory, **given)
@@ -59,6 +70,8 @@ class DockerExecutor:
             if pod.sidecar_image:
                 self._create("sidecar", pod.sidecar_image, pod, network_mode=f"container:{self.name('lane')}")
             lane_started.result()
+        # Nothing waits for this: it changes only how long things take.
+        threading.Thread(target=try_to_ease, args=(self._client, self.name("lane")), daemon=True).start()
         if pod.sidecar_image:
             self._api.start(self.name("sidecar"))
 
@@ -94,8 +107,13 @@ class DockerExecutor:
 
     def stop(self) -> None:
         with ThreadPoolExecutor() as pool:
-            list(pool.map(self._remove, self._roles))
+            list(pool.map(lambda role: remove_container(self._client, self.name(role)), self._roles))
         self._roles.clear()
+
+    def abandon(self) -> list[str]:
+        """Returns the containers, which are then the caller's to remove."""
+        roles, self._roles = self._roles, []
+        return [self.name(role) for role in roles]
 
     def published_port(self) -> int:
         bindings = self._api.inspect_container(self.name("lane"))["NetworkSettings"]["Ports"]
@@ -108,10 +126,9 @@ class DockerExecutor:
         self._roles.append(role)
         host_config = self._api.create_host_config(
             init=True,
-            cap_drop=["ALL"],
-            security_opt=["no-new-privileges"],
             pids_limit=pod.processes,
             shm_size="16g",  # A ceiling, not a reservation. Data loaders and Chromium outgrow the default.
+            **CONFINED,
             **limits,
         )
         self._api.create_container(
@@ -122,7 +139,3 @@ class DockerExecutor:
             host_config=host_config,
             use_config_proxy=False,
         )
-
-    def _remove(self, role: Role) -> None:
-        with suppress(NotFound):
-            self._api.remove_container(self.name(role), force=True, v=True)

@@ -39,12 +39,18 @@ def engine() -> Iterator[DockerClient]:
                 "choose 'Switch to Linux containers' in Docker Desktop's menu."
             )
         client.api.timeout = _CALL_SECONDS
-        try:
+        with engine_errors():
             yield client
-        except APIError as error:
-            raise BrokenError(f"The Docker engine refused a request: {error.explanation or error}") from error
-        except ENGINE_ERRORS as error:
-            raise BrokenError(f"The connection to the Docker engine was lost: {error}") from error
+
+
+@contextmanager
+def engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        raise BrokenError(f"The Docker engine refused a request: {error.explanation or error}") from error
+    except ENGINE_ERRORS as error:
+        raise BrokenError(f"The connection to the Docker engine was lost: {error}") from error
 
 
 def memory_of(client: DockerClient, lanes: int = 1) -> int:

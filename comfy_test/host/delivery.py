@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from comfy_test.host.archive import Member
 from comfy_test.host.data import PACKAGE
@@ -19,12 +19,23 @@ def for_lane(job: Job, packs: Sequence[Checkout], wheels: Path | None) -> Iterat
     for pack in packs:
         yield Member(f"packs/{pack.name}", owner=_LANE_USER)
         yield from (member.under(f"packs/{pack.name}", _LANE_USER) for member in pack.files.members)
+    if cache := job.places.download_cache:  # A new volume is root's.
+        yield Member(PurePosixPath(cache).name, owner=_LANE_USER)
     if wheels:
         yield Member("wheels")
         yield from (Member(f"wheels/{file.name}", file) for file in sorted(wheels.iterdir()) if file.is_file())
     # The runner deletes the job, which holds the sidecar's token, before any of the pack's code runs.
     yield Member("job.json", job.model_dump_json().encode(), owner=_LANE_USER)
     yield Member("start", b"comfy_test.runner\n")
+
+
+def for_round(job: Job, pack: Checkout, number: int) -> Iterator[Member]:
+    """The pack's code may be running by now, so the job lacks the sidecar's token."""
+    assert job.change is not None
+    changed, folder = set(job.change.changed), f"{PurePosixPath(job.places.rounds).name}/{number}"
+    yield from (member.under(f"{folder}/files", _LANE_USER) for member in pack.files.members if member.name in changed)
+    yield Member(f"{folder}/job.json", job.model_dump_json(exclude={"sidecar"}).encode(), owner=_LANE_USER)
+    yield Member(f"{folder}/start", b"", owner=_LANE_USER)
 
 
 def for_sidecar(job: SidecarJob) -> Iterator[Member]:

@@ -2,21 +2,42 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from docker import DockerClient
+
+from comfy_test.errors import BrokenError
 from comfy_test.executors.base import Pod
-from comfy_test.executors.docker import DockerExecutor, remove_run
+from comfy_test.executors.docker import DockerExecutor, remove_container, remove_run
 from comfy_test.executors.engine import engine, memory_of
+from comfy_test.host.caches import downloads
+from comfy_test.host.caches.layer import Layer, layer_for
 from comfy_test.host.gpu.turns import offer_for, turn_on
+from comfy_test.host.images.choose import Images
 from comfy_test.host.models.folders import shelf_of
 from comfy_test.host.output.recording import start_in
 from comfy_test.host.pod import run_job, started
 from comfy_test.host.request import Request
 from comfy_test.host.trial import Trial
 from comfy_test.model.finding import counted
+from comfy_test.model.job import Job
 
 _KEPT_FOR_THE_BROWSER = 2**30
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A lane that has started, and waits for this job."""
+
+    executor: DockerExecutor
+    job: Job
+    images: Images
+    layer: Layer | None
 
 
 class DockerSite:
@@ -28,29 +49,38 @@ class DockerSite:
             memory_of(client, self._jobs)
 
     def run(self, trial: Trial) -> None:
+        with engine() as client, self.placed(client, trial) as placed:
+            executor, job = placed.executor, placed.job
+            run_job(executor, job, trial.inbox(job), trial.journal, trial.folder)
+            if stay := trial.world.stay:
+                stay.use(executor, job, trial.journal, trial.folder)
+            trial.keep_workspace(executor)
+            if trial.world.request.remove_meanwhile and not job.cuda:  # A GPU's turn lasts until its lane is gone.
+                for container in executor.abandon():
+                    threading.Thread(target=_remove, args=(container,)).start()
+
+    @contextmanager
+    def placed(self, client: DockerClient, trial: Trial) -> Iterator[Placed]:
         world, request, journal = trial.world, trial.world.request, trial.journal
-        with engine() as client:
-            memory = memory_of(client, trial.jobs) - _KEPT_FOR_THE_BROWSER
-            memory = request.memory_bytes or memory
-            offer = offer_for(client, trial.plan.wanted, request.gpus, trial.jobs == 1, journal)
-            images = world.images(client, world.wanted(trial.plan.wanted, journal), journal)
-            trial.tell_images(images)
-            if request.models:
-                journal.step(f"Mounting {counted(len(self._shelf.models), 'file')} of --models, read-only")
-            shelf = trial.with_declared_models(self._shelf)
-            job = trial.job(images, shelf, memory)
-            executor, lane, sidecar = DockerExecutor(client), images.locked.lane, images.locked.sidecar
-            mounts = tuple((str(outside), inside) for outside, inside in shelf.mounts.items())
-            pod = Pod(trial.run_id, lane.id, sidecar.id if sidecar else None, memory, mounts=mounts)
-            if stay := world.stay:
-                job, pod = stay.arrange(job, pod)
-            with turn_on(offer, journal) as gpus:
-                journal.step("Starting the lane")
-                with started(executor, replace(pod, gpus=gpus)):
-                    run_job(executor, job, trial.inbox(job), journal, trial.folder)
-                    if stay:
-                        stay.use(executor, job, journal, trial.folder)
-                    trial.keep_workspace(executor)
+        memory = memory_of(client, trial.jobs) - _KEPT_FOR_THE_BROWSER
+        memory = request.memory_bytes or memory
+        offer = offer_for(client, trial.plan.wanted, request.gpus, trial.jobs == 1, journal)
+        images = world.images(client, world.wanted(trial.plan.wanted, journal), journal)
+        trial.tell_images(images)
+        if request.models:
+            journal.step(f"Mounting {counted(len(self._shelf.models), 'file')} of --models, read-only")
+        shelf = trial.with_declared_models(self._shelf)
+        job = trial.job(images, shelf, memory)
+        executor, lane, sidecar = DockerExecutor(client), images.locked.lane, images.locked.sidecar
+        mounts = tuple((str(outside), inside) for outside, inside in shelf.mounts.items())
+        pod = Pod(trial.run_id, lane.id, sidecar.id if sidecar else None, memory, mounts=mounts)
+        job, pod, layer = _with_caches(client, trial, job, pod)
+        if stay := world.stay:
+            job, pod = stay.arrange(job, pod)
+        with turn_on(offer, journal) as gpus:
+            journal.step("Starting the lane")
+            with started(executor, replace(pod, gpus=gpus)):
+                yield Placed(executor, job, images, layer)
 
     def take_up(self, folder: Path) -> None:
         """Never: the lane's share of memory and its turn on a GPU ended with the process that held them."""
@@ -63,3 +93,23 @@ class DockerSite:
 
     def close(self) -> None:
         """Each lane has its own connection."""
+
+
+def _remove(container: str) -> None:
+    try:
+        with engine() as client:
+            remove_container(client, container)
+    except BrokenError as error:
+        logging.getLogger(__name__).warning("%s To clean up: docker rm --force %s", error, container)
+
+
+def _with_caches(client: DockerClient, trial: Trial, job: Job, pod: Pod) -> tuple[Job, Pod, Layer | None]:
+    request, layer = trial.world.request, None
+    owner = downloads.owner_of(request.pack)
+    if request.dependency_layer and (layer := layer_for(client, pod.lane_image, owner, trial.pack, job, trial.journal)):
+        trial.journal.emit(layer.used)
+        job, pod = job.model_copy(update={"under_layer": layer.packages_under}), replace(pod, lane_image=layer.id)
+    if request.download_cache and "install" in job.levels and downloads.may_download([trial.pack, *trial.peers]):
+        job = job.model_copy(update={"places": job.places.model_copy(update={"download_cache": downloads.PLACE})})
+        pod = replace(pod, volumes=((downloads.volume_for(client, owner), downloads.PLACE),))
+    return job, pod, layer

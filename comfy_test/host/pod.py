@@ -14,7 +14,7 @@ from comfy_test.host.follow import describe_end, follow
 from comfy_test.host.journal import Journal
 from comfy_test.host.output.collect import received, unpack
 from comfy_test.host.signals import uninterrupted
-from comfy_test.model.event import LevelEnded
+from comfy_test.model.event import LadderEnded, LaneEntry, LevelEnded
 from comfy_test.model.finding import listed
 from comfy_test.model.job import Job
 
@@ -49,16 +49,30 @@ def deliver(executor: Executor, job: Job, inbox: Iterable[Member], journal: Jour
 
 def follow_job(executor: Executor, job: Job, began: float, journal: Journal, folder: Path) -> None:
     """From the runner's first event to its last. Then the files are collected."""
+    take_in(entries_of(executor, job), executor, job, began, journal, folder)
+
+
+def entries_of(executor: Executor, job: Job) -> Iterator[LaneEntry]:
+    """Of a watched lane, those of one job after another."""
     limits = job.limits
     longest_wait = max(limits.workflow_seconds, limits.install_seconds, limits.hook_seconds, limits.browser_seconds)
+    return follow(executor, job.places.events, longest_wait + _MARGIN_SECONDS, to_the_end=job.watched)
+
+
+def take_in(
+    entries: Iterator[LaneEntry], executor: Executor, job: Job, began: float, journal: Journal, folder: Path
+) -> None:
+    """One job's events and files."""
     try:
-        for entry in follow(executor, job.places.events, longest_wait + _MARGIN_SECONDS):
+        for entry in entries:
             # The runner's clock starts a moment after delivery. It keeps the spacing that the video has.
             if entry.n == 0:
                 began = max(began, min(began + 2, journal.now() - entry.t))
             journal.emit(entry.event, began + entry.t)
             if job.sidecar and isinstance(entry.event, LevelEnded) and entry.event.outcome == "broken":
                 _log_sidecars_end(executor, journal)
+            if isinstance(entry.event, LadderEnded):
+                break
     except BaseException:
         with suppress(BrokenError):  # What cut the run short is the cause to tell.
             _collect(executor, job.places.output, journal, folder)

@@ -48,6 +48,11 @@ class Request:
     max_pack_bytes: int = MAX_BYTES
     sources: Sources = field(default_factory=Sources)
     refresh: bool = False
+    download_cache: bool = False
+    dependency_layer: bool = False
+    """Both are kept on a Docker engine, for this pack alone."""
+    remove_meanwhile: bool = False
+    """A lane's containers may go while its report is written. The process still ends only after them."""
     logs: Path = field(default_factory=default_logs_folder)
     keep_clone: bool = False
     persist: bool = False

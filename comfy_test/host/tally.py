@@ -48,6 +48,8 @@ class Tally:
         self._seed: int | None = None
         self._replay: Replay | None = None
         self._ran: set[str] = set()
+        self._layer: str | None = None
+        self._reused = False
 
     def add(self, entry: ev.Entry) -> None:
         self._t = entry.t
@@ -56,6 +58,10 @@ class Tally:
                 self._images = event
             case ev.RunPlanned():
                 self._seed = event.settings.seed
+            case ev.LayerUsed():
+                self._layer = event.image
+            case ev.LaneReused():
+                self._reused = True
             case ev.Replayed():
                 self._replay = Replay(**event.model_dump(exclude={"type"}))
             case ev.OutputKept():
@@ -190,6 +196,8 @@ class Tally:
             python_version=environment and ".".join(environment.python_version.split(".")[:2]),
             torch_version=packages.get("torch"),
             torch_triple={name: packages.get(name) for name in TRIPLE} if packages else None,
+            install_mode="watch" if self._reused else "layer" if self._layer else "fresh",
+            dependency_layer=self._layer,
             install_as=self._start.install_as,
             levels=tuple(level.name for level in levels if level.status in ("passed", "failed")),
             image=images and images.image,

@@ -14,8 +14,17 @@ PAGE_FAULT_STATUS = 422
 MediaKind = Literal["image", "audio", "video"]
 
 
+class Preload(Data):
+    """Begins to open `url` while nothing listens there, with its code from `files_url`."""
+
+    url: str
+    files_url: str
+
+
 class Open(Data):
     url: str
+    preloaded: bool = False
+    """Go on with the page that was begun."""
     scripts: tuple[str, ...] = ()
     """The URL paths of the pack's scripts."""
 

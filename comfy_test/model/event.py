@@ -70,6 +70,24 @@ class ImagesChosen(Data):
     peer_packs: dict[str, LockedPack] = {}
 
 
+class LayerUsed(Data):
+    """The lane starts with the wheels of the pack's requirements already installed."""
+
+    type: Literal["layer_used"] = "layer_used"
+    image: str
+    packages: tuple[str, ...]
+    """As `name==version`."""
+
+
+class LaneReused(Data):
+    """Under --watch, the lane is that of an earlier run, and gets only these files."""
+
+    type: Literal["lane_reused"] = "lane_reused"
+    installed_by: str
+    """That run's id."""
+    changed: tuple[str, ...]
+
+
 class Replayed(Data):
     type: Literal["replayed"] = "replayed"
     of: str
@@ -266,7 +284,7 @@ LaneEvent = (
     | Document
     | LadderEnded
 )
-Event = RunStarted | RunPlanned | ImagesChosen | Replayed | RunEnded | LaneEvent
+Event = RunStarted | RunPlanned | ImagesChosen | LayerUsed | LaneReused | Replayed | RunEnded | LaneEvent
 
 
 class Entry(Data):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -23,6 +24,7 @@ class Places(Data):
     uv: str = "/opt/comfy-test/venv/bin/uv"
     comfyui: str = "/home/comfy/ComfyUI"
     baseline: str = "/opt/comfy-test/baseline.json"
+    boot_bytecode: str = "/home/comfy/.boot-bytecode.bin"
     build_log: str = "/opt/comfy-test/record/build.log"
     packs: str = "/inbox/packs"
     """Holds the source of the pack and of each peer, by name."""
@@ -30,6 +32,9 @@ class Places(Data):
     events: str = "/home/comfy/work/events.jsonl"
     shell_setup: str = "/home/comfy/work/shell.sh"
     output: str = "/outbox"
+    rounds: str = "/inbox/rounds"
+    """Under --watch, each later job arrives in a numbered folder here."""
+    download_cache: str | None = None
 
     @property
     def custom_nodes(self) -> Path:
@@ -91,6 +96,20 @@ class GoldensJob(Data):
     updating: bool = False
 
 
+class Change(Data):
+    """What was saved since a watched lane's last job."""
+
+    reach: Literal["workflows", "scripts", "code"]
+    """How much must run again, at the least."""
+    changed: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    """Files and folders."""
+    scripts: tuple[str, ...] = ()
+    """Those of both that are no workflows."""
+    workflows: tuple[str, ...] | None = None
+    """The names of those to check again, unless that is all."""
+
+
 class Job(Data):
     schema_version: int = Field(default=1, alias="schema")
     platform: str
@@ -125,6 +144,11 @@ class Job(Data):
     port: int = 8188
     for_a_person: bool = False
     """Somebody will use the lane once the levels have run."""
+    under_layer: dict[str, str] | None = None
+    """If the image has a dependency layer: the packages that it had without."""
+    watched: bool = False
+    """Further jobs may follow, each with a `change`."""
+    change: Change | None = None
     sidecar: SidecarJob | None = None
     places: Places = Places()
     limits: Limits = Limits()

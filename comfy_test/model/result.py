@@ -116,6 +116,8 @@ class Provenance(Data):
     torch_version: str | None = None
     torch_triple: dict[str, str | None] | None = None
     install_mode: str = "fresh"
+    """Or `layer` with a dependency layer, or `watch` in a lane that --watch kept from an earlier run."""
+    dependency_layer: str | None = None
     install_as: str
     levels: tuple[str, ...]
     image: str | None = None

@@ -27,6 +27,8 @@ class Run(Data):
     duration_seconds: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     commit_hash: str | None = None
     uncommitted_changes: bool = False
+    watched: bool = False
+    """It ran in a lane that --watch had kept."""
     run_id: str | None = None
     run_url: str | None = None
 

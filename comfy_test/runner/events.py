@@ -12,13 +12,27 @@ from comfy_test.model.event import LaneEntry, LaneEvent, Log, Source, Step, Stre
 class Events:
     def __init__(self, file: TextIO, most_log_lines: int) -> None:
         self._file = file
-        self._lines_left = most_log_lines
+        self._lines_left = self._most_log_lines = most_log_lines
+        self._muted = False
         self._lock = threading.RLock()
         self._started = time.monotonic()
         self._count = 0
 
+    def mute_after(self, event: LaneEvent) -> None:
+        """What ComfyUI says between two jobs belongs to neither."""
+        with self._lock:
+            self.emit(event)
+            self._muted = True
+
+    def resume(self) -> None:
+        """For a further job, whose clock starts now."""
+        with self._lock:
+            self._muted, self._started, self._lines_left = False, time.monotonic(), self._most_log_lines
+
     def emit(self, event: LaneEvent) -> None:
         with self._lock:
+            if self._muted:
+                return
             entry = LaneEntry(n=self._count, t=round(time.monotonic() - self._started, 3), event=event)
             self._file.write(entry.model_dump_json() + "\n")
             self._file.flush()

@@ -4,22 +4,36 @@ from __future__ import annotations
 
 import os
 import shlex
+from itertools import count
 from pathlib import Path
 
 from comfy_test.model.event import LadderEnded
+from comfy_test.runner.ladder import climb
 from comfy_test.runner.live import Live
 from comfy_test.runner.pins import Pins
+from comfy_test.runner.rounds import next_round
 from comfy_test.runner.session import Session
 from comfy_test.runner.waiting import wait_until
 
 
 def hold(session: Session, live: Live) -> None:
     job = session.job
+    if job.watched:
+        _go_round(session, live)
+        return
     if job.for_a_person:
         _write_shell_setup(session)
     session.events.emit(LadderEnded())
     serves = job.for_a_person and "registration" in job.levels
     wait_until(lambda: serves and not live.is_up, job.limits.hold_seconds, 0.2)
+
+
+def _go_round(session: Session, live: Live) -> None:
+    for number in count(1):
+        session.events.mute_after(LadderEnded())
+        if not next_round(session, live, number):
+            return
+        climb(session, live)
 
 
 def _write_shell_setup(session: Session) -> None:

@@ -54,6 +54,7 @@ class InputFiles:
         if target.exists() or not (shipped or kind):
             return False
         target.parent.mkdir(parents=True, exist_ok=True)
+        self._session.supplied.append(target)
         if shipped:
             self._session.events.log(f"Using the pack's {shipped} as the input {path}")
             shutil.copyfile(self._session.source.root / shipped, target)

@@ -23,9 +23,13 @@ from comfy_test.runner.sidecar_client import PageFaultError
 
 def climb(session: Session, live: Live) -> None:
     bench = Bench(session, live, Preparer(session, live))
-    restore_packages(session)
-    no_gpu = _take_gpu(session)
-    told = _tell_environment(session)
+    no_gpu = None
+    if not session.job.change:
+        restore_packages(session)
+        session.image_packages = session.job.under_layer or session.target.packages()
+        no_gpu = _take_gpu(session)
+    # The first is the lock's word for the image, to which a replay returns.
+    told = _tell_environment(session, session.image_packages)
     if no_gpu:
         first, *rest = session.job.levels
         session.events.emit(LevelStarted(level=first))
@@ -38,8 +42,9 @@ def climb(session: Session, live: Live) -> None:
             session.level = name
             session.events.emit(LevelStarted(level=name))
             session.events.emit(_run(name, bench))
-            if name == "install" or session.target.packages() != told.packages:  # A pack may run pip at any time.
-                told = _tell_environment(session)
+            packages = session.target.packages()
+            if name == "install" or packages != told.packages:  # A pack may run pip at any time.
+                told = _tell_environment(session, packages)
 
 
 def _take_gpu(session: Session) -> str | None:
@@ -55,11 +60,11 @@ def _take_gpu(session: Session) -> str | None:
     return None
 
 
-def _tell_environment(session: Session) -> EnvironmentSeen:
+def _tell_environment(session: Session, packages: dict[str, str]) -> EnvironmentSeen:
     processor = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text("utf-8"), re.MULTILINE)
     seen = EnvironmentSeen(
         python_version=platform.python_version(),
-        packages=session.target.packages(),
+        packages=packages,
         changes=session.package_changes,
         direct=session.target.direct_sources(),
         hardware={"os": platform.platform(), "cpu": processor[1] if processor else platform.machine()}

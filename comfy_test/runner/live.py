@@ -10,6 +10,7 @@ from comfy_test.model.workflow import Json
 from comfy_test.runner.endings import explain_end, explain_hang
 from comfy_test.runner.observations import PackLoaded, ProbeFault
 from comfy_test.runner.page import Page, explain_fault
+from comfy_test.runner.preload import Preload
 from comfy_test.runner.scripts import Scripts
 from comfy_test.runner.server import Server
 from comfy_test.runner.session import Session, Skipped
@@ -23,6 +24,7 @@ class Live(ExitStack):
         self._session = session
         self._server: Server | None = None
         self._page: Page | None = None
+        self._preload: Preload | None = None
         self._boots = 0
         self._sidecar = session.job.sidecar and SidecarClient(session.job.sidecar, self)
         self.callback(self.stop)
@@ -50,6 +52,8 @@ class Live(ExitStack):
         self._session.events.step("Restarting ComfyUI" if self._boots else "Starting ComfyUI")
         self._boots += 1
         self._server = Server(self._session.job, self._session.target, self._boots)
+        if self._sidecar and self._session.job.workflows:
+            self._preload = Preload(self._session, self._sidecar, self._server.api.base_url)
         return self._server
 
     def server(self) -> Server:
@@ -68,7 +72,8 @@ class Live(ExitStack):
             if self._page and not self._page.opened:
                 raise Skipped("the frontend does not open")
             self._page = Page(self._session, self.sidecar, server, self.scripts)
-            self._page.open()
+            preload, self._preload = self._preload, None
+            self._page.open(preload)
         return self._page
 
     def stop(self) -> None:
@@ -77,7 +82,13 @@ class Live(ExitStack):
             self._server.child.end()
         if self._page:
             self._page.spoiled = True
-        self._server = None
+        if self._preload:
+            self._preload.drop()
+        self._server = self._preload = None
+
+    def forget_page(self) -> None:
+        """Even one that never opened gets another try."""
+        self._page = None
 
     def note_new_inputs(self) -> None:
         if self._page:

@@ -31,10 +31,15 @@ class ModelLinks:
                 continue
             with suppress(FileExistsError, NotADirectoryError):  # What ComfyUI ships there stays.
                 (root / model.path).parent.mkdir(parents=True, exist_ok=True)
-                (root / model.path).symlink_to(model.file)
+                if os.path.realpath(root / model.path) != model.file:  # Under --watch, it may be there already.
+                    (root / model.path).symlink_to(model.file)
                 watch = libc.inotify_add_watch(self._watcher, os.fsencode(model.file), _IN_OPEN | _IN_ONESHOT)
                 self.unwatched += watch < 0
                 self._watched.setdefault(watch, []).append(model)
+
+    def close(self) -> None:
+        if self._watcher >= 0:
+            os.close(self._watcher)
 
     def opened(self) -> list[JobModel]:
         with suppress(BlockingIOError):

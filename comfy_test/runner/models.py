@@ -31,7 +31,9 @@ def models_of(session: Session) -> Iterator[None]:
     if links.unwatched:
         session.events.log(f"inotify can't watch {counted(links.unwatched, 'model')}, which models.json will lack.")
     yield
-    if opened := links.opened():
+    opened = links.opened()
+    links.close()
+    if opened:
         session.events.step("Listing the models that were used")
     if document := models_in(root, opened):
         session.events.emit(Document(name="models.json", text=json.dumps(document, indent=2)))

@@ -8,6 +8,7 @@ from comfy_test.errors import BrokenError
 from comfy_test.model import browser as api
 from comfy_test.model.finding import Finding, finding
 from comfy_test.model.workflow import Workflow
+from comfy_test.runner.preload import Preload
 from comfy_test.runner.scripts import Scripts
 from comfy_test.runner.server import Server
 from comfy_test.runner.session import Session
@@ -43,12 +44,11 @@ class Page:
         self.spoiled = True
         self.has_new_inputs = False
 
-    def open(self) -> None:
+    def open(self, preload: Preload | None = None) -> None:
         self._session.events.step("Opening the frontend")
         self._server.api.put_settings(_QUIET)
-        opened = self.sidecar.ask(
-            "/open", api.Open(url=self._server.api.base_url, scripts=self.scripts.urls), api.Opened
-        )
+        asked = api.Open(url=self._server.api.base_url, scripts=self.scripts.urls)
+        opened = (preload and preload.finish(asked)) or self.sidecar.ask("/open", asked, api.Opened)
         self.opened, self.spoiled = True, False
         self._session.report_all(map(self.scripts.load_failure, opened.failures))
         self.listen()

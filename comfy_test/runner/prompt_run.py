@@ -20,7 +20,7 @@ from comfy_test.runner.refusals import judge_answer
 from comfy_test.runner.resources import gib_of
 from comfy_test.runner.ways import Way
 
-_LISTEN_SECONDS = 0.1
+_LISTEN_SECONDS = 0.25
 _HISTORY_SECONDS = 2
 
 

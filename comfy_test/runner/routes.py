@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from comfy_test.analysis.requirements import RequirementLine, read_requirements
+from comfy_test.analysis.requirements import RequirementLine, all_requirements, names_other_indexes, read_requirements
 from comfy_test.analysis.source import PackSource
 from comfy_test.model.config import InstallRoute
 from comfy_test.model.finding import Finding, Severity, counted, finding
@@ -40,6 +40,10 @@ def install_pack(session: Session, pack: JobPack, route: InstallRoute) -> Instal
 
     installed = Installed()
     lines = read_requirements(source)
+    every = all_requirements(source)
+    session.target.distrusts_cache = names_other_indexes(every, session.job.env) or any(
+        line.option not in ("-r", "-c") and (line.requirement is None or line.requirement.url) for line in every
+    )
     if route == "git":
         commands = [["-r", "requirements.txt"]] if lines else []
     else:

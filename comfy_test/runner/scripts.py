@@ -33,6 +33,11 @@ class Scripts:
         """Workflows that lack nodes or were never offered to users. A script that trips over one gets a warning."""
         self._unloadable: set[str] = set()
 
+    def forget(self) -> None:
+        """What workflows have done in the page, before they are loaded again."""
+        self._seen.clear()
+        self.excused.clear()
+
     def file_of(self, url: str) -> str | None:
         path = unquote(urlsplit(url).path)
         for prefix, folder in self._folders.items():

@@ -45,6 +45,7 @@ class Server:
         command = [target.python, str(_LAUNCHER), str(records), str(self._stacks), *arguments]
         # The order in which ComfyUI runs a workflow's branches follows from the hashes of strings.
         variables = {"COMFY_ENV_DEBUG": "1", "PYTHONHASHSEED": str(job.seed)}
+        variables["COMFY_TEST_BOOT_BYTECODE"] = job.places.boot_bytecode
         variables |= {"COMFY_TEST_VRAM_DEBUG": "1"} if job.cuda and job.vram_debug else {}
         self.child = target.start(command, Path(job.places.comfyui), "server", variables)
 

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from comfy_test.analysis.source import PackSource
-from comfy_test.model.event import Found
+from comfy_test.model.event import Found, ServerSeen
 from comfy_test.model.finding import SETUP, Finding, InFile
 from comfy_test.model.job import Job
+from comfy_test.model.workflow import Workflow
 from comfy_test.runner.events import Events
 from comfy_test.runner.gpu.device import Device
 from comfy_test.runner.gpu.vram import Meter
@@ -31,7 +32,24 @@ class Session:
         self.gpu: Device | None = None
         self.provided: set[str] = set()
         self.package_changes: dict[str, tuple[str | None, str | None]] = {}
+        self.image_packages: dict[str, str] = {}
+        """Before any of the pack's came."""
+        self.server_seen: ServerSeen | None = None
+        self.supplied: list[Path] = []
+        """The input files that workflows were given."""
         self._reported: set[Finding] = set()
+
+    def renew(self, job: Job) -> None:
+        """For a further job in the same lane."""
+        self.job, self.source, self.level = job, PackSource(self.source.root, job.pack.files), SETUP
+        self.supplied.clear()
+        self._reported.clear()
+
+    @property
+    def workflows(self) -> list[Workflow]:
+        """Those to check."""
+        named = self.job.change and self.job.change.workflows
+        return [workflow for workflow in self.job.workflows if named is None or workflow.name in named]
 
     @property
     def meter(self) -> Meter | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import http.client
+import threading
 from contextlib import ExitStack, closing
 from typing import TypeVar
 
@@ -30,6 +31,7 @@ class SidecarClient:
         self._http.headers[api.TOKEN_HEADER] = job.token
         self._lifeline = held.enter_context(closing(http.client.HTTPConnection("127.0.0.1", job.port)))
         self._reached = False
+        self._reaching, self._asking = threading.Lock(), threading.Lock()
 
     def ask(self, route: str, asked: Data | None, answer: type[_D]) -> _D:
         return answer.model_validate_json(self.fetch(route, asked))
@@ -41,7 +43,8 @@ class SidecarClient:
         try:
             # A request may take a few of the page's own deadlines, and the first waits for Chromium.
             seconds = 3 * self._job.patience_seconds + _START_SECONDS
-            response = self._http.post(f"http://127.0.0.1:{self._job.port}{route}", body, timeout=seconds)
+            with self._asking:  # The sidecar does one thing at a time.
+                response = self._http.post(f"http://127.0.0.1:{self._job.port}{route}", body, timeout=seconds)
         except requests.RequestException as error:
             raise BrokenError(f"The browser's container stopped answering ({type(error).__name__}).") from error
         text = "" if response.ok else response.content.decode(errors="replace").strip()
@@ -53,10 +56,11 @@ class SidecarClient:
 
     def reach(self) -> bool:
         """Opens a request that is never answered. The sidecar ends when it closes, which is when the runner does."""
-        if not self._reached:
-            try:
-                self._lifeline.request("POST", "/lifeline", headers={api.TOKEN_HEADER: self._job.token})
-                self._reached = True
-            except ConnectionRefusedError:
-                self._lifeline.close()
+        with self._reaching:
+            if not self._reached:
+                try:
+                    self._lifeline.request("POST", "/lifeline", headers={api.TOKEN_HEADER: self._job.token})
+                    self._reached = True
+                except ConnectionRefusedError:
+                    self._lifeline.close()
         return self._reached

@@ -17,13 +17,12 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from comfy_test.model.event import Source
+from comfy_test.model.installer import RECORDS, UV_LIKE_PIP, versions_in
 from comfy_test.model.job import Job
 from comfy_test.model.lock import DirectSource
 from comfy_test.runner.child import Child
 from comfy_test.runner.events import Events
 from comfy_test.runner.pins import Pins
-
-_LIKE_PIP = {"UV_NO_CONFIG": "1", "UV_INDEX_STRATEGY": "unsafe-best-match", "UV_HTTP_RETRIES": "1", "UV_NO_WRAP": "1"}
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,10 @@ class VenvTarget:
         self._job, self._events = job, events
         self.python = job.places.python
         self.pins = Pins()
+        self.cache: dict[str, str] = {}
+        """The variables that lead installers to the download cache, while that is open."""
+        self.distrusts_cache = False
+        """uv then asks of each kept wheel whether it has been replaced."""
         self._root = Path(self.python).parents[1]
 
     @cached_property
@@ -61,7 +64,7 @@ class VenvTarget:
         """The image's own variables, as in an activated environment, and those that the user named."""
         path = os.pathsep.join([str(self._root / "bin"), os.environ["PATH"]])
         active = {"PATH": path, "VIRTUAL_ENV": str(self._root), "PYTHONUNBUFFERED": "1"}
-        return {**os.environ, **active, **self.pins.variables, **(extra or {}), **self._job.env}
+        return {**os.environ, **active, **self.cache, **self.pins.variables, **(extra or {}), **self._job.env}
 
     def run(self, command: Sequence[str], cwd: Path, extra: Mapping[str, str] | None = None) -> Outcome:
         self._events.log(f"$ {shlex.join([Path(command[0]).name, *command[1:]])}", "install")
@@ -77,7 +80,8 @@ class VenvTarget:
         """uv is quick, but pip is what users have: when uv refuses, pip has the last word."""
         self._events.log(f"$ {shlex.join(['pip', 'install', *arguments])}", "install")
         self._events.log("(run with uv, which is quicker)", "install")
-        quick, pins = self._giving_way(self.pins, lambda pins: self.uv(["install", *arguments], cwd, pins))
+        command = ["install", *["--refresh"] * (self.distrusts_cache and bool(self.cache)), *arguments]
+        quick, pins = self._giving_way(self.pins, lambda pins: self.uv(command, cwd, pins))
         if quick.exit_code in (0, None):
             return quick
         variables = {"PIP_RETRIES": "2", **self._only(pins)}
@@ -92,7 +96,7 @@ class VenvTarget:
         return self._giving_way(pins, attempt)[1]
 
     def uv(self, arguments: Sequence[str], cwd: Path | None = None, pins: Pins | None = None) -> Outcome:
-        variables = {**_LIKE_PIP, **self._only(pins or Pins())}
+        variables = {**UV_LIKE_PIP, **self._only(pins or Pins())}
         return self._wait(self.start([self._job.places.uv, "pip", *arguments], cwd or self._root, "install", variables))
 
     def _only(self, pins: Pins) -> dict[str, str]:
@@ -127,8 +131,7 @@ class VenvTarget:
         }
 
     def packages(self) -> dict[str, str]:
-        named = (folder.stem.split("-")[:2] for folder in self.site_packages.glob("*.*-info") if "-" in folder.stem)
-        return dict(sorted((str(canonicalize_name(name)), version) for name, version in named))
+        return versions_in(folder.name for folder in self.site_packages.glob(RECORDS))
 
     def check(self) -> list[str]:
         """What `pip check` reports now and didn't in the image."""

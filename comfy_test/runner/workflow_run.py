@@ -40,6 +40,8 @@ def run_workflows(bench: Bench, way: type[Way]) -> None:
 def _verdict_on(bench: Bench, workflow: Workflow, way: type[Way]) -> ev.WorkflowEnded:
     if workflow.excluded:
         return ev.WorkflowEnded(workflow=workflow.name, status="skipped", error=workflow.excluded)
+    if workflow not in bench.session.workflows:
+        return ev.WorkflowEnded(workflow=workflow.name, status="skipped", error="the change can't affect it")
     prepared = bench.preparer.prepared(workflow)
     errors = [found for found in bench.session.report_all(prepared.findings) if found.severity == "error"]
     if prepared.obstacle:

@@ -11,16 +11,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from PIL import Image, PngImagePlugin
+from PIL import PngImagePlugin
 from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page
 
 from comfy_test.model import browser as api
 from comfy_test.model.job import SidecarJob
 from comfy_test.model.workflow import Json, Workflow
+from comfy_test.sidecar.detour import Detour
 from comfy_test.sidecar.ears import Ears
 from comfy_test.sidecar.recorder import Recorder
 
 _PAGE_FILES = Path(__file__).parent / "page"
+_PNG_HEADER_BYTES = 33
 _T = TypeVar("_T")
 
 
@@ -39,8 +41,29 @@ class Driver:
         self._seed = 0
         self._graph: Json = {}
         self._recorder: Recorder
+        self._detour: Detour
+        self._last_frame: bytes | None = None
+        """Of a recording that has just been cut. It is the photograph too."""
+
+    async def preload(self, asked: api.Preload) -> api.Nothing:
+        await self._new_page()
+        self._detour = Detour(self._devtools, asked)
+        await self._detour.begin()
+        await self._patiently("open", self._page.goto(asked.url, wait_until="commit"))
+        return api.Nothing()
+
+    async def connect(self) -> api.Nothing:
+        await self._patiently("open", self._detour.end())
+        return api.Nothing()
 
     async def open(self, asked: api.Open) -> api.Opened:
+        if not asked.preloaded:
+            await self._new_page()
+            await self._patiently("open", self._page.goto(asked.url, wait_until="commit"))
+        failures = await self._call("ready", asked.scripts, (_PAGE_FILES / "quiet.css").read_text("utf-8"))
+        return api.Opened(failures=failures)
+
+    async def _new_page(self) -> None:
         if self._context:
             await self._context.close()
         self._context = await self._browser.new_context(
@@ -53,9 +76,6 @@ class Driver:
         await self._ears.attach(self._page)
         for script in ("console.js", "frontend.js"):
             await self._page.add_init_script(path=_PAGE_FILES / script)
-        await self._patiently("open", self._page.goto(asked.url, wait_until="commit"))
-        failures = await self._call("ready", asked.scripts, (_PAGE_FILES / "quiet.css").read_text("utf-8"))
-        return api.Opened(failures=failures)
 
     async def load(self, asked: api.Load) -> api.Loaded:
         self._workflow, self._seed = asked.workflow, asked.seed
@@ -70,13 +90,11 @@ class Driver:
 
     async def photograph(self) -> bytes:
         """A PNG that ComfyUI can open as the workflow."""
-        await self._call("settle")
-        picture = await self._patiently("be photographed", self._capture("png"))
-        return await asyncio.to_thread(_with_workflow, picture, self._graph)
+        picture, self._last_frame = self._last_frame or await self._settled("png"), None
+        return _with_workflow(picture, self._graph)
 
     async def start_recording(self) -> api.Nothing:
-        await self._call("settle")
-        self._recorder = Recorder(await self._patiently("be photographed", self._capture("jpeg")))
+        self._recorder = Recorder(await self._settled("jpeg"))
         self._ears.started.clear()
         self._recorder.roll(lambda: self._capture("jpeg"), self._ears.started)
         return api.Nothing()
@@ -92,14 +110,17 @@ class Driver:
         return await self._ears.heard(asked.seconds)
 
     async def stop_recording(self) -> api.Recording:
-        last = None
+        self._recorder.pause()
         with suppress(PageFaultError):  # The film of a page that has hung is evidence too.
-            await self._call("settle")
-            last = await self._patiently("be photographed", self._capture("jpeg"))
-        return await self._recorder.cut(last)
+            self._last_frame = await self._settled("png")
+        return await self._recorder.cut(self._last_frame)
 
     async def video(self) -> bytes:
         return await self._recorder.video()
+
+    async def _settled(self, kind: str) -> bytes:
+        await self._call("settle")
+        return await self._patiently("be photographed", self._capture(kind))
 
     async def _capture(self, kind: str) -> bytes:
         # Not page.screenshot, which also waits for fonts and restyles the page around each picture.
@@ -108,6 +129,7 @@ class Driver:
 
     async def _call(self, function: str, *arguments: Any) -> Any:
         """As JSON text both ways, which is far quicker than Playwright's own way for a large graph."""
+        self._last_frame = None
         call = self._page.evaluate("call => window.__comfyTest.call(...call)", [function, json.dumps(arguments)])
         return json.loads(await self._patiently(f"finish `{function}`", call))
 
@@ -123,8 +145,8 @@ class Driver:
 
 
 def _with_workflow(png: bytes, graph: Json) -> bytes:
-    text = PngImagePlugin.PngInfo()
-    text.add_text("workflow", json.dumps(graph))  # ASCII, so a tEXt chunk: the kind that every frontend reads.
+    """Put in as a chunk after the header: to encode the picture again would take longer than to take it."""
+    text = b"workflow\0" + json.dumps(graph).encode()  # ASCII, so a tEXt chunk: the kind that every frontend reads.
     out = io.BytesIO()
-    Image.open(io.BytesIO(png)).save(out, "PNG", pnginfo=text, compress_level=3)
-    return out.getvalue()
+    PngImagePlugin.putchunk(out, b"tEXt", text)
+    return png[:_PNG_HEADER_BYTES] + out.getvalue() + png[_PNG_HEADER_BYTES:]

@@ -1,4 +1,4 @@
-"""Films the page at five frames a second, each frame at the time it was taken."""
+"""Films the page at up to five frames a second, each frame at the time it was taken."""
 
 from __future__ import annotations
 
@@ -18,8 +18,10 @@ from PIL import Image
 from playwright.async_api import Error
 
 from comfy_test.model.browser import Recording
+from comfy_test.sidecar.pace import FRAME_MS, Pace
 
-FRAME_MS = 200
+_LONGEST_STILL_MS = 1000
+"""A picture that stays the same is repeated only this often, for players to seek by."""
 
 
 class Recorder:
@@ -28,9 +30,11 @@ class Recorder:
     def __init__(self, first: bytes) -> None:
         self._began = time.monotonic()
         self._times: list[int] = []
-        self._encoder = Encoder(first)
+        self._pace = Pace()
+        self._latest = first
         # Frames are encoded as they come, so memory stays flat however long the workflow runs.
         self._worker = ThreadPoolExecutor(1)
+        self._encoder = self._worker.submit(Encoder, first)
         self._encoding: Future[None]
         self._rolling: asyncio.Task[None]
         self._add(first, 0)
@@ -40,17 +44,21 @@ class Recorder:
             await started.wait()
             with suppress(Error):  # The page has crashed. The runner hears of that by its next request.
                 while True:
-                    due = self._now() + FRAME_MS
+                    asked = self._now()
                     frame = await capture()
                     taken = self._now()
                     await asyncio.shield(asyncio.wrap_future(self._encoding))
-                    self._add(frame, taken)
-                    await asyncio.sleep(max(0, due - self._now()) / 1000)
+                    if frame != self._latest or taken - self._times[-1] >= _LONGEST_STILL_MS:
+                        self._add(frame, taken)
+                    await asyncio.sleep(max(0, asked + self._pace.gap_at(taken) - self._now()) / 1000)
 
         self._rolling = asyncio.create_task(film())
 
-    async def cut(self, last: bytes | None) -> Recording:
+    def pause(self) -> None:
         self._rolling.cancel()
+
+    async def cut(self, last: bytes | None) -> Recording:
+        self.pause()
         if last is not None:
             self._add(last, self._now())
         return Recording(frames=tuple(ms / 1000 for ms in self._times), seconds=(self._times[-1] + FRAME_MS) / 1000)
@@ -58,18 +66,19 @@ class Recorder:
     async def video(self) -> bytes:
         await asyncio.wrap_future(self._encoding)
         with self._worker:
-            return await asyncio.wrap_future(self._worker.submit(self._encoder.finish))
+            return await asyncio.wrap_future(self._worker.submit(self._encoder.result().finish))
 
     def _now(self) -> int:
         return round((time.monotonic() - self._began) * 1000)
 
-    def _add(self, jpeg: bytes, ms: int) -> None:
-        self._times.append(max(ms, self._times[-1] + 1) if self._times else ms)
-        self._encoding = self._worker.submit(self._encoder.add, jpeg, self._times[-1])
+    def _add(self, picture: bytes, ms: int) -> None:
+        self._latest, ms = picture, max(ms, self._times[-1] + 1) if self._times else ms
+        self._times.append(ms)
+        self._encoding = self._worker.submit(lambda: self._encoder.result().add(picture, ms))
 
 
 class Encoder:
-    """JPEG frames with times in milliseconds, to H.264 in MP4."""
+    """JPEG or PNG frames with times in milliseconds, to H.264 in MP4."""
 
     def __init__(self, first: bytes) -> None:
         self._folder = tempfile.TemporaryDirectory()
@@ -86,7 +95,8 @@ class Encoder:
 
     def add(self, jpeg: bytes, ms: int) -> None:
         if self._shown is None or self._shown[0] != jpeg:
-            frame = self._decoder.decode(av.Packet(jpeg))[0]
+            decoder = av.CodecContext.create("png", "r") if jpeg.startswith(b"\x89PNG") else self._decoder
+            frame = (decoder.decode(av.Packet(jpeg)) or decoder.decode(None))[0]
             # JPEG uses the full range of values and video a narrower one. Left alone, the film would be too dark.
             frame = frame.reformat(
                 self._codec.width,

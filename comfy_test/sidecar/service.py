@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import hmac
 import os
+import shutil
 import socket
 import threading
 import traceback
@@ -22,7 +23,8 @@ from comfy_test.sidecar.driver import Driver, PageFaultError
 from comfy_test.sidecar.ears import REGISTRY_API
 from comfy_test.sidecar.stand_ins import stand_in
 
-CHROMIUM = "/usr/bin/chromium"
+# A replay may be in an earlier image, which has the whole browser.
+CHROMIUM = shutil.which("chromium-headless-shell") or "/usr/bin/chromium"
 _ARGUMENTS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 # With no GPU, drawing the page through an emulated one costs several times as much. WebGL still works.
 _ARGUMENTS += ["--disable-gpu", f"--host-resolver-rules=MAP {REGISTRY_API} ~NOTFOUND"]
@@ -48,6 +50,8 @@ def _routes(driver: Driver) -> dict[str, _Route]:
         return await asyncio.to_thread(stand_in, wanted.kind, wanted.suffix)
 
     return {
+        "/preload": (api.Preload, driver.preload),
+        "/connect": (api.Nothing, lambda _: driver.connect()),
         "/open": (api.Open, driver.open),
         "/load": (api.Load, driver.load),
         "/reload": (api.Nothing, lambda _: driver.save_and_reload()),

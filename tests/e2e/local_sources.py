@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 
 def docker(*arguments):
@@ -53,16 +54,23 @@ def git_remote(repository):
 
 
 class _Quiet(SimpleHTTPRequestHandler):
+    def log_request(self, code="-", size="-"):
+        self.server.answers.append((self.command, Path(self.path).suffix, code))
+
     def log_message(self, *_):
         pass
 
 
 @contextmanager
-def index(folder):
-    """A folder for each project is a simple index. It listens where containers reach the host."""
+def index(folder, answers=None):
+    """A folder for each project is a simple index. It listens where containers reach the host.
+
+    `answers` gets each request's method, suffix and status.
+    """
     gateway = docker("network", "inspect", "bridge", "--format={{(index .IPAM.Config 0).Subnet}}")
     address = gateway.partition("/")[0].rpartition(".")[0] + ".1"
     with ThreadingHTTPServer((address, 0), partial(_Quiet, directory=folder)) as server:
+        server.answers = [] if answers is None else answers
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://{address}:{server.server_port}"

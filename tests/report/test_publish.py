@@ -16,6 +16,7 @@ from comfy_test.host.publish.gh_pages import pages_of
 from comfy_test.host.publish.publish import promote, publish
 from comfy_test.host.publish.remote import Remote, remote_named
 from comfy_test.host.sources import Sources
+from comfy_test.model.event import LaneReused
 
 ROOMY = 10**9
 COMMIT = "c0ffee" + "0" * 34
@@ -250,6 +251,14 @@ def test_the_gate_opens_only_for_passes_of_that_commit(repo, run):
         "linux-cpu": "The run failed. Swirl (node 2) raised ValueError: no angle",
         "linux-cpu-slim": "It ran with uncommitted changes.",
     }
+
+
+def test_the_gate_takes_no_pass_from_a_watched_lane(repo, new_lane):
+    lane = new_lane(levels=(), workflows=())
+    lane.emit(LaneReused(installed_by="ba9876543210", changed=("nodes.py",)))
+    publish(lane.finish(), repo.url, ROOMY)
+
+    assert "no fresh install" in gate("main", COMMIT, repo.url).objections["linux-cpu"]
 
 
 def test_promote_makes_main_a_copy_of_dev_with_a_picture(repo, run, tmp_path):

@@ -18,13 +18,13 @@ from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.comfyui import files_of
 from comfy_test.host.images.labels import label_instruction, labels_of
 from comfy_test.host.images.locks import building
+from comfy_test.host.images.one_commit import draft_on, instructions_in, lines_of
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.journal import Journal
 from comfy_test.host.signals import stoppable
 from comfy_test.host.sources import Sources, setting
 from comfy_test.outage import outage_line
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _BUILDER_CHATTER = re.compile(r" ---> |Removing intermediate|Successfully |The command '|Step \d+/\d+ : ")
 _ROOM = 2.0
 """A layer is on disk twice while it is committed."""
@@ -43,7 +43,9 @@ class Builder:
             with building(stage.tag, self._journal):
                 if again or image_id(self._client, stage.tag) is None:
                     self._journal.step(f"Building the {stage.kind} image ({number} of {len(missing)})")
-                    self._build(stage, labels_of(stage, record))
+                    # The lane is made anew for each commit of ComfyUI. The others download, with the builder's proxies.
+                    build = self._build_in_one_commit if stage.kind == "lane" else self._build
+                    build(stage, labels_of(stage, record))
         return missing
 
     def _check_room(self, missing: Sequence[Stage]) -> None:
@@ -59,6 +61,18 @@ class Builder:
                 f"The engine has {free:.1f} GB of disk free, and building these images needs about {needed:.1f} GB. "
                 "Free some (docker system df shows what takes it), or give the engine a larger disk."
             )
+
+    def _build_in_one_commit(self, stage: Stage, labels: Mapping[str, str]) -> None:
+        todo, output = instructions_in(stage.dockerfile.decode()), []
+
+        def hear(line: str) -> None:
+            self._journal.log(line, "build")
+            output.append(line.strip())
+
+        with draft_on(self._client, stage.parent) as draft, context_of(stage, self._git, self._journal) as members:
+            if draft.follow(todo, members, arguments_of(stage, self._sources), hear) != 0:
+                raise BrokenError(explain_failure(stage, output))
+            draft.commit(stage.tag, labels, todo.user, todo.variables)
 
     def _build(self, stage: Stage, labels: Mapping[str, str]) -> None:
         own = [
@@ -112,11 +126,6 @@ def context_of(stage: Stage, git: Git, journal: Journal) -> Iterator[list[Member
 
 def arguments_of(stage: Stage, sources: Sources) -> dict[str, str]:
     return {name: value for name, value in stage.args.items() if value} | sources.proxy_environment()
-
-
-def lines_of(output: str) -> list[str]:
-    """The last is the one that is not finished yet."""
-    return re.split(r"[\r\n]", _COLOUR.sub("", output))
 
 
 def explain_failure(stage: Stage, output: Sequence[str]) -> str:

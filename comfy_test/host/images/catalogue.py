@@ -16,7 +16,7 @@ from comfy_test.model.base import Data
 RECORD = "comfy-test.record"
 KEPT = 5
 _OUR_TAG = re.compile(
-    r"comfy-test/(debian|temporary):.+|.+/(base|python|torch|requirements|lane|system|toolkit|sidecar|terminal):[0-9a-f]{16}"
+    r"comfy-test/(debian|temporary):.+|.+/(base|python|torch|requirements|lane|system|toolkit|sidecar|terminal|dependencies):[0-9a-f]{16}"
 )
 
 
@@ -84,7 +84,8 @@ def prune(client: DockerClient, newest: ImageRecord) -> None:
     needed = {image.record.requirements for image in images[:KEPT]}
     for image in images[KEPT:]:
         with suppress(APIError):  # In use by another run; it goes next time.
-            variants = (each for kind in ("toolkit", "system") for each in client.api.images(name=f"comfy-test/{kind}"))
+            kinds = ("dependencies", "toolkit", "system")
+            variants = (each for kind in kinds for each in client.api.images(name=f"comfy-test/{kind}"))
             for variant in variants:
                 if record_of(variant["Labels"]) == image.record:
                     remove(client, variant["Id"])

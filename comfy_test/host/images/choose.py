@@ -122,7 +122,7 @@ def newest_match(images: list[LocalImage], wanted: Wanted) -> LocalImage | None:
     matches = [
         image
         for image in images
-        if image.record.recipe == stages.recipe()
+        if stages.runs_in(image.record.recipe)
         and asked.items() <= image.record.sources.items()
         and (
             image.record.torch_build == wanted.lane.torch_build

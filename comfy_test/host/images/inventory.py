@@ -12,7 +12,7 @@ from docker.errors import APIError, NotFound
 from comfy_test.executors.engine import MANAGED
 from comfy_test.host.images.catalogue import RECORD, ImageRecord, is_our_tag, record_of, remove
 from comfy_test.host.images.labels import DESCRIPTION, TITLE
-from comfy_test.host.images.stages import recipe
+from comfy_test.host.images.stages import runs_in
 
 _ON_A_LANE = ("system", "toolkit")
 _ON_A_BASE = ("sidecar", "terminal")
@@ -87,7 +87,7 @@ def unneeded(images: Sequence[Image], everything: bool) -> list[Image]:
     kept = [image for image in images if image.held]
     if not everything:
         usable = [image for image in images if image.kind == "lane" and image.record and is_our_tag(image.name)]
-        lanes = {i.record.family: i for i in usable if i.record and i.record.recipe == recipe()}.values()
+        lanes = {i.record.family: i for i in usable if i.record and runs_in(i.record.recipe)}.values()
         bases = [image for image in images if image.kind == "base" and any(lane.stands_on(image) for lane in lanes)]
         kept += [*lanes, *(i for i in images if i.kind in _ON_A_LANE and any(map(i.stands_on, lanes)))]
         # A sidecar that was pulled stands on no base of this engine's, so the newest stays too.

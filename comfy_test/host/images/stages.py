@@ -15,6 +15,8 @@ from comfy_test.host.images.comfyui import ComfyUI
 from comfy_test.host.sources import PACKAGE_INDEX, Sources
 
 TRIPLE = ("torch", "torchvision", "torchaudio")
+_EARLIER_RECIPES = ("57b9c1cd6b8d5ed0", "e1b89d9ccb49fdd6")
+"""Of a lane and a sidecar that lack only what is for speed. Empty it when the dependencies of either change."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,11 @@ def recipe() -> str:
     names = ["base.Dockerfile", "torch.Dockerfile", "requirements.Dockerfile", "lane.Dockerfile"]
     names += ["step.sh", "bootstrap.py", "baseline.py"]
     return _digest(b"".join(_data(f"dockerfiles/{name}") for name in names) + _data("images/runner.txt"))
+
+
+def runs_in(an_images_recipe: str) -> bool:
+    """Whether this version's code works in a lane's or a sidecar's image."""
+    return an_images_recipe in (recipe(), sidecar_recipe(), *_EARLIER_RECIPES)
 
 
 def sidecar_recipe() -> str:

@@ -1,28 +1,22 @@
-"""Images that are needed for minutes. They have a name of their own, so no run takes them and no prune counts them.
-
-The engine's builder commits once for each instruction, and on some storage drivers each commit walks the whole image.
-So a stage's Dockerfile is carried out here in one container, with one commit, and a failure leaves nothing behind.
-"""
+"""Images that are needed for minutes. Under a name of their own, no run takes them and no prune counts them."""
 
 from __future__ import annotations
 
-import codecs
 import re
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from docker import DockerClient
 from docker.errors import NotFound
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors.engine import MANAGED, engine, image_id
-from comfy_test.host.archive import archive_of
+from comfy_test.executors.engine import engine, image_id
 from comfy_test.host.git import Git
-from comfy_test.host.images.build import arguments_of, context_of, explain_failure, lines_of
+from comfy_test.host.images.build import arguments_of, context_of, explain_failure
 from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.labels import labels_of
+from comfy_test.host.images.one_commit import draft_on, instructions_in
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.journal import Journal
 from comfy_test.host.signals import uninterrupted
@@ -31,8 +25,6 @@ from comfy_test.outage import outage_line
 
 REPOSITORY = "comfy-test/temporary"
 
-_LONGEST_BUILD_SECONDS = 7200
-"""A container whose host was killed ends by itself."""
 _KILLED = 137
 _THE_MACHINES = re.compile(r"no space left on device|exited with code -9\b", re.IGNORECASE)
 _THE_INDEXES = re.compile(r"Failed to (download|fetch)|\b40[13] (Unauthorized|Forbidden)")
@@ -40,15 +32,6 @@ _THE_INDEXES = re.compile(r"Failed to (download|fetch)|\b40[13] (Unauthorized|Fo
 
 class UnusableComfyUIError(BrokenError):
     """This ComfyUI is at fault by itself, with no pack. Another commit of it may be fine."""
-
-
-@dataclass(frozen=True)
-class Instructions:
-    copy_to: str | None
-    script: str
-    """Run as root."""
-    user: str | None
-    variables: str | None = None
 
 
 class TemporaryImages:
@@ -91,40 +74,18 @@ class TemporaryImages:
     def _build(
         self, client: DockerClient, stage: Stage, parent: str, name: str, labels: Mapping[str, str], journal: Journal
     ) -> None:
-        todo, api = instructions_in(stage.dockerfile.decode()), client.api
-        with _container(client, parent) as container:
-            if todo.copy_to:
-                with context_of(stage, self._git, journal) as members, archive_of(members) as archive:
-                    api.put_archive(container, todo.copy_to, archive)
-            # Given to the command and not to the container, the arguments stay out of the image.
-            variables = arguments_of(stage, self._sources)
-            script = f"export {todo.variables}; {todo.script}" if todo.variables else todo.script
-            command = api.exec_create(container, ["/bin/sh", "-c", script], user="0", environment=variables)["Id"]
-            output = []
-            for line in _lines(api.exec_start(command, stream=True)):
-                journal.log(line, "build")
-                output.append(line.strip())
-            if (code := api.exec_inspect(command)["ExitCode"]) != 0:
+        todo, output = instructions_in(stage.dockerfile.decode()), []
+
+        def hear(line: str) -> None:
+            journal.log(line, "build")
+            output.append(line.strip())
+
+        with draft_on(client, parent) as draft, context_of(stage, self._git, journal) as members:
+            if (code := draft.follow(todo, members, arguments_of(stage, self._sources), hear)) != 0:
                 raise failure_of(stage, code, output)
             journal.step(f"Committing the {stage.kind} image")
-            inherited = client.images.get(parent).attrs["Config"]
-            # The engine expands a `$PATH` in the changes from the Env that is given here, and from no other.
-            config = {"Cmd": inherited["Cmd"], "Env": inherited["Env"], "User": todo.user, "Labels": dict(labels)}
-            changes = todo.variables and f"ENV {todo.variables}"
-            with uninterrupted():  # The engine would finish it anyway, after the clean-up.
-                self._made.append(name)
-                api.commit(container, REPOSITORY, name.partition(":")[2], changes=changes, conf=config)
-
-
-def instructions_in(dockerfile: str) -> Instructions:
-    lines = [line for line in dockerfile.replace("\r", "").replace("\\\n", "").splitlines() if line[:1] not in "#"]
-    words = [line.partition(" ")[::2] for line in lines if not line.startswith(("ARG ", "FROM ", "USER root"))]
-    given = dict(words)
-    if not re.fullmatch(r"(ENV )?(COPY )?RUN( USER)?", " ".join(word for word, _ in words)):
-        raise ValueError(f"More than an ENV, a COPY, a RUN and a USER: {dockerfile}")
-    return Instructions(
-        given.get("COPY", "").removeprefix(". ") or None, given["RUN"], given.get("USER"), given.get("ENV")
-    )
+            self._made.append(name)
+            draft.commit(name, labels, todo.user, todo.variables)
 
 
 def failure_of(stage: Stage, exit_code: int | None, output: Sequence[str]) -> BrokenError:
@@ -142,31 +103,3 @@ def failure_of(stage: Stage, exit_code: int | None, output: Sequence[str]) -> Br
         cause = " ".join(line for line in said_by_uv.splitlines() if not line.startswith("$ "))
         return UnusableComfyUIError(f"ComfyUI's requirements can't be installed: {cause.strip()[:300]}")
     return BrokenError(explain_failure(stage, output))
-
-
-@contextmanager
-def _container(client: DockerClient, image: str) -> Iterator[str]:
-    name = f"comfy-test-{uuid.uuid4().hex[:12]}-build"
-    try:
-        with uninterrupted():
-            client.api.create_container(
-                image,
-                ["sleep", str(_LONGEST_BUILD_SECONDS)],
-                name=name,
-                labels={MANAGED: "true"},
-                host_config=client.api.create_host_config(init=True),
-                use_config_proxy=False,
-            )
-            client.api.start(name)
-        yield name
-    finally:
-        with uninterrupted(), suppress(NotFound):
-            client.api.remove_container(name, force=True, v=True)
-
-
-def _lines(chunks: Iterator[bytes]) -> Iterator[str]:
-    unfinished = ""
-    for text in codecs.iterdecode(chunks, "utf-8", "replace"):
-        *lines, unfinished = lines_of(unfinished + text)
-        yield from filter(str.strip, lines)
-    yield from filter(str.strip, [unfinished])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TextIO
 
 from comfy_test.model import event as ev
+from comfy_test.model.finding import listed
 
 
 def line_for(event: ev.Event) -> str | None:
@@ -17,6 +18,11 @@ def line_for(event: ev.Event) -> str | None:
             which = " ".join(filter(None, ["ComfyUI", commit, event.comfyui_date and f"of {event.comfyui_date}"]))
             image = next(iter(event.images.lane.digests if event.images else ()), event.image)
             return f"{which}, from {event.comfyui_source}, in {image}"
+        case ev.LayerUsed():
+            return f"Using the dependency layer {event.image}: {listed(event.packages)}"
+        case ev.LaneReused():
+            saved = f"Saved: {listed(event.changed)}" if event.changed else "Saved with no change"
+            return f"{saved}. The lane is that of run {event.installed_by}, so this is not a fresh install"
         case ev.Step():
             return event.text
         case ev.Log():

@@ -67,8 +67,9 @@ def _outcome(results: dict[str, Any]) -> Outcome:
     # Gates read `success`, so that alone makes a pass.
     verdict = "passed" if results["success"] is True else "broken" if results.get("verdict") == "broken" else "failed"
     given = {name: results.get(name) for name in ("timestamp", "duration_seconds", "commit_hash", "run_id", "run_url")}
-    uncommitted = bool((results.get("provenance") or {}).get("uncommitted_changes"))
-    run = Run.model_validate({**given, "verdict": verdict, "uncommitted_changes": uncommitted})
+    provenance = results.get("provenance") or {}
+    uncommitted, watched = bool(provenance.get("uncommitted_changes")), provenance.get("install_mode") == "watch"
+    run = Run.model_validate({**given, "verdict": verdict, "uncommitted_changes": uncommitted, "watched": watched})
     facts, caveat = [], None
     if (nodes := results.get("nodes")) and (nodes["registered"] or verdict == "passed"):
         facts.append(f"{len(nodes['ran'])} of {len(nodes['registered'])} nodes ran")

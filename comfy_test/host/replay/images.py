@@ -28,14 +28,14 @@ def images_of(
 ) -> Images:
     sidecar = None
     if wanted.browser:
-        found = locked.sidecar and _obtain(client, locked.sidecar, stages.sidecar_recipe(), journal)
+        found = locked.sidecar and _obtain(client, locked.sidecar, journal)
         if locked.sidecar and found:
             sidecar = describe(client, str(found.id), locked.sidecar.recipe).model_copy(
                 update={"tag": locked.sidecar.tag}
             )
         else:
             sidecar = build_sidecar(client, wanted, git, journal)
-    lane = _obtain(client, locked.lane, stages.recipe(), journal)
+    lane = _obtain(client, locked.lane, journal)
     if lane and (record := record_of(lane.labels)) and _is_for(locked, wanted):
         own = locked.lane.model_copy(update={"id": lane.id})
         return Images(locked.model_copy(update={"lane": own, "sidecar": sidecar}), record)
@@ -50,9 +50,9 @@ def _is_for(locked: LockedImages, wanted: Wanted) -> bool:
     return set(inputs.debian_packages) == set(wanted.debian_packages) and inputs.cuda_toolkit == wanted.cuda_toolkit
 
 
-def _obtain(client: DockerClient, locked: LockedImage, recipe: str, journal: Journal) -> Image | None:
-    """Only an image of ours, whatever a lock names; and of this version's recipe, or the runner won't start in it."""
-    if locked.recipe != recipe:
+def _obtain(client: DockerClient, locked: LockedImage, journal: Journal) -> Image | None:
+    """Only an image of ours, whatever a lock names; and of a recipe in which this version's code starts."""
+    if not stages.runs_in(locked.recipe):
         return None
     for digest in (None, *locked.digests):
         with suppress(ImageNotFound):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
@@ -44,13 +45,17 @@ def _encode(container: av.container.OutputContainer, board: Storyboard, pictures
             container.mux(packet)
 
     reformatter = VideoReformatter()
-    for shot, picture in zip(board.shots, pictures, strict=True):
-        # Pillow keeps four bytes a pixel, and hands them over quickest as they are.
-        frame = av.VideoFrame(WIDTH, HEIGHT, "rgb0")
-        frame.planes[0].update(picture.tobytes("raw", "RGBX"))
-        frame = reformatter.reformat(frame, format="yuv420p")
-        frame.pts, frame.time_base = shot.ms, _MILLISECOND
-        write(frame)
+    with ThreadPoolExecutor(1) as encoder:  # It works on one frame while the next is drawn.
+        written: Future[None] = encoder.submit(lambda: None)
+        for shot, picture in zip(board.shots, pictures, strict=True):
+            # Pillow keeps four bytes a pixel, and hands them over quickest as they are.
+            frame = av.VideoFrame(WIDTH, HEIGHT, "rgb0")
+            frame.planes[0].update(picture.tobytes("raw", "RGBX"))
+            frame = reformatter.reformat(frame, format="yuv420p")
+            frame.pts, frame.time_base = shot.ms, _MILLISECOND
+            written.result()
+            written = encoder.submit(write, frame)
+        written.result()
     write(None)
 
 

@@ -7,17 +7,21 @@ from pathlib import Path
 
 from comfy_test.model.finding import Finding, finding
 from comfy_test.runner.damage import changes_between, judge_changes
+from comfy_test.runner.download_cache import download_cache
 from comfy_test.runner.levels import Bench
 from comfy_test.runner.routes import install_pack
 from comfy_test.runner.session import Session
 
 
 def run(bench: Bench) -> None:
-    session, job = bench.session, bench.session.job
-    _replay_image(session)
-    _check_python(session)
-    before = session.target.packages()
+    _replay_image(bench.session)
+    _check_python(bench.session)
+    with download_cache(bench.session):
+        _install(bench.session)
 
+
+def _install(session: Session) -> None:
+    job, before = session.job, session.image_packages
     session.events.step("install the nodepack", chapter=True)
     installed = install_pack(session, job.pack, job.install_as)
     session.report_all(installed.findings)

@@ -107,9 +107,9 @@ def _tell_server(
 ) -> None:
     version = server.api.get_system_stats().get("system", {}).get("comfyui_version")
     frontend = session.target.packages().get("comfyui-frontend-package")
-    session.events.emit(
-        ServerSeen(comfyui_version=version, frontend_version=frontend, nodes=nodes, signatures=signatures or {})
-    )
+    seen = ServerSeen(comfyui_version=version, frontend_version=frontend, nodes=nodes, signatures=signatures or {})
+    session.server_seen = seen
+    session.events.emit(seen)
 
 
 def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -> Finding:

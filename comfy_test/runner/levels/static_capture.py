@@ -25,7 +25,7 @@ def run(bench: Bench) -> None:
 
         session.report_all(legacy_imports(session.source, web))
         session.report_all(assumed_folders(session, live.pack, web))
-    for workflow in session.job.workflows:
+    for workflow in session.workflows:
         try:
             session.report_all(_capture(bench, workflow))
         except (PageFaultError, ServerError) as error:

@@ -8,7 +8,7 @@ def run(bench: Bench) -> None:
     if not bench.session.job.workflows:
         raise Skipped("the pack has no workflow")
     judged = 0
-    for workflow in bench.session.job.workflows:
+    for workflow in bench.session.workflows:
         prepared = bench.preparer.prepared(workflow)
         bench.session.report_all(prepared.findings)
         bench.session.events.log(f"{workflow.file}: {prepared.obstacle or 'valid'}")

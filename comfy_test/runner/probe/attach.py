@@ -15,8 +15,10 @@ from types import ModuleType
 from typing import IO, Any
 
 from . import vram
+from .boot_bytecode import read_from
 from .channel import Channel
 from .definitions import examine
+from .head_start import HeadStart
 from .loading import watch_loading
 from .repeats import Tracer
 from .running import watch_running, wrap
@@ -29,15 +31,22 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
     dump = os.open(stacks, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
     faulthandler.enable(dump)
     faulthandler.register(signal.SIGUSR1, dump)
-    watch_side_effects(channel)
+    head_start = HeadStart(Path(channel.packs), lambda: watch_side_effects(channel))
     seeds, tracer = Seeds(channel), Tracer(channel)
+
+    plain_imports = read_from(Path(os.environ.pop("COMFY_TEST_BOOT_BYTECODE", "/none")))
+
+    def before_packs() -> None:
+        plain_imports()
+        head_start.end()
 
     def watch(execution: ModuleType) -> None:
         with channel.observing():
-            watch_loading(channel, sys.modules["nodes"])
+            watch_loading(channel, sys.modules["nodes"], before_packs)
             watch_running(channel, execution, sys.modules["nodes"])
             tracer.watch(execution, sys.modules["nodes"])
             wrap(execution.PromptExecutor, "execute", seeds.prompt)
+            wrap(execution.PromptExecutor, "reset", head_start.ending)  # If no pack was loaded.
             if os.environ.get("COMFY_TEST_VRAM_DEBUG"):
                 vram.log_models(wrap, channel.observing)
 

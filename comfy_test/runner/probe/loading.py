@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
@@ -30,7 +30,7 @@ class _Asked(set[str]):
         return super().__contains__(node)
 
 
-def watch_loading(channel: Channel, nodes: ModuleType) -> None:
+def watch_loading(channel: Channel, nodes: ModuleType, before_any: Callable[[], None] = lambda: None) -> None:
     load = nodes.load_custom_node
     busy = False
 
@@ -38,6 +38,8 @@ def watch_loading(channel: Channel, nodes: ModuleType) -> None:
     def watched(path: str, ignore: Any) -> Iterator[tuple[Any, list[Any]]]:
         nonlocal busy
         result: list[Any] = []
+        if channel.in_a_pack(str(path)):
+            before_any()
         if busy or not channel.in_a_pack(str(path)) or not os.path.isdir(path):  # noqa: PTH112
             yield ignore, result
             return

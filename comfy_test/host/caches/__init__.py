@@ -1,0 +1,1 @@
+"""What outlives a run on a Docker engine, for one pack alone."""

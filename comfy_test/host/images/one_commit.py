@@ -1,0 +1,128 @@
+"""Makes an image from one container, with one commit.
+
+The engine's builder commits once for each instruction, and on some storage drivers each commit walks the whole image.
+Here a failure also leaves nothing behind.
+"""
+
+from __future__ import annotations
+
+import codecs
+import re
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from docker import DockerClient
+from docker.errors import NotFound
+
+from comfy_test.executors.base import Pod
+from comfy_test.executors.docker import CONFINED
+from comfy_test.executors.engine import MANAGED
+from comfy_test.executors.fuse import ease
+from comfy_test.host.archive import Member, archive_of
+from comfy_test.host.signals import stoppable, uninterrupted
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_LONGEST_BUILD_SECONDS = 7200
+"""A container whose host was killed ends by itself."""
+
+
+@dataclass(frozen=True)
+class Instructions:
+    copy_to: str | None
+    script: str
+    """Run as root."""
+    user: str | None
+    variables: str | None = None
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A running container that may become an image."""
+
+    _client: DockerClient
+    _name: str
+    _parent: str
+
+    def put(self, folder: str, members: Iterable[Member]) -> None:
+        with archive_of(members) as archive:
+            self._client.api.put_archive(self._name, folder, archive)
+
+    def run(
+        self, command: Sequence[str], variables: Mapping[str, str], hear: Callable[[str], object], user: str = ""
+    ) -> int | None:
+        """Returns its exit code. Given to the command and not to the container, the variables stay out of the image."""
+        api = self._client.api
+        running = api.exec_create(self._name, list(command), user=user, environment=dict(variables))["Id"]
+        for line in _lines(stoppable(api.exec_start(running, stream=True))):
+            hear(line)
+        code: int | None = api.exec_inspect(running)["ExitCode"]
+        return code
+
+    def follow(
+        self, todo: Instructions, context: Iterable[Member], arguments: Mapping[str, str], hear: Callable[[str], object]
+    ) -> int | None:
+        if todo.copy_to:
+            self.put(todo.copy_to, context)
+        script = f"export {todo.variables}; {todo.script}" if todo.variables else todo.script
+        return self.run(["/bin/sh", "-c", script], arguments, hear, user="0")
+
+    def commit(self, tag: str, labels: Mapping[str, str], user: str | None, variables: str | None = None) -> None:
+        ease(self._client, self._name, undo=True)
+        inherited = self._client.images.get(self._parent).attrs["Config"]
+        # The engine expands a `$PATH` in the changes from the Env that is given here, and from no other.
+        config = {"Cmd": inherited["Cmd"], "Env": inherited["Env"], "User": user, "Labels": dict(labels)}
+        repository, _, name = tag.rpartition(":")
+        with uninterrupted():  # The engine would finish it anyway, after the clean-up.
+            self._client.api.commit(self._name, repository, name, changes=variables and f"ENV {variables}", conf=config)
+
+
+@contextmanager
+def draft_on(client: DockerClient, image: str, memory_bytes: int | None = None) -> Iterator[Draft]:
+    """With `memory_bytes`, it is confined as a lane is, for a pack's code."""
+    name = f"comfy-test-{uuid.uuid4().hex[:12]}-build"
+    limits: dict[str, Any] = (
+        {**CONFINED, "mem_limit": memory_bytes, "pids_limit": Pod.processes} if memory_bytes else {}
+    )
+    try:
+        with uninterrupted():
+            client.api.create_container(
+                image,
+                ["sleep", str(_LONGEST_BUILD_SECONDS)],
+                name=name,
+                labels={MANAGED: "true"},
+                host_config=client.api.create_host_config(**limits),
+                use_config_proxy=False,
+            )
+            client.api.start(name)
+        ease(client, name)
+        yield Draft(client, name, image)
+    finally:
+        with uninterrupted(), suppress(NotFound):
+            client.api.remove_container(name, force=True, v=True)
+
+
+def instructions_in(dockerfile: str) -> Instructions:
+    lines = [line for line in dockerfile.replace("\r", "").replace("\\\n", "").splitlines() if line[:1] not in "#"]
+    words = [line.partition(" ")[::2] for line in lines if not line.startswith(("ARG ", "FROM ", "USER root"))]
+    given = dict(words)
+    if not re.fullmatch(r"(ENV )?(COPY )?RUN( USER)?", " ".join(word for word, _ in words)):
+        raise ValueError(f"More than an ENV, a COPY, a RUN and a USER: {dockerfile}")
+    return Instructions(
+        given.get("COPY", "").removeprefix(". ") or None, given["RUN"], given.get("USER"), given.get("ENV")
+    )
+
+
+def lines_of(output: str) -> list[str]:
+    """The last is the one that is not finished yet."""
+    return re.split(r"[\r\n]", _COLOUR.sub("", output))
+
+
+def _lines(chunks: Iterator[bytes]) -> Iterator[str]:
+    unfinished = ""
+    for text in codecs.iterdecode(chunks, "utf-8", "replace"):
+        *lines, unfinished = lines_of(unfinished + text)
+        yield from filter(str.strip, lines)
+    yield from filter(str.strip, [unfinished])

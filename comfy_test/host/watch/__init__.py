@@ -1,0 +1,1 @@
+"""`docker run --watch`: one lane, and a run in it for each save."""

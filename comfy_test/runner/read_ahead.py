@@ -1,0 +1,32 @@
+"""Looks up the files that ComfyUI is going to read, while the pack installs, so that the kernel has them at hand."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from contextlib import suppress
+from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.util import source_from_cache
+from io import FileIO
+from pathlib import Path
+
+
+def read_ahead(bundle: Path) -> None:
+    threading.Thread(target=_look_up, args=(bundle,), daemon=True).start()
+
+
+def _look_up(bundle: Path) -> None:
+    with suppress(OSError, ValueError):  # An older image has no such file.
+        with bundle.open("rb", buffering=0) as content:
+            os.posix_fadvise(content.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
+        listed = json.loads(bundle.with_suffix(".json").read_bytes())
+        for source in map(source_from_cache, listed["files"]):
+            # Python tries these in each package first, and that they are absent is worth knowing too.
+            absent = EXTENSION_SUFFIXES if source.endswith("__init__.py") else ()
+            for path in (source, *(source.removesuffix(".py") + suffix for suffix in absent)):
+                os.access(path, os.F_OK)
+        for path in listed["others"]:
+            with suppress(OSError), FileIO(path) as file:  # The install may have removed it.
+                file.readall()
+                os.fstat(file.fileno())  # A read makes the kernel forget the file's times.

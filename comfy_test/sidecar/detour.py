@@ -1,0 +1,33 @@
+"""Until ComfyUI is up, a page's code comes from elsewhere, and all else that it asks of ComfyUI waits."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from playwright.async_api import CDPSession, Error
+
+from comfy_test.model.browser import Preload
+from comfy_test.model.workflow import Json
+
+_CODE = re.compile(r"/|/assets/[^?]+\.(m?js|css)")
+
+
+class Detour:
+    def __init__(self, devtools: CDPSession, asked: Preload) -> None:
+        self._devtools, self._asked = devtools, asked
+
+    async def begin(self) -> None:
+        self._devtools.on("Fetch.requestPaused", self._on_request)
+        await self._devtools.send("Fetch.enable", {"patterns": [{"urlPattern": f"{self._asked.url}/*"}]})
+
+    async def end(self) -> None:
+        """The requests that have waited go on."""
+        await self._devtools.send("Fetch.disable")
+
+    async def _on_request(self, paused: Json) -> None:
+        path = paused["request"]["url"].removeprefix(self._asked.url)
+        if _CODE.fullmatch(path):
+            with suppress(Error):  # The detour has ended meanwhile, or the page has.
+                elsewhere = {"requestId": paused["requestId"], "url": self._asked.files_url + path}
+                await self._devtools.send("Fetch.continueRequest", elsewhere)

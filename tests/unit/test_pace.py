@@ -1,0 +1,20 @@
+import os
+
+import pytest
+
+from comfy_test.sidecar.pace import CROWDED_FRAME_MS, FRAME_MS, Pace
+
+
+@pytest.mark.parametrize(
+    ("idle_cores", "gaps"), [(1, [FRAME_MS] * 3), (0.05, [FRAME_MS, CROWDED_FRAME_MS, CROWDED_FRAME_MS])]
+)
+def test_the_film_thins_only_while_no_core_is_spare_and_never_at_its_start(tmp_path, idle_cores, gaps):
+    def statistics_at(ms):
+        ticks = round(idle_cores * ms / 1000 * os.sysconf("SC_CLK_TCK"))
+        (tmp_path / "stat").write_text(f"cpu  {ms} 0 {ms} {ticks} 0 0 0 0 0 0\ncpu0 1 1 1 1 1\n")
+        return ms
+
+    statistics_at(0)
+    pace = Pace(tmp_path / "stat")
+
+    assert [pace.gap_at(statistics_at(ms)) for ms in (1000, 2000, 3500)] == gaps
