@@ -1,73 +1,154 @@
-"""Times `comfy-test docker run` on the example pack against the floor, in turns. Usage: against_floor.py [ROUNDS]
+"""Times comfy-test against the floor and against comfy-test 0.4.15. They take turns, after a warm-up."""
 
-The floor is the work that no tester can avoid, in the same images: two containers start, the pack's requirements are
-installed, ComfyUI boots, the frontend loads, and each workflow is run and photographed.
-"""
-
-import json
+import argparse
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-PACK = HERE.parent / "examples/ComfyUI-Swatches"
-CONFINED = ["--init", "--cap-drop=ALL", "--shm-size=16g", "--label=comfy-test.managed=true", "--entrypoint="]
-SERVE = (
-    f"cd /home/comfy/ComfyUI && cp -r /tmp/{PACK.name} custom_nodes/ && . ../venv/bin/activate && "
-    f"/opt/comfy-test/venv/bin/uv pip install -r /tmp/{PACK.name}/requirements.txt && exec python main.py --cpu"
-)
+from benchmarks import packs
+from benchmarks.floor import floor
+from benchmarks.memory import memory_of
+from benchmarks.new_commit import lane_image
+from benchmarks.old_tool import OldTool
+from benchmarks.product import COMMAND, ENVIRONMENT, Product, product
+from benchmarks.watching import watched
+
+PARTS = ("3", "30", "heavy", "watch", "image", "overhead", "help", "memory")
+_RATIOS = [
+    *((f"{pack}: 0.4.15", f"{pack}: comfy-test") for pack in ("3", "30", "heavy")),
+    *((f"{pack}: comfy-test", f"{pack}: floor") for pack in ("3", "30", "heavy")),
+    ("heavy: comfy-test --dependency-layer", "heavy: floor"),
+    ("30: each of the last 10 workflows", "30: each of the first 10 workflows"),
+    ("watch: changed workflow", "3: floor"),
+    ("watch: changed Python", "3: floor"),
+    ("image: a new commit", "3: floor"),
+    ("overhead: recorded and probed", "overhead: floor"),
+    ("help: comfy-test", "help: empty app"),
+    ("memory: sidecar, last fifth", "memory: sidecar, second fifth"),
+]
 
 
-def docker(*arguments: str | Path) -> str:
-    return subprocess.check_output(["docker", *arguments], text=True).strip()
+class Benchmark:
+    def __init__(self, folder: Path, minutes: float) -> None:
+        self._folder, self._minutes = folder, minutes
+        self._packs = {
+            "3": packs.with_workflows(folder / "3", 3),
+            "30": packs.with_workflows(folder / "30", 30),
+            "heavy": packs.with_heavy_requirements(folder / "heavy"),
+            "watch": packs.with_workflows(folder / "watch", 3),
+            "overhead": packs.with_one_long_node(folder / "overhead", "Convolve", 30),
+        }
+        # This builds what is missing, and warms the disk's cache.
+        self._provenance = product(self._packs["3"]).results["provenance"]
+        self.figures: dict[str, list[float]] = defaultdict(list)
+
+    def warm_up(self, parts: Collection[str], with_old: bool) -> None:
+        """Fills each tool's caches."""
+        if "heavy" in parts:
+            product(self._packs["heavy"], "--levels", "install", films=False)
+            product(self._packs["heavy"], "--levels", "install", "--dependency-layer", films=False)
+        if with_old and {"3", "30", "heavy"} & set(parts):
+            self._old_tool.warm_up(self._packs["heavy"])
+
+    def measure(self, part: str, with_old: bool) -> None:
+        if part == "watch":
+            found = {f"changed {what}": seconds for what, seconds in watched(self._packs[part]).items()}
+        elif part == "image":
+            found = {"a new commit": lane_image(self._provenance)}
+        elif part == "overhead":
+            bare, run = floor(self._packs[part], self._provenance), product(self._packs[part])
+            found = {"floor": _executed_in(bare.server_log), "recorded and probed": _executed_in(run.server_log)}
+        elif part == "help":
+            found = _help()
+        elif part == "memory":
+            found = memory_of(packs.with_one_long_node(self._folder / part, "Idle", round(self._minutes * 300)))
+        else:
+            found = self._runs(part, with_old)
+        for name, figure in found.items():
+            print(f"{part}: {name}: {figure:.3g}", file=sys.stderr)
+            self.figures[f"{part}: {name}"].append(figure)
+
+    def _runs(self, part: str, with_old: bool) -> dict[str, float]:
+        pack, layered = self._packs[part], "--dependency-layer"
+        found = {"floor": floor(pack, self._provenance).seconds, "comfy-test": (run := product(pack)).seconds}
+        if part == "heavy":
+            found[f"comfy-test {layered}"] = product(pack, layered).seconds
+        if part == "30":
+            costs = _cost_of_each_workflow(run)
+            found["each of the first 10 workflows"] = statistics.median(costs[:10])
+            found["each of the last 10 workflows"] = statistics.median(costs[-10:])
+        return found | ({"0.4.15": self._old_tool.run(pack)} if with_old else {})
+
+    @cached_property
+    def _old_tool(self) -> OldTool:
+        return OldTool(self._folder / "old", self._provenance)
 
 
-def product() -> tuple[float, dict[str, str]]:
-    """From the command's start to its exit, so with the report and the install video."""
-    with tempfile.TemporaryDirectory() as logs:
-        command = [sys.executable, "-m", "comfy_test", "docker", "run", str(PACK), "--json", "--logs", logs]
-        began = time.monotonic()
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode:
-            sys.exit(done.stderr)
-        return time.monotonic() - began, json.loads(done.stdout)[0]["provenance"]
+def _cost_of_each_workflow(run: Product) -> list[float]:
+    """From the step that photographs or runs it, to the next step or the level's end."""
+    costs: dict[str, float] = defaultdict(float)
+    marks = [entry for entry in run.events if entry["event"]["type"] in ("step", "level_ended")]
+    for mark, following in pairwise(marks):
+        if named := re.fullmatch(r"(?:Photographing|Running) (\w+)", mark["event"].get("text", "")):
+            costs[named[1]] += following["t"] - mark["t"]
+    return list(costs.values())
 
 
-def floor(provenance: dict[str, str]) -> float:
-    """Until the last photograph. Removing the containers is not counted."""
-    began, made = time.monotonic(), []
-    try:
-        made.append(lane := docker("create", *CONFINED, provenance["image_id"], "bash", "-c", SERVE))
-        docker("cp", PACK, f"{lane}:/tmp")
-        docker("start", lane)
-        browse = ["/opt/comfy-test/venv/bin/python", "/tmp/benchmarks/floor_browser.py", "/tmp/example_workflows"]
-        shared = f"--network=container:{lane}"
-        made.append(sidecar := docker("create", *CONFINED, shared, provenance["sidecar_image_id"], *browse))
-        for folder in (HERE, PACK / "example_workflows"):
-            docker("cp", folder, f"{sidecar}:/tmp")
-        ran = docker("start", "--attach", sidecar).split()
-        if ran != sorted(file.stem for file in PACK.glob("example_workflows/*.json")):
-            sys.exit(f"The floor ran only {ran}.")
-        return time.monotonic() - began
-    finally:
-        docker("rm", "--force", *made)
+def _executed_in(server_log: str) -> float:
+    """By ComfyUI's own clock."""
+    return float(re.findall(r"Prompt executed in ([\d.]+) seconds", server_log)[0])
 
 
-def main(rounds: int) -> None:
-    _, provenance = product()  # Builds what is missing, and warms the disk cache.
-    times: dict[str, list[float]] = {"floor": [], "comfy-test": []}
-    for _ in range(rounds):
-        times["floor"].append(floor(provenance))
-        times["comfy-test"].append(product()[0])
-    print(f"{os.cpu_count()} cores, {rounds} rounds")
-    for name, seconds in times.items():
-        print(f"{name:11} median {statistics.median(seconds):5.1f} s  ({min(seconds):.1f} to {max(seconds):.1f})")
-    print(f"ratio       {statistics.median(times['comfy-test']) / statistics.median(times['floor']):.2f}")
+def _help() -> dict[str, float]:
+    commands = {"empty app": [sys.executable, str(Path(__file__).with_name("empty_app.py"))], "comfy-test": COMMAND}
+    times = defaultdict(list)
+    for _ in range(15):
+        for name, command in commands.items():
+            began = time.monotonic()
+            subprocess.run([*command, "--help"], env=ENVIRONMENT, check=True, capture_output=True)
+            times[name].append(time.monotonic() - began)
+    return {name: statistics.median(seconds) for name, seconds in times.items()}
+
+
+def _print(figures: dict[str, list[float]]) -> None:
+    medians = {name: statistics.median(values) for name, values in figures.items()}
+    print(f"{os.cpu_count()} cores. Seconds, but for memory, which is in MB.")
+    print(f"{'':44} {'median':>7} {'least':>7} {'most':>7} {'rounds':>7}")
+    for name, values in figures.items():
+        print(f"{name:44} {medians[name]:7.3g} {min(values):7.3g} {max(values):7.3g} {len(values):7}")
+    for above, below in _RATIOS:
+        if {above, below} <= medians.keys():
+            print(f"{medians[above] / medians[below]:6.2f}  {above}  /  {below}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    parser.add_argument("rounds", nargs="?", type=int, default=5)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="3, 30 and heavy are the packs.")
+    parser.add_argument("--slow-rounds", type=int, metavar="N", help="For 30, heavy, image and overhead.")
+    parser.add_argument("--old-rounds", type=int, metavar="N", help="For 0.4.15; with 0 it is not installed.")
+    parser.add_argument("--minutes", type=float, default=10, help="The length of the one recording for memory.")
+    asked = parser.parse_args()
+    most = dict.fromkeys(("30", "heavy", "image", "overhead"), asked.slow_rounds) | {"memory": 1}
+    with tempfile.TemporaryDirectory(prefix="comfy-test-benchmark-") as folder:
+        benchmark = Benchmark(Path(folder), asked.minutes)
+        benchmark.warm_up(asked.parts, with_old=asked.old_rounds != 0)
+        try:
+            for number in range(asked.rounds):
+                for part in (part for part in asked.parts if number < (most.get(part) or asked.rounds)):
+                    benchmark.measure(part, with_old=asked.old_rounds is None or number < asked.old_rounds)
+        finally:
+            _print(benchmark.figures)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 5)
+    main()

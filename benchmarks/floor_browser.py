@@ -19,7 +19,7 @@ def listens() -> bool:
 
 
 with sync_playwright() as playwright:
-    browser = playwright.chromium.launch(executable_path="/usr/bin/chromium", args=ARGUMENTS)
+    browser = playwright.chromium.launch(executable_path="/usr/bin/chromium-headless-shell", args=ARGUMENTS)
     page = browser.new_page(viewport={"width": 1920, "height": 1080})
     deadline = time.monotonic() + 120
     while not listens() and time.monotonic() < deadline:
