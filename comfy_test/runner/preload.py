@@ -35,6 +35,8 @@ class Preload:
                     return opened
             self._session.events.log("ComfyUI serves another frontend than its package holds, so the page loads anew.")
             return None
+        except PageFaultError:  # Only a page that was opened the plain way may be held against the pack.
+            return None
         finally:
             self._files.end()
 
