@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 RELEASE = "comfy-test==0.4.15"
+# It installs both when it first needs them. A later ffmpeg lacks a flag that it passes, and makes no video.
+_ITS_TOOLS = ("playwright", "imageio-ffmpeg==0.6.0")
 _CLONES = {"comfyanonymous/ComfyUI": "ComfyUI", "PozzettiAndrea/ComfyUI-validate-endpoint": "endpoint"}
 _BROWSERS = {
     "chromium": "chrome-linux64/chrome",
@@ -26,7 +28,7 @@ class OldTool:
         self._bin = folder / "venv/bin"
         uv = [sys.executable, "-m", "uv", "--quiet"]
         subprocess.run([*uv, "venv", "--python", sys.executable, folder / "venv"], check=True)
-        subprocess.run([*uv, "pip", "install", "--python", folder / "venv", RELEASE, "playwright"], check=True)
+        subprocess.run([*uv, "pip", "install", "--python", folder / "venv", RELEASE, *_ITS_TOOLS], check=True)
         self._env = {name: value for name, value in os.environ.items() if not name.startswith("COMFY_TEST_")}
         self._env.pop("PYTHONDONTWRITEBYTECODE", None)
         self._env |= {
