@@ -36,8 +36,10 @@ def run(
     elif watch:
         from comfy_test.cli.watch import watch_pack
 
-        if work.sweep or request.update_goldens:
-            raise ConfigError("--watch takes one pack, and goes with neither --resume nor --update-goldens.")
+        if work.sweep or request.update_goldens or request.neighbours or request.save_workflows:
+            raise ConfigError(
+                "--watch takes one pack, and none of --resume, --update-goldens, --with and --save-workflows."
+            )
         watch_pack(request, showing)
     else:
         work.run(showing, jobs)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from comfy_test.cli.options import option, takes, without
+from comfy_test.cli.options import Texts, option, takes, without
 from comfy_test.cli.request import request_of
 from comfy_test.cli.showing import Showing
+from comfy_test.errors import ConfigError
 
 if TYPE_CHECKING:
     from comfy_test.host.request import Request
@@ -56,12 +57,23 @@ def work_of(
         Path | None, option(text="Sweep these packs: one a line, or the Manager's list.", metavar="FILE")
     ] = None,
     resume: Annotated[bool, option("--resume", text="Go on with the last sweep of these packs and flags.")] = False,
+    beside: Annotated[
+        Texts, option("--with", text="Test beside this pack too; repeat for more.", metavar="PACK[@REF]")
+    ] = None,
+    save_workflows: Annotated[
+        Path | None, option(text="Keep the generated graphs that pass, as a first suite.", metavar="DIR")
+    ] = None,
     keep_clone: Annotated[bool, option("--keep-clone", text="Keep the clone of a remote pack.")] = False,
     persist: Annotated[bool, option("--persist", text="Keep that, and the lane's ComfyUI folder.")] = False,
     update_goldens: Annotated[
         bool, option("--update-goldens", text="Store the workflows' pictures and text in the pack, to compare with.")
     ] = False,
 ) -> Work:
+    from comfy_test.host.pack.neighbours import neighbour_named
+
+    if save_workflows and (save_workflows := save_workflows.expanduser().absolute()).is_file():
+        raise ConfigError(f"--save-workflows names {save_workflows}, which is a file. Name a folder.")
+    request = replace(request, neighbours=tuple(map(neighbour_named, beside or ())), save_workflows=save_workflows)
     named = packs or ([] if packs_from else ["."])
     request = replace(request, keep_clone=keep_clone, persist=persist, update_goldens=update_goldens)
     if len(named) == 1 and not (packs_from or resume):

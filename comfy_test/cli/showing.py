@@ -48,6 +48,10 @@ class Showing:
         tell_of_runs(runs, request.pack, stream)
         if self.as_json:
             print_as_json(runs)
+        if request.save_workflows:
+            from comfy_test.host.output.suite import save_suite
+
+            print(save_suite(runs, request.save_workflows), file=stream)
         sys.stdout.flush()
         for run in runs:
             make_install_video(run, video, request.sources, lambda line: print(line, file=sys.stderr))

@@ -57,5 +57,11 @@ class Executor(Protocol):
 
     def state(self, role: Role) -> State: ...
 
+    def cut_network(self) -> str | None:
+        """Leaves the pod only its loopback. Returns why that is not seen to be so, if it isn't."""
+
+    def restore_network(self) -> str | None:
+        """Returns why it has not come back, if it hasn't."""
+
     def stop(self) -> None:
         """Removes all that `start` made, however far that got. May be called twice."""

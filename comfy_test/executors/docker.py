@@ -45,6 +45,7 @@ class DockerExecutor:
         # Named before they exist, so that `stop` finds a container whose creation was never answered.
         self._prefix = f"comfy-test-{uuid.uuid4().hex[:12]}"
         self._roles: list[Role] = []
+        self._left: list[str] = []
 
     def start(self, pod: Pod) -> None:
         ports = {pod.published[1]: ("127.0.0.1", pod.published[0] or None)} if pod.published else None
@@ -104,6 +105,24 @@ class DockerExecutor:
                 return State(running=False, last_output="The container was removed.")
             raise
         return State(False, state["ExitCode"], state["OOMKilled"], output)
+
+    def cut_network(self) -> str | None:
+        lane = self.name("lane")
+        try:
+            for network in self._api.inspect_container(lane)["NetworkSettings"]["Networks"]:
+                self._api.disconnect_container_from_network(lane, network)
+                self._left.append(network)
+        except APIError as error:
+            return f"the engine can't disconnect the lane ({error.explanation})"
+        # With no route there is no endpoint left to try. Only the heading and the loopback's own may remain.
+        routes = b"".join(self.exec("lane", ["cat", "/proc/net/route", "/proc/net/ipv6_route"])).splitlines()
+        is_cut = routes and all(route.startswith(b"Iface") or b"lo" in route.split() for route in routes)
+        return None if is_cut else "the lane still has a route once it is disconnected"
+
+    def restore_network(self) -> str | None:
+        while self._left:
+            self._api.connect_container_to_network(self.name("lane"), self._left.pop())
+        return None
 
     def stop(self) -> None:
         with ThreadPoolExecutor() as pool:

@@ -107,7 +107,9 @@ class PackRun:
     def _keep_inputs(self, trial: Trial) -> None:
         request, journal = self.world.request, trial.journal
         trial.pack, wheels = keep(self.pack, trial.folder), tuple(wheels_in(request.local_wheels).values())
-        journal.emit(RunPlanned(pack=locked(trial.pack), settings=trial.plan.settings, local_wheels=wheels))
+        when_idle = self.world.job(trial.plan.job).exercise.when_idle
+        settings = trial.plan.settings.model_copy(update={"exercise_when_idle": when_idle})
+        journal.emit(RunPlanned(pack=locked(trial.pack), settings=settings, local_wheels=wheels))
         if self.config.file:
             (trial.folder / CONFIG_NAME).write_bytes(journal.masked(self.config.file.read_text("utf-8-sig")).encode())
         for found in trial.plan.findings:
@@ -124,6 +126,9 @@ class PackRun:
             for name, peer in named:
                 if name != self.pack.name:
                     trial.peers.append(keep(self.world.peer(name, peer, trial.journal), trial.folder))
+            trial.neighbours += (
+                keep(self.world.neighbour(n, trial.journal), trial.folder) for n in trial.plan.neighbours
+            )
 
 
 def never_started(request: Request, error: TestError, listeners: Sequence[Listener]) -> list[LaneRun]:

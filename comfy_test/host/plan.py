@@ -22,15 +22,16 @@ from comfy_test.host.models.declared import Declared, declared_by
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.config import PackConfig, levels_in
 from comfy_test.host.pack.files import list_files
+from comfy_test.host.pack.neighbours import Neighbour, neighbour_at, others_among
 from comfy_test.host.pack.routes import declares_gpu_only, delivered
 from comfy_test.host.pack.workflows import Filters, discover, select, templates_in
 from comfy_test.host.request import Request
 from comfy_test.host.variants import variants_of
-from comfy_test.model.config import PlatformTestConfig, TestConfig
-from comfy_test.model.finding import Finding, finding
-from comfy_test.model.job import FEWEST_RUNS_FOR_MEMORY, GoldensJob, Job, Limits, SidecarJob
+from comfy_test.model.config import PeerPack, PlatformTestConfig, TestConfig, plain_key
+from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.job import FEWEST_RUNS_FOR_MEMORY, ExerciseJob, GoldensJob, Job, Limits, SidecarJob
 from comfy_test.model.lane import Lane, lane_named
-from comfy_test.model.levels import LEVELS, level_named, up_to
+from comfy_test.model.levels import LEVELS, level_named, up_to, with_needs
 from comfy_test.model.lock import Settings
 
 WHEELS = "/inbox/wheels"
@@ -49,19 +50,23 @@ class Plan:
     findings: tuple[Finding, ...]
     settings: Settings
     models: tuple[Declared, ...] = ()
+    neighbours: tuple[Neighbour, ...] = ()
 
 
 def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> list[Plan]:
     test = _merged(request, config.test, pack)
-    levels, dropped = _levels(request, config)
+    named = (*request.neighbours, *map(neighbour_at, test.neighbours))
+    neighbours = others_among(named, [pack.name, *config.peers])
+    levels, dropped = _levels(request, config, neighbours)
     source = _workflow_source(request, pack, git)
     discovered = discover(source)
     routes = list(dict.fromkeys(request.install_as)) or [test.install_as]
     findings = (*pack.files.findings, *config.findings, *discovered.findings)
     findings += (*_limits_of_repeat(request, levels), *(() if request.update_goldens else hidden_goldens(pack)))
+    findings += _neighbours_left_out(named, neighbours)
     on_cuda = select(source, discovered.workflows, test.workflow_table, "cuda", Filters())
     plans = []
-    browser = any(LEVELS[name].on_workflows for name in levels)
+    browser = any(LEVELS[name].needs_browser for name in levels)
     for variant, route in product(variants_of(request, config, browser), routes):
         lane, wanted = variant.lane, variant.wanted
         workflows = select(source, discovered.workflows, test.workflow_table, lane.backend, request.filters)
@@ -83,6 +88,8 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
             cuda_packages=() if wanted.cuda else config.cuda_packages,
             env=_environment(request, config),
             mask=_mask(request, config),
+            secrets=tuple(request.secrets),
+            exercise=_exercise(request, test, levels, skips),
             seed=request.seed,
             repeat=request.repeat,
             goldens=GoldensJob(backend=lane.backend, tolerances=tolerances, updating=request.update_goldens),
@@ -96,14 +103,17 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
         )
         name = _folder_name(request, lane, [*variant.marks, *[route] * (len(routes) > 1 and route != "git")])
         own = findings if wanted.cuda else (*findings, *_flags_with_no_effect(request))
-        settings = _settings(request, config, lane, job, variant.drawn_from)
-        plans.append(Plan(name, lane, wanted, job, dropped, own, settings, _models(job, config)))
+        beside = neighbours if "neighbours" in levels else ()
+        settings = _settings(request, config, lane, job, variant.drawn_from, beside)
+        plans.append(Plan(name, lane, wanted, job, dropped, own, settings, _models(job, config), beside))
     return plans
 
 
 def secrets_of(request: Request, config: PackConfig) -> list[str]:
     """What no output may show: the named secrets, and the credentials in any URL that the run is given."""
     urls = [request.pack, *config.test.extra_pip_indices, *(peer.repo for peer in config.peers.values())]
+    beside = (*config.test.neighbours, *(neighbour.source for neighbour in request.neighbours))
+    urls += [peer.repo for peer in beside if isinstance(peer, PeerPack)]
     urls += [model.url for model in config.test.models.values() if model.url]
     return [*request.secrets.values(), *request.sources.logins(*urls)]
 
@@ -115,7 +125,9 @@ def _mask(request: Request, config: PackConfig) -> str | None:
     return pattern.pattern if pattern else None
 
 
-def _settings(request: Request, config: PackConfig, lane: Lane, job: Job, drawn_from: tuple[str, ...]) -> Settings:
+def _settings(
+    request: Request, config: PackConfig, lane: Lane, job: Job, drawn_from: tuple[str, ...], beside: Sequence[Neighbour]
+) -> Settings:
     graphs = {workflow.name: json.dumps(workflow.graph, sort_keys=True).encode() for workflow in job.workflows}
     return Settings(
         lane=lane.id,
@@ -137,6 +149,7 @@ def _settings(request: Request, config: PackConfig, lane: Lane, job: Job, drawn_
         config_env=config.env_vars,
         env=request.env,
         secrets=tuple(request.secrets),
+        neighbours=tuple(neighbour.name for neighbour in beside),
         config=job.config.model_dump(mode="json"),
         config_text=request.config and request.config.read_text("utf-8-sig"),
         workflows={name: hashlib.sha256(graph).hexdigest() for name, graph in graphs.items()},
@@ -164,23 +177,49 @@ def _models(job: Job, config: PackConfig) -> tuple[Declared, ...]:
     return declared_by(job.config, config.file.name if config.file else "", job.workflows)
 
 
-def _levels(request: Request, config: PackConfig) -> tuple[tuple[str, ...], dict[str, str]]:
-    levels, dropped = config.levels, {}
+def _exercise(request: Request, test: TestConfig, levels: Sequence[str], skips: bool) -> ExerciseJob:
+    chosen = test.levels if request.levels is None else request.levels
+    narrowed = chosen is not None or request.last_level or request.filters.only or skips or request.update_goldens
+    asked = (*(chosen or ()), request.last_level or "")
+    return ExerciseJob(
+        by_name="exercise" in map(plain_key, asked),
+        when_idle=not narrowed and "exercise" not in levels,
+        for_a_suite=request.save_workflows is not None,
+    )
+
+
+def _neighbours_left_out(named: Sequence[Neighbour], kept: Sequence[Neighbour]) -> tuple[Finding, ...]:
+    names = {each.name for each in named if each.name.casefold() not in {one.name.casefold() for one in kept}}
+    message = f"Not tested as a neighbour, having the name of the pack or of a peer: {listed(sorted(names))}."
+    return (finding("note", "config-no-effect", message, "If it is another pack, rename its folder."),) * bool(names)
+
+
+def _levels(
+    request: Request, config: PackConfig, neighbours: Sequence[Neighbour]
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    levels, dropped = with_needs([*config.levels, *["neighbours"] * bool(neighbours)]), {}
     if request.levels is not None:
-        takes_hook = bool(config.test.custom) and "all" in (name.strip().lower() for name in request.levels)
-        levels = levels_in(request.levels, hook=takes_hook)
-        if "custom" in config.levels and "custom" not in levels:
-            dropped["custom"] = "--levels leaves it out"
+        everything = "all" in (name.strip().lower() for name in request.levels)
+        of_the_config: list[str] = [name for name in ("custom", "neighbours") if name in levels]
+        levels = levels_in(request.levels, hook=everything and bool(config.test.custom))
+        levels = with_needs([*levels, *["neighbours"] * (everything and bool(neighbours))])
+        dropped = {name: "--levels leaves it out" for name in of_the_config if name not in levels}
     if request.last_level:
         last = level_named(request.last_level)
         kept = up_to(levels, last)
         dropped |= {name: f"--level {last} drops it" for name in levels if name not in kept}
         levels = kept
+    implied = ["neighbours"] * bool(request.neighbours and neighbours) + ["exercise"] * bool(request.save_workflows)
+    levels = with_needs([*levels, *implied])
     if "custom" in levels and not config.test.custom:
         raise ConfigError('The custom level needs a hook. Name its file under [test]: custom = "tests/check.py".')
+    if "neighbours" in levels and not neighbours:
+        raise ConfigError(
+            "The neighbours level needs another pack. Name one with --with, or `neighbours` under [test]."
+        )
     if request.update_goldens and set(_EXECUTION).isdisjoint(levels):
         raise ConfigError("--update-goldens needs workflows to run. Add the level execution or execution_light.")
-    return levels, dropped
+    return levels, {name: reason for name, reason in dropped.items() if name not in levels}
 
 
 def _workflow_source(request: Request, pack: Checkout, git: Git) -> PackSource:

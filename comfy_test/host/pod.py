@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.base import Executor, Pod
@@ -14,7 +14,7 @@ from comfy_test.host.follow import describe_end, follow
 from comfy_test.host.journal import Journal
 from comfy_test.host.output.collect import received, unpack
 from comfy_test.host.signals import uninterrupted
-from comfy_test.model.event import LadderEnded, LaneEntry, LevelEnded
+from comfy_test.model.event import LadderEnded, LaneEntry, LevelEnded, NetworkAsked
 from comfy_test.model.finding import listed
 from comfy_test.model.job import Job
 
@@ -71,6 +71,8 @@ def take_in(
             journal.emit(entry.event, began + entry.t)
             if job.sidecar and isinstance(entry.event, LevelEnded) and entry.event.outcome == "broken":
                 _log_sidecars_end(executor, journal)
+            if isinstance(entry.event, NetworkAsked):
+                _answer(executor, job, entry.event)
             if isinstance(entry.event, LadderEnded):
                 break
     except BaseException:
@@ -85,6 +87,16 @@ def keep_workspace(executor: Executor, job: Job, into: Path, journal: Journal) -
     with received(executor.get("lane", job.places.comfyui)) as archive:
         unpack(archive, into, allowed=lambda path: "__pycache__" not in path)
     journal.step(f"The workspace is kept in {into}")
+
+
+def _answer(executor: Executor, job: Job, asked: NetworkAsked) -> None:
+    file = PurePosixPath(job.places.answers, str(asked.number))
+    with suppress(FileNotFoundError):  # A lane that is taken up tells its old questions again.
+        list(executor.get("lane", str(file)))
+        return
+    why_not = executor.cut_network() if asked.cut else executor.restore_network()
+    with archive_of([Member(str(file.relative_to(INBOX)), f"{why_not or ''}\n".encode())]) as archive:
+        executor.put("lane", INBOX, archive)
 
 
 def _collect(executor: Executor, outbox: str, journal: Journal, folder: Path) -> None:

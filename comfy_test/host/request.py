@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from comfy_test.host.pack.files import MAX_BYTES
+from comfy_test.host.pack.neighbours import Neighbour
 from comfy_test.host.pack.workflows import Filters
 from comfy_test.host.settings import default_logs_folder
 from comfy_test.host.sources import Sources
@@ -20,6 +21,9 @@ class Request:
     lanes: tuple[str, ...] = ("linux-cpu",)
     folder_name: str | None = None
     """For the lane's folder, in place of the one that follows from its variant."""
+    neighbours: tuple[Neighbour, ...] = ()
+    save_workflows: Path | None = None
+    """For the graphs that pass the `exercise` level. Saving them is a step after the run."""
     install_as: tuple[InstallRoute, ...] = ()
     levels: tuple[str, ...] | None = None
     last_level: str | None = None

@@ -48,6 +48,7 @@ class Tally:
         self._seed: int | None = None
         self._replay: Replay | None = None
         self._ran: set[str] = set()
+        self._exercised: tuple[ev.NodeTrials, ...] = ()
         self._layer: str | None = None
         self._reused = False
 
@@ -62,6 +63,9 @@ class Tally:
                 self._layer = event.image
             case ev.LaneReused():
                 self._reused = True
+            case ev.Exercised():
+                self._exercised = event.nodes
+                self._ran.update(each.node for each in event.nodes if not each.obstacle)
             case ev.Replayed():
                 self._replay = Replay(**event.model_dump(exclude={"type"}))
             case ev.OutputKept():
@@ -110,7 +114,10 @@ class Tally:
 
     def results(self) -> TestResult:
         start = self._start
-        levels = tuple(self.level(name) for name in LEVELS if name in start.levels or name in start.dropped_levels)
+        # The runner may add a level.
+        levels = tuple(
+            self.level(name) for name in LEVELS if name in (*start.levels, *start.dropped_levels, *self._began)
+        )
         workflows = tuple(self._workflow(name) for name in start.workflows)
         statuses = [workflow.status for workflow in workflows]
         reason = self._why_broken()
@@ -145,6 +152,7 @@ class Tally:
             level_results=levels,
             findings=tuple(self._findings),
             workflows=workflows,
+            exercised=self._exercised,
             provenance=self._provenance(levels),
         )
 
@@ -183,7 +191,7 @@ class Tally:
         return (self._end and self._end.reason) or _CUT_SHORT
 
     def _why_broken(self) -> str | None:
-        if self._end is None or self._end.outcome != "complete" or set(self._start.levels) - set(self._ended):
+        if self._end is None or self._end.outcome != "complete" or {*self._start.levels, *self._began} - {*self._ended}:
             return self._why_cut_short()
         return next((end.reason or _CUT_SHORT for end, _ in self._ended.values() if end.outcome == "broken"), None)
 

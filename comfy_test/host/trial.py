@@ -16,12 +16,13 @@ from comfy_test.host.models.supply import supply
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.kept import locked
 from comfy_test.host.pack.routes import delivered
+from comfy_test.host.pack.workflows import discover
 from comfy_test.host.plan import Plan
 from comfy_test.host.pod import keep_workspace
 from comfy_test.host.world import World
 from comfy_test.model.event import Found, ImagesChosen
 from comfy_test.model.finding import Finding
-from comfy_test.model.job import Job
+from comfy_test.model.job import Job, JobNeighbour
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Trial:
     jobs: int
     """How many lanes run at a time."""
     peers: list[Checkout] = field(default_factory=list)
+    neighbours: list[Checkout] = field(default_factory=list)
     worth_retrying: bool = False
     """Set by a site on which a lane that breaks from here on may well get through elsewhere."""
 
@@ -55,7 +57,7 @@ class Trial:
             peers={peer.name: peer.commit for peer in self.peers},
             images=images.locked,
             comfyui=comfyui,
-            peer_packs={peer.name: locked(peer) for peer in self.peers},
+            peer_packs={peer.name: locked(peer) for peer in (*self.peers, *self.neighbours)},
         )
         self.journal.emit(chosen)
 
@@ -70,6 +72,10 @@ class Trial:
         return planned.model_copy(
             update={
                 "peers": tuple(delivered(peer, "git") for peer in self.peers),
+                "neighbours": tuple(
+                    JobNeighbour(pack=delivered(each, "git"), workflows=discover(each.source).workflows)
+                    for each in self.neighbours
+                ),
                 "comfyui_commit": images.record.comfyui_commit,
                 "models": tuple(shelf.models.values()),
                 "limits": planned.limits.model_copy(update={"memory_bytes": memory_bytes}),
@@ -77,7 +83,7 @@ class Trial:
         )
 
     def inbox(self, job: Job) -> Iterator[Member]:
-        return for_lane(job, [self.pack, *self.peers], self.world.request.local_wheels)
+        return for_lane(job, [self.pack, *self.peers, *self.neighbours], self.world.request.local_wheels)
 
     def keep_workspace(self, executor: Executor) -> None:
         if self.world.request.persist:

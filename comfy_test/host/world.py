@@ -16,6 +16,7 @@ from comfy_test.host.images.choose import Images, choose_images
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
 from comfy_test.host.pack.checkout import Checkout, clone, open_folder, url_of
+from comfy_test.host.pack.neighbours import Neighbour
 from comfy_test.host.pack.opening import open_pack
 from comfy_test.host.request import Request
 from comfy_test.model.config import PeerPack
@@ -58,6 +59,11 @@ class World:
                 raise ConfigError(f"The peer pack {name} is a file:// URL, which only a local pack may name.")
             clone(url, folder, self.git, peer.commit or peer.tag or peer.branch)
         return open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes)
+
+    def neighbour(self, neighbour: Neighbour, journal: Journal) -> Checkout:
+        if isinstance(neighbour.source, Path):
+            return open_folder(neighbour.source, self.git, [self.request.logs.resolve()], self.request.max_pack_bytes)
+        return self.peer(neighbour.name, neighbour.source, journal)
 
     def wanted(self, wanted: Wanted, journal: Journal) -> Wanted:
         return wanted

@@ -70,6 +70,23 @@ class Reloaded(Data):
     changed: tuple[ChangedValue, ...] = ()
 
 
+class HandleNodes(Data):
+    nodes: tuple[str, ...]
+
+
+class HandledNode(Data):
+    node: str
+    errors: dict[str, str] = {}
+    """For a step, such as `drawn`, the stack of what it threw."""
+    changed: tuple[ChangedValue, ...] = ()
+    graph: Json = {}
+    """As it was saved, if the node was alone."""
+
+
+class HandledNodes(Data):
+    nodes: tuple[HandledNode, ...]
+
+
 class Queued(Data):
     """The server's answer to /prompt; or with no status, why the page posted none."""
 

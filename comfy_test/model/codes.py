@@ -151,6 +151,17 @@ Code = Literal[
     "non-deterministic",
     "memory-leak",
     "repeat-inconclusive",
+    # exercise
+    "is-changed-stale",
+    "node-not-exercised",
+    "network-not-cut",
+    # neighbours
+    "numpy-upgraded",
+    "requirements-conflict",
+    "route-collision",
+    "duplicate-extension-name",
+    "broken-together",
+    "neighbour-failed",
     # custom
     "hook-failed",
 ]

@@ -192,6 +192,30 @@ def _as_rules(value: Any) -> Any:
     return [value] if isinstance(value, str | dict) else value
 
 
+class PeerPack(Table):
+    repo: Trimmed
+    """`owner/repo`, or a git URL."""
+    tag: Trimmed | None = None
+    branch: Trimmed | None = None
+    commit: Annotated[str, BeforeValidator(_folded)] | None = None
+
+
+def _as_peer(value: Any) -> Any:
+    return {"repo": value} if isinstance(value, str) else value
+
+
+Peer = Annotated[PeerPack, BeforeValidator(_as_peer, json_schema_input_type=str | PeerPack)]
+
+
+class ExerciseConfig(Table):
+    seconds: Annotated[int, Field(gt=0), BeforeValidator(_no_boolean)] = 300
+    """The budget for running nodes."""
+    node_seconds: Annotated[int, Field(gt=0), BeforeValidator(_no_boolean)] = 30
+    """The most for one run of one node."""
+    skip: Names = ()
+    """Node ids to leave alone."""
+
+
 class TestConfig(Table):
     """The [test] table."""
 
@@ -249,22 +273,15 @@ class TestConfig(Table):
     javascript: JavascriptConfig = JavascriptConfig.model_construct()
     verification: VerificationConfig = VerificationConfig.model_construct()
     goldens: GoldensConfig = GoldensConfig.model_construct()
+    exercise: ExerciseConfig = ExerciseConfig.model_construct()
+    neighbours: Annotated[
+        tuple[Peer, ...], BeforeValidator(_as_rules, json_schema_input_type=Peer | tuple[Peer, ...])
+    ] = ()
+    """Packs to be tested beside, as with --with."""
 
     @property
     def workflow_table(self) -> WorkflowConfig:
         return self.workflows or self.workflow or WorkflowConfig()
-
-
-class PeerPack(Table):
-    repo: Trimmed
-    """`owner/repo`, or a git URL."""
-    tag: Trimmed | None = None
-    branch: Trimmed | None = None
-    commit: Annotated[str, BeforeValidator(_folded)] | None = None
-
-
-def _as_peer(value: Any) -> Any:
-    return {"repo": value} if isinstance(value, str) else value
 
 
 def _as_text(value: Any) -> Any:
@@ -284,9 +301,7 @@ class ConfigFile(Table):
         VariableName, Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
     ] = {}
     """Set for the install and for ComfyUI."""
-    node_packs: dict[
-        FolderName, Annotated[PeerPack, BeforeValidator(_as_peer, json_schema_input_type=str | PeerPack)]
-    ] = {}
+    node_packs: dict[FolderName, Peer] = {}
     """Other packs to install, by folder name."""
 
 
@@ -301,6 +316,7 @@ def home_of(key: str) -> str | None:
         "under [test.javascript]": JavascriptConfig,
         "under [test.verification]": VerificationConfig,
         "under [test.goldens]": GoldensConfig,
+        "under [test.exercise]": ExerciseConfig,
     }
     return next((home for home, table in homes.items() if plain_key(key) in table.key_names()), None)
 

@@ -259,6 +259,28 @@ class Document(Data):
     text: str
 
 
+class NodeTrials(Data):
+    node: str
+    runs: int = 0
+    untried: int = 0
+    """Variations that were left."""
+    obstacle: str | None = None
+    """Why it did not run, as words that follow its name."""
+
+
+class Exercised(Data):
+    type: Literal["exercised"] = "exercised"
+    nodes: tuple[NodeTrials, ...]
+
+
+class NetworkAsked(Data):
+    """The runner waits for the host to cut the lane off, or to connect it again."""
+
+    type: Literal["network_asked"] = "network_asked"
+    number: int
+    cut: bool
+
+
 class LadderEnded(Data):
     """The runner's last event."""
 
@@ -282,6 +304,8 @@ LaneEvent = (
     | Recorded
     | WorkflowEnded
     | Document
+    | Exercised
+    | NetworkAsked
     | LadderEnded
 )
 Event = RunStarted | RunPlanned | ImagesChosen | LayerUsed | LaneReused | Replayed | RunEnded | LaneEvent

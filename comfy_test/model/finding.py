@@ -31,6 +31,8 @@ class Finding(Data):
     workflow: str | None = None
     detail: str | None = None
     """Evidence that is too long for the message: a stack, or the end of a log."""
+    example: str | None = None
+    """A workflow that shows it, by its path in the lane's folder."""
     ignored: bool = False
 
     def fails(self, strict: bool) -> bool:

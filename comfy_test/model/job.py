@@ -34,6 +34,8 @@ class Places(Data):
     output: str = "/outbox"
     rounds: str = "/inbox/rounds"
     """Under --watch, each later job arrives in a numbered folder here."""
+    answers: str = "/inbox/answers"
+    """The host's, each under the number of the runner's question."""
     download_cache: str | None = None
 
     @property
@@ -51,6 +53,11 @@ class JobPack(Data):
     withheld: tuple[str, ...] = ()
     """Files of the source that the install route doesn't deliver."""
     submodules: tuple[str, ...] = ()
+
+
+class JobNeighbour(Data):
+    pack: JobPack
+    workflows: tuple[Workflow, ...] = ()
 
 
 class JobModel(Data):
@@ -96,6 +103,15 @@ class GoldensJob(Data):
     updating: bool = False
 
 
+class ExerciseJob(Data):
+    by_name: bool = False
+    """The user named the level, so it runs even where the network can't be cut."""
+    when_idle: bool = False
+    """It is added if none of the pack's workflows can run."""
+    for_a_suite: bool = False
+    """The passing graphs will be kept as the pack's own workflows."""
+
+
 class Change(Data):
     """What was saved since a watched lane's last job."""
 
@@ -115,6 +131,7 @@ class Job(Data):
     platform: str
     pack: JobPack
     peers: tuple[JobPack, ...] = ()
+    neighbours: tuple[JobNeighbour, ...] = ()
     install_as: InstallRoute = "git"
     levels: tuple[str, ...]
     skipped_levels: dict[str, str] = {}
@@ -132,6 +149,9 @@ class Job(Data):
     env: dict[str, str] = {}
     mask: str | None = None
     """A pattern for the secrets among `env`."""
+    secrets: tuple[str, ...] = ()
+    """Their names."""
+    exercise: ExerciseJob = ExerciseJob()
     seed: int = 0
     repeat: int = 1
     goldens: GoldensJob = GoldensJob()

@@ -15,6 +15,12 @@ class Level:
     needs: frozenset[str] = frozenset()
     provides: frozenset[str] = frozenset()
     on_workflows: bool = False
+    on_nodes: bool = False
+    """It runs graphs of its own making."""
+
+    @property
+    def needs_browser(self) -> bool:
+        return self.on_workflows or self.on_nodes
 
 
 _ENV, _SERVER = frozenset({"env"}), frozenset({"server"})
@@ -34,7 +40,9 @@ LEVELS = {
         Level("validation", default=True, needs=_SERVER, on_workflows=True),
         Level("execution_light", needs=_SERVER, on_workflows=True),
         Level("execution", default=True, needs=_SERVER, on_workflows=True),
+        Level("exercise", needs=_SERVER, on_nodes=True),
         Level("custom", needs=_SERVER),
+        Level("neighbours", needs=_SERVER, on_nodes=True),
     )
 }
 DEFAULT_LEVELS = tuple(name for name, level in LEVELS.items() if level.default)

@@ -113,6 +113,9 @@ class Settings(Data):
     """From --env."""
     secrets: tuple[str, ...] = ()
     """Names alone."""
+    exercise_when_idle: bool = False
+    neighbours: tuple[FolderName, ...] = ()
+    """Which of the lock's `peers` are those."""
     config: Json = {}
     """[test], merged."""
     config_text: str | None = None

@@ -36,12 +36,12 @@ def judge_changes(session: Session, changes: Changes) -> Iterator[Finding]:
         yield finding(
             "error", "torch-replaced", f"The install replaced torch: {describe(torch)}, {why}.", hint, **where
         )
-    if "numpy" in replaced and _is_downgrade(*replaced["numpy"]):
+    if "numpy" in replaced and is_downgrade(*replaced["numpy"]):
         why, where = blame.of("numpy")
         message = f"The install downgraded {describe({'numpy': replaced.pop('numpy')})}, {why}."
         hint = "Lift that limit if you can: every other pack shares this numpy."
         yield finding("warning", "numpy-downgraded", message, hint, **where)
-    if lowered := {name: change for name, change in replaced.items() if change[1] is None or _is_downgrade(*change)}:
+    if lowered := {name: change for name, change in replaced.items() if change[1] is None or is_downgrade(*change)}:
         why, where = blame.of(next(iter(lowered)))
         message = f"The install downgraded or removed what ComfyUI had: {describe(lowered)}. "
         message += f"{next(iter(lowered))} changed {why}."
@@ -57,7 +57,7 @@ def judge_changes(session: Session, changes: Changes) -> Iterator[Finding]:
         yield finding("warning", "dependency-conflict", message, hint, detail="\n".join(conflicts))
 
 
-def _is_downgrade(old: str | None, new: str | None) -> bool:
+def is_downgrade(old: str | None, new: str | None) -> bool:
     try:
         return bool(old and new and Version(new) < Version(old))
     except InvalidVersion:

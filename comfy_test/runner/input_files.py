@@ -6,6 +6,7 @@ import re
 import shutil
 from pathlib import Path, PurePosixPath
 
+from comfy_test.analysis.source import PackSource
 from comfy_test.model.browser import MediaKind, StandIn
 from comfy_test.runner.session import Session
 from comfy_test.runner.sidecar_client import SidecarClient
@@ -34,8 +35,8 @@ def is_timed(value: str) -> bool:
 
 
 class InputFiles:
-    def __init__(self, session: Session, sidecar: SidecarClient) -> None:
-        self._session, self._sidecar = session, sidecar
+    def __init__(self, session: Session, sidecar: SidecarClient, source: PackSource | None = None) -> None:
+        self._session, self._sidecar, self._source = session, sidecar, source or session.source
         self.stand_ins: set[str] = set()
         """The widget values that name one."""
 
@@ -57,7 +58,7 @@ class InputFiles:
         self._session.supplied.append(target)
         if shipped:
             self._session.events.log(f"Using the pack's {shipped} as the input {path}")
-            shutil.copyfile(self._session.source.root / shipped, target)
+            shutil.copyfile(self._source.root / shipped, target)
         elif kind:
             target.write_bytes(self._sidecar.fetch("/stand-in", StandIn(kind=kind, suffix=path.suffix.lower())))
             self.stand_ins.add(value)
@@ -65,7 +66,7 @@ class InputFiles:
 
     def _shipped(self, path: PurePosixPath, workflow_file: str) -> str | None:
         """Of several with that name, the one nearest to the workflow."""
-        name, source = path.name.rpartition("\\")[2].casefold(), self._session.source
+        name, source = path.name.rpartition("\\")[2].casefold(), self._source
         named = [file for file in source.files if PurePosixPath(file).name.casefold() == name]
         real = [file for file in named if not _is_lfs_pointer(source.root / file)]
         return max(real, key=lambda file: file.startswith(workflow_file.rpartition("/")[0]), default=None)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import platform
 import re
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 
 from comfy_test.errors import BrokenError, ServerError
 from comfy_test.model.event import EnvironmentSeen, LevelEnded, LevelStarted
 from comfy_test.model.finding import finding
-from comfy_test.model.levels import LEVELS, provider_of
+from comfy_test.model.levels import LEVELS, provider_of, with_needs
 from comfy_test.runner.gpu.device import prove_device
 from comfy_test.runner.levels import Bench, runner_of
 from comfy_test.runner.live import Live
@@ -38,11 +39,11 @@ def climb(session: Session, live: Live) -> None:
             session.events.emit(LevelEnded(level=name, outcome="skipped", reason="the lane has no working GPU"))
         return
     with models_of(session):
-        for name in _in_order(session.job.levels):
+        for name in _levels(session):
             session.level = name
             session.events.emit(LevelStarted(level=name))
             session.events.emit(_run(name, bench))
-            packages = session.target.packages()
+            packages = told.packages if name == "neighbours" else session.target.packages()  # Then not the pack's.
             if name == "install" or packages != told.packages:  # A pack may run pip at any time.
                 told = _tell_environment(session, packages)
 
@@ -72,6 +73,16 @@ def _tell_environment(session: Session, packages: dict[str, str]) -> Environment
     )
     session.events.emit(seen)
     return seen
+
+
+def _levels(session: Session) -> Iterator[str]:
+    """Whether `exercise` is added is known only once the workflows have had their turn."""
+    job = session.job
+    may_add = job.exercise.when_idle and not job.watched
+    for name in _in_order(with_needs([*job.levels, "exercise"]) if may_add else job.levels):
+        has_nodes = "server" in session.provided and session.server_seen and session.server_seen.nodes
+        if name in job.levels or (has_nodes and not session.workflow_ran):
+            yield name
 
 
 def _in_order(levels: tuple[str, ...]) -> list[str]:

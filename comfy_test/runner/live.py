@@ -26,6 +26,8 @@ class Live(ExitStack):
         self._page: Page | None = None
         self._preload: Preload | None = None
         self._boots = 0
+        self.unwatched = False
+        """No page is likely to be needed, so none is begun while ComfyUI boots."""
         self._sidecar = session.job.sidecar and SidecarClient(session.job.sidecar, self)
         self.callback(self.stop)
         # Registration fills these in.
@@ -52,7 +54,7 @@ class Live(ExitStack):
         self._session.events.step("Restarting ComfyUI" if self._boots else "Starting ComfyUI")
         self._boots += 1
         self._server = Server(self._session.job, self._session.target, self._boots)
-        if self._sidecar and self._session.job.workflows:
+        if self._sidecar and self._session.job.workflows and not self.unwatched:
             self._preload = Preload(self._session, self._sidecar, self._server.api.base_url)
         return self._server
 
@@ -89,6 +91,12 @@ class Live(ExitStack):
     def forget_page(self) -> None:
         """Even one that never opened gets another try."""
         self._page = None
+
+    def close_page(self) -> None:
+        """An open page would fetch the queue and the history after each prompt."""
+        if self._page:
+            self._page.spoiled = True
+        self.sidecar.fetch("/close")
 
     def note_new_inputs(self) -> None:
         if self._page:

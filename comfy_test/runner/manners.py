@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.finding import Finding, Severity, finding, listed
 from comfy_test.runner.core_check import broken_by_patches
 from comfy_test.runner.damage import Changes, describe
-from comfy_test.runner.observations import PackLoaded, SideEffect
+from comfy_test.runner.observations import CoreChanged, PackLoaded, SideEffect
 from comfy_test.runner.server import Server
 from comfy_test.runner.session import Session
 
@@ -40,14 +40,23 @@ def side_effects(session: Session, effects: Sequence[SideEffect], changes: Chang
 
 
 def patches(session: Session, server: Server, pack: PackLoaded) -> Iterator[Finding]:
-    if pack.patches:
-        worst = next((patch for patch in pack.patches if patch.refuses), pack.patches[0])
+    changes = [
+        seen for seen in server.observations.since() if isinstance(seen, CoreChanged) and seen.folder == pack.folder
+    ]
+    if not (pack.patches or changes):
+        return
+    worst = next((patch for patch in pack.patches if patch.refuses), next(iter(pack.patches), None))
+    message = "On import the pack changes something that ComfyUI's own nodes rely on."
+    if worst:
         message = f"On import the pack replaces ComfyUI's own {listed(patch.target for patch in pack.patches)}."
         message += f" As {worst.target}, {worst.refuses}." if worst.refuses else ""
-        hint = "That changes every workflow of every user, and breaks when ComfyUI changes. Use a hook if there is one."
-        if broken := broken_by_patches(session, server, pack):
-            message += f" ComfyUI's own {broken[0]} now fails: {session.short(str(broken[1]))}"
-        yield finding("error" if broken else "warning", "core-monkey-patch", message, hint, **session.where(worst))
+    hint = "That changes every workflow of every user, and breaks when ComfyUI changes. Use a hook if there is one."
+    if broken := broken_by_patches(session, server, pack):
+        message += f" ComfyUI's own {broken[0]} now fails: {session.short(str(broken[1]))}"
+    elif differing := [change.node for change in changes if not change.raises]:
+        message += f" With no node of the pack's in a workflow, the output of {listed(differing)} now differs."
+    severity: Severity = "error" if broken or differing else "warning"
+    yield finding(severity, "core-monkey-patch", message, hint, **session.where(worst))
 
 
 def shadowing(session: Session, pack: PackLoaded) -> Iterator[Finding]:

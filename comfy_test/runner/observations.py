@@ -99,6 +99,15 @@ class PackLoaded(Data):
     """The pack's files that were imported under a top-level name."""
 
 
+class CoreChanged(Data):
+    """Once that pack has loaded, a node of ComfyUI's gives another output than before, or raises."""
+
+    kind: Literal["core_changed"]
+    folder: str
+    node: str
+    raises: bool
+
+
 class SideEffect(Place):
     kind: Literal["side_effect"]
     effect: Literal["pip", "network"]
@@ -212,6 +221,7 @@ class ProbeFault(Data):
 Observation = (
     PackLoading
     | PackLoaded
+    | CoreChanged
     | SideEffect
     | Examining
     | NodeRaised

@@ -46,7 +46,7 @@ def judge_run(
     session: Session, prepared: Prepared, progress: Progress, seen: Sequence[Observation], own: Sequence[str]
 ) -> Outcome:
     faults = [fault for fault in seen if isinstance(fault, OutputFault)]
-    findings = [_output_finding(session, fault, own) for fault in faults]
+    findings = [output_finding(session, fault, own) for fault in faults]
     findings += _blocked(progress)
     if (error := progress.error) is None:
         return Outcome(tuple(findings))
@@ -92,7 +92,7 @@ def _out_of_vram(
     return finding("error", "cuda-out-of-memory", message, hint, node=node, detail=session.short(raised.trace), **where)
 
 
-def _output_finding(session: Session, fault: OutputFault, own: Sequence[str]) -> Finding:
+def output_finding(session: Session, fault: OutputFault, own: Sequence[str]) -> Finding:
     serious = fault.serious and fault.node in own  # A peer pack's node is its own author's to fix.
     joint = "'s" if fault.text.startswith("output") else ""
     message = f"{fault.node}{joint} {fault.text}."

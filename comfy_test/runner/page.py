@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
 from comfy_test.errors import BrokenError
@@ -71,7 +72,9 @@ class Page:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
 
-    def listen(self, seconds: float = 0, workflow: str | None = None) -> api.Heard:
+    def listen(
+        self, seconds: float = 0, workflow: str | None = None, report: Callable[[Finding], object] | None = None
+    ) -> api.Heard:
         """The console goes to the log, and what the pack's scripts threw to the findings."""
         heard = self.sidecar.ask("/listen", api.Listen(seconds=seconds), api.Heard)
         for line in heard.console:
@@ -79,7 +82,7 @@ class Page:
             self._session.events.log(f"[Console-{line.kind}] {line.text}{resource}", "browser")
             # With the server gone, scripts throw through no fault of their own.
             if self._server.exit_code is None and (thrown := self.scripts.thrown_in(line, workflow)):
-                self._session.report(thrown)
+                (report or self._session.report)(thrown)
         return heard
 
 

@@ -4,23 +4,29 @@ from __future__ import annotations
 
 from comfy_test.runner.pins import Pins
 from comfy_test.runner.session import Session
+from comfy_test.runner.target import VenvTarget
 
 
 def restore_packages(session: Session) -> None:
     job, target = session.job, session.target
     if not job.pins:
         return
-    if (present := target.packages()) != job.image_packages:
+    if target.packages() != job.image_packages:
         session.events.step("restore the image's packages", chapter=True)
-        target.meet(Pins({n: version for n, version in job.image_packages.items() if present.get(n) != version}))
-        present = target.packages()
-        extra = sorted(present.keys() - job.image_packages.keys())
-        # While any stands in for a locked one, the extra ones may be what it needs.
-        if extra and job.image_packages.items() <= present.items():
-            target.uv(["uninstall", *extra])
+        set_packages(target, job.image_packages)
     requirements = session.source.text("requirements.txt") if "requirements.txt" in session.source.files else ""
     pins, present = Pins.of(job.pins, requirements), target.packages()
     to_come = Pins({name: version for name, version in pins.versions.items() if present.get(name) != version})
     # install.py gets no second try, so it is given only pins that the indexes can still meet.
     gone = to_come.versions.keys() - target.meet(to_come, "--dry-run").versions.keys()
     target.pins = Pins({name: version for name, version in pins.versions.items() if name not in gone}, pins.commits)
+
+
+def set_packages(target: VenvTarget, wanted: dict[str, str]) -> None:
+    """As far as the indexes allow."""
+    present = target.packages()
+    target.meet(Pins({name: version for name, version in wanted.items() if present.get(name) != version}))
+    present = target.packages()
+    # While any stands in for a wanted one, the extra ones may be what it needs.
+    if (extra := sorted(present.keys() - wanted.keys())) and wanted.items() <= present.items():
+        target.uv(["uninstall", *extra])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from itertools import count
 from pathlib import Path
 
 from comfy_test.analysis.source import PackSource
@@ -37,6 +38,9 @@ class Session:
         self.server_seen: ServerSeen | None = None
         self.supplied: list[Path] = []
         """The input files that workflows were given."""
+        self.workflow_ran = False
+        self.questions = count()
+        """Numbers for what is asked of the host."""
         self._reported: set[Finding] = set()
 
     def renew(self, job: Job) -> None:
@@ -54,6 +58,10 @@ class Session:
     @property
     def meter(self) -> Meter | None:
         return self.gpu.meter if self.gpu else None
+
+    @property
+    def reported(self) -> frozenset[Finding]:
+        return frozenset(self._reported)
 
     def report(self, found: Finding) -> Finding:
         """Each cause is reported once, by the first level to meet it. Returns it as the config would have it."""

@@ -6,8 +6,8 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
@@ -49,6 +49,7 @@ class VenvTarget:
         """The variables that lead installers to the download cache, while that is open."""
         self.distrusts_cache = False
         """uv then asks of each kept wheel whether it has been replaced."""
+        self._for_now: dict[str, str | None] = {}
         self._root = Path(self.python).parents[1]
 
     @cached_property
@@ -64,7 +65,17 @@ class VenvTarget:
         """The image's own variables, as in an activated environment, and those that the user named."""
         path = os.pathsep.join([str(self._root / "bin"), os.environ["PATH"]])
         active = {"PATH": path, "VIRTUAL_ENV": str(self._root), "PYTHONUNBUFFERED": "1"}
-        return {**os.environ, **active, **self.cache, **self.pins.variables, **(extra or {}), **self._job.env}
+        usual = {**os.environ, **active, **self.cache, **self.pins.variables, **(extra or {}), **self._job.env}
+        return {name: value for name, value in {**usual, **self._for_now}.items() if value is not None}
+
+    @contextmanager
+    def with_variables(self, variables: Mapping[str, str | None]) -> Iterator[None]:
+        """For what is started meanwhile. None takes one away."""
+        earlier, self._for_now = self._for_now, {**self._for_now, **variables}
+        try:
+            yield
+        finally:
+            self._for_now = earlier
 
     def run(self, command: Sequence[str], cwd: Path, extra: Mapping[str, str] | None = None) -> Outcome:
         self._events.log(f"$ {shlex.join([Path(command[0]).name, *command[1:]])}", "install")

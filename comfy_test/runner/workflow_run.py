@@ -73,6 +73,7 @@ class _Run:
                 fault = self._live.explain(error, f"while {self._workflow.file} ran", name)
                 self._outcome = Outcome((*self._outcome.findings, fault), failure=fault.message)
         outcome = self._outcome
+        self._session.workflow_ran |= not outcome.need
         stamped = [
             found if found.workflow else found.model_copy(update={"workflow": name}) for found in outcome.findings
         ]

@@ -63,9 +63,14 @@ class Driver:
         failures = await self._call("ready", asked.scripts, (_PAGE_FILES / "quiet.css").read_text("utf-8"))
         return api.Opened(failures=failures)
 
+    async def close(self) -> api.Nothing:
+        context, self._context = self._context, None
+        if context:
+            await context.close()
+        return api.Nothing()
+
     async def _new_page(self) -> None:
-        if self._context:
-            await self._context.close()
+        await self.close()
         self._context = await self._browser.new_context(
             viewport={"width": self._job.width, "height": self._job.height}, locale="en-US", reduced_motion="reduce"
         )
@@ -74,7 +79,7 @@ class Driver:
         self._devtools = await self._context.new_cdp_session(self._page)
         self._ears = Ears()
         await self._ears.attach(self._page)
-        for script in ("console.js", "frontend.js"):
+        for script in ("console.js", "frontend.js", "nodes.js"):
             await self._page.add_init_script(path=_PAGE_FILES / script)
 
     async def load(self, asked: api.Load) -> api.Loaded:
@@ -87,6 +92,9 @@ class Driver:
 
     async def save_and_reload(self) -> api.Reloaded:
         return api.Reloaded(changed=await self._call("saveAndReload", self._workflow.name))
+
+    async def handle_nodes(self, asked: api.HandleNodes) -> api.HandledNodes:
+        return api.HandledNodes(nodes=await self._call("handleNodes", asked.nodes))
 
     async def photograph(self) -> bytes:
         """A PNG that ComfyUI can open as the workflow."""

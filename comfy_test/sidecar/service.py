@@ -53,6 +53,8 @@ def _routes(driver: Driver) -> dict[str, _Route]:
         "/preload": (api.Preload, driver.preload),
         "/connect": (api.Nothing, lambda _: driver.connect()),
         "/open": (api.Open, driver.open),
+        "/close": (api.Nothing, lambda _: driver.close()),
+        "/handle-nodes": (api.HandleNodes, driver.handle_nodes),
         "/load": (api.Load, driver.load),
         "/reload": (api.Nothing, lambda _: driver.save_and_reload()),
         "/photograph": (api.Nothing, lambda _: driver.photograph()),

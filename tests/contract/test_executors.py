@@ -97,3 +97,17 @@ def test_stopping_twice_is_harmless(executor):
     executor.stop()
 
     assert not executor.state("lane").running
+
+
+def test_a_cut_network_is_confirmed_or_said_not_to_be_and_comes_back(executor):
+    """A cluster's network plugin may well enforce no policy. tests/cluster plays one that does."""
+    interfaces = "import socket; print(len(socket.if_nameindex()))"
+    before = python(executor, "sidecar", interfaces)
+
+    why_not = executor.cut_network()
+
+    if isinstance(executor, DockerExecutor):
+        assert (why_not, int(python(executor, "sidecar", interfaces))) == (None, int(before) - 1)
+    else:
+        assert why_not is None or "does not enforce" in why_not
+    assert (executor.restore_network(), python(executor, "sidecar", interfaces)) == (None, before)

@@ -1,4 +1,4 @@
-"""One run of all thirteen levels, with a hook, a peer pack, input files, variables and a secret."""
+"""One run of all the levels, with a hook, a peer pack, input files, variables and a secret."""
 
 import json
 
@@ -35,7 +35,7 @@ def run(tmp_path_factory):
 
 
 def test_every_level_ran_and_only_the_hook_failed(run):
-    assert len(run.levels) == 13
+    assert len(run.levels) == 14
     assert {name: status for name, status in run.levels.items() if status != "passed"} == {"custom": "failed"}
     assert (run.exit_code, run.results["success"]) == (1, False)
 

@@ -110,7 +110,8 @@ class Api:
 
     def _request(self, method: str, resource: str, body: Document | None, query: list[tuple[str, str]]) -> Any:
         path = f"{_GROUPS.get(resource.partition('/')[0], '/api/v1')}/namespaces/{self.namespace}/{resource}"
-        headers = {"Accept": "application/json", "Content-Type": "application/json"}
+        content = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Accept": "application/json", "Content-Type": content}
         return self._client.param_serialize(
             method, path, query_params=query, header_params=headers, body=body, auth_settings=["BearerToken"]
         )

@@ -17,6 +17,7 @@ from comfy_test.executors.kubernetes.api import OUTAGE_SECONDS, Api, Document, D
 from comfy_test.executors.kubernetes.channel import Channel
 from comfy_test.executors.kubernetes.jobs import remove_job
 from comfy_test.executors.kubernetes.manifest import job_for, job_name, program
+from comfy_test.executors.kubernetes.network import Network
 from comfy_test.executors.kubernetes.pods import GONE, Pods
 from comfy_test.executors.kubernetes.pool import Pool
 from comfy_test.executors.kubernetes.status import containers_of, end_of, is_up, loss_of, node_is_lost
@@ -33,35 +34,46 @@ class KubernetesExecutor:
         """`notes` become annotations."""
         self._api, self._pods, self._pool, self._notes = api, pods, pool, notes or {}
         self._run_id: str | None = None
+        self._network = Network(api, self, lambda: KubernetesExecutor(api, pods, pool))
 
     def start(self, pod: Pod) -> None:
         self.submit(pod)
         self.wait_for_start(lambda _: None)
 
     def submit(self, pod: Pod) -> None:
-        self._run_id = pod.run_id
-        self._pods.expect(pod.run_id)
+        self.submit_job(pod.run_id, job_for(pod, self._pool, self._api.namespace, self._notes))
+
+    def submit_job(self, run_id: str, job: Document) -> None:
+        self._run_id = run_id
+        self._pods.expect(run_id)
         try:
-            self._api.call("POST", "jobs", job_for(pod, self._pool, self._api.namespace, self._notes))
+            self._api.call("POST", "jobs", job)
         except RefusedError as error:
             if error.status == _INVALID:
                 raise ConfigError(f"The cluster refused the Job: {error.cause}. Correct the pool file.") from None
-            if error.status != _EXISTS:  # It does if the answer to the first try was lost.
+            if (
+                error.status != _EXISTS
+            ):  # It does if the answer to the first try was lost, or an earlier process made it.
                 raise
+            self._pods.look_up(run_id)
 
-    def wait_for_start(self, tell: Callable[[str], object]) -> None:
+    def wait_for_start(self, tell: Callable[[str], object], seconds: int | None = None) -> None:
         """`tell` gets each new reason for the wait."""
         assert self._run_id is not None
-        reasons, told, deadline = Reasons(self._api, self._run_id), None, time.monotonic() + self._pool.wait
-        while not self._pods.wait(lambda: self._pod and is_up(self._pod), _BREATH_SECONDS):
+        reasons, told, deadline = (
+            Reasons(self._api, self._run_id),
+            None,
+            time.monotonic() + (seconds or self._pool.wait),
+        )
+        while not self._pods.wait(lambda: self.pod and is_up(self.pod), _BREATH_SECONDS):
             self._api.while_waiting()
             self._check("sidecar")
             self._check("lane")
-            if (reason := reasons.now(self._pod)) not in (None, told):
+            if (reason := reasons.now(self.pod)) not in (None, told):
                 tell(told := str(reason))
             if time.monotonic() > deadline:
-                last = f" {told}." if told else ""
-                raise BrokenError(f"The Job did not start in {self._pool.wait} s, the pool's `wait`.{last}")
+                last = (f" {told}." if told else "") + " The pool's `wait` sets the limit." * (not seconds)
+                raise BrokenError(f"The Job did not start in {seconds or self._pool.wait} s.{last}")
 
     def adopt(self, run_id: str) -> bool:
         """Makes an earlier process's Job this executor's. Says whether its lane still runs."""
@@ -103,7 +115,7 @@ class KubernetesExecutor:
         try:
             self._fetch(role, ["ending"], ending := io.BytesIO())
         except LostError:
-            if self._pod and not loss_of(self._pod) and (ended := end_of(self._pod, role)):
+            if self.pod and not loss_of(self.pod) and (ended := end_of(self.pod, role)):
                 return ended
             raise
         if not ending.tell():
@@ -114,13 +126,20 @@ class KubernetesExecutor:
             return State(False, int(code), last_output=str(output))
         return State(running=False)
 
+    def cut_network(self) -> str | None:
+        return self._network.cut()
+
+    def restore_network(self) -> str | None:
+        return self._network.restore()
+
     def stop(self) -> None:
         if (run_id := self._run_id) is None:
             return
         try:
+            self._network.close()
             remove_job(self._api, job_name(run_id))
-            if self._pod and not node_is_lost(self._pod):
-                self._pods.wait(lambda: self._pod and self._pod.get(GONE), _REMOVAL_SECONDS)
+            if self.pod and not node_is_lost(self.pod):
+                self._pods.wait(lambda: self.pod and self.pod.get(GONE), _REMOVAL_SECONDS)
         finally:
             self._run_id = None
             self._pods.forget(run_id)
@@ -132,28 +151,28 @@ class KubernetesExecutor:
 
     def image_of(self, role: Role) -> str:
         """As the node knows it: `repository@sha256:...`, or an id."""
-        return str(containers_of(self._pod or {})[role]["imageID"]).rpartition("://")[2]
+        return str(containers_of(self.pod or {})[role]["imageID"]).rpartition("://")[2]
 
     @property
     def node(self) -> str:
-        return str((self._pod or {})["spec"]["nodeName"])
+        return str((self.pod or {})["spec"]["nodeName"])
 
     @property
     def ran_out_of_memory(self) -> bool:
         """Under cgroup v2, the kernel then ends all of the lane, with the runner that would have told of it."""
-        ended = self._pod and end_of(self._pod, "lane")
+        ended = self.pod and end_of(self.pod, "lane")
         return bool(ended and ended.out_of_memory)
 
     @property
-    def _pod(self) -> Document | None:
+    def pod(self) -> Document | None:
         return self._pods.latest(self._run_id or "")
 
     def _check(self, role: Role) -> None:
         if self._run_id is None:
             raise LostError("The Job was removed.")
-        if self._pod and (loss := loss_of(self._pod)):
+        if self.pod and (loss := loss_of(self.pod)):
             raise LostError(loss)
-        if self._pod and (ended := end_of(self._pod, role)):
+        if self.pod and (ended := end_of(self.pod, role)):
             how = "ran out of memory" if ended.out_of_memory else f"ended with code {ended.exit_code}"
             last = ended.last_output.strip().splitlines()[-1:]
             raise LostError(" ".join([f"The {role} container {how}.", *last]))
@@ -182,7 +201,7 @@ class KubernetesExecutor:
         while True:
             check()
             try:
-                name = (self._pod or {})["metadata"]["name"]
+                name = (self.pod or {})["metadata"]["name"]
                 return Channel(self._api.exec(name, role, [*program("courier"), *words]), check)
             except DroppedError as error:
                 if time.monotonic() > deadline:

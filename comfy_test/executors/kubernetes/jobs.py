@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from comfy_test.executors.engine import RUN
 from comfy_test.executors.kubernetes.api import Api, Document, DroppedError, RefusedError
+from comfy_test.executors.kubernetes.manifest import NETWORK
 from comfy_test.executors.kubernetes.pods import OURS
 from comfy_test.executors.kubernetes.status import is_up, loss_of, why_unscheduled
 
@@ -31,7 +32,7 @@ class Listed:
 def our_jobs(api: Api) -> list[Listed]:
     """Oldest first."""
     pods = {pod["metadata"]["labels"].get(RUN): pod for pod in api.call("GET", "pods", labelSelector=OURS)["items"]}
-    jobs = api.call("GET", "jobs", labelSelector=f"{OURS},{RUN}")["items"]
+    jobs = api.call("GET", "jobs", labelSelector=f"{OURS},{RUN},{NETWORK}!=beacon")["items"]
     listed = (_listed(job, pods.get(job["metadata"]["labels"][RUN])) for job in jobs)
     return sorted(listed, key=lambda job: (job.created, job.name))
 

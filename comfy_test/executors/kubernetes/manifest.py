@@ -12,11 +12,13 @@ from comfy_test.executors.engine import MANAGED, RUN
 from comfy_test.executors.kubernetes.pool import Pool, Resources, amount_in
 
 GPU = "nvidia.com/gpu"
+NETWORK = "comfy-test.network"
+"""A label that the network policies select: `cut` on a lane, or `beacon`."""
 MODELS = "/models"
 POOLS_MODELS = f"{MODELS}/pool"
 
-_PYTHON = "/opt/comfy-test/venv/bin/python"
-_IMAGES_OWN_COMMAND = (_PYTHON, "-I", "/opt/comfy-test/bootstrap.py", "wait")
+PYTHON = "/opt/comfy-test/venv/bin/python"
+_IMAGES_OWN_COMMAND = (PYTHON, "-I", "/opt/comfy-test/bootstrap.py", "wait")
 _USER = 1000
 _LINGER_SECONDS = 60
 _LANES_MEMORY, _SIDECARS_MEMORY = "8Gi", "4Gi"
@@ -34,7 +36,7 @@ def memory_for(pool: Pool, cuda: bool) -> int:
 @cache
 def program(name: str) -> tuple[str, ...]:
     """The command that runs one of inside/."""
-    return _PYTHON, "-I", "-S", "-c", (Path(__file__).parent / "inside" / f"{name}.py").read_text("utf-8")
+    return PYTHON, "-I", "-S", "-c", (Path(__file__).parent / "inside" / f"{name}.py").read_text("utf-8")
 
 
 def job_for(pod: Pod, pool: Pool, namespace: str, notes: Mapping[str, str]) -> dict[str, Any]:

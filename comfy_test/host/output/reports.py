@@ -18,7 +18,7 @@ from comfy_test.report.run_page import GENERATOR, run_page
 
 _PAGE = "index.html"
 _EVENTS = "events.jsonl"
-_SHOWN = ("*", "screenshots/*", "videos/*/*", "outputs/*/*")
+_SHOWN = ("*", "screenshots/*", "videos/*/*", "outputs/*/*", "exercise/*", "neighbours/*")
 _LANES_UNDER = ("*", "*/*", "*/*/*")
 """From a branch's folder, a run's folder and the logs folder."""
 

@@ -17,6 +17,7 @@ from comfy_test.host.output.recording import results_so_far
 from comfy_test.host.pack.checkout import Checkout, clone, open_folder, url_of
 from comfy_test.host.pack.config import CONFIG_NAME
 from comfy_test.host.pack.kept import locked, restore
+from comfy_test.host.pack.neighbours import Neighbour
 from comfy_test.host.pack.wheels import KEPT_WHEELS
 from comfy_test.host.pack.workflows import Filters
 from comfy_test.host.replay.gaps import gaps_between
@@ -26,7 +27,7 @@ from comfy_test.host.request import Request
 from comfy_test.host.world import World
 from comfy_test.model.config import PeerPack
 from comfy_test.model.event import Replayed
-from comfy_test.model.job import Job
+from comfy_test.model.job import ExerciseJob, Job
 from comfy_test.model.lock import LockedPack
 
 _VERDICTS = {"passed": "passed", "failed": "failed", "broken": "was broken"}
@@ -68,7 +69,10 @@ class Replay(World):
         return images_of(client, self._lock.images, self._lock.comfyui, wanted, self.git, journal)
 
     def job(self, job: Job) -> Job:
-        return job.model_copy(update={"image_packages": self._lock.image_packages, "pins": self._lock.packages})
+        # Never `by_name`: a lock is no word of the user's that generated graphs may have the network.
+        exercise = ExerciseJob(when_idle=bool(self._lock.settings and self._lock.settings.exercise_when_idle))
+        then = {"image_packages": self._lock.image_packages, "pins": self._lock.packages}
+        return job.model_copy(update={**then, "exercise": exercise})
 
     def conclude(self, journal: Journal, folder: Path) -> None:
         results, same_pack = results_so_far(folder), self._other_pack is None
@@ -101,6 +105,7 @@ class Replay(World):
         if inputs := lock.images and lock.images.inputs:
             names = ("base_image", "debian_mirror", "torch_index", "package_index", "conda_channel")
             sources = replace(sources, **{name: getattr(sources, name) or getattr(inputs, name) for name in names})
+        origins = {name: peer.origin for name, peer in lock.peers.items()}
         wheels = self._stored.folder / KEPT_WHEELS
         has_wheels = wheels.is_dir() and not any(p.is_symlink() for p in (wheels.parent, wheels, *wheels.iterdir()))
         return replace(
@@ -111,6 +116,7 @@ class Replay(World):
             folder_name=lock.lane,
             install_as=(settings.install_as,),
             levels=settings.levels,
+            neighbours=tuple(Neighbour(name, PeerPack(repo=origins.get(name) or name)) for name in settings.neighbours),
             filters=Filters(settings.only_workflow, settings.consumer_workflows, settings.developer_workflows),
             comfyui_version="latest" if lock.comfyui else str(settings.config.get("comfyui_version", "latest")),
             python=inputs.python if inputs and settings.python else settings.python,

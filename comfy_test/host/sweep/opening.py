@@ -80,6 +80,7 @@ def _settings(request: Request) -> dict[str, Any]:
         "--comfyui-version": request.comfyui_version,
         "--python": request.python,
         "--torch-version": request.torch,
+        "--with": [neighbour.name for neighbour in request.neighbours],
         "--strict": request.strict,
         "--timeout": request.timeout,
         "--seed": request.seed,

@@ -38,8 +38,8 @@ def check_flags(request: Request) -> None:
         level_named(request.last_level)
     if request.config:
         read_config(request.config.parent, file=request.config)
-    if request.update_goldens:
-        raise ConfigError("--update-goldens works on one pack at a time.")
+    if request.update_goldens or request.save_workflows:
+        raise ConfigError("--update-goldens and --save-workflows work on one pack at a time.")
 
 
 class Sweep:

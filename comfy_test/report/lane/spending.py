@@ -19,6 +19,8 @@ _OF_LEVELS = {
     "validation": "Validating workflows",
     "execution_light": _AROUND_NODES,
     "execution": _AROUND_NODES,
+    "exercise": "Running generated graphs",
+    "neighbours": "Running beside other packs",
     "custom": "The pack's hook",
 }
 _OF_STEPS = {

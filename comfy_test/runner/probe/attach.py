@@ -17,8 +17,10 @@ from typing import IO, Any
 from . import vram
 from .boot_bytecode import read_from
 from .channel import Channel
+from .core_outputs import CoreOutputs
 from .definitions import examine
 from .head_start import HeadStart
+from .load_order import load_first
 from .loading import watch_loading
 from .repeats import Tracer
 from .running import watch_running, wrap
@@ -32,6 +34,8 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
     faulthandler.enable(dump)
     faulthandler.register(signal.SIGUSR1, dump)
     head_start = HeadStart(Path(channel.packs), lambda: watch_side_effects(channel))
+    if first := os.environ.pop("COMFY_TEST_LOAD_FIRST", None):
+        load_first(channel.packs, first)
     seeds, tracer = Seeds(channel), Tracer(channel)
 
     plain_imports = read_from(Path(os.environ.pop("COMFY_TEST_BOOT_BYTECODE", "/none")))
@@ -43,6 +47,7 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
     def watch(execution: ModuleType) -> None:
         with channel.observing():
             watch_loading(channel, sys.modules["nodes"], before_packs)
+            wrap(sys.modules["nodes"], "load_custom_node", CoreOutputs(channel, sys.modules["nodes"]).loading)
             watch_running(channel, execution, sys.modules["nodes"])
             tracer.watch(execution, sys.modules["nodes"])
             wrap(execution.PromptExecutor, "execute", seeds.prompt)

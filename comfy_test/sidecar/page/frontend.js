@@ -251,5 +251,9 @@
   }
 
   const functions = { ready, load, saveAndReload, settle, queue };
-  window.__comfyTest = { call: async (name, args) => JSON.stringify(await functions[name](...JSON.parse(args))) };
+  window.__comfyTest = {
+    call: async (name, args) => JSON.stringify(await functions[name](...JSON.parse(args))),
+    functions,
+    parts: { rootGraph, nextFrame, describe, loadGraph, closeOtherTabs, widgetValues },
+  };
 })();

@@ -125,7 +125,9 @@ def test_a_wrong_pool_is_refused_with_the_file_and_the_cause(printed, pool, word
 def test_the_manifests_give_no_right_to_secrets_and_no_way_into_the_cluster(cli, tmp_path):
     done = cli("k8s", "manifests", "--pool", write(tmp_path, {"pool.yaml": POOL}) / "pool.yaml")
 
-    documents = {each["kind"]: each for each in yaml.safe_load_all(done.out)}
+    documents = {
+        each["kind"]: each for each in yaml.safe_load_all(done.out) if each["metadata"]["name"] == "comfy-test"
+    }
     assert {each["metadata"]["namespace"] for each in documents.values()} == {"lanes"}
     assert [rule["resources"] for rule in documents["Role"]["rules"]] == [["jobs"], ["pods"], ["pods/exec"], ["events"]]
     policy = documents["NetworkPolicy"]["spec"]

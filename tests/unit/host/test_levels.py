@@ -7,7 +7,7 @@ from comfy_test.model.levels import LEVELS, up_to
 
 ORDER = (
     "syntax coverage warnings hazards install registration javascript instantiation static_capture validation "
-    "execution_light execution custom"
+    "execution_light execution exercise custom"
 )
 
 

@@ -1,0 +1,1 @@
+"""Runs nodes in graphs that are made from their definitions. Start at course.py."""

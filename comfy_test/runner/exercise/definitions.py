@@ -1,0 +1,100 @@
+"""A node's definition, from /object_info."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from comfy_test.model.workflow import Json
+
+ANY = "*"
+LITERALS = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO")
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    kinds: tuple[str, ...]
+    options: Json
+    optional: bool
+    choices: tuple[Any, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return self.kinds[0]
+
+    @property
+    def is_widget(self) -> bool:
+        """The frontend then always sends a value for it."""
+        forced = self.options.get("forceInput") or self.options.get("defaultInput")
+        return len(self.kinds) == 1 and self.kind in LITERALS and not forced
+
+    def limit(self, key: str) -> float | None:
+        value = self.options.get(key)
+        return value if isinstance(value, int | float) and abs(value) < 1e300 else None  # Not infinity or NaN.
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    inputs: tuple[Input, ...]
+    outputs: tuple[str, ...]
+    hidden: frozenset[str]
+    is_output: bool
+    is_core: bool
+    """And runs on this machine, which an API node doesn't."""
+
+    def input(self, name: str) -> Input:
+        return next(each for each in self.inputs if each.name == name)
+
+
+def definition_of(name: str, info: Json) -> Definition:
+    groups = info.get("input") or {}
+    hidden = (
+        str(kind[0] if isinstance(kind, list) and kind else kind) for kind in _table(groups.get("hidden")).values()
+    )
+    module = str(info.get("python_module"))
+    return Definition(
+        name=name,
+        inputs=tuple(_inputs(groups)),
+        outputs=tuple(kind if isinstance(kind, str) else "COMBO" for kind in info.get("output") or ()),
+        hidden=frozenset(hidden),
+        is_output=bool(info.get("output_node")),
+        is_core=module == "nodes" or (module.startswith("comfy_extras") and not info.get("api_node")),
+    )
+
+
+def _inputs(groups: Json, prefix: str = "") -> Iterator[Input]:
+    for group in ("required", "optional"):
+        for name, spec in _table(groups.get(group)).items():
+            yield from _expanded(f"{prefix}{name}", spec, group == "optional")
+
+
+def _expanded(name: str, spec: Any, optional: bool) -> Iterator[Input]:
+    """An input that grows or nests stands for those that a new node shows."""
+    kind, *rest = spec if isinstance(spec, list) and spec else [spec]
+    options = _table(rest[0] if rest else None)
+    template = _table(options.get("template"))
+    if isinstance(kind, list) or kind == "COMBO":
+        choices = kind if isinstance(kind, list) else options.get("options")
+        yield Input(name, ("COMBO",), options, optional, tuple(choices) if isinstance(choices, list) else ())
+    elif kind == "COMFY_DYNAMICCOMBO_V3" and (branches := options.get("options")):
+        plain = [each["key"] for each in branches[1:] if not any(_inputs(each["inputs"]))]
+        yield Input(name, ("COMBO",), {}, optional, (branches[0]["key"], *plain))
+        yield from _inputs(branches[0]["inputs"], f"{name}.")
+    elif kind == "COMFY_AUTOGROW_V3":
+        least = template.get("min", 1)
+        names = template.get("names") or [f"{template.get('prefix')}{n}" for n in range(template.get("max", 2))]
+        for one in list(_inputs(_table(template.get("input"))))[:1]:
+            for number, own in enumerate(names[: max(least, 2)]):
+                linked = one.options | {"forceInput": True}
+                yield replace(one, name=f"{name}.{own}", options=linked, optional=number >= least)
+    elif kind == "COMFY_MATCHTYPE_V3":
+        yield Input(name, tuple(str(template.get("allowed_types", ANY)).split(",")), {"forceInput": True}, optional)
+    else:
+        yield Input(name, tuple(part.strip() for part in str(kind).split(",")), options, optional)
+
+
+def _table(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,93 @@
+"""A graph as a tree of nodes, and as the prompt that ComfyUI takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from comfy_test.model.workflow import Json
+
+TINY_MODELS = "ComfyTestTinyModels"
+SINK = "PreviewAny"
+
+
+@dataclass(frozen=True)
+class Node:
+    kind: str
+    inputs: dict[str, Any]
+
+    def __getitem__(self, slot: int) -> Link:
+        return Link(self, slot)
+
+    def upstream(self) -> Iterator[Node]:
+        yield self
+        for value in self.inputs.values():
+            if isinstance(value, Link):
+                yield from value.node.upstream()
+
+
+@dataclass(frozen=True)
+class Link:
+    node: Node
+    slot: int
+
+
+def node(kind: str, /, **inputs: Any) -> Node:
+    return Node(kind, inputs)
+
+
+@dataclass(frozen=True)
+class Graph:
+    prompt: Json
+    target: str
+    """The id of the node on trial."""
+    sinks: tuple[str, ...] = ()
+
+    @property
+    def has_tiny_models(self) -> bool:
+        return any(each["class_type"] == TINY_MODELS for each in self.prompt.values())
+
+    def as_the_frontend_adds(self) -> Json:
+        """The extra data of a prompt that a user queues, as far as nodes commonly read it."""
+        nodes = [
+            {
+                "id": int(number) if number.isdecimal() else number,
+                "type": each["class_type"],
+                "title": each["class_type"],
+                "mode": 0,
+                "pos": [0, 0],
+                "size": [200, 100],
+                "properties": {},
+                "inputs": [],
+                "outputs": [],
+                "widgets_values": [value for value in each["inputs"].values() if not isinstance(value, list)],
+            }
+            for number, each in self.prompt.items()
+        ]
+        return {"extra_pnginfo": {"workflow": {"nodes": nodes, "links": [], "groups": [], "extra": {}, "version": 0.4}}}
+
+    def for_a_plain_comfyui(self) -> Json:
+        """There, any SD 1.5 checkpoint stands where the tiny models did."""
+        loader = {"class_type": "CheckpointLoaderSimple", "inputs": {"ckpt_name": "v1-5-pruned-emaonly.safetensors"}}
+        return {number: loader if each["class_type"] == TINY_MODELS else each for number, each in self.prompt.items()}
+
+
+def graph_of(target: Node, sinks: list[Node], id_prefix: str = "") -> Graph:
+    """Equal nodes become one."""
+    prompt: Json = {}
+    placed: list[Node] = []
+
+    def place(one: Node) -> str:
+        if one not in placed:
+            inputs = {name: written(value) for name, value in one.inputs.items()}
+            placed.append(one)
+            prompt[f"{id_prefix}{len(placed)}"] = {"class_type": one.kind, "inputs": inputs}
+        return f"{id_prefix}{placed.index(one) + 1}"
+
+    def written(value: Any) -> Any:
+        if isinstance(value, Link):
+            return [place(value.node), value.slot]
+        return {"__value__": value} if isinstance(value, list) else value  # A bare list is a link.
+
+    return Graph(prompt, place(target), tuple(map(place, sinks)))

@@ -1,0 +1,17 @@
+"""A node pack of the runner's own, which is in custom_nodes only while generated graphs run.
+
+It runs on the pack's Python, inside ComfyUI, so it uses only what ComfyUI has, and relative imports.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+NODE_CLASS_MAPPINGS: dict[str, Any] = {}
+
+if "server" in sys.modules and "folder_paths" in sys.modules:
+    from . import routes, tiny_models
+
+    routes.add_to(sys.modules["server"].PromptServer.instance)
+    NODE_CLASS_MAPPINGS["ComfyTestTinyModels"] = tiny_models.TinyModels

@@ -1,0 +1,33 @@
+"""Asks the host to cut the lane off, and later to connect it again. The answer comes as a file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from comfy_test.errors import BrokenError
+from comfy_test.model.event import NetworkAsked
+from comfy_test.runner.session import Session
+from comfy_test.runner.waiting import wait_until
+
+
+@contextmanager
+def cut(session: Session) -> Iterator[str | None]:
+    """Yields why the network is still there, if it is."""
+    session.events.step("Cutting the network")
+    still_open = _ask(session, True)
+    try:
+        yield still_open
+    finally:
+        if (why := _ask(session, False)) and not still_open:
+            raise BrokenError(f"The lane's network did not come back: {why}")
+
+
+def _ask(session: Session, to_cut: bool) -> str | None:
+    number = next(session.questions)
+    answer = Path(session.job.places.answers, str(number))
+    session.events.emit(NetworkAsked(number=number, cut=to_cut))
+    if not wait_until(lambda: answer.exists() and answer.read_bytes().endswith(b"\n"), session.job.limits.hold_seconds):
+        raise BrokenError(f"The host has not answered in {session.job.limits.hold_seconds} s.")
+    return answer.read_text("utf-8").strip() or None

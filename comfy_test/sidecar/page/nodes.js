@@ -1,0 +1,85 @@
+// Does to nodes what every user does: adds, draws, edits, saves, loads again and removes them.
+(() => {
+  if (window !== window.top) return;
+  const { rootGraph, nextFrame, describe, loadGraph, closeOtherTabs, widgetValues } = window.__comfyTest.parts;
+  const COLUMNS = 5;
+  const SPACING = 500;
+
+  // With every number the same, values that come back in each other's places would look right.
+  function edit(node) {
+    const inputs = node.constructor.nodeData?.input ?? {};
+    (node.widgets ?? []).forEach((widget, place) => {
+      const [type, { min = -Infinity, max = Infinity } = {}] = { ...inputs.required, ...inputs.optional }[widget.name] ?? [];
+      if (widget.disabled || widget.hidden || widget.element?.readOnly) return;
+      if ((type === "INT" || type === "FLOAT") && ["number", "slider"].includes(widget.type)) {
+        const step = widget.options?.step2 ?? 1;
+        const value = [widget.value + step * (place + 1), widget.value - step].find((one) => one >= min && one <= max);
+        if (value === undefined) return;
+        widget.value = value;
+        widget.callback?.(value, window.app.canvas, node);
+      }
+    });
+  }
+
+  window.__comfyTest.functions.handleNodes = async (types) => {
+    const { app, LiteGraph } = window;
+    const seen = new Map(types.filter((type) => type in LiteGraph.registered_node_types).map((node) => [node, { node, errors: {} }]));
+    const attempt = (type, step, work) => {
+      try {
+        return work();
+      } catch (error) {
+        seen.get(type).errors[step] ??= describe(error);
+      }
+    };
+    const each = (step, work) => {
+      for (const node of [...rootGraph().nodes]) if (seen.has(node.type)) attempt(node.type, step, () => work(node));
+    };
+    // For a step that works on the whole graph, each node is a suspect until it is tried alone.
+    const all = async (step, work) => {
+      try {
+        return await work();
+      } catch (error) {
+        for (const one of seen.values()) one.errors[step] ??= describe(error);
+      }
+    };
+    const draw = () =>
+      all("drawn", () => {
+        Object.assign(app.canvas.ds, { scale: seen.size > 1 ? 0.4 : 1, offset: [100, 100] });
+        app.canvas.draw(true, true);
+      });
+
+    // One that an earlier call could not remove would be in the way of these.
+    for (const node of rootGraph().nodes) node.onRemoved = undefined;
+    await loadGraph({ nodes: [], links: [], groups: [], version: 0.4 }, "nodes").catch(() => {});
+    [...seen.keys()].forEach((type, number) =>
+      attempt(type, "added", () => {
+        // createNode would only log what a constructor throws.
+        const node = LiteGraph.createNode(type) ?? new LiteGraph.registered_node_types[type](type);
+        node.pos = [(number % COLUMNS) * SPACING, Math.floor(number / COLUMNS) * SPACING];
+        rootGraph().add(node);
+      }),
+    );
+    await nextFrame();
+    await draw();
+    each("edited", edit);
+    await nextFrame();
+    await nextFrame();
+    const before = widgetValues();
+    const saved = await all("saved", () => JSON.stringify(rootGraph().serialize()));
+    if (saved) await all("loaded again", () => loadGraph(JSON.parse(saved), "nodes"));
+    await closeOtherTabs();
+    await nextFrame();
+    await nextFrame();
+    await draw();
+    const after = widgetValues();
+    for (const [key, [node, widget, value]] of before) {
+      const now = after.get(key)?.[2] ?? value;
+      if (now !== value && seen.has(node)) (seen.get(node).changed ??= []).push({ node, widget, before: value, after: now });
+    }
+    each("removed", (node) => rootGraph().remove(node));
+    const [alone] = seen.size === 1 ? seen.values() : [];
+    const bare = alone && { nodes: [{ id: 1, type: alone.node, pos: [100, 100] }], links: [], version: 0.4 };
+    if (alone) alone.graph = saved && !alone.errors.added ? JSON.parse(saved) : bare;
+    return [...seen.values()];
+  };
+})();
