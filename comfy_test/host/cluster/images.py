@@ -16,7 +16,7 @@ from comfy_test.executors.kubernetes.pool import Pool
 from comfy_test.host.git import Git
 from comfy_test.host.images import stages
 from comfy_test.host.images.chain import portable_chain
-from comfy_test.host.images.choose import Images, _inputs, chain_for, choose_images, comfyui_for
+from comfy_test.host.images.choose import Images, chain_for, choose_images, comfyui_for, inputs_of
 from comfy_test.host.images.registry import name_in
 from comfy_test.host.images.shipping import Shipper
 from comfy_test.host.images.wanted import Wanted
@@ -59,7 +59,7 @@ class PoolImages:
             LockedImage(tag=name_in(registry, stage) if registry else stage.tag, id="", recipe=recipe)
             for stage, recipe in ((chain.stages[-1], chain.record.recipe), (chain.sidecar, stages.sidecar_recipe()))
         )
-        inputs = _inputs(wanted, chain.record, self._pool.architecture)
+        inputs = inputs_of(wanted, chain.record, self._pool.architecture)
         return Images(LockedImages(lane=lane, sidecar=sidecar if wanted.browser else None, inputs=inputs), chain.record)
 
     def as_run(self, image: LockedImage, on_the_node: str) -> LockedImage:

@@ -156,12 +156,12 @@ def _images(client: DockerClient, wanted: Wanted, record: ImageRecord, tag: str,
     locked = LockedImages(
         lane=describe(client, tag, record.recipe),
         sidecar=describe(client, sidecar, stages.sidecar_recipe()) if sidecar else None,
-        inputs=_inputs(wanted, record, image.attrs["Architecture"]),
+        inputs=inputs_of(wanted, record, image.attrs["Architecture"]),
     )
     return Images(locked, record)
 
 
-def _inputs(wanted: Wanted, record: ImageRecord, architecture: str) -> ImageInputs:
+def inputs_of(wanted: Wanted, record: ImageRecord, architecture: str) -> ImageInputs:
     urls = {name: getattr(wanted.sources, name) for name in ("debian_mirror", "package_index", "conda_channel")}
     return ImageInputs(
         architecture=architecture,
