@@ -116,6 +116,10 @@ def test_a_fault_that_a_used_lane_would_hide_takes_a_new_one(root, event):
     assert isinstance(after(root, NEW_WORKFLOW, event), str)
 
 
+def test_a_lane_that_ran_generated_graphs_is_not_kept(root):
+    assert "generated graphs" in after(root, NEW_WORKFLOW, levels=("exercise",))
+
+
 def test_a_broken_run_takes_a_new_lane(root):
     assert after(root, NEW_WORKFLOW, outcome="broken") == "the last run was broken"
 
