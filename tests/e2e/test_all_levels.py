@@ -72,7 +72,11 @@ def test_absent_inputs_get_stand_ins_and_the_run_says_so(run):
 def test_a_shipped_input_and_a_peer_packs_node_are_used(run):
     assert Image.open(run.folder / "outputs/shipped/3-1.png").getpixel((0, 0)) == (0, 255, 255)
     assert list(run.results["provenance"]["peer_packs"]) == ["Neighbour"]
-    assert run.results["nodes"] == {"registered": ["HouseVariable", "HouseUnused"], "ran": ["HouseVariable"]}
+    assert run.results["nodes"]["registered"] == ["HouseVariable", "HouseUnused"]
+
+
+def test_a_node_that_no_workflow_uses_runs_in_a_generated_graph(run):
+    assert set(run.results["nodes"]["ran"]) == {"HouseVariable", "HouseUnused"}
 
 
 @pytest.mark.parametrize(
