@@ -54,7 +54,8 @@ class PackRun:
             log = (folder / "session.log").read_bytes()
             run, _ = self._afresh(plan, run.results.reason)
             (folder / FIRST_ATTEMPT).write_bytes(log)
-        keep_wheels(self.world.request.local_wheels, run.results.provenance.packages, folder)
+        packages = run.results.provenance.packages
+        keep_wheels(self.world.request.local_wheels, packages, folder, every="neighbours" in plan.job.levels)
         return run
 
     def _afresh(self, plan: Plan, after: str | None = None) -> tuple[LaneRun, bool]:

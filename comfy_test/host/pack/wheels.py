@@ -24,10 +24,10 @@ def wheels_in(folder: Path | None) -> dict[Path, str]:
     return found
 
 
-def keep_wheels(folder: Path | None, packages: Mapping[str, str], lane_folder: Path) -> None:
-    """Those that the run installed. No index could supply them again."""
+def keep_wheels(folder: Path | None, packages: Mapping[str, str], lane_folder: Path, every: bool = False) -> None:
+    """Those that the run installed, or `every` one where that is not on record. No index could supply them again."""
     installed = {f"{name}=={version}" for name, version in packages.items()}
     for file, release in wheels_in(folder).items():
-        if release in installed:
+        if every or release in installed:
             (lane_folder / KEPT_WHEELS).mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, lane_folder / KEPT_WHEELS / file.name)

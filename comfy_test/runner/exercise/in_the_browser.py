@@ -48,7 +48,9 @@ def _judged(session: Session, live: Live, handled: HandledNode, thrown: list[Fin
     node = handled.node
     steps = sorted(handled.errors.items(), key=lambda step: step[0] == "loaded again")  # That removes it too.
     found = [*(live.scripts.thrown(stack, f"as {node} is {step}", None) for step, stack in steps), *thrown]
-    if handled.changed and not any(one.code == "js-breaks-reload" and one.node == node for one in session.reported):
+    # A script may keep its own state in a blank field. Only a value that was there can be lost.
+    lost = any(each.before != '""' for each in handled.changed)
+    if lost and not any(one.code == "js-breaks-reload" and one.node == node for one in session.reported):
         values = listed(f"`{each.widget}` {each.before[:40]} -> {each.after[:40]}" for each in handled.changed)
         message = f"After {node} is saved and loaded again, it has other values: {values}."
         hint = "Look at what the pack's scripts do to its widgets as it loads. Values are saved by position."

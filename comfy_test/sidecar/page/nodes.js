@@ -21,6 +21,13 @@
     });
   }
 
+  // A script may fetch a list's entries, and then swap a placeholder that is no longer among them for one that is.
+  function wasRelisted(type, name, value) {
+    const widget = rootGraph().nodes.find((node) => node.type === type)?.widgets?.find((one) => one.name === name);
+    const entries = widget?.options?.values;
+    return Array.isArray(entries) && entries.includes(widget.value) && !entries.includes(JSON.parse(value));
+  }
+
   window.__comfyTest.functions.handleNodes = async (types) => {
     const { app, LiteGraph } = window;
     const seen = new Map(types.filter((type) => type in LiteGraph.registered_node_types).map((node) => [node, { node, errors: {} }]));
@@ -74,7 +81,8 @@
     const after = widgetValues();
     for (const [key, [node, widget, value]] of before) {
       const now = after.get(key)?.[2] ?? value;
-      if (now !== value && seen.has(node)) (seen.get(node).changed ??= []).push({ node, widget, before: value, after: now });
+      if (now === value || !seen.has(node) || wasRelisted(node, widget, value)) continue;
+      (seen.get(node).changed ??= []).push({ node, widget, before: value, after: now });
     }
     each("removed", (node) => rootGraph().remove(node));
     const [alone] = seen.size === 1 ? seen.values() : [];

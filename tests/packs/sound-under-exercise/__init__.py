@@ -97,6 +97,16 @@ def GrabsTheScreen(all_screens):
     return (ImageGrab.grab(all_screens=all_screens).width,)
 
 
+@node("STRING", state=("STRING", {"default": ""}))
+def KeepsItsState(state):
+    return (state,)
+
+
+@node("STRING", entry=(["(nothing yet)"],))
+def ListsLate(entry):
+    return (entry,)
+
+
 @node("STRING")
 def Looks():
     print("Looks sees", [name for _, name in socket.if_nameindex()], os.environ.get("WORD"), os.environ.get("PLAIN"))
