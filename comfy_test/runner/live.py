@@ -65,6 +65,7 @@ class Live(ExitStack):
                 self._session.provided.discard("server")
                 self._session.report(self.lose_server(None, "when it was restarted"))
                 raise Skipped("ComfyUI did not start again")
+            self._session.events.step("ComfyUI is up again")
             return server
         return self._server
 

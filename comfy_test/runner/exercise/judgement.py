@@ -176,7 +176,7 @@ def _guess(session: Session, case: Case, graph: Graph, raised: Raised) -> str | 
         and raised.type in ("KeyError", "IndexError")
     ):
         return "a workflow from the frontend"
-    if not case.node.inputs and case.sort == "start" and _has_scripts(session):
+    if not case.node.inputs and case.sort == "start" and _has_scripts(session) and not _is_of_the_machine(raised):
         return "the inputs that its script adds"
     fresh = case.sort in ("start", "choice", "present")  # A choice may make use of an input that was idle.
     for one in case.node.inputs if fresh else ():

@@ -92,9 +92,9 @@ def PassesNothingOn():
     return (None,)
 
 
-@node("INT", all_screens=("BOOLEAN", {"default": False}))
-def GrabsTheScreen(all_screens):
-    return (ImageGrab.grab(all_screens=all_screens).width,)
+@node("INT")
+def GrabsTheScreen():
+    return (ImageGrab.grab().width,)
 
 
 @node("STRING", state=("STRING", {"default": ""}))
