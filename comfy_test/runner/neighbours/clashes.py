@@ -8,7 +8,7 @@ from pathlib import Path
 
 from comfy_test.analysis.requirements import all_requirements
 from comfy_test.model.finding import Finding, Severity, batches, finding, listed
-from comfy_test.runner.damage import changes_between, describe, is_downgrade
+from comfy_test.runner.damage import Changes, changes_between, describe, is_downgrade
 from comfy_test.runner.neighbours.alone import Alone
 from comfy_test.runner.session import Session
 
@@ -71,7 +71,7 @@ def extension_names(ours: Alone, theirs: Alone, console: Sequence[str]) -> Itera
 
 def requirements(earlier: Alone, later: Alone, before: Mapping[str, str], now: Mapping[str, str]) -> Finding | None:
     """What installing `later` did to the packages that `earlier` was installed with. Harm is for the caller to add."""
-    changed = {name: change for name, change in changes_between(before, now).items() if change[0]}
+    changed = _replaced(before, now)
     if not changed:
         return None
     lines = [line for line in all_requirements(earlier.source) if line.name in changed and line.requirement]
@@ -92,12 +92,17 @@ def requirements(earlier: Alone, later: Alone, before: Mapping[str, str], now: M
 
 def held_back(earlier: Alone, later: Alone, now: Mapping[str, str]) -> Finding | None:
     """The packages that `later` would have got alone, and found in other versions that its requirements allow."""
-    if not (other := {name: change for name, change in changes_between(later.packages, now).items() if change[0]}):
+    if not (other := _replaced(later.packages, now)):
         return None
     message = (
         f"Installed after {earlier.pack.name}, {later.pack.name} has other packages than alone: {describe(other)}."
     )
     return finding("note", "requirements-conflict", message, "Say in requirements.txt which versions it needs.")
+
+
+def _replaced(before: Mapping[str, str], now: Mapping[str, str]) -> Changes:
+    """The changes to packages that were there before."""
+    return {name: change for name, change in changes_between(before, now).items() if change[0]}
 
 
 def _content(file: str) -> bytes:
