@@ -17,4 +17,8 @@ def test_the_film_thins_only_while_no_core_is_spare_and_never_at_its_start(tmp_p
     statistics_at(0)
     pace = Pace(tmp_path / "stat")
 
-    assert [pace.gap_at(statistics_at(ms)) for ms in (1000, 2000, 3500)] == gaps
+    assert [pace.gap_at(statistics_at(ms)) for ms in (400, 1000, 2500)] == gaps
+
+
+def test_a_system_that_keeps_no_such_statistics_films_at_the_full_rate(tmp_path):
+    assert Pace(tmp_path / "absent").gap_at(5000) == FRAME_MS
