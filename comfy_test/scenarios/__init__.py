@@ -1,0 +1,1 @@
+"""Scenario packs: pytest tests that click through an extension. `control.py` is the way in."""
