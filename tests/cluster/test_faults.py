@@ -81,11 +81,13 @@ def test_a_job_that_no_node_takes_says_why_and_gives_up(tool):
     assert "did not start in 3 s" in run.results["reason"] and "selector" in run.results["reason"]
 
 
-def test_a_lane_that_the_kernel_ends_whole_for_memory_has_failed_as_on_docker(tool):
-    """Under cgroup v1, the kernel is steered to process 1, which takes all the others with it."""
-    steer = "open('/proc/1/oom_score_adj', 'w').write('1000'); open('/proc/self/oom_score_adj', 'w').write('999')\n"
-    steer += "import os\nfor _ in range(6): os.fork()\nhoard = os.urandom(2**22); import time; time.sleep(60)"
-    tool.pool["resources"] = {"requests": {"cpu": "50m", "memory": "1Mi"}}
+@pytest.mark.parametrize("victim", ["os.getppid()", "1"], ids=["the runner", "process 1"])
+def test_a_lane_that_the_kernel_ends_whole_for_memory_has_failed_as_on_docker(tool, victim):
+    """Only in a pod whose requests are its limits do scores start low enough for the kernel to be steered."""
+    steer = f"import os, time\nopen(f'/proc/{{{victim}}}/oom_score_adj', 'w').write('1000')\n"
+    steer += "time.sleep(1); open('/proc/self/oom_score_adj', 'w').write('0')\n"
+    steer += "for _ in range(6): os.fork()\nhoard = os.urandom(2**22); time.sleep(60)"
+    tool.pool["resources"] = {part: {"cpu": "1", "memory": "200Mi"} for part in ("requests", "limits")}
 
     run = tool.run(tool.pack("greedy", steer), "--memory", "200m")
 

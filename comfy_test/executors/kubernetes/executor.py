@@ -34,6 +34,7 @@ class KubernetesExecutor:
         """`notes` become annotations."""
         self._api, self._pods, self._pool, self._notes = api, pods, pool, notes or {}
         self._run_id: str | None = None
+        self._runner_starved = False
         self._network = Network(api, self, lambda: KubernetesExecutor(api, pods, pool))
 
     def start(self, pod: Pod) -> None:
@@ -122,8 +123,9 @@ class KubernetesExecutor:
             self._check("sidecar")
             return State(running=True)
         with suppress(ValueError, TypeError):  # The pack can write that file too.
-            code, output = json.loads(ending.getvalue())
-            return State(False, int(code), last_output=str(output))
+            code, output, *starved = json.loads(ending.getvalue())  # An earlier version's Job may be taken up.
+            self._runner_starved |= role == "lane" and any(starved)
+            return State(False, int(code), any(starved), str(output))
         return State(running=False)
 
     def cut_network(self) -> str | None:
@@ -159,9 +161,9 @@ class KubernetesExecutor:
 
     @property
     def ran_out_of_memory(self) -> bool:
-        """Under cgroup v2, the kernel then ends all of the lane, with the runner that would have told of it."""
+        """The kernel took the runner, which would have told of it: alone, or under cgroup v2 with all of the lane."""
         ended = self.pod and end_of(self.pod, "lane")
-        return bool(ended and ended.out_of_memory)
+        return self._runner_starved or bool(ended and ended.out_of_memory)
 
     @property
     def pod(self) -> Document | None:

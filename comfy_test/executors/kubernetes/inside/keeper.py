@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pathlib
+import re
 import signal
 import subprocess
 import sys
@@ -22,7 +23,10 @@ code = code if code >= 0 else 128 - code
 reader.join(1)
 output = b"".join(tail).decode(errors="replace")[-8000:]
 print(output, flush=True)
-pathlib.Path("/tmp/.ending").write_text(json.dumps([code, output]), "ascii")
+# The cluster tells only of process 1 having been killed for memory.
+counters = map(pathlib.Path("/sys/fs/cgroup").joinpath, ("memory.events", "memory/memory.oom_control"))
+starved = code == 137 and any(re.search(rb"oom_kill [1-9]", file.read_bytes()) for file in counters if file.exists())
+pathlib.Path("/tmp/.ending").write_text(json.dumps([code, output, starved]), "ascii")
 pathlib.Path("/tmp/.ending").replace("/tmp/.ended")
 if os.getpid() == 1:
     with contextlib.suppress(ProcessLookupError):
