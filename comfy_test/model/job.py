@@ -12,6 +12,9 @@ from comfy_test.model.config import InstallRoute, TestConfig
 from comfy_test.model.lock import Distribution
 from comfy_test.model.workflow import Workflow
 
+TargetKind = Literal["venv", "portable", "wine", "wine-portable"]
+"""What the pack's Python is: runner/targets/."""
+
 MASK = "***"
 FEWEST_RUNS_FOR_MEMORY = 3
 """One to warm up, and two that must both add some."""
@@ -129,6 +132,7 @@ class Change(Data):
 class Job(Data):
     schema_version: int = Field(default=1, alias="schema")
     platform: str
+    target: TargetKind = "venv"
     pack: JobPack
     peers: tuple[JobPack, ...] = ()
     neighbours: tuple[JobNeighbour, ...] = ()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import signal
-
 from comfy_test.model.codes import Code
 from comfy_test.model.event import Document
 from comfy_test.model.finding import Finding, finding, listed
@@ -24,8 +22,8 @@ def explain_end(session: Session, server: Server, when: str, node: str | None = 
         limit = (session.job.limits.memory_bytes or 0) / 2**30
         code, how = "out-of-memory", f"ran out of memory (the lane's limit is {limit:.1f} GiB)"
         hint = "Use less memory at once, or raise the limit with --memory."
-    elif status < 0:
-        code, how = "native-crash", f"was killed by {_signal_name(-status)}"
+    elif killer := session.target.crash(status, stacks):
+        code, how = "native-crash", f"was killed by {killer}"
         hint = "crash_dump.log has the stacks and the last lines. Native code did this: a C extension, or ctypes."
     else:
         last = next((line for line in reversed(lines) if line.strip()), "")
@@ -56,15 +54,12 @@ def _culprit(session: Session, dump: str) -> list[Frame]:
 
     def suspicion(thread: str) -> tuple[bool, ...]:
         return (
-            "Fatal Python error" in dump and "Current thread" in thread,
-            any(name in thread for name in ("in prompt_worker", "in examine")) and "/probe/" in thread,
+            any(sign in dump for sign in ("Fatal Python error", "Windows fatal exception"))
+            and "Current thread" in thread,
+            any(name in thread for name in ("in prompt_worker", "in examine"))
+            and "/probe/" in thread.replace("\\", "/"),
             any(name in thread for name in ("in load_custom_node", "in execute_script")),
-            str(session.installed) in thread,
+            session.target.inside(session.installed) in thread,
         )
 
     return list(reversed(frames_in(max(dump.split("\n\n"), key=suspicion))))
-
-
-def _signal_name(number: int) -> str:
-    name = next((known.name for known in signal.Signals if known == number), f"signal {number}")
-    return f"{name} ({signal.strsignal(number)})"

@@ -64,11 +64,11 @@ def _take_gpu(session: Session) -> str | None:
 def _tell_environment(session: Session, packages: dict[str, str]) -> EnvironmentSeen:
     processor = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text("utf-8"), re.MULTILINE)
     seen = EnvironmentSeen(
-        python_version=platform.python_version(),
+        python_version=session.target.python_version,
         packages=packages,
         changes=session.package_changes,
         direct=session.target.direct_sources(),
-        hardware={"os": platform.platform(), "cpu": processor[1] if processor else platform.machine()}
+        hardware={"os": session.target.system, "cpu": processor[1] if processor else platform.machine()}
         | (session.gpu.hardware if session.gpu else {}),
     )
     session.events.emit(seen)

@@ -6,21 +6,24 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, TypeAdapter
+from pydantic import AfterValidator, Field, TypeAdapter
 
 from comfy_test.model.base import Data
 from comfy_test.model.workflow import Json
+from comfy_test.runner.windows_paths import local
+
+LocalPath = Annotated[str, AfterValidator(local)]
 
 _FRAME = re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d+),? in (?P<name>\S+)')
 
 
 class Place(Data):
-    file: str | None = None
+    file: LocalPath | None = None
     line: int | None = None
 
 
 class Frame(Data):
-    file: str
+    file: LocalPath
     line: int
     name: str
 
@@ -90,12 +93,12 @@ class PackLoaded(Data):
     clashes: tuple[Clash, ...]
     entrypoint_ignored: bool
     unregistered: tuple[NodeClass, ...]
-    web: dict[str, str]
+    web: dict[str, LocalPath]
     """Folders of scripts, by their name in a URL."""
     routes: int
     patches: tuple[Patch, ...]
-    sys_path: tuple[str, ...]
-    top_modules: dict[str, str]
+    sys_path: tuple[LocalPath, ...]
+    top_modules: dict[str, LocalPath]
     """The pack's files that were imported under a top-level name."""
 
 
@@ -144,7 +147,7 @@ class NodeStarted(Data):
     node_id: str
     node: str
     clock: float
-    """time.monotonic(), which the processes of one machine share."""
+    """The runner's time.monotonic()."""
 
 
 class NodeEnded(Data):
@@ -190,7 +193,7 @@ class NodeTraced(Place):
 class Grown(Data):
     """A global or a class attribute of a pack, with the bytes that it holds now and held a run ago."""
 
-    file: str
+    file: LocalPath
     name: str
     size: int
     was: int

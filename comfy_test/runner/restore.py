@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from comfy_test.runner.pins import Pins
 from comfy_test.runner.session import Session
-from comfy_test.runner.target import VenvTarget
+from comfy_test.runner.target import Target
 
 
 def restore_packages(session: Session) -> None:
@@ -22,7 +22,7 @@ def restore_packages(session: Session) -> None:
     target.pins = Pins({name: version for name, version in pins.versions.items() if name not in gone}, pins.commits)
 
 
-def set_packages(target: VenvTarget, wanted: dict[str, str]) -> None:
+def set_packages(target: Target, wanted: dict[str, str]) -> None:
     """As far as the indexes allow."""
     present = target.packages()
     target.meet(Pins({name: version for name, version in wanted.items() if present.get(name) != version}))

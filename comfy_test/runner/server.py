@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-import signal
 import socket
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,19 +15,20 @@ import requests
 from comfy_test.comfyui.client import ComfyUIClient
 from comfy_test.model.job import Job
 from comfy_test.runner.observations import Grown, Observation, Observations, Settled, Signal, VramHeld
-from comfy_test.runner.target import VenvTarget
+from comfy_test.runner.target import Target
 from comfy_test.runner.waiting import wait_until
 
 _LAUNCHER = Path(__file__).with_name("probe") / "launch.py"
 _OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 _CLEARING_SECONDS = 30
+_SIGKILL = 9
 
 
 class Server:
     """One boot of ComfyUI. A restart is a new Server."""
 
-    def __init__(self, job: Job, target: VenvTarget, number: int) -> None:
-        self._job = job
+    def __init__(self, job: Job, target: Target, number: int) -> None:
+        self._job, self._target = job, target
         records, self._stacks = (Path(job.places.work, f"{name}-{number}") for name in ("probe", "stacks"))
         records.touch()
         self._stacks.touch()
@@ -38,16 +39,15 @@ class Server:
         self.checked = 0
         """How many of the observations have been searched for faults of the probe's own."""
         self.api = ComfyUIClient(f"http://127.0.0.1:{job.port}")
-        arguments = ["main.py", "--listen", job.listen, "--port", str(job.port)]
-        arguments += ["--novram"] * job.novram if job.cuda else ["--cpu"]
         self.vram_held = 0
         """When it was last freed."""
-        command = [target.python, str(_LAUNCHER), str(records), str(self._stacks), *arguments]
+        command = [target.python, *target.python_options, str(_LAUNCHER), str(records), str(self._stacks)]
         # The order in which ComfyUI runs a workflow's branches follows from the hashes of strings.
         variables = {"COMFY_ENV_DEBUG": "1", "PYTHONHASHSEED": str(job.seed)}
         variables["COMFY_TEST_BOOT_BYTECODE"] = job.places.boot_bytecode
         variables |= {"COMFY_TEST_VRAM_DEBUG": "1"} if job.cuda and job.vram_debug else {}
-        self.child = target.start(command, Path(job.places.comfyui), "server", variables)
+        variables["COMFY_TEST_CLOCK_ZERO"] = str(time.time() - time.monotonic())
+        self.child = target.start([*command, *target.server_arguments], target.server_folder, "server", variables)
 
     @property
     def exit_code(self) -> int | None:
@@ -55,7 +55,7 @@ class Server:
 
     @property
     def ran_out_of_memory(self) -> bool:
-        return self.exit_code == -signal.SIGKILL and _oom_kills() > self._oom_kills
+        return self.exit_code == -_SIGKILL and _oom_kills() > self._oom_kills
 
     def wait_for_boot(self) -> bool:
         """ComfyUI opens its port only once every pack has loaded."""
@@ -105,7 +105,7 @@ class Server:
     def _ask(self, request: dict[str, object]) -> tuple[list[Observation], bool]:
         mark = self.observations.mark()
         assert self.child.process.stdin is not None
-        with suppress(BrokenPipeError):
+        with suppress(OSError):  # A broken pipe, which Windows calls an invalid argument.
             self.child.process.stdin.write(json.dumps(request).encode() + b"\n")
             self.child.process.stdin.flush()
         answered = self.wait_for_signal("answered", mark, self._job.limits.constructors_seconds)
@@ -122,7 +122,7 @@ class Server:
         """Every thread's Python stack: as it is now or, if a signal has killed the server, as it was then."""
         if self.exit_code is None:
             self._stacks.write_bytes(b"")
-            self.child.process.send_signal(signal.SIGUSR1)
+            self._target.ask_for_stacks(self.child, self._stacks)
             sizes = [0]
 
             def written() -> bool:

@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 
 from comfy_test.analysis.source import PackSource
+from comfy_test.errors import BrokenError
 from comfy_test.model.event import Found, ServerSeen
 from comfy_test.model.finding import SETUP, Finding, InFile
 from comfy_test.model.job import Job
@@ -16,7 +17,8 @@ from comfy_test.runner.events import Events
 from comfy_test.runner.gpu.device import Device
 from comfy_test.runner.gpu.vram import Meter
 from comfy_test.runner.observations import Frame, Place
-from comfy_test.runner.target import VenvTarget
+from comfy_test.runner.targets import target_for
+from comfy_test.runner.windows_paths import local, spellings
 
 
 class Skipped(Exception):
@@ -26,7 +28,7 @@ class Skipped(Exception):
 class Session:
     def __init__(self, job: Job, events: Events) -> None:
         self.job, self.events = job, events
-        self.target = VenvTarget(job, events)
+        self.target = target_for(job, events)
         self.source = PackSource(Path(job.places.packs, job.pack.name), job.pack.files)
         self.installed = job.places.custom_nodes / job.pack.folder
         self.level = SETUP
@@ -66,6 +68,8 @@ class Session:
     def report(self, found: Finding) -> Finding:
         """Each cause is reported once, by the first level to meet it. Returns it as the config would have it."""
         ruled = found.under(self.job.config.ignore)
+        if ruled.severity == "error" and (gap := self.target.gap_behind(found)):
+            raise BrokenError(f"This lane can't tell, as {gap}. Use a real Windows lane. It showed so: {found.message}")
         if found not in self._reported:
             self._reported.add(found)
             self.events.emit(Found(finding=ruled.model_copy(update={"level": self.level})))
@@ -76,7 +80,7 @@ class Session:
 
     def in_pack(self, file: str | None) -> str | None:
         """A file of the installed pack, as a path from the pack's root."""
-        path = Path(os.path.normpath(file or "."))
+        path = Path(os.path.normpath(local(file or ".")))
         return path.relative_to(self.installed).as_posix() if path.is_relative_to(self.installed) else None
 
     def where(self, place: Place | Frame | None) -> InFile:
@@ -89,5 +93,12 @@ class Session:
 
     def short(self, text: str) -> str:
         """With the lane's long paths as the author knows them."""
-        text = text.replace(f"'{str(self.installed).replace('.', '_x_')}.", "'.")  # A module of the pack's.
-        return text.replace(f"{self.installed}/", "").replace(f"{Path(self.job.places.comfyui).parent}/", "")
+        for module in spellings(self.target.inside(self.installed).replace(".", "_x_")):
+            text = text.replace(f"'{module}.", "'.")  # A module of the pack's.
+        separator = "\\" if self.target.is_windows else "/"
+        for folder in (self.installed, Path(self.job.places.comfyui).parent):
+            inside = self.target.inside(folder).removesuffix(separator) + separator
+            # Under Wine the outer one is a whole drive, which is as short as it gets.
+            for start in (f"{folder.as_posix()}/", *spellings(inside) * (len(inside) > len("C:/"))):
+                text = text.replace(start, "")
+        return text

@@ -1,11 +1,14 @@
-"""The pack's Python: how to run it, install into it and see what it holds."""
+"""The pack's Python: how to run it, install into it and see what it holds. runner/targets/ has the other kinds."""
 
 from __future__ import annotations
 
 import json
 import os
+import platform
 import re
 import shlex
+import signal
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,12 +20,16 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from comfy_test.model.event import Source
+from comfy_test.model.finding import Finding
 from comfy_test.model.installer import RECORDS, UV_LIKE_PIP, versions_in
 from comfy_test.model.job import Job
 from comfy_test.model.lock import DirectSource
 from comfy_test.runner.child import Child
 from comfy_test.runner.events import Events
 from comfy_test.runner.pins import Pins
+
+_WINDOWS_CRASH = re.compile(r"(?:Windows fatal exception|Fatal Python error): (.+)")
+_FIRST_NTSTATUS_ERROR = 0xC0000000
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,16 @@ class Outcome:
         return "\n".join(self.lines[-30:])
 
 
-class VenvTarget:
+class Target:
+    """A Python of the runner's own system, in a venv or in a folder of its own. Paths are the runner's throughout."""
+
+    is_windows = sys.platform == "win32"
+    is_embedded = False
+    python_options: tuple[str, ...] = ()
+    """For ComfyUI and pip."""
+    uv_options: tuple[str, ...] = ()
+    """For an install."""
+
     def __init__(self, job: Job, events: Events) -> None:
         self._job, self._events = job, events
         self.python = job.places.python
@@ -50,11 +66,64 @@ class VenvTarget:
         self.distrusts_cache = False
         """uv then asks of each kept wheel whether it has been replaced."""
         self._for_now: dict[str, str | None] = {}
-        self._root = Path(self.python).parents[1]
+        folder = Path(self.python).parent
+        self._is_venv = folder.name in ("bin", "Scripts")
+        self._root = folder.parent if self._is_venv else folder
 
     @cached_property
     def site_packages(self) -> Path:
-        return next(self._root.glob("lib/python3*/site-packages"))
+        return next(self._root.glob("Lib/site-packages" if self.is_windows else "lib/python3*/site-packages"))
+
+    @property
+    def program_folders(self) -> list[Path]:
+        """What is put on PATH. The bundle puts nothing there."""
+        if self._is_venv:
+            return [Path(self.python).parent]
+        return [] if self.is_embedded else [self._root, self._root / "Scripts", self._root / "Library/bin"]
+
+    @property
+    def python_version(self) -> str:
+        return str(self.baseline.get("python") or platform.python_version())
+
+    @property
+    def system(self) -> str:
+        return platform.platform()
+
+    @property
+    def server_folder(self) -> Path:
+        """ComfyUI's working folder."""
+        return Path(self._job.places.comfyui)
+
+    @property
+    def server_arguments(self) -> list[str]:
+        job = self._job
+        # A Mac's own GPU is what its users get.
+        device = ["--novram"] * job.novram if job.cuda else ["--cpu"] * (not job.platform.startswith("macos"))
+        return ["main.py", "--listen", job.listen, "--port", str(job.port), *device]
+
+    def inside(self, path: str | Path) -> str:
+        """As the pack's Python spells it. `windows_paths.local` is the way back."""
+        return str(Path(path))
+
+    def ask_for_stacks(self, server: Child, stacks: Path) -> None:
+        """The probe then writes them to that file."""
+        if sys.platform == "win32" or self.is_windows:
+            stacks.with_suffix(".asked").touch()
+        else:
+            server.process.send_signal(signal.SIGUSR1)
+
+    def crash(self, exit_code: int, stacks: str) -> str | None:
+        """What killed a process, unless it ended of its own accord."""
+        if exit_code < 0:
+            name = next((known.name for known in signal.Signals if known == -exit_code), f"signal {-exit_code}")
+            return f"{name} ({signal.strsignal(-exit_code)})"
+        if self.is_windows and exit_code > 1 and (causes := _WINDOWS_CRASH.findall(stacks)):
+            return f"a Windows exception ({causes[-1].strip()})"
+        return f"the Windows exception {exit_code:#x}" if exit_code >= _FIRST_NTSTATUS_ERROR else None
+
+    def gap_behind(self, found: Finding) -> str | None:
+        """What this lane lacks and its users' machines have, if that caused the finding."""
+        return None
 
     @cached_property
     def baseline(self) -> dict[str, Any]:
@@ -63,8 +132,11 @@ class VenvTarget:
 
     def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
         """The image's own variables, as in an activated environment, and those that the user named."""
-        path = os.pathsep.join([str(self._root / "bin"), os.environ["PATH"]])
-        active = {"PATH": path, "VIRTUAL_ENV": str(self._root), "PYTHONUNBUFFERED": "1"}
+        path = os.pathsep.join([*map(str, self.program_folders), os.environ["PATH"]])
+        active = {"PATH": path, "PYTHONUNBUFFERED": "1"}
+        active |= {"VIRTUAL_ENV": str(self._root)} if self._is_venv else {"UV_PYTHON": self.python}
+        if self.is_windows:  # A console takes any character. Only a pipe, as here, would be cp1252.
+            active["PYTHONIOENCODING"] = "utf-8"
         usual = {**os.environ, **active, **self.cache, **self.pins.variables, **(extra or {}), **self._job.env}
         return {name: value for name, value in {**usual, **self._for_now}.items() if value is not None}
 
@@ -91,12 +163,17 @@ class VenvTarget:
         """uv is quick, but pip is what users have: when uv refuses, pip has the last word."""
         self._events.log(f"$ {shlex.join(['pip', 'install', *arguments])}", "install")
         self._events.log("(run with uv, which is quicker)", "install")
-        command = ["install", *["--refresh"] * (self.distrusts_cache and bool(self.cache)), *arguments]
+        command = [
+            "install",
+            *self.uv_options,
+            *["--refresh"] * (self.distrusts_cache and bool(self.cache)),
+            *arguments,
+        ]
         quick, pins = self._giving_way(self.pins, lambda pins: self.uv(command, cwd, pins))
         if quick.exit_code in (0, None):
             return quick
         variables = {"PIP_RETRIES": "2", **self._only(pins)}
-        return self.run([self.python, "-m", "pip", "install", *arguments], cwd, variables)
+        return self.run([self.python, *self.python_options, "-m", "pip", "install", *arguments], cwd, variables)
 
     def meet(self, pins: Pins, *flags: str) -> Pins:
         """Installs just those releases. Returns the ones that could be had."""
@@ -155,3 +232,6 @@ class VenvTarget:
             (folder / module).is_dir() or any(folder.glob(f"{module}.*"))
             for folder in (self.site_packages, Path(self._job.places.comfyui))
         )
+
+
+VenvTarget = Target

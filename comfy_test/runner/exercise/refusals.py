@@ -17,7 +17,7 @@ def is_deliberate(raised: Raised, comfyui: str) -> bool:
     # Some scripts put no space between words.
     if (
         last is None
-        or not last.file.startswith(comfyui)
+        or not Path(last.file).is_relative_to(comfyui)
         or (len(message.split()) < _FEWEST_WORDS and message.isascii())
     ):
         return False

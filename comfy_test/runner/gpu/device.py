@@ -11,7 +11,7 @@ from comfy_test.model.base import Data
 from comfy_test.model.workflow import Json
 from comfy_test.runner.events import Events
 from comfy_test.runner.gpu.vram import Meter, NoNvmlError
-from comfy_test.runner.target import VenvTarget
+from comfy_test.runner.target import Target
 
 _CHECK = Path(__file__).with_name("kernel.py")
 _CHECK_SECONDS = 300
@@ -37,7 +37,7 @@ class Device:
         return {"cuda": self.name, **({"driver": self.meter.driver} if self.meter else {})}
 
 
-def prove_device(cuda: str, target: VenvTarget, events: Events) -> Device:
+def prove_device(cuda: str, target: Target, events: Events) -> Device:
     events.step("Checking that a CUDA kernel runs")
     child = target.start([target.python, str(_CHECK), cuda], Path.home(), "tool")
     code = child.wait(_CHECK_SECONDS)

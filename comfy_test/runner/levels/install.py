@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import platform
 from pathlib import Path
 
 from comfy_test.model.finding import Finding, finding
@@ -51,7 +50,7 @@ def _replay_image(session: Session) -> None:
 
 
 def _check_python(session: Session) -> None:
-    actual = ".".join(platform.python_version_tuple()[:2])
+    actual = ".".join(session.target.python_version.split(".")[:2])
     for wanted in set(session.job.config.python_version) - {actual}:
         message = f"Python {wanted} was asked for, but the base image that is set brings Python {actual}."
         hint = "Unset --base-image (COMFY_TEST_BASE_IMAGE), or set it to an image with that Python."

@@ -120,7 +120,8 @@ def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -
         message = f"ComfyUI did not try to load the folder {session.job.pack.folder}."
         return finding("error", "import-failed", message, "A name that ends in .disabled is passed over.")
     if pack.error is None:
-        said = [line for line in server.child.lines if str(session.installed) in line and "seconds" not in line]
+        installed = session.target.inside(session.installed)
+        said = [line for line in server.child.lines if installed in line and "seconds" not in line]
         message = f"ComfyUI can't load the pack: {session.short(said[-1]) if said else 'it gave no reason'}"
         hint = "__init__.py must export NODE_CLASS_MAPPINGS (empty for a pack of scripts alone) or comfy_entrypoint."
         return finding(
@@ -137,7 +138,8 @@ def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -
 
 
 def _prestartup_failures(session: Session, server: Server) -> Iterator[Finding]:
-    failure = re.compile(rf"Failed to execute startup-script: {re.escape(str(session.installed))}/\S+ / (.*)")
+    installed = re.escape(session.target.inside(session.installed))
+    failure = re.compile(rf"Failed to execute startup-script: {installed}[/\\]\S+ / (.*)")
     for match in filter(None, map(failure.search, server.child.lines)):
         message, hint = f"prestartup_script.py raises: {session.short(match[1])}", "ComfyUI goes on without it. Fix it."
         yield finding("error", "prestartup-failed", message, hint, file="prestartup_script.py")
@@ -177,7 +179,7 @@ def _hidden_nodes(session: Session, server: Server, nodes: list[str]) -> Iterato
 
 def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Finding]:
     """The pack loaded, so what it imports at once is there. What it imports later may not be."""
-    added = [Path(folder) for folder in pack.sys_path if session.job.places.comfyui in folder]
+    added = [Path(folder) for folder in pack.sys_path if Path(folder).is_relative_to(session.job.places.comfyui)]
     first = {use.module: use for use in reversed(unguarded_imports(session.source)) if use.in_function}
     absent = [
         use

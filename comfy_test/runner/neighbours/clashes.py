@@ -11,6 +11,7 @@ from comfy_test.model.finding import Finding, Severity, batches, finding, listed
 from comfy_test.runner.damage import Changes, changes_between, describe, is_downgrade
 from comfy_test.runner.neighbours.alone import Alone
 from comfy_test.runner.session import Session
+from comfy_test.runner.windows_paths import local
 
 _TWICE = re.compile(r"Extension named '(.+?)' already registered")
 
@@ -53,7 +54,7 @@ def patched_by_both(ours: Alone, theirs: Alone) -> list[str]:
 def patches(session: Session, first: Alone, second: Alone, behind: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
     """`behind` has the files that each function that both patch leads to, with the packs loaded in that order."""
     folder = session.job.places.custom_nodes / first.pack.folder
-    if undone := [name for name, files in behind.items() if not any(Path(f).is_relative_to(folder) for f in files)]:
+    if undone := [name for name, files in behind.items() if all(folder not in Path(local(f)).parents for f in files)]:
         message = f"Both {first.pack.name} and {second.pack.name} replace ComfyUI's {listed(undone)}. "
         message += f"When {second.pack.name} loads last, it undoes the other's patch."
         hint = "Use a hook if there is one. Else keep what you replace, and pass calls on to it."

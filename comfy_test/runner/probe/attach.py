@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import faulthandler
 import importlib.machinery
 import json
 import os
-import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -26,13 +24,12 @@ from .repeats import Tracer
 from .running import watch_running, wrap
 from .seeds import Seeds
 from .side_effects import watch_side_effects
+from .stacks import dump_stacks_to
 
 
 def attach(comfyui: Path, records: Path, stacks: Path) -> None:
     channel = Channel(comfyui, records)
-    dump = os.open(stacks, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    faulthandler.enable(dump)
-    faulthandler.register(signal.SIGUSR1, dump)
+    dump_stacks_to(stacks)
     head_start = HeadStart(Path(channel.packs), lambda: watch_side_effects(channel))
     if first := os.environ.pop("COMFY_TEST_LOAD_FIRST", None):
         load_first(channel.packs, first)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,14 @@ class Channel:
     def __init__(self, comfyui: Path, file: Path) -> None:
         self.comfyui = f"{comfyui}{os.sep}"
         self.packs = f"{comfyui / 'custom_nodes'}{os.sep}"
-        self._descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        self._descriptor = open_to_append(file)
+        # Under Wine, this process and the runner count from different zeros.
+        zero = os.environ.pop("COMFY_TEST_CLOCK_ZERO", None)
+        self._behind = time.time() - time.monotonic() - float(zero) if zero else 0
+
+    def clock(self) -> float:
+        """The runner's time.monotonic()."""
+        return time.monotonic() + self._behind
 
     def say(self, kind: str, **fields: Any) -> None:
         line = json.dumps({"kind": kind, **fields}, default=repr, ensure_ascii=False)
@@ -34,6 +42,10 @@ class Channel:
             yield
         except Exception:  # noqa: BLE001
             self.say("probe_fault", trace=traceback.format_exc())
+
+
+def open_to_append(file: Path) -> int:
+    return os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0))
 
 
 def described(error: BaseException, depth: int = 0) -> Record:

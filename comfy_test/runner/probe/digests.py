@@ -86,7 +86,7 @@ class Digest:
 
     def _is_saved(self, name: str) -> bool:
         name = name.rstrip(".")
-        if "." not in name and "/" not in name:
+        if set(name).isdisjoint("./\\"):
             return False
         with suppress(OSError, ValueError):  # No file can have that name.
             for folder in self._scratch:

@@ -20,7 +20,8 @@ def main() -> None:
     # As in a terminal. ComfyUI's own wrapper would hold back what a pack prints, and lose it in a crash.
     assert isinstance(sys.stdout, io.TextIOWrapper)
     sys.stdout.reconfigure(line_buffering=True)
-    sys.path[0] = str(script.parent)
+    if Path(sys.path[0]).resolve() == Path(__file__).resolve().parent:  # Not with a `._pth` file.
+        sys.path[0] = str(script.parent)
     spec = importlib.util.spec_from_file_location(NAME, Path(__file__).with_name("__init__.py"))
     assert spec is not None
     sys.modules[NAME] = importlib.util.module_from_spec(spec)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -88,7 +87,7 @@ class _Watcher:
             raise
         if self._id in self._begun:
             with self._channel.observing():
-                self._say("node_ended", clock=time.monotonic(), torch_peak=vram.peak())
+                self._say("node_ended", clock=self._channel.clock(), torch_peak=vram.peak())
 
     @contextmanager
     def call(self, arguments: dict[str, Any]) -> Iterator[bool]:
@@ -96,7 +95,7 @@ class _Watcher:
             inputs = arguments["input_data_all"]
             if not any(_is_blocker(value) for values in inputs.values() for value in values):
                 vram.start_peak()
-                self._say("node_started", clock=time.monotonic())
+                self._say("node_started", clock=self._channel.clock())
                 self._begun.add(self._id)
                 if self._is_a_packs():
                     declared = {name: values for name, values in inputs.items() if name not in self._hidden()}

@@ -17,7 +17,7 @@ _MOST = 50
 
 def watch_side_effects(channel: Channel) -> None:
     seen: set[tuple[str, str]] = set()
-    own_name = os.uname().nodename
+    own_name = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")
     starting = True
 
     def tell(kind: str, what: str) -> None:
@@ -39,7 +39,7 @@ def watch_side_effects(channel: Channel) -> None:
                 tell("pip", command[:500])
         elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
             host = os.fsdecode(arguments[0] or "")
-            if not _THIS_MACHINE.fullmatch(host) and host != own_name:
+            if not _THIS_MACHINE.fullmatch(host) and host.lower() != own_name.lower():
                 tell("network", host)
         elif event == "socket.bind" and "--port" in sys.argv:
             starting = arguments[1][1:2] != (int(sys.argv[sys.argv.index("--port") + 1]),)

@@ -1,0 +1,20 @@
+"""The kinds of Python that a pack is installed into. runner/target.py is what they all do."""
+
+from __future__ import annotations
+
+from comfy_test.model.job import Job
+from comfy_test.runner.events import Events
+from comfy_test.runner.target import Target
+from comfy_test.runner.targets.portable import PortableTarget
+from comfy_test.runner.targets.wine import WinePortableTarget, WineTarget
+
+_TARGETS: dict[str, type[Target]] = {
+    "venv": Target,
+    "portable": PortableTarget,
+    "wine": WineTarget,
+    "wine-portable": WinePortableTarget,
+}
+
+
+def target_for(job: Job, events: Events) -> Target:
+    return _TARGETS[job.target](job, events)
