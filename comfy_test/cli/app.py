@@ -30,6 +30,7 @@ from comfy_test.cli import (
     publish,
     report,
     rerun,
+    run,
     schema,
     unavailable,
 )
@@ -56,6 +57,7 @@ k8s.command("manifests")(k8s_run.manifests)
 k8s.command("list")(k8s_jobs.list_jobs)
 k8s.command("clean")(k8s_jobs.clean)
 _COMMANDS: tuple[Callable[..., None], ...] = (
+    run.run,
     rerun.rerun,
     diff.diff,
     bisect.bisect,

@@ -14,3 +14,5 @@ def paths(set_them: Annotated[bool, typer.Option("--set", hidden=True)] = False)
         variables = "COMFY_TEST_LOGS_DIR and COMFY_TEST_WORKSPACE_DIR"
         raise ConfigError(f"`paths --set` is not provided. Set {variables} in {home() / 'settings.env'}.")
     print(f"Logs:       {default_logs_folder()}\nWorkspaces: {workspaces_folder()}")
+    if (native := default_logs_folder(native=True)) != default_logs_folder():
+        print(f"Logs of `comfy-test run`: {native}")

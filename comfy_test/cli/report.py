@@ -28,7 +28,7 @@ def report(
     from comfy_test.host.sweep.ledger import LEDGER
     from comfy_test.host.sweep.opening import sweep_of
 
-    folder = (folder or default_logs_folder()).expanduser().resolve()
+    folder = (folder or _last_used_logs()).expanduser().resolve()
     try:
         if against or (folder / LEDGER).is_file():
             page = render_sweep(folder, against and against.expanduser().resolve())
@@ -39,6 +39,11 @@ def report(
     print(page)
     if show and _has_display():
         webbrowser.open(page.as_uri())
+
+
+def _last_used_logs() -> Path:
+    usual = (default_logs_folder(), default_logs_folder(native=True))
+    return max(usual, key=lambda folder: folder.stat().st_mtime if folder.is_dir() else 0)
 
 
 def _has_display() -> bool:

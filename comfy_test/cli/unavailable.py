@@ -11,7 +11,6 @@ _TOP = {
     "vm": _CONTAINERS,
     "sandbox": _CONTAINERS,
     "settings": "Edit ~/.comfy-test/settings.env, which is still read.",
-    "run": _CONTAINERS,
 }
 _ANY_ARGUMENTS = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
 

@@ -14,6 +14,13 @@ from comfy_test.model.config import InstallRoute
 
 
 @dataclass(frozen=True)
+class Native:
+    """For a run with no container. Only the command line asks for one."""
+
+    force: bool = False
+
+
+@dataclass(frozen=True)
 class Request:
     pack: str = "."
     branch: str | None = None
@@ -61,3 +68,4 @@ class Request:
     keep_clone: bool = False
     persist: bool = False
     run_url: str | None = None
+    native: Native | None = None

@@ -53,8 +53,9 @@ def is_on(name: str) -> bool | None:
     return None if value is None else value.lower() in ("1", "true", "yes")
 
 
-def default_logs_folder() -> Path:
-    return Path(value_of("LOGS_DIR") or _docker_root() / "logs").expanduser()
+def default_logs_folder(native: bool = False) -> Path:
+    usual = Path.home() / "comfy-test-logs" if native else _docker_root() / "logs"
+    return Path(value_of("LOGS_DIR") or usual).expanduser()
 
 
 def workspaces_folder() -> Path:

@@ -13,6 +13,7 @@ from comfy_test.host.data import pins
 from comfy_test.host.images.stages import triple_of
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.lanes import lanes
+from comfy_test.host.native.lanes import as_native
 from comfy_test.host.pack.config import PackConfig
 from comfy_test.host.request import Request
 from comfy_test.model.config import PlatformTestConfig, TestConfig
@@ -38,6 +39,8 @@ class Variant:
 def lanes_of(request: Request) -> list[Lane]:
     known = lanes()
     chosen = list({lane.id: lane for lane in (lane_named(name, known) for name in request.lanes)}.values())
+    if request.native:
+        return list(map(as_native, chosen))
     for lane in chosen:
         if lane.image is None:
             usable = ", ".join(other.id for other in known if other.image)

@@ -97,6 +97,8 @@ class SidecarJob(Data):
     """For any one thing asked of the page."""
     env: dict[str, str] = {}
     """Proxy settings, for scripts that a pack loads from elsewhere."""
+    chromium: str | None = ""
+    """Its program. Empty for the image's, and None for Playwright's own."""
 
 
 class GoldensJob(Data):

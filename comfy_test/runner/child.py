@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -82,8 +83,9 @@ class Child:
         for process in self.family() if self.process.poll() is None else ():
             with suppress(psutil.Error):
                 process.kill()
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+        if sys.platform != "win32":
+            with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies.
+                os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         for reader in self._readers:
             reader.join(_DRAIN_SECONDS)  # A daemon that it left behind may hold the pipe for ever.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import shutil
 import subprocess
@@ -24,6 +23,8 @@ def download_cache(session: Session) -> Iterator[None]:
     if folder is None:
         yield
         return
+    import fcntl  # Windows lacks it, and only a Linux container has this cache.
+
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError, subprocess.SubprocessError):  # Another lane has it, or it is damaged. Do without.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
+import sys
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -62,17 +63,22 @@ def _take_gpu(session: Session) -> str | None:
 
 
 def _tell_environment(session: Session, packages: dict[str, str]) -> EnvironmentSeen:
-    processor = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text("utf-8"), re.MULTILINE)
     seen = EnvironmentSeen(
         python_version=session.target.python_version,
         packages=packages,
         changes=session.package_changes,
         direct=session.target.direct_sources(),
-        hardware={"os": session.target.system, "cpu": processor[1] if processor else platform.machine()}
-        | (session.gpu.hardware if session.gpu else {}),
+        hardware={"os": session.target.system, "cpu": _processor()} | (session.gpu.hardware if session.gpu else {}),
     )
     session.events.emit(seen)
     return seen
+
+
+def _processor() -> str:
+    if sys.platform != "linux":
+        return platform.processor() or platform.machine()
+    named = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text("utf-8"), re.MULTILINE)
+    return named[1] if named else platform.machine()
 
 
 def _levels(session: Session) -> Iterator[str]:

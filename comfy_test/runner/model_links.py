@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import struct
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 from comfy_test.model.job import JobModel
 
 _IN_OPEN, _IN_ONESHOT = 0x20, 0x80000000
+_FIRST_OPEN = _IN_OPEN | _IN_ONESHOT
 _EVENT = struct.Struct("iIII")
 
 
@@ -23,8 +25,8 @@ class ModelLinks:
         self.unwatched = 0
         self._watched: dict[int, list[JobModel]] = {}
         self._opened: dict[str, JobModel] = {}
-        libc = ctypes.CDLL(None)
-        self._watcher = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if models else -1
+        libc = ctypes.CDLL(None) if models and sys.platform == "linux" else None
+        self._watcher = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if libc else -1
         for model in models:
             if not os.access(model.file, os.R_OK):
                 self.unreadable.append(model.path)
@@ -33,7 +35,7 @@ class ModelLinks:
                 (root / model.path).parent.mkdir(parents=True, exist_ok=True)
                 if os.path.realpath(root / model.path) != model.file:  # Under --watch, it may be there already.
                     (root / model.path).symlink_to(model.file)
-                watch = libc.inotify_add_watch(self._watcher, os.fsencode(model.file), _IN_OPEN | _IN_ONESHOT)
+                watch = libc.inotify_add_watch(self._watcher, os.fsencode(model.file), _FIRST_OPEN) if libc else -1
                 self.unwatched += watch < 0
                 self._watched.setdefault(watch, []).append(model)
 

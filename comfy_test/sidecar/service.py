@@ -6,10 +6,10 @@ import asyncio
 import hmac
 import os
 import shutil
-import socket
 import threading
 import traceback
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -38,7 +38,8 @@ async def serve(job: SidecarJob) -> None:
     async with async_playwright() as playwright:
         direct = ",".join(filter(None, [REGISTRY_API, job.env.get("no_proxy")]))
         os.environ.update(job.env, no_proxy=direct, NO_PROXY=direct)
-        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=_ARGUMENTS)
+        program = CHROMIUM if job.chromium == "" else job.chromium
+        browser = await playwright.chromium.launch(executable_path=program, args=_ARGUMENTS)
         runner_gone = asyncio.Event()
         http.RequestHandlerClass = _handler(job.token, _routes(Driver(browser, job)), runner_gone)
         threading.Thread(target=http.serve_forever, daemon=True).start()
@@ -78,7 +79,8 @@ def _handler(token: str, routes: dict[str, _Route], runner_gone: asyncio.Event) 
                 self._answer(HTTPStatus.FORBIDDEN, b"")
             elif self.path == "/lifeline":
                 # The runner holds this open for as long as it lives, so no sidecar outlasts its lane.
-                self.connection.recv(1, socket.MSG_WAITALL)
+                with suppress(ConnectionError):  # Windows resets it.
+                    self.connection.recv(1)
                 loop.call_soon_threadsafe(runner_gone.set)
             else:
                 self._answer(*self._act(self.rfile.read(int(self.headers["Content-Length"]))))

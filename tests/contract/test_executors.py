@@ -2,10 +2,12 @@
 
 import io
 import os
+import sys
 import tarfile
 import uuid
 from contextlib import closing, contextmanager
 
+import psutil
 import pytest
 
 from comfy_test.executors.base import Pod
@@ -15,7 +17,9 @@ from comfy_test.executors.kubernetes.api import Api
 from comfy_test.executors.kubernetes.executor import KubernetesExecutor
 from comfy_test.executors.kubernetes.pods import Pods
 from comfy_test.executors.kubernetes.pool import Pool, Resources
+from comfy_test.executors.native.executor import NativeExecutor
 from comfy_test.host.archive import Member, archive_of
+from comfy_test.host.data import ROOT
 
 PYTHON = ["/opt/comfy-test/venv/bin/python", "-c"]
 
@@ -37,7 +41,15 @@ def on_kubernetes(request, _):
     assert cluster.leftovers == []
 
 
-@pytest.fixture(params=[on_docker, on_kubernetes], ids=["docker", "kubernetes"])
+@contextmanager
+def natively(request, _):
+    workspace, environments = request.getfixturevalue("tmp_path"), dict.fromkeys(("lane", "sidecar"), os.environ)
+    before = set(psutil.Process().children(recursive=True))
+    yield NativeExecutor(workspace, ROOT / "dockerfiles/bootstrap.py", environments), sys.executable
+    assert set(psutil.Process().children(recursive=True)) <= before
+
+
+@pytest.fixture(params=[on_docker, on_kubernetes, natively], ids=["docker", "kubernetes", "native"])
 def executor(request):
     run_id = uuid.uuid4().hex
     with request.param(request, run_id) as (executor, image):
@@ -67,15 +79,15 @@ def test_files_go_in_and_come_out_whole(executor):
         list(executor.get("lane", "/inbox/absent"))
 
 
-def test_both_share_one_loopback_and_neither_has_privileges(executor):
-    listen = "from socket import *; s = create_server(('', 9099)); print(flush=True); s.accept()[0].send(b'hi')"
-    server = executor.exec("lane", [*PYTHON, listen])
-    next(server)
-    call = "import socket; print(socket.create_connection(('127.0.0.1', 9099)).recv(2).decode())"
+def test_both_share_one_loopback_and_no_container_has_privileges(executor):
+    listen = "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1], end='', flush=True)"
+    server = executor.exec("lane", [*PYTHON, f"{listen}; s.accept()[0].send(b'hi')"])
+    call = f"import socket; print(socket.create_connection(('127.0.0.1', {int(next(server))})).recv(2).decode())"
     rights = "import os, re; print(os.getuid(), re.search(r'CapBnd:\\s(.*)', open('/proc/self/status').read())[1])"
 
     assert python(executor, "sidecar", call) == "hi"
-    assert {python(executor, role, rights) for role in ("lane", "sidecar")} == {"1000 0000000000000000"}
+    if not isinstance(executor, NativeExecutor):  # That one confines nothing, and says so.
+        assert {python(executor, role, rights) for role in ("lane", "sidecar")} == {"1000 0000000000000000"}
 
 
 def test_an_end_is_reported_and_its_files_can_still_be_had(executor):
@@ -108,6 +120,8 @@ def test_a_cut_network_is_confirmed_or_said_not_to_be_and_comes_back(executor):
 
     if isinstance(executor, DockerExecutor):
         assert (why_not, int(python(executor, "sidecar", interfaces))) == (None, int(before) - 1)
+    elif isinstance(executor, NativeExecutor):
+        assert "can't cut" in why_not
     else:
         assert why_not is None or "does not enforce" in why_not
     assert (executor.restore_network(), python(executor, "sidecar", interfaces)) == (None, before)

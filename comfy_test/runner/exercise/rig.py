@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import resource
 import time
 import uuid
 from collections.abc import Iterator
@@ -152,11 +151,14 @@ class Rig(ExitStack):
 
 @contextmanager
 def _bounded(server: Server) -> Iterator[None]:
+    if not psutil.LINUX:  # No other system sets a limit on a process that is running.
+        yield
+        return
     process = psutil.Process(server.child.process.pid)
     with suppress(psutil.Error):
-        process.rlimit(resource.RLIMIT_DATA, (process.memory_info().data + _SPARE_BYTES, resource.RLIM_INFINITY))
+        process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + _SPARE_BYTES, psutil.RLIM_INFINITY))
     try:
         yield
     finally:
         with suppress(psutil.Error):
-            process.rlimit(resource.RLIMIT_DATA, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+            process.rlimit(psutil.RLIMIT_DATA, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))

@@ -29,7 +29,6 @@ def test_a_wrong_settings_file_is_wrong_usage(cli, home):
         ("sandbox status --help", "comfy-test docker run"),
         ("settings", "settings.env"),
         ("paths --set", "COMFY_TEST_LOGS_DIR"),
-        ("run --level execution", "comfy-test docker run"),
         ("docker build --nvidia-exe a.exe", "a Linux lane"),
     ],
 )

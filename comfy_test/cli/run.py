@@ -1,0 +1,56 @@
+"""comfy-test run"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from comfy_test.cli.options import Text, Texts, option, split, takes, without
+from comfy_test.cli.running import Work, work_of
+from comfy_test.cli.showing import Showing
+from comfy_test.errors import ConfigError
+from comfy_test.host.settings import default_logs_folder, is_on, value_of
+
+_ITS_OWN = ("lane", "cuda", "portable", "desktop", "server_url", "logs", "_cdp_port", "_no_effect")
+_OF_DOCKER_RUN = ("desktop_mac", "desktop_windows", "desktop_windows_cuda")
+
+
+def lanes_of(
+    lane: Annotated[Texts, option("--lane", text="Default: this machine's own.", metavar="ID")] = None,
+    cuda: Annotated[bool, option("--cuda", "--gpu", text="This machine's CUDA lane.")] = False,
+    portable: Annotated[bool, option("--portable", text="The portable bundle, on Windows.")] = False,
+    desktop: Annotated[bool, option("--desktop", text="The installed Comfy Desktop, on Windows or macOS.")] = False,
+    platform: Annotated[Text, typer.Option("--platform", "-p", hidden=True)] = None,
+) -> tuple[str, ...]:
+    from comfy_test.host.native.lanes import own_lane
+
+    if portable and desktop:
+        raise ConfigError("--portable and --desktop exclude each other.")
+    if named := split(lane):
+        if cuda or portable or desktop:
+            raise ConfigError("--lane names the lane in full. Leave out --cuda, --portable and --desktop.")
+        return named
+    method = "portable" if portable else "desktop" if desktop else None
+    on_cuda = bool(cuda or is_on("CUDA") or is_on("GPU"))
+    return (own_lane(platform or value_of("LANE") or value_of("PLATFORM"), method, on_cuda),)
+
+
+@takes(work=without(work_of, *_ITS_OWN, *_OF_DOCKER_RUN), lanes=lanes_of, showing=Showing)
+def run(
+    work: Work,
+    lanes: tuple[str, ...],
+    showing: Showing,
+    logs: Annotated[
+        Path | None, option("--logs", "--logs-dir", text="Where runs are kept.", metavar="DIR", variable="LOGS_DIR")
+    ] = None,
+    jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Run this many lanes at a time.")] = 1,
+    force: Annotated[bool, option("--force", text="Replace a kept workspace of the same name.")] = False,
+) -> None:
+    """Test a pack as `docker run` does, on this machine itself. Its code runs unconfined."""
+    from comfy_test.host.native.site import NativeSite
+    from comfy_test.host.request import Native
+
+    logs = (logs or default_logs_folder(native=True)).expanduser().resolve()
+    request = replace(work.request, lanes=lanes, logs=logs, native=Native(force=force))
+    replace(work, request=request).run(showing, jobs, NativeSite)

@@ -1,0 +1,1 @@
+"""Lanes on this machine itself, with no engine."""

@@ -1,0 +1,133 @@
+"""A native lane's base: the stages of an image, in the same order and under the same keys, as folders."""
+
+from __future__ import annotations
+
+import platform
+import re
+import shutil
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from comfy_test.host.data import ROOT
+from comfy_test.host.git import Git
+from comfy_test.host.images.catalogue import ImageRecord, LocalImage
+from comfy_test.host.images.chain import chain_on
+from comfy_test.host.images.choose import Images, comfyui_for, inputs_of, newest_match
+from comfy_test.host.images.comfyui import UnreachableError, files_of
+from comfy_test.host.images.stages import Stage
+from comfy_test.host.images.wanted import Wanted
+from comfy_test.host.journal import Journal
+from comfy_test.host.native import store
+from comfy_test.host.native.baseline import record_baseline
+from comfy_test.host.native.commands import UV, Commands, python_in
+from comfy_test.host.native.pythons import find_python, identity_of, runner_on
+from comfy_test.host.sources import cache_folder, setting
+from comfy_test.model.lock import LockedImage, LockedImages
+
+RECIPE = "native"
+"""In a lock. No image has it, so a replay builds one from the lock's inputs."""
+BASELINE, BUILD_LOG = "baseline.json", "build.log"
+_RECORD = "record.json"
+
+
+@dataclass(frozen=True)
+class Base:
+    images: Images
+    parts: tuple[Path, ...]
+    """The folders of which a workspace gets copies."""
+    python: Path
+    """The pack's, from the workspace."""
+    records: Path
+    """Holds the baseline and the log of the build."""
+    runner: Path
+
+
+def base_for(wanted: Wanted, git: Git, journal: Journal) -> Base:
+    wanted = replace(wanted, debian_packages=(), cuda_toolkit=False)
+    wanted = replace(wanted, sources=replace(wanted.sources, base_image=None, debian_mirror=None))
+    wanted.check_torch_source()
+    commands = Commands(cache_folder(), wanted.sources, journal)
+    python = find_python(wanted.python_version, commands, journal)
+    try:
+        comfyui = comfyui_for(wanted, git, journal)
+    except UnreachableError as error:
+        if (local := newest_match(_local(), wanted)) is None:
+            raise
+        message = f"The latest ComfyUI can't be checked ({error.cause}). Using the newest here: {local.record.comfyui}."
+        journal.note("source-notice", message, f"Restore the connection, or set {setting('comfyui_repo')}.")
+        record, tag = local.record, local.tag
+    else:
+        chain = chain_on(f"{sys.platform} {platform.machine()} {identity_of(python)}", wanted, comfyui)
+        *_, torch, requirements, lane = chain.stages
+        record, tag = chain.record, lane.tag
+
+        def make_environment(folder: Path) -> None:
+            _install(python, torch, requirements, Commands(folder, wanted.sources, journal), journal)
+
+        def make_lane(folder: Path) -> None:
+            _add_comfyui(lane, record, Commands(folder, wanted.sources, journal), git, journal)
+
+        store.stored(requirements.tag, make_environment, journal)
+        store.stored(lane.tag, make_lane, journal)
+    folder = store.folder_of(tag)
+    parts = (store.folder_of(record.requirements) / "venv", folder / "ComfyUI")
+    images = described(folder, record, wanted)
+    return Base(images, parts, python_in(Path("venv")), folder, runner_on(python, commands, journal))
+
+
+def described(folder: Path, record: ImageRecord, wanted: Wanted) -> Images:
+    name = f"{RECIPE}/{folder.name}"
+    architecture = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine().lower())
+    locked = LockedImage(tag=name, id=folder.name.rpartition("-")[2], recipe=RECIPE)
+    return Images(LockedImages(lane=locked, inputs=inputs_of(wanted, record, architecture)), record)
+
+
+def _local() -> list[LocalImage]:
+    records = {f: ImageRecord.model_validate_json((f / _RECORD).read_bytes()) for f in store.folders_of("lane")}
+    whole = (each for each in records.items() if store.is_whole(store.folder_of(each[1].requirements)))
+    return [LocalImage(f"{RECIPE}/{folder.name}", record, int(folder.stat().st_mtime)) for folder, record in whole]
+
+
+def _install(python: Path, torch: Stage, requirements: Stage, commands: Commands, journal: Journal) -> None:
+    """As torch.Dockerfile and requirements.Dockerfile."""
+    folder, size = commands.folder, torch.size_gb + requirements.size_gb
+    store.require_room(folder, size, "CACHE_DIR")
+    journal.step(f"Making the lane's environment, once. It takes about {size:.1f} GB in {folder.parent}")
+    commands.env |= {name: value for name, value in torch.args.items() if value and name.startswith("UV_")}
+    commands.run("create the environment", UV, "venv", "--seed", "--relocatable", "--python", python, "venv")
+    commands.env["VIRTUAL_ENV"] = str(folder / "venv")
+
+    chapter, triple = "install torch", str(torch.args["TRIPLE"]).split()
+    if index := torch.args["TORCH_INDEX"]:
+        only = {"UV_DEFAULT_INDEX": index}
+        commands.run(chapter, UV, "pip", "install", "--no-deps", *triple, env=only, settings=["torch_index"])
+    commands.run(chapter, UV, "pip", "install", *triple, settings=["package_index"])
+    commands.run(chapter, python_in(folder / "venv"), "-I", ROOT / "dockerfiles/check_torch.py")
+    commands.run(chapter, UV, "pip", "uninstall", "numpy", "pillow")
+
+    journal.step("Installing ComfyUI's requirements")
+    _, installed = commands.attempt(UV, "pip", "freeze")
+    pinned = [f"{line}\n" for line in installed if re.match(r"torch(vision|audio)?==", line)]
+    (folder / "triple.txt").write_text("".join(pinned), "utf-8")
+    (folder / "requirements.txt").write_bytes(requirements.files["requirements.txt"])
+    dated = ["--exclude-newer", as_of] if (as_of := requirements.args["AS_OF"]) else []
+    install = ["pip", "install", *dated, "-c", "triple.txt", "-r", "requirements.txt"]
+    commands.run("install ComfyUI's requirements", UV, *install, settings=["package_index"])
+    (folder / BUILD_LOG).write_text("".join(f"{line}\n" for line in commands.record), "utf-8")
+
+
+def _add_comfyui(lane: Stage, record: ImageRecord, commands: Commands, git: Git, journal: Journal) -> None:
+    assert lane.comfyui is not None
+    folder, environment = commands.folder, store.folder_of(record.requirements)
+    journal.step("Booting ComfyUI with no pack, once")
+    with files_of(lane.comfyui, git, journal) as members:
+        (folder / "ComfyUI").mkdir()
+        for member in members:
+            if isinstance(member.content, Path):
+                shutil.copyfile(member.content, folder / "ComfyUI" / member.name)
+            else:
+                (folder / "ComfyUI" / member.name).mkdir()
+    record_baseline(python_in(environment / "venv"), folder / "ComfyUI", folder / BASELINE, commands, journal)
+    shutil.copyfile(environment / BUILD_LOG, folder / BUILD_LOG)
+    (folder / _RECORD).write_text(record.model_dump_json(), "utf-8")
