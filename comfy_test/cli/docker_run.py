@@ -26,6 +26,10 @@ def run(
 ) -> None:
     """Test a pack on a clean ComfyUI: install it, load it, and run its workflows in a browser."""
     from comfy_test.host.image_tags import image_tags
+    from comfy_test.host.lanes import lanes
+    from comfy_test.host.native.lanes import is_desktop
+    from comfy_test.host.request import Native
+    from comfy_test.model.lane import lane_named
 
     # A sweep meets each pack once, and would push out the caches of those that are run often.
     cached = not (fresh or work.sweep)
@@ -41,5 +45,10 @@ def run(
                 "--watch takes one pack, and none of --resume, --update-goldens, --with and --save-workflows."
             )
         watch_pack(request, showing)
+    elif all(is_desktop(lane_named(name, lanes())) for name in request.lanes):  # As in 0.4: no container has the app.
+        from comfy_test.host.native.site import NativeSite, check_flags
+
+        check_flags(request := replace(request, native=Native()))
+        replace(work, request=request).run(showing, jobs, NativeSite)
     else:
         work.run(showing, jobs)

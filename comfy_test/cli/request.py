@@ -63,7 +63,7 @@ def request_of(
 
     if server_url or desktop:
         what = "Attaching to a server" if server_url else "The Desktop app"
-        raise ConfigError(f"{what} is not provided by this version. Leave the flag out to test in a container.")
+        raise ConfigError(f"{what} takes no container. Pass that flag to `comfy-test run`.")
     if monitor_progress:
         raise ConfigError("--monitor-progress is not provided. Watch this terminal, and the videos afterwards.")
     if os.environ.get("COMFY_TEST_LOCAL_UTILS"):

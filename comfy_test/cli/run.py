@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +11,9 @@ from comfy_test.cli.running import Work, work_of
 from comfy_test.cli.showing import Showing
 from comfy_test.errors import ConfigError
 from comfy_test.host.settings import default_logs_folder, is_on, value_of
+
+if TYPE_CHECKING:
+    from comfy_test.host.request import Native
 
 _ITS_OWN = ("lane", "cuda", "portable", "desktop", "server_url", "logs", "_cdp_port", "_no_effect")
 _OF_DOCKER_RUN = ("desktop_mac", "desktop_windows", "desktop_windows_cuda")
@@ -36,21 +39,41 @@ def lanes_of(
     return (own_lane(platform or value_of("LANE") or value_of("PLATFORM"), method, on_cuda),)
 
 
-@takes(work=without(work_of, *_ITS_OWN, *_OF_DOCKER_RUN), lanes=lanes_of, showing=Showing)
+def native_of(
+    server_url: Annotated[Text, option(text="Use this running ComfyUI; install nothing.", metavar="URL")] = None,
+    installation: Annotated[
+        Text, option(text="For --desktop: the one to copy. Default: the last launched.", metavar="NAME")
+    ] = None,
+    cdp_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, metavar="N", help="For --desktop. Default: any that is free.")
+    ] = None,
+    refresh_app: Annotated[bool, typer.Option("--refresh-app", hidden=True)] = False,
+    force: Annotated[bool, option("--force", text="Replace a kept workspace of the same name.")] = False,
+) -> "Native":
+    from comfy_test.host.native.attach import server_address
+    from comfy_test.host.request import Native
+
+    address = None if server_url is None else server_address(server_url)
+    return Native(force, address, installation, cdp_port, refresh_app)
+
+
+@takes(work=without(work_of, *_ITS_OWN, *_OF_DOCKER_RUN), lanes=lanes_of, native=native_of, showing=Showing)
 def run(
     work: Work,
     lanes: tuple[str, ...],
+    native: "Native",
     showing: Showing,
     logs: Annotated[
         Path | None, option("--logs", "--logs-dir", text="Where runs are kept.", metavar="DIR", variable="LOGS_DIR")
     ] = None,
     jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Run this many lanes at a time.")] = 1,
-    force: Annotated[bool, option("--force", text="Replace a kept workspace of the same name.")] = False,
+    dev: Annotated[bool, typer.Option("--dev", hidden=True)] = False,
 ) -> None:
     """Test a pack as `docker run` does, on this machine itself. Its code runs unconfined."""
-    from comfy_test.host.native.site import NativeSite
-    from comfy_test.host.request import Native
+    from comfy_test.host.native.site import NativeSite, check_flags
 
     logs = (logs or default_logs_folder(native=True)).expanduser().resolve()
-    request = replace(work.request, lanes=lanes, logs=logs, native=Native(force=force))
+    request = replace(work.request, lanes=lanes, logs=logs, native=native)
+    request = replace(request, branch=request.branch or "dev") if dev else request
+    check_flags(replace(request, jobs=jobs))
     replace(work, request=request).run(showing, jobs, NativeSite)

@@ -178,6 +178,7 @@ def verdict_line(results: TestResult) -> Text:
     facts = [str(results.nodes)] if results.nodes.registered or results.verdict == "passed" else []
     facts += [counted(count, noun) for count, noun in zip(counts, ("error", "warning"), strict=True) if count]
     facts += ["not a fresh install"] * (results.provenance.install_mode == "watch")
+    facts += ["attached: the install was not tested"] * (results.provenance.install_mode == "attach")
     facts += ["on a dependency layer"] * (results.provenance.install_mode == "layer")
     word = "INTERRUPTED" if results.interrupted else _WORDS[results.verdict]
     verdict = Text(f"{results.lane}: {word}", f"bold {COLOURS[results.verdict]}")
@@ -185,7 +186,7 @@ def verdict_line(results: TestResult) -> Text:
 
 
 def _workflow_lines(results: TestResult) -> list[Text]:
-    if results.verdict == "broken" and not results.provenance.image:
+    if results.verdict == "broken" and not (results.provenance.image or results.hardware):
         return []
     width = max((len(workflow.name) for workflow in results.workflows), default=0)
     lines = []

@@ -81,6 +81,9 @@ class ComfyUIClient:
     def get_scripts(self) -> list[str]:
         return list(self._json("GET", "/extensions"))
 
+    def get_settings(self) -> Json:
+        return dict(self._json("GET", "/settings"))
+
     def put_settings(self, settings: Mapping[str, Any]) -> None:
         self._ask("POST", "/settings", settings)
 

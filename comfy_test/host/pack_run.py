@@ -13,6 +13,7 @@ from pathlib import Path
 
 from comfy_test.errors import BrokenError, ConfigError, TestError
 from comfy_test.host.journal import Journal, Listener
+from comfy_test.host.native.lanes import install_mode
 from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.output.recording import LaneRun, recorded
 from comfy_test.host.output.reports import write_run_page
@@ -72,6 +73,7 @@ class PackRun:
         start = _start(self.world.request, self.pack.name, plan.name, plan.lane.platform).model_copy(
             update={
                 "install_as": plan.job.install_as,
+                "install_mode": install_mode(self.world.request, plan.lane),
                 "commit_hash": self.pack.commit,
                 "dirty": self.pack.dirty,
                 "strict": plan.job.config.strict,
@@ -123,6 +125,8 @@ class PackRun:
 
     def _fetch_peers(self, trial: Trial) -> None:
         named = self.config.peers.items() if "install" in trial.plan.job.levels else ()
+        if install_mode(self.world.request, trial.plan.lane) == "attach":
+            return
         with self._cloning:
             for name, peer in named:
                 if name != self.pack.name:

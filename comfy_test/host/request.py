@@ -18,6 +18,11 @@ class Native:
     """For a run with no container. Only the command line asks for one."""
 
     force: bool = False
+    server_url: str | None = None
+    installation: str | None = None
+    cdp_port: int | None = None
+    refresh_app: bool = False
+    """These three are for the Desktop app."""
 
 
 @dataclass(frozen=True)

@@ -204,7 +204,7 @@ class Tally:
             python_version=environment and ".".join(environment.python_version.split(".")[:2]),
             torch_version=packages.get("torch"),
             torch_triple={name: packages.get(name) for name in TRIPLE} if packages else None,
-            install_mode="watch" if self._reused else "layer" if self._layer else "fresh",
+            install_mode="watch" if self._reused else "layer" if self._layer else self._start.install_mode,
             dependency_layer=self._layer,
             install_as=self._start.install_as,
             levels=tuple(level.name for level in levels if level.status in ("passed", "failed")),

@@ -67,7 +67,7 @@ class Trial:
             self.report(found)
         return shelf
 
-    def job(self, images: Images, shelf: Shelf, memory_bytes: int | None) -> Job:
+    def job(self, images: Images | None, shelf: Shelf, memory_bytes: int | None) -> Job:
         planned = self.world.job(self.plan.job)
         return planned.model_copy(
             update={
@@ -76,7 +76,7 @@ class Trial:
                     JobNeighbour(pack=delivered(each, "git"), workflows=discover(each.source).workflows)
                     for each in self.neighbours
                 ),
-                "comfyui_commit": images.record.comfyui_commit,
+                "comfyui_commit": images and images.record.comfyui_commit,
                 "models": tuple(shelf.models.values()),
                 "limits": planned.limits.model_copy(update={"memory_bytes": memory_bytes}),
             }

@@ -11,6 +11,9 @@ TOKEN_HEADER = "X-Comfy-Test-Token"
 PAGE_FAULT_STATUS = 422
 """The page hung, crashed or threw, while the browser itself is sound."""
 
+REGISTRY_API = "api.comfy.org"
+"""Kept out of reach: the frontend would tell it the ids of an unpublished pack's nodes, and show its news."""
+
 MediaKind = Literal["image", "audio", "video"]
 
 
@@ -27,6 +30,8 @@ class Open(Data):
     """Go on with the page that was begun."""
     scripts: tuple[str, ...] = ()
     """The URL paths of the pack's scripts."""
+    settings: Json | None = None
+    """The page gets these in place of the server's, and can't change those."""
 
 
 class ScriptFailure(Data):

@@ -6,6 +6,7 @@ Code = Literal[
     # Setting up the run
     "source-notice",
     "config-no-effect",
+    "checks-skipped",
     "files-left-out",
     "retried",
     "lfs-pointer",

@@ -35,6 +35,7 @@ class RunStarted(Data):
     lane: str
     platform: str
     install_as: str = "git"
+    install_mode: str = "fresh"
     commit_hash: str | None = None
     dirty: bool = False
     run_url: str | None = None

@@ -99,6 +99,20 @@ class SidecarJob(Data):
     """Proxy settings, for scripts that a pack loads from elsewhere."""
     chromium: str | None = ""
     """Its program. Empty for the image's, and None for Playwright's own."""
+    cdp_port: int | None = None
+    """Of an app whose window is driven, in place of a browser."""
+
+
+class Attached(Data):
+    """A ComfyUI that the runner does not start itself."""
+
+    url: str
+    app: tuple[str, ...] = ()
+    """The command of the Desktop app, which starts it. With none, it is running already."""
+    log_file: str | None = None
+    python: str = ""
+    scripts: tuple[str, ...] = ()
+    """Both are known of one that is running."""
 
 
 class GoldensJob(Data):
@@ -178,3 +192,8 @@ class Job(Data):
     sidecar: SidecarJob | None = None
     places: Places = Places()
     limits: Limits = Limits()
+    attached: Attached | None = None
+
+    @property
+    def server_url(self) -> str:
+        return self.attached.url if self.attached else f"http://127.0.0.1:{self.port}"

@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 
 from comfy_test.model.job import Job
+from comfy_test.runner.attached.live import live_for
 from comfy_test.runner.events import Events
 from comfy_test.runner.hold import hold
 from comfy_test.runner.ladder import climb
-from comfy_test.runner.live import Live
 from comfy_test.runner.read_ahead import read_ahead
 from comfy_test.runner.session import Session
 
@@ -20,7 +20,7 @@ def main(job_file: Path) -> None:
     Path(job.places.work).mkdir(parents=True, exist_ok=True)
     with Path(job.places.events).open("x", encoding="utf-8") as file:
         session = Session(job, Events(file, job.limits.log_lines))
-        with Live(session) as live:
+        with live_for(session) as live:
             climb(session, live)
             hold(session, live)
 

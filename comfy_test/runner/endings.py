@@ -22,6 +22,9 @@ def explain_end(session: Session, server: Server, when: str, node: str | None = 
         limit = (session.job.limits.memory_bytes or 0) / 2**30
         code, how = "out-of-memory", f"ran out of memory (the lane's limit is {limit:.1f} GiB)"
         hint = "Use less memory at once, or raise the limit with --memory."
+    elif session.job.attached:
+        code, how = "server-exited", "ended"
+        hint = "Its own terminal or log says why. So does crash_dump.log, in a lane where comfy-test starts ComfyUI."
     elif killer := session.target.crash(status, stacks):
         code, how = "native-crash", f"was killed by {killer}"
         hint = "crash_dump.log has the stacks and the last lines. Native code did this: a C extension, or ctypes."

@@ -37,6 +37,7 @@ def is_timed(value: str) -> bool:
 class InputFiles:
     def __init__(self, session: Session, sidecar: SidecarClient, source: PackSource | None = None) -> None:
         self._session, self._sidecar, self._source = session, sidecar, source or session.source
+        self._comfyui = Path(session.job.places.comfyui)
         self.stand_ins: set[str] = set()
         """The widget values that name one."""
 
@@ -46,7 +47,7 @@ class InputFiles:
         path = PurePosixPath(match["path"] if match else "/")
         if not match or path.is_absolute() or ".." in path.parts or "://" in value or is_model(path.name):
             return False
-        comfyui = Path(self._session.job.places.comfyui)
+        comfyui = self._comfyui
         # A loader that takes a path reads it from ComfyUI's own folder.
         target = (
             comfyui / path if path.parts[0] in ("input", "output") else comfyui / (match["folder"] or "input") / path

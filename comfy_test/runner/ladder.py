@@ -7,12 +7,14 @@ import re
 import sys
 import traceback
 from collections.abc import Iterator
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 from comfy_test.errors import BrokenError, ServerError
 from comfy_test.model.event import EnvironmentSeen, LevelEnded, LevelStarted
 from comfy_test.model.finding import finding
 from comfy_test.model.levels import LEVELS, provider_of, with_needs
+from comfy_test.runner.attached.preparation import HopefulPreparer
 from comfy_test.runner.gpu.device import prove_device
 from comfy_test.runner.levels import Bench, runner_of
 from comfy_test.runner.live import Live
@@ -24,7 +26,8 @@ from comfy_test.runner.sidecar_client import PageFaultError
 
 
 def climb(session: Session, live: Live) -> None:
-    bench = Bench(session, live, Preparer(session, live))
+    attached = session.job.attached
+    bench = Bench(session, live, (HopefulPreparer if attached else Preparer)(session, live))
     no_gpu = None
     if not session.job.change:
         restore_packages(session)
@@ -39,7 +42,8 @@ def climb(session: Session, live: Live) -> None:
         for name in rest:
             session.events.emit(LevelEnded(level=name, outcome="skipped", reason="the lane has no working GPU"))
         return
-    with models_of(session):
+    # The models of a server that was running already are not the run's.
+    with nullcontext() if attached and not attached.app else models_of(session), closing(bench.preparer):
         for name in _levels(session):
             session.level = name
             session.events.emit(LevelStarted(level=name))
@@ -51,7 +55,7 @@ def climb(session: Session, live: Live) -> None:
 
 def _take_gpu(session: Session) -> str | None:
     """Why a CUDA lane can't go on, if it can't."""
-    if session.job.cuda:
+    if session.job.cuda and session.job.target != "attached":  # The host has asked that one for its device.
         try:
             session.gpu = prove_device(session.job.cuda, session.target, session.events)
         except BrokenError as error:

@@ -26,9 +26,11 @@ LONGEST_TEXT = 20_000
 _MEDIA = (*PICTURE_SUFFIXES, ".mp4", ".webm", ".flac", ".mp3", ".wav", ".ogg", ".opus")
 
 
-def keep_outputs(session: Session, workflow: str, prompt: Json, shown: Json) -> list[OutputKept]:
+def keep_outputs(
+    session: Session, workflow: str, prompt: Json, shown: Json, copies: Path | None = None
+) -> list[OutputKept]:
     """`shown` is the history's `outputs`. Files are named by node and position: ComfyUI's own names are random."""
-    comfyui, folder = Path(session.job.places.comfyui), Path(session.job.places.output, "outputs", workflow)
+    comfyui, folder = copies or Path(session.job.places.comfyui), Path(session.job.places.output, "outputs", workflow)
     if shown:
         shutil.rmtree(folder, ignore_errors=True)  # The other execution level's.
     every = ((node_id, *item) for node_id in sorted(shown) for item in enumerate(_items(shown[node_id], comfyui), 1))
@@ -71,6 +73,14 @@ def hash_of(item: Path | str) -> str:
             return digest.hexdigest()
     except (OSError, ValueError, Image.DecompressionBombError):
         return hashlib.sha256(item.read_bytes()).hexdigest()
+
+
+def files_shown(shown: Json) -> Iterator[Json]:
+    """Those that `keep_outputs` may want, as the history names them."""
+    lists = (values for _, ui in sorted(shown.items()) if isinstance(ui, dict) for values in ui.values())
+    values = (value for each in lists for value in (each if isinstance(each, list) else [each]))
+    files = (value for value in values if isinstance(value, dict) and value.get("type") in ("output", "temp"))
+    return islice((file for file in files if str(file.get("filename")).lower().endswith(_MEDIA)), MOST_OUTPUTS)
 
 
 def _items(ui: object, comfyui: Path) -> Iterator[Path | str]:

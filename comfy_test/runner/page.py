@@ -47,8 +47,12 @@ class Page:
 
     def open(self, preload: Preload | None = None) -> None:
         self._session.events.step("Opening the frontend")
-        self._server.api.put_settings(_QUIET)
-        asked = api.Open(url=self._server.api.base_url, scripts=self.scripts.urls)
+        server, in_the_page_alone = self._server.api, None
+        if self._session.job.attached:  # Its settings are somebody's own.
+            in_the_page_alone = server.get_settings() | _QUIET
+        else:
+            server.put_settings(_QUIET)
+        asked = api.Open(url=server.base_url, scripts=self.scripts.urls, settings=in_the_page_alone)
         opened = (preload and preload.finish(asked)) or self.sidecar.ask("/open", asked, api.Opened)
         self.opened, self.spoiled = True, False
         self._session.report_all(map(self.scripts.load_failure, opened.failures))

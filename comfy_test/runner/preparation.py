@@ -59,6 +59,9 @@ class Preparer:
                 self.give_up(workflow, self._live.explain(error, f"while {workflow.file} was validated", workflow.name))
         return self._prepared[workflow.name]
 
+    def close(self) -> None:
+        """What workflows were given goes with the lane."""
+
     def load_fault(self, workflow: Workflow, loaded: Loaded) -> Finding | None:
         node, error = next(iter(loaded.unbuilt.items()), (None, loaded.error))
         if not error:

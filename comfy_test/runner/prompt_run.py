@@ -11,6 +11,8 @@ from comfy_test.errors import ServerError
 from comfy_test.model import event as ev
 from comfy_test.model.finding import Finding
 from comfy_test.model.workflow import Json, Workflow
+from comfy_test.runner.attached.preparation import RefusedError
+from comfy_test.runner.attached.server import AttachedServer
 from comfy_test.runner.diagnosis import explained
 from comfy_test.runner.endings import explain_end, explain_hang
 from comfy_test.runner.levels import Bench
@@ -44,6 +46,12 @@ class PromptRun:
     def follow(self, way: Way) -> Outcome:
         began = self._began
         answer = way.queue()
+        unprobed = self._server if isinstance(self._server, AttachedServer) else None
+        if unprobed:
+            unprobed.prompt_id = answer.prompt_id
+            if not answer.accepted:
+                unprobed.withdraw()  # ComfyUI runs the branches that it has no objection to.
+                raise RefusedError(answer)
         if not answer.accepted:
             # It was accepted a moment ago, so a script or a check of the pack's has changed its mind.
             live = self._live
@@ -56,7 +64,8 @@ class PromptRun:
         while not progress.finished:
             messages, down_seconds = way.listen(_LISTEN_SECONDS)
             for message in messages:
-                progress.take(message)
+                if (node_id := progress.take(message)) and unprobed:
+                    unprobed.note_running(node_id, self._prepared.prompt.get(node_id, {}).get("class_type", ""))
             self._tell_nodes()
             if not progress.finished and time.monotonic() - asked > _HISTORY_SECONDS:
                 with suppress(ServerError):
@@ -65,6 +74,8 @@ class PromptRun:
                 asked = time.monotonic()
             if not progress.finished and (fault := self._stopped(time.monotonic() - began, down_seconds)):
                 return Outcome((*self._judged(progress).findings, fault), failure=fault.message)
+        if unprobed:
+            unprobed.note_running(None)
         self._tell_nodes()
         self.shown = (self._server.api.get_history(progress.prompt_id) or {}).get("outputs", {})
         return self._judged(progress)

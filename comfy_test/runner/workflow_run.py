@@ -10,6 +10,8 @@ from comfy_test.errors import ServerError
 from comfy_test.model import event as ev
 from comfy_test.model.finding import finding
 from comfy_test.model.workflow import Workflow
+from comfy_test.runner.attached.files import downloaded
+from comfy_test.runner.attached.preparation import HopefulPreparer, RefusedError
 from comfy_test.runner.goldens import compare_goldens
 from comfy_test.runner.gpu.memory import judge_held
 from comfy_test.runner.levels import Bench
@@ -30,7 +32,12 @@ def run_workflows(bench: Bench, way: type[Way]) -> None:
         raise Skipped("the pack has no workflow")
     statuses = set()
     for workflow in bench.session.job.workflows:
-        ended = _verdict_on(bench, workflow, way)
+        try:
+            ended = _verdict_on(bench, workflow, way)
+        except Skipped as no_server:
+            if not bench.session.job.attached:
+                raise
+            ended = ev.WorkflowEnded(workflow=workflow.name, status="skipped", error=str(no_server))
         bench.session.events.emit(ended)
         statuses.add(ended.status)
     if statuses == {"skipped"}:
@@ -46,7 +53,12 @@ def _verdict_on(bench: Bench, workflow: Workflow, way: type[Way]) -> ev.Workflow
     errors = [found for found in bench.session.report_all(prepared.findings) if found.severity == "error"]
     if prepared.obstacle:
         return ev.WorkflowEnded(workflow=workflow.name, status="fail" if errors else "skipped", error=prepared.obstacle)
-    return _Run(bench, workflow, prepared).verdict(way)
+    try:
+        return _Run(bench, workflow, prepared).verdict(way)
+    except RefusedError as refusal:
+        assert isinstance(bench.preparer, HopefulPreparer)
+        bench.preparer.refused(workflow, refusal.answer)
+        return _verdict_on(bench, workflow, way)
 
 
 class _Run:
@@ -130,7 +142,8 @@ class _Run:
         with sampled(self._session, self._server.child, began):
             try:
                 self._outcome = run.follow(way)
-                outputs = keep_outputs(self._session, self._workflow.name, self._prepared.prompt, run.shown)
+                copies = downloaded(self._session, self._server.api, run.shown) if self._session.job.attached else None
+                outputs = keep_outputs(self._session, self._workflow.name, self._prepared.prompt, run.shown, copies)
             finally:
                 self._seconds = way.end() or time.monotonic() - began
         way.keep_evidence()

@@ -6,13 +6,16 @@ import asyncio
 import base64
 import io
 import json
+import re
 from collections.abc import Awaitable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 from PIL import PngImagePlugin
-from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page
+from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page, Route
 
 from comfy_test.model import browser as api
 from comfy_test.model.job import SidecarJob
@@ -23,6 +26,7 @@ from comfy_test.sidecar.recorder import Recorder
 
 _PAGE_FILES = Path(__file__).parent / "page"
 _PNG_HEADER_BYTES = 33
+_SETTINGS = re.compile(r"^https?://[^/]+(/api)?/settings(/[^/]+)?$")
 _T = TypeVar("_T")
 
 
@@ -32,7 +36,11 @@ class PageFaultError(Exception):
 
 class Driver:
     def __init__(self, browser: Browser, job: SidecarJob) -> None:
-        self._browser, self._job = browser, job
+        self._browser = browser
+        self._begin(job)
+
+    def _begin(self, job: SidecarJob) -> None:
+        self._job = job
         self._context: BrowserContext | None = None
         self._page: Page
         self._devtools: CDPSession
@@ -46,7 +54,7 @@ class Driver:
         """Of a recording that has just been cut. It is the photograph too."""
 
     async def preload(self, asked: api.Preload) -> api.Nothing:
-        await self._new_page()
+        await self._new_page(asked.url)
         self._detour = Detour(self._devtools, asked)
         await self._detour.begin()
         await self._patiently("open", self._page.goto(asked.url, wait_until="commit"))
@@ -58,7 +66,9 @@ class Driver:
 
     async def open(self, asked: api.Open) -> api.Opened:
         if not asked.preloaded:
-            await self._new_page()
+            await self._new_page(asked.url)
+            if asked.settings is not None:
+                await self._page.route(_SETTINGS, partial(_answer_for_settings, asked.settings))
             await self._patiently("open", self._page.goto(asked.url, wait_until="commit"))
         failures = await self._call("ready", asked.scripts, (_PAGE_FILES / "quiet.css").read_text("utf-8"))
         return api.Opened(failures=failures)
@@ -69,14 +79,17 @@ class Driver:
             await context.close()
         return api.Nothing()
 
-    async def _new_page(self) -> None:
+    async def _new_page(self, url: str) -> None:
         await self.close()
         self._context = await self._browser.new_context(
             viewport={"width": self._job.width, "height": self._job.height}, locale="en-US", reduced_motion="reduce"
         )
         self._context.set_default_timeout(0)  # One deadline serves every step: see _patiently.
-        self._page = await self._context.new_page()
-        self._devtools = await self._context.new_cdp_session(self._page)
+        await self._take_over(await self._context.new_page())
+
+    async def _take_over(self, page: Page) -> None:
+        self._page = page
+        self._devtools = await page.context.new_cdp_session(page)
         self._ears = Ears()
         await self._ears.attach(self._page)
         for script in ("console.js", "frontend.js", "nodes.js"):
@@ -150,6 +163,11 @@ class Driver:
             if not self._browser.is_connected():
                 raise
             raise PageFaultError(f"the page could not {doing}: {error.message}") from None
+
+
+async def _answer_for_settings(settings: Json, route: Route) -> None:
+    name = unquote(route.request.url.partition("/settings")[2].lstrip("/"))
+    await route.fulfill(content_type="application/json", body=json.dumps(settings.get(name) if name else settings))
 
 
 def _with_workflow(png: bytes, graph: Json) -> bytes:

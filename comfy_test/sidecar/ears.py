@@ -11,11 +11,8 @@ from urllib.parse import urlsplit
 
 from playwright.async_api import ConsoleMessage, Error, Page, WebSocket
 
-from comfy_test.model.browser import ConsoleLine, Heard
+from comfy_test.model.browser import REGISTRY_API, ConsoleLine, Heard
 from comfy_test.model.workflow import Json
-
-REGISTRY_API = "api.comfy.org"
-"""Kept out of reach: the frontend would tell it the ids of an unpublished pack's nodes, and show its news."""
 
 _MOST_LINES = 5000
 _LONGEST_LINE = 8000

@@ -14,14 +14,15 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from playwright.async_api import async_playwright
+from playwright.async_api import BrowserType, async_playwright
 
 from comfy_test.model import browser as api
 from comfy_test.model.base import Data
+from comfy_test.model.browser import REGISTRY_API
 from comfy_test.model.job import SidecarJob
 from comfy_test.sidecar.driver import Driver, PageFaultError
-from comfy_test.sidecar.ears import REGISTRY_API
 from comfy_test.sidecar.stand_ins import stand_in
+from comfy_test.sidecar.window import WindowDriver
 
 # A replay may be in an earlier image, which has the whole browser.
 CHROMIUM = shutil.which("chromium-headless-shell") or "/usr/bin/chromium"
@@ -38,12 +39,18 @@ async def serve(job: SidecarJob) -> None:
     async with async_playwright() as playwright:
         direct = ",".join(filter(None, [REGISTRY_API, job.env.get("no_proxy")]))
         os.environ.update(job.env, no_proxy=direct, NO_PROXY=direct)
-        program = CHROMIUM if job.chromium == "" else job.chromium
-        browser = await playwright.chromium.launch(executable_path=program, args=_ARGUMENTS)
+        driver = await _driver(playwright.chromium, job)
         runner_gone = asyncio.Event()
-        http.RequestHandlerClass = _handler(job.token, _routes(Driver(browser, job)), runner_gone)
+        http.RequestHandlerClass = _handler(job.token, _routes(driver), runner_gone)
         threading.Thread(target=http.serve_forever, daemon=True).start()
         await runner_gone.wait()
+
+
+async def _driver(chromium: BrowserType, job: SidecarJob) -> Driver:
+    if job.cdp_port:
+        return WindowDriver(chromium, job)
+    program = CHROMIUM if job.chromium == "" else job.chromium
+    return Driver(await chromium.launch(executable_path=program, args=_ARGUMENTS), job)
 
 
 def _routes(driver: Driver) -> dict[str, _Route]:

@@ -6,9 +6,11 @@ import platform
 import re
 import shutil
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from comfy_test.host.archive import Member
 from comfy_test.host.data import ROOT
 from comfy_test.host.git import Git
 from comfy_test.host.images.catalogue import ImageRecord, LocalImage
@@ -83,6 +85,15 @@ def described(folder: Path, record: ImageRecord, wanted: Wanted) -> Images:
     return Images(LockedImages(lane=locked, inputs=inputs_of(wanted, record, architecture)), record)
 
 
+def lay_out(members: Iterable[Member], folder: Path) -> None:
+    folder.mkdir()
+    for member in members:
+        if isinstance(member.content, Path):
+            shutil.copyfile(member.content, folder / member.name)
+        else:
+            (folder / member.name).mkdir()
+
+
 def _local() -> list[LocalImage]:
     records = {f: ImageRecord.model_validate_json((f / _RECORD).read_bytes()) for f in store.folders_of("lane")}
     whole = (each for each in records.items() if store.is_whole(store.folder_of(each[1].requirements)))
@@ -122,12 +133,7 @@ def _add_comfyui(lane: Stage, record: ImageRecord, commands: Commands, git: Git,
     folder, environment = commands.folder, store.folder_of(record.requirements)
     journal.step("Booting ComfyUI with no pack, once")
     with files_of(lane.comfyui, git, journal) as members:
-        (folder / "ComfyUI").mkdir()
-        for member in members:
-            if isinstance(member.content, Path):
-                shutil.copyfile(member.content, folder / "ComfyUI" / member.name)
-            else:
-                (folder / "ComfyUI" / member.name).mkdir()
+        lay_out(members, folder / "ComfyUI")
     record_baseline(python_in(environment / "venv"), folder / "ComfyUI", folder / BASELINE, commands, journal)
     shutil.copyfile(environment / BUILD_LOG, folder / BUILD_LOG)
     (folder / _RECORD).write_text(record.model_dump_json(), "utf-8")

@@ -15,6 +15,7 @@ from comfy_test.host.native.commands import UV, Commands
 from comfy_test.host.native.machine import free_port
 from comfy_test.host.signals import stop_if_asked
 from comfy_test.host.sources import setting
+from comfy_test.model.workflow import Json
 
 _BOOT_SECONDS = 600
 
@@ -28,7 +29,7 @@ def record_baseline(python: Path, comfyui: Path, file: Path, commands: Commands,
             while not (up := api.health_check()) and server.process.poll() is None and time.monotonic() < deadline:
                 stop_if_asked()
                 time.sleep(0.2)
-            seen = {"nodes": sorted(api.get_object_info()), "scripts": api.get_scripts()} if up else None
+            seen = _seen(api) if up else None
         finally:
             server.end()
         output.seek(0)
@@ -42,3 +43,12 @@ def record_baseline(python: Path, comfyui: Path, file: Path, commands: Commands,
         )
     _, check = commands.attempt(UV, "pip", "check", "--python", python)
     file.write_text(json.dumps({"schema": 1, **seen, "pip_check": check}), "utf-8")
+
+
+def _seen(api: ComfyUIClient) -> Json:
+    python = python_of(api.get_system_stats())
+    return {"nodes": sorted(api.get_object_info()), "scripts": api.get_scripts(), "python": python}
+
+
+def python_of(system_stats: Json) -> str:
+    return str(system_stats.get("system", {}).get("python_version", "")).partition(" ")[0]

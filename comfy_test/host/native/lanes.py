@@ -6,6 +6,7 @@ import sys
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.lanes import lanes, shipped_lanes
+from comfy_test.host.request import Request
 from comfy_test.model.lane import Lane, LaneImage, lane_named
 
 SYSTEM_OF = {
@@ -15,6 +16,9 @@ SYSTEM_OF = {
     "windows-cpu": "windows",
     "windows-cuda": "windows",
     "macos-cpu": "macos",
+    "macos-desktop": "macos",
+    "windows-desktop": "windows",
+    "windows-desktop-cuda": "windows",
 }
 """The others are what they are by their images."""
 _NAMES = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
@@ -22,6 +26,14 @@ _NAMES = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
 
 def this_system() -> str:
     return {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
+
+
+def is_desktop(lane: Lane) -> bool:
+    return lane.platform.endswith("_desktop")
+
+
+def install_mode(request: Request, lane: Lane) -> str:
+    return "attach" if request.native and request.native.server_url else "desktop" if is_desktop(lane) else "fresh"
 
 
 def why_not_native(lane: Lane) -> str | None:

@@ -5,41 +5,55 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from comfy_test.errors import BrokenError
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.images.choose import Images
 from comfy_test.host.models.folders import Shelf, shelf_of
 from comfy_test.host.native import store
+from comfy_test.host.native.attach import attach
 from comfy_test.host.native.base import BASELINE, BUILD_LOG, base_for
 from comfy_test.host.native.commands import Commands
+from comfy_test.host.native.desktop import in_the_app
+from comfy_test.host.native.lanes import is_desktop
 from comfy_test.host.native.workspace import Workspace, workspace_for
 from comfy_test.host.request import Request
 from comfy_test.host.trial import Trial
+from comfy_test.host.variants import lanes_of
 from comfy_test.model.finding import listed
-from comfy_test.model.job import JobModel
+from comfy_test.model.job import Job, JobModel
 
 UNCONFINED = "There is no container: the pack's code runs unconfined, with all your rights on this machine"
 
 
 class NativeSite:
     def __init__(self, request: Request) -> None:
-        self._shelf = shelf_of(request.models)
+        assert request.native is not None
+        self._shelf, self._asked = shelf_of(request.models), request.native
 
     def check(self) -> None:
         """What a lane needs depends on the lane."""
 
     def run(self, trial: Trial) -> None:
         trial.journal.step(UNCONFINED)
+        if url := self._asked.server_url:
+            with workspace_for(trial) as workspace:
+                return attach(trial, workspace, url)
         _tell_what_needs_an_image(trial)
         if trial.plan.job.cuda and not shutil.which("nvidia-smi"):  # Before gigabytes are fetched.
             raise BrokenError("This lane needs an NVIDIA GPU, and nvidia-smi is not on the PATH. Install the driver.")
         with workspace_for(trial) as workspace:
-            self._afresh(trial, workspace)
+            if is_desktop(trial.plan.lane):
+                return in_the_app(trial, workspace, self._job(trial, None), self._asked)
+            return self._afresh(trial, workspace)
+
+    def _job(self, trial: Trial, images: Images | None) -> Job:
+        shelf = trial.with_declared_models(self._shelf)
+        return trial.job(images, shelf, None).model_copy(update={"models": _unmounted(shelf)})
 
     def _afresh(self, trial: Trial, workspace: Workspace) -> None:
         world, journal, root = trial.world, trial.journal, workspace.root
         base = base_for(world.wanted(trial.plan.wanted, journal), world.git, journal)
         trial.tell_images(base.images)
-        shelf = trial.with_declared_models(self._shelf)
-        job = trial.job(base.images, shelf, None).model_copy(update={"models": _unmounted(shelf)})
+        job = self._job(trial, base.images)
         journal.step(f"Copying the lane to {root}")
         for part in base.parts:
             store.copy(part, root / part.name, Commands(root, world.request.sources, journal))
@@ -54,6 +68,25 @@ class NativeSite:
 
     def close(self) -> None:
         """Nothing is held between lanes."""
+
+
+def check_flags(request: Request) -> None:
+    """A flag that would go unheeded is refused."""
+    asked = request.native
+    assert asked is not None
+    desktop = any(map(is_desktop, lanes_of(request)))
+    if not desktop and (asked.installation or asked.cdp_port or asked.refresh_app):
+        raise ConfigError("--installation, --cdp-port and --refresh-app are for the Desktop app. Add --desktop.")
+    several = len(request.lanes) > 1 or len(request.install_as) > 1 or request.jobs > 1
+    several |= any("," in (versions or "") for versions in (request.python, request.torch, request.comfyui_version))
+    if asked.server_url and (desktop or several or request.models or request.download_models):
+        raise ConfigError(
+            "--server-url uses one server as it is. Leave out --desktop, the flags for models, and further lanes, "
+            "versions, routes and jobs."
+        )
+    needing = {"--repeat": request.repeat > 1, "--with": request.neighbours, "--save-workflows": request.save_workflows}
+    if (asked.server_url or desktop) and (flags := [flag for flag, given in needing.items() if given]):
+        raise ConfigError(f"{flags[0]} needs the probe, which only a ComfyUI that comfy-test starts itself can have.")
 
 
 def _unmounted(shelf: Shelf) -> tuple[JobModel, ...]:

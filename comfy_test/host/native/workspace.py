@@ -62,7 +62,7 @@ class Workspace:
         return NativeExecutor(self.root, ROOT / "dockerfiles/bootstrap.py", {"lane": lane, "sidecar": sidecar})
 
     def _sidecar(self, job: SidecarJob, port: int) -> SidecarJob:
-        if (browser := installed_browser()) is None:
+        if (browser := installed_browser()) is None and not job.cdp_port:
             self.trial.journal.step("This machine has no Chromium, Chrome or Edge. Getting Playwright's")
             commands = Commands(self.root, self.trial.world.request.sources, self.trial.journal)
             got, lines = commands.attempt(sys.executable, "-m", "playwright", "install", "--only-shell", "chromium")

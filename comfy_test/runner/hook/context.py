@@ -24,7 +24,7 @@ _IMPORT_ERROR = re.compile(r"IMPORT FAILED|Cannot import .* module for custom no
 
 class HookJob(Data):
     job: Job
-    server_pid: int
+    server_pid: int | None
     comfyui_version: str | None
     registered_nodes: tuple[str, ...]
     stubbed: tuple[str, ...]
@@ -63,7 +63,7 @@ class Config:
 class ServerHandle:
     """The server belongs to the runner. Its lines are read from the runner's events."""
 
-    def __init__(self, base_url: str, pid: int, events: Path) -> None:
+    def __init__(self, base_url: str, pid: int | None, events: Path) -> None:
         self.base_url, self.pid = base_url, pid
         self._events = events
         self._listeners: dict[Callable[[str], None], tuple[threading.Event, threading.Thread]] = {}
@@ -136,7 +136,7 @@ class Context:
 def context_for(asked: HookJob) -> Context:
     job, places, test = asked.job, asked.job.places, asked.job.config
     root = Path(places.packs, job.pack.name)
-    server = ServerHandle(f"http://127.0.0.1:{job.port}", asked.server_pid, Path(places.events))
+    server = ServerHandle(job.server_url, asked.server_pid, Path(places.events))
     lists = WorkflowLists(
         workflows=[root / workflow.file for workflow in job.workflows],
         cpu=[root / workflow.file for workflow in job.workflows if not workflow.excluded],
@@ -165,7 +165,7 @@ def context_for(asked: HookJob) -> Context:
         platform_name=job.platform,
         comfyui_version=asked.comfyui_version,
         comfyui_commit=job.comfyui_commit,
-        server_url=None,
+        server_url=job.attached.url if job.attached else None,
         workflow_filter=job.workflow_filter,
         env_vars=dict(job.env),
         novram=job.novram,

@@ -19,7 +19,7 @@ def run(bench: Bench) -> None:
     hook_job, verdict = (Path(job.places.work, name) for name in ("hook-job.json", "hook-verdict.json"))
     asked = HookJob(
         job=job.model_copy(update={"sidecar": None}),
-        server_pid=server.child.process.pid,
+        server_pid=None if job.attached else server.child.process.pid,
         comfyui_version=server.api.get_system_stats().get("system", {}).get("comfyui_version"),
         registered_nodes=tuple(live.definitions),
         stubbed=tuple(name for name in job.cuda_packages if not session.target.can_import(name)),

@@ -113,7 +113,8 @@ def _tell_server(
 
 
 def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -> Finding:
-    if not (session.installed / "__init__.py").is_file():
+    # An attached server's folder may be on another machine.
+    if not ((session.source.root if session.job.attached else session.installed) / "__init__.py").is_file():
         hint = "ComfyUI imports that file, at the pack's root, and nothing else."
         return finding("error", "import-failed", "The pack has no __init__.py.", hint)
     if pack is None:

@@ -1,8 +1,15 @@
 """Whether the source compiles on the lane's Python, with advice on portability."""
 
+import sys
+
 from comfy_test.analysis.syntax import check_syntax
 from comfy_test.runner.levels import Bench
 
 
 def run(bench: Bench) -> None:
-    bench.session.report_all(check_syntax(bench.session.source))
+    session = bench.session
+    # An attached server's Python may know syntax that this one doesn't. Registration then has the last word.
+    older = session.job.attached and [*map(int, session.job.attached.python.split(".")[1:2])] > [sys.version_info.minor]
+    for found in check_syntax(session.source):
+        doubtful = older and found.code == "syntax-error"
+        session.report(found.model_copy(update={"severity": "warning"}) if doubtful else found)

@@ -1,0 +1,37 @@
+"""What a run can't check in a ComfyUI that it did not start."""
+
+from __future__ import annotations
+
+from comfy_test.host.trial import Trial
+from comfy_test.model.finding import listed
+from comfy_test.model.job import Attached, ExerciseJob, Job
+
+_NO_PROBE = "needs comfy-test's probe, which this ComfyUI lacks"
+_SKIPPED = {
+    **dict.fromkeys(("instantiation", "exercise", "neighbours"), _NO_PROBE),
+    "validation": f"{_NO_PROBE}; a workflow is judged when it is executed",
+}
+_UNCHECKED = (
+    "With no probe in this ComfyUI, these checks are skipped: nodes lost or clashing on import, side effects and "
+    "patches on import, each node's outputs, and the stacks of a hang or a crash. Generators are not seeded."
+)
+
+
+def without_probe(trial: Trial, job: Job, attached: Attached) -> Job:
+    if "registration" in job.levels:
+        trial.journal.note("checks-skipped", _UNCHECKED, "A lane in which comfy-test starts ComfyUI has them all.")
+    request = trial.world.request
+    flags = {"--python": request.python, "--torch-version": request.torch, "--comfyui-version": request.comfyui_version}
+    flags |= {"--novram": "on" * request.novram, "--vram-debug": "on" * request.vram_debug}
+    if given := [flag for flag, value in flags.items() if value]:
+        trial.journal.note(
+            "config-no-effect", f"This ComfyUI is used as it is, whatever {listed(given)} say.", "They can go."
+        )
+    return job.model_copy(
+        update={
+            "attached": attached,
+            "skipped_levels": _SKIPPED | job.skipped_levels,
+            "exercise": ExerciseJob(),
+            "config": job.config.model_copy(update={"python_version": ()}),
+        }
+    )

@@ -1,0 +1,82 @@
+"""What the probe would have seen of the pack's loading, as far as the server's API and log tell."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
+
+from comfy_test.comfyui.recent_log import packs_in
+from comfy_test.errors import BrokenError
+from comfy_test.model.workflow import Json
+from comfy_test.runner.observations import NodeClass, NodeRaised, PackLoaded, Raised, frames_in
+from comfy_test.runner.session import Session
+
+_TRACEBACK = "Traceback (most recent call last):"
+_EXCEPTION = re.compile(r"^(?:[\w.]+\.)?(?P<type>\w+)(?:: (?P<message>.*))?$", re.MULTILINE)
+_UNDESCRIBED = re.compile(r"An error occurred while retrieving information for the '(.+)' node\.")
+
+
+def pack_loaded(session: Session, definitions: Json, scripts: Sequence[str], lines: list[str]) -> PackLoaded:
+    folder = session.job.pack.folder
+    nodes = [node for node, its in definitions.items() if its.get("python_module") == f"custom_nodes.{folder}"]
+    web = _web_folders(session, scripts)
+    path, ok = packs_in(lines).get(folder, (None, bool(nodes or web)))
+    if path is None and not ok:
+        raise BrokenError(
+            f"ComfyUI has no node and no script of {folder}, and its log doesn't say that it tried to load it. "
+            "Put the pack in its custom_nodes, restart it, and run again."
+        )
+    nodes += [each.node for each in undescribed(session, lines) if each.node not in definitions]
+    failures = [n for n, line in enumerate(lines) if f"Cannot import {path} module for custom nodes" in line]
+    error = _raised_in("\n".join(lines[: failures[-1]]).rpartition(_TRACEBACK)[2]) if failures and not ok else None
+    texts = (session.source.text(file) for file in session.source.scanned if file.endswith(".py"))
+    return PackLoaded(
+        kind="pack_loaded",
+        folder=folder,
+        ok=ok,
+        error=error,
+        swallowed=(),
+        nodes={node: NodeClass(class_name=node) for node in nodes},
+        clashes=(),
+        entrypoint_ignored=False,
+        unregistered=(),
+        web=web,
+        routes=0 if nodes else sum(".routes." in text for text in texts),
+        patches=(),
+        sys_path=(),
+        top_modules={},
+    )
+
+
+def undescribed(session: Session, lines: Sequence[str]) -> Iterator[NodeRaised]:
+    """The pack's nodes that /object_info leaves out. It logs each, with a traceback."""
+    _, *parts = _UNDESCRIBED.split("\n".join(lines))
+    for node, after in dict(zip(parts[::2], parts[1::2], strict=True)).items():
+        raised = _raised_in(after.partition(_TRACEBACK)[2])
+        if raised and session.innermost(raised.frames):
+            yield NodeRaised(kind="node_raised", node=node, error=raised)
+
+
+def _raised_in(traceback: str) -> Raised | None:
+    if not (match := _EXCEPTION.search(traceback)):
+        return None
+    return Raised(type=match["type"], message=match["message"] or "", frames=frames_in(traceback[: match.start()]))
+
+
+def _web_folders(session: Session, scripts: Sequence[str]) -> dict[str, str]:
+    """Scripts are served under the pack's folder's name or its project's, from the folder that has them all."""
+    project = session.source.pyproject.get("project")
+    names = {session.job.pack.folder, project.get("name") if isinstance(project, dict) else None}
+    found = {}
+    for name in filter(None, names):
+        served = {url.split("/", 3)[3] for url in map(unquote, scripts) if url.startswith(f"/extensions/{name}/")}
+        homes = [
+            f"/{file}".removesuffix(f"/{script}")
+            for script in served
+            for file in session.source.files
+            if f"/{file}".endswith(f"/{script}")
+        ]
+        if served:
+            found[name] = str(session.installed / max(sorted(homes), key=homes.count, default="").lstrip("/"))
+    return found
