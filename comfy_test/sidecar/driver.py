@@ -26,7 +26,7 @@ from comfy_test.sidecar.recorder import Recorder
 
 _PAGE_FILES = Path(__file__).parent / "page"
 _PNG_HEADER_BYTES = 33
-_SETTINGS = re.compile(r"^https?://[^/]+(/api)?/settings(/[^/]+)?$")
+_SETTINGS = re.compile(r"^http://[^/]+(/api)?/settings(/[^/]+)?$")
 _T = TypeVar("_T")
 
 

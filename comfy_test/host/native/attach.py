@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import filecmp
-import re
 import sys
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -33,10 +32,13 @@ def server_address(typed: str) -> str:
     typed = typed.strip()
     with suppress(ValueError):
         url = urlsplit(typed if "://" in typed else f"http://{typed}")
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not (url.username or url.path[1:]):
-            return f"{url.scheme}://{re.sub(r'^0[.]0[.]0[.]0', '127.0.0.1', url.netloc.lower())}"
-    shown = without_credentials(typed)
-    raise ConfigError(f"--server-url takes an address such as http://127.0.0.1:8188, with no login or path: '{shown}'.")
+        if url.scheme == "http" and url.hostname and url.port != 0 and not (url.username or url.path[1:]):
+            host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(url.hostname, url.hostname)
+            return f"http://{f'[{host}]' if ':' in host else host}:{url.port or 80}"
+    raise ConfigError(
+        "--server-url takes a plain address such as http://127.0.0.1:8188, with no TLS, login or path; "
+        f"not '{without_credentials(typed)}'. Reach any other server through a tunnel."
+    )
 
 
 def attach(trial: Trial, workspace: Workspace, url: str) -> None:

@@ -24,9 +24,8 @@ def without_probe(trial: Trial, job: Job, attached: Attached) -> Job:
     flags = {"--python": request.python, "--torch-version": request.torch, "--comfyui-version": request.comfyui_version}
     flags |= {"--novram": "on" * request.novram, "--vram-debug": "on" * request.vram_debug}
     if given := [flag for flag, value in flags.items() if value]:
-        trial.journal.note(
-            "config-no-effect", f"This ComfyUI is used as it is, whatever {listed(given)} say.", "They can go."
-        )
+        message = f"This ComfyUI is used as it is, so these have no effect: {listed(given)}."
+        trial.journal.note("config-no-effect", message, "They can go.")
     return job.model_copy(
         update={
             "attached": attached,

@@ -53,7 +53,7 @@ class AttachedServer(Server):
         """All that can be seen of its end is that its port is closed."""
         url = urlsplit(self.api.base_url)
         try:
-            socket.create_connection((url.hostname, url.port or socket.getservbyname(url.scheme)), timeout=5).close()
+            socket.create_connection((url.hostname, url.port or 80), timeout=5).close()
         except OSError as error:
             return 1 if isinstance(error, ConnectionRefusedError) else None
         return None
