@@ -7,8 +7,11 @@ inputs:
     description: The pack's folder, an owner/repo or a git URL.
     default: .
   lane:
-    description: The lanes to run, with commas.
-    default: linux-cpu
+    description: The lanes to run, with commas. By default, the CPU lane of the runner's system.
+    default: ""
+  native:
+    description: Run on the runner itself, with no container. With auto, on Windows and macOS.
+    default: auto
   levels:
     description: Levels, with commas, or all. By default, the config's.
     default: ""
@@ -19,7 +22,7 @@ inputs:
     description: The branch that results are filed under; for a remote pack, also the one to clone.
     default: ""
   args:
-    description: Further flags of `comfy-test docker run`.
+    description: Further flags of `comfy-test docker run`, or of `comfy-test run`.
     default: ""
   cache:
     description: Keep the lane's images in the repository's Actions cache.
@@ -31,7 +34,7 @@ inputs:
     description: Publish the results to this repository's gh-pages, except for a pull request.
     default: "false"
   token:
-    description: For cloning from GitHub and for publishing. The pack never sees it.
+    description: For cloning from GitHub and for publishing. The pack is not given it, though on a native lane it could find it.
     default: ${{ github.token }}
 
 outputs:
@@ -51,7 +54,7 @@ runs:
 
     - name: Work out the images' tags
       id: images
-      if: inputs.cache == 'true'
+      if: inputs.cache == 'true' && inputs.native != 'true' && runner.os == 'Linux'
       shell: bash
       env:
         INPUT_PACK: ${{ inputs.pack }}
@@ -60,10 +63,11 @@ runs:
         INPUT_CONFIG: ${{ inputs.config }}
         INPUT_BRANCH: ${{ inputs.branch }}
         INPUT_ARGS: ${{ inputs.args }}
+        INPUT_NATIVE: "false"
         GH_TOKEN: ${{ inputs.token }}
       run: |
         # What stops this will stop the run too, and the run reports it properly.
-        tags=$("$GITHUB_ACTION_PATH/.github/scripts/docker-run" --print-images) || exit 0
+        tags=$("$GITHUB_ACTION_PATH/.github/scripts/run" --print-images) || exit 0
         key() { echo "comfy-test-$(cut -d: -f2 <<<"$tags" | sed -n "1,$1p" | paste -sd-)"; }
         {
           echo "tags=$(paste -sd' ' <<<"$tags")"
@@ -101,13 +105,14 @@ runs:
         INPUT_CONFIG: ${{ inputs.config }}
         INPUT_BRANCH: ${{ inputs.branch }}
         INPUT_ARGS: ${{ inputs.args }}
+        INPUT_NATIVE: ${{ inputs.native == 'true' || (inputs.native == 'auto' && runner.os != 'Linux') }}
         GH_TOKEN: ${{ inputs.token }}
         COMFY_TEST_RUN_URL: ${{ github.server_url }}/${{ github.repository }}/actions/runs/${{ github.run_id }}
       run: |
         logs=$(mktemp -d "$RUNNER_TEMP/comfy-test-logs.XXXXXX")
         code=0
-        "$GITHUB_ACTION_PATH/.github/scripts/docker-run" --logs "$logs" || code=$?
-        lanes=$(find "$logs" -mindepth 4 -maxdepth 4 -name results.json -printf '%h\n' | sed 's|.*/||' | sort | paste -sd_)
+        "$GITHUB_ACTION_PATH/.github/scripts/run" --logs "$logs" || code=$?
+        lanes=$(find "$logs" -mindepth 4 -maxdepth 4 -name results.json | awk -F/ '{print $(NF-1)}' | sort | paste -sd_ -)
         if [[ -n $lanes ]]; then
           verdicts=([0]=passed [1]=failed [3]=broken)
           {

@@ -45,22 +45,44 @@ on:
 
 # These jobs don't call test-matrix.yml: from another repository, a nested call by path is reported to fail at some refs.
 jobs:
-  test:
-    name: ${{ inputs.lane || inputs.platform }}
-    # Every name of a CUDA lane has one of the two in it.
-    runs-on: >-
-      ${{ (contains(inputs.lane || inputs.platform, 'cu') || contains(inputs.lane || inputs.platform, 'gpu'))
-      && fromJSON('["self-hosted", "linux", "cuda"]') || 'ubuntu-latest' }}
+  plan:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
     permissions:
       contents: read
     outputs:
-      verdict: ${{ steps.test.outputs.verdict }}
+      runner: ${{ steps.plan.outputs.runner }}
     steps:
       - name: Require a lane
         if: ${{ !inputs.lane && !inputs.platform }}
         run: |
           echo "::error title=comfy-test::Name the lane to run in 'lane', such as linux-cpu."
           exit 2
+      - name: Check out comfy-test, at the ref that this workflow was called with
+        uses: actions/checkout@v6
+        with:
+          repository: ${{ job.workflow_repository }}
+          ref: ${{ job.workflow_sha }}
+          persist-credentials: false
+      - run: .github/scripts/install
+      - name: Choose the runner
+        id: plan
+        env:
+          LANE: ${{ inputs.lane || inputs.platform }}
+        run: |
+          # The matrix's warning of a lane that it would leave out is not for this workflow.
+          lanes=$(GITHUB_ACTIONS=false comfy-test lanes --json --lane "$LANE")
+          echo "runner=$(jq --compact-output 'first(.runners[])' <<<"$lanes")" >>"$GITHUB_OUTPUT"
+
+  test:
+    name: ${{ inputs.lane || inputs.platform }}
+    needs: plan
+    runs-on: ${{ fromJSON(needs.plan.outputs.runner) }}
+    permissions:
+      contents: read
+    outputs:
+      verdict: ${{ steps.test.outputs.verdict }}
+    steps:
       - name: Check out comfy-test, at the ref that this workflow was called with
         uses: actions/checkout@v6
         with:

@@ -95,7 +95,9 @@ jobs:
   test:
     name: ${{ matrix.lane }}
     needs: plan
-    runs-on: ${{ contains(fromJSON(needs.plan.outputs.lanes).cuda, matrix.lane) && fromJSON(inputs.cuda-runner) || 'ubuntu-latest' }}
+    runs-on: >-
+      ${{ contains(fromJSON(needs.plan.outputs.lanes).cuda, matrix.lane) && fromJSON(inputs.cuda-runner)
+      || fromJSON(needs.plan.outputs.lanes).runners[matrix.lane] }}
     env:
       COMFY_TEST_REGISTRY: ${{ inputs.registry }}
     timeout-minutes: ${{ inputs.timeout-minutes }}

@@ -1,4 +1,4 @@
-"""What CI runs for a pack: the lanes that its config lists, less those that this version can't run."""
+"""What CI runs for a pack: the lanes that its config lists, less those that it has no runner for."""
 
 from __future__ import annotations
 
@@ -9,12 +9,30 @@ from typing import Any
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.lanes import lanes
+from comfy_test.host.native.lanes import SYSTEM_OF, is_desktop
 from comfy_test.host.pack.config import PackConfig, read_config
 from comfy_test.model.lane import Lane, lane_named
 from comfy_test.model.levels import with_needs
 
 NO_IMAGE = "This version of comfy-test has no image for it."
 NO_RUNNER = "It needs a runner with a GPU: name its labels in the workflow's `cuda-runner`."
+OWN_RUNNER = "GitHub's runners lack a GPU and Comfy Desktop. Run it on your own, with dispatch-test.yml or the action."
+_HOSTED = {"linux": "ubuntu-latest", "windows": "windows-latest", "macos": "macos-latest"}
+
+
+def runner_for(lane: Lane) -> list[str]:
+    """Its labels. A lane of Windows or macOS runs on the runner itself, and any other in a container."""
+    system = SYSTEM_OF.get(lane.id, "linux")
+    if lane.backend == "cuda" or is_desktop(lane):
+        return ["self-hosted", system, "cuda" if lane.backend == "cuda" else "desktop"]
+    return [_HOSTED[system]]
+
+
+def never_in_the_matrix(lane: Lane) -> str | None:
+    """Why, whatever the workflow's inputs."""
+    if SYSTEM_OF.get(lane.id, "linux") == "linux":
+        return None if lane.image else NO_IMAGE
+    return OWN_RUNNER if "self-hosted" in runner_for(lane) else None
 
 
 @dataclass(frozen=True)
@@ -31,15 +49,15 @@ class Matrix:
     @property
     def not_run(self) -> dict[str, str]:
         """A CUDA lane on a runner with no GPU would be red through no fault of the pack's."""
-        left_out = (lane for lane in self.listed if not lane.image or (lane.backend == "cuda" and not self.with_cuda))
-        return {lane.id: NO_RUNNER if lane.image else NO_IMAGE for lane in left_out}
+        no_gpu = {lane.id: NO_RUNNER for lane in self.listed if lane.backend == "cuda" and not self.with_cuda}
+        return {lane.id: why for lane in self.listed if (why := never_in_the_matrix(lane) or no_gpu.get(lane.id))}
 
     def require_a_lane(self) -> None:
         """A job with no lane would be green, having tested nothing."""
         if not self.runs:
-            usable = ", ".join(lane.id for lane in lanes() if lane.image)
+            usable = ", ".join(lane.id for lane in lanes() if not never_in_the_matrix(lane))
             cause = f"No listed lane can run ({', '.join(self.not_run)})" if self.listed else "No lane is listed"
-            advice = NO_RUNNER if NO_RUNNER in self.not_run.values() else f"This version of comfy-test runs: {usable}."
+            advice = NO_RUNNER if NO_RUNNER in self.not_run.values() else f"The matrix can run: {usable}."
             raise ConfigError(f"{cause}, so nothing would be tested. {advice}")
 
     def document(self) -> dict[str, Any]:
@@ -47,6 +65,7 @@ class Matrix:
             "schema": 1,
             "matrix": {"lane": self.runs},
             "cuda": [lane.id for lane in self.listed if lane.id in self.runs and lane.backend == "cuda"],
+            "runners": {lane.id: runner_for(lane) for lane in self.listed},
             "not_run": self.not_run,
             "levels": list(self.levels),
             "publish": self.publish,

@@ -25,18 +25,20 @@ def test_a_pack_with_no_config_gets_the_default_lane(lanes):
 
 
 def test_a_listed_lane_that_cannot_run_is_named_and_left_out_of_the_matrix(lanes):
-    config = '[test.lanes]\nlanes = ["macos", "slim"]'
+    config = '[test.lanes]\nlanes = ["macos-desktop", "slim"]'
     plan = json.loads(lanes(config, "--json"))
-    assert (plan["matrix"]["lane"], list(plan["not_run"])) == (["linux-cpu-slim"], ["macos-cpu"])
-    assert [line.split()[0] for line in lanes(config).splitlines() if "NOT RUN" in line] == ["macos-cpu"]
+    assert (plan["matrix"]["lane"], list(plan["not_run"])) == (["linux-cpu-slim"], ["macos-desktop"])
+    assert [line.split()[0] for line in lanes(config).splitlines() if "NOT RUN" in line] == ["macos-desktop"]
 
 
 def test_a_cuda_lane_is_in_the_matrix_only_with_a_runner_for_it(lanes):
     config = "[test.platforms]\nlinux_gpu = true"
     without, with_one = (json.loads(lanes(config, "--json", *flags)) for flags in ([], ["--with-cuda"]))
-    assert (without["matrix"]["lane"], without["cuda"]) == (["linux-cpu"], [])
+    hosted = ["windows-cpu", "windows-portable-cpu", "macos-cpu"]
+    assert (without["matrix"]["lane"], without["cuda"]) == (["linux-cpu", *hosted], [])
+    assert [without["runners"][lane] for lane in hosted] == [["windows-latest"], ["windows-latest"], ["macos-latest"]]
     assert "cuda-runner" in without["not_run"]["linux-cuda"]
-    assert (with_one["matrix"]["lane"], with_one["cuda"]) == (["linux-cpu", "linux-cuda"], ["linux-cuda"])
+    assert (with_one["matrix"]["lane"], with_one["cuda"]) == (["linux-cpu", "linux-cuda", *hosted], ["linux-cuda"])
 
 
 @pytest.mark.parametrize(("config", "flags"), [("[test.lanes]\nlanes = []", []), (None, ["--lane", "windows_gpu"])])

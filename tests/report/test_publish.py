@@ -239,11 +239,12 @@ def test_the_sites_address(repo_name, site):
 def test_the_gate_opens_only_for_passes_of_that_commit(repo, run):
     assert list(gate("dev", COMMIT, repo.url).objections) == ["dev"]
     lane = run("dev/linux-cpu")
-    (lane / "comfy-test.toml").write_text('[test.lanes]\nlanes = ["linux", "slim", "macos"]')
+    (lane / "comfy-test.toml").write_text('[test.lanes]\nlanes = ["linux", "slim", "macos", "macos-desktop"]')
     publish(lane, repo.url, ROOMY)
     judgement = gate("dev", COMMIT, repo.url)
     assert judgement.passed == ["linux-cpu"]
-    assert (list(judgement.objections), list(judgement.not_run)) == (["linux-cpu-slim"], ["macos-cpu"])
+    assert (list(judgement.objections), list(judgement.not_run)) == (["linux-cpu-slim", "macos-cpu"], ["macos-desktop"])
+    (lane / "comfy-test.toml").write_text('[test.lanes]\nlanes = ["linux", "slim"]')
     assert "not bbbb" in gate("dev", "b" * 40, repo.url).objections["linux-cpu"]
     run("dev/linux-cpu", "failed", day=2)
     publish(run("dev/linux-cpu-slim", day=2, dirty=True).parent, repo.url, ROOMY)

@@ -14,7 +14,7 @@ import yaml
 ROOT = Path(__file__).parents[2]
 ACTION, MATRIX, GATE = "action.yml", ".github/workflows/test-matrix.yml", ".github/workflows/pr-gate.yml"
 INPUTS = {f"INPUT_{name}": "" for name in ("LEVELS", "CONFIG", "BRANCH", "ARGS")}
-INPUTS |= {"INPUT_PACK": ".", "INPUT_LANE": "linux-cpu", "GH_TOKEN": ""}
+INPUTS |= {"INPUT_PACK": ".", "INPUT_LANE": "linux-cpu", "INPUT_NATIVE": "false", "GH_TOKEN": ""}
 
 
 def steps_of(file):
@@ -114,18 +114,37 @@ def test_the_action_reads_only_inputs_and_outputs_that_exist():
 
 
 def test_the_plan_gives_a_matrix_and_warns_of_lanes_that_cannot_run(job):
-    (job.pack / "comfy-test.toml").write_text('[test.platforms]\nplatforms = ["linux", "macos"]')
+    (job.pack / "comfy-test.toml").write_text('[test.platforms]\nplatforms = ["linux", "macos", "macos-desktop"]')
     commit = ["git", "-c", "user.name=a", "-c", "user.email=a@b", "commit", "--allow-empty", "-qm", "a"]
     for command in (["git", "init", "-qb", "trunk"], commit):
         subprocess.run(command, cwd=job.pack, check=True)
     given = {"CONFIG": "comfy-test.toml", "BRANCH": "", "REPO": "ann/Pack", "CUDA_RUNNER": ""}
     done, outputs = job.step(MATRIX, "Choose the lanes", LANE="", **given)
-    assert json.loads(outputs["lanes"])["matrix"] == {"lane": ["linux-cpu"]}
+    assert json.loads(outputs["lanes"])["matrix"] == {"lane": ["linux-cpu", "macos-cpu"]}
     assert (outputs["name"], outputs["branch"], len(outputs["commit"])) == ("Pack", "trunk", 40)
-    assert done.stderr.startswith("::warning title=macos-cpu was not run::")
-    assert "<td>macos-cpu</td>" in (job.folder / "summary").read_text()
-    done, outputs = job.step(MATRIX, "Choose the lanes", LANE="windows", **given)
+    assert done.stderr.startswith("::warning title=macos-desktop was not run::")
+    assert "<td>macos-desktop</td>" in (job.folder / "summary").read_text()
+    done, outputs = job.step(MATRIX, "Choose the lanes", LANE="windows-desktop", **given)
     assert (done.returncode, outputs) == (2, {})
+
+
+@pytest.mark.parametrize(
+    ("lane", "labels"),
+    [
+        ("linux_gpu", ["self-hosted", "linux", "cuda"]),
+        ("windows_portable", ["windows-latest"]),
+        ("macos-desktop", ["self-hosted", "macos", "desktop"]),
+    ],
+)
+def test_a_dispatched_lane_gets_a_runner_of_its_system(job, lane, labels):
+    done, outputs = job.step(".github/workflows/dispatch-test.yml", "Choose the runner", LANE=lane)
+    assert (json.loads(outputs["runner"]), done.stderr) == (labels, "")
+
+
+def test_a_native_step_runs_the_runners_own_lane(job):
+    given = INPUTS | {"INPUT_LANE": "", "INPUT_NATIVE": "true", "INPUT_LEVELS": "syntax", "COMFY_TEST_RUN_URL": ""}
+    job.program("comfy-test", "printf '<%s>' \"$@\"; exit 2")
+    assert job.step(ACTION, "Test the pack", **given)[0].stdout.startswith("<run><--levels><syntax><--logs>")
 
 
 def test_a_run_that_breaks_fails_its_step_and_can_be_published(job):

@@ -48,7 +48,9 @@ class Workspace:
                 "env": {k: executor.place("lane", value) if value == WHEELS else value for k, value in job.env.items()},
             }
             trial.journal.step("Starting the lane")
-            with started(executor, Pod(trial.run_id, str(runner), job.sidecar and sys.executable, memory_bytes=0)):
+            with started(
+                executor, Pod(trial.run_id, str(runner), sys.executable if job.sidecar else None, memory_bytes=0)
+            ):
                 run_job(executor, job, trial.inbox(job.model_copy(update=here)), trial.journal, trial.folder)
 
     def _executor(self) -> NativeExecutor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from comfy_test.host.git import Git
-from comfy_test.host.matrix import NO_IMAGE
+from comfy_test.host.matrix import NO_IMAGE, OWN_RUNNER
 from comfy_test.host.publish.gh_pages import pages_of
 from comfy_test.host.publish.remote import remote_named
 from comfy_test.host.publish.stored import check_site_format
@@ -32,7 +32,7 @@ def gate(branch: str, commit: str, repo: str | None) -> Judgement:
 def judge(branch: Branch, commit: str) -> Judgement:
     if not branch.lanes:
         return Judgement([], {branch.name: "No results are published for this branch."}, {})
-    not_run = {lane.name: NO_IMAGE for lane in branch.lanes if lane.note == NO_IMAGE}
+    not_run = {lane.name: str(lane.note) for lane in branch.lanes if lane.note in (NO_IMAGE, OWN_RUNNER)}
     judged = {lane.name: _objection(lane, branch.name, commit) for lane in branch.lanes if lane.name not in not_run}
     objections = {lane: objection for lane, objection in judged.items() if objection}
     return Judgement([lane for lane in judged if lane not in objections], objections, not_run)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.lanes import lanes
-from comfy_test.host.matrix import NO_IMAGE
+from comfy_test.host.matrix import never_in_the_matrix
 from comfy_test.host.output.folders import _one_name
 from comfy_test.host.pack.config import CONFIG_NAME, read_config
 from comfy_test.host.publish.stored import INDEX, RESULTS, lane_history, read_outcome
@@ -43,7 +43,7 @@ def read_branch(folder: Path) -> Branch:
     listed = set(_listed_in(folder / newest) if newest else ()) - {name.partition("+")[0] for name in outcomes}
     for lane in lanes():
         if lane.id in listed:
-            note = "The config lists it, and no result was published." if lane.image else NO_IMAGE
+            note = never_in_the_matrix(lane) or "The config lists it, and no result was published."
             entries.append(LaneEntry(lane.id, lane.label, "not run", note))
     return Branch(folder.name, tuple(entries), latest)
 
