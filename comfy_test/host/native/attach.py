@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import filecmp
 import sys
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -87,11 +86,14 @@ def _installed(trial: Trial, api: ComfyUIClient, expected: str, log_file: str) -
 
 def _compare(trial: Trial, installed: Path) -> None:
     """The verdict is filed under the commit of the pack that was named."""
-    if installed.is_absolute() and installed.is_dir():
-        code = [file for file in trial.pack.source.files if file.endswith((".py", ".js"))]
-        _, differing, absent = filecmp.cmpfiles(trial.pack.root, installed, code, shallow=False)
-        if differing or absent:
-            raise ConfigError(
-                f"The server has another version of the pack: {listed([*differing, *absent])} differ in {installed}. "
-                "Name that folder as the pack, or update it and restart ComfyUI."
-            )
+
+    def differs(file: str) -> bool:
+        with suppress(OSError):  # The folder may be on another machine, and the registry leaves files out.
+            return (installed / file).read_bytes().splitlines() != (trial.pack.root / file).read_bytes().splitlines()
+        return False
+
+    if differing := [file for file in trial.pack.source.files if file.endswith((".py", ".js")) and differs(file)]:
+        raise ConfigError(
+            f"The server has another version of {listed(differing)}, in {installed}. "
+            "Name that folder as the pack, or update it and restart ComfyUI."
+        )

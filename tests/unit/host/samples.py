@@ -52,6 +52,8 @@ def closed_port():
 
 def bound_by_permissions():
     """What to start a command with so that file modes hold for it, as they don't for root."""
+    if os.name == "nt":
+        pytest.skip("Windows has no such modes")
     if os.geteuid():
         return []
     if not shutil.which("setpriv"):
