@@ -12,7 +12,7 @@ from comfy_test.model.config import InstallRoute, TestConfig
 from comfy_test.model.lock import Distribution
 from comfy_test.model.workflow import Workflow
 
-TargetKind = Literal["venv", "portable", "wine", "wine-portable"]
+TargetKind = Literal["venv", "portable", "wine", "wine-portable", "attached"]
 """What the pack's Python is: runner/targets/."""
 
 MASK = "***"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from comfy_test.model.job import Job
+from comfy_test.runner.attached.target import AttachedTarget
 from comfy_test.runner.events import Events
 from comfy_test.runner.target import Target
 from comfy_test.runner.targets.portable import PortableTarget
@@ -13,6 +14,7 @@ _TARGETS: dict[str, type[Target]] = {
     "portable": PortableTarget,
     "wine": WineTarget,
     "wine-portable": WinePortableTarget,
+    "attached": AttachedTarget,
 }
 
 
