@@ -29,7 +29,7 @@ def this_system() -> str:
 
 
 def is_desktop(lane: Lane) -> bool:
-    return lane.platform.endswith("_desktop")
+    return "_desktop" in lane.platform
 
 
 def install_mode(request: Request, lane: Lane) -> str:
@@ -58,11 +58,17 @@ def own_lane(named: str | None, method: str | None, cuda: bool) -> str:
     lane = lane_named(named or this_system(), lanes())
     if not (method or cuda):
         return lane.id
-    system, _, its_method = lane.platform.partition("_")
+    system, _, its_method = _without_backend(lane).partition("_")
     platform = "_".join(filter(None, [system, method or its_method]))
     backend = "cuda" if cuda else lane.backend
-    fitting = (each for each in (lane, *shipped_lanes()) if (each.platform, each.backend) == (platform, backend))
+    fitting = (
+        each for each in (lane, *shipped_lanes()) if (_without_backend(each), each.backend) == (platform, backend)
+    )
     if found := next(fitting, None):
         return found.id
     what = " ".join(filter(None, [method, "CUDA" * cuda]))
     raise ConfigError(f"{_NAMES[system]} has no {what} lane. `comfy-test lanes` lists them.")
+
+
+def _without_backend(lane: Lane) -> str:
+    return lane.platform.removesuffix("_cuda")
