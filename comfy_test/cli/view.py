@@ -198,5 +198,7 @@ def _workflow_lines(results: TestResult) -> list[Text]:
             line.append(f"{workflow.duration_seconds:5.1f} s  {', '.join(filter(None, peaks))}", "dim default")
         elif workflow.status == "skipped":
             line += inert(workflow.error, "dim default")
+        elif workflow.duration_seconds:
+            line.append(f"{workflow.duration_seconds:5.1f} s", "dim default")
         lines.append(line)
     return lines

@@ -24,12 +24,7 @@ from tests.e2e.harness import COMMAND, EXAMPLE, NO_FILM, comfy_test, copy_of, do
 
 pytestmark = pytest.mark.slow  # The first makes an environment of some gigabytes, and each copies it.
 
-FAULTY = {
-    "undeclared-python-dep": "undeclared-python-dep",
-    "node-raised": "node-raised",
-    "js-throws": "js-throws",
-    "workflow-missing-input": "workflow-missing-input",
-}
+FAULTY = ("undeclared-python-dep", "node-raised", "workflow-missing-input")
 ON_WINDOWS = "import comfy_test.host.native.lanes as l; l.this_system = lambda: 'windows'; import comfy_test.__main__"
 
 
@@ -114,11 +109,7 @@ def test_native_and_attached_runs_find_what_the_container_does(kind, packs, in_a
         attached = run(packs[kind], tmp_path, "--server-url", url)
         assert answers(url)
 
-    assert (
-        [found["code"] for found in expected.complaints][:1] == [FAULTY[kind]]
-        if kind in FAULTY
-        else expected.results["success"]
-    )
+    assert {found["code"] for found in expected.complaints} == {kind} - {"example"}
     for done in (native, attached):
         assert (done.exit_code, findings(done)) == (expected.exit_code, findings(expected)), done.terminal
         assert (outputs(done), done.results["nodes"]) == (outputs(expected), expected.results["nodes"])

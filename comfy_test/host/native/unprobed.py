@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from comfy_test.host.settings import value_of
 from comfy_test.host.trial import Trial
 from comfy_test.model.finding import listed
 from comfy_test.model.job import Attached, ExerciseJob, Job
@@ -23,7 +24,8 @@ def without_probe(trial: Trial, job: Job, attached: Attached) -> Job:
     request = trial.world.request
     flags = {"--python": request.python, "--torch-version": request.torch, "--comfyui-version": request.comfyui_version}
     flags |= {"--novram": "on" * request.novram, "--vram-debug": "on" * request.vram_debug}
-    if given := [flag for flag, value in flags.items() if value]:
+    standing = (value_of("PYTHON_VERSION"), value_of("TORCH_VERSION"))  # Those are for the user's other runs.
+    if given := [flag for flag, value in flags.items() if value and value not in standing]:
         message = f"This ComfyUI is used as it is, so these have no effect: {listed(given)}."
         trial.journal.note("config-no-effect", message, "They can go.")
     return job.model_copy(
