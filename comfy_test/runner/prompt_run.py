@@ -109,6 +109,8 @@ class PromptRun:
         if not (dead or died or seconds > limits.workflow_seconds or down_seconds > limits.socket_down_seconds):
             return None
         last = next((each for each in reversed(seen) if isinstance(each, NodeStarted)), None)
+        if dead and session.job.attached:  # The socket's last messages die with the server.
+            last = None
         node, label = (last.node, f"{last.node} (node {last.node_id})") if last else (None, "the workflow")
         if dead:
             return explain_end(session, server, f"while {label} ran", node)
