@@ -1,6 +1,6 @@
-# The list of lanes. A lane with an `image` runs under `comfy-test docker run`; the others are listed so that
-# configs may name them. `key` and `aliases` are further names that a lane answers to. A user's own file
-# extends it: docs/images.md.
+# The list of lanes. One with an `image` runs under `comfy-test docker run`. `ways` are the commands that run it, each
+# with how far that is known to work: docs/lanes.md. `key` and `aliases` are further names that a lane answers to.
+# A user's own file extends it: docs/images.md.
 schema: 1
 lanes:
   - id: linux-cpu
@@ -9,6 +9,10 @@ lanes:
     platform: linux
     backend: cpu
     image: {torch_build: cpu}
+    ways:
+      - {command: docker run, evidence: run for real}
+      - {command: k8s run, evidence: run for real}
+      - {command: run, evidence: run for real, detail: also attached}
   - id: linux-cpu-slim
     key: linux_slim
     aliases: [slim]
@@ -17,6 +21,8 @@ lanes:
     backend: cpu
     on_unless_off: false
     image: {torch_build: cpu, remove_packages: [libgl1]}
+    ways:
+      - {command: docker run, evidence: run for real}
   - id: linux-cuda
     key: linux_cuda
     aliases: [linux-cu128]
@@ -24,6 +30,9 @@ lanes:
     platform: linux
     backend: cuda
     image: {torch_build: cu128, torch: "2.10.0"}
+    ways: &with-a-gpu
+      - {command: docker run, evidence: run under a stand-in, detail: for the GPU}
+      - {command: run, evidence: never run}
   - id: linux-cu130
     key: linux_cu130
     label: Linux CUDA 13.0
@@ -31,30 +40,85 @@ lanes:
     backend: cuda
     on_unless_off: false
     image: {torch_build: cu130, torch: "2.11.0"}
-  - {id: windows-cpu, key: windows, label: Windows CPU, platform: windows, backend: cpu}
-  - {id: windows-cuda, key: windows_cuda, label: Windows CUDA, platform: windows, backend: cuda}
-  - {id: windows-portable-cpu, key: windows_portable, label: Win Portable CPU, platform: windows_portable, backend: cpu}
+    ways: *with-a-gpu
+  - id: windows-cpu
+    key: windows
+    label: Windows CPU
+    platform: windows
+    backend: cpu
+    image: {torch_build: cpu, system: windows}
+    ways: &on-windows
+      - {command: docker run, evidence: never run, detail: on a Windows engine}
+      - {command: run, evidence: never run, detail: on Windows}
+  - id: windows-cuda
+    key: windows_cuda
+    label: Windows CUDA
+    platform: windows
+    backend: cuda
+    image: {torch_build: cu128, torch: "2.10.0", system: windows}
+    ways: *on-windows
+  - id: windows-portable-cpu
+    key: windows_portable
+    label: Win Portable CPU
+    platform: windows_portable
+    backend: cpu
+    image: {torch_build: cpu, system: windows, portable: true}
+    ways: &bundle-on-windows
+      - {command: docker run, evidence: never run, detail: on a Windows engine}
   - id: windows-portable-cuda
     key: windows_portable_cuda
     label: Win Portable CUDA
     platform: windows_portable
     backend: cuda
-  - {id: macos-cpu, key: macos, label: macOS CPU, platform: macos, backend: cpu}
+    image: {torch_build: cu130, system: windows, portable: true}
+    ways: *bundle-on-windows
+  - id: windows-wine-cpu
+    key: windows_wine
+    aliases: [wine]
+    label: Windows CPU (Wine)
+    platform: windows
+    backend: cpu
+    on_unless_off: false
+    image: {torch_build: cpu, system: wine}
+    ways:
+      - {command: docker run, evidence: never run}
+  - id: windows-wine-portable-cpu
+    key: windows_wine_portable
+    aliases: [wine-portable]
+    label: Win Portable CPU (Wine)
+    platform: windows_portable
+    backend: cpu
+    on_unless_off: false
+    image: {torch_build: cpu, system: wine, portable: true}
+    ways:
+      - {command: docker run, evidence: never run}
+  - id: macos-cpu
+    key: macos
+    label: macOS CPU
+    platform: macos
+    backend: cpu
+    ways:
+      - {command: run, evidence: never run, detail: on macOS}
   - id: macos-desktop
     key: macos_desktop
     label: macOS Desktop
     platform: macos_desktop
     backend: cpu
     on_unless_off: false
+    ways: &in-the-app
+      - {command: run, evidence: run under a stand-in, detail: "for the app, on Linux"}
   - id: windows-desktop
     key: windows_desktop
     label: Windows Desktop
     platform: windows_desktop
     backend: cpu
     on_unless_off: false
+    ways: *in-the-app
   - id: windows-desktop-cuda
     key: windows_desktop_cuda
     label: Windows Desktop CUDA
     platform: windows_desktop_cuda
     backend: cuda
     on_unless_off: false
+    ways:
+      - {command: run, evidence: never run, detail: on Windows}

@@ -5,6 +5,9 @@ base_image: "python:{python}-slim-trixie"
 debian_suite: trixie
 debian_python: "3.13"
 comfyui_repo: https://github.com/Comfy-Org/ComfyUI
+portable_releases: https://github.com/Comfy-Org/ComfyUI/releases
+windows_base_image: mcr.microsoft.com/windows/server:ltsc2022
+windows_python_image: "python:{python}-windowsservercore-ltsc2022"
 
 torch: "2.10.0"
 # torch: [torchvision, torchaudio]. All three are pinned: a resolver would pair builds that don't load together.
@@ -39,4 +42,6 @@ sizes:
   requirements: 1.5
   lane: 0.1
   toolkit: 3.5
+  wine: 1.3
+  bundle: 6.0
   sidecar: 1.0

@@ -36,7 +36,7 @@ def build(
 ) -> None:
     """Build a lane's images ahead of a run. It needs no GPU. Prints their tags."""
     if windows_file or windows_switch:
-        raise ConfigError("A Windows image is not provided. Leave that flag out to build a Linux lane.")
+        raise ConfigError("That flag is not provided: a Windows image needs no installer. Leave it out.")
     if tag and len(variants) > 1:
         raise ConfigError(f"--tag names one image, and that is {len(variants)} lanes.")
     for variant in variants:
@@ -84,7 +84,7 @@ def _shipper(variant: "Variant", verbose: bool) -> Iterator["Shipper"]:
         journal = Journal(io.StringIO(), variant.wanted.sources.logins(*variant.wanted.extra_indexes), [view])
         journal.step(f"The images of {variant.name}")
         try:
-            with engine() as client:
+            with engine(variant.wanted.lane.engine) as client:
                 yield Shipper(client, variant.wanted, journal)
         except BrokenError as error:
             message = str(error).replace("session.log has the whole output", "--verbose shows the whole output")

@@ -23,7 +23,7 @@ def list_images(as_json: Annotated[bool, option("--json", text="Print JSON.")] =
     from comfy_test.host.caches.downloads import caches
     from comfy_test.host.images.inventory import inventory
 
-    with engine() as client:
+    with engine(None) as client:
         images, downloads = inventory(client), caches(client)
     archives = {str(file): file.stat().st_size for file in sorted(archives_folder().glob("*.tar.zst"))}
     if as_json:
@@ -46,7 +46,7 @@ def prune(
     from comfy_test.host.caches.downloads import caches, remove_caches
     from comfy_test.host.images.inventory import discard, inventory, unneeded
 
-    with engine() as client:
+    with engine(None) as client:
         images = inventory(client)
         spare = unneeded(images, everything)
         refusals = {image.id: cause for image in spare if not dry_run and (cause := discard(client, image))}

@@ -36,10 +36,16 @@ def sources_of(
     ] = None,
     proxy: Annotated[Text, option(text="Default: this shell's HTTPS_PROXY.", metavar="URL", variable="PROXY")] = None,
     conda_channel: Annotated[
-        Text, option(text="For nvcc, and for bootstrap's other Pythons.", metavar="URL", variable="CONDA_CHANNEL")
+        Text, option(text="For nvcc, Windows' Python and bootstrap's.", metavar="URL", variable="CONDA_CHANNEL")
     ] = None,
     registry: Annotated[
         Text, option(text="Pull images from here before building.", metavar="HOST/PATH", variable="REGISTRY")
+    ] = None,
+    portable_releases: Annotated[
+        Text, option(text="Where the portable bundles are.", metavar="URL", variable="PORTABLE_RELEASES")
+    ] = None,
+    windows_base_image: Annotated[
+        Text, option(text="For the lanes in Windows containers.", metavar="IMAGE", variable="WINDOWS_BASE_IMAGE")
     ] = None,
 ) -> "Sources":
     from comfy_test.host.sources import Sources, setting
@@ -56,6 +62,8 @@ def sources_of(
         ca_bundle=ca_bundle and ca_bundle.expanduser(),
         proxy=proxy,
         conda_channel=conda_channel,
+        portable_releases=portable_releases,
+        windows_base_image=windows_base_image,
         registry=registry and registry.strip().removesuffix("/"),
     )
 

@@ -23,7 +23,7 @@ def chosen_variants(
     versions: dict[str, Any],
     sources: "Sources",
 ) -> list["Variant"]:
-    """`--lane all` is every lane that has an image."""
+    """`--lane all` is every lane that has a Linux image."""
     from comfy_test.host.lanes import lanes
     from comfy_test.host.pack.config import PackConfig, read_config
     from comfy_test.host.request import Request
@@ -31,6 +31,6 @@ def chosen_variants(
 
     names = split(lane) or ("linux-cpu",)
     if "all" in map(str.lower, names):
-        names = tuple(each.id for each in lanes() if each.image)
+        names = tuple(each.id for each in lanes() if each.runs_on_linux)
     settings = read_config(config.parent, file=config) if config else PackConfig()
     return list(variants_of(Request(lanes=names, sources=sources, **versions), settings, browser=not no_browser))

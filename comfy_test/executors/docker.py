@@ -48,17 +48,8 @@ class DockerExecutor:
         self._left: list[str] = []
 
     def start(self, pod: Pod) -> None:
-        ports = {pod.published[1]: ("127.0.0.1", pod.published[0] or None)} if pod.published else None
-        memory = {"mem_limit": pod.memory_bytes, "memswap_limit": pod.memory_bytes}
-        given = {
-            "device_requests": [device_request(pod.gpus)] if pod.gpus else None,
-            "mounts": [
-                *(Mount(inside, outside, "bind", read_only=True) for outside, inside in pod.mounts),
-                *(Mount(inside, volume, labels={MANAGED: "true"}) for volume, inside in pod.volumes),
-            ],
-        }
         try:
-            self._create("lane", pod.lane_image, pod, port_bindings=ports, **memory, **given)
+            self._create("lane", pod.lane_image, pod, **self._lane_options(pod))
         except APIError as error:
             if "mount config" not in str(error.explanation):
                 raise
@@ -69,7 +60,7 @@ class DockerExecutor:
         with ThreadPoolExecutor() as pool:
             lane_started = pool.submit(self._api.start, self.name("lane"))
             if pod.sidecar_image:
-                self._create("sidecar", pod.sidecar_image, pod, network_mode=f"container:{self.name('lane')}")
+                self._create("sidecar", pod.sidecar_image, pod, **self._sidecar_network())
             lane_started.result()
         # Nothing waits for this: it changes only how long things take.
         threading.Thread(target=try_to_ease, args=(self._client, self.name("lane")), daemon=True).start()
@@ -141,15 +132,28 @@ class DockerExecutor:
     def name(self, role: Role) -> str:
         return f"{self._prefix}-{role}"
 
+    def _lane_options(self, pod: Pod) -> dict[str, Any]:
+        return {
+            "port_bindings": {pod.published[1]: ("127.0.0.1", pod.published[0] or None)} if pod.published else None,
+            "mem_limit": pod.memory_bytes,
+            "memswap_limit": pod.memory_bytes,
+            "device_requests": [device_request(pod.gpus)] if pod.gpus else None,
+            "mounts": [
+                *(Mount(inside, outside, "bind", read_only=True) for outside, inside in pod.mounts),
+                *(Mount(inside, volume, labels={MANAGED: "true"}) for volume, inside in pod.volumes),
+            ],
+        }
+
+    def _sidecar_network(self) -> dict[str, Any]:
+        return {"network_mode": f"container:{self.name('lane')}"}
+
+    def _confinement(self, pod: Pod) -> dict[str, Any]:
+        # The shared memory is a ceiling, not a reservation. Data loaders and Chromium outgrow the default.
+        return {"init": True, "pids_limit": pod.processes, "shm_size": "16g", **CONFINED}
+
     def _create(self, role: Role, image: str, pod: Pod, **limits: Any) -> None:
         self._roles.append(role)
-        host_config = self._api.create_host_config(
-            init=True,
-            pids_limit=pod.processes,
-            shm_size="16g",  # A ceiling, not a reservation. Data loaders and Chromium outgrow the default.
-            **CONFINED,
-            **limits,
-        )
+        host_config = self._api.create_host_config(**self._confinement(pod), **limits)
         self._api.create_container(
             image,
             name=self.name(role),

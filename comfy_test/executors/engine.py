@@ -19,25 +19,29 @@ RUN = "comfy-test.run"
 LEAST_MEMORY_GIB = 3.5
 """ComfyUI and Chromium at rest take half of this."""
 
+WRONG_ENGINE = {
+    "linux": "The Docker engine is in Windows-container mode and this lane is a Linux image: "
+    "choose 'Switch to Linux containers' in Docker Desktop's menu.",
+    "windows": "This lane is a Windows image, and the Docker engine runs Linux containers. On Windows, choose 'Switch "
+    "to Windows containers' in Docker Desktop's menu. Anywhere, use windows-wine-cpu or windows-wine-portable-cpu.",
+}
+
 ENGINE_ERRORS = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
 _CALL_SECONDS = 600  # Importing an image or copying a large pack is one call.
 _GREETING_SECONDS = 20
 
 
 @contextmanager
-def engine() -> Iterator[DockerClient]:
-    """A client for a Linux engine. Whatever goes wrong with the engine while it is held is a BrokenError."""
+def engine(needed: str | None = "linux") -> Iterator[DockerClient]:
+    """A client for an engine of that system, or of any. Whatever goes wrong while it is held is a BrokenError."""
     try:
         client = docker.from_env(timeout=_GREETING_SECONDS)
         system = client.info().get("OSType")
     except ENGINE_ERRORS as error:
         raise BrokenError(_why_absent(error)) from None
     with closing(client):
-        if system != "linux":
-            raise BrokenError(
-                "The Docker engine is in Windows-container mode and this lane is a Linux image: "
-                "choose 'Switch to Linux containers' in Docker Desktop's menu."
-            )
+        if needed and system != needed:
+            raise BrokenError(WRONG_ENGINE[needed])
         client.api.timeout = _CALL_SECONDS
         with engine_errors():
             yield client

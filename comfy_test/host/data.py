@@ -30,6 +30,9 @@ class Pins(Data):
     debian_suite: str
     debian_python: str
     comfyui_repo: str
+    portable_releases: str
+    windows_base_image: str
+    windows_python_image: str
     torch: str
     triples: dict[str, tuple[str, str]]
     torch_indexes: dict[str, str]

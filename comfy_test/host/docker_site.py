@@ -11,14 +11,16 @@ from pathlib import Path
 
 from docker import DockerClient
 
-from comfy_test.errors import BrokenError
+from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.base import Pod
 from comfy_test.executors.docker import DockerExecutor, remove_container, remove_run
 from comfy_test.executors.engine import engine, memory_of
+from comfy_test.executors.windows import WindowsExecutor
 from comfy_test.host.caches import downloads
 from comfy_test.host.caches.layer import Layer, layer_for
 from comfy_test.host.gpu.turns import offer_for, turn_on
 from comfy_test.host.images.choose import Images
+from comfy_test.host.lanes import lanes
 from comfy_test.host.models.folders import shelf_of
 from comfy_test.host.output.recording import start_in
 from comfy_test.host.pod import run_job, started
@@ -26,6 +28,7 @@ from comfy_test.host.request import Request
 from comfy_test.host.trial import Trial
 from comfy_test.model.finding import counted
 from comfy_test.model.job import Job
+from comfy_test.model.lane import lane_named
 
 _KEPT_FOR_THE_BROWSER = 2**30
 
@@ -43,13 +46,15 @@ class Placed:
 class DockerSite:
     def __init__(self, request: Request) -> None:
         self._shelf, self._jobs = shelf_of(request.models), request.jobs
+        self._lanes = request.lanes
 
     def check(self) -> None:
-        with engine() as client:
+        systems = {lane.image.engine for lane in (lane_named(name, lanes()) for name in self._lanes) if lane.image}
+        with engine(systems.pop() if len(systems) == 1 else None) as client:
             memory_of(client, self._jobs)
 
     def run(self, trial: Trial) -> None:
-        with engine() as client, self.placed(client, trial) as placed:
+        with engine(trial.plan.wanted.lane.engine) as client, self.placed(client, trial) as placed:
             executor, job = placed.executor, placed.job
             run_job(executor, job, trial.inbox(job), trial.journal, trial.folder)
             if stay := trial.world.stay:
@@ -64,14 +69,18 @@ class DockerSite:
         world, request, journal = trial.world, trial.world.request, trial.journal
         memory = memory_of(client, trial.jobs) - _KEPT_FOR_THE_BROWSER
         memory = request.memory_bytes or memory
-        offer = offer_for(client, trial.plan.wanted, request.gpus, trial.jobs == 1, journal)
+        on_windows = trial.plan.wanted.lane.engine == "windows"
+        if on_windows and (world.stay or request.gpus):
+            raise ConfigError("`docker up`, `docker shell` and --gpus are for Linux engines. Use another lane.")
+        offer = None if on_windows else offer_for(client, trial.plan.wanted, request.gpus, trial.jobs == 1, journal)
         images = world.images(client, world.wanted(trial.plan.wanted, journal), journal)
         trial.tell_images(images)
         if request.models:
             journal.step(f"Mounting {counted(len(self._shelf.models), 'file')} of --models, read-only")
         shelf = trial.with_declared_models(self._shelf)
         job = trial.job(images, shelf, memory)
-        executor, lane, sidecar = DockerExecutor(client), images.locked.lane, images.locked.sidecar
+        executor = _on_windows(client, job) if on_windows else DockerExecutor(client)
+        lane, sidecar = images.locked.lane, images.locked.sidecar
         mounts = tuple((str(outside), inside) for outside, inside in shelf.mounts.items())
         pod = Pod(trial.run_id, lane.id, sidecar.id if sidecar else None, memory, mounts=mounts)
         job, pod, layer = _with_caches(client, trial, job, pod)
@@ -88,16 +97,20 @@ class DockerSite:
 
     def clear(self, folder: Path) -> None:
         if start := start_in(folder):
-            with engine() as client:
+            with engine(None) as client:
                 remove_run(client, start.run_id)
 
     def close(self) -> None:
         """Each lane has its own connection."""
 
 
+def _on_windows(client: DockerClient, job: Job) -> DockerExecutor:
+    return WindowsExecutor(client, job.port, job.sidecar.port if job.sidecar else 0, with_gpu=bool(job.cuda))
+
+
 def _remove(container: str) -> None:
     try:
-        with engine() as client:
+        with engine(None) as client:
             remove_container(client, container)
     except BrokenError as error:
         logging.getLogger(__name__).warning("%s To clean up: docker rm --force %s", error, container)
@@ -105,6 +118,10 @@ def _remove(container: str) -> None:
 
 def _with_caches(client: DockerClient, trial: Trial, job: Job, pod: Pod) -> tuple[Job, Pod, Layer | None]:
     request, layer = trial.world.request, None
+    if trial.plan.wanted.lane.system != "linux":
+        if request.dependency_layer:
+            trial.journal.step("No dependency layer: only Linux lanes have one")
+        return job, pod, None
     owner = downloads.owner_of(request.pack)
     if request.dependency_layer and (layer := layer_for(client, pod.lane_image, owner, trial.pack, job, trial.journal)):
         trial.journal.emit(layer.used)

@@ -25,7 +25,7 @@ def image_tags(request: Request) -> list[str]:
     with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
         pack = open_pack(request, Path(scratch), git)
         plans = plan_run(request, pack, read_config(pack.root, pack.source.files, request.config), git)
-    with engine() as client:
+    with engine(plans[0].wanted.lane.engine) as client:
         return list(dict.fromkeys(tag for plan in plans for tag in _tags(client, plan.wanted, git)))
 
 

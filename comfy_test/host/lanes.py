@@ -20,6 +20,8 @@ from comfy_test.model.lane import Lane, LaneImage, lane_named, plain_name
 from comfy_test.model.stored import refuse_later
 
 SCHEMA = 1
+_OWN_KEYS = tuple(key for key in LaneImage.model_fields if key not in ("system", "portable"))
+"""Those two come from the lane that is extended."""
 _ID = re.compile(r"[a-z0-9]+([_-][a-z0-9]+)*")
 
 
@@ -61,7 +63,7 @@ def _own_lane(entry: dict[str, Any], known: Sequence[Lane]) -> Lane:
     parent = lane_named(str(entry.get("extends", "linux-cpu")), known)
     if parent.image is None:
         raise ConfigError(f"Lane {name} extends {parent.id}, which has no image.")
-    changes = _table(entry.get("image") or {}, tuple(LaneImage.model_fields), f"The `image` of lane {name}")
+    changes = _table(entry.get("image") or {}, _OWN_KEYS, f"The `image` of lane {name}")
     try:
         image = LaneImage.model_validate(parent.image.model_dump() | changes)
     except ValidationError as error:
@@ -69,6 +71,11 @@ def _own_lane(entry: dict[str, Any], known: Sequence[Lane]) -> Lane:
         raise ConfigError(f"In lane {name}, `{fault['loc'][0]}` can't be {fault['input']!r}. {fault['msg']}.") from None
     if image.torch_build not in pins().torch_indexes:
         raise unknown_name("torch_build", image.torch_build, pins().torch_indexes)
+    additions = (image.add_packages, image.remove_packages, image.compiler, image.cuda_toolkit)
+    if image.system != "linux" and any(additions):
+        raise ConfigError(f"Lane {name} extends {parent.id}, which takes no Debian package, compiler or toolkit.")
+    if image.system == "wine" and image.torch_build in pins().cuda_builds:
+        raise ConfigError(f"Lane {name} extends {parent.id}, and Wine has no CUDA.")
     return Lane(
         id=name,
         key=plain_key(name),

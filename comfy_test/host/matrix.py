@@ -31,7 +31,7 @@ def runner_for(lane: Lane) -> list[str]:
 def never_in_the_matrix(lane: Lane) -> str | None:
     """Why, whatever the workflow's inputs."""
     if SYSTEM_OF.get(lane.id, "linux") == "linux":
-        return None if lane.image else NO_IMAGE
+        return None if lane.runs_on_linux else NO_IMAGE
     return OWN_RUNNER if "self-hosted" in runner_for(lane) else None
 
 
@@ -73,7 +73,7 @@ class Matrix:
                 {
                     **lane.model_dump(include={"id", "key", "label", "platform", "backend"}),
                     "listed": lane in self.listed,
-                    "runnable": lane.image is not None,
+                    "runnable": lane.runs_on_linux,
                 }
                 for lane in lanes()
             ],

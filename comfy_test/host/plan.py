@@ -15,6 +15,7 @@ from comfy_test.analysis.source import PackSource
 from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.host.git import Git
 from comfy_test.host.goldens.planning import check_names, hidden_goldens, tolerances_of
+from comfy_test.host.images.places import places_in, target_in
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import _pattern
 from comfy_test.host.lanes import lanes
@@ -75,6 +76,8 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
         skips = config.lane_tables.get(lane.id, PlatformTestConfig()).skip_workflow
         job = Job(
             platform=lane.platform,
+            target=target_in(wanted.lane),
+            places=places_in(wanted.lane),
             pack=delivered(pack, route),
             install_as=route,
             levels=levels,

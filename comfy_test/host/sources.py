@@ -37,6 +37,8 @@ class Sources:
     proxy: str | None = None
     conda_channel: str | None = None
     registry: str | None = None
+    portable_releases: str | None = None
+    windows_base_image: str | None = None
 
     def __post_init__(self) -> None:
         if self.registry and not _REGISTRY.fullmatch(self.registry):

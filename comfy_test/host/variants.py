@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import secrets
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from comfy_test.errors import ConfigError
@@ -16,8 +16,9 @@ from comfy_test.host.lanes import lanes
 from comfy_test.host.native.lanes import as_native
 from comfy_test.host.pack.config import PackConfig
 from comfy_test.host.request import Request
+from comfy_test.host.sources import Sources
 from comfy_test.model.config import PlatformTestConfig, TestConfig
-from comfy_test.model.lane import Lane, lane_named
+from comfy_test.model.lane import Lane, LaneImage, lane_named
 
 _SHA = re.compile(r"[0-9a-fA-F]{40}")
 
@@ -54,27 +55,40 @@ def variants_of(request: Request, config: PackConfig, browser: bool = True) -> I
     torches: Sequence[str | None] = [version.lower() for version in _each(request.torch)] or [test.torch_version]
     refs = [ref.lower() if ref.lower() == "latest" else ref for ref in _each(request.comfyui_version)]
     refs = refs or [test.comfyui_version.lower() if test.comfyui_version.lower() == "latest" else test.comfyui_version]
+    bundles = config.lane_tables.get("windows-portable-cpu", PlatformTestConfig())
     axes = [_marked("py", pythons), _marked("torch", torches), _marked("comfyui-", refs)]
     for lane, (python, torch, ref) in product(lanes_of(request), product(*axes)):
         assert lane.image is not None
         own = config.lane_tables.get(lane.id, PlatformTestConfig())
-        toolkit = lane.backend == "cuda" and _switch(own.cuda_toolkit, test.cuda_toolkit or lane.image.cuda_toolkit)
+        is_linux = lane.image.system == "linux"
+        toolkit = (
+            is_linux
+            and lane.backend == "cuda"
+            and _switch(own.cuda_toolkit, test.cuda_toolkit or lane.image.cuda_toolkit)
+        )
         compiler = toolkit or _switch(own.compiler, test.compiler or lane.image.compiler)
         packages = (*lane.image.add_packages, *test.debian_packages, *own.debian_packages, *pins().compiler * compiler)
         wanted = Wanted(
             lane.image,
-            request.sources,
+            _sources_for(lane.image, request.sources),
             ref[0] or "latest",
             python=python[0],
             torch=torch[0],
             extra_indexes=test.extra_pip_indices,
-            debian_packages=tuple(dict.fromkeys(packages)),
+            debian_packages=tuple(dict.fromkeys(packages * is_linux)),
             browser=browser,
             refresh=request.refresh,
             cuda_toolkit=toolkit,
+            portable_version=own.comfyui_portable_version or bundles.comfyui_portable_version,
         )
         _check(lane, wanted)
         yield Variant(lane, (*python[1], *torch[1], *ref[1]), wanted, drawn_from)
+
+
+def _sources_for(image: LaneImage, sources: Sources) -> Sources:
+    if image.system != "windows":
+        return sources
+    return replace(sources, base_image=sources.windows_base_image or pins().windows_base_image)
 
 
 def _each(listed: str | None) -> list[str]:

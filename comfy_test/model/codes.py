@@ -14,6 +14,7 @@ Code = Literal[
     "model-download-failed",
     "model-unreadable",
     "vram-unmeasured",
+    "under-wine",
     # syntax
     "syntax-error",
     "no-dependency-file",
@@ -70,6 +71,7 @@ Code = Literal[
     # install
     "requirements-failed",
     "needs-compiler",
+    "no-windows-wheel",
     "requirements-line-by-line",
     "install-script-failed",
     "install-swallows-failure",
@@ -85,6 +87,8 @@ Code = Literal[
     "folder-name-assumed",
     "submodule-missing",
     "case-mismatch",
+    "windows-path",
+    "posix-only",
     "core-import-moved",
     "core-call-moved",
     "cuda-assumed",

@@ -15,6 +15,8 @@ from comfy_test.model.workflow import Workflow
 TargetKind = Literal["venv", "portable", "wine", "wine-portable", "attached"]
 """What the pack's Python is: runner/targets/."""
 
+BUNDLE = "ComfyUI_windows_portable"
+"""The folder that the portable bundle unpacks to."""
 MASK = "***"
 FEWEST_RUNS_FOR_MEMORY = 3
 """One to warm up, and two that must both add some."""

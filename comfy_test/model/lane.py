@@ -12,6 +12,8 @@ from comfy_test.model.base import Data
 from comfy_test.model.config import DebianPackages
 
 Backend = Literal["cpu", "cuda"]
+Evidence = Literal["run for real", "run under a stand-in", "never run"]
+System = Literal["linux", "wine", "windows"]
 
 
 class LaneImage(Data):
@@ -20,12 +22,30 @@ class LaneImage(Data):
     model_config = ConfigDict(extra="forbid")
 
     torch_build: str
+    system: System = "linux"
+    portable: bool = False
+    """It holds a release's portable bundle, which brings its own Python, torch and ComfyUI."""
     torch: str | None = None
     python: str | None = None
     add_packages: DebianPackages = ()
     remove_packages: DebianPackages = ()
     compiler: bool = False
     cuda_toolkit: bool = False
+
+    @property
+    def engine(self) -> str:
+        """The system of the engine that can run it."""
+        return "windows" if self.system == "windows" else "linux"
+
+
+class Way(Data):
+    """One way to run a lane, and how far that is known to work."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    command: Literal["docker run", "k8s run", "run"]
+    evidence: Evidence
+    detail: str = ""
 
 
 class Lane(Data):
@@ -40,6 +60,12 @@ class Lane(Data):
     on_unless_off: bool = True
     """Whether a config that switches lanes by booleans gets this one without naming it."""
     image: LaneImage | None = None
+    ways: tuple[Way, ...] = ()
+
+    @property
+    def runs_on_linux(self) -> bool:
+        """In a container of a Linux engine or cluster."""
+        return self.image is not None and self.image.engine == "linux"
 
     @property
     def names(self) -> set[str]:

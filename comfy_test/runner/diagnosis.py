@@ -17,6 +17,8 @@ from comfy_test.outage import outage_line
 from comfy_test.runner.input_files import is_model
 from comfy_test.runner.observations import Raised
 from comfy_test.runner.session import Session
+from comfy_test.runner.windows_faults import windows_cause
+from comfy_test.runner.windows_paths import local, spellings
 
 Cause = tuple[Code, str]
 """A finding's code, and its hint."""
@@ -29,7 +31,7 @@ _NO_MEMBER = re.compile(
     r"|type object '(?P<owner>\w+)' has no attribute '(?P<member>\w+)'"
 )
 _BOTH_WAYS = "If it is gone, use what replaced it; if it is newer, say which ComfyUI the pack needs, or handle both."
-_NO_FILE = re.compile(r"No such file or directory: ['\"]([^'\"]+)['\"]")
+_NO_FILE = re.compile(r"(?:No such file or directory|\[WinError [23]\][^:]*): ['\"]([^'\"]+)['\"]")
 _NO_LIBRARY = re.compile(r"(\S+\.so[\d.]*): cannot open shared object file")
 _NO_CUDA = re.compile(r"Torch not compiled with CUDA|Found no NVIDIA driver|No CUDA GPUs are|on a CUDA device but")
 
@@ -46,7 +48,15 @@ def explained(
 
 
 def cause_of(session: Session, raised: Raised) -> Cause | None:
-    rules: Iterable[Callable[[Session, Raised], Cause | None]] = (_path, _core, _core_class, _module, _library, _cuda)
+    rules: Iterable[Callable[[Session, Raised], Cause | None]] = (
+        windows_cause,
+        _path,
+        _core,
+        _core_class,
+        _module,
+        _library,
+        _cuda,
+    )
     found = next(filter(None, (rule(session, raised) for rule in rules)), None)
     return found or (cause_of(session, raised.cause) if raised.cause else None)
 
@@ -68,7 +78,7 @@ def need_behind(session: Session, raised: Raised) -> str | None:
 
 def missing_file(raised: Raised) -> str | None:
     match = _NO_FILE.search(raised.message)
-    return match[1] if match else None
+    return local(match[1]) if match else None
 
 
 def _path(session: Session, raised: Raised) -> Cause | None:
@@ -97,13 +107,16 @@ def _path(session: Session, raised: Raised) -> Cause | None:
     if (real := _find(wanted, pack.withheld, str)) is not None:
         return "import-failed", f"{real} is not in the published archive: .comfyignore leaves it out."
     if (real := _find(wanted.replace("\\", "/"), pack.files)) is not None and not real.startswith(wanted):
+        if session.target.is_windows:
+            return "case-mismatch", f"The file is {real}. An import tells letter case apart, on Windows too."
         return "case-mismatch", f"The file is {real}. Linux tells letter case apart, and \\ from /: spell it so."
     return None
 
 
 def _path_looked_for(session: Session, raised: Raised) -> Path | None:
     if file := missing_file(raised):
-        return Path(os.path.normpath(Path(session.job.places.comfyui, file)))
+        file = file.replace("\\", "/") if session.target.is_windows else file
+        return Path(os.path.normpath(session.target.server_folder / file))
     if match := _NO_NAME.search(raised.message):
         module = f"{match['module']}.{match['name']}"
     elif match := _NO_MODULE.search(raised.message):
@@ -111,9 +124,9 @@ def _path_looked_for(session: Session, raised: Raised) -> Path | None:
     else:
         return None
     # A pack's modules are named after its folder's whole path.
-    own = str(session.installed).replace(".", "_x_")
-    if module.startswith(f"{own}."):
-        return session.installed.joinpath(*module.removeprefix(f"{own}.").split("."))
+    for own in spellings(session.target.inside(session.installed).replace(".", "_x_")):
+        if module.startswith(f"{own}."):
+            return session.installed.joinpath(*module.removeprefix(f"{own}.").split("."))
     if module.startswith("custom_nodes."):
         return session.installed.parent.joinpath(*module.split(".")[1:])
     return None

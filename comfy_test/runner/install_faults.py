@@ -14,11 +14,13 @@ from comfy_test.outage import outage_line
 from comfy_test.runner.observations import Raised, frames_in
 from comfy_test.runner.session import Session
 from comfy_test.runner.target import Outcome
+from comfy_test.runner.windows_faults import windows_cause
 
 _NO_TOOL = re.compile(
     r"(?:command '(?P<a>[^']+)' failed: No such file"
     r"|No such file or directory: '(?P<b>[\w+.-]*(?:gcc|g\+\+|cc|c\+\+|make))'"
-    r"|(?P<c>Unknown compiler|CMAKE_CX*_COMPILER|CMake must be installed|can't find Rust compiler|Python\.h: No such))"
+    r"|(?P<c>Unknown compiler|CMAKE_CX*_COMPILER|CMake must be installed|can't find Rust compiler|Python\.h: No such"
+    r"|Microsoft Visual C\+\+))"
 )
 _BUILT = re.compile(r"Failed (?:building wheel for|to build) (?!installable wheels)'?([\w.-]+)")
 _COLLECTED = re.compile(r"^(?:Collecting|Processing) (?:\S*/)?([A-Za-z0-9][\w.-]*?)(?:[^\w.-]|-\d|$)", re.MULTILINE)
@@ -47,6 +49,9 @@ def explain_requirements(session: Session, source: PackSource, outcome: Outcome)
     named = _NOT_FOUND.findall(output) or _BUILT.findall(output) or _COLLECTED.findall(output)
     name = str(named[-1]) if named else None
     where = _line_of(source, name, output)
+    if session.target.is_windows and name and (lack := _lack_of_a_wheel(name, outcome)):
+        hint = f'Use a package that has one, or make it optional and write `{name}; sys_platform != "win32"`.'
+        return finding("error", "no-windows-wheel", f"{name} {lack}.", hint, detail=outcome.ending, **where)
     if tool := _NO_TOOL.search(output):
         message = f"{name or 'A requirement'} has to be built from source, and this fails for want of a tool: "
         message += f"{tool['a'] or tool['b'] or tool['c']}."
@@ -58,6 +63,20 @@ def explain_requirements(session: Session, source: PackSource, outcome: Outcome)
     hint = "Check that line's name and versions, and that they exist for this lane's Python."
     message = f"pip can't install the requirements: {cause[:400]}"
     return finding("error", "requirements-failed", message, hint, detail=outcome.ending, **where)
+
+
+def _lack_of_a_wheel(name: str, outcome: Outcome) -> str | None:
+    spelled = "[-_.]".join(canonicalize_name(name).split("-"))
+    if re.search(rf"available for `{spelled}`[^\n]* on the following platform", outcome.said_by_uv):
+        return "has wheels for other systems, and none for Windows"
+    from_source = re.search(
+        rf"(?i)(?:Downloading|Using cached) (?:\S*/)?{spelled}-\S+\.(?:tar\.gz|zip)", outcome.output
+    )
+    if from_source and "subprocess-exited-with-error" in outcome.output:
+        said = re.findall(r"^\s+((?:\w+Error|error): .+)", outcome.output, re.MULTILINE)
+        cause = next((f" ({line[:200]})" for line in reversed(said) if not line.endswith("-error")), "")
+        return f"has no wheel for Windows and this Python, and its source doesn't build there{cause}"
+    return None
 
 
 def explain_script(session: Session, outcome: Outcome) -> Finding | None:
@@ -74,12 +93,24 @@ def explain_script(session: Session, outcome: Outcome) -> Finding | None:
     if outcome.exit_code != 0:
         cause = raised or next((line for line in reversed(outcome.lines) if line.strip()), "it printed nothing")
         message = f"install.py exited with code {outcome.exit_code}: {session.short(str(cause))[:400]}"
-        return finding("error", "install-script-failed", message, f"Fix it: installers stop there.{offline}", **where)
+        hint = (raised and _on_windows(session, raised)) or f"Fix it: installers stop there.{offline}"
+        return finding("error", "install-script-failed", message, hint, **where)
     if raised:
         message = f"install.py printed a traceback and still exited with 0: {session.short(str(raised))}"
         hint = f"Let it fail, or users are told that a broken install succeeded.{offline}"
         return finding("error", "install-swallows-failure", message, hint, **where)
     return None
+
+
+def _on_windows(session: Session, raised: Raised) -> str | None:
+    module = re.search(r"No module named '(\w+)", raised.message)
+    if (
+        session.target.is_embedded
+        and module
+        and {f"{module[1]}.py", f"{module[1]}/__init__.py"} & {*session.source.files}
+    ):
+        return "The portable bundle's Python leaves a script's own folder off sys.path. Add it there first."
+    return cause[1] if (cause := windows_cause(session, raised)) else None
 
 
 def _last_exception(lines: list[str]) -> Raised | None:

@@ -6,7 +6,7 @@ import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from comfy_test.model.lock import DirectSource, Distribution
 
@@ -39,6 +39,12 @@ class Pins:
     def less_those_in(self, refusal: str) -> Pins:
         named = set(re.findall(r"([a-z0-9][a-z0-9-]*)==", refusal))
         return Pins({name: version for name, version in self.versions.items() if name not in named}, self.commits)
+
+
+@cache
+def no_pins() -> str:
+    """An empty file. uv for Windows takes no null device for one."""
+    return _file([])
 
 
 def _asks_otherwise(requirements: str, source: DirectSource) -> bool:

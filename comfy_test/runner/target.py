@@ -11,7 +11,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -26,7 +26,7 @@ from comfy_test.model.job import Job
 from comfy_test.model.lock import DirectSource
 from comfy_test.runner.child import Child
 from comfy_test.runner.events import Events
-from comfy_test.runner.pins import Pins
+from comfy_test.runner.pins import Pins, no_pins
 
 _WINDOWS_CRASH = re.compile(r"(?:Windows fatal exception|Fatal Python error): (.+)")
 _FIRST_NTSTATUS_ERROR = 0xC0000000
@@ -37,6 +37,8 @@ class Outcome:
     exit_code: int | None
     """None if it ran out of time."""
     lines: list[str]
+    said_by_uv: str = ""
+    """If it refused before pip did. It tells more of wheels."""
 
     @property
     def output(self) -> str:
@@ -173,7 +175,8 @@ class Target:
         if quick.exit_code in (0, None):
             return quick
         variables = {"PIP_RETRIES": "2", **self._only(pins)}
-        return self.run([self.python, *self.python_options, "-m", "pip", "install", *arguments], cwd, variables)
+        by_pip = self.run([self.python, *self.python_options, "-m", "pip", "install", *arguments], cwd, variables)
+        return replace(by_pip, said_by_uv=quick.output)
 
     def meet(self, pins: Pins, *flags: str) -> Pins:
         """Installs just those releases. Returns the ones that could be had."""
@@ -188,7 +191,7 @@ class Target:
         return self._wait(self.start([self._job.places.uv, "pip", *arguments], cwd or self._root, "install", variables))
 
     def _only(self, pins: Pins) -> dict[str, str]:
-        return {**dict.fromkeys(self.pins.variables, os.devnull), **pins.variables}
+        return {**{name: no_pins() for name in self.pins.variables}, **pins.variables}
 
     def _giving_way(self, pins: Pins, attempt: Callable[[Pins], Outcome]) -> tuple[Outcome, Pins]:
         while (outcome := attempt(pins)).exit_code and (fewer := pins.less_those_in(outcome.output)) != pins:

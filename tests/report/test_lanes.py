@@ -1,10 +1,14 @@
 import json
+from typing import get_args
 
 import pytest
 from typer.testing import CliRunner
 
 from comfy_test.cli.app import app
 from comfy_test.errors import ConfigError
+from comfy_test.host.data import ROOT
+from comfy_test.host.lanes import shipped_lanes
+from comfy_test.model.lane import Evidence
 
 
 @pytest.fixture
@@ -53,3 +57,14 @@ def test_check_refuses_a_matrix_that_would_test_nothing(lanes, config, flags):
 def test_a_cpu_list_has_ci_execute_and_keeps_the_hook(lanes, table, level):
     plan = json.loads(lanes(f'[test]\nlevels = ["execution-light"]\ncustom = "a.py"\n{table}', "--json"))
     assert plan["levels"] == ["install", "registration", level, "custom"]
+
+
+def test_the_command_and_the_docs_give_each_lanes_evidence(lanes):
+    rows = [line.split(" | ") for line in (ROOT / "docs/lanes.md").read_text().splitlines() if line.startswith("| `")]
+    shown = lanes(None).partition("EVIDENCE")[2]
+
+    for lane in shipped_lanes():
+        [row] = (row for row in rows if f"`{lane.id}`" in row[0])
+        assert lane.ways and f"\n{lane.id} " in shown
+        for way in lane.ways:
+            assert f"`{way.command}`" in row[1 + get_args(Evidence).index(way.evidence)], lane.id

@@ -10,7 +10,7 @@ from dataclasses import replace
 from docker import DockerClient
 from docker.errors import APIError
 
-from comfy_test.errors import BrokenError
+from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.engine import architecture_of, engine, image_id
 from comfy_test.executors.kubernetes.pool import Pool
 from comfy_test.host.git import Git
@@ -36,6 +36,7 @@ class PoolImages:
 
     def provide(self, wanted: Wanted, git: Git, journal: Journal) -> Images:
         """An engine, if there is one, builds what is missing. Each image's `tag` is its name in the Job."""
+        _require_linux(wanted)
         if not self._pool.registry:
             return self._the_engines(wanted, git, journal)
         wanted = replace(wanted, comfyui=comfyui_for(wanted, git, journal))
@@ -49,6 +50,7 @@ class PoolImages:
 
     def name(self, wanted: Wanted, git: Git, journal: Journal) -> Images:
         """Nothing is built, and the ids are not known yet."""
+        _require_linux(wanted)
         wanted.check_torch_source()
         comfyui, registry = comfyui_for(wanted, git, journal), self._pool.registry
         chain = portable_chain(self._pool.architecture, wanted, comfyui)
@@ -92,6 +94,13 @@ class PoolImages:
                 journal.step(f"The registry lacks {' and '.join(absent)}")
                 sources = replace(wanted.sources, registry=self._pool.registry)
                 Shipper(client, replace(wanted, sources=sources), journal).push()
+
+
+def _require_linux(wanted: Wanted) -> None:
+    if wanted.lane.engine != "linux":
+        raise ConfigError(
+            "Windows containers don't run on a cluster. Use windows-wine-cpu or windows-wine-portable-cpu."
+        )
 
 
 def _engine_answers() -> bool:

@@ -19,11 +19,12 @@ def examine(wanted: Sequence[Wanted]) -> Iterator[Check]:
     with ExitStack() as stack:
         client = None
         try:
-            client = stack.enter_context(engine())
+            client = stack.enter_context(engine(wanted[0].lane.engine))
         except BrokenError as error:
             yield Check("engine", "failed", str(error))
         if client:
             yield tried("engine", partial(describe_engine, client))
+        if client and wanted[0].lane.engine == "linux":  # These ask in a Linux container.
             yield check_disk(client, wanted)
             builds = [each.cuda for each in wanted if each.cuda] or list(pins().cuda_builds.values())
             yield from check_gpus(client, wanted[0], builds)

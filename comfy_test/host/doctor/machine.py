@@ -10,7 +10,7 @@ from pathlib import Path
 from docker import DockerClient
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors.engine import architecture_of, engine, memory_of
+from comfy_test.executors.engine import WRONG_ENGINE, architecture_of, engine, memory_of
 from comfy_test.host.data import CudaBuild, pins
 from comfy_test.host.doctor.check import Check
 from comfy_test.host.gpu.cards import card_fault, driver_fault, usable
@@ -73,10 +73,17 @@ def obstacles(lanes: Sequence[Lane], sources: Sources) -> dict[str, str | None]:
     """For each lane that has an image, why it can't run here. Nothing is fetched to find out."""
     wanted = {lane.id: Wanted(lane.image, sources) for lane in lanes if lane.image}
     try:
-        with engine() as client:
+        with engine(None) as client:
             memory_of(client)
-            on_gpu = _gpu_obstacle(client, next(iter(wanted.values())))
-            return {name: on_gpu(each.cuda) if each.cuda else None for name, each in wanted.items()}
+            system = client.info().get("OSType")
+            found: dict[str, str | None] = {
+                name: None if each.lane.engine == system else WRONG_ENGINE[each.lane.engine]
+                for name, each in wanted.items()
+            }
+            if system == "linux":
+                on_gpu = _gpu_obstacle(client, next(iter(wanted.values())))
+                found |= {name: on_gpu(each.cuda) for name, each in wanted.items() if each.cuda and not found[name]}
+            return found
     except BrokenError as error:
         return dict.fromkeys(wanted, str(error))
 

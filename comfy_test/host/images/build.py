@@ -23,6 +23,7 @@ from comfy_test.host.images.stages import Stage
 from comfy_test.host.journal import Journal
 from comfy_test.host.signals import stoppable
 from comfy_test.host.sources import Sources, setting
+from comfy_test.model.job import BUNDLE
 from comfy_test.outage import outage_line
 
 _BUILDER_CHATTER = re.compile(r" ---> |Removing intermediate|Successfully |The command '|Step \d+/\d+ : ")
@@ -37,14 +38,15 @@ class Builder:
     def ensure(self, stages: Sequence[Stage], record: ImageRecord | None = None, again: bool = False) -> list[Stage]:
         """Builds, in order, each stage that is absent, or with `again` each. Returns those."""
         missing = [stage for stage in stages if again or image_id(self._client, stage.tag) is None]
-        if missing:
+        if missing and missing[0].system != "windows":  # A Windows container sees a disk of its own, not the engine's.
             self._check_room(missing)
         for number, stage in enumerate(missing, 1):
             with building(stage.tag, self._journal):
                 if again or image_id(self._client, stage.tag) is None:
                     self._journal.step(f"Building the {stage.kind} image ({number} of {len(missing)})")
                     # The lane is made anew for each commit of ComfyUI. The others download, with the builder's proxies.
-                    build = self._build_in_one_commit if stage.kind == "lane" else self._build
+                    at_once = stage.kind == "lane" and stage.system != "windows"
+                    build = self._build_in_one_commit if at_once else self._build
                     build(stage, labels_of(stage, record))
         return missing
 
@@ -121,7 +123,8 @@ def context_of(stage: Stage, git: Git, journal: Journal) -> Iterator[list[Member
     members = [Member(name, content) for name, content in stage.files.items()]
     with ExitStack() as stack:
         files = stack.enter_context(files_of(stage.comfyui, git, journal)) if stage.comfyui else []
-        yield members + [member.under("home/comfy/ComfyUI") for member in files]
+        folder = BUNDLE if stage.comfyui and stage.comfyui.is_bundle else "ComfyUI"
+        yield members + [member.under(f"home/comfy/{folder}") for member in files]
 
 
 def arguments_of(stage: Stage, sources: Sources) -> dict[str, str]:
@@ -142,6 +145,8 @@ def explain_failure(stage: Stage, output: Sequence[str]) -> str:
             return f"{start}: {outage}. Behind a proxy that inspects TLS, set {setting('ca_bundle')}."
         return f"{start}: {outage}. Check {advice}, and {setting('proxy')} if this network needs one."
     ending = " | ".join(output[-3:])[-600:]
+    if stage.comfyui and stage.comfyui.is_bundle:
+        return f"{start}, as the bundle doesn't boot here even with no pack: {ending}. Try another release."
     if stage.comfyui:
         return (
             f"{start}, as ComfyUI itself doesn't boot: {ending}. An older ComfyUI needs the packages of its day: "

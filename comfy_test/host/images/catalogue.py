@@ -16,7 +16,7 @@ from comfy_test.model.base import Data
 RECORD = "comfy-test.record"
 KEPT = 5
 _OUR_TAG = re.compile(
-    r"comfy-test/(debian|temporary):.+|.+/(base|python|torch|requirements|lane|system|toolkit|sidecar|terminal|dependencies):[0-9a-f]{16}"
+    r"comfy-test/(debian|temporary):.+|.+/(base|python|wine|torch|requirements|lane|system|toolkit|sidecar|terminal|dependencies):[0-9a-f]{16}"
 )
 
 
@@ -35,6 +35,8 @@ class ImageRecord(Data):
     """Of a plain folder's content."""
     base: str
     requirements: str
+    target: str = "linux"
+    """Its system, and after it `portable` if it holds the bundle."""
 
     @property
     def comfyui(self) -> str:
@@ -42,9 +44,9 @@ class ImageRecord(Data):
         return " ".join(filter(None, ["ComfyUI", (self.comfyui_commit or "")[:8], day]))
 
     @property
-    def family(self) -> tuple[str, str, str | None]:
+    def family(self) -> tuple[str, str, str | None, str]:
         """Images that differ only in their ComfyUI."""
-        return self.torch_build, self.torch, self.python
+        return self.torch_build, self.torch, self.python, self.target
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from comfy_test.errors import ConfigError
 from comfy_test.host.data import pins
-from comfy_test.host.images import stages
+from comfy_test.host.images import stages, windows
 from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.comfyui import ComfyUI
 from comfy_test.host.images.stages import Stage
@@ -21,23 +22,33 @@ class Chain:
     sidecar: Stage
 
     def after(self, kind: str) -> tuple[Stage, ...]:
-        return self.stages[[stage.kind for stage in self.stages].index(kind) + 1 :]
+        kinds = [stage.kind for stage in self.stages]
+        return self.stages[kinds.index(kind) + 1 if kind in kinds else kinds.index("lane") :]  # A bundle brings it.
 
 
 def chain_on(debian: str, wanted: Wanted, comfyui: ComfyUI) -> Chain:
     sources, python, version = wanted.sources, wanted.python_version, wanted.torch_version
     # The pinned triples need no further index, and so every pack shares their images.
     extra = () if version in pins().triples else wanted.extra_indexes
-    chain = [stages.base_stage(debian, sources)]
+    is_linux, chain = wanted.lane.system == "linux", [base_on(debian, wanted)]
+    if wanted.lane.portable != comfyui.is_bundle:
+        raise ConfigError("A portable lane has its release's own ComfyUI. Use another lane to try commits of it.")
     if sources.base_image == BOOTSTRAP and python != pins().debian_python:
         chain.append(stages.python_stage(chain[-1], python, sources))
-    chain.append(stages.torch_stage(chain[-1], version, wanted.lane.torch_build, extra, sources))
-    chain.append(stages.requirements_stage(chain[-1], comfyui, extra, sources))
+    if wanted.lane.system == "wine":
+        chain.append(windows.wine_stage(chain[-1], wanted))
+    if not wanted.lane.portable:
+        torch = stages.torch_stage(chain[-1], version, wanted.lane.torch_build, extra, sources)
+        chain.append(torch if is_linux else windows.torch_stage(torch, wanted))
+        requirements = stages.requirements_stage(chain[-1], comfyui, extra, sources)
+        chain.append(requirements if is_linux else windows.requirements_stage(requirements, wanted))
+    own_python = not wanted.lane.portable and (not is_linux or sources.base_image in (None, BOOTSTRAP))
     record = ImageRecord(
-        recipe=stages.recipe(),
+        recipe=stages.recipe() if is_linux else stages.windows_recipe(),
+        target=target_of(wanted),
         torch_build=wanted.torch_build,
         torch=version,
-        python=python if sources.base_image in (None, BOOTSTRAP) else None,
+        python=python if own_python else None,
         sources=chosen_sources(sources),
         comfyui_source=comfyui.source,
         comfyui_commit=comfyui.commit,
@@ -46,8 +57,22 @@ def chain_on(debian: str, wanted: Wanted, comfyui: ComfyUI) -> Chain:
         base=chain[0].tag,
         requirements=chain[-1].tag,
     )
-    chain.append(stages.lane_stage(chain[-1], comfyui))
-    return Chain(record, (*chain, *additions(chain[-1].tag, wanted)), stages.sidecar_stage(record.base, sources))
+    chain.append(stages.lane_stage(chain[-1], comfyui) if is_linux else windows.lane_stage(chain[-1], comfyui, wanted))
+    return Chain(record, (*chain, *additions(chain[-1].tag, wanted)), sidecar_on(record.base, wanted))
+
+
+def base_on(image: str, wanted: Wanted) -> Stage:
+    on_windows = wanted.lane.system == "windows"
+    return windows.base_stage(image, wanted) if on_windows else stages.base_stage(image, wanted.sources)
+
+
+def sidecar_on(base_tag: str, wanted: Wanted) -> Stage:
+    on_windows = wanted.lane.system == "windows"
+    return windows.sidecar_stage(base_tag, wanted) if on_windows else stages.sidecar_stage(base_tag, wanted.sources)
+
+
+def target_of(wanted: Wanted) -> str:
+    return wanted.lane.system + " portable" * wanted.lane.portable
 
 
 def portable_chain(architecture: str, wanted: Wanted, comfyui: ComfyUI) -> Chain:
@@ -56,8 +81,7 @@ def portable_chain(architecture: str, wanted: Wanted, comfyui: ComfyUI) -> Chain
 
 
 def portable_sidecar(architecture: str, wanted: Wanted) -> Stage:
-    base = stages.base_stage(_portable_debian(architecture, wanted), wanted.sources)
-    return stages.sidecar_stage(base.tag, wanted.sources)
+    return sidecar_on(base_on(_portable_debian(architecture, wanted), wanted).tag, wanted)
 
 
 def _portable_debian(architecture: str, wanted: Wanted) -> str:

@@ -7,15 +7,27 @@ from dataclasses import dataclass
 
 from docker import DockerClient
 
+from comfy_test.errors import BrokenError
 from comfy_test.executors.engine import architecture_of, image_id
 from comfy_test.host.data import pins
 from comfy_test.host.git import Git
 from comfy_test.host.images import stages
 from comfy_test.host.images.build import Builder
 from comfy_test.host.images.catalogue import ImageRecord, LocalImage, local_images, prune
-from comfy_test.host.images.chain import Chain, additions, chain_on, chosen_sources, portable_chain, portable_sidecar
+from comfy_test.host.images.chain import (
+    Chain,
+    additions,
+    base_on,
+    chain_on,
+    chosen_sources,
+    portable_chain,
+    portable_sidecar,
+    sidecar_on,
+    target_of,
+)
 from comfy_test.host.images.comfyui import LATEST, ComfyUI, UnreachableError, find_comfyui
 from comfy_test.host.images.debian import debian_image, debian_name
+from comfy_test.host.images.portable import find_bundle
 from comfy_test.host.images.registry import pull_furthest
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.images.temporary import TemporaryImages
@@ -39,6 +51,8 @@ class Images:
 
 def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journal) -> Images:
     wanted.check_torch_source()
+    if wanted.lane.system == "wine" and (architecture := architecture_of(client)) != "amd64":
+        raise BrokenError(f"The Wine lanes are for amd64, and this engine is {architecture}. Use a Linux lane.")
     try:
         comfyui = comfyui_for(wanted, git, journal)
     except UnreachableError as error:
@@ -74,6 +88,11 @@ def choose_temporary_images(
 
 
 def comfyui_for(wanted: Wanted, git: Git, journal: Journal) -> ComfyUI:
+    if wanted.lane.portable and not wanted.comfyui:
+        if wanted.comfyui_version != LATEST or wanted.torch not in (None, LATEST):
+            message = "The versions of ComfyUI and torch that are set have no effect: the bundle brings its own."
+            journal.note("config-no-effect", message, "`comfyui_portable_version` chooses the bundle.")
+        return find_bundle(wanted.portable_version, wanted.sources, journal, wanted.refresh)
     repo = wanted.sources.comfyui_repo or pins().comfyui_repo
     return wanted.comfyui or find_comfyui(repo, wanted.comfyui_version, wanted.sources, git, journal, wanted.refresh)
 
@@ -123,6 +142,7 @@ def newest_match(images: list[LocalImage], wanted: Wanted) -> LocalImage | None:
         image
         for image in images
         if stages.runs_in(image.record.recipe)
+        and image.record.target == target_of(wanted)
         and asked.items() <= image.record.sources.items()
         and (
             image.record.torch_build == wanted.lane.torch_build
@@ -136,7 +156,7 @@ def newest_match(images: list[LocalImage], wanted: Wanted) -> LocalImage | None:
 
 def _sidecar(client: DockerClient, wanted: Wanted, record: ImageRecord, journal: Journal) -> list[Stage]:
     """It, after what must be built for it."""
-    registry, beside = wanted.sources.registry, stages.sidecar_stage(record.base, wanted.sources)
+    registry, beside = wanted.sources.registry, sidecar_on(record.base, wanted)
     portable = portable_sidecar(architecture_of(client), wanted)
     if registry and pull_furthest(client, registry, [portable], journal):
         return [portable]
@@ -147,8 +167,8 @@ def _sidecar(client: DockerClient, wanted: Wanted, record: ImageRecord, journal:
 
 
 def _sidecar_from_scratch(client: DockerClient, wanted: Wanted, journal: Journal) -> list[Stage]:
-    base = stages.base_stage(debian_image(client, wanted.python_version, wanted.sources, journal), wanted.sources)
-    return [base, stages.sidecar_stage(base.tag, wanted.sources)]
+    base = base_on(debian_image(client, wanted.python_version, wanted.sources, journal), wanted)
+    return [base, sidecar_on(base.tag, wanted)]
 
 
 def _images(client: DockerClient, wanted: Wanted, record: ImageRecord, tag: str, sidecar: str | None) -> Images:

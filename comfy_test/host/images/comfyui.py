@@ -58,6 +58,8 @@ class ComfyUI:
     as_of: date | None
     """Its requirements are resolved among the releases made before this day."""
     requirements: bytes
+    is_bundle: bool = False
+    """Then `folder` is a whole portable bundle."""
 
 
 def find_comfyui(repo: str, ref: str, sources: Sources, git: Git, journal: Journal, refresh: bool) -> ComfyUI:
@@ -87,6 +89,10 @@ def is_repository(folder: Path) -> bool:
 
 @contextmanager
 def files_of(comfyui: ComfyUI, git: Git, journal: Journal) -> Iterator[list[Member]]:
+    if comfyui.is_bundle:
+        paths = sorted(comfyui.folder.rglob("*"))
+        yield [Member(path.relative_to(comfyui.folder).as_posix(), path if path.is_file() else None) for path in paths]
+        return
     if comfyui.commit is None:
         yield _shipped(comfyui.folder)
         return

@@ -50,6 +50,8 @@ def _pull(client: DockerClient, name: str, journal: Journal) -> None:
 
 
 def cannot_pull(name: str, cause: str) -> BrokenError:
+    if "windows" in name.lower():
+        return BrokenError(f"The base image {name} can't be pulled: {cause}. Check {setting('windows_base_image')}.")
     return BrokenError(
         f"The base image {name} can't be pulled: {cause.rstrip('.')}. Set {setting('base_image')} to a Debian image "
         f"with Python that the engine can reach, or to '{BOOTSTRAP}' to make one from a Debian mirror."

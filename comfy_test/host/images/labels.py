@@ -6,18 +6,22 @@ import re
 from collections.abc import Mapping
 
 from comfy_test.host.images.catalogue import RECORD, ImageRecord
+from comfy_test.host.images.portable import version_in
 from comfy_test.host.images.stages import Stage
 
 TITLE, DESCRIPTION, REVISION = (f"org.opencontainers.image.{key}" for key in ("title", "description", "revision"))
 _FIXED = {
     "base": "Debian, Python, uv and git",
     "sidecar": "Chromium, Playwright, PyAV and fonts",
+    "wine": "Wine, and uv for Windows",
     "terminal": "xterm and an X server",
 }
 
 
 def labels_of(stage: Stage, record: ImageRecord | None) -> dict[str, str]:
     labels = {TITLE: f"comfy-test {stage.kind}", DESCRIPTION: _FIXED.get(stage.kind) or _contents(stage, record)}
+    if (stage.system, stage.kind) == ("windows", "base"):
+        labels[DESCRIPTION] = "Windows, Python, uv and git"
     if record and stage.kind in ("torch", "lane"):
         facts = {"python": record.python, "torch": record.torch, "torch-build": record.torch_build}
         labels |= {f"comfy-test.{key}": value for key, value in facts.items() if value}
@@ -35,7 +39,10 @@ def label_instruction(labels: Mapping[str, str]) -> bytes:
 def _contents(stage: Stage, record: ImageRecord | None) -> str:
     if stage.kind == "python" or record is None:
         return f"Debian and Python {stage.args.get('VERSION', '')}".strip()
-    parts = [record.python and f"Python {record.python}", f"torch {record.torch} {record.torch_build}"]
+    system = {"linux": None, "wine": "Wine", "windows": "Windows"}.get(record.target.split()[0])
+    if record.target.endswith("portable"):
+        return f"{system}, the portable bundle {version_in(record.comfyui_source)}"
+    parts = [system, record.python and f"Python {record.python}", f"torch {record.torch} {record.torch_build}"]
     if stage.kind == "requirements":
         parts.append("ComfyUI's requirements")
     elif stage.kind != "torch":

@@ -13,6 +13,7 @@ from comfy_test.errors import ConfigError
 from comfy_test.host.data import ROOT, pins
 from comfy_test.host.images.comfyui import ComfyUI
 from comfy_test.host.sources import PACKAGE_INDEX, Sources
+from comfy_test.model.lane import System
 
 TRIPLE = ("torch", "torchvision", "torchaudio")
 _EARLIER_RECIPES = ("57b9c1cd6b8d5ed0", "e1b89d9ccb49fdd6")
@@ -30,10 +31,14 @@ class Stage:
     comfyui: ComfyUI | None = None
     settings: tuple[str, ...] = ()
     """The sources that it downloads from, to name if it can't."""
+    system: System = "linux"
 
     @property
     def dockerfile(self) -> bytes:
-        return _data(f"dockerfiles/{self.kind}.Dockerfile")
+        if self.system == "linux":
+            return _data(f"dockerfiles/{self.kind}.Dockerfile")
+        user = b"USER 1000:1000\n" if self.system == "wine" else b"USER ContainerUser\n"
+        return _data(f"dockerfiles/windows/{self.kind}.Dockerfile") + user * (self.kind in ("lane", "sidecar"))
 
     @cached_property
     def tag(self) -> str:
@@ -62,7 +67,7 @@ def base_stage(debian_id: str, sources: Sources) -> Stage:
         debian_id,
         pins().sizes["base"],
         {"DEBIAN_MIRROR": sources.debian_mirror, "PIP_INDEX_URL": sources.package_index},
-        {"extra-ca.crt": authorities, **_files("dockerfiles/step.sh", "images/uv.txt")},
+        {"extra-ca.crt": authorities, **files_named("dockerfiles/step.sh", "images/uv.txt")},
         settings=("debian_mirror", "package_index"),
     )
 
@@ -81,7 +86,7 @@ def torch_stage(base: Stage, version: str, build: str, extra_indexes: Sequence[s
         base.tag,
         size,
         {**args, **_indexes(sources, extra_indexes)},
-        _files("dockerfiles/check_torch.py"),
+        files_named("dockerfiles/check_torch.py"),
         settings=("package_index",) if index == PACKAGE_INDEX else ("torch_index", "package_index"),
     )
 
@@ -96,13 +101,13 @@ def requirements_stage(torch: Stage, comfyui: ComfyUI, extra_indexes: Sequence[s
         torch.tag,
         pins().sizes["requirements"],
         {"AS_OF": f"{comfyui.as_of}T00:00:00Z" if comfyui.as_of else None, **_indexes(sources, extra_indexes)},
-        {"requirements.txt": comfyui.requirements.replace(b"\r\n", b"\n"), **_files("images/runner.txt")},
+        {"requirements.txt": comfyui.requirements.replace(b"\r\n", b"\n"), **files_named("images/runner.txt")},
         settings=("package_index",),
     )
 
 
 def lane_stage(requirements: Stage, comfyui: ComfyUI) -> Stage:
-    files = _files("dockerfiles/bootstrap.py", "dockerfiles/baseline.py")
+    files = files_named("dockerfiles/bootstrap.py", "dockerfiles/baseline.py")
     placed = {f"opt/comfy-test/{name}": content for name, content in files.items()}
     return Stage("lane", requirements.tag, pins().sizes["lane"], files=placed, comfyui=comfyui)
 
@@ -124,7 +129,7 @@ def sidecar_stage(base_tag: str, sources: Sources) -> Stage:
         base_tag,
         pins().sizes["sidecar"],
         {"UV_DEFAULT_INDEX": sources.package_index},
-        _files("dockerfiles/bootstrap.py", "images/sidecar.txt"),
+        files_named("dockerfiles/bootstrap.py", "images/sidecar.txt"),
         settings=("debian_mirror", "package_index"),
     )
 
@@ -137,9 +142,15 @@ def recipe() -> str:
     return _digest(b"".join(_data(f"dockerfiles/{name}") for name in names) + _data("images/runner.txt"))
 
 
+@cache
+def windows_recipe() -> str:
+    files = sorted(file for file in (ROOT / "dockerfiles/windows").iterdir() if file.is_file())
+    return _digest(b"".join([recipe().encode(), *(file.read_bytes() for file in files)]))
+
+
 def runs_in(an_images_recipe: str) -> bool:
     """Whether this version's code works in a lane's or a sidecar's image."""
-    return an_images_recipe in (recipe(), sidecar_recipe(), *_EARLIER_RECIPES)
+    return an_images_recipe in (recipe(), windows_recipe(), sidecar_recipe(), *_EARLIER_RECIPES)
 
 
 def sidecar_recipe() -> str:
@@ -154,7 +165,7 @@ def _conda_stage(kind: str, parent: str, args: Mapping[str, str], sources: Sourc
         parent,
         pins().sizes[kind],
         {**args, "CHANNEL": sources.conda_channel or pins().conda_channel, "PIP_INDEX_URL": sources.package_index},
-        _files("dockerfiles/conda.py", "images/conda.txt"),
+        files_named("dockerfiles/conda.py", "images/conda.txt"),
         settings=("conda_channel", "package_index"),
     )
 
@@ -167,7 +178,7 @@ def _indexes(sources: Sources, extra: Sequence[str]) -> dict[str, str | None]:
     }
 
 
-def _files(*paths: str) -> dict[str, bytes]:
+def files_named(*paths: str) -> dict[str, bytes]:
     return {path.rpartition("/")[2]: _data(path) for path in paths}
 
 

@@ -25,6 +25,7 @@ class Wanted:
     comfyui: ComfyUI | None = None
     """Already found, in place of `comfyui_version`."""
     cuda_toolkit: bool = False
+    portable_version: str | None = None
 
     @property
     def python_version(self) -> str:
@@ -32,7 +33,7 @@ class Wanted:
 
     @property
     def torch_version(self) -> str:
-        return self.torch or self.lane.torch or pins().torch
+        return LATEST if self.lane.portable else self.torch or self.lane.torch or pins().torch
 
     @property
     def cuda(self) -> CudaBuild | None:
@@ -41,11 +42,17 @@ class Wanted:
     @property
     def torch_build(self) -> str:
         """What the image will really hold. A package index has one build of each version, whatever the lane."""
-        if self.sources.torch_index != PACKAGE_INDEX:
+        if self.sources.torch_index != PACKAGE_INDEX or self.lane.portable:
             return self.lane.torch_build
+        if self.lane.system != "linux":
+            return "cpu"
         return pins().package_index_builds.get(self.torch_version.partition("/")[0], self.lane.torch_build)
 
     def check_torch_source(self) -> None:
+        if self.cuda and self.torch_build == "cpu":
+            raise BrokenError(
+                f"The package index has no CUDA build of torch for Windows. Set {setting('torch_index')}."
+            )
         if self.cuda and self.torch_build != self.lane.torch_build:
             fitting = [v for v, build in pins().package_index_builds.items() if build == self.lane.torch_build]
             raise BrokenError(

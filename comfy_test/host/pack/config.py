@@ -159,8 +159,9 @@ def _keys_with_no_effect(
         reasons["`gpu`"] = "`cuda` takes its place"
     if test.workflows and test.workflow:
         reasons["[test.workflow]"] = "[test.workflows] takes its place"
-    if any(table.comfyui_portable_version is not None for table in tables.values()):
-        reasons["`comfyui_portable_version`"] = "no lane of this version runs the portable bundle"
+    portable = {lane.id for lane in lanes() if lane.image and lane.image.portable}
+    if any(table.comfyui_portable_version is not None for lane, table in tables.items() if lane not in portable):
+        reasons["`comfyui_portable_version`"] = "its table is not that of a portable lane"
     for key, why in reasons.items():
         yield finding("note", "config-no-effect", f"{key} has no effect: {why}.", "It can go.", file=file.name)
 

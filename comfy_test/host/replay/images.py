@@ -17,6 +17,7 @@ from comfy_test.host.images import stages
 from comfy_test.host.images.catalogue import record_of
 from comfy_test.host.images.choose import Images, build_sidecar, choose_images, describe
 from comfy_test.host.images.comfyui import LATEST, find_comfyui
+from comfy_test.host.images.portable import version_in
 from comfy_test.host.images.registry import TransferError, pull
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
@@ -71,6 +72,8 @@ def _obtain(client: DockerClient, locked: LockedImage, journal: Journal) -> Imag
 
 def _with_comfyui(locked: LockedComfyUI, wanted: Wanted, git: Git, journal: Journal) -> Wanted:
     """From wherever it can be had. A folder that the lock names counts only if it holds that very ComfyUI."""
+    if wanted.lane.portable:
+        return replace(wanted, portable_version=version_in(locked.source))
     sources = wanted.sources if locked.commit else replace(wanted.sources, comfyui_date=locked.date)
     repos = [locked.source, sources.comfyui_repo, pins().comfyui_repo if locked.commit else None]
     for repo in dict.fromkeys(filter(None, repos)):

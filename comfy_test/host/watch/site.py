@@ -77,7 +77,9 @@ class WatchSite(DockerSite):
 
     def _begin(self, trial: Trial, contents: Contents) -> _Kept:
         self.end()
-        placed = self._held.enter_context(self.placed(self._held.enter_context(engine()), trial))
+        placed = self._held.enter_context(
+            self.placed(self._held.enter_context(engine(trial.plan.wanted.lane.engine)), trial)
+        )
         executor, job = placed.executor, placed.job
         self._kept = kept = _Kept(placed, trial.run_id, entries_of(executor, job), contents, trial.run_id)
         began = deliver(executor, job, trial.inbox(job), trial.journal)

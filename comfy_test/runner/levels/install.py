@@ -10,11 +10,13 @@ from comfy_test.runner.download_cache import download_cache
 from comfy_test.runner.levels import Bench
 from comfy_test.runner.routes import install_pack
 from comfy_test.runner.session import Session
+from comfy_test.runner.windows_faults import names_windows_refuses
 
 
 def run(bench: Bench) -> None:
     _replay_image(bench.session)
     _check_python(bench.session)
+    _check_system(bench.session)
     with download_cache(bench.session):
         _install(bench.session)
 
@@ -54,7 +56,21 @@ def _check_python(session: Session) -> None:
     for wanted in set(session.job.config.python_version) - {actual}:
         message = f"Python {wanted} was asked for, but the base image that is set brings Python {actual}."
         hint = "Unset --base-image (COMFY_TEST_BASE_IMAGE), or set it to an image with that Python."
-        session.report(finding("warning", "config-no-effect", message, hint))
+        if session.target.is_embedded:
+            message = f"Python {wanted} has no effect on this lane: the portable bundle brings Python {actual}."
+            session.report(
+                finding("note", "config-no-effect", message, "`comfyui_portable_version` chooses the bundle.")
+            )
+        else:
+            session.report(finding("warning", "config-no-effect", message, hint))
+
+
+def _check_system(session: Session) -> None:
+    if session.job.target.startswith("wine"):
+        message = f"This lane is Windows' Python and wheels under {session.target.system}."
+        session.report(finding("note", "under-wine", message, "It shows most faults of Windows, and can't show all."))
+    if session.target.is_windows:
+        session.report_all(names_windows_refuses({*session.job.pack.files} - {*session.job.pack.withheld}))
 
 
 def _of_peer(name: str, found: Finding) -> Finding:

@@ -6,7 +6,7 @@ import subprocess
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import psutil
@@ -79,9 +79,10 @@ class WinePortableTarget(WineTarget, PortableTarget):
 @cache
 def _start_wine() -> None:
     """Once, and apart: its server and services would else be the first child's family, and hold its pipes."""
-    for command in (["wineserver", "--persistent"], ["wine", "cmd", "/c", "exit"]):
-        try:
-            quiet = subprocess.DEVNULL
-            subprocess.run(command, stdin=quiet, stdout=quiet, stderr=quiet, check=True, timeout=_START_SECONDS)
-        except (OSError, subprocess.SubprocessError) as error:
-            raise BrokenError(f"Wine does not start in this lane: {error} It needs an amd64 machine.") from None
+    quiet = subprocess.DEVNULL
+    run = partial(subprocess.run, stdin=quiet, stdout=quiet, stderr=quiet, timeout=_START_SECONDS)
+    try:
+        run(["wineserver", "--persistent"], check=False)  # It refuses if one is running.
+        run(["wine", "cmd", "/c", "exit"], check=True)
+    except (OSError, subprocess.SubprocessError) as error:
+        raise BrokenError(f"Wine does not start in this lane: {error} It needs an amd64 machine.") from None

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from comfy_test.model.finding import Finding
 
 _UNIMPLEMENTED = re.compile(r"[Uu]nimplemented function ([\w.-]+)")
-_NOT_IMPLEMENTED = re.compile(r"\[WinError (?:120|-2147467263)\][^\n]*")
+_NOT_IMPLEMENTED = re.compile(r"\[WinError (?:120|-2147467263|-2147483392)\][^\n]*")
+_NO_EXPORT = re.compile(r"AttributeError: function '(\w+)' not found")
 _ENDINGS = ("native-crash", "server-exited", "install-script-failed", "requirements-failed")
 _LOAD_FAILED = re.compile(r"DLL load failed|WinError 12[67]|Could not find module")
 _NO_LIBRARY = re.compile(r"Library (\S+\.dll) \(which is needed by|Could not find module '([\w.-]+)'", re.IGNORECASE)
@@ -27,6 +28,8 @@ def gap_behind(found: Finding, output: Sequence[str]) -> str | None:
         return f"Wine does not implement {match[1]}"
     if match := _NOT_IMPLEMENTED.search(told):
         return f"Wine does not implement a call ({match[0].strip()})"
+    if (match := _NO_EXPORT.search(told)) and "windll" in said.lower():
+        return f"Wine has no function {match[1]}, which Windows may have"
     if _LOAD_FAILED.search(told):
         for name in map("".join, _NO_LIBRARY.findall(f"{told}\n{said}")):
             if _OF_WINDOWS.fullmatch(name):

@@ -95,6 +95,12 @@ def test_an_engine_that_cannot_run_the_lane(broken, pack, socket_path, info, say
         assert broken(pack).startswith(says)
 
 
+def test_a_windows_image_on_a_linux_engine_leads_to_wine(cli, pack, socket_path):
+    with engine_at(socket_path, OSType="linux", MemTotal=2**33):
+        done = cli("docker", "run", pack, "--cuda", "--portable", "--logs", "logs")
+    assert done.code == 3 and "windows-portable-cuda" in done.out and "use windows-wine-cpu" in done.out
+
+
 def test_a_pack_that_cannot_be_fetched_still_leaves_results(broken):
     with closed_port() as url:
         assert broken(f"{url}/pack.git").startswith(f"{url}/pack.git can't be cloned")
@@ -124,7 +130,7 @@ def test_json_alone_is_on_standard_output(cli, tmp_path):
         ("", ["-W", "blu"], "Did you mean 'blur'?"),
         ("", ["--install-as", "manger"], "Did you mean 'manager'?"),
         ("", ["--levels", ""], "The list of levels is empty"),
-        ("", ["--cuda", "--portable"], "no image for lane windows-portable-cuda"),
+        ("", ["--lane", "macos"], "no image for lane macos-cpu"),
         ("", ["--config", "absent.toml"], "absent.toml can't be read"),
         ("", ["--env", "A"], "--env takes KEY=VALUE"),
         ("", ["--secret", "ABSENT"], "this shell has no such variable"),

@@ -29,7 +29,7 @@ def test_a_wrong_settings_file_is_wrong_usage(cli, home):
         ("sandbox status --help", "comfy-test docker run"),
         ("settings", "settings.env"),
         ("paths --set", "COMFY_TEST_LOGS_DIR"),
-        ("docker build --nvidia-exe a.exe", "a Linux lane"),
+        ("docker build --nvidia-exe a.exe", "needs no installer"),
     ],
 )
 def test_what_is_not_provided_says_what_to_use(cli, command, instead):

@@ -144,7 +144,7 @@ def test_the_singular_table_serves_only_without_the_plural(root):
         ('[test.workflows]\nrocm = "all"', "note", "`rocm`"),
         ('[test.workflows]\ngpu = "all"\ncuda = []', "note", "`gpu`"),
         ("[test.workflow]\n[test.workflows]", "note", "[test.workflow] has"),
-        ('[test.windows_portable]\ncomfyui_portable_version = "v0.3.75"', "note", "`comfyui_portable_version`"),
+        ('[test.windows]\ncomfyui_portable_version = "v0.3.75"', "note", "`comfyui_portable_version`"),
         ('[test]\nauthor = "me"', "warning", "`author`"),
     ],
 )

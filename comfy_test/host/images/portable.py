@@ -1,0 +1,149 @@
+"""The portable bundle of a ComfyUI release: downloaded and unpacked once, for images and native runs to copy."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from urllib.parse import unquote
+
+import requests
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.data import pins
+from comfy_test.host.images.comfyui import LATEST, RECHECK, ComfyUI
+from comfy_test.host.images.locks import building
+from comfy_test.host.journal import Journal
+from comfy_test.host.signals import stop_if_asked
+from comfy_test.host.sources import Sources, cache_folder, setting, without_credentials
+from comfy_test.host.web import get
+from comfy_test.model.job import BUNDLE
+
+ASSET = "ComfyUI_windows_portable_nvidia.7z"
+KEPT = 3
+_TAG = re.compile(r"\w[\w.-]*", re.ASCII)
+_PARTS = ("python_embeded/python.exe", "ComfyUI/main.py")
+
+
+def find_bundle(version: str | None, sources: Sources, journal: Journal, refresh: bool = False) -> ComfyUI:
+    """`version` is a release's tag, or `latest`. The folder is the cache's: copy it, and run nothing in it."""
+    releases = (sources.portable_releases or pins().portable_releases).rstrip("/")
+    store = cache_folder() / "portable" / hashlib.sha256(without_credentials(releases).encode()).hexdigest()[:16]
+    store.mkdir(parents=True, exist_ok=True)
+    tag = _tag_of(version)
+    if tag == LATEST:
+        tag = _latest(releases, store / ".latest", sources, journal, refresh)
+    url, folder = f"{releases}/download/{tag}/{ASSET}", store / tag
+    with building(f"the portable bundle {tag}", journal):
+        if not folder.exists():
+            _fetch(url, folder, sources, journal)
+        os.utime(folder)
+    _remove_older(store)
+    identity = (folder / "sha256").read_text("ascii")
+    return ComfyUI(without_credentials(url), folder / BUNDLE, identity, None, None, None, b"", is_bundle=True)
+
+
+def version_in(source: str) -> str | None:
+    """The release that a bundle's `source` names."""
+    return match[1] if (match := re.search(rf"/download/([^/]+)/{re.escape(ASSET)}$", source)) else None
+
+
+def _tag_of(version: str | None) -> str:
+    text = (version or "").strip() or LATEST
+    if not _TAG.fullmatch(text):
+        raise ConfigError(f"`comfyui_portable_version` is '{version}'. Name a release, such as v0.3.75, or latest.")
+    return LATEST if text.lower() == LATEST else re.sub(r"^[vV]?(?=\d+\.)", "v", text)
+
+
+def _latest(releases: str, note: Path, sources: Sources, journal: Journal, refresh: bool) -> str:
+    known = note.read_text("ascii") if note.exists() else None
+    if known and not refresh and time.time() - note.stat().st_mtime < RECHECK.total_seconds():
+        return known
+    journal.step(f"Looking up the latest release at {without_credentials(releases)}")
+    try:
+        with get(f"{releases}/latest", sources) as response:
+            response.raise_for_status()
+            tag = unquote(response.url.rpartition("/tag/")[2])
+        cause = "its `latest` leads to no release"
+    except requests.RequestException as error:
+        tag, cause = "", without_credentials(str(error))
+    if _TAG.fullmatch(tag):
+        note.write_text(tag, "ascii")
+        return tag
+    if not known:
+        raise BrokenError(f"The latest portable bundle can't be found: {cause}. Check {setting('portable_releases')}.")
+    message = f"The latest portable bundle can't be checked ({cause}). Using {known}, which it was when last checked."
+    journal.note("source-notice", message, f"Restore the connection, or set {setting('portable_releases')}.")
+    return known
+
+
+def _fetch(url: str, folder: Path, sources: Sources, journal: Journal) -> None:
+    """The folder appears whole or not at all."""
+    seven_zip = _seven_zip()
+    try:
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+            archive, unpacked = Path(scratch, ASSET), Path(scratch, "unpacked")
+            journal.step(f"Downloading the portable bundle {folder.name}")
+            digest = _download(url, archive, sources, journal)
+            journal.step("Unpacking the portable bundle")
+            command = [seven_zip, "x", "-y", "-bso0", "-bsp0", f"-o{unpacked}", str(archive)]
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+            lacking = [part for part in _PARTS if not (unpacked / BUNDLE / part).is_file()]
+            if done.returncode or lacking:
+                said = " ".join(done.stderr.replace(str(archive), ASSET).split())[-300:]
+                cause = f"7-Zip says: {said}" if done.returncode else f"it has no {BUNDLE}/{lacking[0]}"
+                raise BrokenError(
+                    f"{without_credentials(url)} can't be used: {cause}. Check {setting('portable_releases')}."
+                )
+            (unpacked / "sha256").write_text(digest, "ascii")
+            unpacked.rename(folder)
+    except requests.RequestException as error:
+        raise BrokenError(
+            f"The portable bundle can't be downloaded: {without_credentials(str(error))}. Check the network, "
+            f"{setting('portable_releases')} and {setting('proxy')}."
+        ) from None
+    except OSError as error:
+        advice = "Make room, or name another folder in COMFY_TEST_CACHE_DIR."
+        raise BrokenError(f"The portable bundle can't be kept in {folder}: {error.strerror}. {advice}") from None
+
+
+def _download(url: str, file: Path, sources: Sources, journal: Journal) -> str:
+    digest, told = hashlib.sha256(), journal.now()
+    with get(url, sources) as response, file.open("wb") as out:
+        if response.status_code == requests.codes.not_found:
+            raise ConfigError(
+                f"There is no {without_credentials(url)}. Set `comfyui_portable_version` to a release with a bundle."
+            )
+        response.raise_for_status()
+        for chunk in response.iter_content(2**20):
+            stop_if_asked()
+            out.write(chunk)
+            digest.update(chunk)
+            if journal.now() - told > 1:
+                told = journal.now()
+                journal.log(f"{ASSET}: {out.tell() / 1e6:,.0f} MB", "build")
+    return digest.hexdigest()
+
+
+def _seven_zip() -> str:
+    """The archive uses the BCJ2 filter, which Python's 7z libraries lack."""
+    installed = Path(os.environ.get("PROGRAMFILES", "/"), "7-Zip", "7z.exe")
+    if program := next(filter(None, map(shutil.which, ("7zz", "7z", "7za", "7zr", str(installed)))), None):
+        return program
+    raise BrokenError(
+        "Unpacking the portable bundle needs 7-Zip on this machine. Install it: apt-get install 7zip, "
+        "brew install sevenzip, or winget install 7zip.7zip."
+    )
+
+
+def _remove_older(store: Path) -> None:
+    bundles = sorted((each for each in store.iterdir() if each.name[0] != "."), key=lambda each: each.stat().st_mtime)
+    for bundle in bundles[:-KEPT]:
+        if time.time() - bundle.stat().st_mtime > RECHECK.total_seconds():  # A younger one may be being copied.
+            with tempfile.TemporaryDirectory(dir=store, prefix=".", ignore_cleanup_errors=True) as gone:
+                bundle.rename(Path(gone, bundle.name))
