@@ -81,7 +81,7 @@ lanes:
     on_unless_off: false
     image: {torch_build: cpu, system: wine}
     ways:
-      - {command: docker run, evidence: never run}
+      - {command: docker run, evidence: run for real}
   - id: windows-wine-portable-cpu
     key: windows_wine_portable
     aliases: [wine-portable]

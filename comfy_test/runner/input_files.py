@@ -44,7 +44,10 @@ class InputFiles:
     def supply(self, value: str, workflow_file: str) -> bool:
         """Puts the file where ComfyUI looks for it. False if there is none to put, or no place."""
         match = _FILE_NAME.fullmatch(value)
-        path = PurePosixPath(match["path"] if match else "/")
+        spelled = match["path"] if match else "/"
+        if self._session.target.is_windows:  # With a drive it is absolute.
+            spelled = re.sub(r"^[A-Za-z]:|\\", "/", spelled)
+        path = PurePosixPath(spelled)
         if not match or path.is_absolute() or ".." in path.parts or "://" in value or is_model(path.name):
             return False
         comfyui = self._comfyui

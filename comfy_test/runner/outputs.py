@@ -93,6 +93,8 @@ def _items(ui: object, comfyui: Path) -> Iterator[Path | str]:
             if isinstance(value, str):
                 yield value.encode(errors="replace").decode()
             elif isinstance(value, dict) and value.get("type") in ("output", "temp"):
-                file = comfyui / value["type"] / str(value.get("subfolder") or "") / str(value.get("filename"))
+                folder, inner = comfyui / value["type"], str(value.get("subfolder") or "")
+                inner = inner if (folder / inner).is_dir() else inner.replace("\\", "/")  # As Wine spells it.
+                file = folder / inner / str(value.get("filename"))
                 if file.suffix.lower() in _MEDIA and file.is_file() and file.stat().st_size <= LARGEST_FILE:
                     yield file

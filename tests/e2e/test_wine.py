@@ -27,7 +27,7 @@ def test_the_example_passes_with_video_and_says_that_it_is_wine(tmp_path):
     assert (run.exit_code, run.complaints) == (0, []), run.terminal
     assert {workflow["status"] for workflow in run.workflows.values()} == {"pass"}
     assert run.results["platform"] == "windows" and run.results["hardware"]["os"].startswith("Wine ")
-    assert run.finding("under-wine", "note")["message"] in (run.folder / "junit.xml").read_text() + run.terminal
+    run.finding("under-wine", "note", "not Windows itself")
     assert "not Windows itself" in (run.folder / "index.html").read_text()
     assert "MSC v." in (run.folder / "server.log").read_text()
     with av.open(run.folder / "videos/swirl/driver.mp4") as video:
@@ -57,7 +57,12 @@ def test_each_fault_in_a_node_is_named_by_its_cause(tmp_path):
         "hangs_on_windows": ("node-hangs", "in hangs_on_windows()"),
         "crashes_on_windows": ("native-crash", "access violation"),
     }
-    pack = write(with_ways(tmp_path, *causes, "prints_an_emoji"), {"Notes.py": "", "notes.py": "", "aux.txt": ""})
+    nested = {
+        "1": {"class_type": "EmptyImage", "inputs": {"width": 8, "height": 8, "batch_size": 1, "color": 0}},
+        "2": {"class_type": "SaveImage", "inputs": {"images": ["1", 0], "filename_prefix": "a/b/c"}},
+    }
+    files = {"Notes.py": "", "notes.py": "", "aux.txt": "", "workflows/nested.json": json.dumps(nested)}
+    pack = write(with_ways(tmp_path, *causes, "prints_an_emoji"), files)
 
     run = docker_run(pack, tmp_path / "logs", *WINE, "--lane", "linux", "--levels", "execution_light", "--timeout", 20)
 
@@ -67,7 +72,14 @@ def test_each_fault_in_a_node_is_named_by_its_cause(tmp_path):
     run.finding("case-mismatch", "error", "Notes.py and notes.py")
     run.finding("windows-path", "error", "git clone", file="aux.txt")
     assert run.workflows["prints_an_emoji"]["status"] == "pass"
+    assert [output["node"] for output in run.workflows["nested"]["outputs"]] == ["SaveImage"]
     assert "done 🎨" in (run.folder / "server.log").read_text()
+
+
+def test_generated_graphs_find_nothing_in_a_sound_pack(tmp_path):
+    run = docker_run(copy_of("sound-under-exercise", tmp_path), tmp_path / "logs", *WINE, "--levels", "exercise")
+
+    assert (run.exit_code, run.levels["exercise"], run.complaints) == (0, "passed", []), run.terminal
 
 
 def test_what_only_wine_lacks_is_broken_and_not_the_packs_fault(tmp_path):
