@@ -1,0 +1,146 @@
+"""What the command line and the web app do with packs and runs. None of the pack's code runs in this process."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from datetime import datetime, timezone
+from pathlib import Path
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.settings import value_of
+from comfy_test.scenarios.model.pack import Catalogue, Value
+from comfy_test.scenarios.model.run import LANE, Progress, Run, Selection
+from comfy_test.scenarios.pack_folder import copy_pack, find_pack, read_pack, version_of
+from comfy_test.scenarios.plan import settings_from, spelt
+from comfy_test.scenarios.sites import site_named
+from comfy_test.scenarios.store import RunFolder, new_run_folder
+from comfy_test.scenarios.tasks import run_task
+from comfy_test.scenarios.versions import plan_of
+from comfy_test.scenarios.workers import APART, Place, Worker
+
+__all__ = ["create", "load", "pause", "redo", "resume", "run_task", "start", "stop"]
+
+_START_SECONDS = 120
+
+
+def load(folder: Path) -> Catalogue:
+    source = find_pack(folder)
+    pack = read_pack(source)
+    with closing(Worker(Place(), subprocess.DEVNULL)) as worker:
+        return worker.load(pack, source, source)
+
+
+def create(
+    folder: Path,
+    logs: Path,
+    settings: Mapping[str, Value] | None = None,
+    selection: Selection | None = None,
+    site: str | None = None,
+    browser: str | None = None,
+    lane: str = "linux-cpu",
+) -> RunFolder:
+    """A run that has not begun. Wrong usage raises ConfigError, and leaves none."""
+    source = find_pack(folder)
+    pack, version = read_pack(source), version_of(source)
+    values = settings_from(pack, settings or {})
+    chosen = {
+        "site": site_named(site or value_of("SITE") or pack.site),
+        "browser": spelt("browser", browser or value_of("BROWSER") or pack.browser, ("chromium", "firefox")),
+    }
+    if chosen["site"] == LANE:
+        from comfy_test.scenarios.lane.hosting import extension_of
+
+        extension_of(source)
+    made = new_run_folder(logs, pack.title)
+    try:
+        copy_pack(source, copy := made.path / "pack" / version)
+        with closing(Worker(Place(), subprocess.DEVNULL)) as worker:
+            catalogue = worker.load(read_pack(copy), copy, source)
+        run = Run.model_validate(
+            {
+                "id": made.id,
+                "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+                "settings": values,
+                "label": str(values.get(pack.label, "")),
+                "selection": selection or Selection(),
+                "catalogue": catalogue,
+                "copy_name": version,
+                "lane": lane,
+                **chosen,
+            }
+        )
+        made.save_progress(Progress(planned=len(plan_of(run))))
+        made.save_run(run)
+    except BaseException:
+        shutil.rmtree(made.path, ignore_errors=True)
+        raise
+    return made
+
+
+def start(run: RunFolder) -> None:
+    """In a process that outlives this one. Returns once that has the run."""
+    _detach(run, "resume")
+
+
+def pause(run: RunFolder) -> None:
+    """It takes effect when the attempt under way has ended."""
+    _require_going(run)
+    if run.wish() != "stop":
+        run.ask("pause")
+
+
+def stop(run: RunFolder) -> None:
+    """The attempt under way is dropped, and the library is put back."""
+    _require_going(run)
+    run.ask("stop")
+
+
+def unpause(run: RunFolder) -> bool:
+    """Whether the run had a supervisor that was paused, or about to be."""
+    if paused := run.wish() == "pause" and run.progress().live:
+        run.ask(None)
+    return paused
+
+
+def resume(run: RunFolder) -> None:
+    if not unpause(run):
+        check_resumable(run, redo=False)
+        _detach(run, "resume")
+
+
+def redo(run: RunFolder) -> None:
+    check_resumable(run, redo=True)
+    _detach(run, "redo")
+
+
+def check_resumable(run: RunFolder, redo: bool) -> None:
+    progress = run.progress()
+    if progress.live:
+        raise ConfigError(f"The run {run.id} is going already. Stop it first, or wait for its end.")
+    if redo and not any(attempt.redoable for attempt in run.attempts().values()):
+        raise ConfigError(f"The run {run.id} has no broken attempt to redo.")
+
+
+def _require_going(run: RunFolder) -> None:
+    if not (progress := run.progress()).live:
+        raise ConfigError(f"The run {run.id} is not going: it is {progress.state}.")
+
+
+def _detach(run: RunFolder, command: str) -> None:
+    before, logs = run.progress().sitting, run.path.parent.parent
+    line = [sys.executable, "-P", "-m", "comfy_test", "scenario", command, str(run.path), "--logs", str(logs)]
+    with run.log.open("ab") as log:
+        process = subprocess.Popen(line, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **APART)
+    threading.Thread(target=process.wait, daemon=True).start()
+    deadline = time.monotonic() + _START_SECONDS
+    while process.returncode is None and time.monotonic() < deadline and run.progress().sitting == before:
+        time.sleep(0.05)
+    if run.progress().sitting == before:
+        last = run.log.read_text("utf-8", "replace").strip().splitlines()[-1:]
+        raise BrokenError(" ".join([f"The run {run.id} did not start.", *last]))

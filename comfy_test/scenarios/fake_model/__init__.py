@@ -1,0 +1,1 @@
+"""An OpenAI-style server with no model behind it."""

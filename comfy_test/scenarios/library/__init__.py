@@ -1,0 +1,1 @@
+"""Putting the user's data back. It runs in a worker, beside the pack's hooks."""

@@ -1,0 +1,186 @@
+"""The put-back lifecycle. It may be killed between any two lines, and any method may be the next to run.
+
+That holds by three rules. Nothing is overwritten before a pinned backup of it is in the ledger. The ledger says that
+the library is nobody's before a restore begins, and whose it is only after. A pin is in the ledger before it is set.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.scenarios.disk import write_whole
+from comfy_test.scenarios.library.folders import SettingsFiles
+from comfy_test.scenarios.library.shelf import Backup, Shelf
+from comfy_test.scenarios.model.ledger import KNOWN, LEDGER, USER, BackupId, Ledger, whose
+
+
+class Keeper:
+    def __init__(
+        self, ledger: Ledger, folder: Path, shelf: Shelf, settings: Shelf | SettingsFiles, tell: Callable[[str], None]
+    ) -> None:
+        self.ledger = ledger if ledger.token else ledger.model_copy(update={"token": uuid.uuid4().hex[:6]})
+        self.shelf, self.settings = shelf, settings
+        self._file, self._tell = folder / LEDGER, tell
+
+    def take(self, run: str, known: Path | None) -> bool:
+        """Makes the run's library and settings live. Returns whether it goes on with a library that it had."""
+        digest = known and _digest(known)
+        self._write(in_use=True)
+        self._protect()
+        self._switch_settings(run)
+        if self.ledger.live == run or self._exists(self.ledger.kept.get(run)):
+            self._switch(run)
+            return True
+        if self.ledger.home == run:  # Its backup is gone.
+            self._write(home=USER)
+        self._switch(self.ledger.home)
+        self._put_aside()
+        if known and digest:
+            self._load(known, digest)
+        self._arrive(run)
+        return False
+
+    def give_back(self, run: str, put_back: bool, keep: bool) -> None:
+        """`keep` is for a library that will be needed again, or to which the user may have added."""
+        if self.ledger.live == run and not put_back:
+            self._write(home=run)
+        self._go_home(keep or self.ledger.live != run)
+        if self.ledger.live != USER:
+            self._tell(f"What is live is {whose(self.ledger.live)}. The put-back task returns yours.")
+
+    def put_back(self) -> None:
+        self._write(home=USER)
+        self._go_home(keep=True)
+
+    def put_settings_back(self) -> None:
+        self._switch_settings(USER)
+
+    def load_known(self, known: Path) -> None:
+        digest = _digest(known)
+        self._put_aside()
+        self._load(known, digest)
+        self._arrive(KNOWN, home=KNOWN)
+        self.unpin()
+
+    def back_up(self, what: str) -> BackupId:
+        self._protect()
+        backup = self.shelf.back_up(f"{self._mark} {what}")
+        self.shelf.pin(backup, True)
+        if not any(each.id == backup and each.pinned for each in self.shelf.backups()):
+            raise BrokenError(f"The backup {backup!r} is not listed as pinned, so it is not safe. Check the hooks.")
+        self._write(made=(*self.ledger.made, backup))
+        return backup
+
+    def delete(self, backup: BackupId) -> None:
+        self._write(made=tuple(each for each in self.ledger.made if each != backup))
+        self.shelf.delete(backup)
+
+    def clean_up(self) -> int:
+        if self.ledger.live != USER:
+            raise ConfigError(f"What is live is {whose(self.ledger.live)}. Run the put-back task first.")
+        self._go_home(keep=True)
+        self._write(kept={}, kept_settings={}, known=None)
+        ours = list(filter(self.is_ours, self.shelf.backups()))
+        for backup in ours:
+            self.delete(backup.id)
+        return len(ours)
+
+    def unpin(self) -> None:
+        if self.ledger.pins and not self.ledger.in_use:
+            for backup in self.shelf.backups():
+                if backup.id in self.ledger.pins:
+                    self.shelf.pin(backup.id, False)
+            self._write(pins=())
+
+    def is_ours(self, backup: Backup) -> bool:
+        """By its note if the app keeps notes, since an id may be given out again."""
+        return backup.note.startswith(self._mark) if backup.note else backup.id in self.ledger.made
+
+    @property
+    def _mark(self) -> str:
+        return f"comfy-test {self.ledger.token}:"
+
+    def _go_home(self, keep: bool) -> None:
+        self._switch(self.ledger.home, keep)
+        self._switch_settings(USER)
+        owners = {self.ledger.live, *self.ledger.kept} - {USER}
+        self._write(in_use=False, kept_settings={k: v for k, v in self.ledger.kept_settings.items() if k in owners})
+        self.unpin()
+
+    def _switch(self, owner: str, keep: bool = True) -> None:
+        if self.ledger.live == owner:
+            return
+        backup = self.ledger.kept.get(owner)
+        if backup is None or not self._exists(backup):
+            raise BrokenError(
+                f"The backup {backup} of {whose(owner)} is gone, so nothing was restored. Bring that backup back; "
+                f"or, to go on with the library that is live as your own, delete {self._file}."
+            )
+        self._protect()  # The app may take a backup of its own before it restores.
+        if keep:
+            self._put_aside()
+        self._write(live=None)
+        self.shelf.restore(backup)
+        self._arrive(owner)
+
+    def _put_aside(self) -> None:
+        """Also when it is nobody's: the user may have worked in it since a kill."""
+        owner = self.ledger.live
+        backup = self.back_up(whose(owner))
+        if owner:
+            self._write(kept=self.ledger.kept | {owner: backup})
+        self._tell(f"The backup {backup} holds {whose(owner)}.")
+
+    def _arrive(self, owner: str, **more: Any) -> None:
+        self._write(live=owner, kept={key: backup for key, backup in self.ledger.kept.items() if key != owner}, **more)
+
+    def _load(self, known: Path, digest: str) -> None:
+        self._write(live=None)
+        if self.ledger.known and self.ledger.known[0] == digest and self._exists(self.ledger.known[1]):
+            self.shelf.restore(self.ledger.known[1])
+        else:
+            self.shelf.load_known(known)
+            self._write(known=(digest, self.back_up(f"{whose(KNOWN)}, as imported")))
+
+    def _switch_settings(self, owner: str) -> None:
+        """An owner that has none yet starts with the user's."""
+        holder, kept = self.ledger.settings_of, self.ledger.kept_settings
+        if holder == owner:
+            return
+        if holder:
+            kept = kept | {holder: self.settings.read_settings()}
+        wanted = kept.get(owner, kept[USER])
+        if not holder or kept[holder] != wanted:
+            self._write(settings_of=None, kept_settings=kept)
+            self.settings.write_settings(wanted)
+        self._write(settings_of=owner, kept_settings=kept)
+
+    def _protect(self) -> None:
+        """So that no new backup pushes an old one out."""
+        loose = [backup for backup in self.shelf.backups() if not backup.pinned]
+        users = [backup.id for backup in loose if not self.is_ours(backup)]
+        self._write(pins=tuple(dict.fromkeys([*self.ledger.pins, *users])))
+        for backup in loose:
+            self.shelf.pin(backup.id, True)
+
+    def _exists(self, backup: BackupId | None) -> bool:
+        return backup is not None and any(each.id == backup for each in self.shelf.backups())
+
+    def _write(self, **changes: Any) -> None:
+        self.ledger = self.ledger.model_copy(update=changes)
+        write_whole(self._file, self.ledger.model_dump_json(indent=1).encode())
+
+
+def _digest(known: Path) -> str:
+    if not known.exists():
+        raise ConfigError(f"The known library, {known.name}, is not in the pack. Correct `known` under [library].")
+    digest = hashlib.sha256()
+    for file in filter(Path.is_file, [known, *sorted(known.rglob("*"))]):
+        digest.update(os.fsencode(file.relative_to(known)) + hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()

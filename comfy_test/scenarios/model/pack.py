@@ -1,0 +1,219 @@
+"""scenarios.toml, and the tests that pytest finds beside it."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+
+from comfy_test.errors import ConfigError, unknown_name
+from comfy_test.model.base import Data
+from comfy_test.model.config import Names, Table
+
+PACK_FILE = "scenarios.toml"
+PACK_SCHEMA = 1
+CHANGES_LIBRARY = "changes-library"
+RESET, PUT_BACK, FAKE_MODEL = "reset", "putBack", "fakeModel"
+MOST_ATTEMPTS = 10_000
+
+Value = bool | str
+BrowserName = Literal["chromium", "firefox"]
+FlagKind = Literal["finding", "robot", "note"]
+Name = Annotated[str, StringConstraints(pattern=r"^\w([\w.-]{0,78}\w)?$")]
+"""It can name a file on any system."""
+Count = Annotated[int, Field(ge=1, le=MOST_ATTEMPTS, strict=True)]
+Folded = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+def _hook(text: str) -> str:
+    module, _, function = text.strip().partition(":")
+    if not all(part.isidentifier() for part in (*module.split("."), function)):
+        raise ConfigError(f"'{text}' names no function. Write module:function, such as hooks:setup for hooks.py.")
+    return text.strip()
+
+
+Hook = Annotated[str, AfterValidator(_hook)]
+
+
+class Setting(Table):
+    type: Annotated[Literal["choice", "switch", "text"], Folded]
+    title: str = ""
+    help: str = ""
+    choices: Names = ()
+    default: Value = ""
+
+    @model_validator(mode="after")
+    def _fitting_default(self) -> Setting:
+        if self.type == "choice" and not self.choices:
+            raise ConfigError("A setting of type 'choice' needs `choices`.")
+        if "default" not in self.model_fields_set:
+            usual: Value = self.choices[0] if self.type == "choice" else "" if self.type == "text" else False
+            object.__setattr__(self, "default", usual)
+        if isinstance(self.default, bool) != (self.type == "switch"):
+            raise ConfigError(f"A {self.type} can't have the default {self.default!r}. Only a switch is true or false.")
+        if self.type == "choice" and self.default not in self.choices:
+            raise unknown_name("default", str(self.default), self.choices)
+        return self
+
+
+class Flag(Table):
+    kind: Annotated[FlagKind, Folded]
+    help: str = ""
+
+
+class Criterion(Table):
+    """One score of the rubric: a whole number from `min` to `max`, where more is better."""
+
+    title: str = ""
+    help: str = ""
+    min: int = 1
+    max: int = 5
+
+    @model_validator(mode="after")
+    def _one_key_each(self) -> Criterion:
+        if not 0 <= self.min < self.max <= 9:
+            raise ConfigError(f"A score from {self.min} to {self.max} can't be typed as one digit. Stay within 0 to 9.")
+        return self
+
+
+class Task(Table):
+    run: Hook | None = None
+    """None for one that is built in."""
+    title: str = ""
+    help: str = ""
+
+
+class Library(Table):
+    """The user's data, which scenarios change."""
+
+    hooks: Annotated[str, StringConstraints(pattern=r"^\w+(\.\w+)*$")] | None = None
+    """A module that calls the app's own backup API."""
+    folders: dict[Name, str] = {}
+    settings_files: Names = ()
+    known: str | None = None
+    """What `reset` loads."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Library:
+        if bool(self.hooks) == bool(self.folders):
+            raise ConfigError("[library] takes either `hooks` or `folders`.")
+        return self
+
+
+BUILT_IN_FLAGS = {
+    "assertion": Flag(kind="finding", help="An assertion did not hold."),
+    "stalled": Flag(kind="finding", help="A streamed answer stopped before its end."),
+    "timeout": Flag(kind="robot", help="Playwright waited in vain, or the attempt ran out of time."),
+    "test-error": Flag(kind="robot", help="The test raised an exception, or its process ended."),
+    "undeclared-flag": Flag(kind="robot", help="The test raised a flag that the pack doesn't declare."),
+}
+BUILT_IN_TASKS = {
+    "put-back": Task(title="Put my library back", help="With your settings. What it replaces is backed up first."),
+    "load-known": Task(title="Load the known library", help="Yours is backed up first; put-back returns it."),
+    "back-up": Task(title="Back up now", help="A pinned backup of the library that is live."),
+    "report": Task(title="Report", help="The library's contents, whose it is, the backups and the settings."),
+    "put-settings-back": Task(title="Put the settings back", help="The library stays as it is."),
+    "clean-up": Task(title="Clean up the pack's backups", help="Your own backups stay."),
+}
+
+
+class Pack(Table):
+    schema_version: int = Field(default=PACK_SCHEMA, alias="schema")
+    title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    site: str = "lane"
+    browser: Annotated[BrowserName, Folded] = "chromium"
+    width: int = Field(default=1600, ge=200, le=7680)
+    height: int = Field(default=960, ge=200, le=4320)
+    color_scheme: Annotated[Literal["dark", "light"], Folded] = "dark"
+    step_seconds: float = Field(default=30, gt=0)
+    """How long Playwright waits for one thing."""
+    attempt_minutes: float = Field(default=30, gt=0)
+    label: str = "model"
+    """The setting that labels a run and picks each test's number of attempts."""
+    fake_model: bool | None = None
+    """The default of the `fakeModel` switch. None leaves the switch out."""
+    setup: Hook | None = None
+    teardown: Hook | None = None
+    settings: dict[Name, Setting] = {}
+    flags: dict[Name, Flag] = {}
+    rubric: dict[Name, Criterion] = {}
+    tasks: dict[Name, Task] = {}
+    collectors: dict[Name, Hook] = {}
+    library: Library | None = None
+
+    @model_validator(mode="after")
+    def _apart_from_what_is_built_in(self) -> Pack:
+        for name, task in self.tasks.items():
+            if name in BUILT_IN_TASKS:
+                raise ConfigError(f"The task '{name}' is built in. Give yours another name.")
+            if not task.run:
+                raise ConfigError(f"tasks.{name} lacks the key 'run'.")
+        for name in (RESET, PUT_BACK, FAKE_MODEL):
+            if name in self.settings and self.settings[name].type != "switch":
+                raise ConfigError(f"The setting '{name}' is built in, and can only be a switch.")
+        return self
+
+    @property
+    def every_setting(self) -> dict[str, Setting]:
+        """With those that are built in."""
+        switches = {
+            FAKE_MODEL: (self.fake_model is not None, bool(self.fake_model), "Start a fake model"),
+            RESET: (bool(self.library and self.library.known), False, "Load the known library first"),
+            PUT_BACK: (bool(self.library), True, "Put my library back at the end"),
+        }
+        return self.settings | {
+            name: Setting(type="switch", default=default, title=title)
+            for name, (applies, default, title) in switches.items()
+            if applies and name not in self.settings
+        }
+
+    @property
+    def every_flag(self) -> dict[str, Flag]:
+        return BUILT_IN_FLAGS | self.flags
+
+    @property
+    def every_task(self) -> dict[str, Task]:
+        known = bool(self.library and self.library.known)
+        built_in = {name: task for name, task in BUILT_IN_TASKS.items() if known or name != "load-known"}
+        return (built_in if self.library else {}) | self.tasks
+
+
+def _per_label(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"default": value}
+
+
+class Metadata(Table):
+    """What `pytest.mark.scenario`, or the JSON file beside a test's own, may say."""
+
+    id: Name
+    title: str
+    section: str
+    tags: Names = ()
+    prompt: str = ""
+    attempts: Annotated[dict[str, Count], BeforeValidator(_per_label)] = {}
+    """By the run's label, or else under `default`."""
+    needs: Names = ()
+    when: str | None = None
+    """A switch. With it off, the test is left out."""
+
+    def attempts_for(self, label: str) -> int:
+        counts = {name.casefold(): count for name, count in self.attempts.items()}
+        return counts.get(label.casefold(), counts.get("default", 1))
+
+
+class Scenario(Metadata):
+    node: str
+    """pytest's name for it: `file.py::function`."""
+
+
+class Catalogue(Data):
+    """A pack that has loaded."""
+
+    folder: str
+    """The one that holds scenarios.toml."""
+    pack: Pack
+    tests: tuple[Scenario, ...]
+    """In running order."""
+
+    def test(self, id: str) -> Scenario | None:
+        return next((test for test in self.tests if test.id == id), None)

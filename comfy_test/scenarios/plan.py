@@ -1,0 +1,85 @@
+"""From what was asked for to the attempts that a run makes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from comfy_test.errors import ConfigError, unknown_name
+from comfy_test.scenarios.model.pack import Catalogue, Pack, Scenario, Value
+from comfy_test.scenarios.model.run import Attempt, Selection, key_of
+
+_SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+
+
+@dataclass(frozen=True)
+class Slot:
+    test: Scenario
+    number: int
+    of: int
+
+    @property
+    def key(self) -> str:
+        return key_of(self.test.id, self.number)
+
+
+def spelt(kind: str, name: str, known: Iterable[str]) -> str:
+    """The known name, whatever the letter case."""
+    options = list(known)
+    matches = [name] if name in options else [each for each in options if each.casefold() == name.strip().casefold()]
+    if not matches:
+        raise unknown_name(kind, name, options)
+    return matches[0]
+
+
+def settings_from(pack: Pack, given: Mapping[str, Value]) -> dict[str, Value]:
+    """Each setting's value. A switch may be given as text."""
+    declared = pack.every_setting
+    values = {name: setting.default for name, setting in declared.items()}
+    for key, value in given.items():
+        setting, text = declared[name := spelt("setting", key, declared)], str(value).strip()
+        if setting.type != "switch":
+            values[name] = spelt(name, text, setting.choices) if setting.type == "choice" else text
+        elif text.lower() in _SWITCH:
+            values[name] = _SWITCH[text.lower()]
+        else:
+            raise ConfigError(f"The setting '{name}' is a switch. Give it on or off, not '{value}'.")
+    return values
+
+
+def selected(catalogue: Catalogue, selection: Selection, settings: Mapping[str, Value]) -> list[Scenario]:
+    """With all that they need, in running order."""
+    tests = catalogue.tests
+    ids = {spelt("test", name, (test.id for test in tests)) for name in selection.ids}
+    sections = {spelt("section", name, (test.section for test in tests)) for name in selection.sections}
+    tags = {spelt("tag", name, (tag for test in tests for tag in test.tags)) for name in selection.tags}
+    everything = not (ids or sections or tags)
+    named = [test for test in tests if everything or test.id in ids or test.section in sections or tags & {*test.tags}]
+    chosen = {test.id for test in named if not test.when or settings.get(test.when)}
+    if off := next((test for test in named if test.id not in chosen and (test.id in ids or not chosen)), None):
+        raise ConfigError(f"The test '{off.id}' runs only with the setting '{off.when}' on.")
+    return with_needs(tests, chosen)
+
+
+def with_needs(tests: tuple[Scenario, ...], ids: Iterable[str]) -> list[Scenario]:
+    chosen = set(ids)
+    for test in reversed(tests):  # A test needs only earlier ones.
+        if test.id in chosen:
+            chosen.update(test.needs)
+    return [test for test in tests if test.id in chosen]
+
+
+def slots_of(tests: Iterable[Scenario], label: str) -> list[Slot]:
+    counts = [(test, test.attempts_for(label)) for test in tests]
+    return [Slot(test, number, count) for test, count in counts for number in range(1, count + 1)]
+
+
+def to_redo(attempts: Iterable[Attempt]) -> set[str]:
+    """The keys of the broken, and of those that were skipped for an item that one of them may now produce."""
+    keys: set[str] = set()
+    tests: set[str] = set()
+    for attempt in attempts:
+        if attempt.redoable or attempt.lacked in tests:
+            keys.add(attempt.key)
+            tests.add(attempt.test)
+    return keys

@@ -1,0 +1,171 @@
+"""A run's time on its site, from taking the library to giving it back. Each resume or redo is another sitting."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections import deque
+from contextlib import ExitStack, closing, suppress
+from typing import IO, Any
+
+from comfy_test.errors import TestError
+from comfy_test.host.signals import uninterrupted
+from comfy_test.scenarios.board import Board
+from comfy_test.scenarios.model.pack import FAKE_MODEL
+from comfy_test.scenarios.model.talk import Reply, Scene, Verb
+from comfy_test.scenarios.plan import Slot, to_redo, with_needs
+from comfy_test.scenarios.sites import SiteFolder, wait_for
+from comfy_test.scenarios.taking import take_of
+from comfy_test.scenarios.versions import Versions, plan_of
+from comfy_test.scenarios.workers import Place
+
+_BREATH_SECONDS = 0.1
+_REHEARSAL = 0
+"""The take of a test that runs only for its item."""
+_NEVER_CUT_SHORT = ("take", "give_back", "guard", "unguard", "teardown")
+
+
+class Sitting:
+    def __init__(self, board: Board, site: SiteFolder, place: Place, scene: Scene, redo: bool, log: IO[bytes]) -> None:
+        self._board, self._site, self._place, self._scene = board, site, place, scene
+        self._versions = Versions(board.folder, place, log, board.pack_error)
+        self._redo = to_redo(board.attempts.values()) if redo else None
+        self._items = {each.test: each.item for each in board.attempts.values() if each.item is not None}
+        self._stale: set[str] = set()
+        """Tests whose items are not in the library that the run has now."""
+        self._plan: dict[str, list[Slot]] = {}
+        self._left: deque[Slot] = deque()
+        self._undisturbed = board.progress.sitting == 1
+        self._set_up = False
+
+    def hold(self) -> None:
+        """Ctrl-C and a wish to stop raise KeyboardInterrupt, once the library is back."""
+        with closing(self._versions), ExitStack() as stack:
+            self._take_hands()
+            stack.callback(self._site.hands.release)
+            self._versions.refresh()
+            self._replan()
+            if self._left:
+                self._call("check")
+                if self._versions.run.settings.get(FAKE_MODEL):
+                    # In a worker of its own, to keep its address when the pack is edited.
+                    host = stack.enter_context(closing(self._versions.another(collect=False)))
+                    url = host.call("fake_model", self._scene, self._hear)
+                    self._scene = self._scene.model_copy(update={"fake_model": url})
+            stack.callback(self._leave)
+            if self._left:
+                self._take_library()
+                self._run_setup()
+            while self._left:
+                self._next()
+
+    def _next(self) -> None:
+        if self._board.folder.wish() == "pause":
+            self._pause()
+        self._board.stop_if_asked()
+        if self._versions.refresh():
+            self._board.note("The pack was edited, and the run goes on with the new version.")
+            self._replan()
+            return
+        slot, earlier = self._left[0], self._board.attempts.get(self._left[0].key)
+        self._rehearse_needs_of(slot)
+        self._board.show(state="running", attempt=slot.key, doing=_heading(slot))
+        record = self._take(slot, earlier.take + 1 if earlier else 1)
+        with uninterrupted():
+            self._board.add(record)
+            self._left.popleft()
+            if self._redo:
+                self._redo.discard(slot.key)
+
+    def _take(self, slot: Slot, take: int) -> Any:
+        record = take_of(slot, take, self._items, self._board.folder, self._place, self._call)
+        if record.attempt.item is not None:
+            self._items[slot.test.id] = record.attempt.item
+            self._stale.discard(slot.test.id)
+        return record
+
+    def _rehearse_needs_of(self, slot: Slot) -> None:
+        for test in with_needs(self._versions.run.catalogue.tests, slot.test.needs) if self._stale else ():
+            if test.id in self._stale:
+                self._board.say(f"Running {test.id} again, unrecorded: its item is not in this library")
+                self._stale.remove(test.id)
+                del self._items[test.id]
+                self._take(last := self._plan[test.id][-1], _REHEARSAL)
+                shutil.rmtree(self._board.folder.files_of(last.key, _REHEARSAL), ignore_errors=True)
+
+    def _replan(self) -> None:
+        slots, done = plan_of(self._versions.run), self._board.attempts
+        self._plan = {}
+        for slot in slots:
+            self._plan.setdefault(slot.test.id, []).append(slot)
+        self._left = deque(s for s in slots if (s.key not in done if self._redo is None else s.key in self._redo))
+        self._scene = self._scene.model_copy(update={"settings": self._versions.run.settings})
+        self._board.show(planned=len({*done, *(slot.key for slot in slots)}))
+
+    def _pause(self) -> None:
+        self._undisturbed = False
+        self._site.hands.release()
+        try:
+            self._board.say("Paused", state="paused")
+            while self._board.folder.wish() == "pause":
+                time.sleep(_BREATH_SECONDS)
+        finally:
+            with uninterrupted():
+                wait_for(self._site.hands, lambda: None)
+        self._board.stop_if_asked()
+        self._board.say("Going on", state="running")
+        self._take_library()
+
+    def _take_hands(self) -> None:
+        def waiting() -> None:
+            self._board.stop_if_asked()
+            self._board.say("Waiting for a task on this site", state="waiting")
+
+        wait_for(self._site.hands, waiting)
+        self._board.show(state="starting", doing="")
+
+    def _take_library(self) -> None:
+        with uninterrupted():
+            if not self._call("take") and not (self._set_up and not self._versions.run.catalogue.pack.library):
+                self._stale = set(self._items)
+
+    def _run_setup(self) -> None:
+        self._set_up = True
+        if self._versions.run.catalogue.pack.setup:
+            self._board.say("Setting up")
+            self._scene = Scene.model_validate(self._call("setup"))
+            self._versions.change(facts=self._scene.facts)
+
+    def _leave(self) -> None:
+        board = self._board
+        with suppress(KeyboardInterrupt), uninterrupted():
+            board.show(state="ending", attempt=None, doing="Ending")
+            try:
+                if self._set_up and self._versions.run.catalogue.pack.teardown:
+                    self._call("teardown")
+            except TestError as error:
+                board.note(f"The teardown failed: {error}")
+            if self._place.in_lane:
+                return
+            try:
+                self._call("give_back", keep=bool(self._left or board.progress.redoable or not self._undisturbed))
+            except TestError as error:
+                board.fault(f"Your library could not be put back: {error} Once that is mended, run the put-back task.")
+
+    def _call(self, verb: Verb, **arguments: Any) -> Any:
+        def hear(reply: Reply | None) -> None:
+            self._hear(reply)
+            if verb not in _NEVER_CUT_SHORT:
+                self._board.stop_if_asked()
+
+        return self._versions.worker.call(verb, self._scene, hear, **arguments)
+
+    def _hear(self, reply: Reply | None) -> None:
+        if reply and reply.kind == "note" and not self._place.in_lane:
+            self._board.note(reply.value)
+        elif reply and reply.kind == "step" and self._left:
+            self._board.show(doing=f"{_heading(self._left[0])}: {reply.value}")
+
+
+def _heading(slot: Slot) -> str:
+    return f"{slot.test.title} ({slot.number} of {slot.of})"

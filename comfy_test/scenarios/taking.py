@@ -1,0 +1,61 @@
+"""One attempt, from the supervisor's side: its needs, its backup, and a record of it whatever becomes of the worker."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable
+from datetime import datetime, timezone
+from typing import Any
+
+from pydantic import JsonValue
+
+from comfy_test.errors import TestError
+from comfy_test.scenarios.model.pack import CHANGES_LIBRARY
+from comfy_test.scenarios.model.run import Attempt, RaisedFlag, Record
+from comfy_test.scenarios.model.talk import Turn
+from comfy_test.scenarios.plan import Slot
+from comfy_test.scenarios.store import RunFolder
+from comfy_test.scenarios.workers import Place
+
+
+def take_of(
+    slot: Slot, take: int, items: dict[str, JsonValue], folder: RunFolder, place: Place, call: Callable[..., Any]
+) -> Record:
+    """`items` has what each test has produced, and `call` asks the worker."""
+    if lacked := next((need for need in slot.test.needs if need not in items), None):
+        reason = f"It needs '{lacked}', which never produced its item."
+        return _unrun(slot, take, status="skipped", reason=reason, lacked=lacked)
+    files = folder.files_of(slot.key, take)
+    shutil.rmtree(files, ignore_errors=True)
+    needed = {need: items[need] for need in slot.test.needs}
+    turn = Turn(test=slot.test.id, number=slot.number, of=slot.of, take=take, folder=place.spot_for(files), items=needed)
+    backup = None
+    try:
+        if CHANGES_LIBRARY in slot.test.tags:
+            backup = call("guard", key=slot.key)
+        record = Record.model_validate(call("attempt", **dict(turn)))
+    except TestError as error:
+        flag = RaisedFlag(name="test-error", kind="robot", detail=str(error))
+        record = _unrun(slot, take, status="broken", reason=f"{flag.name}: {flag.detail}", flags=(flag,))
+    place.fetch(files)
+    if backup is None:
+        return record
+    if record.attempt.statuses & {"failed", "broken"}:
+        return _noted(record, f"The backup {backup} holds the library from before this attempt.")
+    try:
+        call("unguard", backup=backup)
+    except TestError as error:
+        return _noted(record, f"The backup {backup}, from before this attempt, could not be deleted: {error}")
+    return record
+
+
+def _unrun(slot: Slot, take: int, **outcome: Any) -> Record:
+    test, now = slot.test, datetime.now(timezone.utc).isoformat(timespec="seconds")
+    about = test.model_dump(include={"title", "section", "tags"})
+    attempt = Attempt(key=slot.key, take=take, test=test.id, number=slot.number, started=now, **about, **outcome)
+    return Record(attempt=attempt, prompt=test.prompt)
+
+
+def _noted(record: Record, note: str) -> Record:
+    evidence = record.evidence.model_copy(update={"notes": (*record.evidence.notes, note)})
+    return record.model_copy(update={"evidence": evidence})

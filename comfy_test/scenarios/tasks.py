@@ -1,0 +1,89 @@
+"""Runs one of a pack's tasks, with or without a run going."""
+
+from __future__ import annotations
+
+import subprocess
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from filelock import Timeout
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.settings import value_of
+from comfy_test.scenarios.model.ledger import LEDGER, read_ledger
+from comfy_test.scenarios.model.pack import Pack
+from comfy_test.scenarios.model.run import LANE, TaskResult
+from comfy_test.scenarios.model.talk import Reply, Scene
+from comfy_test.scenarios.pack_folder import find_pack, read_pack
+from comfy_test.scenarios.plan import settings_from, spelt
+from comfy_test.scenarios.sites import SiteFolder, site_named, sites_folder
+from comfy_test.scenarios.store import RunFolder, runs_in
+from comfy_test.scenarios.workers import Place, Worker
+
+_CHANGE_THE_LIBRARY = ("put-back", "load-known", "put-settings-back", "clean-up")
+
+
+def run_task(folder: Path, name: str, logs: Path, site: str | None = None, browser: str | None = None) -> TaskResult:
+    """A refusal raises ConfigError. With `lane` for a site, it acts on the lane of the pack's latest live run."""
+    source = find_pack(folder)
+    pack = read_pack(source)
+    name = spelt("task", name, pack.every_task)
+    address = site_named(site or value_of("SITE") or pack.site)
+    chosen = spelt("browser", browser or value_of("BROWSER") or pack.browser, ("chromium", "firefox"))
+    told: list[str] = []
+
+    def hear(reply: Reply | None) -> None:
+        told.extend([reply.value] if reply else [])
+
+    with ExitStack() as stack:
+        if address == LANE:
+            from comfy_test.scenarios.lane import sidecar
+
+            run = _live_lane_run(source, logs, pack)
+            here, runs, chosen = sidecar.site_folder_of(run), [run], run.run().browser
+            place: Place = sidecar.Sidecar(run.progress().container or "")
+            where = {"address": sidecar.ADDRESS, "ledger_folder": sidecar.LEDGER_FOLDER, "in_lane": True}
+        else:
+            here, place = SiteFolder.of(address), Place()
+            runs, where = here.runs(), {"address": address, "ledger_folder": str(here.path)}
+        if name == "clean-up":
+            _refuse_midway(runs)
+        if name in _CHANGE_THE_LIBRARY:
+            try:
+                stack.enter_context(here.hands.acquire(timeout=2))
+            except Timeout:
+                raise ConfigError("A run, or another task, is using this site. Pause the run first.") from None
+        worker = stack.enter_context(closing(Worker(place, subprocess.DEVNULL)))
+        worker.load(pack, source, source, collect=False)
+        scene = Scene.model_validate({"browser": chosen, "settings": settings_from(pack, {}), **where})
+        try:
+            result = TaskResult.model_validate(worker.call("task", scene, hear, name=name))
+        except BrokenError as error:
+            result = TaskResult(ok=False, text=str(error))
+    elsewhere = _out_elsewhere(source, pack, here.path) if name in ("put-back", "report") else []
+    return result.model_copy(update={"text": "\n".join([*told, result.text, *elsewhere])})
+
+
+def _live_lane_run(source: Path, logs: Path, pack: Pack) -> RunFolder:
+    for run in runs_in(logs):
+        if (now := run.progress()).live and now.container and run.run().catalogue.folder == str(source):
+            return run
+    advice = ["No run of this pack has a lane up. Start one, or name your own site with --site."]
+    raise ConfigError(" ".join([*advice, *_out_elsewhere(source, pack, None)]))
+
+
+def _refuse_midway(runs: list[RunFolder]) -> None:
+    for run in runs:
+        progress = run.progress()
+        if progress.live or (progress.state != "finished" and progress.done):
+            raise ConfigError(
+                f"The run {run.id} is mid-way ({progress.state}), and needs its backups. "
+                f"Let it finish, or give it up by deleting {run.path}."
+            )
+
+
+def _out_elsewhere(source: Path, pack: Pack, but: Path | None) -> list[str]:
+    """The same ComfyUI may have had another port, or the run another --site."""
+    ledgers = (read_ledger(file.parent) for file in sites_folder().glob(f"*/{LEDGER}") if file.parent != but)
+    own = [each for each in ledgers if each.pack == pack.title or each.pack_folder == str(source)]
+    return [f"This pack has not put your library back at --site {each.address}" for each in own if not each.at_rest]

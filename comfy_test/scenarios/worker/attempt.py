@@ -1,0 +1,175 @@
+"""`attempt`: what a test records on. A child is one too."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pytest
+from playwright.sync_api import Locator
+
+from comfy_test.errors import unknown_name
+from comfy_test.scenarios.disk import slug
+from comfy_test.scenarios.model.pack import Flag, Scenario
+from comfy_test.scenarios.model.run import Evidence, File, Outcome, RaisedFlag, Step, Text
+from comfy_test.scenarios.model.talk import Turn
+from comfy_test.scenarios.worker.faults import CannotGoOn, built_in, flag_for, verdict_of
+from comfy_test.scenarios.worker.line import printable
+from comfy_test.scenarios.worker.site import Site
+
+_POLL_MS = 100
+
+
+@dataclass
+class Sheet:
+    """What has been recorded of an attempt, or of one child."""
+
+    title: str
+    began: float = field(default_factory=time.monotonic)
+    ended: float | None = None
+    flags: list[RaisedFlag] = field(default_factory=list)
+    timers: dict[str, float] = field(default_factory=dict)
+    ai_seconds: float | None = None
+    skipped: str | None = None
+    evidence: Evidence = field(default_factory=Evidence)
+
+    def add(self, kind: str, entry: object) -> None:
+        self.evidence = self.evidence.model_copy(update={kind: (*getattr(self.evidence, kind), entry)})
+
+    def met(self, error: BaseException, trace: str) -> None:
+        if isinstance(error, pytest.skip.Exception):
+            self.skipped = printable(error.msg or "The test skipped itself.")
+        elif flag := flag_for(error):
+            self.flags.append(flag)
+            self.evidence = self.evidence.model_copy(update={"trace": self.evidence.trace or printable(trace)})
+
+    def outcome(self) -> Outcome:
+        status, reason = verdict_of(self.flags, self.skipped)
+        return Outcome(
+            title=self.title,
+            status=status,
+            reason=reason,
+            seconds=round((self.ended or time.monotonic()) - self.began, 3),
+            ai_seconds=self.ai_seconds and round(self.ai_seconds, 3),
+            timers={name: round(seconds, 3) for name, seconds in self.timers.items()},
+            flags=tuple(self.flags),
+        )
+
+
+class Attempt:
+    def __init__(
+        self, test: Scenario, turn: Turn, site: Site, flags: dict[str, Flag], on_step: Callable[[str], None]
+    ) -> None:
+        self.id, self.prompt, self.number, self.of = test.id, test.prompt, turn.number, turn.of
+        self.is_last = turn.number == turn.of
+        self.sheet = self._open = Sheet(test.title)
+        self.children: dict[str, Sheet] = {}
+        self.item: Any = None
+        self._turn, self._site, self._flags, self._on_step = turn, site, flags, on_step
+        self._serial, self._timing_ai = count(1), False
+
+    def step(self, text: str) -> None:
+        self._open.add("steps", Step(seconds=round(time.monotonic() - self.sheet.began, 2), text=printable(text)))
+        self._on_step(printable(text))
+
+    def note(self, text: str) -> None:
+        self._open.add("notes", printable(text))
+
+    def text(self, name: str, text: object) -> None:
+        self._open.add("texts", Text(name=printable(name), text=printable(text)))
+
+    def screenshot(self, name: str, of: Locator | None = None) -> None:
+        self._keep("screenshots", name, ".png").write_bytes((of or self._site.page).screenshot())
+
+    def attach(self, name: str, content: bytes | str | Path) -> None:
+        """A Path is copied; text is the file's content."""
+        suffix = Path(name).suffix or (content.suffix if isinstance(content, Path) else "")
+        file = self._keep("files", name, suffix and f".{slug(suffix)}")
+        if isinstance(content, Path):
+            shutil.copyfile(content, file)
+        else:
+            file.write_bytes(content if isinstance(content, bytes) else printable(content).encode())
+
+    def flag(self, name: str, detail: object = "") -> None:
+        """The test goes on after a finding or a note. A robot flag ends it, or the child that it is in."""
+        if name in self._flags:
+            self._open.flags.append(RaisedFlag(name=name, kind=self._flags[name].kind, detail=printable(detail)))
+        else:
+            self._open.flags.append(built_in("undeclared-flag", str(unknown_name("flag", name, self._flags))))
+        if self._open.flags[-1].kind == "robot":
+            raise CannotGoOn(name)
+
+    @contextmanager
+    def timer(self, name: str, ai: bool = True) -> Iterator[None]:
+        """Times of one name add up. Unless `ai` is off, they count as AI seconds too."""
+        sheet, began, counts = self._open, time.monotonic(), ai and not self._timing_ai
+        self._timing_ai |= counts
+        try:
+            yield
+        finally:
+            seconds = time.monotonic() - began
+            sheet.timers[name] = sheet.timers.get(name, 0) + seconds
+            if counts:
+                sheet.ai_seconds, self._timing_ai = (sheet.ai_seconds or 0) + seconds, False
+
+    @contextmanager
+    def child(self, name: str) -> Iterator[Attempt]:
+        """All that is recorded in the block is the child's. However it ends, the test goes on after it."""
+        names = (printable(name if number == 1 else f"{name} ({number})") for number in count(1))
+        name = next(name for name in names if name not in self.children)
+        outer, sheet = self._open, self.children.setdefault(name, Sheet(name))
+        self._open = sheet
+        try:
+            yield self
+        except (Exception, CannotGoOn, pytest.skip.Exception, pytest.fail.Exception) as error:  # noqa: BLE001
+            sheet.met(error, "".join(traceback.format_exception(error)))
+        finally:
+            self._open, sheet.ended = outer, time.monotonic()
+
+    def produce(self, item: Any = True) -> None:
+        """Something JSON can hold, for the tests that need this one."""
+        self.item = json.loads(printable(json.dumps(item, ensure_ascii=False, allow_nan=False)))
+
+    def item_of(self, test: str) -> Any:
+        if test not in self._turn.items:
+            raise LookupError(f"'{test}' is not among this test's `needs`.")
+        return self._turn.items[test]
+
+    def wait_until_idle(
+        self,
+        answer: Locator,
+        busy: Locator | None = None,
+        quiet_seconds: float = 2,
+        stall_minutes: float = 5,
+        flag: str = "stalled",
+    ) -> str:
+        """Returns the answer's text once `busy` has been seen to go, or the text has stood still with no `busy`."""
+        text, changed, was_busy = "", time.monotonic(), False
+        while True:
+            is_busy = bool(busy and busy.first.is_visible())  # Before the text, which is then at least as new.
+            if (now := "\n".join(answer.all_inner_texts())) != text:
+                text, changed = now, time.monotonic()
+            still = time.monotonic() - changed
+            if not is_busy and (was_busy or (text.strip() and still >= quiet_seconds)):
+                return text
+            if still >= stall_minutes * 60:
+                if not (is_busy or answer.count()):
+                    answer.wait_for(state="attached", timeout=1)  # Nothing to read is the test's fault.
+                self.flag(flag, f"No new text for {stall_minutes:g} minutes, after {len(text)} characters.")
+                return text
+            was_busy = is_busy
+            answer.page.wait_for_timeout(_POLL_MS)
+
+    def _keep(self, kind: str, name: str, suffix: str) -> Path:
+        path = f"{kind}/{next(self._serial):02}-{slug(name.removesuffix(suffix))}{suffix}"
+        self._open.add(kind, File(name=printable(name), path=path))
+        (file := Path(self._turn.folder, path)).parent.mkdir(parents=True, exist_ok=True)
+        return file

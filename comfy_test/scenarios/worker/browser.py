@@ -1,0 +1,83 @@
+"""Firefox or Chromium: the system's own, or else the one that Playwright installed."""
+
+from __future__ import annotations
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from playwright.sync_api import Browser, Error, Page, Playwright, expect, sync_playwright
+
+from comfy_test.errors import BrokenError
+from comfy_test.scenarios.model.pack import BrowserName, Pack
+from comfy_test.scenarios.model.talk import Scene
+from comfy_test.sidecar.ears import REGISTRY_API
+
+_PROGRAMS = {
+    "chromium": ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"),
+    "firefox": ("firefox-esr", "firefox"),
+}
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+class Browsers:
+    """One browser for a worker's life, and another if that one ends."""
+
+    def __init__(self, pack: Pack) -> None:
+        self._pack = pack
+        self._playwright: Playwright | None = None
+        self._browser: Browser | None = None
+
+    def launch(self, scene: Scene) -> Browser:
+        if self._browser is None or not self._browser.is_connected():
+            self._playwright = self._playwright or sync_playwright().start()
+            expect.set_options(timeout=self._pack.step_seconds * 1000)
+            kind = getattr(self._playwright, scene.browser)
+            program = next(filter(None, map(shutil.which, _PROGRAMS[scene.browser])), None)
+            if not program and not Path(kind.executable_path).exists():
+                raise BrokenError(f"{scene.browser.capitalize()} is not installed. {_advice(scene.browser)}")
+            try:
+                self._browser = kind.launch(executable_path=program, **self._options(scene, bool(program)))
+            except Error as error:
+                cause = error.message.splitlines()[0]
+                raise BrokenError(f"{program or scene.browser} doesn't start: {cause}. {_advice(scene.browser)}") from None
+        assert self._browser is not None
+        return self._browser
+
+    def new_page(self, scene: Scene) -> Page:
+        """With cookies and storage of its own."""
+        pack = self._pack
+        context = self.launch(scene).new_context(
+            viewport={"width": pack.width, "height": pack.height},
+            color_scheme=pack.color_scheme,
+            locale="en-US",
+            base_url=scene.address,
+        )
+        context.set_default_timeout(pack.step_seconds * 1000)
+        return context.new_page()
+
+    def _options(self, scene: Scene, systems_own: bool) -> dict[str, Any]:
+        # The frontend would tell the registry the node ids of a pack that is not published.
+        if scene.browser == "chromium":
+            in_lane = [f"--host-resolver-rules=MAP {REGISTRY_API} ~NOTFOUND"] * scene.in_lane
+            return {"args": [*_QUIET, "--disable-gpu", *in_lane]}
+        preferences = {
+            # An ordinary Firefox ignores the context's scheme.
+            "layout.css.prefers-color-scheme.content-override": int(self._pack.color_scheme == "light"),
+            "network.dns.localDomains": REGISTRY_API * scene.in_lane,
+        }
+        return {"channel": "moz-firefox" if systems_own else None, "firefox_user_prefs": preferences}
+
+
+def close(page: Page) -> None:
+    with suppress(Error):  # It went with its browser.
+        page.context.close()
+
+
+def _advice(browser: BrowserName) -> str:
+    other = "firefox" if browser == "chromium" else "chromium"
+    return (
+        f"Put it on the PATH, run `playwright install {browser}`, "
+        f"or use the other with --browser {other} or COMFY_TEST_BROWSER={other}."
+    )

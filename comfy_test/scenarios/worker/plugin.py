@@ -1,0 +1,112 @@
+"""The pytest plugin. pytest collects and runs the tests; the supervisor says which, and how often."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+from playwright.sync_api import Page
+
+from comfy_test.errors import ConfigError
+from comfy_test.scenarios.model.pack import Scenario
+from comfy_test.scenarios.model.run import Record
+from comfy_test.scenarios.model.talk import Reply, Scene, Turn
+from comfy_test.scenarios.worker.attempt import Attempt
+from comfy_test.scenarios.worker.desk import Desk
+from comfy_test.scenarios.worker.faults import built_in
+from comfy_test.scenarios.worker.hooks import check_every_hook
+from comfy_test.scenarios.worker.line import described
+from comfy_test.scenarios.worker.metadata import scenarios_of
+from comfy_test.scenarios.worker.site import Site
+from comfy_test.scenarios.worker.take import Take
+
+
+def serve_in_pytest(desk: Desk) -> None:
+    """Returns only by raising why the pack doesn't load."""
+    # A pack means the same on every machine, whatever is installed or set there, or lies in the folders above.
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(name, None)
+    here, plugin = str(Path.cwd()), Plugin(desk)
+    settings = "pytest.ini" if Path("pytest.ini").exists() else os.devnull
+    options = ["-qq", "-s", "--tb=short", "--strict-markers", "-p", "no:cacheprovider", "--color=no"]
+    pytest.main([here, "-c", settings, "--rootdir", here, "--confcutdir", here, *options], [plugin])
+    raise plugin.fault
+
+
+class Plugin:
+    def __init__(self, desk: Desk) -> None:
+        self.fault = ConfigError("pytest could not start: conftest.py or pytest.ini is at fault.")
+        self._desk, self._uncollected = desk, False
+        self._tests: dict[str, tuple[Scenario, pytest.Item]] = {}
+        self._take: Take
+
+    @pytest.fixture
+    def attempt(self) -> Attempt:
+        return self._take.attempt
+
+    @pytest.fixture
+    def site(self) -> Site:
+        return self._take.site
+
+    @pytest.fixture
+    def page(self) -> Page:
+        return self._take.site.page
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_load_initial_conftests(self) -> Generator[None, None, None]:
+        try:
+            return (yield)
+        except Exception as error:
+            self.fault = ConfigError(f"conftest.py doesn't load: {described(error.__cause__ or error)}")
+            raise
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.addinivalue_line("markers", "scenario(id, title, section, tags, prompt, attempts, needs, when)")
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed and not self._uncollected:
+            lines = report.longreprtext.replace(f"{Path.cwd()}{os.sep}", "").splitlines()
+            said = [line[1:].removeprefix("   ") for line in lines if line.startswith("E ")] or lines[-1:]
+            self._uncollected, self.fault = True, ConfigError("\n".join([f"{report.nodeid} doesn't load:", *said]))
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        if self._uncollected:
+            return True
+        try:
+            check_every_hook(self._desk.brief.pack)
+            tests = scenarios_of(session.items, self._desk.brief.pack)
+        except ConfigError as error:
+            self.fault = error
+            return True
+        items = {item.nodeid: item for item in session.items}
+        self._tests = {test.id: (test, items[test.node]) for test in tests}
+        self._desk.line.say(Reply(kind="done", value=tests))
+        self._desk.serve(self._attempt)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
+        report, sheet = (yield), self._take.attempt.sheet
+        if hasattr(report, "wasxfail") and report.skipped:
+            sheet.skipped = f"It is expected to fail. {report.wasxfail}".strip()
+        elif call.excinfo:
+            sheet.met(call.excinfo.value, report.longreprtext)
+        elif report.failed:
+            sheet.flags.append(built_in("assertion", report.longreprtext))
+        return report
+
+    def _attempt(self, scene: Scene, turn: Turn) -> Record:
+        test, item = self._tests[turn.test]
+        self._take = Take(self._desk.brief.pack, test, turn, scene, self._desk.browsers, self._desk.line)
+        return self._take.run(lambda: self._run(item))
+
+    def _run(self, item: pytest.Item) -> None:
+        sheet = self._take.attempt.sheet
+        sheet.began = time.monotonic()
+        # With no next item, every fixture ends with the attempt.
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
+        sheet.ended = time.monotonic()

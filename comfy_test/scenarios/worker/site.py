@@ -1,0 +1,127 @@
+"""`site`: what every test, hook and task is given."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+from urllib.parse import quote, urlsplit
+
+import requests
+from playwright.sync_api import Locator, Page
+from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
+
+from comfy_test import sidecar
+from comfy_test.errors import BrokenError
+from comfy_test.scenarios.fake_model.remote import FakeModel
+from comfy_test.scenarios.model.talk import Scene
+from comfy_test.scenarios.worker import browser
+from comfy_test.scenarios.worker.line import printable
+
+_FRONTEND = Path(sidecar.__file__).parent / "page" / "frontend.js"
+_REQUEST_SECONDS = 120
+_OPEN_SECONDS = 120
+_POLL_MS = 100
+
+
+class Site:
+    def __init__(self, scene: Scene, browsers: browser.Browsers, on_page: Callable[[Page], None] | None = None) -> None:
+        self.url = scene.address
+        """It ends in a slash."""
+        self.settings = dict(scene.settings)
+        self.browser = scene.browser
+        self.resumed = scene.resumed
+        self.facts = dict(scene.facts)
+        self.fake_model = FakeModel(scene.fake_model) if scene.fake_model else None
+        self.opened_page: Page | None = None
+        self._scene, self._browsers, self._on_page = scene, browsers, on_page
+        self._exact: Any = None
+        self._session = requests.Session()
+        self._session.trust_env = urlsplit(self.url).hostname not in ("127.0.0.1", "localhost", "::1")
+
+    def request(self, method: str, path: str, **options: Any) -> requests.Response:
+        """`options` are those of `requests`. An error status raises."""
+        response = self._session.request(method, self.url + path.lstrip("/"), **{"timeout": _REQUEST_SECONDS, **options})
+        response.raise_for_status()
+        return response
+
+    def get(self, path: str) -> Any:
+        return self.request("GET", path).json()
+
+    def post(self, path: str, document: Any = None) -> Any:
+        response = self.request("POST", path, json=document)
+        return response.json() if response.content else None
+
+    def fact(self, name: str, value: object) -> None:
+        """In setup, it is kept with the run."""
+        self.facts[printable(name)] = printable(value)
+
+    def refuse(self, reason: str) -> NoReturn:
+        raise BrokenError(f"The pack refused: {reason}")
+
+    def find_fake_model(self, url: str) -> bool:
+        """In setup, for a fake model that was started by hand. If that is what answers, it becomes `fake_model`."""
+        if is_fake := FakeModel(url).answers():
+            self.fake_model = FakeModel(url)
+        return is_fake
+
+    @property
+    def page(self) -> Page:
+        if self.opened_page is None:
+            self.opened_page = self._browsers.new_page(self._scene)
+            self.opened_page.add_init_script(path=_FRONTEND)
+            if self._on_page:
+                self._on_page(self.opened_page)
+        return self.opened_page
+
+    def open(self) -> Page:
+        """ComfyUI, once its first workflow has loaded."""
+        page = self.page
+        page.goto(self.url, wait_until="commit", timeout=_OPEN_SECONDS * 1000)
+        page.wait_for_function("() => Boolean(window.app?.canvas)", polling=_POLL_MS, timeout=_OPEN_SECONDS * 1000)
+        self._call("ready", [], "")
+        return page
+
+    def load_workflow(self, file: str | Path) -> None:
+        """Saved from the canvas or in API format."""
+        graph = json.loads(Path(file).read_bytes())
+        shape = "litegraph" if isinstance(graph.get("nodes"), list) else "api"
+        self._exact = graph if shape == "api" else None
+        loaded = self._call("load", graph, shape, Path(file).stem, {})
+        fault = loaded.get("error") or loaded.get("unbuilt") or loaded.get("missing")
+        assert not fault, f"{Path(file).name} did not load: {fault}"
+
+    def queue(self, seconds: float = 600) -> dict[str, Any]:
+        """Runs the canvas's workflow to its end. Returns its outputs, by node id."""
+        answer = self._call("queue", self._exact, 0)
+        prompt = answer.get("body", {}).get("prompt_id")
+        assert prompt, f"ComfyUI did not take the workflow: {answer.get('body') or answer.get('error')}"
+        deadline = time.monotonic() + seconds
+        while not (ended := self.get(f"history/{quote(prompt)}").get(prompt)):
+            if time.monotonic() > deadline:
+                raise PlaywrightTimeoutError(f"The workflow did not end in {seconds:g} s.")
+            self.page.wait_for_timeout(_POLL_MS)
+        kind, details = ended["status"]["messages"][-1]
+        assert ended["status"]["status_str"] == "success", f"{kind}: {details.get('exception_message', '')}"
+        return dict(ended["outputs"])
+
+    def attach_image(self, target: Locator, file: str | Path) -> None:
+        """`target` is a file input, or what opens the file chooser."""
+        if target.evaluate("element => element.matches('input[type=file]')"):
+            target.set_input_files(Path(file).resolve())
+        else:
+            with self.page.expect_file_chooser() as chooser:
+                target.click()
+            chooser.value.set_files(Path(file).resolve())
+
+    def close(self) -> None:
+        self._session.close()
+        if page := self.opened_page:
+            self.opened_page = None
+            browser.close(page)
+
+    def _call(self, function: str, *arguments: Any) -> Any:
+        call = [function, json.dumps(arguments)]
+        return json.loads(self.page.evaluate("call => window.__comfyTest.call(...call)", call))

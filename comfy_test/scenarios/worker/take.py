@@ -1,0 +1,112 @@
+"""One take of an attempt: its page, its film and its collectors, around the test that pytest runs."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime, timezone
+from pathlib import Path
+
+from comfy_test.scenarios.model import run as stored
+from comfy_test.scenarios.model.pack import Pack, Scenario
+from comfy_test.scenarios.model.talk import Reply, Scene, Turn
+from comfy_test.scenarios.worker.attempt import Attempt
+from comfy_test.scenarios.worker.browser import Browsers
+from comfy_test.scenarios.worker.faults import built_in
+from comfy_test.scenarios.worker.film import Film
+from comfy_test.scenarios.worker.hooks import hook
+from comfy_test.scenarios.worker.line import Line, described, printable
+from comfy_test.scenarios.worker.site import Site
+
+VIDEO = "video.mp4"
+
+
+class Take:
+    def __init__(self, pack: Pack, test: Scenario, turn: Turn, scene: Scene, browsers: Browsers, line: Line) -> None:
+        self._pack, self._test, self._turn, self._line = pack, test, turn, line
+        self._folder, self._film = Path(turn.folder), Film()
+        self._started = datetime.now(timezone.utc).isoformat(timespec="seconds")
+        self.site = Site(scene, browsers, self._film.roll)
+        self.attempt = Attempt(test, turn, self.site, pack.every_flag, self._tell_step)
+        self._ending = threading.Lock()
+
+    def run(self, test: Callable[[], None]) -> stored.Record:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        if self.site.fake_model:
+            self.site.fake_model.play()
+        limit = threading.Timer(self._pack.attempt_minutes * 60, self._give_up)
+        limit.start()
+        with closing(self.site), ExitStack() as collectors:
+            collectors.callback(limit.cancel)
+            for name, function in self._pack.collectors.items():
+                collectors.enter_context(self._collecting(name, function))
+            test()
+            if self._went_wrong() and (page := self.site.opened_page):
+                self._film.cut(page)
+        with self._ending:
+            return self._record()
+
+    @contextmanager
+    def _collecting(self, name: str, function: str) -> Iterator[None]:
+        """A collector that yields runs around the attempt, and any other after it."""
+        collector, folder = hook(function), self._folder / "collectors" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        steps = None
+        with self._noting_faults(name):
+            steps = collector(self.site, folder) if inspect.isgeneratorfunction(collector) else None
+            next(steps or iter(()), None)
+        yield
+        with self._noting_faults(name):
+            next(steps, None) if steps else collector(self.site, folder)
+
+    @contextmanager
+    def _noting_faults(self, collector: str) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:  # noqa: BLE001 - whatever it is, it is no verdict on the attempt.
+            self.attempt.note(f"The collector {collector} failed: {described(error)}")
+
+    def _tell_step(self, text: str) -> None:
+        self._line.say(Reply(kind="step", value=text))
+
+    def _went_wrong(self) -> bool:
+        sheets = (self.attempt.sheet, *self.attempt.children.values())
+        return any(sheet.outcome().status in ("failed", "broken") for sheet in sheets)
+
+    def _give_up(self) -> None:
+        """From another thread. The test can't be interrupted, so the worker ends with it."""
+        self._ending.acquire()
+        flag = built_in("timeout", f"The attempt took over {self._pack.attempt_minutes:g} minutes.")
+        for sheet in (self.attempt.sheet, *self.attempt.children.values()):
+            if sheet.ended is None:
+                sheet.flags.append(flag)
+        self._line.say(Reply(kind="done-and-dying", value=self._record()))
+        os._exit(1)
+
+    def _record(self) -> stored.Record:
+        attempt, test, turn = self.attempt, self._test, self._turn
+        summary = stored.Attempt(
+            **dict(attempt.sheet.outcome()),
+            key=stored.key_of(test.id, turn.number),
+            take=turn.take,
+            test=test.id,
+            number=turn.number,
+            section=test.section,
+            tags=test.tags,
+            started=self._started,
+            children=tuple(stored.Child(name=n, **dict(sheet.outcome())) for n, sheet in attempt.children.items()),
+            item=attempt.item,
+        )
+        files = (file for file in sorted(self._folder.glob("collectors/**/*")) if file.is_file())
+        paths = [printable(file.relative_to(self._folder).as_posix()) for file in files]
+        return stored.Record(
+            attempt=summary,
+            prompt=test.prompt,
+            evidence=attempt.sheet.evidence,
+            children={name: sheet.evidence for name, sheet in attempt.children.items()},
+            collected=tuple(stored.File(name=path.removeprefix("collectors/"), path=path) for path in paths),
+            video=VIDEO if self._went_wrong() and self._film.save(self._folder / VIDEO) else None,
+        )
