@@ -19,8 +19,8 @@ class Board:
         self.progress = earlier = folder.progress()
         self._redoable = len(to_redo(self.attempts.values()))
         self._counts = Counter(attempt.status for attempt in self.attempts.values())
-        fresh = {"doing": "", "attempt": None, "reason": None, "pack_error": None}
-        self.show(state="starting", sitting=earlier.sitting + 1, **fresh, **self._figures())
+        fresh = {"doing": "", "attempt": None, "reason": None, "pack_error": None, "container": None}
+        self.show(state="starting", sitting=earlier.sitting + 1, lane_failed=False, **fresh, **self._figures())
 
     def show(self, **changes: object) -> None:
         if (progress := self.progress.model_copy(update=changes)) != self.progress:

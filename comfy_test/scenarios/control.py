@@ -16,7 +16,7 @@ from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.settings import value_of
 from comfy_test.scenarios.model.pack import Catalogue, Value
 from comfy_test.scenarios.model.run import LANE, Progress, Run, Selection
-from comfy_test.scenarios.pack_folder import copy_pack, find_pack, read_pack, version_of
+from comfy_test.scenarios.pack_folder import copy_pack, extension_of, find_pack, read_pack, version_of
 from comfy_test.scenarios.plan import settings_from, spelt
 from comfy_test.scenarios.sites import site_named
 from comfy_test.scenarios.store import RunFolder, new_run_folder
@@ -54,8 +54,6 @@ def create(
         "browser": spelt("browser", browser or value_of("BROWSER") or pack.browser, ("chromium", "firefox")),
     }
     if chosen["site"] == LANE:
-        from comfy_test.scenarios.lane.hosting import extension_of
-
         extension_of(source)
     made = new_run_folder(logs, pack.title)
     try:

@@ -27,6 +27,17 @@ def find_pack(given: Path) -> Path:
     raise ConfigError(f"{path} is not a scenario pack: it has no {PACK_FILE}, and no scenarios/{PACK_FILE}.")
 
 
+def extension_of(folder: Path) -> Path:
+    """The node pack that a lane installs for this scenario pack."""
+    for each in (folder.parent, folder):
+        if (each / "__init__.py").is_file():
+            return each
+    raise ConfigError(
+        f"A lane installs the extension that holds the scenario pack, and {folder.parent} has no __init__.py. "
+        "Move the pack into the extension's folder, or name a running ComfyUI with --site."
+    )
+
+
 def read_pack(folder: Path) -> Pack:
     file = folder / PACK_FILE
     table = read_toml(file)
@@ -37,14 +48,14 @@ def read_pack(folder: Path) -> Pack:
 
 def version_of(folder: Path) -> str:
     """Changes when any of the pack's files does."""
-    listing = [(str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in _files(folder)]
+    listing = [(str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in files_of(folder)]
     return hashlib.sha256(ascii(listing).encode()).hexdigest()[:12]
 
 
 def copy_pack(folder: Path, into: Path) -> None:
     shutil.rmtree(into, ignore_errors=True)
     into.mkdir(parents=True)
-    for file, _ in _files(folder):
+    for file, _ in files_of(folder):
         (into / file).parent.mkdir(parents=True, exist_ok=True)
         try:
             shutil.copyfile(folder / file, into / file)
@@ -52,7 +63,7 @@ def copy_pack(folder: Path, into: Path) -> None:
             raise ConfigError(f"{folder / file} can't be copied: {error.strerror}.") from None
 
 
-def _files(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+def files_of(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
     count = size = 0
     for parent, folders, names in os.walk(folder):
         # A logs folder may lie in the pack.

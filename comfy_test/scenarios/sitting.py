@@ -12,6 +12,7 @@ from comfy_test.errors import TestError
 from comfy_test.host.signals import uninterrupted
 from comfy_test.scenarios.board import Board
 from comfy_test.scenarios.model.pack import FAKE_MODEL
+from comfy_test.scenarios.model.run import Record
 from comfy_test.scenarios.model.talk import Reply, Scene, Verb
 from comfy_test.scenarios.plan import Slot, to_redo, with_needs
 from comfy_test.scenarios.sites import SiteFolder, wait_for
@@ -77,7 +78,7 @@ class Sitting:
             if self._redo:
                 self._redo.discard(slot.key)
 
-    def _take(self, slot: Slot, take: int) -> Any:
+    def _take(self, slot: Slot, take: int) -> Record:
         record = take_of(slot, take, self._items, self._board.folder, self._place, self._call)
         if record.attempt.item is not None:
             self._items[slot.test.id] = record.attempt.item
@@ -126,7 +127,8 @@ class Sitting:
 
     def _take_library(self) -> None:
         with uninterrupted():
-            if not self._call("take") and not (self._set_up and not self._versions.run.catalogue.pack.library):
+            # After a pause a lane is still the same one, and nothing but a task can have changed it.
+            if not self._call("take") and not (self._set_up and self._place.in_lane):
                 self._stale = set(self._items)
 
     def _run_setup(self) -> None:

@@ -14,7 +14,7 @@ def verdict_of(progress: Progress, attempts: Iterable[Attempt]) -> str:
     seen = {status for attempt in attempts for status in attempt.statuses}
     if progress.state != "finished" and not progress.reason:
         return "interrupted"
-    if "failed" in seen:
+    if "failed" in seen or progress.lane_failed:
         return "failed"
     return "broken" if progress.reason or "broken" in seen or "passed" not in seen else "passed"
 

@@ -32,6 +32,11 @@ Hearer = Callable[[Reply | None], None]
 """Gets steps and notes, and None while nothing comes. It may raise, which ends the worker."""
 
 
+def require_extra() -> None:
+    if not (find_spec("pytest") and find_spec("hypothesis_jsonschema")):
+        raise ConfigError("Scenarios need the extra of that name. In comfy-test's clone: pip install '.[scenarios]'")
+
+
 class WorkerGoneError(BrokenError):
     """It crashed or hung."""
 
@@ -42,8 +47,7 @@ class Place:
     in_lane = False
 
     def command(self) -> Sequence[str]:
-        if not (find_spec("pytest") and find_spec("hypothesis_jsonschema")):
-            raise ConfigError("Scenario packs need the `scenarios` extra. In comfy-test's clone: pip install '.[scenarios]'")
+        require_extra()
         return [sys.executable, "-P", "-m", WORKER]
 
     def carry(self, folder: Path) -> str:

@@ -71,6 +71,8 @@ class Progress(Data):
     """Of an edit that doesn't load."""
     notes: tuple[str, ...] = ()
     """Such as the names of the backups that were kept."""
+    lane_failed: bool = False
+    """The extension did not install or load, so no test ran."""
     container: str | None = None
     """A lane's sidecar, while it is up."""
 

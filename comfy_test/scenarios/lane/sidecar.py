@@ -1,0 +1,65 @@
+"""A lane's sidecar as the place of a run's workers. The supervisor and the run's folder stay on the host."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from docker.errors import NotFound
+
+from comfy_test.executors.engine import engine
+from comfy_test.host.archive import Member, archive_of
+from comfy_test.host.delivery import INBOX, code_of
+from comfy_test.host.follow import BOOTSTRAP
+from comfy_test.host.output.collect import received, unpack
+from comfy_test.host.visit import USUAL_PORT
+from comfy_test.scenarios.pack_folder import files_of
+from comfy_test.scenarios.sites import SiteFolder
+from comfy_test.scenarios.store import RunFolder
+from comfy_test.scenarios.workers import WORKER, Place
+
+ADDRESS = f"http://127.0.0.1:{USUAL_PORT}/"
+LEDGER_FOLDER = "/outbox/site"
+"""It goes with the lane, as the library does."""
+_USER = 1000
+
+
+def site_folder_of(run: RunFolder) -> SiteFolder:
+    return SiteFolder(run.path / "site")
+
+
+class Sidecar(Place):
+    in_lane = True
+
+    def __init__(self, container: str) -> None:
+        self._container = container
+        self._spots: dict[Path, str] = {}
+
+    def furnish(self) -> None:
+        self._put(list(code_of("scenarios", "sidecar", "model")))
+
+    def command(self) -> Sequence[str]:
+        """By Docker's own client, which closes the worker's input when the supervisor dies."""
+        python = [BOOTSTRAP[0], "-m", WORKER]
+        return ["docker", "exec", "--interactive", "--env", f"PYTHONPATH={INBOX}/code", self._container, *python]
+
+    def carry(self, folder: Path) -> str:
+        name = f"packs/{uuid.uuid4().hex[:8]}"
+        self._put([Member(f"{name}/{file.as_posix()}", folder / file, owner=_USER) for file, _ in files_of(folder)])
+        return f"{INBOX}/{name}"
+
+    def spot_for(self, folder: Path) -> str:
+        self._spots[folder] = f"/outbox/{uuid.uuid4().hex}"
+        return self._spots[folder]
+
+    def fetch(self, folder: Path) -> None:
+        with engine() as client, suppress(NotFound):  # The worker ended before it wrote anything.
+            chunks, _ = client.api.get_archive(self._container, self._spots.pop(folder))
+            with received(map(bytes, chunks)) as archive:
+                unpack(archive, folder, allowed=lambda _: True)
+
+    def _put(self, members: list[Member]) -> None:
+        with engine() as client, archive_of(members) as archive:
+            client.api.put_archive(self._container, INBOX, archive)
