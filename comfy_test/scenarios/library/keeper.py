@@ -168,6 +168,8 @@ class Keeper:
         self._write(pins=tuple(dict.fromkeys([*self.ledger.pins, *users])))
         for backup in loose:
             self.shelf.pin(backup.id, True)
+        if loose and not all(backup.pinned for backup in self.shelf.backups()):
+            raise BrokenError("The library's backups can't be pinned, so a new one could push yours out. Check the hooks.")
 
     def _exists(self, backup: BackupId | None) -> bool:
         return backup is not None and any(each.id == backup for each in self.shelf.backups())

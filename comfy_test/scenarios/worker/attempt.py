@@ -151,14 +151,14 @@ class Attempt:
         stall_minutes: float = 5,
         flag: str = "stalled",
     ) -> str:
-        """Returns the answer's text once `busy` has been seen to go, or the text has stood still with no `busy`."""
+        """Returns the answer's text once `busy` has gone, or else once the text has stood still."""
         text, changed, was_busy = "", time.monotonic(), False
         while True:
             is_busy = bool(busy and busy.first.is_visible())  # Before the text, which is then at least as new.
             if (now := "\n".join(answer.all_inner_texts())) != text:
                 text, changed = now, time.monotonic()
             still = time.monotonic() - changed
-            if not is_busy and (was_busy or (text.strip() and still >= quiet_seconds)):
+            if not is_busy and (was_busy or ((busy or text.strip()) and still >= quiet_seconds)):
                 return text
             if still >= stall_minutes * 60:
                 if not (is_busy or answer.count()):
