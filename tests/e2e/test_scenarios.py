@@ -1,0 +1,103 @@
+"""The example scenario pack on a real ComfyUI, with the browser in the sidecar."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import av
+import pytest
+
+from comfy_test.scenarios.store import runs_in
+from tests.e2e.harness import COMMAND, ROOT, comfy_test, write
+from tests.scenarios.harness import until
+
+pytestmark = pytest.mark.slow
+EXAMPLE = ROOT / "examples/assistant"
+
+
+def scenario(*arguments, logs, code):
+    done = comfy_test("scenario", *arguments, "--logs", logs, "--json")
+    assert done.exit_code == code, done.terminal
+    run = done.results
+    return run, json.loads(Path(run["lane_folders"][-1], "results.json").read_bytes())
+
+
+def statuses(run):
+    return {attempt["key"]: attempt["status"] for attempt in run["attempts"]}
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize("browser", ["chromium", "firefox"])
+def test_the_example_passes_and_keeps_no_video(tmp_path, browser):
+    run, lane = scenario("run", EXAMPLE, "--browser", browser, "--set", "web=on", logs=tmp_path, code=0)
+
+    keys = ["new-style.1", "new-style.2", "from-an-image.1", "use-style.1", "delete.1"]
+    assert statuses(run) == dict.fromkeys(keys, "passed")
+    assert run["facts"] == {"extension": "1.0.0", "model": "fake"}
+    assert (lane["verdict"], lane["scenarios"]["browser"]) == ("passed", browser)
+    assert [each["child"] for each in lane["scenarios"]["attempts"] if each["child"]] == ["refine", "refine", "allowed"]
+    assert "Make it darker" in Path(run["dir"], "attempts/new-style.1/1/collectors/ai-calls/calls.md").read_text()
+    assert not list(tmp_path.rglob("*.mp4"))
+
+
+def test_a_seeded_bug_fails_with_its_video_and_redo_mends_a_renamed_button(tmp_path):
+    extension, logs = shutil.copytree(EXAMPLE, tmp_path / "assistant"), tmp_path / "logs"
+    edit(extension / "__init__.py", "*prompts[-1:]", "*prompts[:1]")
+    edit(extension / "web/panel.html", "Tidy up", "Clear up")
+
+    run, lane = scenario("run", extension, "--set", "model=fake", logs=logs, code=1)
+
+    passed = dict.fromkeys(["new-style.1", "new-style.2"], "passed")
+    assert statuses(run) == passed | {"use-style.1": "failed", "delete.1": "broken"}
+    assert [found["code"] for found in lane["findings"] if found["severity"] == "error"] == ["scenario-failed"]
+    folder = Path(run["lane_folders"][-1])
+    videos = re.findall(r'<video [^>]*src="(videos/scenario[^"]+)"', (folder / "index.html").read_text())
+    assert videos == ["videos/scenario-use-style.1/driver.mp4", "videos/scenario-delete.1/driver.mp4"]
+    with av.open(str(folder / videos[0])) as video:
+        assert len(list(video.decode(video=0))) > 3
+    junit = ElementTree.parse(folder / "junit.xml")
+    assert [case.get("name") for case in junit.iterfind(".//failure/..")] == ["use-style.1"]
+
+    edit(extension / "scenarios/test_2_library.py", "Tidy up", "Clear up")
+    run, lane = scenario("redo", logs=logs, code=1)
+
+    assert statuses(run) == passed | {"use-style.1": "failed", "delete.1": "passed"}
+    assert [file.parts[-3] for file in Path(run["dir"]).rglob("*.mp4")] == ["use-style.1"]
+    assert lane["reason"] is None
+
+
+def test_the_docs_first_scenario_is_paused_killed_and_resumed(tmp_path):
+    blocks = re.findall(r"```\w+\n# (scenarios/\S+)\n(.*?)```", (ROOT / "docs/scenarios.md").read_text(), re.DOTALL)
+    node = (ROOT / "tests/packs/slow-node/__init__.py").read_text()
+    extension, logs = write(tmp_path / "mine", {"__init__.py": node, **dict(blocks)}), tmp_path / "logs"
+
+    with subprocess.Popen([*COMMAND, "scenario", "run", extension, "--logs", logs]) as first:
+        try:
+            [folder] = until(lambda: runs_in(logs))
+            until(lambda: folder.progress().attempt)
+            folder.ask("pause")
+            until(lambda: folder.progress().state == "paused")
+        finally:
+            first.kill()
+    container = folder.progress().container
+    run, _ = scenario("resume", logs=logs, code=0)
+
+    assert statuses(run) == {"panel-opens.1": "passed", "panel-opens.2": "passed"}
+    assert subprocess.run(["docker", "inspect", container], capture_output=True).returncode != 0
+
+
+def test_an_extension_that_does_not_load_fails_before_any_test(tmp_path):
+    extension = shutil.copytree(EXAMPLE, tmp_path / "assistant")
+    edit(extension / "__init__.py", "import folder_paths", "import no_such_module")
+
+    run, lane = scenario("run", extension, logs=tmp_path / "logs", code=1)
+
+    assert (run["attempts"], lane["verdict"]) == ([], "failed")
+    assert "no_such_module" in run["reason"]
