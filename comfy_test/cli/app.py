@@ -31,6 +31,7 @@ from comfy_test.cli import (
     report,
     rerun,
     run,
+    scenario,
     schema,
     unavailable,
 )
@@ -56,6 +57,7 @@ k8s.command("run")(k8s_run.run)
 k8s.command("manifests")(k8s_run.manifests)
 k8s.command("list")(k8s_jobs.list_jobs)
 k8s.command("clean")(k8s_jobs.clean)
+app.add_typer(scenario.app, name="scenario")
 _COMMANDS: tuple[Callable[..., None], ...] = (
     run.run,
     rerun.rerun,

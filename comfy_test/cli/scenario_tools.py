@@ -11,7 +11,9 @@ from comfy_test.cli.options import Text, option
 from comfy_test.errors import EXIT_BROKEN, EXIT_PASSED, ConfigError
 from comfy_test.host.settings import default_logs_folder
 
-Site = Annotated[Text, option(text="A ComfyUI's address, or lane. Default: the pack's.", metavar="URL", variable="SITE")]
+Site = Annotated[
+    Text, option(text="A ComfyUI's address, or lane. Default: the pack's.", metavar="URL", variable="SITE")
+]
 Browser = Annotated[Text, option(text="chromium or firefox. Default: the pack's.", metavar="NAME", variable="BROWSER")]
 Logs = Annotated[Path | None, option("--logs", "--logs-dir", text="Where runs are kept.", metavar="DIR")]
 AsJson = Annotated[bool, option("--json", text="Print it as JSON.")]

@@ -15,7 +15,7 @@ _LANE_USER = 1000
 
 
 def for_lane(job: Job, packs: Sequence[Checkout], wheels: Path | None) -> Iterator[Member]:
-    yield from _code("runner", "analysis", "comfyui", "model")
+    yield from code_of("runner", "analysis", "comfyui", "model")
     for pack in packs:
         yield Member(f"packs/{pack.name}", owner=_LANE_USER)
         yield from (member.under(f"packs/{pack.name}", _LANE_USER) for member in pack.files.members)
@@ -39,12 +39,12 @@ def for_round(job: Job, pack: Checkout, number: int) -> Iterator[Member]:
 
 
 def for_sidecar(job: SidecarJob) -> Iterator[Member]:
-    yield from _code("sidecar", "model")
+    yield from code_of("sidecar", "model")
     yield Member("job.json", job.model_dump_json().encode())
     yield Member("start", b"comfy_test.sidecar\n")
 
 
-def _code(*packages: str) -> Iterator[Member]:
+def code_of(*packages: str) -> Iterator[Member]:
     files = [*PACKAGE.glob("*.py"), *(file for package in packages for file in (PACKAGE / package).rglob("*"))]
     for file in sorted(files):
         if file.is_file() and "__pycache__" not in file.parts:

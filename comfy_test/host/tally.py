@@ -51,6 +51,7 @@ class Tally:
         self._exercised: tuple[ev.NodeTrials, ...] = ()
         self._layer: str | None = None
         self._reused = False
+        self._scenarios: ev.ScenariosRan | None = None
 
     def add(self, entry: ev.Entry) -> None:
         self._t = entry.t
@@ -66,6 +67,8 @@ class Tally:
             case ev.Exercised():
                 self._exercised = event.nodes
                 self._ran.update(each.node for each in event.nodes if not each.obstacle)
+            case ev.ScenariosRan():
+                self._scenarios = event
             case ev.Replayed():
                 self._replay = Replay(**event.model_dump(exclude={"type"}))
             case ev.OutputKept():
@@ -153,6 +156,7 @@ class Tally:
             findings=tuple(self._findings),
             workflows=workflows,
             exercised=self._exercised,
+            scenarios=self._scenarios,
             provenance=self._provenance(levels),
         )
 

@@ -169,6 +169,8 @@ Code = Literal[
     "neighbour-failed",
     # custom
     "hook-failed",
+    # Scenario packs
+    "scenario-failed",
 ]
 
 CODES: tuple[str, ...] = get_args(Code)

@@ -99,6 +99,27 @@ class Replayed(Data):
     not_reproduced: tuple[str, ...]
 
 
+class ScenarioResult(Data):
+    """An attempt, or a child of the one before it."""
+
+    key: str
+    child: str | None = None
+    title: str
+    status: Literal["passed", "failed", "skipped", "broken"]
+    reason: str | None = None
+    seconds: Seconds = 0
+    video: str | None = None
+    """From the lane's folder."""
+
+
+class ScenariosRan(Data):
+    type: Literal["scenarios_ran"] = "scenarios_ran"
+    run: str
+    browser: str
+    label: str
+    attempts: tuple[ScenarioResult, ...]
+
+
 class RunEnded(Data):
     type: Literal["run_ended"] = "run_ended"
     outcome: Literal["complete", "broken", "interrupted"]
@@ -309,7 +330,7 @@ LaneEvent = (
     | NetworkAsked
     | LadderEnded
 )
-Event = RunStarted | RunPlanned | ImagesChosen | LayerUsed | LaneReused | Replayed | RunEnded | LaneEvent
+Event = RunStarted | RunPlanned | ImagesChosen | LayerUsed | LaneReused | Replayed | ScenariosRan | RunEnded | LaneEvent
 
 
 class Entry(Data):

@@ -15,6 +15,8 @@ Severity = Literal["error", "warning", "note"]
 
 SETUP = "setup"
 """The `level` of a finding made before any level ran."""
+SCENARIOS = "scenarios"
+"""That of one that a scenario pack made, after the levels."""
 
 
 class Finding(Data):

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from comfy_test.model.base import Data
-from comfy_test.model.event import GoldenVerdict, NodeTrials, WorkflowStatus
+from comfy_test.model.event import GoldenVerdict, NodeTrials, ScenariosRan, WorkflowStatus
 from comfy_test.model.finding import Finding
 
 Verdict = Literal["passed", "failed", "broken"]
@@ -169,4 +169,5 @@ class TestResult(Data):
     findings: tuple[Finding, ...]
     workflows: tuple[WorkflowResult, ...]
     exercised: tuple[NodeTrials, ...] = ()
+    scenarios: ScenariosRan | None = None
     provenance: Provenance

@@ -1,4 +1,4 @@
-"""junit.xml: a case for each level and each workflow. What failed is a failure, and what broke is an error."""
+"""junit.xml: a case for each level, workflow and scenario. What failed is a failure, and what broke is an error."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
-from comfy_test.model.finding import Finding
+from comfy_test.model.finding import SCENARIOS, Finding
 from comfy_test.model.result import LevelStatus, TestResult
 from comfy_test.report.visible import visible
 
@@ -50,8 +50,9 @@ def junit_xml(results: TestResult) -> str:
 
 def _cases(results: TestResult) -> Iterator[_Case]:
     levels = {level.name: level for level in results.level_results}
-    statuses = {level.status for level in levels.values()}
-    outside = [found for found in results.findings if found.level not in levels]
+    attempts = results.scenarios.attempts if results.scenarios else ()
+    statuses = {level.status for level in levels.values()} | {attempt.status for attempt in attempts}
+    outside = [found for found in results.findings if found.level not in (*levels, SCENARIOS)]
     # A run can fail or break outside any level, and a reader that only counts cases must still see that.
     if results.verdict == "failed" and ("failed" not in statuses or any(f.severity == "error" for f in outside)):
         yield _Case("run", "setup", "failed", 0, ", ".join(dict.fromkeys(f.code for f in outside)), outside)
@@ -66,6 +67,9 @@ def _cases(results: TestResult) -> Iterator[_Case]:
         findings = [found for found in results.findings if found.workflow == workflow.name]
         status = _OF_WORKFLOW[workflow.status]
         yield _Case("workflows", workflow.name, status, workflow.duration_seconds, workflow.error, findings)
+    for attempt in attempts:
+        name = " / ".join(filter(None, [attempt.key, attempt.child]))
+        yield _Case(SCENARIOS, name, attempt.status, attempt.seconds, attempt.reason, [])
 
 
 def _add_case(suite: ElementTree.Element, case: _Case, lane: str) -> None:

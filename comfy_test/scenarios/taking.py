@@ -28,7 +28,9 @@ def take_of(
     files = folder.files_of(slot.key, take)
     shutil.rmtree(files, ignore_errors=True)
     needed = {need: items[need] for need in slot.test.needs}
-    turn = Turn(test=slot.test.id, number=slot.number, of=slot.of, take=take, folder=place.spot_for(files), items=needed)
+    turn = Turn(
+        test=slot.test.id, number=slot.number, of=slot.of, take=take, folder=place.spot_for(files), items=needed
+    )
     backup = None
     try:
         if CHANGES_LIBRARY in slot.test.tags:

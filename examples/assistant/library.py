@@ -80,7 +80,9 @@ class Library:
         self._keep([each for each in self._backups() if each["id"] != id])
 
     def log(self, asked, answered):
-        self._calls.append({"number": self._calls[-1]["number"] + 1 if self._calls else 1, "asked": asked, "answered": answered})
+        self._calls.append(
+            {"number": self._calls[-1]["number"] + 1 if self._calls else 1, "asked": asked, "answered": answered}
+        )
 
     def calls(self, after=0):
         return [call for call in self._calls if call["number"] > after]

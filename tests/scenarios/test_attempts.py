@@ -48,7 +48,8 @@ def test_passes(page, site, attempt):
     with attempt.timer("plan"), attempt.timer("inner"):
         attempt.text("Answer", attempt.wait_until_idle(page.locator("#out"), quiet_seconds=0.1) + "\\ud800")
     site.attach_image(page.get_by_role("button", name="Choose"), "known.json")
-    assert page.evaluate("[file.files[0].name, matchMedia('(prefers-color-scheme: dark)').matches]") == ["known.json", True]
+    assert page.evaluate("file.files[0].name") == "known.json"
+    assert page.evaluate("matchMedia('(prefers-color-scheme: dark)').matches")
     attempt.screenshot("../The page")
     attempt.attach("a/b.txt", "content")
     attempt.flag("forced")
@@ -135,7 +136,9 @@ def done(request, tmp_path_factory):
 
 
 def test_each_ending_has_its_status_and_cause(done):
-    seen = {each["key"]: (each["status"], (each["reason"] or "").partition(":")[0]) for each in done.printed["attempts"]}
+    seen = {
+        each["key"]: (each["status"], (each["reason"] or "").partition(":")[0]) for each in done.printed["attempts"]
+    }
 
     assert seen == {
         "passes.1": ("passed", ""),

@@ -21,7 +21,10 @@ from comfy_test.scenarios.model.pack import Pack
 from comfy_test.scenarios.model.talk import Brief, Scene
 from tests.scenarios.tiny_site import EXAMPLE, users_data, users_library
 
-HOOKS = SimpleNamespace(__name__="example_backups", **{k: v for k, v in runpy.run_path(str(EXAMPLE / "scenarios" / "backups.py")).items() if k[0] != "_"})
+HOOKS = SimpleNamespace(
+    __name__="example_backups",
+    **{k: v for k, v in runpy.run_path(str(EXAMPLE / "scenarios" / "backups.py")).items() if k[0] != "_"},
+)
 LIBRARIES = {
     "hooks": {"hooks": "example_backups"},
     "folders": {"folders": {"styles": "../app/styles"}, "settings_files": ["../app/settings.json"]},
@@ -110,7 +113,9 @@ class World:
 
     def data(self):
         entries = sorted((self.app / "styles").rglob("*"))
-        return users_data(self.app), {e: e.readlink() if e.is_symlink() else e.is_dir() or e.read_bytes() for e in entries}
+        return users_data(self.app), {
+            e: e.readlink() if e.is_symlink() else e.is_dir() or e.read_bytes() for e in entries
+        }
 
 
 @pytest.fixture(params=LIBRARIES)
@@ -118,7 +123,12 @@ def new_world(request, tmp_path, monkeypatch):
     fuse = Fuse()
     monkeypatch.setitem(sys.modules, "example_backups", HOOKS)
     monkeypatch.setattr(os, "fsync", lambda _: None)
-    for module, name in ((keeper, "write_whole"), (folders, "write_whole"), (folders, "_copy_to_disk"), (folders, "_remove")):
+    for module, name in (
+        (keeper, "write_whole"),
+        (folders, "write_whole"),
+        (folders, "_copy_to_disk"),
+        (folders, "_remove"),
+    ):
         monkeypatch.setattr(module, name, fuse.around(getattr(module, name)))
 
     def new():
@@ -260,7 +270,9 @@ def test_nothing_is_overwritten_when_the_users_backup_is_gone(world):
 def test_another_pack_waits_until_the_library_is_back(world):
     world.take()
     (world.folder / "site" / "ledger.json").write_text(
-        read_ledger(world.folder / "site").model_copy(update={"pack": "Other", "pack_folder": "/other"}).model_dump_json()
+        read_ledger(world.folder / "site")
+        .model_copy(update={"pack": "Other", "pack_folder": "/other"})
+        .model_dump_json()
     )
 
     with pytest.raises(ConfigError, match='task "/other" put-back'):

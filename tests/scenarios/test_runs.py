@@ -175,7 +175,9 @@ def test_an_attempt_that_never_ends_is_cut_short_with_its_evidence(bench):
 @pytest.mark.slow
 def test_a_refusal_gives_its_reason_and_the_settings_back(bench, site):
     bench.declare(WITH_LIBRARY + '[tasks]\nnames = { run = "backups:contents" }')
-    bench.write("hooks.py", 'def setup(site):\n site.post("assistant/configure", {"model": "x"})\n site.refuse("no model")')
+    bench.write(
+        "hooks.py", 'def setup(site):\n site.post("assistant/configure", {"model": "x"})\n site.refuse("no model")'
+    )
     bench.write("test_it.py", "def test_it(): pass")
     users = site.data()
 

@@ -15,7 +15,7 @@ from comfy_test.host.images.labels import DESCRIPTION, TITLE
 from comfy_test.host.images.stages import runs_in
 
 _ON_A_LANE = ("system", "toolkit")
-_ON_A_BASE = ("sidecar", "terminal")
+_ON_A_BASE = ("sidecar", "terminal", "scenarios", "firefox")
 
 
 @dataclass(frozen=True)

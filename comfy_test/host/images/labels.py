@@ -14,6 +14,8 @@ _FIXED = {
     "base": "Debian, Python, uv and git",
     "sidecar": "Chromium, Playwright, PyAV and fonts",
     "wine": "Wine, and uv for Windows",
+    "scenarios": "The sidecar and pytest",
+    "firefox": "The sidecar, pytest and Firefox",
     "terminal": "xterm and an X server",
 }
 

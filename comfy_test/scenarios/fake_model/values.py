@@ -100,7 +100,7 @@ class _Rewriter:
 
 
 def _narrowed(schema: dict[str, Any], dice: random.Random) -> dict[str, Any]:
-    kinds = schema.get("type") if isinstance(schema.get("type"), list) else [schema.get("type")]
+    kinds = schema["type"] if isinstance(schema.get("type"), list) else [schema.get("type")]
     if "object" in kinds or "properties" in schema:
         properties = schema.get("properties", {})
         required = [*schema.get("required", ()), *(name for name, part in properties.items() if part is not False)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from docker import DockerClient
@@ -45,7 +46,7 @@ def in_a_lane(request: Request, listeners: Sequence[Listener], board: Board, sit
     for earlier in run.lane_folders[-1:]:  # A supervisor that was killed has left its lane.
         DockerSite(request).clear(Path(earlier))
     board.show(doing="Starting the lane")
-    lane, *_ = run_on_docker(request, [*listeners, stay.listen], lambda *given: _World(*given, stay))
+    lane, *_ = run_on_docker(request, [*listeners, stay.listen], partial(_World, stay=stay))
     if not stay.began and not lane.results.interrupted:
         board.show(lane_failed=lane.results.verdict == "failed")
         cause = next((found.message for found in lane.results.findings if found.severity == "error"), None)

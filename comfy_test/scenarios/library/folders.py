@@ -38,9 +38,9 @@ def check_places(folders: Iterable[str], files: Iterable[str], precious: Iterabl
     for folder in (*map(Path, folders), *(Path(file).parent for file in files)):
         if not folder.is_dir():
             raise ConfigError(f"[library] names {folder}, which is not a folder. Correct it, or make the folder.")
-    for folder in folders:
-        if held := next((path for path in precious if path.resolve().is_relative_to(folder)), None):
-            raise ConfigError(f"[library] names {folder}, which holds {held}. Name only the library's own folder.")
+    for named in folders:
+        if held := next((path for path in precious if path.resolve().is_relative_to(named)), None):
+            raise ConfigError(f"[library] names {named}, which holds {held}. Name only the library's own folder.")
 
 
 class SettingsFiles:

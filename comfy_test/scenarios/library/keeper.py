@@ -169,7 +169,9 @@ class Keeper:
         for backup in loose:
             self.shelf.pin(backup.id, True)
         if loose and not all(backup.pinned for backup in self.shelf.backups()):
-            raise BrokenError("The library's backups can't be pinned, so a new one could push yours out. Check the hooks.")
+            raise BrokenError(
+                "The library's backups can't be pinned, so a new one could push yours out. Check the hooks."
+            )
 
     def _exists(self, backup: BackupId | None) -> bool:
         return backup is not None and any(each.id == backup for each in self.shelf.backups())

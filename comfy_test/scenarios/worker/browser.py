@@ -41,7 +41,9 @@ class Browsers:
                 self._browser = kind.launch(executable_path=program, **self._options(scene, bool(program)))
             except Error as error:
                 cause = error.message.splitlines()[0]
-                raise BrokenError(f"{program or scene.browser} doesn't start: {cause}. {_advice(scene.browser)}") from None
+                raise BrokenError(
+                    f"{program or scene.browser} doesn't start: {cause}. {_advice(scene.browser)}"
+                ) from None
         assert self._browser is not None
         return self._browser
 

@@ -86,7 +86,7 @@ class Plugin:
         items = {item.nodeid: item for item in session.items}
         self._tests = {test.id: (test, items[test.node]) for test in tests}
         self._desk.line.say(Reply(kind="done", value=tests))
-        self._desk.serve(self._attempt)
+        return self._desk.serve(self._attempt)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:

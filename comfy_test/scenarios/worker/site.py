@@ -43,7 +43,9 @@ class Site:
 
     def request(self, method: str, path: str, **options: Any) -> requests.Response:
         """`options` are those of `requests`. An error status raises."""
-        response = self._session.request(method, self.url + path.lstrip("/"), **{"timeout": _REQUEST_SECONDS, **options})
+        response = self._session.request(
+            method, self.url + path.lstrip("/"), **{"timeout": _REQUEST_SECONDS, **options}
+        )
         response.raise_for_status()
         return response
 

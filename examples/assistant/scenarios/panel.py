@@ -19,7 +19,9 @@ class Panel:
         self.root.get_by_role("button", name=button, exact=True).click()
         with self._attempt.timer(button.lower()):
             answer = self.root.locator("#answer")
-            return self._attempt.wait_until_idle(answer, self._busy, quiet_seconds=0, stall_minutes=2, flag="model-loop")
+            return self._attempt.wait_until_idle(
+                answer, self._busy, quiet_seconds=0, stall_minutes=2, flag="model-loop"
+            )
 
     def style_for(self, button, request):
         """The style on the card, or None."""

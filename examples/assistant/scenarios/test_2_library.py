@@ -19,7 +19,9 @@ def test_delete(panel, site, attempt):
 
     def ask_to_delete():
         if site.fake_model:
-            site.fake_model.play({"content": "I will.", "tool_calls": [{"name": "delete_style", "arguments": {"name": name}}]})
+            site.fake_model.play(
+                {"content": "I will.", "tool_calls": [{"name": "delete_style", "arguments": {"name": name}}]}
+            )
         attempt.text("Answer", panel.say("Tidy up", f"Delete the style {name}."))
         attempt.screenshot("Panel", panel.root)
 
