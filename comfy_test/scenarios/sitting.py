@@ -31,7 +31,9 @@ class Sitting:
         self._board, self._site, self._place, self._scene = board, site, place, scene
         self._versions = Versions(board.folder, place, log, board.pack_error)
         self._redo = to_redo(board.attempts.values()) if redo else None
-        self._items: dict[str, Any] = {each.test: each.item for each in board.attempts.values() if each.item is not None}
+        self._items: dict[str, Any] = {
+            each.test: each.item for each in board.attempts.values() if each.item is not None
+        }
         self._stale: set[str] = set()
         """Tests whose items are not in the library that the run has now."""
         self._plan: dict[str, list[Slot]] = {}

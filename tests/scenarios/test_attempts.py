@@ -47,7 +47,7 @@ def test_passes(page, site, attempt):
     page.get_by_role("button", name="Greet").click()
     with attempt.timer("plan"), attempt.timer("inner"):
         attempt.text("Answer", attempt.wait_until_idle(page.locator("#out"), quiet_seconds=0.1) + "\\ud800")
-    site.attach_image(page.get_by_role("button", name="Choose"), "known.json")
+    site.attach_image(page.get_by_role("button", name="Choose", exact=True), "known.json")
     assert page.evaluate("file.files[0].name") == "known.json"
     assert page.evaluate("matchMedia('(prefers-color-scheme: dark)').matches")
     attempt.screenshot("../The page")

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import HypothesisException
 from hypothesis_jsonschema import from_schema
-from jsonschema import SchemaError
+from jsonschema import Draft7Validator, SchemaError
 from platformdirs import user_cache_path
 
 from comfy_test.errors import ConfigError
@@ -35,6 +35,7 @@ def value_of(schema: Any, dice: random.Random) -> Any:
     for readable in (True, False):
         plain = _Rewriter(schema, dice if readable else None).rewritten(schema, ())
         with suppress(HypothesisException, SchemaError, LookupError, TypeError), _DRAWING:
+            Draft7Validator.check_schema(plain)
             return _draw(plain, dice)
     raise ConfigError("No value can be made up for this JSON Schema: it is not valid, or nothing meets it.")
 

@@ -25,6 +25,8 @@ def built_in(name: str, detail: str) -> RaisedFlag:
 def flag_for(error: BaseException) -> RaisedFlag | None:
     if isinstance(error, CannotGoOn | pytest.skip.Exception):
         return None
+    if isinstance(error, pytest.FixtureLookupError):
+        return built_in("test-error", f"There is no fixture '{error.argname}'.")
     if isinstance(error, AssertionError | pytest.fail.Exception):
         return built_in("assertion", described(error))
     return built_in("timeout" if isinstance(error, PlaywrightTimeoutError) else "test-error", described(error))
