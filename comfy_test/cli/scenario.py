@@ -1,7 +1,8 @@
 """comfy-test scenario ...: the commands that start a run, or act on one."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +11,7 @@ from comfy_test.cli.machine import machine_of
 from comfy_test.cli.options import Text, Texts, option, split, takes
 from comfy_test.cli.scenario_tools import Browser, Logs, Site, logs_folder
 from comfy_test.cli.showing import Showing
+from comfy_test.cli.versions import versions_of
 from comfy_test.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -20,8 +22,14 @@ Run = Annotated[Text, typer.Argument(help="A run's id or folder. Default: the la
 app = typer.Typer(no_args_is_help=True, help="Click through an extension like a person, and put your data back.")
 
 
+@takes(versions=versions_of, machine=machine_of)
+def _request_of(versions: dict[str, Any], machine: "Request") -> "Request":
+    """For a lane. On the user's own site, only its logs folder counts."""
+    return replace(machine, **versions)
+
+
 @app.command()
-@takes(machine=machine_of, showing=Showing)
+@takes(machine=_request_of, showing=Showing)
 def run(
     *,
     pack: Annotated[Path, typer.Argument(help="A scenario pack, or the extension that has one.")] = Path(),
@@ -46,7 +54,7 @@ def run(
 
 
 @app.command()
-@takes(machine=machine_of, showing=Showing)
+@takes(machine=_request_of, showing=Showing)
 def resume(*, run: Run = None, showing: Showing, machine: "Request") -> None:
     """Go on with a run that was paused, stopped or killed."""
     from comfy_test.cli.scenario_view import follow, print_json
@@ -60,7 +68,7 @@ def resume(*, run: Run = None, showing: Showing, machine: "Request") -> None:
 
 
 @app.command()
-@takes(machine=machine_of, showing=Showing)
+@takes(machine=_request_of, showing=Showing)
 def redo(*, run: Run = None, showing: Showing, machine: "Request") -> None:
     """Run a run's broken attempts again, with the pack as it is now."""
     from comfy_test.cli.scenario_view import follow

@@ -31,11 +31,10 @@ class Sitting:
         self._board, self._site, self._place, self._scene = board, site, place, scene
         self._versions = Versions(board.folder, place, log, board.pack_error)
         self._redo = to_redo(board.attempts.values()) if redo else None
-        self._items: dict[str, Any] = {
-            each.test: each.item for each in board.attempts.values() if each.item is not None
-        }
-        self._stale: set[str] = set()
-        """Tests whose items are not in the library that the run has now."""
+        produced = {each.test: each.item for each in board.attempts.values() if each.item is not None}
+        self._items: dict[str, Any] = produced | self._versions.run.remade
+        """None for one that is not in the library that the run has now."""
+        self._rehearsed: set[str] = set()
         self._plan: dict[str, list[Slot]] = {}
         self._left: deque[Slot] = deque()
         self._undisturbed = board.progress.sitting == 1
@@ -48,15 +47,11 @@ class Sitting:
             stack.callback(self._site.hands.release)
             self._versions.refresh()
             self._replan()
-            if self._left:
-                self._call("check")
-                if self._versions.run.settings.get(FAKE_MODEL):
-                    # In a worker of its own, to keep its address when the pack is edited.
-                    host = stack.enter_context(closing(self._versions.another(collect=False)))
-                    url = host.call("fake_model", self._scene, self._hear)
-                    self._scene = self._scene.model_copy(update={"fake_model": url})
+            lasting = stack.enter_context(ExitStack())
             stack.callback(self._leave)
             if self._left:
+                self._call("check")
+                self._start_fake_model(lasting)
                 self._take_library()
                 self._run_setup()
             while self._left:
@@ -82,17 +77,17 @@ class Sitting:
 
     def _take(self, slot: Slot, take: int) -> Record:
         record = take_of(slot, take, self._items, self._board.folder, self._place, self._call)
-        if record.attempt.item is not None:
-            self._items[slot.test.id] = record.attempt.item
-            self._stale.discard(slot.test.id)
+        if (item := record.attempt.item) is not None:
+            self._items[slot.test.id] = item
+            if slot.test.id in (remade := self._versions.run.remade):
+                self._versions.change(remade=remade | {slot.test.id: item})
         return record
 
     def _rehearse_needs_of(self, slot: Slot) -> None:
-        for test in with_needs(self._versions.run.catalogue.tests, slot.test.needs) if self._stale else ():
-            if test.id in self._stale:
+        for test in with_needs(self._versions.run.catalogue.tests, slot.test.needs) if slot.test.needs else ():
+            if self._items.get(test.id, True) is None and test.id not in self._rehearsed:
                 self._board.say(f"Running {test.id} again, unrecorded: its item is not in this library")
-                self._stale.remove(test.id)
-                del self._items[test.id]
+                self._rehearsed.add(test.id)
                 self._take(last := self._plan[test.id][-1], _REHEARSAL)
                 shutil.rmtree(self._board.folder.files_of(last.key, _REHEARSAL), ignore_errors=True)
 
@@ -127,11 +122,20 @@ class Sitting:
         wait_for(self._site.hands, waiting)
         self._board.show(state="starting", doing="")
 
+    def _start_fake_model(self, lasting: ExitStack) -> None:
+        """In a worker of its own, to keep its address when the pack is edited."""
+        if self._versions.run.settings.get(FAKE_MODEL):
+            host = lasting.enter_context(closing(self._versions.another(collect=False)))
+            self._scene = self._scene.model_copy(
+                update={"fake_model": host.call("fake_model", self._scene, self._hear)}
+            )
+
     def _take_library(self) -> None:
         with uninterrupted():
             # After a pause a lane is still the same one, and nothing but a task can have changed it.
             if not self._call("take") and not (self._set_up and self._place.in_lane):
-                self._stale = set(self._items)
+                self._items, self._rehearsed = dict.fromkeys(self._items), set()
+                self._versions.change(remade=dict(self._items))
 
     def _run_setup(self) -> None:
         self._set_up = True

@@ -21,10 +21,12 @@ from comfy_test.scenarios.workers import Place
 def take_of(
     slot: Slot, take: int, items: dict[str, JsonValue], folder: RunFolder, place: Place, call: Callable[..., Any]
 ) -> Record:
-    """`items` has what each test has produced, and `call` asks the worker."""
+    """`items` has what each test has produced, or None if that is lost; `call` asks the worker."""
     if lacked := next((need for need in slot.test.needs if need not in items), None):
         reason = f"It needs '{lacked}', which never produced its item."
         return _unrun(slot, take, status="skipped", reason=reason, lacked=lacked)
+    if lost := next((need for need in slot.test.needs if items[need] is None), None):
+        return _broken(slot, take, f"It needs '{lost}', which could not make its item again.")
     files = folder.files_of(slot.key, take)
     shutil.rmtree(files, ignore_errors=True)
     needed = {need: items[need] for need in slot.test.needs}
@@ -37,8 +39,7 @@ def take_of(
             backup = call("guard", key=slot.key)
         record = Record.model_validate(call("attempt", **dict(turn)))
     except TestError as error:
-        flag = RaisedFlag(name="test-error", kind="robot", detail=str(error))
-        record = _unrun(slot, take, status="broken", reason=f"{flag.name}: {flag.detail}", flags=(flag,))
+        record = _broken(slot, take, str(error))
     place.fetch(files)
     if backup is None:
         return record
@@ -49,6 +50,11 @@ def take_of(
     except TestError as error:
         return _noted(record, f"The backup {backup}, from before this attempt, could not be deleted: {error}")
     return record
+
+
+def _broken(slot: Slot, take: int, cause: str) -> Record:
+    flag = RaisedFlag(name="test-error", kind="robot", detail=cause)
+    return _unrun(slot, take, status="broken", reason=f"{flag.name}: {cause}", flags=(flag,))
 
 
 def _unrun(slot: Slot, take: int, **outcome: Any) -> Record:

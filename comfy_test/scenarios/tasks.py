@@ -85,5 +85,5 @@ def _refuse_midway(runs: list[RunFolder]) -> None:
 def _out_elsewhere(source: Path, pack: Pack, but: Path | None) -> list[str]:
     """The same ComfyUI may have had another port, or the run another --site."""
     ledgers = (read_ledger(file.parent) for file in sites_folder().glob(f"*/{LEDGER}") if file.parent != but)
-    own = [each for each in ledgers if each.pack == pack.title or each.pack_folder == str(source)]
+    own = [each for each in ledgers if each.is_of(pack.title, str(source))]
     return [f"This pack has not put your library back at --site {each.address}" for each in own if not each.at_rest]

@@ -32,8 +32,8 @@ Hearer = Callable[[Reply | None], None]
 """Gets steps and notes, and None while nothing comes. It may raise, which ends the worker."""
 
 
-def require_extra() -> None:
-    if not (find_spec("pytest") and find_spec("hypothesis_jsonschema")):
+def require_extra(*more: str) -> None:
+    if not all(map(find_spec, ("pytest", "hypothesis_jsonschema", *more))):
         raise ConfigError("Scenarios need the extra of that name. In comfy-test's clone: pip install '.[scenarios]'")
 
 

@@ -82,6 +82,17 @@ def test_redo_mends_the_broken_after_an_edit(bench, site, cleaned_up):
     assert "no broken attempt" in bench.do("redo", code=2)
 
 
+@pytest.mark.slow
+def test_an_item_that_cannot_be_made_again_leaves_its_dependant_broken(bench):
+    bench.declare(WITH_LIBRARY)
+    bench.write("test_it.py", NEEDY)
+    bench.do("run", bench.pack, code=3)
+    bench.task("clean-up")
+    bench.write("test_it.py", NEEDY.replace('attempt.produce("Item")', "1 / 0"))
+
+    assert "could not make its item again" in bench.do("redo", code=3)
+
+
 def test_an_edit_takes_effect_from_the_next_attempt_unless_it_does_not_load(bench):
     bench.write("test_it.py", GATED)
     running = bench.start("run", bench.pack)

@@ -37,7 +37,7 @@ def keeper_of(brief: Brief, scene: Scene, site: object, tell: Callable[[str], No
             files = () if scene.in_lane else tuple(located(path, source) for path in library.settings_files)
             check_places(folders.values(), files, (folder, source, Path(brief.folder), Path.home()))
             ledger = ledger.model_copy(update={"folders": folders, "settings_files": files})
-        elif ledger.pack != brief.pack.title and ledger.pack_folder != brief.source:
+        elif not ledger.is_of(brief.pack.title, brief.source):
             raise ConfigError(
                 f"The pack '{ledger.pack}' has not put this site's library back. First run: "
                 f'comfy-test scenario task "{ledger.pack_folder}" put-back --site {scene.address}'

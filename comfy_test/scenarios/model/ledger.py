@@ -40,6 +40,10 @@ class Ledger(Data):
     settings_of: str | None = USER
     kept_settings: dict[str, JsonValue] = {}
 
+    def is_of(self, pack: str, folder: str) -> bool:
+        """A pack may be renamed or moved."""
+        return self.pack == pack or self.pack_folder == folder
+
     @property
     def at_rest(self) -> bool:
         return self.live == self.settings_of == USER and not (self.in_use or self.pins)

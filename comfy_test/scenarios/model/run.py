@@ -46,6 +46,8 @@ class Run(Data):
     copy_name: str = ""
     """That version's folder under `pack/`."""
     facts: dict[str, str] = {}
+    remade: dict[str, JsonValue] = {}
+    """By test: an item that went with an earlier library or lane. None until the test has made it again."""
     lane_folders: tuple[str, ...] = ()
     """A lane's own folder for each time that the run has had one."""
 

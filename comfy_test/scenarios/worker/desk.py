@@ -15,7 +15,7 @@ from comfy_test.errors import BrokenError
 from comfy_test.scenarios.library.keeper import Keeper
 from comfy_test.scenarios.library.opening import keeper_of, out_of_reach
 from comfy_test.scenarios.library.tasks import run_built_in
-from comfy_test.scenarios.model.ledger import BackupId
+from comfy_test.scenarios.model.ledger import BackupId, read_ledger
 from comfy_test.scenarios.model.pack import PUT_BACK, RESET
 from comfy_test.scenarios.model.run import Record, TaskResult
 from comfy_test.scenarios.model.talk import Brief, Call, Reply, Scene, Turn
@@ -72,7 +72,8 @@ class Desk:
             return keeper.take(scene.run, self._known if scene.settings.get(RESET) else None)
 
     def _give_back(self, scene: Scene, keep: bool) -> None:
-        if self._has_library(scene):
+        ledger = read_ledger(Path(scene.ledger_folder))
+        if self._has_library(scene) and not ledger.at_rest and ledger.is_of(self.brief.pack.title, self.brief.source):
             with self._keeper(scene) as keeper:
                 keeper.give_back(scene.run, bool(scene.settings.get(PUT_BACK, True)), keep)
 
