@@ -1,5 +1,6 @@
 """One run of a pack that ends in every way there is."""
 
+import shutil
 from contextlib import closing
 
 import av
@@ -125,6 +126,8 @@ def test_optional():
 
 @pytest.fixture(scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)])
 def done(request, tmp_path_factory):
+    if request.param == "firefox" and not (shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("Firefox is not installed")
     folder = tmp_path_factory.mktemp("attempts")
     with TinySite(folder / "library") as site, closing(Bench(folder, site.url)) as bench:
         bench.declare(PACK)
