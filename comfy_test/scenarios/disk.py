@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 import re
 import tempfile
+import time
 from pathlib import Path
+
+_TRIES = 50
 
 
 def write_whole(file: Path, content: bytes, durable: bool = True) -> None:
@@ -16,7 +19,14 @@ def write_whole(file: Path, content: bytes, durable: bool = True) -> None:
         if durable:
             draft.flush()
             os.fsync(draft.fileno())
-    Path(draft.name).replace(file)
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            Path(draft.name).replace(file)
+            break
+        except PermissionError:  # Windows replaces no file while another process reads it.
+            if not tries_left:
+                raise
+            time.sleep(0.02)
     if durable:
         sync(file.parent)
 

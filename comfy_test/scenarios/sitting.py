@@ -37,7 +37,6 @@ class Sitting:
         self._rehearsed: set[str] = set()
         self._plan: dict[str, list[Slot]] = {}
         self._left: deque[Slot] = deque()
-        self._undisturbed = board.progress.sitting == 1
         self._set_up = False
 
     def hold(self) -> None:
@@ -101,7 +100,6 @@ class Sitting:
         self._board.show(planned=len({*done, *(slot.key for slot in slots)}))
 
     def _pause(self) -> None:
-        self._undisturbed = False
         self._site.hands.release()
         try:
             self._board.say("Paused", state="paused")
@@ -156,7 +154,7 @@ class Sitting:
             if self._place.in_lane:
                 return
             try:
-                self._call("give_back", keep=bool(self._left or board.progress.redoable or not self._undisturbed))
+                self._call("give_back")
             except TestError as error:
                 board.fault(f"Your library could not be put back: {error} Once that is mended, run the put-back task.")
 

@@ -91,9 +91,9 @@ class World:
         with self.keeper() as keeper:
             return keeper.take(run, self.known if reset else None)
 
-    def give_back(self, run="a", put_back=True, keep=True):
+    def give_back(self, run="a", put_back=True):
         with self.keeper() as keeper:
-            keeper.give_back(run, put_back, keep)
+            keeper.give_back(run, put_back)
 
     def task(self, name):
         with self.keeper() as keeper:
@@ -157,7 +157,7 @@ def test_the_users_data_comes_back_after_a_kill_at_any_write(new_world, way_back
             users = world.data()
             world.take(reset=True)
             world.add("Run's too")
-            world.give_back(keep=False)
+            world.give_back()
             break
         if way_back == "put-back":
             world.task("put-back")
@@ -183,7 +183,7 @@ def test_it_comes_back_after_any_mix_of_runs_tasks_and_kills(new_world):
                         world.take(run, reset=dice.random() < 0.5)
                         world.add(f"{run}{number}")
                     case 1:
-                        world.give_back(run, put_back=dice.random() < 0.6, keep=dice.random() < 0.5)
+                        world.give_back(run, put_back=dice.random() < 0.6)
                     case 2:
                         world.task(dice.choice(["put-back", "load-known", "back-up", "put-settings-back", "clean-up"]))
         world.fuse.left = -1

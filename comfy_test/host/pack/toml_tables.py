@@ -53,7 +53,7 @@ def validated(model: type[_T], table: Any, file: Path, within: Sequence[str] = (
         fault = max(reversed(error.errors()), key=lambda fault: len(_keys(table, fault["loc"])))
         place = ".".join(key for key in (*within, *_keys(table, fault["loc"])) if isinstance(key, str))
         if fault["type"] == "missing":
-            raise ConfigError(f"{file}: {place} lacks the key '{fault['loc'][-1]}'.") from None
+            raise ConfigError(f"{file}: {place or 'it'} lacks the key '{fault['loc'][-1]}'.") from None
         wanted = fault["msg"].split(" or instance of")[0].split(", unable to")[0].split(" after validation")[0]
         for theirs, ours in _WORDS.items():
             wanted = wanted.replace(theirs, ours)

@@ -46,17 +46,16 @@ class Keeper:
         self._arrive(run)
         return False
 
-    def give_back(self, run: str, put_back: bool, keep: bool) -> None:
-        """`keep` is for a library that will be needed again, or to which the user may have added."""
+    def give_back(self, run: str, put_back: bool) -> None:
         if self.ledger.live == run and not put_back:
             self._write(home=run)
-        self._go_home(keep or self.ledger.live != run)
+        self._go_home()
         if self.ledger.live != USER:
             self._tell(f"What is live is {whose(self.ledger.live)}. The put-back task returns yours.")
 
     def put_back(self) -> None:
         self._write(home=USER)
-        self._go_home(keep=True)
+        self._go_home()
 
     def put_settings_back(self) -> None:
         self._switch_settings(USER)
@@ -84,7 +83,7 @@ class Keeper:
     def clean_up(self) -> int:
         if self.ledger.live != USER:
             raise ConfigError(f"What is live is {whose(self.ledger.live)}. Run the put-back task first.")
-        self._go_home(keep=True)
+        self._go_home()
         self._write(kept={}, kept_settings={}, known=None)
         ours = list(filter(self.is_ours, self.shelf.backups()))
         for backup in ours:
@@ -106,14 +105,14 @@ class Keeper:
     def _mark(self) -> str:
         return f"comfy-test {self.ledger.token}:"
 
-    def _go_home(self, keep: bool) -> None:
-        self._switch(self.ledger.home, keep)
+    def _go_home(self) -> None:
+        self._switch(self.ledger.home)
         self._switch_settings(USER)
         owners = {self.ledger.live, *self.ledger.kept} - {USER}
         self._write(in_use=False, kept_settings={k: v for k, v in self.ledger.kept_settings.items() if k in owners})
         self.unpin()
 
-    def _switch(self, owner: str, keep: bool = True) -> None:
+    def _switch(self, owner: str) -> None:
         if self.ledger.live == owner:
             return
         backup = self.ledger.kept.get(owner)
@@ -122,15 +121,13 @@ class Keeper:
                 f"The backup {backup} of {whose(owner)} is gone, so nothing was restored. Bring that backup back; "
                 f"or, to go on with the library that is live as your own, delete {self._file}."
             )
-        self._protect()  # The app may take a backup of its own before it restores.
-        if keep:
-            self._put_aside()
+        self._put_aside()
         self._write(live=None)
         self.shelf.restore(backup)
         self._arrive(owner)
 
     def _put_aside(self) -> None:
-        """Also when it is nobody's: the user may have worked in it since a kill."""
+        """Whoever's it is, even nobody's: the user may have worked in it during a run, or since a kill."""
         owner = self.ledger.live
         backup = self.back_up(whose(owner))
         if owner:

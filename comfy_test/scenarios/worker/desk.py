@@ -71,11 +71,11 @@ class Desk:
         with self._keeper(scene) as keeper:
             return keeper.take(scene.run, self._known if scene.settings.get(RESET) else None)
 
-    def _give_back(self, scene: Scene, keep: bool) -> None:
+    def _give_back(self, scene: Scene) -> None:
         ledger = read_ledger(Path(scene.ledger_folder))
         if self._has_library(scene) and not ledger.at_rest and ledger.is_of(self.brief.pack.title, self.brief.source):
             with self._keeper(scene) as keeper:
-                keeper.give_back(scene.run, bool(scene.settings.get(PUT_BACK, True)), keep)
+                keeper.give_back(scene.run, bool(scene.settings.get(PUT_BACK, True)))
 
     def _guard(self, scene: Scene, key: str) -> BackupId | None:
         if not self._has_library(scene):
