@@ -37,7 +37,7 @@ def report(
     except OSError as error:
         raise ConfigError(f"The report can't be made: {error}. Copy the run to a folder of your own.") from None
     print(page)
-    if show and _has_display():
+    if show and has_display():
         webbrowser.open(page.as_uri())
 
 
@@ -46,6 +46,6 @@ def _last_used_logs() -> Path:
     return max(usual, key=lambda folder: folder.stat().st_mtime if folder.is_dir() else 0)
 
 
-def _has_display() -> bool:
+def has_display() -> bool:
     """Without one, `webbrowser` would start a text browser in the terminal."""
     return sys.platform in ("darwin", "win32") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))

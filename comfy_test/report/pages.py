@@ -19,13 +19,13 @@ _BACKTICKED = re.compile(r"`([^`\n]+)`")
 
 
 def page(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(**values)
+    return environment().get_template(template).render(**values)
 
 
 @cache
-def _environment() -> Environment:
+def environment() -> Environment:
     loader = FileSystemLoader([_HERE / "templates", _HERE / "assets"])
-    environment = Environment(
+    made = Environment(
         loader=loader,
         autoescape=True,
         undefined=StrictUndefined,
@@ -33,8 +33,8 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
-    environment.filters |= {"prose": _prose, "duration": _duration, "segment": _segment, "script_data": _script_data}
-    return environment
+    made.filters |= {"prose": _prose, "duration": _duration, "segment": _segment, "script_data": _script_data}
+    return made
 
 
 def _prose(text: str) -> Markup:

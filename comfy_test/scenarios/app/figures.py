@@ -1,0 +1,108 @@
+"""The dashboard's arithmetic. A broken or skipped attempt is counted, and is in no rate or mean."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from math import sqrt
+from typing import TypeVar
+
+from comfy_test.scenarios.app.results import Result
+
+_K = TypeVar("_K", bound=Hashable)
+_Z = 1.96
+
+
+@dataclass(slots=True)
+class Mean:
+    total: float = 0
+    count: int = 0
+
+    def add(self, value: float | None) -> None:
+        if value is not None:
+            self.total += value
+            self.count += 1
+
+    @property
+    def value(self) -> float:
+        return self.total / self.count if self.count else 0
+
+
+class Figures:
+    def __init__(self, results: Iterable[Result] = ()) -> None:
+        self.statuses: Counter[str] = Counter()
+        self.findings: Counter[str] = Counter()
+        self.unreviewed = self.children = 0
+        self.ai_seconds, self.quality = Mean(), Mean()
+        self.scores: defaultdict[str, Mean] = defaultdict(Mean)
+        self.timers: defaultdict[str, Mean] = defaultdict(Mean)
+        for result in results:
+            self._add(result)
+
+    @property
+    def judged(self) -> int:
+        return self.statuses["passed"] + self.statuses["failed"]
+
+    @property
+    def rate(self) -> float:
+        return self.statuses["passed"] / self.judged if self.judged else 0
+
+    @property
+    def likely(self) -> tuple[float, float]:
+        """Wilson's 95% interval of the pass rate: from 21% for 1 of 1, and from 89% for 30 of 30."""
+        if not (n := self.judged):
+            return (0, 1)
+        middle = self.rate + _Z**2 / (2 * n)
+        reach = _Z * sqrt(self.rate * (1 - self.rate) / n + _Z**2 / (4 * n * n))
+        low, high = (round(end / (1 + _Z**2 / n), 9) for end in (middle - reach, middle + reach))
+        return (low, high)
+
+    def _add(self, result: Result) -> None:
+        outcome = result.outcome
+        self.statuses[outcome.status] += 1
+        self.children += result.child is not None
+        if not result.judged:
+            return
+        self.unreviewed += result.unreviewed
+        self.ai_seconds.add(outcome.ai_seconds)
+        self.quality.add(result.quality)
+        for flag in outcome.flags:
+            if flag.kind == "finding":
+                self.findings[flag.name] += 1
+        for name, share in result.shares.items():
+            self.scores[name].add(share)
+        for name, seconds in outcome.timers.items():
+            self.timers[name].add(seconds)
+
+
+def grouped(results: Iterable[Result], key: Callable[[Result], _K]) -> dict[_K, list[Result]]:
+    groups: dict[_K, list[Result]] = {}
+    for result in results:
+        groups.setdefault(key(result), []).append(result)
+    return groups
+
+
+@dataclass
+class Contender:
+    """One value of the setting that is compared: as a rule, a model."""
+
+    name: str
+    colour: int
+    results: list[Result]
+    figures: Figures = field(init=False)
+    sections: dict[str, Figures] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.figures = Figures(self.results)
+        by_section = grouped(self.results, lambda result: result.attempt.section)
+        self.sections = {section: Figures(results) for section, results in by_section.items()}
+
+
+def ranked(contenders: Iterable[Contender]) -> list[Contender]:
+    """By the lowest pass rate that is likely, so that 1 of 1 is not ahead of 29 of 30. Then by quality."""
+
+    def merit(each: Contender) -> tuple[bool, float, float]:
+        return (each.figures.judged > 0, each.figures.likely[0], each.figures.quality.value)
+
+    return sorted(contenders, key=merit, reverse=True)

@@ -1,0 +1,65 @@
+"""Fills the app's templates, with the lane report's filters, macros and styles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from flask import Response, request, url_for
+from jinja2 import ChoiceLoader, Environment, FileSystemLoader
+
+from comfy_test.report import pages
+from comfy_test.report.visible import shortened
+
+_HERE = Path(__file__).parent
+_PAGE_SIZE = 100
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Paged(Generic[_T]):
+    rows: Sequence[_T]
+    number: int
+    last: int
+
+    def address(self, number: int) -> str:
+        query = {name: values for name, values in request.args.lists() if name in ("pack", "run", "where")}
+        given: dict[str, Any] = query | (request.view_args or {})
+        return url_for(request.endpoint or "", **given, page=number)
+
+
+def paged(rows: Sequence[_T]) -> Paged[_T]:
+    last = max(1, -(-len(rows) // _PAGE_SIZE))
+    number = min(max(request.args.get("page", 1, type=int), 1), last)
+    return Paged(rows[(number - 1) * _PAGE_SIZE : number * _PAGE_SIZE], number, last)
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(tab=request.blueprint, **values)
+
+
+def stylesheet() -> Response:
+    return Response(render("app.css"), mimetype="text/css")
+
+
+@cache
+def _environment() -> Environment:
+    reports = pages.environment()
+    assert reports.loader is not None
+    own = FileSystemLoader([_HERE / "templates", _HERE / "styles"])
+    environment = reports.overlay(loader=ChoiceLoader([own, reports.loader]))
+    environment.filters = reports.filters | {"percent": _percent, "counted": _counted, "shortened": shortened}
+    environment.globals = {**reports.globals, "url_for": url_for}
+    return environment
+
+
+def _percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return f"{min(max(round(share * 100), int(share > 0)), 100 - (share < 1))}%"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,70 @@
+"""The runs that a page is about, from its address: `?pack=ID`, `&run=ID`, and `&where=model=NAME` for each setting."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from flask import request
+
+from comfy_test.scenarios.app.results import Result, ScoredRun
+from comfy_test.scenarios.app.workspace import workspace
+from comfy_test.scenarios.model.pack import Criterion
+from comfy_test.scenarios.model.run import Run
+
+
+@dataclass(frozen=True)
+class Scope:
+    packs: dict[str, Run]
+    """The latest run of each pack that has one."""
+    pack: str
+    of_pack: list[ScoredRun]
+    runs: list[ScoredRun]
+    """Those that the filters leave, oldest first."""
+    where: dict[str, str]
+    problems: list[str]
+
+    def results(self) -> list[Result]:
+        return [result for run in self.runs for result in run.results().every]
+
+    @property
+    def rubric(self) -> dict[str, Criterion]:
+        """Where it has changed between runs, scores are shown in the latest range."""
+        return {name: each for run in self.runs for name, each in run.run.catalogue.pack.rubric.items()}
+
+    @property
+    def choices(self) -> dict[str, list[str]]:
+        """The values that each setting has had, the label's first."""
+        runs = [run.run for run in self.of_pack]
+        names = dict.fromkeys(name for run in runs for name in (run.catalogue.pack.label, *run.settings))
+        return {name: sorted({setting_of(run, name) for run in runs}, key=str.casefold) for name in names}
+
+    @property
+    def query(self) -> dict[str, Any]:
+        return filters() | {"pack": self.pack}
+
+
+def setting_of(run: Run, name: str) -> str:
+    value = run.settings.get(name, "")
+    return value if isinstance(value, str) else "on" if value else "off"
+
+
+def filters() -> dict[str, Any]:
+    """For an address that keeps to the same runs."""
+    given = {name: list(filter(None, request.args.getlist(name))) for name in ("pack", "run", "where")}
+    return {name: values for name, values in given.items() if values}
+
+
+def scope_asked(pack: str | None = None) -> Scope:
+    """With no pack named, it is that of the latest run."""
+    every, problems = workspace().runs()
+    only = request.args.get("run")
+    pack = pack or request.args.get("pack") or next((run.pack for run in every if only in (None, "", run.id)), "")
+    where = {name: value for name, _, value in (each.partition("=") for each in request.args.getlist("where")) if name}
+    of_pack = [run for run in every if run.pack == pack]
+    runs = [
+        run
+        for run in reversed(of_pack)
+        if only in (None, "", run.id) and all(setting_of(run.run, name) == value for name, value in where.items())
+    ]
+    return Scope({run.pack: run.run for run in reversed(every)}, pack, of_pack, runs, where, problems)

@@ -1,0 +1,55 @@
+"""The dashboard, its lists in full, and its exports."""
+
+from __future__ import annotations
+
+from flask import Blueprint, Response, abort, request
+
+from comfy_test.scenarios.app import export
+from comfy_test.scenarios.app.chart import time_against_quality
+from comfy_test.scenarios.app.figures import Contender, Figures, grouped, ranked
+from comfy_test.scenarios.app.lists import LISTS
+from comfy_test.scenarios.app.rendering import paged, render
+from comfy_test.scenarios.app.scope import scope_asked, setting_of
+
+routes = Blueprint("dashboard", __name__)
+
+
+@routes.get("/dashboard")
+def index() -> str:
+    scope = scope_asked()
+    results, choices = scope.results(), scope.choices
+    by = asked if (asked := request.args.get("by", "")) in choices else next(iter(choices), "")
+    # A colour goes by all the pack's runs, so that a filter changes none.
+    colours = {name: number for number, name in enumerate(choices.get(by, ()))}
+    groups = grouped(results, lambda result: setting_of(result.run, by))
+    contenders = ranked(Contender(name, colours.get(name, 0), own) for name, own in groups.items())
+    return render(
+        "dashboard/page.html",
+        scope=scope,
+        choices=choices,
+        by=by,
+        only=request.args.get("run", ""),
+        rubric=scope.rubric,
+        overall=Figures(results),
+        contenders=contenders,
+        chart=time_against_quality(contenders),
+        sections=dict.fromkeys(result.attempt.section for result in results),
+        lists=[(name, listing, listing.pick(results)) for name, listing in LISTS.items()],
+    )
+
+
+@routes.get("/dashboard/<name>")
+def listed(name: str) -> str:
+    listing = LISTS.get(name) or abort(404, "The dashboard has no such list.")
+    scope = scope_asked()
+    rows = listing.pick(scope.results())
+    return render(
+        "dashboard/list.html", scope=scope, rubric=scope.rubric, name=name, listing=listing, rows=rows, page=paged(rows)
+    )
+
+
+@routes.get("/scores.<any(csv, json):kind>")
+def exported(kind: str) -> Response:
+    rows = export.rows_of(scope_asked().runs)
+    content, mimetype = (export.as_csv(rows), "text/csv") if kind == "csv" else (export.as_json(rows), "application/json")
+    return Response(content, mimetype=mimetype, headers={"Content-Disposition": f"attachment; filename=scores.{kind}"})

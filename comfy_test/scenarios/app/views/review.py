@@ -1,0 +1,102 @@
+"""Review: an attempt's evidence beside the rubric."""
+
+from __future__ import annotations
+
+from datetime import datetime, timezone
+
+from flask import Blueprint, abort, redirect, request, url_for
+from flask.typing import ResponseReturnValue
+
+from comfy_test.scenarios.app.rendering import render
+from comfy_test.scenarios.app.results import Result, Results
+from comfy_test.scenarios.app.scope import filters, scope_asked
+from comfy_test.scenarios.app.scores import Review
+from comfy_test.scenarios.app.workspace import workspace
+from comfy_test.scenarios.model.run import Evidence
+
+routes = Blueprint("review", __name__)
+
+MOST_COMMENT = 5000
+
+
+@routes.get("/review")
+def first() -> ResponseReturnValue:
+    scope = scope_asked()
+    for run in scope.runs:
+        if found := run.results().unreviewed_from(0):
+            return _go_to(found)
+    waiting = {run.pack for run in workspace().runs()[0] if run.results().unreviewed}
+    return render("reviewed.html", scope=scope, any_judged=any(each.judged for each in scope.results()), waiting=waiting)
+
+
+@routes.get("/runs/<id>/attempts/<key>")
+def attempt(id: str, key: str) -> str:
+    scored = workspace().run(id)
+    results = scored.results()
+    place, record = _place(results, key), scored.folder.record(key)
+    result, start = results.every[place], results.places[key, None]
+    return render(
+        "review.html",
+        id=id,
+        result=result,
+        record=record,
+        evidence=record.children.get(result.child, Evidence()) if result.child else record.evidence,
+        family=results.every[start : start + 1 + len(result.attempt.children)],
+        before=results.every[place - 1] if place else None,
+        after=results.every[place + 1] if place + 1 < len(results.every) else None,
+        place=place + 1,
+        total=len(results.every),
+        unreviewed=results.unreviewed,
+        query=filters(),
+        most_comment=MOST_COMMENT,
+    )
+
+
+@routes.get("/runs/<id>/attempts/<key>/next")
+def following(id: str, key: str) -> ResponseReturnValue:
+    """Later in the run, or else in the pack's later runs, or else from its start, where some may have been passed by."""
+    scored = workspace().run(id)
+    results = scored.results()
+    if found := results.unreviewed_from(_place(results, key) + 1):
+        return _go_to(found)
+    for run in sorted(scope_asked(scored.pack).runs, key=lambda run: run.id <= id):
+        if found := run.results().unreviewed_from(0):
+            return _go_to(found)
+    return redirect(url_for(".first", **filters() | {"pack": scored.pack}))
+
+
+@routes.post("/runs/<id>/attempts/<key>")
+def score(id: str, key: str) -> ResponseReturnValue:
+    scored = workspace().run(id)
+    results = scored.results()
+    result = results.every[_place(results, key)]
+    if request.form.get("take", type=int) != result.attempt.take:
+        abort(409, "This attempt has been redone since the page was opened. Load the page again.")
+    if not result.judged:
+        abort(409, f"A {result.outcome.status} attempt says nothing of the model, and takes no score.")
+    if len(comment := request.form.get("comment", "").replace("\r\n", "\n")) > MOST_COMMENT:
+        abort(400, f"A comment may have {MOST_COMMENT} characters.")
+    now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+    scores, take = _scores(result), result.attempt.take
+    scored.save(Review(attempt=key, child=result.child, take=take, scores=scores, comment=comment, saved=now))
+    return {"unreviewed": scored.results().unreviewed}
+
+
+def _scores(result: Result) -> dict[str, int]:
+    scores = {}
+    for name, criterion in result.rubric.items():
+        if (given := request.form.get(f"score.{name}")) is None:
+            continue
+        if given not in map(str, range(criterion.min, criterion.max + 1)):
+            abort(400, f"The score '{name}' is a whole number from {criterion.min} to {criterion.max}.")
+        scores[name] = int(given)
+    return scores
+
+
+def _place(results: Results, key: str) -> int:
+    place = results.places.get((key, request.args.get("child")))
+    return abort(404, "The run has no such attempt.") if place is None else place
+
+
+def _go_to(result: Result) -> ResponseReturnValue:
+    return redirect(url_for(".attempt", **filters() | result.address))

@@ -1,0 +1,82 @@
+"""Runs: the list, and one run's live progress and controls."""
+
+from __future__ import annotations
+
+from flask import Blueprint, abort, redirect, request, url_for
+from flask.typing import ResponseReturnValue
+
+from comfy_test.errors import TestError
+from comfy_test.scenarios import control
+from comfy_test.scenarios.app.figures import Figures
+from comfy_test.scenarios.app.files import file_in, send_inert
+from comfy_test.scenarios.app.rendering import paged, render
+from comfy_test.scenarios.app.scope import setting_of
+from comfy_test.scenarios.app.views.packs import perform
+from comfy_test.scenarios.app.workspace import workspace
+from comfy_test.scenarios.model.run import TaskResult
+
+routes = Blueprint("runs", __name__)
+
+_ACTIONS = {"pause": control.pause, "stop": control.stop, "resume": control.resume, "redo": control.redo}
+
+
+@routes.get("/runs")
+def index() -> str:
+    runs, problems = workspace().runs()
+    page, rows = paged(runs), []
+    for run in page.rows:
+        try:
+            rows.append((run, run.folder.progress(), Figures(run.results().every)))
+        except TestError as error:
+            problems.append(f"The run {run.id} is left out. {error}")
+    return render("runs.html", page=page, rows=rows, problems=problems, logs=workspace().logs)
+
+
+@routes.get("/runs/<id>")
+def one(id: str, answer: TaskResult | None = None) -> str:
+    scored = workspace().run(id)
+    progress = scored.folder.progress()  # Before the results, so that a run that has ended shows them all.
+    run, results, logs = scored.run, scored.results().every, workspace().logs
+    lanes = [scored.folder.path / folder / "index.html" for folder in run.lane_folders]
+    return render(
+        "run.html",
+        id=id,
+        run=run,
+        pack=scored.pack,
+        added=scored.pack in workspace().packs.folders(),
+        settings={name: setting_of(run, name) for name in run.settings},
+        progress=progress,
+        wish=scored.folder.wish() if progress.live else "",
+        figures=Figures(results),
+        page=paged(results),
+        reports=[page.relative_to(logs).as_posix() for page in lanes if page.is_relative_to(logs) and page.is_file()],
+        has_log=scored.folder.log.is_file() and scored.folder.log.stat().st_size > 0,
+        answer=answer,
+    )
+
+
+@routes.post("/runs/<id>")
+def act(id: str) -> ResponseReturnValue:
+    scored, action = workspace().run(id), request.form["action"]
+    if action == "put-back":
+        result = perform(scored.run.catalogue.folder, action, scored.run.site)
+        return one(id, result), 200 if result.ok else 400
+    try:
+        (_ACTIONS.get(action) or abort(400, "A run can be paused, stopped, resumed or redone."))(scored.folder)
+    except TestError as error:
+        return one(id, TaskResult(ok=False, text=str(error))), 400
+    return redirect(url_for(".one", id=id), 303)
+
+
+@routes.get("/runs/<id>/log")
+def log(id: str) -> ResponseReturnValue:
+    folder = workspace().run(id).folder
+    return send_inert(file_in(folder.path, folder.log.name))
+
+
+@routes.get("/runs/<id>/files/<key>/<int:take>/<path:path>")
+def evidence(id: str, key: str, take: int, path: str) -> ResponseReturnValue:
+    scored = workspace().run(id)
+    if (key, None) not in scored.results().places:
+        abort(404, "The run has no such attempt.")
+    return send_inert(file_in(scored.folder.files_of(key, take), path))
