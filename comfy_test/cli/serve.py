@@ -10,7 +10,7 @@ import typer
 
 from comfy_test.cli.report import has_display
 from comfy_test.errors import ConfigError
-from comfy_test.host.settings import default_logs_folder, home, value_of
+from comfy_test.host.settings import default_logs_folder, home
 
 _USUAL_PORT = 8190
 _PORT = typer.Option(min=0, max=65535, metavar="N", help=f"On 127.0.0.1. Default: {_USUAL_PORT}, or any that is free.")
@@ -44,7 +44,7 @@ def serve(
             cause = "is in use" if error.errno == errno.EADDRINUSE else "can't be opened"
             raise ConfigError(f"Port {port} {cause}. Name another with --port, or 0 for any that is free.") from None
         listener = socket.create_server(("127.0.0.1", 0))
-    app = create_app(logs, Path(value_of("PACK_LIST") or home() / "scenario-packs.json").expanduser())
+    app = create_app(logs, home() / "scenario-packs.json")
     address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
     print(address, flush=True)
     print(f"The runs in {logs} are served there until Ctrl-C. A run that is going goes on.", file=sys.stderr)
