@@ -33,6 +33,7 @@ from comfy_test.cli import (
     run,
     scenario,
     schema,
+    serve,
     unavailable,
 )
 from comfy_test.cli.github import guard_output
@@ -64,6 +65,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     diff.diff,
     bisect.bisect,
     report.report,
+    serve.serve,
     lint.lint,
     coverage.coverage,
     init.init,

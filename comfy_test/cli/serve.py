@@ -2,7 +2,6 @@
 
 import errno
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -23,8 +22,9 @@ def serve(
     show: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser, if there is a display.")] = True,
 ) -> None:
     """Start scenario runs, score their attempts and compare models, in a browser."""
-    if missing := [name for name in ("flask", "waitress", "pytest") if not find_spec(name)]:
-        raise ConfigError(f"`serve` needs {missing[0]}. Install the extra, from a clone: uv tool install '.[scenarios]'")
+    from comfy_test.scenarios.workers import require_extra
+
+    require_extra("flask", "waitress")
     import logging
     import socket
     import threading
