@@ -99,7 +99,9 @@ def main(sizes: list[int]) -> None:
             subjects = [Subject(Path(scratch, str(size)), runs, size) for runs, size in zip(counts, sizes, strict=True)]
             for act in (Subject.first_dashboard, Subject.dashboard, Subject.next_review):
                 small, large = milliseconds(act, subjects)
-                print(f"{shape:18}{act.__name__.replace('_', ' '):28}{small:7.1f} ms{large:7.1f} ms{large / small:7.2f}")
+                print(
+                    f"{shape:18}{act.__name__.replace('_', ' '):28}{small:7.1f} ms{large:7.1f} ms{large / small:7.2f}"
+                )
 
 
 if __name__ == "__main__":

@@ -98,7 +98,9 @@ def test_the_whole_job_on_the_example(page, tmp_path, logs):
             scores, outcomes = given[label := run.run().label], outcomes_on_disk(run)
             means = [f"{fmean(column):.1f} {len(scores)} scored" for column in zip(*scores, strict=True)]
             ai = fmean(each["ai_seconds"] for each in outcomes if each["ai_seconds"] is not None)
-            expected.append([label, f"100% {len(scores)} of {len(scores)}", "0", *means, pytest.approx(ai, abs=0.051), "0"])
+            expected.append(
+                [label, f"100% {len(scores)} of {len(scores)}", "0", *means, pytest.approx(ai, abs=0.051), "0"]
+            )
         go_to(page, "Dashboard")
         shown = table(page, "leaderboard")
         assert [[*row[:-2], float(row[-2].removesuffix(" s")), row[-1]] for row in shown] == expected

@@ -28,7 +28,7 @@ def listed(page, name):
 def test_every_part_of_the_dashboard(page, address, two_models):
     page.goto(f"{address}/dashboard")
 
-    scores = {"score.fit": "3.2 of 5", "score.craft": "2.3 of 5"}
+    scores = {"score.fit": "3.3 of 5", "score.craft": "2.3 of 5"}
     assert tiles(page) == {"rate": "67%", "findings": "3", "ai": "12.0 s", **scores}
     assert "4 of 6 passed 1 broken left out 1 skipped left out" in words(page.locator("[data-tile=rate]"))
     assert table(page, "leaderboard") == [

@@ -59,7 +59,10 @@ def test_scores_outlive_a_redo_and_are_looked_at_again(page, address, client, lo
 
     add(run, "plan.2", take=2)
 
-    assert [(row["scores"]["fit"], row["scored_take"], row["take"]) for row in exported(client)] == [(5, 1, 1), (2, 1, 2)]
+    assert [(row["scores"]["fit"], row["scored_take"], row["take"]) for row in exported(client)] == [
+        (5, 1, 1),
+        (2, 1, 2),
+    ]
     assert "redone" in score(client, redone, take=1, fit=1, status=409)["error"]
     page.goto(f"{address}/review")
     expect(page.locator("#stale")).to_be_visible()
@@ -81,6 +84,21 @@ def test_scores_outlive_a_restart_and_a_kill_in_mid_line(client, new_app, logs):
     score(client, first, fit=4, craft=1)
 
     assert scores(client) == scores(other) == scores(new_app().test_client()) == [{"fit": 4, "craft": 1}, {"fit": 2}]
+
+
+def test_a_scores_file_that_is_edited_or_deleted_is_read_again(client, logs):
+    run = stored_run(logs)
+    first, second = add(run, "plan.1"), add(run, "plan.2")
+    score(client, first, fit=5)
+    file = run.path / "scores.jsonl"
+
+    file.write_bytes(b"\xef\xbb\xbf\r\n" + file.read_bytes().replace(b'"fit":5', b'"fit":3').strip())
+    assert scores(client) == [{"fit": 3}, {}]
+    score(client, second, fit=1)
+    assert scores(client) == [{"fit": 3}, {"fit": 1}]
+    file.unlink()
+    score(client, second, fit=2)
+    assert scores(client) == [{}, {"fit": 2}]
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,9 @@ def test_the_trap_springs_for_the_apps_own_page(client, trap):
     assert (trap / "sprung").exists()
 
 
-def test_a_page_on_another_port_a_report_and_evidence_can_not_act(page, complaints, serve, address, logs, build_lane, trap):
+def test_a_page_on_another_port_a_report_and_evidence_can_not_act(
+    page, complaints, serve, address, logs, build_lane, trap
+):
     meddler = MEDDLER.format(folder=json.dumps(str(trap)), app=address)
     lane, run = build_lane(), stored_run(logs)
     for name in ("index.html", "outputs/swirl/index.html"):
@@ -88,7 +90,7 @@ def test_a_lanes_report_works_in_its_sandbox(page, address, build_lane):
     page.get_by_role("link", name="Workflows").click()
 
     expect(page.locator("#stage video")).to_have_js_property("videoWidth", 320, timeout=60_000)
-    expect(page.locator("#stage .terminal").first).to_contain_text("gradient says 1")
+    expect(page.locator("#stage .terminal").first).to_contain_text("swirl says 1")
 
 
 def test_a_reports_address_outlives_a_restart_but_not_for_other_sites(client, new_app, logs, build_lane):
@@ -114,7 +116,15 @@ def test_no_path_leads_outside(client, tmp_path, logs, build_lane):
     run.files_of("plan.1", 2).symlink_to(tmp_path)
     reports = client.get("/report/x").location.removesuffix("/x")
     ways = [f"{up * depth}secret.txt" for up in ("../", "%2e%2e%2f", "..%5c") for depth in range(7)]
-    ways += ["link.txt", "linked/secret.txt", ".source/secret.txt", f"%2f{tmp_path}/secret.txt", "loop", "a%00", "a" * 999]
+    ways += [
+        "link.txt",
+        "linked/secret.txt",
+        ".source/secret.txt",
+        f"%2f{tmp_path}/secret.txt",
+        "loop",
+        "a%00",
+        "a" * 999,
+    ]
     starts = (inside, f"{inside[:-1]}2", reports, f"{reports}/{lane.relative_to(logs)}", "/static", "/runs", "/packs")
 
     assert client.get(f"{inside}/files/fine.txt").text == "fine"
@@ -137,7 +147,9 @@ def test_what_a_run_wrote_is_not_taken_for_a_pack(client, logs, trap):
     assert not (trap / "sprung").exists()
 
 
-@pytest.mark.parametrize("typed", ["", "nowhere", "~no-such-user/x", "a\0b", "x" * 5000], ids=lambda typed: ascii(typed[:9]))
+@pytest.mark.parametrize(
+    "typed", ["", "nowhere", "~no-such-user/x", "a\0b", "x" * 5000], ids=lambda typed: ascii(typed[:9])
+)
 def test_a_folder_that_is_no_pack_gets_a_message(client, typed):
     answer = client.post("/", data={"folder": typed})
     assert (answer.status_code, 'role="alert"' in answer.text) == (400, True)
@@ -152,6 +164,7 @@ def test_markup_stays_text_on_each_page(page, address, client, tmp_path, logs, b
         f"settings.tone = {{ type = 'choice', choices = [{quoted}] }}\n"
         f"rubric.fit = {{ {described} }}\ntasks.t = {{ run = 'a:b', {described} }}"
     )
+    (folder / "a.py").write_text("def b(site): pass")
     metadata = ", ".join(f"{name}={quoted}" for name in ("title", "section", "prompt", "tags"))
     (folder / "test_it.py").write_text(f"import pytest\n@pytest.mark.scenario({metadata})\ndef test_it(): pass")
     rubric = {"fit": {"title": MARKUP, "help": MARKUP}}

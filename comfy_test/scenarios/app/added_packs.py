@@ -47,7 +47,9 @@ class AddedPacks:
         except (OSError, ValueError, RuntimeError) as error:
             raise ConfigError(f"That is no folder that can be opened: {error}.") from None
         if self._is_output(folder):
-            raise ConfigError(f"{folder} is a run's output, which the code under test wrote. Add the pack's own folder.")
+            raise ConfigError(
+                f"{folder} is a run's output, which the code under test wrote. Add the pack's own folder."
+            )
         self.load(str(folder))
         with self._editing() as folders:
             folders[pack_id(str(folder))] = str(folder)

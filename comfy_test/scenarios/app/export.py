@@ -43,7 +43,9 @@ def as_csv(rows: list[Row]) -> bytes:
     writer.writerow([*_PLAIN, *(_cell(f"{_NAMED[group]}:{name}") for group, name in named)])
     for row in rows:
         flat = row | {"flags": " ".join(flag["name"] for flag in row["flags"])}
-        writer.writerow(map(_cell, [*(flat[name] for name in _PLAIN), *(row[group].get(name) for group, name in named)]))
+        writer.writerow(
+            map(_cell, [*(flat[name] for name in _PLAIN), *(row[group].get(name) for group, name in named)])
+        )
     return text.getvalue().encode("utf-8-sig")
 
 

@@ -5,18 +5,21 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-from flask import Response, abort, send_file
+from flask import Response, send_file
+from werkzeug.exceptions import NotFound
 
 _MEDIA = {
     **{f".{kind}": f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp", "avif")},
     **{f".{kind}": f"video/{kind}" for kind in ("mp4", "webm")},
     **{f".{kind}": f"audio/{kind}" for kind in ("flac", "ogg", "wav")},
-    **{".jpg": "image/jpeg", ".mp3": "audio/mpeg", ".opus": "audio/ogg"},
+    ".jpg": "image/jpeg", ".mp3": "audio/mpeg", ".opus": "audio/ogg",
 }
 _TEXT = (".txt", ".md", ".json", ".jsonl", ".log", ".csv", ".toml", ".yaml", ".xml", ".html", ".js", ".py")
 _INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src 'self' data:; media-src 'self'; frame-ancestors 'none'"
 # With no allow-same-origin, a report's scripts have an origin of their own, which the guard refuses.
-_REPORT = f"{_INERT}; script-src 'unsafe-inline'; form-action 'none'; sandbox allow-scripts allow-downloads allow-popups"
+_REPORT = (
+    f"{_INERT}; script-src 'unsafe-inline'; form-action 'none'; sandbox allow-scripts allow-downloads allow-popups"
+)
 
 
 def file_in(folder: Path, path: str) -> Path:
@@ -26,7 +29,7 @@ def file_in(folder: Path, path: str) -> Path:
             file = (folder / path).resolve()
             if file.is_file() and not any(part.startswith(".") for part in file.relative_to(folder).parts):
                 return file
-    abort(404, "There is no such file. A redo replaces an attempt's files.")
+    raise NotFound("There is no such file. A redo replaces an attempt's files.")
 
 
 def send_inert(file: Path) -> Response:

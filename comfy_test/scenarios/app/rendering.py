@@ -58,7 +58,7 @@ def _environment() -> Environment:
 
 def _percent(share: float) -> str:
     """Only all is 100%, and only none is 0%."""
-    return f"{min(max(round(share * 100), int(share > 0)), 100 - (share < 1))}%"
+    return f"{min(max(int(share * 100 + 0.5), int(share > 0)), 100 - (share < 1))}%"
 
 
 def _counted(number: int, noun: str) -> str:

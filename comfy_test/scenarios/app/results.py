@@ -111,6 +111,8 @@ class ScoredRun:
 
     def results(self) -> Results:
         with self._lock:
+            if self._scores.was_rewritten():
+                self._scores, self._reviews, self._results = ScoreFile(self.folder.path), {}, None
             version, run = self._stamped_run()
             stamp = (version, self.folder.stamp())
             if self._results is None or self._results[0] != stamp:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from pathlib import Path
 
@@ -19,7 +20,7 @@ class Review(Data):
     child: str | None = None
     take: int = 1
     """The one that was looked at."""
-    scores: dict[str, int] = {}
+    scores: dict[str, int] = Field(default_factory=dict)
     comment: str = ""
     saved: str = ""
 
@@ -27,27 +28,44 @@ class Review(Data):
 class ScoreFile:
     def __init__(self, run_folder: Path) -> None:
         self._file = run_folder / "scores.jsonl"
-        self._read = 0
+        self._read, self._last_line = 0, b""
+
+    def was_rewritten(self) -> bool:
+        """Whether someone has edited or deleted what was read."""
+        return self._from(self._read - len(self._last_line))[: len(self._last_line)] != self._last_line
 
     def news(self) -> list[Review]:
         """What has been saved since the last call, by this app or another."""
-        if not self._file.exists():
-            return []
-        with self._file.open("rb") as stream:
-            stream.seek(self._read)
-            whole, end, _ = stream.read().rpartition(b"\n")
-        reviews = [read_stored(Review, line, f"A line of {self._file}") for line in whole.splitlines() if line.strip()]
-        self._read += len(whole) + len(end)
+        lines = self._from(self._read).splitlines(keepends=True)
+        reviews = [read_stored(Review, line, f"A line of {self._file}") for line in lines if _is_whole(line)]
+        if ended := [line for line in lines if line.endswith(b"\n")]:
+            self._read, self._last_line = self._read + sum(map(len, ended)), ended[-1]
         return reviews
 
     def add(self, review: Review) -> None:
         try:
             with FileLock(self._file.with_suffix(".lock")), self._file.open("a+b") as stream:
-                stream.seek(self._read)
-                # A kill may have cut the last line short, and nobody was told that it was saved.
-                stream.truncate(self._read + stream.read().rfind(b"\n") + 1)
-                stream.write(review.model_dump_json().encode() + b"\n")
+                stream.seek(max(0, stream.tell() - 1))
+                lead = b"" if stream.read() in (b"", b"\n") else b"\n"
+                stream.write(lead + review.model_dump_json().encode() + b"\n")
                 stream.flush()
                 os.fsync(stream.fileno())
         except OSError as error:
             raise BrokenError(f"{self._file} can't be written: {error.strerror}.") from None
+
+    def _from(self, offset: int) -> bytes:
+        try:
+            with self._file.open("rb") as stream:
+                stream.seek(offset)
+                return stream.read()
+        except FileNotFoundError:
+            return b""
+
+
+def _is_whole(line: bytes) -> bool:
+    """A kill may have cut one short, and nobody was then told that it was saved."""
+    try:
+        json.loads(line)
+    except ValueError:
+        return False
+    return True

@@ -51,5 +51,7 @@ def listed(name: str) -> str:
 @routes.get("/scores.<any(csv, json):kind>")
 def exported(kind: str) -> Response:
     rows = export.rows_of(scope_asked().runs)
-    content, mimetype = (export.as_csv(rows), "text/csv") if kind == "csv" else (export.as_json(rows), "application/json")
+    content, mimetype = (
+        (export.as_csv(rows), "text/csv") if kind == "csv" else (export.as_json(rows), "application/json")
+    )
     return Response(content, mimetype=mimetype, headers={"Content-Disposition": f"attachment; filename=scores.{kind}"})

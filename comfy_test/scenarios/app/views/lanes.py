@@ -36,7 +36,9 @@ def index() -> str:
     logs = workspace().logs
     page = paged(_newest_first(list(logs.glob(f"*/*/*/{_EVENTS}"))))
     sweeps = [each.name for each in _newest_first(list(logs.glob(f"*/{_SWEEP}"))) if (each / _PAGE).is_file()]
-    return render("lanes.html", page=page, lanes=[_lane(logs, folder) for folder in page.rows], sweeps=sweeps, logs=logs)
+    return render(
+        "lanes.html", page=page, lanes=[_lane(logs, folder) for folder in page.rows], sweeps=sweeps, logs=logs
+    )
 
 
 @routes.get("/report/<path:path>")

@@ -11,6 +11,7 @@ from flask import Blueprint, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from comfy_test.errors import ConfigError, TestError
+from comfy_test.host.settings import value_of
 from comfy_test.scenarios import control, plan
 from comfy_test.scenarios.app.rendering import render
 from comfy_test.scenarios.app.views.packs import cards
@@ -53,7 +54,7 @@ def form(pack: str) -> str:
     catalogue = _catalogue(pack)
     settings, ticked = plan.settings_from(catalogue.pack, {}), frozenset(test.id for test in catalogue.tests)
     if not (like := request.args.get("like")):
-        return _page(pack, catalogue, Filled(settings, ticked, catalogue.pack.site, None))
+        return _page(pack, catalogue, Filled(settings, ticked, value_of("SITE") or catalogue.pack.site, None))
     run = workspace().run(like).run
     if run.selection != Selection():
         ticked = frozenset(test.id for test in plan.selected(run.catalogue, run.selection, run.settings))

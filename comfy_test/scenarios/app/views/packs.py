@@ -11,6 +11,7 @@ from flask import Blueprint, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from comfy_test.errors import TestError
+from comfy_test.host.settings import value_of
 from comfy_test.scenarios import control
 from comfy_test.scenarios.app.rendering import render
 from comfy_test.scenarios.app.workspace import DoneTask, workspace
@@ -80,8 +81,8 @@ def tasks(pack: str) -> str:
     """A test file that doesn't load must not keep anyone from their library, so only the pack file is read."""
     folder = workspace().pack_folder(pack)
     read, done = read_pack(Path(folder)), workspace().last_tasks.get(pack)
-    latest = next((run.run.site for run in workspace().runs()[0] if run.pack == pack), read.site)
-    site = request.args.get("site") or latest
+    latest = next((run.run.site for run in workspace().runs()[0] if run.pack == pack), None)
+    site = request.args.get("site") or latest or value_of("SITE") or read.site
     return render("pack_tasks.html", id=pack, folder=folder, pack=read, site=site, done=done)
 
 

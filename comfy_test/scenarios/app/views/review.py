@@ -26,7 +26,9 @@ def first() -> ResponseReturnValue:
         if found := run.results().unreviewed_from(0):
             return _go_to(found)
     waiting = {run.pack for run in workspace().runs()[0] if run.results().unreviewed}
-    return render("reviewed.html", scope=scope, any_judged=any(each.judged for each in scope.results()), waiting=waiting)
+    return render(
+        "reviewed.html", scope=scope, any_judged=any(each.judged for each in scope.results()), waiting=waiting
+    )
 
 
 @routes.get("/runs/<id>/attempts/<key>")
@@ -54,7 +56,7 @@ def attempt(id: str, key: str) -> str:
 
 @routes.get("/runs/<id>/attempts/<key>/next")
 def following(id: str, key: str) -> ResponseReturnValue:
-    """Later in the run, or else in the pack's later runs, or else from its start, where some may have been passed by."""
+    """Later in the run, or else in later runs, or else from the start, where some may have been passed by."""
     scored = workspace().run(id)
     results = scored.results()
     if found := results.unreviewed_from(_place(results, key) + 1):
