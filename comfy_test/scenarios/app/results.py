@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from threading import Lock
+from typing import Any
 
 from comfy_test.scenarios.app.added_packs import pack_id
 from comfy_test.scenarios.app.scores import Review, ScoreFile
@@ -66,7 +67,7 @@ class Result:
         return f"{self.attempt.title} › {self.outcome.title}" if self.child else self.attempt.title
 
     @property
-    def address(self) -> dict[str, str | None]:
+    def address(self) -> dict[str, Any]:
         return {"id": self.run_id, "key": self.attempt.key, "child": self.child}
 
 

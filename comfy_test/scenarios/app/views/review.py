@@ -61,10 +61,11 @@ def following(id: str, key: str) -> ResponseReturnValue:
     results = scored.results()
     if found := results.unreviewed_from(_place(results, key) + 1):
         return _go_to(found)
-    for run in sorted(scope_asked(scored.pack).runs, key=lambda run: run.id <= id):
+    scope = scope_asked(scored.pack)
+    for run in sorted(scope.runs, key=lambda run: run.id <= id):
         if found := run.results().unreviewed_from(0):
             return _go_to(found)
-    return redirect(url_for(".first", **filters() | {"pack": scored.pack}))
+    return redirect(url_for(".first", **scope.query))
 
 
 @routes.post("/runs/<id>/attempts/<key>")
