@@ -51,4 +51,4 @@ def serve(
     if show and has_display():
         threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()  # Some browsers block.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of pictures waits for threads, as it should.
-    waitress.serve(app, sockets=[listener], threads=8, max_request_body_size=2**21, _quiet=True)
+    waitress.serve(app, sockets=[listener], threads=8, max_request_body_size=2**21)

@@ -14,13 +14,18 @@ from tests.scenarios.harness import PATIENCE, until
 LONG = PATIENCE * 1000
 
 
+def _as_a_job():
+    os.setsid()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell ignores it for what runs in the background.
+
+
 @contextmanager
-def serving(home, logs, port=0, **variables):
+def serving(home, logs, **variables):
     """It ends by Ctrl-C, which a terminal sends to the whole process group."""
     own = {name: value for name, value in os.environ.items() if name not in ("COMFY_TEST_SITE", "COMFY_TEST_BROWSER")}
-    command = [sys.executable, "-m", "comfy_test", "serve", "--port", str(port), "--logs", logs, "--no-open"]
+    command = [sys.executable, "-m", "comfy_test", "serve", "--port", "0", "--logs", logs, "--no-open"]
     environment = own | {"HOME": str(home)} | variables
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment, start_new_session=True) as app:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment, preexec_fn=_as_a_job) as app:
         try:
             yield app.stdout.readline().strip()
         finally:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,9 +9,9 @@ from statistics import fmean
 
 import pytest
 import requests
-from platformdirs import user_cache_path
 from playwright.sync_api import expect
 
+from comfy_test.host.sources import cache_folder
 from comfy_test.scenarios.store import runs_in
 from tests.e2e.harness import COMMAND, NO_FILM, ROOT
 from tests.serve.person import (
@@ -33,11 +32,6 @@ from tests.serve.person import (
 pytestmark = pytest.mark.slow
 EXAMPLE = ROOT / "examples/assistant"
 MINE = {"name": "Mine", "prompt": "été 日本"}
-# The app gets a home of its own, for its list of packs and the site's ledger. Lanes need these two from the real one.
-FROM_HOME = {
-    "COMFY_TEST_CACHE_DIR": os.environ.get("COMFY_TEST_CACHE_DIR", str(user_cache_path("comfy-test"))),
-    "DOCKER_CONFIG": os.environ.get("DOCKER_CONFIG", str(Path.home() / ".docker")),
-}
 
 
 @contextmanager
@@ -47,7 +41,7 @@ def own_comfyui(folder):
         try:
             yield lane.stdout.readline().strip().rstrip("/")
         finally:
-            lane.send_signal(signal.SIGINT)
+            lane.terminate()
 
 
 def outcomes_on_disk(run):
@@ -56,7 +50,9 @@ def outcomes_on_disk(run):
 
 
 def test_the_whole_job_on_the_example(page, tmp_path, logs):
-    with serving(tmp_path, logs, **FROM_HOME, **NO_FILM) as address:
+    # The app gets a home of its own, for its list of packs and the site's ledger. A lane needs these from the real one.
+    docker = os.environ.get("DOCKER_CONFIG", str(Path.home() / ".docker"))
+    with serving(tmp_path, logs, COMFY_TEST_CACHE_DIR=str(cache_folder()), DOCKER_CONFIG=docker, **NO_FILM) as address:
         try:
             add_pack(page, address, EXAMPLE)
             with own_comfyui(tmp_path / "up") as site:

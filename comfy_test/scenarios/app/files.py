@@ -12,7 +12,9 @@ _MEDIA = {
     **{f".{kind}": f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp", "avif")},
     **{f".{kind}": f"video/{kind}" for kind in ("mp4", "webm")},
     **{f".{kind}": f"audio/{kind}" for kind in ("flac", "ogg", "wav")},
-    ".jpg": "image/jpeg", ".mp3": "audio/mpeg", ".opus": "audio/ogg",
+    ".jpg": "image/jpeg",
+    ".mp3": "audio/mpeg",
+    ".opus": "audio/ogg",
 }
 _TEXT = (".txt", ".md", ".json", ".jsonl", ".log", ".csv", ".toml", ".yaml", ".xml", ".html", ".js", ".py")
 _INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src 'self' data:; media-src 'self'; frame-ancestors 'none'"

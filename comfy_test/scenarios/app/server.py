@@ -26,6 +26,7 @@ def create_app(logs: Path, pack_list: Path) -> Flask:
     app.add_url_rule("/app.css", view_func=stylesheet)
     app.register_error_handler(HTTPException, _refused)
     app.register_error_handler(TestError, _gone_wrong)
+    app.register_error_handler(OSError, _gone_wrong)
     return app
 
 
@@ -33,7 +34,7 @@ def _refused(error: HTTPException) -> ResponseReturnValue:
     return _problem(error.code or 500, error.name, error.description or "")
 
 
-def _gone_wrong(error: TestError) -> ResponseReturnValue:
+def _gone_wrong(error: TestError | OSError) -> ResponseReturnValue:
     return _problem(400, "That can't be done", str(error))
 
 

@@ -14,6 +14,7 @@ from comfy_test.scenarios.app.scope import setting_of
 from comfy_test.scenarios.app.views.packs import perform
 from comfy_test.scenarios.app.workspace import workspace
 from comfy_test.scenarios.model.run import TaskResult
+from comfy_test.scenarios.store import RunFolder
 
 routes = Blueprint("runs", __name__)
 
@@ -71,7 +72,7 @@ def act(id: str) -> ResponseReturnValue:
 @routes.get("/runs/<id>/log")
 def log(id: str) -> ResponseReturnValue:
     folder = workspace().run(id).folder
-    return send_inert(file_in(folder.path, folder.log.name))
+    return send_inert(file_in(folder.path.resolve(), folder.log.name))
 
 
 @routes.get("/runs/<id>/files/<key>/<int:take>/<path:path>")
@@ -79,4 +80,5 @@ def evidence(id: str, key: str, take: int, path: str) -> ResponseReturnValue:
     scored = workspace().run(id)
     if (key, None) not in scored.results().places:
         abort(404, "The run has no such attempt.")
-    return send_inert(file_in(scored.folder.files_of(key, take), path))
+    # The user may have linked the run from another disk. A link within it is a stranger's.
+    return send_inert(file_in(RunFolder(scored.folder.path.resolve()).files_of(key, take), path))
