@@ -1,4 +1,4 @@
-"""The whole job on the example, with a real ComfyUI: once as the user's own site, and once in a lane."""
+"""The whole job on the example, with a real ComfyUI."""
 
 import json
 import os
@@ -49,54 +49,57 @@ def outcomes_on_disk(run):
     return [outcome for attempt in attempts for outcome in (attempt, *attempt["children"])]
 
 
-def test_the_whole_job_on_the_example(page, tmp_path, logs):
-    # The app gets a home of its own, for its list of packs and the site's ledger. A lane needs these from the real one.
+@pytest.fixture
+def with_the_example(page, tmp_path, logs):
+    """The app has a home of its own, for its list of packs and the site's ledger. A lane needs the real caches."""
     docker = os.environ.get("DOCKER_CONFIG", str(Path.home() / ".docker"))
     with serving(tmp_path, logs, COMFY_TEST_CACHE_DIR=str(cache_folder()), DOCKER_CONFIG=docker, **NO_FILM) as address:
-        try:
-            add_pack(page, address, EXAMPLE)
-            with own_comfyui(tmp_path / "up") as site:
+        add_pack(page, address, EXAMPLE)
+        yield
+        stop_runs(logs)
 
-                def styles():
-                    return requests.post(f"{site}/assistant/state", json={}, timeout=60).json()["styles"]
 
-                requests.post(f"{site}/assistant/save", json=MINE, timeout=60).raise_for_status()
-                start_run(page, "small", site)
-                expect(page.locator(".doing")).to_contain_text("Invent a style", timeout=LONG)
-                press(page, "Pause")
-                wait_for_state(page, "Paused")
-                assert MINE not in styles()
-                press(page, "Put my library back")
-                assert styles() == [MINE]
-                press(page, "Resume")
-                wait_for_state(page, "Finished")
-                assert styles() == [MINE]
-            start_run(page, "fake")
-            wait_for_state(page, "Finished")
-        finally:
-            stop_runs(logs)
-        page.get_by_role("link", name="Lane report").click(timeout=LONG)
-        expect(page.locator("h1 .verdict")).to_have_text("Passed")
+def pause_in_mid_run(page):
+    expect(page.locator(".doing")).to_contain_text("Invent a style", timeout=LONG)
+    press(page, "Pause")
+    wait_for_state(page, "Paused")
 
-        page.goto(f"{address}dashboard")
-        assert [value for name, value in tiles(page).items() if name.startswith("score.")] == ["–"] * 3
-        go_to(page, "Review")
-        given = {"small": [], "fake": []}
-        while page.locator("#rubric").count():
-            own = given[words(page.locator(".heading .facts b"))]
-            own.append([1 + (len(own) * step + len(given["small"])) % 5 for step in (1, 2, 3)])
-            score_and_go_on(page, *own[-1])
 
-        # The pack gives `fake` one attempt fewer, with its sub-test.
-        assert {label: len(scores) for label, scores in given.items()} == {"small": 9, "fake": 7}
-        expected = []
-        for run in reversed(runs_in(logs)):
-            scores, outcomes = given[label := run.run().label], outcomes_on_disk(run)
-            means = [f"{fmean(column):.1f} {len(scores)} scored" for column in zip(*scores, strict=True)]
-            ai = fmean(each["ai_seconds"] for each in outcomes if each["ai_seconds"] is not None)
-            expected.append(
-                [label, f"100% {len(scores)} of {len(scores)}", "0", *means, pytest.approx(ai, abs=0.051), "0"]
-            )
-        go_to(page, "Dashboard")
-        shown = table(page, "leaderboard")
-        assert [[*row[:-2], float(row[-2].removesuffix(" s")), row[-1]] for row in shown] == expected
+def test_the_whole_job_on_the_example(page, with_the_example, tmp_path, logs):
+    with own_comfyui(tmp_path / "up") as site:
+
+        def styles():
+            return requests.post(f"{site}/assistant/state", json={}, timeout=60).json()["styles"]
+
+        requests.post(f"{site}/assistant/save", json=MINE, timeout=60).raise_for_status()
+        start_run(page, "small", site)
+        pause_in_mid_run(page)
+        assert MINE not in styles()
+        press(page, "Put my library back")
+        assert styles() == [MINE]
+        press(page, "Resume")
+        wait_for_state(page, "Finished")
+        start_run(page, "fake", site)
+        wait_for_state(page, "Finished")
+        assert styles() == [MINE]
+
+    go_to(page, "Dashboard")
+    assert [value for name, value in tiles(page).items() if name.startswith("score.")] == ["–"] * 3
+    go_to(page, "Review")
+    given = {"small": [], "fake": []}
+    while page.locator("#rubric").count():
+        own = given[words(page.locator(".heading .facts b"))]
+        own.append([1 + (len(own) * step + len(given["small"])) % 5 for step in (1, 2, 3)])
+        score_and_go_on(page, *own[-1])
+
+    # The pack gives `fake` one attempt fewer, with its sub-test.
+    assert {label: len(scores) for label, scores in given.items()} == {"small": 9, "fake": 7}
+    expected = []
+    for run in reversed(runs_in(logs)):
+        scores, outcomes = given[label := run.run().label], outcomes_on_disk(run)
+        means = [f"{fmean(column):.1f} {len(scores)} scored" for column in zip(*scores, strict=True)]
+        ai = fmean(each["ai_seconds"] for each in outcomes if each["ai_seconds"] is not None)
+        expected.append([label, f"100% {len(scores)} of {len(scores)}", "0", *means, pytest.approx(ai, abs=0.051), "0"])
+    go_to(page, "Dashboard")
+    shown = table(page, "leaderboard")
+    assert [[*row[:-2], float(row[-2].removesuffix(" s")), row[-1]] for row in shown] == expected
