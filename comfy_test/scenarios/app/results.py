@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from threading import Lock
 from typing import Any
@@ -28,6 +28,20 @@ class Result:
     child: str | None
     outcome: Outcome
     review: Review | None = None
+    shares: dict[str, float] = field(default_factory=dict)
+    """Each score from 0 to 1, so that they can be compared whatever their range."""
+    quality: float | None = None
+    """Their mean, once it has them all."""
+
+    def take(self, review: Review) -> None:
+        given = review.scores if self.judged else {}
+        shares = {
+            name: (given[name] - each.min) / (each.max - each.min)
+            for name, each in self.rubric.items()
+            if name in given and each.min <= given[name] <= each.max
+        }
+        self.review, self.shares = review, shares
+        self.quality = fmean(shares.values()) if shares and len(shares) == len(self.rubric) else None
 
     @property
     def rubric(self) -> Mapping[str, Criterion]:
@@ -37,22 +51,6 @@ class Result:
     def judged(self) -> bool:
         """Whether it says anything of the model."""
         return self.outcome.status in ("passed", "failed")
-
-    @property
-    def shares(self) -> dict[str, float]:
-        """Each score from 0 to 1, so that they can be compared whatever their range."""
-        given = self.review.scores if self.review and self.judged else {}
-        return {
-            name: (given[name] - each.min) / (each.max - each.min)
-            for name, each in self.rubric.items()
-            if name in given and each.min <= given[name] <= each.max
-        }
-
-    @property
-    def quality(self) -> float | None:
-        """Only once it has all its scores."""
-        shares = self.shares
-        return fmean(shares.values()) if shares and len(shares) == len(self.rubric) else None
 
     @property
     def redone_since_review(self) -> bool:
@@ -81,7 +79,7 @@ class Results:
 
     def take(self, review: Review) -> None:
         if (place := self.places.get((review.attempt, review.child))) is not None:
-            self.every[place].review = review
+            self.every[place].take(review)
             self._unreviewed[place] = self.every[place].unreviewed
 
     def unreviewed_from(self, place: int) -> Result | None:
