@@ -49,6 +49,7 @@ jobs:
         include:
           - {lane: linux-cpu, runner: ubuntu-latest}
           - {lane: windows-cpu, runner: windows-latest}
+          - {lane: windows-portable-cpu, runner: windows-latest}
           - {lane: macos-cpu, runner: macos-latest}
     steps:
       - uses: actions/checkout@v6

@@ -38,9 +38,9 @@ def test_a_listed_lane_that_cannot_run_is_named_and_left_out_of_the_matrix(lanes
 def test_a_cuda_lane_is_in_the_matrix_only_with_a_runner_for_it(lanes):
     config = "[test.platforms]\nlinux_gpu = true"
     without, with_one = (json.loads(lanes(config, "--json", *flags)) for flags in ([], ["--with-cuda"]))
-    hosted = ["windows-cpu", "macos-cpu"]
+    hosted = ["windows-cpu", "windows-portable-cpu", "macos-cpu"]
     assert (without["matrix"]["lane"], without["cuda"]) == (["linux-cpu", *hosted], [])
-    assert [without["runners"][lane] for lane in hosted] == [["windows-latest"], ["macos-latest"]]
+    assert [without["runners"][lane] for lane in hosted] == [["windows-latest"], ["windows-latest"], ["macos-latest"]]
     assert "cuda-runner" in without["not_run"]["linux-cuda"]
     assert (with_one["matrix"]["lane"], with_one["cuda"]) == (["linux-cpu", "linux-cuda", *hosted], ["linux-cuda"])
 

@@ -132,7 +132,7 @@ def test_the_plan_gives_a_matrix_and_warns_of_lanes_that_cannot_run(job):
     ("lane", "labels"),
     [
         ("linux_gpu", ["self-hosted", "linux", "cuda"]),
-        ("windows", ["windows-latest"]),
+        ("windows_portable", ["windows-latest"]),
         ("macos-desktop", ["self-hosted", "macos", "desktop"]),
     ],
 )

@@ -15,6 +15,8 @@ SYSTEM_OF = {
     "linux-cu130": "linux",
     "windows-cpu": "windows",
     "windows-cuda": "windows",
+    "windows-portable-cpu": "windows",
+    "windows-portable-cuda": "windows",
     "macos-cpu": "macos",
     "macos-desktop": "macos",
     "windows-desktop": "windows",
@@ -49,7 +51,7 @@ def as_native(lane: Lane) -> Lane:
     if why := why_not_native(lane):
         raise ConfigError(why)
     image = lane.image or LaneImage(torch_build="cu128" if lane.backend == "cuda" else "cpu")
-    versions = LaneImage(torch_build=image.torch_build, torch=image.torch, python=image.python)
+    versions = LaneImage(torch_build=image.torch_build, torch=image.torch, python=image.python, portable=image.portable)
     return lane.model_copy(update={"image": versions})
 
 

@@ -14,6 +14,7 @@ from comfy_test.host.native.base import BASELINE, BUILD_LOG, base_for
 from comfy_test.host.native.commands import Commands
 from comfy_test.host.native.desktop import in_the_app
 from comfy_test.host.native.lanes import is_desktop
+from comfy_test.host.native.portable import bundle_for
 from comfy_test.host.native.workspace import Workspace, workspace_for
 from comfy_test.host.request import Request
 from comfy_test.host.trial import Trial
@@ -51,7 +52,8 @@ class NativeSite:
 
     def _afresh(self, trial: Trial, workspace: Workspace) -> None:
         world, journal, root = trial.world, trial.journal, workspace.root
-        base = base_for(world.wanted(trial.plan.wanted, journal), world.git, journal)
+        wanted = world.wanted(trial.plan.wanted, journal)
+        base = bundle_for(wanted, journal) if wanted.lane.portable else base_for(wanted, world.git, journal)
         trial.tell_images(base.images)
         job = self._job(trial, base.images)
         journal.step(f"Copying the lane to {root}")

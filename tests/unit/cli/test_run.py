@@ -26,6 +26,7 @@ def on(monkeypatch):
         ("macos", "--platform macos --force", "macos-cpu"),
         ("macos", "--desktop --dev", "macos-desktop"),
         ("windows", "--cuda", "windows-cuda"),
+        ("windows", "--portable --cuda", "windows-portable-cuda"),
         ("windows", "--desktop --cuda --refresh-app", "windows-desktop-cuda"),
     ],
 )
