@@ -134,18 +134,21 @@ def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("rounds", nargs="?", type=int, default=5)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="3, 30 and heavy are the packs.")
-    parser.add_argument("--slow-rounds", type=int, metavar="N", help="For 30, heavy, image and overhead.")
+    parser.add_argument("--slow-rounds", type=int, metavar="N", help="For 30, heavy and image.")
     parser.add_argument("--old-rounds", type=int, metavar="N", help="For 0.4.15; with 0 it is not installed.")
     parser.add_argument("--minutes", type=float, default=10, help="The length of the one recording for memory.")
     asked = parser.parse_args()
-    most = dict.fromkeys(("30", "heavy", "image", "overhead"), asked.slow_rounds) | {"memory": 1}
+    most = dict.fromkeys(("30", "heavy", "image"), asked.slow_rounds)
+    timed = [part for part in asked.parts if part != "memory"]
     with tempfile.TemporaryDirectory(prefix="comfy-test-benchmark-") as folder:
         benchmark = Benchmark(Path(folder), asked.minutes)
         benchmark.warm_up(asked.parts, with_old=asked.old_rounds != 0)
         try:
             for number in range(asked.rounds):
-                for part in (part for part in asked.parts if number < (most.get(part) or asked.rounds)):
+                for part in (part for part in timed if number < (most.get(part) or asked.rounds)):
                     benchmark.measure(part, with_old=asked.old_rounds is None or number < asked.old_rounds)
+            if "memory" in asked.parts:
+                benchmark.measure("memory", with_old=False)
         finally:
             _print(benchmark.figures)
 
