@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+DISK_FULL = "No space left on device"
 _SIGNS = re.compile(
     "|".join(
         (
@@ -14,6 +15,7 @@ _SIGNS = re.compile(
             r"failed to (resolve|lookup address) ?('|information)",
             r"dns error|no such host",
             r"connection (refused|timed out|reset)",
+            r"connection (broken|aborted|interrupted)|incomplete[ -]?(read|download)|end of file before message length",
             r"network is unreachable|no route to host",
             r"(failed|could not|couldn't|unable|cannot) (to )?connect to",
             r"operation timed out|read timed out|network timeout",

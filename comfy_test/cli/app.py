@@ -38,7 +38,7 @@ from comfy_test.cli import (
 )
 from comfy_test.cli.github import guard_output
 from comfy_test.cli.outline import outline_of
-from comfy_test.errors import EXIT_INTERRUPTED, TestError
+from comfy_test.errors import EXIT_BROKEN, EXIT_INTERRUPTED, TestError
 from comfy_test.host.settings import load_settings_file
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -120,3 +120,11 @@ def main() -> None:
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(EXIT_INTERRUPTED)
+    except Exception as error:  # noqa: BLE001 - the process boundary: Python's own exit code would blame the pack.
+        from traceback import format_exc
+
+        from comfy_test.host.output.disk import advice_on, is_full
+
+        told = advice_on(error) if is_full(error) else f"A fault of this tool's own.\n{format_exc()}"
+        print(f"comfy-test: {told}", file=sys.stderr)
+        sys.exit(EXIT_BROKEN)

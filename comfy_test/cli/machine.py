@@ -1,21 +1,21 @@
 """The flags that say what this machine gives a run, whatever is run: sources, variables, limits and a logs folder."""
 
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from comfy_test.cli.options import Text, Texts, option, takes
-from comfy_test.errors import ConfigError
+from comfy_test.cli.limits import limit_in, size_in
+from comfy_test.cli.options import Text, Texts, option, split, takes
+from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.host.settings import default_logs_folder
 
 if TYPE_CHECKING:
     from comfy_test.host.request import Request
     from comfy_test.host.sources import Sources
 
-_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([mg])i?b?", re.IGNORECASE)
+_NETWORKS = ("open", "none")
 
 
 def sources_of(
@@ -80,6 +80,12 @@ def machine_of(
     ] = None,
     memory: Annotated[Text, option(text="The lane's limit, such as 8g.", metavar="SIZE", variable="MEMORY")] = None,
     max_pack_size: Annotated[str, typer.Option(metavar="SIZE", help="Refuse a larger pack.")] = "2g",
+    limit: Annotated[
+        Texts, option(text="Change another limit, such as boot=900.", metavar="NAME=VALUE", variable="LIMIT")
+    ] = None,
+    network: Annotated[
+        Text, option(text="With none, it is cut once the pack is installed.", metavar="open|none", variable="NETWORK")
+    ] = None,
     gpus: Annotated[
         Text, option("--gpus", text="For CUDA lanes: all, indexes or UUIDs.", metavar="0,1", variable="GPUS")
     ] = None,
@@ -106,8 +112,10 @@ def machine_of(
         env=dict(map(_variable, env or ())),
         secrets={name: _secret(name) for name in secret or ()},
         local_wheels=_wheels(),
-        memory_bytes=_size("--memory", memory) if memory else None,
-        max_pack_bytes=_size("--max-pack-size", max_pack_size),
+        memory_bytes=size_in("--memory", memory) if memory else None,
+        max_pack_bytes=size_in("--max-pack-size", max_pack_size),
+        limits=dict(map(limit_in, split(limit))),
+        offline=_is_offline(network or "open"),
         gpus=picks_in(gpus) if gpus else (),
         models=tuple(models or ()),
         download_models=download_models,
@@ -132,10 +140,10 @@ def _secret(name: str) -> str:
     return os.environ[name]
 
 
-def _size(flag: str, text: str) -> int:
-    if not (match := _SIZE.fullmatch(text.strip())) or not float(match[1]):
-        raise ConfigError(f"{flag} takes a size such as 512m or 8g, not '{text}'.")
-    return int(float(match[1]) * 2 ** (20 if match[2].lower() == "m" else 30))
+def _is_offline(network: str) -> bool:
+    if network.strip().lower() not in _NETWORKS:
+        raise unknown_name("network", network, _NETWORKS)
+    return network.strip().lower() == "none"
 
 
 def _browser_seconds() -> float:

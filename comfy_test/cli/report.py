@@ -24,12 +24,14 @@ def report(
     import webbrowser
 
     from comfy_test.cli.sweep import render_sweep
+    from comfy_test.host.output.killed import conclude_killed_runs
     from comfy_test.host.output.reports import render_latest
     from comfy_test.host.sweep.ledger import LEDGER
     from comfy_test.host.sweep.opening import sweep_of
 
     folder = (folder or _last_used_logs()).expanduser().resolve()
     try:
+        conclude_killed_runs(folder)
         if against or (folder / LEDGER).is_file():
             page = render_sweep(folder, against and against.expanduser().resolve())
         elif sweep := sweep_of(page := render_latest(folder), folder):

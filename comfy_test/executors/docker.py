@@ -14,6 +14,7 @@ from docker.errors import APIError, NotFound
 from docker.types import DeviceRequest, Mount
 
 from comfy_test.errors import BrokenError
+from comfy_test.executors import janitor
 from comfy_test.executors.base import Gpus, Pod, Role, State
 from comfy_test.executors.engine import MANAGED, RUN
 from comfy_test.executors.fuse import try_to_ease
@@ -37,6 +38,7 @@ def remove_run(client: DockerClient, run_id: str) -> None:
 def remove_container(client: DockerClient, name: str) -> None:
     with suppress(NotFound):
         client.api.remove_container(name, force=True, v=True)
+    janitor.forget(name)
 
 
 class DockerExecutor:
@@ -153,6 +155,7 @@ class DockerExecutor:
 
     def _create(self, role: Role, image: str, pod: Pod, **limits: Any) -> None:
         self._roles.append(role)
+        janitor.mind(self.name(role))
         host_config = self._api.create_host_config(**self._confinement(pod), **limits)
         self._api.create_container(
             image,

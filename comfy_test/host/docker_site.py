@@ -82,7 +82,7 @@ class DockerSite:
         executor = _on_windows(client, job) if on_windows else DockerExecutor(client)
         lane, sidecar = images.locked.lane, images.locked.sidecar
         mounts = tuple((str(outside), inside) for outside, inside in shelf.mounts.items())
-        pod = Pod(trial.run_id, lane.id, sidecar.id if sidecar else None, memory, mounts=mounts)
+        pod = Pod(trial.run_id, lane.id, sidecar.id if sidecar else None, memory, job.limits.processes, mounts=mounts)
         job, pod, layer = _with_caches(client, trial, job, pod)
         if stay := world.stay:
             job, pod = stay.arrange(job, pod)
@@ -126,7 +126,9 @@ def _with_caches(client: DockerClient, trial: Trial, job: Job, pod: Pod) -> tupl
     if request.dependency_layer and (layer := layer_for(client, pod.lane_image, owner, trial.pack, job, trial.journal)):
         trial.journal.emit(layer.used)
         job, pod = job.model_copy(update={"under_layer": layer.packages_under}), replace(pod, lane_image=layer.id)
-    if request.download_cache and "install" in job.levels and downloads.may_download([trial.pack, *trial.peers]):
+    # A neighbour is a stranger's, and could leave a wheel there for the pack's later runs.
+    cached = request.download_cache and "install" in job.levels and not trial.neighbours
+    if cached and downloads.may_download([trial.pack, *trial.peers]):
         job = job.model_copy(update={"places": job.places.model_copy(update={"download_cache": downloads.PLACE})})
         pod = replace(pod, volumes=((downloads.volume_for(client, owner), downloads.PLACE),))
     return job, pod, layer

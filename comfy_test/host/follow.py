@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import queue
 import threading
 import time
@@ -23,18 +24,22 @@ _HELD_SECONDS = 5
 _BREATH_SECONDS = 0.25
 
 
-def follow(executor: Executor, file: str, silence_seconds: float, to_the_end: bool = False) -> Iterator[LaneEntry]:
+def follow(
+    executor: Executor, file: str, silence_seconds: float, to_the_end: bool = False, most_bytes: float = math.inf
+) -> Iterator[LaneEntry]:
     """Yields up to the runner's last event. Raises BrokenError if the lane ends, or falls silent, before that.
 
-    `to_the_end` goes on with what ComfyUI says while the lane is held.
+    `to_the_end` goes on with what ComfyUI says while the lane is held. `most_bytes` is for each job.
     """
     pending = b""
-    expected = 0
+    expected = size = 0
     for chunk in _bytes_of(executor, file, silence_seconds):
         *lines, pending = (pending + chunk).split(b"\n")
         if len(pending) > MAX_LINE_BYTES:
             raise BrokenError("The lane wrote an event that is far too long to be one.")
         for line in lines:
+            if (size := size + len(line)) > most_bytes:
+                raise BrokenError(f"The lane's events are over {most_bytes / 2**20:.0f} MiB. Raise --limit log-size.")
             try:
                 entry = LaneEntry.model_validate_json(line)
             except ValidationError:
@@ -43,8 +48,10 @@ def follow(executor: Executor, file: str, silence_seconds: float, to_the_end: bo
                 raise BrokenError(f"The lane's event {entry.n} came where {expected} was due.")
             expected += 1
             yield entry
-            if isinstance(entry.event, LadderEnded) and not to_the_end:
-                return
+            if isinstance(entry.event, LadderEnded):
+                if not to_the_end:
+                    return
+                size = 0
 
 
 def describe_end(what: str, state: State) -> str:

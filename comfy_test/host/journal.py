@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import mmap
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
+from urllib.parse import quote, quote_plus
 
 from pydantic import ValidationError
 
@@ -20,6 +22,7 @@ from comfy_test.model.stored import refuse_later
 Listener = Callable[[Entry], None]
 
 MASK = "***"
+_TELLING_START = 16
 _FREE_TEXT = frozenset(
     {
         "text",
@@ -52,6 +55,14 @@ class Journal:
 
     def masked(self, text: str) -> str:
         return self._secrets.sub(MASK, text) if self._secrets else text
+
+    def mask_file(self, file: Path) -> None:
+        """In place, so that its size costs no memory. A picture or a film would be spoiled, and is left."""
+        if self._secrets and file.stat().st_size:
+            with file.open("r+b") as opened, mmap.mmap(opened.fileno(), 0) as content:
+                if b"\0" not in content[:8192]:
+                    for found in re.finditer(self._secrets.pattern.encode(errors="surrogateescape"), content):
+                        content[found.start() : found.end()] = b"*" * len(found[0])
 
     def emit(self, event: Event, t: float | None = None) -> None:
         if self._secrets:
@@ -89,10 +100,13 @@ def read_journal(file: Path) -> Iterator[Entry]:
 
 
 def _pattern(secrets: Iterable[str]) -> re.Pattern[str] | None:
-    """Output is cut into lines, and often quoted, before it gets here; so those forms of a secret count too."""
+    """Output is cut into lines, quoted and shortened before it gets here; so those forms of a secret count too."""
     lines = {line.strip() for secret in secrets for line in secret.splitlines()} - {""}
     forms = {form for line in lines for form in (line, json.dumps(line)[1:-1], repr(line)[1:-1])}
-    return re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True)))) if forms else None
+    forms |= {escape(line, safe="", errors="surrogateescape") for line in lines for escape in (quote, quote_plus)}
+    whole = map(re.escape, sorted(forms, key=len, reverse=True))
+    begun = sorted(rf"{re.escape(line[:_TELLING_START])}[\w+/=-]*" for line in lines if line[_TELLING_START:])
+    return re.compile("|".join([*whole, *begun])) if forms else None
 
 
 def _masked(value: Any, secrets: re.Pattern[str], free: bool = False) -> Any:

@@ -60,7 +60,9 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
     neighbours = others_among(named, [pack.name, *config.peers])
     levels, dropped = _levels(request, config, neighbours)
     source = _workflow_source(request, pack, git)
-    discovered = discover(source)
+    seconds = request.timeout or test.workflow_table.timeout
+    limits = Limits(workflow_seconds=seconds, browser_seconds=request.browser_seconds, **request.limits)
+    discovered = discover(source, limits.workflow_bytes)
     routes = list(dict.fromkeys(request.install_as)) or [test.install_as]
     findings = (*pack.files.findings, *config.findings, *discovered.findings)
     findings += (*_limits_of_repeat(request, levels), *(() if request.update_goldens else hidden_goldens(pack)))
@@ -99,10 +101,8 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
             novram=request.novram,
             vram_debug=request.vram_debug,
             sidecar=_sidecar(request, test) if browser else None,
-            limits=Limits(
-                workflow_seconds=request.timeout or test.workflow_table.timeout,
-                browser_seconds=request.browser_seconds,
-            ),
+            offline=request.offline,
+            limits=limits,
         )
         name = _folder_name(request, lane, [*variant.marks, *[route] * (len(routes) > 1 and route != "git")])
         own = findings if wanted.cuda else (*findings, *_flags_with_no_effect(request))
@@ -149,6 +149,8 @@ def _settings(
         vram_debug=request.vram_debug,
         python=next(iter(job.config.python_version), None),
         python_drawn_from=drawn_from,
+        offline=request.offline,
+        limits=request.limits,
         config_env=config.env_vars,
         env=request.env,
         secrets=tuple(request.secrets),
@@ -220,6 +222,10 @@ def _levels(
         raise ConfigError(
             "The neighbours level needs another pack. Name one with --with, or `neighbours` under [test]."
         )
+    if request.offline and "neighbours" in levels:
+        if request.neighbours:
+            raise ConfigError("Neighbours are installed after the pack has run, so --with can't have --network none.")
+        levels, dropped["neighbours"] = tuple(n for n in levels if n != "neighbours"), "--network none leaves it out"
     if request.update_goldens and set(_EXECUTION).isdisjoint(levels):
         raise ConfigError("--update-goldens needs workflows to run. Add the level execution or execution_light.")
     return levels, {name: reason for name, reason in dropped.items() if name not in levels}

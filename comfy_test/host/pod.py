@@ -19,6 +19,7 @@ from comfy_test.model.finding import listed
 from comfy_test.model.job import Job
 
 _MARGIN_SECONDS = 300
+_BYTES_BESIDES_THE_LOG = 128 * 2**20
 
 
 @contextmanager
@@ -56,7 +57,8 @@ def entries_of(executor: Executor, job: Job) -> Iterator[LaneEntry]:
     """Of a watched lane, those of one job after another."""
     limits = job.limits
     longest_wait = max(limits.workflow_seconds, limits.install_seconds, limits.hook_seconds, limits.browser_seconds)
-    return follow(executor, job.places.events, longest_wait + _MARGIN_SECONDS, to_the_end=job.watched)
+    silence = max(longest_wait, limits.boot_seconds, limits.constructors_seconds) + _MARGIN_SECONDS
+    return follow(executor, job.places.events, silence, job.watched, limits.log_bytes + _BYTES_BESIDES_THE_LOG)
 
 
 def take_in(
@@ -65,6 +67,8 @@ def take_in(
     """One job's events and files."""
     try:
         for entry in entries:
+            if journal.now() - began > job.limits.run_seconds:
+                raise BrokenError(f"The lane has run for over {job.limits.run_seconds} s. Raise --limit run.")
             # The runner's clock starts a moment after delivery. It keeps the spacing that the video has.
             if entry.n == 0:
                 began = max(began, min(began + 2, journal.now() - entry.t))
@@ -77,14 +81,14 @@ def take_in(
                 break
     except BaseException:
         with suppress(BrokenError):  # What cut the run short is the cause to tell.
-            _collect(executor, job.places.output, journal, folder)
+            _collect(executor, job, journal, folder)
         raise
-    _collect(executor, job.places.output, journal, folder)
+    _collect(executor, job, journal, folder)
 
 
 def keep_workspace(executor: Executor, job: Job, into: Path, journal: Journal) -> None:
     """ComfyUI as the run left it, with the installed pack and its outputs."""
-    with received(executor.get("lane", job.places.comfyui)) as archive:
+    with received(executor.get("lane", job.places.comfyui), job.limits.output_bytes) as archive:
         unpack(archive, into, allowed=lambda path: "__pycache__" not in path)
     journal.step(f"The workspace is kept in {into}")
 
@@ -94,14 +98,17 @@ def _answer(executor: Executor, job: Job, asked: NetworkAsked) -> None:
     with suppress(FileNotFoundError):  # A lane that is taken up tells its old questions again.
         list(executor.get("lane", str(file)))
         return
+    if job.offline and not asked.cut:  # The runner never asks this.
+        raise BrokenError("The lane asked for the network back, which --network none forbids.")
     why_not = executor.cut_network() if asked.cut else executor.restore_network()
     with archive_of([Member(str(file.relative_to(INBOX)), f"{why_not or ''}\n".encode())]) as archive:
         executor.put("lane", INBOX, archive)
 
 
-def _collect(executor: Executor, outbox: str, journal: Journal, folder: Path) -> None:
-    with suppress(FileNotFoundError), received(executor.get("lane", outbox)) as archive:
-        if refused := unpack(archive, folder):
+def _collect(executor: Executor, job: Job, journal: Journal, folder: Path) -> None:
+    limits = job.limits
+    with suppress(FileNotFoundError), received(executor.get("lane", job.places.output), limits.output_bytes) as archive:
+        if refused := unpack(archive, folder, most_files=limits.output_files, landed=journal.mask_file):
             journal.note(
                 "files-left-out",
                 f"Not collected from the lane: {listed(refused)}.",

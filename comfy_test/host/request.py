@@ -74,3 +74,7 @@ class Request:
     persist: bool = False
     run_url: str | None = None
     native: Native | None = None
+    limits: dict[str, int] = field(default_factory=dict)
+    """Fields of the job's limits."""
+    offline: bool = False
+    """The network is cut once the pack is installed."""

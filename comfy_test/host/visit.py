@@ -79,6 +79,8 @@ def visit(
     port: int | None = None,
 ) -> int:
     """With a port, ComfyUI is served on it. Returns the exit code that `use` gives."""
+    if request.offline and port is not None:
+        raise ConfigError("--network none would cut off the port too. Leave it out, or use `docker shell`.")
     codes: list[int] = []
 
     def held(world: World, executor: DockerExecutor, job: Job, journal: Journal, folder: Path) -> None:

@@ -110,6 +110,7 @@ Code = Literal[
     # The server's end, at any level
     "native-crash",
     "out-of-memory",
+    "too-many-processes",
     "server-exited",
     "socket-down",
     # instantiation

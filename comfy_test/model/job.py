@@ -88,6 +88,12 @@ class Limits(Data):
     """How long a finished runner waits to be collected."""
     log_lines: int = 1_000_000
     memory_bytes: int | None = None
+    log_bytes: int = 256 * 2**20
+    run_seconds: int = 24 * 3600
+    processes: int = 4096
+    output_bytes: int = 8 * 2**30
+    output_files: int = 100_000
+    workflow_bytes: int = 32 * 2**20
 
 
 class SidecarJob(Data):
@@ -182,6 +188,8 @@ class Job(Data):
     """With `image_packages`, from the lock that a replay follows."""
     novram: bool = False
     vram_debug: bool = False
+    offline: bool = False
+    """The network is cut once the pack is installed, for good."""
     listen: str = "127.0.0.1"
     port: int = 8188
     for_a_person: bool = False

@@ -108,6 +108,9 @@ class Settings(Data):
     vram_debug: bool = False
     python: str | None = None
     python_drawn_from: tuple[str, ...] = ()
+    offline: bool = False
+    limits: dict[str, Annotated[int, Field(gt=0, lt=2**63)]] = {}
+    """Those that --limit changed."""
     config_env: dict[str, str] = {}
     env: dict[str, str] = {}
     """From --env."""

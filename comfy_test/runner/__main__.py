@@ -19,7 +19,7 @@ def main(job_file: Path) -> None:
         read_ahead(Path(job.places.boot_bytecode))
     Path(job.places.work).mkdir(parents=True, exist_ok=True)
     with Path(job.places.events).open("x", encoding="utf-8") as file:
-        session = Session(job, Events(file, job.limits.log_lines))
+        session = Session(job, Events(file, job.limits.log_lines, job.limits.log_bytes))
         with live_for(session) as live:
             climb(session, live)
             hold(session, live)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from typing import TextIO
@@ -10,9 +11,10 @@ from comfy_test.model.event import LaneEntry, LaneEvent, Log, Source, Step, Stre
 
 
 class Events:
-    def __init__(self, file: TextIO, most_log_lines: int) -> None:
+    def __init__(self, file: TextIO, most_log_lines: int, most_log_bytes: float = math.inf) -> None:
         self._file = file
-        self._lines_left = self._most_log_lines = most_log_lines
+        self._most = most_log_lines, most_log_bytes
+        self._lines_left, self._bytes_left = self._most
         self._muted = False
         self._lock = threading.RLock()
         self._started = time.monotonic()
@@ -27,15 +29,17 @@ class Events:
     def resume(self) -> None:
         """For a further job, whose clock starts now."""
         with self._lock:
-            self._muted, self._started, self._lines_left = False, time.monotonic(), self._most_log_lines
+            self._muted, self._started = False, time.monotonic()
+            self._lines_left, self._bytes_left = self._most
 
     def emit(self, event: LaneEvent) -> None:
         with self._lock:
             if self._muted:
                 return
             entry = LaneEntry(n=self._count, t=round(time.monotonic() - self._started, 3), event=event)
-            self._file.write(entry.model_dump_json() + "\n")
+            self._file.write(line := entry.model_dump_json() + "\n")
             self._file.flush()
+            self._bytes_left -= len(line.encode()) if isinstance(event, Log) else 0
             self._count += 1
 
     def step(self, text: str, chapter: bool = False) -> None:
@@ -43,8 +47,9 @@ class Events:
 
     def log(self, text: str, source: Source = "tool", stream: Stream = "log") -> None:
         with self._lock:
-            self._lines_left -= 1
-            if self._lines_left >= 0:
+            if self._lines_left > 0 and self._bytes_left > 0:
+                self._lines_left -= 1
                 self.emit(Log(text=text, source=source, stream=stream))
-            elif self._lines_left == -1:
-                self.emit(Log(text="The log has reached its limit. Further lines are dropped; findings are not."))
+            elif self._lines_left >= 0:
+                name, self._lines_left = "log-size" if self._lines_left else "log-lines", -1
+                self.step(f"The log has reached --limit {name}. Further lines are dropped; findings are not")

@@ -10,7 +10,7 @@ from comfy_test.analysis.requirements import all_requirements
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError
 from comfy_test.model.finding import Finding, InFile, Where, finding
-from comfy_test.outage import outage_line
+from comfy_test.outage import DISK_FULL, outage_line
 from comfy_test.runner.observations import Raised, frames_in
 from comfy_test.runner.session import Session
 from comfy_test.runner.target import Outcome
@@ -27,25 +27,27 @@ _COLLECTED = re.compile(r"^(?:Collecting|Processing) (?:\S*/)?([A-Za-z0-9][\w.-]
 _FROM_LINE = re.compile(r"-r (\S+) \(line (\d+)\)|line (\d+) of (\S+?)\)")
 _NOT_FOUND = re.compile(r"No matching distribution found for ([\w.-]+)")
 _TRACEBACK = "Traceback (most recent call last):"
+_CHECK_THE_NETWORK = (
+    "Check the network, --package-index (COMFY_TEST_PACKAGE_INDEX), --proxy (COMFY_TEST_PROXY) and --ca-bundle "
+    "(COMFY_TEST_CA_BUNDLE)."
+)
 _EXCEPTION = re.compile(r"^(?:[\w.]+\.)?(\w+)(?:: (.*))?$")
 
 
 def explain_requirements(session: Session, source: PackSource, outcome: Outcome) -> Finding:
     output = outcome.output
-    if "No space left on device" in output:
+    if DISK_FULL in output:
         raise BrokenError("The engine's disk filled up while the pack's requirements were installed. Free some.")
     # A dead extra index in the pack's own file only makes pip warn; a failure of another kind is then the pack's.
     lost = "from versions: none" in output or not re.search(
         r"from versions:|ResolutionImpossible|Building wheel", output
     )
     if lost and (outage := outage_line(output)):
-        raise BrokenError(
-            f"The pack's requirements can't be downloaded: {outage[:400]}. Check the network, --package-index "
-            "(COMFY_TEST_PACKAGE_INDEX), --proxy (COMFY_TEST_PROXY) and --ca-bundle (COMFY_TEST_CA_BUNDLE)."
-        )
+        raise BrokenError(f"The pack's requirements can't be downloaded: {outage[:400]}. {_CHECK_THE_NETWORK}")
     if outcome.exit_code is None:
         message = f"The requirements were not installed after {session.job.limits.install_seconds} s."
-        return finding("error", "requirements-failed", message, "See install.jsonl for what took so long.")
+        hint = "See install.jsonl for what took so long, or raise --limit install."
+        return finding("error", "requirements-failed", message, hint)
     named = _NOT_FOUND.findall(output) or _BUILT.findall(output) or _COLLECTED.findall(output)
     name = str(named[-1]) if named else None
     where = _line_of(source, name, output)
@@ -85,11 +87,12 @@ def explain_script(session: Session, outcome: Outcome) -> Finding | None:
     place = session.where(frame)
     where = Where(file=place.get("file", "install.py"), line=place.get("line"), detail=session.short(outcome.ending))
     offline = " It could not reach a server from this lane." if outage_line(outcome.output) else ""
+    if offline and (outcome.exit_code != 0 or raised) and (outage := _outage_of_the_index(session)):
+        raise BrokenError(f"install.py failed while the package index was away: {outage[:400]}. {_CHECK_THE_NETWORK}")
     if outcome.exit_code is None:
         message = f"install.py had not finished after {session.job.limits.install_seconds} s."
-        return finding(
-            "error", "install-script-failed", message, "It has no terminal: it must not wait for input.", **where
-        )
+        hint = "It has no terminal: it must not wait for input. If it only needs longer, raise --limit install."
+        return finding("error", "install-script-failed", message, hint, **where)
     if outcome.exit_code != 0:
         cause = raised or next((line for line in reversed(outcome.lines) if line.strip()), "it printed nothing")
         message = f"install.py exited with code {outcome.exit_code}: {session.short(str(cause))[:400]}"
@@ -111,6 +114,13 @@ def _on_windows(session: Session, raised: Raised) -> str | None:
     ):
         return "The portable bundle's Python leaves a script's own folder off sys.path. Add it there first."
     return cause[1] if (cause := windows_cause(session, raised)) else None
+
+
+def _outage_of_the_index(session: Session) -> str | None:
+    """Tells a lane with no network from a script that names a dead server."""
+    session.events.log("(asking whether the package index answers)", "install")
+    asked = session.target.uv(["install", "--dry-run", "--refresh", "--reinstall", "--no-deps", "pip"])
+    return outage_line(asked.output) if asked.exit_code else None
 
 
 def _last_exception(lines: list[str]) -> Raised | None:

@@ -20,6 +20,7 @@ from comfy_test.runner.levels import Bench, runner_of
 from comfy_test.runner.live import Live
 from comfy_test.runner.models import models_of
 from comfy_test.runner.preparation import Preparer
+from comfy_test.runner.process_limit import minding_processes
 from comfy_test.runner.restore import restore_packages
 from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.sidecar_client import PageFaultError
@@ -112,7 +113,8 @@ def _run(name: str, bench: Bench) -> LevelEnded:
         for need in LEVELS[name].needs - session.provided:
             raise Skipped(f"needs {provider_of(need)}, which did not succeed")
         try:
-            runner_of(name)(bench)
+            with minding_processes(session):
+                runner_of(name)(bench)
         except (PageFaultError, ServerError) as error:
             session.report(live.explain(error, f"during {name}"))
         finally:

@@ -15,6 +15,9 @@ from comfy_test.runner.waiting import wait_until
 @contextmanager
 def cut(session: Session) -> Iterator[str | None]:
     """Yields why the network is still there, if it is."""
+    if session.job.offline:
+        yield None
+        return
     session.events.step("Cutting the network")
     still_open = _ask(session, True)
     try:
@@ -22,6 +25,13 @@ def cut(session: Session) -> Iterator[str | None]:
     finally:
         if (why := _ask(session, False)) and not still_open:
             raise BrokenError(f"The lane's network did not come back: {why}")
+
+
+def cut_for_good(session: Session) -> None:
+    session.events.step("Cutting the network")
+    if still_open := _ask(session, True):
+        session.provided.clear()  # Nothing more of the pack's may run.
+        raise BrokenError(f"--network none was asked for, but {still_open}.")
 
 
 def _ask(session: Session, to_cut: bool) -> str | None:

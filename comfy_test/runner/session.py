@@ -13,6 +13,7 @@ from comfy_test.model.event import Found, ServerSeen
 from comfy_test.model.finding import SETUP, Finding, InFile
 from comfy_test.model.job import Job
 from comfy_test.model.workflow import Workflow
+from comfy_test.outage import DISK_FULL
 from comfy_test.runner.events import Events
 from comfy_test.runner.gpu.device import Device
 from comfy_test.runner.gpu.vram import Meter
@@ -67,6 +68,8 @@ class Session:
 
     def report(self, found: Finding) -> Finding:
         """Each cause is reported once, by the first level to meet it. Returns it as the config would have it."""
+        if found.severity != "note" and DISK_FULL in f"{found.message} {found.detail}":
+            raise BrokenError(f"The lane's disk is full, so free some. What met it: {found.message[:300]}")
         ruled = found.under(self.job.config.ignore)
         if ruled.severity == "error" and (gap := self.target.gap_behind(found)):
             raise BrokenError(f"This lane can't tell, as {gap}. Use a real Windows lane. It showed so: {found.message}")

@@ -1,4 +1,4 @@
-"""A relay on the loopback to the API server, whose connections a test can cut."""
+"""A relay to the API server or the engine, whose connections a test can cut."""
 
 import json
 import socket
@@ -8,8 +8,10 @@ from urllib.parse import urlsplit
 
 
 class Relay:
-    def __init__(self, server):
-        self._server, self._open = server, []
+    def __init__(self, connect):
+        self._connect, self._open = connect, []
+        self.away = False
+        """While it is, each new connection is closed at once."""
         self.cut_after_bytes = []
         """Each cuts one connection that has carried that much, either way."""
 
@@ -21,8 +23,10 @@ class Relay:
     def serve(self, listener):
         with suppress(OSError):
             while True:
-                ends = listener.accept()[0], socket.create_connection(self._server)
+                ends = listener.accept()[0], self._connect()
                 self._open += ends
+                if self.away:
+                    self.cut_all()
                 for pair in (ends, ends[::-1]):
                     threading.Thread(target=self._carry, args=pair, daemon=True).start()
 
@@ -43,7 +47,7 @@ class Relay:
 @contextmanager
 def relayed(tool):
     server = urlsplit(tool.cluster.client.configuration.host)
-    relay = Relay((server.hostname, server.port or 443))
+    relay = Relay(lambda: socket.create_connection((server.hostname, server.port or 443)))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=relay.serve, args=[listener], daemon=True).start()
         address = f"https://127.0.0.1:{listener.getsockname()[1]}{server.path}"

@@ -60,9 +60,13 @@ class _Quiet(SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def copyfile(self, source, sink):
+        content = source.read()
+        sink.write(content[: len(content) // 2] if self.server.cuts_wheels and self.path.endswith(".whl") else content)
+
 
 @contextmanager
-def index(folder, answers=None):
+def index(folder, answers=None, cuts_wheels=False):
     """A folder for each project is a simple index. It listens where containers reach the host.
 
     `answers` gets each request's method, suffix and status.
@@ -70,6 +74,7 @@ def index(folder, answers=None):
     gateway = docker("network", "inspect", "bridge", "--format={{(index .IPAM.Config 0).Subnet}}")
     address = gateway.partition("/")[0].rpartition(".")[0] + ".1"
     with ThreadingHTTPServer((address, 0), partial(_Quiet, directory=folder)) as server:
+        server.cuts_wheels = cuts_wheels
         server.answers = [] if answers is None else answers
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

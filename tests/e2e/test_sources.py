@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
@@ -185,6 +186,19 @@ def test_a_saved_image_is_used_once_it_is_loaded(world, tmp_path):
 
     assert (run.exit_code, run.results["provenance"]["image_id"]) == (0, image), run.terminal
     docker("rmi", "--force", image)
+
+
+@pytest.mark.slow
+def test_four_runs_at_once_build_the_image_that_they_need_once(world):
+    subprocess.run(["docker", "rmi", "--force", world.first.results["provenance"]["image"]], check=False)
+
+    with ThreadPoolExecutor(4) as pool:
+        runs = list(pool.map(lambda _: world.run(), range(4)))
+
+    assert [run.exit_code for run in runs] == [0] * 4, [run.terminal for run in runs]
+    assert sum(run.terminal.count("Building the lane image") for run in runs) == 1
+    assert len({run.results["provenance"]["image_id"] for run in runs}) == 1
+    assert len({run.folder for run in runs}) == 4
 
 
 def test_a_replay_builds_its_image_again_if_it_is_gone(world):

@@ -10,15 +10,15 @@ import codecs
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from docker import DockerClient
-from docker.errors import NotFound
 
+from comfy_test.executors import janitor
 from comfy_test.executors.base import Pod
-from comfy_test.executors.docker import CONFINED
+from comfy_test.executors.docker import CONFINED, remove_container
 from comfy_test.executors.engine import MANAGED
 from comfy_test.executors.fuse import ease
 from comfy_test.host.archive import Member, archive_of
@@ -88,6 +88,7 @@ def draft_on(client: DockerClient, image: str, memory_bytes: int | None = None) 
     )
     try:
         with uninterrupted():
+            janitor.mind(name)
             client.api.create_container(
                 image,
                 ["sleep", str(_LONGEST_BUILD_SECONDS)],
@@ -100,8 +101,8 @@ def draft_on(client: DockerClient, image: str, memory_bytes: int | None = None) 
         ease(client, name)
         yield Draft(client, name, image)
     finally:
-        with uninterrupted(), suppress(NotFound):
-            client.api.remove_container(name, force=True, v=True)
+        with uninterrupted():
+            remove_container(client, name)
 
 
 def instructions_in(dockerfile: str) -> Instructions:

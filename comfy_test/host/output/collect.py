@@ -8,11 +8,14 @@ import tarfile
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 from comfy_test.errors import BrokenError
+from comfy_test.host.output.disk import is_full
+from comfy_test.model.job import Limits
 
-MAX_OUTPUT_BYTES = 8 * 2**30
+MAX_OUTPUT_BYTES = Limits.model_fields["output_bytes"].default
 _UNSAFE_PART = re.compile(r'\.*|.*[<>:"\\|?*\x00-\x1f].*|.*[. ]', re.DOTALL)
 _MEDIA = re.compile(r"screenshots/[^/]+\.png|videos/[^/]+/driver\.mp4")
 # The host alone writes these. What else lies in a lane's outbox is a custom hook's.
@@ -24,12 +27,13 @@ _HOSTS_OWN = re.compile(
 
 
 @contextmanager
-def received(chunks: Iterable[bytes]) -> Iterator[tarfile.TarFile]:
+def received(chunks: Iterable[bytes], most_bytes: int | None = None) -> Iterator[tarfile.TarFile]:
+    most = most_bytes or MAX_OUTPUT_BYTES
     with tempfile.TemporaryFile() as spool:
         for chunk in chunks:
             spool.write(chunk)
-            if spool.tell() > MAX_OUTPUT_BYTES:
-                raise BrokenError(f"The lane's output is over {MAX_OUTPUT_BYTES >> 30} GiB, and was not collected.")
+            if spool.tell() > most:
+                raise _too_much(f"{most / 2**30:.3g} GiB", "output-size")
         spool.seek(0)
         try:
             with tarfile.open(fileobj=spool, mode="r:") as archive:
@@ -42,9 +46,17 @@ def is_lanes_to_write(path: str) -> bool:
     return bool(_MEDIA.fullmatch(path)) or not _HOSTS_OWN.match(path)
 
 
-def unpack(archive: tarfile.TarFile, into: Path, allowed: Callable[[str], bool] = is_lanes_to_write) -> list[str]:
+def unpack(
+    archive: tarfile.TarFile,
+    into: Path,
+    allowed: Callable[[str], bool] = is_lanes_to_write,
+    most_files: int | None = None,
+    landed: Callable[[Path], None] = lambda _: None,
+) -> list[str]:
     """Unpacks what lies under the archive's top folder. Returns the names that were refused."""
     refused = []
+    if most_files and next(islice(archive, most_files + 1, None), None):
+        raise _too_much(f"{most_files:,} files and folders", "output-files")
     for member in archive:
         path = member.name.partition("/")[2]
         if member.isdir():
@@ -57,9 +69,16 @@ def unpack(archive: tarfile.TarFile, into: Path, allowed: Callable[[str], bool] 
         try:
             (into / path).parent.mkdir(parents=True, exist_ok=True)
             target = (into / path).open("xb")
-        except (OSError, ValueError):  # A name that this file system can't have, or has already.
+        except (OSError, ValueError) as error:  # A name that this file system can't have, or has already.
+            if is_full(error):
+                raise
             refused.append(ascii(path))
             continue
         with target:
             shutil.copyfileobj(content, target)
+        landed(into / path)
     return refused
+
+
+def _too_much(amount: str, limit: str) -> BrokenError:
+    return BrokenError(f"The lane's output is over {amount}, and was not collected. Raise --limit {limit}.")

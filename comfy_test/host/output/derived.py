@@ -26,7 +26,8 @@ EVENTS = "events.jsonl"
 
 def write_derived(folder: Path) -> TestResult:
     results = results_of(read_journal(folder / EVENTS))
-    _write(folder / "results.json", [results.model_dump_json(indent=2)])
+    _write(draft := folder / ".results.json", [results.model_dump_json(indent=2)])
+    draft.replace(folder / "results.json")  # Whole or absent, wherever this process is killed.
     _write(folder / LOCK, [lock_of(read_journal(folder / EVENTS), results).model_dump_json(indent=2)])
     _write_install_log(folder, results.duration_seconds)
     _write_workflow_files(folder, {workflow.name for workflow in results.workflows})

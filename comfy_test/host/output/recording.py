@@ -12,6 +12,8 @@ from pathlib import Path
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.journal import Journal, Listener, read_journal
 from comfy_test.host.output.derived import EVENTS, write_derived
+from comfy_test.host.output.disk import WholeWrites, advice_on, is_full, room_kept_in
+from comfy_test.host.output.killed import running_in
 from comfy_test.host.output.logs import LiveLogs
 from comfy_test.host.signals import uninterrupted
 from comfy_test.host.tally import results_of
@@ -48,14 +50,15 @@ def recorded(
     folder.mkdir(parents=True, exist_ok=True)
     misuse = None
     with ExitStack() as stack:
+        stack.enter_context(running_in(folder))
         events, session, server = (
-            stack.enter_context((folder / name).open("w", encoding="utf-8", newline="\n", buffering=1))
-            for name in (EVENTS, "session.log", "server.log")
+            stack.enter_context(WholeWrites(folder / name)) for name in (EVENTS, "session.log", "server.log")
         )
         journal = Journal(events, secrets, [LiveLogs(session, server), *listeners])
         journal.emit(start)
         try:
-            steps(journal)
+            with room_kept_in(folder):
+                steps(journal)
             end = RunEnded(outcome="complete")
         except KeyboardInterrupt:
             end = RunEnded(outcome="interrupted", reason="The run was interrupted.")
@@ -64,7 +67,8 @@ def recorded(
             misuse = ConfigError(journal.masked(str(error))) if isinstance(error, ConfigError) else None
         except Exception as error:  # noqa: BLE001 - the process boundary: a fault of ours is a broken run.
             journal.log(traceback.format_exc())
-            end = RunEnded(outcome="broken", reason=f"comfy-test itself failed: {error!r}. session.log has the trace.")
+            reason = f"comfy-test itself failed: {error!r}. session.log has the trace."
+            end = RunEnded(outcome="broken", reason=advice_on(error) if is_full(error) else reason)
         with suppress(KeyboardInterrupt), uninterrupted():
             journal.emit(end)
             results = write_derived(folder)

@@ -11,10 +11,11 @@ from contextlib import contextmanager, suppress
 
 import requests
 from docker import DockerClient
-from docker.errors import NotFound
 from PIL import Image
 
 from comfy_test.errors import BrokenError
+from comfy_test.executors import janitor
+from comfy_test.executors.docker import remove_container
 from comfy_test.executors.engine import MANAGED, RUN
 from comfy_test.host.archive import Member, archive_of
 from comfy_test.host.data import ROOT
@@ -58,6 +59,7 @@ def _container(client: DockerClient, image: str, run_id: str) -> Iterator[str]:
     )
     try:
         with uninterrupted():
+            janitor.mind(name)
             client.api.create_container(
                 image,
                 ["python3", "-I", "/inbox/terminal.py"],
@@ -68,8 +70,8 @@ def _container(client: DockerClient, image: str, run_id: str) -> Iterator[str]:
             )
         yield name
     finally:
-        with uninterrupted(), suppress(NotFound):
-            client.api.remove_container(name, force=True, v=True)
+        with uninterrupted():
+            remove_container(client, name)
 
 
 def _run(client: DockerClient, name: str) -> None:

@@ -8,16 +8,18 @@ from pathlib import Path
 from PIL import PngImagePlugin
 
 from comfy_test.comfyui.workflows import recognise
+from comfy_test.model.job import Limits
 from comfy_test.model.workflow import Workflow
 
-MAX_WORKFLOW_BYTES = 32 * 2**20
+MAX_WORKFLOW_BYTES = Limits.model_fields["workflow_bytes"].default
+_TOO_DEEP = "it is nested too deeply"
 _SIGNS = (b'"last_node_id"', b'"class_type"', b'"links"')
 
 # Pillow's own limit, against decompression bombs, is lower than real workflows go.
 PngImagePlugin.MAX_TEXT_CHUNK = MAX_WORKFLOW_BYTES
 
 
-def read_workflow(root: Path, path: str, promised: bool) -> Workflow | None:
+def read_workflow(root: Path, path: str, promised: bool, most_bytes: int | None = None) -> Workflow | None:
     """None if the file holds no workflow. `promised`: its place or the config says that it holds one."""
     file = root / path
     if file.suffix.lower() == ".png":
@@ -25,8 +27,8 @@ def read_workflow(root: Path, path: str, promised: bool) -> Workflow | None:
         workflow = _parsed(text, path) if text else None
         return workflow and workflow.model_copy(update={"incidental": not promised})
     try:
-        if file.stat().st_size > MAX_WORKFLOW_BYTES:
-            return _unreadable(path, f"it is over {MAX_WORKFLOW_BYTES >> 20} MiB") if promised else None
+        if file.stat().st_size > (most := most_bytes or MAX_WORKFLOW_BYTES):
+            return _unreadable(path, f"it is over {most / 2**20:g} MiB (--limit workflow-size)") if promised else None
         content = file.read_bytes()
     except OSError as error:
         return _unreadable(path, f"it can't be opened ({error.strerror})")
@@ -44,15 +46,17 @@ def _parsed(content: bytes | str, path: str) -> Workflow | None:
         found = recognise(json.loads(content))
     except UnicodeDecodeError:
         return _unreadable(path, "it is not UTF-8")
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        return _unreadable(path, _TOO_DEEP)
+    except ValueError as error:
         return _unreadable(path, f"it is not JSON ({error})")
     if found is None:
         return None
     workflow = Workflow(name=Path(path).stem, file=path, shape=found[0], graph=found[1])
     try:
         Workflow.model_validate_json(workflow.model_dump_json())
-    except ValueError:
-        return _unreadable(path, "it is nested too deeply, or holds half of a character")
+    except ValueError as error:
+        return _unreadable(path, "it holds half of a character" if "surrogate" in str(error) else _TOO_DEEP)
     return workflow
 
 

@@ -41,7 +41,7 @@ def workflows_under(folder: Path) -> list[Workflow]:
     return [found for path in paths if _is(path, ".json") and (found := read_workflow(folder, path, promised=True))]
 
 
-def discover(source: PackSource) -> Discovered:
+def discover(source: PackSource, most_bytes: int | None = None) -> Discovered:
     """ComfyUI's template folders first, then JSON anywhere else in the pack, then pictures."""
     templates = templates_in(source)
     goldens = tuple(path.removesuffix(MANIFEST) for path in source.files if backend_of(path))
@@ -50,7 +50,7 @@ def discover(source: PackSource) -> Discovered:
     found: dict[str, Workflow] = {}
     findings = []
     for path in templates:
-        workflow = read_workflow(source.root, path, promised=True)
+        workflow = read_workflow(source.root, path, promised=True, most_bytes=most_bytes)
         if workflow is None:
             message = f"{path} is among the workflows but is not one, so it is passed over."
             hint = "ComfyUI offers every JSON file there as a template. Move it elsewhere."
@@ -60,7 +60,7 @@ def discover(source: PackSource) -> Discovered:
             findings.append(finding("note", "workflow-not-run", message, "Rename one of them.", file=path))
     workflows = list(found.values())
     for path in others:
-        workflow = read_workflow(source.root, path, promised=False)
+        workflow = read_workflow(source.root, path, promised=False, most_bytes=most_bytes)
         if workflow and not (_is(path, ".png") and any(_is_picture_of(workflow, other) for other in workflows)):
             workflows.append(workflow)
     return Discovered(tuple(workflows), tuple(findings))

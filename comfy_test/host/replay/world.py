@@ -31,6 +31,8 @@ from comfy_test.model.job import ExerciseJob, Job
 from comfy_test.model.lock import LockedPack
 
 _VERDICTS = {"passed": "passed", "failed": "failed", "broken": "was broken"}
+_REPLAYED_LIMITS = ("install_seconds", "boot_seconds", "constructors_seconds", "hook_seconds")
+"""The others guard this machine, so they are its user's to raise."""
 
 
 class Replay(World):
@@ -131,5 +133,7 @@ class Replay(World):
             env=settings.env | own.env,
             local_wheels=wheels if has_wheels else own.local_wheels,
             memory_bytes=own.memory_bytes or settings.memory_bytes,
+            limits={name: value for name, value in settings.limits.items() if name in _REPLAYED_LIMITS} | own.limits,
+            offline=own.offline or settings.offline,
             sources=sources,
         )

@@ -90,4 +90,6 @@ def _settings(request: Request) -> dict[str, Any]:
         "--download-models": request.download_models,
         "--env": hashlib.sha256(ascii(sorted(request.env.items())).encode()).hexdigest(),
         "--secret": sorted(request.secrets),
+        "--network": "none" if request.offline else None,
+        "--limit": request.limits or None,
     }

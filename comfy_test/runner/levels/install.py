@@ -8,6 +8,7 @@ from comfy_test.model.finding import Finding, finding
 from comfy_test.runner.damage import changes_between, judge_changes
 from comfy_test.runner.download_cache import download_cache
 from comfy_test.runner.levels import Bench
+from comfy_test.runner.network import cut_for_good
 from comfy_test.runner.routes import install_pack
 from comfy_test.runner.session import Session
 from comfy_test.runner.windows_faults import names_windows_refuses
@@ -19,6 +20,8 @@ def run(bench: Bench) -> None:
     _check_system(bench.session)
     with download_cache(bench.session):
         _install(bench.session)
+    if bench.session.job.offline:
+        cut_for_good(bench.session)
 
 
 def _install(session: Session) -> None:

@@ -108,6 +108,11 @@ def test_a_wrong_event_breaks_the_run_and_keeps_those_before_it(monkeypatch, lin
     assert says in reason
 
 
+def test_endless_events_are_given_up():
+    with pytest.raises(BrokenError, match="--limit log-size"):
+        list(following.follow(FlakyLane(lines(EVENTS), [9999]), "events.jsonl", 60, most_bytes=300))
+
+
 def test_reconnecting_does_not_go_on_for_ever():
     assert until_broken(FlakyLane(b"", [0] * 99)) == ([], "The lane is running, but its events can't be read.")
 

@@ -35,6 +35,8 @@ def record(folder, events=(), then=None, secrets=()):
         (["key", "key-longer"], "key-longer key", "*** ***"),
         (["line one\r\nline two\n"], "got line two", "got ***"),
         (['pä"ss\\'], json.dumps('pä"ss\\') + repr('pä"ss\\'), "\"***\"'***'"),
+        (["p@ss word"], "p%40ss%20word p%40ss+word", "*** ***"),
+        (["hf_0123456789abcdefghij"], "hf_0123456789abcdef... hf_012", "***... hf_012"),
         (["", " "], "left alone", "left alone"),
     ],
 )

@@ -86,7 +86,7 @@ def test_json_that_is_no_workflow_is_passed_over(root):
         (f"```json\n{FLOW}\n```", "line 1 column 1"),
         (editor("é").encode("cp1252"), "it is not UTF-8"),
         (FLOW.replace("Blur", "\\ud83d"), "half of a character"),
-        ("[" * 100_000, "it is not JSON"),
+        ("[" * 100_000, "it is nested too deeply"),
     ],
     ids=["empty", "comma", "fence", "cp1252", "surrogate", "nested"],
 )
@@ -105,6 +105,11 @@ def test_an_oversized_file_is_not_read(root, monkeypatch):
     monkeypatch.setattr(workflow_files, "MAX_WORKFLOW_BYTES", 10)
     [workflow] = found_in(root, {"workflows/a.json": FLOW, "data/b.json": FLOW}).workflows
     assert workflow.problem.startswith("it is over")
+
+
+def test_the_size_limit_can_be_changed(root):
+    source = source_of(write(root, {"workflows/a.json": FLOW}))
+    assert [discover(source, most).workflows[0].problem is None for most in (len(FLOW), 10)] == [True, False]
 
 
 def test_pictures(root):

@@ -1,0 +1,82 @@
+"""A run's folder stays true when the process is killed, the disk fills up or the tool itself fails."""
+
+import errno
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from comfy_test.host import run as running
+from comfy_test.host.journal import read_journal
+from comfy_test.host.output.recording import recorded
+from tests.unit.host.samples import run_started
+
+HELD = """
+import pathlib, sys
+from comfy_test.host.output.recording import recorded
+from comfy_test.model.event import LevelStarted
+from tests.unit.host.samples import run_started
+
+def steps(journal):
+    journal.emit(LevelStarted(level="install"))
+    print(flush=True)
+    input()
+
+recorded(pathlib.Path(sys.argv[1]), run_started(levels=("install", "execution")), steps, [], [])
+"""
+
+
+def test_the_report_gives_a_killed_run_its_results_and_leaves_a_living_one_alone(cli, tmp_path):
+    lane, pipes = tmp_path / "logs/Pack-1/local/linux-cpu", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", HELD, lane], cwd=Path(__file__).parents[3], **pipes) as process:
+        process.stdout.readline()
+        assert (cli("report", tmp_path / "logs", "--no-open").code, (lane / "results.json").exists()) == (0, False)
+        process.kill()
+
+    assert cli("report", tmp_path / "logs", "--no-open").code == 0
+    results = json.loads((lane / "results.json").read_bytes())
+    assert (results["verdict"], [level["status"] for level in results["level_results"]]) == (
+        "broken",
+        ["broken", "skipped"],
+    )
+    assert [*lane.glob(".*")] == []
+
+
+@contextmanager
+def small_disk(folder):
+    folder.mkdir()
+    if sys.platform != "linux" or subprocess.call(["mount", "-t", "tmpfs", "-o", "size=5m", "tmpfs", folder]):
+        pytest.skip("needs the right to mount a tmpfs")
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", folder], check=True)
+
+
+def test_a_disk_that_fills_up_leaves_whole_events_and_broken_results(tmp_path):
+    def steps(journal):
+        for _ in range(1000):
+            journal.log("x" * 30_000)
+
+    with small_disk(tmp_path / "disk") as disk:
+        run = recorded(disk / "lane", run_started(), steps, [], [])
+
+        assert "is full" in run.results.reason
+        assert json.loads((run.folder / "results.json").read_bytes())["verdict"] == "broken"
+        assert [*read_journal(run.folder / "events.jsonl")][-1].event.outcome == "broken"
+
+
+@pytest.mark.parametrize(
+    ("fault", "says"), [(OSError(errno.ENOSPC, "No space left"), "is full"), (KeyError("a"), "tool's own.\nTraceback")]
+)
+def test_a_fault_outside_any_lane_is_not_the_packs(cli, pack, monkeypatch, fault, says):
+    def fail(*_):
+        raise fault
+
+    monkeypatch.setattr(running, "claim_run_folder", fail)
+
+    ended = cli("docker", "run", pack)
+    assert (ended.code, says in ended.err) == (3, True), ended.err
