@@ -10,9 +10,9 @@ from typing import Any
 from playwright.sync_api import Browser, Error, Page, Playwright, expect, sync_playwright
 
 from comfy_test.errors import BrokenError
+from comfy_test.model.browser import REGISTRY_API
 from comfy_test.scenarios.model.pack import BrowserName, Pack
 from comfy_test.scenarios.model.talk import Scene
-from comfy_test.sidecar.ears import REGISTRY_API
 
 _PROGRAMS = {
     "chromium": ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"),
