@@ -63,15 +63,14 @@ lanes:
     platform: windows_portable
     backend: cpu
     image: {torch_build: cpu, system: windows, portable: true}
-    ways: &bundle-on-windows
-      - {command: docker run, evidence: never run, detail: on a Windows engine}
+    ways: *on-windows
   - id: windows-portable-cuda
     key: windows_portable_cuda
     label: Win Portable CUDA
     platform: windows_portable
     backend: cuda
     image: {torch_build: cu130, system: windows, portable: true}
-    ways: *bundle-on-windows
+    ways: *on-windows
   - id: windows-wine-cpu
     key: windows_wine
     aliases: [wine]

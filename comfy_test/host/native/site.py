@@ -86,6 +86,8 @@ def check_flags(request: Request) -> None:
             "--server-url uses one server as it is. Leave out --desktop, the flags for models, and further lanes, "
             "versions, routes and jobs."
         )
+    if request.offline:
+        raise ConfigError("Only a container's network can be cut. Use `comfy-test docker run --network none`.")
     needing = {"--repeat": request.repeat > 1, "--with": request.neighbours, "--save-workflows": request.save_workflows}
     if (asked.server_url or desktop) and (flags := [flag for flag, given in needing.items() if given]):
         raise ConfigError(f"{flags[0]} needs the probe, which only a ComfyUI that comfy-test starts itself can have.")
@@ -103,5 +105,7 @@ def _tell_what_needs_an_image(trial: Trial) -> None:
     if lacking:
         message = f"A native run installs nothing on this machine, so not {listed(lacking)}."
         trial.journal.note("config-no-effect", message, "Install them yourself, or use `comfy-test docker run`.")
-    if trial.world.request.memory_bytes:
-        trial.journal.note("config-no-effect", "--memory has no effect on a native run.", "It can go.")
+    request = trial.world.request
+    for flag, given in {"--memory": request.memory_bytes, "--limit processes": request.limits.get("processes")}.items():
+        if given:
+            trial.journal.note("config-no-effect", f"{flag} has no effect on a native run.", "It can go.")
