@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from comfy_test.analysis.program.pack import program_of
 from comfy_test.analysis.registry.nodes import find_nodes
 from comfy_test.analysis.source import PackSource
-from comfy_test.comfyui.workflows import is_switched_off, nodes_of
+from comfy_test.comfyui.workflows import graphs_of, is_switched_off, nodes_of, tables_in
 from comfy_test.model.base import Data
 from comfy_test.model.config import IgnoreRule
 from comfy_test.model.finding import Finding, batches, finding, listed
@@ -138,24 +137,17 @@ def _uses(workflows: Sequence[Workflow]) -> Uses:
 
 def _without_idle_subgraphs(workflow: Workflow) -> Workflow:
     """A subgraph's nodes run only if an instance of it does."""
-    graphs = [workflow.graph]
-    for graph in graphs:
-        definitions = graph.get("definitions")
-        graphs += _tables(definitions.get("subgraphs")) if isinstance(definitions, dict) else []
+    graphs = graphs_of(workflow)
     if workflow.shape == "api" or len(graphs) == 1:
         return workflow
     idle = {str(graph.get("id")): graph for graph in graphs[1:]}
     subgraph_ids = set(idle)
-    nodes = _tables(workflow.graph.get("nodes"))
+    nodes = tables_in(workflow.graph.get("nodes"))
     for node in nodes:
         if not is_switched_off(node):
-            nodes += _tables(idle.pop(str(node.get("type")), {}).get("nodes"))
+            nodes += tables_in(idle.pop(str(node.get("type")), {}).get("nodes"))
     flat = [node for node in nodes if str(node.get("type")) not in subgraph_ids]
     return workflow.model_copy(update={"graph": {"nodes": flat}})
-
-
-def _tables(items: Any) -> list[Json]:
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _dispatched(uses: Uses, backends: Mapping[str, Mapping[str, str]]) -> dict[str, list[str]]:
@@ -172,7 +164,7 @@ def _files_with(uses: Uses, node: str, name: str, value: str) -> list[str]:
 
 def _saved(workflow: Workflow, node: Json, name: str) -> list[str]:
     """The values that the input may have. A list of widget values has no names, so any of its items may be it."""
-    if any(slot.get("name") == name and slot.get("link") is not None for slot in _tables(node.get("inputs"))):
+    if any(slot.get("name") == name and slot.get("link") is not None for slot in tables_in(node.get("inputs"))):
         return []  # The link decides, not the widget's stale value.
     saved = node.get("inputs" if workflow.shape == "api" else "widgets_values")
     values = [saved.get(name)] if isinstance(saved, dict) else saved if isinstance(saved, list) else []

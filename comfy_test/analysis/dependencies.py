@@ -41,8 +41,7 @@ def check_dependency_files(source: PackSource) -> list[Finding]:
 
 def project_dependencies(source: PackSource) -> set[str] | None:
     """The canonical names in `[project] dependencies`, or None if there is no such list."""
-    project = source.pyproject.get("project")
-    listed = project.get("dependencies") if isinstance(project, dict) else None
+    listed = source.setting("project", "dependencies")
     if not isinstance(listed, list):
         return None
     parsed = (parse_requirement(entry) for entry in listed if isinstance(entry, str))

@@ -61,6 +61,17 @@ class PackSource:
         except (OSError, tomli.TOMLDecodeError):
             return {}
 
+    def setting(self, *keys: str) -> object:
+        """The value under those keys of pyproject.toml. None if it is absent, or one of them is no table."""
+        value: object = self.pyproject
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    @property
+    def project_name(self) -> str | None:
+        return name if isinstance(name := self.setting("project", "name"), str) else None
+
     def text(self, path: str) -> str:
         return (self.root / path).read_text("utf-8-sig", errors="replace")
 

@@ -26,19 +26,25 @@ def recognise(document: Any) -> tuple[Shape, Json] | None:
 def nodes_of(workflow: Workflow) -> Iterator[tuple[str, Json]]:
     """Each node's type and saved form. Nodes inside subgraphs count; the subgraphs themselves don't."""
     if workflow.shape == "api":
-        for node in _tables(list(workflow.graph.values())):
+        for node in tables_in(list(workflow.graph.values())):
             if isinstance(node.get("class_type"), str):
                 yield node["class_type"], node
         return
+    graphs = graphs_of(workflow)
+    subgraph_ids = {str(graph.get("id")) for graph in graphs[1:]}
+    for graph in graphs:
+        for node in tables_in(graph.get("nodes")):
+            if isinstance(node.get("type"), str) and node["type"] not in subgraph_ids:
+                yield node["type"], node
+
+
+def graphs_of(workflow: Workflow) -> list[Json]:
+    """Its own graph, and then each subgraph that it defines, at any depth."""
     graphs = [workflow.graph]
     for graph in graphs:
         definitions = graph.get("definitions")
-        graphs.extend(_tables(definitions.get("subgraphs")) if isinstance(definitions, dict) else [])
-    subgraph_ids = {str(graph.get("id")) for graph in graphs[1:]}
-    for graph in graphs:
-        for node in _tables(graph.get("nodes")):
-            if isinstance(node.get("type"), str) and node["type"] not in subgraph_ids:
-                yield node["type"], node
+        graphs.extend(tables_in(definitions.get("subgraphs")) if isinstance(definitions, dict) else [])
+    return graphs
 
 
 def is_switched_off(node: Json) -> bool:
@@ -46,5 +52,6 @@ def is_switched_off(node: Json) -> bool:
     return node.get("mode") in (_MUTED, _BYPASSED)
 
 
-def _tables(items: Any) -> list[Json]:
+def tables_in(items: Any) -> list[Json]:
+    """The objects of what should be a list of them."""
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from packaging.utils import canonicalize_name
 from typing_extensions import Unpack
 
+from comfy_test.analysis.dependencies import project_dependencies
 from comfy_test.analysis.distributions import distribution_of, pack_key
 from comfy_test.model.codes import Code
 from comfy_test.model.finding import Finding, Where, finding
@@ -199,10 +200,7 @@ def _module(session: Session, raised: Raised) -> Cause | None:
         return None  # The package is there, and this part of it is not: its version has moved on.
     distribution = distribution_of(match[1] if match else top)
     hint = f"Add `{distribution}` to requirements.txt."
-    declared = session.source.pyproject.get("project", {}).get("dependencies", [])
-    if any(
-        canonicalize_name(re.split(r"[^\w.-]", str(line))[0]) == canonicalize_name(distribution) for line in declared
-    ):
+    if canonicalize_name(distribution) in (project_dependencies(session.source) or ()):
         hint += " It is in pyproject.toml, but installers don't read dependencies from there."
     return "undeclared-python-dep", hint
 

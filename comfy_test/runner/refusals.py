@@ -33,7 +33,7 @@ class Objections:
 def judge_missing(workflow: Workflow, missing: Collection[str], own: Collection[str], source: PackSource) -> Objections:
     """A node type that nobody has was either this pack's, or is another pack's."""
     objections = Objections()
-    names = {pack_key(source.root.name), pack_key(str(source.pyproject.get("project", {}).get("name", "")))} - {""}
+    names = {pack_key(source.root.name), pack_key(source.project_name or "")} - {""}
     lacking: dict[str, list[str]] = {}
     for node in missing:
         makers = _makers(workflow, node)

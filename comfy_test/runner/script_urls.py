@@ -15,9 +15,7 @@ _ADDRESS = re.compile(r"""["'`(][./]*extensions/([\w.-]+)/""")
 
 def assumed_folders(session: Session, pack: PackLoaded, web: str) -> Iterator[Finding]:
     source, own = session.source, session.job.pack
-    project = source.pyproject.get("project")
-    published = project.get("name") if isinstance(project, dict) else None
-    if own.folder not in pack.web or not isinstance(published, str):
+    if own.folder not in pack.web or (published := source.project_name) is None:
         return
     in_registry = published.strip().lower()
     for path in source.files:

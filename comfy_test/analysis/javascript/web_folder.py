@@ -25,10 +25,7 @@ def normalised(web_dir: str) -> str:
 
 def setting(source: PackSource, *keys: str) -> str:
     """A string from pyproject.toml; empty if it is absent or is something else."""
-    value: object = source.pyproject
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, str) else ""
+    return value if isinstance(value := source.setting(*keys), str) else ""
 
 
 class WebFolder:

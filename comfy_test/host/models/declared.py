@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import quote
 
-from comfy_test.comfyui.workflows import is_switched_off, nodes_of
+from comfy_test.comfyui.workflows import is_switched_off, nodes_of, tables_in
 from comfy_test.errors import ConfigError
 from comfy_test.model.config import ModelConfig, TestConfig, model_path
 from comfy_test.model.workflow import Workflow
@@ -58,13 +57,13 @@ def _url(path: str, model: ModelConfig) -> str:
 
 
 def _in_workflow(workflow: Workflow) -> Iterator[Declared]:
-    entries = _tables(workflow.graph.get("models")) if workflow.shape == "editor" else []
+    entries = tables_in(workflow.graph.get("models")) if workflow.shape == "editor" else []
     for _, node in nodes_of(workflow):
         properties, values = node.get("properties"), node.get("widgets_values")
         values = list(values.values()) if isinstance(values, dict) else values
         if isinstance(properties, dict) and isinstance(values, list) and not is_switched_off(node):
             # A node keeps its entry when another model is chosen in it.
-            entries += [entry for entry in _tables(properties.get("models")) if entry.get("name") in values]
+            entries += [entry for entry in tables_in(properties.get("models")) if entry.get("name") in values]
     for entry in entries:
         name, folder, url = (entry.get(key) for key in ("name", "directory", "url"))
         if isinstance(name, str) and isinstance(folder, str) and re.fullmatch(r"https?://\S+", str(url).strip()):
@@ -74,7 +73,3 @@ def _in_workflow(workflow: Workflow) -> Iterator[Declared]:
                 yield Declared(
                     model_path(f"{folder}/{name}"), str(url).strip(), digest if known else None, workflow.file
                 )
-
-
-def _tables(items: Any) -> list[dict[str, Any]]:
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-from typing import Any
 
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.ignore import IgnoreFile
@@ -19,8 +18,8 @@ def delivered(pack: Checkout, route: InstallRoute) -> JobPack:
     )
     if route != "registry":
         return whole
-    name = _setting(pack, "project", "name")
-    usable = isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name.strip())
+    name = (pack.source.project_name or "").strip()
+    usable = re.fullmatch(r"\w[\w.-]*", name)
     includes = _strings(pack, "tool", "comfy", "includes")
     forced = tuple(posixpath.normpath(path.replace("\\", "/")).lstrip("/") + "/" for path in includes)
     inside_submodules = tuple(f"{path}/" for path in whole.submodules)
@@ -30,9 +29,7 @@ def delivered(pack: Checkout, route: InstallRoute) -> JobPack:
         for path in files
         if not f"{path}/".startswith(forced) and (path.startswith(inside_submodules) or ignored.covers(path))
     )
-    return whole.model_copy(
-        update={"folder": _as_cloned(name.strip() if usable else pack.name).lower(), "withheld": withheld}
-    )
+    return whole.model_copy(update={"folder": _as_cloned(name if usable else pack.name).lower(), "withheld": withheld})
 
 
 def declares_gpu_only(pack: Checkout) -> bool:
@@ -53,12 +50,6 @@ def _submodules(pack: Checkout) -> tuple[str, ...]:
 
 
 def _strings(pack: Checkout, *keys: str) -> list[str]:
-    value = _setting(pack, *keys) or []
-    return [str(item).strip() for item in ([value] if isinstance(value, str) else value)]
-
-
-def _setting(pack: Checkout, *keys: str) -> Any:
-    value: Any = pack.source.pyproject
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, str | list) else None
+    value = pack.source.setting(*keys) or []
+    items = [value] if isinstance(value, str) else value if isinstance(value, list) else []
+    return [str(item).strip() for item in items]

@@ -66,8 +66,7 @@ def _raised_in(traceback: str) -> Raised | None:
 
 def _web_folders(session: Session, scripts: Sequence[str]) -> dict[str, str]:
     """Scripts are served under the pack's folder's name or its project's, from the folder that has them all."""
-    project = session.source.pyproject.get("project")
-    names = {session.job.pack.folder, project.get("name") if isinstance(project, dict) else None}
+    names = {session.job.pack.folder, session.source.project_name}
     found = {}
     for name in filter(None, names):
         served = {url.split("/", 3)[3] for url in map(unquote, scripts) if url.startswith(f"/extensions/{name}/")}
