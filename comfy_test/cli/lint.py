@@ -33,7 +33,7 @@ def lint(
 
     from comfy_test.cli.text import COLOURS, console_on, inert, print_findings
     from comfy_test.host.static_checks import lint_pack
-    from comfy_test.model.finding import counted
+    from comfy_test.model.finding import SEVERITIES, counted
 
     report = lint_pack(path, [name for names in check or ["all"] for name in names.split(",")], strict)
     if as_json:
@@ -57,7 +57,7 @@ def lint(
         for result in report.results:
             status = "failed" if result.faults else "skipped" if result.skipped else "passed"
             severities = Counter(found.severity for found in result.findings)
-            counts = ", ".join(counted(severities[s], s) for s in ("error", "warning", "note") if severities[s])
+            counts = ", ".join(counted(severities[s], s) for s in SEVERITIES if severities[s])
             line = f"{result.name:12}{counts or result.skipped or ''}".rstrip()
             console.print(Text.assemble((f"{status:8}", COLOURS[status]), line))
     if not report.passed:

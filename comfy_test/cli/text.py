@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from comfy_test.model.finding import Finding
+from comfy_test.model.finding import SEVERITIES, Finding
 
 COLOURS = {
     **dict.fromkeys(("passed", "pass"), "green"),
@@ -20,7 +20,6 @@ COLOURS = {
     "note": "blue",
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_ORDER = ("error", "warning", "note")
 _STACK_LINES = 8
 _SHOWS_ITS_STACK = ("node-hangs", "server-hangs", "socket-down")
 
@@ -43,7 +42,7 @@ def print_indented(console: Console, text: Text) -> None:
 
 
 def print_findings(console: Console, findings: Iterable[Finding]) -> None:
-    for found in sorted(findings, key=lambda found: _ORDER.index(found.severity)):
+    for found in sorted(findings, key=lambda found: SEVERITIES.index(found.severity)):
         label = "ignored" if found.ignored else found.severity
         places = [found.place, found.workflow and found.workflow not in found.place and f"workflow {found.workflow}"]
         heading = Text.assemble((label, f"bold {COLOURS[found.severity]}"), " ", inert(found.code, "bold"))

@@ -1,11 +1,8 @@
 """The flags that say which lanes, in which versions."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from comfy_test.cli.options import Texts, option, split
-
-if TYPE_CHECKING:
-    pass
 
 Lanes = Annotated[Texts, option("--lane", text="A lane; repeat for more. Default: linux-cpu.", metavar="ID")]
 

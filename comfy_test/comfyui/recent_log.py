@@ -23,9 +23,12 @@ def recent_writes(api: ComfyUIClient) -> list[tuple[str, str]]:
 
 
 def lines_in(text: str) -> list[str]:
+    return [as_shown(line) for line in text.removesuffix("\n").split("\n")] if text else []
+
+
+def as_shown(line: str) -> str:
     """A progress bar redraws its line; the last drawing is the one that a terminal shows."""
-    lines = _ESCAPES.sub("", text).removesuffix("\n").split("\n") if text else []
-    return [line.rstrip("\r").rpartition("\r")[2] for line in lines]
+    return _ESCAPES.sub("", line).rstrip("\r\n").rpartition("\r")[2]
 
 
 def boot_lines(api: ComfyUIClient, file: str | None) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Literal, TypedDict
+from typing import Literal, TypedDict, get_args
 
 from typing_extensions import Unpack
 
@@ -12,6 +12,8 @@ from comfy_test.model.codes import Code
 from comfy_test.model.config import IgnoreRule
 
 Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+"""The gravest first."""
 
 SETUP = "setup"
 """The `level` of a finding made before any level ran."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -16,12 +15,12 @@ from typing import IO
 
 import psutil
 
+from comfy_test.comfyui.recent_log import as_shown
 from comfy_test.model.event import Source, Stream
 from comfy_test.runner.events import Events
 
 _LONGEST_LINE = 16_384
 _KEPT_LINES = 5000
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _DRAIN_SECONDS = 1
 
 
@@ -93,8 +92,7 @@ class Child:
     def _read(self, pipe: IO[bytes], stream: Stream) -> None:
         with pipe:
             while raw := pipe.readline(_LONGEST_LINE):
-                # A progress bar redraws its line; the last drawing is the one that a terminal shows.
-                line = _ESCAPES.sub("", raw.decode(errors="replace")).rstrip("\r\n").rpartition("\r")[2]
+                line = as_shown(raw.decode(errors="replace"))
                 with self._lock:
                     self._kept.append(line)
                 self._events.log(line, self._source, stream)

@@ -5,20 +5,19 @@ from __future__ import annotations
 import shlex
 from collections.abc import Collection
 
-from comfy_test.model.finding import counted
+from comfy_test.model.finding import SEVERITIES, counted
 from comfy_test.model.result import TestResult
 from comfy_test.report.lane.story import Story
 from comfy_test.report.lane.transcript import typed_commands, within_budget
 from comfy_test.report.lane.workflows import workflow_views
 from comfy_test.report.pages import page
 
-_SEVERITIES = ("error", "warning", "note")
 _LAST_LINES = 12
 
 
 def lane_page(results: TestResult, story: Story, files: Collection[str]) -> str:
     """`files` are the paths in the lane's folder. The page refers to no other."""
-    findings = sorted(story.findings, key=lambda told: _SEVERITIES.index(told.finding.severity))
+    findings = sorted(story.findings, key=lambda told: SEVERITIES.index(told.finding.severity))
     return page(
         "lane/page.html",
         results=results,
