@@ -34,7 +34,9 @@ class Uploads(InputFiles):
             if api.session.head(f"{api.base_url}/view", params=form | {"filename": name}, timeout=_SECONDS).ok:
                 self.stand_ins.discard(value)
                 return False
-            sent = api.session.post(f"{api.base_url}/upload/image", form, files={"image": (name, content)})
+            sent = api.session.post(
+                f"{api.base_url}/upload/image", form, files={"image": (name, content)}, timeout=_SECONDS
+            )
         except requests.RequestException as error:
             raise ServerError(f"ComfyUI did not take the input {name}.", str(error)) from error
         if sent.ok:
