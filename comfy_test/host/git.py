@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import hashlib
 import os
 import subprocess
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ from pathlib import Path
 import certifi
 
 from comfy_test.errors import BrokenError
+from comfy_test.host.digests import short_digest
 from comfy_test.host.sources import Sources, cache_folder, without_credentials
 from comfy_test.outage import outage_line
 
@@ -81,7 +81,7 @@ class Git:
 def with_public_authorities(extra: Path) -> Path:
     """A client takes one bundle, in place of its own."""
     both = Path(certifi.where()).read_bytes() + b"\n" + extra.read_bytes()
-    file = cache_folder() / f"ca-{hashlib.sha256(both).hexdigest()[:16]}.pem"
+    file = cache_folder() / f"ca-{short_digest(both)}.pem"
     if not file.exists():
         file.write_bytes(both)
     return file

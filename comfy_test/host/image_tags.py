@@ -3,28 +3,22 @@
 from __future__ import annotations
 
 import io
-import tempfile
-from pathlib import Path
 
 from docker import DockerClient
 
 from comfy_test.executors.engine import engine
+from comfy_test.host.foresight import foreseen
 from comfy_test.host.git import Git
 from comfy_test.host.images.choose import comfyui_for, own_chain
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
-from comfy_test.host.pack.config import read_config
-from comfy_test.host.pack.opening import open_pack
-from comfy_test.host.plan import plan_run
 from comfy_test.host.request import Request
 
 
 def image_tags(request: Request) -> list[str]:
     """Each after the one that it stands on. The Debian image is fetched if absent: its id is in every tag."""
     git = Git(request.sources)
-    with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
-        pack = open_pack(request, Path(scratch), git)
-        plans = plan_run(request, pack, read_config(pack.root, pack.source.files, request.config), git)
+    _, plans = foreseen(request, git)
     with engine(plans[0].wanted.lane.engine) as client:
         return list(dict.fromkeys(tag for plan in plans for tag in _tags(client, plan.wanted, git)))
 

@@ -45,7 +45,7 @@ class Journal:
     def __init__(self, file: TextIO, secrets: Iterable[str] = (), listeners: Iterable[Listener] = ()) -> None:
         self._file = file
         self._listeners = list(listeners)
-        self._secrets = _pattern(secrets)
+        self._secrets = pattern_of(secrets)
         self._started = time.monotonic()
         self._count = 0
         self._last = 0.0
@@ -99,7 +99,7 @@ def read_journal(file: Path) -> Iterator[Entry]:
                 raise ConfigError(f"{file}, line {number + 1}, is not an event.") from None
 
 
-def _pattern(secrets: Iterable[str]) -> re.Pattern[str] | None:
+def pattern_of(secrets: Iterable[str]) -> re.Pattern[str] | None:
     """Output is cut into lines, quoted and shortened before it gets here; so those forms of a secret count too."""
     lines = {line.strip() for secret in secrets for line in secret.splitlines()} - {""}
     forms = {form for line in lines for form in (line, json.dumps(line)[1:-1], repr(line)[1:-1])}

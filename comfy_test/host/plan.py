@@ -17,7 +17,7 @@ from comfy_test.host.git import Git
 from comfy_test.host.goldens.planning import check_names, hidden_goldens, tolerances_of
 from comfy_test.host.images.places import places_in, target_in
 from comfy_test.host.images.wanted import Wanted
-from comfy_test.host.journal import _pattern
+from comfy_test.host.journal import pattern_of
 from comfy_test.host.lanes import lanes
 from comfy_test.host.models.declared import Declared, declared_by
 from comfy_test.host.pack.checkout import Checkout
@@ -124,7 +124,7 @@ def secrets_of(request: Request, config: PackConfig) -> list[str]:
 def _mask(request: Request, config: PackConfig) -> str | None:
     """Only for secrets that the lane is given anyway."""
     given = [form for value in _environment(request, config).values() for form in (value, unquote(value))]
-    pattern = _pattern(secret for secret in secrets_of(request, config) if any(secret in value for value in given))
+    pattern = pattern_of(secret for secret in secrets_of(request, config) if any(secret in value for value in given))
     return pattern.pattern if pattern else None
 
 

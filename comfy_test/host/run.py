@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from datetime import datetime
@@ -27,6 +26,7 @@ from comfy_test.host.pack_run import PackRun, never_started
 from comfy_test.host.parallel import run_all
 from comfy_test.host.plan import plan_run
 from comfy_test.host.request import Request
+from comfy_test.host.scratch import scratch_folder
 from comfy_test.host.signals import interruptible
 from comfy_test.host.site import Site
 from comfy_test.host.variants import lanes_of
@@ -47,8 +47,8 @@ def run_on(
 ) -> list[LaneRun]:
     """Runs the lanes. Wrong usage raises ConfigError; all else ends in results."""
     with interruptible(), ExitStack() as held:
-        scratch = held.enter_context(tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True))
-        world = world_of(request, Path(scratch))
+        scratch = held.enter_context(scratch_folder())
+        world = world_of(request, scratch)
         request = world.request
         lanes_of(request)
         site = held.enter_context(closing(site_of(request)))

@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile
@@ -20,6 +19,7 @@ from comfy_test.host.journal import Journal, Listener
 from comfy_test.host.output.recording import results_so_far
 from comfy_test.host.request import Request
 from comfy_test.host.run import run_on_docker
+from comfy_test.host.scratch import scratch_folder
 from comfy_test.host.world import World
 from comfy_test.model.event import LadderEnded, Log
 from comfy_test.model.job import Job
@@ -94,8 +94,8 @@ def visit(
         world.stay = _Stay(port, lambda *given: held(world, *given))
         return world
 
-    with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as logs:
-        [run] = run_on_docker(replace(request, logs=Path(logs)), listeners, world_for_a_person)
+    with scratch_folder() as logs:
+        [run] = run_on_docker(replace(request, logs=logs), listeners, world_for_a_person)
     if run.results.interrupted:
         return EXIT_INTERRUPTED
     if not codes and run.results.reason:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Protocol
 
 from comfy_test.errors import BrokenError
@@ -19,6 +17,7 @@ from comfy_test.host.git import Git
 from comfy_test.host.images.temporary import TemporaryImages
 from comfy_test.host.journal import Listener
 from comfy_test.host.request import Request
+from comfy_test.host.scratch import scratch_folder
 from comfy_test.host.signals import interruptible
 from comfy_test.model.finding import counted
 
@@ -37,8 +36,8 @@ class Progress(Protocol):
 def bisect(request: Request, good: str, bad: str, progress: Progress, listeners: Sequence[Listener] = ()) -> Outcome:
     """Whatever goes wrong once a lane has run is an outcome; before that, it is an error."""
     git = Git(request.sources)
-    with interruptible(), tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
-        subject = subject_of(request, Path(scratch))
+    with interruptible(), scratch_folder() as scratch:
+        subject = subject_of(request, scratch)
         history = read_history(request.sources, good, bad, git, progress.say)
         images = TemporaryImages(request.sources, git)
         try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from filelock import FileLock
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.data import pins
+from comfy_test.host.digests import short_digest
 from comfy_test.host.git import Git, GitError
 from comfy_test.host.images.comfyui import (
     ComfyUI,
@@ -133,7 +133,7 @@ def _resolved(source: str, folder: Path, ref: str, git: Git) -> str:
 
 def _fetched(url: str, refs: tuple[str, ...], git: Git) -> Path:
     """A whole copy, apart from the shallow one of other runs: their next fetch would cut its history."""
-    store = cache_folder() / "comfyui-history" / hashlib.sha256(url.encode()).hexdigest()[:16]
+    store = cache_folder() / "comfyui-history" / short_digest(url.encode())
     store.mkdir(parents=True, exist_ok=True)
     with FileLock(store / "lock"):
         head = re.search(r"^(\w+)\tHEAD$", git("ls-remote", "--", url, "HEAD"), re.MULTILINE)

@@ -6,8 +6,6 @@ layer. The run still installs as usual: it finds those wheels present, and does 
 
 from __future__ import annotations
 
-import hashlib
-import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,6 +17,7 @@ from docker.errors import APIError
 from comfy_test.analysis.requirements import all_requirements, names_other_indexes
 from comfy_test.executors.engine import image_id
 from comfy_test.host.archive import Member
+from comfy_test.host.digests import key_for
 from comfy_test.host.images.labels import DESCRIPTION, TITLE
 from comfy_test.host.images.locks import building
 from comfy_test.host.images.one_commit import Draft, draft_on
@@ -78,10 +77,10 @@ class _Maker:
         lines = all_requirements(self.pack.source)
         options = [line.text for line in lines if line.option not in (None, "-r", "-e", "-c")]
         indexes = {name: value for name, value in self.job.env.items() if name.startswith(("UV_", "PIP_"))}
-        tag = f"{REPOSITORY}:{_digest([_FORMAT, owner, image, pins, options, indexes])}"
+        tag = f"{REPOSITORY}:{key_for([_FORMAT, owner, image, pins, options, indexes])}"
         with building(tag, self.journal):
             if image_id(self.client, tag) is None:
-                self._build(tag, pins, options, slot=_digest([owner, self.job.platform, under.get("torch")]))
+                self._build(tag, pins, options, slot=key_for([owner, self.job.platform, under.get("torch")]))
         made = self.client.images.get(tag)
         held = made.labels.get(f"{_SLOT}.packages", "").split()
         return Layer(str(made.id), LayerUsed(image=tag, packages=held), under)
@@ -132,7 +131,3 @@ class _Maker:
         uv = [places.uv, "pip", "install", "--no-cache", "--python", places.python, "--directory", _FOLDER, *arguments]
         command = ["timeout", str(self.job.limits.install_seconds), *uv]
         return self.draft.run(command, UV_LIKE_PIP | self.job.env, said.append), said
-
-
-def _digest(inputs: object) -> str:
-    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import io
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from comfy_test.errors import TestError
@@ -15,23 +13,19 @@ from comfy_test.executors.kubernetes.jobs import LANE, PACK
 from comfy_test.executors.kubernetes.manifest import job_for
 from comfy_test.host.cluster.images import PoolImages
 from comfy_test.host.cluster.site import Cluster, pod_for
+from comfy_test.host.foresight import foreseen
 from comfy_test.host.git import Git
 from comfy_test.host.journal import Journal
-from comfy_test.host.pack.config import read_config
-from comfy_test.host.pack.opening import open_pack
-from comfy_test.host.plan import plan_run
 from comfy_test.host.request import Request
 
 
 def jobs_for(request: Request, cluster: Cluster) -> Iterator[dict[str, Any]]:
     git, pool = Git(request.sources), cluster.pool_for(request)
-    with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
-        pack = open_pack(request, Path(scratch), git)
-        plans = plan_run(request, pack, read_config(pack.root, pack.source.files, request.config), git)
+    pack, plans = foreseen(request, git)
     for plan in plans:
         images = PoolImages(pool).name(plan.wanted, git, Journal(io.StringIO()))
         pod = pod_for(uuid.uuid4().hex[:12], plan, images, pool, request)
-        yield job_for(pod, pool, namespace_of(cluster), {PACK: pack.name, LANE: plan.name})
+        yield job_for(pod, pool, namespace_of(cluster), {PACK: pack, LANE: plan.name})
 
 
 def namespace_of(cluster: Cluster) -> str:

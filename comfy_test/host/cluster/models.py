@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from comfy_test.errors import ConfigError
 from comfy_test.executors.kubernetes.executor import KubernetesExecutor
 from comfy_test.executors.kubernetes.manifest import MODELS, POOLS_MODELS
@@ -17,7 +15,7 @@ MOST_OF_THE_USERS = 4 * 2**30
 
 
 def check_size(shelf: Shelf) -> None:
-    if sum(file.stat().st_size for file in _on_the_host(shelf).values()) > MOST_OF_THE_USERS:
+    if sum(file.stat().st_size for file in shelf.on_the_host().values()) > MOST_OF_THE_USERS:
         raise ConfigError(
             f"--models (COMFY_TEST_MODELS) names over {MOST_OF_THE_USERS >> 30} GiB, which is too much to send to "
             "each pod. Put the files on a volume, and name its claim under `models` in the pool file."
@@ -35,16 +33,8 @@ def with_the_pools(shelf: Shelf, executor: KubernetesExecutor, journal: Journal)
 
 
 def send(shelf: Shelf, executor: KubernetesExecutor, journal: Journal) -> None:
-    if files := _on_the_host(shelf):
+    if files := shelf.on_the_host():
         journal.step(f"Sending {counted(len(files), 'model file')}")
     for inside, file in files.items():
         with archive_of([Member(inside.removeprefix(f"{MODELS}/"), file)]) as archive:
             executor.put("lane", MODELS, archive)
-
-
-def _on_the_host(shelf: Shelf) -> dict[str, Path]:
-    roots = {inside: outside for outside, inside in shelf.mounts.items()}
-    places = ((model.file, model.file.split("/")) for model in shelf.models.values())
-    return {
-        file: roots[mount].joinpath(*parts[3:]) for file, parts in places if (mount := "/".join(parts[:3])) in roots
-    }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from pathlib import Path
 from comfy_test.analysis.requirements import all_requirements
 from comfy_test.errors import ConfigError
 from comfy_test.host.archive import Member
+from comfy_test.host.digests import file_digest
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.kept import restore
 from comfy_test.host.replay.stored import StoredRun
@@ -101,7 +101,4 @@ def _copy(pack: Checkout, findings: tuple[Finding, ...]) -> Copy:
 
 
 def _hash(member: Member) -> str:
-    if not isinstance(member.content, Path):
-        return f"link to {member.link}"
-    with member.content.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+    return file_digest(member.content) if isinstance(member.content, Path) else f"link to {member.link}"

@@ -10,7 +10,7 @@ import sys
 import tarfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from comfy_test.executors.docker import device_request
 from comfy_test.executors.engine import MANAGED, architecture_of
 from comfy_test.host.gpu.cards import QUERY, Card, cards_in
 from comfy_test.host.signals import uninterrupted
+from comfy_test.host.throwaway import throwaway
 
 _NVIDIA = "0x10de"
 _ANSWER_SECONDS = 60
@@ -115,21 +116,16 @@ def _routes(client: DockerClient) -> tuple[Route, ...]:
 
 def _ask(client: DockerClient, image: str, route: Route) -> str:
     """What nvidia-smi says, or the engine in its place."""
-    api, name = client.api, f"comfy-test-{uuid.uuid4().hex[:12]}-gpu"
-    host = api.create_host_config(cap_drop=["ALL"], network_mode="none", device_requests=[device_request(Gpus(route))])
-    try:
-        with uninterrupted():
-            api.create_container(
-                image, list(QUERY), entrypoint=["nvidia-smi"], name=name, labels={MANAGED: "true"}, host_config=host
-            )
-            api.start(name)
-        api.wait(name, timeout=_ANSWER_SECONDS)
-        return api.logs(name).decode(errors="replace")
-    except APIError as error:
-        return str(error.explanation)
-    finally:
-        with uninterrupted(), suppress(NotFound):
-            api.remove_container(name, force=True, v=True)
+    limits = {"cap_drop": ["ALL"], "network_mode": "none", "device_requests": [device_request(Gpus(route))]}
+    with ExitStack() as held:
+        try:
+            name = held.enter_context(throwaway(client, "gpu", image, QUERY, limits, entrypoint=["nvidia-smi"]))
+            with uninterrupted():
+                client.api.start(name)
+            client.api.wait(name, timeout=_ANSWER_SECONDS)
+            return client.api.logs(name).decode(errors="replace")
+        except APIError as error:
+            return str(error.explanation)
 
 
 @contextmanager

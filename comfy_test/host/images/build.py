@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
 
 from docker import DockerClient
 from docker.errors import ContainerError
@@ -65,16 +67,10 @@ class Builder:
             )
 
     def _build_in_one_commit(self, stage: Stage, labels: Mapping[str, str]) -> None:
-        todo, output = instructions_in(stage.dockerfile.decode()), []
-
-        def hear(line: str) -> None:
-            self._journal.log(line, "build")
-            output.append(line.strip())
-
-        with draft_on(self._client, stage.parent) as draft, context_of(stage, self._git, self._journal) as members:
-            if draft.follow(todo, members, arguments_of(stage, self._sources), hear) != 0:
-                raise BrokenError(explain_failure(stage, output))
-            draft.commit(stage.tag, labels, todo.user, todo.variables)
+        with drafted(self._client, stage, stage.parent, self._sources, self._git, self._journal) as done:
+            if done.exit_code != 0:
+                raise BrokenError(explain_failure(stage, done.output))
+            done.commit(stage.tag, labels)
 
     def _build(self, stage: Stage, labels: Mapping[str, str]) -> None:
         own = [
@@ -104,6 +100,30 @@ class Builder:
                         tail.append(line.strip())
                 if "error" in item:
                     raise BrokenError(explain_failure(stage, list(tail)))
+
+
+@dataclass(frozen=True)
+class Drafted:
+    exit_code: int | None
+    output: list[str]
+    commit: Callable[[str, Mapping[str, str]], None]
+    """Makes the image, under a tag and with labels."""
+
+
+@contextmanager
+def drafted(
+    client: DockerClient, stage: Stage, parent: str, sources: Sources, git: Git, journal: Journal
+) -> Iterator[Drafted]:
+    """A container of `parent` in which the stage's Dockerfile has been followed."""
+    todo, output = instructions_in(stage.dockerfile.decode()), []
+
+    def hear(line: str) -> None:
+        journal.log(line, "build")
+        output.append(line.strip())
+
+    with draft_on(client, parent) as draft, context_of(stage, git, journal) as members:
+        code = draft.follow(todo, members, arguments_of(stage, sources), hear)
+        yield Drafted(code, output, partial(draft.commit, user=todo.user, variables=todo.variables))
 
 
 def free_gb(client: DockerClient, image: str) -> float:

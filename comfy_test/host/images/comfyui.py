@@ -17,6 +17,7 @@ from filelock import FileLock
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.archive import Member
+from comfy_test.host.digests import short_digest
 from comfy_test.host.git import Git, GitError
 from comfy_test.host.journal import Journal
 from comfy_test.host.sources import Sources, cache_folder, setting, without_credentials
@@ -94,7 +95,7 @@ def files_of(comfyui: ComfyUI, git: Git, journal: Journal) -> Iterator[list[Memb
         yield [Member(path.relative_to(comfyui.folder).as_posix(), path if path.is_file() else None) for path in paths]
         return
     if comfyui.commit is None:
-        yield _shipped(comfyui.folder)
+        yield shipped_in(comfyui.folder)
         return
     with tempfile.TemporaryDirectory() as scratch:
         tree = Path(scratch, "tree")
@@ -112,7 +113,7 @@ def files_of(comfyui: ComfyUI, git: Git, journal: Journal) -> Iterator[list[Memb
             )
         # git keeps no empty folder, and ComfyUI doesn't boot without this one.
         (tree / "custom_nodes").mkdir(exist_ok=True)
-        yield _shipped(tree)
+        yield shipped_in(tree)
 
 
 def _plain(folder: Path, ref: str, sources: Sources, journal: Journal) -> ComfyUI:
@@ -127,7 +128,7 @@ def _plain(folder: Path, ref: str, sources: Sources, journal: Journal) -> ComfyU
             f"Set {setting('comfyui_repo')} to a git folder or URL to choose versions.",
         )
     digest = hashlib.sha256()
-    for member in _shipped(folder):
+    for member in shipped_in(folder):
         content = member.content.read_bytes() if isinstance(member.content, Path) else b""
         digest.update(f"{member.name}\0{len(content)}\0".encode(errors="replace") + content)
     day = _day_set(sources)
@@ -179,7 +180,7 @@ def local_commit(folder: Path, ref: str, git: Git) -> str:
 
 def _fetched(url: str, ref: str, git: Git, journal: Journal, refresh: bool) -> tuple[Path, str]:
     """A shallow copy of the remote is kept, with what each name meant when it was last asked."""
-    store = cache_folder() / "comfyui" / hashlib.sha256(url.encode()).hexdigest()[:16]
+    store = cache_folder() / "comfyui" / short_digest(url.encode())
     store.mkdir(parents=True, exist_ok=True)
     notes = store / "resolved.json"
     with FileLock(store / "lock"):
@@ -226,7 +227,7 @@ def _fetch(store: Path, url: str, ref: str, git: Git) -> str:
     return commit
 
 
-def _shipped(folder: Path, prefix: str = "") -> list[Member]:
+def shipped_in(folder: Path, prefix: str = "") -> list[Member]:
     members = []
     for path in sorted(folder.iterdir()):
         name = prefix + path.name
@@ -235,7 +236,7 @@ def _shipped(folder: Path, prefix: str = "") -> list[Member]:
         if path.is_dir():
             members.append(Member(name))
             if not path.is_symlink():
-                members += _shipped(path, f"{name}/")
+                members += shipped_in(path, f"{name}/")
         elif path.is_file():
             members.append(Member(name, path))
     return members

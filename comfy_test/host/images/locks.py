@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from filelock import FileLock, Timeout
 
+from comfy_test.host.digests import short_digest
 from comfy_test.host.journal import Journal
 from comfy_test.host.signals import stop_if_asked
 from comfy_test.host.sources import cache_folder
@@ -15,7 +15,7 @@ from comfy_test.host.sources import cache_folder
 
 @contextmanager
 def building(tag: str, journal: Journal) -> Iterator[None]:
-    lock = FileLock(cache_folder() / "locks" / hashlib.sha256(tag.encode()).hexdigest()[:16])
+    lock = FileLock(cache_folder() / "locks" / short_digest(tag.encode()))
     try:
         lock.acquire(blocking=False)
     except Timeout:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import codecs
 import re
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,13 +15,12 @@ from typing import Any
 
 from docker import DockerClient
 
-from comfy_test.executors import janitor
 from comfy_test.executors.base import Pod
-from comfy_test.executors.docker import CONFINED, remove_container
-from comfy_test.executors.engine import MANAGED
+from comfy_test.executors.docker import CONFINED
 from comfy_test.executors.fuse import ease
 from comfy_test.host.archive import Member, archive_of
 from comfy_test.host.signals import stoppable, uninterrupted
+from comfy_test.host.throwaway import throwaway
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LONGEST_BUILD_SECONDS = 7200
@@ -82,27 +80,14 @@ class Draft:
 @contextmanager
 def draft_on(client: DockerClient, image: str, memory_bytes: int | None = None) -> Iterator[Draft]:
     """With `memory_bytes`, it is confined as a lane is, for a pack's code."""
-    name = f"comfy-test-{uuid.uuid4().hex[:12]}-build"
     limits: dict[str, Any] = (
         {**CONFINED, "mem_limit": memory_bytes, "pids_limit": Pod.processes} if memory_bytes else {}
     )
-    try:
+    with throwaway(client, "build", image, ["sleep", str(_LONGEST_BUILD_SECONDS)], limits) as name:
         with uninterrupted():
-            janitor.mind(name)
-            client.api.create_container(
-                image,
-                ["sleep", str(_LONGEST_BUILD_SECONDS)],
-                name=name,
-                labels={MANAGED: "true"},
-                host_config=client.api.create_host_config(**limits),
-                use_config_proxy=False,
-            )
             client.api.start(name)
         ease(client, name)
         yield Draft(client, name, image)
-    finally:
-        with uninterrupted():
-            remove_container(client, name)
 
 
 def instructions_in(dockerfile: str) -> Instructions:

@@ -16,6 +16,7 @@ import requests
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.data import pins
+from comfy_test.host.digests import short_digest
 from comfy_test.host.images.comfyui import LATEST, RECHECK, ComfyUI
 from comfy_test.host.images.locks import building
 from comfy_test.host.journal import Journal
@@ -33,7 +34,7 @@ _PARTS = ("python_embeded/python.exe", "ComfyUI/main.py")
 def find_bundle(version: str | None, sources: Sources, journal: Journal, refresh: bool = False) -> ComfyUI:
     """`version` is a release's tag, or `latest`. The folder is the cache's: copy it, and run nothing in it."""
     releases = (sources.portable_releases or pins().portable_releases).rstrip("/")
-    store = cache_folder() / "portable" / hashlib.sha256(without_credentials(releases).encode()).hexdigest()[:16]
+    store = cache_folder() / "portable" / short_digest(without_credentials(releases).encode())
     store.mkdir(parents=True, exist_ok=True)
     tag = _tag_of(version)
     if tag == LATEST:

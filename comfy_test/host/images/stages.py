@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +9,7 @@ from functools import cache, cached_property
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.data import ROOT, pins
+from comfy_test.host.digests import key_for, short_digest
 from comfy_test.host.images.comfyui import ComfyUI
 from comfy_test.host.sources import PACKAGE_INDEX, Sources
 from comfy_test.model.lane import System
@@ -42,9 +41,9 @@ class Stage:
 
     @cached_property
     def tag(self) -> str:
-        files = {name: _digest(content) for name, content in self.files.items()}
-        inputs = [self.parent, _digest(self.dockerfile), self.args, files, self.comfyui and self.comfyui.identity]
-        return f"comfy-test/{self.kind}:{_digest(json.dumps(inputs, sort_keys=True).encode())}"
+        files = {name: short_digest(content) for name, content in self.files.items()}
+        inputs = [self.parent, short_digest(self.dockerfile), self.args, files, self.comfyui and self.comfyui.identity]
+        return f"comfy-test/{self.kind}:{key_for(inputs)}"
 
 
 def triple_of(version: str) -> tuple[str, ...]:
@@ -139,13 +138,13 @@ def recipe() -> str:
     """Lane images of one recipe are interchangeable to the runner, whatever their sources."""
     names = ["base.Dockerfile", "torch.Dockerfile", "requirements.Dockerfile", "lane.Dockerfile"]
     names += ["step.sh", "bootstrap.py", "baseline.py"]
-    return _digest(b"".join(_data(f"dockerfiles/{name}") for name in names) + _data("images/runner.txt"))
+    return short_digest(b"".join(_data(f"dockerfiles/{name}") for name in names) + _data("images/runner.txt"))
 
 
 @cache
 def windows_recipe() -> str:
     files = sorted(file for file in (ROOT / "dockerfiles/windows").iterdir() if file.is_file())
-    return _digest(b"".join([recipe().encode(), *(file.read_bytes() for file in files)]))
+    return short_digest(b"".join([recipe().encode(), *(file.read_bytes() for file in files)]))
 
 
 def runs_in(an_images_recipe: str) -> bool:
@@ -154,7 +153,7 @@ def runs_in(an_images_recipe: str) -> bool:
 
 
 def sidecar_recipe() -> str:
-    return _digest(
+    return short_digest(
         b"".join(map(_data, ["dockerfiles/sidecar.Dockerfile", "dockerfiles/bootstrap.py", "images/sidecar.txt"]))
     )
 
@@ -184,7 +183,3 @@ def files_named(*paths: str) -> dict[str, bytes]:
 
 def _data(path: str) -> bytes:
     return (ROOT / path).read_bytes()
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]

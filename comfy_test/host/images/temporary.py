@@ -13,10 +13,9 @@ from docker.errors import NotFound
 from comfy_test.errors import BrokenError
 from comfy_test.executors.engine import engine, image_id
 from comfy_test.host.git import Git
-from comfy_test.host.images.build import arguments_of, context_of, explain_failure
+from comfy_test.host.images.build import drafted, explain_failure
 from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.labels import labels_of
-from comfy_test.host.images.one_commit import draft_on, instructions_in
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.journal import Journal
 from comfy_test.host.signals import uninterrupted
@@ -74,18 +73,12 @@ class TemporaryImages:
     def _build(
         self, client: DockerClient, stage: Stage, parent: str, name: str, labels: Mapping[str, str], journal: Journal
     ) -> None:
-        todo, output = instructions_in(stage.dockerfile.decode()), []
-
-        def hear(line: str) -> None:
-            journal.log(line, "build")
-            output.append(line.strip())
-
-        with draft_on(client, parent) as draft, context_of(stage, self._git, journal) as members:
-            if (code := draft.follow(todo, members, arguments_of(stage, self._sources), hear)) != 0:
-                raise failure_of(stage, code, output)
+        with drafted(client, stage, parent, self._sources, self._git, journal) as done:
+            if done.exit_code != 0:
+                raise failure_of(stage, done.exit_code, done.output)
             journal.step(f"Committing the {stage.kind} image")
             self._made.append(name)
-            draft.commit(name, labels, todo.user, todo.variables)
+            done.commit(name, labels)
 
 
 def failure_of(stage: Stage, exit_code: int | None, output: Sequence[str]) -> BrokenError:

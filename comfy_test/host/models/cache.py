@@ -10,6 +10,7 @@ from pathlib import Path
 import requests
 
 from comfy_test.errors import BrokenError, DownloadError
+from comfy_test.host.digests import file_digest
 from comfy_test.host.images.locks import building
 from comfy_test.host.journal import Journal
 from comfy_test.host.models.declared import Declared, hub
@@ -54,8 +55,7 @@ class ModelCache:
         resumed = part.exists()
         journal.step(f"{'Resuming the download of' if resumed else 'Downloading'} the model {model.path}")
         self._complete(model, part, journal)
-        with part.open("rb") as content:
-            digest = hashlib.file_digest(content, "sha256").hexdigest()
+        digest = file_digest(part)
         if model.sha256 not in (None, digest):
             part.unlink()
             if resumed:  # The earlier part may have been the bad one.

@@ -40,6 +40,14 @@ class Shelf:
                 f"--models names over {MAX_FILES:,} files, or links to over {MAX_MOUNTS} places. Name a smaller folder."
             )
 
+    def on_the_host(self) -> dict[str, Path]:
+        """For each model of a mounted folder, from its file in the lane to that on the host."""
+        roots = {inside: outside for outside, inside in self.mounts.items()}
+        places = ((model.file, model.file.split("/")) for model in self.models.values())
+        return {
+            file: roots[mount].joinpath(*parts[3:]) for file, parts in places if (mount := "/".join(parts[:3])) in roots
+        }
+
     def copy(self) -> Shelf:
         return Shelf(dict(self.mounts), dict(self.models))
 

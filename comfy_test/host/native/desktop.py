@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.host.images.comfyui import _shipped
+from comfy_test.host.images.comfyui import shipped_in
 from comfy_test.host.native import desktop_app, store
 from comfy_test.host.native.base import BASELINE, BUILD_LOG, lay_out
 from comfy_test.host.native.baseline import record_baseline
@@ -60,7 +60,7 @@ def in_the_app(trial: Trial, workspace: Workspace, job: Job, asked: Native) -> N
 
 def _copy(theirs: Path, root: Path, commands: Commands) -> Path:
     """Less the user's packs, models and files. Returns its Python."""
-    lay_out(_shipped(theirs / "ComfyUI"), root / "ComfyUI")
+    lay_out(shipped_in(theirs / "ComfyUI"), root / "ComfyUI")
     for part in (theirs / _VENV, theirs / "standalone-env", theirs / "manifest.json"):
         if part.exists():
             store.copy(part, root / part.relative_to(theirs), commands)

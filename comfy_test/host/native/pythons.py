@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import sys
 from pathlib import Path
 
 from comfy_test.errors import BrokenError
 from comfy_test.host.data import ROOT
+from comfy_test.host.digests import short_digest
 from comfy_test.host.journal import Journal
 from comfy_test.host.native.commands import UV, Commands, python_in
 from comfy_test.host.native.store import stored
@@ -48,5 +48,5 @@ def runner_on(python: Path, commands: Commands, journal: Journal) -> Path:
         commands.run(chapter, UV, "venv", "--python", python, venv)
         commands.run(chapter, UV, "pip", "install", "--python", venv, "-r", pinned, settings=["package_index"])
 
-    digest = hashlib.sha256(identity_of(python).encode() + pinned.read_bytes()).hexdigest()[:16]
+    digest = short_digest(identity_of(python).encode() + pinned.read_bytes())
     return python_in(stored(f"runner:{digest}", make, journal) / "venv")

@@ -26,7 +26,12 @@ def claim_run_folder(logs: Path, pack: str, branch: str | None, now: datetime) -
         raise ConfigError(
             f"The logs folder {logs} can't be written: {error.strerror}. Name another with --logs."
         ) from None
-    return run / re.sub(r"\s", "-", _one_name(branch or "local"))
+    return run / branch_folder_name(branch or "local")
+
+
+def branch_folder_name(branch: str) -> str:
+    """A branch is one folder, in a run and on a published site."""
+    return re.sub(r"\s", "-", _one_name(branch))
 
 
 def _one_name(text: str) -> str:

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.archive import Member
+from comfy_test.host.digests import file_digest
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.files import PackFiles
 from comfy_test.model.base import Data
@@ -39,8 +40,7 @@ def locked(pack: Checkout) -> LockedPack:
     digest = hashlib.sha256()
     for member in sorted(pack.files.members, key=lambda member: member.name):
         if isinstance(member.content, Path):
-            with member.content.open("rb") as content:
-                digest.update(f"{member.name}\0{hashlib.file_digest(content, 'sha256').hexdigest()}\0".encode())
+            digest.update(f"{member.name}\0{file_digest(member.content)}\0".encode())
         elif member.link:
             digest.update(f"{member.name}\0-> {member.link}\0".encode())
     return LockedPack(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TypeVar
 from comfy_test.errors import BrokenError
 from comfy_test.host.git import TOKEN_VARIABLES, Git, GitError
 from comfy_test.host.publish.remote import Remote
+from comfy_test.host.scratch import scratch_folder
 
 REF = "refs/heads/gh-pages"
 _MOST_RACES = 50
@@ -99,9 +99,9 @@ class Pages:
 
 @contextmanager
 def pages_of(remote: Remote, git: Git) -> Iterator[Pages]:
-    with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
+    with scratch_folder() as scratch:
         try:
-            pages = Pages(remote, git, Path(scratch))
+            pages = Pages(remote, git, scratch)
             pages.fetch()
             yield pages
         except (GitError, OSError) as error:

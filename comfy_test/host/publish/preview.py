@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 from comfy_test.host.publish.stored import INDEX
+from comfy_test.host.scratch import scratch_folder
 
 PREVIEW = "gallery-preview.png"
 _SIZE = (1200, 700)
@@ -17,8 +17,8 @@ _SECONDS = 60
 
 def write_preview(branch_folder: Path, browser: str) -> str | None:
     """`browser` is a Chrome or Chromium program. Returns why there is no new picture, if there is none."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        picture = Path(scratch, PREVIEW)
+    with scratch_folder() as scratch:
+        picture = scratch / PREVIEW
         command = [browser, "--headless", "--hide-scrollbars", f"--user-data-dir={scratch}", f"--screenshot={picture}"]
         command += [f"--window-size={_SIZE[0]},{_SIZE[1]}", "--virtual-time-budget=3000"]
         if hasattr(os, "geteuid") and os.geteuid() == 0:

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.lanes import lanes
 from comfy_test.host.matrix import never_in_the_matrix
-from comfy_test.host.output.folders import _one_name
+from comfy_test.host.output.folders import branch_folder_name as branch_folder_name
 from comfy_test.host.pack.config import CONFIG_NAME, read_config
 from comfy_test.host.publish.stored import INDEX, RESULTS, lane_history, read_outcome
 from comfy_test.report.dashboard_data import Branch, LaneEntry, Outcome, newest_of, state_of
 
 FIRST_BRANCHES = ("main", "master")
-
-
-def branch_folder_name(branch: str) -> str:
-    """A branch is one folder, named as a run names it."""
-    return re.sub(r"\s", "-", _one_name(branch))
 
 
 def branch_folders(site: Path) -> list[Path]:

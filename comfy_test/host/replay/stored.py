@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 import requests
 
 from comfy_test.errors import BrokenError, ConfigError, unknown_name
+from comfy_test.host.scratch import scratch_folder
 from comfy_test.host.sources import Sources, setting, without_credentials
 from comfy_test.host.web import get
 from comfy_test.model.finding import listed
@@ -45,8 +45,7 @@ class StoredRun:
 def open_stored(source: str, sources: Sources, lane: str | None = None) -> Iterator[StoredRun]:
     """`lane` chooses among several."""
     shown = without_credentials(source)
-    with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as name:
-        scratch = Path(name)
+    with scratch_folder() as scratch:
         remote = source.lower().startswith(("http://", "https://"))
         path = _download(source, scratch, sources) if remote else Path(source).expanduser()
         if not path.exists():

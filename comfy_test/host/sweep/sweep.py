@@ -22,6 +22,7 @@ from comfy_test.host.pack_run import PackRun, never_started
 from comfy_test.host.parallel import Task, work_through
 from comfy_test.host.plan import Plan, plan_run
 from comfy_test.host.request import Request
+from comfy_test.host.scratch import scratch_folder
 from comfy_test.host.site import Site
 from comfy_test.host.sweep.ledger import Ledger, Placed
 from comfy_test.host.sweep.standing import results_in
@@ -58,11 +59,11 @@ class Sweep:
     def run(self, packs: Mapping[str, str]) -> None:
         """`packs` are by key. Those that were under way come first, as their Jobs won't wait for ever."""
         underway = [key for key in packs if any(map(_was_cut_short, self._lane_folders(key)))]
-        with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
+        with scratch_folder() as scratch:
             opening = (partial(self._open, key, packs[key], scratch) for key in dict.fromkeys([*underway, *packs]))
             work_through(opening, self._request.jobs)
 
-    def _open(self, key: str, spec: str, scratch: str) -> list[Task]:
+    def _open(self, key: str, spec: str, scratch: Path) -> list[Task]:
         request, earlier = replace(self._request, pack=spec), self._ledger.placed.get(key)
         # A folder of the user's may have been edited since, and is looked at again.
         if earlier and all(map(_is_finished, self._lane_folders(key))) and not Path(key).is_dir():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import shutil
-import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.request import Request
 from comfy_test.host.run import run_on
+from comfy_test.host.scratch import scratch_folder
 from comfy_test.host.signals import interruptible
 from comfy_test.host.watch.saves import next_save, stamps_of
 from comfy_test.host.watch.site import WatchSite
@@ -55,9 +55,9 @@ def watching(request: Request) -> Iterator[Watch]:
     if not Path(request.pack).expanduser().is_dir():
         raise ConfigError(f"--watch needs a folder to watch, and '{request.pack}' is none. Clone the pack first.")
     site = WatchSite(request)
-    with interruptible(), tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as clones:
+    with interruptible(), scratch_folder() as clones:
         try:
-            yield Watch(request, site, Path(clones))
+            yield Watch(request, site, clones)
         finally:
             site.end()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import posixpath
 import re
 from collections.abc import Collection
@@ -11,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from comfy_test.analysis.requirements import all_requirements
 from comfy_test.host.archive import Member
+from comfy_test.host.digests import file_digest
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.plan import Plan
 from comfy_test.model.finding import SETUP
@@ -107,5 +107,4 @@ def _settings(contents: Contents) -> tuple[object, ...]:
 def _hash(member: Member) -> str | None:
     if not isinstance(member.content, Path):
         return member.link and f"-> {member.link}"
-    with member.content.open("rb") as content:
-        return f"{hashlib.file_digest(content, 'sha256').hexdigest()} {member.executable}"
+    return f"{file_digest(member.content)} {member.executable}"

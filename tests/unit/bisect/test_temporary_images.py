@@ -1,7 +1,8 @@
 import pytest
 
+from comfy_test.host.images.one_commit import instructions_in
 from comfy_test.host.images.stages import Stage
-from comfy_test.host.images.temporary import UnusableComfyUIError, failure_of, instructions_in
+from comfy_test.host.images.temporary import UnusableComfyUIError, failure_of
 
 LANE, REQUIREMENTS = Stage("lane", "", 0, comfyui=object()), Stage("requirements", "", 0, settings=("package_index",))
 UV = ["## install ComfyUI's requirements", "$ uv pip install -r requirements.txt"]
