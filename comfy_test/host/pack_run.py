@@ -13,6 +13,7 @@ from pathlib import Path
 
 from comfy_test.errors import BrokenError, ConfigError, TestError
 from comfy_test.host.journal import Journal, Listener
+from comfy_test.host.lane_variables import secrets_of
 from comfy_test.host.native.lanes import install_mode
 from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.output.recording import LaneRun, recorded
@@ -21,7 +22,7 @@ from comfy_test.host.pack.checkout import Checkout, name_in, url_of
 from comfy_test.host.pack.config import CONFIG_NAME, PackConfig, levels_in
 from comfy_test.host.pack.kept import keep, locked
 from comfy_test.host.pack.wheels import keep_wheels, wheels_in
-from comfy_test.host.plan import Plan, secrets_of
+from comfy_test.host.plan import Plan
 from comfy_test.host.request import Request
 from comfy_test.host.settings import workspaces_folder
 from comfy_test.host.site import Site

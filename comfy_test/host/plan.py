@@ -9,34 +9,33 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from urllib.parse import unquote
 
 from comfy_test.analysis.source import PackSource
-from comfy_test.errors import ConfigError, unknown_name
+from comfy_test.errors import unknown_name
 from comfy_test.host.git import Git
 from comfy_test.host.goldens.planning import check_names, hidden_goldens, tolerances_of
 from comfy_test.host.images.places import places_in, target_in
 from comfy_test.host.images.wanted import Wanted
-from comfy_test.host.journal import pattern_of
+from comfy_test.host.lane_variables import WHEELS as WHEELS
+from comfy_test.host.lane_variables import environment_for, mask_for
+from comfy_test.host.lane_variables import secrets_of as secrets_of
 from comfy_test.host.lanes import lanes
 from comfy_test.host.models.declared import Declared, declared_by
 from comfy_test.host.pack.checkout import Checkout
-from comfy_test.host.pack.config import PackConfig, levels_in
+from comfy_test.host.pack.config import PackConfig
 from comfy_test.host.pack.files import list_files
 from comfy_test.host.pack.neighbours import Neighbour, neighbour_at, others_among
 from comfy_test.host.pack.routes import declares_gpu_only, delivered
 from comfy_test.host.pack.workflows import Filters, discover, select, templates_in
+from comfy_test.host.planned_levels import EXECUTION, exercise_for, levels_for, limits_of_repeat
 from comfy_test.host.request import Request
 from comfy_test.host.variants import variants_of
-from comfy_test.model.config import PeerPack, PlatformTestConfig, TestConfig, plain_key
+from comfy_test.model.config import PlatformTestConfig, TestConfig
 from comfy_test.model.finding import Finding, finding, listed
-from comfy_test.model.job import FEWEST_RUNS_FOR_MEMORY, ExerciseJob, GoldensJob, Job, Limits, SidecarJob
+from comfy_test.model.job import GoldensJob, Job, Limits, SidecarJob
 from comfy_test.model.lane import Lane, lane_named
-from comfy_test.model.levels import LEVELS, level_named, up_to, with_needs
+from comfy_test.model.levels import LEVELS
 from comfy_test.model.lock import Settings
-
-WHEELS = "/inbox/wheels"
-_EXECUTION = ("execution_light", "execution")
 
 
 @dataclass(frozen=True)
@@ -58,14 +57,14 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
     test = _merged(request, config.test, pack)
     named = (*request.neighbours, *map(neighbour_at, test.neighbours))
     neighbours = others_among(named, [pack.name, *config.peers])
-    levels, dropped = _levels(request, config, neighbours)
+    levels, dropped = levels_for(request, config, neighbours)
     source = _workflow_source(request, pack, git)
     seconds = request.timeout or test.workflow_table.timeout
     limits = Limits(workflow_seconds=seconds, browser_seconds=request.browser_seconds, **request.limits)
     discovered = discover(source, limits.workflow_bytes)
     routes = list(dict.fromkeys(request.install_as)) or [test.install_as]
     findings = (*pack.files.findings, *config.findings, *discovered.findings)
-    findings += (*_limits_of_repeat(request, levels), *(() if request.update_goldens else hidden_goldens(pack)))
+    findings += (*limits_of_repeat(request, levels), *(() if request.update_goldens else hidden_goldens(pack)))
     findings += _neighbours_left_out(named, neighbours)
     on_cuda = select(source, discovered.workflows, test.workflow_table, "cuda", Filters())
     plans = []
@@ -83,7 +82,7 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
             pack=delivered(pack, route),
             install_as=route,
             levels=levels,
-            skipped_levels=dict.fromkeys(_EXECUTION if skips else (), f"skip_workflow is set for {lane.id}"),
+            skipped_levels=dict.fromkeys(EXECUTION if skips else (), f"skip_workflow is set for {lane.id}"),
             workflows=workflows,
             workflow_filter=request.filters.only,
             cuda_workflows=tuple(workflow.file for workflow in on_cuda if not workflow.excluded),
@@ -91,10 +90,10 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
             cuda=wanted.cuda and wanted.cuda.cuda,
             gpu_only=not wanted.cuda and (declares_gpu_only(pack) or _only_cuda(config.lanes)),
             cuda_packages=() if wanted.cuda else config.cuda_packages,
-            env=_environment(request, config),
-            mask=_mask(request, config),
+            env=environment_for(request, config),
+            mask=mask_for(request, config),
             secrets=tuple(request.secrets),
-            exercise=_exercise(request, test, levels, skips),
+            exercise=exercise_for(request, test, levels, skips),
             seed=request.seed,
             repeat=request.repeat,
             goldens=GoldensJob(backend=lane.backend, tolerances=tolerances, updating=request.update_goldens),
@@ -110,22 +109,6 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
         settings = _settings(request, config, lane, job, variant.drawn_from, beside)
         plans.append(Plan(name, lane, wanted, job, dropped, own, settings, _models(job, config), beside))
     return plans
-
-
-def secrets_of(request: Request, config: PackConfig) -> list[str]:
-    """What no output may show: the named secrets, and the credentials in any URL that the run is given."""
-    urls = [request.pack, *config.test.extra_pip_indices, *(peer.repo for peer in config.peers.values())]
-    beside = (*config.test.neighbours, *(neighbour.source for neighbour in request.neighbours))
-    urls += [peer.repo for peer in beside if isinstance(peer, PeerPack)]
-    urls += [model.url for model in config.test.models.values() if model.url]
-    return [*request.secrets.values(), *request.sources.logins(*urls)]
-
-
-def _mask(request: Request, config: PackConfig) -> str | None:
-    """Only for secrets that the lane is given anyway."""
-    given = [form for value in _environment(request, config).values() for form in (value, unquote(value))]
-    pattern = pattern_of(secret for secret in secrets_of(request, config) if any(secret in value for value in given))
-    return pattern.pattern if pattern else None
 
 
 def _settings(
@@ -182,53 +165,10 @@ def _models(job: Job, config: PackConfig) -> tuple[Declared, ...]:
     return declared_by(job.config, config.file.name if config.file else "", job.workflows)
 
 
-def _exercise(request: Request, test: TestConfig, levels: Sequence[str], skips: bool) -> ExerciseJob:
-    chosen = test.levels if request.levels is None else request.levels
-    narrowed = chosen is not None or request.last_level or request.filters.only or skips or request.update_goldens
-    asked = (*(chosen or ()), request.last_level or "")
-    return ExerciseJob(
-        by_name="exercise" in map(plain_key, asked),
-        when_idle=not narrowed and "exercise" not in levels,
-        for_a_suite=request.save_workflows is not None,
-    )
-
-
 def _neighbours_left_out(named: Sequence[Neighbour], kept: Sequence[Neighbour]) -> tuple[Finding, ...]:
     names = {each.name for each in named if each.name.casefold() not in {one.name.casefold() for one in kept}}
     message = f"Not tested as a neighbour, having the name of the pack or of a peer: {listed(sorted(names))}."
     return (finding("note", "config-no-effect", message, "If it is another pack, rename its folder."),) * bool(names)
-
-
-def _levels(
-    request: Request, config: PackConfig, neighbours: Sequence[Neighbour]
-) -> tuple[tuple[str, ...], dict[str, str]]:
-    levels, dropped = with_needs([*config.levels, *["neighbours"] * bool(neighbours)]), {}
-    if request.levels is not None:
-        everything = "all" in (name.strip().lower() for name in request.levels)
-        of_the_config: list[str] = [name for name in ("custom", "neighbours") if name in levels]
-        levels = levels_in(request.levels, hook=everything and bool(config.test.custom))
-        levels = with_needs([*levels, *["neighbours"] * (everything and bool(neighbours))])
-        dropped = {name: "--levels leaves it out" for name in of_the_config if name not in levels}
-    if request.last_level:
-        last = level_named(request.last_level)
-        kept = up_to(levels, last)
-        dropped |= {name: f"--level {last} drops it" for name in levels if name not in kept}
-        levels = kept
-    implied = ["neighbours"] * bool(request.neighbours and neighbours) + ["exercise"] * bool(request.save_workflows)
-    levels = with_needs([*levels, *implied])
-    if "custom" in levels and not config.test.custom:
-        raise ConfigError('The custom level needs a hook. Name its file under [test]: custom = "tests/check.py".')
-    if "neighbours" in levels and not neighbours:
-        raise ConfigError(
-            "The neighbours level needs another pack. Name one with --with, or `neighbours` under [test]."
-        )
-    if request.offline and "neighbours" in levels:
-        if request.neighbours:
-            raise ConfigError("Neighbours are installed after the pack has run, so --with can't have --network none.")
-        levels, dropped["neighbours"] = tuple(n for n in levels if n != "neighbours"), "--network none leaves it out"
-    if request.update_goldens and set(_EXECUTION).isdisjoint(levels):
-        raise ConfigError("--update-goldens needs workflows to run. Add the level execution or execution_light.")
-    return levels, {name: reason for name, reason in dropped.items() if name not in levels}
 
 
 def _workflow_source(request: Request, pack: Checkout, git: Git) -> PackSource:
@@ -239,20 +179,6 @@ def _workflow_source(request: Request, pack: Checkout, git: Git) -> PackSource:
     beside = PackSource(folder, list_files(folder, git, [request.logs], request.max_pack_bytes).paths)
     # A config kept apart from any workflow, to try settings out, still means the pack's own.
     return beside if templates_in(beside) else pack.source
-
-
-def _environment(request: Request, config: PackConfig) -> dict[str, str]:
-    env = request.sources.proxy_environment()
-    if env:
-        direct = ",".join(filter(None, ["127.0.0.1,localhost", env.get("no_proxy")]))
-        env |= {"no_proxy": direct, "NO_PROXY": direct}
-    if index := request.sources.package_index:
-        env |= {"PIP_INDEX_URL": index, "UV_DEFAULT_INDEX": index}
-    if extra := " ".join(config.test.extra_pip_indices):
-        env |= {"PIP_EXTRA_INDEX_URL": extra, "UV_EXTRA_INDEX_URL": extra}
-    if request.local_wheels:
-        env |= {"PIP_FIND_LINKS": WHEELS, "UV_FIND_LINKS": WHEELS}
-    return env | config.env_vars | request.env | request.secrets
 
 
 def _sidecar(request: Request, test: TestConfig) -> SidecarJob:
@@ -272,17 +198,6 @@ def _folder_name(request: Request, lane: Lane, variant: Sequence[str]) -> str:
 
 def _only_cuda(lane_ids: Sequence[str]) -> bool:
     return bool(lane_ids) and all(lane_named(lane, lanes()).backend == "cuda" for lane in lane_ids)
-
-
-def _limits_of_repeat(request: Request, levels: Sequence[str]) -> list[Finding]:
-    if request.repeat > 1 and set(_EXECUTION).isdisjoint(levels):
-        return [finding("note", "config-no-effect", "--repeat has no effect: no level runs workflows.", "It can go.")]
-    if 1 < request.repeat < FEWEST_RUNS_FOR_MEMORY:
-        message = (
-            f"{request.repeat} runs are too few to tell a leak from a cache that fills; only outputs are compared."
-        )
-        return [finding("note", "repeat-inconclusive", message, f"Use --repeat {FEWEST_RUNS_FOR_MEMORY} or more.")]
-    return []
 
 
 def _flags_with_no_effect(request: Request) -> list[Finding]:

@@ -1,0 +1,70 @@
+"""Which levels a run climbs, and why it leaves out others that the config names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.pack.config import PackConfig, levels_in
+from comfy_test.host.pack.neighbours import Neighbour
+from comfy_test.host.request import Request
+from comfy_test.model.config import TestConfig, plain_key
+from comfy_test.model.finding import Finding, finding
+from comfy_test.model.job import FEWEST_RUNS_FOR_MEMORY, ExerciseJob
+from comfy_test.model.levels import level_named, up_to, with_needs
+
+EXECUTION = ("execution_light", "execution")
+
+
+def levels_for(
+    request: Request, config: PackConfig, neighbours: Sequence[Neighbour]
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    levels, dropped = with_needs([*config.levels, *["neighbours"] * bool(neighbours)]), {}
+    if request.levels is not None:
+        everything = "all" in (name.strip().lower() for name in request.levels)
+        of_the_config: list[str] = [name for name in ("custom", "neighbours") if name in levels]
+        levels = levels_in(request.levels, hook=everything and bool(config.test.custom))
+        levels = with_needs([*levels, *["neighbours"] * (everything and bool(neighbours))])
+        dropped = {name: "--levels leaves it out" for name in of_the_config if name not in levels}
+    if request.last_level:
+        last = level_named(request.last_level)
+        kept = up_to(levels, last)
+        dropped |= {name: f"--level {last} drops it" for name in levels if name not in kept}
+        levels = kept
+    implied = ["neighbours"] * bool(request.neighbours and neighbours) + ["exercise"] * bool(request.save_workflows)
+    levels = with_needs([*levels, *implied])
+    if "custom" in levels and not config.test.custom:
+        raise ConfigError('The custom level needs a hook. Name its file under [test]: custom = "tests/check.py".')
+    if "neighbours" in levels and not neighbours:
+        raise ConfigError(
+            "The neighbours level needs another pack. Name one with --with, or `neighbours` under [test]."
+        )
+    if request.offline and "neighbours" in levels:
+        if request.neighbours:
+            raise ConfigError("Neighbours are installed after the pack has run, so --with can't have --network none.")
+        levels, dropped["neighbours"] = tuple(n for n in levels if n != "neighbours"), "--network none leaves it out"
+    if request.update_goldens and set(EXECUTION).isdisjoint(levels):
+        raise ConfigError("--update-goldens needs workflows to run. Add the level execution or execution_light.")
+    return levels, {name: reason for name, reason in dropped.items() if name not in levels}
+
+
+def exercise_for(request: Request, test: TestConfig, levels: Sequence[str], skips: bool) -> ExerciseJob:
+    chosen = test.levels if request.levels is None else request.levels
+    narrowed = chosen is not None or request.last_level or request.filters.only or skips or request.update_goldens
+    asked = (*(chosen or ()), request.last_level or "")
+    return ExerciseJob(
+        by_name="exercise" in map(plain_key, asked),
+        when_idle=not narrowed and "exercise" not in levels,
+        for_a_suite=request.save_workflows is not None,
+    )
+
+
+def limits_of_repeat(request: Request, levels: Sequence[str]) -> list[Finding]:
+    if request.repeat > 1 and set(EXECUTION).isdisjoint(levels):
+        return [finding("note", "config-no-effect", "--repeat has no effect: no level runs workflows.", "It can go.")]
+    if 1 < request.repeat < FEWEST_RUNS_FOR_MEMORY:
+        message = (
+            f"{request.repeat} runs are too few to tell a leak from a cache that fills; only outputs are compared."
+        )
+        return [finding("note", "repeat-inconclusive", message, f"Use --repeat {FEWEST_RUNS_FOR_MEMORY} or more.")]
+    return []
