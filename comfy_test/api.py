@@ -64,10 +64,8 @@ def run_tests(
         run_url=value_of("RUN_URL"),
     )
     results = [run.results for run in run_on_docker(request)]
-    if any(
-        result.interrupted for result in results
-    ):  # The lane's folder is written by now. The caller's own loop should stop too.
-        raise KeyboardInterrupt
+    if any(result.interrupted for result in results):
+        raise KeyboardInterrupt  # The lane's folder is written by now. The caller's own loop should stop too.
     return results
 
 

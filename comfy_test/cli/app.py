@@ -37,7 +37,7 @@ from comfy_test.cli import (
     unavailable,
 )
 from comfy_test.cli.github import guard_output
-from comfy_test.cli.outline import outline_of
+from comfy_test.cli.outline import list_whole_sentences, outline_of
 from comfy_test.errors import EXIT_BROKEN, EXIT_INTERRUPTED, TestError
 from comfy_test.host.settings import load_settings_file
 
@@ -81,6 +81,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
 for command in _COMMANDS:
     app.command()(command)
 unavailable.register(app)
+list_whole_sentences(app)
 
 
 @docker.callback(invoke_without_command=True)

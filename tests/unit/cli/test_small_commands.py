@@ -47,3 +47,8 @@ def test_local_utils_is_not_provided(cli, pack, monkeypatch):
 
 def test_the_quick_list_of_commands_is_the_real_one(cli):
     assert cli("--help").out == CliRunner().invoke(app, ["--help"], prog_name="comfy-test", terminal_width=78).output
+
+
+@pytest.mark.parametrize("group", [[], ["docker"], ["k8s"], ["scenario"]])
+def test_no_description_in_a_list_of_commands_is_cut_off(cli, group):
+    assert "..." not in cli(*group, "--help").out.split("Commands:")[1]
