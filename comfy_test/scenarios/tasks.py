@@ -10,7 +10,7 @@ from filelock import Timeout
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.settings import value_of
-from comfy_test.scenarios.model.ledger import LEDGER, read_ledger
+from comfy_test.scenarios.model.ledger import ledgers_in
 from comfy_test.scenarios.model.pack import Pack
 from comfy_test.scenarios.model.run import LANE, TaskResult
 from comfy_test.scenarios.model.talk import Reply, Scene
@@ -84,6 +84,5 @@ def _refuse_midway(runs: list[RunFolder]) -> None:
 
 def _out_elsewhere(source: Path, pack: Pack, but: Path | None) -> list[str]:
     """The same ComfyUI may have had another port, or the run another --site."""
-    ledgers = (read_ledger(file.parent) for file in sites_folder().glob(f"*/{LEDGER}") if file.parent != but)
-    own = [each for each in ledgers if each.is_of(pack.title, str(source))]
+    own = [each for each in ledgers_in(sites_folder(), but) if each.is_of(pack.title, str(source))]
     return [f"This pack has not put your library back at --site {each.address}" for each in own if not each.at_rest]

@@ -309,3 +309,29 @@ def test_a_library_goes_back_where_it_came_from_after_the_pack_names_another_fol
     world.task("put-back")
     assert world.data() == users
     assert [file.name for file in other.iterdir()] == ["file"]
+
+
+@pytest.mark.parametrize("new_world", ["folders"], indirect=True)
+def test_settings_that_lie_in_the_library_do_not_come_back_with_it(world):
+    (inside := world.app / "styles" / "own" / "settings").parent.mkdir()
+    inside.write_text("the user's")
+    world.pack["library"] = {"folders": {"styles": "../app/styles"}, "settings_files": [str(inside)]}
+    world.take(reset=True)
+    assert inside.read_text() == "the user's"
+    inside.write_text("the run's")
+    world.give_back()
+    world.take()
+    assert inside.read_text() == "the run's"
+    world.give_back(put_back=False)
+
+    world.task("put-back")
+    assert inside.read_text() == "the user's"
+
+
+@pytest.mark.parametrize("new_world", ["folders"], indirect=True)
+def test_a_folder_that_is_out_under_another_address_is_refused(world):
+    world.take(reset=True)
+    (world.folder / "site").rename(world.folder / "another site")
+
+    with pytest.raises(ConfigError, match="put-back --site http://site/"):
+        world.take("b")

@@ -54,6 +54,7 @@ class SettingsFiles:
         assert isinstance(settings, dict)
         for file in (file for file in self._files if str(file) in settings):
             if isinstance(content := settings[str(file)], str):
+                file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(base64.b64decode(content))  # In place, to keep its owner and mode.
                 sync(file)
             else:

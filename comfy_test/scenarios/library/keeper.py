@@ -9,7 +9,8 @@ from __future__ import annotations
 import hashlib
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -122,9 +123,22 @@ class Keeper:
                 f"or, to go on with the library that is live as your own, delete {self._file}."
             )
         self._put_aside()
-        self._write(live=None)
-        self.shelf.restore(backup)
+        with self._overwriting():
+            self.shelf.restore(backup)
         self._arrive(owner)
+
+    @contextmanager
+    def _overwriting(self) -> Iterator[None]:
+        """The settings may lie in the library, and must not change with it."""
+        holder, kept = self.ledger.settings_of, self.ledger.kept_settings
+        if holder:
+            kept = kept | {holder: self.settings.read_settings()}
+        self._write(live=None, settings_of=None, kept_settings=kept)
+        yield
+        if holder:
+            if self.settings.read_settings() != kept[holder]:
+                self.settings.write_settings(kept[holder])
+            self._write(settings_of=holder)
 
     def _put_aside(self) -> None:
         """Whoever's it is, even nobody's: the user may have worked in it during a run, or since a kill."""
@@ -138,11 +152,12 @@ class Keeper:
         self._write(live=owner, kept={key: backup for key, backup in self.ledger.kept.items() if key != owner}, **more)
 
     def _load(self, known: Path, digest: str) -> None:
-        self._write(live=None)
         if self.ledger.known and self.ledger.known[0] == digest and self._exists(self.ledger.known[1]):
-            self.shelf.restore(self.ledger.known[1])
+            with self._overwriting():
+                self.shelf.restore(self.ledger.known[1])
         else:
-            self.shelf.load_known(known)
+            with self._overwriting():
+                self.shelf.load_known(known)
             self._write(known=(digest, self.back_up(f"{whose(KNOWN)}, as imported")))
 
     def _switch_settings(self, owner: str) -> None:

@@ -13,7 +13,7 @@ from comfy_test.errors import ConfigError
 from comfy_test.scenarios.library.folders import FolderShelf, SettingsFiles, check_places, located
 from comfy_test.scenarios.library.keeper import Keeper
 from comfy_test.scenarios.library.shelf import HookShelf, Shelf, check_hooks
-from comfy_test.scenarios.model.ledger import read_ledger
+from comfy_test.scenarios.model.ledger import Ledger, ledgers_in, read_ledger
 from comfy_test.scenarios.model.talk import Brief, Scene
 
 
@@ -37,11 +37,11 @@ def keeper_of(brief: Brief, scene: Scene, site: object, tell: Callable[[str], No
             files = () if scene.in_lane else tuple(located(path, source) for path in library.settings_files)
             check_places(folders.values(), files, (folder, source, Path(brief.folder), Path.home()))
             ledger = ledger.model_copy(update={"folders": folders, "settings_files": files})
+            for other in ledgers_in(folder.parent) if folders else ():
+                if other.in_use and other.shares_a_folder_with(ledger):
+                    raise _not_back(other)
         elif not ledger.is_of(brief.pack.title, brief.source):
-            raise ConfigError(
-                f"The pack '{ledger.pack}' has not put this site's library back. First run: "
-                f'comfy-test scenario task "{ledger.pack_folder}" put-back --site {scene.address}'
-            )
+            raise _not_back(ledger)
         shelf: Shelf = FolderShelf(ledger.folders, ledger.settings_files, folder / "backups")
         if not ledger.folders:
             if not library.hooks:
@@ -51,3 +51,10 @@ def keeper_of(brief: Brief, scene: Scene, site: object, tell: Callable[[str], No
         names = {"address": scene.address, "pack": brief.pack.title, "pack_folder": brief.source}
         settings = SettingsFiles(ledger.settings_files) if ledger.settings_files else shelf
         yield Keeper(ledger.model_copy(update=names), folder, shelf, settings, tell)
+
+
+def _not_back(ledger: Ledger) -> ConfigError:
+    return ConfigError(
+        f"The pack '{ledger.pack}' has not put this library back. Wait for its run to end, or first run: "
+        f'comfy-test scenario task "{ledger.pack_folder}" put-back --site {ledger.address}'
+    )

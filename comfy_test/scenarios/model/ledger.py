@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import product
 from pathlib import Path
 
 from pydantic import Field, JsonValue
@@ -44,6 +45,10 @@ class Ledger(Data):
         """A pack may be renamed or moved."""
         return self.pack == pack or self.pack_folder == folder
 
+    def shares_a_folder_with(self, other: Ledger) -> bool:
+        pairs = product(map(Path, self.folders.values()), map(Path, other.folders.values()))
+        return any(a.is_relative_to(b) or b.is_relative_to(a) for a, b in pairs)
+
     @property
     def at_rest(self) -> bool:
         return self.live == self.settings_of == USER and not (self.in_use or self.pins)
@@ -52,6 +57,10 @@ class Ledger(Data):
 def read_ledger(folder: Path) -> Ledger:
     file = folder / LEDGER
     return read_stored(Ledger, file.read_bytes(), str(file)) if file.exists() else Ledger()
+
+
+def ledgers_in(sites: Path, but: Path | None = None) -> list[Ledger]:
+    return [read_ledger(file.parent) for file in sites.glob(f"*/{LEDGER}") if file.parent != but]
 
 
 def whose(owner: str | None) -> str:
