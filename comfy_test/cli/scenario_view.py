@@ -94,7 +94,7 @@ def _conclude(console: Console, folder: RunFolder) -> str:
     console.print(Text("\nRESULTS", "bold"))
     print_indented(console, heading + Text(f"  {', '.join(facts)}", "not bold default"))
     lines = [progress.reason, progress.pack_error and f"The pack as it is now doesn't load: {progress.pack_error}"]
-    if progress.done < progress.planned:
+    if progress.done < progress.planned or verdict == "interrupted":
         lines.append(f"To go on: comfy-test scenario resume {folder.id}")
     if progress.redoable:
         lines.append(f"To run {counted(progress.redoable, 'attempt')} again: comfy-test scenario redo {folder.id}")

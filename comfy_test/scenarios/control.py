@@ -13,11 +13,13 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.lanes import lanes
 from comfy_test.host.settings import value_of
+from comfy_test.model.lane import lane_named
 from comfy_test.scenarios.model.pack import Catalogue, Value
 from comfy_test.scenarios.model.run import LANE, Progress, Run, Selection
 from comfy_test.scenarios.pack_folder import copy_pack, extension_of, find_pack, read_pack, version_of
-from comfy_test.scenarios.plan import settings_from, spelt
+from comfy_test.scenarios.plan import settings_from, spelt, to_redo
 from comfy_test.scenarios.sites import site_named
 from comfy_test.scenarios.store import RunFolder, new_run_folder
 from comfy_test.scenarios.tasks import run_task
@@ -55,8 +57,12 @@ def create(
     }
     if chosen["site"] == LANE:
         extension_of(source)
+        if not (named := lane_named(lane, lanes())).runs_on_linux:
+            raise ConfigError(f"Scenarios take a lane of a Linux engine, which {named.id} is not. Or use --site.")
+        lane = named.id
     made = new_run_folder(logs, pack.title)
     try:
+        made.save_progress(Progress())  # By which the copy leaves this folder out, if it lies in the pack.
         copy_pack(source, copy := made.path / "pack" / version)
         with closing(Worker(Place(), subprocess.DEVNULL)) as worker:
             catalogue = worker.load(read_pack(copy), copy, source)
@@ -121,7 +127,7 @@ def check_resumable(run: RunFolder, redo: bool) -> None:
     progress = run.progress()
     if progress.live:
         raise ConfigError(f"The run {run.id} is going already. Stop it first, or wait for its end.")
-    if redo and not any(attempt.redoable for attempt in run.attempts().values()):
+    if redo and not to_redo(run.attempts().values()):
         raise ConfigError(f"The run {run.id} has no broken attempt to redo.")
 
 

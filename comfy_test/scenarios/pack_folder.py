@@ -67,7 +67,7 @@ def files_of(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
     count = size = 0
     for parent, folders, names in os.walk(folder):
         # A logs folder may lie in the pack.
-        if {"run.json", "supervisor.lock"} <= {*names} or {"events.jsonl", "session.log"} <= {*names}:
+        if {"progress.json", "pack"} <= {*names, *folders} or {"events.jsonl", "session.log"} <= {*names}:
             folders.clear()
             continue
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_THE_PACKS)

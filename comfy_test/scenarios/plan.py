@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from comfy_test.errors import ConfigError, unknown_name
@@ -74,12 +74,25 @@ def slots_of(tests: Iterable[Scenario], label: str) -> list[Slot]:
     return [Slot(test, number, count) for test, count in counts for number in range(1, count + 1)]
 
 
-def to_redo(attempts: Iterable[Attempt]) -> set[str]:
+def left_of(slots: Iterable[Slot], attempts: Mapping[str, Attempt]) -> list[Slot]:
+    due = overdue(attempts.values())
+    return [slot for slot in slots if slot.key not in attempts or slot.key in due]
+
+
+def overdue(attempts: Collection[Attempt]) -> set[str]:
+    """The keys of those that were skipped for an item that exists by now, as after a redo that was cut short."""
+    return _with_the_skipped(set(), attempts)
+
+
+def to_redo(attempts: Collection[Attempt]) -> set[str]:
     """The keys of the broken, and of those that were skipped for an item that one of them may now produce."""
-    keys: set[str] = set()
-    tests: set[str] = set()
+    return _with_the_skipped({attempt.key for attempt in attempts if attempt.redoable}, attempts)
+
+
+def _with_the_skipped(keys: set[str], attempts: Collection[Attempt]) -> set[str]:
+    sources = {attempt.test for attempt in attempts if attempt.key in keys or attempt.item is not None}
     for attempt in attempts:
-        if attempt.redoable or attempt.lacked in tests:
+        if attempt.lacked in sources:
             keys.add(attempt.key)
-            tests.add(attempt.test)
+            sources.add(attempt.test)
     return keys

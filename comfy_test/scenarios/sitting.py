@@ -14,7 +14,7 @@ from comfy_test.scenarios.board import Board
 from comfy_test.scenarios.model.pack import FAKE_MODEL
 from comfy_test.scenarios.model.run import Record
 from comfy_test.scenarios.model.talk import Reply, Scene, Verb
-from comfy_test.scenarios.plan import Slot, to_redo, with_needs
+from comfy_test.scenarios.plan import Slot, left_of, to_redo, with_needs
 from comfy_test.scenarios.sites import SiteFolder, wait_for
 from comfy_test.scenarios.taking import take_of
 from comfy_test.scenarios.versions import Versions, plan_of
@@ -23,7 +23,7 @@ from comfy_test.scenarios.workers import Place
 _BREATH_SECONDS = 0.1
 _REHEARSAL = 0
 """The take of a test that runs only for its item."""
-_NEVER_CUT_SHORT = ("take", "give_back", "guard", "unguard", "teardown")
+_NEVER_CUT_SHORT = ("take", "guard", "unguard", "teardown")
 
 
 class Sitting:
@@ -38,6 +38,8 @@ class Sitting:
         self._plan: dict[str, list[Slot]] = {}
         self._left: deque[Slot] = deque()
         self._set_up = False
+        self._lent = False
+        """Since a pause, the library that is live may be the user's."""
 
     def hold(self) -> None:
         """Ctrl-C and a wish to stop raise KeyboardInterrupt, once the library is back."""
@@ -95,11 +97,12 @@ class Sitting:
         self._plan = {}
         for slot in slots:
             self._plan.setdefault(slot.test.id, []).append(slot)
-        self._left = deque(s for s in slots if (s.key not in done if self._redo is None else s.key in self._redo))
+        self._left = deque(left_of(slots, done) if self._redo is None else (s for s in slots if s.key in self._redo))
         self._scene = self._scene.model_copy(update={"settings": self._versions.run.settings})
         self._board.show(planned=len({*done, *(slot.key for slot in slots)}))
 
     def _pause(self) -> None:
+        self._lent = True
         self._site.hands.release()
         try:
             self._board.say("Paused", state="paused")
@@ -134,6 +137,7 @@ class Sitting:
             if not self._call("take") and not (self._set_up and self._place.in_lane):
                 self._items, self._rehearsed = dict.fromkeys(self._items), set()
                 self._versions.change(remade=dict(self._items))
+            self._lent = False
 
     def _run_setup(self) -> None:
         self._set_up = True
@@ -143,20 +147,33 @@ class Sitting:
             self._versions.change(facts=self._scene.facts)
 
     def _leave(self) -> None:
-        board = self._board
         with suppress(KeyboardInterrupt), uninterrupted():
-            board.show(state="ending", attempt=None, doing="Ending")
             try:
-                if self._set_up and self._versions.run.catalogue.pack.teardown:
-                    self._call("teardown")
-            except TestError as error:
-                board.note(f"The teardown failed: {error}")
-            if self._place.in_lane:
-                return
-            try:
-                self._call("give_back")
-            except TestError as error:
-                board.fault(f"Your library could not be put back: {error} Once that is mended, run the put-back task.")
+                self._board.show(state="ending", attempt=None, doing="Ending")
+                self._tear_down()
+            finally:
+                if not self._place.in_lane:
+                    self._give_back()
+
+    def _tear_down(self) -> None:
+        try:
+            if self._set_up and self._versions.run.catalogue.pack.teardown:
+                if self._lent:
+                    self._take_library()
+                self._call("teardown")
+        except TestError as error:
+            self._board.note(f"The teardown failed: {error}")
+
+    def _give_back(self) -> None:
+        """Its notes wait for its end, so that neither a closed terminal nor a full logs folder can cut it short."""
+        heard: list[Reply | None] = []
+        try:
+            self._versions.worker.call("give_back", self._scene, heard.append)
+        except TestError as error:
+            advice = "Once that is mended, run the put-back task."
+            self._board.fault(f"Your library could not be put back: {error} {advice}")
+        for reply in heard:
+            self._hear(reply)
 
     def _call(self, verb: Verb, **arguments: Any) -> Any:
         def hear(reply: Reply | None) -> None:

@@ -10,6 +10,7 @@ from comfy_test.errors import ConfigError, TestError
 from comfy_test.host.signals import interruptible, uninterrupted
 from comfy_test.scenarios.board import Board, Listener
 from comfy_test.scenarios.model.talk import Scene
+from comfy_test.scenarios.plan import left_of
 from comfy_test.scenarios.sites import SiteFolder
 from comfy_test.scenarios.sitting import Sitting
 from comfy_test.scenarios.store import RunFolder
@@ -61,4 +62,4 @@ def supervise(
 
 
 def is_complete(board: Board) -> bool:
-    return all(slot.key in board.attempts for slot in plan_of(board.folder.run()))
+    return not left_of(plan_of(board.folder.run()), board.attempts)

@@ -66,7 +66,8 @@ class Worker:
     def __init__(self, place: Place, log: IO[bytes] | int) -> None:
         pipe = subprocess.PIPE
         self._place, self._replies = place, queue.Queue[bytes]()
-        self._process = subprocess.Popen(place.command(), stdin=pipe, stdout=pipe, stderr=log, **APART)
+        variables = os.environ | {"PYTHONOPTIMIZE": ""}  # It would drop the assertions of the pack's helpers.
+        self._process = subprocess.Popen(place.command(), stdin=pipe, stdout=pipe, stderr=log, env=variables, **APART)
         self._seconds = 0.0
         self.alive = True
         threading.Thread(target=self._listen, daemon=True).start()

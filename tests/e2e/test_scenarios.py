@@ -45,6 +45,7 @@ def test_the_example_passes_and_keeps_no_video(tmp_path, browser):
     assert [each["child"] for each in lane["scenarios"]["attempts"] if each["child"]] == ["refine", "refine", "allowed"]
     assert "Make it darker" in Path(run["dir"], "attempts/new-style.1/1/collectors/ai-calls/calls.md").read_text()
     assert not list(tmp_path.rglob("*.mp4"))
+    assert "got prompt" in Path(run["lane_folders"][-1], "server.log").read_text()
 
 
 def test_a_seeded_bug_fails_with_its_video_and_redo_mends_a_renamed_button(tmp_path):

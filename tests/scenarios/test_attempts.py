@@ -39,7 +39,7 @@ def faulty(site, folder):
     raise OSError("no log")
 """
 TESTS = """
-import os, pytest, requests
+import contextlib, os, pathlib, pytest, requests
 scenario = pytest.mark.scenario
 
 def test_passes(page, site, attempt):
@@ -63,8 +63,12 @@ def test_finding(page, site, attempt):
     attempt.produce("stand-in")
     raise KeyError("afterwards")
 
-def test_renamed(page, site):
+def test_renamed(page, site, attempt):
     page.goto(site.url)
+    with contextlib.suppress(Exception):
+        attempt.screenshot("Two things", page.get_by_role("button"))
+    with contextlib.suppress(OSError):
+        attempt.attach("Nothing", pathlib.Path("nothing"))
     page.get_by_role("button", name="Hello").click(timeout=300)
 
 def test_asserts():
@@ -181,6 +185,8 @@ def test_evidence_is_kept(done):
     assert (files / evidence.screenshots[0].path).read_bytes().startswith(b"\x89PNG")
     assert (files / evidence.files[0].path).read_text() == "content"
     assert record.attempt.ai_seconds == record.attempt.timers["plan"] >= record.attempt.timers["inner"] > 0
+    in_vain = done.run.record("renamed.1").evidence
+    assert (in_vain.screenshots, in_vain.files) == ((), ())
 
 
 def test_only_what_went_wrong_keeps_a_video(done):

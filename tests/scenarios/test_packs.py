@@ -82,6 +82,10 @@ def test_a_wrong_pack_file_is_named(tmp_path, text, cause):
         ({"test_a.py": "def test_a(): pass", "test_a.json": '{"test_b": {}}'}, "Unknown test function 'test_b'"),
         ({"test_a.py": "import pytest\n@pytest.mark.scenario(atempts=2)\ndef test_a(): pass"}, "mean 'attempts'"),
         ({"test_a.py": "import os; os._exit(4)"}, "exit code 4"),
+        (
+            {"test_a.py": "def test_a(): pass", "test_b.py": "import pytest; pytest.importorskip('no')"},
+            "test_b.py skips",
+        ),
     ],
 )
 def test_a_pack_that_does_not_load_says_why_and_leaves_no_run(bench, files, cause):
@@ -91,6 +95,13 @@ def test_a_pack_that_does_not_load_says_why_and_leaves_no_run(bench, files, caus
     with pytest.raises(ConfigError, match=cause):
         control.create(bench.pack, bench.logs)
     assert not list(bench.logs.glob("*/*"))
+
+
+@pytest.mark.parametrize(("lane", "cause"), [("linux-cpy", "Did you mean 'linux-cpu'"), ("macos-cpu", "Linux engine")])
+def test_a_wrong_lane_leaves_no_run(tmp_path, lane, cause):
+    with pytest.raises(ConfigError, match=cause):
+        control.create(EXAMPLE, tmp_path, lane=lane)
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_address_may_be_typed_loosely():

@@ -28,8 +28,9 @@ from comfy_test.scenarios.board import Board
 from comfy_test.scenarios.lane import sidecar
 from comfy_test.scenarios.lane.images import image_on
 from comfy_test.scenarios.lane.joining import join
+from comfy_test.scenarios.lane.server_log import pass_on_log
 from comfy_test.scenarios.pack_folder import extension_of
-from comfy_test.scenarios.supervisor import Sit
+from comfy_test.scenarios.supervisor import Sit, is_complete
 
 
 def in_a_lane(request: Request, listeners: Sequence[Listener], board: Board, sit: Sit) -> LaneRun:
@@ -79,7 +80,7 @@ class _Stay:
         board.folder.save_run(run.model_copy(update={"lane_folders": (*run.lane_folders, str(folder))}))
         if results_so_far(folder).verdict != "passed":
             return
-        self.began, place = True, sidecar.Sidecar(executor.name("sidecar"))
+        self.began, place, since = True, sidecar.Sidecar(executor.name("sidecar")), journal.now()
         journal.step(f"Running the scenarios in {run.browser}")
         place.furnish()
         board.show(container=executor.name("sidecar"))
@@ -87,11 +88,14 @@ class _Stay:
             self._sit(sidecar.site_folder_of(board.folder), place, sidecar.ADDRESS, sidecar.LEDGER_FOLDER)
         finally:
             board.show(container=None)
+            pass_on_log(executor, job, journal, since)
             join(board.folder, journal, folder)
         self.ended = True
         attempts = board.attempts.values()
         if broken := sum("broken" in attempt.statuses for attempt in attempts):
             raise BrokenError(f"{counted(broken, 'attempt')} of the scenarios broke: the test could not do a step.")
+        if not is_complete(board):
+            raise BrokenError(f"The scenario run {run.id} has attempts left. Resume it.")
         if all(attempt.status == "skipped" for attempt in attempts):
             raise BrokenError("Every attempt of the scenarios was skipped.")
 

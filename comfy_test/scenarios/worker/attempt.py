@@ -87,16 +87,17 @@ class Attempt:
         self._open.add("texts", Text(name=printable(name), text=printable(text)))
 
     def screenshot(self, name: str, of: Locator | None = None) -> None:
-        self._keep("screenshots", name, ".png").write_bytes((of or self._site.page).screenshot())
+        with self._keeping("screenshots", name, ".png") as file:
+            file.write_bytes((of or self._site.page).screenshot())
 
     def attach(self, name: str, content: bytes | str | Path) -> None:
         """A Path is copied; text is the file's content."""
         suffix = Path(name).suffix or (content.suffix if isinstance(content, Path) else "")
-        file = self._keep("files", name, suffix and f".{slug(suffix)}")
-        if isinstance(content, Path):
-            shutil.copyfile(content, file)
-        else:
-            file.write_bytes(content if isinstance(content, bytes) else printable(content).encode())
+        with self._keeping("files", name, suffix and f".{slug(suffix)}") as file:
+            if isinstance(content, Path):
+                shutil.copyfile(content, file)
+            else:
+                file.write_bytes(content if isinstance(content, bytes) else printable(content).encode())
 
     def flag(self, name: str, detail: object = "") -> None:
         """The test goes on after a finding or a note. A robot flag ends it, or the child that it is in."""
@@ -168,8 +169,9 @@ class Attempt:
             was_busy = is_busy
             answer.page.wait_for_timeout(_POLL_MS)
 
-    def _keep(self, kind: str, name: str, suffix: str) -> Path:
+    @contextmanager
+    def _keeping(self, kind: str, name: str, suffix: str) -> Iterator[Path]:
         path = f"{kind}/{next(self._serial):02}-{slug(name.removesuffix(suffix))}{suffix}"
-        self._open.add(kind, File(name=printable(name), path=path))
         (file := Path(self._turn.folder, path)).parent.mkdir(parents=True, exist_ok=True)
-        return file
+        yield file
+        self._open.add(kind, File(name=printable(name), path=path))

@@ -44,6 +44,7 @@ class Plugin:
         self._desk, self._uncollected = desk, False
         self._tests: dict[str, tuple[Scenario, pytest.Item]] = {}
         self._take: Take
+        self._called = False
 
     @pytest.fixture
     def attempt(self) -> Attempt:
@@ -69,7 +70,13 @@ class Plugin:
         config.addinivalue_line("markers", "scenario(id, title, section, tags, prompt, attempts, needs, when)")
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed and not self._uncollected:
+        if self._uncollected:
+            return
+        if report.skipped:  # Its tests would be in no plan, and the run would pass without them.
+            why = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+            advice = "Skip within each test, or by a mark."
+            self._uncollected, self.fault = True, ConfigError(f"{report.nodeid} skips itself whole ({why}). {advice}")
+        elif report.failed:
             lines = report.longreprtext.replace(f"{Path.cwd()}{os.sep}", "").splitlines()
             said = [line[1:].removeprefix("   ") for line in lines if line.startswith("E ")] or lines[-1:]
             self._uncollected, self.fault = True, ConfigError("\n".join([f"{report.nodeid} doesn't load:", *said]))
@@ -91,6 +98,7 @@ class Plugin:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         report, sheet = (yield), self._take.attempt.sheet
+        self._called |= call.when == "call"
         if hasattr(report, "wasxfail") and report.skipped:
             sheet.skipped = f"It is expected to fail. {report.wasxfail}".strip()
         elif call.excinfo:
@@ -106,7 +114,9 @@ class Plugin:
 
     def _run(self, item: pytest.Item) -> None:
         sheet = self._take.attempt.sheet
-        sheet.began = time.monotonic()
+        sheet.began, self._called = time.monotonic(), False
         # With no next item, every fixture ends with the attempt.
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
         sheet.ended = time.monotonic()
+        if not self._called and sheet.outcome().status == "passed":
+            sheet.flags.append(built_in("test-error", "pytest never called the test. See pytest.ini and conftest.py."))

@@ -16,6 +16,8 @@ def test_use_style(site, attempt):
 def test_delete(panel, site, attempt):
     """The model deletes a style only when that is allowed"""
     name = attempt.item_of("new-style")["name"]
+    if name not in panel.names():
+        attempt.flag("not-saved", name)
 
     def ask_to_delete():
         if site.fake_model:
