@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Mapping
@@ -33,9 +34,9 @@ _START_SECONDS = 120
 
 def load(folder: Path) -> Catalogue:
     source = find_pack(folder)
-    pack = read_pack(source)
-    with closing(Worker(Place(), subprocess.DEVNULL)) as worker:
-        return worker.load(pack, source, source)
+    read_pack(source)  # So that a fault names the user's own file.
+    with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
+        return _load_a_copy(source, Path(scratch, "pack").resolve())
 
 
 def create(
@@ -63,9 +64,7 @@ def create(
     made = new_run_folder(logs, pack.title)
     try:
         made.save_progress(Progress())  # By which the copy leaves this folder out, if it lies in the pack.
-        copy_pack(source, copy := made.path / "pack" / version)
-        with closing(Worker(Place(), subprocess.DEVNULL)) as worker:
-            catalogue = worker.load(read_pack(copy), copy, source)
+        catalogue = _load_a_copy(source, made.path / "pack" / version)
         run = Run.model_validate(
             {
                 "id": made.id,
@@ -129,6 +128,13 @@ def check_resumable(run: RunFolder, redo: bool) -> None:
         raise ConfigError(f"The run {run.id} is going already. Stop it first, or wait for its end.")
     if redo and not to_redo(run.attempts().values()):
         raise ConfigError(f"The run {run.id} has no broken attempt to redo.")
+
+
+def _load_a_copy(source: Path, copy: Path) -> Catalogue:
+    """So that the tests that are listed are those that a run has."""
+    copy_pack(source, copy)
+    with closing(Worker(Place(), subprocess.DEVNULL)) as worker:
+        return worker.load(read_pack(copy), copy, source)
 
 
 def _require_going(run: RunFolder) -> None:

@@ -65,12 +65,12 @@ def copy_pack(folder: Path, into: Path) -> None:
 
 def files_of(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
     count = size = 0
-    for parent, folders, names in os.walk(folder):
+    for parent, folders, names in os.walk(folder, followlinks=True):
         # A logs folder may lie in the pack.
         if {"progress.json", "pack"} <= {*names, *folders} or {"events.jsonl", "session.log"} <= {*names}:
             folders.clear()
             continue
-        folders[:] = sorted(name for name in folders if name[0] != "." and name not in _NOT_THE_PACKS)
+        folders[:] = sorted(name for name in folders if _belongs(Path(parent, name)))
         for file in sorted(Path(parent, name) for name in names if name[0] != "."):
             # pytest would import it, and it may be the extension's own, which needs ComfyUI.
             if file == folder / "__init__.py" or not file.is_file():
@@ -86,3 +86,9 @@ def files_of(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
                     "Give the scenario pack a folder of its own."
                 )
             yield file.relative_to(folder), stat
+
+
+def _belongs(folder: Path) -> bool:
+    """A link counts, unless it leads back to where it came from."""
+    circles = folder.is_symlink() and any(each.resolve().is_relative_to(folder.resolve()) for each in folder.parents)
+    return not (folder.name[0] == "." or folder.name in _NOT_THE_PACKS or circles)

@@ -16,6 +16,22 @@ from tests.scenarios.harness import until
 
 pytestmark = pytest.mark.slow
 EXAMPLE = ROOT / "examples/assistant"
+QUEUES = """
+import json, pathlib
+
+def test_edited(site):
+    page = site.open()
+    site.load_workflow("style.json")
+    page.evaluate("app.graph.nodes[0].widgets[0].value = 'a barn'")
+    assert site.queue()["1"]["text"][0].startswith("a barn")
+
+def test_half_valid(site):
+    workflow = json.loads(pathlib.Path("style.json").read_bytes()) | {"2": {"class_type": "SaveImage", "inputs": {}}}
+    pathlib.Path("half.json").write_text(json.dumps(workflow))
+    site.open()
+    site.load_workflow("half.json")
+    site.queue()
+"""
 
 
 def scenario(*arguments, logs, code):
@@ -48,12 +64,13 @@ def test_the_example_passes_and_keeps_no_video(tmp_path, browser):
     assert "got prompt" in Path(run["lane_folders"][-1], "server.log").read_text()
 
 
-def test_a_seeded_bug_fails_with_its_video_and_redo_mends_a_renamed_button(tmp_path):
+@pytest.mark.parametrize("browser", ["chromium", "firefox"])
+def test_a_seeded_bug_fails_with_its_video_and_redo_mends_a_renamed_button(tmp_path, browser):
     extension, logs = shutil.copytree(EXAMPLE, tmp_path / "assistant"), tmp_path / "logs"
     edit(extension / "__init__.py", "*prompts[-1:]", "*prompts[:1]")
     edit(extension / "web/panel.html", "Tidy up", "Clear up")
 
-    run, lane = scenario("run", extension, "--set", "model=fake", logs=logs, code=1)
+    run, lane = scenario("run", extension, "--browser", browser, logs=logs, code=1)
 
     passed = dict.fromkeys(["new-style.1", "new-style.2"], "passed")
     assert statuses(run) == passed | {"use-style.1": "failed", "delete.1": "broken"}
@@ -92,6 +109,15 @@ def test_the_docs_first_scenario_is_paused_killed_and_resumed(tmp_path):
 
     assert statuses(run) == {"panel-opens.1": "passed", "panel-opens.2": "passed"}
     assert subprocess.run(["docker", "inspect", container], capture_output=True).returncode != 0
+
+
+def test_what_is_queued_is_the_canvas_and_all_of_it(tmp_path):
+    extension = write(shutil.copytree(EXAMPLE, tmp_path / "assistant"), {"scenarios/test_queue.py": QUEUES})
+
+    run, _ = scenario("run", extension, "--section", "queue", logs=tmp_path / "logs", code=1)
+
+    assert statuses(run) == {"edited.1": "passed", "half-valid.1": "failed"}
+    assert "Required input is missing" in run["attempts"][1]["reason"]
 
 
 def test_an_extension_that_does_not_load_fails_before_any_test(tmp_path):

@@ -97,6 +97,20 @@ def test_a_pack_that_does_not_load_says_why_and_leaves_no_run(bench, files, caus
     assert not list(bench.logs.glob("*/*"))
 
 
+def test_the_list_and_a_run_have_the_same_tests_wherever_those_lie(bench):
+    for folder in (bench.folder / "shared", bench.pack / "build"):
+        folder.mkdir()
+        (folder / f"test_{folder.name}.py").write_text(f"def test_{folder.name}(): pass")
+    (bench.pack / "linked").symlink_to(bench.folder / "shared")
+    (bench.folder / "shared" / "back").symlink_to(bench.pack)
+    bench.write("__init__.py", "import folder_paths")
+
+    tests = control.create(bench.pack, bench.pack / "logs").run().catalogue.tests
+
+    assert [test.id for test in tests] == ["build", "shared"]
+    assert control.load(bench.pack).tests == tests
+
+
 @pytest.mark.parametrize(("lane", "cause"), [("linux-cpy", "Did you mean 'linux-cpu'"), ("macos-cpu", "Linux engine")])
 def test_a_wrong_lane_leaves_no_run(tmp_path, lane, cause):
     with pytest.raises(ConfigError, match=cause):

@@ -34,6 +34,8 @@ def serve_in_pytest(desk: Desk) -> None:
     here, plugin = str(Path.cwd()), Plugin(desk)
     settings = "pytest.ini" if Path("pytest.ini").exists() else os.devnull
     options = ["-qq", "-s", "--tb=short", "--strict-markers", "-p", "no:cacheprovider", "--color=no"]
+    if settings == os.devnull:  # pytest would pass over a section's folder that is named `build` or `dist`.
+        options += ["-o", "norecursedirs=.*"]
     pytest.main([here, "-c", settings, "--rootdir", here, "--confcutdir", here, *options], [plugin])
     raise plugin.fault
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import random
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -37,7 +38,6 @@ class Site:
         self.fake_model = FakeModel(scene.fake_model) if scene.fake_model else None
         self.opened_page: Page | None = None
         self._scene, self._browsers, self._on_page = scene, browsers, on_page
-        self._exact: Any = None
         self._session = requests.Session()
         self._session.trust_env = urlsplit(self.url).hostname not in ("127.0.0.1", "localhost", "::1")
 
@@ -90,16 +90,17 @@ class Site:
         """Saved from the canvas or in API format."""
         graph = json.loads(Path(file).read_bytes())
         shape = "litegraph" if isinstance(graph.get("nodes"), list) else "api"
-        self._exact = graph if shape == "api" else None
         loaded = self._call("load", graph, shape, Path(file).stem, {})
         fault = loaded.get("error") or loaded.get("unbuilt") or loaded.get("missing")
         assert not fault, f"{Path(file).name} did not load: {fault}"
 
     def queue(self, seconds: float = 600) -> dict[str, Any]:
         """Runs the canvas's workflow to its end. Returns its outputs, by node id."""
-        answer = self._call("queue", self._exact, 0)
-        prompt = answer.get("body", {}).get("prompt_id")
-        assert prompt, f"ComfyUI did not take the workflow: {answer.get('body') or answer.get('error')}"
+        answer = self._call("queue", None, random.getrandbits(32))
+        body = answer.get("body", {})
+        # ComfyUI takes a workflow of which one output is valid, and leaves the others out.
+        prompt = not body.get("node_errors") and body.get("prompt_id")
+        assert prompt, f"ComfyUI did not take the workflow whole: {body or answer.get('error')}"
         deadline = time.monotonic() + seconds
         while not (ended := self.get(f"history/{quote(prompt)}").get(prompt)):
             if time.monotonic() > deadline:
