@@ -1,0 +1,125 @@
+"""The manual against the repository and the real command line."""
+
+import re
+import shlex
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+import typer
+from markdown_it import MarkdownIt
+
+from comfy_test import load_config
+from comfy_test.cli.app import app
+
+ROOT = Path(__file__).parents[2]
+INDEX = ROOT / "docs/README.md"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CLI = typer.main.get_command(app)
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+
+
+@cache
+def tokens_of(page):
+    blocks = MarkdownIt("commonmark").enable("table").parse(page.read_text("utf-8"))
+    return [token for block in blocks for token in (block, *(block.children or ()))]
+
+
+def links_in(page):
+    """The file and the anchor of each that stays in the repository."""
+    addresses = [token.attrs.get("href") or token.attrs.get("src") for token in tokens_of(page)]
+    local = [url for url in map(urlsplit, filter(None, addresses)) if not url.scheme]
+    return [((page.parent / url.path).resolve() if url.path else page, url.fragment) for url in local]
+
+
+def anchors_in(page):
+    """As GitHub makes them."""
+    tokens = tokens_of(page)
+    headings = [tokens[at + 1].content for at, token in enumerate(tokens) if token.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def command_lines_in(page):
+    """Each with whether it is whole. One in a sentence may only name a command."""
+    for token in tokens_of(page):
+        if token.type == "fence":
+            yield from ((line, True) for line in re.findall(r"^(?:\$ | *- run: )?comfy-test (.*)", token.content, re.M))
+        elif token.type == "code_inline" and token.content.startswith("comfy-test "):
+            yield token.content.removeprefix("comfy-test "), False
+
+
+def complaint_about(line, whole=True):
+    alone = re.sub(r"\[.*?\]| [|>]+ .*", "", line)  # Less [optional parts] and what it is piped to.
+    words = shlex.split(alone, comments=True)
+    words = [word for word in words if word != "--help"]
+    command = CLI
+    while words and hasattr(command, "commands") and not words[0].startswith("-"):
+        if (name := words.pop(0)) not in command.commands:
+            return f"No such command: {name}"
+        command = command.commands[name]
+    try:
+        if words or not hasattr(command, "commands"):
+            command.make_context("comfy-test", words)
+    except typer.Exit:  # --version
+        return None
+    except typer.TyperException as error:
+        said = error.format_message()
+        return said if whole or not said.startswith("Missing") else None
+    return None
+
+
+def commands_under(group, names=()):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands_under(command, (*names, name))
+        elif not command.hidden:
+            yield " ".join((*names, name)), command
+
+
+@each_page
+def test_links_lead_to_a_file_and_a_heading(page):
+    links = links_in(page)
+
+    assert [file for file, _ in links if not file.exists()] == []
+    assert [f"{file.name}#{anchor}" for file, anchor in links if anchor and anchor not in anchors_in(file)] == []
+
+
+def test_the_index_lists_every_page():
+    assert set(PAGES[1:]) - {INDEX} - {file for file, _ in links_in(INDEX)} == set()
+
+
+@each_page
+def test_command_lines_parse(page):
+    complaints = {line: complaint_about(line, whole) for line, whole in command_lines_in(page)}
+
+    assert {line: said for line, said in complaints.items() if said} == {}
+
+
+@pytest.mark.parametrize(
+    "line", ["docker walk", "docker run --lanes a", "docker run --jobs many", "diff one", "lint one two"]
+)
+def test_a_wrong_command_line_would_be_noticed(line):
+    assert complaint_about(line)
+
+
+def test_every_command_and_flag_is_in_the_manual():
+    manual = "\n".join(page.read_text("utf-8") for page in PAGES)
+    named = set(re.findall(r"--[\w-]+", manual))
+    commands = dict(commands_under(CLI))
+    options = [option for command in commands.values() for option in command.params if hasattr(option, "hidden")]
+    flags = [[*option.opts, *option.secondary_opts] for option in options if not option.hidden]
+
+    assert [name for name in commands if not re.search(rf"`({name}|{name.split()[-1]})[ `]", manual)] == []
+    assert {names[0] for names in flags if names[0].startswith("-") and named.isdisjoint(names)} == set()
+
+
+@each_page
+def test_config_examples_load(page, tmp_path):
+    blocks = [token.content for token in tokens_of(page) if token.info == "toml" and token.content.startswith("[test")]
+    for block in blocks:
+        # `sha256 = "..."` stands for a hash.
+        (tmp_path / "comfy-test.toml").write_text(block.replace('"..."', f'"{"0" * 64}"'), "utf-8")
+
+        assert load_config(tmp_path / "comfy-test.toml").levels
