@@ -22,6 +22,7 @@ from comfy_test.model.job import SidecarJob
 from comfy_test.model.workflow import Json, Workflow
 from comfy_test.sidecar.detour import Detour
 from comfy_test.sidecar.ears import Ears
+from comfy_test.sidecar.pulse import Pulse
 from comfy_test.sidecar.recorder import Recorder
 
 _PAGE_FILES = Path(__file__).parent / "page"
@@ -44,7 +45,7 @@ class Driver:
         self._context: BrowserContext | None = None
         self._page: Page
         self._devtools: CDPSession
-        self._ears = Ears()
+        self._ears, self._pulse = Ears(), Pulse()
         self._workflow: Workflow
         self._seed = 0
         self._graph: Json = {}
@@ -90,8 +91,9 @@ class Driver:
     async def _take_over(self, page: Page) -> None:
         self._page = page
         self._devtools = await page.context.new_cdp_session(page)
-        self._ears = Ears()
+        self._ears, self._pulse = Ears(), Pulse()
         await self._ears.attach(self._page)
+        await self._pulse.attach(self._devtools)
         for script in ("console.js", "frontend.js", "nodes.js"):
             await self._page.add_init_script(path=_PAGE_FILES / script)
 
@@ -128,6 +130,7 @@ class Driver:
     async def listen(self, asked: api.Listen) -> api.Heard:
         if not self._browser.is_connected():
             raise RuntimeError("The browser has ended.")
+        await self._pulse.check()
         return await self._ears.heard(asked.seconds)
 
     async def stop_recording(self) -> api.Recording:
@@ -158,10 +161,12 @@ class Driver:
         try:
             return await asyncio.wait_for(work, self._job.patience_seconds)
         except asyncio.TimeoutError:
+            await self._pulse.check()
             raise PageFaultError(f"the page did not {doing} in {self._job.patience_seconds:g} s") from None
         except Error as error:
             if not self._browser.is_connected():
                 raise
+            await self._pulse.check(error.message)
             raise PageFaultError(f"the page could not {doing}: {error.message}") from None
 
 

@@ -25,6 +25,7 @@ PHASES = {
     "execution": "step 1\n",
 }
 KILL_BROWSER = "for p in /proc/[0-9]*; do case $(readlink $p/exe) in *chrom*) kill -9 ${p#/proc/} && echo;; esac; done"
+KILL_PAGES = "for p in /proc/[0-9]*; do grep -q 'type=[r]enderer' $p/cmdline && kill -9 ${p#/proc/} && echo; done"
 
 
 def until(condition, seconds=300):
@@ -120,6 +121,16 @@ def test_a_container_is_killed(tmp_path, phase, role):
 def test_the_browser_is_killed(tmp_path, phase):
     with run_at(phase, tmp_path) as run:
         command = ["docker", "exec", run.running("sidecar"), "sh", "-c", KILL_BROWSER]
+        until(lambda: subprocess.run(command, capture_output=True).stdout)
+
+        assert run.end() == (3, "broken")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("phase", ["page", "execution"])
+def test_the_page_alone_is_killed(tmp_path, phase):
+    with run_at(phase, tmp_path) as run:
+        command = ["docker", "exec", run.running("sidecar"), "sh", "-c", KILL_PAGES]
         until(lambda: subprocess.run(command, capture_output=True).stdout)
 
         assert run.end() == (3, "broken")
