@@ -16,7 +16,7 @@ from docker.types import DeviceRequest, Mount
 from comfy_test.errors import BrokenError
 from comfy_test.executors import janitor
 from comfy_test.executors.base import Gpus, Pod, Role, State
-from comfy_test.executors.engine import MANAGED, RUN
+from comfy_test.executors.engine import MANAGED, RUN, archive_from
 from comfy_test.executors.fuse import try_to_ease
 
 CONFINED: dict[str, Any] = {"cap_drop": ["ALL"], "security_opt": ["no-new-privileges"]}
@@ -73,11 +73,7 @@ class DockerExecutor:
         self._api.put_archive(self.name(role), folder, archive)
 
     def get(self, role: Role, path: str) -> Iterator[bytes]:
-        try:
-            chunks, _ = self._api.get_archive(self.name(role), path)
-        except NotFound:
-            raise FileNotFoundError(path) from None
-        return (bytes(chunk) for chunk in chunks)
+        return archive_from(self._client, self.name(role), path)
 
     def exec(self, role: Role, command: Sequence[str]) -> Iterator[bytes]:
         try:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 
 import docker
 import requests
 import urllib3
 from docker import DockerClient
-from docker.errors import APIError, DockerException, ImageNotFound
+from docker.errors import APIError, DockerException, ImageNotFound, create_api_error_from_http_exception
 
 from comfy_test.errors import BrokenError
 
@@ -83,6 +83,22 @@ def image_id(client: DockerClient, name: str) -> str | None:
         return str(client.images.get(name).id)
     except ImageNotFound:
         return None
+
+
+def archive_from(client: DockerClient, container: str, path: str) -> Generator[bytes]:
+    """A tar of that path. Close it to give up: until then the engine locks the container, even against removal.
+
+    The client's own `get_archive` has no way to hang up.
+    """
+    api = client.api
+    url = f"{api.base_url}/v{api.api_version}/containers/{container}/archive"
+    headers = {"Accept-Encoding": "identity"}
+    with api.get(url, params={"path": path}, headers=headers, stream=True, timeout=api.timeout) as answer:
+        if answer.status_code == requests.codes.not_found:
+            raise FileNotFoundError(path)
+        if not answer.ok:
+            create_api_error_from_http_exception(requests.HTTPError(response=answer))
+        yield from answer.iter_content(1 << 20)
 
 
 def _why_absent(error: Exception) -> str:

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 import psutil
 import pytest
 
+from comfy_test.errors import BrokenError
 from comfy_test.executors.base import Pod
 from comfy_test.executors.docker import DockerExecutor
 from comfy_test.executors.engine import RUN, engine
@@ -20,6 +21,7 @@ from comfy_test.executors.kubernetes.pool import Pool, Resources
 from comfy_test.executors.native.executor import NativeExecutor
 from comfy_test.host.archive import Member, archive_of
 from comfy_test.host.data import ROOT
+from comfy_test.host.output.collect import received
 
 PYTHON = ["/opt/comfy-test/venv/bin/python", "-c"]
 
@@ -77,6 +79,15 @@ def test_files_go_in_and_come_out_whole(executor):
         assert archive.extractfile("données/a b.bin").read() == content
     with pytest.raises(FileNotFoundError):
         list(executor.get("lane", "/inbox/absent"))
+
+
+def test_a_transfer_that_is_given_up_holds_nothing_up(executor):
+    put(executor, Member("large", bytes(20 * 2**20)))
+
+    with pytest.raises(BrokenError, match="is over") as _kept, received(executor.get("lane", "/inbox/large"), 2**20):
+        pass
+
+    assert executor.state("lane").running
 
 
 def test_both_share_one_loopback_and_no_container_has_privileges(executor):

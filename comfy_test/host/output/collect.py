@@ -6,8 +6,8 @@ import re
 import shutil
 import tarfile
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 
@@ -30,10 +30,12 @@ _HOSTS_OWN = re.compile(
 def received(chunks: Iterable[bytes], most_bytes: int | None = None) -> Iterator[tarfile.TarFile]:
     most = most_bytes or MAX_OUTPUT_BYTES
     with tempfile.TemporaryFile() as spool:
-        for chunk in chunks:
-            spool.write(chunk)
-            if spool.tell() > most:
-                raise _too_much(f"{most / 2**30:.3g} GiB", "output-size")
+        # A transfer that is given up must be ended, or its sender waits.
+        with closing(chunks) if isinstance(chunks, Generator) else nullcontext():
+            for chunk in chunks:
+                spool.write(chunk)
+                if spool.tell() > most:
+                    raise _too_much(f"{most / 2**30:.3g} GiB", "output-size")
         spool.seek(0)
         try:
             with tarfile.open(fileobj=spool, mode="r:") as archive:

@@ -14,7 +14,7 @@ from PIL import Image
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.docker import CONFINED
-from comfy_test.executors.engine import RUN
+from comfy_test.executors.engine import RUN, archive_from
 from comfy_test.host.archive import Member, archive_of
 from comfy_test.host.data import ROOT
 from comfy_test.host.output.collect import received
@@ -40,7 +40,7 @@ def photographed(client: DockerClient, image: str, run_id: str, screens: Sequenc
         with archive_of(inbox) as archive:
             client.api.put_archive(name, "/inbox", archive)
         _run(client, name)
-        with received(client.api.get_archive(name, "/outbox")[0]) as outbox:
+        with received(archive_from(client, name, "/outbox")) as outbox:
             for number in range(len(screens)):
                 yield _picture(outbox, number)
 
