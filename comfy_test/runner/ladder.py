@@ -45,10 +45,12 @@ def climb(session: Session, live: Live) -> None:
         return
     # The models of a server that was running already are not the run's.
     with nullcontext() if attached and not attached.app else models_of(session), closing(bench.preparer):
-        for name in _levels(session):
+        outcomes: set[str] = set()
+        for name in _levels(session, outcomes):
             session.level = name
             session.events.emit(LevelStarted(level=name))
-            session.events.emit(_run(name, bench))
+            session.events.emit(ended := _run(name, bench))
+            outcomes.add(ended.outcome)
             packages = told.packages if name == "neighbours" else session.target.packages()  # Then not the pack's.
             if name == "install" or packages != told.packages:  # A pack may run pip at any time.
                 told = _tell_environment(session, packages)
@@ -86,13 +88,13 @@ def _processor() -> str:
     return named[1] if named else platform.machine()
 
 
-def _levels(session: Session) -> Iterator[str]:
+def _levels(session: Session, outcomes_so_far: set[str]) -> Iterator[str]:
     """Whether `exercise` is added is known only once the workflows have had their turn."""
     job = session.job
     may_add = job.exercise.when_idle and not job.watched
     for name in _in_order(with_needs([*job.levels, "exercise"]) if may_add else job.levels):
         has_nodes = "server" in session.provided and session.server_seen and session.server_seen.nodes
-        if name in job.levels or (has_nodes and not session.workflow_ran):
+        if name in job.levels or (has_nodes and not session.workflow_ran and "broken" not in outcomes_so_far):
             yield name
 
 
