@@ -26,6 +26,17 @@ _SIGNS = re.compile(
     ),
     re.IGNORECASE,
 )
+# A warning is of a try that was made again.
+_CUT = re.compile(
+    r"^(?!\s*WARNING).*(?:error: incomplete-download|end of file before message length|IncompleteRead[(:]"
+    r"|ContentTooShortError:).*",
+    re.MULTILINE,
+)
+
+
+def cut_download_line(output: str) -> str | None:
+    """The line that tells of a download that was given up halfway. Its server answered, so its address was right."""
+    return found[0].strip() if (found := _CUT.search(output)) else None
 
 
 def outage_line(output: str) -> str | None:

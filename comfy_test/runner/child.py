@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -22,6 +23,7 @@ from comfy_test.runner.events import Events
 _LONGEST_LINE = 16_384
 _KEPT_LINES = 5000
 _DRAIN_SECONDS = 1
+_TOGETHER_SECONDS = 1
 
 
 class Child:
@@ -36,6 +38,7 @@ class Child:
     ) -> None:
         self._events, self._source = events, source
         self._kept: deque[str] = deque(maxlen=_KEPT_LINES)
+        self._last_lines: dict[Stream, tuple[float, str]] = {}
         self._lock = threading.Lock()
         self.process = subprocess.Popen(
             command,
@@ -61,6 +64,13 @@ class Child:
         """The latest of its output, both streams together."""
         with self._lock:
             return list(self._kept)
+
+    @property
+    def last_words(self) -> str:
+        """Its last line. Two pipes keep no order between them, so streams that ended together give one each."""
+        with self._lock:
+            ends = [self._last_lines[stream] for stream in sorted(self._last_lines)]
+        return " | ".join(line for heard, line in ends if max(ends)[0] - heard < _TOGETHER_SECONDS)
 
     def wait(self, seconds: float) -> int | None:
         """Its exit code, or None if it outlasted `seconds`. Either way nothing of it is left."""
@@ -95,4 +105,6 @@ class Child:
                 line = as_shown(raw.decode(errors="replace"))
                 with self._lock:
                     self._kept.append(line)
+                    if line.strip():
+                        self._last_lines[stream] = time.monotonic(), line
                 self._events.log(line, self._source, stream)

@@ -10,7 +10,7 @@ from comfy_test.analysis.requirements import all_requirements
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError
 from comfy_test.model.finding import Finding, InFile, Where, finding
-from comfy_test.outage import DISK_FULL, outage_line
+from comfy_test.outage import DISK_FULL, cut_download_line, outage_line
 from comfy_test.runner.observations import Raised, frames_in
 from comfy_test.runner.session import Session
 from comfy_test.runner.target import Outcome
@@ -87,6 +87,8 @@ def explain_script(session: Session, outcome: Outcome) -> Finding | None:
     place = session.where(frame)
     where = Where(file=place.get("file", "install.py"), line=place.get("line"), detail=session.short(outcome.ending))
     offline = " It could not reach a server from this lane." if outage_line(outcome.output) else ""
+    if (outcome.exit_code != 0 or raised) and (cut := cut_download_line(outcome.ending)):
+        raise BrokenError(f"A download of install.py was cut off: {cut[:400]}. {_CHECK_THE_NETWORK}")
     if offline and (outcome.exit_code != 0 or raised) and (outage := _outage_of_the_index(session)):
         raise BrokenError(f"install.py failed while the package index was away: {outage[:400]}. {_CHECK_THE_NETWORK}")
     if outcome.exit_code is None:
@@ -94,7 +96,7 @@ def explain_script(session: Session, outcome: Outcome) -> Finding | None:
         hint = "It has no terminal: it must not wait for input. If it only needs longer, raise --limit install."
         return finding("error", "install-script-failed", message, hint, **where)
     if outcome.exit_code != 0:
-        cause = raised or next((line for line in reversed(outcome.lines) if line.strip()), "it printed nothing")
+        cause = raised or outcome.last_words or "it printed nothing"
         message = f"install.py exited with code {outcome.exit_code}: {session.short(str(cause))[:400]}"
         hint = (raised and _on_windows(session, raised)) or f"Fix it: installers stop there.{offline}"
         return finding("error", "install-script-failed", message, hint, **where)

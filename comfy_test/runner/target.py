@@ -39,6 +39,7 @@ class Outcome:
     lines: list[str]
     said_by_uv: str = ""
     """If it refused before pip did. It tells more of wheels."""
+    last_words: str = ""
 
     @property
     def output(self) -> str:
@@ -156,7 +157,7 @@ class Target:
         return self._wait(self.start(command, cwd, "install", extra))
 
     def _wait(self, child: Child) -> Outcome:
-        return Outcome(child.wait(self._job.limits.install_seconds), child.lines)
+        return Outcome(child.wait(self._job.limits.install_seconds), child.lines, last_words=child.last_words)
 
     def start(self, command: Sequence[str], cwd: Path, source: Source, extra: Mapping[str, str] | None = None) -> Child:
         return Child(command, cwd, self.environment(extra), self._events, source, takes_input=source == "server")
