@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import http.client
 import threading
+import time
 from contextlib import ExitStack, closing
 from typing import TypeVar
 
@@ -31,13 +32,15 @@ class SidecarClient:
         self._http.headers[api.TOKEN_HEADER] = job.token
         self._lifeline = held.enter_context(closing(http.client.HTTPConnection("127.0.0.1", job.port)))
         self._reached = False
+        self._first_asked: float | None = None
         self._reaching, self._asking = threading.Lock(), threading.Lock()
 
     def ask(self, route: str, asked: Data | None, answer: type[_D]) -> _D:
         return answer.model_validate_json(self.fetch(route, asked))
 
     def fetch(self, route: str, asked: Data | None = None) -> bytes:
-        if not (self._reached or wait_until(self.reach, _START_SECONDS, 0.05)):
+        self._first_asked = self._first_asked or time.monotonic()
+        if not wait_until(self.reach, self._first_asked + _START_SECONDS - time.monotonic(), 0.05):
             raise BrokenError(f"The browser's container did not answer in {_START_SECONDS} s.")
         body = (asked or api.Nothing()).model_dump_json().encode()
         try:
