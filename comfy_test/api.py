@@ -39,6 +39,7 @@ def run_tests(
     from comfy_test.host.run import run_on_docker
     from comfy_test.host.settings import default_logs_folder, is_on, load_settings_file, value_of
     from comfy_test.host.sources import Sources
+    from comfy_test.host.typed_limits import is_offline, limits_in
 
     if not (chosen := _names(lanes)):
         raise ConfigError("The list of lanes is empty. Name some, or leave it out.")
@@ -59,6 +60,8 @@ def run_tests(
         download_models=download_models,
         strict=strict,
         env=dict(env or {}),
+        limits=limits_in(value_of("LIMIT") or ""),
+        offline=is_offline(value_of("NETWORK")),
         sources=Sources.from_variables(),
         logs=Path(logs or default_logs_folder()).expanduser().resolve(),
         run_url=value_of("RUN_URL"),

@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from comfy_test.cli.limits import limit_in, size_in
-from comfy_test.cli.options import Text, Texts, option, split, takes
-from comfy_test.errors import ConfigError, unknown_name
+from comfy_test.cli.options import Text, Texts, option, takes
+from comfy_test.errors import ConfigError
 from comfy_test.host.settings import default_logs_folder
+from comfy_test.host.typed_limits import is_offline, limits_in, size_in
 
 if TYPE_CHECKING:
     from comfy_test.host.request import Request
     from comfy_test.host.sources import Sources
-
-_NETWORKS = ("open", "none")
 
 
 def sources_of(
@@ -114,8 +112,8 @@ def machine_of(
         local_wheels=_wheels(),
         memory_bytes=size_in("--memory", memory) if memory else None,
         max_pack_bytes=size_in("--max-pack-size", max_pack_size),
-        limits=dict(map(limit_in, split(limit))),
-        offline=_is_offline(network or "open"),
+        limits=limits_in(*limit or ()),
+        offline=is_offline(network),
         gpus=picks_in(gpus) if gpus else (),
         models=tuple(models or ()),
         download_models=download_models,
@@ -138,12 +136,6 @@ def _secret(name: str) -> str:
     if not os.environ.get(name):
         raise ConfigError(f"--secret {name}: this shell has no such variable, or it is empty.")
     return os.environ[name]
-
-
-def _is_offline(network: str) -> bool:
-    if network.strip().lower() not in _NETWORKS:
-        raise unknown_name("network", network, _NETWORKS)
-    return network.strip().lower() == "none"
 
 
 def _browser_seconds() -> float:

@@ -1,10 +1,11 @@
-"""Sizes and limits as they are typed."""
+"""Sizes, limits and the choice of network as they are typed."""
 
 import re
 
 from comfy_test.errors import ConfigError, unknown_name
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*([mg])i?b?", re.IGNORECASE)
+_NETWORKS = ("open", "none")
 _FIELDS = {
     "install": "install_seconds",
     "boot": "boot_seconds",
@@ -26,8 +27,18 @@ def size_in(flag: str, text: str) -> int:
     return int(float(match[1]) * 2 ** (20 if match[2].lower() == "m" else 30))
 
 
-def limit_in(setting: str) -> tuple[str, int]:
-    """A field of the job's limits, and its value."""
+def is_offline(network: str | None) -> bool:
+    if network and network.strip().lower() not in _NETWORKS:
+        raise unknown_name("network", network, _NETWORKS)
+    return (network or "").strip().lower() == "none"
+
+
+def limits_in(*lists: str) -> dict[str, int]:
+    """Fields of the job's limits, from lists such as `boot=900,hook=5`."""
+    return dict(_limit_in(setting) for text in lists for setting in text.split(",") if setting.strip())
+
+
+def _limit_in(setting: str) -> tuple[str, int]:
     name, _, text = (part.strip() for part in setting.partition("="))
     if not (field := _FIELDS.get(name.lower().replace("_", "-"))):
         raise unknown_name("limit", name, _FIELDS)

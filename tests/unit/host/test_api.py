@@ -91,6 +91,9 @@ def test_run_tests_reads_the_settings_and_passes_an_interrupt_on(root, home, mon
 
     monkeypatch.setattr(run, "run_on_docker", interrupted)
     write(home, {".comfy-test/settings.env": "COMFY_TEST_COMFYUI_REPO=/comfy\nCOMFY_TEST_PYTHON_VERSION=3.11"})
+    monkeypatch.setenv("COMFY_TEST_NETWORK", "None")
+    monkeypatch.setenv("COMFY_TEST_LIMIT", "boot=900, hook=5,")
     with pytest.raises(KeyboardInterrupt):
         comfy_test.run_tests(root)
     assert (requests[0].sources.comfyui_repo, requests[0].python) == ("/comfy", "3.11")
+    assert (requests[0].offline, requests[0].limits) == (True, {"boot_seconds": 900, "hook_seconds": 5})
