@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from comfy_test.errors import TestError
+from comfy_test.scenarios.disk import slug
 from comfy_test.scenarios.model.pack import CHANGES_LIBRARY
 from comfy_test.scenarios.model.run import Attempt, RaisedFlag, Record
 from comfy_test.scenarios.model.talk import Turn
@@ -35,7 +36,7 @@ def take_of(
     )
     backup = None
     try:
-        if CHANGES_LIBRARY in slot.test.tags:
+        if CHANGES_LIBRARY in map(slug, slot.test.tags):
             backup = call("guard", key=slot.key)
         record = Record.model_validate(call("attempt", **dict(turn)))
     except TestError as error:

@@ -55,7 +55,7 @@ def test_passes(page, site, attempt):
     attempt.attach("a/b.txt", "content")
     attempt.flag("forced")
 
-@scenario(tags="changes-library")
+@scenario(tags=" Changes_Library")
 def test_finding(page, site, attempt):
     page.goto(site.url)
     attempt.flag("loop", "one")
