@@ -21,6 +21,7 @@ import json, pathlib
 
 def test_edited(site):
     page = site.open()
+    assert "Comfy.TutorialCompleted" not in site.get("settings")
     site.load_workflow("style.json")
     page.evaluate("app.graph.nodes[0].widgets[0].value = 'a barn'")
     assert site.queue()["1"]["text"][0].startswith("a barn")

@@ -22,6 +22,7 @@ from comfy_test.scenarios.worker import browser
 from comfy_test.scenarios.worker.line import printable
 
 _FRONTEND = Path(sidecar.__file__).parent / "page" / "frontend.js"
+_NO_GREETING = Path(__file__).with_name("no_greeting.js")
 _REQUEST_SECONDS = 120
 _OPEN_SECONDS = 120
 _POLL_MS = 100
@@ -73,7 +74,8 @@ class Site:
     def page(self) -> Page:
         if self.opened_page is None:
             self.opened_page = self._browsers.new_page(self._scene)
-            self.opened_page.add_init_script(path=_FRONTEND)
+            for script in (_FRONTEND, _NO_GREETING):
+                self.opened_page.add_init_script(path=script)
             if self._on_page:
                 self._on_page(self.opened_page)
         return self.opened_page
