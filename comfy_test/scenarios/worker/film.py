@@ -34,8 +34,9 @@ class Film:
         if not (frames := list(self._frames)):
             return False
         encoder = Encoder(frames[-1][1])
+        encoder.add(frames[-1][1], 0)  # What a player shows before it plays. The first frame is a blank page.
         for ms, picture in frames:
-            encoder.add(picture, ms - frames[0][0])
+            encoder.add(picture, ms - frames[0][0] + 1)
         encoder.add(frames[-1][1], frames[-1][0] - frames[0][0] + 1000)
         file.write_bytes(encoder.finish())
         return True
