@@ -14,13 +14,11 @@ from comfy_test.scenarios.store import runs_in
 from tests.e2e.harness import COMMAND, ROOT, comfy_test, write
 from tests.scenarios.harness import until
 
-pytestmark = pytest.mark.slow
 EXAMPLE = ROOT / "examples/assistant"
 QUEUES = """
 import json, pathlib
 
-def test_edited(site):
-    page = site.open()
+def test_edited(panel, page, site):
     assert "Comfy.TutorialCompleted" not in site.get("settings")
     site.load_workflow("style.json")
     page.evaluate("app.graph.nodes[0].widgets[0].value = 'a barn'")
@@ -51,6 +49,7 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("browser", ["chromium", "firefox"])
 def test_the_example_passes_and_keeps_no_video(tmp_path, browser):
     run, lane = scenario("run", EXAMPLE, "--browser", browser, "--set", "web=on", logs=tmp_path, code=0)
@@ -65,6 +64,7 @@ def test_the_example_passes_and_keeps_no_video(tmp_path, browser):
     assert "got prompt" in Path(run["lane_folders"][-1], "server.log").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("browser", ["chromium", "firefox"])
 def test_a_seeded_bug_fails_with_its_video_and_redo_mends_a_renamed_button(tmp_path, browser):
     extension, logs = shutil.copytree(EXAMPLE, tmp_path / "assistant"), tmp_path / "logs"
@@ -92,6 +92,7 @@ def test_a_seeded_bug_fails_with_its_video_and_redo_mends_a_renamed_button(tmp_p
     assert lane["reason"] is None
 
 
+@pytest.mark.slow
 def test_the_docs_first_scenario_is_paused_killed_and_resumed(tmp_path):
     blocks = re.findall(r"```\w+\n# (scenarios/\S+)\n(.*?)```", (ROOT / "docs/scenarios.md").read_text(), re.DOTALL)
     node = (ROOT / "tests/packs/slow-node/__init__.py").read_text()
@@ -112,7 +113,7 @@ def test_the_docs_first_scenario_is_paused_killed_and_resumed(tmp_path):
     assert subprocess.run(["docker", "inspect", container], capture_output=True).returncode != 0
 
 
-def test_what_is_queued_is_the_canvas_and_all_of_it(tmp_path):
+def test_a_first_visit_takes_clicks_and_what_is_queued_is_the_whole_canvas(tmp_path):
     extension = write(shutil.copytree(EXAMPLE, tmp_path / "assistant"), {"scenarios/test_queue.py": QUEUES})
 
     run, _ = scenario("run", extension, "--section", "queue", logs=tmp_path / "logs", code=1)
@@ -121,6 +122,7 @@ def test_what_is_queued_is_the_canvas_and_all_of_it(tmp_path):
     assert "Required input is missing" in run["attempts"][1]["reason"]
 
 
+@pytest.mark.slow
 def test_an_extension_that_does_not_load_fails_before_any_test(tmp_path):
     extension = shutil.copytree(EXAMPLE, tmp_path / "assistant")
     edit(extension / "__init__.py", "import folder_paths", "import no_such_module")
