@@ -34,7 +34,10 @@ Hearer = Callable[[Reply | None], None]
 
 def require_extra(*more: str) -> None:
     if not all(map(find_spec, ("pytest", "hypothesis_jsonschema", *more))):
-        raise ConfigError("Scenarios need the extra of that name. In comfy-test's clone: pip install '.[scenarios]'")
+        raise ConfigError(
+            "Scenarios need the extra of that name. In comfy-test's clone: uv tool install '.[scenarios]', "
+            "or pip install '.[scenarios]'"
+        )
 
 
 class WorkerGoneError(BrokenError):

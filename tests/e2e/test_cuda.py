@@ -72,6 +72,7 @@ def test_a_whole_run_passes_with_vram_in_its_csv_results_and_report(on_cuda, tmp
 
 
 @with_the_image
+@pytest.mark.slow
 def test_two_lanes_take_turns_on_one_gpu_and_running_out_of_it_names_the_node_and_the_sizes(on_cuda, tmp_path):
     flags = ["--levels", "execution_light", "-W", "too-much", "--install-as", "git,manager", "--jobs", "2"]
 

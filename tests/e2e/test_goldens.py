@@ -9,6 +9,7 @@ from PIL import Image
 
 from tests.e2e.harness import comfy_test, docker_run, write
 
+pytestmark = pytest.mark.slow
 NODES = """
 import os
 

@@ -8,6 +8,7 @@ from PIL import Image
 
 from tests.e2e.harness import bundle, docker_run
 
+pytestmark = pytest.mark.slow
 KINDS = ["cache-fills-once", "fails-when-repeated", "memory-leak", "non-deterministic", "random-on-purpose"]
 
 

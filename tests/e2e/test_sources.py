@@ -152,6 +152,7 @@ def test_an_image_says_what_is_inside(world):
     assert 0 < row["own_size"] < row["size"]
 
 
+@pytest.mark.slow
 def test_an_image_goes_through_a_registry_and_runs_by_digest(world, base_image):
     registry_flags = ["--registry", f"{base_image.partition('/')[0]}/team"]
     image = world.first.results["provenance"]["image_id"]

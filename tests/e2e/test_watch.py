@@ -9,6 +9,7 @@ import pytest
 
 from tests.e2e.harness import COMMAND, EXAMPLE, Run, write
 
+pytestmark = pytest.mark.slow
 SWIRL = (EXAMPLE / "example_workflows/swirl.json").read_text()
 CODE = (EXAMPLE / "swatches.py").read_text()
 SCRIPT = (EXAMPLE / "web/swatches.js").read_text()

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from docker.errors import NotFound
-
-from comfy_test.executors.engine import engine
+from comfy_test.executors.engine import archive_from, engine
 from comfy_test.host.archive import Member, archive_of
 from comfy_test.host.delivery import INBOX, code_of
 from comfy_test.host.follow import BOOTSTRAP
@@ -55,10 +53,12 @@ class Sidecar(Place):
         return self._spots[folder]
 
     def fetch(self, folder: Path) -> None:
-        with engine() as client, suppress(NotFound):  # The worker ended before it wrote anything.
-            chunks, _ = client.api.get_archive(self._container, self._spots.pop(folder))
-            with received(map(bytes, chunks)) as archive:
-                unpack(archive, folder, allowed=lambda _: True)
+        with (
+            engine() as client,
+            suppress(FileNotFoundError),  # The worker ended before it wrote anything.
+            received(archive_from(client, self._container, self._spots.pop(folder))) as archive,
+        ):
+            unpack(archive, folder, allowed=lambda _: True)
 
     def _put(self, members: list[Member]) -> None:
         with engine() as client, archive_of(members) as archive:
