@@ -6,7 +6,7 @@ import json
 import mmap
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 from urllib.parse import quote, quote_plus
@@ -56,6 +56,10 @@ class Journal:
     def masked(self, text: str) -> str:
         return self._secrets.sub(MASK, text) if self._secrets else text
 
+    def masked_fields(self, document: Any, names: Container[str]) -> Any:
+        """Only what lies under those keys, which is free text: a short secret must not garble a name or a hash."""
+        return _masked(document, self._secrets, names) if self._secrets else document
+
     def mask_file(self, file: Path) -> None:
         """In place, so that its size costs no memory. A picture or a film would be spoiled, and is left."""
         if self._secrets and file.stat().st_size:
@@ -66,7 +70,7 @@ class Journal:
 
     def emit(self, event: Event, t: float | None = None) -> None:
         if self._secrets:
-            event = type(event).model_validate(_masked(event.model_dump(), self._secrets))
+            event = type(event).model_validate(self.masked_fields(event.model_dump(), _FREE_TEXT))
         self._last = max(self._last, self.now() if t is None else t)
         entry = Entry(n=self._count, t=round(self._last, 3), event=event)
         self._count += 1
@@ -109,10 +113,9 @@ def pattern_of(secrets: Iterable[str]) -> re.Pattern[str] | None:
     return re.compile("|".join([*whole, *begun])) if forms else None
 
 
-def _masked(value: Any, secrets: re.Pattern[str], free: bool = False) -> Any:
-    """Only free text: a short secret must not garble a name or a hash."""
+def _masked(value: Any, secrets: re.Pattern[str], names: Container[str], free: bool = False) -> Any:
     if isinstance(value, dict):
-        return {key: _masked(item, secrets, free or key in _FREE_TEXT) for key, item in value.items()}
+        return {key: _masked(item, secrets, names, free or key in names) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return [_masked(item, secrets, free) for item in value]
+        return [_masked(item, secrets, names, free) for item in value]
     return secrets.sub(MASK, value) if free and isinstance(value, str) else value

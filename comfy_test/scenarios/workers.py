@@ -64,6 +64,10 @@ class Place:
     def fetch(self, folder: Path) -> None:
         """It is there."""
 
+    def masked(self, reply: Reply) -> Reply:
+        """Only a lane is given secrets."""
+        return reply
+
 
 class Worker:
     def __init__(self, place: Place, log: IO[bytes] | int) -> None:
@@ -126,7 +130,7 @@ class Worker:
             if not line.endswith(b"\n"):
                 self.close()
                 raise WorkerGoneError(f"The pack's process ended, with exit code {self._process.returncode}.")
-            if (reply := Reply.model_validate_json(line)).kind not in ("step", "note"):
+            if (reply := self._place.masked(Reply.model_validate_json(line))).kind not in ("step", "note"):
                 return reply
             hear(reply)
         raise WorkerGoneError(f"The pack's process gave no answer in {seconds:.0f} s.")

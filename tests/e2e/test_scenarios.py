@@ -30,12 +30,25 @@ def test_half_valid(site):
     site.open()
     site.load_workflow("half.json")
     site.queue()
+
+def test_told_a_key(site, attempt):
+    key = site.get("key")
+    print(key)
+    attempt.step(key), attempt.note(key), attempt.text("Key", key), attempt.attach("key.txt", key)
+    assert not key, key
 """
+TELLS_ITS_KEY = """
+@PromptServer.instance.routes.get("/key")
+async def key(request):
+    return web.json_response(__import__("os").environ["KEY"])
+"""
+KEY = "sk-0123456789abcdefghijklmnopqrstuvwxyz0123456789"
 
 
 def scenario(*arguments, logs, code):
-    done = comfy_test("scenario", *arguments, "--logs", logs, "--json")
+    done = comfy_test("scenario", *arguments, "--logs", logs, "--json", env={"KEY": KEY})
     assert done.exit_code == code, done.terminal
+    assert KEY[:16] not in done.terminal + done.stdout
     run = done.results
     return run, json.loads(Path(run["lane_folders"][-1], "results.json").read_bytes())
 
@@ -113,13 +126,16 @@ def test_the_docs_first_scenario_is_paused_killed_and_resumed(tmp_path):
     assert subprocess.run(["docker", "inspect", container], capture_output=True).returncode != 0
 
 
-def test_a_first_visit_takes_clicks_and_what_is_queued_is_the_whole_canvas(tmp_path):
+def test_a_first_visit_takes_clicks_the_whole_canvas_is_queued_and_a_secret_is_masked(tmp_path):
     extension = write(shutil.copytree(EXAMPLE, tmp_path / "assistant"), {"scenarios/test_queue.py": QUEUES})
+    edit(extension / "__init__.py", "class AssistantStyle", TELLS_ITS_KEY + "class AssistantStyle")
 
-    run, _ = scenario("run", extension, "--section", "queue", logs=tmp_path / "logs", code=1)
+    run, _ = scenario("run", extension, "--section", "queue", "--secret", "KEY", logs=tmp_path / "logs", code=1)
 
-    assert statuses(run) == {"edited.1": "passed", "half-valid.1": "failed"}
-    assert "Required input is missing" in run["attempts"][1]["reason"]
+    assert statuses(run) == {"edited.1": "passed", "half-valid.1": "failed", "told-a-key.1": "failed"}
+    assert "Required input is missing" in run["attempts"][1]["reason"] and "***" in run["attempts"][2]["reason"]
+    files = [path for path in tmp_path.glob("logs/**/*") if path.is_file()]
+    assert [path for path in files if KEY[:16].encode() in path.read_bytes()] == []
 
 
 @pytest.mark.slow

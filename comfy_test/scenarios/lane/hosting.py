@@ -80,7 +80,7 @@ class _Stay:
         board.folder.save_run(run.model_copy(update={"lane_folders": (*run.lane_folders, str(folder))}))
         if results_so_far(folder).verdict != "passed":
             return
-        self.began, place, since = True, sidecar.Sidecar(executor.name("sidecar")), journal.now()
+        self.began, place, since = True, sidecar.Sidecar(executor.name("sidecar"), journal), journal.now()
         journal.step(f"Running the scenarios in {run.browser}")
         place.furnish()
         board.show(container=executor.name("sidecar"))
@@ -88,6 +88,7 @@ class _Stay:
             self._sit(sidecar.site_folder_of(board.folder), place, sidecar.ADDRESS, sidecar.LEDGER_FOLDER)
         finally:
             board.show(container=None)
+            journal.mask_file(board.folder.log)
             pass_on_log(executor, job, journal, since)
             join(board.folder, journal, folder)
         self.ended = True

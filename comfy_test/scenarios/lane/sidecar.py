@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,8 +12,10 @@ from comfy_test.executors.engine import archive_from, engine
 from comfy_test.host.archive import Member, archive_of
 from comfy_test.host.delivery import INBOX, code_of
 from comfy_test.host.follow import BOOTSTRAP
+from comfy_test.host.journal import Journal
 from comfy_test.host.output.collect import received, unpack
 from comfy_test.host.visit import USUAL_PORT
+from comfy_test.scenarios.model.talk import Reply
 from comfy_test.scenarios.pack_folder import files_of
 from comfy_test.scenarios.sites import SiteFolder
 from comfy_test.scenarios.store import RunFolder
@@ -22,6 +25,7 @@ ADDRESS = f"http://127.0.0.1:{USUAL_PORT}/"
 LEDGER_FOLDER = "/outbox/site"
 """It goes with the lane, as the library does."""
 _USER = 1000
+_FREE_TEXT = frozenset({"text", "reason", "detail", "notes", "trace", "facts"})
 
 
 def site_folder_of(run: RunFolder) -> SiteFolder:
@@ -31,8 +35,9 @@ def site_folder_of(run: RunFolder) -> SiteFolder:
 class Sidecar(Place):
     in_lane = True
 
-    def __init__(self, container: str) -> None:
-        self._container = container
+    def __init__(self, container: str, journal: Journal | None = None) -> None:
+        """`journal` knows the lane's secrets."""
+        self._container, self._journal = container, journal or Journal(io.StringIO())
         self._spots: dict[Path, str] = {}
 
     def furnish(self) -> None:
@@ -58,7 +63,11 @@ class Sidecar(Place):
             suppress(FileNotFoundError),  # The worker ended before it wrote anything.
             received(archive_from(client, self._container, self._spots.pop(folder))) as archive,
         ):
-            unpack(archive, folder, allowed=lambda _: True)
+            unpack(archive, folder, allowed=lambda _: True, landed=self._journal.mask_file)
+
+    def masked(self, reply: Reply) -> Reply:
+        names = _FREE_TEXT if reply.kind.startswith("done") else {"value"}
+        return Reply.model_validate(self._journal.masked_fields(reply.model_dump(), names))
 
     def _put(self, members: list[Member]) -> None:
         with engine() as client, archive_of(members) as archive:
