@@ -19,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import requests
+from filelock import FileLock
 
 from comfy_test.host.data import pins
 from comfy_test.host.settings import load_settings_file
@@ -108,6 +109,7 @@ def choices() -> Iterator[tuple[str, str]]:
 
 if __name__ == "__main__":
     load_settings_file()
-    for key, value in choices():
-        if not setting(key):
-            print(f"export COMFY_TEST_{key}={shlex.quote(value)}")
+    with FileLock(cache_folder() / "sources.lock"):  # Two set-ups at once would unpack and install the same things.
+        for key, value in choices():
+            if not setting(key):
+                print(f"export COMFY_TEST_{key}={shlex.quote(value)}")
