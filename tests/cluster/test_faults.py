@@ -41,6 +41,7 @@ def test_a_pod_that_is_deleted_mid_run_is_replaced_and_the_results_are_whole(too
     assert (run.folder / "session.log").read_text().count("held") == 1
 
 
+@pytest.mark.slow
 def test_a_second_loss_ends_it_as_broken(tool):
     started = tool.start(tool.pack("unlucky", HELD))
     started.until("held")
@@ -62,6 +63,7 @@ def test_a_crashed_sidecar_is_noticed_though_the_cluster_restarts_it(tool):
     run.finding("retried", "note", "sidecar")
 
 
+@pytest.mark.slow
 def test_an_image_that_cannot_be_pulled_is_broken_after_one_more_try(tool):
     tool.pool["registry"] += "/empty"
     tool.env["DOCKER_HOST"] = "unix:///nonexistent"  # Or the engine would push what is missing.
@@ -72,6 +74,7 @@ def test_an_image_that_cannot_be_pulled_is_broken_after_one_more_try(tool):
     assert "can't be pulled" in run.results["reason"] and "comfy-test docker push" in run.results["reason"]
 
 
+@pytest.mark.slow
 def test_a_job_that_no_node_takes_says_why_and_gives_up(tool):
     tool.pool |= {"node_selector": {"example.invalid/absent": "yes"}, "wait": 3}
 
@@ -105,6 +108,7 @@ def test_ctrl_c_removes_the_job(tool):
     assert (run.exit_code, run.results["interrupted"]) == (130, True)
 
 
+@pytest.mark.slow
 def test_a_pod_whose_command_has_gone_ends_by_itself(tool):
     tool.pool["hold"] = 1
     started = tool.start(tool.pack("orphan", HELD))

@@ -47,13 +47,16 @@ def test_an_option_line_fails_only_on_the_manager_route(tmp_path):
 
 
 REGISTRY = ("--install-as", "registry")
+SLIM = ("--lane", "linux-cpu-slim")
 
 
 @pytest.mark.parametrize(
     ("kind", "flags", "code", "words", "place"),
     [
         ("undeclared-python-dep", (), None, ["'cv2'", "opencv-python-headless"], ("__init__.py", 1)),
-        ("missing-system-lib", ("--lane", "linux-cpu-slim"), None, ["libGL.so.1", "headless"], ("__init__.py", 1)),
+        pytest.param(
+            "missing-system-lib", SLIM, None, ["libGL.so.1", "headless"], ("__init__.py", 1), marks=pytest.mark.slow
+        ),
         ("network-at-import", (), None, ["without the network"], ("__init__.py", 3)),
         ("folder-name-assumed", REGISTRY, None, ["`size-presets`"], ("__init__.py", 3)),
         ("submodule-missing", REGISTRY, None, ["vendor/", "registry"], ("__init__.py", 1)),

@@ -126,6 +126,7 @@ def test_the_docs_first_scenario_is_paused_killed_and_resumed(tmp_path):
     assert subprocess.run(["docker", "inspect", container], capture_output=True).returncode != 0
 
 
+@pytest.mark.slow
 def test_a_first_visit_takes_clicks_the_whole_canvas_is_queued_and_a_secret_is_masked(tmp_path):
     extension = write(shutil.copytree(EXAMPLE, tmp_path / "assistant"), {"scenarios/test_queue.py": QUEUES})
     edit(extension / "__init__.py", "class AssistantStyle", TELLS_ITS_KEY + "class AssistantStyle")

@@ -3,11 +3,14 @@
 import os
 import subprocess
 
+import pytest
+
 from tests.cluster.harness import wait_until
 from tests.e2e.harness import COMMAND, NO_FILM, comfy_test, write
 from tests.e2e.local_sources import docker
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_is_resumed_and_leaves_no_container(tmp_path):
     scripts = {"done": "", "cut": "import time; print('begun', flush=True); time.sleep(3)"}
     for name, script in scripts.items():
