@@ -19,11 +19,21 @@ import psutil
 from comfy_test.comfyui.recent_log import as_shown
 from comfy_test.model.event import Source, Stream
 from comfy_test.runner.events import Events
+from comfy_test.runner.waiting import wait_until
 
 _LONGEST_LINE = 16_384
 _KEPT_LINES = 5000
 _DRAIN_SECONDS = 1
 _TOGETHER_SECONDS = 1
+_DYING_SECONDS = 30
+
+
+def _has_let_go(process: psutil.Process) -> bool:
+    """Of its ports and files, which a killed process holds until its last thread has gone."""
+    try:
+        return not process.is_running() or (process.status() == psutil.STATUS_ZOMBIE and process.num_threads() < 2)
+    except psutil.Error:
+        return True
 
 
 class Child:
@@ -89,13 +99,15 @@ class Child:
             return []
 
     def end(self) -> None:
-        for process in self.family() if self.process.poll() is None else ():
+        family = self.family() if self.process.poll() is None else []
+        for process in family:
             with suppress(psutil.Error):
                 process.kill()
         if sys.platform != "win32":
             with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies.
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+        wait_until(lambda: all(map(_has_let_go, family)), _DYING_SECONDS)
         for reader in self._readers:
             reader.join(_DRAIN_SECONDS)  # A daemon that it left behind may hold the pipe for ever.
 

@@ -20,11 +20,13 @@ import requests
 from comfy_test.executors.native.tree import Tree
 from comfy_test.host.native.machine import free_port
 from comfy_test.host.native.store import folder_of
+from comfy_test.model.levels import DEFAULT_LEVELS
 from tests.e2e.harness import COMMAND, EXAMPLE, NO_FILM, comfy_test, copy_of, docker_run, write
 
 pytestmark = pytest.mark.slow  # The first makes an environment of some gigabytes, and each copies it.
 
 FAULTY = ("undeclared-python-dep", "node-raised", "workflow-missing-input")
+USUAL = ("--levels", ",".join(DEFAULT_LEVELS))  # Unless they are named, a container alone may add `exercise`.
 ON_WINDOWS = "import comfy_test.host.native.lanes as l; l.this_system = lambda: 'windows'; import comfy_test.__main__"
 
 
@@ -71,7 +73,7 @@ def packs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def in_a_container(packs, tmp_path_factory):
-    return cache(lambda kind: docker_run(packs[kind], tmp_path_factory.mktemp("container")))
+    return cache(lambda kind: docker_run(packs[kind], tmp_path_factory.mktemp("container"), *USUAL))
 
 
 @pytest.fixture(scope="module")
@@ -104,9 +106,9 @@ def served(workspace, *packs):
 
 @pytest.mark.parametrize("kind", ["example", *FAULTY])
 def test_native_and_attached_runs_find_what_the_container_does(kind, packs, in_a_container, kept, tmp_path):
-    expected, native = in_a_container(kind), run(packs[kind], tmp_path)
+    expected, native = in_a_container(kind), run(packs[kind], tmp_path, *USUAL)
     with served(kept, packs[kind]) as url:
-        attached = run(packs[kind], tmp_path, "--server-url", url)
+        attached = run(packs[kind], tmp_path, "--server-url", url, *USUAL)
         assert answers(url)
 
     assert {found["code"] for found in expected.complaints} == {kind} - {"example"}

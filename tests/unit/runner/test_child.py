@@ -1,4 +1,5 @@
 import os
+import socket
 import sys
 from unittest.mock import Mock
 
@@ -6,6 +7,7 @@ import pytest
 
 from comfy_test.outage import cut_download_line
 from comfy_test.runner.child import Child
+from comfy_test.runner.waiting import wait_until
 
 
 @pytest.mark.parametrize(
@@ -21,6 +23,22 @@ def test_last_words_are_the_same_whichever_pipe_is_read_first(tmp_path, script, 
     child.wait(60)
 
     assert child.last_words == words
+
+
+def test_the_port_of_a_server_that_it_started_is_free_once_it_is_ended(tmp_path):
+    """A process gives back its memory before its sockets."""
+    server = (
+        "import socket, time; held = b'x' * 2**29; door = socket.create_server(('127.0.0.1', 0)); "
+        "open('port', 'w').write(f'{door.getsockname()[1]}.'); time.sleep(600)"
+    )
+    app = "import subprocess as s, sys; s.run([sys.executable, '-c', sys.argv[1]], stdout=s.DEVNULL, stderr=s.DEVNULL)"
+    child, port = Child([sys.executable, "-c", app, server], tmp_path, os.environ, Mock(), "tool"), tmp_path / "port"
+    assert wait_until(lambda: port.exists() and port.read_text(), 60)
+
+    child.end()
+
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", int(port.read_text()[:-1]))).close()
 
 
 @pytest.mark.parametrize(
