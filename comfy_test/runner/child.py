@@ -99,7 +99,7 @@ class Child:
             return []
 
     def end(self) -> None:
-        family = self.family() if self.process.poll() is None else []
+        family = self._still_ours()
         for process in family:
             with suppress(psutil.Error):
                 process.kill()
@@ -110,6 +110,10 @@ class Child:
         wait_until(lambda: all(map(_has_let_go, family)), _DYING_SECONDS)
         for reader in self._readers:
             reader.join(_DRAIN_SECONDS)  # A daemon that it left behind may hold the pipe for ever.
+
+    def _still_ours(self) -> list[psutil.Process]:
+        """Once it is reaped, its number may be another's."""
+        return self.family() if self.process.poll() is None else []
 
     def _read(self, pipe: IO[bytes], stream: Stream) -> None:
         with pipe:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import subprocess
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -34,11 +33,8 @@ class WineChild(Child):
         marked = psutil.process_iter(["environ"])
         return [each for each in marked if (each.info["environ"] or {}).get(_FAMILY) == self.mark]
 
-    def end(self) -> None:
-        for process in self.family():
-            with suppress(psutil.Error):
-                process.kill()
-        super().end()
+    def _still_ours(self) -> list[psutil.Process]:
+        return self.family()
 
 
 class WineTarget(Target):
