@@ -90,7 +90,7 @@ lanes:
     on_unless_off: false
     image: {torch_build: cpu, system: wine, portable: true}
     ways:
-      - {command: docker run, evidence: never run}
+      - {command: docker run, evidence: run under a stand-in, detail: for the bundle}
   - id: macos-cpu
     key: macos
     label: macOS CPU
