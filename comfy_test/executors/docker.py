@@ -16,7 +16,7 @@ from docker.types import DeviceRequest, Mount
 from comfy_test.errors import BrokenError
 from comfy_test.executors import janitor
 from comfy_test.executors.base import Gpus, Pod, Role, State
-from comfy_test.executors.engine import MANAGED, RUN, archive_from
+from comfy_test.executors.engine import MANAGED, RUN, archive_from, output_of
 from comfy_test.executors.fuse import try_to_ease
 
 CONFINED: dict[str, Any] = {"cap_drop": ["ALL"], "security_opt": ["no-new-privileges"]}
@@ -78,7 +78,7 @@ class DockerExecutor:
     def exec(self, role: Role, command: Sequence[str]) -> Iterator[bytes]:
         try:
             created = self._api.exec_create(self.name(role), list(command), stderr=False)
-            yield from self._api.exec_start(created["Id"], stream=True)
+            yield from output_of(self._client, created["Id"])
         except APIError as error:
             if not isinstance(error, NotFound) and error.status_code != _NOT_RUNNING:
                 raise

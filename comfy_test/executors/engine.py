@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
+from typing import Any
 
 import docker
 import requests
@@ -99,6 +100,14 @@ def archive_from(client: DockerClient, container: str, path: str) -> Generator[b
         if not answer.ok:
             create_api_error_from_http_exception(requests.HTTPError(response=answer))
         yield from answer.iter_content(1 << 20)
+
+
+def output_of(client: DockerClient, exec_id: str) -> Generator[bytes]:
+    """Starts a command that was created. The client would leave its connection open for the garbage collector."""
+    stream: Any = client.api.exec_start(exec_id, stream=True)
+    with stream._response:  # The stream's own `close` leaves this open, and raises over SSH.
+        for chunk in stream:  # noqa: UP028 - `yield from` would call that `close`.
+            yield chunk
 
 
 def _why_absent(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """What every executor must do. A new one joins by adding itself to the `executor` fixture."""
 
+import gc
 import io
 import os
 import sys
@@ -79,6 +80,18 @@ def test_files_go_in_and_come_out_whole(executor):
         assert archive.extractfile("données/a b.bin").read() == content
     with pytest.raises(FileNotFoundError):
         list(executor.get("lane", "/inbox/absent"))
+
+
+@pytest.mark.parametrize("executor", [on_docker], indirect=True, ids=["docker"])
+def test_a_command_leaves_no_connection_to_the_garbage_collector(executor):
+    """From Python 3.13, the collector prints a traceback for each."""
+    gc.disable()
+    try:
+        before = psutil.Process().num_fds()
+        assert [python(executor, "lane", f"print({n})") for n in range(10)] == list("0123456789")
+        assert psutil.Process().num_fds() < before + 5
+    finally:
+        gc.enable()
 
 
 def test_a_transfer_that_is_given_up_holds_nothing_up(executor):

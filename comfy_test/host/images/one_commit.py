@@ -17,6 +17,7 @@ from docker import DockerClient
 
 from comfy_test.executors.base import Pod
 from comfy_test.executors.docker import CONFINED
+from comfy_test.executors.engine import output_of
 from comfy_test.executors.fuse import ease
 from comfy_test.host.archive import Member, archive_of
 from comfy_test.host.signals import stoppable, uninterrupted
@@ -54,7 +55,7 @@ class Draft:
         """Returns its exit code. Given to the command and not to the container, the variables stay out of the image."""
         api = self._client.api
         running = api.exec_create(self._name, list(command), user=user, environment=dict(variables))["Id"]
-        for line in _lines(stoppable(api.exec_start(running, stream=True))):
+        for line in _lines(stoppable(output_of(self._client, running))):
             hear(line)
         code: int | None = api.exec_inspect(running)["ExitCode"]
         return code
