@@ -1,6 +1,6 @@
 # What an image is built from unless a setting says otherwise.
 python: "3.13"
-pythons: ["3.10", "3.11", "3.12", "3.13"]
+pythons: ["3.10", "3.11", "3.12", "3.13", "3.14"]
 base_image: "python:{python}-slim-trixie"
 debian_suite: trixie
 debian_python: "3.13"
@@ -17,10 +17,20 @@ triples:
   "2.9.1": ["0.24.1", "2.9.1"]
   "2.10.0": ["0.25.0", "2.10.0"]
   "2.11.0": ["0.26.0", "2.11.0"]
+  "2.12.0": ["0.27.0", "2.11.0"]
+  "2.12.1": ["0.27.1", "2.11.0"]
+  "2.13.0": ["0.28.0", "2.11.0"]
+  "2.14.0": ["0.29.0", "2.11.0"]
+  "2.14.1": ["0.29.2", "2.11.1"]
+  "2.15.0": ["0.29.2", "2.11.1"]
+  "2.16.0": ["0.29.2", "2.11.1"]
 torch_indexes:
   cpu: https://download.pytorch.org/whl/cpu
   cu128: https://download.pytorch.org/whl/cu128
   cu130: https://download.pytorch.org/whl/cu130
+  cu132: https://download.pytorch.org/whl/cu132
+# PyTorch's index for these builds has no current torchaudio, so that comes from the package index.
+builds_without_torchaudio: [cu132]
 # The one build of each version that a package index has for Linux on amd64.
 package_index_builds: {"2.8.0": cu128, "2.9.0": cu128, "2.9.1": cu128, "2.10.0": cu128, "2.11.0": cu130}
 # The oldest driver and compute capability that any torch of a build runs on. The kernel check has the last word.

@@ -36,6 +36,7 @@ class Pins(Data):
     torch: str
     triples: dict[str, tuple[str, str]]
     torch_indexes: dict[str, str]
+    builds_without_torchaudio: tuple[str, ...]
     package_index_builds: dict[str, str]
     cuda_builds: dict[str, CudaBuild]
     compiler: tuple[str, ...]

@@ -172,6 +172,6 @@ def explain_failure(stage: Stage, output: Sequence[str]) -> str:
             f"{start}, as ComfyUI itself doesn't boot: {ending}. An older ComfyUI needs the packages of its day: "
             f"for a plain folder, check that {setting('comfyui_date')} is that folder's own date."
         )
-    if stage.args.get("AS_OF"):
+    if stage.args.get("DATE_OPTIONS"):
         advice += f"; if that index gives no upload dates, set {setting('comfyui_date')} to 'none'"
     return f"{start}: {ending}. Check {advice}. session.log has the whole output."

@@ -15,8 +15,9 @@ from comfy_test.host.sources import PACKAGE_INDEX, Sources
 from comfy_test.model.lane import System
 
 TRIPLE = ("torch", "torchvision", "torchaudio")
-_EARLIER_RECIPES = ("57b9c1cd6b8d5ed0", "e1b89d9ccb49fdd6")
-"""Of a lane and a sidecar that lack only what is for speed. Empty it when the dependencies of either change."""
+FRONTEND = "comfyui-frontend-package"
+_EARLIER_RECIPES = ("57b9c1cd6b8d5ed0", "e1b89d9ccb49fdd6", "60962ed4afbca8e1", "896d6b4cabeca91a")
+"""Recipes of images in which this version still runs. Empty it when the runner's or sidecar's dependencies change."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,11 @@ def torch_stage(base: Stage, version: str, build: str, extra_indexes: Sequence[s
     index = torch_index_of(build, sources)
     # The package index has only CUDA builds for Linux on amd64.
     size = pins().sizes["torch_with_cuda" if index == PACKAGE_INDEX or build in pins().cuda_builds else "torch"]
-    args = {"TRIPLE": " ".join(triple_of(version)), "TORCH_INDEX": None if index == PACKAGE_INDEX else index}
+    triple = triple_of(version)
+    args = {"TRIPLE": " ".join(triple), "TORCH_INDEX": None, "FROM_TORCH_INDEX": None}
+    if index != PACKAGE_INDEX:
+        builds = triple[:2] if build in pins().builds_without_torchaudio else triple
+        args |= {"TORCH_INDEX": index, "FROM_TORCH_INDEX": " ".join(builds)}
     return Stage(
         "torch",
         base.tag,
@@ -95,11 +100,13 @@ def torch_index_of(build: str, sources: Sources) -> str:
 
 
 def requirements_stage(torch: Stage, comfyui: ComfyUI, extra_indexes: Sequence[str], sources: Sources) -> Stage:
+    # The frontend is pinned, and --frontend-version may pin a release that is newer than this ComfyUI.
+    dated = f"--exclude-newer {comfyui.as_of}T00:00:00Z --exclude-newer-package {FRONTEND}=2100-01-01T00:00:00Z"
     return Stage(
         "requirements",
         torch.tag,
         pins().sizes["requirements"],
-        {"AS_OF": f"{comfyui.as_of}T00:00:00Z" if comfyui.as_of else None, **_indexes(sources, extra_indexes)},
+        {"DATE_OPTIONS": dated if comfyui.as_of else None, **_indexes(sources, extra_indexes)},
         {"requirements.txt": comfyui.requirements.replace(b"\r\n", b"\n"), **files_named("images/runner.txt")},
         settings=("package_index",),
     )

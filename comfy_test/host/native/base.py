@@ -111,8 +111,8 @@ def _install(python: Path, torch: Stage, requirements: Stage, commands: Commands
 
     chapter, triple = "install torch", str(torch.args["TRIPLE"]).split()
     if index := torch.args["TORCH_INDEX"]:
-        only = {"UV_DEFAULT_INDEX": index}
-        commands.run(chapter, UV, "pip", "install", "--no-deps", *triple, env=only, settings=["torch_index"])
+        only, builds = {"UV_DEFAULT_INDEX": index}, str(torch.args["FROM_TORCH_INDEX"]).split()
+        commands.run(chapter, UV, "pip", "install", "--no-deps", *builds, env=only, settings=["torch_index"])
     commands.run(chapter, UV, "pip", "install", *triple, settings=["package_index"])
     commands.run(chapter, python_in(folder / "venv"), "-I", ROOT / "dockerfiles/check_torch.py")
     commands.run(chapter, UV, "pip", "uninstall", "numpy", "pillow")
@@ -122,7 +122,7 @@ def _install(python: Path, torch: Stage, requirements: Stage, commands: Commands
     pinned = [f"{line}\n" for line in installed if re.match(r"torch(vision|audio)?==", line)]
     (folder / "triple.txt").write_text("".join(pinned), "utf-8")
     (folder / "requirements.txt").write_bytes(requirements.files["requirements.txt"])
-    dated = ["--exclude-newer", as_of] if (as_of := requirements.args["AS_OF"]) else []
+    dated = (requirements.args["DATE_OPTIONS"] or "").split()
     install = ["pip", "install", *dated, "-c", "triple.txt", "-r", "requirements.txt"]
     commands.run("install ComfyUI's requirements", UV, *install, settings=["package_index"])
     (folder / BUILD_LOG).write_text("".join(f"{line}\n" for line in commands.record), "utf-8")
