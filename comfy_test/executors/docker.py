@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, Any
@@ -31,11 +31,19 @@ def device_request(gpus: Gpus) -> DeviceRequest:
 
 
 def remove_run(client: DockerClient, run_id: str) -> None:
-    for container in client.api.containers(all=True, filters={"label": f"{RUN}={run_id}"}):
-        remove_container(client, container["Id"])
+    found = client.api.containers(all=True, filters={"label": f"{RUN}={run_id}"})
+    remove_containers(client, (container["Names"][0].lstrip("/") for container in found))
+
+
+def remove_containers(client: DockerClient, names: Iterable[str]) -> None:
+    """Sidecars go first: Podman refuses to remove a container whose network another one shares."""
+    for name in sorted(names, key=lambda name: not name.endswith("-sidecar")):
+        remove_container(client, name)
 
 
 def remove_container(client: DockerClient, name: str) -> None:
+    with suppress(APIError):  # Podman's forced removal would first wait ten seconds for it to end by itself.
+        client.api.kill(name)
     with suppress(NotFound):
         client.api.remove_container(name, force=True, v=True)
     janitor.forget(name)
@@ -80,7 +88,8 @@ class DockerExecutor:
             created = self._api.exec_create(self.name(role), list(command), stderr=False)
             yield from output_of(self._client, created["Id"])
         except APIError as error:
-            if not isinstance(error, NotFound) and error.status_code != _NOT_RUNNING:
+            # Podman answers 500 for a container that has ended.
+            if not isinstance(error, NotFound) and error.status_code != _NOT_RUNNING and self.state(role).running:
                 raise
 
     def state(self, role: Role) -> State:
@@ -114,8 +123,7 @@ class DockerExecutor:
         return None
 
     def stop(self) -> None:
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda role: remove_container(self._client, self.name(role)), self._roles))
+        remove_containers(self._client, map(self.name, self._roles))
         self._roles.clear()
 
     def abandon(self) -> list[str]:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from importlib.util import find_spec
 from typing import Any
 
 import docker
 import requests
 import urllib3
 from docker import DockerClient
+from docker.context import ContextAPI
+from docker.context.config import get_current_context_name
 from docker.errors import APIError, DockerException, ImageNotFound, create_api_error_from_http_exception
 
 from comfy_test.errors import BrokenError
+from comfy_test.executors.logins import tolerate_helpers
 
 MANAGED = "comfy-test.managed"
 RUN = "comfy-test.run"
@@ -30,16 +35,21 @@ WRONG_ENGINE = {
 ENGINE_ERRORS = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
 _CALL_SECONDS = 600  # Importing an image or copying a large pack is one call.
 _GREETING_SECONDS = 20
+_PACKED_AND_UNPACKED = 1.5
+_WITH_SSH = "uv tool install '.[ssh]'"
 
 
 @contextmanager
 def engine(needed: str | None = "linux") -> Iterator[DockerClient]:
     """A client for an engine of that system, or of any. Whatever goes wrong while it is held is a BrokenError."""
+    address, context = _chosen()
     try:
-        client = docker.from_env(timeout=_GREETING_SECONDS)
+        # Like the docker command, this runs the user's own ssh, which knows their keys, agent and config.
+        client = docker.from_env(timeout=_GREETING_SECONDS, use_ssh_client=True)
         system = client.info().get("OSType")
     except ENGINE_ERRORS as error:
-        raise BrokenError(_why_absent(error)) from None
+        raise BrokenError(_why_absent(error, address, context)) from None
+    tolerate_helpers(client)
     with closing(client):
         if needed and system != needed:
             raise BrokenError(WRONG_ENGINE[needed])
@@ -79,6 +89,12 @@ def architecture_of(client: DockerClient) -> str:
     return str(client.version()["Arch"])
 
 
+def disk_factor(client: DockerClient) -> float:
+    """How many times its size a built image takes on disk. The containerd store also keeps each layer packed."""
+    status = dict(client.info().get("DriverStatus") or ())
+    return _PACKED_AND_UNPACKED if "containerd" in status.get("driver-type", "") else 1.0
+
+
 def image_id(client: DockerClient, name: str) -> str | None:
     try:
         return str(client.images.get(name).id)
@@ -110,13 +126,34 @@ def output_of(client: DockerClient, exec_id: str) -> Generator[bytes]:
             yield chunk
 
 
-def _why_absent(error: Exception) -> str:
-    address = os.environ.get("DOCKER_HOST")
-    at = f" at {address}" if address else ""
+def _chosen() -> tuple[str, str | None]:
+    """The engine's address, which is empty for the default one, and the Docker context that gave it."""
+    if address := os.environ.get("DOCKER_HOST"):
+        return address, None
+    name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
+    if name == "default":
+        return "", None
+    with suppress(DockerException):
+        if context := ContextAPI.get_context(name):
+            return context.Host or "", name
+    # The client would go on to the default engine, which the user did not choose.
+    raise BrokenError(f"The Docker context {name} can't be read. Choose one of `docker context ls`.")
+
+
+def _why_absent(error: Exception, address: str, context: str | None) -> str:
+    at = (f" at {address}" if address else "") + (f", which the Docker context {context} names" if context else "")
+    if address.startswith("ssh://"):
+        if not find_spec("paramiko"):  # The client imports it, though the connection is the ssh program's.
+            return f"The ssh extra is needed to reach the Docker engine{at}. In comfy-test's folder: {_WITH_SSH}"
+        if not shutil.which("ssh"):
+            return f"The ssh program is needed to reach the Docker engine{at}. Install OpenSSH's client."
+        return f"No Docker engine answers{at}: check that `ssh {address} docker version` works with no prompt."
     # The client flattens the cause into text. The last is Windows' wording, for a named pipe.
     if any(sign in str(error) for sign in ("Permission denied", "Access is denied")):
         return (
             f"This user has no permission to use the Docker engine's socket{at}: "
             "join the docker group (sudo usermod -aG docker $USER) and log in again."
         )
+    if context:
+        return f"No Docker engine answers{at}: start that engine, or choose another with `docker context use`."
     return f"No Docker engine answers{at}: install or start Docker, or set DOCKER_HOST to an engine that is running."

@@ -53,14 +53,13 @@ def _main() -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while left and time.monotonic() < deadline:
         from comfy_test.errors import BrokenError
-        from comfy_test.executors.docker import remove_container
+        from comfy_test.executors.docker import remove_containers
         from comfy_test.executors.engine import engine
 
         time.sleep(_BREATH_SECONDS)  # The engine may still be making one.
         with suppress(BrokenError), engine() as client:
-            for container in sorted(left):
-                remove_container(client, container)
-                left.remove(container)
+            remove_containers(client, left)
+            left.clear()
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from docker import DockerClient
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.base import Pod
-from comfy_test.executors.docker import DockerExecutor, remove_container, remove_run
+from comfy_test.executors.docker import DockerExecutor, remove_containers, remove_run
 from comfy_test.executors.engine import engine, memory_of
 from comfy_test.executors.windows import WindowsExecutor
 from comfy_test.host.caches import downloads
@@ -61,8 +61,7 @@ class DockerSite:
                 stay.use(executor, job, trial.journal, trial.folder)
             trial.keep_workspace(executor)
             if trial.world.request.remove_meanwhile and not job.cuda:  # A GPU's turn lasts until its lane is gone.
-                for container in executor.abandon():
-                    threading.Thread(target=_remove, args=(container,)).start()
+                threading.Thread(target=_remove, args=(executor.abandon(),)).start()
 
     @contextmanager
     def placed(self, client: DockerClient, trial: Trial) -> Iterator[Placed]:
@@ -108,12 +107,12 @@ def _on_windows(client: DockerClient, job: Job) -> DockerExecutor:
     return WindowsExecutor(client, job.port, job.sidecar.port if job.sidecar else 0, with_gpu=bool(job.cuda))
 
 
-def _remove(container: str) -> None:
+def _remove(containers: list[str]) -> None:
     try:
         with engine(None) as client:
-            remove_container(client, container)
+            remove_containers(client, containers)
     except BrokenError as error:
-        logging.getLogger(__name__).warning("%s To clean up: docker rm --force %s", error, container)
+        logging.getLogger(__name__).warning("%s To clean up: docker rm --force %s", error, " ".join(containers))
 
 
 def _with_caches(client: DockerClient, trial: Trial, job: Job, pod: Pod) -> tuple[Job, Pod, Layer | None]:

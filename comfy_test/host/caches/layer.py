@@ -20,6 +20,7 @@ from comfy_test.host.archive import Member
 from comfy_test.host.digests import key_for
 from comfy_test.host.images.labels import DESCRIPTION, TITLE
 from comfy_test.host.images.locks import building
+from comfy_test.host.images.names import tags_of
 from comfy_test.host.images.one_commit import Draft, draft_on
 from comfy_test.host.journal import Journal
 from comfy_test.host.pack.checkout import Checkout
@@ -122,7 +123,7 @@ class _Maker:
         earlier = self.client.api.images(name=REPOSITORY, filters={"label": f"{_SLOT}={slot}"})
         labels = {TITLE: "comfy-test dependencies", DESCRIPTION: f"A lane, with what {self.pack.name} requires"}
         self.draft.commit(tag, labels | {_SLOT: slot, f"{_SLOT}.packages": " ".join(pins)}, f"{_USER}:{_USER}")
-        for name in (name for image in earlier for name in image["RepoTags"] or () if name.startswith(REPOSITORY)):
+        for name in (name for image in earlier for name in tags_of(image) if name.startswith(REPOSITORY)):
             with suppress(APIError):  # A lane is using it. `docker prune` takes it later.
                 self.client.api.remove_image(name)
 

@@ -10,8 +10,9 @@ from typing import Any
 from comfy_test.host.diff.model import Change, Input, Kind
 from comfy_test.host.diff.run import Run
 from comfy_test.host.diff.tables import changes, flat
+from comfy_test.host.images.names import same_image
 from comfy_test.host.sources import without_credentials
-from comfy_test.model.lock import Distribution, Lock, LockedComfyUI, LockedImages, LockedPack, Settings
+from comfy_test.model.lock import Distribution, Lock, LockedComfyUI, LockedImage, LockedImages, LockedPack, Settings
 
 FRONTEND = "comfyui-frontend-package"
 NOT_INSTALLED = "not installed"
@@ -121,10 +122,16 @@ def _images(old: LockedImages, new: LockedImages) -> list[Change]:
     """Python and torch are told by what was installed."""
     inputs = (dict(_leaves("", each.inputs.model_dump(exclude={"python", "torch"}))) for each in (old, new))
     return [
-        *_one("lane", old.lane.id, new.lane.id),
-        *_one("sidecar", old.sidecar.id if old.sidecar else None, new.sidecar.id if new.sidecar else None),
+        *_image("lane", old.lane, new.lane),
+        *_image("sidecar", old.sidecar, new.sidecar),
         *changes(next(inputs), next(inputs)),
     ]
+
+
+def _image(name: str, old: LockedImage | None, new: LockedImage | None) -> list[Change]:
+    if old and new and same_image(old, new):
+        return []
+    return _one(name, old.id if old else None, new.id if new else None)
 
 
 def _hardware(lock: Lock) -> dict[str, str | None]:

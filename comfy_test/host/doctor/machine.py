@@ -10,7 +10,7 @@ from pathlib import Path
 from docker import DockerClient
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors.engine import WRONG_ENGINE, architecture_of, engine, memory_of
+from comfy_test.executors.engine import WRONG_ENGINE, architecture_of, disk_factor, engine, memory_of
 from comfy_test.host.data import CudaBuild, pins
 from comfy_test.host.doctor.check import Check
 from comfy_test.host.gpu.cards import card_fault, driver_fault, usable
@@ -43,7 +43,7 @@ def check_disk(client: DockerClient, wanted: Sequence[Wanted]) -> Check:
     lacking = {(each.torch_build, each.torch_version) for each in wanted} - have
     torches = [sizes["torch" if build == "cpu" else "torch_with_cuda"] for build, _ in lacking]
     rest = sum(sizes[kind] for kind in ("base", "requirements", "lane", "sidecar"))
-    needed = sum(torches) + max(torches, default=0) + rest * max(1, len(torches))
+    needed = (sum(torches) + rest * max(1, len(torches))) * disk_factor(client) + max(torches, default=0)
     if free < needed:
         fix = "Run `comfy-test docker prune`, or give the engine a larger disk."
         return Check("disk", "failed", f"{free:.1f} GB are free, and building takes about {needed:.0f} GB. {fix}")

@@ -13,7 +13,7 @@ from docker import DockerClient
 from docker.errors import ContainerError
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors.engine import MANAGED, image_id
+from comfy_test.executors.engine import MANAGED, disk_factor, image_id
 from comfy_test.host.archive import Member, archive_of
 from comfy_test.host.git import Git
 from comfy_test.host.images.catalogue import ImageRecord
@@ -21,6 +21,7 @@ from comfy_test.host.images.comfyui import files_of
 from comfy_test.host.images.labels import label_instruction, labels_of
 from comfy_test.host.images.locks import building
 from comfy_test.host.images.one_commit import draft_on, instructions_in, lines_of
+from comfy_test.host.images.registry import error_in
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.journal import Journal
 from comfy_test.host.signals import stoppable
@@ -53,7 +54,7 @@ class Builder:
         return missing
 
     def _check_room(self, missing: Sequence[Stage]) -> None:
-        size = sum(stage.size_gb for stage in missing)
+        size = sum(stage.size_gb for stage in missing) * disk_factor(self._client)
         needed = size + (_ROOM - 1) * max(stage.size_gb for stage in missing)
         free = free_gb(self._client, missing[0].parent)
         self._journal.step(
@@ -92,13 +93,14 @@ class Builder:
             )
             unfinished = ""
             for item in stoppable(items):
-                text = item.get("stream") or (f"\n{item['error']}\n" if "error" in item else "")
+                error = error_in(item)
+                text = item.get("stream") or (f"\n{error}\n" if error else "")
                 *lines, unfinished = lines_of(unfinished + text)
                 for line in filter(str.strip, lines):
                     if not _BUILDER_CHATTER.match(line):
                         self._journal.log(line, "build")
                         tail.append(line.strip())
-                if "error" in item:
+                if error:
                     raise BrokenError(explain_failure(stage, list(tail)))
 
 

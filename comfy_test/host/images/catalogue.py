@@ -11,6 +11,7 @@ from docker import DockerClient
 from docker.errors import APIError
 from pydantic import Field, ValidationError
 
+from comfy_test.host.images.names import tags_of
 from comfy_test.model.base import Data
 
 RECORD = "comfy-test.record"
@@ -74,7 +75,7 @@ def local_images(client: DockerClient) -> list[LocalImage]:
         LocalImage(tag, record, image["Created"])
         for image in client.api.images(name="comfy-test/lane")
         if (record := record_of(image["Labels"]))
-        for tag in image["RepoTags"] or ()
+        for tag in tags_of(image)
         if tag.startswith("comfy-test/lane:")
     ]
     return sorted(found, key=lambda image: image.created, reverse=True)
@@ -99,6 +100,6 @@ def prune(client: DockerClient, newest: ImageRecord) -> None:
 def remove(client: DockerClient, image: str) -> None:
     """By each name that this tool gave it. Under a name of the user's, it stays."""
     attributes = client.images.get(image).attrs
-    tags = attributes["RepoTags"] or []
+    tags = tags_of(attributes)
     for name in filter(is_our_tag, tags) if tags else attributes["RepoDigests"] or [attributes["Id"]]:
         client.api.remove_image(name)

@@ -27,6 +27,7 @@ from comfy_test.host.images.chain import (
 )
 from comfy_test.host.images.comfyui import LATEST, ComfyUI, UnreachableError, find_comfyui
 from comfy_test.host.images.debian import debian_image, debian_name
+from comfy_test.host.images.names import digests_of
 from comfy_test.host.images.portable import find_bundle
 from comfy_test.host.images.registry import pull_furthest
 from comfy_test.host.images.stages import Stage
@@ -130,7 +131,7 @@ def build_sidecar(client: DockerClient, wanted: Wanted, git: Git, journal: Journ
 
 def describe(client: DockerClient, tag: str, recipe: str) -> LockedImage:
     image = client.images.get(tag).attrs
-    return LockedImage(tag=tag, id=image["Id"], digests=image.get("RepoDigests") or (), recipe=recipe)
+    return LockedImage(tag=tag, id=image["Id"], digests=digests_of(image), recipe=recipe)
 
 
 def newest_match(images: list[LocalImage], wanted: Wanted) -> LocalImage | None:

@@ -12,6 +12,7 @@ from docker.errors import APIError, NotFound
 from comfy_test.executors.engine import MANAGED
 from comfy_test.host.images.catalogue import RECORD, ImageRecord, is_our_tag, record_of, remove
 from comfy_test.host.images.labels import DESCRIPTION, TITLE
+from comfy_test.host.images.names import digests_of, tags_of
 from comfy_test.host.images.stages import runs_in
 
 _ON_A_LANE = ("system", "toolkit")
@@ -48,14 +49,14 @@ def inventory(client: DockerClient) -> list[Image]:
             seen.append((row, client.images.get(row["Id"]).attrs))
     layers = {row["Id"]: tuple(details["RootFS"].get("Layers") or ()) for row, details in seen}
     sizes = {layers[row["Id"]]: row["Size"] for row, _ in seen}
-    named = {layers[row["Id"]] for row, details in seen if details["RepoTags"]}
+    named = {layers[row["Id"]] for row, details in seen if tags_of(details)}
     found = []
     for row, details in seen:
-        labels, tags, own = row["Labels"], details["RepoTags"] or [], layers[row["Id"]]
+        labels, tags, own = row["Labels"], tags_of(details), layers[row["Id"]]
         ours = sorted(filter(is_our_tag, tags), key=lambda tag: not tag.startswith("comfy-test/"))
         if tags and not ours:  # The user's own, built on one of ours.
             continue
-        name = next(iter(ours or details["RepoDigests"] or ()), row["Id"].removeprefix("sha256:")[:12])
+        name = next(iter(ours or digests_of(details)), row["Id"].removeprefix("sha256:")[:12])
         held = {
             "a container uses it": row["Id"] in in_use,
             f"it is also named {', '.join(tag for tag in tags if tag not in ours)}": len(tags) > len(ours),
@@ -74,7 +75,7 @@ def inventory(client: DockerClient) -> list[Image]:
                 size=row["Size"],
                 own_size=max(0, row["Size"] - below),
                 layers=own,
-                digests=tuple(details["RepoDigests"] or ()),
+                digests=digests_of(details),
                 record=record_of(labels),
                 held=next((reason for reason, holds in held.items() if holds), None),
             )

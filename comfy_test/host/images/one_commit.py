@@ -8,9 +8,12 @@ from __future__ import annotations
 
 import codecs
 import re
+import shlex
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from string import Template
 from typing import Any
 
 from docker import DockerClient
@@ -71,11 +74,11 @@ class Draft:
     def commit(self, tag: str, labels: Mapping[str, str], user: str | None, variables: str | None = None) -> None:
         ease(self._client, self._name, undo=True)
         inherited = self._client.images.get(self._parent).attrs["Config"]
-        # The engine expands a `$PATH` in the changes from the Env that is given here, and from no other.
-        config = {"Cmd": inherited["Cmd"], "Env": inherited["Env"], "User": user, "Labels": dict(labels)}
+        config = {"Cmd": inherited.get("Cmd"), "Env": inherited.get("Env"), "User": user, "Labels": dict(labels)}
+        changes = variables and f"ENV {_expanded(variables, inherited.get('Env') or ())}"
         repository, _, name = tag.rpartition(":")
         with uninterrupted():  # The engine would finish it anyway, after the clean-up.
-            self._client.api.commit(self._name, repository, name, changes=variables and f"ENV {variables}", conf=config)
+            self._client.api.commit(self._name, repository, name, changes=changes, conf=config)
 
 
 @contextmanager
@@ -100,6 +103,13 @@ def instructions_in(dockerfile: str) -> Instructions:
     return Instructions(
         given.get("COPY", "").removeprefix(". ") or None, given["RUN"], given.get("USER"), given.get("ENV")
     )
+
+
+def _expanded(variables: str, inherited: Iterable[str]) -> str:
+    """An ENV instruction's words, with each `$NAME` filled in. Podman's commit would take them all to be empty."""
+    known = defaultdict(str, (each.partition("=")[::2] for each in inherited))
+    pairs = (word.partition("=")[::2] for word in shlex.split(variables))
+    return " ".join(f"{name}={shlex.quote(Template(value).safe_substitute(known))}" for name, value in pairs)
 
 
 def lines_of(output: str) -> list[str]:

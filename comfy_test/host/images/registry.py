@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from docker import DockerClient
@@ -13,14 +13,12 @@ from docker.utils import parse_repository_tag
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.engine import MANAGED, image_id
 from comfy_test.host.images.locks import building
+from comfy_test.host.images.names import PUBLISHED, digests_of
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.journal import Journal
 from comfy_test.host.signals import stoppable
 from comfy_test.host.sources import credentials_in, setting
 from comfy_test.outage import outage_line
-
-PUBLISHED = ("requirements", "lane", "system", "toolkit", "sidecar")
-"""With `requirements`, a ComfyUI that is newer than the registry's costs only the last stage."""
 
 # Several registries answer "denied" for a repository that doesn't exist.
 _ABSENT = re.compile(r"not found|manifest unknown|name unknown|denied|unauthorized", re.IGNORECASE)
@@ -61,11 +59,13 @@ def push(client: DockerClient, image: str, name: str, journal: Journal) -> str:
             f"{name} can't be pushed: {error}. Check {setting('registry')}, and `docker login`."
         ) from None
     digest = next(match[0] for item in items if (match := re.search(r"sha256:\w{64}", item.get("status", ""))))
+    if f"{repository}@{digest}" not in digests_of(client.images.get(name).attrs):
+        _pull(client, name, journal)  # Podman records the digest only on a pull, which here downloads no layer.
     return f"{repository}@{digest}"
 
 
 def digest_in(client: DockerClient, registry: str | None, image: str) -> str | None:
-    digests = client.images.get(image).attrs.get("RepoDigests") or ()
+    digests = digests_of(client.images.get(image).attrs)
     return next((digest for digest in digests if not registry or digest.startswith(f"{registry}/")), None)
 
 
@@ -78,14 +78,29 @@ def transfer(start: Callable[[], Iterator[Any]], journal: Journal) -> Iterator[d
     told = 0.0
     try:
         for item in stoppable(start()):
-            if "error" in item:
-                raise TransferError(item["error"].strip().rstrip("."))
+            if error := error_in(item):
+                raise TransferError(error.strip().rstrip("."))
             if item.get("status") and (not item.get("progressDetail") or journal.now() - told > 1):
                 told = journal.now()
-                journal.log(" ".join(item[key] for key in ("id", "status", "progress") if item.get(key)), "build")
+                journal.log(" ".join(filter(None, (item.get("id"), item["status"], _progress_in(item)))), "build")
             yield item
     except APIError as error:
         raise TransferError(str(error.explanation).rstrip(".")) from None
+
+
+def error_in(item: Mapping[str, Any]) -> str | None:
+    """What one message of a build, a pull or a push says has failed. Its `error` key is deprecated."""
+    if "errorDetail" not in item and "error" not in item:
+        return None
+    return (item.get("errorDetail") or {}).get("message") or item.get("error") or "the engine gave no cause"
+
+
+def _progress_in(item: Mapping[str, Any]) -> str:
+    detail = item.get("progressDetail") or {}
+    if detail.get("units") or not detail.get("current"):  # With units, it counts something other than bytes.
+        return ""
+    total = f" of {detail['total'] / 1e6:.1f}" if detail.get("total", 0) > 0 else ""
+    return f"{detail['current'] / 1e6:.1f}{total} MB"
 
 
 def pull(client: DockerClient, name: str, journal: Journal) -> None:

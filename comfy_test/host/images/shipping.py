@@ -18,7 +18,8 @@ from comfy_test.host.git import Git
 from comfy_test.host.images.build import Builder
 from comfy_test.host.images.chain import Chain, portable_chain
 from comfy_test.host.images.choose import choose_images, comfyui_for, lacking, own_chain
-from comfy_test.host.images.registry import PUBLISHED, digest_in, name_in, pull_furthest, push
+from comfy_test.host.images.names import PUBLISHED
+from comfy_test.host.images.registry import digest_in, name_in, pull_furthest, push
 from comfy_test.host.images.smoke import smoke_test
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal

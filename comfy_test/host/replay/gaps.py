@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from comfy_test.host.images.names import same_image
 from comfy_test.model.finding import listed
 from comfy_test.model.lock import Distribution, Lock, LockedComfyUI, LockedPack
 
@@ -56,9 +57,9 @@ def _images(then: Lock, now: Lock) -> Iterator[str]:
         yield f"The engine is {now.images.inputs.architecture}; it was {then.images.inputs.architecture}."
     if then.python and now.python and then.python != now.python:
         yield f"Python is {now.python}; it was {then.python}."
-    if then.images.lane.id not in (now.images.lane.id, *(name.partition("@")[2] for name in now.images.lane.digests)):
+    if not same_image(then.images.lane, now.images.lane):
         yield "The lane image is a rebuild, so Debian's own packages may be newer."
-    if then.images.sidecar and now.images.sidecar and then.images.sidecar.id != now.images.sidecar.id:
+    if then.images.sidecar and now.images.sidecar and not same_image(then.images.sidecar, now.images.sidecar):
         yield "The browser's image is a rebuild, so Chromium may be newer."
 
 

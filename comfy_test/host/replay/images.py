@@ -6,17 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 
 from docker import DockerClient
-from docker.errors import ImageNotFound
 from docker.models.images import Image
 
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.executors.engine import MANAGED
+from comfy_test.executors.engine import MANAGED, image_id
 from comfy_test.host.data import pins
 from comfy_test.host.git import Git
 from comfy_test.host.images import stages
 from comfy_test.host.images.catalogue import record_of
-from comfy_test.host.images.choose import Images, build_sidecar, choose_images, describe
+from comfy_test.host.images.choose import Images, build_sidecar, choose_images
 from comfy_test.host.images.comfyui import LATEST, find_comfyui
+from comfy_test.host.images.names import can_be_pulled
 from comfy_test.host.images.portable import version_in
 from comfy_test.host.images.registry import TransferError, pull
 from comfy_test.host.images.wanted import Wanted
@@ -31,9 +31,7 @@ def images_of(
     if wanted.browser:
         found = locked.sidecar and _obtain(client, locked.sidecar, journal)
         if locked.sidecar and found:
-            sidecar = describe(client, str(found.id), locked.sidecar.recipe).model_copy(
-                update={"tag": locked.sidecar.tag}
-            )
+            sidecar = locked.sidecar.model_copy(update={"id": found.id})
         else:
             sidecar = build_sidecar(client, wanted, git, journal)
     lane = _obtain(client, locked.lane, journal)
@@ -55,19 +53,22 @@ def _obtain(client: DockerClient, locked: LockedImage, journal: Journal) -> Imag
     """Only an image of ours, whatever a lock names; and of a recipe in which this version's code starts."""
     if not stages.runs_in(locked.recipe):
         return None
-    for digest in (None, *locked.digests):
-        with suppress(ImageNotFound):
-            if digest:
-                journal.step(f"Pulling {digest}")
-                try:
-                    pull(client, digest, journal)
-                except TransferError as error:
-                    journal.step(f"That can't be pulled: {error}")
-            # A cluster knows an image only by its digest, which then stands in the lock as its id.
-            name = digest if digest and digest.endswith(f"@{locked.id}") else locked.id
-            image = client.images.get(name)
-            return image if name in (image.id, digest) and image.labels.get(MANAGED) else None
-    return None
+    # Another kind of image store gives the same image another id, so what was pulled is looked up by its digest.
+    digests = filter(can_be_pulled, locked.digests)
+    has_it = image_id(client, locked.id) == locked.id
+    name = locked.id if has_it else next((digest for digest in digests if _fetched(client, digest, journal)), None)
+    image = client.images.get(name) if name else None
+    return image if image and image.labels.get(MANAGED) else None
+
+
+def _fetched(client: DockerClient, digest: str, journal: Journal) -> bool:
+    if not image_id(client, digest):
+        journal.step(f"Pulling {digest}")
+        try:
+            pull(client, digest, journal)
+        except TransferError as error:
+            journal.step(f"That can't be pulled: {error}")
+    return bool(image_id(client, digest))
 
 
 def _with_comfyui(locked: LockedComfyUI, wanted: Wanted, git: Git, journal: Journal) -> Wanted:

@@ -1,5 +1,6 @@
 """`docker run`, up to where a real engine is needed."""
 
+import hashlib
 import json
 import socket
 import subprocess
@@ -8,11 +9,14 @@ import tempfile
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
+from importlib.util import find_spec
 from pathlib import Path
 from socketserver import UnixStreamServer
 
 import pytest
 
+from comfy_test.errors import BrokenError
+from comfy_test.executors.engine import engine
 from comfy_test.host import run
 from tests.unit.host.samples import bound_by_permissions, closed_port, commit, write
 
@@ -72,6 +76,26 @@ def test_no_engine(broken, pack, socket_path, stale_socket):
         f"No Docker engine answers at unix://{socket_path}: "
         "install or start Docker, or set DOCKER_HOST to an engine that is running."
     )
+
+
+def test_a_context_whose_engine_is_stopped_or_that_is_unknown_is_named(broken, pack, tmp_path, monkeypatch):
+    context = {"Name": "colima", "Metadata": {}, "Endpoints": {"docker": {"Host": f"unix://{tmp_path}/stopped"}}}
+    meta = f"contexts/meta/{hashlib.sha256(b'colima').hexdigest()}/meta.json"
+    write(tmp_path / "docker", {"config.json": '{"currentContext": "colima"}', meta: json.dumps(context)})
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker"))
+    monkeypatch.delenv("DOCKER_HOST")
+    assert f"{tmp_path}/stopped, which the Docker context colima names: start that engine" in broken(pack)
+
+    monkeypatch.setenv("DOCKER_CONTEXT", "mistyped")
+    with pytest.raises(BrokenError, match="The Docker context mistyped can't be read"), engine():
+        pass
+
+
+def test_an_engine_over_ssh_says_what_it_lacks(broken, pack, monkeypatch):
+    with closed_port() as url:
+        monkeypatch.setenv("DOCKER_HOST", address := url.replace("http", "ssh"))
+        reason = broken(pack)
+    assert (f"`ssh {address} docker version`" if find_spec("paramiko") else "The ssh extra is needed") in reason
 
 
 def test_no_permission_on_the_socket(pack, socket_path, tmp_path):

@@ -52,6 +52,16 @@ def test_with_a_fix_on_trial_only_the_world_counts(lane, path, value, says):
     assert bool(gaps(lane, path, value, same_pack=False)) == ((path, value, says) in OF_THE_WORLD)
 
 
+@pytest.mark.parametrize("role", ["lane", "sidecar"])
+def test_an_image_with_the_same_digest_is_the_same_under_another_stores_id(lane, role):
+    then, now = (json.loads((lane / "lock.json").read_bytes()) for _ in range(2))
+    digest = f"sha256:{'d' * 64}"
+    then["images"][role]["digests"] = [f"ghcr.io/ann/{role}@{digest}"]
+    now["images"][role] |= {"id": digest, "digests": then["images"][role]["digests"]}
+
+    assert list(gaps_between(Lock(**then), Lock(**now), same_pack=True)) == []
+
+
 def test_a_replay_that_did_not_finish_never_claims_to_be_the_same(lane):
     assert gaps(lane, "run_id", "another") == []
     assert "did not finish" in gaps(lane, "run_id", "another", finished=False)[0]

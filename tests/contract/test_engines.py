@@ -1,0 +1,132 @@
+"""What must hold on each kind of engine, with tiny images. Set DOCKER_HOST to try Podman or the containerd store."""
+
+import io
+import json
+import os
+import uuid
+from types import SimpleNamespace
+
+import pytest
+
+from comfy_test.errors import BrokenError
+from comfy_test.executors.base import Pod
+from comfy_test.executors.docker import DockerExecutor, remove_run
+from comfy_test.executors.engine import MANAGED, RUN, engine, image_id
+from comfy_test.host.data import pins
+from comfy_test.host.git import Git
+from comfy_test.host.images import stages
+from comfy_test.host.images.build import Builder
+from comfy_test.host.images.catalogue import RECORD, ImageRecord, local_images, remove
+from comfy_test.host.images.choose import describe
+from comfy_test.host.images.debian import debian_image
+from comfy_test.host.images.inventory import inventory
+from comfy_test.host.images.one_commit import draft_on
+from comfy_test.host.images.registry import push
+from comfy_test.host.journal import Journal
+from comfy_test.host.replay.images import _obtain
+from comfy_test.host.sources import Sources
+from tests.e2e.local_sources import registry
+
+UNREAD = Journal(io.StringIO())
+FACTS = dict.fromkeys(("recipe", "torch_build", "torch", "python", "comfyui_source", "base", "requirements"), "tiny")
+
+
+@pytest.fixture(params=["absent", "failing"])
+def faulty_helper(request, tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text(json.dumps({"credsStore": request.param}))
+    helper = tmp_path / "docker-credential-failing"
+    helper.write_text("#!/bin/sh\necho 'The login has expired.'\nexit 1\n")
+    helper.chmod(0o755)
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    return request.param
+
+
+@pytest.fixture
+def client():
+    with engine() as client:
+        yield client
+
+
+@pytest.fixture
+def debian(client):
+    return debian_image(client, pins().python, Sources.from_variables(), UNREAD)
+
+
+@pytest.fixture
+def lane(client):
+    """An image of one empty layer, which is named and labelled as a lane is."""
+    tag = f"comfy-test/lane:{uuid.uuid4().hex[:16]}"
+    record = ImageRecord(**FACTS, sources={"test": tag}, comfyui_commit=None, comfyui_date=None)
+    dockerfile = io.BytesIO(b"FROM scratch\nCOPY Dockerfile /\n")
+    client.images.build(
+        fileobj=dockerfile, tag=tag, labels={MANAGED: "true", RECORD: record.model_dump_json()}, rm=True
+    )
+    yield tag
+    if image_id(client, tag):
+        remove(client, tag)
+
+
+def build(client, parent, command):
+    tag, sources = f"comfy-test/temporary:{uuid.uuid4().hex[:8]}", Sources.from_variables()
+    dockerfile = f"ARG PARENT\nFROM $PARENT\nRUN {command}\n".encode()
+    stage = SimpleNamespace(**vars(stages.Stage("base", parent, 0)), tag=tag, dockerfile=dockerfile)
+    Builder(client, sources, Git(sources), UNREAD).ensure([stage])
+    return tag
+
+
+def test_a_faulty_credential_helper_stops_no_build(faulty_helper, client, debian):
+    tag = build(client, debian, "true")
+
+    assert image_id(client, tag)
+    client.api.remove_image(tag)
+
+
+def test_a_failed_step_ends_the_build(client, debian):
+    with pytest.raises(BrokenError, match=r"can't be built: .*the step failed"):
+        build(client, debian, "echo the step failed; false")
+
+
+def test_a_local_lane_is_listed_and_removed_by_its_own_tag_and_has_no_digest(client, lane):
+    assert lane in [image.tag for image in local_images(client)]
+    assert [(image.held, image.digests) for image in inventory(client) if image.name == lane] == [(None, ())]
+    assert describe(client, lane, "recipe").digests == ()
+
+    remove(client, lane)
+    assert image_id(client, lane) is None
+
+
+def test_a_replay_finds_by_digest_what_another_store_gave_another_id(faulty_helper, client, lane, tmp_path, caplog):
+    with registry(tmp_path / "registry") as host:
+        digest = push(client, lane, f"{host}/ann/{lane.partition('/')[2]}", UNREAD)
+        locked = describe(client, lane, stages.sidecar_recipe()).model_copy(update={"id": f"sha256:{'0' * 64}"})
+        remove(client, lane)
+        assert (digest in locked.digests, image_id(client, digest)) == (True, None)
+        found = _obtain(client, locked, UNREAD)
+
+    assert lane in found.labels[RECORD]
+    assert f"docker-credential-{faulty_helper} failed" in caplog.text
+    remove(client, found.id)
+    assert image_id(client, found.id) is None
+
+
+def test_a_commit_extends_the_path(client, debian):
+    first, second = (f"comfy-test/temporary:{uuid.uuid4().hex[:8]}" for _ in range(2))
+    with draft_on(client, debian) as draft:
+        draft.commit(first, {}, None, "PATH=/usr/bin:/bin")
+    with draft_on(client, first) as draft:
+        draft.commit(second, {"made": "here"}, "1000:1000", "CUDA_HOME=/cuda PATH=$PATH:/cuda/bin")
+    config = client.images.get(second).attrs["Config"]
+    for tag in (second, first):
+        client.api.remove_image(tag)
+
+    assert {"CUDA_HOME=/cuda", "PATH=/usr/bin:/bin:/cuda/bin"} <= set(config["Env"])
+    assert (config["User"], config["Labels"]["made"]) == ("1000:1000", "here")
+
+
+def test_the_containers_of_a_killed_run_are_removed(client, small_image):
+    run_id = uuid.uuid4().hex
+    DockerExecutor(client).start(Pod(run_id, small_image, small_image, memory_bytes=2**29))
+    remove_run(client, run_id)
+
+    assert client.api.containers(all=True, filters={"label": f"{RUN}={run_id}"}) == []
