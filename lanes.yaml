@@ -25,21 +25,36 @@ lanes:
       - {command: docker run, evidence: run for real}
   - id: linux-cuda
     key: linux_cuda
-    aliases: [linux-cu128]
-    label: Linux CUDA 12.8
+    label: Linux CUDA
     platform: linux
     backend: cuda
-    image: {torch_build: cu128, torch: "2.10.0"}
+    image: {torch_build: cu130}  # The build that ComfyUI's README tells its users to install.
     ways: &with-a-gpu
       - {command: docker run, evidence: run under a stand-in, detail: for the GPU}
       - {command: run, evidence: never run}
+  - id: linux-cu128
+    key: linux_cu128
+    label: Linux CUDA 12.8
+    platform: linux
+    backend: cuda
+    on_unless_off: false
+    image: {torch_build: cu128}
+    ways: *with-a-gpu
   - id: linux-cu130
     key: linux_cu130
     label: Linux CUDA 13.0
     platform: linux
     backend: cuda
     on_unless_off: false
-    image: {torch_build: cu130, torch: "2.11.0"}
+    image: {torch_build: cu130}
+    ways: *with-a-gpu
+  - id: linux-cu132
+    key: linux_cu132
+    label: Linux CUDA 13.2
+    platform: linux
+    backend: cuda
+    on_unless_off: false
+    image: {torch_build: cu132}
     ways: *with-a-gpu
   - id: windows-cpu
     key: windows
@@ -55,7 +70,7 @@ lanes:
     label: Windows CUDA
     platform: windows
     backend: cuda
-    image: {torch_build: cu128, torch: "2.10.0", system: windows}
+    image: {torch_build: cu130, system: windows}
     ways: *on-windows
   - id: windows-portable-cpu
     key: windows_portable

@@ -9,8 +9,8 @@ portable_releases: https://github.com/Comfy-Org/ComfyUI/releases
 windows_base_image: mcr.microsoft.com/windows/server:ltsc2022
 windows_python_image: "python:{python}-windowsservercore-ltsc2022"
 
-torch: "2.10.0"
-# torch: [torchvision, torchaudio]. All three are pinned: a resolver would pair builds that don't load together.
+# torch: [torchvision, torchaudio], oldest first. A resolver would pair older builds that don't load together.
+# A newer torch needs no row: it gets the newest torchvision and torchaudio of its index.
 triples:
   "2.8.0": ["0.23.0", "2.8.0"]
   "2.9.0": ["0.24.0", "2.9.0"]
@@ -31,12 +31,14 @@ torch_indexes:
   cu132: https://download.pytorch.org/whl/cu132
 # PyTorch's index for these builds has no current torchaudio, so that comes from the package index.
 builds_without_torchaudio: [cu132]
-# The one build of each version that a package index has for Linux on amd64.
-package_index_builds: {"2.8.0": cu128, "2.9.0": cu128, "2.9.1": cu128, "2.10.0": cu128, "2.11.0": cu130}
+# A package index has one build of each version for Linux on amd64. These are the first versions of each build.
+# A newer torch is expected to be of the last build; its image records the one that it really has.
+package_index_builds: {"2.8.0": cu128, "2.11.0": cu130, "2.15.0": cu132}
 # The oldest driver and compute capability that any torch of a build runs on. The kernel check has the last word.
 cuda_builds:
-  cu128: {cuda: "12.8", driver: 525, capability: 7.0, lacks: []}
-  cu130: {cuda: "13.0", driver: 580, capability: 7.5, lacks: ["2.8.0"]}
+  cu128: {cuda: "12.8", driver: 525, capability: 7.0}
+  cu130: {cuda: "13.0", driver: 580, capability: 7.5}
+  cu132: {cuda: "13.2", driver: 580, capability: 7.5}
 
 compiler: [build-essential, python3-dev]
 conda_channel: conda-forge

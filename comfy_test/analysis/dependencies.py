@@ -21,7 +21,7 @@ PROVIDERS = {
 
 # ComfyUI's requirements.txt, and what those always bring.
 _COMES_WITH_COMFYUI = frozenset(
-    {"torch", "torchsde", "torchvision", "torchaudio", "numpy", "einops", "transformers", "tokenizers", "kornia"}
+    {"torch", "torchsde", "torchvision", "numpy", "einops", "transformers", "tokenizers", "kornia"}
     | {"sentencepiece", "safetensors", "aiohttp", "yarl", "pyyaml", "pillow", "scipy", "tqdm", "psutil", "alembic"}
     | {"sqlalchemy", "filelock", "av", "requests", "spandrel", "pydantic", "pydantic-settings", "huggingface-hub"}
     | {"packaging", "regex", "typing-extensions", "jinja2", "sympy", "networkx", "fsspec", "pip", "setuptools"}

@@ -4,6 +4,7 @@ import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,7 +28,7 @@ def build(
     variants: _Variants,
     tag: Annotated[Text, option("--tag", text="Give the lane's image this name too.", metavar="NAME")] = None,
     force: Annotated[bool, option("--force", "-y", text="Build again all that comes after torch.")] = False,
-    no_smoke: Annotated[bool, option("--no-smoke", text="Don't ask the image which torch it has.")] = False,
+    no_smoke: Annotated[bool, option("--no-smoke", text="Don't test torch; leave the self-check to a run.")] = False,
     save: Annotated[bool, option("--save", text="Write each image as a .tar.zst, for `docker load`.")] = False,
     artifact_path: Annotated[Path | None, option(text="The folder for --save.", metavar="DIR")] = None,
     verbose: Verbose = False,
@@ -76,8 +77,11 @@ def _with_a_registry(variants: _Variants) -> _Variants:
 @contextmanager
 def _shipper(variant: "Variant", verbose: bool) -> Iterator["Shipper"]:
     from comfy_test.executors.engine import engine
+    from comfy_test.host.docker_site import DockerSite
     from comfy_test.host.images.shipping import Shipper
     from comfy_test.host.journal import Journal
+    from comfy_test.host.request import Request
+    from comfy_test.host.self_check import require_self_check
     from comfy_test.host.signals import interruptible
 
     with interruptible(), Showing(verbose=verbose).view(sys.stderr) as view:
@@ -85,7 +89,9 @@ def _shipper(variant: "Variant", verbose: bool) -> Iterator["Shipper"]:
         journal.step(f"The images of {variant.name}")
         try:
             with engine(variant.wanted.lane.engine) as client:
-                yield Shipper(client, variant.wanted, journal)
+                request = Request(lanes=(variant.lane.id,), sources=variant.wanted.sources)
+                self_check = partial(require_self_check, DockerSite, request, journal=journal)
+                yield Shipper(client, variant.wanted, journal, self_check)
         except BrokenError as error:
             message = str(error).replace("session.log has the whole output", "--verbose shows the whole output")
             raise BrokenError(journal.masked(message)) from None

@@ -45,6 +45,9 @@ def request_of(
         int, typer.Option(min=1, metavar="N", help="Run each workflow N times; find varying outputs and leaks.")
     ] = 1,
     versions: dict[str, Any],
+    comfyui_arg: Annotated[
+        Texts, option(text="An argument for ComfyUI, such as --cache-none; repeat for more.", metavar="ARG")
+    ] = None,
     cuda: Annotated[bool, _old("--cuda", "--gpu")] = False,
     portable: Annotated[bool, _old("--portable")] = False,
     desktop_mac: Annotated[bool, _old("--desktop_mac")] = False,
@@ -91,6 +94,7 @@ def request_of(
         repeat=repeat,
         novram=novram,
         vram_debug=vram_debug or bool(is_on("VRAM_DEBUG")),
+        comfyui_args=tuple(comfyui_arg) if comfyui_arg else None,
         **versions,
     )
 

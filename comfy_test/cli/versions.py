@@ -12,13 +12,16 @@ def versions_of(
         Texts, option(text="latest, a tag, a branch or a commit; repeat for more.", metavar="REF")
     ] = None,
     python: Annotated[
-        Texts, option(text="3.10 to 3.13; repeat for more.", metavar="X.Y", variable="PYTHON_VERSION")
+        Texts, option(text="3.10 to 3.14; repeat for more.", metavar="X.Y", variable="PYTHON_VERSION")
     ] = None,
     torch_version: Annotated[
-        Texts, option(text="Such as 2.10.0, or latest; repeat for more.", metavar="V", variable="TORCH_VERSION")
+        Texts, option(text="Such as 2.16.0, or latest; repeat for more.", metavar="V", variable="TORCH_VERSION")
     ] = None,
-    refresh: Annotated[bool, option("--refresh", text="Look up ComfyUI's version again, even if done today.")] = False,
+    frontend_version: Annotated[
+        Texts, option(text="Such as 1.62.3, or latest; repeat for more. Default: ComfyUI's own.", metavar="V")
+    ] = None,
+    refresh: Annotated[bool, option("--refresh", text="Look up each `latest` again, even if done today.")] = False,
 ) -> dict[str, Any]:
     """Fields of a request."""
-    lists = {"comfyui_version": comfyui_version, "python": python, "torch": torch_version}
+    lists = {"comfyui_version": comfyui_version, "python": python, "torch": torch_version, "frontend": frontend_version}
     return {"refresh": refresh, **{field: ",".join(split(values)) or None for field, values in lists.items()}}

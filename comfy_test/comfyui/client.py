@@ -81,6 +81,11 @@ class ComfyUIClient:
     def get_scripts(self) -> list[str]:
         return list(self._json("GET", "/extensions"))
 
+    def get_node_replacements(self) -> dict[str, list[Json]]:
+        """For each old node id, what may take its place. A ComfyUI from before 2026 has no such route."""
+        response = self._ask("GET", "/node_replacements", check=False)
+        return dict(response.json()) if response.ok else {}
+
     def get_settings(self) -> Json:
         return dict(self._json("GET", "/settings"))
 

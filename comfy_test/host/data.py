@@ -19,8 +19,6 @@ class CudaBuild(Data):
     cuda: str
     driver: int
     capability: float
-    lacks: tuple[str, ...]
-    """Versions of torch that were never built for it."""
 
 
 class Pins(Data):
@@ -33,7 +31,6 @@ class Pins(Data):
     portable_releases: str
     windows_base_image: str
     windows_python_image: str
-    torch: str
     triples: dict[str, tuple[str, str]]
     torch_indexes: dict[str, str]
     builds_without_torchaudio: tuple[str, ...]

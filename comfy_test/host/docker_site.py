@@ -25,6 +25,7 @@ from comfy_test.host.models.folders import shelf_of
 from comfy_test.host.output.recording import start_in
 from comfy_test.host.pod import run_job, started
 from comfy_test.host.request import Request
+from comfy_test.host.self_check import check_trial
 from comfy_test.host.trial import Trial
 from comfy_test.model.finding import counted
 from comfy_test.model.job import Job
@@ -72,8 +73,10 @@ class DockerSite:
         if on_windows and (world.stay or request.gpus):
             raise ConfigError("`docker up`, `docker shell` and --gpus are for Linux engines. Use another lane.")
         offer = None if on_windows else offer_for(client, trial.plan.wanted, request.gpus, trial.jobs == 1, journal)
-        images = world.images(client, world.wanted(trial.plan.wanted, journal), journal)
+        wanted = world.wanted(trial.plan.wanted, journal)
+        images = world.images(client, wanted, journal)
         trial.tell_images(images)
+        check_trial(DockerSite, trial, wanted, images)
         if request.models:
             journal.step(f"Mounting {counted(len(self._shelf.models), 'file')} of --models, read-only")
         shelf = trial.with_declared_models(self._shelf)

@@ -10,6 +10,7 @@ from comfy_test.executors.engine import engine
 from comfy_test.host.foresight import foreseen
 from comfy_test.host.git import Git
 from comfy_test.host.images.choose import comfyui_for, own_chain
+from comfy_test.host.images.releases import resolved
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
 from comfy_test.host.request import Request
@@ -25,5 +26,6 @@ def image_tags(request: Request) -> list[str]:
 
 def _tags(client: DockerClient, wanted: Wanted, git: Git) -> list[str]:
     unread = Journal(io.StringIO())
+    wanted = resolved(wanted, unread)
     chain = own_chain(client, wanted, comfyui_for(wanted, git, unread), unread)
     return [stage.tag for stage in (*chain.stages, *[chain.sidecar] * wanted.browser)]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from comfy_test.analysis.source import PackSource
-from comfy_test.errors import unknown_name
+from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.host.git import Git
 from comfy_test.host.goldens.planning import check_names, hidden_goldens, tolerances_of
 from comfy_test.host.images.places import places_in, target_in
@@ -36,6 +36,12 @@ from comfy_test.model.job import GoldensJob, Job, Limits, SidecarJob
 from comfy_test.model.lane import Lane, lane_named
 from comfy_test.model.levels import LEVELS
 from comfy_test.model.lock import Settings
+
+_FRONTEND_ARGUMENTS = ("--front-end-version", "--front-end-root")
+_RESERVED_ARGUMENTS = (
+    *("--listen", "--port", "--tls-keyfile", "--tls-certfile"),
+    *("--base-directory", "--input-directory", "--output-directory", "--temp-directory"),
+)
 
 
 @dataclass(frozen=True)
@@ -149,13 +155,25 @@ def _merged(request: Request, test: TestConfig, pack: Checkout) -> TestConfig:
     if hook and hook not in pack.source.files:
         scripts = [path for path in pack.source.files if path.endswith(".py")]
         raise unknown_name("hook file", hook, scripts)
-    return test.model_copy(update={"custom": hook, "strict": request.strict or test.strict})
+    arguments = _comfyui_arguments(test.comfyui_args if request.comfyui_args is None else request.comfyui_args)
+    return test.model_copy(update={"custom": hook, "strict": request.strict or test.strict, "comfyui_args": arguments})
+
+
+def _comfyui_arguments(typed: Sequence[str]) -> tuple[str, ...]:
+    """The arguments for main.py. An option and its value may be typed as one, as in `--preview-method auto`."""
+    arguments = [part for each in typed for part in (each.split() if re.match(r"--[\w-]+\s", each) else [each]) if part]
+    for name in (argument.partition("=")[0] for argument in arguments):
+        if name in _FRONTEND_ARGUMENTS:
+            raise ConfigError(f"ComfyUI can't be given {name}: choose the frontend with --frontend-version instead.")
+        if name in _RESERVED_ARGUMENTS:
+            raise ConfigError(f"ComfyUI can't be given {name}: comfy-test decides the server's address and folders.")
+    return tuple(arguments)
 
 
 def _of_variant(test: TestConfig, wanted: Wanted) -> TestConfig:
     python = tuple(filter(None, [wanted.python or wanted.lane.python]))
     versions = {"python_version": python, "torch_version": wanted.torch, "comfyui_version": wanted.comfyui_version}
-    return test.model_copy(update=versions)
+    return test.model_copy(update={**versions, "frontend_version": wanted.frontend})
 
 
 def _models(job: Job, config: PackConfig) -> tuple[Declared, ...]:

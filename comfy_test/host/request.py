@@ -43,7 +43,11 @@ class Request:
     comfyui_version: str | None = None
     python: str | None = None
     torch: str | None = None
-    """Each of the three is one version, or several with commas."""
+    frontend: str | None = None
+    """Each of the four is one version, or several with commas."""
+    torch_build: str | None = None
+    """In place of the lane's own: that of the run that is replayed, or `cpu` for the self-check."""
+    comfyui_args: tuple[str, ...] | None = None
     jobs: int = 1
     gpus: tuple[str, ...] = ()
     models: tuple[Path, ...] = ()

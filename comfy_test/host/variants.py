@@ -1,4 +1,4 @@
-"""The matrix of a lane: its versions of Python, torch and ComfyUI, and what each variant's image needs."""
+"""The matrix of a lane: its versions of Python, torch, ComfyUI and the frontend, and each variant's image."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from itertools import product
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.data import pins
-from comfy_test.host.images.stages import triple_of
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.lanes import lanes
 from comfy_test.host.native.lanes import as_native
@@ -21,6 +20,7 @@ from comfy_test.model.config import PlatformTestConfig, TestConfig
 from comfy_test.model.lane import Lane, LaneImage, lane_named
 
 _SHA = re.compile(r"[0-9a-fA-F]{40}")
+_RELEASE = r"\d[\w.+]*"
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,9 @@ def variants_of(request: Request, config: PackConfig, browser: bool = True) -> I
     refs = refs or [test.comfyui_version.lower() if test.comfyui_version.lower() == "latest" else test.comfyui_version]
     bundles = config.lane_tables.get("windows-portable-cpu", PlatformTestConfig())
     axes = [_marked("py", pythons), _marked("torch", torches), _marked("comfyui-", refs)]
-    for lane, (python, torch, ref) in product(lanes_of(request), product(*axes)):
+    frontends = [version.lower() for version in _each(request.frontend)] or [test.frontend_version or ""]
+    axes.append(_marked("frontend", [version.removeprefix("v") or None for version in frontends]))
+    for lane, (python, torch, ref, frontend) in product(lanes_of(request), product(*axes)):
         assert lane.image is not None
         own = config.lane_tables.get(lane.id, PlatformTestConfig())
         is_linux = lane.image.system == "linux"
@@ -69,11 +71,12 @@ def variants_of(request: Request, config: PackConfig, browser: bool = True) -> I
         compiler = toolkit or _switch(own.compiler, test.compiler or lane.image.compiler)
         packages = (*lane.image.add_packages, *test.debian_packages, *own.debian_packages, *pins().compiler * compiler)
         wanted = Wanted(
-            lane.image,
+            lane.image.model_copy(update={"torch_build": request.torch_build or lane.image.torch_build}),
             _sources_for(lane.image, request.sources),
             ref[0] or "latest",
             python=python[0],
             torch=torch[0],
+            frontend=frontend[0],
             extra_indexes=test.extra_pip_indices,
             debian_packages=tuple(dict.fromkeys(packages * is_linux)),
             browser=browser,
@@ -81,8 +84,8 @@ def variants_of(request: Request, config: PackConfig, browser: bool = True) -> I
             cuda_toolkit=toolkit,
             portable_version=own.comfyui_portable_version or bundles.comfyui_portable_version,
         )
-        _check(lane, wanted)
-        yield Variant(lane, (*python[1], *torch[1], *ref[1]), wanted, drawn_from)
+        _check(wanted)
+        yield Variant(lane, (*python[1], *torch[1], *ref[1], *frontend[1]), wanted, drawn_from)
 
 
 def _sources_for(image: LaneImage, sources: Sources) -> Sources:
@@ -126,8 +129,12 @@ def _check_python(version: str) -> None:
         raise ConfigError(f"There is no lane for Python {version}. Choose from: {', '.join(pins().pythons)}.")
 
 
-def _check(lane: Lane, wanted: Wanted) -> None:
+def _check(wanted: Wanted) -> None:
     _check_python(wanted.python_version)
-    triple_of(wanted.torch_version)
-    if wanted.cuda and wanted.torch_version in wanted.cuda.lacks:
-        raise ConfigError(f"torch {wanted.torch_version} has no build for CUDA {wanted.cuda.cuda}, as {lane.id} needs.")
+    if not re.fullmatch(rf"latest|\d+(\.\d+){{1,2}}|{_RELEASE}/{_RELEASE}/{_RELEASE}", wanted.torch_version):
+        raise ConfigError(
+            f"Unknown torch version '{wanted.torch_version}': use a release such as {list(pins().triples)[-1]}, "
+            "'latest', or all three spelled out as torch/torchvision/torchaudio."
+        )
+    if not re.fullmatch(r"latest|\d+(\.\d+){1,2}((a|b|rc|\.post)\d+)?", wanted.frontend or "latest"):
+        raise ConfigError(f"Unknown frontend version '{wanted.frontend}': use a release such as 1.62.3, or 'latest'.")

@@ -71,6 +71,10 @@ class World:
     def images(self, client: DockerClient, wanted: Wanted, journal: Journal) -> Images:
         return choose_images(client, wanted, self.git, journal)
 
+    def self_check(self, run: Callable[[], None]) -> None:
+        """Runs the self-check of the lane's images, which raises BrokenError if they can't be trusted."""
+        run()
+
     def job(self, job: Job) -> Job:
         return job
 

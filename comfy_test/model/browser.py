@@ -11,8 +11,9 @@ TOKEN_HEADER = "X-Comfy-Test-Token"
 PAGE_FAULT_STATUS = 422
 """The page hung, crashed or threw, while the browser itself is sound."""
 
-REGISTRY_API = "api.comfy.org"
-"""Kept out of reach: the frontend would tell it the ids of an unpublished pack's nodes, and show its news."""
+BLOCKED_DOMAINS = ("api.comfy.org", "cloud.comfy.org", "sentry.io")
+"""The frontend would send these an unpublished pack's node ids and errors, and take news and features from them."""
+BLOCKING_FLAG = "--host-resolver-rules=" + ",".join(f"MAP *{domain} ~NOTFOUND" for domain in BLOCKED_DOMAINS)
 
 MediaKind = Literal["image", "audio", "video"]
 
@@ -51,10 +52,14 @@ class Load(Data):
     """Whether to find out the prompt too."""
     seed: int = 0
     """For what scripts draw at random while the workflow is queued."""
+    replacements: Json = {}
+    """For each of its node types that is gone, the entry of /node_replacements that takes its place."""
 
 
 class Loaded(Data):
     error: str | None = None
+    unproven: str | None = None
+    """Why the canvas can't be shown to hold the file's graph, although the frontend reported no error."""
     missing: tuple[str, ...] = ()
     """Node types that the frontend doesn't have."""
     unbuilt: dict[str, str] = {}

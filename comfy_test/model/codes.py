@@ -100,6 +100,7 @@ Code = Literal[
     "node-not-registered",
     "expected-node-missing",
     "duplicate-node-id",
+    "replacement-missing",
     "input-types-raises",
     "pip-at-import",
     "network-at-import",

@@ -230,7 +230,11 @@ class TestConfig(Table):
     draw_one_python: bool = False
     """Runs only one of `python_version`, drawn at random; with no list, one of all that there are."""
     torch_version: Annotated[str, BeforeValidator(_folded)] | None = None
-    """A known version, `latest`, or `torch/torchvision/torchaudio`."""
+    """A release, `latest`, or `torch/torchvision/torchaudio`."""
+    frontend_version: Annotated[str, BeforeValidator(_folded)] | None = None
+    """A release of comfyui-frontend-package, or `latest`, in place of the one that ComfyUI pins."""
+    comfyui_args: Names = ()
+    """Further arguments for ComfyUI's main.py."""
     extra_pip_indices: Names = ()
     """An `--extra-index-url` each."""
     debian_packages: DebianPackages = ()

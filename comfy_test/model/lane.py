@@ -17,7 +17,7 @@ System = Literal["linux", "wine", "windows"]
 
 
 class LaneImage(Data):
-    """A version that is null is the one of images/pins.yaml."""
+    """A null `python` is the one of images/pins.yaml, and a null `torch` is the newest of its build."""
 
     model_config = ConfigDict(extra="forbid")
 

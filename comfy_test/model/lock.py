@@ -45,6 +45,8 @@ class ImageInputs(Data):
     python: str
     torch: str
     torch_build: str
+    frontend: str | None = None
+    """The release that took the place of the one that ComfyUI pins."""
     base_image: str | None = None
     debian_mirror: str | None = None
     torch_index: str | None = None

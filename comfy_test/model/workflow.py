@@ -24,3 +24,13 @@ class Workflow(Data):
     """Why the execution levels leave it out."""
     incidental: bool = False
     """Found inside a picture that nobody named: a record of a past run, not a promise that it still runs."""
+
+    @property
+    def is_blueprint(self) -> bool:
+        """Whether ComfyUI offers it in the node library, as a subgraph that users add to their own workflows."""
+        return is_blueprint_path(self.file)
+
+
+def is_blueprint_path(path: str) -> bool:
+    folder, _, name = path.rpartition("/")
+    return folder == "subgraphs" and name.endswith(".json")

@@ -35,6 +35,8 @@ class Live(ExitStack):
         self.scripts: Scripts
         self.definitions: Json = {}
         """/object_info."""
+        self.replacements: Json = {}
+        """For each node id that is gone, the entry of /node_replacements that takes its place."""
 
     @property
     def sidecar(self) -> SidecarClient:

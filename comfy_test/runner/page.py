@@ -8,7 +8,7 @@ from pathlib import Path
 from comfy_test.errors import BrokenError
 from comfy_test.model import browser as api
 from comfy_test.model.finding import Finding, finding
-from comfy_test.model.workflow import Workflow
+from comfy_test.model.workflow import Json, Workflow
 from comfy_test.runner.preload import Preload
 from comfy_test.runner.scripts import Scripts
 from comfy_test.runner.server import Server
@@ -58,10 +58,15 @@ class Page:
         self._session.report_all(map(self.scripts.load_failure, opened.failures))
         self.listen()
 
-    def load(self, workflow: Workflow, convert: bool) -> api.Loaded:
-        seed = self._session.job.seed
-        asked = api.Load(workflow=workflow, refresh_choices=self.has_new_inputs, convert=convert, seed=seed)
+    def load(self, workflow: Workflow, convert: bool, replacements: Json) -> api.Loaded:
+        seed, refresh = self._session.job.seed, self.has_new_inputs
+        asked = api.Load(
+            workflow=workflow, refresh_choices=refresh, convert=convert, seed=seed, replacements=replacements
+        )
         loaded = self.sidecar.ask("/load", asked, api.Loaded)
+        if loaded.unproven:
+            self.spoiled = True
+            raise BrokenError(f"comfy-test can't test {workflow.file} on this frontend: {loaded.unproven}.")
         self.has_new_inputs = False
         if loaded.missing or workflow.incidental:
             self.scripts.excused.add(workflow.name)
@@ -82,8 +87,11 @@ class Page:
         """The console goes to the log, and what the pack's scripts threw to the findings."""
         heard = self.sidecar.ask("/listen", api.Listen(seconds=seconds), api.Heard)
         for line in heard.console:
-            resource = f" {line.origin}" if line.text.startswith("Failed to load resource") else ""
-            self._session.events.log(f"[Console-{line.kind}] {line.text}{resource}", "browser")
+            if line.kind == "deprecation":
+                self._session.report_all(self.scripts.deprecation_in(line))
+            elif line.kind != "caught":  # Both kinds also arrive as an ordinary warning, which is logged.
+                resource = f" {line.origin}" if line.text.startswith("Failed to load resource") else ""
+                self._session.events.log(f"[Console-{line.kind}] {line.text}{resource}", "browser")
             # With the server gone, scripts throw through no fault of their own.
             if self._server.exit_code is None and (thrown := self.scripts.thrown_in(line, workflow)):
                 (report or self._session.report)(thrown)

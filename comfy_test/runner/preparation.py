@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from comfy_test.comfyui.client import Answer
 from comfy_test.comfyui.workflows import nodes_of
 from comfy_test.errors import ServerError
 from comfy_test.model.browser import Loaded
@@ -13,6 +14,7 @@ from comfy_test.model.workflow import Json, Workflow
 from comfy_test.runner.input_files import InputFiles
 from comfy_test.runner.live import Live
 from comfy_test.runner.refusals import Objections, judge_answer, judge_missing, shorter_widget_lists, workflow_fault
+from comfy_test.runner.replacements import replacement_note, replacements_in, with_new_input_names
 from comfy_test.runner.session import Session
 from comfy_test.runner.sidecar_client import PageFaultError
 
@@ -43,7 +45,7 @@ class Preparer:
 
     def load(self, workflow: Workflow) -> Loaded:
         """Puts it on the canvas. It is converted the first time."""
-        loaded = self._live.page().load(workflow, convert=workflow.name not in self._loaded)
+        loaded = self._live.page().load(workflow, workflow.name not in self._loaded, self._replacements(workflow))
         self._loaded.setdefault(workflow.name, loaded)
         return loaded
 
@@ -78,9 +80,10 @@ class Preparer:
     def _prepare(self, workflow: Workflow) -> Prepared:
         if workflow.problem:
             return _stopped_by(unreadable(workflow))
-        live = self._live
+        live, replaced = self._live, self._replacements(workflow)
         if workflow.shape == "api":
-            missing = tuple(dict.fromkeys(kind for kind, _ in nodes_of(workflow) if kind not in live.definitions))
+            kinds = dict.fromkeys(kind for kind, _ in nodes_of(workflow))
+            missing = tuple(kind for kind in kinds if kind not in live.definitions and kind not in replaced)
             loaded = Loaded(missing=missing, prompt=workflow.graph)
         else:
             loaded = self._loaded.get(workflow.name) or self.load(workflow)
@@ -94,6 +97,8 @@ class Preparer:
         findings = [*filter(None, [fault]), *objections.faults]
         if workflow.shape == "editor" and not findings:
             findings += shorter_widget_lists(workflow, loaded.graph, live.pack.nodes)
+        if replaced:
+            findings.append(replacement_note(workflow, replaced))
         obstacle = objections.faults[0].message if objections.faults else None
         if objections.needs and not obstacle:
             obstacle = f"needs {listed(dict.fromkeys(objections.needs), 3)}"
@@ -109,11 +114,18 @@ class Preparer:
         self._files = files = self._files or InputFiles(self._session, self._live.sidecar)
         while True:
             answer = self._live.server().api.judge_prompt(prompt)
-            objections = judge_answer(workflow, prompt, answer, self._live.definitions, self._live.pack.nodes)
+            objections = self._objections(workflow, prompt, answer)
             # Each file can be supplied only once, so this ends.
             if not [value for value in objections.files if files.supply(value, workflow.file)]:
                 return objections
             self._live.note_new_inputs()
+
+    def _objections(self, workflow: Workflow, prompt: Json, answer: Answer) -> Objections:
+        as_judged = with_new_input_names(prompt, self._replacements(workflow))
+        return judge_answer(workflow, as_judged, answer, self._live.definitions, self._live.pack.nodes)
+
+    def _replacements(self, workflow: Workflow) -> Json:
+        return replacements_in(workflow, self._live.replacements, self._live.definitions)
 
     def _stand_ins(self, prompt: Json, objections: Objections) -> Iterator[str]:
         """Also those that an earlier workflow was given."""

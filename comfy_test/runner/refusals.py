@@ -18,6 +18,7 @@ from comfy_test.model.workflow import Json, Workflow
 from comfy_test.runner.input_files import file_named, is_model
 
 _BAD_VALUE = ("value_not_in_list", "invalid_input_type", "value_smaller_than_min", "value_bigger_than_max")
+_SUBGRAPH_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PLACEHOLDER = re.compile(r"\W*(none|null|no .*|select .*|.* not found.*)?\W*", re.IGNORECASE)
 
 
@@ -38,7 +39,11 @@ def judge_missing(workflow: Workflow, missing: Collection[str], own: Collection[
     for node in missing:
         makers = _makers(workflow, node)
         nearest = _nearest(node, own)
-        if makers and names.isdisjoint(map(pack_key, makers)):
+        if _SUBGRAPH_ID.fullmatch(node):
+            message = f"{workflow.file} uses the subgraph {node}, and lacks its definition."
+            hint = "No pack can supply that. Export the file from ComfyUI again."
+            objections.faults.append(workflow_fault(workflow, "workflow-invalid", message, hint))
+        elif makers and names.isdisjoint(map(pack_key, makers)):
             other = "a newer ComfyUI" if "comfy-core" in makers else f"the pack {min(makers)}"
             lacking.setdefault(other, []).append(node)
         elif makers or nearest or _bears_the_mark_of(node, own):
@@ -47,6 +52,20 @@ def judge_missing(workflow: Workflow, missing: Collection[str], own: Collection[
             hint = f'The closest is "{closest}". ' if closest else ""
             hint += "Update the workflow, or keep the old id registered: users' own workflows break the same way."
             objections.faults.append(workflow_fault(workflow, "workflow-renamed-node", message, hint, node))
+        elif workflow.is_blueprint:
+            message = f'The blueprint {workflow.file} uses the node "{node}", which nothing here registers.'
+            hint = "Every user of the pack is offered it. Correct the id, or name the node's pack as a peer."
+            objections.faults.append(
+                finding(
+                    "warning",
+                    "workflow-renamed-node",
+                    message,
+                    hint,
+                    workflow=workflow.name,
+                    node=node,
+                    file=workflow.file,
+                )
+            )
         else:
             lacking.setdefault("another pack", []).append(node)
     objections.needs += [f"{other} (for {listed(nodes, 3)})" for other, nodes in lacking.items()]
@@ -64,7 +83,9 @@ def judge_answer(
         if node not in own and (choices := _choices_that_others_add(wrong, inputs)):
             objections.needs += choices
             continue
-        if wrong and all(_is_cut_off(workflow, node_id, error) for error in wrong):
+        if wrong and workflow.is_blueprint and all(e.get("type") == "required_input_missing" for e in wrong):
+            objections.needs.append("a workflow around it, as it is a blueprint")
+        elif wrong and all(_is_cut_off(workflow, node_id, error) for error in wrong):
             objections.needs.append(f"its muted nodes switched on (for {node})")
         elif wrong:
             objections.faults.append(_node_fault(workflow, f"{node} (node {node_id})", node, wrong))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
@@ -18,6 +18,9 @@ _REMOTE_IMPORT = re.compile(r"""(from|import)\s*\(?["']https?://""")
 _INTERRUPTED = re.compile(r"Failed to fetch|AbortError|NotAllowedError|NetworkError")
 _PASSES_ON = re.compile(r"\.(apply|call)\(|\(\.\.\.(args|arguments)\)")
 _FORBIDDEN = re.compile(r"Cannot redefine property|which has only a getter|Cannot assign to read only property")
+_NAMES_AN_EXTENSION = re.compile(r'(.+?) patches app\.graph|.*\(Extension: "(.+)"\)')
+_DEPRECATION_DEPTH = 3
+"""The frontend warns at most this many calls below the script's own line. A script further up only passed by."""
 
 
 class Scripts:
@@ -32,6 +35,7 @@ class Scripts:
         self.excused: set[str] = set()
         """Workflows that lack nodes or were never offered to users. A script that trips over one gets a warning."""
         self._unloadable: set[str] = set()
+        self._deprecations: dict[str, Finding] = {}
 
     def forget(self) -> None:
         """What workflows have done in the page, before they are loaded again."""
@@ -67,11 +71,26 @@ class Scripts:
             return self.thrown(line.text[hook.end() :], f"in {hook['hook']} of {hook['extension']}", workflow)
         # A script's wrapper is in the stack of much that isn't its doing, so elsewhere only the top frame counts.
         frames = self._frames(line.text)
-        uncaught = line.kind == "pageerror" or (line.kind == "error" and not self.file_of(line.origin))
+        uncaught = line.kind == "pageerror" or (line.kind in ("error", "caught") and not self.file_of(line.origin))
         about_loading = "loading extension" in line.text[:40].lower().replace("_", " ")
         if uncaught and frames and frames[0][0] not in (None, *self._unloadable) and not about_loading:
             return None if _INTERRUPTED.search(_first_line(line.text)) else self.thrown(line.text, "", workflow)
         return None
+
+    def deprecation_in(self, line: ConsoleLine) -> Iterator[Finding]:
+        """A warning for a deprecation that the frontend printed, if one of the pack's scripts caused it."""
+        notice = _short(line.text.partition("\n")[0]).removeprefix("[DEPRECATED]").strip()[:400]
+        if self.file_of(line.origin):  # A script's own words are not the frontend's.
+            return
+        file, number = self._culprit(line.text, _DEPRECATION_DEPTH + 1)
+        if file is None and (named := _NAMES_AN_EXTENSION.match(notice)):
+            file, number = self._place_of(named[1] or named[2])
+        if file:
+            message = f"{file} uses something that frontend {self._frontend} has deprecated: {notice}"
+            hint = "Change the script as the frontend says. A later frontend may drop what it uses."
+            found = finding("warning", "frontend-api-deprecated", message, hint, file=file, line=number)
+            # The frontend repeats a warning for each extension, and for each page.
+            yield self._deprecations.setdefault(re.sub(r"\(Extension: .*", "", notice), found)
 
     def thrown(self, stack: str, when: str, workflow: str | None) -> Finding | None:
         """One finding for each line that throws, however often it does."""
@@ -82,7 +101,7 @@ class Scripts:
         error = _first_line(stack)
         message = " ".join(filter(None, [f"{file} throws", when])) + f": {error}"
         where = {"file": file, "line": line, "workflow": workflow, "detail": _short(stack)}
-        frontend = self._session.target.packages().get("comfyui-frontend-package", "of this lane")
+        frontend = self._frontend
         if _FORBIDDEN.search(error):
             hint = f"Frontend {frontend} doesn't let a script replace that. Use its hooks and callbacks."
             found = finding(severity, "frontend-api-moved", message, hint)
@@ -92,10 +111,22 @@ class Scripts:
         known = self._seen.get((file, line, found.code, "error"))
         return known or self._seen.setdefault((file, line, found.code, severity), found.model_copy(update=where))
 
-    def _culprit(self, stack: str) -> tuple[str | None, int]:
+    @property
+    def _frontend(self) -> str:
+        return self._session.target.packages().get("comfyui-frontend-package", "of this lane")
+
+    def _place_of(self, extension: str) -> tuple[str | None, int]:
+        """The line of the pack's scripts that spells out an extension's name."""
+        source, quoted = self._session.source, re.compile(rf"""["'`]{re.escape(extension)}["'`]""")
+        for file in filter(None, map(self.file_of, self.urls)):
+            if file in source.files and (name := quoted.search(text := source.text(file))):
+                return file, text.count("\n", 0, name.start()) + 1
+        return None, 0
+
+    def _culprit(self, stack: str, frames: int | None = None) -> tuple[str | None, int]:
         """The innermost of the pack's frames, less those that only pass a call on to the function they wrap."""
         source = self._session.source
-        for depth, (file, line, column) in enumerate(self._frames(stack)):
+        for depth, (file, line, column) in enumerate(self._frames(stack)[:frames]):
             if file:
                 text = "".join(source.text(file).split("\n")[line - 1 : line]) if file in source.files else ""
                 if depth == 0 or not _PASSES_ON.search(text[max(0, column - 20) : column + 80]):

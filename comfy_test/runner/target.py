@@ -102,7 +102,8 @@ class Target:
         job = self._job
         # A Mac's own GPU is what its users get.
         device = ["--novram"] * job.novram if job.cuda else ["--cpu"] * (not job.platform.startswith("macos"))
-        return ["main.py", "--listen", job.listen, "--port", str(job.port), *device]
+        # Of a repeated option the last counts, so the user's can't move the server.
+        return ["main.py", *job.config.comfyui_args, "--listen", job.listen, "--port", str(job.port), *device]
 
     def inside(self, path: str | Path) -> str:
         """As the pack's Python spells it. `windows_paths.local` is the way back."""

@@ -1,1 +1,7 @@
 """The program beside the lane: drives the real frontend in Chromium and records it."""
+
+from pathlib import Path
+
+PAGE_FILES = Path(__file__).parent / "page"
+WORKFLOW_SCRIPTS = ("frontend.js", "queueing.js", "replacements.js", "loading.js")
+"""The page scripts that load and queue a workflow, in the order in which a page must get them."""

@@ -10,7 +10,6 @@ import re
 from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
@@ -20,12 +19,12 @@ from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Pag
 from comfy_test.model import browser as api
 from comfy_test.model.job import SidecarJob
 from comfy_test.model.workflow import Json, Workflow
+from comfy_test.sidecar import PAGE_FILES, WORKFLOW_SCRIPTS
 from comfy_test.sidecar.detour import Detour
 from comfy_test.sidecar.ears import Ears
 from comfy_test.sidecar.pulse import Pulse
 from comfy_test.sidecar.recorder import Recorder
 
-_PAGE_FILES = Path(__file__).parent / "page"
 _PNG_HEADER_BYTES = 33
 _SETTINGS = re.compile(r"^http://[^/]+(/api)?/settings(/[^/]+)?$")
 _T = TypeVar("_T")
@@ -71,7 +70,7 @@ class Driver:
             if asked.settings is not None:
                 await self._page.route(_SETTINGS, partial(_answer_for_settings, asked.settings))
             await self._patiently("open", self._page.goto(asked.url, wait_until="commit"))
-        failures = await self._call("ready", asked.scripts, (_PAGE_FILES / "quiet.css").read_text("utf-8"))
+        failures = await self._call("ready", asked.scripts, (PAGE_FILES / "quiet.css").read_text("utf-8"))
         return api.Opened(failures=failures)
 
     async def close(self) -> api.Nothing:
@@ -94,8 +93,8 @@ class Driver:
         self._ears, self._pulse = Ears(), Pulse()
         await self._ears.attach(self._page)
         await self._pulse.attach(self._devtools)
-        for script in ("console.js", "frontend.js", "nodes.js"):
-            await self._page.add_init_script(path=_PAGE_FILES / script)
+        for script in ("console.js", *WORKFLOW_SCRIPTS, "nodes.js"):
+            await self._page.add_init_script(path=PAGE_FILES / script)
 
     async def load(self, asked: api.Load) -> api.Loaded:
         self._workflow, self._seed = asked.workflow, asked.seed
@@ -125,7 +124,7 @@ class Driver:
     async def queue(self) -> api.Queued:
         # An API-format file is queued as it is: the frontend's drawing of one fills in what the file lacks.
         exact = self._workflow.graph if self._workflow.shape == "api" else None
-        return api.Queued.model_validate(await self._call("queue", exact, self._seed))
+        return api.Queued.model_validate(await self._call("queue", exact, self._seed, True))
 
     async def listen(self, asked: api.Listen) -> api.Heard:
         if not self._browser.is_connected():

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from playwright.async_api import ConsoleMessage, Error, Page, WebSocket
 
-from comfy_test.model.browser import REGISTRY_API, ConsoleLine, Heard
+from comfy_test.model.browser import BLOCKED_DOMAINS, ConsoleLine, Heard
 from comfy_test.model.workflow import Json
 
 _MOST_LINES = 5000
@@ -52,7 +52,7 @@ class Ears:
     def _on_console(self, message: ConsoleMessage) -> None:
         # The page's own errors come through `_told`. Those with no arguments are the browser's, such as a 404.
         origin = message.location.get("url", "")
-        if (message.type != "error" or not message.args) and not origin.startswith(f"https://{REGISTRY_API}/"):
+        if (message.type != "error" or not message.args) and not urlsplit(origin).netloc.endswith(BLOCKED_DOMAINS):
             self._add(message.type, message.text, origin)
 
     def _on_uncaught(self, error: Error) -> None:

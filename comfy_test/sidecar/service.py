@@ -18,7 +18,7 @@ from playwright.async_api import BrowserType, async_playwright
 
 from comfy_test.model import browser as api
 from comfy_test.model.base import Data
-from comfy_test.model.browser import REGISTRY_API
+from comfy_test.model.browser import BLOCKED_DOMAINS, BLOCKING_FLAG
 from comfy_test.model.job import SidecarJob
 from comfy_test.sidecar.driver import Driver, PageFaultError
 from comfy_test.sidecar.stand_ins import stand_in
@@ -28,7 +28,7 @@ from comfy_test.sidecar.window import WindowDriver
 CHROMIUM = shutil.which("chromium-headless-shell") or "/usr/bin/chromium"
 _ARGUMENTS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 # With no GPU, drawing the page through an emulated one costs several times as much. WebGL still works.
-_ARGUMENTS += ["--disable-gpu", f"--host-resolver-rules=MAP {REGISTRY_API} ~NOTFOUND"]
+_ARGUMENTS += ["--disable-gpu", BLOCKING_FLAG]
 
 _Route = tuple[type[Data], Callable[[Any], Coroutine[Any, Any, Data | bytes]]]
 
@@ -37,7 +37,7 @@ async def serve(job: SidecarJob) -> None:
     # Listening comes first, so that the runner's connection waits while the browser starts.
     http = ThreadingHTTPServer(("127.0.0.1", job.port), BaseHTTPRequestHandler)
     async with async_playwright() as playwright:
-        direct = ",".join(filter(None, [REGISTRY_API, job.env.get("no_proxy")]))
+        direct = ",".join(filter(None, [*BLOCKED_DOMAINS, job.env.get("no_proxy")]))
         os.environ.update(job.env, no_proxy=direct, NO_PROXY=direct)
         driver = await _driver(playwright.chromium, job)
         runner_gone = asyncio.Event()

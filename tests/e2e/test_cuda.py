@@ -34,7 +34,7 @@ def on_cuda(tmp_path_factory):
         (folder / "requests.jsonl").write_text("")
         env = {"STAND_IN_FOLDER": folder, **variables}
         done = docker_run(
-            pack, folder / "logs", "--lane", "linux-cu130", *flags, env=env, command=[sys.executable, STAND_IN]
+            pack, folder / "logs", "--lane", "linux-cu132", *flags, env=env, command=[sys.executable, STAND_IN]
         )
         done.requests = [json.loads(line) for line in (folder / "requests.jsonl").read_text().splitlines()]
         return done
@@ -79,8 +79,8 @@ def test_two_lanes_take_turns_on_one_gpu_and_running_out_of_it_names_the_node_an
     run = on_cuda(copy_of("vram", tmp_path), *flags)
 
     assert [(lane["lane"], lane["verdict"]) for lane in run.lanes] == [
-        ("linux-cu130", "failed"),
-        ("linux-cu130+manager", "failed"),
+        ("linux-cu132", "failed"),
+        ("linux-cu132+manager", "failed"),
     ], run.terminal
     run.finding(
         "cuda-out-of-memory", "error", "4096.00 GiB", "the GPU has 24.00 GiB", node="Borrows", file="__init__.py"
@@ -152,7 +152,7 @@ def test_doctor_names_the_setting_of_each_source_that_does_not_answer():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("lane", "cuda"), [("linux-cuda", "12.8"), ("linux-cu130", "13.0")])
+@pytest.mark.parametrize(("lane", "cuda"), [("linux-cu128", "12.8"), ("linux-cuda", "13.0"), ("linux-cu132", "13.2")])
 def test_each_cuda_image_builds_and_has_its_cuda(lane, cuda):
     """The build boots ComfyUI with --cpu, and makes no image if that fails."""
     run = comfy_test("docker", "build", "--lane", lane, "--no-browser", env={"COMFY_TEST_TORCH_VERSION": None})

@@ -96,3 +96,10 @@ class _AtCommit(World):
         except UnusableComfyUIError:
             self.unusable = True
             raise
+
+    def self_check(self, run: Callable[[], None]) -> None:
+        try:
+            run()
+        except UnusableComfyUIError:
+            self.unusable = True
+            raise

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -18,6 +19,7 @@ from comfy_test.host.images import stages
 from comfy_test.host.images.chain import portable_chain
 from comfy_test.host.images.choose import Images, chain_for, choose_images, comfyui_for, inputs_of
 from comfy_test.host.images.registry import name_in
+from comfy_test.host.images.releases import resolved
 from comfy_test.host.images.shipping import Shipper
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
@@ -25,6 +27,7 @@ from comfy_test.model.lock import LockedImage, LockedImages
 
 # Not "denied": the cluster may hold a login that this machine lacks.
 _ABSENT = re.compile(r"not found|manifest unknown|name unknown|no such manifest", re.IGNORECASE)
+_SelfCheck = Callable[[Wanted, Images], None]
 
 
 class PoolImages:
@@ -34,24 +37,26 @@ class PoolImages:
         self._ids: dict[str, str] = {}
         self._pushing = threading.Lock()
 
-    def provide(self, wanted: Wanted, git: Git, journal: Journal) -> Images:
-        """An engine, if there is one, builds what is missing. Each image's `tag` is its name in the Job."""
+    def provide(self, wanted: Wanted, git: Git, journal: Journal, self_check: _SelfCheck) -> Images:
+        """An engine, if there is one, builds and checks what is missing. Each image's `tag` is its name in the Job."""
         _require_linux(wanted)
+        wanted = resolved(wanted, journal)
         if not self._pool.registry:
-            return self._the_engines(wanted, git, journal)
+            self_check(wanted, images := self._the_engines(wanted, git, journal))
+            return images
         wanted = replace(wanted, comfyui=comfyui_for(wanted, git, journal))
         images = self.name(wanted, git, journal)
         names = {image.tag for image in (images.locked.lane, images.locked.sidecar) if image}
         if not names <= self._asked_for:
             with self._pushing:
-                self._push_absent(names - self._asked_for, wanted, journal)
+                self._push_absent(names - self._asked_for, wanted, journal, self_check)
                 self._asked_for |= names
         return images
 
     def name(self, wanted: Wanted, git: Git, journal: Journal) -> Images:
         """Nothing is built, and the ids are not known yet."""
         _require_linux(wanted)
-        wanted.check_torch_source()
+        wanted = resolved(wanted, journal)
         comfyui, registry = comfyui_for(wanted, git, journal), self._pool.registry
         chain = portable_chain(self._pool.architecture, wanted, comfyui)
         if not registry:
@@ -85,7 +90,7 @@ class PoolImages:
         with engine() as client:
             return choose_images(client, wanted, git, journal)
 
-    def _push_absent(self, names: set[str], wanted: Wanted, journal: Journal) -> None:
+    def _push_absent(self, names: set[str], wanted: Wanted, journal: Journal, self_check: _SelfCheck) -> None:
         if not (names and _engine_answers()):
             return
         with engine() as client:
@@ -93,7 +98,7 @@ class PoolImages:
             if absent and architecture_of(client) == self._pool.architecture:
                 journal.step(f"The registry lacks {' and '.join(absent)}")
                 sources = replace(wanted.sources, registry=self._pool.registry)
-                Shipper(client, replace(wanted, sources=sources), journal).push()
+                Shipper(client, replace(wanted, sources=sources), journal, self_check).push()
 
 
 def _require_linux(wanted: Wanted) -> None:

@@ -21,6 +21,7 @@ from comfy_test.executors.kubernetes.pool import Pool
 from comfy_test.executors.kubernetes.waiting import LostError
 from comfy_test.host.cluster import models
 from comfy_test.host.cluster.images import PoolImages
+from comfy_test.host.docker_site import DockerSite
 from comfy_test.host.images.choose import Images
 from comfy_test.host.journal import read_journal
 from comfy_test.host.models.folders import shelf_of
@@ -31,6 +32,7 @@ from comfy_test.host.pack.kept import SOURCE
 from comfy_test.host.plan import Plan
 from comfy_test.host.pod import deliver, follow_job
 from comfy_test.host.request import Request
+from comfy_test.host.self_check import check_trial
 from comfy_test.host.signals import stop_if_asked, uninterrupted
 from comfy_test.host.site import Underway
 from comfy_test.host.trial import Trial
@@ -81,7 +83,8 @@ class ClusterSite:
     def run(self, trial: Trial) -> None:
         world, journal = trial.world, trial.journal
         executor = self._executor({PACK: trial.pack.name, LANE: trial.plan.name})
-        images = self._images.provide(world.wanted(trial.plan.wanted, journal), world.git, journal)
+        self_check = partial(check_trial, DockerSite, trial)
+        images = self._images.provide(world.wanted(trial.plan.wanted, journal), world.git, journal, self_check)
         pod = pod_for(trial.run_id, trial.plan, images, self._pool, world.request)
         if world.request.gpus and pod.gpus:
             message = "--gpus has no effect on a cluster, which picks the GPU."

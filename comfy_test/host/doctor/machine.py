@@ -18,6 +18,7 @@ from comfy_test.host.gpu.passthrough import NoGpuError, Passthrough, find_passth
 from comfy_test.host.gpu.turns import any_image, passthrough_for
 from comfy_test.host.images.build import free_gb
 from comfy_test.host.images.catalogue import local_images
+from comfy_test.host.images.comfyui import LATEST
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
 from comfy_test.host.sources import Sources
@@ -39,7 +40,8 @@ def check_disk(client: DockerClient, wanted: Sequence[Wanted]) -> Check:
         free = shutil.disk_usage(root).free / 1e9
     else:
         return Check("disk", "unchecked", "The engine has no image to ask in yet. It is checked before each build.")
-    sizes, have = pins().sizes, {(i.record.torch_build, i.record.torch) for i in local_images(client)}
+    records = [image.record for image in local_images(client)]
+    sizes, have = pins().sizes, {(each.torch_build, torch) for each in records for torch in (each.torch, LATEST)}
     lacking = {(each.torch_build, each.torch_version) for each in wanted} - have
     torches = [sizes["torch" if build == "cpu" else "torch_with_cuda"] for build, _ in lacking]
     rest = sum(sizes[kind] for kind in ("base", "requirements", "lane", "sidecar"))

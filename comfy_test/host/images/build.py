@@ -22,6 +22,7 @@ from comfy_test.host.images.labels import label_instruction, labels_of
 from comfy_test.host.images.locks import building
 from comfy_test.host.images.one_commit import draft_on, instructions_in, lines_of
 from comfy_test.host.images.registry import error_in
+from comfy_test.host.images.smoke import installed_build
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.journal import Journal
 from comfy_test.host.signals import stoppable
@@ -43,9 +44,13 @@ class Builder:
         missing = [stage for stage in stages if again or image_id(self._client, stage.tag) is None]
         if missing and missing[0].system != "windows":  # A Windows container sees a disk of its own, not the engine's.
             self._check_room(missing)
+        asked = False
         for number, stage in enumerate(missing, 1):
             with building(stage.tag, self._journal):
                 if again or image_id(self._client, stage.tag) is None:
+                    if record and not asked and _stands_on_torch(stage):
+                        asked, installed = True, installed_build(self._client, stage.parent, stage.system)
+                        record = record.model_copy(update={"torch_build": installed})
                     self._journal.step(f"Building the {stage.kind} image ({number} of {len(missing)})")
                     # The lane is made anew for each commit of ComfyUI. The others download, with the builder's proxies.
                     at_once = stage.kind == "lane" and stage.system != "windows"
@@ -102,6 +107,11 @@ class Builder:
                         tail.append(line.strip())
                 if error:
                     raise BrokenError(explain_failure(stage, list(tail)))
+
+
+def _stands_on_torch(stage: Stage) -> bool:
+    """A portable bundle brings its torch along with ComfyUI."""
+    return stage.kind == "requirements" or (stage.comfyui is not None and not stage.comfyui.is_bundle)
 
 
 @dataclass(frozen=True)

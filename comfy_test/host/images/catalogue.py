@@ -34,6 +34,8 @@ class ImageRecord(Data):
     comfyui_date: str | None
     comfyui_hash: str | None = None
     """Of a plain folder's content."""
+    frontend: str | None = None
+    """The release that took the place of the one that ComfyUI pins."""
     base: str
     requirements: str
     target: str = "linux"
@@ -45,9 +47,9 @@ class ImageRecord(Data):
         return " ".join(filter(None, ["ComfyUI", (self.comfyui_commit or "")[:8], day]))
 
     @property
-    def family(self) -> tuple[str, str, str | None, str]:
+    def family(self) -> tuple[str, str, str | None, str, str | None]:
         """Images that differ only in their ComfyUI."""
-        return self.torch_build, self.torch, self.python, self.target
+        return self.torch_build, self.torch, self.python, self.target, self.frontend
 
 
 @dataclass(frozen=True)

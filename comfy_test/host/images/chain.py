@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.data import pins
@@ -12,6 +13,8 @@ from comfy_test.host.images.comfyui import ComfyUI
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.sources import BOOTSTRAP, Sources, without_credentials
+
+_FRONTEND_LINE = re.compile(rb"^comfyui[-_]frontend[-_]package\b[^\r\n]*", re.MULTILINE | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,9 @@ class Chain:
 
 
 def chain_on(debian: str, wanted: Wanted, comfyui: ComfyUI) -> Chain:
+    """The stages on that Debian image. `wanted` has been through `releases.resolved`."""
     sources, python, version = wanted.sources, wanted.python_version, wanted.torch_version
-    # The pinned triples need no further index, and so every pack shares their images.
-    extra = () if version in pins().triples else wanted.extra_indexes
+    extra = wanted.extra_indexes
     is_linux, chain = wanted.lane.system == "linux", [base_on(debian, wanted)]
     if wanted.lane.portable != comfyui.is_bundle:
         raise ConfigError("A portable lane has its release's own ComfyUI. Use another lane to try commits of it.")
@@ -40,7 +43,7 @@ def chain_on(debian: str, wanted: Wanted, comfyui: ComfyUI) -> Chain:
     if not wanted.lane.portable:
         torch = stages.torch_stage(chain[-1], version, wanted.lane.torch_build, extra, sources)
         chain.append(torch if is_linux else windows.torch_stage(torch, wanted))
-        requirements = stages.requirements_stage(chain[-1], comfyui, extra, sources)
+        requirements = stages.requirements_stage(chain[-1], with_frontend(comfyui, wanted.frontend), extra, sources)
         chain.append(requirements if is_linux else windows.requirements_stage(requirements, wanted))
     own_python = not wanted.lane.portable and (not is_linux or sources.base_image in (None, BOOTSTRAP))
     record = ImageRecord(
@@ -54,11 +57,25 @@ def chain_on(debian: str, wanted: Wanted, comfyui: ComfyUI) -> Chain:
         comfyui_commit=comfyui.commit,
         comfyui_date=comfyui.day and comfyui.day.isoformat(),
         comfyui_hash=None if comfyui.commit else comfyui.identity,
+        frontend=None if wanted.lane.portable else wanted.frontend,
         base=chain[0].tag,
         requirements=chain[-1].tag,
     )
     chain.append(stages.lane_stage(chain[-1], comfyui) if is_linux else windows.lane_stage(chain[-1], comfyui, wanted))
     return Chain(record, (*chain, *additions(chain[-1].tag, wanted)), sidecar_on(record.base, wanted))
+
+
+def with_frontend(comfyui: ComfyUI, version: str | None) -> ComfyUI:
+    """That ComfyUI, with another release of the frontend in its requirements."""
+    if version is None:
+        return comfyui
+    requirements, count = _FRONTEND_LINE.subn(f"{stages.FRONTEND}=={version}".encode(), comfyui.requirements)
+    if not count:
+        raise ConfigError(
+            f"The ComfyUI of {comfyui.source} can't serve frontend {version}, as it does not take its frontend from "
+            f"{stages.FRONTEND}: leave out --frontend-version, or choose a newer ComfyUI."
+        )
+    return replace(comfyui, requirements=requirements)
 
 
 def base_on(image: str, wanted: Wanted) -> Stage:

@@ -13,7 +13,7 @@ from comfy_test.host.data import pins
 from comfy_test.host.git import Git
 from comfy_test.host.images import stages
 from comfy_test.host.images.build import Builder
-from comfy_test.host.images.catalogue import ImageRecord, LocalImage, local_images, prune
+from comfy_test.host.images.catalogue import ImageRecord, LocalImage, local_images, prune, record_of
 from comfy_test.host.images.chain import (
     Chain,
     additions,
@@ -30,11 +30,12 @@ from comfy_test.host.images.debian import debian_image, debian_name
 from comfy_test.host.images.names import digests_of
 from comfy_test.host.images.portable import find_bundle
 from comfy_test.host.images.registry import pull_furthest
+from comfy_test.host.images.releases import require_releases, resolved
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.images.temporary import TemporaryImages
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
-from comfy_test.host.sources import PACKAGE_INDEX, setting, without_credentials
+from comfy_test.host.sources import setting, without_credentials
 from comfy_test.model.lock import ImageInputs, LockedComfyUI, LockedImage, LockedImages
 
 
@@ -51,13 +52,13 @@ class Images:
 
 
 def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journal) -> Images:
-    wanted.check_torch_source()
     if wanted.lane.system == "wine" and (architecture := architecture_of(client)) != "amd64":
         raise BrokenError(f"The Wine lanes are for amd64, and this engine is {architecture}. Use a Linux lane.")
+    asked, wanted = wanted, resolved(wanted, journal)
     try:
         comfyui = comfyui_for(wanted, git, journal)
     except UnreachableError as error:
-        local = newest_match(local_images(client), wanted)
+        local = newest_match(local_images(client), asked)
         if local is None:
             raise
         _say_stand_in(wanted, error, local, journal)
@@ -68,10 +69,12 @@ def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journ
         record, needed, tag = chain.record, lacking(client, chain.stages), chain.stages[-1].tag
     sidecar = _sidecar(client, wanted, record, journal) if wanted.browser else []
     missing = {stage.tag: stage for stage in (*needed, *lacking(client, sidecar))}
+    require_releases(wanted, [stage.kind for stage in needed], journal)
     built = Builder(client, wanted.sources, git, journal).ensure(list(missing.values()), record)
+    images = _images(client, wanted, record, tag, sidecar[-1].tag if sidecar else None)
     if any(stage.kind == "lane" for stage in built):
-        prune(client, record)
-    return _images(client, wanted, record, tag, sidecar[-1].tag if sidecar else None)
+        prune(client, images.record)
+    return images
 
 
 def choose_temporary_images(
@@ -79,8 +82,9 @@ def choose_temporary_images(
 ) -> Images:
     """For a ComfyUI that is needed only once. What doesn't depend on it is built and kept as usual."""
     assert wanted.comfyui is not None
-    wanted.check_torch_source()
-    chain = own_chain(client, wanted, wanted.comfyui, journal)
+    comfyui, wanted = wanted.comfyui, resolved(wanted, journal)
+    chain = own_chain(client, wanted, comfyui, journal)
+    require_releases(wanted, [stage.kind for stage in lacking(client, chain.stages)], journal)
     own = chain.after("torch")
     kept = [*chain.stages[: -len(own)], *[chain.sidecar] * wanted.browser]
     Builder(client, wanted.sources, git, journal).ensure(kept, chain.record)
@@ -90,8 +94,8 @@ def choose_temporary_images(
 
 def comfyui_for(wanted: Wanted, git: Git, journal: Journal) -> ComfyUI:
     if wanted.lane.portable and not wanted.comfyui:
-        if wanted.comfyui_version != LATEST or wanted.torch not in (None, LATEST):
-            message = "The versions of ComfyUI and torch that are set have no effect: the bundle brings its own."
+        if wanted.comfyui_version != LATEST or wanted.torch not in (None, LATEST) or wanted.frontend:
+            message = "The versions of ComfyUI, torch and the frontend have no effect: the bundle brings its own."
             journal.note("config-no-effect", message, "`comfyui_portable_version` chooses the bundle.")
         return find_bundle(wanted.portable_version, wanted.sources, journal, wanted.refresh)
     repo = wanted.sources.comfyui_repo or pins().comfyui_repo
@@ -147,9 +151,10 @@ def newest_match(images: list[LocalImage], wanted: Wanted) -> LocalImage | None:
         and asked.items() <= image.record.sources.items()
         and (
             image.record.torch_build == wanted.lane.torch_build
-            or (not wanted.cuda and image.record.sources.get("torch_index") == PACKAGE_INDEX)
+            or (not wanted.cuda and image.record.sources.get("torch_index"))
         )
-        and (wanted.torch or wanted.lane.torch) in (None, image.record.torch)
+        and wanted.torch_version in (LATEST, image.record.torch.partition("/")[0], image.record.torch)
+        and wanted.frontend == image.record.frontend
         and image.record.python in (None, wanted.python_version)
     ]
     return max(matches, key=lambda image: (image.record.comfyui_date or "", image.created), default=None)
@@ -174,6 +179,13 @@ def _sidecar_from_scratch(client: DockerClient, wanted: Wanted, journal: Journal
 
 def _images(client: DockerClient, wanted: Wanted, record: ImageRecord, tag: str, sidecar: str | None) -> Images:
     image = client.images.get(tag)
+    # The image's own label has the build that was really installed, which its index may not have promised.
+    record = record.model_copy(update={"torch_build": (record_of(image.labels) or record).torch_build})
+    if wanted.cuda and not wanted.lane.portable and record.torch_build != wanted.lane.torch_build:
+        raise BrokenError(
+            f"The torch {record.torch} in {tag} is a {record.torch_build} build, and this lane needs "
+            f"{wanted.lane.torch_build}. Check {setting('torch_index')} and {setting('torch_version')}."
+        )
     locked = LockedImages(
         lane=describe(client, tag, record.recipe),
         sidecar=describe(client, sidecar, stages.sidecar_recipe()) if sidecar else None,
@@ -189,6 +201,7 @@ def inputs_of(wanted: Wanted, record: ImageRecord, architecture: str) -> ImageIn
         python=wanted.python_version,
         torch=record.torch,
         torch_build=record.torch_build,
+        frontend=record.frontend,
         base_image=record.sources.get("base_image"),
         torch_index=record.sources.get("torch_index"),
         extra_indexes=tuple(map(without_credentials, wanted.extra_indexes)),

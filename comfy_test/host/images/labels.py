@@ -25,7 +25,8 @@ def labels_of(stage: Stage, record: ImageRecord | None) -> dict[str, str]:
     if (stage.system, stage.kind) == ("windows", "base"):
         labels[DESCRIPTION] = "Windows, Python, uv and git"
     if record and stage.kind in ("torch", "lane"):
-        facts = {"python": record.python, "torch": record.torch, "torch-build": record.torch_build}
+        build = record.torch_build if stage.kind == "lane" else None  # It is known only once torch is installed.
+        facts = {"python": record.python, "torch": record.torch, "torch-build": build}
         labels |= {f"comfy-test.{key}": value for key, value in facts.items() if value}
     if record and stage.kind == "lane":
         labels |= {REVISION: record.comfyui_commit or record.comfyui_hash or "", RECORD: record.model_dump_json()}
@@ -44,11 +45,12 @@ def _contents(stage: Stage, record: ImageRecord | None) -> str:
     system = {"linux": None, "wine": "Wine", "windows": "Windows"}.get(record.target.split()[0])
     if record.target.endswith("portable"):
         return f"{system}, the portable bundle {version_in(record.comfyui_source)}"
-    parts = [system, record.python and f"Python {record.python}", f"torch {record.torch} {record.torch_build}"]
+    torch = f"torch {record.torch}" if stage.kind == "torch" else f"torch {record.torch} {record.torch_build}"
+    parts = [system, record.python and f"Python {record.python}", torch]
     if stage.kind == "requirements":
         parts.append("ComfyUI's requirements")
     elif stage.kind != "torch":
-        parts.append(record.comfyui)
+        parts += [record.comfyui, record.frontend and f"frontend {record.frontend}"]
     parts += [f"{word} {names}" for word, key in (("with", "ADD"), ("no", "REMOVE")) if (names := stage.args.get(key))]
     parts.append("the CUDA toolkit" if stage.kind == "toolkit" else None)
     return ", ".join(filter(None, parts))

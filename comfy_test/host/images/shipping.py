@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,9 +17,10 @@ from comfy_test.executors.engine import architecture_of, image_id
 from comfy_test.host.git import Git
 from comfy_test.host.images.build import Builder
 from comfy_test.host.images.chain import Chain, portable_chain
-from comfy_test.host.images.choose import choose_images, comfyui_for, lacking, own_chain
+from comfy_test.host.images.choose import Images, choose_images, comfyui_for, lacking, own_chain
 from comfy_test.host.images.names import PUBLISHED
 from comfy_test.host.images.registry import digest_in, name_in, pull_furthest, push
+from comfy_test.host.images.releases import resolved
 from comfy_test.host.images.smoke import smoke_test
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
@@ -35,9 +36,11 @@ class Built:
 
 
 class Shipper:
-    def __init__(self, client: DockerClient, wanted: Wanted, journal: Journal) -> None:
+    def __init__(
+        self, client: DockerClient, wanted: Wanted, journal: Journal, self_check: Callable[[Wanted, Images], None]
+    ) -> None:
         self._client, self._journal, self._git = client, journal, Git(wanted.sources)
-        wanted.check_torch_source()
+        self._self_check, wanted = self_check, resolved(wanted, journal)
         self._comfyui = comfyui_for(wanted, self._git, journal)
         self._wanted = replace(wanted, comfyui=self._comfyui)
         self._portable = portable_chain(architecture_of(client), wanted, self._comfyui)
@@ -50,9 +53,12 @@ class Shipper:
             chain, builder = own_chain(client, wanted, self._comfyui, journal), self._builder
             builder.ensure(lacking(client, chain.stages[: -len(chain.after("torch"))]), chain.record)
             builder.ensure(chain.after("torch"), chain.record, again=True)
-        images = choose_images(client, wanted, self._git, journal).locked
+        chosen = choose_images(client, wanted, self._git, journal)
+        images = chosen.locked
         if smoke:
             journal.step(f"{images.lane.tag} has {smoke_test(client, images.lane.tag, wanted)}")
+        if smoke and wanted.browser:
+            self._self_check(wanted, chosen)
         return Built(images.lane.tag, images.sidecar.tag if images.sidecar else None)
 
     def push(self) -> list[str]:

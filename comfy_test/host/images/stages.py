@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
-from comfy_test.errors import ConfigError
 from comfy_test.host.data import ROOT, pins
 from comfy_test.host.digests import key_for, short_digest
 from comfy_test.host.images.comfyui import ComfyUI
@@ -48,15 +46,8 @@ class Stage:
 
 
 def triple_of(version: str) -> tuple[str, ...]:
-    """The three requirements that a `torch_version` stands for."""
-    if version == "latest":
-        return TRIPLE
+    """The three requirements of a torch version that is in images/pins.yaml, or is spelled out."""
     versions = (version, *pins().triples[version]) if version in pins().triples else version.split("/")
-    if len(versions) != len(TRIPLE) or not all(re.fullmatch(r"\d[\w.+]*", part) for part in versions):
-        raise ConfigError(
-            f"Unknown torch version '{version}'. Use one of {', '.join(pins().triples)}, 'latest', "
-            "or all three spelled out as torch/torchvision/torchaudio."
-        )
     return tuple(f"{name}=={part}" for name, part in zip(TRIPLE, versions, strict=True))
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
+
+from packaging.version import Version
 
 from comfy_test.errors import BrokenError
 from comfy_test.host.data import CudaBuild, pins
@@ -18,6 +21,8 @@ class Wanted:
     comfyui_version: str = LATEST
     python: str | None = None
     torch: str | None = None
+    frontend: str | None = None
+    """In place of the release that ComfyUI pins. `releases.resolved` makes this and `torch` exact."""
     extra_indexes: tuple[str, ...] = ()
     debian_packages: tuple[str, ...] = ()
     browser: bool = True
@@ -26,6 +31,8 @@ class Wanted:
     """Already found, in place of `comfyui_version`."""
     cuda_toolkit: bool = False
     portable_version: str | None = None
+    on_the_host: bool = False
+    """It is laid out in a folder of this machine, and not built as an image."""
 
     @property
     def python_version(self) -> str:
@@ -33,7 +40,7 @@ class Wanted:
 
     @property
     def torch_version(self) -> str:
-        return LATEST if self.lane.portable else self.torch or self.lane.torch or pins().torch
+        return LATEST if self.lane.portable else self.torch or self.lane.torch or LATEST
 
     @property
     def cuda(self) -> CudaBuild | None:
@@ -41,12 +48,14 @@ class Wanted:
 
     @property
     def torch_build(self) -> str:
-        """What the image will really hold. A package index has one build of each version, whatever the lane."""
+        """The build that the image is expected to hold. A package index has one of each version, whatever the lane."""
         if self.sources.torch_index != PACKAGE_INDEX or self.lane.portable:
             return self.lane.torch_build
         if self.lane.system != "linux":
             return "cpu"
-        return pins().package_index_builds.get(self.torch_version.partition("/")[0], self.lane.torch_build)
+        if self.torch_version == LATEST and self.cuda:
+            return self.lane.torch_build
+        return package_index_build(self.torch_version)
 
     def check_torch_source(self) -> None:
         if self.cuda and self.torch_build == "cpu":
@@ -54,9 +63,16 @@ class Wanted:
                 f"The package index has no CUDA build of torch for Windows. Set {setting('torch_index')}."
             )
         if self.cuda and self.torch_build != self.lane.torch_build:
-            fitting = [v for v, build in pins().package_index_builds.items() if build == self.lane.torch_build]
+            fitting = [version for version in pins().triples if package_index_build(version) == self.lane.torch_build]
             raise BrokenError(
                 f"The package index's torch {self.torch_version} is a {self.torch_build} build, and this lane needs "
                 f"{self.lane.torch_build}. Set {setting('torch_version')} to {fitting[-1]}, or "
                 f"{setting('torch_index')} to an index that has both."
             )
+
+
+def package_index_build(torch: str) -> str:
+    """The build of that torch that a package index has for Linux."""
+    firsts, release = pins().package_index_builds, re.match(r"\d+(\.\d+)*", torch)
+    reached = [build for first, build in firsts.items() if release is None or Version(first) <= Version(release[0])]
+    return reached[-1] if reached else next(iter(firsts.values()))

@@ -17,6 +17,8 @@ from comfy_test.host.images.catalogue import ImageRecord, LocalImage
 from comfy_test.host.images.chain import chain_on
 from comfy_test.host.images.choose import Images, comfyui_for, inputs_of, newest_match
 from comfy_test.host.images.comfyui import UnreachableError, files_of
+from comfy_test.host.images.releases import require_releases, resolved
+from comfy_test.host.images.smoke import ASK_BUILD
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
@@ -46,15 +48,15 @@ class Base:
 
 
 def base_for(wanted: Wanted, git: Git, journal: Journal) -> Base:
-    wanted = replace(wanted, debian_packages=(), cuda_toolkit=False)
+    wanted = replace(wanted, debian_packages=(), cuda_toolkit=False, on_the_host=True)
     wanted = replace(wanted, sources=replace(wanted.sources, base_image=None, debian_mirror=None))
-    wanted.check_torch_source()
+    asked, wanted = wanted, resolved(wanted, journal)
     commands = Commands(cache_folder(), wanted.sources, journal)
     python = find_python(wanted.python_version, commands, journal)
     try:
         comfyui = comfyui_for(wanted, git, journal)
     except UnreachableError as error:
-        if (local := newest_match(_local(), wanted)) is None:
+        if (local := newest_match(_local(), asked)) is None:
             raise
         message = f"The latest ComfyUI can't be checked ({error.cause}). Using the newest here: {local.record.comfyui}."
         journal.note("source-notice", message, f"Restore the connection, or set {setting('comfyui_repo')}.")
@@ -65,6 +67,7 @@ def base_for(wanted: Wanted, git: Git, journal: Journal) -> Base:
         record, tag = chain.record, lane.tag
 
         def make_environment(folder: Path) -> None:
+            require_releases(wanted, ("torch", "requirements"), journal)
             _install(python, torch, requirements, Commands(folder, wanted.sources, journal), journal)
 
         def make_lane(folder: Path) -> None:
@@ -73,6 +76,7 @@ def base_for(wanted: Wanted, git: Git, journal: Journal) -> Base:
         store.stored(requirements.tag, make_environment, journal)
         store.stored(lane.tag, make_lane, journal)
     folder = store.folder_of(tag)
+    record = ImageRecord.model_validate_json((folder / _RECORD).read_bytes())
     parts = (store.folder_of(record.requirements) / "venv", folder / "ComfyUI")
     images = described(folder, record, wanted)
     return Base(images, parts, python_in(Path("venv")), folder, runner_on(python, commands, journal))
@@ -136,4 +140,6 @@ def _add_comfyui(lane: Stage, record: ImageRecord, commands: Commands, git: Git,
         lay_out(members, folder / "ComfyUI")
     record_baseline(python_in(environment / "venv"), folder / "ComfyUI", folder / BASELINE, commands, journal)
     shutil.copyfile(environment / BUILD_LOG, folder / BUILD_LOG)
+    said = commands.run("ask torch for its build", python_in(environment / "venv"), "-I", "-c", ASK_BUILD)
+    record = record.model_copy(update={"torch_build": said[-1]})
     (folder / _RECORD).write_text(record.model_dump_json(), "utf-8")

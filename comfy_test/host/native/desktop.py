@@ -17,12 +17,12 @@ from comfy_test.host.native.unprobed import without_probe
 from comfy_test.host.native.workspace import Workspace
 from comfy_test.host.request import Native
 from comfy_test.host.trial import Trial
-from comfy_test.model.browser import REGISTRY_API
+from comfy_test.model.browser import BLOCKING_FLAG
 from comfy_test.model.job import Attached, Job
 
 _VENV = "ComfyUI/.venv"
 _SWITCHES = (
-    f"--host-resolver-rules=MAP {REGISTRY_API} ~NOTFOUND",
+    BLOCKING_FLAG,
     # A window that is covered would stop drawing.
     "--disable-backgrounding-occluded-windows",
     "--disable-renderer-backgrounding",

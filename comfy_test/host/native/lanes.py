@@ -50,7 +50,7 @@ def as_native(lane: Lane) -> Lane:
     """With just the versions of its image."""
     if why := why_not_native(lane):
         raise ConfigError(why)
-    image = lane.image or LaneImage(torch_build="cu128" if lane.backend == "cuda" else "cpu")
+    image = lane.image or LaneImage(torch_build="cu130" if lane.backend == "cuda" else "cpu")
     versions = LaneImage(torch_build=image.torch_build, torch=image.torch, python=image.python, portable=image.portable)
     return lane.model_copy(update={"image": versions})
 

@@ -17,6 +17,7 @@ from comfy_test.host.native.lanes import is_desktop
 from comfy_test.host.native.portable import bundle_for
 from comfy_test.host.native.workspace import Workspace, workspace_for
 from comfy_test.host.request import Request
+from comfy_test.host.self_check import check_trial
 from comfy_test.host.trial import Trial
 from comfy_test.host.variants import lanes_of
 from comfy_test.model.finding import listed
@@ -55,6 +56,7 @@ class NativeSite:
         wanted = world.wanted(trial.plan.wanted, journal)
         base = bundle_for(wanted, journal) if wanted.lane.portable else base_for(wanted, world.git, journal)
         trial.tell_images(base.images)
+        check_trial(NativeSite, trial, wanted, base.images)
         job = self._job(trial, base.images)
         journal.step(f"Copying the lane to {root}")
         for part in base.parts:
@@ -80,7 +82,8 @@ def check_flags(request: Request) -> None:
     if not desktop and (asked.installation or asked.cdp_port or asked.refresh_app):
         raise ConfigError("--installation, --cdp-port and --refresh-app are for the Desktop app. Add --desktop.")
     several = len(request.lanes) > 1 or len(request.install_as) > 1 or request.jobs > 1
-    several |= any("," in (versions or "") for versions in (request.python, request.torch, request.comfyui_version))
+    versions = (request.python, request.torch, request.comfyui_version, request.frontend)
+    several |= any("," in (each or "") for each in versions)
     if asked.server_url and (desktop or several or request.models or request.download_models):
         raise ConfigError(
             "--server-url uses one server as it is. Leave out --desktop, the flags for models, and further lanes, "

@@ -24,6 +24,7 @@ def without_probe(trial: Trial, job: Job, attached: Attached) -> Job:
     request = trial.world.request
     flags = {"--python": request.python, "--torch-version": request.torch, "--comfyui-version": request.comfyui_version}
     flags |= {"--novram": "on" * request.novram, "--vram-debug": "on" * request.vram_debug}
+    flags |= {"--frontend-version": job.config.frontend_version, "--comfyui-arg": " ".join(job.config.comfyui_args)}
     standing = (value_of("PYTHON_VERSION"), value_of("TORCH_VERSION"))  # Those are for the user's other runs.
     if given := [flag for flag, value in flags.items() if value and value not in standing]:
         message = f"This ComfyUI is used as it is, so these have no effect: {listed(given)}."

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from PIL import PngImagePlugin
 
-from comfy_test.comfyui.workflows import recognise
+from comfy_test.comfyui.workflows import graphs_of, recognise, tables_in
 from comfy_test.model.job import Limits
-from comfy_test.model.workflow import Workflow
+from comfy_test.model.workflow import Workflow, is_blueprint_path
 
 MAX_WORKFLOW_BYTES = Limits.model_fields["workflow_bytes"].default
 _TOO_DEEP = "it is nested too deeply"
@@ -26,6 +26,7 @@ def read_workflow(root: Path, path: str, promised: bool, most_bytes: int | None 
         text = _inside_png(file)
         workflow = _parsed(text, path) if text else None
         return workflow and workflow.model_copy(update={"incidental": not promised})
+    promised |= is_blueprint_path(path)
     try:
         if file.stat().st_size > (most := most_bytes or MAX_WORKFLOW_BYTES):
             return _unreadable(path, f"it is over {most / 2**20:g} MiB (--limit workflow-size)") if promised else None
@@ -36,9 +37,16 @@ def read_workflow(root: Path, path: str, promised: bool, most_bytes: int | None 
     if not promised and not any(sign in content.replace(b"\0", b"") for sign in _SIGNS):
         return None
     workflow = _parsed(content, path)
+    if is_blueprint_path(path) and not (workflow and (workflow.problem or _starts_with_a_subgraph(workflow))):
+        return _unreadable(path, "ComfyUI loads it as a blueprint, and its first node is no subgraph that it defines")
     if workflow and workflow.problem and not promised:  # It may be a template that the pack fills in.
         return workflow.model_copy(update={"incidental": True})
     return workflow
+
+
+def _starts_with_a_subgraph(workflow: Workflow) -> bool:
+    first = next(iter(tables_in(workflow.graph.get("nodes"))), {})
+    return any(graph.get("id") == first.get("type", "") for graph in graphs_of(workflow)[1:])
 
 
 def _parsed(content: bytes | str, path: str) -> Workflow | None:

@@ -8,9 +8,11 @@ from pathlib import Path
 from docker import DockerClient
 
 from comfy_test.errors import ConfigError
+from comfy_test.host.data import pins
 from comfy_test.host.images.choose import Images
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal, read_journal
+from comfy_test.host.lanes import lanes
 from comfy_test.host.output.derived import EVENTS
 from comfy_test.host.output.lock import lock_of
 from comfy_test.host.output.recording import results_so_far
@@ -28,6 +30,7 @@ from comfy_test.host.world import World
 from comfy_test.model.config import PeerPack
 from comfy_test.model.event import Replayed
 from comfy_test.model.job import ExerciseJob, Job
+from comfy_test.model.lane import lane_named
 from comfy_test.model.lock import LockedPack
 
 _VERDICTS = {"passed": "passed", "failed": "failed", "broken": "was broken"}
@@ -107,6 +110,7 @@ class Replay(World):
         if inputs := lock.images and lock.images.inputs:
             names = ("base_image", "debian_mirror", "torch_index", "package_index", "conda_channel")
             sources = replace(sources, **{name: getattr(sources, name) or getattr(inputs, name) for name in names})
+        on_cuda = lane_named(settings.lane, lanes()).backend == "cuda"  # Its default build may have changed since.
         origins = {name: peer.origin for name, peer in lock.peers.items()}
         wheels = self._stored.folder / KEPT_WHEELS
         has_wheels = wheels.is_dir() and not any(p.is_symlink() for p in (wheels.parent, wheels, *wheels.iterdir()))
@@ -123,6 +127,9 @@ class Replay(World):
             comfyui_version="latest" if lock.comfyui else str(settings.config.get("comfyui_version", "latest")),
             python=inputs.python if inputs and settings.python else settings.python,
             torch=inputs.torch if inputs else settings.config.get("torch_version"),
+            torch_build=inputs.torch_build if inputs and on_cuda and inputs.torch_build in pins().cuda_builds else None,
+            frontend=inputs.frontend if inputs else settings.config.get("frontend_version"),
+            comfyui_args=tuple(map(str, settings.config.get("comfyui_args") or ())),
             timeout=settings.timeout,
             browser_seconds=max(own.browser_seconds, settings.browser_seconds),
             strict=settings.strict,

@@ -40,7 +40,7 @@ class Placed(Data):
 
 
 class Pinned(Data):
-    """What a name of ComfyUI's meant when the sweep first needed it."""
+    """The commit that a name of ComfyUI's meant, or the release that `latest` did, when the sweep first needed it."""
 
     type: Literal["pinned"] = "pinned"
     ref: str

@@ -80,6 +80,8 @@ def _settings(request: Request) -> dict[str, Any]:
         "--comfyui-version": request.comfyui_version,
         "--python": request.python,
         "--torch-version": request.torch,
+        "--frontend-version": request.frontend,
+        "--comfyui-arg": request.comfyui_args and list(request.comfyui_args),
         "--with": [neighbour.name for neighbour in request.neighbours],
         "--strict": request.strict,
         "--timeout": request.timeout,

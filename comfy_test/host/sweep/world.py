@@ -1,4 +1,4 @@
-"""A sweep's world. Its packs all meet one ComfyUI, though `latest` moves while it runs or waits to be resumed."""
+"""A sweep's world. Its packs all meet the same versions, though `latest` moves while it runs or waits to be resumed."""
 
 from __future__ import annotations
 
@@ -8,12 +8,16 @@ from pathlib import Path
 
 from comfy_test.host.git import Git
 from comfy_test.host.images.choose import comfyui_for
-from comfy_test.host.images.comfyui import ComfyUI, UnreachableError
+from comfy_test.host.images.comfyui import LATEST, ComfyUI, UnreachableError
+from comfy_test.host.images.releases import resolved
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
 from comfy_test.host.request import Request
 from comfy_test.host.sweep.ledger import Ledger, Pinned
 from comfy_test.host.world import World
+
+_FRONTEND = "the frontend"
+"""The ledger's names for torch and the frontend have spaces, so that no ref of ComfyUI's is mistaken for them."""
 
 
 class Pins:
@@ -27,7 +31,24 @@ class Pins:
         with self._looking:
             if ref not in self._found:
                 self._found[ref] = self._find(wanted, git, journal)
+            wanted = self._exact(wanted, journal)
         return replace(wanted, comfyui=self._found[ref])
+
+    def _exact(self, wanted: Wanted, journal: Journal) -> Wanted:
+        """With the newest torch and frontend as they were when the sweep first needed them."""
+        known, torch = (
+            self._ledger.commits,
+            f"torch {wanted.lane.torch_build} {wanted.python_version} {wanted.lane.system}",
+        )
+        if wanted.torch_version == LATEST and not wanted.lane.portable:
+            if torch not in known:
+                self._ledger.add(Pinned(ref=torch, commit=resolved(wanted, journal).torch_version))
+            wanted = replace(wanted, torch=known[torch], extra_indexes=())
+        if wanted.frontend == LATEST and not wanted.lane.portable:
+            if _FRONTEND not in known:
+                self._ledger.add(Pinned(ref=_FRONTEND, commit=str(resolved(wanted, journal).frontend)))
+            wanted = replace(wanted, frontend=known[_FRONTEND])
+        return wanted
 
     def _find(self, wanted: Wanted, git: Git, journal: Journal) -> ComfyUI | None:
         ref, known = wanted.comfyui_version, self._ledger.commits

@@ -7,7 +7,7 @@ from comfy_test.model.workflow import Json, Workflow
 from comfy_test.runner.attached.files import Uploads
 from comfy_test.runner.live import Live
 from comfy_test.runner.preparation import Preparer
-from comfy_test.runner.refusals import Objections, judge_answer
+from comfy_test.runner.refusals import Objections
 from comfy_test.runner.session import Session
 
 
@@ -34,7 +34,7 @@ class HopefulPreparer(Preparer):
         self._files = files = self._files or Uploads(self._session, self._live)
         if (answer := self._refusals.pop(workflow.name, None)) is None:
             return Objections()
-        objections = judge_answer(workflow, prompt, answer, self._live.definitions, self._live.pack.nodes)
+        objections = self._objections(workflow, prompt, answer)
         if [value for value in objections.files if files.supply(value, workflow.file)]:
             self._live.note_new_inputs()
             return Objections()

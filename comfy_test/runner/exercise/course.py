@@ -19,7 +19,7 @@ from comfy_test.runner.exercise.rig import Result, Rig
 from comfy_test.runner.exercise.samples import Samples
 from comfy_test.runner.exercise.staleness import readings_of, stale
 from comfy_test.runner.exercise.starts import at_the_usual_size, further_starts
-from comfy_test.runner.exercise.variations import variations_of, with_plain_words
+from comfy_test.runner.exercise.variations import variations_in_branch, variations_of, with_plain_words
 from comfy_test.runner.observations import Place
 from comfy_test.runner.session import Session
 
@@ -40,6 +40,8 @@ class Tried:
     obstacle: str | None = "was not reached in the time budget"
     runs: int = 0
     waiting: deque[Case] = field(default_factory=deque)
+    unfed: int = 0
+    """How many options of its dynamic combos have an input that nothing here can supply."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Course:
         for name, tried in self.tried.items():
             if tried.base and self._seconds_left > 0:
                 tried.waiting = deque(variations_of(tried.base, self.feeds, self._session.job.seed))
+                tried.unfed = self._unfed_branches(tried.base, "")
                 self._check_staleness(tried.base, places[name])
         while self._seconds_left > 0 and (busy := [each for each in self.tried.values() if each.waiting]):
             for number, tried in enumerate(busy):
@@ -141,9 +144,16 @@ class Course:
         if verdict.findings and case.sort == "text" and not self.attempt(with_plain_words(case))[0].has_run:
             return
         self._suspect(verdict, case)
+        if result.has_run and case.sort == "choice" and case.varied in case.node.chosen:
+            tried.waiting += variations_in_branch(case, self.feeds, self._session.job.seed)
+            tried.unfed += self._unfed_branches(case, f"{case.varied}.")
         if result.ending in ("hung", "crashed"):
             kept = (other for other in tried.waiting if case.sort == "high" != other.sort)
             tried.waiting = deque(kept)
+
+    def _unfed_branches(self, case: Case, prefix: str) -> int:
+        combos = (one for one in case.node.inputs if one.name.startswith(prefix))
+        return sum(not self.feeds.in_branch(case, one.name, option) for one in combos for option in one.branches)
 
     def _at_any_size(self, case: Case) -> tuple[Case, Result, Verdict]:
         """Small pictures are quick, but what goes wrong only with them is no fault."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from comfy_test.model.workflow import Json
@@ -19,6 +19,8 @@ class Input:
     options: Json
     optional: bool
     choices: tuple[Any, ...] = ()
+    branches: tuple[str, ...] = ()
+    """The other options of a dynamic combo, each of which gives the node other inputs."""
 
     @property
     def kind(self) -> str:
@@ -44,6 +46,15 @@ class Definition:
     is_output: bool
     is_core: bool
     """And runs on this machine, which an API node doesn't."""
+    groups: Json = field(default_factory=dict, compare=False, repr=False)
+    """The `input` table that `inputs` was read from."""
+    chosen: Mapping[str, str] = field(default_factory=dict)
+    """The option of each dynamic combo that is not at its first."""
+
+    def with_branch(self, combo: str, option: str) -> Definition:
+        """The node as it is once a user has chosen that option of a dynamic combo."""
+        chosen = {**self.chosen, combo: option}
+        return replace(self, inputs=tuple(_inputs(self.groups, chosen)), chosen=chosen)
 
     def input(self, name: str) -> Input:
         return next(each for each in self.inputs if each.name == name)
@@ -57,21 +68,22 @@ def definition_of(name: str, info: Json) -> Definition:
     module = str(info.get("python_module"))
     return Definition(
         name=name,
-        inputs=tuple(_inputs(groups)),
+        inputs=tuple(_inputs(groups, {})),
         outputs=tuple(kind if isinstance(kind, str) else "COMBO" for kind in info.get("output") or ()),
         hidden=frozenset(hidden),
         is_output=bool(info.get("output_node")),
         is_core=module == "nodes" or (module.startswith("comfy_extras") and not info.get("api_node")),
+        groups=groups,
     )
 
 
-def _inputs(groups: Json, prefix: str = "") -> Iterator[Input]:
+def _inputs(groups: Json, chosen: Mapping[str, str], prefix: str = "") -> Iterator[Input]:
     for group in ("required", "optional"):
         for name, spec in _table(groups.get(group)).items():
-            yield from _expanded(f"{prefix}{name}", spec, group == "optional")
+            yield from _expanded(f"{prefix}{name}", spec, group == "optional", chosen)
 
 
-def _expanded(name: str, spec: Any, optional: bool) -> Iterator[Input]:
+def _expanded(name: str, spec: Any, optional: bool, chosen: Mapping[str, str]) -> Iterator[Input]:
     """An input that grows or nests stands for those that a new node shows."""
     kind, *rest = spec if isinstance(spec, list) and spec else [spec]
     options = _table(rest[0] if rest else None)
@@ -80,13 +92,14 @@ def _expanded(name: str, spec: Any, optional: bool) -> Iterator[Input]:
         choices = kind if isinstance(kind, list) else options.get("options")
         yield Input(name, ("COMBO",), options, optional, tuple(choices) if isinstance(choices, list) else ())
     elif kind == "COMFY_DYNAMICCOMBO_V3" and (branches := options.get("options")):
-        plain = [each["key"] for each in branches[1:] if not any(_inputs(each["inputs"]))]
-        yield Input(name, ("COMBO",), {}, optional, (branches[0]["key"], *plain))
-        yield from _inputs(branches[0]["inputs"], f"{name}.")
+        branch = next((each for each in branches if each["key"] == chosen.get(name)), branches[0])
+        others = tuple(each["key"] for each in branches if each is not branch)
+        yield Input(name, ("COMBO",), {}, optional, (branch["key"],), others)
+        yield from _inputs(branch["inputs"], chosen, f"{name}.")
     elif kind == "COMFY_AUTOGROW_V3":
         least = template.get("min", 1)
         names = template.get("names") or [f"{template.get('prefix')}{n}" for n in range(template.get("max", 2))]
-        for one in list(_inputs(_table(template.get("input"))))[:1]:
+        for one in list(_inputs(_table(template.get("input")), {}))[:1]:
             for number, own in enumerate(names[: max(least, 2)]):
                 linked = one.options | {"forceInput": True}
                 yield replace(one, name=f"{name}.{own}", options=linked, optional=number >= least)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -35,6 +36,18 @@ class Feeds:
         inputs = [one for one in definition.inputs if self._is_typed_in(one)]
         links = {one.name: self.sources(one)[0] for one in definition.inputs if not (one.optional or one in inputs)}
         return Case(definition, {one.name: starting_value(one) for one in inputs}, links)
+
+    def in_branch(self, base: Case, combo: str, option: str) -> Case | None:
+        """The case with another option of a dynamic combo, and that option's inputs. None if one has no source."""
+        if (fresh := self.first_case(base.node.with_branch(combo, option))) is None:
+            return None
+
+        def outside(given: dict[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in given.items() if not f"{name}.".startswith(f"{combo}.")}
+
+        values, links = fresh.values | outside(base.values), fresh.links | outside(base.links)
+        change = f"with `{combo}` = {json.dumps(option, ensure_ascii=False)}"
+        return replace(base, node=fresh.node, values=values, links=links, change=change)
 
     def lacking(self, definition: Definition) -> str | None:
         for one in definition.inputs:

@@ -41,6 +41,7 @@ def further_starts(first: Case, feeds: Feeds, paths: Sequence[str]) -> Iterator[
     for one in filter(names_a_file, inputs):
         yield from (_with(first, {one.name: path}) for path in paths)
     for one in (one for one in inputs if one.name in first.values):
+        yield from filter(None, (feeds.in_branch(first, one.name, option) for option in one.branches[:_MOST_CHOICES]))
         others = [choice for choice in usable_choices(one) if choice != first.values[one.name]]
         yield from (_with(first, {one.name: choice}) for choice in others[:_MOST_CHOICES])
 

@@ -38,6 +38,12 @@ def variations_of(base: Case, feeds: Feeds, seed: int) -> list[Case]:
     return sorted(cases, key=lambda case: case.sort == "high")
 
 
+def variations_in_branch(branch: Case, feeds: Feeds, seed: int) -> list[Case]:
+    """The variations of the inputs that an option of a dynamic combo has brought."""
+    inner = (case for case in variations_of(branch, feeds, seed) if (case.varied or "").startswith(f"{branch.varied}."))
+    return [replace(case, change=f"{branch.change} and {case.change}") for case in inner]
+
+
 def with_plain_words(case: Case) -> Case:
     """Only if this runs does the input take free text, rather than a colour, a formula or JSON."""
     assert case.varied is not None
@@ -88,6 +94,9 @@ def _of_input(base: Case, one: Input, feeds: Feeds, draw: random.Random) -> Iter
             change=f"with `{name}` linked",
             varied=name,
         )
+    for option in one.branches:
+        if branch := feeds.in_branch(base, name, option):
+            yield replace(branch, sort="choice", varied=name)
     for sort, value in _values(one, draw) if present else ():
         if name not in base.values or value != base.values[name]:
             change = f"with `{name}` = {json.dumps(value, ensure_ascii=False)[:80]}"

@@ -62,7 +62,7 @@ def _conclude(bench: Bench, course: Course) -> None:
 
 def _tell(session: Session, course: Course, nodes: list[str]) -> None:
     trials = [
-        NodeTrials(node=node, runs=tried.runs, untried=len(tried.waiting), obstacle=tried.obstacle)
+        NodeTrials(node=node, runs=tried.runs, untried=len(tried.waiting) + tried.unfed, obstacle=tried.obstacle)
         if (tried := course.tried.get(node))
         else NodeTrials(node=node, obstacle="is not registered without the network or the secrets")
         for node in nodes
@@ -75,7 +75,7 @@ def _tell(session: Session, course: Course, nodes: list[str]) -> None:
         session.report(finding("note", "node-not-exercised", message, "Ship a workflow for each.", detail=detail))
     if untried := sum(each.untried for each in trials):
         message = f"{counted(untried, 'variation')} were not tried."
-        hint = "They follow a hang or a crash, or did not fit in `seconds` under [test.exercise]."
+        hint = "They follow a hang or a crash, lack an input, or did not fit in `seconds` under [test.exercise]."
         session.report(finding("note", "node-not-exercised", message, hint))
     if len(idle) == len(trials):
         raise Skipped("no node could be run")

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from comfy_test.analysis.distributions import distribution_of
 from comfy_test.analysis.imports import unguarded_imports
+from comfy_test.analysis.requirements import all_requirements
+from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError, ServerError
 from comfy_test.model.event import ServerSeen
 from comfy_test.model.finding import Finding, batches, finding, listed
@@ -20,9 +22,12 @@ from comfy_test.runner.diagnosis import Cause, explained
 from comfy_test.runner.levels import Bench
 from comfy_test.runner.lost_nodes import judge_registration
 from comfy_test.runner.observations import NodeRaised, PackLoaded, PackLoading, SideEffect
+from comfy_test.runner.replacements import broken_replacements, first_replacements
 from comfy_test.runner.scripts import Scripts
 from comfy_test.runner.server import Server
 from comfy_test.runner.session import Session
+
+_REFUSED_ARGUMENTS = re.compile(r"main\.py: error: (.+)")
 
 
 def run(bench: Bench) -> None:
@@ -58,6 +63,7 @@ def run(bench: Bench) -> None:
     session.report_all(manners.shadowing(session, pack))
     session.report_all(_expected_nodes(session, pack))
     session.report_all(_imports_on_use(session, pack))
+    session.report_all(_undeclared_torchaudio(session))
     try:
         live.definitions = server.api.get_object_info()
     except ServerError as error:
@@ -72,6 +78,8 @@ def run(bench: Bench) -> None:
     _tell_server(
         session, server, tuple(pack.nodes), {node: signature_of(live.definitions[node]) for node in live.nodes}
     )
+    live.replacements = first_replacements(server.api.get_node_replacements(), live.definitions)
+    session.report_all(broken_replacements(live.replacements, {*live.definitions, *pack.nodes}, session.source))
     session.report_all(_hidden_nodes(session, server, [node for node in pack.nodes if node not in live.definitions]))
     if pack.nodes or not any(found.severity == "error" for found in losses):
         session.provided.add("server")
@@ -90,6 +98,8 @@ def _require_the_gpu(session: Session, server: Server) -> None:
 def _never_came_up(bench: Bench, server: Server, pack: PackLoaded | None) -> Finding:
     session = bench.session
     loading = [seen.folder for seen in server.observations.since() if isinstance(seen, PackLoading | PackLoaded)]
+    if not loading and (refusal := next(filter(None, map(_REFUSED_ARGUMENTS.search, server.child.lines)), None)):
+        raise BrokenError(f"ComfyUI refuses its arguments, so check --comfyui-arg and `comfyui_args`: {refusal[1]}")
     when = f"while it imported {loading[-1]}" if len(loading) % 2 else "while it started"
     found = bench.live.lose_server(None, when)
     if pack and pack.error and pack.error.type in ("SystemExit", "KeyboardInterrupt"):
@@ -197,3 +207,19 @@ def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Finding]:
         yield finding(
             "warning", "undeclared-python-dep", message, hint, file=absent[0].file, line=absent[0].line, detail=detail
         )
+
+
+def _undeclared_torchaudio(session: Session) -> Iterator[Finding]:
+    """Every lane has torchaudio, as ComfyUI's README installs it with torch. So no run would miss it."""
+    comfyui = PackSource(Path(session.job.places.comfyui), ["requirements.txt"])
+    if not (comfyui.root / "requirements.txt").is_file() or not session.target.can_import("torchaudio"):
+        return
+    if any(line.name == "torchaudio" for source in (comfyui, session.source) for line in all_requirements(source)):
+        return
+    if use := next((use for use in unguarded_imports(session.source) if use.module == "torchaudio"), None):
+        message = "The pack imports torchaudio, which neither its requirements.txt nor this ComfyUI's lists."
+        hint = (
+            "It fails for users who have only ComfyUI's requirements. Add torchaudio to requirements.txt, and catch "
+            "the ImportError too: ComfyUI-Manager never installs that package."
+        )
+        yield finding("warning", "undeclared-python-dep", message, hint, file=use.file, line=use.line)

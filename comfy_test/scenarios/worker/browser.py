@@ -10,7 +10,7 @@ from typing import Any
 from playwright.sync_api import Browser, Error, Page, Playwright, expect, sync_playwright
 
 from comfy_test.errors import BrokenError
-from comfy_test.model.browser import REGISTRY_API
+from comfy_test.model.browser import BLOCKED_DOMAINS, BLOCKING_FLAG
 from comfy_test.scenarios.model.pack import BrowserName, Pack
 from comfy_test.scenarios.model.talk import Scene
 
@@ -62,12 +62,12 @@ class Browsers:
     def _options(self, scene: Scene, systems_own: bool) -> dict[str, Any]:
         # The frontend would tell the registry the node ids of a pack that is not published.
         if scene.browser == "chromium":
-            in_lane = [f"--host-resolver-rules=MAP {REGISTRY_API} ~NOTFOUND"] * scene.in_lane
+            in_lane = [BLOCKING_FLAG] * scene.in_lane
             return {"args": [*_QUIET, "--disable-gpu", *in_lane]}
         preferences = {
             # An ordinary Firefox ignores the context's scheme.
             "layout.css.prefers-color-scheme.content-override": int(self._pack.color_scheme == "light"),
-            "network.dns.localDomains": REGISTRY_API * scene.in_lane,
+            "network.dns.localDomains": ",".join(BLOCKED_DOMAINS) * scene.in_lane,
         }
         return {"channel": "moz-firefox" if systems_own else None, "firefox_user_prefs": preferences}
 

@@ -21,7 +21,7 @@ from comfy_test.scenarios.model.talk import Scene
 from comfy_test.scenarios.worker import browser
 from comfy_test.scenarios.worker.line import printable
 
-_FRONTEND = Path(sidecar.__file__).parent / "page" / "frontend.js"
+_SCRIPTS = [sidecar.PAGE_FILES / name for name in sidecar.WORKFLOW_SCRIPTS]
 _NO_GREETING = Path(__file__).with_name("no_greeting.js")
 _REQUEST_SECONDS = 120
 _OPEN_SECONDS = 120
@@ -74,7 +74,7 @@ class Site:
     def page(self) -> Page:
         if self.opened_page is None:
             self.opened_page = self._browsers.new_page(self._scene)
-            for script in (_FRONTEND, _NO_GREETING):
+            for script in (*_SCRIPTS, _NO_GREETING):
                 self.opened_page.add_init_script(path=script)
             if self._on_page:
                 self._on_page(self.opened_page)
@@ -93,7 +93,7 @@ class Site:
         graph = json.loads(Path(file).read_bytes())
         shape = "litegraph" if isinstance(graph.get("nodes"), list) else "api"
         loaded = self._call("load", graph, shape, Path(file).stem, {})
-        fault = loaded.get("error") or loaded.get("unbuilt") or loaded.get("missing")
+        fault = loaded.get("error") or loaded.get("unproven") or loaded.get("unbuilt") or loaded.get("missing")
         assert not fault, f"{Path(file).name} did not load: {fault}"
 
     def queue(self, seconds: float = 600) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 // Passes on each console.error with the stacks of the errors in it. The frontend catches what a pack's hook throws
 // and logs it as `{ error }`, which the browser's own report of the console shows only as "Object".
+// It also passes on two kinds of console.warn: a deprecation, with the stack that shows who caused it, and an error
+// that was caught, as newer frontends do with what a listener such as onExecuted throws.
 (() => {
   if (window !== window.top) return;
   const LONGEST = 8000;
@@ -12,15 +14,26 @@
     return value !== null && typeof value === "object" ? "" : String(value);
   }
 
-  const log = console.error;
-  console.error = function (...values) {
-    const line = {
-      kind: "error",
-      text: values.map(text).filter(Boolean).join(" ").slice(0, LONGEST).toWellFormed(),
-      origin: scriptsIn(new Error().stack)[0] ?? "",
-    };
-    window.__comfyTestTell(JSON.stringify(line));
-    return log.apply(this, values);
+  function tell(kind, words, origin) {
+    window.__comfyTestTell(JSON.stringify({ kind, text: words.slice(0, LONGEST).toWellFormed(), origin }));
+  }
+
+  const { error, warn } = console;
+  console.error = (...values) => {
+    tell("error", values.map(text).filter(Boolean).join(" "), scriptsIn(new Error().stack)[0] ?? "");
+    return error.apply(console, values);
+  };
+  console.warn = (...values) => {
+    const words = values.map((value) => (value instanceof Error ? value.message : typeof value === "string" ? value : ""));
+    const notice = words.find((each) => /deprecat/i.test(each));
+    const caught = values.find((value) => value instanceof Error);
+    if (notice) {
+      const { stack } = new Error();
+      tell("deprecation", `${notice.replaceAll("%c", "").split("\n")[0]}\n${stack}`, scriptsIn(stack)[0] ?? "");
+    } else if (caught) {
+      tell("caught", text(caught), scriptsIn(new Error().stack)[0] ?? "");
+    }
+    return warn.apply(console, values);
   };
   Error.stackTraceLimit = 50;
 })();

@@ -1,0 +1,181 @@
+"""Asks the indexes which releases of torch and of the frontend there are, so that a new one needs no change here."""
+
+from __future__ import annotations
+
+import json
+import re
+import subprocess
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from filelock import FileLock
+from packaging.version import Version
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.data import pins
+from comfy_test.host.digests import key_for
+from comfy_test.host.images.comfyui import LATEST, RECHECK
+from comfy_test.host.images.stages import FRONTEND, TRIPLE, torch_index_of
+from comfy_test.host.images.wanted import Wanted, package_index_build
+from comfy_test.host.journal import Journal
+from comfy_test.host.native.commands import UV, Commands
+from comfy_test.host.sources import PACKAGE_INDEX, cache_folder, setting, without_credentials
+
+_LOOKUP_SECONDS = 120
+_NO_SOLUTION = "No solution found"
+_PLATFORMS = {"linux": "x86_64-manylinux_2_39", "wine": "windows", "windows": "windows"}
+
+
+class _NoAnswerError(Exception):
+    """The index could not be asked. Its text is the cause."""
+
+
+@dataclass(frozen=True)
+class _Index:
+    """One index, as a lane's Python sees it."""
+
+    url: str | None
+    """None for uv's default."""
+    source: str
+    """The name of the setting that chooses it."""
+    wanted: Wanted
+    journal: Journal
+
+    def __str__(self) -> str:
+        return without_credentials(self.url) if self.url else "the package index"
+
+    @property
+    def _for_the_lane(self) -> list[str]:
+        platform = [] if self.wanted.on_the_host else ["--python-platform", _PLATFORMS[self.wanted.lane.system]]
+        return ["--python-version", self.wanted.python_version, *platform]
+
+    def pick(self, requirements: Sequence[str], resolution: str = "highest") -> list[str] | None:
+        """The version that each requirement would get, or None if one has no wheel there."""
+        command = [UV, "pip", "compile", "-", "--quiet", "--no-deps", "--only-binary", ":all:", "--no-annotate"]
+        command += [*self._for_the_lane, "--resolution", resolution]
+        env = Commands(cache_folder(), self.wanted.sources, self.journal).env | {"UV_PYTHON_DOWNLOADS": "never"}
+        env |= {"UV_DEFAULT_INDEX": self.url} if self.url else {}
+        try:
+            done = subprocess.run(
+                command,
+                input="\n".join(requirements),
+                env=env,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=_LOOKUP_SECONDS,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise _NoAnswerError(f"no answer in {_LOOKUP_SECONDS} s") from None
+        if done.returncode and _NO_SOLUTION not in done.stderr:
+            raise _NoAnswerError(without_credentials(done.stderr.strip().rpartition("\n")[2].strip()))
+        picked = dict(re.findall(r"^([\w-]+)==([^\s+]+)", done.stdout, re.MULTILINE))
+        return [picked[re.split(r"[<>=]", each)[0]] for each in requirements] if picked else None
+
+    def newest(self, projects: Sequence[str]) -> list[str]:
+        """The newest release of each. The answer is kept for a day, and for as long as the index gives no other."""
+        key = key_for([self.url, projects, self._for_the_lane])
+        file = cache_folder() / "releases" / f"{key}.json"
+        with FileLock(file.with_suffix(".lock")):
+            known = json.loads(file.read_bytes()) if file.exists() else None
+            if known and not self.wanted.refresh and time.time() - known["checked"] < RECHECK.total_seconds():
+                return list(known["versions"])
+            self.journal.step(f"Looking up the newest {projects[0]} at {self}")
+            try:
+                if (versions := self.pick(projects)) is None:
+                    raise _NoAnswerError(f"it has no {' and '.join(projects)} for Python {self.wanted.python_version}")
+            except _NoAnswerError as error:
+                if known is None:
+                    raise
+                self.note_fallback(projects[0], error, f"{known['versions'][0]}, the newest when last checked")
+                return list(known["versions"])
+            draft = file.with_suffix(".new")
+            draft.write_text(json.dumps({"schema": 1, "checked": time.time(), "versions": versions}), "utf-8")
+            draft.replace(file)
+            return versions
+
+    def note_fallback(self, project: str, cause: _NoAnswerError, used: str) -> None:
+        message = f"The newest {project} can't be looked up at {self} ({cause}). Using {used}."
+        self.journal.note("source-notice", message, f"Restore the connection, or set {setting(self.source)}.")
+
+    def require(self, project: str, version: str) -> None:
+        """Refuses a release that the index lacks, naming its neighbours. If it gives no answer, the build says why."""
+        try:
+            if self.pick([f"{project}=={version}"]):
+                return
+            around = [self.pick([f"{project}<{version}"]), self.pick([f"{project}>{version}"], "lowest")]
+        except _NoAnswerError:
+            return
+        if nearest := [versions[0] for versions in around if versions]:
+            python = f" for Python {self.wanted.python_version}" if project != FRONTEND else ""
+            raise ConfigError(
+                f"There is no {project} {version}{python} at {self}: choose {', '.join(nearest)} or 'latest'."
+            )
+
+
+def resolved(wanted: Wanted, journal: Journal) -> Wanted:
+    """The same lane with exact versions of torch and the frontend, in place of `latest` and of a torch with no pin."""
+    if wanted.lane.portable:
+        return wanted
+    if "/" not in wanted.torch_version:  # Every pack then shares the images, and no pack's index supplies torch.
+        wanted = replace(wanted, extra_indexes=(), torch=_exact_torch(wanted, journal))
+    wanted.check_torch_source()
+    if wanted.frontend == LATEST:
+        index = _package_index(wanted, journal)
+        try:
+            wanted = replace(wanted, frontend=index.newest([FRONTEND])[0])
+        except _NoAnswerError as error:
+            raise BrokenError(
+                f"The newest frontend can't be looked up at {index} ({error}). Check {setting('package_index')}."
+            ) from None
+    return wanted
+
+
+def require_releases(wanted: Wanted, stages_to_build: Collection[str], journal: Journal) -> None:
+    """Refuses a version that does not exist, before gigabytes are downloaded for it."""
+    if "requirements" in stages_to_build and wanted.frontend:
+        _package_index(wanted, journal).require(FRONTEND, wanted.frontend)
+    torch = wanted.torch_version.partition("/")[0]
+    if "torch" in stages_to_build and not wanted.extra_indexes and re.fullmatch(r"[\d.]+", torch):
+        _torch_index(wanted, journal).require("torch", torch)
+
+
+def _exact_torch(wanted: Wanted, journal: Journal) -> str:
+    """A version of images/pins.yaml, or else all three spelled out."""
+    asked, pinned, index = wanted.torch_version, list(pins().triples), _torch_index(wanted, journal)
+    if asked != LATEST:
+        if same := [version for version in pinned if Version(version) == Version(asked)]:
+            return same[0]
+        if Version(asked) < Version(pinned[-1]):
+            raise ConfigError(
+                f"Unknown torch version '{asked}': use one of {', '.join(pinned)}, a newer one, 'latest', "
+                "or all three spelled out as torch/torchvision/torchaudio."
+            )
+    elif wanted.cuda and index.source == "package_index" and package_index_build(LATEST) != wanted.lane.torch_build:
+        return [version for version in pinned if package_index_build(version) == wanted.lane.torch_build][-1]
+    try:
+        if wanted.lane.torch_build in pins().builds_without_torchaudio and index.source == "torch_index":
+            torch, *others = *index.newest(TRIPLE[:2]), *_package_index(wanted, journal).newest(TRIPLE[2:])
+        else:
+            torch, *others = index.newest(TRIPLE)
+    except _NoAnswerError as error:
+        if asked != LATEST:
+            raise BrokenError(
+                f"The torchvision for torch {asked} can't be looked up at {index} ({error}). "
+                f"Check {setting(index.source)}, or spell out torch/torchvision/torchaudio."
+            ) from None
+        index.note_fallback("torch", error, f"{pinned[-1]}, the newest that this comfy-test knows")
+        return pinned[-1]
+    torch = torch if asked == LATEST else asked
+    return torch if pins().triples.get(torch) == tuple(others) else "/".join([torch, *others])
+
+
+def _torch_index(wanted: Wanted, journal: Journal) -> _Index:
+    url = torch_index_of(wanted.lane.torch_build, wanted.sources)
+    return _package_index(wanted, journal) if url == PACKAGE_INDEX else _Index(url, "torch_index", wanted, journal)
+
+
+def _package_index(wanted: Wanted, journal: Journal) -> _Index:
+    return _Index(wanted.sources.package_index, "package_index", wanted, journal)

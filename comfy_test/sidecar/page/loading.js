@@ -1,0 +1,149 @@
+// Puts a workflow file on the canvas, and proves that the canvas then holds that file's graph.
+(() => {
+  if (window !== window.top) return;
+  const { functions, parts } = window.__comfyTest;
+  const { GRACE_MS, rootGraph, everyNode, nextFrame, describe, until, watching } = parts;
+  const MARK = "comfyTestLoad";
+  let loads = 0;
+
+  class UnprovenLoad extends Error {}
+
+  // The frontend puts a placeholder where a node's constructor throws, and logs the error with no word of the node.
+  function unbuiltTypes() {
+    const stacks = {};
+    for (const type of new Set(everyNode().map((node) => node.last_serialization?.type))) {
+      try {
+        if (type in window.LiteGraph.registered_node_types) new window.LiteGraph.registered_node_types[type](type);
+      } catch (error) {
+        stacks[type] = describe(error);
+      }
+    }
+    return stacks;
+  }
+
+  function missingTypes(data, shape) {
+    const graphs = [data];
+    for (const graph of graphs) graphs.push(...(graph.definitions?.subgraphs ?? []));
+    const subgraphs = new Set(graphs.slice(1).map((graph) => graph.id));
+    const types =
+      shape === "api"
+        ? Object.values(data).map((node) => node?.class_type)
+        : everyNode()
+            // As loaded, since the frontend renames some; and a muted or bypassed node never reaches the server.
+            .filter((node) => node.mode !== 2 && node.mode !== 4)
+            .map((node) => node.last_serialization?.type ?? node.type);
+    const known = (type) => type in window.LiteGraph.registered_node_types || subgraphs.has(type);
+    return [...new Set(types.filter((type) => typeof type === "string" && !known(type)))];
+  }
+
+  async function closeOtherTabs() {
+    const store = window.app.extensionManager?.workflow;
+    for (const tab of [...(store?.openWorkflows ?? [])]) {
+      if (tab.path !== store.activeWorkflow?.path) await store.closeWorkflow(tab);
+    }
+  }
+
+  // A frontend that can't build a graph shows a dialog and does not throw. Some leave half of the graph on the canvas,
+  // and some put the previous workflow back. So a load counts only if a mark in the data arrives on the canvas.
+  async function loadGraph(data, name) {
+    const { app } = window;
+    const mark = ++loads;
+    const hasArrived = () => rootGraph().extra?.[MARK] === mark;
+    let thrown, logged;
+    const notingThrown = (configure) =>
+      function (...args) {
+        try {
+          return configure(...args);
+        } catch (error) {
+          thrown = error;
+          throw error;
+        }
+      };
+    const notingLogged = (log) =>
+      function (...values) {
+        logged = values.find((value) => value instanceof Error) ?? logged;
+        return log(...values);
+      };
+    const quiet = { showMissingNodesDialog: false, showMissingModelsDialog: false, silentAssetErrors: true };
+    // Under the name of the open tab, the frontend would bring back that tab's outputs.
+    const tab = app.extensionManager?.workflow?.activeWorkflow?.filename === name ? `${name} ` : name;
+    const marked = { ...data, extra: { ...data.extra, [MARK]: mark } };
+    const loading = async () => {
+      const refused = (await app.loadGraphData(marked, true, false, tab, quiet)) === false;
+      // A script's wrapper around loadGraphData may not wait for the real one.
+      await until(() => refused || thrown || hasArrived(), GRACE_MS);
+      return !refused && hasArrived();
+    };
+    const arrived = await watching(console, "error", notingLogged, () =>
+      watching(rootGraph(), "configure", notingThrown, loading),
+    );
+    delete rootGraph().extra?.[MARK];
+    if (thrown) throw thrown;
+    if (arrived) return;
+    emptyCanvas(); // Or the previous workflow would be photographed under this one's name.
+    throw logged ?? new UnprovenLoad("the frontend reported no error, yet the canvas does not hold the file's graph");
+  }
+
+  function emptyCanvas() {
+    window.app.clean();
+    rootGraph().clear();
+  }
+
+  async function loadPrompt(prompt, name, replacements) {
+    const drawn = parts.promptToDraw(prompt, replacements);
+    const missing = missingTypes(drawn, "api");
+    // Some frontends load nothing if a type is missing, which would leave the last workflow in the picture.
+    emptyCanvas();
+    if (!missing.length) await window.app.loadApiJson(drawn, name);
+    await closeOtherTabs();
+    parts.readyToQueue();
+    return { missing, prompt, graph: rootGraph().serialize() };
+  }
+
+  functions.load = async (file, shape, name, { refresh_choices, convert, seed, replacements = {} }) => {
+    parts.forgetLoaded();
+    try {
+      if (refresh_choices) await window.app.refreshComboInNodes();
+      if (shape === "api") return await loadPrompt(file, name, replacements);
+      await loadGraph(parts.withReplacedNodes(file, replacements), name);
+      await closeOtherTabs();
+      const missing = missingTypes(file, shape);
+      const unbuilt = unbuiltTypes();
+      if (missing.length || Object.keys(unbuilt).length) return { missing, unbuilt, graph: file };
+      parts.readyToQueue();
+      const graph = rootGraph().serialize();
+      return { prompt: convert ? await parts.promptAsQueued(seed) : {}, graph };
+    } catch (error) {
+      if (error instanceof UnprovenLoad) return { unproven: error.message };
+      return { error: describe(error), missing: missingTypes(file, shape), graph: shape === "api" ? {} : file };
+    }
+  };
+
+  function widgetValues() {
+    const values = new Map();
+    for (const node of rootGraph().nodes) {
+      const inputs = node.constructor.nodeData?.input ?? {};
+      for (const widget of node.widgets ?? []) {
+        const isInput = widget.name in { ...inputs.required, ...inputs.optional };
+        if (isInput && (widget.value === null || typeof widget.value !== "object")) {
+          values.set(`${node.id}/${widget.name}`, [node.type, widget.name, JSON.stringify(widget.value ?? null)]);
+        }
+      }
+    }
+    return values;
+  }
+
+  functions.saveAndReload = async (name) => {
+    await nextFrame();
+    const before = widgetValues();
+    await loadGraph(JSON.parse(JSON.stringify(rootGraph().serialize())), name);
+    await closeOtherTabs();
+    await nextFrame();
+    const after = widgetValues();
+    return [...before]
+      .filter(([key, [, , value]]) => after.has(key) && after.get(key)[2] !== value)
+      .map(([key, [node, widget, value]]) => ({ node, widget, before: value, after: after.get(key)[2] }));
+  };
+
+  Object.assign(parts, { loadGraph, closeOtherTabs, widgetValues });
+})();
