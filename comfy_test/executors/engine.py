@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
-from importlib.util import find_spec
 from typing import Any
 
 import docker
@@ -19,6 +18,7 @@ from docker.errors import APIError, DockerException, ImageNotFound, create_api_e
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.logins import tolerate_helpers
+from comfy_test.executors.ssh import client_over_ssh
 
 MANAGED = "comfy-test.managed"
 RUN = "comfy-test.run"
@@ -35,8 +35,7 @@ WRONG_ENGINE = {
 ENGINE_ERRORS = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
 _CALL_SECONDS = 600  # Importing an image or copying a large pack is one call.
 _GREETING_SECONDS = 20
-_PACKED_AND_UNPACKED = 1.5
-_WITH_SSH = "uv tool install '.[ssh]'"
+_PACKED_AND_UNPACKED = 1.6
 
 
 @contextmanager
@@ -44,8 +43,10 @@ def engine(needed: str | None = "linux") -> Iterator[DockerClient]:
     """A client for an engine of that system, or of any. Whatever goes wrong while it is held is a BrokenError."""
     address, context = _chosen()
     try:
-        # Like the docker command, this runs the user's own ssh, which knows their keys, agent and config.
-        client = docker.from_env(timeout=_GREETING_SECONDS, use_ssh_client=True)
+        if address.startswith("ssh://"):
+            client = client_over_ssh(address, _GREETING_SECONDS)
+        else:
+            client = docker.from_env(timeout=_GREETING_SECONDS)
         system = client.info().get("OSType")
     except ENGINE_ERRORS as error:
         raise BrokenError(_why_absent(error, address, context)) from None
@@ -143,8 +144,6 @@ def _chosen() -> tuple[str, str | None]:
 def _why_absent(error: Exception, address: str, context: str | None) -> str:
     at = (f" at {address}" if address else "") + (f", which the Docker context {context} names" if context else "")
     if address.startswith("ssh://"):
-        if not find_spec("paramiko"):  # The client imports it, though the connection is the ssh program's.
-            return f"The ssh extra is needed to reach the Docker engine{at}. In comfy-test's folder: {_WITH_SSH}"
         if not shutil.which("ssh"):
             return f"The ssh program is needed to reach the Docker engine{at}. Install OpenSSH's client."
         return f"No Docker engine answers{at}: check that `ssh {address} docker version` works with no prompt."

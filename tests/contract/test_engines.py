@@ -12,6 +12,7 @@ from comfy_test.errors import BrokenError
 from comfy_test.executors.base import Pod
 from comfy_test.executors.docker import DockerExecutor, remove_run
 from comfy_test.executors.engine import MANAGED, RUN, engine, image_id
+from comfy_test.host.archive import Member
 from comfy_test.host.data import pins
 from comfy_test.host.git import Git
 from comfy_test.host.images import stages
@@ -122,6 +123,23 @@ def test_a_commit_extends_the_path(client, debian):
 
     assert {"CUDA_HOME=/cuda", "PATH=/usr/bin:/bin:/cuda/bin"} <= set(config["Env"])
     assert (config["User"], config["Labels"]["made"]) == ("1000:1000", "here")
+
+
+def test_an_engine_is_reached_through_the_users_ssh(debian, tmp_path, monkeypatch):
+    """The stand-in for ssh runs the remote command here."""
+    own = os.environ.get("DOCKER_HOST", "")
+    script = f'#!/bin/bash\necho "$@" >{tmp_path}/asked\nDOCKER_HOST={own} exec sh -c "${{!#}}"\n'
+    (tmp_path / "ssh").write_text(script)
+    (tmp_path / "ssh").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("DOCKER_HOST", "ssh://ann@builder.invalid:2222")
+    said = []
+    with engine() as client, draft_on(client, debian) as draft:
+        draft.put("/tmp", [Member("large", bytes(3 << 20))])
+        code = draft.run(["wc", "-c", "/tmp/large"], {}, said.append)
+
+    assert (code, said) == (0, [f"{3 << 20} /tmp/large"])
+    assert (tmp_path / "asked").read_text().endswith("ssh://ann@builder.invalid:2222 docker system dial-stdio\n")
 
 
 def test_the_containers_of_a_killed_run_are_removed(client, small_image):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -9,7 +10,6 @@ import tempfile
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
-from importlib.util import find_spec
 from pathlib import Path
 from socketserver import UnixStreamServer
 
@@ -91,11 +91,11 @@ def test_a_context_whose_engine_is_stopped_or_that_is_unknown_is_named(broken, p
         pass
 
 
-def test_an_engine_over_ssh_says_what_it_lacks(broken, pack, monkeypatch):
+def test_an_engine_over_ssh_that_does_not_answer_says_what_to_try(broken, pack, monkeypatch):
     with closed_port() as url:
         monkeypatch.setenv("DOCKER_HOST", address := url.replace("http", "ssh"))
         reason = broken(pack)
-    assert (f"`ssh {address} docker version`" if find_spec("paramiko") else "The ssh extra is needed") in reason
+    assert (f"`ssh {address} docker version`" if shutil.which("ssh") else "The ssh program is needed") in reason
 
 
 def test_no_permission_on_the_socket(pack, socket_path, tmp_path):
