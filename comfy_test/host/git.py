@@ -17,6 +17,7 @@ from comfy_test.outage import outage_line
 
 TOKEN_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "NODE_PAT")
 _OF_A_HOOK = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_WORK_TREE")
+_GITHUBS_HEADERS = "http.https://github.com/.extraheader"
 _ANSWER_SECONDS = 30
 _TRANSFER_SECONDS = 1800
 
@@ -34,23 +35,24 @@ class GitError(Exception):
 
 class Git:
     def __init__(self, sources: Sources) -> None:
-        config = {
+        config = [
             # The lane is Linux whatever the host, and a folder's own config must not run programs here.
-            "core.autocrlf": "false",
-            "core.eol": "lf",
-            "core.fsmonitor": "false",
-            "core.longpaths": "true",
-        }
+            ("core.autocrlf", "false"),
+            ("core.eol", "lf"),
+            ("core.fsmonitor", "false"),
+            ("core.longpaths", "true"),
+        ]
         if token := next(filter(None, map(os.environ.get, TOKEN_VARIABLES)), None):
             login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-            config["http.https://github.com/.extraheader"] = f"Authorization: Basic {login}"
+            # The empty value drops earlier headers, such as that of actions/checkout. GitHub refuses two logins.
+            config += [(_GITHUBS_HEADERS, ""), (_GITHUBS_HEADERS, f"Authorization: Basic {login}")]
         # A hook that runs the tool exports variables that point git at the hook's own repository.
         inherited = {k: v for k, v in os.environ.items() if k not in _OF_A_HOOK}
         self._environment = {**inherited, **sources.proxy_environment(), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         if sources.ca_bundle:
             self._environment["GIT_SSL_CAINFO"] = str(with_public_authorities(sources.ca_bundle))
         first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        for number, (key, value) in enumerate(config.items(), first):
+        for number, (key, value) in enumerate(config, first):
             self._environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         self._environment["GIT_CONFIG_COUNT"] = str(first + len(config))
 
