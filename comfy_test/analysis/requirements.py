@@ -42,11 +42,13 @@ class RequirementLine:
 
 def read_requirements(source: PackSource, path: str = "requirements.txt") -> list[RequirementLine]:
     """The lines that say something; none if the pack has no such file."""
-    if path not in source.files:
-        return []
-    data = (source.root / path).read_bytes()
-    encoding = next((name for marks, name in _ENCODINGS if data.startswith(marks)), "utf-8-sig")
-    return [_parse(path, number, text) for number, text in _logical_lines(data.decode(encoding, "replace")) if text]
+    return [_parse(path, number, text) for number, text in _logical_lines(_text_of(source, path)) if text]
+
+
+def as_manager_reads(source: PackSource, path: str = "requirements.txt") -> list[RequirementLine]:
+    """ComfyUI-Manager joins no continued line, and cuts each at its first `#`, even inside a URL."""
+    rows = (row.partition("#")[0].strip() for row in _text_of(source, path).splitlines())
+    return [_parse(path, number, text) for number, text in enumerate(rows, start=1) if text]
 
 
 def all_requirements(source: PackSource) -> list[RequirementLine]:
@@ -74,6 +76,11 @@ def parse_requirement(text: str) -> Requirement | None:
         return Requirement(text)
     except (InvalidRequirement, RecursionError):
         return None
+
+
+def _text_of(source: PackSource, path: str) -> str:
+    data = (source.root / path).read_bytes() if path in source.files else b""
+    return data.decode(next((name for marks, name in _ENCODINGS if data.startswith(marks)), "utf-8-sig"), "replace")
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:

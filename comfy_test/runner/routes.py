@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from comfy_test.analysis.requirements import RequirementLine, all_requirements, names_other_indexes, read_requirements
+from comfy_test.analysis.requirements import (
+    RequirementLine,
+    all_requirements,
+    as_manager_reads,
+    names_other_indexes,
+    read_requirements,
+)
 from comfy_test.analysis.source import PackSource
 from comfy_test.model.config import InstallRoute
 from comfy_test.model.finding import Finding, Severity, counted, finding
 from comfy_test.model.job import JobPack
 from comfy_test.runner.install_faults import explain_requirements, explain_script
 from comfy_test.runner.session import Session
+from comfy_test.runner.target import Outcome
 
 _MANAGER_NEVER_INSTALLS = ("torch", "torchvision", "torchaudio", "torchsde")
 _MANAGER_NEVER_DOWNGRADES = ("transformers", "safetensors", "kornia")
+_OPTIONS = re.compile(r"(^|\s)-")
 
 
 @dataclass
@@ -38,21 +47,12 @@ def install_pack(session: Session, pack: JobPack, route: InstallRoute) -> Instal
     for path in pack.submodules if pack.withheld else ():
         _remove_empty_folders(folder / path)
 
-    installed = Installed()
-    lines = read_requirements(source)
     every = all_requirements(source)
     session.target.distrusts_cache = names_other_indexes(every, session.job.env) or any(
         line.option not in ("-r", "-c") and (line.requirement is None or line.requirement.url) for line in every
     )
-    if route == "git":
-        commands = [["-r", "requirements.txt"]] if lines else []
-    else:
-        installed.findings += _option_faults(lines)
-        commands = list(_manager_commands(session, lines))
-    for arguments in commands:
-        if (outcome := session.target.install(arguments, folder)).exit_code != 0:
-            return Installed([*installed.findings, explain_requirements(session, source, outcome)], usable=False)
-    if (folder / "install.py").is_file():
+    installed = (_as_a_file if route == "git" else _as_manager)(session, source, folder)
+    if installed.usable and (folder / "install.py").is_file():
         comfyui = session.job.places.comfyui
         variables = {"COMFYUI_PATH": comfyui, "COMFYUI_FOLDERS_BASE_PATH": comfyui}
         variables["COMFY_ENV_CUDA_VERSION"] = session.job.cuda or "12.8"
@@ -76,34 +76,68 @@ def _remove_empty_folders(folder: Path) -> None:
             inner.rmdir()
 
 
-def _manager_commands(session: Session, lines: list[RequirementLine]) -> Iterator[list[str]]:
-    """One install for each line, so a later line can undo an earlier one."""
-    present = session.target.packages()
-    for line in lines:
-        version = present.get(line.name or "") if line.name in _MANAGER_NEVER_DOWNGRADES else None
-        caps = [
-            s for s in (line.requirement.specifier if line.requirement else ()) if s.operator in ("<", "<=", "==", "~=")
-        ]
-        downgrades = version is not None and any(not cap.contains(version, prereleases=True) for cap in caps)
-        if line.name in _MANAGER_NEVER_INSTALLS or downgrades or line.option not in (None, "-e"):
+def _as_a_file(session: Session, source: PackSource, folder: Path) -> Installed:
+    if read_requirements(source):
+        outcome = session.target.install(["-r", "requirements.txt"], folder)
+        if outcome.exit_code != 0:
+            return Installed([explain_requirements(session, source, outcome)], usable=False)
+    return Installed()
+
+
+def _as_manager(session: Session, source: PackSource, folder: Path) -> Installed:
+    """One install for each line, as one argument, up to the first that fails. A later line can undo an earlier one."""
+    target, installed = session.target, Installed()
+    present, whole = target.packages(), {line.line: line.text for line in read_requirements(source)}
+    for line in as_manager_reads(source):
+        if _manager_skips(line, present):
             session.events.log(f"ComfyUI-Manager skips this line: {line.text}", "install")
-        elif line.option:
-            yield line.text.split(maxsplit=1)
+            continue
+        trouble = _trouble_with(line, whole.get(line.line, ""))
+        if trouble:  # uv reads some such arguments that pip, which Manager uses, refuses.
+            outcome = target.run([target.python, *target.python_options, "-m", "pip", "install", line.text], folder)
         else:
-            requirement, _, options = line.text.partition(" --")
-            yield [requirement, *shlex.split(options and f"--{options}")]
+            outcome = target.install([line.text], folder)
+        failure = None if outcome.exit_code == 0 else explain_requirements(session, source, outcome)
+        if trouble and outcome.exit_code is not None:
+            failure = _line_fault(line, trouble, outcome)
+        installed.findings += filter(None, [failure])
+        if outcome.exit_code != 0:
+            return Installed(installed.findings, usable=False)
+    return installed
 
 
-def _option_faults(lines: list[RequirementLine]) -> Iterator[Finding]:
-    for line in lines:
-        if line.option:
-            installs = line.option in ("-e", "-r")
-            message = f"`{line.text}` is valid in a file, but ComfyUI-Manager installs line by line."
-            if line.option == "-e":
-                hint = "Older Managers hand it to pip as one argument, and fail. Drop the `-e`."
-            elif installs:
-                hint = "Manager skips it or fails on it, by version. Put those requirements in this file."
-            else:
-                hint = "Manager skips it or fails on it, by version. Put the option on the requirement's own line."
-            severity: Severity = "error" if installs else "warning"
-            yield finding(severity, "requirements-line-by-line", message, hint, file=line.file, line=line.line)
+def _manager_skips(line: RequirementLine, present: Mapping[str, str]) -> bool:
+    if _OPTIONS.search(re.split(r"[<>!~=]", line.text)[0]):  # To Manager, all before the first version is the name.
+        return False
+    version = present.get(line.name or "") if line.name in _MANAGER_NEVER_DOWNGRADES else None
+    caps = [
+        s for s in (line.requirement.specifier if line.requirement else ()) if s.operator in ("<", "<=", "==", "~=")
+    ]
+    downgrades = version is not None and any(not cap.contains(version, prereleases=True) for cap in caps)
+    return line.name in _MANAGER_NEVER_INSTALLS or downgrades
+
+
+def _trouble_with(line: RequirementLine, as_pip_reads: str) -> tuple[str, str] | None:
+    """What Manager does to a line that means something else to it than to `pip install -r`, and what to do."""
+    one_argument = "hands each line to pip as one argument"
+    if line.option == "-e":
+        return one_argument, "Drop the `-e`."
+    if line.option == "-r":
+        return one_argument, "Put those requirements in this file."
+    if _OPTIONS.search(line.text):
+        return one_argument, "Drop the option. Name a wheel by its URL, or install the package from install.py."
+    if line.text.endswith("\\"):
+        return "joins no continued lines", "Write the requirement on one line, with no options."
+    if re.search(r"[#&]subdirectory=", as_pip_reads):
+        return "cuts it at the `#`, and so loses `subdirectory`", "Install the package from install.py."
+    return None
+
+
+def _line_fault(line: RequirementLine, trouble: tuple[str, str], outcome: Outcome) -> Finding:
+    what, hint = trouble
+    failed = outcome.exit_code != 0
+    result = "pip then fails, and Manager installs nothing after it" if failed else "The line may not do what it says"
+    message = f"`{line.text}` is a line that `pip install -r` reads, but ComfyUI-Manager {what}. {result}."
+    severity: Severity = "error" if failed else "warning"
+    detail = outcome.ending if failed else None
+    return finding(severity, "requirements-line-by-line", message, hint, detail=detail, file=line.file, line=line.line)
