@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.harness import bundle, copy_of, docker_run
+from tests.e2e.harness import bundle, copy_of, docker_run, write
 
 
 def test_an_install_that_damages_the_environment(tmp_path, wheels):
@@ -44,6 +44,33 @@ def test_an_option_line_fails_only_on_the_manager_route(tmp_path):
         "linux-cpu": "passed",
     }
     run.finding("requirements-line-by-line", "error", "`-e ./library`", line=1)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("six --no-binary=six", "as one argument"),
+        pytest.param("--extra-index-url https://pypi.org/simple", "as one argument", marks=pytest.mark.slow),
+        pytest.param("six \\\n  >=1", "joins no continued lines", marks=pytest.mark.slow),
+        pytest.param("./docs#subdirectory=inner", "loses `subdirectory`", marks=pytest.mark.slow),
+    ],
+)
+def test_a_line_that_manager_hands_to_pip_in_another_form_fails(tmp_path, line, words):
+    files = {"__init__.py": "", "docs/a.md": "", "requirements.txt": f"torch>=1 --no-deps\nsix# Sound.\n{line}\n"}
+    run = docker_run(write(tmp_path / "pack", files), tmp_path, "--levels", "install", "--install-as", "registry")
+
+    assert run.exit_code == 1, run.terminal
+    run.finding("requirements-line-by-line", "error", words, line=3)
+
+
+def test_an_ignored_folder_that_includes_names_reaches_the_lane_by_the_registry_alone(tmp_path):
+    files = {"__init__.py": "", ".gitignore": "dist/\n", "dist/app.js": "", "install.py": "open('dist/app.js').close()"}
+    pack = write(tmp_path / "pack", files | {"pyproject.toml": '[tool.comfy]\nincludes = ["dist"]\n'})
+    run = docker_run(pack, tmp_path, "--levels", "install", "--install-as", "registry,git")
+
+    verdicts = {lane["lane"]: lane["verdict"] for lane in run.lanes}
+    assert verdicts == {"linux-cpu+registry": "passed", "linux-cpu": "failed"}, run.terminal
+    assert (run.folder / ".source/packs/pack/dist/app.js").exists()
 
 
 REGISTRY = ("--install-as", "registry")

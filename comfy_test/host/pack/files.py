@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from comfy_test.errors import ConfigError
@@ -34,6 +35,8 @@ class PackFiles:
     tracked: Mapping[str, str]
     """What git tracks, submodules included, with git's mode for each."""
     findings: tuple[Finding, ...]
+    including: Callable[[tuple[str, ...]], PackFiles] | None = field(default=None, compare=False)
+    """Lists the folder again, with those paths whatever .gitignore says. None for a run's stored copy."""
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -48,8 +51,13 @@ class PackFiles:
         return tuple(path for path, mode in self.tracked.items() if mode == _SUBMODULE)
 
 
-def list_files(root: Path, git: Git, apart: Collection[Path] = (), max_bytes: int = MAX_BYTES) -> PackFiles:
-    """`apart` names folders that are the tool's own, such as a logs folder inside the pack."""
+def list_files(
+    root: Path, git: Git, apart: Collection[Path] = (), max_bytes: int = MAX_BYTES, forced: tuple[str, ...] = ()
+) -> PackFiles:
+    """`apart` names folders that are the tool's own, such as a logs folder inside the pack.
+
+    `forced` names paths that .gitignore doesn't hide, each with a slash at its end.
+    """
     refusals = []
     try:
         tracked = _tracked(root, git)
@@ -57,14 +65,16 @@ def list_files(root: Path, git: Git, apart: Collection[Path] = (), max_bytes: in
         tracked = {}
         message = f"git can't read the pack's repository, so it is taken as a plain folder with no commit: {error}."
         refusals.append(finding("note", "source-notice", message, "Run `git status` there, and do as it says."))
-    walk = _Walk(root, tracked, apart, max_bytes)
+    walk = _Walk(root, tracked, apart, max_bytes, forced)
     try:
         members = tuple(walk.folder("", (), ignored=False))
     except OSError as error:
         raise ConfigError(
             f"{error.filename} can't be read: {error.strerror}. Fix that, or add it to .gitignore."
         ) from None
-    return PackFiles(members, walk.tracked, (*refusals, *walk.findings()))
+    return PackFiles(
+        members, walk.tracked, (*refusals, *walk.findings()), partial(list_files, root, git, apart, max_bytes)
+    )
 
 
 def _tracked(root: Path, git: Git) -> dict[str, str]:
@@ -93,6 +103,7 @@ class _Walk:
     tracked: Mapping[str, str]
     apart: Collection[Path]
     max_bytes: int
+    forced: tuple[str, ...]
     sizes: dict[str, int] = field(default_factory=dict)
     total: int = 0
     left_out: dict[str, list[str]] = field(default_factory=dict)
@@ -113,7 +124,7 @@ class _Walk:
             is_folder = path.is_dir() and not is_link
             # As in git, what is tracked is never ignored, and nothing else comes back from an ignored folder.
             hidden = ignored or _ignores(rules, name, is_folder)
-            if hidden and name not in self.tracked and name not in self._tracked_folders:
+            if hidden and name not in self.tracked and name not in self._tracked_folders and not self._is_forced(name):
                 continue
             if name.encode(errors="replace").decode() != name:
                 self._leave_out("a name that is not UTF-8", ascii(name))
@@ -145,6 +156,10 @@ class _Walk:
                 "Run `git lfs pull` to test the content. Users without Git LFS get these pointers too.",
                 file=self.pointers[0],
             )
+
+    def _is_forced(self, name: str) -> bool:
+        """A folder on the way to a forced path counts too, though the rest of it stays hidden."""
+        return f"{name}/".startswith(self.forced) or any(path.startswith(f"{name}/") for path in self.forced)
 
     def _file(self, name: str, path: Path) -> Iterator[Member]:
         status, mode = path.stat(), self.tracked.get(name)

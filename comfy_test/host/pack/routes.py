@@ -4,14 +4,30 @@ from __future__ import annotations
 
 import posixpath
 import re
+from dataclasses import replace
 
+from comfy_test.analysis.source import PackSource
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.ignore import IgnoreFile
 from comfy_test.model.config import InstallRoute
 from comfy_test.model.job import JobPack
 
 
+def as_sent(pack: Checkout, route: InstallRoute) -> Checkout:
+    """The registry's publisher takes `includes` from disk, so on that route they come even if git ignores them."""
+    if route == "registry" and pack.files.including and (forced := includes_of(pack.source)):
+        return replace(pack, files=pack.files.including(forced))
+    return pack
+
+
+def includes_of(source: PackSource) -> tuple[str, ...]:
+    """The paths of `[tool.comfy] includes`, each with a slash at its end."""
+    includes = _strings(source, "tool", "comfy", "includes")
+    return tuple(posixpath.normpath(path.replace("\\", "/")).lstrip("/") + "/" for path in includes)
+
+
 def delivered(pack: Checkout, route: InstallRoute) -> JobPack:
+    pack = as_sent(pack, route)
     files = pack.files.paths
     whole = JobPack(
         name=pack.name, folder=_as_cloned(pack.name), origin=pack.origin, files=files, submodules=_submodules(pack)
@@ -20,8 +36,7 @@ def delivered(pack: Checkout, route: InstallRoute) -> JobPack:
         return whole
     name = (pack.source.project_name or "").strip()
     usable = re.fullmatch(r"\w[\w.-]*", name)
-    includes = _strings(pack, "tool", "comfy", "includes")
-    forced = tuple(posixpath.normpath(path.replace("\\", "/")).lstrip("/") + "/" for path in includes)
+    forced = includes_of(pack.source)
     inside_submodules = tuple(f"{path}/" for path in whole.submodules)
     ignored = IgnoreFile(pack.root / ".comfyignore")
     withheld = tuple(
@@ -34,7 +49,7 @@ def delivered(pack: Checkout, route: InstallRoute) -> JobPack:
 
 def declares_gpu_only(pack: Checkout) -> bool:
     """The registry reads a pack's accelerators from these classifiers."""
-    return any(line.startswith("Environment :: GPU") for line in _strings(pack, "project", "classifiers"))
+    return any(line.startswith("Environment :: GPU") for line in _strings(pack.source, "project", "classifiers"))
 
 
 def _as_cloned(name: str) -> str:
@@ -49,7 +64,7 @@ def _submodules(pack: Checkout) -> tuple[str, ...]:
     return pack.files.submodules if pack.files.tracked else tuple(path for path in named if ".." not in path)
 
 
-def _strings(pack: Checkout, *keys: str) -> list[str]:
-    value = pack.source.setting(*keys) or []
+def _strings(source: PackSource, *keys: str) -> list[str]:
+    value = source.setting(*keys) or []
     items = [value] if isinstance(value, str) else value if isinstance(value, list) else []
     return [str(item).strip() for item in items]

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.git import Git
+from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.files import list_files
+from comfy_test.host.pack.routes import as_sent
 from comfy_test.host.request import Request
 from comfy_test.host.settings import workspaces_folder
 
@@ -22,7 +24,8 @@ def stamps_of(request: Request) -> Stamps:
     root = Path(request.pack).expanduser().resolve()
     apart = [request.logs.resolve(), workspaces_folder().resolve()]
     try:
-        members = list_files(root, Git(request.sources), apart, request.max_pack_bytes).members
+        listed = Checkout(root.name, root, list_files(root, Git(request.sources), apart, request.max_pack_bytes))
+        members = as_sent(listed, "registry" if "registry" in request.install_as else "git").files.members
         files = [member.content for member in members if isinstance(member.content, Path)]
         if request.config:  # Workflows are looked for beside it.
             files += [request.config, *request.config.parent.glob("*/*.json")]

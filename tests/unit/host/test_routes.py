@@ -2,7 +2,7 @@ import pytest
 
 from comfy_test.analysis.requirements import read_requirements
 from comfy_test.host.pack.checkout import open_local
-from comfy_test.host.pack.routes import declares_gpu_only, delivered
+from comfy_test.host.pack.routes import as_sent, declares_gpu_only, delivered
 from tests.unit.host.samples import SAVED, write
 
 FILES = {
@@ -38,6 +38,18 @@ def test_includes_as_people_spell_them(root, includes):
     write(root, FILES | {"pyproject.toml": f"[tool.comfy]\nincludes = {includes}"})
     withheld = delivered(open_local(root), "registry").withheld
     assert [path for path in withheld if path.startswith("docs")] == ["docs/a.png"]
+
+
+def test_what_git_ignores_and_includes_names_goes_by_the_registry_alone(root):
+    built = ["build/web/app.js", "dist/deep/a.map"]
+    pyproject = '[tool.comfy]\nincludes = ["dist", "build/web", "absent", "../outside"]'
+    files = {".gitignore": "dist/\nbuild/\n*.map\n", ".comfyignore": "dist/\n", "pyproject.toml": pyproject}
+    checkout = open_local(write(root, files | dict.fromkeys([*built, "build/cache.bin", "b.map"], "")))
+    published = delivered(checkout, "registry")
+
+    assert (published.files, published.withheld) == (tuple(sorted([*files, *built])), ())
+    assert as_sent(checkout, "registry").files.paths == published.files
+    assert delivered(checkout, "manager").files == as_sent(checkout, "git").files.paths == tuple(sorted(files))
 
 
 @pytest.mark.parametrize("pyproject", ["", "[project", "project = 1", '[project]\nname = "../up"'])
