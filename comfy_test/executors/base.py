@@ -8,6 +8,8 @@ from typing import IO, Literal, Protocol
 
 Role = Literal["lane", "sidecar"]
 Route = Literal["nvidia", "cdi"]
+DRIVER_CAPABILITIES = ("compute", "utility", "video", "graphics")
+"""Unasked, NVIDIA's toolkit gives only the first two, and so no NVENC and no EGL."""
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,8 @@ class Gpus:
     route: Route
     devices: tuple[str, ...] = ()
     """None named means all."""
+    visible: tuple[str, ...] = ()
+    """The UUIDs of those that CUDA may use, where the engine can only attach all."""
 
 
 @dataclass(frozen=True)

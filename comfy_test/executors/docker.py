@@ -15,7 +15,7 @@ from docker.types import DeviceRequest, Mount
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors import janitor
-from comfy_test.executors.base import Gpus, Pod, Role, State
+from comfy_test.executors.base import DRIVER_CAPABILITIES, Gpus, Pod, Role, State
 from comfy_test.executors.engine import MANAGED, RUN, archive_from, output_of
 from comfy_test.executors.fuse import try_to_ease
 
@@ -27,7 +27,8 @@ _NOT_RUNNING = 409
 def device_request(gpus: Gpus) -> DeviceRequest:
     if gpus.route == "cdi":
         return DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={name}" for name in gpus.devices or ["all"]])
-    return DeviceRequest(count=0 if gpus.devices else -1, device_ids=list(gpus.devices), capabilities=[["gpu"]])
+    capabilities = [["gpu", *DRIVER_CAPABILITIES]]
+    return DeviceRequest(count=0 if gpus.devices else -1, device_ids=list(gpus.devices), capabilities=capabilities)
 
 
 def remove_run(client: DockerClient, run_id: str) -> None:
@@ -161,11 +162,13 @@ class DockerExecutor:
         self._roles.append(role)
         janitor.mind(self.name(role))
         host_config = self._api.create_host_config(**self._confinement(pod), **limits)
+        visible = ",".join(pod.gpus.visible) if pod.gpus and role == "lane" else ""
         self._api.create_container(
             image,
             name=self.name(role),
             labels={MANAGED: "true", RUN: pod.run_id},
             ports=list(limits.get("port_bindings") or ()),
+            environment={"CUDA_VISIBLE_DEVICES": visible} if visible else None,
             host_config=host_config,
             use_config_proxy=False,
         )

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.data import CudaBuild, pins
 
-QUERY = ("--query-gpu=index,uuid,driver_version,compute_cap,name", "--format=csv,noheader")
+QUERY = ("--query-gpu=index,uuid,driver_version,compute_cap,mig.mode.current,name", "--format=csv,noheader")
 ALL = "all"
-_ROW = re.compile(r"^(\d+), (GPU-[\w-]+), (\d+[\d.]*), ([^,]+), (.+?)\s*$", re.MULTILINE)
-_PICK = re.compile(r"\d+|gpu-[0-9a-f-]+", re.ASCII)
+_ROW = re.compile(r"^(\d+), (GPU-[\w-]+), (\d+[\d.]*), ([^,]+), ([^,]+), (.+?)\s*$", re.MULTILINE)
+_SLICE = re.compile(r"^\s+MIG (\S+)\s+Device\s+(\d+): \(UUID: (MIG-[\w/-]+)\)", re.MULTILINE)
+_PICK = re.compile(r"\d+(:\d+)?|(gpu|mig)-[0-9a-f-]+", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -22,16 +23,37 @@ class Card:
     driver: str
     capability: float | None
     name: str
+    is_divided: bool = False
+    """MIG is on, so CUDA runs only on its slices."""
+    slice: int | None = None
+
+    @property
+    def number(self) -> str:
+        """As NVIDIA's toolkit spells it: `0`, or `0:1` for a slice."""
+        return str(self.index) if self.slice is None else f"{self.index}:{self.slice}"
 
     def __str__(self) -> str:
-        return f"GPU {self.index} ({self.name})"
+        return f"GPU {self.number} ({self.name})"
 
 
 def cards_in(listing: str) -> tuple[Card, ...]:
     return tuple(
-        Card(int(index), uuid, driver, float(capability) if capability[0].isdigit() else None, name)
-        for index, uuid, driver, capability, name in _ROW.findall(listing)
+        Card(int(index), uuid, driver, float(capability) if capability[0].isdigit() else None, name, mig == "Enabled")
+        for index, uuid, driver, capability, mig, name in _ROW.findall(listing)
     )
+
+
+def with_slices(cards: Sequence[Card], listing: str) -> tuple[Card, ...]:
+    """Each MIG slice in the place of its card. `listing` is that of `nvidia-smi -L`."""
+    found: list[Card] = []
+    for card in cards:
+        own = next((part for part in re.split(r"(?m)^(?=GPU )", listing) if f"(UUID: {card.uuid})" in part), "")
+        slices = [
+            replace(card, uuid=uuid, name=f"{card.name}, MIG {profile}", is_divided=False, slice=int(number))
+            for profile, number, uuid in _SLICE.findall(own)
+        ]
+        found += slices or [card]
+    return tuple(found)
 
 
 def picks_in(text: str) -> tuple[str, ...]:
@@ -47,7 +69,7 @@ def picked(cards: Sequence[Card], picks: Sequence[str]) -> list[Card]:
         return list(cards)
     chosen = set()
     for pick in picks:
-        named = [c for c in cards if (c.index == int(pick) if pick.isdecimal() else c.uuid.lower().startswith(pick))]
+        named = [card for card in cards if pick == card.number or card.uuid.lower().startswith(pick)]
         if len(named) != 1:
             raise BrokenError(f"--gpus {pick} names no one GPU of this engine's. It has {', '.join(map(str, cards))}.")
         chosen.add(named[0])
@@ -73,6 +95,8 @@ def driver_fault(card: Card, build: CudaBuild) -> str | None:
 
 
 def card_fault(card: Card, build: CudaBuild) -> str | None:
+    if card.is_divided:
+        return f"{card} is in MIG mode, and a container sees no slice of it. Create one, or turn MIG off."
     if card.capability is None or card.capability >= build.capability:
         return None
     return (

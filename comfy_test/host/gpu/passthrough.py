@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from docker import DockerClient
 from docker.errors import APIError, NotFound
@@ -21,7 +22,7 @@ from comfy_test.errors import BrokenError
 from comfy_test.executors.base import Gpus, Route
 from comfy_test.executors.docker import device_request
 from comfy_test.executors.engine import MANAGED, architecture_of
-from comfy_test.host.gpu.cards import QUERY, Card, cards_in
+from comfy_test.host.gpu.cards import QUERY, Card, cards_in, with_slices
 from comfy_test.host.signals import uninterrupted
 from comfy_test.host.throwaway import throwaway
 
@@ -49,10 +50,13 @@ class NoGpuError(BrokenError):
 class Passthrough:
     route: Route
     cards: tuple[Card, ...]
+    naming: Literal["number", "uuid"] | None
+    """What the engine knows a card by. None if it knows only `all`, as with CDI on WSL."""
 
     def of(self, cards: Sequence[Card]) -> Gpus:
-        # CDI names a card by its index unless the toolkit is told otherwise.
-        return Gpus(self.route, tuple(str(card.index) if self.route == "cdi" else card.uuid for card in cards))
+        if self.naming:
+            return Gpus(self.route, tuple(getattr(card, self.naming) for card in cards))
+        return Gpus(self.route, visible=tuple(card.uuid for card in cards) if len(cards) < len(self.cards) else ())
 
 
 def find_passthrough(client: DockerClient, image: str | None, fetch: Callable[[], str]) -> Passthrough:
@@ -63,17 +67,29 @@ def find_passthrough(client: DockerClient, image: str | None, fetch: Callable[[]
     image = image or fetch()
     answers = []
     for route in _routes(client):
-        answers.append(_ask(client, image, route))
+        answers.append(_ask(client, image, Gpus(route)))
         if cards := cards_in(answers[-1]):
-            return Passthrough(route, cards)
+            if any(card.is_divided for card in cards):
+                cards = with_slices(cards, _ask(client, image, Gpus(route), ["-L"]))
+            return _as_named(client, image, route, cards)
     raise explain(answers, _this_machine(client))
+
+
+def _as_named(client: DockerClient, image: str, route: Route, cards: tuple[Card, ...]) -> Passthrough:
+    """Makes the request that a lane will make. CDI's names depend on the toolkit's version and settings."""
+    whole = [card for card in cards if not card.is_divided]
+    by_uuid, by_number = Passthrough(route, cards, "uuid"), Passthrough(route, cards, "number")
+    for way in (by_number, by_uuid) if route == "cdi" else (by_uuid,):
+        if cards_in(_ask(client, image, way.of(whole))):
+            return way
+    return Passthrough(route, cards, None)
 
 
 def require_a_route(client: DockerClient) -> None:
     """What can be told with no image. In an empty one nothing runs, but the engine refuses a GPU before that."""
     _require_amd64(client)
     with _empty_image(client) as image:
-        answers = [_ask(client, image, route) for route in _routes(client)]
+        answers = [_ask(client, image, Gpus(route)) for route in _routes(client)]
     if all(_NO_ROUTE.search(answer) or _NO_DRIVER.search(answer) for answer in answers):
         raise explain(answers, _this_machine(client))
 
@@ -114,12 +130,12 @@ def _routes(client: DockerClient) -> tuple[Route, ...]:
     return ("cdi", "nvidia") if has_cdi else ("nvidia", "cdi")
 
 
-def _ask(client: DockerClient, image: str, route: Route) -> str:
+def _ask(client: DockerClient, image: str, gpus: Gpus, question: Sequence[str] = QUERY) -> str:
     """What nvidia-smi says, or the engine in its place."""
-    limits = {"cap_drop": ["ALL"], "network_mode": "none", "device_requests": [device_request(Gpus(route))]}
+    limits = {"cap_drop": ["ALL"], "network_mode": "none", "device_requests": [device_request(gpus)]}
     with ExitStack() as held:
         try:
-            name = held.enter_context(throwaway(client, "gpu", image, QUERY, limits, entrypoint=["nvidia-smi"]))
+            name = held.enter_context(throwaway(client, "gpu", image, question, limits, entrypoint=["nvidia-smi"]))
             with uninterrupted():
                 client.api.start(name)
             client.api.wait(name, timeout=_ANSWER_SECONDS)

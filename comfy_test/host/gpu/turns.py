@@ -78,7 +78,7 @@ def _hold(cards: Sequence[Card]) -> ExitStack | None:
     with ExitStack() as held:
         try:
             for card in cards:
-                held.enter_context(FileLock(cache_folder() / "locks" / card.uuid, blocking=False))
+                held.enter_context(FileLock(cache_folder() / "locks" / card.uuid.replace("/", "-"), blocking=False))
         except Timeout:
             return None
         return held.pop_all()

@@ -58,7 +58,8 @@ class Workspace:
         plain = plain_environment(request.sources)
         # The user's own caches would hide a missing compiler, and may share their files with the lane's base.
         lane = plain | {"UV_CACHE_DIR": str(cache / "uv"), "PIP_CACHE_DIR": str(cache / "pip")}
-        if picks := [pick for pick in request.gpus if pick != "all"]:
+        # CUDA reads `GPU-` and `MIG-` only in capitals.
+        if picks := [pick[:3].upper() + pick[3:] for pick in request.gpus if pick != "all"]:
             lane |= {"CUDA_VISIBLE_DEVICES": ",".join(picks), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
         sidecar = plain | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.browsers_files))
         return NativeExecutor(self.root, ROOT / "dockerfiles/bootstrap.py", {"lane": lane, "sidecar": sidecar})

@@ -1,5 +1,6 @@
 import io
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,7 +8,8 @@ from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.base import Gpus
 from comfy_test.executors.docker import device_request
 from comfy_test.host.data import pins
-from comfy_test.host.gpu.cards import cards_in, picked, picks_in, usable
+from comfy_test.host.gpu import passthrough
+from comfy_test.host.gpu.cards import cards_in, picked, picks_in, usable, with_slices
 from comfy_test.host.gpu.passthrough import Machine, Passthrough, explain
 from comfy_test.host.gpu.turns import Offer, turn_on
 from comfy_test.host.journal import Journal
@@ -17,7 +19,10 @@ NO_ROUTE = ['could not select device driver "" with capabilities: [[gpu]]', 'cou
 
 
 def cards(driver="580.65.06", *capabilities):
-    rows = (f"{n}, GPU-a{n}f, {driver}, {level}, Card, No. {n}\r\n" for n, level in enumerate(capabilities or ["8.9"]))
+    rows = (
+        f"{n}, GPU-a{n}f, {driver}, {level}, [N/A], Card, No. {n}\r\n"
+        for n, level in enumerate(capabilities or ["8.9"])
+    )
     return cards_in("WARNING: infoROM is corrupted\n" + "".join(rows))
 
 
@@ -86,8 +91,12 @@ def test_the_engines_refusal_becomes_a_cause(answers, machine, lacks, words):
 
 def test_each_route_names_a_card_in_its_own_way():
     both = cards("580", 8.9, 8.9)
-    by_toolkit, by_cdi = (device_request(Passthrough(route, both).of(both[1:])) for route in ("nvidia", "cdi"))
-    assert (by_toolkit.device_ids, by_toolkit.count, by_toolkit.capabilities) == (["GPU-a1f"], 0, [["gpu"]])
+    by_toolkit, by_cdi = (
+        device_request(Passthrough(route, both, naming).of(both[1:]))
+        for route, naming in (("nvidia", "uuid"), ("cdi", "number"))
+    )
+    assert (by_toolkit.device_ids, by_toolkit.count) == (["GPU-a1f"], 0)
+    assert by_toolkit.capabilities == [["gpu", "compute", "utility", "video", "graphics"]]
     assert (by_cdi.driver, by_cdi.device_ids) == ("cdi", ["nvidia.com/gpu=1"])
     assert (device_request(Gpus("nvidia")).count, device_request(Gpus("cdi")).device_ids) == (
         -1,
@@ -95,10 +104,54 @@ def test_each_route_names_a_card_in_its_own_way():
     )
 
 
+def test_the_slices_of_a_divided_card_take_its_place():
+    rows = "".join(
+        f"{n}, GPU-a{n}f, 580.65, 8.0, {mig}, A100\n" for n, mig in enumerate(["Enabled", "Disabled", "Enabled"])
+    )
+    listing = (
+        "GPU 0: A100 (UUID: GPU-a0f)\n  MIG 3g.20gb     Device  0: (UUID: MIG-b0)\n"
+        "  MIG 1g.5gb      Device  1: (UUID: MIG-b1)\nGPU 1: A100 (UUID: GPU-a1f)\nGPU 2: A100 (UUID: GPU-a2f)\n"
+    )
+    found = with_slices(cards_in(rows), listing)
+
+    assert [(card.number, card.uuid) for card in usable(found, CU130)] == [
+        ("0:0", "MIG-b0"),
+        ("0:1", "MIG-b1"),
+        ("1", "GPU-a1f"),
+    ]
+    assert [str(card) for card in picked(found, picks_in("0:1,MIG-B1"))] == ["GPU 0:1 (A100, MIG 1g.5gb)"]
+    with pytest.raises(BrokenError, match=r"GPU 2 .* is in MIG mode"):
+        usable(picked(found, ["2"]), CU130)
+
+
+TWO = "0, GPU-a0f, 580.65, 8.9, [N/A], Card\n1, GPU-a1f, 580.65, 8.9, [N/A], Card\n"
+
+
+@pytest.mark.parametrize(
+    ("in_the_spec", "asked"),
+    [
+        ({"0", "1"}, Gpus("cdi", ("1",))),
+        ({"GPU-a0f", "GPU-a1f"}, Gpus("cdi", ("GPU-a1f",))),
+        (set(), Gpus("cdi", visible=("GPU-a1f",))),
+    ],
+)
+def test_a_lane_asks_only_for_names_that_the_cdi_spec_has(monkeypatch, in_the_spec, asked):
+    def answer(client, image, gpus):
+        return TWO if set(gpus.devices) <= in_the_spec else "unresolvable CDI devices"
+
+    monkeypatch.setattr(passthrough, "_ask", answer)
+    spec = {"DiscoveredDevices": [{"ID": "nvidia.com/gpu=all"}]}
+    found = passthrough.find_passthrough(
+        SimpleNamespace(info=lambda: spec, version=lambda: {"Arch": "amd64"}), "a", str
+    )
+
+    assert found.of(found.cards[1:]) == asked
+
+
 def test_lanes_get_a_gpu_each_and_the_next_waits_for_one(tmp_path, monkeypatch):
     monkeypatch.setenv("COMFY_TEST_CACHE_DIR", str(tmp_path))
     both, waiting, got = cards("580", 8.9, 8.9), threading.Event(), []
-    offer = Offer(Passthrough("cdi", both), tuple((card,) for card in both))
+    offer = Offer(Passthrough("cdi", both, "number"), tuple((card,) for card in both))
 
     def third():
         journal = Journal(io.StringIO(), listeners=[lambda entry: "Waiting" in entry.event.text and waiting.set()])
