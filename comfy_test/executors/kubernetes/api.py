@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import json
 import os
+import ssl
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import urllib3
 import websocket
@@ -23,11 +26,13 @@ from kubernetes.stream import ws_client
 from comfy_test.errors import BrokenError, ConfigError
 
 Document = dict[str, Any]
+_Answer = TypeVar("_Answer")
 
 OUTAGE_SECONDS = 120
 """For how long an API server that has answered before may be away."""
 WATCH_SECONDS = 60
 _ANSWER_SECONDS = 20
+_UNAUTHORIZED = 401
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _GROUPS = {"jobs": "/apis/batch/v1"}
 
@@ -45,6 +50,11 @@ class RefusedError(BrokenError):
 class DroppedError(Exception):
     """A connection failed, and another may not."""
 
+    def __init__(self, cause: object, retry_after: int = 1) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+        """In seconds."""
+
 
 class Api:
     def __init__(
@@ -55,10 +65,10 @@ class Api:
         while_waiting: Callable[[], object] = lambda: None,
     ) -> None:
         """`while_waiting` may raise, to end a wait."""
-        settings = Configuration(retries=urllib3.Retry(False), connection_pool_maxsize=16)
-        usual = _load(settings, kubeconfig, context)
-        self.namespace, self.while_waiting = namespace or usual, while_waiting
-        self._client, self._has_answered = ApiClient(settings), False
+        self._client, context, usual = _connect(kubeconfig, context)
+        # The context is named from here on, since the user may switch the current one during a sweep.
+        self._reconnect, self._renewing = partial(_connect, kubeconfig, context), threading.Lock()
+        self.namespace, self.while_waiting, self._has_answered = namespace or usual, while_waiting, False
         websocket.setdefaulttimeout(_ANSWER_SECONDS)  # The client's own way to an exec takes no deadline.
 
     def call(self, method: str, resource: str, body: Document | None = None, **query: str) -> Document:
@@ -70,8 +80,10 @@ class Api:
             except DroppedError as error:
                 if not self._has_answered or time.monotonic() > deadline:
                     raise self.unreachable(error) from None
-            self.while_waiting()
-            time.sleep(1)
+                seconds = error.retry_after
+            for _ in range(seconds):
+                self.while_waiting()
+                time.sleep(1)
 
     def once(self, method: str, resource: str, body: Document | None = None, **query: str) -> Document:
         try:
@@ -88,6 +100,29 @@ class Api:
             raise DroppedError(error) from None
 
     def exec(self, pod: str, container: str, command: list[str]) -> websocket.WebSocket:
+        return self._logged_in(lambda: self._exec(pod, container, command))
+
+    def unreachable(self, error: DroppedError) -> BrokenError:
+        cause = str(error).rpartition(">: ")[2].rstrip(".")
+        return BrokenError(
+            f"The cluster at {self._client.configuration.host} does not answer: {cause}. "
+            "Check --kubeconfig and --context, and the network."
+        )
+
+    def _logged_in(self, request: Callable[[], _Answer]) -> _Answer:
+        """After a 401 the credentials are read once more, which runs an exec plugin again and rereads a tokenFile."""
+        used = self._client
+        try:
+            return request()
+        except RefusedError as error:
+            if error.status != _UNAUTHORIZED:
+                raise
+            with self._renewing, suppress(ConfigError):  # The refusal then says to log in again.
+                if self._client is used:
+                    self._client = self._reconnect()[0]
+        return request()
+
+    def _exec(self, pod: str, container: str, command: list[str]) -> websocket.WebSocket:
         query = [("container", container), *((name, "true") for name in ("stdin", "stdout", "stderr"))]
         query += [("command", word) for word in command]
         _, url, headers, *_ = self._request("GET", f"pods/{pod}/exec", None, query)
@@ -101,13 +136,6 @@ class Api:
         except (websocket.WebSocketException, OSError) as error:
             raise DroppedError(error) from None
 
-    def unreachable(self, error: DroppedError) -> BrokenError:
-        cause = str(error).rpartition(">: ")[2].rstrip(".")
-        return BrokenError(
-            f"The cluster at {self._client.configuration.host} does not answer: {cause}. "
-            "Check --kubeconfig and --context, and the network."
-        )
-
     def _request(self, method: str, resource: str, body: Document | None, query: list[tuple[str, str]]) -> Any:
         path = f"{_GROUPS.get(resource.partition('/')[0], '/api/v1')}/namespaces/{self.namespace}/{resource}"
         content = "application/merge-patch+json" if method == "PATCH" else "application/json"
@@ -117,6 +145,9 @@ class Api:
         )
 
     def _open(self, method: str, resource: str, body: Document | None, query: dict[str, str], seconds: int) -> Any:
+        return self._logged_in(lambda: self._send(method, resource, body, query, seconds))
+
+    def _send(self, method: str, resource: str, body: Document | None, query: dict[str, str], seconds: int) -> Any:
         _, url, headers, content, _ = self._request(method, resource, body, list(query.items()))
         try:
             answer = self._client.call_api(method, url, headers, content, _request_timeout=(_ANSWER_SECONDS, seconds))
@@ -127,7 +158,8 @@ class Api:
             return response
         cause = _cause_in(response.data) or f"HTTP {response.status}"
         if response.status == 429 or response.status >= 500:
-            raise DroppedError(cause)
+            asked = response.headers.get("Retry-After", "")
+            raise DroppedError(cause, min(max(int(asked), 1), OUTAGE_SECONDS) if asked.isdecimal() else 1)
         raise RefusedError(response.status, cause)
 
 
@@ -138,8 +170,22 @@ def _cause_in(body: bytes) -> str:
         return body.decode(errors="replace").strip()[:300]
 
 
-def _load(settings: Configuration, kubeconfig: Path | None, context: str | None) -> str:
-    """Returns the namespace that goes with the credentials."""
+def _connect(kubeconfig: Path | None, context: str | None) -> tuple[ApiClient, str | None, str]:
+    """A client, with the context and the namespace that go with its credentials."""
+    settings = Configuration(retries=urllib3.Retry(False), connection_pool_maxsize=16)
+    context, namespace = _load(settings, kubeconfig, context)
+    client = ApiClient(settings)
+    if settings.verify_ssl:
+        # From Python 3.13 on, the strict check refuses the authorities of older EKS and GKE clusters. kubectl doesn't.
+        tls = urllib3.util.create_urllib3_context()
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if not settings.ssl_ca_cert:
+            tls.load_default_certs()
+        client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = tls
+    return client, context, namespace
+
+
+def _load(settings: Configuration, kubeconfig: Path | None, context: str | None) -> tuple[str | None, str]:
     named = str(kubeconfig or os.environ.get("KUBECONFIG") or "")
     files = named or str(Path.home() / ".kube" / "config")
     present = [file for name in files.split(os.pathsep) if (file := Path(name).expanduser()).is_file()]
@@ -149,13 +195,14 @@ def _load(settings: Configuration, kubeconfig: Path | None, context: str | None)
             context = context or next(filter(None, (each.get("current-context") for each in documents)), None)
             config.load_kube_config(files, context, settings)  # type: ignore[no-untyped-call]
             contexts = (one for each in documents for one in each.get("contexts") or ())
-            return str(next(one for one in contexts if one["name"] == context)["context"].get("namespace") or "default")
+            chosen = next(one for one in contexts if one["name"] == context)["context"]
+            return context, str(chosen.get("namespace") or "default")
         if named or context:
             raise ConfigError(f"There is no kubeconfig at {files}. Check --kubeconfig (KUBECONFIG).")
         if "KUBERNETES_SERVICE_HOST" not in os.environ:
             raise BrokenError(f"No cluster is set up: there is no {files}. Name one with --kubeconfig (KUBECONFIG).")
         config.load_incluster_config(settings)  # type: ignore[no-untyped-call]
-        return _OWN_NAMESPACE.read_text("ascii").strip()
+        return None, _OWN_NAMESPACE.read_text("ascii").strip()
     except (config.ConfigException, yaml.YAMLError, OSError, TypeError, ValueError, AttributeError) as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise ConfigError(f"The cluster's credentials can't be read ({files}): {cause}.") from None

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from comfy_test.executors.base import Pod
+from comfy_test.executors.base import DRIVER_CAPABILITIES, Pod
 from comfy_test.executors.engine import MANAGED, RUN
 from comfy_test.executors.kubernetes.pool import Pool, Resources, amount_in
 
@@ -23,6 +23,10 @@ _USER = 1000
 _LINGER_SECONDS = 60
 _LANES_MEMORY, _SIDECARS_MEMORY = "8Gi", "4Gi"
 _SIDECAR_REQUESTS = {"cpu": "500m", "memory": "1Gi"}
+_ON_A_GPU = {
+    "LD_LIBRARY_PATH": "/usr/local/nvidia/lib64",  # GKE mounts the driver there, and leaves the path to the image.
+    "NVIDIA_DRIVER_CAPABILITIES": ",".join(DRIVER_CAPABILITIES),
+}
 
 
 def job_name(run_id: str) -> str:
@@ -45,6 +49,8 @@ def job_for(pod: Pod, pool: Pool, namespace: str, notes: Mapping[str, str]) -> d
     limits = place.resources.limits | {"memory": _quantity(pod.memory_bytes)}
     limits |= {GPU: str(pool.cuda.gpus)} if pod.gpus else {}
     lane = _container("lane", pod.lane_image, pool, {"cpu": "1"} | place.resources.requests, limits)
+    if pod.gpus:
+        lane["env"] = [{"name": name, "value": value} for name, value in _ON_A_GPU.items()]
     lane["volumeMounts"].append({"name": "sent-models", "mountPath": MODELS})
     volumes: list[dict[str, Any]] = [_shared_memory("lane"), {"name": "sent-models", "emptyDir": {}}]
     if pool.models:

@@ -40,11 +40,11 @@ def loss_of(pod: Document) -> str | None:
     """What the cluster has done that leaves the lane out of reach."""
     status, node = pod.get("status", {}), pod["spec"].get("nodeName")
     if (disruption := _condition(pod, "DisruptionTarget")).get("status") == "True":
-        return f"The pod was evicted ({_cause(disruption)})."
+        return _turned_out("evicted", _cause(disruption))
     if pod.get(GONE) or pod["metadata"].get("deletionTimestamp"):
         return "The pod was deleted before the run was over: by somebody, by a queue, or at the pool's `deadline`."
     if status.get("phase") == "Failed" and status.get("reason"):
-        return f"The pod was {'evicted' if status['reason'] == 'Evicted' else 'turned out'} ({_cause(status)})."
+        return _turned_out("evicted" if status["reason"] == "Evicted" else "turned out", _cause(status))
     if node_is_lost(pod):
         return f"The node {node} was lost: it no longer reports to the cluster."
     return next(filter(None, map(_why_never_started, containers_of(pod).values())), None)
@@ -82,6 +82,11 @@ def _why_never_started(container: Document) -> str | None:
 
 def _condition(pod: Document, name: str) -> Document:
     return next((each for each in pod.get("status", {}).get("conditions", ()) if each["type"] == name), {})
+
+
+def _turned_out(how: str, cause: str) -> str:
+    advice = " Raise `ephemeral-storage` under the pool's `resources`." if "ephemeral" in cause else ""
+    return f"The pod was {how} ({cause}).{advice}"
 
 
 def _cause(part: Document) -> str:

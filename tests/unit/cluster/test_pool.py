@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from comfy_test.executors.kubernetes.status import loss_of
 from tests.unit.host.samples import SAVED, closed_port, write
 
 POOL = """\
@@ -57,6 +58,10 @@ def test_each_key_reaches_the_job_and_cudas_only_that_of_a_cuda_lane(printed, sa
     ]
     assert (cuda["runtimeClassName"], cuda["tolerations"][0]["tolerationSeconds"]) == ("nvidia", 30)
     assert {"runtimeClassName", "tolerations"}.isdisjoint(cpu)
+    assert [{each["name"]: each["value"] for each in pod["containers"][0].get("env", ())} for pod in done.pods] == [
+        {},
+        {"LD_LIBRARY_PATH": "/usr/local/nvidia/lib64", "NVIDIA_DRIVER_CAPABILITIES": "compute,utility,video,graphics"},
+    ]
     assert (cpu["imagePullSecrets"], cpu["automountServiceAccountToken"]) == ([{"name": "login"}], False)
     assert cpu["containers"][0]["image"].startswith("registry.invalid/team/lane:")
     assert cpu["initContainers"][0]["restartPolicy"] == "Always"
@@ -64,6 +69,15 @@ def test_each_key_reaches_the_job_and_cudas_only_that_of_a_cuda_lane(printed, sa
     for about in (done.jobs[0]["metadata"], done.jobs[0]["spec"]["template"]["metadata"]):
         assert {"kueue.x-k8s.io/queue-name": "2026", "comfy-test.managed": "true"}.items() <= about["labels"].items()
     assert done.jobs[0]["metadata"]["namespace"] == "lanes"
+
+
+def test_a_pool_can_ask_for_disk_and_an_eviction_for_disk_says_so(printed):
+    [pod] = printed("resources: {requests: {ephemeral-storage: 9Gi}}").pods
+    message = "Pod ephemeral local storage usage exceeds the total limit of containers 1Gi."
+
+    assert pod["containers"][0]["resources"]["requests"]["ephemeral-storage"] == "9Gi"
+    evicted = {"metadata": {}, "spec": {}, "status": {"phase": "Failed", "reason": "Evicted", "message": message}}
+    assert "Raise `ephemeral-storage`" in loss_of(evicted)
 
 
 def test_keys_may_be_spelt_as_in_kubernetes(printed):
