@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import requests
 
@@ -13,7 +15,7 @@ from comfy_test.errors import BrokenError, DownloadError
 from comfy_test.host.digests import file_digest
 from comfy_test.host.images.locks import building
 from comfy_test.host.journal import Journal
-from comfy_test.host.models.declared import Declared, hub
+from comfy_test.host.models.declared import Declared
 from comfy_test.host.settings import value_of
 from comfy_test.host.signals import stop_if_asked
 from comfy_test.host.sources import Sources, cache_folder, setting, without_credentials
@@ -28,8 +30,8 @@ class GatedError(DownloadError):
 
 
 class ModelCache:
-    def __init__(self, sources: Sources, token: str | None = None) -> None:
-        self._sources, self._token = sources, token
+    def __init__(self, sources: Sources, secrets: Mapping[str, str]) -> None:
+        self._sources, self._secrets = sources, secrets
         self.root = Path(value_of("MODEL_CACHE") or cache_folder() / "models").expanduser().resolve()
 
     def find(self, model: Declared) -> Path | None:
@@ -89,8 +91,8 @@ class ModelCache:
         # With no hash, only the server can tell that two parts are of one file.
         if have and (model.sha256 or etag.exists()):
             headers |= {"Range": f"bytes={have}-"} | ({} if model.sha256 else {"If-Range": etag.read_text("latin-1")})
-        if self._token and model.address.startswith(f"{hub()}/"):
-            headers["Authorization"] = f"Bearer {self._token}"
+        if model.token_name and (token := self._secrets.get(model.token_name)):
+            headers["Authorization"] = f"Bearer {token}"
         with get(model.address, self._sources, headers, as_a_stranger=True) as response:
             if response.status_code == _PAST_THE_END and "Range" in headers:
                 return
@@ -124,4 +126,6 @@ def _require_content(response: requests.Response) -> None:
         raise DownloadError(answer)
     response.raise_for_status()
     if response.headers.get("Content-Type", "").startswith("text/html"):
+        if response.history and urlsplit(response.url).path == "/login":
+            raise GatedError("its server leads to a login page")
         raise DownloadError("that address is a web page, not the file")

@@ -15,7 +15,7 @@ from comfy_test.model.config import ModelConfig, TestConfig, model_path
 from comfy_test.model.workflow import Workflow
 
 HUGGING_FACE = "https://huggingface.co"
-_HUBS = (f"{HUGGING_FACE}/", "https://civitai.com/")
+_CIVITAI = ("https://civitai.com/", "https://civitai.red/")
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,19 @@ class Declared:
     @property
     def may_be_fetched(self) -> bool:
         """With no hash, only from a hub: else a stranger's pack could read any address that this machine can."""
-        return self.sha256 is not None or self.url.startswith(_HUBS)
+        return self.sha256 is not None or self.url.startswith((f"{HUGGING_FACE}/", *_CIVITAI))
 
     @property
     def address(self) -> str:
         on_hub = self.url.startswith(f"{HUGGING_FACE}/")
         return hub() + self.url.removeprefix(HUGGING_FACE) if on_hub else self.url
+
+    @property
+    def token_name(self) -> str | None:
+        """The secret that logs in where it is fetched from. No other address is ever sent one."""
+        if self.address.startswith(f"{hub()}/"):
+            return "HF_TOKEN"
+        return "CIVITAI_API_TOKEN" if self.url.startswith(_CIVITAI) else None
 
 
 def hub() -> str:

@@ -13,16 +13,15 @@ from comfy_test.host.request import Request
 from comfy_test.host.sources import without_credentials
 from comfy_test.model.finding import Finding, finding, listed
 
-_TOKEN = "HF_TOKEN"
 _ONE_FOLDER = {"unet": "diffusion_models", "clip": "text_encoders", "t2i_adapter": "controlnet"}
 """ComfyUI lists the files of each pair together."""
 
 
 def supply(shelf: Shelf, declared: Sequence[Declared], request: Request, journal: Journal) -> Iterator[Finding]:
-    """Adds them to the shelf. The token is used only if the pack is given it anyway."""
+    """Adds them to the shelf. A token is used only if the pack is given it anyway."""
     if not declared:
         return
-    cache, absent = ModelCache(request.sources, request.secrets.get(_TOKEN)), []
+    cache, absent = ModelCache(request.sources, request.secrets), []
     owned = set(map(_as_listed, shelf.models))
     for model in (model for model in declared if _as_listed(model.path) not in owned):
         file, url = cache.find(model), without_credentials(model.url)
@@ -36,9 +35,11 @@ def supply(shelf: Shelf, declared: Sequence[Declared], request: Request, journal
                 file = file or cache.fetch(model, journal)
                 shelf.add(model.path, file, file, sha256=file.name, url=url)
             except GatedError as error:
-                hint = f"For a gated model on Hugging Face, pass --secret {_TOKEN}. Or bring a copy with --models."
+                hint = f"Pass --secret {model.token_name}, or bring" if model.token_name else "Bring"
                 message = f"{model.path} needs a login at {url}: {error}."
-                yield finding("warning", "model-not-downloaded", message, hint, file=model.file)
+                yield finding(
+                    "warning", "model-not-downloaded", message, f"{hint} a copy with --models.", file=model.file
+                )
             except DownloadError as error:
                 message = f"{model.path} can't be had from {url}: {error}."
                 hint = "Correct its address or its hash: users get the same."

@@ -30,6 +30,12 @@ class Hub(BaseHTTPRequestHandler):
         if status := hub.statuses.pop(0) if hub.statuses else None:
             self.send_error(status)
             return
+        if self.path == "/login" or (self.path == "/members" and "Authorization" not in self.headers):
+            self.send_response(200 if self.path == "/login" else 307)
+            self.send_header("Location", "/login")
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            return
         resumes = hub.ranges and "Range" in self.headers and self.headers.get("If-Range", hub.etag) == hub.etag
         start = int(self.headers["Range"][6:-1]) if resumes else 0
         self.send_response(206 if resumes else 200)
@@ -125,6 +131,18 @@ def test_a_login_goes_only_to_the_hub_and_only_if_the_pack_is_given_it(hub, tmp_
     monkeypatch.delenv("HF_ENDPOINT")
     supplied(f"{hub.url}/elsewhere", secrets=given)
     assert [headers["Authorization"] for headers in hub.asked] == [None, "Bearer given", None]
+
+
+def test_civitai_is_a_hub_with_a_token_of_its_own(hub, monkeypatch):
+    hosts = ("civitai.com", "civitai.red", "civitai.com.example.invalid")
+    named = [Declared("a/b.pt", f"https://{host}/api/download/models/1", None, "a.json") for host in hosts]
+    assert [(m.may_be_fetched, m.token_name) for m in named] == [*[(True, "CIVITAI_API_TOKEN")] * 2, (False, None)]
+
+    monkeypatch.delenv("HF_ENDPOINT")
+    monkeypatch.setattr("comfy_test.host.models.declared._CIVITAI", (f"{hub.url}/",))
+    assert supplied(f"{hub.url}/members", None) == (None, [("warning", "model-not-downloaded")])
+    assert supplied(f"{hub.url}/members", None, secrets={"HF_TOKEN": "a", "CIVITAI_API_TOKEN": "b"}) == (CONTENT, [])
+    assert hub.asked[-1]["Authorization"] == "Bearer b"
 
 
 def test_the_users_own_copy_is_not_fetched_under_either_name_of_its_folder(hub, tmp_path):
