@@ -28,6 +28,10 @@ on:
         description: A registry to pull the lanes' images from, so that authors can pull the very same.
         type: string
         default: ""
+      registry-user:
+        description: The user of the secret REGISTRY_TOKEN. By default, the owner of the caller's repository.
+        type: string
+        default: ""
       node_repo:
         description: The pack's owner/repo. By default, the caller's.
         type: string
@@ -39,6 +43,9 @@ on:
     secrets:
       NODE_PAT:
         description: A token for other or private repositories.
+        required: false
+      REGISTRY_TOKEN:
+        description: A password or token that can pull from a private `registry`.
         required: false
 
 env:
@@ -122,15 +129,33 @@ jobs:
           path: pack/${{ needs.plan.outputs.name }}
           submodules: recursive
           persist-credentials: false
+      # The job's own token can't serve: asking for `packages: read` would stop each caller that doesn't grant it.
+      - name: Log in to the registry
+        id: login
+        if: inputs.registry && runner.os == 'Linux'
+        env:
+          REGISTRY_USER: ${{ inputs.registry-user || github.repository_owner }}
+          REGISTRY_TOKEN: ${{ secrets.REGISTRY_TOKEN }}
+        run: |
+          [[ -n $REGISTRY_TOKEN ]] || exit 0
+          host=${COMFY_TEST_REGISTRY%%/*}
+          [[ $host == *[.:]* || $host == localhost ]] || host=docker.io
+          docker login "$host" --username "$REGISTRY_USER" --password-stdin <<<"$REGISTRY_TOKEN"
+          echo "host=$host" >>"$GITHUB_OUTPUT"
       - uses: ./
         with:
           pack: pack/${{ needs.plan.outputs.name }}
           lane: ${{ matrix.lane }}
-          # A CUDA image would fill the repository's cache.
-          cache: ${{ !inputs.registry && !contains(fromJSON(needs.plan.outputs.lanes).cuda, matrix.lane) }}
+          # A CUDA image would fill the repository's cache. Images that were pulled are not saved to it.
+          cache: ${{ !contains(fromJSON(needs.plan.outputs.lanes).cuda, matrix.lane) }}
           levels: ${{ join(fromJSON(needs.plan.outputs.lanes).levels, ',') }}
           branch: ${{ needs.plan.outputs.branch }}
           token: ${{ secrets.NODE_PAT || github.token }}
+      - name: Log out of the registry
+        if: always() && steps.login.outputs.host
+        env:
+          HOST: ${{ steps.login.outputs.host }}
+        run: docker logout "$HOST"
 
   # It names no permissions and so has the caller's: asking for more than those would stop the whole workflow.
   publish:

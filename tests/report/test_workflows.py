@@ -100,7 +100,8 @@ def test_no_input_is_pasted_into_a_script():
 def test_callers_of_version_0_4_find_their_inputs(name, inputs):
     # YAML reads the key `on` as true.
     call = yaml.safe_load((ROOT / f".github/workflows/{name}.yml").read_text())[True]["workflow_call"]
-    assert (set(call["inputs"]) & inputs, set(call["secrets"])) == (inputs, {"NODE_PAT"})
+    assert (set(call["inputs"]) & inputs, "NODE_PAT" in call["secrets"]) == (inputs, True)
+    assert not any(call["secrets"][name].get("required") for name in set(call["secrets"]) - {"NODE_PAT"})
     assert not any(call["inputs"][name].get("required") for name in set(call["inputs"]) - inputs)
 
 
@@ -139,6 +140,18 @@ def test_the_plan_gives_a_matrix_and_warns_of_lanes_that_cannot_run(job):
 def test_a_dispatched_lane_gets_a_runner_of_its_system(job, lane, labels):
     done, outputs = job.step(".github/workflows/dispatch-test.yml", "Choose the runner", LANE=lane)
     assert (json.loads(outputs["runner"]), done.stderr) == (labels, "")
+
+
+@pytest.mark.parametrize(
+    ("registry", "token", "host"),
+    [("ghcr.io/ann/images", "secret", "ghcr.io"), ("ann", "secret", "docker.io"), ("ghcr.io/ann/images", "", None)],
+)
+def test_a_private_registry_is_logged_in_to_with_its_token(job, registry, token, host):
+    job.program("docker", 'echo "$@"; cat')
+    given = {"COMFY_TEST_REGISTRY": registry, "REGISTRY_USER": "ann", "REGISTRY_TOKEN": token}
+    done, outputs = job.step(MATRIX, "Log in to the registry", **given)
+    said = f"login {host} --username ann --password-stdin\nsecret\n" if host else ""
+    assert (done.returncode, done.stdout, outputs.get("host")) == (0, said, host)
 
 
 def test_a_native_step_runs_the_runners_own_lane(job):
