@@ -106,5 +106,5 @@ def explain_fault(session: Session, page: Page, fault: PageFaultError, workflow:
     first_line = str(fault).partition("\n")[0]
     if not page.scripts.urls:
         raise BrokenError(f"In the browser, {first_line}. On a slow machine, raise COMFY_TEST_SCREENSHOT_TIMEOUT.")
-    hint = "Look for an endless loop, or a hook that never resolves, in the pack's scripts."
+    hint = "Look in the pack's scripts for an endless loop, a hook that never resolves, or one that hinders queueing."
     return finding("error", "frontend-hangs", f"With the pack's scripts in it, {first_line}.", hint, workflow=workflow)

@@ -13,7 +13,7 @@ class Color:
         return {"required": {"green": ("INT", {"default": 0, "min": 0, "max": 255})}}
 
     def run(self, green: int) -> tuple[torch.Tensor]:
-        return (torch.tensor([1.0, green / 255, 0.0]).repeat(1, 64, 64, 1),)
+        return (torch.tensor([1.0, green / 255, 0.0]).repeat(1, 256, 256, 1),)
 
 
 class Shows:

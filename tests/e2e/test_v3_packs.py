@@ -34,6 +34,6 @@ def test_each_option_of_a_dynamic_combo_is_run_and_its_inputs_are_varied(run):
 
 
 def test_nothing_else_is_found(run):
-    codes = sorted(found["code"] for found in run.complaints if "torchaudio" not in found["message"])
+    codes = sorted(found["code"] for found in run.complaints)
 
     assert codes == ["node-raised", "node-raised", "replacement-missing"]

@@ -98,10 +98,10 @@ def _require_the_gpu(session: Session, server: Server) -> None:
 def _never_came_up(bench: Bench, server: Server, pack: PackLoaded | None) -> Finding:
     session = bench.session
     loading = [seen.folder for seen in server.observations.since() if isinstance(seen, PackLoading | PackLoaded)]
-    if not loading and (refusal := next(filter(None, map(_REFUSED_ARGUMENTS.search, server.child.lines)), None)):
-        raise BrokenError(f"ComfyUI refuses its arguments, so check --comfyui-arg and `comfyui_args`: {refusal[1]}")
     when = f"while it imported {loading[-1]}" if len(loading) % 2 else "while it started"
     found = bench.live.lose_server(None, when)
+    if not loading and (refusal := next(filter(None, map(_REFUSED_ARGUMENTS.search, server.child.lines)), None)):
+        raise BrokenError(f"ComfyUI refuses its arguments, so check --comfyui-arg and `comfyui_args`: {refusal[1]}.")
     if pack and pack.error and pack.error.type in ("SystemExit", "KeyboardInterrupt"):
         hint = "Raise an ordinary exception: this one ends the user's whole ComfyUI."
         return explained(session, pack.error, "Importing the pack ends ComfyUI", ("import-failed", hint))

@@ -25,7 +25,7 @@
   };
   console.warn = (...values) => {
     const words = values.map((value) => (value instanceof Error ? value.message : typeof value === "string" ? value : ""));
-    const notice = words.find((each) => /deprecat/i.test(each));
+    const notice = words.findLast((each) => /deprecat/i.test(each));
     const caught = values.find((value) => value instanceof Error);
     if (notice) {
       const { stack } = new Error();

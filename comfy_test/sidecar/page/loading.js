@@ -61,7 +61,7 @@
       };
     const notingLogged = (log) =>
       function (...values) {
-        logged = values.find((value) => value instanceof Error) ?? logged;
+        if (values[0] instanceof Error) logged ??= values[0]; // Other errors are logged after some words.
         return log(...values);
       };
     const quiet = { showMissingNodesDialog: false, showMissingModelsDialog: false, silentAssetErrors: true };

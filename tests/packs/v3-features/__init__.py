@@ -1,5 +1,4 @@
 import torch
-import torchaudio  # noqa: F401
 from comfy_api.latest import ComfyAPI, ComfyExtension, io
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from comfy_test.runner.exercise.definitions import definition_of
 from comfy_test.runner.exercise.feeds import Feeds
 from comfy_test.runner.exercise.refusals import is_deliberate
-from comfy_test.runner.exercise.variations import MOST_CHOICES, variations_of
+from comfy_test.runner.exercise.variations import MOST_CHOICES, variations_in_branch, variations_of
 from comfy_test.runner.observations import Raised, frames_in
 
 
@@ -81,6 +81,24 @@ def test_inputs_that_nest_or_grow_go_by_their_dotted_names():
     )
 
     assert feeds.graph(case).prompt["1"]["inputs"] == {"how": "scale", "how.by": 2.0, "all.n0": 1}
+
+
+def test_each_option_of_a_dynamic_combo_is_tried_with_its_own_inputs():
+    def combo(**branches):
+        options = [{"key": key, "inputs": {"required": inputs}} for key, inputs in branches.items()]
+        return ["COMFY_DYNAMICCOMBO_V3", {"options": options}]
+
+    nested = combo(near={}, far={"steps": ["INT", {"default": 3}]})
+    how = combo(scale={"by": ["FLOAT", {"default": 2}]}, move={"to": nested}, unfed={"thing": ["NOBODY_MAKES_IT"]})
+    feeds = Feeds({})
+    base = feeds.first_case(defined(how=how, name=["BOOLEAN", {"default": True}]))
+
+    [moved] = [case for case in variations_of(base, feeds, 0) if case.varied == "how"]
+    [far] = variations_in_branch(moved, feeds, 0)
+
+    assert moved.values == {"how": "move", "how.to": "near", "name": True}
+    assert feeds.graph(far).prompt["1"]["inputs"] == {"how": "move", "how.to": "far", "how.to.steps": 3, "name": True}
+    assert far.change == 'with `how` = "move" and with `how.to` = "far"'
 
 
 @pytest.mark.parametrize(

@@ -98,3 +98,24 @@ def test_wrong_usage(planned, flags, config, words):
     done = planned(*flags, config=config)
 
     assert (done.code, words in done.err) == (2, True), done.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "config", "arguments"),
+    [
+        (
+            ["--comfyui-arg", "--preview-method auto", "--comfyui-arg=--fast"],
+            "",
+            ("--preview-method", "auto", "--fast"),
+        ),
+        ([], 'comfyui_args = ["--user-directory", "/tmp/my files"]', ("--user-directory", "/tmp/my files")),
+        (["--comfyui-arg=--fast"], 'comfyui_args = "--cache-none"', ("--fast",)),
+    ],
+)
+def test_comfyuis_arguments_come_from_the_flag_or_else_the_config(planned, flags, config, arguments):
+    assert planned(*flags, config=config).job.config.comfyui_args == arguments
+
+
+@pytest.mark.parametrize("argument", ["--port=1", "--listen 0.0.0.0", "--front-end-version"])
+def test_an_argument_that_comfy_test_decides_is_refused(planned, argument):
+    assert planned(f"--comfyui-arg={argument}").code == 2

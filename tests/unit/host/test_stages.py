@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from comfy_test.errors import ConfigError
 from comfy_test.host.images import stages
 from comfy_test.host.images.comfyui import ComfyUI
 from comfy_test.host.sources import Sources
@@ -73,12 +72,3 @@ def test_so_does_a_file_of_the_tools_own(monkeypatch, file, rebuilt):
     before, read = tags(), stages._data
     monkeypatch.setattr(stages, "_data", lambda path: read(path) + (b"#" if path == file else b""))
     assert changed(before, tags()) == rebuilt
-
-
-def test_torch_versions():
-    assert stages.triple_of("2.9.1") == ("torch==2.9.1", "torchvision==0.24.1", "torchaudio==2.9.1")
-    assert stages.triple_of("2.7.0+cpu/0.22/2.7") == ("torch==2.7.0+cpu", "torchvision==0.22", "torchaudio==2.7")
-    assert stages.triple_of("latest") == ("torch", "torchvision", "torchaudio")
-    for wrong in ("2.10", "2.7.0/0.22.0", "1/2/3 --pre"):
-        with pytest.raises(ConfigError, match=r"Use one of 2\.8\.0"):
-            stages.triple_of(wrong)

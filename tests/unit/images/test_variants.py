@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.errors import ConfigError
 from comfy_test.host.images.chain import chain_on, portable_chain
 from comfy_test.host.images.comfyui import ComfyUI
 from comfy_test.host.lanes import lanes
@@ -29,9 +29,9 @@ lanes:
 
 @pytest.fixture
 def variants(tmp_path):
-    def of(*lanes, config="", **request):
+    def of(*lanes, config="", torch="2.16.0", **request):
         settings = read_config(write(tmp_path, {"comfy-test.toml": config}))
-        return list(variants_of(Request(lanes=lanes or ("linux-cpu",), **request), settings))
+        return list(variants_of(Request(lanes=lanes or ("linux-cpu",), torch=torch, **request), settings))
 
     return of
 
@@ -48,28 +48,17 @@ def stages(variant):
     return {stage.kind: stage for stage in chain_on("sha256:1", variant.wanted, COMFYUI).stages}
 
 
-def test_the_cuda_lanes_have_their_own_triple_and_index(variants):
-    found = [stages(variant)["torch"].args for variant in variants("linux-cu128", "linux_gpu", "linux-cu130")]
-    assert [(args["TRIPLE"], args["TORCH_INDEX"].rpartition("/")[2]) for args in found] == [
-        ("torch==2.10.0 torchvision==0.25.0 torchaudio==2.10.0", "cu128"),
-        ("torch==2.11.0 torchvision==0.26.0 torchaudio==2.11.0", "cu130"),
-    ]
+def test_the_cuda_lanes_have_their_own_index(variants):
+    found = variants("linux-cu128", "linux_gpu", "linux-cu130", "linux-cu132", "windows-cuda")
+    builds = [stages(variant)["torch"].args["TORCH_INDEX"].rpartition("/")[2] for variant in found]
+    assert builds == ["cu128", "cu130", "cu130", "cu132", "cu130"]
 
 
 def test_one_mirror_serves_every_build(variants):
     found = variants("linux", "linux-cuda", sources=Sources(torch_index="http://m.invalid/{build}"))
     assert [stages(each)["torch"].args["TORCH_INDEX"] for each in found] == [
-        f"http://m.invalid/{b}" for b in ("cpu", "cu128")
+        f"http://m.invalid/{b}" for b in ("cpu", "cu130")
     ]
-
-
-def test_a_torch_of_another_cuda_is_refused_before_it_is_built(variants):
-    on_cpu, on_cuda = variants("linux", "linux-cuda", torch="2.11.0", sources=Sources(torch_index="package-index"))
-    on_cpu.wanted.check_torch_source()
-    with pytest.raises(BrokenError, match=r"is a cu130 build.* to 2\.10\.0"):
-        on_cuda.wanted.check_torch_source()
-    with pytest.raises(ConfigError, match=r"no build for CUDA 13\.0"):
-        variants("linux-cu130", torch="2.8.0")
 
 
 def test_repeated_versions_make_a_matrix_of_folders_that_differ(variants):
@@ -88,7 +77,7 @@ def test_a_config_adds_packages_a_compiler_and_on_cuda_the_toolkit(variants):
     plain, slim, cuda, cu130 = map(stages, variants("linux", "slim", "linux-cuda", "linux-cu130", config=config))
     assert list(plain)[-1] == list(cu130)[-1] == "lane"
     assert slim["system"].args == {"ADD": "ffmpeg", "REMOVE": "libgl1"}
-    assert "build-essential" in cuda["system"].args["ADD"] and "cuda-version=12.8" in cuda["toolkit"].args["SPECS"]
+    assert "build-essential" in cuda["system"].args["ADD"] and "cuda-version=13.0" in cuda["toolkit"].args["SPECS"]
     assert cuda["toolkit"].parent == cuda["system"].tag
 
 
@@ -130,7 +119,7 @@ def test_a_user_adds_lanes(variants, own_lanes, saved):
         ("lanes: [{id: a, extends: linux-cdua}]", "Did you mean 'linux-cuda'"),
         ("lanes: [{id: a, extends: macos}]", "has no image"),
         ("lanes: [{id: a, image: {compilre: true}}]", "Did you mean 'compiler'"),
-        ("lanes: [{id: a, image: {torch_build: cu131}}]", "Did you mean 'cu130'"),
+        ("lanes: [{id: a, image: {torch_build: cu1300}}]", "Did you mean 'cu130'"),
         ("lanes: [{id: a, image: {add_packages: ['a; b']}}]", "`add_packages` can't be 'a; b'"),
         ("lanes:\n\t- id: a", "not valid YAML"),
     ],

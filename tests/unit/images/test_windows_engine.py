@@ -4,6 +4,7 @@ import json
 import re
 import threading
 from contextlib import closing
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -88,7 +89,7 @@ def test_each_stage_is_given_the_scripts_and_arguments_that_it_uses(lane):
     [variant] = variants_of(Request(lanes=(lane.id,), sources=Sources()), PackConfig())
     comfyui = ComfyUI("source", Path(), "0" * 40, None, None, None, b"", is_bundle=lane.image.portable)
 
-    chain = chain_on("parent", variant.wanted, comfyui)
+    chain = chain_on("parent", replace(variant.wanted, torch="2.16.0"), comfyui)
 
     assert runs_in(chain.record.recipe)
     assert ("windows/server" in (variant.wanted.sources.base_image or "")) == (lane.image.system == "windows")
