@@ -92,8 +92,8 @@ class Scripts:
             # The frontend repeats a warning for each extension, and for each page.
             yield self._deprecations.setdefault(re.sub(r"\(Extension: .*", "", notice), found)
 
-    def thrown(self, stack: str, when: str, workflow: str | None) -> Finding | None:
-        """One finding for each line that throws, however often it does."""
+    def thrown(self, stack: str, when: str, workflow: str | None, exact: bool = False) -> Finding | None:
+        """One finding for each line that throws, however often it does. With `exact`, it has this call's `when`."""
         file, line = self._culprit(stack)
         if file is None:
             return None
@@ -108,8 +108,10 @@ class Scripts:
         else:
             hint = f"Fix the script for frontend {frontend}. The page stays up, so users see only what stops working."
             found = finding(severity, "js-throws", message, hint)
+        found = found.model_copy(update=where)
         known = self._seen.get((file, line, found.code, "error"))
-        return known or self._seen.setdefault((file, line, found.code, severity), found.model_copy(update=where))
+        known = known or self._seen.setdefault((file, line, found.code, severity), found)
+        return found if exact else known
 
     @property
     def _frontend(self) -> str:
@@ -138,7 +140,8 @@ class Scripts:
 
 
 def _first_line(text: str) -> str:
-    return _short(text.strip().partition("\n")[0])[:300]
+    """An error's own words, less the label under which the frontend reports it."""
+    return _short(re.sub(r"^\[Reported error\]: \S+ ", "", text.strip().partition("\n")[0]))[:300]
 
 
 def _short(text: str) -> str:

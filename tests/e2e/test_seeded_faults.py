@@ -30,7 +30,7 @@ QUIET = {
     "frontend-api-deprecated": ("warning", "scripts/ui.js"),
     "js-throws": ("error", "web/js-throws.js", "beforeRegisterNodeDef"),
     "js-load-failed": ("error", "web/js-load-failed.js"),
-    "js-breaks-reload": ("error", "Reordered", "`left` 3 -> 4"),
+    "js-breaks-reload": ("error", "Reordered", "`left` 4 -> 3"),
     "workflow-renamed-node": ("error", '"Soften Image"', 'closest is "SoftenImage"'),
     "workflow-shifted-widgets": ("error", "Resize", "mode"),
     "workflow-missing-input": ("error", "Tint", "`strength`"),

@@ -33,7 +33,7 @@ from tests.e2e.local_sources import (
 pytestmark = pytest.mark.skipif(not shutil.which("docker-registry"), reason="needs Debian's docker-registry")
 
 TINY_TORCH = {
-    "torch": ("2.10.0", '__version__ = "2.10.0+cpu"\ntensor = list\nones = range\nclass version:\n    cuda = None\n'),
+    "torch": ("2.10.0", '__version__ = "2.10.0+cpu"\ntensor = list\nones = range\nfrom . import version\n'),
     "torchvision": ("0.25.0", "__version__ = 0\nclass ops:\n    nms = lambda boxes, *_: boxes[:1]\n"),
     "torchaudio": ("2.10.0", "__version__ = 0\nclass functional:\n    resample = lambda wave, *_: wave[::2]\n"),
 }
@@ -73,7 +73,7 @@ def settings(folder, base_image, torch_index, remote, **more):
 def world(tmp_path_factory, base_image):
     folder = tmp_path_factory.mktemp("sources")
     for name, (version, code) in TINY_TORCH.items():
-        wheel(folder / "whl/cpu" / name, name, f"{version}+cpu", {f"{name}/__init__.py": code})
+        wheel(folder / "whl/cpu" / name, name, f"{version}+cpu", {f"{name}/__init__.py": code, f"{name}/version.py": "cuda = None"})
     files = {
         "main.py": TINY_COMFYUI,
         "requirements.txt": "torch\nwebcolors\n",

@@ -47,7 +47,7 @@ def _handled(session: Session, live: Live, nodes: Sequence[str]) -> tuple[tuple[
 def _judged(session: Session, live: Live, handled: HandledNode, thrown: list[Finding]) -> Iterator[Finding]:
     node = handled.node
     steps = sorted(handled.errors.items(), key=lambda step: step[0] == "loaded again")  # That removes it too.
-    found = [*(live.scripts.thrown(stack, f"as {node} is {step}", None) for step, stack in steps), *thrown]
+    found = [*(live.scripts.thrown(stack, f"as {node} is {step}", None, exact=True) for step, stack in steps), *thrown]
     # A script may keep its own state in a blank field. Only a value that was there can be lost.
     lost = any(each.before != '""' for each in handled.changed)
     if lost and not any(one.code == "js-breaks-reload" and one.node == node for one in session.reported):

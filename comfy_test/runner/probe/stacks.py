@@ -17,6 +17,8 @@ _POLL_SECONDS = 0.25
 def dump_stacks_to(file: Path) -> None:
     dump = open_to_append(file)
     faulthandler.enable(dump)
+    # There is one handler, and ComfyUI's main.py or a pack would point it at standard error.
+    faulthandler.enable = lambda *_, **__: None
     if sys.platform == "win32":
         asking = file.with_suffix(".asked")
         threading.Thread(target=_when_asked, args=(asking, dump), name="comfy-test stacks", daemon=True).start()
