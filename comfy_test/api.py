@@ -20,7 +20,7 @@ def run_tests(
     config: _Path | None = None,
     lanes: str | Iterable[str] = "linux-cpu",
     levels: str | Iterable[str] | None = None,
-    workflow: str | None = None,
+    workflow: str | Iterable[str] | None = None,
     branch: str | None = None,
     comfyui_version: str | None = None,
     strict: bool = False,
@@ -39,6 +39,7 @@ def run_tests(
     from comfy_test.host.run import run_on_docker
     from comfy_test.host.settings import default_logs_folder, is_on, load_settings_file, value_of
     from comfy_test.host.sources import Sources
+    from comfy_test.host.trust import Trust
     from comfy_test.host.typed_limits import is_offline, limits_in
 
     if not (chosen := _names(lanes)):
@@ -50,10 +51,15 @@ def run_tests(
         config=None if config is None else Path(config),
         lanes=chosen,
         levels=None if levels is None else _names(levels),
-        filters=Filters(workflow, is_on("RUN_CONSUMER") is not False, is_on("RUN_DEV") is not False),
+        filters=Filters(
+            (workflow,) if isinstance(workflow, str) else tuple(workflow or ()),
+            is_on("RUN_CONSUMER") is not False,
+            is_on("RUN_DEV") is not False,
+        ),
         comfyui_version=comfyui_version,
         python=value_of("PYTHON_VERSION"),
         torch=value_of("TORCH_VERSION"),
+        trust=Trust(bool(is_on("TRUST")), tuple((value_of("ALLOW_REPO") or "").replace(",", " ").split())),
         jobs=max(1, jobs),
         gpus=picks_in(gpus) if gpus else (),
         models=() if models is None else (Path(models),),

@@ -56,7 +56,7 @@ jobs:
         run: comfy-test gate dev "$COMMIT" --repo "$GITHUB_REPOSITORY"
 
   promote:
-    if: github.event_name == 'push'
+    if: github.event_name == 'push' && github.ref_name == 'main'
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:

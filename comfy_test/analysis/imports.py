@@ -1,4 +1,4 @@
-"""The third-party modules that a pack can't do without."""
+"""The modules that a pack can't do without: third parties', and its own."""
 
 from __future__ import annotations
 
@@ -38,6 +38,22 @@ def unguarded_imports(source: PackSource) -> list[ImportUse]:
             if name not in sys.stdlib_module_names and name != "__main__" and not program.modules.owns(name)
         ]
     return sorted(uses, key=lambda use: (use.file, use.line, use.module))
+
+
+def own_imports(source: PackSource) -> list[tuple[str, int, str, bool]]:
+    """Each unguarded import of one of the pack's files: the importer, the line, that file, and whether it is on load.
+
+    Those on load come first.
+    """
+    program = program_of(source)
+    on_load = program.reach([ENTRY], lambda site: _is_unguarded(site) and not site.in_function)
+    found = [
+        (path, site.line, needed, path in on_load and not site.in_function)
+        for path in sorted(program.reach([ENTRY], _is_unguarded))
+        for site in filter(_is_unguarded, imports_of(program.files[path]))
+        for needed in program.modules.loaded_by(path, site.node)
+    ]
+    return sorted(found, key=lambda each: not each[3])
 
 
 def _is_unguarded(site: ImportSite) -> bool:

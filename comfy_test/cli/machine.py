@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from comfy_test.cli.options import Text, Texts, option, takes
+from comfy_test.cli.options import Text, Texts, option, split, takes
 from comfy_test.errors import ConfigError
 from comfy_test.host.settings import default_logs_folder
 from comfy_test.host.typed_limits import is_offline, limits_in, size_in
@@ -100,12 +100,25 @@ def machine_of(
     download_models: Annotated[
         bool, option("--download-models", text="Fetch the models that the pack declares.", variable="DOWNLOAD_MODELS")
     ] = False,
+    trust: Annotated[
+        bool, option("--trust", text="Treat a cloned pack or a lock as your own.", variable="TRUST")
+    ] = False,
+    allow_repo: Annotated[
+        Texts,
+        option(
+            text="Use your git login for this repository if a pack or a lock names it.",
+            metavar="REPO",
+            variable="ALLOW_REPO",
+        ),
+    ] = None,
     sources: "Sources",
 ) -> "Request":
     from comfy_test.host.gpu.cards import picks_in
     from comfy_test.host.request import Request
+    from comfy_test.host.trust import Trust
 
     return Request(
+        trust=Trust(trust, split(allow_repo)),
         browser_seconds=_browser_seconds(),
         env=dict(map(_variable, env or ())),
         secrets={name: _secret(name) for name in secret or ()},

@@ -32,7 +32,9 @@ def request_of(
     lane: Lanes = None,
     levels: Annotated[Text, option(text="Levels, with commas, or all. What they need is added.", metavar="A,B")] = None,
     level: Annotated[Text, option("--level", "-l", text="Add this level, drop later ones.", metavar="NAME")] = None,
-    workflow: Annotated[Text, option("--workflow", "-W", text="Execute only this workflow.", metavar="NAME")] = None,
+    workflow: Annotated[
+        Texts, option("--workflow", "-W", text="Execute only this workflow or glob; repeat for more.", metavar="NAME")
+    ] = None,
     config: Annotated[Path | None, option("--config", "-c", text="Use this config file.", metavar="FILE")] = None,
     branch: Annotated[Text, option("--branch", "-b", text="The branch to clone; names the output's folder.")] = None,
     install_as: Annotated[Texts, option(text="git, manager or registry; repeat for more.", metavar="ROUTE")] = None,
@@ -87,7 +89,7 @@ def request_of(
         install_as=tuple(map(_route, split(install_as))),
         levels=None if levels is None else split([levels]),
         last_level=level,
-        filters=Filters(workflow, is_on("RUN_CONSUMER") is not False, is_on("RUN_DEV") is not False),
+        filters=Filters(tuple(workflow or ()), is_on("RUN_CONSUMER") is not False, is_on("RUN_DEV") is not False),
         timeout=timeout,
         strict=strict,
         seed=seed,

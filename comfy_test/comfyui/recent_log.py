@@ -43,3 +43,16 @@ def packs_in(lines: list[str]) -> dict[str, tuple[str, bool]]:
     """By its folder's name: each pack's path, and whether it loaded the last time."""
     matches = filter(None, map(_IMPORT_TIME.search, lines))
     return {re.split(r"[/\\]", match["path"])[-1]: (match["path"], not match["failed"]) for match in matches}
+
+
+def import_lines(lines: list[str], folder: str) -> list[str]:
+    """The lines about one pack's import: how long it took and, if it failed, the traceback."""
+    kept, traceback = [], 0
+    for number, line in enumerate(lines):
+        if "Traceback (most recent call last):" in line:
+            traceback = number
+        elif re.search(rf"Cannot import .*[/\\]{re.escape(folder)} module", line):
+            kept += lines[traceback or number : number + 1]
+        elif folder in packs_in([line]):
+            kept.append(line)
+    return kept

@@ -68,7 +68,7 @@ class DockerSite:
     def placed(self, client: DockerClient, trial: Trial) -> Iterator[Placed]:
         world, request, journal = trial.world, trial.world.request, trial.journal
         memory = memory_of(client, trial.jobs) - _KEPT_FOR_THE_BROWSER
-        memory = request.memory_bytes or memory
+        memory = request.memory_bytes or min(memory, request.locked_memory_bytes or memory)
         on_windows = trial.plan.wanted.lane.engine == "windows"
         if on_windows and (world.stay or request.gpus):
             raise ConfigError("`docker up`, `docker shell` and --gpus are for Linux engines. Use another lane.")

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import json
-import mmap
 import re
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
-from urllib.parse import quote, quote_plus
 
 from pydantic import ValidationError
 
 from comfy_test.errors import ConfigError
+from comfy_test.host import masking
 from comfy_test.model.codes import Code
-from comfy_test.model.event import SCHEMA, Entry, Event, Found, Log, Source, Step
+from comfy_test.model.event import SCHEMA, Entry, Event, Found, Log, SecretsFound, Source, Step
 from comfy_test.model.finding import finding
+from comfy_test.model.secrets import MASK, pattern_of
 from comfy_test.model.stored import refuse_later
 
 Listener = Callable[[Entry], None]
 
-MASK = "***"
-_TELLING_START = 16
 _FREE_TEXT = frozenset(
     {
         "text",
@@ -45,7 +43,8 @@ class Journal:
     def __init__(self, file: TextIO, secrets: Iterable[str] = (), listeners: Iterable[Listener] = ()) -> None:
         self._file = file
         self._listeners = list(listeners)
-        self._secrets = pattern_of(secrets)
+        self._values = set(secrets)
+        self._secrets = pattern_of(self._values)
         self._started = time.monotonic()
         self._count = 0
         self._last = 0.0
@@ -61,14 +60,13 @@ class Journal:
         return _masked(document, self._secrets, names) if self._secrets else document
 
     def mask_file(self, file: Path) -> None:
-        """In place, so that its size costs no memory. A picture or a film would be spoiled, and is left."""
-        if self._secrets and file.stat().st_size:
-            with file.open("r+b") as opened, mmap.mmap(opened.fileno(), 0) as content:
-                if b"\0" not in content[:8192]:
-                    for found in re.finditer(self._secrets.pattern.encode(errors="surrogateescape"), content):
-                        content[found.start() : found.end()] = b"*" * len(found[0])
+        masking.mask_file(file, self._values)
 
     def emit(self, event: Event, t: float | None = None) -> None:
+        if isinstance(event, SecretsFound):  # It is never written.
+            self._values.update(event.values)
+            self._secrets = pattern_of(self._values)
+            return
         if self._secrets:
             event = type(event).model_validate(self.masked_fields(event.model_dump(), _FREE_TEXT))
         self._last = max(self._last, self.now() if t is None else t)
@@ -101,16 +99,6 @@ def read_journal(file: Path) -> Iterator[Entry]:
                 yield Entry.model_validate_json(line)
             except (ValidationError, ValueError, LookupError, TypeError):
                 raise ConfigError(f"{file}, line {number + 1}, is not an event.") from None
-
-
-def pattern_of(secrets: Iterable[str]) -> re.Pattern[str] | None:
-    """Output is cut into lines, quoted and shortened before it gets here; so those forms of a secret count too."""
-    lines = {line.strip() for secret in secrets for line in secret.splitlines()} - {""}
-    forms = {form for line in lines for form in (line, json.dumps(line)[1:-1], repr(line)[1:-1])}
-    forms |= {escape(line, safe="", errors="surrogateescape") for line in lines for escape in (quote, quote_plus)}
-    whole = map(re.escape, sorted(forms, key=len, reverse=True))
-    begun = sorted(rf"{re.escape(line[:_TELLING_START])}[\w+/=-]*" for line in lines if line[_TELLING_START:])
-    return re.compile("|".join([*whole, *begun])) if forms else None
 
 
 def _masked(value: Any, secrets: re.Pattern[str], names: Container[str], free: bool = False) -> Any:

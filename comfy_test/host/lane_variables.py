@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from urllib.parse import unquote
 
-from comfy_test.host.journal import pattern_of
 from comfy_test.host.pack.config import PackConfig
 from comfy_test.host.request import Request
 from comfy_test.model.config import PeerPack
+from comfy_test.model.secrets import is_secret_variable, secrets_in
+from comfy_test.model.workflow import Workflow
 
 WHEELS = "/inbox/wheels"
 
@@ -27,16 +29,18 @@ def environment_for(request: Request, config: PackConfig) -> dict[str, str]:
 
 
 def secrets_of(request: Request, config: PackConfig) -> list[str]:
-    """What no output may show: the named secrets, and the credentials in any URL that the run is given."""
+    """What no output may show: the secret variables, and the credentials in any URL that the run is given."""
     urls = [request.pack, *config.test.extra_pip_indices, *(peer.repo for peer in config.peers.values())]
     beside = (*config.test.neighbours, *(neighbour.source for neighbour in request.neighbours))
     urls += [peer.repo for peer in beside if isinstance(peer, PeerPack)]
     urls += [model.url for model in config.test.models.values() if model.url]
-    return [*request.secrets.values(), *request.sources.logins(*urls)]
+    values = [*request.secrets.values(), *(v for name, v in config.env_vars.items() if is_secret_variable(name, v))]
+    return [*values, *request.sources.logins(*urls, *values)]
 
 
-def mask_for(request: Request, config: PackConfig) -> str | None:
-    """Only for secrets that the lane is given anyway."""
+def secrets_in_lane(request: Request, config: PackConfig, workflows: Iterable[Workflow]) -> tuple[str, ...]:
+    """The secrets that the lane is given anyway, in its variables and its workflows. It is told of no other."""
     given = [form for value in environment_for(request, config).values() for form in (value, unquote(value))]
-    pattern = pattern_of(secret for secret in secrets_of(request, config) if any(secret in value for value in given))
-    return pattern.pattern if pattern else None
+    in_variables = (secret for secret in secrets_of(request, config) if any(secret in value for value in given))
+    in_workflows = (secret for workflow in workflows for secret in secrets_in(workflow.graph))
+    return tuple(sorted({*in_variables, *in_workflows} - {""}))

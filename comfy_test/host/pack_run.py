@@ -76,6 +76,7 @@ class PackRun:
                 "install_as": plan.job.install_as,
                 "install_mode": install_mode(self.world.request, plan.lane),
                 "commit_hash": self.pack.commit,
+                "commit_time": self.pack.commit_time,
                 "dirty": self.pack.dirty,
                 "strict": plan.job.config.strict,
                 "levels": plan.job.levels,
@@ -101,7 +102,8 @@ class PackRun:
                 worth_retrying = trial.worth_retrying
                 self.world.conclude(journal, folder)
 
-        run = recorded(folder, start, in_its_world, secrets_of(self.world.request, self.config), self.listeners)
+        secrets = (*secrets_of(self.world.request, self.config), *plan.job.secret_values)
+        run = recorded(folder, start, in_its_world, secrets, self.listeners)
         return run, worth_retrying and bool(run.results.reason) and not run.results.interrupted
 
     @property

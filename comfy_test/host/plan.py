@@ -17,7 +17,7 @@ from comfy_test.host.goldens.planning import check_names, hidden_goldens, tolera
 from comfy_test.host.images.places import places_in, target_in
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.lane_variables import WHEELS as WHEELS
-from comfy_test.host.lane_variables import environment_for, mask_for
+from comfy_test.host.lane_variables import environment_for, secrets_in_lane
 from comfy_test.host.lane_variables import secrets_of as secrets_of
 from comfy_test.host.lanes import lanes
 from comfy_test.host.models.declared import Declared, declared_by
@@ -25,7 +25,7 @@ from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.config import PackConfig
 from comfy_test.host.pack.files import list_files
 from comfy_test.host.pack.neighbours import Neighbour, neighbour_at, others_among
-from comfy_test.host.pack.routes import declares_gpu_only, delivered
+from comfy_test.host.pack.routes import declares_gpu_only, delivered, imports_left_out
 from comfy_test.host.pack.workflows import Filters, discover, select, templates_in
 from comfy_test.host.planned_levels import EXECUTION, exercise_for, levels_for, limits_of_repeat
 from comfy_test.host.request import Request
@@ -90,14 +90,14 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
             levels=levels,
             skipped_levels=dict.fromkeys(EXECUTION if skips else (), f"skip_workflow is set for {lane.id}"),
             workflows=workflows,
-            workflow_filter=request.filters.only,
+            workflow_filter=",".join(request.filters.only) or None,
             cuda_workflows=tuple(workflow.file for workflow in on_cuda if not workflow.excluded),
             config=_of_variant(test, wanted),
             cuda=wanted.cuda and wanted.cuda.cuda,
             gpu_only=not wanted.cuda and (declares_gpu_only(pack) or _only_cuda(config.lanes)),
             cuda_packages=() if wanted.cuda else config.cuda_packages,
             env=environment_for(request, config),
-            mask=mask_for(request, config),
+            secret_values=secrets_in_lane(request, config, workflows),
             secrets=tuple(request.secrets),
             exercise=exercise_for(request, test, levels, skips),
             seed=request.seed,
@@ -111,6 +111,7 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
         )
         name = _folder_name(request, lane, [*variant.marks, *[route] * (len(routes) > 1 and route != "git")])
         own = findings if wanted.cuda else (*findings, *_flags_with_no_effect(request))
+        own += tuple(imports_left_out(pack)) if route != "registry" else ()
         beside = neighbours if "neighbours" in levels else ()
         settings = _settings(request, config, lane, job, variant.drawn_from, beside)
         plans.append(Plan(name, lane, wanted, job, dropped, own, settings, _models(job, config), beside))
@@ -125,15 +126,16 @@ def _settings(
         lane=lane.id,
         levels=job.levels,
         install_as=job.install_as,
-        only_workflow=request.filters.only,
+        only_workflow=request.filters.only or None,
         consumer_workflows=request.filters.consumer,
         developer_workflows=request.filters.developer,
         timeout=job.limits.workflow_seconds,
         browser_seconds=request.browser_seconds,
-        memory_bytes=request.memory_bytes,
+        memory_bytes=request.memory_bytes or request.locked_memory_bytes,
         strict=job.config.strict,
         seed=job.seed,
         repeat=request.repeat,
+        update_goldens=request.update_goldens,
         novram=request.novram,
         vram_debug=request.vram_debug,
         python=next(iter(job.config.python_version), None),

@@ -10,7 +10,9 @@ from comfy_test.host.pack.neighbours import Neighbour
 from comfy_test.host.pack.workflows import Filters
 from comfy_test.host.settings import default_logs_folder
 from comfy_test.host.sources import Sources
+from comfy_test.host.trust import Trust
 from comfy_test.model.config import InstallRoute
+from comfy_test.model.secrets import is_secret_variable
 
 
 @dataclass(frozen=True)
@@ -82,3 +84,12 @@ class Request:
     """Fields of the job's limits."""
     offline: bool = False
     """The network is cut once the pack is installed."""
+    trust: Trust = field(default_factory=Trust)
+    locked_memory_bytes: int | None = None
+    """A lock's limit, which may lower this machine's and never raise it."""
+
+    def __post_init__(self) -> None:
+        """A variable that looks secret is one, however it was given."""
+        secret = {name: value for name, value in self.env.items() if is_secret_variable(name, value)}
+        object.__setattr__(self, "secrets", secret | self.secrets)
+        object.__setattr__(self, "env", {name: value for name, value in self.env.items() if name not in secret})

@@ -68,3 +68,8 @@ def archives_folder() -> Path:
 
 def _docker_root() -> Path:
     return Path(value_of("DOCKER_ROOT") or home() / "docker")
+
+
+def in_ci() -> bool:
+    """Whether this is a CI job, which every common service says by setting CI."""
+    return os.environ.get("CI", "").strip().lower() not in ("", "0", "false")

@@ -6,12 +6,14 @@ import os
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
-from urllib.parse import unquote
 
 from platformdirs import user_cache_path
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.settings import value_of
+from comfy_test.model.secrets import credentials_in as credentials_in
+from comfy_test.model.secrets import logins_in
+from comfy_test.model.secrets import without_credentials as without_credentials
 
 BOOTSTRAP = "bootstrap"
 """As the base image: make one from a Debian mirror."""
@@ -20,7 +22,6 @@ PACKAGE_INDEX = "package-index"
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _REGISTRY = re.compile(r"[A-Za-z0-9][\w.-]*(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)*", re.ASCII)
-_CREDENTIALS = re.compile(r"(?<=://)([^/\s]+)@")
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,7 @@ class Sources:
 
     def logins(self, *more: str) -> list[str]:
         """What no output may show of these URLs, the proxy's and `more`."""
-        urls = [*map(str, vars(self).values()), *self.proxy_environment().values(), *more]
-        logins = [login for url in urls for login in credentials_in(url) if not url.startswith("ssh://")]
-        passwords = [login.partition(":")[2] for login in logins]
-        return [*logins, *passwords, *map(unquote, passwords)]
+        return logins_in([*map(str, vars(self).values()), *self.proxy_environment().values(), *more])
 
     def proxy_environment(self) -> dict[str, str]:
         """The proxy setting, else the host's own, under both spellings that clients read."""
@@ -73,15 +71,6 @@ class Sources:
 def setting(field: str) -> str:
     """How a message names a setting: its flag and its variable."""
     return f"--{field.replace('_', '-')} (COMFY_TEST_{field.upper()})"
-
-
-def credentials_in(text: str) -> list[str]:
-    """The `user:password` part of each URL in `text`."""
-    return _CREDENTIALS.findall(text)
-
-
-def without_credentials(text: str) -> str:
-    return _CREDENTIALS.sub("", text)
 
 
 def cache_folder() -> Path:

@@ -138,6 +138,7 @@ class Tally:
             interrupted=self._end is not None and self._end.outcome == "interrupted",
             replay=self._replay,
             commit_hash=start.commit_hash,
+            commit_time=start.commit_time,
             timestamp=start.timestamp,
             duration_seconds=round(self._t, 2),
             run_id=start.run_id,

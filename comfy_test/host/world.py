@@ -19,6 +19,7 @@ from comfy_test.host.pack.checkout import Checkout, clone, open_folder, url_of
 from comfy_test.host.pack.neighbours import Neighbour
 from comfy_test.host.pack.opening import open_pack
 from comfy_test.host.request import Request
+from comfy_test.host.trust import remember_own
 from comfy_test.model.config import PeerPack
 from comfy_test.model.job import Job
 
@@ -41,6 +42,7 @@ class World:
         """Whether the pack is somebody else's, rather than a folder of the user's."""
 
     def pack(self) -> Checkout:
+        remember_own(self.request.sources)
         pack = open_pack(self.request, self.scratch, self.git)
         self.foreign = pack.root.is_relative_to(self.scratch.resolve())
         return pack
@@ -57,8 +59,14 @@ class World:
             # What a stranger's pack names is fetched with the host's rights, so it may not name the host's files.
             if url.startswith("file:") and self.foreign:
                 raise ConfigError(f"The peer pack {name} is a file:// URL, which only a local pack may name.")
-            clone(url, folder, self.git, peer.commit or peer.tag or peer.branch)
+            clone(
+                url, folder, self.git, peer.commit or peer.tag or peer.branch, self.request.trust, self.user_named(name)
+            )
         return open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes)
+
+    def user_named(self, peer: str) -> bool:
+        """Whether the user chose that peer or neighbour, by a flag or in the config of their own pack."""
+        return not self.foreign or peer in (neighbour.name for neighbour in self.request.neighbours)
 
     def neighbour(self, neighbour: Neighbour, journal: Journal) -> Checkout:
         if isinstance(neighbour.source, Path):

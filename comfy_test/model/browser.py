@@ -33,6 +33,8 @@ class Open(Data):
     """The URL paths of the pack's scripts."""
     settings: Json | None = None
     """The page gets these in place of the server's, and can't change those."""
+    secrets: tuple[str, ...] = ()
+    """These are never drawn."""
 
 
 class ScriptFailure(Data):
@@ -67,6 +69,8 @@ class Loaded(Data):
     prompt: Json = {}
     graph: Json = {}
     """The editor's format, whatever the file's."""
+    secrets: tuple[str, ...] = ()
+    """The values of its widgets that are named like `api_key`, which are not drawn either."""
 
 
 class ChangedValue(Data):

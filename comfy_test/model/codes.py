@@ -10,6 +10,7 @@ Code = Literal[
     "files-left-out",
     "retried",
     "lfs-pointer",
+    "comfyignored-import",
     "model-not-downloaded",
     "model-download-failed",
     "model-unreadable",

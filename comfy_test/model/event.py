@@ -37,6 +37,8 @@ class RunStarted(Data):
     install_as: str = "git"
     install_mode: str = "fresh"
     commit_hash: str | None = None
+    commit_time: int | None = None
+    """In seconds since 1970."""
     dirty: bool = False
     run_url: str | None = None
     strict: bool = False
@@ -295,6 +297,13 @@ class Exercised(Data):
     nodes: tuple[NodeTrials, ...]
 
 
+class SecretsFound(Data):
+    """Values of widgets that are named like `api_key`. The host masks them from here on, and stores no such event."""
+
+    type: Literal["secrets_found"] = "secrets_found"
+    values: tuple[str, ...]
+
+
 class NetworkAsked(Data):
     """The runner waits for the host to cut the lane off, or to connect it again."""
 
@@ -327,6 +336,7 @@ LaneEvent = (
     | WorkflowEnded
     | Document
     | Exercised
+    | SecretsFound
     | NetworkAsked
     | LadderEnded
 )

@@ -17,7 +17,6 @@ TargetKind = Literal["venv", "portable", "wine", "wine-portable", "attached"]
 
 BUNDLE = "ComfyUI_windows_portable"
 """The folder that the portable bundle unpacks to."""
-MASK = "***"
 FEWEST_RUNS_FOR_MEMORY = 3
 """One to warm up, and two that must both add some."""
 
@@ -175,10 +174,10 @@ class Job(Data):
     gpu_only: bool = False
     cuda_packages: tuple[str, ...] = ()
     env: dict[str, str] = {}
-    mask: str | None = None
-    """A pattern for the secrets among `env`."""
     secrets: tuple[str, ...] = ()
-    """Their names."""
+    """The names of the secret variables among `env`."""
+    secret_values: tuple[str, ...] = ()
+    """What no output may show, of all that this job holds."""
     exercise: ExerciseJob = ExerciseJob()
     seed: int = 0
     repeat: int = 1

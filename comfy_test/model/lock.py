@@ -65,6 +65,8 @@ class LockedComfyUI(Data):
     date: str | None = None
     version: str | None = None
     frontend_version: str | None = None
+    stand_in: bool = False
+    """The branch that was asked for could not be looked up, and this earlier commit took its place."""
 
 
 class LockedImages(Data):
@@ -96,7 +98,8 @@ class Settings(Data):
     lane: str
     levels: tuple[str, ...]
     install_as: InstallRoute = "git"
-    only_workflow: str | None = None
+    only_workflow: str | tuple[str, ...] | None = None
+    """The names and globs of --workflow."""
     consumer_workflows: bool = True
     developer_workflows: bool = True
     timeout: Annotated[int, Field(gt=0)] = 3600
@@ -106,6 +109,7 @@ class Settings(Data):
     strict: bool = False
     seed: Seed = 0
     repeat: Annotated[int, Field(ge=1)] = 1
+    update_goldens: bool = False
     novram: bool = False
     vram_debug: bool = False
     python: str | None = None
@@ -115,7 +119,7 @@ class Settings(Data):
     """Those that --limit changed."""
     config_env: dict[str, str] = {}
     env: dict[str, str] = {}
-    """From --env."""
+    """From --env. A published lock has only the names."""
     secrets: tuple[str, ...] = ()
     """Names alone."""
     exercise_when_idle: bool = False

@@ -156,6 +156,7 @@ class TestResult(Data):
     interrupted: bool = False
     replay: Replay | None = None
     commit_hash: str | None
+    commit_time: int | None = None
     timestamp: str
     duration_seconds: float
     run_id: str

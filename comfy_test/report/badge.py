@@ -1,4 +1,4 @@
-"""A branch's status badge. It is green only if every lane passed."""
+"""A branch's status badge. It is green only if every lane passed in a run that vouches for its commit."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from comfy_test.report.pages import page
 
 _LABEL = "comfy-test"
 _COLOURS = {"passed": "#17752f", "failed": "#c4202b", "broken": "#7b3fc4", "partial": "#855d00"}
-_ORDER = ("failed", "broken", "passed", "outdated", "unreadable", "not run")
+_ORDER = ("failed", "broken", "passed", "partial", "outdated", "unreadable", "not run")
 _LETTER_WIDTH = 6.3
 _PADDING = 6
 

@@ -16,7 +16,7 @@ HISTORY_SCHEMA = 1
 RUNS_KEPT = 20
 LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
 
-State = Literal["passed", "failed", "broken", "outdated", "unreadable", "not run"]
+State = Literal["passed", "partial", "failed", "broken", "outdated", "unreadable", "not run"]
 
 
 class Run(Data):
@@ -29,6 +29,9 @@ class Run(Data):
     uncommitted_changes: bool = False
     watched: bool = False
     """It ran in a lane that --watch had kept."""
+    shortfall: str | None = None
+    """Why it does not vouch for its commit."""
+    commit_time: int | None = None
     run_id: str | None = None
     run_url: str | None = None
 
@@ -36,6 +39,12 @@ class Run(Data):
     @classmethod
     def _in_utc(cls, moment: datetime | None) -> datetime | None:
         return moment and (moment.astimezone(timezone.utc) if moment.tzinfo else moment.replace(tzinfo=timezone.utc))
+
+    @property
+    def state(self) -> State:
+        """A pass that vouches for no commit is `partial`. An older history has only the two flags to tell that by."""
+        vouches = not (self.shortfall or self.uncommitted_changes or self.watched)
+        return "partial" if self.verdict == "passed" and not vouches else self.verdict
 
     @property
     def moment(self) -> datetime:
@@ -92,7 +101,7 @@ class Branch:
 
 def state_of(outcome: Outcome, newest: Outcome) -> State:
     """A result for another commit than the branch's newest says nothing of that one."""
-    return outcome.run.verdict if outcome.run.commit_hash == newest.run.commit_hash else "outdated"
+    return outcome.run.state if outcome.run.commit_hash == newest.run.commit_hash else "outdated"
 
 
 def newest_of(outcomes: Mapping[str, Outcome]) -> str | None:

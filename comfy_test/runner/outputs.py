@@ -14,7 +14,6 @@ from PIL import Image, ImageSequence
 from comfy_test.comfyui.pictures import PICTURE_SUFFIXES
 from comfy_test.model.event import OutputKept
 from comfy_test.model.golden import plain_text
-from comfy_test.model.job import MASK
 from comfy_test.model.workflow import Json
 from comfy_test.runner.session import Session
 
@@ -40,7 +39,7 @@ def keep_outputs(
         output = OutputKept(node_id=node_id, node=node, position=number, sha256=hash_of(item))
         if isinstance(item, str):
             # Masked here as the host would, so that a golden equals it and no excerpt shows half of a secret.
-            text = plain_text(re.sub(session.job.mask, MASK, item) if session.job.mask else item)
+            text = plain_text(session.masked(item))
             rest = hash_of(text[LONGEST_TEXT:]) if text[LONGEST_TEXT:] else None
             kept.append(output.model_copy(update={"text": text[:LONGEST_TEXT], "rest_sha256": rest}))
         else:

@@ -52,7 +52,12 @@ class Page:
             in_the_page_alone = server.get_settings() | _QUIET
         else:
             server.put_settings(_QUIET)
-        asked = api.Open(url=server.base_url, scripts=self.scripts.urls, settings=in_the_page_alone)
+        asked = api.Open(
+            url=server.base_url,
+            scripts=self.scripts.urls,
+            settings=in_the_page_alone,
+            secrets=tuple(self._session.secrets),
+        )
         opened = (preload and preload.finish(asked)) or self.sidecar.ask("/open", asked, api.Opened)
         self.opened, self.spoiled = True, False
         self._session.report_all(map(self.scripts.load_failure, opened.failures))
@@ -64,6 +69,7 @@ class Page:
             workflow=workflow, refresh_choices=refresh, convert=convert, seed=seed, replacements=replacements
         )
         loaded = self.sidecar.ask("/load", asked, api.Loaded)
+        self._session.add_secrets(loaded.secrets)
         if loaded.unproven:
             self.spoiled = True
             raise BrokenError(f"comfy-test can't test {workflow.file} on this frontend: {loaded.unproven}.")

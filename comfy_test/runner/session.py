@@ -9,9 +9,10 @@ from pathlib import Path
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError
-from comfy_test.model.event import Found, ServerSeen
+from comfy_test.model.event import Found, SecretsFound, ServerSeen
 from comfy_test.model.finding import SETUP, Finding, InFile
 from comfy_test.model.job import Job
+from comfy_test.model.secrets import MASK, pattern_of
 from comfy_test.model.workflow import Workflow
 from comfy_test.outage import DISK_FULL
 from comfy_test.runner.events import Events
@@ -44,12 +45,15 @@ class Session:
         self.workflow_ran = False
         self.questions = count()
         """Numbers for what is asked of the host."""
+        self.secrets = set(job.secret_values)
+        """What no output may show. The values of widgets such as `api_key` join them as workflows are loaded."""
         self._reported: set[Finding] = set()
 
     def renew(self, job: Job) -> None:
         """For a further job in the same lane."""
         self.job, self.source, self.level = job, PackSource(self.source.root, job.pack.files), SETUP
         self.supplied.clear()
+        self.secrets = set(job.secret_values)  # The host is told the others again, as each workflow is loaded.
         self._reported.clear()
 
     @property
@@ -80,6 +84,14 @@ class Session:
 
     def report_all(self, findings: Iterable[Finding]) -> list[Finding]:
         return [self.report(found) for found in findings]
+
+    def add_secrets(self, values: Iterable[str]) -> None:
+        if fresh := set(values) - self.secrets:
+            self.secrets |= fresh
+            self.events.emit(SecretsFound(values=tuple(sorted(fresh))))
+
+    def masked(self, text: str) -> str:
+        return pattern.sub(MASK, text) if (pattern := pattern_of(self.secrets)) else text
 
     def in_pack(self, file: str | None) -> str | None:
         """A file of the installed pack, as a path from the pack's root."""

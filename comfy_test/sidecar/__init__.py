@@ -3,5 +3,5 @@
 from pathlib import Path
 
 PAGE_FILES = Path(__file__).parent / "page"
-WORKFLOW_SCRIPTS = ("frontend.js", "queueing.js", "replacements.js", "loading.js")
+WORKFLOW_SCRIPTS = ("frontend.js", "secrets.js", "queueing.js", "replacements.js", "loading.js")
 """The page scripts that load and queue a workflow, in the order in which a page must get them."""

@@ -18,6 +18,7 @@ from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Pag
 
 from comfy_test.model import browser as api
 from comfy_test.model.job import SidecarJob
+from comfy_test.model.secrets import SECRET_WIDGET, SHORTEST_GUESS
 from comfy_test.model.workflow import Json, Workflow
 from comfy_test.sidecar import PAGE_FILES, WORKFLOW_SCRIPTS
 from comfy_test.sidecar.detour import Detour
@@ -71,6 +72,8 @@ class Driver:
                 await self._page.route(_SETTINGS, partial(_answer_for_settings, asked.settings))
             await self._patiently("open", self._page.goto(asked.url, wait_until="commit"))
         failures = await self._call("ready", asked.scripts, (PAGE_FILES / "quiet.css").read_text("utf-8"))
+        if asked.secrets:
+            await self._call("hideSecrets", asked.secrets)
         return api.Opened(failures=failures)
 
     async def close(self) -> api.Nothing:
@@ -98,7 +101,7 @@ class Driver:
 
     async def load(self, asked: api.Load) -> api.Loaded:
         self._workflow, self._seed = asked.workflow, asked.seed
-        options = asked.model_dump(exclude={"workflow"})
+        options = asked.model_dump(exclude={"workflow"}) | {"secret_widget": (SECRET_WIDGET, SHORTEST_GUESS)}
         answer = await self._call("load", asked.workflow.graph, asked.workflow.shape, asked.workflow.name, options)
         loaded = api.Loaded.model_validate(answer)
         self._graph = loaded.graph

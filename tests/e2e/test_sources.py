@@ -73,7 +73,12 @@ def settings(folder, base_image, torch_index, remote, **more):
 def world(tmp_path_factory, base_image):
     folder = tmp_path_factory.mktemp("sources")
     for name, (version, code) in TINY_TORCH.items():
-        wheel(folder / "whl/cpu" / name, name, f"{version}+cpu", {f"{name}/__init__.py": code, f"{name}/version.py": "cuda = None"})
+        wheel(
+            folder / "whl/cpu" / name,
+            name,
+            f"{version}+cpu",
+            {f"{name}/__init__.py": code, f"{name}/version.py": "cuda = None"},
+        )
     files = {
         "main.py": TINY_COMFYUI,
         "requirements.txt": "torch\nwebcolors\n",

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.git import Git
@@ -16,7 +16,9 @@ from comfy_test.host.publish.gh_pages import pages_of
 from comfy_test.host.publish.publish import promote, publish
 from comfy_test.host.publish.remote import Remote, remote_named
 from comfy_test.host.sources import Sources
-from comfy_test.model.event import LaneReused
+from comfy_test.model.event import LaneReused, Replayed
+from comfy_test.model.levels import DEFAULT_LEVELS
+from comfy_test.model.lock import Settings
 
 ROOMY = 10**9
 COMMIT = "c0ffee" + "0" * 34
@@ -47,14 +49,19 @@ class Repository:
 
     def seed(self, files):
         """Starts the branch with what another program published."""
+        self.push("gh-pages", files)
+
+    def push(self, branch, files):
+        """Starts a branch, and returns its commit."""
         work = Path(tempfile.mkdtemp(dir=self.folder.parent))
         git("init", cwd=work)
         for name, content in files.items():
             (work / name).parent.mkdir(parents=True, exist_ok=True)
             (work / name).symlink_to(content) if isinstance(content, Path) else (work / name).write_text(content)
         git("add", "--all", cwd=work)
-        git("-c", "user.name=a", "-c", "user.email=a@b", "commit", "-m", "seed", cwd=work)
-        git("push", self.url, "HEAD:refs/heads/gh-pages", cwd=work)
+        git("-c", "user.name=a", "-c", "user.email=a@b", "commit", "-m", branch, cwd=work)
+        git("push", self.url, f"HEAD:refs/heads/{branch}", cwd=work)
+        return git("rev-parse", "HEAD", cwd=work).strip()
 
 
 @pytest.fixture
@@ -133,10 +140,10 @@ def test_dot_files_and_links_stay_home_and_the_users_git_settings_drop_nothing(r
 
 def test_a_link_on_the_site_is_not_written_through(repo, run, tmp_path):
     (tmp_path / "mine").write_text("mine")
-    repo.seed({"index.html": tmp_path / "mine"})
+    repo.seed({"badge.svg": tmp_path / "mine"})
     publish(run(), repo.url, ROOMY)
     assert (tmp_path / "mine").read_text() == "mine"
-    assert git("ls-tree", "gh-pages", "index.html", cwd=repo.folder).startswith("100644")
+    assert git("ls-tree", "gh-pages", "badge.svg", cwd=repo.folder).startswith("100644")
 
 
 def test_a_site_of_version_0_4_keeps_its_lanes_and_starts_the_history(repo, run):
@@ -184,10 +191,10 @@ def test_old_media_goes_first_and_only_as_much_as_is_needed(repo, run, tmp_path)
 def test_a_file_that_github_would_refuse_is_left_out(repo, run, monkeypatch):
     monkeypatch.setattr(incoming, "MAX_FILE_BYTES", 10**6)
     lane = run()
-    (lane / "big.bin").write_bytes(bytes(10**6 + 1))
+    (lane / "logs/big.log").write_bytes(bytes(10**6 + 1))
     [note] = publish(lane, repo.url, ROOMY).notes
-    assert note.startswith("Left out main/linux-cpu/big.bin")
-    assert "main/linux-cpu/big.bin" not in repo.files()
+    assert note.startswith("Left out main/linux-cpu/logs/big.log")
+    assert "main/linux-cpu/logs/big.log" not in repo.files()
 
 
 def test_wrong_folders_are_refused(repo, run, tmp_path):
@@ -263,8 +270,10 @@ def test_the_gate_takes_no_pass_from_a_watched_lane(repo, new_lane):
 
 
 def test_promote_makes_main_a_copy_of_dev_with_a_picture(repo, run, tmp_path):
+    tested = repo.push("dev", {"a.py": "1"})
+    repo.push("main", {"a.py": "1"})
     for lane in (("main/linux-cpu", "failed", 1), ("main/linux-cpu-slim", "failed", 1), ("dev/linux-cpu", "passed", 2)):
-        run(*lane)
+        run(*lane, commit_hash=tested)
     publish(tmp_path / "logs", repo.url, ROOMY)
     assert promote("dev", "main", repo.url, ROOMY, "chromium").notes == []
     assert repo.read("main/linux-cpu/results.json") == repo.read("dev/linux-cpu/results.json")
@@ -276,3 +285,140 @@ def test_promote_makes_main_a_copy_of_dev_with_a_picture(repo, run, tmp_path):
     assert note.startswith("gallery-preview.png was not made")
     with pytest.raises(ConfigError, match="Did you mean 'dev'"):
         promote("devel", "main", repo.url, ROOMY, None)
+
+
+def change_lock(lane, **parts):
+    settings = Settings(lane="linux-cpu", levels=parts.pop("levels", DEFAULT_LEVELS)).model_dump()
+    lock = json.loads((lane / "lock.json").read_text()) | {"comfyui": parts.pop("comfyui", None)}
+    (lane / "lock.json").write_text(json.dumps(lock | {"settings": settings | parts}))
+    return lane
+
+
+@pytest.mark.parametrize(
+    ("start", "lock", "words"),
+    [
+        ({}, {}, None),
+        ({}, {"levels": ["install"], "config": {"levels": ["install"]}}, None),
+        ({}, {"only_workflow": "one"}, "--workflow"),
+        ({}, {"levels": ["install"]}, "left out syntax"),
+        ({}, {"config": {"custom": "hook.py"}}, "left out custom"),
+        ({}, {"developer_workflows": False}, "RUN_DEV"),
+        ({}, {"update_goldens": True}, "--update-goldens"),
+        ({}, {"comfyui": {"source": "anywhere", "stand_in": True}}, "could not be looked up"),
+        ({"install_mode": "attach"}, {}, "already up"),
+        ({"dirty": True}, {}, "uncommitted"),
+    ],
+)
+def test_one_rule_decides_the_gate_the_badge_and_a_promotion(repo, run, start, lock, words):
+    commit = repo.push("main", {"a.py": ""})
+    notes = publish(change_lock(run("dev/linux-cpu", commit_hash=commit, **start), **lock), repo.url, ROOMY).notes
+    objections = gate("dev", commit, repo.url).objections
+
+    if words is None:
+        assert (notes, objections) == ([], {})
+        assert "comfy-test: passed" in repo.read("dev/badge.svg")
+        assert promote("dev", "main", repo.url, ROOMY, None).pushed
+    else:
+        assert words in objections["linux-cpu"] and words in notes[0] and words in repo.read("dev/index.html")
+        assert "comfy-test: partial" in repo.read("dev/badge.svg")
+        with pytest.raises(ConfigError, match=words):
+            promote("dev", "main", repo.url, ROOMY, None)
+
+
+def test_a_replay_opens_no_gate(repo, new_lane):
+    lane = new_lane(levels=(), workflows=())
+    lane.emit(Replayed(of="ba9876543210", was="passed", same_pack=True, not_reproduced=()))
+    publish(lane.finish(), repo.url, ROOMY)
+
+    assert "replay" in gate("main", COMMIT, repo.url).objections["linux-cpu"]
+
+
+def test_results_are_not_promoted_onto_other_files(repo, run):
+    tested, newer = repo.push("dev", {"a.py": "1"}), repo.push("main", {"a.py": "2"})
+    publish(run("dev/linux-cpu", commit_hash=tested), repo.url, ROOMY)
+    publish(run("main/linux-cpu", "failed", day=2, commit_hash=newer), repo.url, ROOMY)
+
+    with pytest.raises(ConfigError, match="has other files"):
+        promote("dev", "main", repo.url, ROOMY, None)
+    assert "comfy-test: failed" in repo.read("main/badge.svg")
+
+
+@pytest.mark.parametrize(
+    ("later", "kept"),
+    [
+        ({"commit_hash": "a" * 40, "commit_time": 100}, "is of a newer commit"),
+        ({"commit_time": 200, "dirty": True}, "vouches for its commit"),
+        ({"commit_time": 200}, None),
+        ({"commit_hash": "b" * 40, "commit_time": 300, "dirty": True}, None),
+    ],
+)
+def test_the_newer_and_fuller_result_stays(repo, run, later, kept):
+    publish(run(verdict="failed", commit_time=200), repo.url, ROOMY)
+
+    notes = publish(run(day=2, **later), repo.url, ROOMY).notes
+
+    assert json.loads(repo.read("main/linux-cpu/results.json"))["verdict"] == ("failed" if kept else "passed")
+    assert repo.verdicts("main", "linux-cpu") == ["failed", "passed"]
+    assert not kept or kept in notes[0]
+
+
+def test_a_branch_that_was_reset_to_an_older_commit_takes_that_commits_result(repo, run):
+    publish(run(verdict="failed", commit_time=200), repo.url, ROOMY)
+    tip = repo.push("main", {"a.py": ""})
+
+    publish(run(day=2, commit_hash=tip, commit_time=100), repo.url, ROOMY)
+
+    assert gate("main", tip, repo.url).passed == ["linux-cpu"]
+
+
+def test_another_packs_run_needs_a_named_repository(repo, run, tmp_path, monkeypatch):
+    own = repo.push("main", {"a.py": ""})
+    git("clone", "--branch=main", repo.url, tmp_path / "work")
+    monkeypatch.chdir(tmp_path / "work")
+
+    for commit in (COMMIT, None):
+        with pytest.raises(ConfigError, match="not of this folder's repository"):
+            publish(run(f"{commit}/linux-cpu", commit_hash=commit), None, ROOMY)
+    assert publish(run(commit_hash=own), None, ROOMY).pushed
+
+
+@pytest.mark.parametrize("page", ["index.html", "index.md", "_config.yml", "main/index.html"])
+def test_somebodys_own_site_is_left_alone(repo, run, page):
+    repo.seed({page: "Mine"})
+
+    with pytest.raises(ConfigError, match=page):
+        publish(run(), repo.url, ROOMY)
+    assert repo.commits() == 1
+
+
+def test_only_comfy_tests_own_files_are_published(repo, run):
+    lane = run()
+    for name in ("dump.txt", "logs/core.pickle", "hook/report.html"):
+        (lane / name).parent.mkdir(exist_ok=True)
+        (lane / name).write_text("private")
+
+    publish(lane, repo.url, ROOMY)
+
+    assert not [file for file in repo.files() if file.endswith(("dump.txt", ".pickle", "report.html"))]
+
+
+def test_a_secret_of_this_shell_in_a_pictures_metadata_stops_the_push(repo, run, monkeypatch):
+    lane, info = run(), PngImagePlugin.PngInfo()
+    info.add_text("workflow", '{"key": "made-up-0123456789abcdef"}', zip=True)
+    Image.new("RGB", (8, 8)).save(lane / "screenshots/swirl.png", pnginfo=info)
+    monkeypatch.setenv("SERVICE_API_KEY", "made-up-0123456789abcdef")
+
+    with pytest.raises(ConfigError, match=r"screenshots/swirl\.png holds the value of this shell's SERVICE_API_KEY"):
+        publish(lane, repo.url, ROOMY)
+    assert not git("for-each-ref", cwd=repo.folder)
+
+
+def test_a_run_of_format_1_is_published_and_opens_the_gate(repo, tmp_path):
+    lane = shutil.copytree(Path(__file__).parents[1] / "samples/format-1/linux-cpu", tmp_path / "main/linux-cpu")
+    results = json.loads((lane / "results.json").read_text())
+    results["provenance"]["uncommitted_changes"] = False
+    (lane / "results.json").write_text(json.dumps(results | {"commit_hash": COMMIT}))
+
+    publish(lane, repo.url, ROOMY)
+
+    assert gate("main", COMMIT, repo.url).passed == ["linux-cpu"]

@@ -98,7 +98,7 @@ class Bisection:
             else:
                 self._progress.say("The fault needs what ran before it")
         if levels := self._request.levels:
-            only = self._request.filters.only
+            only = ", ".join(self._request.filters.only)
             self._progress.say(f"Each commit runs {', '.join(levels)}{f' (workflow {only})' if only else ''}")
         return fault
 

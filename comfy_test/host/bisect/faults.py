@@ -79,5 +79,5 @@ def only_fault(request: Request, results: TestResult, sought: Fault) -> Request:
         return request
     ran = [workflow.name for workflow in results.workflows if workflow.status != "skipped"]
     if sought.level in _EXECUTION and sought.workflow in ran and len(ran) > 1:
-        request = replace(request, filters=replace(request.filters, only=sought.workflow))
+        request = replace(request, filters=replace(request.filters, only=(sought.workflow,)))
     return replace(request, levels=with_needs([sought.level]), last_level=None)

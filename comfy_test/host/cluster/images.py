@@ -67,7 +67,8 @@ class PoolImages:
             for stage, recipe in ((chain.stages[-1], chain.record.recipe), (chain.sidecar, stages.sidecar_recipe()))
         )
         inputs = inputs_of(wanted, chain.record, self._pool.architecture)
-        return Images(LockedImages(lane=lane, sidecar=sidecar if wanted.browser else None, inputs=inputs), chain.record)
+        locked = LockedImages(lane=lane, sidecar=sidecar if wanted.browser else None, inputs=inputs)
+        return Images(locked, chain.record, comfyui.stand_in)
 
     def as_run(self, image: LockedImage, on_the_node: str) -> LockedImage:
         """`on_the_node` is an id or a name by digest. Only an engine that has the image can tell a digest's id."""

@@ -13,6 +13,7 @@ from comfy_test.host.images.comfyui import ComfyUI
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.sources import BOOTSTRAP, Sources, without_credentials
+from comfy_test.host.trust import LOCKED_SOURCES
 
 _FRONTEND_LINE = re.compile(rb"^comfyui[-_]frontend[-_]package\b[^\r\n]*", re.MULTILINE | re.IGNORECASE)
 
@@ -115,5 +116,5 @@ def additions(lane_tag: str, wanted: Wanted) -> list[Stage]:
 
 
 def chosen_sources(sources: Sources) -> dict[str, str | None]:
-    chosen = {name: getattr(sources, name) for name in ("base_image", "torch_index", "comfyui_repo")}
+    chosen = {name: getattr(sources, name) for name in (*LOCKED_SOURCES, "comfyui_repo")}
     return {name: value and without_credentials(value) for name, value in chosen.items()}

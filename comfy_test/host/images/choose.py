@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 
 from docker import DockerClient
 
@@ -25,7 +26,7 @@ from comfy_test.host.images.chain import (
     sidecar_on,
     target_of,
 )
-from comfy_test.host.images.comfyui import LATEST, ComfyUI, UnreachableError, find_comfyui
+from comfy_test.host.images.comfyui import LATEST, ComfyUI, UnreachableError, find_comfyui, require_recent
 from comfy_test.host.images.debian import debian_image, debian_name
 from comfy_test.host.images.names import digests_of
 from comfy_test.host.images.portable import find_bundle
@@ -43,12 +44,20 @@ from comfy_test.model.lock import ImageInputs, LockedComfyUI, LockedImage, Locke
 class Images:
     locked: LockedImages
     record: ImageRecord
+    stand_in: bool = False
+    """Its ComfyUI takes the place of one that could not be looked up."""
 
     @property
     def comfyui(self) -> LockedComfyUI:
         record = self.record
         source, commit = record.comfyui_source, record.comfyui_commit
-        return LockedComfyUI(source=source, commit=commit, content_hash=record.comfyui_hash, date=record.comfyui_date)
+        return LockedComfyUI(
+            source=source,
+            commit=commit,
+            content_hash=record.comfyui_hash,
+            date=record.comfyui_date,
+            stand_in=self.stand_in,
+        )
 
 
 def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journal) -> Images:
@@ -61,11 +70,12 @@ def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journ
         local = newest_match(local_images(client), asked)
         if local is None:
             raise
-        _say_stand_in(wanted, error, local, journal)
+        accept_stand_in(wanted, error, local, journal)
+        stand_in = True
         record, needed = local.record, additions(local.tag, wanted)
         tag = needed[-1].tag if needed else local.tag
     else:
-        chain = chain_for(client, wanted, comfyui, journal)
+        chain, stand_in = chain_for(client, wanted, comfyui, journal), comfyui.stand_in
         record, needed, tag = chain.record, lacking(client, chain.stages), chain.stages[-1].tag
     sidecar = _sidecar(client, wanted, record, journal) if wanted.browser else []
     missing = {stage.tag: stage for stage in (*needed, *lacking(client, sidecar))}
@@ -74,7 +84,7 @@ def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journ
     images = _images(client, wanted, record, tag, sidecar[-1].tag if sidecar else None)
     if any(stage.kind == "lane" for stage in built):
         prune(client, images.record)
-    return images
+    return replace(images, stand_in=stand_in)
 
 
 def choose_temporary_images(
@@ -139,16 +149,16 @@ def describe(client: DockerClient, tag: str, recipe: str) -> LockedImage:
 
 
 def newest_match(images: list[LocalImage], wanted: Wanted) -> LocalImage | None:
-    """What may stand for a `latest` that can't be checked: an image that goes against nothing the user has set."""
+    """What may stand for a `latest` that can't be checked: an image of the very sources that the user has set."""
     if wanted.comfyui_version != LATEST:
         return None
-    asked = {name: value for name, value in chosen_sources(wanted.sources).items() if value}
+    asked = chosen_sources(wanted.sources)
     matches = [
         image
         for image in images
         if stages.runs_in(image.record.recipe)
         and image.record.target == target_of(wanted)
-        and asked.items() <= image.record.sources.items()
+        and all(image.record.sources.get(name) == source for name, source in asked.items())
         and (
             image.record.torch_build == wanted.lane.torch_build
             or (not wanted.cuda and image.record.sources.get("torch_index"))
@@ -211,7 +221,9 @@ def inputs_of(wanted: Wanted, record: ImageRecord, architecture: str) -> ImageIn
     )
 
 
-def _say_stand_in(wanted: Wanted, error: UnreachableError, local: LocalImage, journal: Journal) -> None:
+def accept_stand_in(wanted: Wanted, error: UnreachableError, local: LocalImage, journal: Journal) -> None:
+    """Says that a local image takes the place of `latest`, or refuses it if it is old."""
+    require_recent(date.fromisoformat(day) if (day := local.record.comfyui_date) else None, LATEST)
     record, repo = local.record, without_credentials(wanted.sources.comfyui_repo or pins().comfyui_repo)
     journal.note(
         "source-notice",

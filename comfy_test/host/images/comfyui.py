@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta, timezone
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from comfy_test.host.archive import Member
 from comfy_test.host.digests import short_digest
 from comfy_test.host.git import Git, GitError
 from comfy_test.host.journal import Journal
+from comfy_test.host.settings import in_ci
 from comfy_test.host.sources import Sources, cache_folder, setting, without_credentials
 
 LATEST = "latest"
@@ -61,17 +62,37 @@ class ComfyUI:
     requirements: bytes
     is_bundle: bool = False
     """Then `folder` is a whole portable bundle."""
+    stand_in: bool = False
+    """The branch that was asked for can't be looked up, and this is what it named earlier."""
 
 
 def find_comfyui(repo: str, ref: str, sources: Sources, git: Git, journal: Journal, refresh: bool) -> ComfyUI:
     ref = ref.lower() if _SHA.fullmatch(ref.lower()) else ref
     folder = folder_of(repo)
     if folder is None:
-        folder, commit = _fetched(repo, ref, git, journal, refresh)
-        return at_commit(without_credentials(repo), folder, commit, sources, git)
+        folder, commit, checked = _fetched(repo, ref, git, journal, refresh or (in_ci() and _can_move(ref)))
+        found = at_commit(without_credentials(repo), folder, commit, sources, git)
+        if checked or not _can_move(ref):
+            return found
+        require_recent(found.day, ref)
+        return replace(found, stand_in=True)
     if is_repository(folder):
         return at_commit(str(folder), folder, local_commit(folder, ref, git), sources, git)
     return _plain(folder, ref, sources, journal)
+
+
+def require_recent(day: date | None, ref: str) -> None:
+    """Refuses an old ComfyUI in the place of a branch that can't be looked up: its verdict would not be today's."""
+    if day is None or date.today() - day > RECENT:
+        raise BrokenError(
+            f"ComfyUI '{ref}' can't be looked up, and the one at hand is too old to stand in ({day or 'undated'}). "
+            f"Restore the connection, set {setting('comfyui_repo')}, or name its commit with --comfyui-version."
+        )
+
+
+def _can_move(ref: str) -> bool:
+    """Whether a name is `latest` or a branch, and not a commit or a release's tag."""
+    return not (_SHA.fullmatch(ref) or re.match(r"v?\d+\.\d", ref))
 
 
 def folder_of(repo: str) -> Path | None:
@@ -178,8 +199,11 @@ def local_commit(folder: Path, ref: str, git: Git) -> str:
     raise ConfigError(f"{folder} has no ComfyUI version '{ref}'. Name a tag, a branch or a commit that it has.")
 
 
-def _fetched(url: str, ref: str, git: Git, journal: Journal, refresh: bool) -> tuple[Path, str]:
-    """A shallow copy of the remote is kept, with what each name meant when it was last asked."""
+def _fetched(url: str, ref: str, git: Git, journal: Journal, refresh: bool) -> tuple[Path, str, bool]:
+    """A shallow copy of the remote is kept, with what each name meant when it was last asked.
+
+    Returns that copy, the commit, and False if the remote was asked and gave no answer.
+    """
     store = cache_folder() / "comfyui" / short_digest(url.encode())
     store.mkdir(parents=True, exist_ok=True)
     notes = store / "resolved.json"
@@ -187,7 +211,10 @@ def _fetched(url: str, ref: str, git: Git, journal: Journal, refresh: bool) -> t
         known = json.loads(notes.read_bytes())["refs"] if notes.exists() else {}
         commit, checked = known.get(ref, (None, 0))
         if commit and (commit == ref or (not refresh and time.time() - checked < RECHECK.total_seconds())):
-            return store, commit
+            if _can_move(ref):
+                age = f"{(time.time() - checked) / 3600:.1f} hours ago"
+                journal.step(f"ComfyUI {ref} is {commit[:8]}, as looked up {age}; --refresh asks again")
+            return store, commit, True
         journal.step(f"Looking up ComfyUI {ref} at {without_credentials(url)}")
         try:
             commit = _fetch(store, url, ref, git)
@@ -199,11 +226,11 @@ def _fetched(url: str, ref: str, git: Git, journal: Journal, refresh: bool) -> t
                 f"ComfyUI '{ref}' can't be checked ({error}). Using {commit[:8]}, which it named when last checked.",
                 f"Restore the connection, or set {setting('comfyui_repo')}.",
             )
-            return store, commit
+            return store, commit, False
         draft = notes.with_suffix(".new")
         draft.write_text(json.dumps({"schema": 1, "refs": {**known, ref: (commit, time.time())}}), "utf-8")
         draft.replace(notes)
-    return store, commit
+    return store, commit, True
 
 
 def _fetch(store: Path, url: str, ref: str, git: Git) -> str:

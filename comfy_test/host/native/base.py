@@ -15,7 +15,7 @@ from comfy_test.host.data import ROOT
 from comfy_test.host.git import Git
 from comfy_test.host.images.catalogue import ImageRecord, LocalImage
 from comfy_test.host.images.chain import chain_on
-from comfy_test.host.images.choose import Images, comfyui_for, inputs_of, newest_match
+from comfy_test.host.images.choose import Images, accept_stand_in, comfyui_for, inputs_of, newest_match
 from comfy_test.host.images.comfyui import UnreachableError, files_of
 from comfy_test.host.images.releases import require_releases, resolved
 from comfy_test.host.images.smoke import ASK_BUILD
@@ -26,7 +26,7 @@ from comfy_test.host.native import store
 from comfy_test.host.native.baseline import record_baseline
 from comfy_test.host.native.commands import UV, Commands, python_in
 from comfy_test.host.native.pythons import find_python, identity_of, runner_on
-from comfy_test.host.sources import cache_folder, setting
+from comfy_test.host.sources import cache_folder
 from comfy_test.model.lock import LockedImage, LockedImages
 
 RECIPE = "native"
@@ -58,13 +58,12 @@ def base_for(wanted: Wanted, git: Git, journal: Journal) -> Base:
     except UnreachableError as error:
         if (local := newest_match(_local(), asked)) is None:
             raise
-        message = f"The latest ComfyUI can't be checked ({error.cause}). Using the newest here: {local.record.comfyui}."
-        journal.note("source-notice", message, f"Restore the connection, or set {setting('comfyui_repo')}.")
-        record, tag = local.record, local.tag
+        accept_stand_in(wanted, error, local, journal)
+        record, tag, stand_in = local.record, local.tag, True
     else:
         chain = chain_on(f"{sys.platform} {platform.machine()} {identity_of(python)}", wanted, comfyui)
         *_, torch, requirements, lane = chain.stages
-        record, tag = chain.record, lane.tag
+        record, tag, stand_in = chain.record, lane.tag, comfyui.stand_in
 
         def make_environment(folder: Path) -> None:
             require_releases(wanted, ("torch", "requirements"), journal)
@@ -78,7 +77,7 @@ def base_for(wanted: Wanted, git: Git, journal: Journal) -> Base:
     folder = store.folder_of(tag)
     record = ImageRecord.model_validate_json((folder / _RECORD).read_bytes())
     parts = (store.folder_of(record.requirements) / "venv", folder / "ComfyUI")
-    images = described(folder, record, wanted)
+    images = replace(described(folder, record, wanted), stand_in=stand_in)
     return Base(images, parts, python_in(Path("venv")), folder, runner_on(python, commands, journal))
 
 

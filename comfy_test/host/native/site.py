@@ -22,6 +22,7 @@ from comfy_test.host.trial import Trial
 from comfy_test.host.variants import lanes_of
 from comfy_test.model.finding import listed
 from comfy_test.model.job import Job, JobModel
+from comfy_test.model.secrets import without_credentials
 
 UNCONFINED = "There is no container: the pack's code runs unconfined, with all your rights on this machine"
 
@@ -30,11 +31,18 @@ class NativeSite:
     def __init__(self, request: Request) -> None:
         assert request.native is not None
         self._shelf, self._asked = shelf_of(request.models), request.native
+        cloned = [each.name for each in request.neighbours if not isinstance(each.source, Path)]
+        if not Path(request.pack or ".").expanduser().is_dir():
+            cloned.insert(0, without_credentials(request.pack))
+        request.trust.require_for_running(cloned)
+        self._agreed = request.pack if cloned else None
 
     def check(self) -> None:
         """What a lane needs depends on the lane."""
 
     def run(self, trial: Trial) -> None:
+        if trial.world.foreign and trial.world.request.pack != self._agreed:  # A sweep's packs come one by one.
+            trial.world.request.trust.require_for_running([trial.pack.name])
         trial.journal.step(UNCONFINED)
         if url := self._asked.server_url:
             with workspace_for(trial) as workspace:

@@ -18,7 +18,7 @@ def claim_run_folder(logs: Path, pack: str, branch: str | None, now: datetime) -
         for number in count(1):
             run = logs / (stem if number == 1 else f"{stem}-{number}")
             try:
-                run.mkdir()
+                run.mkdir(mode=0o700)  # It holds a copy of the pack, with its uncommitted work.
                 break
             except FileExistsError:
                 continue

@@ -13,8 +13,10 @@ from pathlib import Path
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.git import TOKEN_VARIABLES, Git, GitError
+from comfy_test.host.pack.commit import differs_from_commit
 from comfy_test.host.pack.files import MAX_BYTES, PackFiles, list_files
 from comfy_test.host.sources import Sources, setting, without_credentials
+from comfy_test.host.trust import Trust
 
 _GITHUB = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+")
 _URL = re.compile(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")
@@ -29,6 +31,7 @@ class Checkout:
     commit: str | None = None
     branch: str | None = None
     dirty: bool = False
+    commit_time: int | None = None
 
     @cached_property
     def source(self) -> PackSource:
@@ -49,11 +52,15 @@ def name_in(url: str) -> str:
     return name
 
 
-def clone(url: str, into: Path, git: Git, ref: str | None = None) -> None:
-    """Shallow, with submodules. `ref` is a branch, a tag or a commit's SHA."""
-    shown = without_credentials(url)
+def clone(url: str, into: Path, git: Git, ref: str | None, trust: Trust, named_by_user: bool) -> None:
+    """Shallow, with submodules. `ref` is a branch, a tag or a commit's SHA.
+
+    The user's login is used only for a repository that the user has named or allowed.
+    """
+    shown, with_login = without_credentials(url), git
+    git = git if named_by_user or trust.lends_login_for(url) else git.without_logins()
     into.mkdir(parents=True)
-    with _explained(shown, f"Check the name{' and the branch' if ref else ''}"):
+    with _explained(shown, f"Check the name{' and the branch' if ref else ''}", git is with_login):
         if ref and re.fullmatch(r"[0-9a-f]{40}", ref):
             git("init", "--quiet", cwd=into)
             git("remote", "add", "--", "origin", url, cwd=into)
@@ -65,12 +72,30 @@ def clone(url: str, into: Path, git: Git, ref: str | None = None) -> None:
         else:
             git("clone", "--quiet", "--depth=1", *([f"--branch={ref}"] if ref else []), "--", url, into)
     if (into / ".gitmodules").exists():
-        with _explained(f"A submodule of {shown}", "Check its URL in .gitmodules, and that its commit is pushed"):
-            git("submodule", "update", "--quiet", "--init", "--recursive", "--depth=1", cwd=into)
+        advice = "Check its URL in .gitmodules, and that its commit is pushed"
+        with _explained(f"A submodule of {shown}", advice, trust.everything):
+            _clone_submodules(into, with_login, trust)
+
+
+def _clone_submodules(folder: Path, git: Git, trust: Trust) -> None:
+    """One at a time, as each is a repository that the pack names and not the user."""
+    plain = git.without_logins()
+    plain("submodule", "init", "--quiet", cwd=folder)  # This makes relative URLs whole.
+    try:
+        rows = plain("config", "--null", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$", cwd=folder)
+    except GitError:  # The file names none.
+        return
+    for key, _, path in (row.partition("\n") for row in rows.split("\0")[:-1]):
+        if url := plain("config", "--default=", f"{key.removesuffix('.path')}.url", cwd=folder):
+            allowed = git if trust.lends_login_for(url) else plain
+            allowed("submodule", "update", "--quiet", "--depth=1", "--", path, cwd=folder)
+            inner = (folder / path).resolve()
+            if folder.resolve() in inner.parents and (inner / ".gitmodules").exists():
+                _clone_submodules(inner, git, trust)
 
 
 @contextmanager
-def _explained(what: str, advice: str) -> Iterator[None]:
+def _explained(what: str, advice: str, has_login: bool) -> Iterator[None]:
     try:
         yield
     except GitError as error:
@@ -78,28 +103,30 @@ def _explained(what: str, advice: str) -> Iterator[None]:
             raise BrokenError(
                 f"{what} can't be cloned: {error}. Check the network and {setting('proxy')}, or name a local folder."
             ) from None
-        raise ConfigError(
-            f"{what} can't be cloned: {error}. {advice}; a private repository on GitHub needs {TOKEN_VARIABLES[0]}."
-        ) from None
+        private = f"a private repository on GitHub needs {TOKEN_VARIABLES[0]}"
+        if not has_login:
+            private = "a pack or a lock named it, so your login is used only with --allow-repo REPO or --trust"
+        raise ConfigError(f"{what} can't be cloned: {error}. {advice}; {private}.") from None
 
 
 def open_folder(folder: Path, git: Git, apart: Collection[Path] = (), max_bytes: int = MAX_BYTES) -> Checkout:
     root = folder.resolve()
     files = list_files(root, git, apart, max_bytes)
-    origin = commit = branch = None
+    origin = commit = branch = commit_time = None
     dirty = False
     # An untracked folder inside another repository, such as ComfyUI's own, has nothing to do with its commit.
     if files.tracked:
         with suppress(GitError):  # No commit yet.
-            commit, branch = git("rev-parse", "HEAD", "--abbrev-ref", "HEAD", cwd=root).splitlines()
+            commit, branch = git.read("rev-parse", "HEAD", "--abbrev-ref", "HEAD", cwd=root).splitlines()
             branch = commit[:7] if branch == "HEAD" else branch
-            ours = [f":(exclude,literal){path.relative_to(root).as_posix()}" for path in apart if root in path.parents]
-            dirty = bool(git("--no-optional-locks", "status", "--porcelain", "--", ".", *ours, cwd=root))
+            dirty = True  # Until the comparison has ended.
+            commit_time = int(git.read("rev-list", "--max-count=1", "--timestamp", "HEAD", cwd=root).split()[0])
+            dirty = differs_from_commit(root, (m.name for m in files.members if m.content or m.link), git)
         if (root / ".git").exists():
             with suppress(GitError):  # No such remote.
                 remote = git("config", "remote.origin.url", cwd=root)
                 origin = without_credentials(remote) if remote.startswith(("https://", "http://")) else None
-    return Checkout(root.name, root, files, origin, commit, branch, dirty)
+    return Checkout(root.name, root, files, origin, commit, branch, dirty, commit_time)
 
 
 def open_local(folder: Path) -> Checkout:

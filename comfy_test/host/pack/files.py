@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from comfy_test.errors import ConfigError
 from comfy_test.host.archive import Member
 from comfy_test.host.git import Git, GitError
-from comfy_test.host.pack.ignore import IgnoreFile
+from comfy_test.host.scratch import scratch_folder
 from comfy_test.model.finding import Finding, finding, listed
 
 MAX_FILES = 200_000
@@ -24,9 +24,6 @@ WEIGHTS = (".safetensors", ".sft", ".ckpt", ".bin", ".pth", ".pt", ".onnx", ".gg
 _EXECUTABLE, _LINK, _SUBMODULE = "100755", "120000", "160000"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LFS_POINTER_SIZES = range(100, 400)
-
-_Rules = tuple[tuple[str, IgnoreFile], ...]
-"""Each .gitignore that applies, outermost first, with its folder as a prefix."""
 
 
 @dataclass(frozen=True)
@@ -65,9 +62,9 @@ def list_files(
         tracked = {}
         message = f"git can't read the pack's repository, so it is taken as a plain folder with no commit: {error}."
         refusals.append(finding("note", "source-notice", message, "Run `git status` there, and do as it says."))
-    walk = _Walk(root, tracked, apart, max_bytes, forced)
+    walk = _Walk(root, git, tracked, apart, max_bytes, forced)
     try:
-        members = tuple(walk.folder("", (), ignored=False))
+        members = tuple(walk.folder("", frozenset(), ignored=False))
     except OSError as error:
         raise ConfigError(
             f"{error.filename} can't be read: {error.strerror}. Fix that, or add it to .gitignore."
@@ -80,7 +77,7 @@ def list_files(
 def _tracked(root: Path, git: Git) -> dict[str, str]:
     if not any((folder / ".git").exists() for folder in (root, *root.parents)):
         return {}
-    rows = git("ls-files", "-z", "--stage", cwd=root).split("\0")[:-1]
+    rows = git.read("ls-files", "-z", "--stage", cwd=root).split("\0")[:-1]
     tracked = {row.partition("\t")[2]: row[:6] for row in rows}
     for path in [path for path, mode in tracked.items() if mode == _SUBMODULE and (root / path / ".git").exists()]:
         with suppress(GitError):  # A copied submodule, whose .git file leads nowhere. Its files still count.
@@ -100,6 +97,7 @@ def _joined(link: str, target: str) -> str:
 @dataclass
 class _Walk:
     root: Path
+    git: Git
     tracked: Mapping[str, str]
     apart: Collection[Path]
     max_bytes: int
@@ -112,10 +110,11 @@ class _Walk:
     def __post_init__(self) -> None:
         self._tracked_folders = {str(parent) for path in self.tracked for parent in PurePosixPath(path).parents}
 
-    def folder(self, prefix: str, rules: _Rules, ignored: bool) -> Iterator[Member]:
+    def folder(self, prefix: str, ignores: frozenset[str], ignored: bool) -> Iterator[Member]:
         here = self.root / prefix
-        if (here / ".gitignore").is_file():
-            rules = (*rules, (prefix, IgnoreFile(here / ".gitignore")))
+        if not prefix or (here / ".git").exists():  # git does not look into another repository.
+            managed = (here / ".git").exists() or bool(self.tracked)
+            ignores = frozenset(prefix + name for name in _ignored_in(here, managed, self.git))
         for path in sorted(here.iterdir()):
             name = prefix + path.name
             if path.name in (".git", "__pycache__") or path in self.apart:
@@ -123,7 +122,7 @@ class _Walk:
             is_link = path.is_symlink() or _real(path) != path  # The latter: a Windows junction.
             is_folder = path.is_dir() and not is_link
             # As in git, what is tracked is never ignored, and nothing else comes back from an ignored folder.
-            hidden = ignored or _ignores(rules, name, is_folder)
+            hidden = ignored or name in ignores
             if hidden and name not in self.tracked and name not in self._tracked_folders and not self._is_forced(name):
                 continue
             if name.encode(errors="replace").decode() != name:
@@ -133,7 +132,7 @@ class _Walk:
             elif is_folder and ((path / "pyvenv.cfg").exists() or (path / "conda-meta").is_dir()):
                 self._leave_out("a Python environment", f"{name}/")
             elif is_folder:
-                inside = list(self.folder(f"{name}/", rules, hidden))
+                inside = list(self.folder(f"{name}/", ignores, hidden))
                 # A clone has no empty folder, but for a submodule's.
                 yield from [Member(name), *inside] if inside or name in self.tracked else []
             elif path.is_file():
@@ -199,8 +198,13 @@ class _Walk:
             )
 
 
-def _ignores(rules: _Rules, name: str, is_folder: bool) -> bool:
-    for prefix, file in reversed(rules):
-        if (decision := file.decides(name.removeprefix(prefix), is_folder)) is not None:
-            return decision
-    return False
+def _ignored_in(folder: Path, managed: bool, git: Git) -> list[str]:
+    """The files and folders that git ignores there, by any .gitignore, info/exclude or the user's global file."""
+    ask = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    with suppress(GitError):
+        if managed:
+            return [name.removesuffix("/") for name in git.read(*ask, cwd=folder).split("\0")[:-1]]
+    with scratch_folder() as empty:  # A plain folder is asked about as the work tree of an empty repository.
+        git("init", "--quiet", "--bare", "--template=", cwd=empty)
+        names = git.with_variables({"GIT_DIR": str(empty), "GIT_WORK_TREE": str(folder)}, *ask, cwd=folder)
+    return [name.removesuffix("/") for name in names.split("\0")[:-1]]

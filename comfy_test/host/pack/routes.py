@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
+from comfy_test.analysis.imports import own_imports
 from comfy_test.analysis.source import PackSource
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.ignore import IgnoreFile
 from comfy_test.model.config import InstallRoute
+from comfy_test.model.finding import Finding, finding
 from comfy_test.model.job import JobPack
 
 
@@ -68,3 +71,18 @@ def _strings(source: PackSource, *keys: str) -> list[str]:
     value = source.setting(*keys) or []
     items = [value] if isinstance(value, str) else value if isinstance(value, list) else []
     return [str(item).strip() for item in items]
+
+
+def imports_left_out(pack: Checkout) -> Iterator[Finding]:
+    """An error if a pack that is published to the registry can't be imported without what .comfyignore names."""
+    if ".comfyignore" not in pack.source.files or not pack.source.setting("tool", "comfy", "PublisherId"):
+        return
+    withheld = set(delivered(pack, "registry").withheld)
+    for importer, line, needed, on_load in own_imports(pack.source):
+        if needed in withheld and importer not in withheld:
+            message = f"{importer} imports {needed}, which .comfyignore keeps out of the registry's copy of the pack."
+            hint = "Take it out of .comfyignore. `--install-as registry` shows what the registry's users get."
+            yield finding(
+                "error" if on_load else "warning", "comfyignored-import", message, hint, file=importer, line=line
+            )
+            return

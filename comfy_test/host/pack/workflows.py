@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from comfy_test.analysis.source import PackSource
@@ -68,7 +69,8 @@ def discover(source: PackSource, most_bytes: int | None = None) -> Discovered:
 
 @dataclass(frozen=True)
 class Filters:
-    only: str | None = None
+    only: tuple[str, ...] = ()
+    """Names, paths or globs."""
     consumer: bool = True
     developer: bool = True
 
@@ -84,7 +86,7 @@ def select(
         shelf.keep_only(shelf.chosen(files))
     lists = {"cpu": config.cpu, "cuda": config.gpu if config.cuda is None else config.cuda, "rocm": config.rocm}
     chosen = {name: shelf.chosen(selection) for name, selection in lists.items() if selection is not None}
-    only = filters.only and shelf.named(filters.only)
+    only = {path for name in filters.only for path in shelf.matching(name)}
     if backend in chosen:
         running = chosen[backend]
     elif config.run is not None and backend == "cpu":
@@ -93,7 +95,7 @@ def select(
         running = set() if chosen else set(shelf.in_run)
 
     def excluded(workflow: Workflow) -> str | None:
-        if only and workflow.file != only:
+        if only and workflow.file not in only:
             return "--workflow names another"
         return None if workflow.file in running else f"not in the config's list for {backend} lanes"
 
@@ -125,6 +127,17 @@ class _Shelf:
         if left_out or isinstance(selection, Excluding) or "all" in map(str.lower, names):
             return set(self.in_run) - left_out
         return named
+
+    def matching(self, pattern: str) -> list[str]:
+        """The workflows that a name or a glob stands for. A file's own name wins, whatever characters it has."""
+        try:
+            return [self.named(pattern)]
+        except ConfigError:
+            glob = _folded(pattern.strip().replace("\\", "/").removeprefix("./"))
+            forms = {path: (path, PurePosixPath(path).name, each.name) for path, each in self.in_run.items()}
+            if paths := [path for path in forms if any(fnmatchcase(_folded(form), glob) for form in forms[path])]:
+                return paths
+            raise
 
     def named(self, name: str) -> str:
         path = self._path(name)

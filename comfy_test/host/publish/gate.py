@@ -49,6 +49,4 @@ def _objection(lane: LaneEntry, branch: str, commit: str) -> str | None:
         )
     if run.verdict != "passed":
         return f"The run {'failed' if run.verdict == 'failed' else 'broke'}. {lane.outcome.cause or ''}".strip()
-    if run.watched:
-        return "It ran under --watch, with no fresh install. Run it again without."
-    return "It ran with uncommitted changes." if run.uncommitted_changes else None
+    return run.shortfall

@@ -61,6 +61,24 @@ class Pages:
         self._run("clean", "--quiet", "-ffdx")
         return self._tip != before
 
+    def tips(self) -> dict[str, str]:
+        """The commit of each of the repository's branches."""
+        rows = (
+            row.partition("\trefs/heads/")
+            for row in self._run("ls-remote", "--heads", "--", self._remote.url).splitlines()
+        )
+        return {name: commit for commit, _, name in rows}
+
+    def files_of(self, commit: str) -> str | None:
+        """The id of a commit's tree, which two commits share if they have the same files. None if it can't be had."""
+        try:
+            self._run("fetch", "--quiet", "--depth=1", "--no-tags", "--", self._remote.url, commit)
+            return self._run("rev-parse", "FETCH_HEAD^{tree}")
+        except GitError as error:
+            if error.unreachable:
+                raise
+            return None
+
     def change(self, edit: Callable[[Path], _T], message: str) -> tuple[_T, bool]:
         """Returns what `edit` did to the site, and whether that left anything to push."""
         refusals = 0

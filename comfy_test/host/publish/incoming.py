@@ -10,6 +10,7 @@ from pathlib import Path
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.publish.indexes import render_again
+from comfy_test.host.publish.public import make_public, public_files
 from comfy_test.host.publish.stored import (
     BADGE,
     HISTORY,
@@ -60,6 +61,26 @@ def check_name(name: str) -> None:
         raise ConfigError(f"A site can't have a branch or a lane named '{name}'. Rename that folder.")
 
 
+def why_kept(lane: Incoming, site: Path, tip: str | None) -> str | None:
+    """Why the site's own result for that lane stays, if it is the newer or the fuller. `tip` is the branch's commit."""
+    outcome = read_outcome(site / lane.place)
+    old, new = outcome.run if outcome else None, lane.runs[-1]
+    if old is None or (old.run_id, old.timestamp) == (new.run_id, new.timestamp):
+        return None
+    if new.commit_hash == tip != old.commit_hash and tip:
+        return None
+    if old.commit_time and new.commit_time and new.commit_time < old.commit_time:
+        return "is of a newer commit"
+    is_newer_commit = old.commit_time and new.commit_time and new.commit_time > old.commit_time
+    if bool(old.shortfall) != bool(new.shortfall) and not is_newer_commit:
+        return f"vouches for its commit, and this run does not. {new.shortfall}".rstrip(".") if new.shortfall else None
+    return "is of a later run" if new.moment < old.moment and not is_newer_commit else None
+
+
+def add_to_history(lane: Incoming, site: Path) -> None:
+    write_lane_history(site / lane.place, lane_history(site / lane.place).with_runs(lane.runs))
+
+
 def place(lane: Incoming, site: Path) -> list[str]:
     """Replaces that lane on the site. Returns the files that were too large to go."""
     target = site / lane.branch / lane.folder.name
@@ -70,18 +91,21 @@ def place(lane: Incoming, site: Path) -> list[str]:
     if target.exists():
         shutil.rmtree(target)
     too_large = []
-    for file in _public_files(lane.folder):
+    # A lane that is promoted is public already, and one of comfy-test 0.4's may have files of other names.
+    promoted = lane.folder.is_relative_to(site.resolve())
+    for file in sorted(filter(Path.is_file, lane.folder.rglob("*"))) if promoted else public_files(lane.folder):
         name = file.relative_to(lane.folder)
         if file.stat().st_size > MAX_FILE_BYTES:
             too_large.append(f"{lane.place}/{name.as_posix()}")
         else:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, target / name)
-    if too_large or not (target / INDEX).exists():
-        try:
+    try:
+        if not promoted:
+            make_public(target)
             render_again(target)
-        except ConfigError as error:
-            raise ConfigError(str(error).replace(str(target), str(lane.folder))) from None
+    except ConfigError as error:
+        raise ConfigError(str(error).replace(str(target), str(lane.folder))) from None
     write_lane_history(target, history.model_copy(update={"media_pruned": False}))
     return too_large
 
@@ -101,14 +125,3 @@ def _lanes_under(top: Path) -> Iterator[Path]:
         folders[:] = [] if RESULTS in files else [name for name in folders if not name.startswith(".")]
         if RESULTS in files and not Path(folder, RESULTS).is_symlink():
             yield Path(folder)
-
-
-def _public_files(folder: Path) -> Iterator[Path]:
-    """No dot file, such as .source/ with its uncommitted work, and no link, which could lead to any file."""
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.is_symlink():
-            continue
-        if path.is_dir():
-            yield from _public_files(path)
-        elif path.is_file():
-            yield path

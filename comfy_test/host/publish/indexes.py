@@ -8,10 +8,14 @@ from pathlib import Path
 from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.host.output.derived import EVENTS
 from comfy_test.host.output.reports import write_lane_report
-from comfy_test.host.publish.stored import BADGE, INDEX, RESULTS, check_site_format
+from comfy_test.host.publish.stored import BADGE, HISTORY, INDEX, RESULTS, check_site_format, is_our_index
 from comfy_test.host.publish.survey import branch_folder_name, branch_folders, lane_folders, read_branch
+from comfy_test.model.finding import listed
 from comfy_test.report.badge import badge_svg
 from comfy_test.report.dashboard import branch_page, root_page
+from comfy_test.report.run_page import GENERATOR
+
+_ELSEWHERE = "Publish to another repository with --repo, or remove those files first."
 
 
 def generate_index(site: Path, branch: str | None, title: str | None) -> Path:
@@ -19,6 +23,7 @@ def generate_index(site: Path, branch: str | None, title: str | None) -> Path:
     if not site.is_dir():
         raise ConfigError(f"{site} is not a folder. Name the one that holds <branch>/<lane>/{RESULTS}.")
     check_site_format(site)
+    require_own_site(site)
     names = [branch_folder_name(branch)] if branch else []
     known = [read_branch(folder).name for folder in branch_folders(site)]  # Refuses a later format, before any write.
     for name in names:
@@ -28,6 +33,31 @@ def generate_index(site: Path, branch: str | None, title: str | None) -> Path:
             render_again(lane)
     write_indexes(site, title, names)
     return site / INDEX
+
+
+def require_own_site(site: Path, branches: Collection[str] = ()) -> None:
+    """Refuses a folder that holds somebody's own pages, which an index page or .nojekyll would replace or turn off."""
+    for folder in (site, *(site / name for name in branches), *branch_folders(site)):
+        # The index pages of comfy-test 0.4 have no mark, and its branches have no history.
+        published = branch_folders(site) if folder == site else [folder] * bool(lane_folders(folder))
+        of_version_0_4 = published and not any((branch / HISTORY).exists() for branch in published)
+        if (
+            (index := folder / INDEX).is_file()
+            and not is_our_index(index)
+            and not (of_version_0_4 or _is_run_page(index))
+        ):
+            raise ConfigError(
+                f"The site has a page {index.relative_to(site).as_posix()} that comfy-test did not write. {_ELSEWHERE}"
+            )
+    pages = sorted(file.name for pattern in ("*.md", "*.markdown", "_config.*") for file in site.glob(pattern))
+    if pages and not (site / ".nojekyll").exists() and not branch_folders(site):
+        raise ConfigError(
+            f"The site is one of Jekyll's, with {listed(pages)}, and would stop being rendered. {_ELSEWHERE}"
+        )
+
+
+def _is_run_page(index: Path) -> bool:
+    return GENERATOR.encode() in index.read_bytes()
 
 
 def write_indexes(site: Path, title: str | None, of_branches: Collection[str] | None = None) -> None:

@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from comfy_test.errors import ConfigError, unknown_name
-from comfy_test.host.git import Git
-from comfy_test.host.publish.gh_pages import pages_of
-from comfy_test.host.publish.incoming import MAX_FILE_BYTES, Incoming, check_name, find_lanes, place
-from comfy_test.host.publish.indexes import write_indexes
+from comfy_test.host.git import Git, GitError
+from comfy_test.host.publish.gh_pages import Pages, pages_of
+from comfy_test.host.publish.incoming import (
+    MAX_FILE_BYTES,
+    Incoming,
+    add_to_history,
+    check_name,
+    find_lanes,
+    place,
+    why_kept,
+)
+from comfy_test.host.publish.indexes import require_own_site, write_indexes
 from comfy_test.host.publish.preview import write_preview
 from comfy_test.host.publish.prune import prune
+from comfy_test.host.publish.public import require_no_secret
 from comfy_test.host.publish.remote import Remote, remote_named
-from comfy_test.host.publish.stored import check_site_format
+from comfy_test.host.publish.stored import check_site_format, read_outcome
 from comfy_test.host.publish.survey import branch_folder_name, branch_folders, lane_folders
 from comfy_test.host.sources import Sources
 from comfy_test.model.finding import listed
@@ -35,13 +46,28 @@ def publish(folder: Path, repo: str | None, max_bytes: float) -> Published:
     git = Git(Sources())
     remote = remote_named(repo, git)
     places = [lane.place for lane in lanes]
+    for lane in lanes if repo is None else ():
+        _require_this_pack(lane, remote, git)
     with pages_of(remote, git) as pages:
-        notes, pushed = pages.change(lambda site: _put(lanes, site, remote, max_bytes), f"Publish {listed(places)}")
+        tips = {branch_folder_name(name): commit for name, commit in pages.tips().items()}
+
+        def edit(site: Path) -> list[str]:
+            _require_usable(site, lanes)
+            kept = {lane: why for lane in lanes if (why := why_kept(lane, site, tips.get(lane.branch)))}
+            for lane in kept:
+                add_to_history(lane, site)
+            notes = [
+                f"Kept the result of {lane.place}, which {why}. This run is in its history."
+                for lane, why in kept.items()
+            ]
+            return notes + _put([lane for lane in lanes if lane not in kept], site, remote, max_bytes)
+
+        notes, pushed = pages.change(edit, f"Publish {listed(places)}")
     return Published(remote, places, notes, pushed)
 
 
 def promote(source: str, target: str, repo: str | None, max_bytes: float, browser: str | None) -> Published:
-    """Makes the results of `source` those of `target` too, as after a merge."""
+    """Makes the results of `source` those of `target` too, if a merge has given `target` the files that were tested."""
     source, target = branch_folder_name(source), branch_folder_name(target)
     check_name(target)
     if source == target:
@@ -51,6 +77,8 @@ def promote(source: str, target: str, repo: str | None, max_bytes: float, browse
 
     def edit(site: Path) -> tuple[list[str], list[str]]:
         lanes = _lanes_of(site, source, target)
+        _require_usable(site, lanes)
+        _require_same_files(pages, lanes, source, target)
         for lane in lane_folders(site / target):
             if not (site / source / lane.name).exists():
                 shutil.rmtree(lane)
@@ -66,12 +94,51 @@ def promote(source: str, target: str, repo: str | None, max_bytes: float, browse
 
 def _put(lanes: Sequence[Incoming], site: Path, remote: Remote, max_bytes: float) -> list[str]:
     """Returns what the user should hear of."""
-    check_site_format(site)
     too_large = [file for lane in lanes for file in place(lane, site)]
     pruned = prune(site, max_bytes, [lane.place for lane in lanes])
     write_indexes(site, remote.name)
-    notes = [f"Left out {file}: GitHub takes no file over {MAX_FILE_BYTES // 10**6} MB." for file in too_large]
+    require_no_secret(site, [lane.place for lane in lanes])
+    shortfalls = {lane.place: lane.runs[-1].shortfall for lane in lanes}
+    notes = [f"{lane} opens no gate and turns no badge green. {why}" for lane, why in shortfalls.items() if why]
+    notes += [f"Left out {file}: GitHub takes no file over {MAX_FILE_BYTES // 10**6} MB." for file in too_large]
     return notes + [f"Removed the media of {lane}, to keep the site under {max_bytes / 1e6:g} MB." for lane in pruned]
+
+
+def _require_usable(site: Path, lanes: Sequence[Incoming]) -> None:
+    check_site_format(site)
+    require_own_site(site, {lane.branch for lane in lanes})
+
+
+def _require_this_pack(lane: Incoming, remote: Remote, git: Git) -> None:
+    """Refuses to put a run on the current folder's site unless it is a run of this repository."""
+    outcome, commit = read_outcome(lane.folder), lane.runs[-1].commit_hash
+    assert outcome is not None
+    if commit:
+        with suppress(GitError):
+            git.read("rev-parse", "--verify", "--end-of-options", f"{commit}^{{commit}}", cwd=Path.cwd())
+            return
+    elif outcome.pack in (None, remote.name, Path(git("rev-parse", "--show-toplevel")).name):
+        return
+    raise ConfigError(
+        f"{lane.folder} is a run of {outcome.pack or 'a pack'} at {(commit or 'no commit')[:12]}, which is not of "
+        "this folder's repository. To publish it anyway, name the site's repository with --repo."
+    )
+
+
+def _require_same_files(pages: Pages, lanes: Sequence[Incoming], source: str, target: str) -> None:
+    tip = next((commit for name, commit in pages.tips().items() if branch_folder_name(name) == target), None)
+    if tip is None:
+        raise ConfigError(f"The repository has no branch {target}, so nothing shows that it has the tested files.")
+    trees = cache(pages.files_of)
+    for lane in lanes:
+        run, start = lane.runs[-1], f"The results of {source} are not promoted"
+        if run.shortfall:
+            raise ConfigError(f"{start}: {lane.folder.name} vouches for no commit. {run.shortfall}")
+        if run.commit_hash != tip and trees(str(run.commit_hash)) != (trees(tip) or ""):
+            raise ConfigError(
+                f"{start}: {lane.folder.name} ran on {str(run.commit_hash)[:12]}, and {target} is at {tip[:12]}, "
+                f"which has other files. Test {target} itself, and publish that run."
+            )
 
 
 def _lanes_of(site: Path, source: str, target: str) -> list[Incoming]:

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from comfy_test.host.publish.vouching import shortfall_of
 from comfy_test.model.result import TestResult
 from comfy_test.model.stored import refuse_later
 from comfy_test.report.dashboard import SITE_SCHEMA
@@ -26,7 +27,7 @@ def read_outcome(lane_folder: Path) -> Outcome | None:
     try:
         results = json.loads((lane_folder / RESULTS).read_bytes())
         refuse_later(_shown(lane_folder / RESULTS, 3), results.get("schema", 0), _RESULTS_SCHEMA)
-        return _outcome(results)
+        return _outcome(results, lane_folder)
     except _MALFORMED:
         return None
 
@@ -59,14 +60,19 @@ def check_site_format(site: Path) -> None:
         refuse_later(f"The site's {INDEX}", int(mark[1]), SITE_SCHEMA)
 
 
+def is_our_index(file: Path) -> bool:
+    return bool(_SITE_MARK.search(file.read_bytes()))
+
+
 def _shown(file: Path, parts: int) -> str:
     return "/".join(file.parts[-parts:])
 
 
-def _outcome(results: dict[str, Any]) -> Outcome:
+def _outcome(results: dict[str, Any], lane_folder: Path) -> Outcome:
     # Gates read `success`, so that alone makes a pass.
     verdict = "passed" if results["success"] is True else "broken" if results.get("verdict") == "broken" else "failed"
-    given = {name: results.get(name) for name in ("timestamp", "duration_seconds", "commit_hash", "run_id", "run_url")}
+    names = ("timestamp", "duration_seconds", "commit_hash", "commit_time", "run_id", "run_url")
+    given = {name: results.get(name) for name in names} | {"shortfall": shortfall_of(results, lane_folder)}
     provenance = results.get("provenance") or {}
     uncommitted, watched = bool(provenance.get("uncommitted_changes")), provenance.get("install_mode") == "watch"
     run = Run.model_validate({**given, "verdict": verdict, "uncommitted_changes": uncommitted, "watched": watched})

@@ -48,7 +48,7 @@ def _published(folder: Path, outcome: Outcome | None, newest: Outcome | None) ->
     has_report = (folder / INDEX).is_file()
     if outcome is None or newest is None:
         return LaneEntry(folder.name, label, "unreadable", f"Its {RESULTS} can't be read.", has_report=has_report)
-    state, note = state_of(outcome, newest), None
+    state, note = state_of(outcome, newest), outcome.run.shortfall
     if state == "outdated":
         commit = f"commit {outcome.run.commit_hash[:7]}" if outcome.run.commit_hash else "an unknown commit"
         note = f"Not run on the newest commit. This result is for {commit}."

@@ -18,6 +18,8 @@ def gaps_between(then: Lock, now: Lock, same_pack: bool, finished: bool = True) 
     if then.settings and now.settings:
         if absent := [name for name in then.settings.secrets if name not in now.settings.secrets]:
             yield f"The run had secrets that this one lacks: {listed(absent)}. Pass each with --secret."
+        if absent := [name for name in then.settings.env if name not in (*now.settings.env, *now.settings.secrets)]:
+            yield f"A published lock lacks the values of these variables: {listed(absent)}. Pass each with --env."
         if same_pack and then.settings.workflows != now.settings.workflows:
             names = {name for name, _ in then.settings.workflows.items() ^ now.settings.workflows.items()}
             yield f"These workflows are not the same: {listed(sorted(names))}."

@@ -21,11 +21,18 @@ from comfy_test.host.images.portable import version_in
 from comfy_test.host.images.registry import TransferError, pull
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
+from comfy_test.host.trust import Trust
 from comfy_test.model.lock import LockedComfyUI, LockedImage, LockedImages
 
 
 def images_of(
-    client: DockerClient, locked: LockedImages, comfyui: LockedComfyUI, wanted: Wanted, git: Git, journal: Journal
+    client: DockerClient,
+    locked: LockedImages,
+    comfyui: LockedComfyUI,
+    wanted: Wanted,
+    git: Git,
+    trust: Trust,
+    journal: Journal,
 ) -> Images:
     sidecar = None
     if wanted.browser:
@@ -39,7 +46,9 @@ def images_of(
         own = locked.lane.model_copy(update={"id": lane.id})
         return Images(locked.model_copy(update={"lane": own, "sidecar": sidecar}), record)
     journal.step(f"The engine no longer has the image {locked.lane.tag} of that run")
-    built = choose_images(client, _with_comfyui(comfyui, replace(wanted, browser=False), git, journal), git, journal)
+    built = choose_images(
+        client, _with_comfyui(comfyui, replace(wanted, browser=False), git, trust, journal), git, journal
+    )
     return Images(built.locked.model_copy(update={"sidecar": sidecar}), built.record)
 
 
@@ -71,12 +80,16 @@ def _fetched(client: DockerClient, digest: str, journal: Journal) -> bool:
     return bool(image_id(client, digest))
 
 
-def _with_comfyui(locked: LockedComfyUI, wanted: Wanted, git: Git, journal: Journal) -> Wanted:
+def _with_comfyui(locked: LockedComfyUI, wanted: Wanted, git: Git, trust: Trust, journal: Journal) -> Wanted:
     """From wherever it can be had. A folder that the lock names counts only if it holds that very ComfyUI."""
     if wanted.lane.portable:
         return replace(wanted, portable_version=version_in(locked.source))
     sources = wanted.sources if locked.commit else replace(wanted.sources, comfyui_date=locked.date)
-    repos = [locked.source, sources.comfyui_repo, pins().comfyui_repo if locked.commit else None]
+    repos = [
+        locked.source if trust.allows_source(locked.source) else None,
+        sources.comfyui_repo,
+        pins().comfyui_repo if locked.commit else None,
+    ]
     for repo in dict.fromkeys(filter(None, repos)):
         with suppress(BrokenError, ConfigError):
             found = find_comfyui(repo, locked.commit or LATEST, sources, git, journal, refresh=False)

@@ -20,18 +20,21 @@ from comfy_test.host.pack.checkout import Checkout, clone, open_folder, url_of
 from comfy_test.host.pack.config import CONFIG_NAME
 from comfy_test.host.pack.kept import locked, restore
 from comfy_test.host.pack.neighbours import Neighbour
+from comfy_test.host.pack.opening import open_pack
 from comfy_test.host.pack.wheels import KEPT_WHEELS
 from comfy_test.host.pack.workflows import Filters
 from comfy_test.host.replay.gaps import gaps_between
 from comfy_test.host.replay.images import images_of
 from comfy_test.host.replay.stored import StoredRun
 from comfy_test.host.request import Request
+from comfy_test.host.trust import LOCKED_SOURCES
 from comfy_test.host.world import World
 from comfy_test.model.config import PeerPack
 from comfy_test.model.event import Replayed
 from comfy_test.model.job import ExerciseJob, Job
 from comfy_test.model.lane import lane_named
 from comfy_test.model.lock import LockedPack
+from comfy_test.model.secrets import MASK
 
 _VERDICTS = {"passed": "passed", "failed": "failed", "broken": "was broken"}
 _REPLAYED_LIMITS = ("install_seconds", "boot_seconds", "constructors_seconds", "hook_seconds")
@@ -47,7 +50,9 @@ class Replay(World):
     def pack(self) -> Checkout:
         assert self._lock.pack is not None
         if self._other_pack:
-            return replace(super().pack(), name=self._lock.pack.name)  # Its folder's name is part of the world.
+            other = open_pack(self.request, self.scratch, self.git)
+            self.foreign = other.root.is_relative_to(self.scratch.resolve())
+            return replace(other, name=self._lock.pack.name)  # Its folder's name is part of the world.
         self.foreign = True
         if pack := self._find(self._lock.pack):
             return pack
@@ -61,6 +66,9 @@ class Replay(World):
             f"Replaying run {self._lock.run_id} of {self._lock.timestamp}, which {_VERDICTS[self._lock.verdict]}"
         )
 
+    def user_named(self, peer: str) -> bool:
+        return not self.foreign and peer not in (neighbour.name for neighbour in self.request.neighbours)
+
     def peer(self, name: str, peer: PeerPack, journal: Journal) -> Checkout:
         then = self._lock.peers.get(name)
         if then is None or (self._other_pack and peer.commit not in (None, then.commit)):
@@ -71,7 +79,7 @@ class Replay(World):
     def images(self, client: DockerClient, wanted: Wanted, journal: Journal) -> Images:
         if not (self._lock.images and self._lock.comfyui):
             return super().images(client, wanted, journal)
-        return images_of(client, self._lock.images, self._lock.comfyui, wanted, self.git, journal)
+        return images_of(client, self._lock.images, self._lock.comfyui, wanted, self.git, self.request.trust, journal)
 
     def job(self, job: Job) -> Job:
         # Never `by_name`: a lock is no word of the user's that generated graphs may have the network.
@@ -92,7 +100,7 @@ class Replay(World):
         if not (url and then.commit) or url.startswith("file:"):
             return None
         folder = self.scratch / "pack" / then.name
-        clone(url, folder, self.git, then.commit)
+        clone(url, folder, self.git, then.commit, self.request.trust, named_by_user=False)
         found = open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes)
         same = locked(found).content_hash == then.content_hash
         return replace(found, branch=then.branch, dirty=then.dirty and same)
@@ -108,8 +116,11 @@ class Replay(World):
             config.write_bytes(settings.config_text.encode())
         sources = own.sources
         if inputs := lock.images and lock.images.inputs:
-            names = ("base_image", "debian_mirror", "torch_index", "package_index", "conda_channel")
-            sources = replace(sources, **{name: getattr(sources, name) or getattr(inputs, name) for name in names})
+            unset = (name for name in LOCKED_SOURCES if not getattr(sources, name))
+            chosen = {name: getattr(inputs, name) for name in unset if getattr(inputs, name)}
+            own.trust.require_sources(chosen)
+            sources = replace(sources, **chosen)
+        only = (settings.only_workflow,) if isinstance(settings.only_workflow, str) else settings.only_workflow or ()
         on_cuda = lane_named(settings.lane, lanes()).backend == "cuda"  # Its default build may have changed since.
         origins = {name: peer.origin for name, peer in lock.peers.items()}
         wheels = self._stored.folder / KEPT_WHEELS
@@ -123,7 +134,7 @@ class Replay(World):
             install_as=(settings.install_as,),
             levels=settings.levels,
             neighbours=tuple(Neighbour(name, PeerPack(repo=origins.get(name) or name)) for name in settings.neighbours),
-            filters=Filters(settings.only_workflow, settings.consumer_workflows, settings.developer_workflows),
+            filters=Filters(only, settings.consumer_workflows, settings.developer_workflows),
             comfyui_version="latest" if lock.comfyui else str(settings.config.get("comfyui_version", "latest")),
             python=inputs.python if inputs and settings.python else settings.python,
             torch=inputs.torch if inputs else settings.config.get("torch_version"),
@@ -137,9 +148,9 @@ class Replay(World):
             repeat=settings.repeat,
             novram=settings.novram,
             vram_debug=settings.vram_debug,
-            env=settings.env | own.env,
+            env={name: value for name, value in settings.env.items() if value != MASK} | own.env,
             local_wheels=wheels if has_wheels else own.local_wheels,
-            memory_bytes=own.memory_bytes or settings.memory_bytes,
+            locked_memory_bytes=settings.memory_bytes,
             limits={name: value for name, value in settings.limits.items() if name in _REPLAYED_LIMITS} | own.limits,
             offline=own.offline or settings.offline,
             sources=sources,

@@ -72,7 +72,7 @@ def _settings(request: Request) -> dict[str, Any]:
         "--lane": [lane.id for lane in lanes_of(request)],
         "--levels": request.levels and list(request.levels),
         "--level": request.last_level,
-        "--workflow": asdict(request.filters),
+        "--workflow": asdict(request.filters) | {"only": ",".join(request.filters.only) or None},
         "--config": config and hashlib.sha256(config).hexdigest(),
         "--branch": request.branch,
         "--install-as": list(request.install_as),

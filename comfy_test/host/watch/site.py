@@ -93,7 +93,9 @@ class WatchSite(DockerSite):
         if placed.layer:
             journal.emit(placed.layer.used)
         journal.emit(LaneReused(installed_by=kept.installed_by, changed=(*change.changed, *change.removed)))
-        news = {name: getattr(planned, name) for name in ("pack", "workflows", "cuda_workflows", "goldens")}
+        news = {
+            name: getattr(planned, name) for name in ("pack", "workflows", "cuda_workflows", "goldens", "secret_values")
+        }
         job = placed.job.model_copy(update={**news, "change": change})
         with archive_of(for_round(job, trial.pack, kept.rounds)) as archive:
             placed.executor.put("lane", INBOX, archive)

@@ -8,7 +8,7 @@ from collections import deque
 import psutil
 
 from comfy_test.comfyui.client import ComfyUIClient
-from comfy_test.comfyui.recent_log import lines_in, recent_writes
+from comfy_test.comfyui.recent_log import import_lines, lines_in, recent_writes
 from comfy_test.runner.child import Child
 from comfy_test.runner.events import Events
 
@@ -24,15 +24,19 @@ class Log(Child):
         self._over, self._asking = threading.Event(), threading.Lock()
         self._last, self._unfinished = ("", ""), ""
 
-    def follow(self) -> None:
+    def follow(self, pack_folder: str) -> None:
+        """Logs what the server writes from now on. Of a user's own server's past, only the pack's import counts."""
+
         def keep_up() -> None:
             while not self._over.wait(_BREATH_SECONDS):
                 self.catch_up()
 
-        self.catch_up()
+        self.catch_up(log=self._app is not None)
+        for line in () if self._app else import_lines(self.lines, pack_folder):
+            self._events.log(line, "server", "stderr")
         threading.Thread(target=keep_up, daemon=True).start()
 
-    def catch_up(self) -> None:
+    def catch_up(self, log: bool = True) -> None:
         with self._asking:
             writes = recent_writes(self._api)
             # A progress bar's write is replaced by its next one, and a coarse clock gives several the same time.
@@ -43,7 +47,8 @@ class Log(Child):
             for line in lines_in(whole + newline):
                 with self._lock:
                     self._kept.append(line)
-                self._events.log(line, "server", "stderr")
+                if log:
+                    self._events.log(line, "server", "stderr")
 
     def family(self) -> list[psutil.Process]:
         """ComfyUI's processes, without the app's windows."""

@@ -65,7 +65,7 @@ class AttachedServer(Server):
     def wait_for_boot(self) -> bool:
         assert self._job.attached is not None
         lines = boot_lines(self.api, self._job.attached.log_file)
-        self.child.follow()
+        self.child.follow(self._job.pack.folder)
         definitions = {}
         with suppress(ServerError):  # Registration asks again, and says what that means.
             definitions = self.api.get_object_info()

@@ -71,7 +71,7 @@ def write_workflow(session: Session, folder: str, node: str, graph: Json) -> str
     names = (f"{stem}{f'-{number}' * (number > 1)}.json" for number in count(1))
     path = f"{folder}/{next(name for name in names if name.casefold() not in taken)}"
     text = json.dumps(graph, indent=1, ensure_ascii=False)
-    (root / path).write_text(re.sub(session.job.mask, "***", text) if session.job.mask else text, "utf-8")
+    (root / path).write_text(session.masked(text), "utf-8")
     return path
 
 

@@ -49,6 +49,8 @@ def _capture(bench: Bench, workflow: Workflow) -> Iterator[Finding]:
         for node in dict.fromkeys(value.node for value in changed if value.node in bench.live.nodes):
             values = listed(f"`{v.widget}` {v.before[:40]} -> {v.after[:40]}" for v in changed if v.node == node)
             message = f"After {workflow.file} is saved and loaded again, {node} has other values: {values}."
-            hint = "Look at what the pack's scripts do to its widgets on load. Older frontends restore values by position."
+            hint = (
+                "Look at what the pack's scripts do to its widgets on load. Older frontends restore values by position."
+            )
             yield finding("error", "js-breaks-reload", message, hint, node=node, workflow=workflow.name)
     page.listen(workflow=workflow.name)

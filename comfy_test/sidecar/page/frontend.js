@@ -62,11 +62,20 @@
     ds.offset[1] = height / ds.scale / 2 - (top + bottom) / 2;
   }
 
+  // The frontend also rings a loader whose file is a stand-in, and more heavily than the node that raised.
+  function markOnlyTheFault() {
+    const { faultyId } = window.__comfyTest.parts;
+    for (const node of rootGraph().nodes) {
+      if (!node.last_serialization) node.has_errors = String(node.id) === faultyId; // A placeholder keeps its ring.
+    }
+  }
+
   // Drawing a node is what makes it fetch its preview, and a preview makes the node grow.
   async function settle() {
     const draw = () => {
       try {
         fit();
+        markOnlyTheFault();
         window.app.canvas.draw(true, true);
       } catch (error) {
         reportError(error); // As in the frontend's own loop. Its stack then decides whose fault it is.

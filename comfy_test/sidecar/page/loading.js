@@ -100,7 +100,7 @@
     return { missing, prompt, graph: rootGraph().serialize() };
   }
 
-  functions.load = async (file, shape, name, { refresh_choices, convert, seed, replacements = {} }) => {
+  async function load(file, shape, name, { refresh_choices, convert, seed, replacements = {} }) {
     parts.forgetLoaded();
     try {
       if (refresh_choices) await window.app.refreshComboInNodes();
@@ -117,6 +117,11 @@
       if (error instanceof UnprovenLoad) return { unproven: error.message };
       return { error: describe(error), missing: missingTypes(file, shape), graph: shape === "api" ? {} : file };
     }
+  }
+
+  functions.load = async (file, shape, name, options) => {
+    const loaded = await load(file, shape, name, options);
+    return { ...loaded, secrets: parts.hideSecretWidgets(...(options.secret_widget ?? [])) };
   };
 
   function widgetValues() {

@@ -85,6 +85,11 @@
     window.app.api.dispatchCustomEvent("executed", { ...detail, node: parts.drawnId(id), display_node: parts.drawnId(id) });
   }
 
+  function noteFault({ detail }) {
+    const id = String(detail.node_id);
+    parts.faultyId = rootGraph().getNodeById(parts.drawnId(id)) ? parts.drawnId(id) : id.split(":")[0];
+  }
+
   // `exact` is an API-format file, which is posted in place of the frontend's own conversion of the canvas.
   // With `onlyAsLoaded`, nothing is posted once another graph has taken the place of the one that was loaded.
   functions.queue = async (exact, seed, onlyAsLoaded) => {
@@ -103,6 +108,7 @@
     const asTheFile = () => async () => ({ output: structuredClone(exact), workflow: rootGraph().serialize() });
     const post = () => queueing(posting, seed);
     app.api[exact ? "addEventListener" : "removeEventListener"]("executed", showOnDrawnNode);
+    app.api.addEventListener("execution_error", noteFault);
     try {
       await until(() => app.api.clientId && app.api.socket?.readyState === WebSocket.OPEN, GRACE_MS);
       await (exact ? watching(app, "graphToPrompt", asTheFile, post) : post());
@@ -114,5 +120,6 @@
     return answer ?? { error: "the frontend posted no prompt" };
   };
 
-  Object.assign(parts, { readyToQueue, promptAsQueued, forgetLoaded: () => (loadedNodes = null) });
+  const forgetLoaded = () => (loadedNodes = parts.faultyId = null);
+  Object.assign(parts, { readyToQueue, promptAsQueued, forgetLoaded });
 })();

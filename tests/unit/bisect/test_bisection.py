@@ -131,13 +131,13 @@ def test_one_workflow_runs_alone_only_if_it_still_shows_the_fault(search, needs_
     def world(number, request):
         alone = request.filters.only
         fails = number >= 5 and not (alone and needs_the_rest)
-        return lane(*[RAISED] * fails, levels=request.levels, workflows=(alone,) if alone else ("first", "second"))
+        return lane(*[RAISED] * fails, levels=request.levels, workflows=alone or ("first", "second"))
 
     done = search(world)
 
     assert done.outcome.answer.subject == "5"
     last = done.asked[-1]
-    assert (last.filters.only, "validation" in last.levels) == ((None, True) if needs_the_rest else ("second", False))
+    assert (last.filters.only, "validation" in last.levels) == (((), True) if needs_the_rest else (("second",), False))
 
 
 def test_packages_that_came_with_the_culprit_are_named(search):

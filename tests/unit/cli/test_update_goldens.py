@@ -9,7 +9,6 @@ from PIL import Image
 from comfy_test.cli import goldens
 from comfy_test.errors import ConfigError
 from comfy_test.host.git import Git
-from comfy_test.host.journal import MASK
 from comfy_test.host.output.recording import recorded
 from comfy_test.host.pack.checkout import open_local
 from comfy_test.host.pack.config import read_config
@@ -18,9 +17,9 @@ from comfy_test.host.plan import plan_run
 from comfy_test.host.request import Request
 from comfy_test.host.sources import Sources
 from comfy_test.model import event as ev
-from comfy_test.model import job
 from comfy_test.model.finding import finding
 from comfy_test.model.lock import LockedPack, Settings
+from comfy_test.model.secrets import MASK
 from tests.unit.host.samples import api, png, run_started, write
 
 FOLDER = "tests/goldens/cpu/blur"
@@ -69,7 +68,7 @@ def test_goldens_are_stored_and_never_taken_for_workflows(update, pack):
 
     assert done.code == 0
     assert f"{FOLDER}: wrote Save-3-1.png, Save-3-2.txt, goldens.json" in done.out
-    assert (pack / FOLDER / "Save-3-2.txt").read_text() == f"key {MASK}" == f"key {job.MASK}"
+    assert (pack / FOLDER / "Save-3-2.txt").read_text() == f"key {MASK}"
     assert json.loads((pack / FOLDER / "goldens.json").read_text())["schema"] == 1
     with Image.open(pack / FOLDER / "Save-3-1.png") as golden:
         assert (golden.size, golden.info) == ((2, 2), {})
@@ -195,7 +194,7 @@ def test_goldens_that_no_lane_gets_are_not_passed_over_in_silence(update, pack):
 def test_a_lane_is_told_of_no_secret_that_it_does_not_have(pack):
     asked = {"pack": "https://ann:pack-login@git.invalid/pack", "secrets": {"KEY": "hunter2"}}
 
-    assert (plan(pack, **asked).job.mask, plan(pack).job.mask) == ("hunter2", None)
+    assert (plan(pack, **asked).job.secret_values, plan(pack).job.secret_values) == (("hunter2",), ())
 
 
 def test_repeat_says_what_it_cant_tell(pack):

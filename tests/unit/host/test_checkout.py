@@ -8,11 +8,12 @@ from comfy_test.host.git import Git, GitError
 from comfy_test.host.pack.checkout import clone, name_in, open_folder, open_local, url_of
 from comfy_test.host.pack.routes import delivered
 from comfy_test.host.sources import Sources
+from comfy_test.host.trust import Trust
 from tests.unit.host.samples import closed_port, commit, git, write
 
 
 def cloned(url, tmp_path, ref=None):
-    clone(url, tmp_path / "clone", Git(Sources()), ref)
+    clone(url, tmp_path / "clone", Git(Sources()), ref, Trust(), named_by_user=True)
     return open_local(tmp_path / "clone")
 
 
@@ -139,9 +140,9 @@ def test_a_git_hooks_variables_do_not_lead_to_its_repository(root, tmp_path, mon
     assert open_local(root).commit == sha
 
 
-def test_git_is_needed_only_for_a_repository(root, tmp_path, monkeypatch):
+def test_a_missing_git_is_named(root, tmp_path, monkeypatch):
     commit(root, {})
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert open_local(write(tmp_path / "plain", {"a.py": ""})).files.paths == ("a.py",)
-    with pytest.raises(BrokenError, match="git is not installed"):
-        open_local(root)
+    for folder in (root, write(tmp_path / "plain", {"a.py": "", ".gitignore": "*.key"})):
+        with pytest.raises(BrokenError, match="git is not installed"):
+            open_local(folder)

@@ -77,14 +77,33 @@ def test_latest_is_looked_up_once_a_day_unless_refreshed(repo, monkeypatch):
     assert after(26, refresh=True) == newest
 
 
-def test_with_the_remote_gone_a_known_name_serves_but_latest_does_not(repo):
-    for ref in ("latest", "stable", repo.old):
+def test_a_reused_lookup_says_its_age(repo, monkeypatch):
+    find(repo.url)
+    monkeypatch.setattr(comfyui, "time", SimpleNamespace(time=lambda: time.time() + 3 * 3600))
+    journal, events = journal_and_events()
+    comfyui.find_comfyui(repo.url, "latest", Sources(), Git(Sources()), journal, refresh=False)
+    assert f"ComfyUI latest is {repo.new[:8]}, as looked up 3.0 hours ago" in events[0].model_dump_json()
+
+
+def test_in_ci_latest_is_looked_up_at_each_run(repo, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    assert find(repo.url)[0].commit == repo.new
+    newer = commit(repo.folder, {})
+    assert find(repo.url)[0].commit == newer
+
+
+def test_with_the_remote_gone_only_a_fixed_name_or_a_young_branch_serves(repo):
+    for ref in ("latest", "main", "stable", "v0.1.0", repo.old):
         find(repo.url, ref)
     shutil.rmtree(repo.folder)
     assert find(repo.url, repo.old, refresh=True)[1] == []
-    found, [note] = find(repo.url, "stable", refresh=True)
-    assert files_of(found) == COMFYUI
-    assert f"Using {repo.old[:8]}, which it named when last checked" in note
+    release, _ = find(repo.url, "v0.1.0", refresh=True)
+    assert (files_of(release), release.stand_in) == (COMFYUI, False)
+    young, [note] = find(repo.url, "main", refresh=True)
+    assert (young.commit, young.stand_in) == (repo.new, True)
+    assert f"Using {repo.new[:8]}, which it named when last checked" in note
+    with pytest.raises(BrokenError, match=r"too old to stand in \(2024-03-11\)"):
+        find(repo.url, "stable", refresh=True)
     with pytest.raises(comfyui.UnreachableError):
         find(repo.url, refresh=True)
 

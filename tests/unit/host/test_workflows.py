@@ -173,9 +173,9 @@ def test_selections(root, table, cpu, cuda):
 
 
 def test_those_left_out_stay_in_the_set_and_say_why(root):
-    reasons = [workflow.excluded for workflow in chosen(root, cpu=["a", "b"], filters=Filters(only="b.json"))]
+    reasons = [workflow.excluded for workflow in chosen(root, cpu=["a", "b"], filters=Filters(only=("b.json",)))]
     assert reasons == ["--workflow names another", None, "--workflow names another", "--workflow names another"]
-    only_a = chosen(root, cpu=["a"], filters=Filters(only="c"))
+    only_a = chosen(root, cpu=["a"], filters=Filters(only=("c",)))
     assert (running(only_a), only_a[2].excluded) == ("", "not in the config's list for cpu lanes")
 
 
@@ -218,3 +218,15 @@ def test_a_named_file_must_be_a_workflow(root):
     write(root, {"package.json": "{}"})
     with pytest.raises(ConfigError, match=r"names package\.json, which is not a workflow"):
         chosen(root, cpu=["package.json"])
+
+
+@pytest.mark.parametrize(
+    ("only", "running"), [(("a", "c"), ["a", "c"]), (("[AB]",), ["a", "b"]), (("*/a.*", "b"), ["a", "b"])]
+)
+def test_several_names_and_globs_choose_the_workflows(root, only, running):
+    assert [each.name for each in chosen(root, filters=Filters(only=only)) if not each.excluded] == running
+
+
+def test_a_glob_that_matches_nothing_is_refused(root):
+    with pytest.raises(ConfigError, match="Unknown workflow 'z\\*'"):
+        chosen(root, filters=Filters(only=("z*",)))

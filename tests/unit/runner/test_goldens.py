@@ -45,7 +45,7 @@ class Lane:
             pack=JobPack(name="Pack", folder="Pack", files=open_local(self.pack).files.paths),
             levels=(),
             config=TestConfig(),
-            mask=mask,
+            secret_values=(mask,) if mask else (),
             seed=seed,
             places=Places(output=str(self.folder / "out"), **places),
             goldens=GoldensJob(**{"tolerances": {"w": TestConfig().goldens.tolerance}, **goldens}),

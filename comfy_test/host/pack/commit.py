@@ -1,0 +1,67 @@
+"""Whether a folder's files are those of its commit. `git status` would run the folder's filters, and can be blinded."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from comfy_test.host.digests import file_digest
+from comfy_test.host.git import Git, GitError
+
+_LINK, _SUBMODULE = "120000", "160000"
+_LARGEST_TEXT = 64 * 2**20
+_LARGEST_POINTER = 400
+
+
+def differs_from_commit(root: Path, files: Iterable[str], git: Git) -> bool:
+    """Whether a clone of HEAD would lack one of `files`, have others, or have other contents."""
+    committed = _unchanged_files(root, git)
+    return committed is None or not committed.issuperset(files)
+
+
+def _unchanged_files(root: Path, git: Git) -> set[str] | None:
+    """The commit's files under `root`, its submodules' included. None if one is not on disk as it was committed."""
+    files = set()
+    for row in git.read("ls-tree", "-r", "-l", "-z", "HEAD", cwd=root).split("\0")[:-1]:
+        facts, _, name = row.partition("\t")
+        mode, _, object_id, size = facts.split()
+        if mode != _SUBMODULE:
+            if not _is_blob(root / name, object_id, mode, git if int(size) < _LARGEST_POINTER else None):
+                return None
+            files.add(name)
+        elif (root / name / ".git").exists():
+            try:
+                same_commit = git.read("rev-parse", "HEAD", cwd=root / name) == object_id
+            except GitError:  # A copied submodule, whose .git file leads nowhere.
+                return None
+            if not same_commit or (inner := _unchanged_files(root / name, git)) is None:
+                return None
+            files |= {f"{name}/{path}" for path in inner}
+    return files
+
+
+def _is_blob(file: Path, object_id: str, mode: str, git: Git | None) -> bool:
+    """Whether a file is what a checkout makes of a blob. With `git`, the blob is small enough to be an LFS pointer."""
+
+    def id_of(size: int, chunks: Iterable[bytes]) -> str:
+        digest = hashlib.new("sha1" if len(object_id) == 40 else "sha256", b"blob %d\0" % size, usedforsecurity=False)
+        for chunk in chunks:
+            digest.update(chunk)
+        return digest.hexdigest()
+
+    if file.is_symlink():
+        target = os.fsencode(os.readlink(file).replace(os.sep, "/"))  # noqa: PTH115 - a Path would tidy its spelling.
+        return mode == _LINK and id_of(len(target), [target]) == object_id
+    if not file.is_file():
+        return False
+    size = file.stat().st_size
+    with file.open("rb") as content:
+        if id_of(size, iter(lambda: content.read(2**20), b"")) == object_id:
+            return True
+    if size < _LARGEST_TEXT and id_of(len(text := file.read_bytes().replace(b"\r\n", b"\n")), [text]) == object_id:
+        return True  # git on Windows checks text out with CRLF.
+    return git is not None and f"oid sha256:{file_digest(file)}\n" in git.read(
+        "cat-file", "blob", object_id, cwd=file.parent
+    )

@@ -1,0 +1,61 @@
+"""The one rule for whether a run vouches for a commit: fresh, complete, and of exactly that commit's files.
+
+`publish`, `gate`, `promote` and the badge all go by it. A run that vouches for nothing is still shown, as `partial`.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.pack.config import levels_in
+from comfy_test.model.finding import listed
+from comfy_test.model.lock import LOCK, Lock, Settings
+
+_NOT_FRESH = {
+    "watch": "It ran under --watch, with no fresh install.",
+    "attach": "It ran on a server that was already up, which may have had other code.",
+}
+
+
+def shortfall_of(results: dict[str, Any], lane_folder: Path) -> str | None:
+    """Why a run does not vouch for its commit, or None if it does. A run of comfy-test 0.4 has no lock to go by."""
+    provenance = results.get("provenance") or {}
+    if not results.get("commit_hash"):
+        return "It ran on a folder with no commit."
+    if provenance.get("uncommitted_changes"):
+        return "It ran with uncommitted changes."
+    if reason := _NOT_FRESH.get(str(provenance.get("install_mode"))):
+        return reason
+    if results.get("replay"):
+        return "It is a replay, with the packages and the ComfyUI of an earlier run."
+    if not (lane_folder / LOCK).is_file():
+        return None
+    try:
+        lock = Lock.model_validate_json((lane_folder / LOCK).read_bytes())
+        if lock.comfyui and lock.comfyui.stand_in:
+            return "The ComfyUI that it asked for could not be looked up, and an earlier one took its place."
+        return _narrowing(lock.settings) if lock.settings else None
+    except (ValidationError, ConfigError):
+        return f"Its {LOCK} can't be read, so what it left out is not known."
+
+
+def _narrowing(settings: Settings) -> str | None:
+    """What flags and variables took away from the checks that the config asks for."""
+    if settings.only_workflow:
+        return "It is partial: --workflow chose among the workflows."
+    if not (settings.consumer_workflows and settings.developer_workflows):
+        return "It is partial: COMFY_TEST_RUN_CONSUMER or COMFY_TEST_RUN_DEV left out workflows."
+    if settings.update_goldens:
+        return "It ran with --update-goldens, which accepts any output."
+    config = settings.config
+    asked = (
+        *levels_in(config.get("levels"), bool(config.get("custom"))),
+        *["neighbours"] * bool(config.get("neighbours")),
+    )
+    if left_out := [level for level in dict.fromkeys(asked) if level not in settings.levels]:
+        return f"It is partial: a flag left out {listed(left_out)}."
+    return None
