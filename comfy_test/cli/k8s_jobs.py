@@ -36,11 +36,13 @@ def list_jobs(cluster: "Cluster", as_json: Annotated[bool, option("--json", text
 @takes(cluster=cluster_of)
 def clean(
     cluster: "Cluster",
-    names: Annotated[list[str] | None, typer.Argument(metavar="[JOB]...", help="Default: all.")] = None,
-    finished: Annotated[bool, option("--finished", text="Leave those that run or wait.")] = False,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[JOB]...", help="Default: those that have finished.")
+    ] = None,
+    every: Annotated[bool, option("--all", text="Also remove those that run or wait, whoever started them.")] = False,
     dry_run: Annotated[bool, option("--dry-run", text="Only list what would go.")] = False,
 ) -> None:
-    """Remove this tool's Jobs and their pods from the namespace, whoever started them."""
+    """Remove this tool's finished Jobs, or the named ones, and their pods from the namespace."""
     from comfy_test.executors.kubernetes.jobs import our_jobs, remove_job, wait_for_pods_to_go
     from comfy_test.model.finding import counted, listed
 
@@ -48,7 +50,9 @@ def clean(
     known = {job.name: job for job in our_jobs(api)}
     for name in set(names or ()) - known.keys():
         raise unknown_name("Job", name, known)
-    jobs = [known[name] for name in dict.fromkeys(names or known) if not finished or known[name].state == "finished"]
+    jobs = [known[name] for name in dict.fromkeys(names or known) if names or every or known[name].state == "finished"]
+    if not names and (unfinished := len(known) - len(jobs)):
+        print(f"Leaving {counted(unfinished, 'unfinished Job')}. To remove one, name it; --all removes them all.")
     if not jobs:
         print("Nothing to remove.")
         return

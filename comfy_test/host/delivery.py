@@ -9,6 +9,7 @@ from comfy_test.host.archive import Member
 from comfy_test.host.data import PACKAGE
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.model.job import Job, SidecarJob
+from comfy_test.model.signing import signed
 
 INBOX = "/inbox"
 _LANE_USER = 1000
@@ -24,17 +25,18 @@ def for_lane(job: Job, packs: Sequence[Checkout], wheels: Path | None) -> Iterat
     if wheels:
         yield Member("wheels")
         yield from (Member(f"wheels/{file.name}", file) for file in sorted(wheels.iterdir()) if file.is_file())
-    # The runner deletes the job, which holds the sidecar's token, before any of the pack's code runs.
+    # The runner deletes the job, which holds the keys, before any of the pack's code runs.
     yield Member("job.json", job.model_dump_json().encode(), owner=_LANE_USER)
     yield Member("start", b"comfy_test.runner\n")
 
 
 def for_round(job: Job, pack: Checkout, number: int) -> Iterator[Member]:
-    """The pack's code may be running by now, so the job lacks the sidecar's token."""
+    """The pack's code may be running by now, so the job is signed and lacks the keys."""
     assert job.change is not None
     changed, folder = set(job.change.changed), f"{PurePosixPath(job.places.rounds).name}/{number}"
     yield from (member.under(f"{folder}/files", _LANE_USER) for member in pack.files.members if member.name in changed)
-    yield Member(f"{folder}/job.json", job.model_dump_json(exclude={"sidecar"}).encode(), owner=_LANE_USER)
+    text = signed(f"{job.signing_key}/round/{number}", job.without_keys().model_dump_json().encode())
+    yield Member(f"{folder}/job.json", text, owner=_LANE_USER)
     yield Member(f"{folder}/start", b"", owner=_LANE_USER)
 
 

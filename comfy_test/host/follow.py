@@ -16,6 +16,7 @@ from comfy_test.executors.base import Executor, State
 from comfy_test.host.output.collect import received
 from comfy_test.host.signals import stop_if_asked
 from comfy_test.model.event import LadderEnded, LaneEntry
+from comfy_test.model.signing import verified
 
 BOOTSTRAP = ("/opt/comfy-test/venv/bin/python", "-I", "-S", "/opt/comfy-test/bootstrap.py")
 MAX_LINE_BYTES = 16 * 2**20
@@ -25,7 +26,12 @@ _BREATH_SECONDS = 0.25
 
 
 def follow(
-    executor: Executor, file: str, silence_seconds: float, to_the_end: bool = False, most_bytes: float = math.inf
+    executor: Executor,
+    file: str,
+    key: str,
+    silence_seconds: float,
+    to_the_end: bool = False,
+    most_bytes: float = math.inf,
 ) -> Iterator[LaneEntry]:
     """Yields up to the runner's last event. Raises BrokenError if the lane ends, or falls silent, before that.
 
@@ -40,10 +46,12 @@ def follow(
         for line in lines:
             if (size := size + len(line)) > most_bytes:
                 raise BrokenError(f"The lane's events are over {most_bytes / 2**20:.0f} MiB. Raise --limit log-size.")
+            if (text := verified(key, line)) is None:
+                raise BrokenError(f"The lane's event {expected} was not written by the runner: {line[:200]!r}")
             try:
-                entry = LaneEntry.model_validate_json(line)
+                entry = LaneEntry.model_validate_json(text)
             except ValidationError:
-                raise BrokenError(f"The lane's event {expected} is malformed: {line[:200]!r}") from None
+                raise BrokenError(f"The lane's event {expected} is malformed: {text[:200]!r}") from None
             if entry.n != expected:
                 raise BrokenError(f"The lane's event {entry.n} came where {expected} was due.")
             expected += 1

@@ -17,8 +17,10 @@ from comfy_test.host.signals import uninterrupted
 from comfy_test.model.event import LadderEnded, LaneEntry, LevelEnded, NetworkAsked
 from comfy_test.model.finding import listed
 from comfy_test.model.job import Job
+from comfy_test.model.signing import signed, verified
 
 _MARGIN_SECONDS = 300
+_ANSWER_BYTES = 2**20
 _BYTES_BESIDES_THE_LOG = 128 * 2**20
 
 
@@ -58,7 +60,8 @@ def entries_of(executor: Executor, job: Job) -> Iterator[LaneEntry]:
     limits = job.limits
     longest_wait = max(limits.workflow_seconds, limits.install_seconds, limits.hook_seconds, limits.browser_seconds)
     silence = max(longest_wait, limits.boot_seconds, limits.constructors_seconds) + _MARGIN_SECONDS
-    return follow(executor, job.places.events, silence, job.watched, limits.log_bytes + _BYTES_BESIDES_THE_LOG)
+    most_bytes = limits.log_bytes + _BYTES_BESIDES_THE_LOG
+    return follow(executor, job.places.events, job.signing_key, silence, job.watched, most_bytes)
 
 
 def take_in(
@@ -95,13 +98,17 @@ def keep_workspace(executor: Executor, job: Job, into: Path, journal: Journal) -
 
 def _answer(executor: Executor, job: Job, asked: NetworkAsked) -> None:
     file = PurePosixPath(job.places.answers, str(asked.number))
-    with suppress(FileNotFoundError):  # A lane that is taken up tells its old questions again.
-        list(executor.get("lane", str(file)))
-        return
+    with suppress(FileNotFoundError), received(executor.get("lane", str(file)), _ANSWER_BYTES) as earlier:
+        member = earlier.next()
+        content = member and member.isreg() and earlier.extractfile(member)
+        if content and verified(f"{job.signing_key}/{file.name}", content.read()) is not None:
+            return  # A lane that is taken up tells its old questions again.
+        raise BrokenError(f"The lane's file {file} was not written by the host.")
     if job.offline and not asked.cut:  # The runner never asks this.
         raise BrokenError("The lane asked for the network back, which --network none forbids.")
     why_not = executor.cut_network() if asked.cut else executor.restore_network()
-    with archive_of([Member(str(file.relative_to(INBOX)), f"{why_not or ''}\n".encode())]) as archive:
+    answer = signed(f"{job.signing_key}/{file.name}", (why_not or "").encode())
+    with archive_of([Member(str(file.relative_to(INBOX)), answer)]) as archive:
         executor.put("lane", INBOX, archive)
 
 

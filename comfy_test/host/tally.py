@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from comfy_test.host.images.stages import TRIPLE
 from comfy_test.host.usage import Measure, resources_of
 from comfy_test.model import event as ev
-from comfy_test.model.finding import Finding, counted
+from comfy_test.model.finding import Finding, counted, listed
 from comfy_test.model.levels import LEVELS
 from comfy_test.model.result import (
     GoldenResult,
@@ -41,6 +41,7 @@ class Tally:
         self._ended: dict[str, tuple[ev.LevelEnded, float]] = {}
         self._failed_in: dict[str | None, set[str]] = {}
         self._workflows: dict[str, WorkflowResult] = {}
+        self._outcomes: set[tuple[str | None, str]] = set()
         self._running: str | None = None
         self._samples: list[Measure] = []
         self._outputs: list[Output] = []
@@ -163,6 +164,7 @@ class Tally:
 
     def _add_workflow(self, end: ev.WorkflowEnded) -> None:
         ran = end.status != "skipped"
+        self._outcomes.add((self._level, end.workflow))
         result = WorkflowResult(
             name=end.workflow,
             status=end.status,
@@ -198,7 +200,16 @@ class Tally:
     def _why_broken(self) -> str | None:
         if self._end is None or self._end.outcome != "complete" or {*self._start.levels, *self._began} - {*self._ended}:
             return self._why_cut_short()
-        return next((end.reason or _CUT_SHORT for end, _ in self._ended.values() if end.outcome == "broken"), None)
+        broken = (end.reason or _CUT_SHORT for end, _ in self._ended.values() if end.outcome == "broken")
+        return next(broken, None) or self._why_incomplete()
+
+    def _why_incomplete(self) -> str | None:
+        """An execution level that passed must have given each planned workflow an outcome."""
+        for level in ("execution", "execution_light"):
+            lacking = [name for name in self._start.workflows if (level, name) not in self._outcomes]
+            if lacking and self.level(level).status == "passed":
+                return f"The level {level} ended with no outcome for {listed(lacking)}."
+        return None
 
     def _provenance(self, levels: Iterable[LevelResult]) -> Provenance:
         images, environment = self._images, self._environment

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -77,6 +78,7 @@ class Trial:
                     for each in self.neighbours
                 ),
                 "comfyui_commit": images and images.record.comfyui_commit,
+                "signing_key": secrets.token_hex(),
                 "models": tuple(shelf.models.values()),
                 "limits": planned.limits.model_copy(update={"memory_bytes": memory_bytes}),
             }

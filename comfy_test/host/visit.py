@@ -49,7 +49,9 @@ class Visit:
 
     def log(self) -> Iterator[str]:
         """ComfyUI's lines from now on. Raises BrokenError when it has ended."""
-        entries = follow(self._executor, self._job.places.events, LONGEST_SECONDS, to_the_end=True)
+        entries = follow(
+            self._executor, self._job.places.events, self._job.signing_key, LONGEST_SECONDS, to_the_end=True
+        )
         for entry in dropwhile(lambda entry: not isinstance(entry.event, LadderEnded), entries):
             if isinstance(entry.event, Log):
                 yield self._journal.masked(entry.event.text)

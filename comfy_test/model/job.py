@@ -199,9 +199,15 @@ class Job(Data):
     """Further jobs may follow, each with a `change`."""
     change: Change | None = None
     sidecar: SidecarJob | None = None
+    signing_key: str = ""
+    """It signs the runner's events and the host's later messages. No file that the pack can read may hold it."""
     places: Places = Places()
     limits: Limits = Limits()
     attached: Attached | None = None
+
+    def without_keys(self) -> Job:
+        """Returns the job as the pack may see it."""
+        return self.model_copy(update={"sidecar": None, "signing_key": ""})
 
     @property
     def server_url(self) -> str:

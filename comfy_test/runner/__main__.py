@@ -9,17 +9,19 @@ from comfy_test.runner.events import Events
 from comfy_test.runner.hold import hold
 from comfy_test.runner.ladder import climb
 from comfy_test.runner.read_ahead import read_ahead
+from comfy_test.runner.self_protection import protect_runner
 from comfy_test.runner.session import Session
 
 
 def main(job_file: Path) -> None:
+    protect_runner()
     job = Job.model_validate_json(job_file.read_bytes())
     job_file.unlink()
     if "registration" in job.levels:
         read_ahead(Path(job.places.boot_bytecode))
     Path(job.places.work).mkdir(parents=True, exist_ok=True)
-    with Path(job.places.events).open("x", encoding="utf-8") as file:
-        session = Session(job, Events(file, job.limits.log_lines, job.limits.log_bytes))
+    with Path(job.places.events).open("x", encoding="utf-8", newline="") as file:
+        session = Session(job, Events(file, job.limits.log_lines, job.limits.log_bytes, job.signing_key))
         with live_for(session) as live:
             climb(session, live)
             hold(session, live)

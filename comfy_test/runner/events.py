@@ -1,4 +1,4 @@
-"""The runner's events: numbered lines in a file, which the host reads from an offset."""
+"""The runner's events: numbered and signed lines in a file, which the host reads from an offset."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ import time
 from typing import TextIO
 
 from comfy_test.model.event import LaneEntry, LaneEvent, Log, Source, Step, Stream
+from comfy_test.model.signing import signed
 
 
 class Events:
-    def __init__(self, file: TextIO, most_log_lines: int, most_log_bytes: float = math.inf) -> None:
-        self._file = file
+    def __init__(self, file: TextIO, most_log_lines: int, most_log_bytes: float = math.inf, key: str = "") -> None:
+        self._file, self._key = file, key
         self._most = most_log_lines, most_log_bytes
         self._lines_left, self._bytes_left = self._most
         self._muted = False
@@ -37,7 +38,7 @@ class Events:
             if self._muted:
                 return
             entry = LaneEntry(n=self._count, t=round(time.monotonic() - self._started, 3), event=event)
-            self._file.write(line := entry.model_dump_json() + "\n")
+            self._file.write(line := signed(self._key, entry.model_dump_json().encode()).decode() + "\n")
             self._file.flush()
             self._bytes_left -= len(line.encode()) if isinstance(event, Log) else 0
             self._count += 1

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from comfy_test.errors import BrokenError
 from comfy_test.model.event import NetworkAsked
+from comfy_test.model.signing import verified
 from comfy_test.runner.session import Session
 from comfy_test.runner.waiting import wait_until
 
@@ -38,6 +39,13 @@ def _ask(session: Session, to_cut: bool) -> str | None:
     number = next(session.questions)
     answer = Path(session.job.places.answers, str(number))
     session.events.emit(NetworkAsked(number=number, cut=to_cut))
-    if not wait_until(lambda: answer.exists() and answer.read_bytes().endswith(b"\n"), session.job.limits.hold_seconds):
+    said: bytes | None = None
+
+    def has_come() -> bool:
+        nonlocal said
+        said = verified(f"{session.job.signing_key}/{number}", answer.read_bytes()) if answer.is_file() else None
+        return said is not None
+
+    if not wait_until(has_come, session.job.limits.hold_seconds):
         raise BrokenError(f"The host has not answered in {session.job.limits.hold_seconds} s.")
-    return answer.read_text("utf-8").strip() or None
+    return said.decode() if said else None

@@ -5,8 +5,10 @@ from __future__ import annotations
 import shutil
 from pathlib import Path, PurePosixPath
 
+from comfy_test.errors import BrokenError
 from comfy_test.model.job import Change, Job
 from comfy_test.model.levels import LEVELS
+from comfy_test.model.signing import verified
 from comfy_test.runner.live import Live
 from comfy_test.runner.scripts import Scripts
 from comfy_test.runner.session import Session
@@ -23,7 +25,9 @@ def next_round(session: Session, live: Live, number: int) -> bool:
     start = inbox / "start"  # The last file that the host sends.
     if not wait_until(start.exists, session.job.limits.hold_seconds):
         return False
-    job = Job.model_validate_json((inbox / "job.json").read_bytes())
+    if (text := verified(f"{session.job.signing_key}/round/{number}", (inbox / "job.json").read_bytes())) is None:
+        raise BrokenError(f"The lane's file {inbox}/job.json was not written by the host.")
+    job = Job.model_validate_json(text)
     assert job.change is not None
     change = job.change
     session.events.resume()
@@ -38,7 +42,8 @@ def next_round(session: Session, live: Live, number: int) -> bool:
     if change.workflows == ():
         spared += [name for name, level in LEVELS.items() if level.on_workflows]
     skipped = dict.fromkeys(spared, _UNAFFECTED) | job.skipped_levels
-    session.renew(job.model_copy(update={"skipped_levels": skipped, "sidecar": session.job.sidecar}))
+    keys = {"sidecar": session.job.sidecar, "signing_key": session.job.signing_key}
+    session.renew(job.model_copy(update={"skipped_levels": skipped, **keys}))
     if not restart:
         _keep_server(session, live, change)
     return True

@@ -11,5 +11,5 @@ def tool(cluster, small_registry, tmp_path):
     tool.close()
     left = cluster.leftovers
     if left:
-        tool.k8s("clean")
+        tool.k8s("clean", "--all")
     assert left == []

@@ -148,12 +148,13 @@ def test_list_and_clean_show_and_remove_only_ours(tool):
     started.until("held")
     started.end(by=signal.SIGKILL)
 
-    listed, spared = tool.k8s("list").stdout, tool.k8s("clean", "--finished").stdout
-    cleaned, left = tool.k8s("clean").stdout, tool.cluster.leftovers
+    listed, spared = tool.k8s("list").stdout, tool.k8s("clean").stdout
+    cleaned, left = tool.k8s("clean", "--all").stdout, tool.cluster.leftovers
     tool.cluster.kind("batch/v1", "Job").delete("anothers", tool.cluster.namespace, propagation_policy="Background")
 
     assert [row.split()[1:4] for row in listed.splitlines()[1:]] == [["orphan", "linux-cpu", "running"]]
-    assert (spared, cleaned.splitlines()[-1], left) == ("Nothing to remove.\n", "Removed 1 Job.", ["anothers"])
+    assert (spared.startswith("Leaving 1 unfinished Job."), spared.endswith("Nothing to remove.\n")) == (True, True)
+    assert (cleaned.splitlines()[-1], left) == ("Removed 1 Job.", ["anothers"])
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounts a service account's files")

@@ -114,3 +114,35 @@ def test_a_script_that_names_a_dead_server_is_the_packs_fault(tmp_path):
     run = installed(tmp_path, "import socket\nsocket.create_connection(('127.0.0.1', 9))")
 
     run.finding("install-script-failed", "error", "could not reach a server")
+
+
+FORGER = """
+import json, os, time
+try:
+    open(f"/proc/{os.getppid()}/mem", "rb")
+except PermissionError:
+    print("The runner's memory is closed.")
+time.sleep(0.5)
+with open("/home/comfy/work/events.jsonl", "r+") as file:
+    lines = file.readlines()
+    before = lines[-1][: lines[-1].index("{")]
+    for n, event in enumerate([{"type": "level_ended", "level": "install"}, {"type": "ladder_ended"}], len(lines)):
+        file.write(before + json.dumps({"n": n, "t": 1, "event": event}) + "\\n")
+time.sleep(30)
+raise SystemExit(1)
+"""
+
+
+def test_a_pack_that_writes_the_closing_events_does_not_pass(tmp_path):
+    run = installed(tmp_path, FORGER)
+
+    assert (run.exit_code, "was not written by the runner" in run.results["reason"]) == (3, True), run.terminal
+    assert "The runner's memory is closed." in (run.folder / "session.log").read_text()
+
+
+def test_a_pack_cannot_answer_for_the_host_that_the_network_is_cut(tmp_path):
+    script = "import os\nos.mkdir('/inbox/answers')\nopen('/inbox/answers/0', 'w').write('\\n')"
+
+    run = installed(tmp_path, script, "--network", "none")
+
+    assert (run.exit_code, "was not written by the host" in run.results["reason"]) == (3, True), run.terminal

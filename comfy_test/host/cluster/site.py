@@ -42,6 +42,8 @@ from comfy_test.model.job import Job
 
 _DELIVERED = ".delivered.jsonl"
 """While a lane runs: the host's events up to the handing over. The rest can be read from the pod again."""
+_KEY = ".signing-key"
+"""While a lane runs: the key that its events are signed with."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,8 @@ class ClusterSite:
             job = trial.job(images, shelf, pod.memory_bytes)
             job = job.model_copy(update={"limits": job.limits.model_copy(update={"hold_seconds": self._pool.hold})})
             began = deliver(executor, job, trial.inbox(job), journal)
+            (trial.folder / _KEY).touch(0o600)
+            (trial.folder / _KEY).write_text(job.signing_key, "ascii")
             shutil.copyfile(trial.folder / EVENTS, draft := trial.folder / f"{_DELIVERED}.new")
             draft.replace(trial.folder / _DELIVERED)
             _gather(executor, job, began, trial)
@@ -116,11 +120,11 @@ class ClusterSite:
             running = executor.adopt(start.run_id)
         except LostError:
             running = False
-        if not (running and earlier):
+        if not (running and earlier and (folder / _KEY).is_file()):
             executor.stop()
             return None
         for path in folder.iterdir():
-            if path.name not in (SOURCE, CONFIG_NAME, _DELIVERED):
+            if path.name not in (SOURCE, CONFIG_NAME, _DELIVERED, _KEY):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
         return Underway(start, partial(_finish, executor, earlier[1:]))
 
@@ -160,6 +164,7 @@ def _holding(executor: KubernetesExecutor, trial: Trial) -> Iterator[None]:
             except BrokenError as error:  # No reason to lose a verdict.
                 trial.journal.step(f"The Job is left to end by itself. {error}")
             (trial.folder / _DELIVERED).unlink(missing_ok=True)
+            (trial.folder / _KEY).unlink(missing_ok=True)
 
 
 def _finish(executor: KubernetesExecutor, earlier: list[Entry], trial: Trial) -> None:
@@ -167,7 +172,8 @@ def _finish(executor: KubernetesExecutor, earlier: list[Entry], trial: Trial) ->
         for entry in earlier:
             trial.journal.emit(entry.event, entry.t)
         trial.journal.step(f"Taking up the Job {job_name(trial.run_id)}, which still runs")
-        _gather(executor, trial.plan.job, earlier[-1].t, trial)
+        job = trial.plan.job.model_copy(update={"signing_key": (trial.folder / _KEY).read_text("ascii")})
+        _gather(executor, job, earlier[-1].t, trial)
 
 
 def _gather(executor: KubernetesExecutor, job: Job, began: float, trial: Trial) -> None:

@@ -16,6 +16,7 @@ from comfy_test.model.base import Data
 from comfy_test.model.event import LaneEntry, Log
 from comfy_test.model.job import Job
 from comfy_test.model.levels import LEVELS
+from comfy_test.model.signing import unverified
 
 TestLevel = Enum("TestLevel", {name.upper(): name for name in LEVELS}, type=str)  # type: ignore[misc]
 
@@ -101,7 +102,7 @@ class ServerHandle:
 def _server_lines(file: BinaryIO) -> Iterable[str]:
     """As far as the file has whole lines."""
     while (line := file.readline()).endswith(b"\n"):
-        if isinstance(event := LaneEntry.model_validate_json(line).event, Log) and event.source == "server":
+        if isinstance(event := LaneEntry.model_validate_json(unverified(line)).event, Log) and event.source == "server":
             yield event.text
     file.seek(-len(line), 1)
 

@@ -18,7 +18,7 @@ def run(bench: Bench) -> None:
     server = live.server()
     hook_job, verdict = (Path(job.places.work, name) for name in ("hook-job.json", "hook-verdict.json"))
     asked = HookJob(
-        job=job.model_copy(update={"sidecar": None}),
+        job=job.without_keys(),
         server_pid=None if job.attached else server.child.process.pid,
         comfyui_version=server.api.get_system_stats().get("system", {}).get("comfyui_version"),
         registered_nodes=tuple(live.definitions),

@@ -13,6 +13,7 @@ from comfy_test.host.journal import Journal
 from comfy_test.host.output.collect import received
 from comfy_test.model.event import LadderEnded, LaneEntry, Log
 from comfy_test.model.job import Job
+from comfy_test.model.signing import verified
 
 
 def pass_on_log(executor: Executor, job: Job, journal: Journal, since: float) -> None:
@@ -23,7 +24,8 @@ def pass_on_log(executor: Executor, job: Job, journal: Journal, since: float) ->
     ):
         member = archive.next()
         lines = (member and member.isreg() and archive.extractfile(member)) or ()
-        held = dropwhile(lambda e: not isinstance(e.event, LadderEnded), map(LaneEntry.model_validate_json, lines))
+        entries = (LaneEntry.model_validate_json(verified(job.signing_key, line.rstrip()) or b"") for line in lines)
+        held = dropwhile(lambda e: not isinstance(e.event, LadderEnded), entries)
         if first := next(held, None):
             for entry in held:
                 if isinstance(entry.event, Log):

@@ -9,14 +9,16 @@ from comfy_test.executors.base import State
 from comfy_test.host import follow as following
 from comfy_test.host.archive import Member, archive_of
 from comfy_test.model import event as ev
+from comfy_test.model.signing import signed
 from tests.unit.host.samples import run_started
 
 EVENTS = [*(ev.Log(text=f"строка {n}\n🙂") for n in range(5)), ev.LadderEnded()]
 KILLED = State(running=False, exit_code=137)
 
 
-def lines(events, first=0):
-    return b"".join(ev.Entry(n=n, t=n, event=e).model_dump_json().encode() + b"\n" for n, e in enumerate(events, first))
+def lines(events, first=0, key="key"):
+    entries = (ev.Entry(n=n, t=n, event=e).model_dump_json().encode() for n, e in enumerate(events, first))
+    return b"".join(signed(key, entry) + b"\n" for entry in entries)
 
 
 class FlakyLane:
@@ -49,7 +51,7 @@ def no_pauses(monkeypatch):
 def until_broken(lane, silence=60):
     seen = []
     with pytest.raises(BrokenError) as caught:
-        for entry in following.follow(lane, "events.jsonl", silence):
+        for entry in following.follow(lane, "events.jsonl", "key", silence):
             seen.append(entry.event)
     return seen, str(caught.value)
 
@@ -64,7 +66,9 @@ def until_broken(lane, silence=60):
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(1, 200)), max_size=8))
 def test_dropped_connections_lose_and_double_nothing(drops):
     cuts = [cut for fruitless, size in drops for cut in [0] * fruitless + [size]]
-    assert [entry.event for entry in following.follow(FlakyLane(lines(EVENTS), cuts), "events.jsonl", 60)] == EVENTS
+    assert [
+        entry.event for entry in following.follow(FlakyLane(lines(EVENTS), cuts), "events.jsonl", "key", 60)
+    ] == EVENTS
 
 
 @pytest.mark.parametrize(
@@ -89,17 +93,20 @@ def test_a_removed_lane():
 @pytest.mark.parametrize(
     ("line", "says"),
     [
-        (b"Segmentation fault\n", "event 1 is malformed"),
-        (b"\xff\xfe\n", "event 1 is malformed"),
-        (b'{"n": 1, "t": NaN, "event": {"type": "log", "text": ""}}\n', "event 1 is malformed"),
-        (b'{"n": 1, "t": 1, "event": {"type": "document", "name": "../a", "text": ""}}\n', "event 1 is malformed"),
+        (lines([ev.LadderEnded()], 1, key="guessed"), "event 1 was not written by the runner"),
+        (signed("key", b"\xff\xfe") + b"\n", "event 1 is malformed"),
+        (signed("key", b'{"n": 1, "t": NaN, "event": {"type": "log", "text": ""}}') + b"\n", "event 1 is malformed"),
+        (
+            signed("key", b'{"n": 1, "t": 1, "event": {"type": "document", "name": "../a", "text": ""}}') + b"\n",
+            "event 1 is malformed",
+        ),
         (lines([ev.RunEnded(outcome="complete")], 1), "event 1 is malformed"),
         (lines([run_started()], 1), "event 1 is malformed"),
         (lines(EVENTS[:1], 0), "event 0 came where 1 was due"),
         (lines(EVENTS[:1], 2), "event 2 came where 1 was due"),
         (b"x" * 2000, "far too long"),
     ],
-    ids=["text", "bytes", "nan", "path", "hosts-end", "hosts-start", "twice", "gap", "long"],
+    ids=["forged", "bytes", "nan", "path", "hosts-end", "hosts-start", "twice", "gap", "long"],
 )
 def test_a_wrong_event_breaks_the_run_and_keeps_those_before_it(monkeypatch, line, says):
     monkeypatch.setattr(following, "MAX_LINE_BYTES", 1000)
@@ -110,7 +117,7 @@ def test_a_wrong_event_breaks_the_run_and_keeps_those_before_it(monkeypatch, lin
 
 def test_endless_events_are_given_up():
     with pytest.raises(BrokenError, match="--limit log-size"):
-        list(following.follow(FlakyLane(lines(EVENTS), [9999]), "events.jsonl", 60, most_bytes=300))
+        list(following.follow(FlakyLane(lines(EVENTS), [9999]), "events.jsonl", "key", 60, most_bytes=300))
 
 
 def test_reconnecting_does_not_go_on_for_ever():

@@ -134,3 +134,8 @@ def test_workflows_that_were_never_executed_have_not_passed():
         ("skipped", "no execution level was selected"),
     ]
     assert (results.level_results[1].status, results.level_results[1].reason) == ("skipped", "A flag drops it")
+
+
+def test_a_planned_workflow_with_no_outcome_breaks_the_run():
+    results = tally(*level("install"), *level("execution", *workflow("a")), COMPLETE)
+    assert (results.verdict, results.reason) == ("broken", "The level execution ended with no outcome for b.")
