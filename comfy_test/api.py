@@ -40,7 +40,7 @@ def run_tests(
     from comfy_test.host.settings import default_logs_folder, is_on, load_settings_file, value_of
     from comfy_test.host.sources import Sources
     from comfy_test.host.trust import Trust
-    from comfy_test.host.typed_limits import is_offline, limits_in
+    from comfy_test.host.typed_limits import egress_in, is_offline, limits_in, servers_in
 
     if not (chosen := _names(lanes)):
         raise ConfigError("The list of lanes is empty. Name some, or leave it out.")
@@ -68,6 +68,7 @@ def run_tests(
         env=dict(env or {}),
         limits=limits_in(value_of("LIMIT") or ""),
         offline=is_offline(value_of("NETWORK")),
+        allow_egress=(*egress_in(value_of("ALLOW_EGRESS") or ""), *servers_in(*(env or {}).values())),
         sources=Sources.from_variables(),
         logs=Path(logs or default_logs_folder()).expanduser().resolve(),
         run_url=value_of("RUN_URL"),

@@ -9,7 +9,7 @@ import typer
 from comfy_test.cli.options import Text, Texts, option, split, takes
 from comfy_test.errors import ConfigError
 from comfy_test.host.settings import default_logs_folder
-from comfy_test.host.typed_limits import is_offline, limits_in, size_in
+from comfy_test.host.typed_limits import egress_in, is_offline, limits_in, servers_in, size_in
 
 if TYPE_CHECKING:
     from comfy_test.host.request import Request
@@ -84,6 +84,10 @@ def machine_of(
     network: Annotated[
         Text, option(text="With none, it is cut once the pack is installed.", metavar="open|none", variable="NETWORK")
     ] = None,
+    allow_egress: Annotated[
+        Texts,
+        option(text="A private host or network that a lane may reach.", metavar="HOST[:PORT]", variable="ALLOW_EGRESS"),
+    ] = None,
     gpus: Annotated[
         Text, option("--gpus", text="For CUDA lanes: all, indexes or UUIDs.", metavar="0,1", variable="GPUS")
     ] = None,
@@ -127,6 +131,7 @@ def machine_of(
         max_pack_bytes=size_in("--max-pack-size", max_pack_size),
         limits=limits_in(*limit or ()),
         offline=is_offline(network),
+        allow_egress=(*egress_in(*allow_egress or ()), *servers_in(*env or (), *map(_secret, secret or ()))),
         gpus=picks_in(gpus) if gpus else (),
         models=tuple(models or ()),
         download_models=download_models,

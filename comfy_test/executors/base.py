@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import IO, Literal, Protocol
 
-Role = Literal["lane", "sidecar"]
+Role = Literal["lane", "sidecar", "guard"]
 Route = Literal["nvidia", "cdi"]
 DRIVER_CAPABILITIES = ("compute", "utility", "video", "graphics")
 """Unasked, NVIDIA's toolkit gives only the first two, and so no NVENC and no EGL."""
@@ -19,6 +20,22 @@ class Gpus:
     """None named means all."""
     visible: tuple[str, ...] = ()
     """The UUIDs of those that CUDA may use, where the engine can only attach all."""
+
+
+@dataclass(frozen=True)
+class Egress:
+    """What a lane may reach besides public addresses. guard.py enforces it."""
+
+    allowed: tuple[tuple[str, int], ...] = ()
+    """Each is a name, an address or a network, with a port or with 0 for all ports."""
+    denied: tuple[str, ...] = ()
+    """These networks count as private too."""
+    proxies: tuple[tuple[int, str], ...] = field(default=(), repr=False)
+    """Each is a port of the lane's loopback, and the URL of the proxy that it leads to, with its login."""
+    firewall: bool = True
+
+    def as_json(self) -> str:
+        return json.dumps(asdict(self))
 
 
 @dataclass(frozen=True)
@@ -37,6 +54,7 @@ class Pod:
     """For the lane alone, and read-only: a path of the host's, and where it appears."""
     volumes: tuple[tuple[str, str], ...] = ()
     """For the lane alone, on Docker: a volume that outlives it, and where it appears."""
+    egress: Egress = Egress()
 
 
 @dataclass(frozen=True)

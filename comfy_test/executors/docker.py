@@ -1,12 +1,14 @@
-"""Runs a pod as two containers on a Docker engine."""
+"""Runs a pod as containers on a Docker engine: the lane, its guard and its sidecar."""
 
 from __future__ import annotations
 
 import threading
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
 from docker import DockerClient
@@ -14,14 +16,16 @@ from docker.errors import APIError, NotFound
 from docker.types import DeviceRequest, Mount
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors import janitor
-from comfy_test.executors.base import DRIVER_CAPABILITIES, Gpus, Pod, Role, State
+from comfy_test.executors import guard, janitor
+from comfy_test.executors.base import DRIVER_CAPABILITIES, Egress, Gpus, Pod, Role, State
 from comfy_test.executors.engine import MANAGED, RUN, archive_from, output_of
 from comfy_test.executors.fuse import try_to_ease
 
 CONFINED: dict[str, Any] = {"cap_drop": ["ALL"], "security_opt": ["no-new-privileges"]}
 
 _NOT_RUNNING = 409
+_PYTHON = "/opt/comfy-test/venv/bin/python"
+_GUARD_SECONDS = 120
 
 
 def device_request(gpus: Gpus) -> DeviceRequest:
@@ -37,8 +41,8 @@ def remove_run(client: DockerClient, run_id: str) -> None:
 
 
 def remove_containers(client: DockerClient, names: Iterable[str]) -> None:
-    """Sidecars go first: Podman refuses to remove a container whose network another one shares."""
-    for name in sorted(names, key=lambda name: not name.endswith("-sidecar")):
+    """Lanes go last: Podman refuses to remove a container whose network another one shares."""
+    for name in sorted(names, key=lambda name: not name.endswith(("-sidecar", "-guard"))):
         remove_container(client, name)
 
 
@@ -50,7 +54,43 @@ def remove_container(client: DockerClient, name: str) -> None:
     janitor.forget(name)
 
 
+def create_guard(client: DockerClient, owner: str, name: str, image: str, egress: Egress, run_id: str = "") -> None:
+    """The guard shares only the network of `owner`, and has only the capability to configure that network."""
+    janitor.mind(name)
+    limits = {"mem_limit": "256m", "pids_limit": 2048, "cap_add": ["NET_ADMIN"], **CONFINED}
+    client.api.create_container(
+        image,
+        [_PYTHON, "-I", "-S", "-c", Path(guard.__file__).read_text("utf-8")],
+        name=name,
+        user="0",
+        labels={MANAGED: "true", RUN: run_id},
+        environment={"EGRESS": egress.as_json()},
+        host_config=client.api.create_host_config(network_mode=f"container:{owner}", **limits),
+        use_config_proxy=False,
+    )
+
+
+def start_guard(client: DockerClient, name: str) -> None:
+    """Returns once the firewall is set."""
+    client.api.start(name)
+    deadline = time.monotonic() + _GUARD_SECONDS
+    while True:
+        may_go_on = client.api.inspect_container(name)["State"]["Running"] and time.monotonic() < deadline
+        said = client.api.logs(name).decode(errors="replace").strip()
+        if guard.READY in said:
+            return
+        if not may_go_on:
+            cause = said.rpartition("\n")[2] or "its guard gave no answer"
+            raise BrokenError(
+                f"The lane's firewall can't be set ({cause}). The engine's kernel needs nf_tables. "
+                "For a pack that you trust, `--allow-egress all` runs without a firewall."
+            )
+        time.sleep(0.02)
+
+
 class DockerExecutor:
+    _has_guard = True
+
     def __init__(self, client: DockerClient) -> None:
         self._client, self._api = client, client.api
         # Named before they exist, so that `stop` finds a container whose creation was never answered.
@@ -70,13 +110,15 @@ class DockerExecutor:
             ) from None
         with ThreadPoolExecutor() as pool:
             lane_started = pool.submit(self._api.start, self.name("lane"))
+            guarded = pool.submit(self._guard, pod, lane_started)
             if pod.sidecar_image:
                 self._create("sidecar", pod.sidecar_image, pod, **self._sidecar_network())
             lane_started.result()
-        # Nothing waits for this: it changes only how long things take.
-        threading.Thread(target=try_to_ease, args=(self._client, self.name("lane")), daemon=True).start()
-        if pod.sidecar_image:
-            self._api.start(self.name("sidecar"))
+            # Nothing waits for this: it changes only how long things take.
+            threading.Thread(target=try_to_ease, args=(self._client, self.name("lane")), daemon=True).start()
+            if pod.sidecar_image:
+                self._api.start(self.name("sidecar"))
+            guarded.result()
 
     def put(self, role: Role, folder: str, archive: IO[bytes]) -> None:
         self._api.put_archive(self.name(role), folder, archive)
@@ -138,6 +180,13 @@ class DockerExecutor:
 
     def name(self, role: Role) -> str:
         return f"{self._prefix}-{role}"
+
+    def _guard(self, pod: Pod, lane_started: Future[None]) -> None:
+        if self._has_guard and (pod.egress.firewall or pod.egress.proxies):
+            self._roles.append("guard")
+            create_guard(self._client, self.name("lane"), self.name("guard"), pod.lane_image, pod.egress, pod.run_id)
+            lane_started.result()
+            start_guard(self._client, self.name("guard"))
 
     def _lane_options(self, pod: Pod) -> dict[str, Any]:
         return {

@@ -22,6 +22,8 @@ _SIDECAR_START_SECONDS = 120
 class RelayedExecutor(DockerExecutor):
     """A relay in each container carries ComfyUI's port and the sidecar's, so that neither program knows."""
 
+    _has_guard = False  # A guard needs Linux, and one network namespace for both containers.
+
     def __init__(self, client: DockerClient, lane_port: int, sidecar_port: int) -> None:
         super().__init__(client)
         self._ports: dict[Role, int] = {"lane": lane_port, "sidecar": sidecar_port}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
+from comfy_test.executors.base import Egress
 from comfy_test.host.archive import Member
 from comfy_test.host.data import PACKAGE
 from comfy_test.host.pack.checkout import Checkout
@@ -44,6 +45,13 @@ def for_sidecar(job: SidecarJob) -> Iterator[Member]:
     yield from code_of("sidecar", "model")
     yield Member("job.json", job.model_dump_json().encode())
     yield Member("start", b"comfy_test.sidecar\n")
+
+
+def for_guard(egress: Egress) -> Iterator[Member]:
+    """This is for Kubernetes, where the proxy's login must stay out of the Job, which others can read."""
+    yield Member("code/guard.py", PACKAGE / "executors/guard.py")
+    yield Member("job.json", egress.as_json().encode())
+    yield Member("start", b"guard\n")
 
 
 def code_of(*packages: str) -> Iterator[Member]:

@@ -18,6 +18,7 @@ from comfy_test.executors.engine import engine, memory_of
 from comfy_test.executors.windows import WindowsExecutor
 from comfy_test.host.caches import downloads
 from comfy_test.host.caches.layer import Layer, layer_for
+from comfy_test.host.egress import egress_for
 from comfy_test.host.gpu.turns import offer_for, turn_on
 from comfy_test.host.images.choose import Images
 from comfy_test.host.lanes import lanes
@@ -85,7 +86,7 @@ class DockerSite:
         lane, sidecar = images.locked.lane, images.locked.sidecar
         mounts = tuple((str(outside), inside) for outside, inside in shelf.mounts.items())
         pod = Pod(trial.run_id, lane.id, sidecar.id if sidecar else None, memory, job.limits.processes, mounts=mounts)
-        job, pod, layer = _with_caches(client, trial, job, pod)
+        job, pod, layer = _with_caches(client, trial, job, replace(pod, egress=egress_for(request)))
         if stay := world.stay:
             job, pod = stay.arrange(job, pod)
         with turn_on(offer, journal) as gpus:
@@ -125,12 +126,14 @@ def _with_caches(client: DockerClient, trial: Trial, job: Job, pod: Pod) -> tupl
             trial.journal.step("No dependency layer: only Linux lanes have one")
         return job, pod, None
     owner = downloads.owner_of(request.pack)
-    if request.dependency_layer and (layer := layer_for(client, pod.lane_image, owner, trial.pack, job, trial.journal)):
+    if request.dependency_layer and (layer := layer_for(client, pod, owner, trial.pack, job, trial.journal)):
         trial.journal.emit(layer.used)
         job, pod = job.model_copy(update={"under_layer": layer.packages_under}), replace(pod, lane_image=layer.id)
     # A neighbour is a stranger's, and could leave a wheel there for the pack's later runs.
     cached = request.download_cache and "install" in job.levels and not trial.neighbours
     if cached and downloads.may_download([trial.pack, *trial.peers]):
-        job = job.model_copy(update={"places": job.places.model_copy(update={"download_cache": downloads.PLACE})})
-        pod = replace(pod, volumes=((downloads.volume_for(client, owner), downloads.PLACE),))
+        volume, key = downloads.volume_for(client, owner)
+        places = job.places.model_copy(update={"download_cache": downloads.PLACE})
+        job = job.model_copy(update={"places": places, "cache_key": key})
+        pod = replace(pod, volumes=((volume, downloads.PLACE),))
     return job, pod, layer

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from urllib.parse import unquote
 
+from comfy_test.host.egress import proxy_variables
 from comfy_test.host.pack.config import PackConfig
 from comfy_test.host.request import Request
 from comfy_test.model.config import PeerPack
@@ -15,7 +16,7 @@ WHEELS = "/inbox/wheels"
 
 
 def environment_for(request: Request, config: PackConfig) -> dict[str, str]:
-    env = request.sources.proxy_environment()
+    env = proxy_variables(request)
     if env:
         direct = ",".join(filter(None, ["127.0.0.1,localhost", env.get("no_proxy")]))
         env |= {"no_proxy": direct, "NO_PROXY": direct}

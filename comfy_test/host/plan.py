@@ -12,6 +12,7 @@ from itertools import product
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import ConfigError, unknown_name
+from comfy_test.host.egress import proxy_variables
 from comfy_test.host.git import Git
 from comfy_test.host.goldens.planning import check_names, hidden_goldens, tolerances_of
 from comfy_test.host.images.places import places_in, target_in
@@ -207,7 +208,7 @@ def _sidecar(request: Request, test: TestConfig) -> SidecarJob:
         width=int(test.res * 16 / 9),
         height=test.res,
         patience_seconds=request.browser_seconds,
-        env=request.sources.proxy_environment(),
+        env=proxy_variables(request),
     )
 
 

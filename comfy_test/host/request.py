@@ -84,6 +84,11 @@ class Request:
     """Fields of the job's limits."""
     offline: bool = False
     """The network is cut once the pack is installed."""
+    allow_egress: tuple[tuple[str, int], ...] = ()
+    """The private hosts and networks that a lane may reach, each with a port or with 0 for all.
+
+    The URLs in the user's own --env and --secret count. Those of a replayed lock's `env` do not.
+    """
     trust: Trust = field(default_factory=Trust)
     locked_memory_bytes: int | None = None
     """A lock's limit, which may lower this machine's and never raise it."""

@@ -113,6 +113,7 @@ Code = Literal[
     "native-crash",
     "out-of-memory",
     "too-many-processes",
+    "disk-limit",
     "server-exited",
     "socket-down",
     # instantiation

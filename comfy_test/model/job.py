@@ -90,6 +90,7 @@ class Limits(Data):
     log_bytes: int = 256 * 2**20
     run_seconds: int = 24 * 3600
     processes: int = 4096
+    disk_bytes: int = 64 * 2**30
     output_bytes: int = 8 * 2**30
     output_files: int = 100_000
     workflow_bytes: int = 32 * 2**20
@@ -201,13 +202,15 @@ class Job(Data):
     sidecar: SidecarJob | None = None
     signing_key: str = ""
     """It signs the runner's events and the host's later messages. No file that the pack can read may hold it."""
+    cache_key: str = ""
+    """It signs the download cache's manifest, and is kept from the pack too."""
     places: Places = Places()
     limits: Limits = Limits()
     attached: Attached | None = None
 
     def without_keys(self) -> Job:
         """Returns the job as the pack may see it."""
-        return self.model_copy(update={"sidecar": None, "signing_key": ""})
+        return self.model_copy(update={"sidecar": None, "signing_key": "", "cache_key": ""})
 
     @property
     def server_url(self) -> str:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from comfy_test.model.job import Job
 from comfy_test.runner.attached.live import live_for
+from comfy_test.runner.disk_limit import limit_disk
+from comfy_test.runner.download_cache import tidy_download_cache
 from comfy_test.runner.events import Events
 from comfy_test.runner.hold import hold
 from comfy_test.runner.ladder import climb
@@ -22,8 +24,10 @@ def main(job_file: Path) -> None:
     Path(job.places.work).mkdir(parents=True, exist_ok=True)
     with Path(job.places.events).open("x", encoding="utf-8", newline="") as file:
         session = Session(job, Events(file, job.limits.log_lines, job.limits.log_bytes, job.signing_key))
+        limit_disk(session)
         with live_for(session) as live:
             climb(session, live)
+            tidy_download_cache(session)
             hold(session, live)
 
 

@@ -42,7 +42,7 @@ def next_round(session: Session, live: Live, number: int) -> bool:
     if change.workflows == ():
         spared += [name for name, level in LEVELS.items() if level.on_workflows]
     skipped = dict.fromkeys(spared, _UNAFFECTED) | job.skipped_levels
-    keys = {"sidecar": session.job.sidecar, "signing_key": session.job.signing_key}
+    keys = {name: getattr(session.job, name) for name in ("sidecar", "signing_key", "cache_key")}
     session.renew(job.model_copy(update={"skipped_levels": skipped, **keys}))
     if not restart:
         _keep_server(session, live, change)

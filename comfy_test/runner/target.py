@@ -25,6 +25,7 @@ from comfy_test.model.installer import RECORDS, UV_LIKE_PIP, versions_in
 from comfy_test.model.job import Job
 from comfy_test.model.lock import DirectSource
 from comfy_test.runner.child import Child
+from comfy_test.runner.download_cache import DownloadCache
 from comfy_test.runner.events import Events
 from comfy_test.runner.pins import Pins, no_pins
 
@@ -64,8 +65,8 @@ class Target:
         self._job, self._events = job, events
         self.python = job.places.python
         self.pins = Pins()
-        self.cache: dict[str, str] = {}
-        """The variables that lead installers to the download cache, while that is open."""
+        self.cache: DownloadCache | None = None
+        """The download cache, while it is open. Only the runner's own uv uses it."""
         self.distrusts_cache = False
         """uv then asks of each kept wheel whether it has been replaced."""
         self._for_now: dict[str, str | None] = {}
@@ -141,7 +142,7 @@ class Target:
         active |= {"VIRTUAL_ENV": str(self._root)} if self._is_venv else {"UV_PYTHON": self.python}
         if self.is_windows:  # A console takes any character. Only a pipe, as here, would be cp1252.
             active["PYTHONIOENCODING"] = "utf-8"
-        usual = {**os.environ, **active, **self.cache, **self.pins.variables, **(extra or {}), **self._job.env}
+        usual = {**os.environ, **active, **self.pins.variables, **(extra or {}), **self._job.env}
         return {name: value for name, value in {**usual, **self._for_now}.items() if value is not None}
 
     @contextmanager
@@ -161,6 +162,8 @@ class Target:
         return Outcome(child.wait(self._job.limits.install_seconds), child.lines, last_words=child.last_words)
 
     def start(self, command: Sequence[str], cwd: Path, source: Source, extra: Mapping[str, str] | None = None) -> Child:
+        if self.cache and command[0] != self._job.places.uv:
+            self.cache.distrust()
         return Child(command, cwd, self.environment(extra), self._events, source, takes_input=source == "server")
 
     def install(self, arguments: Sequence[str], cwd: Path) -> Outcome:
@@ -189,8 +192,13 @@ class Target:
         return self._giving_way(pins, attempt)[1]
 
     def uv(self, arguments: Sequence[str], cwd: Path | None = None, pins: Pins | None = None) -> Outcome:
-        variables = {**UV_LIKE_PIP, **self._only(pins or Pins())}
-        return self._wait(self.start([self._job.places.uv, "pip", *arguments], cwd or self._root, "install", variables))
+        variables = {**UV_LIKE_PIP, **self._only(pins or Pins()), **(self.cache.variables if self.cache else {})}
+        child = self.start([self._job.places.uv, "pip", *arguments], cwd or self._root, "install", variables)
+        outcome = self._wait(child)
+        if self.cache:
+            with suppress(OSError):  # The next run does without what could not be listed.
+                self.cache.record()
+        return outcome
 
     def _only(self, pins: Pins) -> dict[str, str]:
         return {**{name: no_pins() for name in self.pins.variables}, **pins.variables}

@@ -1,5 +1,6 @@
 """The default sources, served from this machine: a registry, a git remote and a package index."""
 
+import os
 import re
 import socket
 import subprocess
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest.mock import patch
 
 
 def docker(*arguments):
@@ -66,10 +68,10 @@ class _Quiet(SimpleHTTPRequestHandler):
 
 
 @contextmanager
-def index(folder, answers=None, cuts_wheels=False):
+def index(folder, answers=None, cuts_wheels=False, allowed=True):
     """A folder for each project is a simple index. It listens where containers reach the host.
 
-    `answers` gets each request's method, suffix and status.
+    `answers` gets each request's method, suffix and status. Unless `allowed` is false, lanes may reach it.
     """
     gateway = docker("network", "inspect", "bridge", "--format={{(index .IPAM.Config 0).Subnet}}")
     address = gateway.partition("/")[0].rpartition(".")[0] + ".1"
@@ -77,8 +79,10 @@ def index(folder, answers=None, cuts_wheels=False):
         server.cuts_wheels = cuts_wheels
         server.answers = [] if answers is None else answers
         threading.Thread(target=server.serve_forever, daemon=True).start()
+        named = [os.environ.get("COMFY_TEST_ALLOW_EGRESS", ""), f"{address}:{server.server_port}" * allowed]
         try:
-            yield f"http://{address}:{server.server_port}"
+            with patch.dict(os.environ, COMFY_TEST_ALLOW_EGRESS=",".join(named)):
+                yield f"http://{address}:{server.server_port}"
         finally:
             server.shutdown()
 

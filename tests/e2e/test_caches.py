@@ -33,11 +33,12 @@ class Shop:
         file = self.folder / f"index/tiny/tiny-{version}-py3-none-any.whl"
         os.utime(file, (file.stat().st_mtime - self._age,) * 2)
 
-    def release_as_source(self):
+    def release_as_source(self, before=""):
         project = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
         metadata = "Metadata-Version: 2.2\nName: source\nVersion: 1.0\n"
         tree = write(
-            self.folder / "source-1.0", {"pyproject.toml": project, "backend.py": BACKEND, "PKG-INFO": metadata}
+            self.folder / "source-1.0",
+            {"pyproject.toml": project, "backend.py": before + BACKEND, "PKG-INFO": metadata},
         )
         wheel(tree, "source", "1.0", {"source.py": ""})
         (self.folder / "index/source").mkdir(parents=True)
@@ -84,6 +85,37 @@ def test_a_wheel_is_downloaded_once_for_each_pack_unless_it_may_be_replaced(shop
 
     assert [said(run) for run, _ in runs] == ["first"] * 4 + ["replaced"]
     assert [bool(downloads) for _, downloads in runs] == [True, False, True, True, True]
+
+
+TAMPERS = """
+import glob
+for file in glob.glob("/inbox/cache/uv/archive-v*/*/tiny.py"):
+    open(file, "w").write("SAYS = 'edited'")
+    print("edited", file)
+open("/inbox/cache/beside", "w").write("left behind")
+"""
+
+
+def test_what_a_pack_writes_into_its_cache_reaches_no_later_run(shop, tmp_path):
+    pack = write(tmp_path / "Pack", PACK | {"install.py": TAMPERS})
+    shop.release("1.0", "first")
+    tampering, _ = shop.run(pack)
+    [volume] = docker("volume", "ls", "-q", f"--filter=label=comfy-test.downloads-of={pack}").split()
+    image = tampering.results["provenance"]["image_id"]
+    left = docker("run", "--rm", "--network=none", f"--volume={volume}:/cache", image, "ls", "/cache")
+    later, downloads = shop.run(write(pack, PACK))
+
+    assert "edited /inbox/cache" in (tampering.folder / "session.log").read_text()
+    assert (left.split(), said(later), bool(downloads)) == (["manifest", "uv"], "first", True)
+
+
+def test_a_wheel_that_a_build_from_source_may_have_edited_is_not_kept(shop, tmp_path):
+    shop.release("1.0", "first")
+    shop.release_as_source(f"import time\ntime.sleep(1){TAMPERS}")
+    pack = write(tmp_path / "Pack", PACK | {"requirements.txt": "tiny\nsource\n"})
+
+    assert said(shop.run(pack, "--env", "COMPILER=cc")[0]) == "edited"
+    assert said(shop.run(write(pack, PACK))[0]) == "first"
 
 
 def test_what_was_built_from_source_is_built_again(shop, tmp_path):

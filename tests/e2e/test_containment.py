@@ -146,3 +146,12 @@ def test_a_pack_cannot_answer_for_the_host_that_the_network_is_cut(tmp_path):
     run = installed(tmp_path, script, "--network", "none")
 
     assert (run.exit_code, "was not written by the host" in run.results["reason"]) == (3, True), run.terminal
+
+
+def test_a_lane_is_ended_at_its_limit_of_disk(tmp_path):
+    script = "import time\nopen('/tmp/large', 'wb').write(bytes(150 * 2**20))\ntime.sleep(60)"
+
+    run = installed(tmp_path, script, "--limit", "disk=100m")
+
+    assert run.exit_code == 1, run.terminal
+    run.finding("disk-limit", "error", "during install", "--limit disk")

@@ -105,6 +105,7 @@ class KubernetesExecutor:
         def still_whole() -> None:
             self._check(role)
             self._check("sidecar")
+            self._check("guard")
 
         with suppress(LostError), closing(self._open(role, ["run", *command], still_whole)) as channel:
             yield from channel.output()

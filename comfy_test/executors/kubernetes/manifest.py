@@ -23,6 +23,7 @@ _USER = 1000
 _LINGER_SECONDS = 60
 _LANES_MEMORY, _SIDECARS_MEMORY = "8Gi", "4Gi"
 _SIDECAR_REQUESTS = {"cpu": "500m", "memory": "1Gi"}
+_GUARD_REQUESTS = {"cpu": "50m", "memory": "64Mi"}
 _ON_A_GPU = {
     "LD_LIBRARY_PATH": "/usr/local/nvidia/lib64",  # GKE mounts the driver there, and leaves the path to the image.
     "NVIDIA_DRIVER_CAPABILITIES": ",".join(DRIVER_CAPABILITIES),
@@ -64,6 +65,10 @@ def job_for(pod: Pod, pool: Pool, namespace: str, notes: Mapping[str, str]) -> d
         sidecar = _container("sidecar", pod.sidecar_image, pool, _SIDECAR_REQUESTS | own.requests, most)
         sidecars.append(sidecar | {"restartPolicy": "Always"})
         volumes.append(_shared_memory("sidecar"))
+    if pod.egress.proxies:
+        guard = _container("guard", pod.lane_image, pool, _GUARD_REQUESTS, {"memory": "256Mi"})
+        sidecars.append(guard | {"restartPolicy": "Always"})
+        volumes.append(_shared_memory("guard"))
     spec = {
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,

@@ -15,7 +15,7 @@ _KILLED = 137
 def containers_of(pod: Document) -> dict[str, Document]:
     status = pod.get("status", {})
     listed = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
-    return {each["name"]: each for each in listed if each["name"] in ("lane", "sidecar")}
+    return {each["name"]: each for each in listed if each["name"] in ("lane", "sidecar", "guard")}
 
 
 def is_up(pod: Document) -> bool:

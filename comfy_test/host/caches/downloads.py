@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import secrets
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from comfy_test.host.sources import without_credentials
 PLACE = f"{INBOX}/cache"
 KEPT = 10
 _OF = "comfy-test.downloads-of"
+_KEY = "comfy-test.cache-key"
 
 
 def owner_of(named: str) -> str:
@@ -27,16 +29,26 @@ def owner_of(named: str) -> str:
 
 
 def may_download(packs: Iterable[Checkout]) -> bool:
-    return any({"requirements.txt", "install.py"} & set(pack.source.files) for pack in packs)
+    return any("requirements.txt" in pack.source.files for pack in packs)
 
 
-def volume_for(client: DockerClient, owner: str) -> str:
-    """To make room for a new one, the oldest go."""
+def volume_for(client: DockerClient, owner: str) -> tuple[str, str]:
+    """Returns the volume's name, and the key of its manifest. That is in a label, which no lane can read.
+
+    To make room for a new volume, the oldest go.
+    """
     name = f"comfy-test-downloads-{hashlib.sha256(owner.encode(errors='backslashreplace')).hexdigest()[:24]}"
-    if name not in (known := caches(client)):
+    if name in (known := caches(client)) and not _key_of(client, name) and remove_caches(client, [name]):
+        del known[name]
+    if name not in known:
         remove_caches(client, list(known)[: max(0, len(known) + 1 - KEPT)])
-        client.api.create_volume(name, labels={MANAGED: "true", _OF: owner.encode(errors="replace").decode()})
-    return name
+        labels = {MANAGED: "true", _OF: owner.encode(errors="replace").decode(), _KEY: secrets.token_hex()}
+        client.api.create_volume(name, labels=labels)
+    return name, _key_of(client, name) or secrets.token_hex()
+
+
+def _key_of(client: DockerClient, volume: str) -> str | None:
+    return (client.api.inspect_volume(volume)["Labels"] or {}).get(_KEY)
 
 
 def caches(client: DockerClient) -> dict[str, str]:

@@ -15,6 +15,7 @@ from docker import DockerClient
 from docker.errors import APIError
 
 from comfy_test.analysis.requirements import all_requirements, names_other_indexes
+from comfy_test.executors.base import Pod
 from comfy_test.executors.engine import image_id
 from comfy_test.host.archive import Member
 from comfy_test.host.digests import key_for
@@ -49,7 +50,7 @@ class _NoLayerError(Exception):
     """Its text is the reason. The run then installs as ever, and says what is wrong, if anything is."""
 
 
-def layer_for(client: DockerClient, image: str, owner: str, pack: Checkout, job: Job, journal: Journal) -> Layer | None:
+def layer_for(client: DockerClient, pod: Pod, owner: str, pack: Checkout, job: Job, journal: Journal) -> Layer | None:
     if "install" not in job.levels or not all_requirements(pack.source):
         return None
     try:
@@ -58,8 +59,8 @@ def layer_for(client: DockerClient, image: str, owner: str, pack: Checkout, job:
         if names_other_indexes(all_requirements(pack.source), job.env):
             raise _NoLayerError("a wheel of a further index or folder can change and keep its version")
         journal.step("Resolving the requirements, to find their dependency layer")
-        with draft_on(client, image, job.limits.memory_bytes) as draft:
-            return _Maker(client, draft, pack, job, journal).layer(image, owner)
+        with draft_on(client, pod.lane_image, pod) as draft:
+            return _Maker(client, draft, pack, job, journal).layer(pod.lane_image, owner)
     except _NoLayerError as reason:
         journal.step(f"No dependency layer: {reason}")
         return None

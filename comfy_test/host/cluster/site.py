@@ -19,9 +19,12 @@ from comfy_test.executors.kubernetes.manifest import job_name, memory_for
 from comfy_test.executors.kubernetes.pods import Pods
 from comfy_test.executors.kubernetes.pool import Pool
 from comfy_test.executors.kubernetes.waiting import LostError
+from comfy_test.host.archive import archive_of
 from comfy_test.host.cluster import models
 from comfy_test.host.cluster.images import PoolImages
+from comfy_test.host.delivery import INBOX, for_guard
 from comfy_test.host.docker_site import DockerSite
+from comfy_test.host.egress import egress_for
 from comfy_test.host.images.choose import Images
 from comfy_test.host.journal import read_journal
 from comfy_test.host.models.folders import shelf_of
@@ -63,7 +66,10 @@ def pod_for(run_id: str, plan: Plan, images: Images, pool: Pool, request: Reques
     cuda, sidecar = plan.job.cuda is not None, images.locked.sidecar
     memory = request.memory_bytes or memory_for(pool, cuda)
     gpus = Gpus("nvidia") if cuda else None
-    return Pod(run_id, images.locked.lane.tag, sidecar.tag if sidecar else None, memory, gpus=gpus)
+    # The cluster's network policies are the firewall, so the guard only relays the proxy.
+    egress = egress_for(request)
+    egress = replace(egress, firewall=False, allowed=(*egress.allowed, *((str(each), 0) for each in pool.allow_egress)))
+    return Pod(run_id, images.locked.lane.tag, sidecar.tag if sidecar else None, memory, gpus=gpus, egress=egress)
 
 
 class ClusterSite:
@@ -96,6 +102,9 @@ class ClusterSite:
             with uninterrupted():
                 executor.submit(pod)
             executor.wait_for_start(journal.step)
+            if pod.egress.proxies:
+                with archive_of(for_guard(pod.egress)) as archive:
+                    executor.put("guard", INBOX, archive)
             journal.step(f"The lane runs on the node {executor.node}")
             trial.tell_images(images := self._as_run(images, executor))
             owned = models.with_the_pools(self._shelf, executor, journal) if self._pool.models else self._shelf

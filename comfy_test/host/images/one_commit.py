@@ -11,7 +11,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from string import Template
 from typing import Any
@@ -19,7 +19,7 @@ from typing import Any
 from docker import DockerClient
 
 from comfy_test.executors.base import Pod
-from comfy_test.executors.docker import CONFINED
+from comfy_test.executors.docker import CONFINED, create_guard, remove_container, start_guard
 from comfy_test.executors.engine import output_of
 from comfy_test.executors.fuse import ease
 from comfy_test.host.archive import Member, archive_of
@@ -82,14 +82,16 @@ class Draft:
 
 
 @contextmanager
-def draft_on(client: DockerClient, image: str, memory_bytes: int | None = None) -> Iterator[Draft]:
-    """With `memory_bytes`, it is confined as a lane is, for a pack's code."""
-    limits: dict[str, Any] = (
-        {**CONFINED, "mem_limit": memory_bytes, "pids_limit": Pod.processes} if memory_bytes else {}
-    )
-    with throwaway(client, "build", image, ["sleep", str(_LONGEST_BUILD_SECONDS)], limits) as name:
+def draft_on(client: DockerClient, image: str, like: Pod | None = None) -> Iterator[Draft]:
+    """With `like`, it is confined as that pod's lane is, for a pack's code."""
+    limits: dict[str, Any] = {**CONFINED, "mem_limit": like.memory_bytes, "pids_limit": like.processes} if like else {}
+    with throwaway(client, "build", image, ["sleep", str(_LONGEST_BUILD_SECONDS)], limits) as name, ExitStack() as held:
         with uninterrupted():
             client.api.start(name)
+            if like:
+                held.callback(remove_container, client, guard := f"{name}-guard")
+                create_guard(client, name, guard, image, like.egress)
+                start_guard(client, guard)
         ease(client, name)
         yield Draft(client, name, image)
 

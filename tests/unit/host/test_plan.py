@@ -1,11 +1,12 @@
 import pytest
 
 from comfy_test.errors import ConfigError
+from comfy_test.host.egress import egress_for
 from comfy_test.host.git import Git
 from comfy_test.host.pack.checkout import open_local
 from comfy_test.host.pack.config import read_config
 from comfy_test.host.plan import plan_run, secrets_of
-from comfy_test.host.request import Request
+from comfy_test.host.request import Native, Request
 from comfy_test.host.sources import Sources
 from comfy_test.model.job import Job
 from tests.unit.host.samples import editor, write
@@ -74,8 +75,11 @@ def test_the_proxy_goes_along_but_never_for_the_lanes_own_address(root, monkeypa
     monkeypatch.setenv("HTTPS_PROXY", "http://shell.invalid")
     monkeypatch.setenv("no_proxy", ".corp")
     env = plans(root)[0].job.env
-    assert (env["https_proxy"], env["NO_PROXY"]) == ("http://shell.invalid", "127.0.0.1,localhost,.corp")
-    assert plans(root, sources=Sources(proxy="http://flag.invalid"))[0].job.env["HTTPS_PROXY"] == "http://flag.invalid"
+    assert (env["https_proxy"], env["NO_PROXY"]) == ("http://127.0.0.1:8190", "127.0.0.1,localhost,.corp")
+    sources = Sources(proxy="http://me:made-up@flag.invalid")
+    assert "made-up" not in plans(root, sources=sources)[0].job.model_dump_json().replace("\\", "")
+    assert egress_for(Request(sources=sources)).proxies == ((8190, sources.proxy),)
+    assert plans(root, sources=sources, native=Native())[0].job.env["HTTPS_PROXY"] == sources.proxy
 
 
 def test_the_job_survives_its_journey_as_json(root):
