@@ -13,6 +13,8 @@ from typing import Any
 import tomli
 
 _NOT_THE_PACKS = frozenset({"__pycache__", "venv", "node_modules", "site-packages", "lib", "Lib"})
+MAX_PYTHON_BYTES = 2 * 2**20
+"""Parsing can take two hundred times a file's size in memory."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class PackSource:
         """Empty if the file is absent or is not TOML; the syntax level reports the latter."""
         try:
             return tomli.loads(self.text("pyproject.toml"))
-        except (OSError, tomli.TOMLDecodeError):
+        except (OSError, tomli.TOMLDecodeError, RecursionError):
             return {}
 
     def setting(self, *keys: str) -> object:
@@ -72,11 +74,16 @@ class PackSource:
     def project_name(self) -> str | None:
         return name if isinstance(name := self.setting("project", "name"), str) else None
 
+    def size(self, path: str) -> int:
+        return (self.root / path).stat().st_size
+
     def text(self, path: str) -> str:
         return (self.root / path).read_text("utf-8-sig", errors="replace")
 
 
 def _parse(file: Path) -> ast.Module | SyntaxError:
+    if file.stat().st_size > MAX_PYTHON_BYTES:
+        return SyntaxError("the file is too large to parse")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Invalid escape sequences are the pack's to hear about, not ours.

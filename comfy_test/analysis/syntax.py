@@ -13,7 +13,7 @@ from comfy_test.analysis.advice import ADVICE
 from comfy_test.analysis.dependencies import check_dependency_files
 from comfy_test.analysis.program.pack import program_of
 from comfy_test.analysis.rule import apply_rules
-from comfy_test.analysis.source import PackSource
+from comfy_test.analysis.source import MAX_PYTHON_BYTES, PackSource
 from comfy_test.model.finding import Finding, finding
 
 
@@ -29,7 +29,11 @@ def check_syntax(source: PackSource) -> list[Finding]:
 def _python_errors(source: PackSource) -> Iterator[Finding]:
     python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
     for path in source.scanned:
-        if path.endswith(".py") and (error := _compile((source.root / path).read_bytes())):
+        if path.endswith(".py") and source.size(path) > MAX_PYTHON_BYTES:
+            message = f"{path} is over {MAX_PYTHON_BYTES >> 20} MiB, so no static rule has read it."
+            hint = "If it holds data, keep that in a data file, which also loads faster."
+            yield finding("note", "file-too-large", message, hint, file=path)
+        elif path.endswith(".py") and (error := _compile((source.root / path).read_bytes())):
             is_script = "scripts" in PurePosixPath(path).parent.parts
             place = f"{path}:{error.lineno}" if error.lineno else path
             yield finding(
@@ -61,7 +65,9 @@ def _pyproject_errors(source: PackSource) -> Iterator[Finding]:
         return
     try:
         tomli.loads(source.text("pyproject.toml"))
-    except tomli.TOMLDecodeError as error:
+    except (tomli.TOMLDecodeError, RecursionError) as error:
         message = f"pyproject.toml is not valid TOML: {error}"
         hint = "Correct it: the pack loads without it, but can't be published to the registry."
-        yield finding("warning", "syntax-error", message, hint, file="pyproject.toml", line=error.lineno)
+        yield finding(
+            "warning", "syntax-error", message, hint, file="pyproject.toml", line=getattr(error, "lineno", None)
+        )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -38,6 +37,7 @@ from comfy_test.cli import (
 )
 from comfy_test.cli.github import guard_output
 from comfy_test.cli.outline import list_whole_sentences, outline_of
+from comfy_test.cli.streams import tolerant_streams
 from comfy_test.errors import EXIT_BROKEN, EXIT_INTERRUPTED, TestError
 from comfy_test.host.settings import load_settings_file
 
@@ -108,10 +108,8 @@ def _top(
     """Will this ComfyUI node pack work on a stranger's machine? Start with: comfy-test docker run"""
 
 
+@tolerant_streams()
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # A Windows pipe can't show every name.
     guard_output()
     try:
         load_settings_file()

@@ -104,6 +104,10 @@ def render_sweep(folder: Path, against: Path | None) -> Path:
             print_indented(
                 console, inert(f"{place.row.name} {place.lane}: {next(iter(place.cell.causes), ('', ''))[1]}")
             )
+        if changes.losing_nodes:
+            console.print(inert(f"{counted(len(changes.losing_nodes), 'lane')} lost nodes", "bold"))
+        for place in changes.losing_nodes:
+            print_indented(console, inert(f"{place.row.name} {place.lane}: {listed(place.lost_nodes)}"))
         counts = {
             "fail for a new cause": len(changes.failing_otherwise),
             "pass now": len(changes.fixed),

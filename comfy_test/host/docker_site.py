@@ -21,6 +21,7 @@ from comfy_test.host.caches.layer import Layer, layer_for
 from comfy_test.host.egress import egress_for
 from comfy_test.host.gpu.turns import offer_for, turn_on
 from comfy_test.host.images.choose import Images
+from comfy_test.host.images.static import needs_only_python, static_images
 from comfy_test.host.lanes import lanes
 from comfy_test.host.models.folders import shelf_of
 from comfy_test.host.output.recording import start_in
@@ -75,7 +76,10 @@ class DockerSite:
             raise ConfigError("`docker up`, `docker shell` and --gpus are for Linux engines. Use another lane.")
         offer = None if on_windows else offer_for(client, trial.plan.wanted, request.gpus, trial.jobs == 1, journal)
         wanted = world.wanted(trial.plan.wanted, journal)
-        images = world.images(client, wanted, journal)
+        if needs_only_python(wanted, world.job(trial.plan.job)):
+            images = static_images(client, wanted, world.git, journal)
+        else:
+            images = world.images(client, wanted, journal)
         trial.tell_images(images)
         check_trial(DockerSite, trial, wanted, images)
         if request.models:

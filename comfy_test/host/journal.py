@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError
 
 from comfy_test.errors import ConfigError
 from comfy_test.host import masking
@@ -71,8 +72,13 @@ class Journal:
             event = type(event).model_validate(self.masked_fields(event.model_dump(), _FREE_TEXT))
         self._last = max(self._last, self.now() if t is None else t)
         entry = Entry(n=self._count, t=round(self._last, 3), event=event)
+        try:
+            line = entry.model_dump_json()
+        except PydanticSerializationError:  # It holds a path that is not UTF-8.
+            line = as_utf8(json.dumps(entry.model_dump(by_alias=True), ensure_ascii=False))
+            entry = Entry.model_validate_json(line)
         self._count += 1
-        self._file.write(entry.model_dump_json() + "\n")
+        self._file.write(line + "\n")
         self._file.flush()
         for listener in self._listeners:
             listener(entry)
@@ -85,6 +91,11 @@ class Journal:
 
     def note(self, code: Code, message: str, hint: str) -> None:
         self.emit(Found(finding=finding("note", code, message, hint)))
+
+
+def as_utf8(text: str) -> str:
+    """Replaces the bytes of a file's name that are not UTF-8, which Python holds as surrogates."""
+    return re.sub("[\ud800-\udfff]", "_", text)
 
 
 def read_journal(file: Path) -> Iterator[Entry]:

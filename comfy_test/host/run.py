@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,7 @@ from comfy_test.errors import (
     ConfigError,
 )
 from comfy_test.host.docker_site import DockerSite
-from comfy_test.host.journal import Listener
+from comfy_test.host.journal import Listener, as_utf8
 from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.output.reports import write_run_page
@@ -56,6 +57,7 @@ def run_on(
             pack = world.pack()
         except BrokenError as error:
             return never_started(request, error, list(listeners))
+        pack = replace(pack, name=as_utf8(pack.name))
         config = read_config(pack.root, pack.source.files, request.config)
         plans = plan_run(request, pack, config, world.git)
         if world.stay and len(plans) > 1:

@@ -1,9 +1,10 @@
-"""Ctrl-C and SIGTERM end a run tidily, and never in the middle of making or removing something."""
+"""Ctrl-C, SIGTERM and SIGHUP end a run tidily, and never in the middle of making or removing something."""
 
 from __future__ import annotations
 
 import queue
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -14,12 +15,21 @@ _Handler = Callable[[int, FrameType | None], object]
 _T = TypeVar("_T")
 _BREATH_SECONDS = 0.2
 _this_thread = threading.local()
+_hung_up = threading.Event()
 
 
 @contextmanager
 def _handled_by(handler: _Handler) -> Iterator[None]:
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    earlier = {number: signal.signal(number, handler) for number in numbers}
+    def on_hangup(number: int, frame: FrameType | None) -> None:
+        if not _hung_up.is_set():  # A closed terminal sends several, and a second would cut the clean-up short.
+            _hung_up.set()
+            handler(number, frame)
+
+    handlers: dict[int, _Handler] = {signal.SIGINT: handler, signal.SIGTERM: handler}
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it.
+        handlers[signal.SIGHUP] = on_hangup
+    is_main = threading.current_thread() is threading.main_thread()
+    earlier = {number: signal.signal(number, each) for number, each in handlers.items() if is_main}
     try:
         yield
     finally:
@@ -29,7 +39,7 @@ def _handled_by(handler: _Handler) -> Iterator[None]:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Both signals raise KeyboardInterrupt."""
+    """Each of the signals raises KeyboardInterrupt."""
     with _handled_by(signal.default_int_handler):
         yield
 

@@ -18,6 +18,7 @@ Code = Literal[
     "under-wine",
     # syntax
     "syntax-error",
+    "file-too-large",
     "no-dependency-file",
     "dependency-lists-differ",
     "device-hardcoded",

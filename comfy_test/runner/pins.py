@@ -30,10 +30,14 @@ class Pins:
     def variables(self) -> dict[str, str]:
         """Constraints, not requirements: a package that the pack no longer asks for must not be there."""
         variables = (
-            dict.fromkeys(("UV_CONSTRAINT", "PIP_CONSTRAINT"), _file(self.requirements)) if self.versions else {}
+            dict.fromkeys(("UV_CONSTRAINT", "PIP_CONSTRAINT"), requirements_file(self.requirements))
+            if self.versions
+            else {}
         )
         if self.commits:
-            variables["UV_OVERRIDE"] = _file([_at_commit(name, source) for name, source in self.commits.items()])
+            variables["UV_OVERRIDE"] = requirements_file(
+                [_at_commit(name, source) for name, source in self.commits.items()]
+            )
         return variables
 
     def less_those_in(self, refusal: str) -> Pins:
@@ -44,7 +48,7 @@ class Pins:
 @cache
 def no_pins() -> str:
     """An empty file. uv for Windows takes no null device for one."""
-    return _file([])
+    return requirements_file([])
 
 
 def _asks_otherwise(requirements: str, source: DirectSource) -> bool:
@@ -59,7 +63,7 @@ def _at_commit(name: str, source: DirectSource) -> str:
     )
 
 
-def _file(lines: list[str]) -> str:
+def requirements_file(lines: list[str]) -> str:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="locked-", suffix=".txt", delete=False) as file:
         file.writelines(f"{line}\n" for line in lines)
     return file.name

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from comfy_test.runner.pins import Pins
+import os
+from pathlib import Path, PurePosixPath
+
+from comfy_test.analysis.requirements import all_requirements
+from comfy_test.analysis.source import PackSource
+from comfy_test.runner.pins import Pins, requirements_file
 from comfy_test.runner.session import Session
 from comfy_test.runner.target import Target
 
@@ -19,7 +24,25 @@ def restore_packages(session: Session) -> None:
     to_come = Pins({name: version for name, version in pins.versions.items() if present.get(name) != version})
     # install.py gets no second try, so it is given only pins that the indexes can still meet.
     gone = to_come.versions.keys() - target.meet(to_come, "--dry-run").versions.keys()
+    for pack in (job.pack, *job.peers):
+        source = PackSource(Path(job.places.packs, pack.name), pack.files)
+        if gone and (options := _index_options(source)):
+            lacking = Pins({name: pins.versions[name] for name in sorted(gone)})
+            gone -= target.meet(lacking, "--dry-run", "-r", requirements_file(options), cwd=source.root).versions.keys()
     target.pins = Pins({name: version for name, version in pins.versions.items() if name not in gone}, pins.commits)
+
+
+def _index_options(source: PackSource) -> list[str]:
+    """Returns the lines of the pack's requirements that say where packages come from."""
+    options = []
+    for line in all_requirements(source):
+        if line.option in ("-f", "--find-links"):
+            place = line.text.removeprefix(line.option).lstrip(" \t=")
+            beside = PurePosixPath(line.file).parent / place  # Installers look beside the file first.
+            options.append(f"--find-links {beside if os.path.exists(source.root / beside) else place}")  # noqa: PTH110
+        elif line.option in ("-i", "--index-url", "--extra-index-url", "--no-index"):
+            options.append(line.text)
+    return options
 
 
 def set_packages(target: Target, wanted: dict[str, str]) -> None:

@@ -183,11 +183,13 @@ class Target:
         by_pip = self.run([self.python, *self.python_options, "-m", "pip", "install", *arguments], cwd, variables)
         return replace(by_pip, said_by_uv=quick.output)
 
-    def meet(self, pins: Pins, *flags: str) -> Pins:
+    def meet(self, pins: Pins, *flags: str, cwd: Path | None = None) -> Pins:
         """Installs just those releases. Returns the ones that could be had."""
 
         def attempt(pins: Pins) -> Outcome:
-            return self.uv(["install", "--no-deps", *flags, *pins.requirements]) if pins.versions else Outcome(0, [])
+            return (
+                self.uv(["install", "--no-deps", *flags, *pins.requirements], cwd) if pins.versions else Outcome(0, [])
+            )
 
         return self._giving_way(pins, attempt)[1]
 

@@ -117,6 +117,15 @@ def test_a_container_is_killed(tmp_path, phase, role):
         assert run.end() == (3, "broken")
 
 
+@pytest.mark.slow
+def test_a_paused_sidecar_is_noticed(tmp_path):
+    with run_at("execution", tmp_path) as run:
+        docker("pause", run.running("sidecar"))
+
+        assert run.end() == (3, "broken")
+        assert "It may be paused" in (run.folder / "results.json").read_text()
+
+
 @at_each_phase()
 def test_the_browser_is_killed(tmp_path, phase):
     with run_at(phase, tmp_path) as run:

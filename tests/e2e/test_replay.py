@@ -123,3 +123,26 @@ def test_the_green_run_is_green_again_after_its_image_is_deleted(story):
     assert (again.exit_code, "Building the lane image" in again.terminal) == (0, True), again.terminal
     assert lock_of(again)["outputs"] == lock_of(story.green)["outputs"]
     assert [gap[:27] for gap in again.results["replay"]["not_reproduced"]] == ["The lane image is a rebuild"]
+
+
+def test_a_pin_from_the_packs_own_find_links_holds(tmp_path):
+    pack = write(tmp_path / "pack", {"__init__.py": "", "requirements.txt": "--find-links wheels\ntiny-made-up\n"})
+    wheel(pack / "wheels", "tiny-made-up", "1.0", {"tiny.py": ""})
+    first = docker_run(pack, tmp_path / "logs", "--fresh", "--levels", "install")
+    wheel(pack / "wheels", "tiny-made-up", "2.0", {"tiny.py": ""})
+
+    again = rerun(first.folder, tmp_path / "logs", "--pack", pack)
+
+    assert again.results["provenance"]["packages"]["tiny-made-up"] == "1.0", again.terminal
+
+
+def test_levels_that_only_read_the_source_need_no_torch_and_no_comfyui(tmp_path):
+    pack = write(tmp_path / "pack", {"__init__.py": "return 1\n"})
+    flags = ("--levels", "syntax,coverage,warnings,hazards", "--comfyui-repo", tmp_path / "absent")
+
+    run = docker_run(pack, tmp_path / "logs", *flags)
+    again = rerun(run.folder, tmp_path / "logs")
+
+    run.finding("syntax-error", "error")
+    assert (run.results["provenance"]["image"].partition(":")[0], run.results["reason"]) == ("comfy-test/static", None)
+    assert (again.exit_code, again.results["replay"]["not_reproduced"]) == (1, []), again.terminal

@@ -52,7 +52,7 @@ LONG_AGO = {"GIT_COMMITTER_DATE": "2023-06-01T12:00:00Z"}
 def base_image(tmp_path_factory):
     """The Debian that the other tests stand on, in a registry and not under that name on the engine."""
     folder = tmp_path_factory.mktemp("registry")
-    lane = docker_run(EXAMPLE, folder, "--levels", "syntax").results["provenance"]["image"]
+    lane = docker_run(EXAMPLE, folder, "--levels", "install").results["provenance"]["image"]
     ancestors = [layer for layer in docker("history", "--quiet", "--no-trunc", lane).split() if layer != "<missing>"]
     with registry(folder) as address:
         name = f"{address}/python:slim"

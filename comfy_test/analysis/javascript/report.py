@@ -12,7 +12,13 @@ from comfy_test.analysis.javascript.namespaces import Namespaces
 from comfy_test.analysis.javascript.rules import RULES
 from comfy_test.analysis.javascript.rules.node_hooks import browser_nodes
 from comfy_test.analysis.javascript.rules.rule import Pack, Rule
-from comfy_test.analysis.javascript.web_folder import WebFolder, find_web_dir, normalised
+from comfy_test.analysis.javascript.web_folder import (
+    MAX_SCRIPT_BYTES,
+    MAX_TOTAL_BYTES,
+    WebFolder,
+    find_web_dir,
+    normalised,
+)
 from comfy_test.analysis.source import PackSource
 from comfy_test.model.finding import Finding, Severity, finding
 
@@ -61,7 +67,14 @@ def check_javascript(
     in_browser = frozenset(name for script in scripts for name in browser_nodes(script))
     pack = Pack(owned, None if node_ids is None else frozenset(node_ids), in_browser)
     findings = [one for script in scripts for one in sorted(_check(script, pack), key=lambda one: one.line or 0)]
-    return JavascriptReport(findings, len(scripts), web_dir, owned)
+    findings += map(_too_large, sorted(folder.too_large))
+    return JavascriptReport(findings, len(scripts) + len(folder.too_large), web_dir, owned)
+
+
+def _too_large(path: str) -> Finding:
+    limits = f"{MAX_SCRIPT_BYTES >> 20} MiB for one script and {MAX_TOTAL_BYTES >> 20} MiB for all"
+    message = f"No static rule has read {path}, as the limits are {limits}."
+    return finding("note", "file-too-large", message, "If it is a bundle, lint its sources.", file=path)
 
 
 def _check(script: Script, pack: Pack) -> Iterator[Finding]:

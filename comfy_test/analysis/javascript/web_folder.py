@@ -6,10 +6,14 @@ import ast
 import posixpath
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 from urllib.parse import unquote
 
 from comfy_test.analysis.javascript.language.script import Script
 from comfy_test.analysis.source import PackSource
+
+MAX_SCRIPT_BYTES, MAX_TOTAL_BYTES = 2**20, 8 * 2**20
+"""A minified script's tree takes over two hundred times its size in memory."""
 
 
 def find_web_dir(source: PackSource) -> str | None:
@@ -37,10 +41,18 @@ class WebFolder:
         self._served_as = (pack_name or "pack", setting(source, "project", "name"))
 
     @cached_property
+    def too_large(self) -> set[str]:
+        """The scripts that are not read. The smallest are read first."""
+        sized = sorted((self._source.size(path), path) for path in self._files if path.endswith((".js", ".mjs")))
+        totals = accumulate(size for size, _ in sized)
+        pairs = zip(sized, totals, strict=True)
+        return {path for (size, path), total in pairs if size > MAX_SCRIPT_BYTES or total > MAX_TOTAL_BYTES}
+
+    @cached_property
     def scripts(self) -> dict[str, Script]:
         """Every `.js`, which the page loads unasked, and each `.mjs` that those import."""
-        found = {path: self._read(path) for path in self._files if path.endswith(".js")}
-        unreached = {path for path in self._files if path.endswith(".mjs")}
+        found = {path: self._read(path) for path in self._files - self.too_large if path.endswith(".js")}
+        unreached = {path for path in self._files - self.too_large if path.endswith(".mjs")}
         waiting = list(found.values())
         while waiting and unreached:
             script = waiting.pop()

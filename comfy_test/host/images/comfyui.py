@@ -19,6 +19,7 @@ from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.archive import Member
 from comfy_test.host.digests import short_digest
 from comfy_test.host.git import Git, GitError
+from comfy_test.host.images.git_store import fetch_into, known_refs
 from comfy_test.host.journal import Journal
 from comfy_test.host.settings import in_ci
 from comfy_test.host.sources import Sources, cache_folder, setting, without_credentials
@@ -208,7 +209,7 @@ def _fetched(url: str, ref: str, git: Git, journal: Journal, refresh: bool) -> t
     store.mkdir(parents=True, exist_ok=True)
     notes = store / "resolved.json"
     with FileLock(store / "lock"):
-        known = json.loads(notes.read_bytes())["refs"] if notes.exists() else {}
+        known = known_refs(notes, ref, git)
         commit, checked = known.get(ref, (None, 0))
         if commit and (commit == ref or (not refresh and time.time() - checked < RECHECK.total_seconds())):
             if _can_move(ref):
@@ -242,16 +243,12 @@ def _fetch(store: Path, url: str, ref: str, git: Git) -> str:
     )
     if wanted is None:
         raise no_such_version
-    git("init", "--quiet", "--bare", cwd=store)
     try:
-        git("fetch", "--quiet", "--depth=1", "--", url, wanted, cwd=store)
+        return fetch_into(store, url, wanted, git)
     except GitError as error:
         if wanted == ref and not error.unreachable:
             raise no_such_version from None
         raise
-    commit = git("rev-parse", "FETCH_HEAD^{commit}", cwd=store)
-    git("update-ref", f"refs/kept/{commit}", commit, cwd=store)
-    return commit
 
 
 def shipped_in(folder: Path, prefix: str = "") -> list[Member]:

@@ -16,7 +16,7 @@ from comfy_test.host.images.names import digests_of, tags_of
 from comfy_test.host.images.stages import runs_in
 
 _ON_A_LANE = ("system", "toolkit")
-_ON_A_BASE = ("sidecar", "terminal", "scenarios", "firefox")
+_ON_A_BASE = ("sidecar", "static", "terminal", "scenarios", "firefox")
 
 
 @dataclass(frozen=True)

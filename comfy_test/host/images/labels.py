@@ -13,6 +13,7 @@ TITLE, DESCRIPTION, REVISION = (f"org.opencontainers.image.{key}" for key in ("t
 _FIXED = {
     "base": "Debian, Python, uv and git",
     "sidecar": "Chromium, Playwright, PyAV and fonts",
+    "static": "Python and the runner",
     "wine": "Wine, and uv for Windows",
     "scenarios": "The sidecar and pytest",
     "firefox": "The sidecar, pytest and Firefox",

@@ -41,7 +41,8 @@ def find_bundle(version: str | None, sources: Sources, journal: Journal, refresh
         tag = _latest(releases, store / ".latest", sources, journal, refresh)
     url, folder = f"{releases}/download/{tag}/{ASSET}", store / tag
     with building(f"the portable bundle {tag}", journal):
-        if not folder.exists():
+        if not _is_whole(folder):
+            _remove(folder)
             _fetch(url, folder, sources, journal)
         os.utime(folder)
     _remove_older(store)
@@ -62,7 +63,7 @@ def _tag_of(version: str | None) -> str:
 
 
 def _latest(releases: str, note: Path, sources: Sources, journal: Journal, refresh: bool) -> str:
-    known = note.read_text("ascii") if note.exists() else None
+    known = _text_in(note) if _TAG.fullmatch(_text_in(note)) else None
     if known and not refresh and time.time() - note.stat().st_mtime < RECHECK.total_seconds():
         return known
     journal.step(f"Looking up the latest release at {without_credentials(releases)}")
@@ -102,6 +103,7 @@ def _fetch(url: str, folder: Path, sources: Sources, journal: Journal) -> None:
                     f"{without_credentials(url)} can't be used: {cause}. Check {setting('portable_releases')}."
                 )
             (unpacked / "sha256").write_text(digest, "ascii")
+            (unpacked / "size").write_text(_size_of(unpacked / BUNDLE), "ascii")
             unpacked.rename(folder)
     except requests.RequestException as error:
         raise BrokenError(
@@ -146,5 +148,25 @@ def _remove_older(store: Path) -> None:
     bundles = sorted((each for each in store.iterdir() if each.name[0] != "."), key=lambda each: each.stat().st_mtime)
     for bundle in bundles[:-KEPT]:
         if time.time() - bundle.stat().st_mtime > RECHECK.total_seconds():  # A younger one may be being copied.
-            with tempfile.TemporaryDirectory(dir=store, prefix=".", ignore_cleanup_errors=True) as gone:
-                bundle.rename(Path(gone, bundle.name))
+            _remove(bundle)
+
+
+def _remove(bundle: Path) -> None:
+    if bundle.exists():
+        with tempfile.TemporaryDirectory(dir=bundle.parent, prefix=".", ignore_cleanup_errors=True) as gone:
+            bundle.rename(Path(gone, bundle.name))
+
+
+def _is_whole(folder: Path) -> bool:
+    """Hashing gigabytes at each run would be slow, so this notices only files that were removed or resized."""
+    has_digest = re.fullmatch(r"[0-9a-f]{64}", _text_in(folder / "sha256"))
+    return bool(has_digest) and _text_in(folder / "size") == _size_of(folder / BUNDLE)
+
+
+def _size_of(folder: Path) -> str:
+    sizes = [Path(parent, name).lstat().st_size for parent, _, names in os.walk(folder) for name in names]
+    return f"{len(sizes)} files, {sum(sizes)} bytes"
+
+
+def _text_in(file: Path) -> str:
+    return file.read_text("ascii", errors="replace") if file.is_file() else ""

@@ -8,11 +8,14 @@ import subprocess
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 from filelock import FileLock
 from packaging.version import Version
+from pydantic import BaseModel, Field
 
 from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.caches.notes import read_note
 from comfy_test.host.data import pins
 from comfy_test.host.digests import key_for
 from comfy_test.host.images.comfyui import LATEST, RECHECK
@@ -29,6 +32,11 @@ _PLATFORMS = {"linux": "x86_64-manylinux_2_39", "wine": "windows", "windows": "w
 
 class _NoAnswerError(Exception):
     """The index could not be asked. Its text is the cause."""
+
+
+class _Newest(BaseModel):
+    checked: float
+    versions: list[Annotated[str, Field(pattern=r"^\d[\w.!]*$")]]
 
 
 @dataclass(frozen=True)
@@ -79,9 +87,10 @@ class _Index:
         key = key_for([self.url, projects, self._for_the_lane])
         file = cache_folder() / "releases" / f"{key}.json"
         with FileLock(file.with_suffix(".lock")):
-            known = json.loads(file.read_bytes()) if file.exists() else None
-            if known and not self.wanted.refresh and time.time() - known["checked"] < RECHECK.total_seconds():
-                return list(known["versions"])
+            known = read_note(file, _Newest)
+            known = known if known and len(known.versions) == len(projects) else None
+            if known and not self.wanted.refresh and time.time() - known.checked < RECHECK.total_seconds():
+                return known.versions
             self.journal.step(f"Looking up the newest {projects[0]} at {self}")
             try:
                 if (versions := self.pick(projects)) is None:
@@ -89,8 +98,8 @@ class _Index:
             except _NoAnswerError as error:
                 if known is None:
                     raise
-                self.note_fallback(projects[0], error, f"{known['versions'][0]}, the newest when last checked")
-                return list(known["versions"])
+                self.note_fallback(projects[0], error, f"{known.versions[0]}, the newest when last checked")
+                return known.versions
             draft = file.with_suffix(".new")
             draft.write_text(json.dumps({"schema": 1, "checked": time.time(), "versions": versions}), "utf-8")
             draft.replace(file)

@@ -109,6 +109,13 @@ def lane_stage(requirements: Stage, comfyui: ComfyUI) -> Stage:
     return Stage("lane", requirements.tag, pins().sizes["lane"], files=placed, comfyui=comfyui)
 
 
+def static_stage(parent: Stage, sources: Sources) -> Stage:
+    files, index = files_named("dockerfiles/bootstrap.py", "images/runner.txt"), sources.package_index
+    return Stage(
+        "static", parent.tag, pins().sizes["lane"], {"UV_DEFAULT_INDEX": index}, files, settings=("package_index",)
+    )
+
+
 def system_stage(lane_tag: str, add: Sequence[str], remove: Sequence[str]) -> Stage:
     args = {"ADD": " ".join(sorted(add)), "REMOVE": " ".join(sorted(remove))}
     return Stage("system", lane_tag, pins().sizes["lane"], args, settings=("debian_mirror",))

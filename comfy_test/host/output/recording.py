@@ -71,6 +71,8 @@ def recorded(
             end = RunEnded(outcome="broken", reason=advice_on(error) if is_full(error) else reason)
         with suppress(KeyboardInterrupt), uninterrupted():
             journal.emit(end)
+            if not (folder / EVENTS).exists():
+                raise BrokenError(f"{folder} was removed during the run, so the run has no results.")
             results = write_derived(folder)
             (folder / "junit.xml").write_bytes(junit_xml(results).encode())
     if misuse:

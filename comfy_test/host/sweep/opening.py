@@ -17,6 +17,8 @@ from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.request import Request
 from comfy_test.host.sources import without_credentials
 from comfy_test.host.sweep.ledger import LEDGER, Asked, Ledger
+from comfy_test.host.sweep.standing import standing_of
+from comfy_test.host.sweep.world import is_outdated
 from comfy_test.host.variants import lanes_of
 from comfy_test.model.finding import listed
 
@@ -25,7 +27,7 @@ from comfy_test.model.finding import listed
 def opened(request: Request, packs: tuple[str, ...], left_out: tuple[str, ...], resume: bool) -> Iterator[Ledger]:
     """With nothing to resume, a new sweep begins, so that a script can always pass --resume."""
     settings = _settings(request)
-    folder = _to_resume(request.logs, settings, packs) if resume else None
+    folder = _to_resume(request, settings, packs) if resume else None
     folder = folder or claim_run_folder(request.logs, "sweep", None, datetime.now()).parent
     try:
         lock = FileLock(folder / ".lock", blocking=False).acquire()
@@ -51,17 +53,23 @@ def _sweeps_in(logs: Path) -> list[Path]:
     return [file.parent for file in files if file.stat().st_size]
 
 
-def _to_resume(logs: Path, settings: dict[str, Any], packs: tuple[str, ...]) -> Path | None:
+def _to_resume(request: Request, settings: dict[str, Any], packs: tuple[str, ...]) -> Path | None:
     unlike = None
-    for folder in _sweeps_in(logs):
-        for asked in Ledger(folder).asked[-1:]:
+    for folder in _sweeps_in(request.logs):
+        for asked in (ledger := Ledger(folder)).asked[-1:]:
             if not set(packs).isdisjoint(asked.packs):
                 if not (flags := [flag for flag, value in settings.items() if asked.settings.get(flag) != value]):
-                    return folder
-                unlike = unlike or f"{folder} was begun with another {listed(flags)}"
+                    return None if _has_ended(ledger) and is_outdated(ledger, request) else folder
+                if not (unlike or _has_ended(ledger)):
+                    unlike = f"{folder} was begun with another {listed(flags)}"
     if unlike:
         raise ConfigError(f"{unlike}. Give the same flags to resume it, or leave out --resume to begin anew.")
     return None
+
+
+def _has_ended(ledger: Ledger) -> bool:
+    """Each lane has had its turn. A broken one counts, as some pack of a long list is always broken."""
+    return {"not run", "interrupted"}.isdisjoint(standing_of(ledger).counts)
 
 
 def _settings(request: Request) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from comfy_test.errors import BrokenError, ConfigError, TestError
-from comfy_test.host.journal import Listener
+from comfy_test.host.journal import Listener, as_utf8
 from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.output.reports import write_run_page
@@ -73,6 +73,7 @@ class Sweep:
             world = SweepWorld(request, Path(own), self._pins)
             try:
                 pack = world.pack()
+                pack = replace(pack, name=as_utf8(pack.name))
                 config = read_config(pack.root, pack.source.files, request.config)
                 plans = plan_run(request, pack, config, world.git)
                 content_hash = locked(pack).content_hash

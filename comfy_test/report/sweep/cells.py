@@ -37,6 +37,8 @@ class Cell:
     seconds: float = 0
     pack_commit: str | None = None
     comfyui: str | None = None
+    registered: tuple[str, ...] | None = None
+    """The ids of the pack's nodes, or None if the run did not get as far as registering them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,7 @@ def cell_of(results: TestResult, address: tuple[str, ...] = ()) -> Cell:
         address=address,
         causes=tuple(causes.items()),
         nodes=str(results.nodes) if results.nodes.registered or results.verdict == "passed" else "",
+        registered=results.nodes.registered if "registration" in results.provenance.levels else None,
         seconds=results.duration_seconds,
         pack_commit=results.commit_hash,
         comfyui=" ".join(filter(None, [(results.comfyui_commit or "")[:8], day and f"of {day}"])) or None,

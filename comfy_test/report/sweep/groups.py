@@ -25,12 +25,20 @@ class Place:
         """Then ComfyUI is not all that differs."""
         return self.was is not None and self.was.pack_commit != self.cell.pack_commit
 
+    @property
+    def lost_nodes(self) -> list[str]:
+        if self.was is None or self.cell.registered is None:
+            return []
+        return sorted(set(self.was.registered or ()) - set(self.cell.registered))
+
 
 @dataclass
 class Changes:
     newly_failing: list[Place] = field(default_factory=list)
     failing_otherwise: list[Place] = field(default_factory=list)
     """They failed before too, but have a cause that is new."""
+    losing_nodes: list[Place] = field(default_factory=list)
+    """They no longer register some of their nodes, and are in neither list above."""
     fixed: list[Place] = field(default_factory=list)
     not_compared: list[Place] = field(default_factory=list)
     """One of the sweeps has no verdict for them."""
@@ -60,10 +68,14 @@ def changes_between(earlier: Standing, now: Standing) -> Changes:
         place = Place(found.row, found.lane, was)
         if was is None or was.status not in _VERDICTS or cell.status not in _VERDICTS:
             changes.not_compared.append(place)
-        elif was.status != cell.status:
-            (changes.fixed if cell.status == "passed" else changes.newly_failing).append(place)
+        elif (was.status, cell.status) == ("passed", "failed"):
+            changes.newly_failing.append(place)
         elif dict(cell.causes).keys() - dict(was.causes).keys():
             changes.failing_otherwise.append(place)
+        elif place.lost_nodes:
+            changes.losing_nodes.append(place)
+        elif was.status != cell.status:
+            changes.fixed.append(place)
         else:
             changes.unchanged += 1
     return changes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from comfy_test.model.finding import counted
+from comfy_test.model.finding import counted, listed
 from comfy_test.report.pages import page
 from comfy_test.report.sweep.cells import STATUSES, Standing
 from comfy_test.report.sweep.groups import by_cause, changes_between, places_in
@@ -20,4 +20,5 @@ def sweep_page(now: Standing, earlier: Standing | None = None) -> str:
         places=places_in(now),
         by_cause=by_cause,
         counted=counted,
+        listed=listed,
     )

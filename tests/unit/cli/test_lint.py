@@ -88,3 +88,22 @@ def test_an_unreadable_file_is_named(pack):
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
     assert done.returncode == 2
     assert "requirements.txt can't be read: Permission denied" in done.stderr
+
+
+@pytest.mark.parametrize("text", ["x=" + "[" * 100_000, ".".join("a" * 20_000) + "=1"], ids=["nested", "long-key"])
+def test_a_pyproject_that_exhausts_the_parser_is_invalid_toml(cli, pack, text):
+    (pack / "pyproject.toml").write_text(text)
+
+    done = cli("lint", pack)
+
+    assert (done.code, "pyproject.toml is not valid TOML" in done.out) == (0, True), done.err
+
+
+@pytest.mark.parametrize("name", ["data.py", "web/bundle.js"])
+def test_a_huge_file_gets_a_note_and_is_not_parsed(cli, pack, name):
+    (pack / name).parent.mkdir(exist_ok=True)
+    (pack / name).write_text("X=[" + "1.5," * 600_000 + "]")
+
+    done = cli("lint", pack)
+
+    assert (done.code, f"file-too-large  {name}" in done.out) == (0, True), done.out

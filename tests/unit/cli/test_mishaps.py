@@ -2,6 +2,7 @@
 
 import errno
 import json
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from comfy_test.errors import BrokenError
 from comfy_test.host import run as running
 from comfy_test.host.journal import read_journal
 from comfy_test.host.output.recording import recorded
@@ -80,3 +82,28 @@ def test_a_fault_outside_any_lane_is_not_the_packs(cli, pack, monkeypatch, fault
 
     ended = cli("docker", "run", pack)
     assert (ended.code, says in ended.err) == (3, True), ended.err
+
+
+@pytest.mark.parametrize("content", ["", '{"schema": 1, "pa'])
+def test_the_report_writes_damaged_results_again(cli, tmp_path, content):
+    run = recorded(tmp_path / "logs/Pack-1/local/linux-cpu", run_started(), lambda _: None, [], [])
+    whole = (run.folder / "results.json").read_bytes()
+    (run.folder / "results.json").write_text(content)
+
+    assert (cli("report", tmp_path / "logs", "--no-open").code, (run.folder / "results.json").read_bytes()) == (
+        0,
+        whole,
+    )
+
+
+def test_a_folder_that_is_removed_during_the_run_gets_one_line(tmp_path):
+    with pytest.raises(BrokenError, match="was removed during the run"):
+        recorded(tmp_path / "lane", run_started(), lambda _: shutil.rmtree(tmp_path / "lane"), [], [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_output_that_a_full_disk_lost_is_no_success(pack):
+    with Path("/dev/full").open("wb") as full:
+        done = subprocess.run([sys.executable, "-m", "comfy_test", "lint", pack], stdout=full, stderr=subprocess.PIPE)
+
+    assert (done.returncode, done.stderr.count(b"\n"), b"could not be written" in done.stderr) == (3, 1, True)

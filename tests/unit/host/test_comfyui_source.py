@@ -1,6 +1,7 @@
 import shutil
 import time
 from datetime import date
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -150,3 +151,17 @@ def test_a_cache_that_cannot_be_made_is_broken(repo, monkeypatch):
     monkeypatch.setenv("COMFY_TEST_CACHE_DIR", str(repo.folder / "main.py/cache"))
     with pytest.raises(BrokenError, match="COMFY_TEST_CACHE_DIR"):
         find(repo.url)
+
+
+@pytest.mark.parametrize("refresh", [False, True])
+@pytest.mark.parametrize("damage", ["resolved.json", "HEAD", "config", "objects/*/*", "no objects", "shallow.lock"])
+def test_a_damaged_cache_repairs_itself(repo, damage, refresh):
+    store = find(repo.url)[0].folder
+    if damage == "no objects":
+        shutil.rmtree(store / "objects")
+    for file in [store / damage] if damage == "shallow.lock" else filter(Path.is_file, list(store.glob(damage))):
+        file.unlink(missing_ok=True)
+        file.touch()
+
+    assert files_of(find(repo.url, refresh=refresh)[0])["main.py"] == "new"
+    assert files_of(find(repo.url, "stable")[0])["main.py"] == "old"

@@ -72,3 +72,13 @@ def test_no_seven_zip(archives, monkeypatch):
     with releases(archives) as (url, asked), pytest.raises(BrokenError, match="needs 7-Zip"):
         find("v0.3.75", url)
     assert asked == []
+
+
+@pytest.mark.parametrize("damaged", ["../sha256", "../../.latest", "ComfyUI/main.py"])
+def test_a_damaged_bundle_is_fetched_again(archives, damaged):
+    with releases(archives) as (url, _):
+        before = find(None, url)
+        (before.folder / damaged).write_bytes(b"\xff")
+
+        assert find(None, url) == before
+    assert (before.folder / "ComfyUI/main.py").read_text() == "v0.3.75"

@@ -138,3 +138,12 @@ def test_a_comfyui_with_a_built_in_frontend_cannot_serve_another(resolve):
 
     with pytest.raises(ConfigError, match=r"can't serve frontend 1\.2\.0"):
         chain_on("sha256:1", resolve(frontend="1.2.0"), old)
+
+
+@pytest.mark.parametrize("content", ["", '{"checked": 1e99, "versions": []}'])
+def test_a_damaged_note_of_the_newest_release_is_looked_up_again(resolve, tmp_path, content):
+    before = resolve()
+    [note] = tmp_path.glob("cache/releases/*.json")
+    note.write_text(content)
+
+    assert resolve() == before

@@ -26,6 +26,10 @@ class ScriptedSite:
             trial.journal.emit(ev.LevelStarted(level=level))
             if outcome and level == "syntax":
                 trial.report(finding("error", "import-failed", f"{trial.pack.name} can't be imported: {outcome}", ""))
+            if level == "registration" and (nodes := trial.pack.root / "nodes").exists():
+                trial.journal.emit(
+                    ev.ServerSeen(comfyui_version="1", frontend_version="1", nodes=nodes.read_text().split())
+                )
             trial.journal.emit(ev.LevelEnded(level=level))
 
     def check(self, *_):

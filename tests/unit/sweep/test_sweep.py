@@ -74,8 +74,7 @@ def test_a_finished_remote_pack_is_not_even_fetched_again(sweep, tmp_path):
 def test_resume_keeps_to_the_comfyui_that_the_sweep_began_with(sweep, site, tmp_path):
     first = commit(tmp_path / "ComfyUI", {"requirements.txt": ""})
     flags = [*packs_in(tmp_path, {"a": "", "b": ""}), "--comfyui-repo", tmp_path / "ComfyUI"]
-    site.outage = {"b"}
-    sweep(*flags)
+    (Path(json.loads(sweep(*flags).out)[1]["dir"]) / "junit.xml").unlink()
     later = commit(tmp_path / "ComfyUI", {"main.py": ""})
 
     sweep(*flags, "--resume")
@@ -84,9 +83,35 @@ def test_resume_keeps_to_the_comfyui_that_the_sweep_began_with(sweep, site, tmp_
     assert site.commits == [first, first, first, later, later]
 
 
+def test_a_sweep_that_has_ended_is_not_resumed_for_a_newer_comfyui(sweep, site, tmp_path):
+    first = commit(remote := tmp_path / "ComfyUI", {"requirements.txt": ""})
+    flags = [*packs_in(tmp_path, {"a": "", "b": ""}), "--comfyui-repo", remote.as_uri(), "--resume"]
+    site.outage = {"b"}
+    sweep(*flags)
+    sweep(*flags)
+    later = commit(remote, {"main.py": ""})
+
+    sweep(*flags)
+    sweep(*flags, "--comfyui-version", first)
+
+    assert site.commits == [first, first, first, later, later, first, first]
+
+
+def test_lost_nodes_are_a_regression(cli, sweep, tmp_path):
+    packs = packs_in(tmp_path, {"shrinks": "", "grows": ""})
+    sweep(write(packs[0], {"nodes": "Blur Sharpen"}), write(packs[1], {"nodes": "Blur"}))
+    sweep(write(packs[0], {"nodes": "Blur"}), write(packs[1], {"nodes": "Blur Sharpen"}))
+    before, after = sorted(tmp_path.glob("logs/sweep-*"))
+
+    done = cli("report", after, "--against", before, "--no-open")
+
+    assert done.err.splitlines()[1:3] == ["1 lane lost nodes", "  shrinks linux-cpu: Sharpen"]
+    assert "1 unchanged" in done.err and "Lost Sharpen" in (after / "index.html").read_text()
+
+
 def test_resume_refuses_other_flags_and_a_sweep_that_is_still_going(sweep, site, tmp_path):
     packs = packs_in(tmp_path, {"a": "", "b": ""})
-    sweep(*packs, "--env", "KEY=private")
+    (Path(json.loads(sweep(*packs, "--env", "KEY=private").out)[1]["dir"]) / "junit.xml").unlink()
     [folder] = tmp_path.glob("logs/sweep-*")
 
     stricter = sweep(*packs, "--env", "KEY=private", "--resume", "--strict")

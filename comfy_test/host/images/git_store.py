@@ -1,0 +1,62 @@
+"""The cache's shallow copy of a ComfyUI remote, which repairs itself. Callers hold the lock in its folder."""
+
+from __future__ import annotations
+
+import shutil
+import stat
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from comfy_test.host.caches.notes import read_note
+from comfy_test.host.git import Git, GitError
+
+
+class _Resolved(BaseModel):
+    refs: dict[str, tuple[str, float]]
+
+
+def known_refs(notes: Path, ref: str, git: Git) -> dict[str, tuple[str, float]]:
+    """Returns each name's commit and when it was checked. `ref` is left out unless the store has all of its commit."""
+    known = note.refs if (note := read_note(notes, _Resolved)) else {}
+    if ref in known and not _has_whole(notes.parent, known[ref][0], git):
+        del known[ref]
+    return known
+
+
+def fetch_into(store: Path, url: str, wanted: str, git: Git) -> str:
+    """Returns the commit. A store that is damaged is emptied, and the commit is fetched again."""
+    try:
+        if _has_whole(store, commit := _fetch(store, url, wanted, git), git):
+            return commit
+    except GitError as error:
+        if error.unreachable or (_succeeds(store, git, "fsck", "--no-dangling") and not any(store.rglob("*.lock"))):
+            raise
+    for path in store.iterdir():
+        if path.is_dir():
+            for file in path.rglob("*"):
+                file.chmod(stat.S_IRWXU)  # git's objects are read-only, which on Windows keeps them from removal.
+            shutil.rmtree(path)
+        elif path.name != "lock":
+            path.unlink()
+    return _fetch(store, url, wanted, git)
+
+
+def _fetch(store: Path, url: str, wanted: str, git: Git) -> str:
+    git("init", "--quiet", "--bare", cwd=store)
+    git("--git-dir=.", "fetch", "--quiet", "--depth=1", "--", url, wanted, cwd=store)
+    commit = git("--git-dir=.", "rev-parse", "FETCH_HEAD^{commit}", cwd=store)
+    git("--git-dir=.", "update-ref", f"refs/kept/{commit}", commit, cwd=store)
+    return commit
+
+
+def _has_whole(store: Path, commit: str, git: Git) -> bool:
+    return _succeeds(store, git, "rev-list", "--quiet", "--objects", "--max-count=1", "--end-of-options", commit)
+
+
+def _succeeds(store: Path, git: Git, *arguments: str) -> bool:
+    try:
+        git("--git-dir=.", *arguments, cwd=store)  # Without that option, git would look in the folders above.
+    except GitError:
+        return False
+    return True
