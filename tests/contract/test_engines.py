@@ -3,13 +3,15 @@
 import io
 import json
 import os
+import socket
 import uuid
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors.base import Pod
+from comfy_test.executors.base import Egress, Pod
 from comfy_test.executors.docker import DockerExecutor, remove_run
 from comfy_test.executors.engine import MANAGED, RUN, engine, image_id
 from comfy_test.host.archive import Member
@@ -26,7 +28,7 @@ from comfy_test.host.images.registry import push
 from comfy_test.host.journal import Journal
 from comfy_test.host.replay.images import _obtain
 from comfy_test.host.sources import Sources
-from tests.e2e.local_sources import registry
+from tests.e2e.local_sources import free_port, registry
 
 UNREAD = Journal(io.StringIO())
 FACTS = dict.fromkeys(("recipe", "torch_build", "torch", "python", "comfyui_source", "base", "requirements"), "tiny")
@@ -148,3 +150,23 @@ def test_the_containers_of_a_killed_run_are_removed(client, small_image):
     remove_run(client, run_id)
 
     assert client.api.containers(all=True, filters={"label": f"{RUN}={run_id}"}) == []
+
+
+def test_the_firewall_holds_for_both_containers_and_outlasts_a_cut(client, small_image):
+    with socket.socket() as closed, socket.socket() as allowed, ExitStack() as held:
+        held.callback((executor := DockerExecutor(client)).stop)
+        subnets = (each["Subnet"] for each in client.api.inspect_network("bridge")["IPAM"]["Config"])
+        gateway = next(subnet for subnet in subnets if "." in subnet).rpartition(".")[0] + ".1"
+        egress = Egress(allowed=((gateway, port := free_port()),))
+        executor.start(Pod(uuid.uuid4().hex, small_image, small_image, memory_bytes=2**29, egress=egress))
+        for server, its_port in ((closed, 0), (allowed, port)):  # Podman makes its bridge with the first container.
+            server.bind((gateway, its_port))
+            server.listen()
+        call = (
+            f"import socket; print(*(socket.socket().connect_ex(at) for at in {closed.getsockname(), (gateway, port)}))"
+        )
+        said = [b"".join(executor.exec(role, ["python3", "-c", call])) for role in ("lane", "sidecar")]
+        assert (executor.cut_network(), executor.restore_network()) == (None, None)
+        said.append(b"".join(executor.exec("lane", ["python3", "-c", call])))
+
+    assert said == [b"111 0\n"] * 3

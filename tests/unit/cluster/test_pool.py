@@ -97,6 +97,14 @@ def test_flags_beat_the_pool_and_no_secret_is_in_the_job(printed, monkeypatch):
     assert "hunter2" not in done.out
 
 
+def test_a_proxy_gets_a_container_of_its_own_and_its_login_is_not_in_the_job(printed):
+    done = printed(POOL, "--proxy", "http://me:hunter2@proxy.invalid", "--levels", "install")
+
+    [guard] = done.pods[0]["initContainers"]
+    assert (guard["name"], guard["securityContext"]["capabilities"]) == ("guard", {"drop": ["ALL"]})
+    assert "hunter2" not in done.out
+
+
 def test_a_small_request_does_not_lower_the_limit(printed):
     [pod] = printed("resources: {requests: {memory: 1Mi}}\nsidecar_resources: {requests: {memory: 1Mi}}").pods
 
