@@ -134,6 +134,7 @@ def _run(site_of: Callable[[Request], Site], asked: Request, wanted: Wanted, ima
         timeout=int(Request.browser_seconds),
         sources=asked.sources,
         native=asked.native,
+        allow_egress=asked.allow_egress,
     )
     with scratch_folder() as scratch:
         world = _SelfCheckWorld(request, scratch, wanted, images)

@@ -29,7 +29,7 @@ _NOT_FOUND = re.compile(r"No matching distribution found for ([\w.-]+)")
 _TRACEBACK = "Traceback (most recent call last):"
 _CHECK_THE_NETWORK = (
     "Check the network, --package-index (COMFY_TEST_PACKAGE_INDEX), --proxy (COMFY_TEST_PROXY) and --ca-bundle "
-    "(COMFY_TEST_CA_BUNDLE)."
+    "(COMFY_TEST_CA_BUNDLE). A server at a private address needs --allow-egress."
 )
 _EXCEPTION = re.compile(r"^(?:[\w.]+\.)?(\w+)(?:: (.*))?$")
 

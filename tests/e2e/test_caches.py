@@ -109,6 +109,7 @@ def test_what_a_pack_writes_into_its_cache_reaches_no_later_run(shop, tmp_path):
     assert (left.split(), said(later), bool(downloads)) == (["manifest", "uv"], "first", True)
 
 
+@pytest.mark.slow
 def test_a_wheel_that_a_build_from_source_may_have_edited_is_not_kept(shop, tmp_path):
     shop.release("1.0", "first")
     shop.release_as_source(f"import time\ntime.sleep(1){TAMPERS}")

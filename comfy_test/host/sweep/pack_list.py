@@ -66,7 +66,7 @@ def each_once(packs: Iterable[str]) -> dict[str, str]:
     """By key, in order."""
     found: dict[str, str] = {}
     for pack in packs:
-        found.setdefault(key_of(pack), pack)
+        found.setdefault(key_of(pack).encode(errors="backslashreplace").decode(), pack)
     return found
 
 

@@ -66,7 +66,7 @@ class Sweep:
     def _open(self, key: str, spec: str, scratch: Path) -> list[Task]:
         request, earlier = replace(self._request, pack=spec), self._ledger.placed.get(key)
         # A folder of the user's may have been edited since, and is looked at again.
-        if earlier and all(map(_is_finished, self._lane_folders(key))) and not Path(key).is_dir():
+        if earlier and all(map(_is_finished, self._lane_folders(key))) and not Path(spec).expanduser().is_dir():
             return []
         with ExitStack() as held:
             own = held.enter_context(tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True))

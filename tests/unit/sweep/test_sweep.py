@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,11 @@ def test_a_sweep_that_has_ended_is_not_resumed_for_a_newer_comfyui(sweep, site, 
     sweep(*flags, "--comfyui-version", first)
 
     assert site.commits == [first, first, first, later, later, first, first]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
+def test_a_folder_whose_name_is_not_utf8_is_swept(sweep, tmp_path):
+    assert sweep(*packs_in(tmp_path, {"caf\udce9": "", "b": ""})).verdicts == [("caf_", "passed"), ("b", "passed")]
 
 
 def test_lost_nodes_are_a_regression(cli, sweep, tmp_path):
