@@ -74,7 +74,8 @@ def is_outdated(ledger: Ledger, request: Request) -> bool:
         for variant in variants_of(request, PackConfig()):
             wanted = replace(variant.wanted, refresh=True)
             for ref in () if wanted.lane.portable else {name for name in known if " " not in name} - now.keys():
-                now[ref] = comfyui_for(replace(wanted, comfyui_version=ref), git, unread).commit
+                found = comfyui_for(replace(wanted, comfyui_version=ref), git, unread)
+                now[ref] = None if found.stand_in else found.commit
             if _content_of(wanted) in known:
                 now[_content_of(wanted)] = comfyui_for(wanted, git, unread).identity
             if wanted.torch_version == LATEST and not wanted.lane.portable and _torch_of(wanted) in known:
