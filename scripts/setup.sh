@@ -11,7 +11,7 @@ if [ ! -x "$uv" ]; then
     "$python" "$root/scripts/get_uv.py" "$root/.tools/bin"
 fi
 if [ ! -d "$root/.venv" ] && ! "$uv" python find --quiet --no-project '>=3.11' >/dev/null 2>&1; then
-    echo "This machine has no Python 3.11 or later, so uv downloads one from GitHub into its own folder." >&2
+    echo "This machine has no Python 3.11 or later, so uv downloads one into its own folder." >&2
     "$uv" python install --quiet --no-bin 3.13 || {
         echo "uv could not download a Python. Install Python 3.11 or later, and run this again." >&2
         exit 3
