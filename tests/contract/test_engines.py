@@ -1,5 +1,7 @@
 """What must hold on each kind of engine, with tiny images. Set DOCKER_HOST to try Podman or the containerd store."""
 
+import gzip
+import hashlib
 import io
 import json
 import os
@@ -9,11 +11,12 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
+import requests
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.base import Egress, Pod
 from comfy_test.executors.docker import DockerExecutor, remove_run
-from comfy_test.executors.engine import MANAGED, RUN, engine, image_id
+from comfy_test.executors.engine import MANAGED, RUN, architecture_of, engine, image_id
 from comfy_test.host.archive import Member
 from comfy_test.host.data import pins
 from comfy_test.host.git import Git
@@ -28,6 +31,7 @@ from comfy_test.host.images.registry import push
 from comfy_test.host.journal import Journal
 from comfy_test.host.replay.images import _obtain
 from comfy_test.host.sources import Sources
+from comfy_test.model.lock import LockedImage
 from tests.e2e.local_sources import free_port, registry
 
 UNREAD = Journal(io.StringIO())
@@ -61,7 +65,7 @@ def lane(client):
     """An image of one empty layer, which is named and labelled as a lane is."""
     tag = f"comfy-test/lane:{uuid.uuid4().hex[:16]}"
     record = ImageRecord(**FACTS, sources={"test": tag}, comfyui_commit=None, comfyui_date=None)
-    dockerfile = io.BytesIO(b"FROM scratch\nCOPY Dockerfile /\n")
+    dockerfile = io.BytesIO(b'FROM scratch\nCOPY Dockerfile /\nCMD ["absent"]\n')
     client.images.build(
         fileobj=dockerfile, tag=tag, labels={MANAGED: "true", RECORD: record.model_dump_json()}, rm=True
     )
@@ -111,6 +115,37 @@ def test_a_replay_finds_by_digest_what_another_store_gave_another_id(faulty_help
     assert f"docker-credential-{faulty_helper} failed" in caplog.text
     remove(client, found.id)
     assert image_id(client, found.id) is None
+
+
+def packed_anew(digest):
+    """The same image with its layer compressed in another way, as the classic store pushes one that it has pulled."""
+    repository, _, reference = digest.partition("@")
+    url = "http://{}/v2/{}".format(*repository.split("/", 1))
+    kinds = "application/vnd.docker.distribution.manifest.v2+json, application/vnd.oci.image.manifest.v1+json"
+    answer = requests.get(f"{url}/manifests/{reference}", headers={"Accept": kinds}, timeout=30)
+    manifest = answer.json()
+    [layer] = manifest["layers"]
+    blob = gzip.compress(gzip.decompress(requests.get(f"{url}/blobs/{layer['digest']}", timeout=30).content), 1)
+    layer |= {"digest": f"sha256:{hashlib.sha256(blob).hexdigest()}", "size": len(blob)}
+    upload = requests.post(f"{url}/blobs/uploads/", timeout=30).headers["Location"]
+    requests.put(upload, blob, params={"digest": layer["digest"]}, timeout=30).raise_for_status()
+    kind = {"Content-Type": answer.headers["Content-Type"]}
+    stored = requests.put(f"{url}/manifests/anew", json.dumps(manifest), headers=kind, timeout=30)
+    return f"{repository}@{stored.headers['Docker-Content-Digest']}"
+
+
+def test_a_pulled_image_is_known_for_ours_though_the_engine_had_unpacked_its_layer_before(client, lane, tmp_path):
+    with registry(tmp_path / "registry") as host:
+        digest = packed_anew(push(client, lane, f"{host}/ann/{lane.partition('/')[2]}", UNREAD))
+        found = _obtain(
+            client,
+            LockedImage(tag=lane, id=f"sha256:{'0' * 64}", digests=[digest], recipe=stages.sidecar_recipe()),
+            UNREAD,
+        )
+    if found and found.id != image_id(client, lane):
+        remove(client, found.id)
+
+    assert (lane in found.labels[RECORD], found.attrs["Architecture"]) == (True, architecture_of(client))
 
 
 def test_a_commit_extends_the_path(client, debian):

@@ -28,6 +28,7 @@ from comfy_test.host.images.chain import (
 )
 from comfy_test.host.images.comfyui import LATEST, ComfyUI, UnreachableError, find_comfyui, require_recent
 from comfy_test.host.images.debian import debian_image, debian_name
+from comfy_test.host.images.details import inspected
 from comfy_test.host.images.names import digests_of
 from comfy_test.host.images.portable import find_bundle
 from comfy_test.host.images.registry import pull_furthest
@@ -188,7 +189,7 @@ def _sidecar_from_scratch(client: DockerClient, wanted: Wanted, journal: Journal
 
 
 def _images(client: DockerClient, wanted: Wanted, record: ImageRecord, tag: str, sidecar: str | None) -> Images:
-    image = client.images.get(tag)
+    image = inspected(client, tag)
     # The image's own label has the build that was really installed, which its index may not have promised.
     record = record.model_copy(update={"torch_build": (record_of(image.labels) or record).torch_build})
     if wanted.cuda and not wanted.lane.portable and record.torch_build != wanted.lane.torch_build:

@@ -23,6 +23,7 @@ from comfy_test.executors.docker import CONFINED, create_guard, remove_container
 from comfy_test.executors.engine import output_of
 from comfy_test.executors.fuse import ease
 from comfy_test.host.archive import Member, archive_of
+from comfy_test.host.images.details import inspected
 from comfy_test.host.signals import stoppable, uninterrupted
 from comfy_test.host.throwaway import throwaway
 
@@ -73,7 +74,7 @@ class Draft:
 
     def commit(self, tag: str, labels: Mapping[str, str], user: str | None, variables: str | None = None) -> None:
         ease(self._client, self._name, undo=True)
-        inherited = self._client.images.get(self._parent).attrs["Config"]
+        inherited = inspected(self._client, self._parent).attrs["Config"]
         config = {"Cmd": inherited.get("Cmd"), "Env": inherited.get("Env"), "User": user, "Labels": dict(labels)}
         changes = variables and f"ENV {_expanded(variables, inherited.get('Env') or ())}"
         repository, _, name = tag.rpartition(":")

@@ -12,6 +12,7 @@ from docker.utils import parse_repository_tag
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.engine import MANAGED, image_id
+from comfy_test.host.images.details import inspected
 from comfy_test.host.images.locks import building
 from comfy_test.host.images.names import PUBLISHED, digests_of
 from comfy_test.host.images.stages import Stage
@@ -34,7 +35,7 @@ def pull_furthest(client: DockerClient, registry: str, stages: Sequence[Stage], 
         name = name_in(registry, stage)
         with building(name, journal):
             if image_id(client, name) or _pull(client, name, journal):
-                if not client.images.get(name).labels.get(MANAGED):
+                if not inspected(client, name).labels.get(MANAGED):
                     raise BrokenError(f"{name} is no image of comfy-test's. Check {setting('registry')}.")
                 client.api.tag(name, *parse_repository_tag(stage.tag))
                 return stage

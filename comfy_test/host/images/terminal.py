@@ -10,6 +10,7 @@ from comfy_test.host.git import Git
 from comfy_test.host.images.build import Builder
 from comfy_test.host.images.catalogue import RECORD, ImageRecord
 from comfy_test.host.images.debian import debian_image
+from comfy_test.host.images.details import inspected
 from comfy_test.host.images.stages import Stage, base_stage
 from comfy_test.host.journal import Journal
 from comfy_test.host.sources import Sources
@@ -35,5 +36,5 @@ def terminal_image(client: DockerClient, lane_image: str | None, sources: Source
 def _base_of(client: DockerClient, lane_image: str | None) -> str | None:
     if not (lane_image and image_id(client, lane_image)):
         return None
-    base = ImageRecord.model_validate_json(client.images.get(lane_image).labels[RECORD]).base
+    base = ImageRecord.model_validate_json(inspected(client, lane_image).labels[RECORD]).base
     return base if image_id(client, base) else None

@@ -16,6 +16,7 @@ from comfy_test.host.images import stages
 from comfy_test.host.images.catalogue import record_of
 from comfy_test.host.images.choose import Images, build_sidecar, choose_images
 from comfy_test.host.images.comfyui import LATEST, find_comfyui
+from comfy_test.host.images.details import inspected
 from comfy_test.host.images.names import can_be_pulled
 from comfy_test.host.images.portable import version_in
 from comfy_test.host.images.registry import TransferError, pull
@@ -66,7 +67,7 @@ def _obtain(client: DockerClient, locked: LockedImage, journal: Journal) -> Imag
     digests = filter(can_be_pulled, locked.digests)
     has_it = image_id(client, locked.id) == locked.id
     name = locked.id if has_it else next((digest for digest in digests if _fetched(client, digest, journal)), None)
-    image = client.images.get(name) if name else None
+    image = inspected(client, name) if name else None
     return image if image and image.labels.get(MANAGED) else None
 
 
