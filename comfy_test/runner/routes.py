@@ -119,7 +119,7 @@ def _manager_skips(line: RequirementLine, present: Mapping[str, str]) -> bool:
 
 def _trouble_with(line: RequirementLine, as_pip_reads: str) -> tuple[str, str] | None:
     """What Manager does to a line that means something else to it than to `pip install -r`, and what to do."""
-    one_argument = "hands each line to pip as one argument"
+    one_argument = "hands it to pip as one argument"
     if line.option == "-e":
         return one_argument, "Drop the `-e`."
     if line.option == "-r":
@@ -127,7 +127,7 @@ def _trouble_with(line: RequirementLine, as_pip_reads: str) -> tuple[str, str] |
     if _OPTIONS.search(line.text):
         return one_argument, "Drop the option. Name a wheel by its URL, or install the package from install.py."
     if line.text.endswith("\\"):
-        return "joins no continued lines", "Write the requirement on one line, with no options."
+        return "does not join it to the next", "Write the requirement on one line, with no options."
     if re.search(r"[#&]subdirectory=", as_pip_reads):
         return "cuts it at the `#`, and so loses `subdirectory`", "Install the package from install.py."
     return None
@@ -137,7 +137,7 @@ def _line_fault(line: RequirementLine, trouble: tuple[str, str], outcome: Outcom
     what, hint = trouble
     failed = outcome.exit_code != 0
     result = "pip then fails, and Manager installs nothing after it" if failed else "The line may not do what it says"
-    message = f"`{line.text}` is a line that `pip install -r` reads, but ComfyUI-Manager {what}. {result}."
+    message = f"ComfyUI-Manager reads `{line.text}` by itself, and {what}. {result}."
     severity: Severity = "error" if failed else "warning"
     detail = outcome.ending if failed else None
     return finding(severity, "requirements-line-by-line", message, hint, detail=detail, file=line.file, line=line.line)

@@ -51,7 +51,7 @@ def test_an_option_line_fails_only_on_the_manager_route(tmp_path):
     [
         ("six --no-binary=six", "as one argument"),
         pytest.param("--extra-index-url https://pypi.org/simple", "as one argument", marks=pytest.mark.slow),
-        pytest.param("six \\\n  >=1", "joins no continued lines", marks=pytest.mark.slow),
+        pytest.param("six \\\n  >=1", "does not join it", marks=pytest.mark.slow),
         pytest.param("./docs#subdirectory=inner", "loses `subdirectory`", marks=pytest.mark.slow),
     ],
 )

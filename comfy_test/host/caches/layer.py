@@ -19,6 +19,7 @@ from comfy_test.executors.base import Pod
 from comfy_test.executors.engine import image_id
 from comfy_test.host.archive import Member
 from comfy_test.host.digests import key_for
+from comfy_test.host.images.details import inspected
 from comfy_test.host.images.labels import DESCRIPTION, TITLE
 from comfy_test.host.images.locks import building
 from comfy_test.host.images.names import tags_of
@@ -83,7 +84,7 @@ class _Maker:
         with building(tag, self.journal):
             if image_id(self.client, tag) is None:
                 self._build(tag, pins, options, slot=key_for([owner, self.job.platform, under.get("torch")]))
-        made = self.client.images.get(tag)
+        made = inspected(self.client, tag)
         held = made.labels.get(f"{_SLOT}.packages", "").split()
         return Layer(str(made.id), LayerUsed(image=tag, packages=held), under)
 

@@ -30,7 +30,8 @@ def create_container(api, image, *arguments, host_config=None, **options):
         mounts = [Mount(inside, str(outside), "bind", read_only=True) for inside, outside in FILES.items()]
         host_config["Mounts"] = [*(host_config.get("Mounts") or ()), *mounts]
         # Without its part of torch, the lane is one to which the engine attached nothing that works.
-        options["environment"] = {} if os.environ.get("STAND_IN_NO_KERNELS") else {"PYTHONPATH": "/opt/stand-in"}
+        own = {} if os.environ.get("STAND_IN_NO_KERNELS") else {"PYTHONPATH": "/opt/stand-in"}
+        options["environment"] = (options.get("environment") or {}) | own
     return create(api, image, *arguments, host_config=host_config, **options)
 
 
