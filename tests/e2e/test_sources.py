@@ -4,6 +4,7 @@ The quick test builds a miniature torch and ComfyUI, since it is the fetching th
 real ones.
 """
 
+import io
 import json
 import os
 import re
@@ -19,6 +20,11 @@ from types import SimpleNamespace
 import pytest
 import zstandard
 
+from comfy_test.executors.engine import engine
+from comfy_test.host.data import pins
+from comfy_test.host.images.debian import debian_image
+from comfy_test.host.journal import Journal
+from comfy_test.host.sources import Sources
 from tests.e2e.harness import EXAMPLE, comfy_test, commit_all, copy_of, docker_run, git, wheel, write
 from tests.e2e.local_sources import (
     docker,
@@ -52,11 +58,11 @@ LONG_AGO = {"GIT_COMMITTER_DATE": "2023-06-01T12:00:00Z"}
 def base_image(tmp_path_factory):
     """The Debian that the other tests stand on, in a registry and not under that name on the engine."""
     folder = tmp_path_factory.mktemp("registry")
-    lane = docker_run(EXAMPLE, folder, "--levels", "install").results["provenance"]["image"]
-    ancestors = [layer for layer in docker("history", "--quiet", "--no-trunc", lane).split() if layer != "<missing>"]
+    with engine() as client:
+        debian = debian_image(client, pins().python, Sources.from_variables(), Journal(io.StringIO()))
     with registry(folder) as address:
         name = f"{address}/python:slim"
-        docker("tag", ancestors[-1], name)
+        docker("tag", debian, name)
         docker("push", name)
         docker("rmi", "--no-prune", name)
         with images_removed_afterwards():
