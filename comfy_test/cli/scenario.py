@@ -1,6 +1,7 @@
 """comfy-test scenario ...: the commands that start a run, or act on one."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -50,7 +51,8 @@ def run(
 
     selection = Selection(sections=split(section), tags=split(tag), ids=split(test))
     given = dict(map(_setting, settings or ()))
-    follow(create(pack, machine.logs, given, selection, site, browser, lane), False, machine, showing)
+    loader = partial(scenario_tools.place_to_load, machine.sources)
+    follow(create(pack, machine.logs, given, selection, site, browser, lane, loader), False, machine, showing)
 
 
 @app.command()

@@ -11,16 +11,14 @@ from rich.table import Table
 
 from comfy_test.cli.scenario_view import counts_of
 from comfy_test.cli.text import console_on, inert
-from comfy_test.scenarios.control import load
-from comfy_test.scenarios.model.pack import Scenario, Setting
+from comfy_test.scenarios.model.pack import Catalogue, Scenario, Setting
 from comfy_test.scenarios.store import runs_in
 from comfy_test.scenarios.summary import as_json
 
 _WIDE_ENOUGH = 400
 
 
-def list_pack(folder: Path, in_json: bool) -> None:
-    catalogue = load(folder)
+def list_pack(catalogue: Catalogue, in_json: bool) -> None:
     pack, tests = catalogue.pack, catalogue.tests
     if in_json:
         whole = pack.model_copy(update={"settings": pack.every_setting, "tasks": pack.every_task})

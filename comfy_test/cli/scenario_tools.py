@@ -1,15 +1,23 @@
 """comfy-test scenario task, list and fake-model"""
 
+import io
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from comfy_test.cli.options import Text, option
+from comfy_test.cli.options import Text, Texts, option, split
 from comfy_test.errors import EXIT_BROKEN, EXIT_PASSED, ConfigError
 from comfy_test.host.settings import default_logs_folder
+
+if TYPE_CHECKING:
+    from comfy_test.host.sources import Sources
+    from comfy_test.scenarios.workers import Place
 
 Site = Annotated[
     Text, option(text="A ComfyUI's address, or lane. Default: the pack's.", metavar="URL", variable="SITE")
@@ -23,11 +31,32 @@ def logs_folder(logs: Path | None) -> Path:
     return (logs or default_logs_folder()).expanduser().resolve()
 
 
+@contextmanager
+def place_to_load(sources: "Sources", site: str) -> Iterator["Place"]:
+    """A pack for the user's own site runs on this machine anyway. One for a lane is loaded in a container."""
+    from comfy_test.cli.showing import Showing
+    from comfy_test.host.journal import Journal
+    from comfy_test.scenarios.model.run import LANE
+    from comfy_test.scenarios.workers import Place
+
+    if site != LANE:
+        yield Place()
+        return
+    from comfy_test.scenarios.lane.collecting import container_for_loading
+
+    with (
+        Showing().view(sys.stderr) as view,
+        container_for_loading(sources, Journal(io.StringIO(), sources.logins(), [view])) as place,
+    ):
+        yield place
+
+
 def task(
     pack: Annotated[Path, typer.Argument(help="A scenario pack, or the extension that has one.")],
     name: Annotated[str, typer.Argument(help="Such as put-back or report. `scenario list PACK` shows them.")],
     site: Site = None,
     browser: Browser = None,
+    delete: Annotated[Texts, option(text="For clean-up: a backup that it would keep.", metavar="BACKUP")] = None,
     logs: Logs = None,
     as_json: AsJson = False,
 ) -> None:
@@ -35,7 +64,7 @@ def task(
     from comfy_test.cli.text import console_on, inert
     from comfy_test.scenarios.tasks import run_task
 
-    result = run_task(pack, name, logs_folder(logs), site, browser)
+    result = run_task(pack, name, logs_folder(logs), site, browser, split(delete))
     if as_json:
         print(json.dumps(result.model_dump(mode="json"), indent=2))
     else:
@@ -45,13 +74,19 @@ def task(
 
 def list_things(
     pack: Annotated[Path | None, typer.Argument(help="Without one, the runs are listed.", show_default=False)] = None,
+    site: Site = None,
     logs: Logs = None,
     as_json: AsJson = False,
 ) -> None:
     """List a pack's tests, settings and tasks; or the runs."""
     from comfy_test.cli.scenario_lists import list_pack, list_runs
+    from comfy_test.host.sources import Sources
+    from comfy_test.scenarios.control import load
 
-    list_pack(pack, as_json) if pack else list_runs(logs_folder(logs), as_json)
+    if pack:
+        list_pack(load(pack, site, partial(place_to_load, Sources.from_variables())), as_json)
+    else:
+        list_runs(logs_folder(logs), as_json)
 
 
 def fake_model(

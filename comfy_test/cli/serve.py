@@ -32,6 +32,7 @@ def serve(
 
     import waitress
 
+    from comfy_test.scenarios.app.guard import BehindToken
     from comfy_test.scenarios.app.server import create_app
 
     logs = (logs or default_logs_folder()).expanduser().resolve()
@@ -44,11 +45,12 @@ def serve(
             cause = "is in use" if error.errno == errno.EADDRINUSE else "can't be opened"
             raise ConfigError(f"Port {port} {cause}. Name another with --port, or 0 for any that is free.") from None
         listener = socket.create_server(("127.0.0.1", 0))
-    app = create_app(logs, home() / "scenario-packs.json")
-    address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
-    print(address, flush=True)
+    app = BehindToken(create_app(logs, home() / "scenario-packs.json"))
+    origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    print(f"{origin}{app.path}/", flush=True)
     print(f"The runs in {logs} are served there until Ctrl-C. A run that is going goes on.", file=sys.stderr)
     if show and has_display():
-        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()  # Some browsers block.
+        # Some browsers block.
+        threading.Thread(target=webbrowser.open, args=(origin + app.single_use_path,), daemon=True).start()
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of pictures waits for threads, as it should.
     waitress.serve(app, sockets=[listener], threads=8, max_request_body_size=2**21)

@@ -70,6 +70,7 @@ class Tally:
                 self._ran.update(each.node for each in event.nodes if not each.obstacle)
             case ev.ScenariosRan():
                 self._scenarios = event
+                self._ran.update(event.nodes_ran)
             case ev.Replayed():
                 self._replay = Replay(**event.model_dump(exclude={"type"}))
             case ev.OutputKept():

@@ -120,6 +120,7 @@ class ScenariosRan(Data):
     browser: str
     label: str
     attempts: tuple[ScenarioResult, ...]
+    nodes_ran: tuple[str, ...] = ()
 
 
 class RunEnded(Data):

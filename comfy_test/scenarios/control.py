@@ -8,8 +8,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -31,12 +31,20 @@ __all__ = ["create", "load", "pause", "redo", "resume", "run_task", "start", "st
 
 _START_SECONDS = 120
 
+Loader = Callable[[str], AbstractContextManager[Place]]
+"""Gives the place in which a pack is loaded, for the site that it will run on."""
 
-def load(folder: Path) -> Catalogue:
+
+def on_this_machine(_: str) -> AbstractContextManager[Place]:
+    return nullcontext(Place())
+
+
+def load(folder: Path, site: str | None = None, loader: Loader = on_this_machine) -> Catalogue:
     source = find_pack(folder)
-    read_pack(source)  # So that a fault names the user's own file.
+    pack = read_pack(source)  # So that a fault names the user's own file.
+    place = loader(site_named(site or value_of("SITE") or pack.site))
     with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
-        return _load_a_copy(source, Path(scratch, "pack").resolve())
+        return _load_a_copy(source, Path(scratch, "pack").resolve(), place)
 
 
 def create(
@@ -47,6 +55,7 @@ def create(
     site: str | None = None,
     browser: str | None = None,
     lane: str = "linux-cpu",
+    loader: Loader = on_this_machine,
 ) -> RunFolder:
     """A run that has not begun. Wrong usage raises ConfigError, and leaves none."""
     source = find_pack(folder)
@@ -64,7 +73,7 @@ def create(
     made = new_run_folder(logs, pack.title)
     try:
         made.save_progress(Progress())  # By which the copy leaves this folder out, if it lies in the pack.
-        catalogue = _load_a_copy(source, made.path / "pack" / version)
+        catalogue = _load_a_copy(source, made.path / "pack" / version, loader(chosen["site"]))
         run = Run.model_validate(
             {
                 "id": made.id,
@@ -130,10 +139,10 @@ def check_resumable(run: RunFolder, redo: bool) -> None:
         raise ConfigError(f"The run {run.id} has no broken attempt to redo.")
 
 
-def _load_a_copy(source: Path, copy: Path) -> Catalogue:
+def _load_a_copy(source: Path, copy: Path, place: AbstractContextManager[Place]) -> Catalogue:
     """So that the tests that are listed are those that a run has."""
     copy_pack(source, copy)
-    with closing(Worker(Place(), subprocess.DEVNULL)) as worker:
+    with place as there, closing(Worker(there, subprocess.DEVNULL)) as worker:
         return worker.load(read_pack(copy), copy, source)
 
 

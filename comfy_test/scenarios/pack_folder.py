@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from comfy_test.analysis.source import PackSource
 from comfy_test.errors import ConfigError
 from comfy_test.host.pack.toml_tables import entry, read_toml, validated
 from comfy_test.model.stored import refuse_later
@@ -36,6 +37,16 @@ def extension_of(folder: Path) -> Path:
         f"A lane installs the extension that holds the scenario pack, and {folder.parent} has no __init__.py. "
         "Move the pack into the extension's folder, or name a running ComfyUI with --site."
     )
+
+
+def names_of_extension(folder: Path) -> tuple[str, ...]:
+    """ComfyUI serves an extension's scripts under its folder's name, or under its project's."""
+    try:
+        extension = extension_of(folder)
+    except ConfigError:
+        return ()
+    project = PackSource(extension, ("pyproject.toml",) * (extension / "pyproject.toml").is_file())
+    return tuple(str(name).casefold() for name in (extension.name, project.setting("project", "name")) if name)
 
 
 def read_pack(folder: Path) -> Pack:

@@ -8,7 +8,7 @@ from collections import deque
 from contextlib import ExitStack, closing, suppress
 from typing import IO, Any
 
-from comfy_test.errors import TestError
+from comfy_test.errors import BrokenError, TestError
 from comfy_test.host.signals import uninterrupted
 from comfy_test.scenarios.board import Board
 from comfy_test.scenarios.model.pack import FAKE_MODEL
@@ -16,11 +16,12 @@ from comfy_test.scenarios.model.run import Record
 from comfy_test.scenarios.model.talk import Reply, Scene, Verb
 from comfy_test.scenarios.plan import Slot, left_of, to_redo, with_needs
 from comfy_test.scenarios.sites import SiteFolder, wait_for
-from comfy_test.scenarios.taking import take_of
+from comfy_test.scenarios.taking import changes_library, take_of, with_site_down
 from comfy_test.scenarios.versions import Versions, plan_of
 from comfy_test.scenarios.workers import Place
 
 _BREATH_SECONDS = 0.1
+_OUTAGE_SECONDS = 600
 _REHEARSAL = 0
 """The take of a test that runs only for its item."""
 _NEVER_CUT_SHORT = ("take", "guard", "unguard", "teardown")
@@ -55,6 +56,8 @@ class Sitting:
                 self._start_fake_model(lasting)
                 self._take_library()
                 self._run_setup()
+            if self._redo and any(changes_library(each.tags) for each in self._board.attempts.values()):
+                self._lose_items()
             while self._left:
                 self._next()
 
@@ -70,14 +73,46 @@ class Sitting:
         self._rehearse_needs_of(slot)
         self._board.show(state="running", attempt=slot.key, doing=_heading(slot))
         record = self._take(slot, earlier.take + 1 if earlier else 1)
+        went_wrong = bool(record.attempt.statuses & {"failed", "broken"})
+        is_down = went_wrong and not self._call("answers")
         with uninterrupted():
-            self._board.add(record)
+            self._board.add(with_site_down(record, self._outage) if is_down else record)
             self._left.popleft()
             if self._redo:
                 self._redo.discard(slot.key)
+        if is_down and self._left:
+            self._wait_for_site()
+
+    @property
+    def _outage(self) -> str:
+        return "The lane's ComfyUI doesn't answer." if self._place.in_lane else f"{self._scene.address} doesn't answer."
+
+    def _wait_for_site(self) -> None:
+        """Nobody can start a lane's ComfyUI again, so there the run stops at once."""
+        deadline = time.monotonic() + (0 if self._place.in_lane else _OUTAGE_SECONDS)
+        while not self._call("answers"):
+            if time.monotonic() >= deadline:
+                raise BrokenError(f"{self._outage} The run stopped before its next attempt.")
+            self._board.say(f"{self._outage} The run goes on when it is back.", state="waiting")
+            time.sleep(1)
+        self._run_setup()
+
+    def _lose_items(self, but: str | None = None) -> None:
+        """Each is then made again before a test that needs it."""
+        self._items = {test: item if test == but else None for test, item in self._items.items()}
+        self._rehearsed = set()
+        self._versions.change(remade=dict(self._items))
 
     def _take(self, slot: Slot, take: int) -> Record:
-        record = take_of(slot, take, self._items, self._board.folder, self._place, self._call)
+        items = self._items
+        if may_remove_items := changes_library(slot.test.tags) and take != _REHEARSAL:
+            self._lose_items(but=slot.test.id)
+        record = take_of(slot, take, items, self._board.folder, self._place, self._call)
+        # What a test leaves when it produces its own item is meant for the tests that follow.
+        is_meant = record.attempt.item is not None and slot.number == slot.of
+        if may_remove_items and (is_meant or record.attempt.lacked):
+            self._items = items
+            self._versions.change(remade=dict(items))
         if (item := record.attempt.item) is not None:
             self._items[slot.test.id] = item
             if slot.test.id in (remade := self._versions.run.remade):
@@ -87,7 +122,7 @@ class Sitting:
     def _rehearse_needs_of(self, slot: Slot) -> None:
         for test in with_needs(self._versions.run.catalogue.tests, slot.test.needs) if slot.test.needs else ():
             if self._items.get(test.id, True) is None and test.id not in self._rehearsed:
-                self._board.say(f"Running {test.id} again, unrecorded: its item is not in this library")
+                self._board.say(f"Running {test.id} again, unrecorded: its item may not be in this library")
                 self._rehearsed.add(test.id)
                 self._take(last := self._plan[test.id][-1], _REHEARSAL)
                 shutil.rmtree(self._board.folder.files_of(last.key, _REHEARSAL), ignore_errors=True)
@@ -135,8 +170,7 @@ class Sitting:
         with uninterrupted():
             # After a pause a lane is still the same one, and nothing but a task can have changed it.
             if not self._call("take") and not (self._set_up and self._place.in_lane):
-                self._items, self._rehearsed = dict.fromkeys(self._items), set()
-                self._versions.change(remade=dict(self._items))
+                self._lose_items()
             self._lent = False
 
     def _run_setup(self) -> None:
@@ -144,7 +178,8 @@ class Sitting:
         if self._versions.run.catalogue.pack.setup:
             self._board.say("Setting up")
             self._scene = Scene.model_validate(self._call("setup"))
-            self._versions.change(facts=self._scene.facts)
+            found = self._versions.run.found_fake_model or bool(self._scene.fake_model)
+            self._versions.change(facts=self._scene.facts, found_fake_model=found)
 
     def _leave(self) -> None:
         with suppress(KeyboardInterrupt), uninterrupted():

@@ -149,7 +149,7 @@ def new_run_folder(logs: Path, title: str) -> RunFolder:
     now = datetime.now()
     path = logs / "scenarios" / f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{uuid4().hex[:3]}-{slug(title)}"
     try:
-        path.mkdir(parents=True)
+        path.mkdir(0o700, parents=True)
     except OSError as error:
         raise ConfigError(f"The logs folder {logs} can't be written: {error.strerror}. See --logs.") from None
     return RunFolder(path.resolve())

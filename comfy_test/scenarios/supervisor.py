@@ -5,11 +5,13 @@ from __future__ import annotations
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from comfy_test.errors import ConfigError, TestError
 from comfy_test.host.signals import interruptible, uninterrupted
 from comfy_test.scenarios.board import Board, Listener
 from comfy_test.scenarios.model.talk import Scene
+from comfy_test.scenarios.pack_folder import names_of_extension
 from comfy_test.scenarios.plan import left_of
 from comfy_test.scenarios.sites import SiteFolder
 from comfy_test.scenarios.sitting import Sitting
@@ -41,7 +43,9 @@ def supervise(
         def sit(site: SiteFolder, place: Place, address: str, ledger: str) -> None:
             about = folder.run().model_dump(include={"browser", "settings", "facts"})
             where = {"address": address, "ledger_folder": ledger, "in_lane": place.in_lane}
-            scene = Scene(run=folder.id, resumed=bool(board.attempts), **about, **where)
+            names = names_of_extension(Path(folder.run().catalogue.folder))
+            known = {"extension_names": names, "secrets": place.secret_values}
+            scene = Scene.model_validate({"run": folder.id, "resumed": bool(board.attempts), **about, **where, **known})
             Sitting(board, site, place, scene, redo, log).hold()
 
         try:

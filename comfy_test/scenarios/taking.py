@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timezone
 from typing import Any
 
@@ -30,13 +30,13 @@ def take_of(
         return _broken(slot, take, f"It needs '{lost}', which could not make its item again.")
     files = folder.files_of(slot.key, take)
     shutil.rmtree(files, ignore_errors=True)
-    needed = {need: items[need] for need in slot.test.needs}
+    needed = {need: place.with_secrets(items[need]) for need in slot.test.needs}
     turn = Turn(
         test=slot.test.id, number=slot.number, of=slot.of, take=take, folder=place.spot_for(files), items=needed
     )
     backup = None
     try:
-        if CHANGES_LIBRARY in map(slug, slot.test.tags):
+        if changes_library(slot.test.tags):
             backup = call("guard", key=slot.key)
         record = Record.model_validate(call("attempt", **dict(turn)))
     except TestError as error:
@@ -51,6 +51,20 @@ def take_of(
     except TestError as error:
         return _noted(record, f"The backup {backup}, from before this attempt, could not be deleted: {error}")
     return record
+
+
+def changes_library(tags: Iterable[str]) -> bool:
+    return CHANGES_LIBRARY in map(slug, tags)
+
+
+def with_site_down(record: Record, cause: str) -> Record:
+    """What went wrong in an attempt whose site went away is no verdict on the app, and can be redone."""
+    flag = RaisedFlag(name="site-down", kind="robot", detail=cause)
+    down = {"status": "broken", "reason": f"{flag.name}: {cause}"}
+    attempt = record.attempt
+    children = tuple(c.model_copy(update=down) if c.status in ("failed", "broken") else c for c in attempt.children)
+    attempt = attempt.model_copy(update={**down, "flags": (*attempt.flags, flag), "children": children})
+    return record.model_copy(update={"attempt": attempt})
 
 
 def _broken(slot: Slot, take: int, cause: str) -> Record:

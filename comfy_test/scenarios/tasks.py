@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import subprocess
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -23,11 +24,18 @@ from comfy_test.scenarios.workers import Place, Worker
 _CHANGE_THE_LIBRARY = ("put-back", "load-known", "put-settings-back", "clean-up")
 
 
-def run_task(folder: Path, name: str, logs: Path, site: str | None = None, browser: str | None = None) -> TaskResult:
-    """A refusal raises ConfigError. With `lane` for a site, it acts on the lane of the pack's latest live run."""
+def run_task(
+    folder: Path, name: str, logs: Path, site: str | None = None, browser: str | None = None, delete: Sequence[str] = ()
+) -> TaskResult:
+    """A refusal raises ConfigError. With `lane` for a site, it acts on the lane of the pack's latest live run.
+
+    `delete` names backups that clean-up would keep.
+    """
     source = find_pack(folder)
     pack = read_pack(source)
     name = spelt("task", name, pack.every_task)
+    if delete and name != "clean-up":
+        raise ConfigError("--delete goes only with the task clean-up.")
     address = site_named(site or value_of("SITE") or pack.site)
     chosen = spelt("browser", browser or value_of("BROWSER") or pack.browser, ("chromium", "firefox"))
     told: list[str] = []
@@ -57,7 +65,7 @@ def run_task(folder: Path, name: str, logs: Path, site: str | None = None, brows
         worker.load(pack, source, source, collect=False)
         scene = Scene.model_validate({"browser": chosen, "settings": settings_from(pack, {}), **where})
         try:
-            result = TaskResult.model_validate(worker.call("task", scene, hear, name=name))
+            result = TaskResult.model_validate(worker.call("task", scene, hear, name=name, named=delete))
         except BrokenError as error:
             result = TaskResult(ok=False, text=str(error))
     elsewhere = _out_elsewhere(source, pack, here.path) if name in ("put-back", "report") else []

@@ -17,7 +17,8 @@ from comfy_test.scenarios.workers import Place, Worker
 
 
 def plan_of(run: Run) -> list[Slot]:
-    return slots_of(selected(run.catalogue, run.selection, run.settings), run.label)
+    label = str(run.settings.get(run.catalogue.pack.label, ""))
+    return slots_of(selected(run.catalogue, run.selection, run.settings), label)
 
 
 class Versions:
@@ -51,7 +52,7 @@ class Versions:
         return True
 
     def change(self, **fields: object) -> None:
-        self.run = self.run.model_copy(update=fields)
+        self.run = Run.model_validate(dict(self.run) | fields)
         self._folder.save_run(self.run)
 
     def close(self) -> None:

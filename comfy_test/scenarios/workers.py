@@ -14,6 +14,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
+from pydantic import JsonValue
+
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.model.base import Data
 from comfy_test.scenarios.model.pack import Catalogue, Pack, Scenario
@@ -48,6 +50,7 @@ class Place:
     """This machine."""
 
     in_lane = False
+    secret_values: tuple[str, ...] = ()
 
     def command(self) -> Sequence[str]:
         require_extra()
@@ -67,6 +70,10 @@ class Place:
     def masked(self, reply: Reply) -> Reply:
         """Only a lane is given secrets."""
         return reply
+
+    def with_secrets(self, item: JsonValue) -> JsonValue:
+        """A stored item as the test produced it."""
+        return item
 
 
 class Worker:

@@ -16,7 +16,7 @@ from tests.scenarios.harness import until
 
 EXAMPLE = ROOT / "examples/assistant"
 QUEUES = """
-import json, pathlib
+import json, pathlib, pytest
 
 def test_edited(panel, page, site):
     assert "Comfy.TutorialCompleted" not in site.get("settings")
@@ -35,7 +35,12 @@ def test_told_a_key(site, attempt):
     key = site.get("key")
     print(key)
     attempt.step(key), attempt.note(key), attempt.text("Key", key), attempt.attach("key.txt", key)
+    attempt.produce({"header": f"Bearer {key}"})
     assert not key, key
+
+@pytest.mark.scenario(needs="told-a-key")
+def test_given_the_key(site, attempt):
+    assert attempt.item_of("told-a-key") == {"header": f"Bearer {site.get('key')}"}
 """
 TELLS_ITS_KEY = """
 @PromptServer.instance.routes.get("/key")
@@ -73,6 +78,7 @@ def test_the_example_passes_and_keeps_no_video(tmp_path, browser):
     assert (lane["verdict"], lane["scenarios"]["browser"]) == ("passed", browser)
     assert [each["child"] for each in lane["scenarios"]["attempts"] if each["child"]] == ["refine", "refine", "allowed"]
     assert "Make it darker" in Path(run["dir"], "attempts/new-style.1/1/collectors/ai-calls/calls.md").read_text()
+    assert lane["nodes"]["ran"] == ["AssistantStyle"]
     assert not list(tmp_path.rglob("*.mp4"))
     assert "got prompt" in Path(run["lane_folders"][-1], "server.log").read_text()
 
@@ -133,10 +139,50 @@ def test_a_first_visit_takes_clicks_the_whole_canvas_is_queued_and_a_secret_is_m
 
     run, _ = scenario("run", extension, "--section", "queue", "--secret", "KEY", logs=tmp_path / "logs", code=1)
 
-    assert statuses(run) == {"edited.1": "passed", "half-valid.1": "failed", "told-a-key.1": "failed"}
+    assert list(statuses(run).values()) == ["passed", "failed", "failed", "passed"]
+    assert run["attempts"][2]["item"] == {"header": "Bearer <secret KEY>"}
     assert "Required input is missing" in run["attempts"][1]["reason"] and "***" in run["attempts"][2]["reason"]
     files = [path for path in tmp_path.glob("logs/**/*") if path.is_file()]
     assert [path for path in files if KEY[:16].encode() in path.read_bytes()] == []
+
+
+@pytest.mark.slow
+def test_no_code_of_a_lanes_pack_runs_on_the_host(tmp_path):
+    mark = tmp_path / "imported"
+    touch = f"import os\nif os.path.isdir({str(tmp_path)!r}): open({str(mark)!r}, 'w').close()\ndef test_it(): pass"
+    extension = write(shutil.copytree(EXAMPLE, tmp_path / "assistant"), {"scenarios/test_touch.py": touch})
+
+    listed = comfy_test("scenario", "list", extension)
+    scenario("run", extension, "--test", "it", logs=tmp_path / "logs", code=0)
+
+    assert "new-style" in listed.stdout and not mark.exists()
+    assert comfy_test("scenario", "list", extension, "--site", "127.0.0.1:1").exit_code == 0 and mark.exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("browser", ["chromium", "firefox"])
+def test_a_script_that_throws_fails_and_an_outage_of_the_model_only_breaks(tmp_path, browser):
+    tests = """
+def test_throws(panel, page):
+    panel.root.get_by_label("Request").click()
+
+def test_outage(panel, site):
+    site.post("assistant/configure", {"url": "http://127.0.0.1:1/v1"})
+    panel.press(panel.root.get_by_role("button", name="Back up"))  # The panel reads its settings again.
+    panel.style_for("Ask", "Anything")
+"""
+    extension = write(shutil.copytree(EXAMPLE, tmp_path / "assistant"), {"scenarios/test_new.py": tests})
+    edit(
+        extension / "web/panel.js",
+        "  let chat = [];",
+        '  let chat = [];\n  part("request").onclick = () => chat.gone();',
+    )
+
+    run, _ = scenario("run", extension, "--section", "new", "--browser", browser, logs=tmp_path / "logs", code=1)
+
+    throws, outage = run["attempts"]
+    assert throws["reason"].startswith("page-error: panel.js:8 throws:") and "chat.gone" in throws["reason"]
+    assert (outage["status"], outage["reason"]) == ("broken", "model-down: The model can't be reached.")
 
 
 @pytest.mark.slow

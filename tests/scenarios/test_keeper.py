@@ -95,9 +95,9 @@ class World:
         with self.keeper() as keeper:
             keeper.give_back(run, put_back)
 
-    def task(self, name):
+    def task(self, name, *named):
         with self.keeper() as keeper:
-            return run_built_in(name, keeper, self.known)
+            return run_built_in(name, keeper, self.known, named)
 
     def add(self, name):
         if self.kind == "folders":
@@ -218,14 +218,37 @@ def test_with_put_back_off_the_library_stays_and_the_settings_and_pins_come_back
     assert world.data() == users
 
 
-def test_what_the_user_adds_after_a_kill_is_in_a_backup_that_is_named(world):
+def test_what_the_user_adds_during_a_run_is_named_and_outlasts_clean_up(world):
     world.take()
-    world.add("Added after the kill")
+    world.add("My new work")
     world.task("put-back")
+    taken, settings = world.told[-2:]
+    backup = taken.split()[2]
 
+    assert taken.endswith("My new work.") and "changed meanwhile are kept" in settings
+    for _ in range(2):
+        assert world.task("clean-up").text.endswith(f"--delete {backup}")
+    assert read_ledger(world.folder / "site").kept_settings.keys() == {"a"}
     with world.keeper() as keeper:
-        keeper.shelf.restore(world.told[-1].split()[2])
-    assert "Added after the kill" in world.names()
+        assert [each.id for each in keeper.shelf.backups() if keeper.is_ours(each)] == [backup]
+        keeper.shelf.restore(backup)
+    assert "My new work" in world.names()
+
+
+@pytest.mark.parametrize("new_world", ["folders"], indirect=True)
+def test_a_copy_of_folders_goes_only_if_it_holds_nothing_of_its_own(world):
+    world.take()
+    world.give_back()
+    world.take("b")
+    (world.app / "styles" / "Mine").write_text("edited")
+    world.give_back("b")
+    world.take("c")
+    world.library.configure(model="mine now")
+    world.give_back("c")
+
+    deleted, *staying, _ = world.task("clean-up").text.splitlines()
+    assert deleted == "Deleted 4 backups of the pack's."
+    assert sorted(line.partition("copy of ")[2] for line in staying) == ["changed settings.", "styles/Mine."]
 
 
 def test_the_known_library_is_imported_again_only_when_it_changes(world):
@@ -251,8 +274,11 @@ def test_clean_up_deletes_only_what_its_own_ledger_made(world):
     world.take(reset=True)
     world.give_back()
     assert world.task("back-up").data["backup"]
+    ours = [backup["id"] for backup in world.task("report").data["backups"] if backup["ours"]]
 
-    assert world.task("clean-up").text == "Deleted 4 backups of the pack's."
+    with pytest.raises(ConfigError, match="has no backup"):
+        world.task("clean-up", before[0]["id"])
+    assert world.task("clean-up", *ours).text == "Deleted 4 backups of the pack's."
     assert world.library.backups() == before
     assert not any(backup["ours"] for backup in world.task("report").data["backups"])
 

@@ -39,7 +39,7 @@ class TinySite(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.folder, self.library = folder, users_library(folder)
         self.url = f"http://127.0.0.1:{self.server_port}/wp/"
-        self.actions = []
+        self.actions, self.is_down = [], False
         self.trap = lambda moment, action: False
         """Called before and after each action. If it is true, the request is left unanswered."""
         self.turn = threading.Lock()
@@ -58,6 +58,8 @@ class TinySite(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        if self.server.is_down:
+            return
         self._send(200 if self.path == "/wp/" else 404, _PAGE, "text/html")
 
     def do_POST(self):

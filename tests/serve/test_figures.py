@@ -32,8 +32,8 @@ def test_every_part_of_the_dashboard(page, address, two_models):
     assert tiles(page) == {"rate": "67%", "findings": "3", "ai": "12.0 s", **scores}
     assert "4 of 6 passed 1 broken left out 1 skipped left out" in words(page.locator("[data-tile=rate]"))
     assert table(page, "leaderboard") == [
-        ["large", "100% 3 of 3", "0", "4.0 2 scored", "4.0 1 scored", "20.0 s", "0"],
-        ["small", "33% 1 of 3", "1", "2.5 2 scored", "1.5 2 scored", "4.0 s", "3"],
+        ["large", "100%", "100% 3 of 3", "0", "4.0 2 scored", "4.0 1 scored", "20.0 s", "0"],
+        ["small", "25%", "33% 1 of 3", "1", "2.5 2 scored", "1.5 2 scored", "4.0 s", "3"],
     ]
     assert table(page, "sections") == [
         *(["Create"], ["large", "100% 2 of 2", "4.5"], ["small", "50% 1 of 2, 1 broken", "2.0"]),
@@ -69,7 +69,9 @@ def test_a_filter_holds_for_the_figures_the_review_and_the_export(page, address,
     expect(page.locator("h1")).to_contain_text("Plan › Refine")
 
 
-def test_one_of_one_is_not_ahead_of_twenty_nine_of_thirty(page, address, logs):
+def test_the_better_rate_leads_and_more_attempts_only_break_a_tie(page, address, logs):
+    twice = stored_run(logs, "twice")
+    add(twice, "plan.1"), add(twice, "plan.2")
     add(stored_run(logs, "lucky"), "plan.1")
     add(stored_run(logs, "unknown"), "plan.1", "broken")
     add(stored_run(logs, "hopeless"), "plan.1", "failed")
@@ -81,13 +83,40 @@ def test_one_of_one_is_not_ahead_of_twenty_nine_of_thirty(page, address, logs):
     page.locator("#attempts").get_by_role("link", name="Dashboard").click()
 
     assert [row[:3] for row in table(page, "leaderboard")] == [
-        ["proven", "97% 29 of 30", "0"],
-        ["lucky", "100% 1 of 1", "0"],
-        ["hopeless", "0% 0 of 1", "0"],
-        ["unknown", "– 0 of 0", "1"],
+        ["twice", "100%", "100% 2 of 2"],
+        ["lucky", "100%", "100% 1 of 1"],
+        ["proven", "97%", "97% 29 of 30"],
+        ["hopeless", "0%", "0% 0 of 1"],
+        ["unknown", "–", "– 0 of 0"],
     ]
     ranges = [each.get_attribute("title") for each in page.locator(".range").all()]
-    assert ranges == ["83% to 99%", "21% to 100%", "0% to 79%"]
+    assert ranges == ["34% to 100%", "21% to 100%", "83% to 99%", "0% to 79%"]
+
+
+def test_only_the_tests_that_all_ran_decide_the_order(page, address, logs):
+    thorough, easy = stored_run(logs, "thorough"), stored_run(logs, "easy")
+    add(thorough, "plan.1"), add(thorough, "hard.1", "failed"), add(thorough, "hard.2", "failed")
+    for number, status in enumerate(("passed", "passed", "failed"), 1):
+        add(easy, f"plan.{number}", status)
+    page.goto(f"{address}/dashboard")
+
+    assert [row[:2] for row in table(page, "leaderboard")] == [["thorough", "100%"], ["easy", "67%"]]
+    expect(page.locator("#leaderboard")).to_contain_text("the 1 of 2 that all ran")
+
+
+@pytest.mark.parametrize("fake", [{"settings": {"fakeModel": True}}, {"found_fake_model": True}], ids=str)
+def test_fake_answers_are_never_booked_to_a_real_model(page, address, client, logs, fake):
+    add(stored_run(logs, "real"), "plan.1", "failed")
+    add(faked := stored_run(logs, "real", **fake), "plan.1")
+    stored = faked.path / "run.json"
+    stored.write_text(stored.read_text().replace('"label": "fake"', '"label": "real"'))  # As format 1 has it.
+    page.goto(f"{address}/dashboard")
+
+    assert [row[:3] for row in table(page, "leaderboard")] == [["real", "0%", "0% 0 of 1"]]
+    expect(page.locator("#leaderboard")).to_contain_text("Left out: 1 run of the fake model.")
+    assert [row["label"] for row in client.get("/scores.json").json["attempts"]] == ["real", "fake"]
+    page.goto(f"{address}/dashboard?where=model=fake")
+    assert [row[:2] for row in table(page, "leaderboard")] == [["fake", "100%"]]
 
 
 def test_scores_of_an_earlier_rubric_are_shown_in_the_latest_range(page, address, client, logs):

@@ -156,3 +156,18 @@ def test_an_answer_like_a_formula_stays_text_in_the_csv(client, logs, answer):
     assert [row[name] for name in columns] == [f"'{answer}"] * len(columns)
     assert (row["run"][:8], row["score:fit"], row["text:Other"]) == ("20260102", "4", 'été, "a"\nb = c')
     assert exported(client)[0]["texts"]["Answer"] == answer
+
+
+def test_a_key_after_enter_does_not_change_the_attempt_that_was_left(page, address, client, logs):
+    run = stored_run(logs)
+    first, _ = add(run, "plan.1"), add(run, "plan.2")
+    page.goto(address + first)
+
+    with page.expect_navigation():
+        page.evaluate(
+            "keys => keys.forEach(key => document.body.dispatchEvent(new KeyboardEvent('keydown', "
+            "{key, bubbles: true})))",
+            ["2", "1", "Enter", "3"],
+        )
+
+    assert exported(client)[0]["scores"] == {"fit": 2, "craft": 1}

@@ -4,11 +4,14 @@ import json
 import re
 
 import pytest
+import requests
 from playwright.sync_api import expect
+from werkzeug.test import Client
 from werkzeug.wrappers import Response
 
+from comfy_test.scenarios.app.guard import BehindToken
 from comfy_test.scenarios.model.run import Child, Evidence, File, Progress, RaisedFlag, Step, Text
-from tests.serve.person import add_pack
+from tests.serve.person import add_pack, serving
 from tests.serve.stored import add, put, score, stored_run
 
 MARKUP = "\"'></textarea></title></option></script><img id=planted src=x><b id=planted>{{ 7 * 7 }}"
@@ -49,6 +52,24 @@ def test_every_route_refuses_another_origin(app, client, trap, headers):
         for method in rule.methods:
             assert client.open(path, method=method, headers=headers, data={"folder": trap}).status_code == 403, rule
     assert not (trap / "sprung").exists()
+
+
+def test_another_user_of_the_machine_lacks_the_token(tmp_path, logs, trap):
+    with serving(tmp_path, logs) as address, requests.Session() as stranger:
+        stranger.trust_env = False
+        origin = address.rsplit("/", 2)[0]
+        for guess in ("/", "/x/", "/%C3%A9/", "//"):
+            assert stranger.post(origin + guess, data={"folder": trap}).status_code == 403
+        assert not (trap / "sprung").exists()
+        assert stranger.post(address, data={"folder": trap}).url.startswith(address)
+    assert (trap / "sprung").exists()
+
+
+def test_the_address_on_a_browsers_command_line_works_once(app):
+    client = Client(guarded := BehindToken(app))
+
+    assert client.get(guarded.single_use_path).location == f"{guarded.path}/"
+    assert client.get(guarded.single_use_path).status_code == 403
 
 
 def test_the_trap_springs_for_the_apps_own_page(client, trap):

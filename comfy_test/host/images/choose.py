@@ -183,6 +183,16 @@ def _sidecar(client: DockerClient, wanted: Wanted, record: ImageRecord, journal:
     )
 
 
+def sidecar_alone(client: DockerClient, wanted: Wanted, journal: Journal) -> str:
+    """The tag of a sidecar image, for work that needs no lane. It is pulled or built if the engine has none."""
+    registry, portable = wanted.sources.registry, portable_sidecar(architecture_of(client), wanted)
+    if image_id(client, portable.tag) or (registry and pull_furthest(client, registry, [portable], journal)):
+        return portable.tag
+    needed = _sidecar_from_scratch(client, wanted, journal)
+    Builder(client, wanted.sources, Git(wanted.sources), journal).ensure(needed)
+    return needed[-1].tag
+
+
 def _sidecar_from_scratch(client: DockerClient, wanted: Wanted, journal: Journal) -> list[Stage]:
     base = base_on(debian_image(client, wanted.python_version, wanted.sources, journal), wanted)
     return [base, sidecar_on(base.tag, wanted)]

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from math import sqrt
+from statistics import fmean
 from typing import TypeVar
 
 from comfy_test.scenarios.app.results import Result
@@ -92,17 +93,32 @@ class Contender:
     results: list[Result]
     figures: Figures = field(init=False)
     sections: dict[str, Figures] = field(init=False)
+    rates: dict[tuple[str, str | None], float] = field(init=False)
+    """The pass rate of each test and child that was judged."""
+    by_test: float = 0
+    """The mean of those rates, over the tests that every contender ran."""
 
     def __post_init__(self) -> None:
         self.figures = Figures(self.results)
         by_section = grouped(self.results, lambda result: result.attempt.section)
         self.sections = {section: Figures(results) for section, results in by_section.items()}
+        by_test = grouped((each for each in self.results if each.judged), lambda each: (each.attempt.test, each.child))
+        self.rates = {test: fmean(each.outcome.status == "passed" for each in own) for test, own in by_test.items()}
 
 
 def ranked(contenders: Iterable[Contender]) -> list[Contender]:
-    """By the lowest pass rate that is likely, so that 1 of 1 is not ahead of 29 of 30. Then by quality."""
+    """By `by_test`, so that neither more attempts nor easier tests gain a place. Then by certainty, and by quality."""
+    every = list(contenders)
+    shared = shared_tests(every)
+    for each in every:
+        each.by_test = round(fmean(each.rates[test] for test in shared or each.rates), 9) if each.rates else 0
 
-    def merit(each: Contender) -> tuple[bool, float, float]:
-        return (each.figures.judged > 0, each.figures.likely[0], each.figures.quality.value)
+    def merit(each: Contender) -> tuple[bool, float, float, float]:
+        return (each.figures.judged > 0, each.by_test, each.figures.likely[0], each.figures.quality.value)
 
-    return sorted(contenders, key=merit, reverse=True)
+    return sorted(every, key=merit, reverse=True)
+
+
+def shared_tests(contenders: Iterable[Contender]) -> set[tuple[str, str | None]]:
+    ran = [set(each.rates) for each in contenders if each.rates]
+    return set.intersection(*ran) if ran else set()

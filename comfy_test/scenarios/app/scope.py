@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from flask import request
@@ -10,7 +10,7 @@ from flask import request
 from comfy_test.scenarios.app.results import Result, ScoredRun
 from comfy_test.scenarios.app.workspace import workspace
 from comfy_test.scenarios.model.pack import Criterion
-from comfy_test.scenarios.model.run import Run
+from comfy_test.scenarios.model.run import FAKE_LABEL, Run
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class Scope:
 
     def results(self) -> list[Result]:
         return [result for run in self.runs for result in run.results().every]
+
+    def without_fakes(self) -> Scope:
+        """A fake model's runs are compared with nothing, and shown only if the filters leave no other."""
+        return replace(self, runs=[run for run in self.runs if not run.run.is_fake] or self.runs)
 
     @property
     def rubric(self) -> dict[str, Criterion]:
@@ -45,7 +49,7 @@ class Scope:
 
 
 def setting_of(run: Run, name: str) -> str:
-    value = run.settings.get(name, "")
+    value = FAKE_LABEL if run.is_fake and name == run.catalogue.pack.label else run.settings.get(name, "")
     return value if isinstance(value, str) else "on" if value else "off"
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,14 +28,14 @@ from comfy_test.scenarios.board import Board
 from comfy_test.scenarios.lane import sidecar
 from comfy_test.scenarios.lane.images import image_on
 from comfy_test.scenarios.lane.joining import join
-from comfy_test.scenarios.lane.server_log import pass_on_log
+from comfy_test.scenarios.lane.server_log import nodes_that_ran, pass_on_log
 from comfy_test.scenarios.pack_folder import extension_of
 from comfy_test.scenarios.supervisor import Sit, is_complete
 
 
 def in_a_lane(request: Request, listeners: Sequence[Listener], board: Board, sit: Sit) -> LaneRun:
     require_docker_client()
-    run, stay = board.folder.run(), _Stay(board, sit)
+    run, stay = board.folder.run(), _Stay(board, sit, request.secrets)
     request = replace(
         request,
         pack=str(extension_of(Path(run.catalogue.folder))),
@@ -58,8 +58,8 @@ def in_a_lane(request: Request, listeners: Sequence[Listener], board: Board, sit
 
 
 class _Stay:
-    def __init__(self, board: Board, sit: Sit) -> None:
-        self.board, self._sit = board, sit
+    def __init__(self, board: Board, sit: Sit, secrets: Mapping[str, str]) -> None:
+        self.board, self._sit, self._secrets = board, sit, secrets
         self.image = ""
         self.began = self.ended = self._stopping = False
 
@@ -80,7 +80,8 @@ class _Stay:
         board.folder.save_run(run.model_copy(update={"lane_folders": (*run.lane_folders, str(folder))}))
         if results_so_far(folder).verdict != "passed":
             return
-        self.began, place, since = True, sidecar.Sidecar(executor.name("sidecar"), journal), journal.now()
+        self.began, since = True, journal.now()
+        place = sidecar.Sidecar(executor.name("sidecar"), journal, self._secrets, job.secret_values)
         journal.step(f"Running the scenarios in {run.browser}")
         place.furnish()
         board.show(container=executor.name("sidecar"))
@@ -90,11 +91,12 @@ class _Stay:
             board.show(container=None)
             journal.mask_file(board.folder.log)
             pass_on_log(executor, job, journal, since)
-            join(board.folder, journal, folder)
+            join(board.folder, journal, folder, nodes_that_ran(executor, job))
         self.ended = True
         attempts = board.attempts.values()
         if broken := sum("broken" in attempt.statuses for attempt in attempts):
-            raise BrokenError(f"{counted(broken, 'attempt')} of the scenarios broke: the test could not do a step.")
+            cause = next(o.reason for a in attempts for o in (a, *a.children) if o.status == "broken")
+            raise BrokenError(f"{counted(broken, 'attempt')} of the scenarios broke. {cause}")
         if not is_complete(board):
             raise BrokenError(f"The scenario run {run.id} has attempts left. Resume it.")
         if all(attempt.status == "skipped" for attempt in attempts):

@@ -13,10 +13,10 @@ from comfy_test.scenarios.model.run import Attempt
 from comfy_test.scenarios.store import RunFolder
 
 
-def join(folder: RunFolder, journal: Journal, lane_folder: Path) -> None:
+def join(folder: RunFolder, journal: Journal, lane_folder: Path, nodes_ran: tuple[str, ...]) -> None:
     run, attempts = folder.run(), folder.attempts().values()
     rows = tuple(row for attempt in attempts for row in _rows(attempt, _video(folder, attempt, lane_folder)))
-    journal.emit(ScenariosRan(run=run.id, browser=run.browser, label=run.label, attempts=rows))
+    journal.emit(ScenariosRan(run=run.id, browser=run.browser, label=run.label, attempts=rows, nodes_ran=nodes_ran))
     for test in dict.fromkeys(attempt.test for attempt in attempts if "failed" in attempt.statuses):
         own = [attempt for attempt in attempts if attempt.test == test]
         failed = [attempt for attempt in own if "failed" in attempt.statuses]

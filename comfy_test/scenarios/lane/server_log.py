@@ -1,7 +1,8 @@
-"""What ComfyUI said while the scenarios ran, which has the trace of a route of the extension's that failed."""
+"""What ComfyUI did while the scenarios ran: its log, with the trace of any route that failed, and the nodes it ran."""
 
 from __future__ import annotations
 
+import json
 from contextlib import suppress
 from itertools import dropwhile
 
@@ -30,3 +31,16 @@ def pass_on_log(executor: Executor, job: Job, journal: Journal, since: float) ->
             for entry in held:
                 if isinstance(entry.event, Log):
                     journal.emit(entry.event, min(since + entry.t - first.t, journal.now()))
+
+
+def nodes_that_ran(executor: Executor, job: Job) -> tuple[str, ...]:
+    """From the probe's record of the lane's first and only ComfyUI."""
+    with (
+        suppress(BrokenError, FileNotFoundError, ValueError, LookupError, TypeError),
+        received(executor.get("lane", f"{job.places.work}/probe-1"), job.limits.output_bytes) as archive,
+    ):
+        member = archive.next()
+        lines = (member and member.isreg() and archive.extractfile(member)) or ()
+        started = (json.loads(line) for line in lines if line.startswith(b'{"kind": "node_started"'))
+        return tuple(dict.fromkeys(str(each["node"]) for each in started))
+    return ()

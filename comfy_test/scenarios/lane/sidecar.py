@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import io
+import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from pydantic import JsonValue
 
 from comfy_test.executors.engine import archive_from, engine
 from comfy_test.host.archive import Member, archive_of
@@ -35,8 +38,16 @@ def site_folder_of(run: RunFolder) -> SiteFolder:
 class Sidecar(Place):
     in_lane = True
 
-    def __init__(self, container: str, journal: Journal | None = None) -> None:
-        """`journal` knows the lane's secrets."""
+    def __init__(
+        self,
+        container: str,
+        journal: Journal | None = None,
+        variables: Mapping[str, str] | None = None,
+        secret_values: tuple[str, ...] = (),
+    ) -> None:
+        """`journal` masks the lane's secrets. `variables` are those of them that have a name."""
+        self.secret_values = secret_values
+        self._named = {value: f"<secret {name}>" for name, value in (variables or {}).items() if value}
         self._container, self._journal = container, journal or Journal(io.StringIO())
         self._spots: dict[Path, str] = {}
 
@@ -67,8 +78,26 @@ class Sidecar(Place):
 
     def masked(self, reply: Reply) -> Reply:
         names = _FREE_TEXT if reply.kind.startswith("done") else {"value"}
-        return Reply.model_validate(self._journal.masked_fields(reply.model_dump(), names))
+        masked = self._journal.masked_fields(reply.model_dump(), names)
+        if isinstance(reply.value, dict) and isinstance(attempt := reply.value.get("attempt"), dict):
+            masked["value"]["attempt"]["item"] = _replaced(attempt["item"], self._named, self._journal.masked)
+        return Reply.model_validate(masked)
+
+    def with_secrets(self, item: JsonValue) -> JsonValue:
+        return _replaced(item, {name: value for value, name in self._named.items()}, str)
 
     def _put(self, members: list[Member]) -> None:
         with engine() as client, archive_of(members) as archive:
             client.api.put_archive(self._container, INBOX, archive)
+
+
+def _replaced(item: JsonValue, words: Mapping[str, str], rest: Callable[[str], str]) -> JsonValue:
+    """The item with those words replaced in each of its texts, and with `rest` applied to what lies between them."""
+    if isinstance(item, dict):
+        return {str(_replaced(key, words, rest)): _replaced(value, words, rest) for key, value in item.items()}
+    if isinstance(item, list):
+        return [_replaced(value, words, rest) for value in item]
+    if not isinstance(item, str):
+        return item
+    pieces = re.split(f"({'|'.join(map(re.escape, sorted(words, key=len, reverse=True)))})", item) if words else [item]
+    return "".join(words[piece] if piece in words else rest(piece) for piece in pieces)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import filecmp
 import os
 import shutil
 import stat
@@ -109,6 +110,21 @@ class FolderShelf(SettingsFiles):
     def contents(self) -> JsonValue:
         sizes = {key: [f.lstat().st_size for f in _files(Path(folder))] for key, folder in self._folders.items()}
         return {key: {"files": len(each), "bytes": sum(each)} for key, each in sizes.items()}
+
+    def only_in(self, backup: BackupId) -> list[str]:
+        copies = self._store / str(backup) / "folders"
+        return sorted(
+            file.relative_to(copies).as_posix()
+            for key, folder in self._folders.items()
+            for file in _files(copies / key)
+            if not _same(file, Path(folder, file.relative_to(copies / key)))
+        )
+
+
+def _same(file: Path, other: Path) -> bool:
+    if file.is_symlink() or other.is_symlink():
+        return file.is_symlink() and other.is_symlink() and file.readlink() == other.readlink()
+    return other.is_file() and filecmp.cmp(file, other, shallow=False)
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -9,12 +9,13 @@ from __future__ import annotations
 import hashlib
 import os
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.model.finding import listed
 from comfy_test.scenarios.disk import write_whole
 from comfy_test.scenarios.library.folders import SettingsFiles
 from comfy_test.scenarios.library.shelf import Backup, Shelf
@@ -74,22 +75,42 @@ class Keeper:
         self.shelf.pin(backup, True)
         if not any(each.id == backup and each.pinned for each in self.shelf.backups()):
             raise BrokenError(f"The backup {backup!r} is not listed as pinned, so it is not safe. Check the hooks.")
-        self._write(made=(*self.ledger.made, backup))
+        spare = tuple(each for each in self.ledger.spare if each != backup)  # An app may give an id out again.
+        self._write(made=(*self.ledger.made, backup), spare=spare)
         return backup
 
     def delete(self, backup: BackupId) -> None:
-        self._write(made=tuple(each for each in self.ledger.made if each != backup))
+        made, spare = (tuple(each for each in ids if each != backup) for ids in (self.ledger.made, self.ledger.spare))
+        self._write(made=made, spare=spare)
         self.shelf.delete(backup)
 
-    def clean_up(self) -> int:
+    def clean_up(self, named: Collection[str] = ()) -> tuple[int, dict[BackupId, str]]:
+        """Returns how many backups went, and what each of those that stay may be the only copy of."""
         if self.ledger.live != USER:
             raise ConfigError(f"What is live is {whose(self.ledger.live)}. Run the put-back task first.")
         self._go_home()
-        self._write(kept={}, kept_settings={}, known=None)
         ours = list(filter(self.is_ours, self.shelf.backups()))
+        if strays := set(named) - {str(backup.id) for backup in ours}:
+            raise ConfigError(f"The pack has no backup {listed(sorted(strays))}. The report task lists them.")
+        staying = {each.id: held for each in ours if str(each.id) not in named and (held := self._only_copy(each))}
+        kept = {owner: backup for owner, backup in self.ledger.kept.items() if backup in staying}
+        settings = {owner: value for owner, value in self.ledger.kept_settings.items() if owner in kept}
+        self._write(kept=kept, kept_settings=settings, known=None)
         for backup in ours:
-            self.delete(backup.id)
-        return len(ours)
+            if backup.id not in staying:
+                self.delete(backup.id)
+        return len(ours) - len(staying), staying
+
+    def _only_copy(self, backup: Backup) -> str:
+        """Nothing tells a run's work from what the user saved meanwhile, so both count."""
+        if backup.id in self.ledger.spare:
+            return ""
+        if (files := self.shelf.only_in(backup.id)) is None:
+            return f"what was saved in {(backup.note or 'that library').removeprefix(self._mark).strip()}"
+        owners = [owner for owner, kept in self.ledger.kept.items() if kept == backup.id]
+        live = self.settings.read_settings()
+        changed = any(self.ledger.kept_settings.get(owner, live) != live for owner in owners)
+        return listed([*files, *["changed settings"] * changed])
 
     def unpin(self) -> None:
         if self.ledger.pins and not self.ledger.in_use:
@@ -122,10 +143,21 @@ class Keeper:
                 f"The backup {backup} of {whose(owner)} is gone, so nothing was restored. Bring that backup back; "
                 f"or, to go on with the library that is live as your own, delete {self._file}."
             )
-        self._put_aside()
+        before, aside = self._listing(), self._put_aside()
         with self._overwriting():
             self.shelf.restore(backup)
-        self._arrive(owner)
+        self._arrive(owner, spare=(*self.ledger.spare, backup))
+        if owner == USER:
+            after = self._listing()
+            if gone := self.shelf.only_in(aside) or [entry for entry in before if entry not in after]:
+                self._tell(f"The backup {aside} keeps what is no longer in the library: {listed(gone)}.")
+
+    def _listing(self) -> list[str]:
+        """What the `contents` hook lists, if there is one. Its failure must not keep anyone from their library."""
+        with suppress(Exception):
+            if isinstance(contents := self.shelf.contents(), list):
+                return list(map(str, contents))
+        return []
 
     @contextmanager
     def _overwriting(self) -> Iterator[None]:
@@ -140,13 +172,14 @@ class Keeper:
                 self.settings.write_settings(kept[holder])
             self._write(settings_of=holder)
 
-    def _put_aside(self) -> None:
+    def _put_aside(self) -> BackupId:
         """Whoever's it is, even nobody's: the user may have worked in it during a run, or since a kill."""
         owner = self.ledger.live
         backup = self.back_up(whose(owner))
         if owner:
             self._write(kept=self.ledger.kept | {owner: backup})
         self._tell(f"The backup {backup} holds {whose(owner)}.")
+        return backup
 
     def _arrive(self, owner: str, **more: Any) -> None:
         self._write(live=owner, kept={key: backup for key, backup in self.ledger.kept.items() if key != owner}, **more)
@@ -158,7 +191,8 @@ class Keeper:
         else:
             with self._overwriting():
                 self.shelf.load_known(known)
-            self._write(known=(digest, self.back_up(f"{whose(KNOWN)}, as imported")))
+            imported = self.back_up(f"{whose(KNOWN)}, as imported")
+            self._write(known=(digest, imported), spare=(*self.ledger.spare, imported))
 
     def _switch_settings(self, owner: str) -> None:
         """An owner that has none yet starts with the user's."""
@@ -172,6 +206,8 @@ class Keeper:
             self._write(settings_of=None, kept_settings=kept)
             self.settings.write_settings(wanted)
         self._write(settings_of=owner, kept_settings=kept)
+        if owner == USER and holder and kept[holder] != wanted:
+            self._tell(f"Your settings are back. Those that were changed meanwhile are kept in {self._file}.")
 
     def _protect(self) -> None:
         """So that no new backup pushes an old one out."""

@@ -37,6 +37,9 @@ class Shelf(Protocol):
 
     def contents(self) -> JsonValue: ...
 
+    def only_in(self, backup: BackupId) -> list[str] | None:
+        """What that backup has and the live library lacks, or None if only restoring it would tell."""
+
     def read_settings(self) -> JsonValue: ...
 
     def write_settings(self, settings: JsonValue) -> None: ...
@@ -81,6 +84,9 @@ class HookShelf:
     def contents(self) -> JsonValue:
         contents: JsonValue = self._asked("contents", JsonValue)
         return contents
+
+    def only_in(self, backup: BackupId) -> list[str] | None:
+        return None
 
     def read_settings(self) -> JsonValue:
         settings: JsonValue = self._asked("read_settings", JsonValue)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from comfy_test.scenarios.model.ledger import USER, whose
 from comfy_test.scenarios.model.run import TaskResult
 
 
-def run_built_in(name: str, keeper: Keeper, known: Path | None) -> TaskResult:
+def run_built_in(name: str, keeper: Keeper, known: Path | None, named: Collection[str] = ()) -> TaskResult:
     before = keeper.ledger
     match name:
         case "put-back":
@@ -31,7 +32,11 @@ def run_built_in(name: str, keeper: Keeper, known: Path | None) -> TaskResult:
             keeper.unpin()
             return TaskResult(ok=True, text=f"The backup {backup} holds {whose(before.live)}.", data={"backup": backup})
         case "clean-up":
-            text = f"Deleted {counted(keeper.clean_up(), 'backup')} of the pack's."
+            deleted, staying = keeper.clean_up(named)
+            lines = [f"The backup {id} stays: it may hold the only copy of {held}." for id, held in staying.items()]
+            if staying:
+                lines.append(f"To delete those too, run this task with: --delete {','.join(map(str, staying))}")
+            text = "\n".join([f"Deleted {counted(deleted, 'backup')} of the pack's.", *lines])
         case _:
             return _report(keeper)
     return TaskResult(ok=True, text=text)

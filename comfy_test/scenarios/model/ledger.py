@@ -34,6 +34,8 @@ class Ledger(Data):
     kept: dict[str, BackupId] = {}
     """The library of each owner that is not live."""
     made: tuple[BackupId, ...] = ()
+    spare: tuple[BackupId, ...] = ()
+    """Those that hold the only copy of nothing: they were restored since, or are of the known library as imported."""
     pins: tuple[BackupId, ...] = ()
     """The user's own backups that are pinned only for now."""
     known: tuple[str, BackupId] | None = None

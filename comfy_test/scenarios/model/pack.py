@@ -102,7 +102,9 @@ class Library(Table):
 
 BUILT_IN_FLAGS = {
     "assertion": Flag(kind="finding", help="An assertion did not hold."),
-    "stalled": Flag(kind="finding", help="A streamed answer stopped before its end."),
+    "stalled": Flag(kind="finding", help="A streamed answer stopped before its end, or never ended."),
+    "page-error": Flag(kind="finding", help="One of the extension's scripts threw an error that it did not catch."),
+    "site-down": Flag(kind="robot", help="The site stopped answering."),
     "timeout": Flag(kind="robot", help="Playwright waited in vain, or the attempt ran out of time."),
     "test-error": Flag(kind="robot", help="The test raised an exception, or its process ended."),
     "undeclared-flag": Flag(kind="robot", help="The test raised a flag that the pack doesn't declare."),
@@ -113,7 +115,7 @@ BUILT_IN_TASKS = {
     "back-up": Task(title="Back up now", help="A pinned backup of the library that is live."),
     "report": Task(title="Report", help="The library's contents, whose it is, the backups and the settings."),
     "put-settings-back": Task(title="Put the settings back", help="The library stays as it is."),
-    "clean-up": Task(title="Clean up the pack's backups", help="Your own backups stay."),
+    "clean-up": Task(title="Clean up the pack's backups", help="Yours stay, and any that may be an only copy."),
 }
 
 

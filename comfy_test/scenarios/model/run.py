@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
 from comfy_test.model.base import Data
-from comfy_test.scenarios.model.pack import BrowserName, Catalogue, FlagKind, Value
+from comfy_test.scenarios.model.pack import FAKE_MODEL, BrowserName, Catalogue, FlagKind, Value
 
 LANE = "lane"
+FAKE_LABEL = "fake"
 Status = Literal["passed", "failed", "broken", "skipped"]
 State = Literal["starting", "waiting", "running", "paused", "ending", "finished", "stopped", "interrupted"]
 ENDED: tuple[State, ...] = ("finished", "stopped", "interrupted")
@@ -39,7 +40,9 @@ class Run(Data):
     browser: BrowserName
     settings: dict[str, Value]
     label: str
-    """The value of the pack's `label` setting, such as the model's name. It may be empty."""
+    """The value of the pack's `label` setting, such as the model's name. It may be empty. A fake model's is `fake`."""
+    found_fake_model: bool = False
+    """Setup found that the app asks a fake model that was started by hand."""
     selection: Selection = Selection()
     catalogue: Catalogue
     """The last version of the pack that loaded."""
@@ -50,6 +53,17 @@ class Run(Data):
     """By test: an item that went with an earlier library or lane. None until the test has made it again."""
     lane_folders: tuple[str, ...] = ()
     """A lane's own folder for each time that the run has had one."""
+
+    @property
+    def is_fake(self) -> bool:
+        return self.found_fake_model or bool(self.settings.get(FAKE_MODEL))
+
+    @model_validator(mode="after")
+    def _booked_to_who_answered(self) -> Run:
+        """The name that was typed stays in `settings`."""
+        if self.is_fake:
+            object.__setattr__(self, "label", FAKE_LABEL)
+        return self
 
 
 class Progress(Data):

@@ -10,7 +10,7 @@ from comfy_test.model.base import Data
 from comfy_test.scenarios.model.pack import BrowserName, Pack, Value
 
 Verb = Literal[
-    "check", "fake_model", "take", "give_back", "guard", "unguard", "setup", "teardown", "attempt", "task"
+    "check", "answers", "fake_model", "take", "give_back", "guard", "unguard", "setup", "teardown", "attempt", "task"
 ]  # fmt: skip
 
 
@@ -38,6 +38,10 @@ class Scene(Data):
     resumed: bool = False
     facts: dict[str, str] = {}
     fake_model: str | None = None
+    extension_names: tuple[str, ...] = ()
+    """On the user's site, those under which the extension's scripts may be served, in lower case."""
+    secrets: tuple[str, ...] = ()
+    """Those that the lane was given, which the page must not draw."""
 
 
 class Call(Data):

@@ -18,7 +18,7 @@ from playwright.sync_api import Locator
 
 from comfy_test.errors import unknown_name
 from comfy_test.scenarios.disk import slug
-from comfy_test.scenarios.model.pack import Flag, Scenario
+from comfy_test.scenarios.model.pack import Pack, Scenario
 from comfy_test.scenarios.model.run import Evidence, File, Outcome, RaisedFlag, Step, Text
 from comfy_test.scenarios.model.talk import Turn
 from comfy_test.scenarios.worker.faults import CannotGoOn, built_in, flag_for, verdict_of
@@ -65,15 +65,14 @@ class Sheet:
 
 
 class Attempt:
-    def __init__(
-        self, test: Scenario, turn: Turn, site: Site, flags: dict[str, Flag], on_step: Callable[[str], None]
-    ) -> None:
+    def __init__(self, test: Scenario, turn: Turn, site: Site, pack: Pack, on_step: Callable[[str], None]) -> None:
         self.id, self.prompt, self.number, self.of = test.id, test.prompt, turn.number, turn.of
         self.is_last = turn.number == turn.of
         self.sheet = self._open = Sheet(test.title)
         self.children: dict[str, Sheet] = {}
         self.item: Any = None
-        self._turn, self._site, self._flags, self._on_step = turn, site, flags, on_step
+        self._turn, self._site, self._flags, self._on_step = turn, site, pack.every_flag, on_step
+        self._attempt_minutes = pack.attempt_minutes
         self._serial, self._timing_ai = count(1), False
 
     def step(self, text: str) -> None:
@@ -107,6 +106,11 @@ class Attempt:
             self._open.flags.append(built_in("undeclared-flag", str(unknown_name("flag", name, self._flags))))
         if self._open.flags[-1].kind == "robot":
             raise CannotGoOn(name)
+
+    def page_threw(self, detail: str) -> None:
+        """A pack whose tests provoke such errors may declare `page-error` as a note."""
+        kind = self._flags["page-error"].kind
+        self._open.flags.append(RaisedFlag(name="page-error", kind=kind, detail=printable(detail)))
 
     @contextmanager
     def timer(self, name: str, ai: bool = True) -> Iterator[None]:
@@ -151,9 +155,11 @@ class Attempt:
         quiet_seconds: float = 2,
         stall_minutes: float = 5,
         flag: str = "stalled",
+        limit_minutes: float | None = None,
     ) -> str:
         """Returns the answer's text once `busy` has gone, or else once the text has stood still."""
         text, changed, was_busy = "", time.monotonic(), False
+        limit, began = limit_minutes or self._attempt_minutes / 2, changed
         while True:
             is_busy = bool(busy and busy.first.is_visible())  # Before the text, which is then at least as new.
             if (now := "\n".join(answer.all_inner_texts())) != text:
@@ -165,6 +171,9 @@ class Attempt:
                 if not (is_busy or answer.count()):
                     answer.wait_for(state="attached", timeout=1)  # Nothing to read is the test's fault.
                 self.flag(flag, f"No new text for {stall_minutes:g} minutes, after {len(text)} characters.")
+                return text
+            if changed - began >= limit * 60:
+                self.flag(flag, f"The answer was still growing after {limit:g} minutes, at {len(text)} characters.")
                 return text
             was_busy = is_busy
             answer.page.wait_for_timeout(_POLL_MS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -48,6 +48,11 @@ class Desk:
                 raise BrokenError(f"{scene.address} {how}. Start the site, or name another with --site.") from None
         self.browsers.launch(scene)
 
+    def _answers(self, scene: Scene) -> bool:
+        with self._site(scene) as site, suppress(requests.RequestException):
+            return site.request("GET", "").ok
+        return False
+
     def _fake_model(self, _: Scene) -> str:
         from comfy_test.scenarios.fake_model.server import FakeModelServer
 
@@ -87,10 +92,10 @@ class Desk:
         with self._keeper(scene) as keeper:
             keeper.delete(backup)
 
-    def _task(self, scene: Scene, name: str) -> TaskResult:
+    def _task(self, scene: Scene, name: str, named: list[str]) -> TaskResult:
         if not (own := self.brief.pack.every_task[name].run):
             with self._keeper(scene) as keeper:
-                return run_built_in(name, keeper, self._known)
+                return run_built_in(name, keeper, self._known, named)
         with self._site(scene) as site:
             answer: Any = hook(own)(site)
         if answer is None or isinstance(answer, str):

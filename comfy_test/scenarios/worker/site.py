@@ -76,6 +76,8 @@ class Site:
             self.opened_page = self._browsers.new_page(self._scene)
             for script in (*_SCRIPTS, _NO_GREETING):
                 self.opened_page.add_init_script(path=script)
+            if self._scene.secrets:
+                self.opened_page.add_init_script(f"__comfyTest.parts.hideSecrets({json.dumps(self._scene.secrets)})")
             if self._on_page:
                 self._on_page(self.opened_page)
         return self.opened_page

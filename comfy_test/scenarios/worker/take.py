@@ -10,6 +10,8 @@ from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
 
+from playwright.sync_api import Page
+
 from comfy_test.scenarios.model import run as stored
 from comfy_test.scenarios.model.pack import Pack, Scenario
 from comfy_test.scenarios.model.talk import Reply, Scene, Turn
@@ -19,6 +21,7 @@ from comfy_test.scenarios.worker.faults import built_in
 from comfy_test.scenarios.worker.film import Film
 from comfy_test.scenarios.worker.hooks import hook
 from comfy_test.scenarios.worker.line import Line, described, printable
+from comfy_test.scenarios.worker.page_errors import PageErrors
 from comfy_test.scenarios.worker.site import Site
 
 VIDEO = "video.mp4"
@@ -29,8 +32,9 @@ class Take:
         self._pack, self._test, self._turn, self._line = pack, test, turn, line
         self._folder, self._film = Path(turn.folder), Film()
         self._started = datetime.now(timezone.utc).isoformat(timespec="seconds")
-        self.site = Site(scene, browsers, self._film.roll)
-        self.attempt = Attempt(test, turn, self.site, pack.every_flag, self._tell_step)
+        self.site = Site(scene, browsers, self._watch)
+        self.attempt = Attempt(test, turn, self.site, pack, self._tell_step)
+        self._errors = PageErrors(None if scene.in_lane else scene.extension_names, self.attempt.page_threw)
         self._ending = threading.Lock()
 
     def run(self, test: Callable[[], None]) -> stored.Record:
@@ -44,10 +48,18 @@ class Take:
             for name, function in self._pack.collectors.items():
                 collectors.enter_context(self._collecting(name, function))
             test()
-            if self._went_wrong() and (page := self.site.opened_page):
-                self._film.cut(page)
+            if page := self.site.opened_page:
+                self._errors.catch_up(page)
+                if self._went_wrong():
+                    self._film.cut(page)
+            if self._errors.lines:
+                self.attempt.attach("page-errors.log", "\n".join(self._errors.lines))
         with self._ending:
             return self._record()
+
+    def _watch(self, page: Page) -> None:
+        self._errors.listen(page)
+        self._film.roll(page)
 
     @contextmanager
     def _collecting(self, name: str, function: str) -> Iterator[None]:

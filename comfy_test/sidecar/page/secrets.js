@@ -49,7 +49,14 @@
     const observer = new MutationObserver((changes) => {
       for (const { type, target, addedNodes } of changes) (type === "childList" ? addedNodes : [target]).forEach(coverAllIn);
     });
-    observer.observe(document, { subtree: true, childList: true, characterData: true });
+    const watch = (root) => observer.observe(root, { subtree: true, childList: true, characterData: true });
+    const { attachShadow } = Element.prototype;
+    Element.prototype.attachShadow = function (options) {
+      const root = attachShadow.call(this, options);
+      watch(root);
+      return root;
+    };
+    watch(document);
   }
 
   parts.hideSecrets = (values) => {

@@ -19,9 +19,12 @@ class Panel:
         self.root.get_by_role("button", name=button, exact=True).click()
         with self._attempt.timer(button.lower()):
             answer = self.root.locator("#answer")
-            return self._attempt.wait_until_idle(
+            text = self._attempt.wait_until_idle(
                 answer, self._busy, quiet_seconds=0, stall_minutes=2, flag="model-loop"
             )
+        if self.error().startswith("The model"):  # Its server's outage says nothing of its answers.
+            self._attempt.flag("model-down", self.error())
+        return text
 
     def style_for(self, button, request):
         """The style on the card, or None."""

@@ -9,17 +9,22 @@ export const WITH_TOOLS = {
   tools: [{ type: "function", function: { name: "delete_style", parameters: only({ name: text }) } }],
 };
 
+function unreachable() {
+  throw new Error("The model can't be reached.");
+}
+
 export async function ask(settings, messages, options, onText) {
   const response = await fetch(`${settings.url}/chat/completions`, {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify({ model: settings.model, messages, stream: true, ...options }),
-  });
+  }).catch(unreachable);
   if (!response.ok) throw new Error(`The model answered ${response.status}.`);
   const answer = { content: "", calls: [] };
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
-  for (let part = await reader.read(); !part.done; part = await reader.read()) {
+  const read = () => reader.read().catch(unreachable);
+  for (let part = await read(); !part.done; part = await read()) {
     const lines = (unfinished + part.value).split("\n");
     unfinished = lines.pop();
     for (const line of lines.filter((each) => each.startsWith("data: {"))) {

@@ -7,6 +7,7 @@ const criteria = [...form.querySelectorAll("fieldset")];
 let current = Math.max(0, criteria.findIndex((criterion) => !criterion.querySelector(":checked")));
 let unsaved = false;
 let sending = null;
+let leaving = false;
 
 function choose(index) {
   current = Math.min(Math.max(index, 0), criteria.length - 1);
@@ -49,8 +50,10 @@ function save() {
 
 async function leaveBy(link) {
   if (unsaved || (link.dataset.key === "Enter" && document.getElementById("stale"))) save();
+  leaving = form.inert = true; // Keys that follow are meant for the next attempt, and must not change this one.
   await sending;
-  if (!unsaved) location.assign(link.href);
+  if (unsaved) leaving = form.inert = false;
+  else location.assign(link.href);
 }
 
 function score(digit) {
@@ -87,7 +90,7 @@ document.addEventListener("keydown", (event) => {
   const action = !(event.ctrlKey || event.metaKey || event.altKey) && actionFor(event);
   if (!action) return;
   event.preventDefault();
-  if (!event.repeat || event.key.startsWith("Arrow")) action();
+  if (!leaving && (!event.repeat || event.key.startsWith("Arrow"))) action();
 });
 
 document.addEventListener("click", (event) => {
@@ -103,6 +106,7 @@ form.addEventListener("input", ({ target }) => {
 });
 form.addEventListener("focusin", ({ target }) => target.type === "radio" && choose(criteria.indexOf(target.closest("fieldset"))));
 form.addEventListener("submit", (event) => event.preventDefault());
+addEventListener("pageshow", () => (leaving = form.inert = false));
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 
 choose(current);

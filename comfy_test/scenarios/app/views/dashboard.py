@@ -6,7 +6,7 @@ from flask import Blueprint, Response, abort, request
 
 from comfy_test.scenarios.app import export
 from comfy_test.scenarios.app.chart import time_against_quality
-from comfy_test.scenarios.app.figures import Contender, Figures, grouped, ranked
+from comfy_test.scenarios.app.figures import Contender, Figures, grouped, ranked, shared_tests
 from comfy_test.scenarios.app.lists import LISTS
 from comfy_test.scenarios.app.rendering import paged, render
 from comfy_test.scenarios.app.scope import scope_asked, setting_of
@@ -16,7 +16,7 @@ routes = Blueprint("dashboard", __name__)
 
 @routes.get("/dashboard")
 def index() -> str:
-    scope = scope_asked()
+    scope = (with_fakes := scope_asked()).without_fakes()
     results, choices = scope.results(), scope.choices
     by = asked if (asked := request.args.get("by", "")) in choices else next(iter(choices), "")
     # A colour goes by all the pack's runs, so that a filter changes none.
@@ -28,10 +28,13 @@ def index() -> str:
         scope=scope,
         choices=choices,
         by=by,
+        fakes=len(with_fakes.runs) - len(scope.runs),
         only=request.args.get("run", ""),
         rubric=scope.rubric,
         overall=Figures(results),
         contenders=contenders,
+        shared=len(shared_tests(contenders)),
+        tests=len({test for each in contenders for test in each.rates}),
         chart=time_against_quality(contenders),
         sections=dict.fromkeys(result.attempt.section for result in results),
         lists=[(name, listing, listing.pick(results)) for name, listing in LISTS.items()],
@@ -41,7 +44,7 @@ def index() -> str:
 @routes.get("/dashboard/<name>")
 def listed(name: str) -> str:
     listing = LISTS.get(name) or abort(404, "The dashboard has no such list.")
-    scope = scope_asked()
+    scope = scope_asked().without_fakes()
     rows = listing.pick(scope.results())
     return render(
         "dashboard/list.html", scope=scope, rubric=scope.rubric, name=name, listing=listing, rows=rows, page=paged(rows)
