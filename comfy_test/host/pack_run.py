@@ -21,6 +21,7 @@ from comfy_test.host.output.reports import write_run_page
 from comfy_test.host.pack.checkout import Checkout, name_in, url_of
 from comfy_test.host.pack.config import CONFIG_NAME, PackConfig, levels_in
 from comfy_test.host.pack.kept import keep, locked
+from comfy_test.host.pack.routes import as_sent
 from comfy_test.host.pack.wheels import keep_wheels, wheels_in
 from comfy_test.host.plan import Plan
 from comfy_test.host.request import Request
@@ -112,7 +113,8 @@ class PackRun:
 
     def _keep_inputs(self, trial: Trial) -> None:
         request, journal = self.world.request, trial.journal
-        trial.pack, wheels = keep(self.pack, trial.folder), tuple(wheels_in(request.local_wheels).values())
+        trial.pack = keep(as_sent(self.pack, trial.plan.job.install_as), trial.folder)
+        wheels = tuple(wheels_in(request.local_wheels).values())
         when_idle = self.world.job(trial.plan.job).exercise.when_idle
         settings = trial.plan.settings.model_copy(update={"exercise_when_idle": when_idle})
         journal.emit(RunPlanned(pack=locked(trial.pack), settings=settings, local_wheels=wheels))

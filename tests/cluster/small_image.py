@@ -18,7 +18,7 @@ from comfy_test.host.sources import Sources
 from tests.e2e.harness import EXAMPLE, ROOT, comfy_test
 from tests.e2e.local_sources import docker, registry
 
-LANES = "linux-cpu,linux-cu130"
+LANES = "linux-cpu,linux-cu132"
 
 
 @contextmanager

@@ -70,7 +70,7 @@ def one_gpu(cluster):
 
 def test_with_one_gpu_two_cuda_jobs_run_one_after_the_other(tool):
     with one_gpu(tool.cluster):
-        started = tool.start(tool.pack("first", HELD), tool.pack("second", HELD), "--lane", "linux-cu130")
+        started = tool.start(tool.pack("first", HELD), tool.pack("second", HELD), "--lane", "linux-cu132")
         started.until("held")
         started.until("Waiting for a GPU: none is free")
         jobs = json.loads(tool.k8s("list", "--json").stdout)["jobs"]

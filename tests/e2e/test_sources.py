@@ -109,7 +109,14 @@ def world(tmp_path_factory, base_image):
             return comfy_test("docker", *arguments, "--no-browser", env=env)
 
         yield SimpleNamespace(
-            run=run, rerun=rerun, images=images, first=run(), commit=commit, url=url, cut_off=remote_is_up.close
+            run=run,
+            rerun=rerun,
+            images=images,
+            first=run(),
+            commit=commit,
+            comfyui=folder / "ComfyUI",
+            url=url,
+            cut_off=remote_is_up.close,
         )
 
 
@@ -237,13 +244,18 @@ def test_a_replay_restores_packages_that_a_rebuilt_image_has_in_other_versions(w
     )
 
 
-def test_when_latest_cannot_be_checked_the_newest_local_image_is_used_and_the_run_says_so(world):
+def test_when_latest_cannot_be_checked_only_a_young_local_image_stands_in(world):
+    commit = commit_all(write(world.comfyui, {"new.py": ""}))
+    young = world.run("--refresh")
     world.cut_off()
     run = world.run("--refresh")
 
     assert run.exit_code == 0, run.terminal
-    assert run.results["provenance"]["image"] == world.first.results["provenance"]["image"]
-    run.finding("source-notice", "note", "can't be checked", world.commit[:8])
+    assert run.results["provenance"]["image"] == young.results["provenance"]["image"]
+    run.finding("source-notice", "note", "can't be checked", commit[:8])
+    assert json.loads((run.folder / "lock.json").read_text())["comfyui"]["stand_in"]
+    docker("rmi", "--force", young.results["provenance"]["image"])
+    assert "too old to stand in (2023-06-01)" in world.run("--refresh").terminal
 
 
 def relabelled(source, folder):

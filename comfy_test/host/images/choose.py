@@ -188,9 +188,7 @@ def sidecar_alone(client: DockerClient, wanted: Wanted, journal: Journal) -> str
     registry, portable = wanted.sources.registry, portable_sidecar(architecture_of(client), wanted)
     if image_id(client, portable.tag) or (registry and pull_furthest(client, registry, [portable], journal)):
         return portable.tag
-    needed = _sidecar_from_scratch(client, wanted, journal)
-    Builder(client, wanted.sources, Git(wanted.sources), journal).ensure(needed)
-    return needed[-1].tag
+    return build_sidecar(client, wanted, Git(wanted.sources), journal).tag
 
 
 def _sidecar_from_scratch(client: DockerClient, wanted: Wanted, journal: Journal) -> list[Stage]:

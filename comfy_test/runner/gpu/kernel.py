@@ -17,7 +17,7 @@ _FIXES = {
     "insufficient": "Update the NVIDIA driver, or use a lane with an older CUDA.",
     "out of memory": "Other programs have filled the GPU. End them, or choose another with --gpus.",
     "busy or unavailable": "Another program has the GPU to itself. End it, or choose another with --gpus.",
-    "no nvidia driver": "The engine attached no GPU. `comfy-test doctor` checks the toolkit.",
+    "no nvidia driver": "No driver reached the lane. Run `comfy-test doctor`, or check the pool's `runtime_class`.",
     "no cuda gpus": "The engine attached no GPU, or CUDA_VISIBLE_DEVICES hides it.",
 }
 _SIZE = 64

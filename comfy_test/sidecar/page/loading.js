@@ -131,7 +131,9 @@
       for (const widget of node.widgets ?? []) {
         const isInput = widget.name in { ...inputs.required, ...inputs.optional };
         if (isInput && (widget.value === null || typeof widget.value !== "object")) {
-          values.set(`${node.id}/${widget.name}`, [node.type, widget.name, JSON.stringify(widget.value ?? null)]);
+          // A script may keep the graph's id in a widget, and a copy that is opened beside its original gets a new one.
+          const text = JSON.stringify(widget.value ?? null).replaceAll(rootGraph().id ?? "<graph>", "<graph>");
+          values.set(`${node.id}/${widget.name}`, [node.type, widget.name, text]);
         }
       }
     }
