@@ -44,6 +44,11 @@ def test_a_script_that_throws_on_a_result_is_seen_in_an_api_workflow(run):
     run.finding("js-throws", "error", "join", file="web/faults.js", line=7, workflow="4-api")
 
 
+def test_a_widget_that_follows_the_graphs_id_has_lost_no_value(run):
+    assert run.workflows["0-knows-its-graph"]["status"] == "pass"
+    assert "js-breaks-reload" not in [found["code"] for found in run.complaints]
+
+
 def test_another_graph_is_never_run_in_a_workflows_name(run):
     assert run.workflows["6-swapped"]["status"] == "fail"
     assert "no longer holds the graph" in run.workflows["6-swapped"]["error"]

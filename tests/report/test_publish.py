@@ -422,3 +422,20 @@ def test_a_run_of_format_1_is_published_and_opens_the_gate(repo, tmp_path):
     publish(lane, repo.url, ROOMY)
 
     assert gate("main", COMMIT, repo.url).passed == ["linux-cpu"]
+
+
+def test_a_site_of_format_1_keeps_its_results_and_history_through_a_publish(repo, run):
+    samples = Path(__file__).parents[1] / "samples"
+    folders = {"": samples / "sites/format-1", "main/": samples / "format-1"}
+    stored = {
+        prefix + file.relative_to(folder).as_posix(): file.read_text()
+        for prefix, folder in folders.items()
+        for file in filter(Path.is_file, folder.rglob("*"))
+    }
+    repo.seed(stored)
+
+    publish(run("dev/linux-cpu"), repo.url, ROOMY)
+
+    assert repo.files() >= stored.keys() and repo.verdicts("main", "linux-cpu") == ["passed"]
+    assert all(repo.read(name) == text for name, text in stored.items() if name.startswith("main/linux-cpu/"))
+    assert "3 of 3 workflows passed" in repo.read("main/index.html")

@@ -13,6 +13,13 @@ class Marker:
         return {"ui": {"text": ["done"]}}
 
 
+class KnowsItsGraph(Marker):
+    INPUT_TYPES = classmethod(lambda cls: {"required": {"graph_id": ("STRING", {})}})
+
+    def run(self, graph_id):
+        return {}
+
+
 NAMES = ("ThrowsOnLoad", "ThrowsOnResult", "SwapsWorkflow")
-NODE_CLASS_MAPPINGS = {name: type(name, (Marker,), {}) for name in NAMES}
+NODE_CLASS_MAPPINGS = {name: type(name, (Marker,), {}) for name in NAMES} | {"KnowsItsGraph": KnowsItsGraph}
 WEB_DIRECTORY = "web"

@@ -6,6 +6,10 @@ app.registerExtension({
     if (node.comfyClass === "ThrowsOnLoad") node.onConfigure = () => node.missing.length;
     if (node.comfyClass === "ThrowsOnResult") node.onExecuted = (result) => result.absent.join();
   },
+  // This is no fault, though the value differs in a copy that is opened beside its original.
+  afterConfigureGraph() {
+    for (const node of app.graph.nodes) if (node.type === "KnowsItsGraph") node.widgets[0].value = app.graph.id;
+  },
   setup() {
     // Like many real wrappers, this one drops the frontend's answer.
     const load = app.loadGraphData;
