@@ -16,14 +16,12 @@ from comfy_test.scenarios.model.run import Record
 from comfy_test.scenarios.model.talk import Reply, Scene, Verb
 from comfy_test.scenarios.plan import Slot, left_of, to_redo, with_needs
 from comfy_test.scenarios.sites import SiteFolder, wait_for
-from comfy_test.scenarios.taking import changes_library, take_of, with_site_down
+from comfy_test.scenarios.taking import REHEARSAL, changes_library, take_of, with_site_down
 from comfy_test.scenarios.versions import Versions, plan_of
 from comfy_test.scenarios.workers import Place
 
 _BREATH_SECONDS = 0.1
 _OUTAGE_SECONDS = 600
-_REHEARSAL = 0
-"""The take of a test that runs only for its item."""
 _NEVER_CUT_SHORT = ("take", "guard", "unguard", "teardown")
 
 
@@ -105,7 +103,7 @@ class Sitting:
 
     def _take(self, slot: Slot, take: int) -> Record:
         items = self._items
-        if may_remove_items := changes_library(slot.test.tags) and take != _REHEARSAL:
+        if may_remove_items := changes_library(slot.test.tags) and take != REHEARSAL:
             self._lose_items(but=slot.test.id)
         record = take_of(slot, take, items, self._board.folder, self._place, self._call)
         # What a test leaves when it produces its own item is meant for the tests that follow.
@@ -124,8 +122,8 @@ class Sitting:
             if self._items.get(test.id, True) is None and test.id not in self._rehearsed:
                 self._board.say(f"Running {test.id} again, unrecorded: its item may not be in this library")
                 self._rehearsed.add(test.id)
-                self._take(last := self._plan[test.id][-1], _REHEARSAL)
-                shutil.rmtree(self._board.folder.files_of(last.key, _REHEARSAL), ignore_errors=True)
+                self._take(last := self._plan[test.id][-1], REHEARSAL)
+                shutil.rmtree(self._board.folder.files_of(last.key, REHEARSAL), ignore_errors=True)
 
     def _replan(self) -> None:
         slots, done = plan_of(self._versions.run), self._board.attempts

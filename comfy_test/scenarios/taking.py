@@ -18,6 +18,9 @@ from comfy_test.scenarios.plan import Slot
 from comfy_test.scenarios.store import RunFolder
 from comfy_test.scenarios.workers import Place
 
+REHEARSAL = 0
+"""The take of a test that runs only for its item."""
+
 
 def take_of(
     slot: Slot, take: int, items: dict[str, JsonValue], folder: RunFolder, place: Place, call: Callable[..., Any]
@@ -44,7 +47,7 @@ def take_of(
     place.fetch(files)
     if backup is None:
         return record
-    if record.attempt.statuses & {"failed", "broken"}:
+    if take != REHEARSAL and record.attempt.statuses & {"failed", "broken"}:
         return _noted(record, f"The backup {backup} holds the library from before this attempt.")
     try:
         call("unguard", backup=backup)

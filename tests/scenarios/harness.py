@@ -82,6 +82,9 @@ class Bench:
     def task(self, name, code=0):
         return self.do("task", self.pack, name, code=code)
 
+    def delete_every_backup(self):
+        self.do("task", self.pack, "clean-up", "--delete", self.task("clean-up").split()[-1])
+
     @property
     def run(self):
         return until(lambda: runs_in(self.logs))[0]

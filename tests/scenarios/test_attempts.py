@@ -170,7 +170,7 @@ def test_each_ending_has_its_status_and_cause(done):
 
 
 def test_the_run_keeps_its_settings_and_facts_and_gives_the_library_back(done):
-    assert (done.printed["verdict"], done.printed["label"]) == ("failed", "Large")
+    assert (done.printed["verdict"], done.printed["label"]) == ("failed", "fake")
     assert done.printed["settings"] == {"model": "Large", "web": False, "fakeModel": True, "putBack": True}
     assert done.printed["facts"] == {"fake": "True"}
     assert done.site.data() == done.users

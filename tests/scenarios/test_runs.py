@@ -66,7 +66,7 @@ def test_redo_mends_the_broken_after_an_edit(bench, site, cleaned_up):
     assert "scenario redo" in bench.do("run", bench.pack, "--test", "LAST", code=3)
     assert bench.statuses() == {"saves.1": "passed", "clicks.1": "broken", "last.1": "skipped"}
     if cleaned_up:
-        bench.task("clean-up")
+        bench.delete_every_backup()
 
     bench.write("test_it.py", NEEDY.replace('"Hello").click(timeout=300)', '"Greet").click()'))
     said = bench.do("redo")
@@ -87,7 +87,7 @@ def test_an_item_that_cannot_be_made_again_leaves_its_dependant_broken(bench):
     bench.declare(WITH_LIBRARY)
     bench.write("test_it.py", NEEDY)
     bench.do("run", bench.pack, code=3)
-    bench.task("clean-up")
+    bench.delete_every_backup()
     bench.write("test_it.py", NEEDY.replace('attempt.produce("Item")', "1 / 0"))
 
     assert "could not make its item again" in bench.do("redo", code=3)

@@ -86,20 +86,18 @@ def test_the_whole_job_on_the_example(page, with_the_example, tmp_path, logs):
     go_to(page, "Dashboard")
     assert [value for name, value in tiles(page).items() if name.startswith("score.")] == ["–"] * 3
     go_to(page, "Review")
-    given = {"small": [], "fake": []}
+    scores = []
     while page.locator("#rubric").count():
-        own = given[words(page.locator(".heading .facts b"))]
-        own.append([1 + (len(own) * step + len(given["small"])) % 5 for step in (1, 2, 3)])
-        score_and_go_on(page, *own[-1])
+        assert words(page.locator(".heading .facts b")) == "fake"
+        scores.append([1 + len(scores) * step % 5 for step in (1, 2, 3)])
+        score_and_go_on(page, *scores[-1])
 
-    # The pack gives `fake` one attempt fewer, with its sub-test.
-    assert {label: len(scores) for label, scores in given.items()} == {"small": 9, "fake": 7}
-    expected = []
-    for run in reversed(runs_in(logs)):
-        scores, outcomes = given[label := run.run().label], outcomes_on_disk(run)
-        means = [f"{fmean(column):.1f} {len(scores)} scored" for column in zip(*scores, strict=True)]
-        ai = fmean(each["ai_seconds"] for each in outcomes if each["ai_seconds"] is not None)
-        expected.append([label, f"100% {len(scores)} of {len(scores)}", "0", *means, pytest.approx(ai, abs=0.051), "0"])
+    # The pack gives the name `fake` one attempt fewer, with its sub-test. The fake model answered in both runs.
+    assert len(scores) == 9 + 7
+    outcomes = [outcome for run in runs_in(logs) for outcome in outcomes_on_disk(run)]
+    means = [f"{fmean(column):.1f} 16 scored" for column in zip(*scores, strict=True)]
+    ai = fmean(each["ai_seconds"] for each in outcomes if each["ai_seconds"] is not None)
+    expected = [["fake", "100%", "100% 16 of 16", "0", *means, pytest.approx(ai, abs=0.051), "0"]]
     go_to(page, "Dashboard")
     shown = table(page, "leaderboard")
     assert [[*row[:-2], float(row[-2].removesuffix(" s")), row[-1]] for row in shown] == expected

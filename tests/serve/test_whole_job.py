@@ -103,8 +103,8 @@ def test_the_whole_job(page, bench, site, pack):
         bench.write("test_it.py", TESTS.replace('attempt.flag("no-card")', "pass"))
         go_to(page, "Dashboard")
         assert table(page, "leaderboard") == [
-            ["large", "100% 2 of 2", "0", "4.5 2 scored", "9.0 2 scored", "–", "0"],
-            ["small", "50% 1 of 2", "1", "1.5 2 scored", "1.5 2 scored", "–", "1"],
+            ["large", "100%", "100% 2 of 2", "0", "4.5 2 scored", "9.0 2 scored", "–", "0"],
+            ["small", "50%", "50% 1 of 2", "1", "1.5 2 scored", "1.5 2 scored", "–", "1"],
         ]
         page.locator("#broken a").click()
         page.get_by_role("link", name="The run").click()
