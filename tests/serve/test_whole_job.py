@@ -111,7 +111,16 @@ def test_the_whole_job(page, bench, site, pack):
         press(page, "Redo broken")
         expect(page.locator("#progress")).to_contain_text("2 passed 1 failed", timeout=LONG)
         go_to(page, "Dashboard")
-        assert table(page, "leaderboard")[1] == ["small", "67% 2 of 3", "0", "1.5 2 scored", "1.5 2 scored", "–", "1"]
+        assert table(page, "leaderboard")[1] == [
+            "small",
+            "67%",
+            "67% 2 of 3",
+            "0",
+            "1.5 2 scored",
+            "1.5 2 scored",
+            "–",
+            "1",
+        ]
 
 
 def test_the_form_says_what_will_run_and_keeps_what_was_typed(page, complaints, address, pack):
