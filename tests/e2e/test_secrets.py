@@ -9,9 +9,14 @@ from PIL import Image, ImageChops
 
 from tests.e2e.harness import comfy_test, commit_all, docker_run, git, write
 
-ROUTES = ("FLAG", "VARIABLE", "LOGIN", "WIDGET", "APIWIDGET", "IGNORED", "PLAINVALUE")
+ROUTES = ("FLAG", "VARIABLE", "LOGIN", "WIDGET", "APIWIDGET", "IGNORED", "PLAINVALUE", "ITEM")
 NODES = """
-import os, pathlib, torch
+import os, pathlib, server, torch
+from aiohttp import web
+
+@server.PromptServer.instance.routes.get("/key")
+async def key(request):
+    return web.json_response(os.environ["FROM_FLAG"])
 
 class Calls:
     RETURN_TYPES, FUNCTION = ("IMAGE", "STRING"), "run"
@@ -37,6 +42,10 @@ class Raises:
 
 NODE_CLASS_MAPPINGS = {"Calls": Calls, "Raises": Raises}
 """
+SCENARIO = {
+    "scenarios/scenarios.toml": 'title = "Keys"',
+    "scenarios/test_key.py": "def test_key(site, attempt): attempt.produce({'key': site.get('key')})",
+}
 
 
 def secret(route, digit):
@@ -67,7 +76,7 @@ def workflows(digit):
 
 
 def run_with(folder, digit, *flags):
-    pack = write(folder / "pack", {"__init__.py": NODES, **workflows(digit)})
+    pack = write(folder / "pack", {"__init__.py": NODES, **SCENARIO, **workflows(digit)})
     commit_all(pack)
     write(pack, {".git/info/exclude": ".env\n", ".env": secret("IGNORED", digit)})
     variables = [f"HF_TOKEN={secret('VARIABLE', digit)}", f"DB=postgres://me:{secret('LOGIN', digit)}@db/x"]
@@ -87,11 +96,18 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def site(run, tmp_path_factory):
+    """Returns the files of the published sites of the run and of a scenario run, and the latter's own files."""
     folder = tmp_path_factory.mktemp("site")
-    git(folder, "init", "--bare", "pack.git")
-    published = comfy_test("publish", run.folder, "--repo", folder / "pack.git")
-    assert published.exit_code == 0, published.terminal
-    git(folder, "clone", "--branch=gh-pages", "pack.git", "site")
+    flags = ["--secret", "FROM_FLAG", "--logs", folder / "scenario-run", "--json"]
+    scenario = comfy_test(
+        "scenario", "run", run.folder.parents[3] / "pack", *flags, env={"FROM_FLAG": secret("ITEM", "3")}
+    )
+    assert scenario.results["attempts"][0]["item"] == {"key": "<secret FROM_FLAG>"}, scenario.terminal
+    for name, lane in {"site": run.folder, "scenario-site": scenario.results["lane_folders"][-1]}.items():
+        git(folder, "init", "--bare", f"{name}.git")
+        published = comfy_test("publish", lane, "--repo", folder / f"{name}.git")
+        assert published.exit_code == 0, published.terminal
+        git(folder, "clone", "--branch=gh-pages", f"{name}.git", name)
     files = [file for file in (folder / "site").rglob("*") if file.is_file() and ".git" not in file.parts]
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
