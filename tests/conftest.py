@@ -1,6 +1,12 @@
 """What the contract suite and the cluster's tests share. Each imports what it needs, so that other tests don't."""
 
+import signal
+
 import pytest
+
+# Under nohup, the commands that the tests start would inherit the ignoring of SIGHUP. A handler is not inherited.
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

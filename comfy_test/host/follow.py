@@ -80,6 +80,9 @@ def _bytes_of(executor: Executor, file: str, silence_seconds: float) -> Iterator
     while (state := executor.state("lane")).running:
         before, opened = offset, time.monotonic()
         for chunk in _watched(executor.exec("lane", [*BOOTSTRAP, "follow", file, str(offset)]), silence_seconds):
+            # If the lane is just ending, the engine writes its refusal into the stream. No event ends as that does.
+            if chunk.endswith(b"\r\n"):
+                break
             offset += len(chunk)
             yield chunk
         # A proxy may cut an idle stream any number of times while a quiet install goes on.

@@ -84,11 +84,13 @@ def test_a_job_that_no_node_takes_says_why_and_gives_up(tool):
     assert "did not start in 3 s" in run.results["reason"] and "selector" in run.results["reason"]
 
 
-@pytest.mark.parametrize("victim", ["os.getppid()", "1"], ids=["the runner", "process 1"])
+@pytest.mark.parametrize("victim", ["the runner", "process 1"])
 def test_a_lane_that_the_kernel_ends_whole_for_memory_has_failed_as_on_docker(tool, victim):
-    """Only in a pod whose requests are its limits do scores start low enough for the kernel to be steered."""
-    steer = f"import os, time\nopen(f'/proc/{{{victim}}}/oom_score_adj', 'w').write('1000')\n"
-    steer += "time.sleep(1); open('/proc/self/oom_score_adj', 'w').write('0')\n"
+    """The pack takes the runner's score. The kernel then ends the runner, which is the largest process."""
+    steer = "import os, time\ntime.sleep(1); score = open(f'/proc/{os.getppid()}/oom_score_adj').read()\n"
+    steer += "open('/proc/self/oom_score_adj', 'w').write(score)\n"
+    if victim == "process 1":  # Only in a pod whose requests are its limits does its score start lower than this.
+        steer += "open('/proc/1/oom_score_adj', 'w').write('1000')\n"
     steer += "for _ in range(6): os.fork()\nhoard = os.urandom(2**22); time.sleep(60)"
     tool.pool["resources"] = {part: {"cpu": "1", "memory": "200Mi"} for part in ("requests", "limits")}
 

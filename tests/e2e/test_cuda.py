@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -96,7 +97,8 @@ def test_a_lane_in_which_no_kernel_runs_is_broken_before_the_pack_is_installed(o
     run = on_cuda(EXAMPLE, STAND_IN_NO_KERNELS="1")
 
     assert (run.exit_code, run.results["verdict"]) == (3, "broken"), run.terminal
-    assert "No CUDA kernel runs" in run.results["reason"] and "attached no GPU" in run.results["reason"]
+    # The releases of torch differ on whether they miss the driver or the GPU first.
+    assert re.search("No CUDA kernel runs.*(attached no GPU|No driver reached the lane)", run.results["reason"])
     assert set(run.levels.values()) == {"broken", "skipped"}
 
 

@@ -86,13 +86,13 @@ def test_ctrl_c_removes_the_containers_and_leaves_true_results(tmp_path):
         assert any("Running node-hangs" in line for line in process.stdout)
         start = json.loads(next(tmp_path.glob("logs/*/*/*/events.jsonl")).read_text().partition("\n")[0])
         containers = ["docker", "ps", "--all", "--quiet", f"--filter=label=comfy-test.run={start['event']['run_id']}"]
-        assert len(subprocess.check_output(containers).split()) == 2
+        running = subprocess.check_output(containers).split()
         process.send_signal(signal.SIGINT)
         ending = process.stdout.read()
     results = json.loads(next(tmp_path.glob("logs/*/*/*/results.json")).read_text())
     levels = {level["name"]: level["status"] for level in results["level_results"]}
 
-    assert (process.returncode, subprocess.check_output(containers)) == (130, b"")
+    assert (len(running), process.returncode, subprocess.check_output(containers)) == (3, 130, b"")
     assert "INTERRUPTED" in ending
     assert (results["success"], results["interrupted"], results["summary"]["passed"]) == (False, True, 0)
     assert (levels["validation"], levels["execution"]) == ("passed", "broken")

@@ -71,6 +71,13 @@ def test_dropped_connections_lose_and_double_nothing(drops):
     ] == EVENTS
 
 
+def test_the_engines_refusal_to_exec_in_a_lane_that_is_ending_is_no_event():
+    lane = FlakyLane(lines(EVENTS), [0])
+    lane.exec = lambda *_: iter([b"cannot exec in a stopped state: unknown\r\n" + bytes(lane.cuts.pop())])
+
+    assert [entry.event for entry in following.follow(lane, "events.jsonl", "key", 60)] == EVENTS
+
+
 @pytest.mark.parametrize(
     ("end", "says"),
     [

@@ -42,7 +42,9 @@ def after(root, saved, *events, outcome="complete", **asked):
     saved() if callable(saved) else write(root, saved)
     levels = old.plan.job.levels
     start = run_started(levels=levels, workflows=("a", "b"), strict=old.plan.job.config.strict)
-    every = [start, *events, *(ev.LevelEnded(level=level) for level in levels), ev.RunEnded(outcome=outcome)]
+    passes = [ev.LevelStarted(level="execution"), *(ev.WorkflowEnded(workflow=name, status="pass") for name in "ab")]
+    passes = passes if "execution" in levels else []
+    every = [start, *passes, *events, *(ev.LevelEnded(level=level) for level in levels), ev.RunEnded(outcome=outcome)]
     last = results_of(ev.Entry(n=0, t=0, event=event) for event in every)
     return change_between(old, contents(root, **asked), last)
 
