@@ -26,8 +26,6 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:
-    if name == "TestManager":  # `from ... import` would replace an AttributeError's message with its own.
-        raise ImportError("TestManager is not provided. Use comfy_test.run_tests().")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

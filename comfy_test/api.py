@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,7 +19,7 @@ def run_tests(
     pack: _Path = ".",
     *,
     config: _Path | None = None,
-    lanes: str | Iterable[str] = "linux-cpu",
+    lanes: str | Iterable[str] | None = None,
     levels: str | Iterable[str] | None = None,
     workflow: str | Iterable[str] | None = None,
     branch: str | None = None,
@@ -33,46 +34,27 @@ def run_tests(
 ) -> list[TestResult]:
     """`comfy-test docker run`, with a result for each lane. Wrong usage raises ConfigError; all else is a verdict."""
     _need_the_host("run_tests")
-    from comfy_test.host.gpu.cards import picks_in
-    from comfy_test.host.pack.workflows import Filters
-    from comfy_test.host.request import Request
+    from comfy_test.cli.request import request_from
     from comfy_test.host.run import run_on_docker
-    from comfy_test.host.settings import default_logs_folder, is_on, load_settings_file, value_of
-    from comfy_test.host.sources import Sources
-    from comfy_test.host.trust import Trust
-    from comfy_test.host.typed_limits import egress_in, is_offline, limits_in, servers_in
 
-    if not (chosen := _names(lanes)):
+    if lanes is not None and not (lanes := _names(lanes)):
         raise ConfigError("The list of lanes is empty. Name some, or leave it out.")
-    load_settings_file()
-    request = Request(
+    request = request_from(
         pack=os.fspath(pack),
+        config=config and Path(config),
+        lane=lanes,
+        levels=None if levels is None else ",".join(_names(levels)),
+        workflow=[workflow] if isinstance(workflow, str) else workflow and list(workflow),
         branch=branch,
-        config=None if config is None else Path(config),
-        lanes=chosen,
-        levels=None if levels is None else _names(levels),
-        filters=Filters(
-            (workflow,) if isinstance(workflow, str) else tuple(workflow or ()),
-            is_on("RUN_CONSUMER") is not False,
-            is_on("RUN_DEV") is not False,
-        ),
-        comfyui_version=comfyui_version,
-        python=value_of("PYTHON_VERSION"),
-        torch=value_of("TORCH_VERSION"),
-        trust=Trust(bool(is_on("TRUST")), tuple((value_of("ALLOW_REPO") or "").replace(",", " ").split())),
-        jobs=max(1, jobs),
-        gpus=picks_in(gpus) if gpus else (),
-        models=() if models is None else (Path(models),),
-        download_models=download_models,
+        comfyui_version=comfyui_version and [comfyui_version],
         strict=strict,
-        env=dict(env or {}),
-        limits=limits_in(value_of("LIMIT") or ""),
-        offline=is_offline(value_of("NETWORK")),
-        allow_egress=(*egress_in(value_of("ALLOW_EGRESS") or ""), *servers_in(*(env or {}).values())),
-        sources=Sources.from_variables(),
-        logs=Path(logs or default_logs_folder()).expanduser().resolve(),
-        run_url=value_of("RUN_URL"),
+        env=[f"{name}={value}" for name, value in (env or {}).items()],
+        logs=logs and Path(logs),
+        gpus=gpus,
+        models=models and [Path(models)],
+        download_models=download_models or None,
     )
+    request = replace(request, jobs=max(1, jobs))
     results = [run.results for run in run_on_docker(request)]
     if any(result.interrupted for result in results):
         raise KeyboardInterrupt  # The lane's folder is written by now. The caller's own loop should stop too.

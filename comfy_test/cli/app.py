@@ -33,15 +33,14 @@ from comfy_test.cli import (
     scenario,
     schema,
     serve,
-    unavailable,
 )
 from comfy_test.cli.github import guard_output
-from comfy_test.cli.outline import list_whole_sentences, outline_of
+from comfy_test.cli.help import lay_out_help
 from comfy_test.cli.streams import tolerant_streams
 from comfy_test.errors import EXIT_BROKEN, EXIT_INTERRUPTED, TestError
 from comfy_test.host.settings import load_settings_file
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 docker = typer.Typer()
 app.add_typer(docker, name="docker")
 docker.command("run")(docker_run.run)
@@ -80,8 +79,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
 )
 for command in _COMMANDS:
     app.command()(command)
-unavailable.register(app)
-list_whole_sentences(app)
+lay_out_help(app)
 
 
 @docker.callback(invoke_without_command=True)
@@ -113,7 +111,7 @@ def main() -> None:
     guard_output()
     try:
         load_settings_file()
-        (outline_of(app) if sys.argv[1:] in ([], ["--help"]) else app)(prog_name="comfy-test")
+        app(prog_name="comfy-test")
     except TestError as error:
         print(f"comfy-test: {error}", file=sys.stderr)
         sys.exit(error.exit_code)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from comfy_test.host.request import Request
     from comfy_test.model.event import Entry
 
-_COLOURS = {"good  ": "green", "bad   ": "red", "skip  ": "yellow", "other ": "yellow", "broken": "magenta"}
+_COLOURS = {"good": "green", "bad": "red", "skip": "yellow", "other": "yellow", "broken": "magenta"}
 
 
 @takes(request=without(request_of, "comfyui_version", "refresh"))
@@ -61,11 +61,11 @@ class _Progress:
         self.status = self.console.status("Reading the pack")
         self._commit = ""
 
-    def say(self, line: str) -> None:
+    def say(self, line: str, verdict: str = "") -> None:
         from comfy_test.cli.text import inert
 
         text = inert(line)
-        text.stylize(_COLOURS.get(line[:6], ""), 0, 6)
+        text.stylize(_COLOURS.get(verdict, ""), 0, len(verdict))
         self.console.print(text, soft_wrap=True)
 
     def trying(self, commit: "Commit") -> None:
@@ -75,7 +75,7 @@ class _Progress:
         from comfy_test.cli.text import inert
 
         event = entry.event
-        if event.type == "step" and event.text.startswith(("Images to build", "Waiting for another run")):
+        if event.type == "step" and event.kind == "slow":
             self.say(event.text)  # These take minutes.
         if event.type == "step" or event.type == "level_started":
             self.status.update(inert(f"{self._commit}: {event.text if event.type == 'step' else event.level}"))

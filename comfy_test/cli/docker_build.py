@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from comfy_test.cli.options import Text, option, takes
 from comfy_test.cli.showing import Showing, Verbose
 from comfy_test.cli.variants import chosen_variants
@@ -32,12 +30,8 @@ def build(
     save: Annotated[bool, option("--save", text="Write each image as a .tar.zst, for `docker load`.")] = False,
     artifact_path: Annotated[Path | None, option(text="The folder for --save.", metavar="DIR")] = None,
     verbose: Verbose = False,
-    windows_file: Annotated[Text, typer.Option("--nvidia-exe", "--git-exe", "--installer-cache", hidden=True)] = None,
-    windows_switch: Annotated[bool, typer.Option("--no-download", "--no-defender-warn", hidden=True)] = False,
 ) -> None:
     """Build a lane's images ahead of a run. It needs no GPU. Prints their tags."""
-    if windows_file or windows_switch:
-        raise ConfigError("That flag is not provided: a Windows image needs no installer. Leave it out.")
     if tag and len(variants) > 1:
         raise ConfigError(f"--tag names one image, and that is {len(variants)} lanes.")
     for variant in variants:
@@ -93,5 +87,5 @@ def _shipper(variant: "Variant", verbose: bool) -> Iterator["Shipper"]:
                 self_check = partial(require_self_check, DockerSite, request, journal=journal)
                 yield Shipper(client, variant.wanted, journal, self_check)
         except BrokenError as error:
-            message = str(error).replace("session.log has the whole output", "--verbose shows the whole output")
+            message = str(error) if verbose else f"{error} --verbose shows the whole output."
             raise BrokenError(journal.masked(message)) from None

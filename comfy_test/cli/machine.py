@@ -95,7 +95,6 @@ def machine_of(
         list[Path] | None,
         option(
             "--models",
-            "--extra-model-paths",
             text="A models folder or an extra_model_paths.yaml, to mount read-only; repeat for more.",
             metavar="PATH",
             variable="MODELS",
@@ -120,6 +119,7 @@ def machine_of(
     from comfy_test.host.gpu.cards import picks_in
     from comfy_test.host.request import Request
     from comfy_test.host.trust import Trust
+    from comfy_test.model.options import RunOptions
 
     return Request(
         trust=Trust(trust, split(allow_repo)),
@@ -130,7 +130,7 @@ def machine_of(
         memory_bytes=size_in("--memory", memory) if memory else None,
         max_pack_bytes=size_in("--max-pack-size", max_pack_size),
         limits=limits_in(*limit or ()),
-        offline=is_offline(network),
+        options=RunOptions(offline=is_offline(network)),
         allow_egress=(*egress_in(*allow_egress or ()), *servers_in(*env or (), *map(_secret, secret or ()))),
         gpus=picks_in(gpus) if gpus else (),
         models=tuple(models or ()),

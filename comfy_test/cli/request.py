@@ -11,7 +11,7 @@ from comfy_test.cli.machine import machine_of
 from comfy_test.cli.options import Text, Texts, option, split, takes
 from comfy_test.cli.versions import Lanes, versions_of
 from comfy_test.errors import ConfigError, unknown_name
-from comfy_test.host.settings import is_on
+from comfy_test.host.settings import is_on, load_settings_file
 
 if TYPE_CHECKING:
     from comfy_test.host.request import Request
@@ -21,7 +21,7 @@ _ROUTES = ("git", "manager", "registry")
 
 
 def _old(*names: str) -> Any:
-    """A flag of comfy-test 0.4 that still works, or is answered, but that nobody needs to learn."""
+    """Return a flag of comfy-test 0.4 that picks a lane. It works, and --help leaves it out."""
     return typer.Option(*names, hidden=True)
 
 
@@ -57,29 +57,16 @@ def request_of(
     desktop_windows_cuda: Annotated[bool, _old("--desktop_windows_cuda")] = False,
     novram: Annotated[bool, option("--novram", text="Pass --novram to ComfyUI, on CUDA lanes.")] = False,
     vram_debug: Annotated[bool, option("--vram-debug", text="Log each model load and unload, on CUDA lanes.")] = False,
-    monitor_progress: Annotated[Text, _old("--monitor-progress")] = None,
-    server_url: Annotated[Text, _old("--server-url")] = None,
-    desktop: Annotated[bool, _old("--desktop", "--dev", "--refresh-app")] = False,
-    _cdp_port: Annotated[Text, _old("--cdp-port")] = None,
-    _no_effect: Annotated[bool, _old("--force", "--no-defender-warn")] = False,
     machine: "Request",
 ) -> "Request":
     from comfy_test.host.pack.workflows import Filters
 
-    if server_url or desktop:
-        what = "Attaching to a server" if server_url else "The Desktop app"
-        raise ConfigError(f"{what} takes no container. Pass that flag to `comfy-test run`.")
-    if monitor_progress:
-        raise ConfigError("--monitor-progress is not provided. Watch this terminal, and the videos afterwards.")
-    if os.environ.get("COMFY_TEST_LOCAL_UTILS"):
-        raise ConfigError(
-            "COMFY_TEST_LOCAL_UTILS is not provided. Build wheels, and name their folder in COMFY_LOCAL_WHEELS."
-        )
     desktops = {
         "macos-desktop": desktop_mac,
         "windows-desktop": desktop_windows,
         "windows-desktop-cuda": desktop_windows_cuda,
     }
+    options = {"seed": seed, "repeat": repeat, "novram": novram, "vram_debug": vram_debug or bool(is_on("VRAM_DEBUG"))}
     return replace(
         machine,
         pack=pack,
@@ -92,13 +79,24 @@ def request_of(
         filters=Filters(tuple(workflow or ()), is_on("RUN_CONSUMER") is not False, is_on("RUN_DEV") is not False),
         timeout=timeout,
         strict=strict,
-        seed=seed,
-        repeat=repeat,
-        novram=novram,
-        vram_debug=vram_debug or bool(is_on("VRAM_DEBUG")),
+        options=machine.options.model_copy(update=options),
         comfyui_args=tuple(comfyui_arg) if comfyui_arg else None,
         **versions,
     )
+
+
+def request_from(**given: Any) -> "Request":
+    """Return the request that the command line would make from the variables, and from these values of its flags."""
+    load_settings_file()
+    app = typer.Typer(add_completion=False)
+    app.command()(request_of)
+    command = typer.main.get_command(app)
+    try:
+        context = command.make_context("comfy-test", [])
+    except typer.TyperException as error:  # A variable has a value that its flag does not take.
+        raise ConfigError(error.format_message()) from None
+    context.params |= {name: value for name, value in given.items() if value is not None}
+    return cast("Request", command.invoke(context))
 
 
 def _implied_lane(cuda: bool, portable: bool) -> str:

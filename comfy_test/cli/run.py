@@ -15,7 +15,7 @@ from comfy_test.host.settings import default_logs_folder, is_on, value_of
 if TYPE_CHECKING:
     from comfy_test.host.request import Native
 
-_ITS_OWN = ("lane", "cuda", "portable", "desktop", "server_url", "logs", "_cdp_port", "_no_effect")
+_ITS_OWN = ("lane", "cuda", "portable", "logs")
 _OF_DOCKER_RUN = ("desktop_mac", "desktop_windows", "desktop_windows_cuda")
 
 
@@ -24,7 +24,6 @@ def lanes_of(
     cuda: Annotated[bool, option("--cuda", "--gpu", text="This machine's CUDA lane.")] = False,
     portable: Annotated[bool, option("--portable", text="The portable bundle, on Windows.")] = False,
     desktop: Annotated[bool, option("--desktop", text="The installed Comfy Desktop, on Windows or macOS.")] = False,
-    platform: Annotated[Text, typer.Option("--platform", "-p", hidden=True)] = None,
 ) -> tuple[str, ...]:
     from comfy_test.host.native.lanes import own_lane
 
@@ -36,7 +35,7 @@ def lanes_of(
         return named
     method = "portable" if portable else "desktop" if desktop else None
     on_cuda = bool(cuda or is_on("CUDA") or is_on("GPU"))
-    return (own_lane(platform or value_of("LANE") or value_of("PLATFORM"), method, on_cuda),)
+    return (own_lane(value_of("LANE") or value_of("PLATFORM"), method, on_cuda),)
 
 
 def native_of(
@@ -47,14 +46,13 @@ def native_of(
     cdp_port: Annotated[
         int | None, typer.Option(min=1, max=65535, metavar="N", help="For --desktop. Default: any that is free.")
     ] = None,
-    refresh_app: Annotated[bool, typer.Option("--refresh-app", hidden=True)] = False,
     force: Annotated[bool, option("--force", text="Replace a kept workspace of the same name.")] = False,
 ) -> "Native":
     from comfy_test.host.native.attach import server_address
     from comfy_test.host.request import Native
 
     address = None if server_url is None else server_address(server_url)
-    return Native(force, address, installation, cdp_port, refresh_app)
+    return Native(force, address, installation, cdp_port)
 
 
 @takes(work=without(work_of, *_ITS_OWN, *_OF_DOCKER_RUN), lanes=lanes_of, native=native_of, showing=Showing)

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from comfy_test.host.request import Request
 
 Verbose = Annotated[bool, option("--verbose", "-v", text="Show every log line.")]
-_VERBOSE = ("VERBOSE", "DBG_WORKER", "DBG_SCREENSHOT", "DBG_WEBSOCKET", "DBG_VALIDATION")
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Showing:
 
     @property
     def every_line(self) -> bool:
-        return self.verbose or any(map(is_on, _VERBOSE))
+        return self.verbose or bool(is_on("VERBOSE"))
 
     def run(self, request: "Request", work: Callable[["View"], list["LaneRun"]]) -> NoReturn:
         from comfy_test.host.output.install_video import install_video_mode, make_install_video

@@ -33,7 +33,6 @@ from comfy_test.report.sweep.cells import Standing, cell_of
 from comfy_test.report.sweep.groups import by_cause, changes_between, places_in
 
 _MOST_CAUSES = 10
-_WORTH_TELLING = ("Waiting", "Taking up", "Building", "Pushing", "Pulling", "The Job is left")
 
 
 class SweepView(View):
@@ -53,7 +52,7 @@ class SweepView(View):
         return f"{start.pack} {start.lane}  "
 
     def _print(self, entry: ev.Entry, text: Text) -> None:
-        if self._verbose or (isinstance(entry.event, ev.Step) and entry.event.text.startswith(_WORTH_TELLING)):
+        if self._verbose or (isinstance(entry.event, ev.Step) and entry.event.kind == "slow"):
             super()._print(entry, text)
 
 

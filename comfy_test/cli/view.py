@@ -83,7 +83,7 @@ class View:
                 self._print(entry, _level_line(tally.level(event.level)))
             case ev.RunEnded():
                 del self._lanes[threading.get_ident()]
-            case ev.Step() if not event.text.endswith("(baked into the image)"):
+            case ev.Step() if event.kind != "baked":
                 self._begin(event.text)
                 if not (self._console.is_terminal and self._lane.in_level):
                     self._print(entry, inert(event.text, "dim"))
@@ -100,6 +100,8 @@ class View:
             print_indented(self._console, verdict_line(results))
             if results.reason:
                 print_indented(self._console, inert(results.reason))
+            if results.reason and not results.interrupted:
+                print_indented(self._console, Text("The file session.log in the output folder has the whole log."))
             for line in _workflow_lines(results):
                 print_indented(self._console, line)
             self._console.print(Text("Output: ") + inert(run.folder), soft_wrap=True)

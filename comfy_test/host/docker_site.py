@@ -94,7 +94,7 @@ class DockerSite:
         if stay := world.stay:
             job, pod = stay.arrange(job, pod)
         with turn_on(offer, journal) as gpus:
-            journal.step("Starting the lane")
+            journal.step("Starting the lane", kind="lane")
             with started(executor, replace(pod, gpus=gpus)):
                 yield Placed(executor, job, images, layer)
 

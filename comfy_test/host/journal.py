@@ -15,7 +15,7 @@ from pydantic_core import PydanticSerializationError
 from comfy_test.errors import ConfigError
 from comfy_test.host import masking
 from comfy_test.model.codes import Code
-from comfy_test.model.event import SCHEMA, Entry, Event, Found, Log, SecretsFound, Source, Step
+from comfy_test.model.event import SCHEMA, Entry, Event, Found, Log, SecretsFound, Source, Step, StepKind
 from comfy_test.model.finding import finding
 from comfy_test.model.secrets import MASK, pattern_of
 from comfy_test.model.stored import refuse_later
@@ -83,8 +83,8 @@ class Journal:
         for listener in self._listeners:
             listener(entry)
 
-    def step(self, text: str) -> None:
-        self.emit(Step(text=text))
+    def step(self, text: str, kind: StepKind | None = None) -> None:
+        self.emit(Step(text=text, kind=kind))
 
     def log(self, text: str, source: Source = "tool") -> None:
         self.emit(Log(text=text, source=source))

@@ -83,6 +83,7 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
         tolerances = tolerances_of(test.goldens, (workflow.name for workflow in workflows))
         skips = config.lane_tables.get(lane.id, PlatformTestConfig()).skip_workflow
         job = Job(
+            **request.options.model_dump(),
             platform=lane.platform,
             target=target_in(wanted.lane),
             places=places_in(wanted.lane),
@@ -101,13 +102,8 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
             secret_values=secrets_in_lane(request, config, workflows),
             secrets=tuple(request.secrets),
             exercise=exercise_for(request, test, levels, skips),
-            seed=request.seed,
-            repeat=request.repeat,
             goldens=GoldensJob(backend=lane.backend, tolerances=tolerances, updating=request.update_goldens),
-            novram=request.novram,
-            vram_debug=request.vram_debug,
             sidecar=_sidecar(request, test) if browser else None,
-            offline=request.offline,
             limits=limits,
         )
         name = _folder_name(request, lane, [*variant.marks, *[route] * (len(routes) > 1 and route != "git")])
@@ -124,6 +120,7 @@ def _settings(
 ) -> Settings:
     graphs = {workflow.name: json.dumps(workflow.graph, sort_keys=True).encode() for workflow in job.workflows}
     return Settings(
+        **request.options.model_dump(),
         lane=lane.id,
         levels=job.levels,
         install_as=job.install_as,
@@ -134,14 +131,9 @@ def _settings(
         browser_seconds=request.browser_seconds,
         memory_bytes=request.memory_bytes or request.locked_memory_bytes,
         strict=job.config.strict,
-        seed=job.seed,
-        repeat=request.repeat,
         update_goldens=request.update_goldens,
-        novram=request.novram,
-        vram_debug=request.vram_debug,
         python=next(iter(job.config.python_version), None),
         python_drawn_from=drawn_from,
-        offline=request.offline,
         limits=request.limits,
         config_env=config.env_vars,
         env=request.env,
@@ -222,5 +214,9 @@ def _only_cuda(lane_ids: Sequence[str]) -> bool:
 
 
 def _flags_with_no_effect(request: Request) -> list[Finding]:
-    flags = [flag for flag, given in (("--novram", request.novram), ("--vram-debug", request.vram_debug)) if given]
+    flags = [
+        flag
+        for flag, given in (("--novram", request.options.novram), ("--vram-debug", request.options.vram_debug))
+        if given
+    ]
     return [finding("note", "config-no-effect", f"{flag} has no effect on a CPU lane.", "It can go.") for flag in flags]

@@ -11,7 +11,7 @@ from comfy_test.host.request import Request
 from comfy_test.model.config import TestConfig, plain_key
 from comfy_test.model.finding import Finding, finding
 from comfy_test.model.job import FEWEST_RUNS_FOR_MEMORY, ExerciseJob
-from comfy_test.model.levels import level_named, up_to, with_needs
+from comfy_test.model.levels import LEVELS, level_named, up_to, with_needs
 
 EXECUTION = ("execution_light", "execution")
 
@@ -22,7 +22,7 @@ def levels_for(
     levels, dropped = with_needs([*config.levels, *["neighbours"] * bool(neighbours)]), {}
     if request.levels is not None:
         everything = "all" in (name.strip().lower() for name in request.levels)
-        of_the_config: list[str] = [name for name in ("custom", "neighbours") if name in levels]
+        of_the_config: list[str] = [name for name in levels if not LEVELS[name].in_all]
         levels = levels_in(request.levels, hook=everything and bool(config.test.custom))
         levels = with_needs([*levels, *["neighbours"] * (everything and bool(neighbours))])
         dropped = {name: "--levels leaves it out" for name in of_the_config if name not in levels}
@@ -39,7 +39,7 @@ def levels_for(
         raise ConfigError(
             "The neighbours level needs another pack. Name one with --with, or `neighbours` under [test]."
         )
-    if request.offline and "neighbours" in levels:
+    if request.options.offline and "neighbours" in levels:
         if request.neighbours:
             raise ConfigError("Neighbours are installed after the pack has run, so --with can't have --network none.")
         levels, dropped["neighbours"] = tuple(n for n in levels if n != "neighbours"), "--network none leaves it out"
@@ -60,11 +60,9 @@ def exercise_for(request: Request, test: TestConfig, levels: Sequence[str], skip
 
 
 def limits_of_repeat(request: Request, levels: Sequence[str]) -> list[Finding]:
-    if request.repeat > 1 and set(EXECUTION).isdisjoint(levels):
+    if request.options.repeat > 1 and set(EXECUTION).isdisjoint(levels):
         return [finding("note", "config-no-effect", "--repeat has no effect: no level runs workflows.", "It can go.")]
-    if 1 < request.repeat < FEWEST_RUNS_FOR_MEMORY:
-        message = (
-            f"{request.repeat} runs are too few to tell a leak from a cache that fills; only outputs are compared."
-        )
+    if 1 < request.options.repeat < FEWEST_RUNS_FOR_MEMORY:
+        message = f"{request.options.repeat} runs are too few to find a memory leak, so only outputs are compared."
         return [finding("note", "repeat-inconclusive", message, f"Use --repeat {FEWEST_RUNS_FOR_MEMORY} or more.")]
     return []

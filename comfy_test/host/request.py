@@ -12,6 +12,7 @@ from comfy_test.host.settings import default_logs_folder
 from comfy_test.host.sources import Sources
 from comfy_test.host.trust import Trust
 from comfy_test.model.config import InstallRoute
+from comfy_test.model.options import RunOptions
 from comfy_test.model.secrets import is_secret_variable
 
 
@@ -23,8 +24,7 @@ class Native:
     server_url: str | None = None
     installation: str | None = None
     cdp_port: int | None = None
-    refresh_app: bool = False
-    """These three are for the Desktop app."""
+    """These two are for the Desktop app."""
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,12 @@ class Request:
     timeout: int | None = None
     browser_seconds: float = 120
     strict: bool = False
-    seed: int = 0
-    repeat: int = 1
+    options: RunOptions = field(default_factory=RunOptions)
     update_goldens: bool = False
     """A difference from a golden is then only a note. Storing the new ones is a step after the run."""
     env: dict[str, str] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict)
     local_wheels: Path | None = None
-    novram: bool = False
-    vram_debug: bool = False
     memory_bytes: int | None = None
     max_pack_bytes: int = MAX_BYTES
     sources: Sources = field(default_factory=Sources)
@@ -82,8 +79,6 @@ class Request:
     native: Native | None = None
     limits: dict[str, int] = field(default_factory=dict)
     """Fields of the job's limits."""
-    offline: bool = False
-    """The network is cut once the pack is installed."""
     allow_egress: tuple[tuple[str, int], ...] = ()
     """The private hosts and networks that a lane may reach, each with a port or with 0 for all.
 

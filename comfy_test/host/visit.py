@@ -81,7 +81,7 @@ def visit(
     port: int | None = None,
 ) -> int:
     """With a port, ComfyUI is served on it. Returns the exit code that `use` gives."""
-    if request.offline and port is not None:
+    if request.options.offline and port is not None:
         raise ConfigError("--network none would cut off the port too. Leave it out, or use `docker shell`.")
     codes: list[int] = []
 
@@ -101,7 +101,7 @@ def visit(
     if run.results.interrupted:
         return EXIT_INTERRUPTED
     if not codes and run.results.reason:
-        raise BrokenError(run.results.reason.removesuffix(" session.log has the whole output."))
+        raise BrokenError(run.results.reason)
     return codes[0] if codes else EXIT_BROKEN
 
 

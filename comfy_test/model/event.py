@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, model_validator
 
 from comfy_test.model.base import Data
 from comfy_test.model.finding import Finding
@@ -132,12 +133,35 @@ class RunEnded(Data):
 # What the runner says. The host uses the first three too.
 
 
+StepKind = Literal["slow", "lane", "boot", "frontend", "baked"]
+"""What a step is, for the code that shows it: a wait of minutes, the start of the lane, of ComfyUI or of the
+frontend, or a step of the image's build that is only listed."""
+PACK_CHAPTER = "install the nodepack"
+"""The chapter of install.jsonl in which the pack itself is installed."""
+_KINDS_OF_STORED_STEPS = {
+    "lane": "Starting the lane",
+    "boot": "(Starting|Restarting) ComfyUI",
+    "frontend": "Opening the frontend",
+    "baked": r".* \(baked into the image\)",
+}
+
+
 class Step(Data):
     """What is being done now. A chapter also heads a part of the install log."""
 
     type: Literal["step"] = "step"
     text: str
     chapter: bool = False
+    kind: StepKind | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_kind(cls, fields: Any) -> Any:
+        """Give a step that version 1.0 stored without a kind the kind that its text shows."""
+        if isinstance(fields, dict) and "kind" not in fields:
+            kinds = (k for k, text in _KINDS_OF_STORED_STEPS.items() if re.fullmatch(text, str(fields.get("text"))))
+            return {**fields, "kind": next(kinds, None)}
+        return fields
 
 
 class Log(Data):

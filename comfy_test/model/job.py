@@ -10,6 +10,7 @@ from pydantic import Field
 from comfy_test.model.base import Data
 from comfy_test.model.config import InstallRoute, TestConfig
 from comfy_test.model.lock import Distribution
+from comfy_test.model.options import RunOptions
 from comfy_test.model.workflow import Workflow
 
 TargetKind = Literal["venv", "portable", "wine", "wine-portable", "attached"]
@@ -153,7 +154,7 @@ class Change(Data):
     """The names of those to check again, unless that is all."""
 
 
-class Job(Data):
+class Job(RunOptions):
     schema_version: int = Field(default=1, alias="schema")
     platform: str
     target: TargetKind = "venv"
@@ -180,16 +181,10 @@ class Job(Data):
     secret_values: tuple[str, ...] = ()
     """What no output may show, of all that this job holds."""
     exercise: ExerciseJob = ExerciseJob()
-    seed: int = 0
-    repeat: int = 1
     goldens: GoldensJob = GoldensJob()
     image_packages: dict[str, str] = {}
     pins: dict[str, Distribution] = {}
     """With `image_packages`, from the lock that a replay follows."""
-    novram: bool = False
-    vram_debug: bool = False
-    offline: bool = False
-    """The network is cut once the pack is installed, for good."""
     listen: str = "127.0.0.1"
     port: int = 8188
     for_a_person: bool = False

@@ -11,12 +11,20 @@ from comfy_test.errors import unknown_name
 @dataclass(frozen=True)
 class Level:
     name: str
+    title: str
+    """What the level does, as the report's chart of time calls it."""
     default: bool = False
     needs: frozenset[str] = frozenset()
     provides: frozenset[str] = frozenset()
     on_workflows: bool = False
     on_nodes: bool = False
     """It runs graphs of its own making."""
+    needs_probe: bool = False
+    """It can't run in a ComfyUI that comfy-test did not start."""
+    spoils_lane: bool = False
+    """It may leave anything in the lane, so the lane is not used again."""
+    in_all: bool = True
+    """`all` takes it. The other levels run only if the config gives them something to work on."""
 
     @property
     def needs_browser(self) -> bool:
@@ -28,21 +36,29 @@ _ENV, _SERVER = frozenset({"env"}), frozenset({"server"})
 LEVELS = {
     level.name: level
     for level in (
-        Level("syntax", default=True),
-        Level("coverage"),
-        Level("warnings"),
-        Level("hazards"),
-        Level("install", default=True, provides=_ENV),
-        Level("registration", default=True, needs=_ENV, provides=_SERVER),
-        Level("javascript", needs=_SERVER),
-        Level("instantiation", default=True, needs=_SERVER),
-        Level("static_capture", default=True, needs=_SERVER, on_workflows=True),
-        Level("validation", default=True, needs=_SERVER, on_workflows=True),
-        Level("execution_light", needs=_SERVER, on_workflows=True),
-        Level("execution", default=True, needs=_SERVER, on_workflows=True),
-        Level("exercise", needs=_SERVER, on_nodes=True),
-        Level("custom", needs=_SERVER),
-        Level("neighbours", needs=_SERVER, on_nodes=True),
+        Level("syntax", "Reading the source", default=True),
+        Level("coverage", "Reading the source"),
+        Level("warnings", "Reading the source"),
+        Level("hazards", "Reading the source"),
+        Level("install", "Installing the pack", default=True, provides=_ENV),
+        Level("registration", "Examining nodes", default=True, needs=_ENV, provides=_SERVER),
+        Level("javascript", "Reading the source", needs=_SERVER),
+        Level("instantiation", "Examining nodes", default=True, needs=_SERVER, needs_probe=True),
+        Level("static_capture", "Taking screenshots of workflows", default=True, needs=_SERVER, on_workflows=True),
+        Level("validation", "Validating workflows", default=True, needs=_SERVER, on_workflows=True, needs_probe=True),
+        Level("execution_light", "Loading and recording workflows", needs=_SERVER, on_workflows=True),
+        Level("execution", "Loading and recording workflows", default=True, needs=_SERVER, on_workflows=True),
+        Level("exercise", "Running generated graphs", needs=_SERVER, on_nodes=True, needs_probe=True, spoils_lane=True),
+        Level("custom", "Running the pack's hook", needs=_SERVER, in_all=False),
+        Level(
+            "neighbours",
+            "Running beside other packs",
+            needs=_SERVER,
+            on_nodes=True,
+            needs_probe=True,
+            spoils_lane=True,
+            in_all=False,
+        ),
     )
 }
 DEFAULT_LEVELS = tuple(name for name, level in LEVELS.items() if level.default)

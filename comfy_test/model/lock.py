@@ -8,15 +8,13 @@ from pydantic import Field, StringConstraints
 
 from comfy_test.model.base import Data
 from comfy_test.model.config import FolderName, InstallRoute
+from comfy_test.model.options import RunOptions
 from comfy_test.model.signature import Signature
 from comfy_test.model.workflow import Json
 
 LOCK = "lock.json"
-LARGEST_SEED = 2**32 - 1
-"""NumPy takes no more."""
 
 Commit = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
-Seed = Annotated[int, Field(ge=0, le=LARGEST_SEED)]
 
 
 class LockedPack(Data):
@@ -92,7 +90,7 @@ class Distribution(Data):
     direct: DirectSource | None = None
 
 
-class Settings(Data):
+class Settings(RunOptions):
     """The config in force, with what flags and variables added."""
 
     lane: str
@@ -107,14 +105,9 @@ class Settings(Data):
     memory_bytes: Annotated[int, Field(gt=0)] | None = None
     """Null unless it was set."""
     strict: bool = False
-    seed: Seed = 0
-    repeat: Annotated[int, Field(ge=1)] = 1
     update_goldens: bool = False
-    novram: bool = False
-    vram_debug: bool = False
     python: str | None = None
     python_drawn_from: tuple[str, ...] = ()
-    offline: bool = False
     limits: dict[str, Annotated[int, Field(gt=0, lt=2**63)]] = {}
     """Those that --limit changed."""
     config_env: dict[str, str] = {}

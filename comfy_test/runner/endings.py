@@ -46,8 +46,6 @@ def explain_hang(session: Session, server: Server, code: Code, what: str, node: 
     inner = session.innermost(frames)
     at = f" It is in {inner.name}() at {session.in_pack(inner.file)}:{inner.line}." if inner else ""
     hint = "Fix what it waits for or loops on."
-    if code == "node-hangs":
-        hint += " If it only needs longer, raise --timeout, or `timeout` under [test.workflows]."
     detail = session.short("\n".join(map(str, frames[-15:]))) or None
     return finding("error", code, f"{what}.{at}", hint, node=node, detail=detail, **session.where(inner))
 

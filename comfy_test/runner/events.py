@@ -7,7 +7,7 @@ import threading
 import time
 from typing import TextIO
 
-from comfy_test.model.event import LaneEntry, LaneEvent, Log, Source, Step, Stream
+from comfy_test.model.event import LaneEntry, LaneEvent, Log, Source, Step, StepKind, Stream
 from comfy_test.model.signing import signed
 
 
@@ -43,8 +43,8 @@ class Events:
             self._bytes_left -= len(line.encode()) if isinstance(event, Log) else 0
             self._count += 1
 
-    def step(self, text: str, chapter: bool = False) -> None:
-        self.emit(Step(text=text, chapter=chapter))
+    def step(self, text: str, chapter: bool = False, kind: StepKind | None = None) -> None:
+        self.emit(Step(text=text, chapter=chapter, kind=kind))
 
     def log(self, text: str, source: Source = "tool", stream: Stream = "log") -> None:
         with self._lock:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from comfy_test.errors import BrokenError, ServerError
 from comfy_test.model.finding import Finding, finding
 from comfy_test.model.workflow import Json
 from comfy_test.runner.endings import explain_end, explain_hang
 from comfy_test.runner.observations import PackLoaded, ProbeFault
+from comfy_test.runner.options import PageOptions, ServerOptions
 from comfy_test.runner.page import Page, explain_fault
 from comfy_test.runner.preload import Preload
 from comfy_test.runner.scripts import Scripts
@@ -26,8 +29,7 @@ class Live(ExitStack):
         self._page: Page | None = None
         self._preload: Preload | None = None
         self._boots = 0
-        self.unwatched = False
-        """No page is likely to be needed, so none is begun while ComfyUI boots."""
+        self.server_options, self.page_options = ServerOptions.for_job(session.job), PageOptions()
         self._sidecar = session.job.sidecar and SidecarClient(session.job.sidecar, self)
         self.callback(self.stop)
         # Registration fills these in.
@@ -52,11 +54,31 @@ class Live(ExitStack):
     def is_up(self) -> bool:
         return self._server is not None and self._server.exit_code is None
 
+    @contextmanager
+    def using(self, server: ServerOptions | None = None, page: PageOptions | None = None) -> Iterator[None]:
+        """Use other options within a block. A server or a page whose options differ is started afresh when needed."""
+        earlier = self.server_options, self.page_options
+        self._set_options(server or self.server_options, page or self.page_options)
+        try:
+            yield
+        finally:
+            self._set_options(*earlier)
+
+    def _set_options(self, server: ServerOptions, page: PageOptions) -> None:
+        if server != self.server_options:
+            self.stop()
+            custom_nodes, before = self._session.job.places.custom_nodes, self.server_options.plugins
+            for name in before.keys() - server.plugins.keys():
+                shutil.rmtree(custom_nodes / name, ignore_errors=True)
+            for name in server.plugins.keys() - before.keys():
+                shutil.copytree(server.plugins[name], custom_nodes / name)
+        self.server_options, self.page_options = server, page
+
     def boot(self) -> Server:
-        self._session.events.step("Restarting ComfyUI" if self._boots else "Starting ComfyUI")
+        self._session.events.step("Restarting ComfyUI" if self._boots else "Starting ComfyUI", kind="boot")
         self._boots += 1
-        self._server = Server(self._session.job, self._session.target, self._boots)
-        if self._sidecar and self._session.job.workflows and not self.unwatched:
+        self._server = Server(self._session.job, self._session.target, self._boots, self.server_options)
+        if self._sidecar and self._session.job.workflows and self.page_options.preload:
             self._preload = Preload(self._session, self._sidecar, self._server.api.base_url)
         return self._server
 
@@ -73,10 +95,10 @@ class Live(ExitStack):
 
     def page(self) -> Page:
         server = self.server()
-        if self._page is None or self._page.spoiled:
+        if self._page is None or self._page.spoiled or self._page.options.settings != self.page_options.settings:
             if self._page and not self._page.opened:
                 raise Skipped("the frontend does not open")
-            self._page = Page(self._session, self.sidecar, server, self.scripts)
+            self._page = Page(self._session, self.sidecar, server, self.scripts, self.page_options)
             preload, self._preload = self._preload, None
             self._page.open(preload)
         return self._page

@@ -170,6 +170,10 @@ class OutputFault(Place):
     code: Literal["return-mismatch", "nan-output", "wrong-shape", "wrong-dtype", "mutated-input"]
     serious: bool
     text: str
+    declared: str | None = None
+    """The declared type of the output, if the fault is in one output."""
+    value_type: str | None = None
+    shape: tuple[int, ...] | None = None
 
 
 class NodeTraced(Place):

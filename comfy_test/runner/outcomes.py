@@ -94,7 +94,7 @@ def _out_of_vram(
 
 def output_finding(session: Session, fault: OutputFault, own: Sequence[str]) -> Finding:
     serious = fault.serious and fault.node in own  # A peer pack's node is its own author's to fix.
-    joint = "'s" if fault.text.startswith("output") else ""
+    joint = "'s" if fault.declared else ""
     message = f"{fault.node}{joint} {fault.text}."
     where = session.where(fault)
     return finding("error" if serious else "warning", fault.code, message, _HINTS[fault.code], node=fault.node, **where)

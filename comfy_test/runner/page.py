@@ -9,35 +9,19 @@ from comfy_test.errors import BrokenError
 from comfy_test.model import browser as api
 from comfy_test.model.finding import Finding, finding
 from comfy_test.model.workflow import Json, Workflow
+from comfy_test.runner.options import PageOptions
 from comfy_test.runner.preload import Preload
 from comfy_test.runner.scripts import Scripts
 from comfy_test.runner.server import Server
 from comfy_test.runner.session import Session
 from comfy_test.runner.sidecar_client import PageFaultError, SidecarClient
 
-# No tutorial, dialog, minimap or notice. A frontend passes over the settings that it doesn't have.
-_QUIET = {
-    "Comfy.TutorialCompleted": True,
-    "Comfy.Locale": "en",
-    "Comfy.Notification.ShowVersionUpdates": False,
-    "Comfy.Window.UnloadConfirmation": False,
-    "Comfy.Minimap.Visible": False,
-    "Comfy.Graph.CanvasInfo": False,
-    "Comfy.VersionCompatibility.DisableWarnings": True,
-    "Comfy.OnboardingCoachmarks.Seen": ["appMode", "firstRun"],
-    "Comfy.VueNodes.Enabled": False,
-    "Comfy.Workflow.ShowMissingNodesWarning": False,
-    "Comfy.Workflow.ShowMissingModelsWarning": False,
-    "Comfy.Workflow.ShowMissingMediaWarning": False,
-    "Comfy.ErrorSystem.ShowMissingNodes": False,
-    "Comfy.ErrorSystem.ShowMissingModels": False,
-    "Comfy.Toast.DisableReconnectingToast": True,
-    "LiteGraph.Canvas.MinFontSizeForLOD": 0,
-}
-
 
 class Page:
-    def __init__(self, session: Session, sidecar: SidecarClient, server: Server, scripts: Scripts) -> None:
+    def __init__(
+        self, session: Session, sidecar: SidecarClient, server: Server, scripts: Scripts, options: PageOptions
+    ) -> None:
+        self.options = options
         self._session, self._server = session, server
         self.sidecar = sidecar
         self.scripts = scripts
@@ -46,12 +30,12 @@ class Page:
         self.has_new_inputs = False
 
     def open(self, preload: Preload | None = None) -> None:
-        self._session.events.step("Opening the frontend")
+        self._session.events.step("Opening the frontend", kind="frontend")
         server, in_the_page_alone = self._server.api, None
         if self._session.job.attached:  # Its settings are somebody's own.
-            in_the_page_alone = server.get_settings() | _QUIET
+            in_the_page_alone = server.get_settings() | self.options.settings
         else:
-            server.put_settings(_QUIET)
+            server.put_settings(self.options.settings)
         asked = api.Open(
             url=server.base_url,
             scripts=self.scripts.urls,

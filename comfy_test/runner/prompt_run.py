@@ -120,6 +120,7 @@ class PromptRun:
         if down_seconds > limits.socket_down_seconds:
             what = f"ComfyUI's socket was down for {limits.socket_down_seconds} s while {label} ran"
             return explain_hang(session, server, "socket-down", what, node)
-        return explain_hang(
-            session, server, "node-hangs", f"Timed out after {limits.workflow_seconds} s in {label}", node
-        )
+        what = f"Timed out after {limits.workflow_seconds} s in {label}"
+        found = explain_hang(session, server, "node-hangs", what, node)
+        advice = "If it only needs longer, raise --timeout, or `timeout` under [test.workflows]."
+        return found.model_copy(update={"hint": f"{found.hint} {advice}"})

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from comfy_test.model.finding import Finding, finding
-from comfy_test.model.lock import LARGEST_SEED
+from comfy_test.model.options import LARGEST_SEED
 from comfy_test.runner.growth import Reading, judge_growth
 from comfy_test.runner.levels import Bench
 from comfy_test.runner.observations import NodeTraced

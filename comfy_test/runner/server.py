@@ -15,6 +15,7 @@ import requests
 from comfy_test.comfyui.client import ComfyUIClient
 from comfy_test.model.job import Job
 from comfy_test.runner.observations import Grown, Observation, Observations, Settled, Signal, VramHeld
+from comfy_test.runner.options import ServerOptions
 from comfy_test.runner.target import Target
 from comfy_test.runner.waiting import wait_until
 
@@ -27,7 +28,7 @@ _SIGKILL = 9
 class Server:
     """One boot of ComfyUI. A restart is a new Server."""
 
-    def __init__(self, job: Job, target: Target, number: int) -> None:
+    def __init__(self, job: Job, target: Target, number: int, options: ServerOptions) -> None:
         self._job, self._target = job, target
         records, self._stacks = (Path(job.places.work, f"{name}-{number}") for name in ("probe", "stacks"))
         records.touch()
@@ -47,7 +48,8 @@ class Server:
         variables["COMFY_TEST_BOOT_BYTECODE"] = job.places.boot_bytecode
         variables |= {"COMFY_TEST_VRAM_DEBUG": "1"} if job.cuda and job.vram_debug else {}
         variables["COMFY_TEST_CLOCK_ZERO"] = str(time.time() - time.monotonic())
-        self.child = target.start([*command, *target.server_arguments], target.server_folder, "server", variables)
+        command += target.server_command(options.arguments)
+        self.child = target.start(command, target.server_folder, "server", variables, options.variables)
 
     @property
     def exit_code(self) -> int | None:

@@ -9,8 +9,8 @@ import re
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
@@ -69,7 +69,6 @@ class Target:
         """The download cache, while it is open. Only the runner's own uv uses it."""
         self.distrusts_cache = False
         """uv then asks of each kept wheel whether it has been replaced."""
-        self._for_now: dict[str, str | None] = {}
         folder = Path(self.python).parent
         self._is_venv = folder.name in ("bin", "Scripts")
         self._root = folder.parent if self._is_venv else folder
@@ -98,13 +97,10 @@ class Target:
         """ComfyUI's working folder."""
         return Path(self._job.places.comfyui)
 
-    @property
-    def server_arguments(self) -> list[str]:
-        job = self._job
-        # A Mac's own GPU is what its users get.
-        device = ["--novram"] * job.novram if job.cuda else ["--cpu"] * (not job.platform.startswith("macos"))
+    def server_command(self, arguments: Sequence[str]) -> list[str]:
+        """Return ComfyUI's script with those arguments and the server's address."""
         # Of a repeated option the last counts, so the user's can't move the server.
-        return ["main.py", *job.config.comfyui_args, "--listen", job.listen, "--port", str(job.port), *device]
+        return ["main.py", *arguments, "--listen", self._job.listen, "--port", str(self._job.port)]
 
     def inside(self, path: str | Path) -> str:
         """As the pack's Python spells it. `windows_paths.local` is the way back."""
@@ -142,17 +138,7 @@ class Target:
         active |= {"VIRTUAL_ENV": str(self._root)} if self._is_venv else {"UV_PYTHON": self.python}
         if self.is_windows:  # A console takes any character. Only a pipe, as here, would be cp1252.
             active["PYTHONIOENCODING"] = "utf-8"
-        usual = {**os.environ, **active, **self.pins.variables, **(extra or {}), **self._job.env}
-        return {name: value for name, value in {**usual, **self._for_now}.items() if value is not None}
-
-    @contextmanager
-    def with_variables(self, variables: Mapping[str, str | None]) -> Iterator[None]:
-        """For what is started meanwhile. None takes one away."""
-        earlier, self._for_now = self._for_now, {**self._for_now, **variables}
-        try:
-            yield
-        finally:
-            self._for_now = earlier
+        return {**os.environ, **active, **self.pins.variables, **(extra or {}), **self._job.env}
 
     def run(self, command: Sequence[str], cwd: Path, extra: Mapping[str, str] | None = None) -> Outcome:
         self._events.log(f"$ {shlex.join([Path(command[0]).name, *command[1:]])}", "install")
@@ -161,10 +147,22 @@ class Target:
     def _wait(self, child: Child) -> Outcome:
         return Outcome(child.wait(self._job.limits.install_seconds), child.lines, last_words=child.last_words)
 
-    def start(self, command: Sequence[str], cwd: Path, source: Source, extra: Mapping[str, str] | None = None) -> Child:
+    def start(
+        self,
+        command: Sequence[str],
+        cwd: Path,
+        source: Source,
+        extra: Mapping[str, str] | None = None,
+        overrides: Mapping[str, str | None] | None = None,
+    ) -> Child:
+        """Start a program. The job's variables win over `extra`, and `overrides` win over those; None removes one."""
         if self.cache and command[0] != self._job.places.uv:
             self.cache.distrust()
-        return Child(command, cwd, self.environment(extra), self._events, source, takes_input=source == "server")
+        variables = {**self.environment(extra), **(overrides or {})}
+        return self._spawn(command, cwd, {k: value for k, value in variables.items() if value is not None}, source)
+
+    def _spawn(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], source: Source) -> Child:
+        return Child(command, cwd, env, self._events, source, takes_input=source == "server")
 
     def install(self, arguments: Sequence[str], cwd: Path) -> Outcome:
         """uv is quick, but pip is what users have: when uv refuses, pip has the last word."""

@@ -5,3 +5,8 @@ from pathlib import Path
 PAGE_FILES = Path(__file__).parent / "page"
 WORKFLOW_SCRIPTS = ("frontend.js", "secrets.js", "queueing.js", "replacements.js", "loading.js")
 """The page scripts that load and queue a workflow, in the order in which a page must get them."""
+CHROMIUM_FLAGS = (
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"),
+    # With no GPU, drawing the page through an emulated one costs several times as much. WebGL still works.
+    "--disable-gpu",
+)

@@ -20,15 +20,14 @@ from comfy_test.model import browser as api
 from comfy_test.model.base import Data
 from comfy_test.model.browser import BLOCKED_DOMAINS, BLOCKING_FLAG
 from comfy_test.model.job import SidecarJob
+from comfy_test.sidecar import CHROMIUM_FLAGS
 from comfy_test.sidecar.driver import Driver, PageFaultError
 from comfy_test.sidecar.stand_ins import stand_in
 from comfy_test.sidecar.window import WindowDriver
 
 # A replay may be in an earlier image, which has the whole browser.
 CHROMIUM = shutil.which("chromium-headless-shell") or "/usr/bin/chromium"
-_ARGUMENTS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-# With no GPU, drawing the page through an emulated one costs several times as much. WebGL still works.
-_ARGUMENTS += ["--disable-gpu", BLOCKING_FLAG]
+_ARGUMENTS = [*CHROMIUM_FLAGS, BLOCKING_FLAG]
 
 _Route = tuple[type[Data], Callable[[Any], Coroutine[Any, Any, Data | bytes]]]
 

@@ -28,7 +28,7 @@ _SAME_PACKAGES = (
 
 
 class Progress(Protocol):
-    def say(self, line: str) -> None: ...
+    def say(self, line: str, verdict: str = "") -> None: ...
 
     def trying(self, commit: Commit) -> None: ...
 
@@ -123,7 +123,7 @@ class Bisection:
         self._steps.append(step)
         if step.verdict != "broken" and role is None:
             self._verdicts[step.commit.sha] = step.verdict
-        self._progress.say(step_line(step, role or self._standing))
+        self._progress.say(step_line(step, role or self._standing), step.verdict)
         if step.verdict == "broken":
             raise BrokenError(step.detail or "The run was cut short.")
 

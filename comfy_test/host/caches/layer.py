@@ -107,7 +107,7 @@ class _Maker:
     def _build(self, tag: str, pins: Sequence[str], options: Sequence[str], slot: str) -> None:
         """What has to be built from source is left to each run: more than its version decides how that goes."""
         while pins:
-            self.journal.step(f"Building the dependency layer, once: {counted(len(pins), 'package')}")
+            self.journal.step(f"Building the dependency layer, once: {counted(len(pins), 'package')}", kind="slow")
             self.draft.put(_FOLDER, [Member("layer.pins", "\n".join([*options, *pins]).encode(), owner=_USER)])
             code, said = self._install("--no-deps", "--only-binary=:all:", "--compile-bytecode", "-r", "layer.pins")
             for line in said:

@@ -101,7 +101,7 @@ class ClusterSite:
         with _holding(executor, trial):
             with uninterrupted():
                 executor.submit(pod)
-            executor.wait_for_start(journal.step)
+            executor.wait_for_start(partial(journal.step, kind="slow"))
             if pod.egress.proxies:
                 with archive_of(for_guard(pod.egress)) as archive:
                     executor.put("guard", INBOX, archive)
@@ -171,7 +171,7 @@ def _holding(executor: KubernetesExecutor, trial: Trial) -> Iterator[None]:
             try:
                 executor.stop()
             except BrokenError as error:  # No reason to lose a verdict.
-                trial.journal.step(f"The Job is left to end by itself. {error}")
+                trial.journal.step(f"The Job is left to end by itself. {error}", kind="slow")
             (trial.folder / _DELIVERED).unlink(missing_ok=True)
             (trial.folder / _KEY).unlink(missing_ok=True)
 
@@ -180,7 +180,7 @@ def _finish(executor: KubernetesExecutor, earlier: list[Entry], trial: Trial) ->
     with _holding(executor, trial):
         for entry in earlier:
             trial.journal.emit(entry.event, entry.t)
-        trial.journal.step(f"Taking up the Job {job_name(trial.run_id)}, which still runs")
+        trial.journal.step(f"Taking up the Job {job_name(trial.run_id)}, which still runs", kind="slow")
         job = trial.plan.job.model_copy(update={"signing_key": (trial.folder / _KEY).read_text("ascii")})
         _gather(executor, job, earlier[-1].t, trial)
 

@@ -38,7 +38,9 @@ def outcome_between(a: Run, b: Run) -> Outcome:
 def _findings(a: Run, b: Run) -> Iterator[FindingChange]:
     """A finding stays the same when its line moves, or the numbers in its message change."""
     old, new = list(a.findings), list(b.findings)
-    for key in (_with_severity, _exactly, _roughly):
+    # Another version of comfy-test may word the same finding differently.
+    reworded = () if a.lock.tool_version == b.lock.tool_version else (_by_place,)
+    for key in (_with_severity, _exactly, _roughly, *reworded):
         pairs, old, new = _paired(old, new, key)
         for then, now in pairs:
             if then.severity != now.severity:
@@ -62,7 +64,11 @@ def _exactly(found: Finding) -> Hashable:
 
 
 def _roughly(found: Finding) -> Hashable:
-    return found.code, found.file, found.node, found.workflow, _NUMBER.sub("#", found.message)
+    return _by_place(found), _NUMBER.sub("#", found.message)
+
+
+def _by_place(found: Finding) -> Hashable:
+    return found.code, found.file, found.node, found.workflow
 
 
 def _paired(

@@ -68,7 +68,7 @@ def update_goldens(request: Request, runs: Sequence[LaneRun]) -> Update:
                 stored[path] = ()
                 try:
                     fresh, without = _fresh(run.folder / "outputs" / workflow.name, outputs[workflow.name])
-                    shelved = shelve(root, path, fresh, request.seed)
+                    shelved = shelve(root, path, fresh, request.options.seed)
                 except (ConfigError, OSError) as error:
                     told.pop(path, None)
                     update.refusals.append(f"{path} was not updated: {error}")

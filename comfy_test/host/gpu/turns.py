@@ -69,7 +69,7 @@ def turn_on(offer: Offer | None, journal: Journal) -> Iterator[Gpus | None]:
                 return
         if not waited:
             waited = True
-            journal.step("Waiting for a GPU that another lane has")
+            journal.step("Waiting for a GPU that another lane has", kind="slow")
         time.sleep(_BREATH_SECONDS)
 
 

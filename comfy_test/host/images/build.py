@@ -51,7 +51,7 @@ class Builder:
                     if record and not asked and _stands_on_torch(stage):
                         asked, installed = True, installed_build(self._client, stage.parent, stage.system)
                         record = record.model_copy(update={"torch_build": installed})
-                    self._journal.step(f"Building the {stage.kind} image ({number} of {len(missing)})")
+                    self._journal.step(f"Building the {stage.kind} image ({number} of {len(missing)})", kind="slow")
                     # The lane is made anew for each commit of ComfyUI. The others download, with the builder's proxies.
                     at_once = stage.kind == "lane" and stage.system != "windows"
                     build = self._build_in_one_commit if at_once else self._build
@@ -64,7 +64,8 @@ class Builder:
         free = free_gb(self._client, missing[0].parent)
         self._journal.step(
             f"Images to build, once: {', '.join(stage.kind for stage in missing)}. "
-            f"They take about {size:.1f} GB; the engine has {free:.0f} GB free"
+            f"They take about {size:.1f} GB; the engine has {free:.0f} GB free",
+            kind="slow",
         )
         if free < needed:
             raise BrokenError(
@@ -186,4 +187,4 @@ def explain_failure(stage: Stage, output: Sequence[str]) -> str:
         )
     if stage.args.get("DATE_OPTIONS"):
         advice += f"; if that index gives no upload dates, set {setting('comfyui_date')} to 'none'"
-    return f"{start}: {ending}. Check {advice}. session.log has the whole output."
+    return f"{start}: {ending}. Check {advice}."

@@ -42,7 +42,7 @@ def debian_image(client: DockerClient, python: str, sources: Sources, journal: J
 
 
 def _pull(client: DockerClient, name: str, journal: Journal) -> None:
-    journal.step(f"Pulling the base image {name}")
+    journal.step(f"Pulling the base image {name}", kind="slow")
     try:
         pull(client, name, journal)
     except TransferError as error:

@@ -19,7 +19,7 @@ def building(tag: str, journal: Journal) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        journal.step(f"Waiting for another run, which is making {tag}")
+        journal.step(f"Waiting for another run, which is making {tag}", kind="slow")
         lock.acquire(cancel_check=stop_if_asked)
     try:
         yield

@@ -50,7 +50,7 @@ def push(client: DockerClient, image: str, name: str, journal: Journal) -> str:
             "it. Build it from sources that need none."
         )
     repository, tag = parse_repository_tag(name)
-    journal.step(f"Pushing {name}")
+    journal.step(f"Pushing {name}", kind="slow")
     client.api.tag(image, repository, tag)
     try:
         items = list(transfer(lambda: client.api.push(repository, tag, stream=True, decode=True), journal))
@@ -115,7 +115,7 @@ def is_absence(cause: str) -> bool:
 
 
 def _pull(client: DockerClient, name: str, journal: Journal) -> bool:
-    journal.step(f"Pulling {name}")
+    journal.step(f"Pulling {name}", kind="slow")
     try:
         pull(client, name, journal)
     except TransferError as error:

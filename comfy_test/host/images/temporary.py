@@ -49,7 +49,7 @@ class TemporaryImages:
         if stage.tag in self._unusable:
             raise self._unusable[stage.tag]
         parent = self.ensure(client, earlier, record, journal) if earlier else stage.parent
-        journal.step(f"Building a temporary {stage.kind} image")
+        journal.step(f"Building a temporary {stage.kind} image", kind="slow")
         try:
             self._build(client, stage, parent, name, labels_of(stage, record), journal)
         except UnusableComfyUIError as error:
@@ -86,7 +86,7 @@ def failure_of(stage: Stage, exit_code: int | None, output: Sequence[str]) -> Br
     text = "\n".join(output)
     if exit_code in (None, _KILLED) or _THE_MACHINES.search(text):
         cause = "the engine's disk is full" if "no space" in text.lower() else "it was killed, perhaps for memory"
-        return BrokenError(f"The {stage.kind} image can't be built: {cause}. session.log has the whole output.")
+        return BrokenError(f"The {stage.kind} image can't be built: {cause}.")
     if stage.comfyui:
         said = [line for line in output if re.match(r"[\w.]*(Error|Exception)\b", line)] or output
         return UnusableComfyUIError(f"ComfyUI doesn't boot, even with no pack: {' '.join(said[-1:])[:300]}")

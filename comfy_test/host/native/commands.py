@@ -59,5 +59,5 @@ class Commands:
             cause = outage_line("\n".join(lines)) or " | ".join(line.strip() for line in lines[-3:])[-600:]
             named = ["ca_bundle"] if "certificate" in cause.lower() else settings
             advice = f" Check {' and '.join(map(setting, named))}." * bool(named)
-            raise BrokenError(f"comfy-test can't {chapter}: {cause}.{advice} session.log has the whole output.")
+            raise BrokenError(f"comfy-test can't {chapter}: {cause}.{advice}")
         return lines

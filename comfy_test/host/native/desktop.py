@@ -36,9 +36,6 @@ def in_the_app(trial: Trial, workspace: Workspace, job: Job, asked: Native) -> N
     program, record = desktop_app.program(), desktop_app.installation(asked.installation)
     if asked.cdp_port and not is_free(asked.cdp_port):
         raise ConfigError(f"Port {asked.cdp_port} is in use. Leave --cdp-port out, and a free one is taken.")
-    if asked.refresh_app:
-        message = f"--refresh-app has no effect: the installed {desktop_app.NAME} is used, and it updates itself."
-        journal.note("config-no-effect", message, "It can go.")
     theirs, commands = Path(record["installPath"]), Commands(root, trial.world.request.sources, journal)
     if not (their_python := python_in(theirs / _VENV)).is_file():
         raise BrokenError(f"The installation '{record['name']}' has no {their_python}. Launch it once in the app.")

@@ -87,8 +87,8 @@ def check_flags(request: Request) -> None:
     asked = request.native
     assert asked is not None
     desktop = any(map(is_desktop, lanes_of(request)))
-    if not desktop and (asked.installation or asked.cdp_port or asked.refresh_app):
-        raise ConfigError("--installation, --cdp-port and --refresh-app are for the Desktop app. Add --desktop.")
+    if not desktop and (asked.installation or asked.cdp_port):
+        raise ConfigError("--installation and --cdp-port are for the Desktop app. Add --desktop.")
     several = len(request.lanes) > 1 or len(request.install_as) > 1 or request.jobs > 1
     versions = (request.python, request.torch, request.comfyui_version, request.frontend)
     several |= any("," in (each or "") for each in versions)
@@ -97,9 +97,13 @@ def check_flags(request: Request) -> None:
             "--server-url uses one server as it is. Leave out --desktop, the flags for models, and further lanes, "
             "versions, routes and jobs."
         )
-    if request.offline:
+    if request.options.offline:
         raise ConfigError("Only a container's network can be cut. Use `comfy-test docker run --network none`.")
-    needing = {"--repeat": request.repeat > 1, "--with": request.neighbours, "--save-workflows": request.save_workflows}
+    needing = {
+        "--repeat": request.options.repeat > 1,
+        "--with": request.neighbours,
+        "--save-workflows": request.save_workflows,
+    }
     if (asked.server_url or desktop) and (flags := [flag for flag, given in needing.items() if given]):
         raise ConfigError(f"{flags[0]} needs the probe, which only a ComfyUI that comfy-test starts itself can have.")
 

@@ -6,10 +6,11 @@ from comfy_test.host.settings import value_of
 from comfy_test.host.trial import Trial
 from comfy_test.model.finding import listed
 from comfy_test.model.job import Attached, ExerciseJob, Job
+from comfy_test.model.levels import LEVELS
 
 _NO_PROBE = "needs comfy-test's probe, which this ComfyUI lacks"
 _SKIPPED = {
-    **dict.fromkeys(("instantiation", "exercise", "neighbours"), _NO_PROBE),
+    **{name: _NO_PROBE for name, level in LEVELS.items() if level.needs_probe},
     "validation": f"{_NO_PROBE}; a workflow is judged when it is executed",
 }
 _UNCHECKED = (
@@ -23,7 +24,7 @@ def without_probe(trial: Trial, job: Job, attached: Attached) -> Job:
         trial.journal.note("checks-skipped", _UNCHECKED, "A lane in which comfy-test starts ComfyUI has them all.")
     request = trial.world.request
     flags = {"--python": request.python, "--torch-version": request.torch, "--comfyui-version": request.comfyui_version}
-    flags |= {"--novram": "on" * request.novram, "--vram-debug": "on" * request.vram_debug}
+    flags |= {"--novram": "on" * request.options.novram, "--vram-debug": "on" * request.options.vram_debug}
     flags |= {"--frontend-version": job.config.frontend_version, "--comfyui-arg": " ".join(job.config.comfyui_args)}
     standing = (value_of("PYTHON_VERSION"), value_of("TORCH_VERSION"))  # Those are for the user's other runs.
     if given := [flag for flag, value in flags.items() if value and value not in standing]:

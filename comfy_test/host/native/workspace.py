@@ -47,7 +47,7 @@ class Workspace:
                 "port": held.enter_context(free_port()),
                 "env": {k: executor.place("lane", value) if value == WHEELS else value for k, value in job.env.items()},
             }
-            trial.journal.step("Starting the lane")
+            trial.journal.step("Starting the lane", kind="lane")
             with started(
                 executor, Pod(trial.run_id, str(runner), sys.executable if job.sidecar else None, memory_bytes=0)
             ):

@@ -19,7 +19,7 @@ from comfy_test.host.usage import node_vram
 from comfy_test.model import event as ev
 from comfy_test.model.lock import LOCK
 from comfy_test.model.result import TestResult
-from comfy_test.report.lane.transcript import chapter_of
+from comfy_test.report.lane.transcript import chapter_of, kind_of
 
 EVENTS = "events.jsonl"
 
@@ -45,7 +45,8 @@ def _write_install_log(folder: Path, duration: float) -> None:
             if name := chapter_of(entry.event):
                 yield {"t": entry.t, "s": "chapter", "m": name}
             elif (text := line_for(entry.event)) is not None:
-                yield {"t": entry.t, "s": entry.event.stream if isinstance(entry.event, ev.Log) else "log", "m": text}
+                row = {"t": entry.t, "s": entry.event.stream if isinstance(entry.event, ev.Log) else "log", "m": text}
+                yield row | {"bad": True} if kind_of(entry.event) == "error" else row
 
     _write(folder / "install.jsonl", (json.dumps(row, ensure_ascii=False) for row in rows()))
 

@@ -84,8 +84,7 @@ def _record(video: Path, board: Storyboard, run: LaneRun, sources: Sources, say:
             with closing(photographed(client, image, run.results.run_id, screens)) as pictures:
                 write_film(video, board, pictures)
     except BrokenError as error:
-        # The lane's logs are closed by now, and don't hold this build.
-        cause = _cause(error).removesuffix(" session.log has the whole output.")
+        cause = _cause(error)
         say(f"The install video of {run.results.lane} is drawn, as it can't be recorded on an X display: {cause}")
         return False
     return True

@@ -100,7 +100,7 @@ def levels_in(names: Iterable[str] | None, hook: bool) -> tuple[str, ...]:
         raise ConfigError("The list of levels is empty. Name some, or leave the list out.")
     chosen = [level_named(name) for name in spellings if plain_key(name) != "all"]
     if len(chosen) < len(spellings):
-        chosen += [name for name in LEVELS if name not in ("custom", "neighbours")]
+        chosen += [name for name, level in LEVELS.items() if level.in_all]
     return with_needs([*chosen, "custom"] if hook else chosen)
 
 

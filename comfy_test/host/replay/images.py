@@ -73,7 +73,7 @@ def _obtain(client: DockerClient, locked: LockedImage, journal: Journal) -> Imag
 
 def _fetched(client: DockerClient, digest: str, journal: Journal) -> bool:
     if not image_id(client, digest):
-        journal.step(f"Pulling {digest}")
+        journal.step(f"Pulling {digest}", kind="slow")
         try:
             pull(client, digest, journal)
         except TransferError as error:

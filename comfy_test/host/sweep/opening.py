@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.output.folders import claim_run_folder
+from comfy_test.host.pack.wheels import wheels_in
 from comfy_test.host.request import Request
 from comfy_test.host.sources import without_credentials
 from comfy_test.host.sweep.ledger import LEDGER, Asked, Ledger
@@ -26,7 +27,7 @@ from comfy_test.model.finding import listed
 @contextmanager
 def opened(request: Request, packs: tuple[str, ...], left_out: tuple[str, ...], resume: bool) -> Iterator[Ledger]:
     """With nothing to resume, a new sweep begins, so that a script can always pass --resume."""
-    settings = _settings(request)
+    settings = resume_key(request)
     folder = _to_resume(request, settings, packs) if resume else None
     folder = folder or claim_run_folder(request.logs, "sweep", None, datetime.now()).parent
     try:
@@ -58,7 +59,8 @@ def _to_resume(request: Request, settings: dict[str, Any], packs: tuple[str, ...
     for folder in _sweeps_in(request.logs):
         for asked in (ledger := Ledger(folder)).asked[-1:]:
             if not set(packs).isdisjoint(asked.packs):
-                if not (flags := [flag for flag, value in settings.items() if asked.settings.get(flag) != value]):
+                # A flag that a stored sweep does not list was added later, and counts as unchanged.
+                if not (flags := [flag for flag, now in settings.items() if asked.settings.get(flag, now) != now]):
                     return None if _has_ended(ledger) and is_outdated(ledger, request) else folder
                 if not (unlike or _has_ended(ledger)):
                     unlike = f"{folder} was begun with another {listed(flags)}"
@@ -72,7 +74,7 @@ def _has_ended(ledger: Ledger) -> bool:
     return {"not run", "interrupted"}.isdisjoint(standing_of(ledger).counts)
 
 
-def _settings(request: Request) -> dict[str, Any]:
+def resume_key(request: Request) -> dict[str, Any]:
     """What bears on a verdict. A variable's value may be private, so only a hash of them all is kept."""
     config = request.config.read_bytes() if request.config and request.config.is_file() else None
     repo = request.sources.comfyui_repo
@@ -93,13 +95,17 @@ def _settings(request: Request) -> dict[str, Any]:
         "--with": [neighbour.name for neighbour in request.neighbours],
         "--strict": request.strict,
         "--timeout": request.timeout,
-        "--seed": request.seed,
-        "--repeat": request.repeat,
-        "--novram": request.novram,
+        **{f"--{name.replace('_', '-')}": value for name, value in request.options if name != "offline"},
         "--models": [str(path.expanduser().absolute()) for path in request.models],
         "--download-models": request.download_models,
         "--env": hashlib.sha256(ascii(sorted(request.env.items())).encode()).hexdigest(),
         "--secret": sorted(request.secrets),
-        "--network": "none" if request.offline else None,
+        "--network": "none" if request.options.offline else None,
         "--limit": request.limits or None,
+        "--memory": request.memory_bytes,
+        "--max-pack-size": request.max_pack_bytes,
+        "--allow-egress": sorted(f"{host}:{port}" for host, port in request.allow_egress),
+        "--server-url": request.native and request.native.server_url,
+        "COMFY_TEST_SCREENSHOT_TIMEOUT": request.browser_seconds,
+        "COMFY_LOCAL_WHEELS": request.local_wheels and sorted(wheels_in(request.local_wheels).values()),
     }

@@ -85,7 +85,7 @@ def _why_install_again(old: Contents, new: Contents, last: TestResult, saved: Co
         return "the install has not passed"
     if any(found.code == "pip-at-import" for found in last.findings):
         return "the pack ran pip as it loaded"
-    if {"exercise", "neighbours"} & set(old.plan.job.levels):
+    if any(LEVELS[name].spoils_lane for name in old.plan.job.levels):
         return "generated graphs and other packs may leave anything in a lane"
     planned = {found.code for found in old.plan.findings}
     if any(f.level == SETUP and f.code not in planned and f.fails(old.plan.job.config.strict) for f in last.findings):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,6 @@ Kind = Literal["chapter", "command", "output", "note", "good", "bad"]
 
 PROMPT = "$ "
 _VERSION = 1
-_BAD_NEWS = re.compile(r"error [a-z-]+: |Level \w+ (failed|broken)|Run (broken|interrupted)|Workflow .*: fail")
 _LONGEST = 2000
 
 
@@ -42,12 +40,12 @@ class InstallLog:
                 for record in records:
                     number += 1
                     fields = json.loads(record)
-                    yield from _lines(float(fields["t"]), fields["s"], fields["m"])
+                    yield from _lines(float(fields["t"]), fields["s"], fields["m"], "bad" in fields)
             except (ValueError, LookupError, TypeError, AttributeError):
                 raise BrokenError(f"{self.file}, line {number}, is not a line of an install log.") from None
 
 
-def _lines(t: float, stream: str, message: str) -> Iterator[Line]:
+def _lines(t: float, stream: str, message: str, is_bad: bool) -> Iterator[Line]:
     if stream == "chapter":
         yield Line(t, "chapter", message[:_LONGEST])
         return
@@ -56,6 +54,6 @@ def _lines(t: float, stream: str, message: str) -> Iterator[Line]:
         if text.startswith(PROMPT):
             yield Line(t, "command", text)
         elif stream == "log":
-            yield Line(t, "bad" if _BAD_NEWS.match(text) else "note", text)
+            yield Line(t, "bad" if is_bad else "note", text)
         else:
             yield Line(t, "output", text)

@@ -6,29 +6,11 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from comfy_test.model import event as ev
+from comfy_test.model.levels import LEVELS
 
 _NODES = "Inside nodes"
-_AROUND_NODES = "Loading, queueing and filming workflows"
-_BOOT = "Booting ComfyUI"
-_EXAMINING = "Examining nodes"
-_OF_LEVELS = {
-    "install": "Installing the pack",
-    "registration": _EXAMINING,
-    "instantiation": _EXAMINING,
-    "static_capture": "Photographing workflows",
-    "validation": "Validating workflows",
-    "execution_light": _AROUND_NODES,
-    "execution": _AROUND_NODES,
-    "exercise": "Running generated graphs",
-    "neighbours": "Running beside other packs",
-    "custom": "The pack's hook",
-}
-_OF_STEPS = {
-    "Starting the lane": "Starting the lane",
-    "Starting ComfyUI": _BOOT,
-    "Restarting ComfyUI": _BOOT,
-    "Opening the frontend": "Opening the frontend",
-}
+_AROUND_NODES = LEVELS["execution"].title
+_OF_STEPS = {"lane": "Starting the lane", "boot": "Booting ComfyUI", "frontend": "Opening the frontend"}
 
 
 class Part(NamedTuple):
@@ -54,9 +36,9 @@ class Spending:
             case ev.ImagesChosen():
                 self._now = "Models, dependencies and a GPU's turn"
             case ev.LevelStarted():
-                self._now = self._level = _OF_LEVELS.get(event.level, "Reading the source")
+                self._now = self._level = LEVELS[event.level].title if event.level in LEVELS else event.level
             case ev.Step():
-                self._now = _OF_STEPS.get(event.text) or self._level or self._now
+                self._now = _OF_STEPS.get(event.kind or "") or self._level or self._now
             case ev.ServerSeen():
                 self._now = self._level or self._now
             case ev.WorkflowStarted():

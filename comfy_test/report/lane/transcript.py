@@ -9,8 +9,6 @@ from typing import NamedTuple
 from comfy_test.model import event as ev
 from comfy_test.report.visible import shortened, visible
 
-PACK_CHAPTER = "install the nodepack"
-
 _PROMPT = "$ "
 _LONGEST_LINE = 4000
 # The page must stay well under the 100 MB that GitHub allows a file. A short line counts too, as the browser's work.
@@ -36,14 +34,14 @@ def chapter_of(event: ev.Event) -> str | None:
 def lines_of(entry: ev.Entry, said: str) -> Iterator[Line]:
     """`said` is the event as session.log words it."""
     chapter = chapter_of(entry.event)
-    kind = _kind(entry.event)
+    kind = kind_of(entry.event)
     for text in [chapter] if chapter else said.rstrip("\n").split("\n"):
         yield Line(entry.n, entry.t, kind, visible(shortened(text.rstrip("\r"), _LONGEST_LINE)))
 
 
 def typed_commands(lines: Sequence[Line]) -> list[str]:
     """What a person would type to install the pack."""
-    onwards = dropwhile(lambda line: (line.kind, line.text) != ("chapter", PACK_CHAPTER), lines)
+    onwards = dropwhile(lambda line: (line.kind, line.text) != ("chapter", ev.PACK_CHAPTER), lines)
     next(onwards, None)
     chapter = takewhile(lambda line: line.kind not in ("level", "chapter"), onwards)
     return [line.text.removeprefix(_PROMPT) for line in chapter if line.kind == "command"]
@@ -67,7 +65,7 @@ def _ends(stretch: list[Line], keep: int) -> list[Line]:
     return [*stretch[:keep], gap, *stretch[-keep:]]
 
 
-def _kind(event: ev.Event) -> str:
+def kind_of(event: ev.Event) -> str:
     match event:
         case ev.Log(source="browser"):
             return "browser"

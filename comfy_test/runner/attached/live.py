@@ -42,7 +42,7 @@ class AttachedLive(Live):
 
 class DesktopLive(Live):
     def boot(self) -> Server:
-        self._session.events.step("Restarting Comfy Desktop" if self._boots else "Starting Comfy Desktop")
+        self._session.events.step("Restarting Comfy Desktop" if self._boots else "Starting Comfy Desktop", kind="boot")
         self._boots += 1
         self._server = DesktopServer(self._session)
         return self._server

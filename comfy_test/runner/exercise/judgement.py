@@ -16,7 +16,7 @@ from comfy_test.runner.exercise.refusals import is_deliberate
 from comfy_test.runner.exercise.rig import Result
 from comfy_test.runner.exercise.starts import names_a_file
 from comfy_test.runner.gpu.memory import is_out_of_vram
-from comfy_test.runner.observations import Raised, raised_in
+from comfy_test.runner.observations import OutputFault, Raised, raised_in
 from comfy_test.runner.outcomes import output_finding
 from comfy_test.runner.session import Session
 
@@ -55,7 +55,6 @@ _CERTAIN_CAUSES = (
     "undeclared-python-dep",
     "import-failed",
 )
-_GREY_PICTURES = re.compile(r"\(IMAGE\) has shape \[\d, \d\d+, \d\d+\]")
 _SAY_SO = "Handle that input, narrow the definition, or raise an error that tells the user what to change."
 
 
@@ -88,12 +87,18 @@ def _broken_contracts(session: Session, case: Case, graph: Graph, result: Result
         excused = fault.code == "nan-output" and graph.has_tiny_models
         excused |= fault.code not in ("return-mismatch", "mutated-input") and any(map(_takes_anything, _linked(case)))
         # A script may change an output's type with a link or a choice, as from a picture to a latent.
-        excused |= case.sort in ("present", "choice") and "is a dict" in fault.text and _has_scripts(session)
+        excused |= case.sort in ("present", "choice") and fault.value_type == "dict" and _has_scripts(session)
         if fault.node_id == graph.target and not excused:
             # Packs pass masks among their own nodes in that form, and ComfyUI previews and saves it.
-            serious = fault.serious and not _GREY_PICTURES.search(fault.text)
+            serious = fault.serious and not _is_grey_batch(fault)
             found = output_finding(session, fault.model_copy(update={"serious": serious}), [case.node.name])
             yield found.model_copy(update={"message": f"{found.message.removesuffix('.')}, {case.change}."})
+
+
+def _is_grey_batch(fault: OutputFault) -> bool:
+    """Return whether an IMAGE output has the shape [batch, height, width]."""
+    shape = fault.shape or ()
+    return fault.declared == "IMAGE" and len(shape) == 3 and shape[0] < 10 <= min(shape[1:])
 
 
 def _refused(session: Session, case: Case, graph: Graph, result: Result) -> Verdict:
@@ -145,7 +150,7 @@ def _stopped(session: Session, case: Case, graph: Graph, result: Result) -> Verd
     # Only a crash is certain: a slow node is not a broken one, and some nodes are meant to end ComfyUI.
     severity = "error" if result.end.code == "native-crash" and case.sort != "high" else "warning"
     message = f"{result.end.message} That was {case.change}."
-    hint = result.end.hint.partition(" If it only")[0]
+    hint = result.end.hint
     hint += " If it only needs longer, raise `node_seconds` under [test.exercise]." * (result.ending == "hung")
     return Verdict((result.end.model_copy(update={"severity": severity, "message": message, "hint": hint}),))
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from comfy_test.runner.live import Live
@@ -19,19 +19,11 @@ _NO_RETRIES = {"HF_HUB_OFFLINE": "1", "PIP_RETRIES": "0"}
 @contextmanager
 def staged(session: Session, live: Live) -> Iterator[str | None]:
     """Yields why the network is not cut, if it is not. ComfyUI is ended before and after."""
-    kit = session.job.places.custom_nodes / KIT
     # On tensors this small, threads only wait for each other: on a busy machine, a hundred times as long as they work.
     variables = {"OMP_NUM_THREADS": "1", **dict.fromkeys(session.job.secrets)}
-    with ExitStack() as held:
-        still_open = held.enter_context(cut(session))
-        held.enter_context(session.target.with_variables(variables | ({} if still_open else _NO_RETRIES)))
-        live.stop()
-        live.close_page()
-        live.unwatched = True
-        shutil.copytree(Path(__file__).with_name("kit"), kit)
-        try:
+    with cut(session) as still_open:
+        variables |= {} if still_open else _NO_RETRIES
+        server = live.server_options.extended(variables, plugins={KIT: Path(__file__).with_name("kit")})
+        with live.using(server, replace(live.page_options, preload=False)):
+            live.close_page()
             yield still_open
-        finally:
-            live.stop()
-            live.unwatched = False
-            shutil.rmtree(kit, ignore_errors=True)

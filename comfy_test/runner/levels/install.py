@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from comfy_test.model.event import PACK_CHAPTER
 from comfy_test.model.finding import Finding, finding
 from comfy_test.runner.damage import changes_between, judge_changes
 from comfy_test.runner.download_cache import download_cache
@@ -26,7 +27,7 @@ def run(bench: Bench) -> None:
 
 def _install(session: Session) -> None:
     job, before = session.job, session.image_packages
-    session.events.step("install the nodepack", chapter=True)
+    session.events.step(PACK_CHAPTER, chapter=True)
     installed = install_pack(session, job.pack, job.install_as)
     session.report_all(installed.findings)
     own_changes = session.package_changes = changes_between(before, session.target.packages())
@@ -51,7 +52,7 @@ def _replay_image(session: Session) -> None:
             session.events.log(line, "build")
         elif line != chapter:
             chapter = line
-            session.events.step(f"{line[3:]} (baked into the image)", chapter=True)
+            session.events.step(f"{line[3:]} (baked into the image)", chapter=True, kind="baked")
 
 
 def _check_python(session: Session) -> None:

@@ -20,11 +20,12 @@ class Loss:
     text: str
     raised: Raised | None = None
     working: Working | None = None
+    stops_boot: bool = False
 
 
 def losses_in(session: Session, rig: Rig, pair: Sequence[Alone], sight: Sight) -> Iterator[Loss]:
     if sight.end:
-        yield Loss(f"ComfyUI does not start. {sight.end.hint}".rstrip("."))
+        yield Loss(f"ComfyUI does not start. {sight.end.hint}".rstrip("."), stops_boot=True)
         return
     for change in sight.core_changes:
         if not any(change.node in alone.changes_the_core for alone in pair):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -84,17 +85,15 @@ class Pairing:
         with self._staged():
             for first, second in ((self._ours, theirs), (theirs, self._ours)):
                 session.events.step(f"Loading {first.pack.name} before {second.pack.name}")
-                with (
-                    session.target.with_variables({"COMFY_TEST_LOAD_FIRST": first.pack.folder}),
-                    Rig(session, live) as rig,
-                ):
+                in_order = live.server_options.extended(variables={"COMFY_TEST_LOAD_FIRST": first.pack.folder})
+                with live.using(in_order), Rig(session, live) as rig:
                     sight = boot(live)
                     if claims is not None and not sight.end:
                         claims += self._running_claims(first, second, theirs)
                     for loss in losses_in(session, rig, (first, second), sight):
                         losses.setdefault(loss.text, (loss, []))[1].append(first.pack.name)
         return [
-            loss if len(orders) > 1 else Loss(f"{loss.text} (if {orders[0]} loads first)", loss.raised, loss.working)
+            loss if len(orders) > 1 else replace(loss, text=f"{loss.text} (if {orders[0]} loads first)")
             for loss, orders in losses.values()
         ]
 
@@ -117,7 +116,7 @@ class Pairing:
         found = [*claims, *([moved] if moved and moved.severity != "note" else [])]
         if not losses:
             return found
-        never_starts = any(loss.text.startswith("ComfyUI does not start") for loss in losses)
+        never_starts = any(loss.stops_boot for loss in losses)
         likeliest = [by_code.get("route-collision") if never_starts else None, by_code.get("sys-path-shadowing")]
         likeliest += [self._patch_in(losses, theirs), moved, by_code.get("core-monkey-patch")]
         names = f"{self._ours.pack.name} and {theirs.pack.name}"

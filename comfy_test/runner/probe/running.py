@@ -8,11 +8,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import vram
 from .channel import Channel, described, place_of
-from .values import Problem, fingerprint, has_nan, problems_as, summary
+from .values import fingerprint, has_nan, is_plain_tensor, problems_as, summary
 
 VALIDATE_ONLY = "comfy_test_validate_only"
 """In a prompt's extra data: the real /prompt route judges it, and the probe then keeps it out of the queue."""
@@ -112,12 +112,12 @@ class _Watcher:
                     problem for value in arguments["return_values"] for problem in _returned(cls, value, inputs)
                 ]
                 problems += [
-                    ("mutated-input", True, f"changes its input `{name}` in place")
+                    _Problem("mutated-input", True, f"changes its input `{name}` in place")
                     for name, values in inputs.items()
                     if fingerprint(values) != before[name]
                 ]
-                for code, serious, text in dict.fromkeys(problems):
-                    self._say("output_fault", code=code, serious=serious, text=text, **place_of(function_of(cls)))
+                for problem in dict.fromkeys(problems):
+                    self._say("output_fault", **problem._asdict(), **place_of(function_of(cls)))
         yield True
 
     def _is_a_packs(self) -> bool:
@@ -133,7 +133,18 @@ class _Watcher:
         self._channel.say(kind, node_id=str(self._id), node=self._type, **fields)
 
 
-def _returned(cls: Any, returned: Any, inputs: dict[str, Any]) -> Iterator[Problem]:
+class _Problem(NamedTuple):
+    """The fields of an `OutputFault` that say what is wrong."""
+
+    code: str
+    serious: bool
+    text: str
+    declared: str | None = None
+    value_type: str | None = None
+    shape: tuple[int, ...] | None = None
+
+
+def _returned(cls: Any, returned: Any, inputs: dict[str, Any]) -> Iterator[_Problem]:
     kinds = list(cls.RETURN_TYPES)
     if isinstance(returned, dict):
         values, expands = returned.get("result"), "expand" in returned
@@ -145,16 +156,16 @@ def _returned(cls: Any, returned: Any, inputs: dict[str, Any]) -> Iterator[Probl
         return
     declared = f"declares {len(kinds)} output{'' if len(kinds) == 1 else 's'}"
     if values is None and returned is not None:
-        yield "return-mismatch", False, f"{declared} but returns none"
+        yield _Problem("return-mismatch", False, f"{declared} but returns none")
     elif not isinstance(values, tuple | list):
-        yield "return-mismatch", True, f"{declared} but returns {summary(values)}, not a tuple"
+        yield _Problem("return-mismatch", True, f"{declared} but returns {summary(values)}, not a tuple")
     elif len(values) != len(kinds):
-        yield "return-mismatch", len(values) < len(kinds), f"{declared} but returns {len(values)}"
+        yield _Problem("return-mismatch", len(values) < len(kinds), f"{declared} but returns {len(values)}")
     if isinstance(values, tuple | list):
         yield from _outputs(cls, kinds, values, inputs)
 
 
-def _outputs(cls: Any, kinds: list[Any], values: Any, inputs: dict[str, Any]) -> Iterator[Problem]:
+def _outputs(cls: Any, kinds: list[Any], values: Any, inputs: dict[str, Any]) -> Iterator[_Problem]:
     given = {id(value) for values in inputs.values() for value in values}
     as_lists = list(getattr(cls, "OUTPUT_IS_LIST", None) or ())
     for slot, (declared, output) in enumerate(zip(kinds, values, strict=False)):
@@ -167,10 +178,11 @@ def _outputs(cls: Any, kinds: list[Any], values: Any, inputs: dict[str, Any]) ->
             # None is how nodes say "not this time", and what is only passed through is its maker's affair.
             if value is None or _is_blocker(value) or id(value) in given:
                 continue
-            what = f"output {slot} ({kind})"
-            yield from ((code, serious, f"{what} {text}") for code, serious, text in problems_as(kind, value))
+            what, shape = f"output {slot} ({kind})", tuple(value.shape) if is_plain_tensor(value) else None
+            for code, serious, text in problems_as(kind, value):
+                yield _Problem(code, serious, f"{what} {text}", kind, type(value).__name__, shape)
             if has_nan(value) and not has_nan(inputs):
-                yield "nan-output", True, f"{what} holds NaN or infinity"
+                yield _Problem("nan-output", True, f"{what} holds NaN or infinity", kind)
 
 
 def _is_blocker(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from comfy_test.runner.target import Target
@@ -19,7 +20,6 @@ class PortableTarget(Target):
         """That of the bundle's .bat files, so a path relative to ComfyUI's own leads nowhere."""
         return Path(self._job.places.comfyui).parent
 
-    @property
-    def server_arguments(self) -> list[str]:
-        script, *rest = super().server_arguments
+    def server_command(self, arguments: Sequence[str]) -> list[str]:
+        script, *rest = super().server_command(arguments)
         return [f"ComfyUI\\{script}", *rest, "--windows-standalone-build", "--disable-auto-launch"]

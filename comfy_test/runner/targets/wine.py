@@ -48,12 +48,9 @@ class WineTarget(Target):
     def inside(self, path: str | Path) -> str:
         return in_wine(str(path))
 
-    def start(self, command: Sequence[str], cwd: Path, source: Source, extra: Mapping[str, str] | None = None) -> Child:
+    def _spawn(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], source: Source) -> Child:
         _start_wine()
-        variables = {
-            name: value if name in _FOR_WINE_ITSELF else self._if_a_path(value)
-            for name, value in self.environment(extra).items()
-        }
+        variables = {name: value if name in _FOR_WINE_ITSELF else self._if_a_path(value) for name, value in env.items()}
         variables |= {_FAMILY: uuid.uuid4().hex, "WINEPATH": ";".join(map(self.inside, self.program_folders))}
         words = ["wine", *map(self._if_a_path, command)]
         self._latest = child = WineChild(words, cwd, variables, self._events, source, takes_input=source == "server")

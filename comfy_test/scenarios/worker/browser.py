@@ -13,12 +13,12 @@ from comfy_test.errors import BrokenError
 from comfy_test.model.browser import BLOCKED_DOMAINS, BLOCKING_FLAG
 from comfy_test.scenarios.model.pack import BrowserName, Pack
 from comfy_test.scenarios.model.talk import Scene
+from comfy_test.sidecar import CHROMIUM_FLAGS
 
 _PROGRAMS = {
     "chromium": ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"),
     "firefox": ("firefox-esr", "firefox"),
 }
-_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 class Browsers:
@@ -62,8 +62,7 @@ class Browsers:
     def _options(self, scene: Scene, systems_own: bool) -> dict[str, Any]:
         # The frontend would tell the registry the node ids of a pack that is not published.
         if scene.browser == "chromium":
-            in_lane = [BLOCKING_FLAG] * scene.in_lane
-            return {"args": [*_QUIET, "--disable-gpu", *in_lane]}
+            return {"args": [*CHROMIUM_FLAGS, BLOCKING_FLAG] if scene.in_lane else list(CHROMIUM_FLAGS)}
         preferences = {
             # An ordinary Firefox ignores the context's scheme.
             "layout.css.prefers-color-scheme.content-override": int(self._pack.color_scheme == "light"),

@@ -24,7 +24,9 @@ def search(tmp_path):
             asked.append(request)
             return world(int(commit.subject), request)
 
-        outcome = Bisection(history, Request(), attempt, SimpleNamespace(say=said.append, trying=id)).run()
+        outcome = Bisection(
+            history, Request(), attempt, SimpleNamespace(say=lambda line, *_: said.append(line), trying=id)
+        ).run()
         text, shas = "\n".join([*said, *conclusion(outcome)]), {int(c.subject): s for s, c in history.commits.items()}
         code, document = EXIT_CODES[outcome.ending], as_json(outcome)
         return SimpleNamespace(outcome=outcome, code=code, text=text, json=document, asked=asked, sha=shas)

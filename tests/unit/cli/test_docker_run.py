@@ -160,7 +160,6 @@ def test_json_alone_is_on_standard_output(cli, tmp_path):
         ("", ["--secret", "ABSENT"], "this shell has no such variable"),
         ("", ["--memory", "8"], "--memory takes a size"),
         ("", ["--ca-bundle", "absent.pem"], "which is not a file"),
-        ("", ["--monitor-progress", "80"], "--monitor-progress is not provided"),
     ],
 )
 def test_wrong_usage_is_one_line_and_leaves_no_folder(cli, pack, tmp_path, config, flags, says):

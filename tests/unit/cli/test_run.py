@@ -23,11 +23,11 @@ def on(monkeypatch):
     [
         ("linux", "", "linux-cpu"),
         ("linux", "--gpu", "linux-cuda"),
-        ("macos", "--platform macos --force", "macos-cpu"),
+        ("macos", "--force", "macos-cpu"),
         ("macos", "--desktop --dev", "macos-desktop"),
         ("windows", "--cuda", "windows-cuda"),
         ("windows", "--portable --cuda", "windows-portable-cuda"),
-        ("windows", "--desktop --cuda --refresh-app", "windows-desktop-cuda"),
+        ("windows", "--desktop --cuda", "windows-desktop-cuda"),
     ],
 )
 def test_the_flags_of_version_0_4_add_up_to_a_lane_of_this_system(cli, pack, on, monkeypatch, system, flags, lane):
@@ -44,7 +44,7 @@ def test_the_flags_of_version_0_4_add_up_to_a_lane_of_this_system(cli, pack, on,
     [
         ("macos", "--cuda", "macOS has no CUDA lane"),
         ("linux", "--desktop", "Linux has no desktop lane"),
-        ("linux", "--platform macos", "needs macOS"),
+        ("linux", "--lane macos", "needs macOS"),
         ("linux", "--lane slim", "exists only as an image"),
         ("windows", "--portable --desktop", "exclude each other"),
         ("windows", "--cdp-port 9222", "Add --desktop"),

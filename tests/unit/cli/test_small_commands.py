@@ -1,9 +1,11 @@
+import os
+import re
+import subprocess
+import sys
 from importlib.metadata import version
 
 import pytest
-from typer.testing import CliRunner
 
-from comfy_test.cli.app import app
 from tests.unit.host.samples import write
 
 
@@ -22,31 +24,21 @@ def test_a_wrong_settings_file_is_wrong_usage(cli, home):
     assert (done.code, "settings.env, line 1, is not KEY=VALUE" in done.err) == (2, True)
 
 
-@pytest.mark.parametrize(
-    ("command", "instead"),
-    [
-        ("vm gpu attach", "comfy-test docker run"),
-        ("sandbox status --help", "comfy-test docker run"),
-        ("settings", "settings.env"),
-        ("paths --set", "COMFY_TEST_LOGS_DIR"),
-        ("docker build --nvidia-exe a.exe", "needs no installer"),
-    ],
-)
-def test_what_is_not_provided_says_what_to_use(cli, command, instead):
-    done = cli(*command.split())
-    assert (done.code, done.out, done.err.count("\n")) == (2, "", 1)
-    assert "is not provided" in done.err
-    assert instead in done.err
+def test_the_help_groups_options_with_the_common_ones_first(cli):
+    text = cli("docker", "run", "--help").out
+
+    assert re.findall(r"^(\w.*):$", text, re.M)[:3] == ["Arguments", "Common options", "Options of this command"]
+    assert text.index("--lane") < text.index("--watch") < text.index("Sources:") < text.index("--base-image")
+    assert not re.search(r"<list|<str>|x>=", text)
 
 
-def test_local_utils_is_not_provided(cli, pack, monkeypatch):
-    monkeypatch.setenv("COMFY_TEST_LOCAL_UTILS", "utils")
-    done = cli("docker", "run", pack)
-    assert (done.code, "COMFY_LOCAL_WHEELS" in done.err) == (2, True)
+def test_the_shell_completes_commands_and_flags():
+    def completions(line):
+        shell = {"_COMFY_TEST_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        return subprocess.check_output([sys.executable, "-m", "comfy_test"], env=os.environ | shell, text=True).split()
 
-
-def test_the_quick_list_of_commands_is_the_real_one(cli):
-    assert cli("--help").out == CliRunner().invoke(app, ["--help"], prog_name="comfy-test", terminal_width=78).output
+    assert completions("comfy-test doc") == ["doctor", "docker"]
+    assert completions("comfy-test docker run --wat") == ["--watch"]
 
 
 @pytest.mark.parametrize("group", [[], ["docker"], ["k8s"], ["scenario"]])

@@ -19,6 +19,7 @@ from comfy_test.host.sources import Sources
 from comfy_test.model import event as ev
 from comfy_test.model.finding import finding
 from comfy_test.model.lock import LockedPack, Settings
+from comfy_test.model.options import RunOptions
 from comfy_test.model.secrets import MASK
 from tests.unit.host.samples import api, png, run_started, write
 
@@ -198,7 +199,9 @@ def test_a_lane_is_told_of_no_secret_that_it_does_not_have(pack):
 
 
 def test_repeat_says_what_it_cant_tell(pack):
-    codes = [[found.code for found in plan(pack, repeat=times).findings] for times in (1, 2, 3)]
+    codes = [[found.code for found in plan(pack, options=RunOptions(repeat=times)).findings] for times in (1, 2, 3)]
 
     assert codes == [[], ["repeat-inconclusive"], []]
-    assert [found.code for found in plan(pack, repeat=3, levels=("install",)).findings] == ["config-no-effect"]
+    assert [found.code for found in plan(pack, options=RunOptions(repeat=3), levels=("install",)).findings] == [
+        "config-no-effect"
+    ]

@@ -81,6 +81,13 @@ def test_a_finding_with_other_numbers_is_the_same_and_a_second_is_new():
     assert [c.change for c in compare(a, run(*a.findings, *b.findings)).findings] == ["new"]
 
 
+def test_a_finding_that_another_version_words_differently_is_the_same():
+    old, reworded = run(error("It can go.")), error("Remove the flag.")
+
+    assert compare(old, run(reworded, tool_version="1.1.0")).findings == ()
+    assert {each.change for each in compare(old, run(reworded)).findings} == {"new", "gone"}
+
+
 def test_a_finding_that_was_not_looked_for_is_not_gone():
     a = run(error(workflow="blur"))
     assert [c.change for c in compare(a, stopped("registration", error(code="x", level="registration"))).findings] == [

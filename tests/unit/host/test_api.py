@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -40,9 +41,22 @@ def test_the_exported_names_and_their_stub():
     assert not hasattr(comfy_test, "nothing")
 
 
-def test_test_manager_is_answered():
-    with pytest.raises(ImportError, match=r"^TestManager is not provided\. Use comfy_test\.run_tests\(\)\.$"):
-        from comfy_test import TestManager  # noqa: F401
+def test_run_tests_heeds_the_variables_that_the_command_does(monkeypatch, tmp_path):
+    requests = []
+    monkeypatch.setattr("comfy_test.host.run.run_on_docker", lambda request: requests.append(request) or [])
+    variables = {"LANE": "slim", "MEMORY": "8g", "GPUS": "1", "MODELS": str(tmp_path), "DOWNLOAD_MODELS": "1"}
+    for name, value in {**variables, "SCREENSHOT_TIMEOUT": "5000"}.items():
+        monkeypatch.setenv(f"COMFY_TEST_{name}", value)
+    monkeypatch.setenv("COMFY_LOCAL_WHEELS", str(tmp_path))
+
+    comfy_test.run_tests()
+    comfy_test.run_tests(lanes=["a", "b"], gpus="0", models="mine", env={"A": "b=c"}, workflow="w", config="c.toml")
+
+    plain, given = requests
+    assert (plain.lanes, plain.memory_bytes, plain.gpus, plain.models) == (("slim",), 8 << 30, ("1",), (tmp_path,))
+    assert (plain.download_models, plain.browser_seconds, plain.local_wheels) == (True, 5, tmp_path)
+    assert (given.lanes, given.gpus, given.models, given.env) == (("a", "b"), ("0",), (Path("mine"),), {"A": "b=c"})
+    assert (given.filters.only, given.config) == (("w",), Path("c.toml"))
 
 
 def test_the_package_works_with_only_what_a_lane_has(tmp_path):
@@ -96,4 +110,4 @@ def test_run_tests_reads_the_settings_and_passes_an_interrupt_on(root, home, mon
     with pytest.raises(KeyboardInterrupt):
         comfy_test.run_tests(root)
     assert (requests[0].sources.comfyui_repo, requests[0].python) == ("/comfy", "3.11")
-    assert (requests[0].offline, requests[0].limits) == (True, {"boot_seconds": 900, "hook_seconds": 5})
+    assert (requests[0].options.offline, requests[0].limits) == (True, {"boot_seconds": 900, "hook_seconds": 5})

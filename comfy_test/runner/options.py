@@ -1,0 +1,62 @@
+"""How ComfyUI is started, and how its page is opened. `Runtime` restarts either one when its options change."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from comfy_test.model.job import Job
+from comfy_test.model.workflow import Json
+
+# No tutorial, dialog, minimap or notice. A frontend passes over the settings that it doesn't have.
+_QUIET = {
+    "Comfy.TutorialCompleted": True,
+    "Comfy.Locale": "en",
+    "Comfy.Notification.ShowVersionUpdates": False,
+    "Comfy.Window.UnloadConfirmation": False,
+    "Comfy.Minimap.Visible": False,
+    "Comfy.Graph.CanvasInfo": False,
+    "Comfy.VersionCompatibility.DisableWarnings": True,
+    "Comfy.OnboardingCoachmarks.Seen": ["appMode", "firstRun"],
+    "Comfy.VueNodes.Enabled": False,
+    "Comfy.Workflow.ShowMissingNodesWarning": False,
+    "Comfy.Workflow.ShowMissingModelsWarning": False,
+    "Comfy.Workflow.ShowMissingMediaWarning": False,
+    "Comfy.ErrorSystem.ShowMissingNodes": False,
+    "Comfy.ErrorSystem.ShowMissingModels": False,
+    "Comfy.Toast.DisableReconnectingToast": True,
+    "LiteGraph.Canvas.MinFontSizeForLOD": 0,
+}
+
+
+@dataclass(frozen=True)
+class ServerOptions:
+    """What may differ between two boots of ComfyUI in one lane."""
+
+    arguments: tuple[str, ...] = ()
+    variables: Mapping[str, str | None] = field(default_factory=dict)
+    """These win over the job's own variables. None removes a variable."""
+    plugins: Mapping[str, Path] = field(default_factory=dict)
+    """Packs of comfy-test's own, each by the name that it gets in `custom_nodes` while this server runs."""
+
+    @classmethod
+    def for_job(cls, job: Job) -> ServerOptions:
+        """Return the options that the job asks for: the user's arguments, and the lane's device."""
+        device: tuple[str, ...] = ("--cpu",)
+        if job.cuda or job.platform.startswith("macos"):  # The users of a Mac get its own GPU.
+            device = ("--novram",) if job.cuda and job.novram else ()
+        return cls(arguments=(*job.config.comfyui_args, *device))
+
+    def extended(self, variables: Mapping[str, str | None], plugins: Mapping[str, Path] | None = None) -> ServerOptions:
+        """Return these options with further variables and plugins."""
+        return ServerOptions(self.arguments, {**self.variables, **variables}, {**self.plugins, **(plugins or {})})
+
+
+@dataclass(frozen=True)
+class PageOptions:
+    """What may differ between two openings of the frontend in one lane."""
+
+    settings: Json = field(default_factory=lambda: dict(_QUIET))
+    preload: bool = True
+    """Whether the browser starts to fetch the frontend while ComfyUI boots."""
