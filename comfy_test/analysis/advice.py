@@ -2,27 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from comfy_test.analysis.encoding import default_encoding
 from comfy_test.analysis.program.calls import calls_of
 from comfy_test.analysis.program.devices import moves_to_cuda
-from comfy_test.analysis.program.guards import is_dormant
 from comfy_test.analysis.program.pack import Program
 from comfy_test.analysis.program.pip import pip_calls
 from comfy_test.analysis.rule import Hit, Rule, hit
-
-_LAYERS = ("Linear", "Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d")
-_LAYERS_AND_NORMS = (*_LAYERS, "LayerNorm", "GroupNorm", "Embedding")
-
-
-def _calls_to(*names: str) -> Callable[[Program], Iterator[Hit]]:
-    def find(program: Program) -> Iterator[Hit]:
-        for call, name in program.calls():
-            if name in names and not is_dormant(call):
-                yield hit(call, f"calls `{name}`")
-
-    return find
 
 
 def _device_hardcoded(program: Program) -> Iterator[Hit]:
@@ -57,33 +44,5 @@ ADVICE = (
         default_encoding,
         "On Windows the default is rarely UTF-8, so other characters are garbled or raise.",
         'Pass `encoding="utf-8"`.',
-    ),
-    Rule(
-        "raw-autocast",
-        "note",
-        _calls_to("torch.autocast", "torch.amp.autocast", "torch.cuda.amp.autocast"),
-        "That sets aside the precision that ComfyUI chose for the device.",
-        "Build the model from `comfy.ops` layers, which cast their weights as needed.",
-    ),
-    Rule(
-        "raw-torch-layer",
-        "note",
-        _calls_to(*(f"torch.nn.{layer}" for layer in _LAYERS_AND_NORMS)),
-        "ComfyUI can't cast or partly offload the weights of plain torch layers.",
-        "Use the layer of the same name from `comfy.ops`, such as `comfy.ops.manual_cast.Linear`.",
-    ),
-    Rule(
-        "raw-torch-load",
-        "note",
-        _calls_to("torch.load"),
-        "A pickled file can run code, and its tensors return to the device they were saved from.",
-        "Use `comfy.utils.load_torch_file()`.",
-    ),
-    Rule(
-        "raw-empty-cache",
-        "note",
-        _calls_to("torch.cuda.empty_cache"),
-        "That frees memory on CUDA only.",
-        "Use `comfy.model_management.soft_empty_cache()`.",
     ),
 )

@@ -13,23 +13,15 @@ from comfy_test.analysis.rule import Hit, Rule, apply_rules, hit
 from comfy_test.analysis.source import PackSource
 from comfy_test.model.finding import Finding
 
-_AT_HOME_IN_THE_ROOT = ("__init__", "install", "setup", "prestartup_script", "serialization", "conftest")
 _WEIGHTS = (".safetensors", ".ckpt", ".bin", ".pth", ".pt", ".onnx", ".gguf")
 _ONE_MACHINES_PATH = re.compile(
     r"/(home|Users|root|mnt|media|Volumes)/[^/\s]|[A-Za-z]:(\\+|/)(?!(?i:Windows|Program Files|ProgramData))\w"
 )
 _SHOWN_NOT_USED = ("tooltip", "placeholder", "description", "help")
-_FEWEST_DUPLICATE_LINES = 100
 
 
 def check_warnings(source: PackSource) -> list[Finding]:
     return apply_rules(_RULES, program_of(source))
-
-
-def _layout(program: Program) -> Iterator[Hit]:
-    for path in program.source.scanned:
-        if "/" not in path and path.endswith(".py") and path[:-3] not in _AT_HOME_IN_THE_ROOT:
-            yield Hit(path, None, "is in the pack's root")
 
 
 def _weights(program: Program) -> Iterator[Hit]:
@@ -61,28 +53,7 @@ def _is_used_as_a_path(site: Site[ast.Constant]) -> bool:
     return True
 
 
-def _sys_path(program: Program) -> Iterator[Hit]:
-    for call, name in program.calls():
-        if name in ("sys.path.append", "sys.path.insert", "sys.path.extend") and not is_dormant(call):
-            yield hit(call, f"calls `{name}`")
-
-
-def _duplicates(program: Program) -> Iterator[Hit]:
-    first_with: dict[tuple[bytes, ...], str] = {}
-    for path in program.files:
-        lines = tuple((program.source.root / path).read_bytes().splitlines())
-        if len(lines) >= _FEWEST_DUPLICATE_LINES and first_with.setdefault(lines, path) != path:
-            yield Hit(path, None, f"is a copy of {first_with[lines]}")
-
-
 _RULES = (
-    Rule(
-        "layout",
-        "note",
-        _layout,
-        "That is fine for a small pack.",
-        "As the pack grows, move its modules into a package such as nodes/.",
-    ),
     Rule(
         "weights",
         "warning",
@@ -96,19 +67,5 @@ _RULES = (
         _absolute_paths,
         "Other machines don't have that folder.",
         "Build the path from `__file__` or `folder_paths`.",
-    ),
-    Rule(
-        "sys-path",
-        "warning",
-        _sys_path,
-        "All packs share that list, so modules of the same name can take each other's place.",
-        "Import the pack's own modules relatively: `from . import name`.",
-    ),
-    Rule(
-        "duplicates",
-        "warning",
-        _duplicates,
-        "A fix to one will miss the other.",
-        "Keep one file and import it.",
     ),
 )

@@ -20,14 +20,7 @@ from comfy_test.model.workflow import Json
 
 _ALL = ("syntax", "javascript")
 _CHECKS = (*_ALL, "warnings", "hazards", "accel")
-_ABOUT_DEVICES = (
-    "device-hardcoded",
-    "raw-autocast",
-    "raw-empty-cache",
-    "cpu-into-cuda",
-    "cuda-at-import",
-    "cuda-literal",
-)
+_ABOUT_DEVICES = ("device-hardcoded", "cpu-into-cuda", "cuda-literal")
 
 
 @dataclass(frozen=True)

@@ -22,37 +22,21 @@ Code = Literal[
     "no-dependency-file",
     "dependency-lists-differ",
     "device-hardcoded",
-    "raw-autocast",
-    "raw-torch-layer",
-    "raw-torch-load",
-    "raw-empty-cache",
     "default-encoding",
     "pip-at-run",
     # coverage
     "node-not-covered",
     "input-not-covered",
     # warnings
-    "layout",
     "weights",
     "abs-paths",
-    "sys-path",
-    "duplicates",
     # hazards
     "cpu-into-cuda",
-    "cuda-at-import",
     "input-mutation",
     "dist-conflict",
     "cv2-contrib",
     "bare-pip",
     "cuda-literal",
-    "import-network",
-    "unrestored-patch",
-    "swallowed-registration",
-    "uncancellable-loop",
-    "hardcoded-precision",
-    "cache-clear-in-loop",
-    "import-global-mutation",
-    "unmanaged-model",
     # javascript
     "global-write",
     "shared-document-write",
@@ -99,6 +83,7 @@ Code = Literal[
     "prestartup-failed",
     "no-nodes",
     "partial-registration",
+    "swallowed-registration",
     "node-not-registered",
     "expected-node-missing",
     "duplicate-node-id",
@@ -179,3 +164,22 @@ Code = Literal[
 ]
 
 CODES: tuple[str, ...] = get_args(Code)
+
+RETIRED_CODES = (
+    "cache-clear-in-loop",
+    "cuda-at-import",
+    "duplicates",
+    "hardcoded-precision",
+    "import-global-mutation",
+    "import-network",
+    "layout",
+    "raw-autocast",
+    "raw-empty-cache",
+    "raw-torch-layer",
+    "raw-torch-load",
+    "sys-path",
+    "uncancellable-loop",
+    "unmanaged-model",
+    "unrestored-patch",
+)
+"""No check gives these, but a stored config may still name them under `ignore`."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from comfy_test.analysis.hazards import devices, loading, memory, mutation, packages
+from comfy_test.analysis.hazards import devices, mutation, packages
 from comfy_test.analysis.program.pack import program_of
 from comfy_test.analysis.rule import apply_rules
 from comfy_test.analysis.source import PackSource
 from comfy_test.model.finding import Finding
 
-RULES = (*devices.RULES, *mutation.RULES, *packages.RULES, *loading.RULES, *memory.RULES)
+RULES = (*devices.RULES, *mutation.RULES, *packages.RULES)
 
 
 def check_hazards(source: PackSource) -> list[Finding]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from comfy_test.analysis.program.calls import calls_of
 from comfy_test.analysis.program.devices import has_device_check, is_protected, moves_to_cuda, names_cuda
 from comfy_test.analysis.program.index import FileIndex, Site, argument, last_name, text_of
 from comfy_test.analysis.program.pack import Program
@@ -44,12 +43,6 @@ def _may_be_cpu(file: FileIndex, value: ast.expr | None) -> bool:
     return False
 
 
-def _cuda_at_import(program: Program) -> Iterator[Hit]:
-    for call, name in _calls_that_need_a_gpu(program):
-        if calls_of(program).runs_on_import(call):
-            yield hit(call, f"calls `{name}` on import")
-
-
 def _cuda_literal(program: Program) -> Iterator[Hit]:
     moves = {call.node for call, _ in moves_to_cuda(program)}  # `device-hardcoded` reports these.
     for site in _devices_set_to_cuda(program):
@@ -74,13 +67,6 @@ RULES = (
         _cpu_into_cuda,
         "`torch.cuda` functions raise for any other kind of device.",
         'Call it only `if device.type == "cuda"`.',
-    ),
-    Rule(
-        "cuda-at-import",
-        "warning",
-        _cuda_at_import,
-        "Without an NVIDIA GPU the import raises, and the pack's nodes are lost.",
-        "Move the call into the node, or put it under `if torch.cuda.is_available()`.",
     ),
     Rule(
         "cuda-literal",

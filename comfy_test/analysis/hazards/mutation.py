@@ -1,13 +1,11 @@
-"""Changes to objects that belong to someone else: a node's inputs, and ComfyUI itself."""
+"""Changes that a node makes to its inputs, which belong to someone else."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
 
-from comfy_test.analysis.program.guards import is_dormant
 from comfy_test.analysis.program.index import FileIndex, Site, argument, last_name, text_of
-from comfy_test.analysis.program.modules import COMFYUI_MODULES
 from comfy_test.analysis.program.pack import Program, members, node_classes
 from comfy_test.analysis.rule import Hit, Rule, hit
 
@@ -73,29 +71,6 @@ def _parameter_behind(file: FileIndex, node: ast.expr | None, method: ast.AST) -
     return ""
 
 
-def _unrestored_patch(program: Program) -> Iterator[Hit]:
-    patches: list[tuple[Site[ast.AST], str]] = []
-    saved: set[str] = set()
-    for site in program.sites(ast.Attribute):
-        parent = site.file.parents[site.node]
-        if isinstance(site.node.ctx, ast.Store):
-            patches.append((site, site.file.dotted(site.node)))
-        elif isinstance(parent, ast.Assign | ast.AnnAssign | ast.Dict | ast.Tuple | ast.arguments | ast.keyword) or (
-            isinstance(parent, ast.Call) and parent.func is not site.node
-        ):
-            saved.add(site.file.dotted(site.node))
-    for call, name in program.calls():
-        if name in ("setattr", "getattr") and len(call.node.args) > 1 and (attribute := text_of(call.node.args[1])):
-            target = f"{call.file.dotted(call.node.args[0])}.{attribute}"
-            if name == "getattr":
-                saved.add(target)
-            else:
-                patches.append((call, target))
-    for patch, target in patches:
-        if target.partition(".")[0] in COMFYUI_MODULES and target not in saved and not is_dormant(patch):
-            yield hit(patch, f"sets `{target}` and keeps no original")
-
-
 RULES = (
     Rule(
         "input-mutation",
@@ -103,12 +78,5 @@ RULES = (
         _input_mutation,
         "ComfyUI caches that object and hands it to other nodes and later runs.",
         "Change a copy: `model.clone()`, `latent.copy()`, or a new list.",
-    ),
-    Rule(
-        "unrestored-patch",
-        "note",
-        _unrestored_patch,
-        "Every workflow and pack gets the change until ComfyUI restarts.",
-        "Save the original, and call it from the replacement or put it back afterwards.",
     ),
 )

@@ -1,4 +1,4 @@
-"""Which of the pack's functions call which, and so what runs on import and what when a node executes."""
+"""Which of the pack's functions call which, and so what runs when a node executes."""
 
 from __future__ import annotations
 
@@ -61,9 +61,6 @@ class CallGraph:
     def callers(self, function: Scope) -> list[Site[ast.Call]]:
         return self._edges[1].get(function, [])
 
-    def runs_on_import(self, site: Site[ast.AST]) -> bool:
-        return site.scope in self._on_import and not is_dormant(site)
-
     def runs_in_a_node(self, site: Site[ast.AST]) -> bool:
         return site.scope in self._in_a_node and not is_dormant(site)
 
@@ -78,10 +75,6 @@ class CallGraph:
                     called[call.scope].add(callee.node)
                     callers[callee.node].append(call)
         return called, callers
-
-    @cached_property
-    def _on_import(self) -> set[Scope]:
-        return self._from(self._program.files[path].tree for path in self._loaded_at_once)
 
     @cached_property
     def _in_a_node(self) -> set[Scope]:

@@ -7,10 +7,10 @@ from collections.abc import Collection
 
 from comfy_test.analysis.program.index import Site, last_name, text_of
 
-BROAD = frozenset({"Exception", "BaseException"})
+_BROAD = frozenset({"Exception", "BaseException"})
 
 
-def caught_by(handler: ast.ExceptHandler) -> set[str]:
+def _caught_by(handler: ast.ExceptHandler) -> set[str]:
     if handler.type is None:
         return {"BaseException"}
     return {last_name(kind) for kind in (handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type])}
@@ -21,12 +21,12 @@ def is_caught(site: Site[ast.AST], exceptions: Collection[str]) -> bool:
     caught: set[str] = set()
     for parent, child in site.enclosing():
         if hasattr(parent, "handlers") and child in getattr(parent, "body", ()):  # `ast.TryStar` is new in 3.11.
-            caught.update(*(caught_by(handler) for handler in parent.handlers))
+            caught.update(*(_caught_by(handler) for handler in parent.handlers))
         elif isinstance(parent, ast.With):
             for call in (item.context_expr for item in parent.items):
                 if isinstance(call, ast.Call) and site.file.dotted(call.func) == "contextlib.suppress":
                     caught.update(last_name(kind) for kind in call.args)
-    return not caught.isdisjoint({*exceptions, *BROAD})
+    return not caught.isdisjoint({*exceptions, *_BROAD})
 
 
 def is_conditional(site: Site[ast.AST]) -> bool:

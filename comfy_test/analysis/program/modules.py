@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-COMFYUI_MODULES = frozenset(
+_COMFYUI_MODULES = frozenset(
     {"comfy", "comfy_api", "comfy_execution", "comfy_extras", "execution", "folder_paths", "latent_preview"}
     | {"node_helpers", "nodes", "server"}
 )
@@ -42,7 +42,7 @@ class Modules:
         if level:
             return None if level - 1 > len(folder) else folder[: len(folder) - level + 1] + parts
         # These are imported before any pack, so a pack's file of the same name never stands in for them.
-        if not parts or parts[0] in COMFYUI_MODULES or parts[0] in sys.stdlib_module_names:
+        if not parts or parts[0] in _COMFYUI_MODULES or parts[0] in sys.stdlib_module_names:
             return None
         bases = self._parents.get(parts[0], set())
         return (

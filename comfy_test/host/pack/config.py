@@ -11,7 +11,7 @@ from typing import Any
 from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.host.lanes import lanes
 from comfy_test.host.pack.toml_tables import entry, read_toml, validated
-from comfy_test.model.codes import CODES
+from comfy_test.model.codes import CODES, RETIRED_CODES
 from comfy_test.model.config import (
     CONFIG_FILE_NAMES,
     CONFIG_SCHEMA,
@@ -76,7 +76,7 @@ def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None)
     parsed = validated(ConfigFile, document, file)
     try:
         for rule in parsed.test.ignore:
-            if rule.code not in CODES:
+            if rule.code not in (*CODES, *RETIRED_CODES):
                 raise unknown_name("finding code", rule.code, CODES)
         return PackConfig(
             parsed.test,
@@ -159,6 +159,9 @@ def _keys_with_no_effect(
         reasons["`gpu`"] = "`cuda` takes its place"
     if test.workflows and test.workflow:
         reasons["[test.workflow]"] = "[test.workflows] takes its place"
+    for rule in test.ignore:
+        if rule.code in RETIRED_CODES:
+            reasons[f"`{rule.code}` under `ignore`"] = "that rule has been removed"
     portable = {lane.id for lane in lanes() if lane.image and lane.image.portable}
     if any(table.comfyui_portable_version is not None for lane, table in tables.items() if lane not in portable):
         reasons["`comfyui_portable_version`"] = "its table is not that of a portable lane"

@@ -21,20 +21,10 @@ def node(body, kind="LATENT"):
 
 V3 = "class N:\n def define_schema(cls):\n  return io.Schema(inputs=[io.Model.Input('x')])\n def execute(cls, x):\n  "
 EITHER = "def f():\n d = 'cuda' if torch.cuda.is_available() else 'cpu'\n "
-TRY = "try:\n from .a import NODE_CLASS_MAPPINGS\nexcept Exception:\n "
-BAR = "from comfy.utils import ProgressBar\ndef f():\n bar = ProgressBar(3)\n for i in r:\n  "
 
 # The code, its severity, a pack that has the hazard, and one that only looks as if it had.
 CASES = [
     ("cpu-into-cuda", "warning", EITHER + "torch.cuda.synchronize(d)", EITHER + "d == 'cuda' and torch.cuda.init(d)"),
-    ("cuda-at-import", "warning", "torch.cuda.current_device()", "torch.cuda.is_available()"),
-    ("cuda-at-import", "warning", "def f():\n torch.cuda.init()\nf()", "def f():\n torch.cuda.init()"),
-    (
-        "cuda-at-import",
-        "warning",
-        "def f(d=torch.cuda.init()): ...",
-        "if torch.cuda.is_available():\n torch.cuda.init()",
-    ),
     (
         "cuda-literal",
         "warning",
@@ -47,12 +37,6 @@ CASES = [
     ("input-mutation", "warning", node("y = x\n  y['samples'].mul_(2)"), node("x['a'] = 1", "MY_TYPE")),
     ("input-mutation", "warning", node("for c in x:\n   c[1].update(a=1)"), node("for c in x:\n   c.copy().pop()")),
     ("input-mutation", "warning", V3 + "x.add_patches(p)", V3 + "m = x.clone()\n  m.add_patches(p)"),
-    (
-        "unrestored-patch",
-        "note",
-        "import comfy.sample as s\ns.sample = mine",
-        "import comfy.sample as s\nold = s.sample\ns.sample = mine",
-    ),
     (
         "dist-conflict",
         "warning",
@@ -72,22 +56,6 @@ CASES = [
         {"install.py": "os.system('pip install x')"},
         {"install.py": "subprocess.run([sys.executable, '-m', 'pip', 'install', 'x'])"},
     ),
-    ("import-network", "warning", "from requests import get\nget(u)", "def f():\n requests.get(u)"),
-    ("import-network", "note", "if missing:\n requests.get(u)", {"tool.py": "requests.get(u)"}),
-    ("swallowed-registration", "warning", TRY + "NODE_CLASS_MAPPINGS = {}", TRY + "traceback.print_exc()"),
-    (
-        "swallowed-registration",
-        "note",
-        "try:\n from . import extras\nexcept:\n pass",
-        "try:\n import manager\n manager.tell(NODE_CLASS_MAPPINGS)\nexcept:\n pass",
-    ),
-    ("import-global-mutation", "note", "os.environ['A'] = '1'", "def f():\n os.environ['A'] = '1'"),
-    ("import-global-mutation", "note", "torch.backends.cudnn.benchmark = True", "x = os.environ['A']"),
-    ("uncancellable-loop", "note", BAR + "bar.update(1)", BAR + "mm.throw_exception_if_processing_interrupted()"),
-    ("hardcoded-precision", "note", "x.to(torch.float16)", "y = x.dtype == torch.float16"),
-    ("hardcoded-precision", "note", "x.half()", "if mm.should_use_fp16():\n x.half()"),
-    ("cache-clear-in-loop", "note", "for x in y:\n gc.collect()", "for x in y:\n pass\ngc.collect()"),
-    ("unmanaged-model", "note", "M.from_pretrained(p).to(device)", "M.from_pretrained(p).to(device)\nModelPatcher(m)"),
 ]
 
 

@@ -14,24 +14,15 @@ def pack(root: Path, files: Mapping[str, str | bytes]) -> PackSource:
     return PackSource(root, files)
 
 
-LONG = "x = 1\n" * 100
-
-
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        ({"nodes.py": ""}, ("note", "layout")),
-        ({"install.py": "", "nodes/a.py": ""}, None),
         ({"models/a.safetensors": ""}, ("warning", "weights")),
         ({"models/a.pt.md": "", ".cache/a.bin": ""}, None),
         ({"__init__.py": "p = '/home/me/a.png'"}, ("warning", "abs-paths")),
         ({"__init__.py": r"p = r'D:\models'"}, ("warning", "abs-paths")),
         ({"__init__.py": "'/home/me'\np = root + '/media/a'\nroutes.get('/media/list')"}, None),
         ({"__init__.py": "p = {'tooltip': '/home/me', 'font': 'C:/Windows/Fonts', 'url': 'x://a'}"}, None),
-        ({"__init__.py": "from sys import path\npath.insert(0, p)"}, ("warning", "sys-path")),
-        ({"__init__.py": "path = []\npath.insert(0, p)"}, None),
-        ({"a/x.py": LONG, "b/x.py": LONG.replace("\n", "\r\n")}, ("warning", "duplicates")),
-        ({"a/x.py": LONG, "b/x.py": LONG + "y = 1", "a/y.py": "y = 1", "b/y.py": "y = 1"}, None),
     ],
 )
 def test_rules(tmp_path, files, expected):

@@ -23,7 +23,7 @@ def test_the_committed_schema_is_the_generated_one(cli):
     [
         pytest.param(FULL, id="full"),
         "",
-        '[test]\nlevels = "all"\nignore = "layout"\ndebian_packages = "ffmpeg"\nlanes = ["linux"]',
+        '[test]\nlevels = "all"\nignore = "weights"\ndebian_packages = "ffmpeg"\nlanes = ["linux"]',
         '[test]\nname = "x"\ntimeout = 5\ncpu_only = true\npython_version = ["3.11", "3.12"]',
         "[test.platforms]\nlinux_gpu = false\nwindows-portable = true",
         '[test.workflow]\nrun = "all"\ngpu = ["!a"]\nscreenshot = "all"\nfile = "a.json"',

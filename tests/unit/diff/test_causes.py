@@ -90,7 +90,7 @@ def test_the_file_that_a_finding_points_at_comes_first():
 
 
 def test_a_finding_from_the_source_alone_blames_no_package():
-    found = error("`torch.load` is unsafe", "raw-torch-load", level="syntax")
+    found = error("`torch.device` is fixed to CUDA", "device-hardcoded", level="syntax")
     assert ranking(run(), run(found, image={"torch": "3.0"}, pack=pack("2"))) == ["Pack", "torch"]
 
 

@@ -19,7 +19,7 @@ res = 720
 custom = "tests/check.py"
 publish = 'false'
 strict = true
-ignore = ["layout", { code = "nan-output", node = "Blur" }]
+ignore = ["weights", { code = "nan-output", node = "Blur" }]
 [test.workflows]
 cpu = { exclude = ["big"] }
 cuda = "all"
@@ -64,7 +64,7 @@ def test_every_key_is_read_however_the_file_was_saved(root, saved):
     assert test.extra_pip_indices == ("https://wheels.example.invalid/simple",)
     assert (test.debian_packages, test.install_as, test.res) == (("ffmpeg",), "registry", 720)
     assert (test.custom, test.publish, test.strict) == ("tests/check.py", False, True)
-    assert [(rule.code, rule.node) for rule in test.ignore] == [("layout", None), ("nan-output", "Blur")]
+    assert [(rule.code, rule.node) for rule in test.ignore] == [("weights", None), ("nan-output", "Blur")]
     assert (test.workflow_table.cpu.exclude, test.workflow_table.cuda) == (("big",), ("all",))
     assert test.workflow_table.timeout == 90
     assert test.coverage.inputs == {"Blur": {"mode": ("box", "gauss")}}
@@ -93,7 +93,7 @@ def test_case_hyphens_and_stray_spaces_mean_nothing(root):
     Install-As = " Manager "
     TORCH_VERSION = "Latest "
     Levels = [" Execution-Light "]
-    Ignore = "Raw_Torch_Load"
+    Ignore = "Pip_At_Run"
     [Test.Workflows]
     Timeout = 5
     [Test.Platforms]
@@ -101,7 +101,7 @@ def test_case_hyphens_and_stray_spaces_mean_nothing(root):
     """
     config = read_config(write(root, {"Comfy-Test.TOML": text}))
     assert (config.test.install_as, config.test.torch_version) == ("manager", "latest")
-    assert (config.levels[-1], config.test.ignore[0].code) == ("execution_light", "raw-torch-load")
+    assert (config.levels[-1], config.test.ignore[0].code) == ("execution_light", "pip-at-run")
     assert config.test.workflow_table.timeout == 5
     assert "linux-cuda" not in config.lanes
     assert "windows-cuda" in config.lanes
@@ -225,6 +225,14 @@ def test_a_key_in_the_wrong_table_is_told_where_it_belongs(root, text, home):
 )
 def test_a_wrong_value_is_named_with_its_key(root, text, says):
     assert says in refusal(root, text)
+
+
+@pytest.mark.parametrize("rules", ['"Raw_Torch_Load"', '["weights", { code = "raw-torch-load", node = "Blur" }]'])
+def test_a_retired_code_under_ignore_loads_with_a_note(root, rules):
+    (found,) = read(root, f"[test]\nignore = {rules}").findings
+
+    assert (found.severity, found.code, found.file) == ("note", "config-no-effect", "comfy-test.toml")
+    assert found.message == "`raw-torch-load` under `ignore` has no effect: that rule has been removed."
 
 
 def test_a_named_config_replaces_the_packs_own(root, tmp_path):
