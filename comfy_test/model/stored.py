@@ -1,8 +1,11 @@
-"""Opens a stored document. Each carries its format's version, and one from a later release is refused."""
+"""Opens and replaces stored documents. Each carries its format's version, and one from a later release is refused."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -33,3 +36,15 @@ def read_stored(kind: type[_D], content: bytes, what: str) -> _D:
     except ValidationError as error:
         first = error.errors()[0]
         raise ConfigError(f"{what} is damaged at `{'.'.join(map(str, first['loc']))}`: {first['msg']}.") from None
+
+
+@contextmanager
+def replacing(file: Path) -> Iterator[Path]:
+    """Yields a path to write to, which is renamed to `file` if the block succeeds and is removed if it fails."""
+    draft = file.with_name(f".{file.name}.part")
+    draft.unlink(missing_ok=True)  # A killed process may have left one, and a link must not be written through.
+    try:
+        yield draft
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from pathlib import Path
 from comfy_test.errors import ConfigError
 from comfy_test.model.event import OutputKept
 from comfy_test.model.golden import MANIFEST, Golden, Manifest
-from comfy_test.model.stored import read_stored
+from comfy_test.model.stored import read_stored, replacing
 
 
 @dataclass(frozen=True)
@@ -93,10 +92,6 @@ def _replace(file: Path, content: bytes) -> bool:
     """By renaming, so that neither a hard link's other name nor a full disk leaves a file changed in part."""
     if file.is_file() and file.read_bytes() == content:
         return False
-    draft = file.with_name(f".{uuid.uuid4().hex}")
-    try:
+    with replacing(file) as draft:
         draft.write_bytes(content)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
     return True

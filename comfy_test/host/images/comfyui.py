@@ -23,6 +23,7 @@ from comfy_test.host.images.git_store import fetch_into, known_refs
 from comfy_test.host.journal import Journal
 from comfy_test.host.settings import in_ci
 from comfy_test.host.sources import Sources, cache_folder, setting, without_credentials
+from comfy_test.model.stored import replacing
 
 LATEST = "latest"
 UNDATED = "none"
@@ -228,9 +229,8 @@ def _fetched(url: str, ref: str, git: Git, journal: Journal, refresh: bool) -> t
                 f"Restore the connection, or set {setting('comfyui_repo')}.",
             )
             return store, commit, False
-        draft = notes.with_suffix(".new")
-        draft.write_text(json.dumps({"schema": 1, "refs": {**known, ref: (commit, time.time())}}), "utf-8")
-        draft.replace(notes)
+        with replacing(notes) as draft:
+            draft.write_text(json.dumps({"schema": 1, "refs": {**known, ref: (commit, time.time())}}), "utf-8")
     return store, commit, True
 
 

@@ -24,6 +24,7 @@ from comfy_test.host.images.wanted import Wanted, package_index_build
 from comfy_test.host.journal import Journal
 from comfy_test.host.native.commands import UV, Commands
 from comfy_test.host.sources import PACKAGE_INDEX, cache_folder, setting, without_credentials
+from comfy_test.model.stored import replacing
 
 _LOOKUP_SECONDS = 120
 _NO_SOLUTION = "No solution found"
@@ -100,9 +101,8 @@ class _Index:
                     raise
                 self.note_fallback(projects[0], error, f"{known.versions[0]}, the newest when last checked")
                 return known.versions
-            draft = file.with_suffix(".new")
-            draft.write_text(json.dumps({"schema": 1, "checked": time.time(), "versions": versions}), "utf-8")
-            draft.replace(file)
+            with replacing(file) as draft:
+                draft.write_text(json.dumps({"schema": 1, "checked": time.time(), "versions": versions}), "utf-8")
             return versions
 
     def note_fallback(self, project: str, cause: _NoAnswerError, used: str) -> None:

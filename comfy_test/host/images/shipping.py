@@ -24,6 +24,7 @@ from comfy_test.host.images.releases import resolved
 from comfy_test.host.images.smoke import smoke_test
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
+from comfy_test.model.stored import replacing
 
 
 @dataclass(frozen=True)
@@ -86,20 +87,19 @@ class Shipper:
         """Under the tags that another machine will look for."""
         for tag, stage in zip(built, (self._portable.stages[-1], self._portable.sidecar), strict=False):
             file = folder / f"{stage.tag.replace('/', '-').replace(':', '-')}.tar.zst"
-            part = file.with_suffix(".part")
             self._journal.step(f"Saving {tag}")
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 packer = zstandard.ZstdCompressor(threads=-1, write_checksum=True)
-                with self._also_named(tag, stage.tag), packer.stream_writer(part.open("wb")) as packed:
+                with (
+                    replacing(file) as part,
+                    self._also_named(tag, stage.tag),
+                    packer.stream_writer(part.open("wb")) as packed,
+                ):
                     for chunk in self._client.api.get_image(stage.tag):
                         packed.write(chunk)
-                part.replace(file)
             except OSError as error:
                 raise BrokenError(f"{file} can't be written: {error.strerror or error}.") from None
-            finally:
-                if part.exists():
-                    part.unlink()
             yield file
 
     def name(self, built: Built, name: str) -> None:

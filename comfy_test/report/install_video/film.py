@@ -12,6 +12,7 @@ import av
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
+from comfy_test.model.stored import replacing
 from comfy_test.report.install_video.screen import HEIGHT, WIDTH
 from comfy_test.report.install_video.storyboard import Storyboard
 
@@ -22,13 +23,8 @@ _SMPTE_170M = 6  # The matrix that the frames are converted with. Untagged, a pl
 
 def write_film(file: Path, board: Storyboard, pictures: Iterable[Image.Image]) -> None:
     """The file appears whole or not at all."""
-    unfinished = file.with_suffix(".part")
-    try:
-        with av.open(str(unfinished), "w", "mp4", options={"movflags": "+faststart"}) as container:
-            _encode(container, board, pictures)
-        unfinished.replace(file)
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with replacing(file) as draft, av.open(str(draft), "w", "mp4", options={"movflags": "+faststart"}) as container:
+        _encode(container, board, pictures)
 
 
 def _encode(container: av.container.OutputContainer, board: Storyboard, pictures: Iterable[Image.Image]) -> None:
