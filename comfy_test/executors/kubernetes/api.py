@@ -22,6 +22,7 @@ import yaml
 from kubernetes import config
 from kubernetes.client import ApiClient, ApiException, Configuration
 from kubernetes.stream import ws_client
+from tenacity import Retrying, retry_if_exception_type
 
 from comfy_test.errors import BrokenError, ConfigError
 
@@ -54,6 +55,10 @@ class DroppedError(Exception):
         super().__init__(cause)
         self.retry_after = retry_after
         """In seconds."""
+
+
+retrying = partial(Retrying, retry=retry_if_exception_type(DroppedError), reraise=True)
+"""Repeats a call whose connection drops, and raises the last `DroppedError` when it gives up."""
 
 
 class Api:

@@ -11,9 +11,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import IO
 
+from tenacity import stop_after_attempt, wait_incrementing
+
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.base import Pod, Role, State
-from comfy_test.executors.kubernetes.api import OUTAGE_SECONDS, Api, Document, DroppedError, RefusedError
+from comfy_test.executors.kubernetes.api import OUTAGE_SECONDS, Api, Document, DroppedError, RefusedError, retrying
 from comfy_test.executors.kubernetes.channel import Channel
 from comfy_test.executors.kubernetes.jobs import remove_job
 from comfy_test.executors.kubernetes.manifest import job_for, job_name, program
@@ -189,15 +191,14 @@ class KubernetesExecutor:
         self._transfer(role, words, receive)
 
     def _transfer(self, role: Role, words: list[str], carry: Callable[[Channel], None]) -> None:
-        for attempt in range(1, _MOST_TRANSFERS + 1):
-            try:
-                with closing(self._open(role, words, lambda: self._check(role))) as channel:
-                    return carry(channel)
-            except DroppedError as error:
-                cause = error
-                time.sleep(_BREATH_SECONDS * attempt)
-        self._check(role)
-        raise LostError(f"A transfer to or from the pod failed {_MOST_TRANSFERS} times: {cause}.")
+        pauses = wait_incrementing(_BREATH_SECONDS, _BREATH_SECONDS)
+        try:
+            for attempt in retrying(stop=stop_after_attempt(_MOST_TRANSFERS), wait=pauses):
+                with attempt, closing(self._open(role, words, lambda: self._check(role))) as channel:
+                    carry(channel)
+        except DroppedError as error:
+            self._check(role)
+            raise LostError(f"A transfer to or from the pod failed {_MOST_TRANSFERS} times: {error}.") from None
 
     def _open(self, role: Role, words: list[str], check: Callable[[], None]) -> Channel:
         deadline = time.monotonic() + OUTAGE_SECONDS

@@ -5,8 +5,10 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass
 
+from tenacity import stop_after_attempt, wait_fixed
+
 from comfy_test.executors.engine import RUN
-from comfy_test.executors.kubernetes.api import Api, Document, DroppedError, RefusedError
+from comfy_test.executors.kubernetes.api import Api, Document, DroppedError, RefusedError, retrying
 from comfy_test.executors.kubernetes.manifest import NETWORK
 from comfy_test.executors.kubernetes.pods import OURS
 from comfy_test.executors.kubernetes.status import is_up, loss_of, why_unscheduled
@@ -39,18 +41,14 @@ def our_jobs(api: Api) -> list[Listed]:
 
 def remove_job(api: Api, name: str) -> None:
     """With its pod. No interruption ends this, so it gives up sooner than other requests."""
-    for left in reversed(range(_REMOVAL_TRIES)):
-        try:
-            api.once("DELETE", f"jobs/{name}", propagationPolicy="Background")
-            return
-        except RefusedError as error:
-            if error.status == _ABSENT:
-                return
+    repeat = retrying(stop=stop_after_attempt(_REMOVAL_TRIES), wait=wait_fixed(1))
+    try:
+        repeat(api.once, "DELETE", f"jobs/{name}", propagationPolicy="Background")
+    except RefusedError as error:
+        if error.status != _ABSENT:
             raise
-        except DroppedError as error:
-            if not left:
-                raise api.unreachable(error) from None
-            time.sleep(1)
+    except DroppedError as error:
+        raise api.unreachable(error) from None
 
 
 def wait_for_pods_to_go(api: Api, run_ids: set[str], seconds: float) -> list[str]:
