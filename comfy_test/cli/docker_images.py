@@ -89,4 +89,6 @@ def _total(images: Sequence["Image"]) -> str:
 
 
 def _size(size: int) -> str:
-    return f"{size / 1e9:.2f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+    from comfy_test.model.finding import size_text
+
+    return size_text(size, decimal=True)

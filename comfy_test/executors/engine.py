@@ -19,6 +19,7 @@ from docker.errors import APIError, DockerException, ImageNotFound, create_api_e
 from comfy_test.errors import BrokenError
 from comfy_test.executors.logins import tolerate_helpers
 from comfy_test.executors.ssh import client_over_ssh
+from comfy_test.model.finding import size_text
 
 MANAGED = "comfy-test.managed"
 RUN = "comfy-test.run"
@@ -74,12 +75,12 @@ def memory_of(client: DockerClient, lanes: int = 1) -> int:
     total = int(client.info()["MemTotal"])
     if total < LEAST_MEMORY_GIB * 2**30:
         raise BrokenError(
-            f"The Docker engine has {total / 2**30:.1f} GiB of memory and a lane needs {LEAST_MEMORY_GIB} GiB: "
+            f"The Docker engine has {size_text(total)} of memory and a lane needs {LEAST_MEMORY_GIB} GiB: "
             "give it more (in Docker Desktop, under Settings > Resources)."
         )
     if total < lanes * LEAST_MEMORY_GIB * 2**30:
         raise BrokenError(
-            f"The Docker engine has {total / 2**30:.1f} GiB of memory and each lane needs {LEAST_MEMORY_GIB} GiB: "
+            f"The Docker engine has {size_text(total)} of memory and each lane needs {LEAST_MEMORY_GIB} GiB: "
             f"lower --jobs to {int(total / 2**30 / LEAST_MEMORY_GIB)}."
         )
     return total // lanes

@@ -16,6 +16,7 @@ from comfy_test.executors.base import Executor, State
 from comfy_test.host.output.collect import received
 from comfy_test.host.signals import stop_if_asked
 from comfy_test.model.event import LadderEnded, LaneEntry
+from comfy_test.model.finding import size_text
 from comfy_test.model.signing import verified
 
 BOOTSTRAP = ("/opt/comfy-test/venv/bin/python", "-I", "-S", "/opt/comfy-test/bootstrap.py")
@@ -45,7 +46,7 @@ def follow(
             raise BrokenError("The lane wrote an event that is far too long to be one.")
         for line in lines:
             if (size := size + len(line)) > most_bytes:
-                raise BrokenError(f"The lane's events are over {most_bytes / 2**20:.0f} MiB. Raise --limit log-size.")
+                raise BrokenError(f"The lane's events are over {size_text(most_bytes)}. Raise --limit log-size.")
             if (text := verified(key, line)) is None:
                 raise BrokenError(f"The lane's event {expected} was not written by the runner: {line[:200]!r}")
             try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, TypedDict, get_args
 
+from pydantic import ByteSize
 from typing_extensions import Unpack
 
 from comfy_test.model.base import Data
@@ -84,3 +85,8 @@ def listed(names: Iterable[str], most: int = 5) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def size_text(size: float, *, decimal: bool = False) -> str:
+    """Formats a number of bytes for a message, as `1.5 GiB`, or with `decimal` as `1.6 GB`."""
+    return ByteSize(size).human_readable(decimal, separator=" ")

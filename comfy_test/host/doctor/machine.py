@@ -22,6 +22,7 @@ from comfy_test.host.images.comfyui import LATEST
 from comfy_test.host.images.wanted import Wanted
 from comfy_test.host.journal import Journal
 from comfy_test.host.sources import Sources
+from comfy_test.model.finding import size_text
 from comfy_test.model.lane import Lane
 
 _GPU_CHECKS = ("GPU", "driver", "toolkit")
@@ -29,7 +30,7 @@ _GPU_CHECKS = ("GPU", "driver", "toolkit")
 
 def describe_engine(client: DockerClient) -> str:
     memory, version = memory_of(client), client.version()["Version"]
-    return f"Docker {version} on {architecture_of(client)}, with {memory / 2**30:.1f} GiB of memory"
+    return f"Docker {version} on {architecture_of(client)}, with {size_text(memory)} of memory"
 
 
 def check_disk(client: DockerClient, wanted: Sequence[Wanted]) -> Check:

@@ -23,6 +23,7 @@ from comfy_test.host.journal import Journal
 from comfy_test.host.signals import stop_if_asked
 from comfy_test.host.sources import Sources, cache_folder, setting, without_credentials
 from comfy_test.host.web import get
+from comfy_test.model.finding import size_text
 from comfy_test.model.job import BUNDLE
 
 ASSET = "ComfyUI_windows_portable_nvidia.7z"
@@ -129,7 +130,7 @@ def _download(url: str, file: Path, sources: Sources, journal: Journal) -> str:
             digest.update(chunk)
             if journal.now() - told > 1:
                 told = journal.now()
-                journal.log(f"{ASSET}: {out.tell() / 1e6:,.0f} MB", "build")
+                journal.log(f"{ASSET}: {size_text(out.tell(), decimal=True)}", "build")
     return digest.hexdigest()
 
 

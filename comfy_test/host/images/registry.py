@@ -19,6 +19,7 @@ from comfy_test.host.images.stages import Stage
 from comfy_test.host.journal import Journal
 from comfy_test.host.signals import stoppable
 from comfy_test.host.sources import credentials_in, setting
+from comfy_test.model.finding import size_text
 from comfy_test.outage import outage_line
 
 # Several registries answer "denied" for a repository that doesn't exist.
@@ -100,8 +101,8 @@ def _progress_in(item: Mapping[str, Any]) -> str:
     detail = item.get("progressDetail") or {}
     if detail.get("units") or not detail.get("current"):  # With units, it counts something other than bytes.
         return ""
-    total = f" of {detail['total'] / 1e6:.1f}" if detail.get("total", 0) > 0 else ""
-    return f"{detail['current'] / 1e6:.1f}{total} MB"
+    total = f" of {size_text(detail['total'], decimal=True)}" if detail.get("total", 0) > 0 else ""
+    return size_text(detail["current"], decimal=True) + total
 
 
 def pull(client: DockerClient, name: str, journal: Journal) -> None:

@@ -20,6 +20,7 @@ from comfy_test.host.settings import value_of
 from comfy_test.host.signals import stop_if_asked
 from comfy_test.host.sources import Sources, cache_folder, setting, without_credentials
 from comfy_test.host.web import get
+from comfy_test.model.finding import size_text
 
 _FRUITLESS_TRIES = 3
 _PARTIAL, _PAST_THE_END = 206, 416
@@ -100,7 +101,7 @@ class ModelCache:
             have = have if response.status_code == _PARTIAL else 0
             total = have + int(response.headers.get("Content-Length") or 0)
             if total - have > shutil.disk_usage(part.parent).free:
-                raise OSError(0, f"it takes {total / 1e9:.1f} GB, which the disk lacks")
+                raise OSError(0, f"it takes {size_text(total, decimal=True)}, which the disk lacks")
             etag.unlink(missing_ok=True)
             if re.fullmatch(r'".+"', response.headers.get("ETag", "")):
                 etag.write_text(response.headers["ETag"], "latin-1")
@@ -111,8 +112,8 @@ class ModelCache:
                     out.write(chunk)
                     if journal.now() - told > 1:
                         told = journal.now()
-                        of = f" of {total / 1e6:,.0f}" if total else ""
-                        journal.log(f"{model.path}: {out.tell() / 1e6:,.0f}{of} MB", "build")
+                        of = f" of {size_text(total, decimal=True)}" if total else ""
+                        journal.log(f"{model.path}: {size_text(out.tell(), decimal=True)}{of}", "build")
 
     def _entry(self, model: Declared, suffix: str) -> Path:
         return self.root / "downloads" / ((model.sha256 or hashlib.sha256(model.url.encode()).hexdigest()) + suffix)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from comfy_test.errors import BrokenError
 from comfy_test.host.output.disk import is_full
+from comfy_test.model.finding import size_text
 from comfy_test.model.job import Limits
 
 MAX_OUTPUT_BYTES = Limits.model_fields["output_bytes"].default
@@ -35,7 +36,7 @@ def received(chunks: Iterable[bytes], most_bytes: int | None = None) -> Iterator
             for chunk in chunks:
                 spool.write(chunk)
                 if spool.tell() > most:
-                    raise _too_much(f"{most / 2**30:.3g} GiB", "output-size")
+                    raise _too_much(size_text(most), "output-size")
         spool.seek(0)
         try:
             with tarfile.open(fileobj=spool, mode="r:") as archive:

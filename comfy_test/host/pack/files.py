@@ -14,7 +14,7 @@ from comfy_test.errors import ConfigError
 from comfy_test.host.archive import Member
 from comfy_test.host.git import Git, GitError
 from comfy_test.host.scratch import scratch_folder
-from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.finding import Finding, finding, listed, size_text
 
 MAX_FILES = 200_000
 MAX_BYTES = 2 * 2**30
@@ -191,9 +191,8 @@ class _Walk:
             raise ConfigError(f"{self.root} has over {MAX_FILES:,} files. Add what is not the pack's to .gitignore.")
         if self.total > self.max_bytes:
             largest = sorted(self.sizes, key=self.sizes.__getitem__, reverse=True)[:3]
-            limit = f"{self.max_bytes / 2**30:.3g} GiB" if self.max_bytes >> 30 else f"{self.max_bytes / 2**20:g} MiB"
             raise ConfigError(
-                f"{self.root} holds over {limit}; its largest files so far are "
+                f"{self.root} holds over {size_text(self.max_bytes)}; its largest files so far are "
                 f"{listed(largest)}. Add what is not the pack's to .gitignore, or raise --max-pack-size."
             )
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from PIL import PngImagePlugin
 
 from comfy_test.comfyui.workflows import graphs_of, recognise, tables_in
+from comfy_test.model.finding import size_text
 from comfy_test.model.job import Limits
 from comfy_test.model.workflow import Workflow, is_blueprint_path
 
@@ -29,7 +30,7 @@ def read_workflow(root: Path, path: str, promised: bool, most_bytes: int | None 
     promised |= is_blueprint_path(path)
     try:
         if file.stat().st_size > (most := most_bytes or MAX_WORKFLOW_BYTES):
-            return _unreadable(path, f"it is over {most / 2**20:g} MiB (--limit workflow-size)") if promised else None
+            return _unreadable(path, f"it is over {size_text(most)} (--limit workflow-size)") if promised else None
         content = file.read_bytes()
     except OSError as error:
         return _unreadable(path, f"it can't be opened ({error.strerror})")

@@ -84,7 +84,7 @@ def test_large_weights_go_in_only_if_tracked(root, monkeypatch):
 def test_the_size_limit_names_the_largest_files(root):
     write(root, {"a.txt": "1", "big.zip": bytes(2**20), "ignored.zip": bytes(2**21), ".gitignore": "ignored.zip"})
     assert "big.zip" in listing(root, max_bytes=2**21).paths
-    with pytest.raises(ConfigError, match=r"over 1 MiB; its largest files so far are big\.zip.*--max-pack-size"):
+    with pytest.raises(ConfigError, match=r"over 1\.0 MiB; its largest files so far are big\.zip.*--max-pack-size"):
         listing(root, max_bytes=2**20)
 
 

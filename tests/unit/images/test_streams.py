@@ -23,7 +23,7 @@ def test_either_key_tells_of_a_failure(item):
 def test_progress_is_told_from_its_numbers():
     item = {"id": "ab12", "status": "Downloading", "progressDetail": {"current": 1_500_000, "total": 40_000_000}}
 
-    assert logged(item) == ["ab12 Downloading 1.5 of 40.0 MB"]
+    assert logged(item) == ["ab12 Downloading 1.5 MB of 40.0 MB"]
 
 
 @pytest.mark.parametrize("registry", ["", "localhost/", "docker.io/"])
