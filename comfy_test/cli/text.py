@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import TextIO
 
@@ -11,6 +10,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from comfy_test.model.finding import SEVERITIES, Finding
+from comfy_test.report.visible import visible
 
 COLOURS = {
     **dict.fromkeys(("passed", "pass"), "green"),
@@ -19,7 +19,6 @@ COLOURS = {
     "broken": "magenta",
     "note": "blue",
 }
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STACK_LINES = 8
 _SHOWS_ITS_STACK = ("node-hangs", "server-hangs", "socket-down")
 
@@ -31,7 +30,7 @@ def console_on(stream: TextIO) -> Console:
 
 def inert(text: object, style: str = "") -> Text:
     """What a pack wrote can't move the cursor or pose as a colour."""
-    return Text(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", str(text)), style)
+    return Text(visible(str(text)), style)
 
 
 def print_indented(console: Console, text: Text) -> None:

@@ -1,4 +1,4 @@
-"""A pack's words, for files and pages: a character that would steer a terminal, or that XML forbids, is shown."""
+"""A pack's words, for output: a character that would steer a terminal, or that XML forbids, is shown."""
 
 from __future__ import annotations
 

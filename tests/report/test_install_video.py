@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 import pytest
 from PIL import Image, ImageChops, ImageStat
+from rich.cells import cell_len
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.engine import MANAGED, RUN, engine
@@ -22,7 +23,7 @@ from comfy_test.model import event as ev
 from comfy_test.report.install_video.escapes import escapes_for
 from comfy_test.report.install_video.log import InstallLog, Line
 from comfy_test.report.install_video.paint import painted
-from comfy_test.report.install_video.screen import BACKGROUND, COLUMNS, INK, ROWS, Row, Screen, cells, screen_of
+from comfy_test.report.install_video.screen import BACKGROUND, COLUMNS, INK, ROWS, Row, Screen, screen_of
 from comfy_test.report.install_video.storyboard import MOST_CHAPTERS, storyboard_of
 
 ENDING = ("good", "passed")
@@ -193,7 +194,7 @@ def test_the_log_is_not_held_in_memory(tmp_path):
 def test_long_lines_fold_within_the_screen(character):
     screen = screen_of(character * 500, 0, [Line(0, "output", character * 2000)] * 10)
     assert len(screen.rows) == ROWS
-    assert max(sum(map(cells, text)) for text in [screen.bar, *(row.text for row in screen.rows)]) == COLUMNS
+    assert max(cell_len(text) for text in [screen.bar, *(row.text for row in screen.rows)]) == COLUMNS
     assert screen.rows[-1].text.endswith("…")
     assert screen.bar.endswith(" 00:00")
 

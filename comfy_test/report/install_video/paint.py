@@ -8,8 +8,9 @@ from functools import cache, lru_cache
 from importlib.resources import files
 
 from PIL import Image, ImageDraw, ImageFont
+from rich.cells import cell_len
 
-from comfy_test.report.install_video.screen import BACKGROUND, BAR, HEIGHT, INK, ROWS, WIDTH, Colour, Screen, cells
+from comfy_test.report.install_video.screen import BACKGROUND, BAR, HEIGHT, INK, ROWS, WIDTH, Colour, Screen
 
 _FONT_SIZE = 15
 _CELL_WIDTH, _CELL_HEIGHT = 9, 20
@@ -37,13 +38,13 @@ def _strip(text: str, ink: Colour, paper: Colour) -> Image.Image:
     for character in text:
         if character != " ":
             strip.paste(_glyph(character, ink, paper), (x, 0))
-        x += _CELL_WIDTH * cells(character)
+        x += _CELL_WIDTH * cell_len(character)
     return strip
 
 
 @lru_cache(maxsize=4096)
 def _glyph(character: str, ink: Colour, paper: Colour) -> Image.Image:
-    glyph = Image.new("RGB", (_CELL_WIDTH * cells(character), _CELL_HEIGHT), paper)
+    glyph = Image.new("RGB", (_CELL_WIDTH * cell_len(character), _CELL_HEIGHT), paper)
     ImageDraw.Draw(glyph).text((0, 0), character, ink, _font())
     return glyph
 

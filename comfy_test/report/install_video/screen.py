@@ -7,6 +7,8 @@ from collections.abc import Reversible
 from functools import lru_cache
 from typing import NamedTuple
 
+from rich.cells import cell_len, chop_cells
+
 from comfy_test.report.install_video.log import Kind, Line
 
 WIDTH, HEIGHT = 960, 540
@@ -48,7 +50,7 @@ def screen_of(chapter: str, t: float, lines: Reversible[Line]) -> Screen:
     minutes, seconds = divmod(int(t), 60)
     clock = f" {minutes:02}:{seconds:02}"
     title = shortened(chapter, COLUMNS - len(clock))
-    return Screen(title + clock.rjust(COLUMNS - sum(map(cells, title))), tuple(rows[-ROWS:]))
+    return Screen(title + clock.rjust(COLUMNS - cell_len(title)), tuple(rows[-ROWS:]))
 
 
 def harmless(text: str) -> str:
@@ -62,29 +64,17 @@ def shortened(text: str, columns: int) -> str:
     return _folded(text, columns, 1)[0]
 
 
-def cells(character: str) -> int:
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
-
-
 def _visible(character: str) -> str:
     if character < " " or character == "\x7f":
         return f"^{chr(ord(character) ^ 0x40)}"
-    category = unicodedata.category(character)
-    if category in ("Mn", "Me"):  # A mark that NFC could not join to a letter has no cell of its own.
-        return ""
-    return character if character.isprintable() or category == "Zs" else "\N{REPLACEMENT CHARACTER}"
+    if not character.isprintable() and unicodedata.category(character) != "Zs":
+        return "\N{REPLACEMENT CHARACTER}"
+    return character if cell_len(character) else ""  # A mark that NFC could not join to a letter has no cell.
 
 
 @lru_cache(maxsize=4 * ROWS)
 def _folded(text: str, columns: int, most: int) -> tuple[str, ...]:
-    shown = harmless(text)
-    rows: list[str] = []
-    start = used = 0
-    for index, character in enumerate(shown):
-        used += cells(character)
-        if used > columns:
-            if len(rows) + 1 == most:
-                return (*rows, f"{shown[start : index - 1]}\N{HORIZONTAL ELLIPSIS}")
-            rows.append(shown[start:index])
-            start, used = index, cells(character)
-    return (*rows, shown[start:])
+    rows = chop_cells(harmless(text)[: columns * most + 1], columns) or [""]
+    if len(rows) > most:
+        rows[most - 1 :] = [f"{rows[most - 1][:-1]}\N{HORIZONTAL ELLIPSIS}"]
+    return tuple(rows)
