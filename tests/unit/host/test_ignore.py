@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from comfy_test.host.pack.checkout import open_local
+from comfy_test.host.pack.ignore import IgnoreFile
 from tests.unit.host.samples import SAVED, git, write
 
 FOLDERS = ("", "a/", "b/", "a/a/", "a/b/", "b/a/", "a/b/a/", "é d/")
@@ -69,3 +70,10 @@ def test_rules_that_people_write(compare, outer, inner):
 def test_however_it_was_saved(compare, saved):
     kept = compare(SAVED[saved]("*.log\né d/\n!/x.log\n"))
     assert [path for path in kept if path.endswith(".log") or path.startswith("é")] == ["x.log"]
+
+
+def test_bringing_back_a_folder_leaves_its_files_to_the_gitignore_above(tmp_path):
+    (tmp_path / ".gitignore").write_text("!docs")
+    rules = IgnoreFile(tmp_path / ".gitignore")
+
+    assert (rules.decides("docs", True), rules.decides("docs/a.log", False)) == (False, None)
