@@ -50,20 +50,18 @@
     const mark = ++loads;
     const hasArrived = () => rootGraph().extra?.[MARK] === mark;
     let thrown, logged;
-    const notingThrown = (configure) =>
-      function (...args) {
-        try {
-          return configure(...args);
-        } catch (error) {
-          thrown = error;
-          throw error;
-        }
-      };
-    const notingLogged = (log) =>
-      function (...values) {
-        if (values[0] instanceof Error) logged ??= values[0]; // Other errors are logged after some words.
-        return log(...values);
-      };
+    const notingThrown = (configure) => (...args) => {
+      try {
+        return configure(...args);
+      } catch (error) {
+        thrown = error;
+        throw error;
+      }
+    };
+    const notingLogged = (log) => (...values) => {
+      if (values[0] instanceof Error) logged ??= values[0]; // Other errors are logged after some words.
+      return log(...values);
+    };
     const quiet = { showMissingNodesDialog: false, showMissingModelsDialog: false, silentAssetErrors: true };
     // Under the name of the open tab, the frontend would bring back that tab's outputs.
     const tab = app.extensionManager?.workflow?.activeWorkflow?.filename === name ? `${name} ` : name;

@@ -58,14 +58,14 @@
     // One that an earlier call could not remove would be in the way of these.
     for (const node of rootGraph().nodes) node.onRemoved = undefined;
     await loadGraph({ nodes: [], links: [], groups: [], version: 0.4 }, "nodes").catch(() => {});
-    [...seen.keys()].forEach((type, number) =>
+    [...seen.keys()].forEach((type, number) => {
       attempt(type, "added", () => {
         // createNode would only log what a constructor throws.
         const node = LiteGraph.createNode(type) ?? new LiteGraph.registered_node_types[type](type);
         node.pos = [(number % COLUMNS) * SPACING, Math.floor(number / COLUMNS) * SPACING];
         rootGraph().add(node);
-      }),
-    );
+      });
+    });
     await nextFrame();
     await draw();
     each("edited", edit);

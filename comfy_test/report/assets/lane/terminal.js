@@ -93,7 +93,7 @@ class Terminal {
     input.addEventListener("input", () => {
       const pattern = input.value && new RegExp(`(${input.value.replace(/[^\w\s]/g, "\\$&")})`, "i");
       [matches, at] = [[], 0];
-      if (pattern) this.#lines.forEach((line, index) => pattern.test(line.text) && matches.push(index));
+      if (pattern) for (const [index, line] of this.#lines.entries()) if (pattern.test(line.text)) matches.push(index);
       this.#rows.highlight(pattern);
       step(0);
     });

@@ -58,7 +58,7 @@ function connectTimeline(clock, view, { spans, graphs }) {
   let marked;
   const show = (time) => {
     playhead.style.left = `${(100 * time) / clock.duration}%`;
-    graphs.forEach((points, i) => (values[i].textContent = heightAt(points, time).toFixed(2)));
+    for (const [i, points] of graphs.entries()) values[i].textContent = heightAt(points, time).toFixed(2);
     const [, end, id, node] = spans[lastWhere(spans, ([start]) => start <= time)] ?? [];
     const idle = spans.length ? "Queued" : "No node ran";
     running.textContent = id === undefined ? idle : `${time > end ? "After" : "Running"} ${node} #${id}`;

@@ -11,7 +11,7 @@ let leaving = false;
 
 function choose(index) {
   current = Math.min(Math.max(index, 0), criteria.length - 1);
-  criteria.forEach((criterion, place) => criterion.classList.toggle("current", place === current));
+  for (const [place, criterion] of criteria.entries()) criterion.classList.toggle("current", place === current);
 }
 
 function tell(text, tone = "") {
