@@ -50,7 +50,8 @@ def test_the_report_gives_a_killed_run_its_results_and_leaves_a_living_one_alone
 @contextmanager
 def small_disk(folder):
     folder.mkdir()
-    if sys.platform != "linux" or subprocess.call(["mount", "-t", "tmpfs", "-o", "size=5m", "tmpfs", folder]):
+    mount = ["mount", "-t", "tmpfs", "-o", "size=5m", "tmpfs", folder]
+    if sys.platform != "linux" or not shutil.which("mount") or subprocess.call(mount):
         pytest.skip("needs the right to mount a tmpfs")
     try:
         yield folder
