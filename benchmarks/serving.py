@@ -20,7 +20,7 @@ from comfy_test.scenarios.app.scores import Review
 from comfy_test.scenarios.app.server import create_app
 from comfy_test.scenarios.model.pack import Catalogue, Criterion, Pack
 from comfy_test.scenarios.model.run import Attempt, Evidence, Progress, RaisedFlag, Record, Run, Text
-from comfy_test.scenarios.store import RunFolder
+from comfy_test.scenarios.store.runs import RunFolder
 
 TESTS, MODELS, ROUNDS = 25, 4, 15
 RUBRIC = {name: Criterion() for name in ("fit", "craft", "naming")}

@@ -34,7 +34,7 @@ def run_tests(
 ) -> list[TestResult]:
     """`comfy-test docker run`, with a result for each lane. Wrong usage raises ConfigError; all else is a verdict."""
     _need_the_host("run_tests")
-    from comfy_test.cli.request import request_from
+    from comfy_test.cli.flags.request import request_from
     from comfy_test.host.run import run_on_docker
 
     if lanes is not None and not (lanes := _names(lanes)):

@@ -25,7 +25,7 @@ _EVENTS: list[ev.LaneEvent] = [
     ev.LevelStarted(level="syntax"),
     *(ev.Log(text=f"Line {number}") for number in range(20)),
     ev.LevelEnded(level="syntax"),
-    ev.LadderEnded(),
+    ev.LevelsEnded(),
 ]
 _LINES = "".join(f"{ev.LaneEntry(n=n, t=0, event=event).model_dump_json()}\n" for n, event in enumerate(_EVENTS))
 _calls = itertools.count()

@@ -6,8 +6,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from comfy_test.analysis.node_mappings.nodes import find_nodes
 from comfy_test.analysis.program.pack import program_of
-from comfy_test.analysis.registry.nodes import find_nodes
 from comfy_test.analysis.source import PackSource
 from comfy_test.comfyui.workflows import graphs_of, is_switched_off, nodes_of, tables_in
 from comfy_test.model.base import Data

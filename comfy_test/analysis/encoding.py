@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from comfy_test.analysis.program.calls import calls_of
 from comfy_test.analysis.program.guards import is_dormant
-from comfy_test.analysis.program.index import Site, argument, last_name, text_of
+from comfy_test.analysis.program.index import CodeSite, argument, last_name, text_of
 from comfy_test.analysis.program.pack import Program
 from comfy_test.analysis.rule import Hit, hit
 
@@ -22,7 +22,7 @@ def default_encoding(program: Program) -> Iterator[Hit]:
         path = _path_read_as_text(call.node, name)
         if path is None or is_dormant(call):
             continue
-        shipped = _shipped_files(program, Site(call.file, path))
+        shipped = _shipped_files(program, CodeSite(call.file, path))
         if at_risk := next((file for file in shipped if not _is_ascii(program.source.root / file)), None):
             yield hit(call, f"reads {at_risk}, which is not ASCII, without naming an encoding")
         else:
@@ -44,7 +44,7 @@ def _path_read_as_text(call: ast.Call, name: str) -> ast.expr | None:
     return path if is_unnamed and (mode is None or text_of(mode) in ("r", "rt", "r+")) else None
 
 
-def _shipped_files(program: Program, path: Site[ast.AST]) -> Iterator[str]:
+def _shipped_files(program: Program, path: CodeSite[ast.AST]) -> Iterator[str]:
     """The pack's files that `path` can name: it starts from `__file__` and spells the rest of the way."""
     sites = _ingredients(program, path)
     anchors = [PurePosixPath(site.file.path).parent for site in sites if last_name(site.node) == "__file__"]
@@ -61,7 +61,7 @@ def _shipped_files(program: Program, path: Site[ast.AST]) -> Iterator[str]:
             yield file
 
 
-def _ingredients(program: Program, start: Site[ast.AST]) -> list[Site[ast.AST]]:
+def _ingredients(program: Program, start: CodeSite[ast.AST]) -> list[CodeSite[ast.AST]]:
     """The expressions that a value is made of, through variables, parameters and the pack's functions."""
     queue = [start]
     seen = {start}
@@ -75,34 +75,34 @@ def _ingredients(program: Program, start: Site[ast.AST]) -> list[Site[ast.AST]]:
     return queue
 
 
-def _sources(program: Program, site: Site[ast.AST]) -> Iterator[Site[ast.AST]]:
+def _sources(program: Program, site: CodeSite[ast.AST]) -> Iterator[CodeSite[ast.AST]]:
     file, node = site.file, site.node
-    yield from (Site(file, child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
+    yield from (CodeSite(file, child) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
     if isinstance(node, ast.Name):
         for binder in file.binders(node)[:20]:
-            yield from _bound_to(program, Site(file, binder))
+            yield from _bound_to(program, CodeSite(file, binder))
     elif isinstance(node, ast.Call):
-        for callee in calls_of(program).callees(Site(file, node)):
+        for callee in calls_of(program).callees(CodeSite(file, node)):
             returns = (last.value for last in callee.node.body if isinstance(last, ast.Return))
-            yield from (Site(callee.file, value) for value in returns if value)
+            yield from (CodeSite(callee.file, value) for value in returns if value)
 
 
-def _bound_to(program: Program, binder: Site[ast.AST]) -> Iterator[Site[ast.AST]]:
+def _bound_to(program: Program, binder: CodeSite[ast.AST]) -> Iterator[CodeSite[ast.AST]]:
     file, node = binder.file, binder.node
     parent = file.parents[node]
     if value := parent.iter if isinstance(parent, ast.For | ast.comprehension) else file.value_of(node):
-        yield Site(file, value)
+        yield CodeSite(file, value)
     elif isinstance(node, ast.alias) and isinstance(parent, ast.ImportFrom):
         module = program.modules.locate(file.path, parent.level, parent.module)
         other = None if module is None else program.files.get(program.modules.file_of(module) or "")
         if other:
-            yield from (Site(other, target) for target in other.bindings.get((other.tree, node.name), []))
+            yield from (CodeSite(other, target) for target in other.bindings.get((other.tree, node.name), []))
     elif isinstance(node, ast.arg) and isinstance(parent, ast.arguments):
         function = file.parents[parent]
         names = [given.arg for given in parent.args if given.arg not in ("self", "cls")]
         for call in calls_of(program).callers(function) if isinstance(function, ast.FunctionDef) else []:
             if given := argument(call.node, names.index(node.arg) if node.arg in names else None, node.arg):
-                yield Site(call.file, given)
+                yield CodeSite(call.file, given)
 
 
 def _is_ascii(file: Path) -> bool:

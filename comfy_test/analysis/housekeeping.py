@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from comfy_test.analysis.program.guards import is_dormant
-from comfy_test.analysis.program.index import Site, text_of
+from comfy_test.analysis.program.index import CodeSite, text_of
 from comfy_test.analysis.program.pack import Program, program_of
 from comfy_test.analysis.rule import Hit, Rule, apply_rules, hit
 from comfy_test.analysis.source import PackSource
@@ -38,7 +38,7 @@ def _absolute_paths(program: Program) -> Iterator[Hit]:
             yield hit(site, f"names the path `{text.splitlines()[0][:80]}`")
 
 
-def _is_used_as_a_path(site: Site[ast.Constant]) -> bool:
+def _is_used_as_a_path(site: CodeSite[ast.Constant]) -> bool:
     match site.file.parents[site.node]:
         case ast.Expr() | ast.Compare():
             return False

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from comfy_test.analysis.program.index import Site
+from comfy_test.analysis.program.index import CodeSite
 from comfy_test.analysis.program.pack import Program
 from comfy_test.model.codes import Code
 from comfy_test.model.finding import Finding, finding
@@ -37,7 +37,7 @@ class Rule:
     hint: str
 
 
-def hit(site: Site[ast.AST], what: str, *, sure: bool = True) -> Hit:
+def hit(site: CodeSite[ast.AST], what: str, *, sure: bool = True) -> Hit:
     return Hit(site.file.path, site.line, what, sure)
 
 

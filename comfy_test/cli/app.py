@@ -8,49 +8,33 @@ from typing import Annotated
 
 import typer
 
-from comfy_test.cli import (
-    bisect,
-    coverage,
-    diff,
-    docker_build,
-    docker_images,
-    docker_run,
-    docker_shell,
-    docker_up,
-    doctor,
-    gate,
-    generate_index,
-    init,
-    k8s_jobs,
-    k8s_run,
-    lanes,
-    lint,
-    paths,
-    publish,
-    report,
-    rerun,
-    run,
-    scenario,
-    schema,
-    serve,
-)
-from comfy_test.cli.github import guard_output
-from comfy_test.cli.help import lay_out_help
-from comfy_test.cli.streams import tolerant_streams
+from comfy_test.cli.commands import bisect, lint, publish, replay, report, run, scenario, setup
+from comfy_test.cli.commands import k8s as k8s_jobs
+from comfy_test.cli.commands import k8s as k8s_run
+from comfy_test.cli.commands import lint as coverage
+from comfy_test.cli.commands import machine as doctor
+from comfy_test.cli.commands import machine as lanes
+from comfy_test.cli.commands import publish as gate
+from comfy_test.cli.commands import publish as generate_index
+from comfy_test.cli.commands import report as serve
+from comfy_test.cli.commands.docker import build, images, interactive
+from comfy_test.cli.commands.docker import run as docker_run
+from comfy_test.cli.display.help import lay_out_help
+from comfy_test.cli.display.streams import guard_output, tolerant_streams
 from comfy_test.errors import EXIT_BROKEN, EXIT_INTERRUPTED, TestError
-from comfy_test.host.settings import load_settings_file
+from comfy_test.host.settings.env import load_settings_file
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 docker = typer.Typer()
 app.add_typer(docker, name="docker")
 docker.command("run")(docker_run.run)
-docker.command("shell")(docker_shell.shell)
-docker.command("up")(docker_up.up)
-docker.command("build")(docker_build.build)
-docker.command("list")(docker_images.list_images)
-docker.command("push")(docker_build.push)
-docker.command("pull")(docker_build.pull)
-docker.command("prune")(docker_images.prune)
+docker.command("shell")(interactive.shell)
+docker.command("up")(interactive.up)
+docker.command("build")(build.build)
+docker.command("list")(images.list_images)
+docker.command("push")(build.push)
+docker.command("pull")(build.pull)
+docker.command("prune")(images.prune)
 k8s = typer.Typer(no_args_is_help=True, help="Run lanes as Jobs on a Kubernetes cluster.")
 app.add_typer(k8s, name="k8s")
 k8s.command("run")(k8s_run.run)
@@ -60,16 +44,16 @@ k8s.command("clean")(k8s_jobs.clean)
 app.add_typer(scenario.app, name="scenario")
 _COMMANDS: tuple[Callable[..., None], ...] = (
     run.run,
-    rerun.rerun,
-    diff.diff,
+    replay.rerun,
+    replay.diff,
     bisect.bisect,
     report.report,
     serve.serve,
     lint.lint,
     coverage.coverage,
-    init.init,
-    schema.schema,
-    paths.paths,
+    setup.init,
+    setup.schema,
+    setup.paths,
     lanes.lanes,
     doctor.doctor,
     publish.publish,
@@ -86,7 +70,7 @@ lay_out_help(app)
 def _docker(context: typer.Context) -> None:
     """Run lanes on a Docker engine, and look after their images. Alone, it lists them."""
     if context.invoked_subcommand is None:
-        docker_images.list_images()
+        images.list_images()
 
 
 def _show_version(asked: bool) -> None:
@@ -120,7 +104,7 @@ def main() -> None:
     except Exception as error:  # noqa: BLE001 - the process boundary: Python's own exit code would blame the pack.
         from traceback import format_exc
 
-        from comfy_test.host.output.disk import advice_on, is_full
+        from comfy_test.host.output.folders import advice_on, is_full
 
         told = advice_on(error) if is_full(error) else f"A fault of this tool's own.\n{format_exc()}"
         print(f"comfy-test: {told}", file=sys.stderr)

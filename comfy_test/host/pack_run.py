@@ -12,24 +12,23 @@ from importlib.metadata import version
 from pathlib import Path
 
 from comfy_test.errors import BrokenError, ConfigError, TestError
-from comfy_test.host.journal import Journal, Listener
-from comfy_test.host.lane_variables import secrets_of
-from comfy_test.host.native.lanes import install_mode
+from comfy_test.host.io.journal import Journal, Listener
+from comfy_test.host.lane.attempt import LaneAttempt
+from comfy_test.host.lane.resolver import Resolver
+from comfy_test.host.launchers.base import Launcher
 from comfy_test.host.output.folders import claim_run_folder
-from comfy_test.host.output.recording import LaneRun, recorded
+from comfy_test.host.output.recording import LaneRun, run_and_record
 from comfy_test.host.output.reports import write_run_page
 from comfy_test.host.pack.checkout import Checkout, name_in, url_of
 from comfy_test.host.pack.config import CONFIG_NAME, PackConfig, levels_in
-from comfy_test.host.pack.kept import keep, locked
+from comfy_test.host.pack.kept import keep, keep_wheels, locked, wheels_in
 from comfy_test.host.pack.routes import as_sent
-from comfy_test.host.pack.wheels import keep_wheels, wheels_in
-from comfy_test.host.plan import Plan
+from comfy_test.host.plan.environment import secrets_of
+from comfy_test.host.plan.native import install_mode
+from comfy_test.host.plan.plan import Plan
+from comfy_test.host.plan.variants import lanes_of
 from comfy_test.host.request import Request
-from comfy_test.host.settings import workspaces_folder
-from comfy_test.host.site import Site
-from comfy_test.host.trial import Trial
-from comfy_test.host.variants import lanes_of
-from comfy_test.host.world import World
+from comfy_test.host.settings.env import workspaces_folder
 from comfy_test.model.event import RunPlanned, RunStarted
 
 FIRST_ATTEMPT = "first-attempt.log"
@@ -37,8 +36,8 @@ FIRST_ATTEMPT = "first-attempt.log"
 
 @dataclass(frozen=True)
 class PackRun:
-    site: Site
-    world: World
+    launcher: Launcher
+    resolver: Resolver
     pack: Checkout
     config: PackConfig
     jobs: int
@@ -49,8 +48,8 @@ class PackRun:
     def lane(self, plan: Plan) -> LaneRun:
         """In a folder that holds an unfinished attempt, that one is finished if it still runs."""
         folder = self.folder / plan.name
-        if underway := self.site.take_up(folder) if folder.exists() else None:
-            run, again = self._attempt(plan, underway.start, underway.finish)
+        if running := self.launcher.resume(folder) if folder.exists() else None:
+            run, again = self._attempt(plan, running.start, running.finish)
         else:
             run, again = self._afresh(plan)
         if again:
@@ -58,24 +57,24 @@ class PackRun:
             run, _ = self._afresh(plan, run.results.reason)
             (folder / FIRST_ATTEMPT).write_bytes(log)
         packages = run.results.provenance.packages
-        keep_wheels(self.world.request.local_wheels, packages, folder, every="neighbours" in plan.job.levels)
+        keep_wheels(self.resolver.request.local_wheels, packages, folder, every="neighbours" in plan.job.levels)
         return run
 
     def _afresh(self, plan: Plan, after: str | None = None) -> tuple[LaneRun, bool]:
-        def steps(trial: Trial) -> None:
-            self._keep_inputs(trial)
+        def steps(attempt: LaneAttempt) -> None:
+            self._keep_inputs(attempt)
             if after:
                 message = f"This is the second attempt. The first was broken: {after}"
-                trial.journal.note("retried", message, f"{FIRST_ATTEMPT} has its log.")
-            self._fetch_peers(trial)
-            self.site.run(trial)
+                attempt.journal.note("retried", message, f"{FIRST_ATTEMPT} has its log.")
+            self._fetch_peers(attempt)
+            self.launcher.run(attempt)
 
         if (self.folder / plan.name).exists():
             shutil.rmtree(self.folder / plan.name)
-        start = _start(self.world.request, self.pack.name, plan.name, plan.lane.platform).model_copy(
+        start = _start(self.resolver.request, self.pack.name, plan.name, plan.lane.platform).model_copy(
             update={
                 "install_as": plan.job.install_as,
-                "install_mode": install_mode(self.world.request, plan.lane),
+                "install_mode": install_mode(self.resolver.request, plan.lane),
                 "commit_hash": self.pack.commit,
                 "commit_time": self.pack.commit_time,
                 "dirty": self.pack.dirty,
@@ -88,56 +87,56 @@ class PackRun:
         )
         return self._attempt(plan, start, steps)
 
-    def _attempt(self, plan: Plan, start: RunStarted, steps: Callable[[Trial], None]) -> tuple[LaneRun, bool]:
+    def _attempt(self, plan: Plan, start: RunStarted, steps: Callable[[LaneAttempt], None]) -> tuple[LaneRun, bool]:
         """With whether it calls for another."""
         folder, worth_retrying = self.folder / plan.name, False
 
-        def in_its_world(journal: Journal) -> None:
+        def in_its_resolver(journal: Journal) -> None:
             nonlocal worth_retrying
             workspace = self._kept / plan.name / "ComfyUI"
-            trial = Trial(start.run_id, plan, self.world, self.pack, journal, folder, workspace, self.jobs)
-            self.world.begin(journal)
+            attempt = LaneAttempt(start.run_id, plan, self.resolver, self.pack, journal, folder, workspace, self.jobs)
+            self.resolver.begin(journal)
             try:
-                steps(trial)
+                steps(attempt)
             finally:
-                worth_retrying = trial.worth_retrying
-                self.world.conclude(journal, folder)
+                worth_retrying = attempt.worth_retrying
+                self.resolver.conclude(journal, folder)
 
-        secrets = (*secrets_of(self.world.request, self.config), *plan.job.secret_values)
-        run = recorded(folder, start, in_its_world, secrets, self.listeners)
+        secrets = (*secrets_of(self.resolver.request, self.config), *plan.job.secret_values)
+        run = run_and_record(folder, start, in_its_resolver, secrets, self.listeners)
         return run, worth_retrying and bool(run.results.reason) and not run.results.interrupted
 
     @property
     def _kept(self) -> Path:
         return workspaces_folder() / self.folder.parent.name
 
-    def _keep_inputs(self, trial: Trial) -> None:
-        request, journal = self.world.request, trial.journal
-        trial.pack = keep(as_sent(self.pack, trial.plan.job.install_as), trial.folder)
+    def _keep_inputs(self, attempt: LaneAttempt) -> None:
+        request, journal = self.resolver.request, attempt.journal
+        attempt.pack = keep(as_sent(self.pack, attempt.plan.job.install_as), attempt.folder)
         wheels = tuple(wheels_in(request.local_wheels).values())
-        when_idle = self.world.job(trial.plan.job).exercise.when_idle
-        settings = trial.plan.settings.model_copy(update={"exercise_when_idle": when_idle})
-        journal.emit(RunPlanned(pack=locked(trial.pack), settings=settings, local_wheels=wheels))
+        when_idle = self.resolver.job(attempt.plan.job).exercise.when_idle
+        settings = attempt.plan.settings.model_copy(update={"exercise_when_idle": when_idle})
+        journal.emit(RunPlanned(pack=locked(attempt.pack), settings=settings, local_wheels=wheels))
         if self.config.file:
-            (trial.folder / CONFIG_NAME).write_bytes(journal.masked(self.config.file.read_text("utf-8-sig")).encode())
-        for found in trial.plan.findings:
-            trial.report(found)
+            (attempt.folder / CONFIG_NAME).write_bytes(journal.masked(self.config.file.read_text("utf-8-sig")).encode())
+        for found in attempt.plan.findings:
+            attempt.report(found)
         copy = self._kept / self.pack.name
         with self._cloning:
-            if self.world.foreign and (request.keep_clone or request.persist) and not copy.exists():
+            if self.resolver.pack_is_untrusted and (request.keep_clone or request.persist) and not copy.exists():
                 shutil.copytree(self.pack.root, copy, symlinks=True, ignore=shutil.ignore_patterns(".git"))
                 journal.step(f"The clone is kept in {copy}")
 
-    def _fetch_peers(self, trial: Trial) -> None:
-        named = self.config.peers.items() if "install" in trial.plan.job.levels else ()
-        if install_mode(self.world.request, trial.plan.lane) == "attach":
+    def _fetch_peers(self, attempt: LaneAttempt) -> None:
+        named = self.config.peers.items() if "install" in attempt.plan.job.levels else ()
+        if install_mode(self.resolver.request, attempt.plan.lane) == "attach":
             return
         with self._cloning:
             for name, peer in named:
                 if name != self.pack.name:
-                    trial.peers.append(keep(self.world.peer(name, peer, trial.journal), trial.folder))
-            trial.neighbours += (
-                keep(self.world.neighbour(n, trial.journal), trial.folder) for n in trial.plan.neighbours
+                    attempt.peers.append(keep(self.resolver.peer(name, peer, attempt.journal), attempt.folder))
+            attempt.neighbours += (
+                keep(self.resolver.neighbour(n, attempt.journal), attempt.folder) for n in attempt.plan.neighbours
             )
 
 
@@ -154,7 +153,7 @@ def never_started(request: Request, error: TestError, listeners: Sequence[Listen
     folder = claim_run_folder(request.logs, name, request.branch, datetime.now())
     secrets = secrets_of(request, PackConfig())
     runs = [
-        recorded(folder / lane.id, _start(request, name, lane.id, lane.platform), fail, secrets, listeners)
+        run_and_record(folder / lane.id, _start(request, name, lane.id, lane.platform), fail, secrets, listeners)
         for lane in lanes_of(request)
     ]
     write_run_page(folder)

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 
+from comfy_test.host.io.signals import setting_on_signal, stop_when
 from comfy_test.host.output.recording import LaneRun
-from comfy_test.host.signals import setting_on_signal, stop_when
 
 Task = Callable[[], Sequence["Task"]]
 
-_BREATH_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
 def run_all(lanes: Sequence[Callable[[], LaneRun]], jobs: int) -> list[LaneRun]:
@@ -56,7 +56,7 @@ def work_through(tasks: Iterable[Task], jobs: int) -> None:
             while waiting and len(running) < jobs and not asked.is_set():
                 running.add(pool.submit(waiting.popleft()))
             # On Windows, a wait with no end takes no Ctrl-C.
-            ended, running = wait(running, _BREATH_SECONDS, FIRST_COMPLETED)
+            ended, running = wait(running, _POLL_SECONDS, FIRST_COMPLETED)
             for future in ended:
                 if error := future.exception():
                     errors.append(error)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from comfy_test.host.pack.files import MAX_BYTES
 from comfy_test.host.pack.neighbours import Neighbour
+from comfy_test.host.pack.trust import Trust
 from comfy_test.host.pack.workflows import Filters
-from comfy_test.host.settings import default_logs_folder
-from comfy_test.host.sources import Sources
-from comfy_test.host.trust import Trust
+from comfy_test.host.settings.env import default_logs_folder
+from comfy_test.host.settings.sources import Sources
 from comfy_test.model.config import InstallRoute
 from comfy_test.model.options import RunOptions
 from comfy_test.model.secrets import is_secret_variable
@@ -70,7 +70,7 @@ class Request:
     download_cache: bool = False
     dependency_layer: bool = False
     """Both are kept on a Docker engine, for this pack alone."""
-    remove_meanwhile: bool = False
+    remove_in_background: bool = False
     """A lane's containers may go while its report is written. The process still ends only after them."""
     logs: Path = field(default_factory=default_logs_folder)
     keep_clone: bool = False

@@ -17,54 +17,54 @@ from comfy_test.errors import (
     BrokenError,
     ConfigError,
 )
-from comfy_test.host.docker_site import DockerSite
-from comfy_test.host.journal import Listener, as_utf8
+from comfy_test.host.io.files import scratch_folder
+from comfy_test.host.io.journal import Listener, as_utf8
+from comfy_test.host.io.signals import interruptible
+from comfy_test.host.lane.resolver import Resolver
+from comfy_test.host.launchers.base import Launcher
+from comfy_test.host.launchers.docker.launcher import DockerLauncher
 from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.output.reports import write_run_page
 from comfy_test.host.pack.config import read_config
 from comfy_test.host.pack_run import PackRun, never_started
 from comfy_test.host.parallel import run_all
-from comfy_test.host.plan import plan_run
+from comfy_test.host.plan.plan import plan_run
+from comfy_test.host.plan.variants import lanes_of
 from comfy_test.host.request import Request
-from comfy_test.host.scratch import scratch_folder
-from comfy_test.host.signals import interruptible
-from comfy_test.host.site import Site
-from comfy_test.host.variants import lanes_of
-from comfy_test.host.world import World
 
 
 def run_on_docker(
-    request: Request, listeners: Iterable[Listener] = (), world_of: Callable[[Request, Path], World] = World
+    request: Request, listeners: Iterable[Listener] = (), resolver_of: Callable[[Request, Path], Resolver] = Resolver
 ) -> list[LaneRun]:
-    return run_on(DockerSite, request, listeners, world_of)
+    return run_on(DockerLauncher, request, listeners, resolver_of)
 
 
 def run_on(
-    site_of: Callable[[Request], Site],
+    launcher_of: Callable[[Request], Launcher],
     request: Request,
     listeners: Iterable[Listener] = (),
-    world_of: Callable[[Request, Path], World] = World,
+    resolver_of: Callable[[Request, Path], Resolver] = Resolver,
 ) -> list[LaneRun]:
     """Runs the lanes. Wrong usage raises ConfigError; all else ends in results."""
     with interruptible(), ExitStack() as held:
         scratch = held.enter_context(scratch_folder())
-        world = world_of(request, scratch)
-        request = world.request
+        resolver = resolver_of(request, scratch)
+        request = resolver.request
         lanes_of(request)
-        site = held.enter_context(closing(site_of(request)))
+        launcher = held.enter_context(closing(launcher_of(request)))
         try:
-            pack = world.pack()
+            pack = resolver.pack()
         except BrokenError as error:
             return never_started(request, error, list(listeners))
         pack = replace(pack, name=as_utf8(pack.name))
         config = read_config(pack.root, pack.source.files, request.config)
-        plans = plan_run(request, pack, config, world.git)
-        if world.stay and len(plans) > 1:
+        plans = plan_run(request, pack, config, resolver.git)
+        if resolver.keep_alive and len(plans) > 1:
             raise ConfigError(f"That is {len(plans)} lanes. Name one lane, and one of each version and route.")
         folder = claim_run_folder(request.logs, pack.name, request.branch or pack.branch, datetime.now())
         jobs = min(request.jobs, len(plans))
-        run = PackRun(site, world, pack, config, jobs, folder, list(listeners))
+        run = PackRun(launcher, resolver, pack, config, jobs, folder, list(listeners))
         done = run_all([partial(run.lane, plan) for plan in plans], jobs)
         write_run_page(folder)
         return done

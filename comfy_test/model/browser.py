@@ -117,7 +117,7 @@ class ConsoleLine(Data):
     """The URL of the script that wrote it."""
 
 
-class Heard(Data):
+class PageEvents(Data):
     """All that has happened in the page since the last time of asking."""
 
     console: tuple[ConsoleLine, ...] = ()

@@ -337,7 +337,7 @@ class NetworkAsked(Data):
     cut: bool
 
 
-class LadderEnded(Data):
+class LevelsEnded(Data):
     """The runner's last event."""
 
     type: Literal["ladder_ended"] = "ladder_ended"
@@ -363,7 +363,7 @@ LaneEvent = (
     | Exercised
     | SecretsFound
     | NetworkAsked
-    | LadderEnded
+    | LevelsEnded
 )
 Event = RunStarted | RunPlanned | ImagesChosen | LayerUsed | LaneReused | Replayed | ScenariosRan | RunEnded | LaneEvent
 

@@ -1,17 +1,25 @@
-"""A site's index pages: branches by lanes, and a frame for the report that a link names."""
+"""A site's index pages: branches by lanes, and a frame for the report that a link names.
+
+A branch's status badge. It is green only if every lane passed in a run that vouches for its commit.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from comfy_test.report.badge import standing
-from comfy_test.report.dashboard_data import Branch, Run
+from comfy_test.report.dashboard_data import Branch, PublishedRun
 from comfy_test.report.pages import page
 from comfy_test.report.visible import shortened, visible
 
 SITE_SCHEMA = 1
 _LOWEST_BAR = 15
+_LABEL = "comfy-test"
+_COLOURS = {"passed": "#17752f", "failed": "#c4202b", "broken": "#7b3fc4", "partial": "#855d00"}
+_ORDER = ("failed", "broken", "passed", "partial", "outdated", "unreadable", "not run")
+_LETTER_WIDTH = 6.3
+_PADDING = 6
 
 
 def root_page(title: str, branches: Sequence[Branch]) -> str:
@@ -30,18 +38,37 @@ def _page(title: str, branches: Sequence[Branch], at_root: bool) -> str:
     return visible(page("dashboard.html", schema=SITE_SCHEMA, title=title, branches=branches, at_root=at_root, **tools))
 
 
-def _when(run: Run) -> str:
+def _when(run: PublishedRun) -> str:
     return f"{run.timestamp:%Y-%m-%d %H:%M} UTC" if run.timestamp else ""
 
 
-def _took(run: Run) -> str:
+def _took(run: PublishedRun) -> str:
     if run.duration_seconds is None:
         return ""
     minutes, seconds = divmod(round(run.duration_seconds), 60)
     return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
 
 
-def _bars(runs: Sequence[Run]) -> list[tuple[Run, int]]:
+def _bars(runs: Sequence[PublishedRun]) -> list[tuple[PublishedRun, int]]:
     """Each run with its height, in percent of the longest's."""
     longest = max((run.duration_seconds or 0 for run in runs), default=0) or 1
     return [(run, max(_LOWEST_BAR, round(100 * (run.duration_seconds or 0) / longest))) for run in runs]
+
+
+def standing(branch: Branch) -> tuple[str, str]:
+    """The branch's tone, and its state in words."""
+    counts = Counter[str](lane.state for lane in branch.lanes)
+    present = [state for state in _ORDER if counts[state]]
+    words = present if len(present) == 1 else [f"{counts[state]} {state}" for state in present]
+    if present[0] in ("failed", "broken"):
+        return present[0], ", ".join(words)
+    passes = [lane.outcome for lane in branch.lanes if lane.state == "passed" and lane.outcome]
+    caveat = passes[0].caveat if passes and all(outcome.caveat for outcome in passes) else None
+    return "passed" if present == ["passed"] else "partial", ", ".join(filter(None, [*words, caveat]))
+
+
+def badge_svg(branch: Branch) -> str:
+    tone, words = standing(branch)
+    left, right = (round(len(text) * _LETTER_WIDTH) + 2 * _PADDING for text in (_LABEL, words))
+    sizes = {"left": left, "right": right, "padding": _PADDING}
+    return page("dashboard_badge.svg", label=_LABEL, words=words, colour=_COLOURS[tone], **sizes)

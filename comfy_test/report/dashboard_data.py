@@ -19,7 +19,7 @@ LONG_AGO = datetime.min.replace(tzinfo=timezone.utc)
 State = Literal["passed", "partial", "failed", "broken", "outdated", "unreadable", "not run"]
 
 
-class Run(Data):
+class PublishedRun(Data):
     """One lane's run in brief. What comfy-test 0.4 didn't record is null."""
 
     verdict: Verdict
@@ -52,11 +52,11 @@ class Run(Data):
 
 
 class LaneHistory(Data):
-    runs: tuple[Run, ...] = ()
+    runs: tuple[PublishedRun, ...] = ()
     """Oldest first."""
     media_pruned: bool = False
 
-    def with_runs(self, runs: Iterable[Run]) -> LaneHistory:
+    def with_runs(self, runs: Iterable[PublishedRun]) -> LaneHistory:
         """A run that is published again counts once."""
         every = {(run.run_id, run.timestamp): run for run in (*self.runs, *runs)}.values()
         return self.model_copy(update={"runs": tuple(sorted(every, key=lambda run: run.moment)[-RUNS_KEPT:])})
@@ -70,10 +70,10 @@ class History(Data):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LaneStatus:
     """As much of a results.json as a dashboard shows."""
 
-    run: Run
+    run: PublishedRun
     pack: str | None = None
     facts: tuple[str, ...] = ()
     cause: str | None = None
@@ -87,7 +87,7 @@ class LaneEntry:
     label: str
     state: State
     note: str | None = None
-    outcome: Outcome | None = None
+    outcome: LaneStatus | None = None
     history: LaneHistory = field(default_factory=LaneHistory)
     has_report: bool = False
 
@@ -96,13 +96,13 @@ class LaneEntry:
 class Branch:
     name: str
     lanes: tuple[LaneEntry, ...]
-    newest: Outcome | None
+    newest: LaneStatus | None
 
 
-def state_of(outcome: Outcome, newest: Outcome) -> State:
+def state_of(outcome: LaneStatus, newest: LaneStatus) -> State:
     """A result for another commit than the branch's newest says nothing of that one."""
     return outcome.run.state if outcome.run.commit_hash == newest.run.commit_hash else "outdated"
 
 
-def newest_of(outcomes: Mapping[str, Outcome]) -> str | None:
+def newest_of(outcomes: Mapping[str, LaneStatus]) -> str | None:
     return max(outcomes, key=lambda lane: outcomes[lane].run.moment, default=None)

@@ -4,15 +4,15 @@ import sys
 from pathlib import Path
 
 from comfy_test.model.job import Job
-from comfy_test.runner.attached.live import live_for
-from comfy_test.runner.disk_limit import limit_disk
-from comfy_test.runner.download_cache import tidy_download_cache
-from comfy_test.runner.events import Events
 from comfy_test.runner.hold import hold
-from comfy_test.runner.ladder import climb
-from comfy_test.runner.read_ahead import read_ahead
-from comfy_test.runner.self_protection import protect_runner
+from comfy_test.runner.limits import limit_disk
+from comfy_test.runner.process.events import Events
+from comfy_test.runner.process.self_protection import protect_runner
+from comfy_test.runner.run_levels import run_levels
+from comfy_test.runner.server.attached.runtime import runtime_for
+from comfy_test.runner.server.read_ahead import read_ahead
 from comfy_test.runner.session import Session
+from comfy_test.runner.targets.download_cache import tidy_download_cache
 
 
 def main(job_file: Path) -> None:
@@ -25,10 +25,10 @@ def main(job_file: Path) -> None:
     with Path(job.places.events).open("x", encoding="utf-8", newline="") as file:
         session = Session(job, Events(file, job.limits.log_lines, job.limits.log_bytes, job.signing_key))
         limit_disk(session)
-        with live_for(session) as live:
-            climb(session, live)
-            tidy_download_cache(session)
-            hold(session, live)
+        with runtime_for(session) as runtime:
+            run_levels(session, runtime)
+            tidy_download_cache(session.job, session.target)
+            hold(session, runtime)
 
 
 main(Path(sys.argv[1]))

@@ -7,33 +7,33 @@ import shlex
 from itertools import count
 from pathlib import Path
 
-from comfy_test.model.event import LadderEnded
-from comfy_test.runner.ladder import climb
-from comfy_test.runner.live import Live
-from comfy_test.runner.pins import Pins
-from comfy_test.runner.rounds import next_round
+from comfy_test.model.event import LevelsEnded
+from comfy_test.runner.process.waiting import wait_until
+from comfy_test.runner.run_levels import run_levels
+from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.session import Session
-from comfy_test.runner.waiting import wait_until
+from comfy_test.runner.targets.pins import Pins
+from comfy_test.runner.watch import next_round
 
 
-def hold(session: Session, live: Live) -> None:
+def hold(session: Session, runtime: Runtime) -> None:
     job = session.job
     if job.watched:
-        _go_round(session, live)
+        _go_round(session, runtime)
         return
     if job.for_a_person:
         _write_shell_setup(session)
-    session.events.emit(LadderEnded())
+    session.events.emit(LevelsEnded())
     serves = job.for_a_person and "registration" in job.levels
-    wait_until(lambda: serves and not live.is_up, job.limits.hold_seconds, 0.2)
+    wait_until(lambda: serves and not runtime.is_up, job.limits.hold_seconds, 0.2)
 
 
-def _go_round(session: Session, live: Live) -> None:
+def _go_round(session: Session, runtime: Runtime) -> None:
     for number in count(1):
-        session.events.mute_after(LadderEnded())
-        if not next_round(session, live, number):
+        session.events.mute_after(LevelsEnded())
+        if not next_round(session, runtime, number):
             return
-        climb(session, live)
+        run_levels(session, runtime)
 
 
 def _write_shell_setup(session: Session) -> None:

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, TypeAdapter
 
 from comfy_test.model.base import Data
 from comfy_test.model.workflow import Json
-from comfy_test.runner.windows_paths import local
+from comfy_test.runner.process.windows_paths import local
 
 LocalPath = Annotated[str, AfterValidator(local)]
 

@@ -15,12 +15,12 @@ from comfy_test.model.job import Job
 from comfy_test.model.secrets import MASK, pattern_of
 from comfy_test.model.workflow import Workflow
 from comfy_test.outage import DISK_FULL
-from comfy_test.runner.events import Events
 from comfy_test.runner.gpu.device import Device
 from comfy_test.runner.gpu.vram import Meter
 from comfy_test.runner.observations import Frame, Place
+from comfy_test.runner.process.events import Events
+from comfy_test.runner.process.windows_paths import local, spellings
 from comfy_test.runner.targets import target_for
-from comfy_test.runner.windows_paths import local, spellings
 
 
 class Skipped(Exception):
@@ -98,7 +98,7 @@ class Session:
         path = Path(os.path.normpath(local(file or ".")))
         return path.relative_to(self.installed).as_posix() if path.is_relative_to(self.installed) else None
 
-    def where(self, place: Place | Frame | None) -> InFile:
+    def location(self, place: Place | Frame | None) -> InFile:
         file = place and self.in_pack(place.file)
         return {"file": file, "line": place.line} if place and file else {}
 
@@ -106,7 +106,7 @@ class Session:
         """The last of the pack's own frames: the line to look at."""
         return next((frame for frame in reversed(frames) if self.in_pack(frame.file)), None)
 
-    def short(self, text: str) -> str:
+    def shorten_paths(self, text: str) -> str:
         """With the lane's long paths as the author knows them."""
         for module in spellings(self.target.inside(self.installed).replace(".", "_x_")):
             text = text.replace(f"'{module}.", "'.")  # A module of the pack's.

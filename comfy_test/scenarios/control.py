@@ -14,29 +14,29 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.host.lanes import lanes
-from comfy_test.host.settings import value_of
+from comfy_test.host.settings.env import value_of
+from comfy_test.host.settings.lanes import lanes
 from comfy_test.model.lane import lane_named
 from comfy_test.scenarios.model.pack import Catalogue, Value
 from comfy_test.scenarios.model.run import LANE, Progress, Run, Selection
-from comfy_test.scenarios.pack_folder import copy_pack, extension_of, find_pack, read_pack, version_of
 from comfy_test.scenarios.plan import settings_from, spelt, to_redo
-from comfy_test.scenarios.sites import site_named
-from comfy_test.scenarios.store import RunFolder, new_run_folder
+from comfy_test.scenarios.store.pack_folder import copy_pack, extension_of, find_pack, read_pack, version_of
+from comfy_test.scenarios.store.runs import RunFolder, new_run_folder
+from comfy_test.scenarios.store.sites import site_named
+from comfy_test.scenarios.supervisor.pack_versions import plan_of
+from comfy_test.scenarios.supervisor.workers import APART, Worker, WorkerLocation
 from comfy_test.scenarios.tasks import run_task
-from comfy_test.scenarios.versions import plan_of
-from comfy_test.scenarios.workers import APART, Place, Worker
 
 __all__ = ["create", "load", "pause", "redo", "resume", "run_task", "start", "stop"]
 
 _START_SECONDS = 120
 
-Loader = Callable[[str], AbstractContextManager[Place]]
+Loader = Callable[[str], AbstractContextManager[WorkerLocation]]
 """Gives the place in which a pack is loaded, for the site that it will run on."""
 
 
-def on_this_machine(_: str) -> AbstractContextManager[Place]:
-    return nullcontext(Place())
+def on_this_machine(_: str) -> AbstractContextManager[WorkerLocation]:
+    return nullcontext(WorkerLocation())
 
 
 def load(folder: Path, site: str | None = None, loader: Loader = on_this_machine) -> Catalogue:
@@ -139,7 +139,7 @@ def check_resumable(run: RunFolder, redo: bool) -> None:
         raise ConfigError(f"The run {run.id} has no broken attempt to redo.")
 
 
-def _load_a_copy(source: Path, copy: Path, place: AbstractContextManager[Place]) -> Catalogue:
+def _load_a_copy(source: Path, copy: Path, place: AbstractContextManager[WorkerLocation]) -> Catalogue:
     """So that the tests that are listed are those that a run has."""
     copy_pack(source, copy)
     with place as there, closing(Worker(there, subprocess.DEVNULL)) as worker:

@@ -10,16 +10,16 @@ from pathlib import Path
 from filelock import Timeout
 
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.host.settings import value_of
+from comfy_test.host.settings.env import value_of
 from comfy_test.scenarios.model.ledger import ledgers_in
 from comfy_test.scenarios.model.pack import Pack
+from comfy_test.scenarios.model.protocol import Reply, RunState
 from comfy_test.scenarios.model.run import LANE, TaskResult
-from comfy_test.scenarios.model.talk import Reply, Scene
-from comfy_test.scenarios.pack_folder import find_pack, read_pack
 from comfy_test.scenarios.plan import settings_from, spelt
-from comfy_test.scenarios.sites import SiteFolder, site_named, sites_folder
-from comfy_test.scenarios.store import RunFolder, runs_in
-from comfy_test.scenarios.workers import Place, Worker
+from comfy_test.scenarios.store.pack_folder import find_pack, read_pack
+from comfy_test.scenarios.store.runs import RunFolder, runs_in
+from comfy_test.scenarios.store.sites import SiteFolder, site_named, sites_folder
+from comfy_test.scenarios.supervisor.workers import Worker, WorkerLocation
 
 _CHANGE_THE_LIBRARY = ("put-back", "load-known", "put-settings-back", "clean-up")
 
@@ -49,23 +49,23 @@ def run_task(
 
             run = _live_lane_run(source, logs, pack)
             here, runs, chosen = sidecar.site_folder_of(run), [run], run.run().browser
-            place: Place = sidecar.Sidecar(run.progress().container or "")
+            place: WorkerLocation = sidecar.Sidecar(run.progress().container or "")
             where = {"address": sidecar.ADDRESS, "ledger_folder": sidecar.LEDGER_FOLDER, "in_lane": True}
         else:
-            here, place = SiteFolder.of(address), Place()
+            here, place = SiteFolder.of(address), WorkerLocation()
             runs, where = here.runs(), {"address": address, "ledger_folder": str(here.path)}
         if name == "clean-up":
             _refuse_midway(runs)
         if name in _CHANGE_THE_LIBRARY:
             try:
-                stack.enter_context(here.hands.acquire(timeout=2))
+                stack.enter_context(here.library_lock.acquire(timeout=2))
             except Timeout:
                 raise ConfigError("A run, or another task, is using this site. Pause the run first.") from None
         worker = stack.enter_context(closing(Worker(place, subprocess.DEVNULL)))
         worker.load(pack, source, source, collect=False)
-        scene = Scene.model_validate({"browser": chosen, "settings": settings_from(pack, {}), **where})
+        run_state = RunState.model_validate({"browser": chosen, "settings": settings_from(pack, {}), **where})
         try:
-            result = TaskResult.model_validate(worker.call("task", scene, hear, name=name, named=delete))
+            result = TaskResult.model_validate(worker.call("task", run_state, hear, name=name, named=delete))
         except BrokenError as error:
             result = TaskResult(ok=False, text=str(error))
     elsewhere = _out_elsewhere(source, pack, here.path) if name in ("put-back", "report") else []

@@ -21,9 +21,9 @@ from comfy_test.model.job import SidecarJob
 from comfy_test.model.secrets import SECRET_WIDGET, SHORTEST_GUESS
 from comfy_test.model.workflow import Json, Workflow
 from comfy_test.sidecar import PAGE_FILES, WORKFLOW_SCRIPTS
-from comfy_test.sidecar.detour import Detour
-from comfy_test.sidecar.ears import Ears
-from comfy_test.sidecar.pulse import Pulse
+from comfy_test.sidecar.listener import PageListener
+from comfy_test.sidecar.liveness import Pulse
+from comfy_test.sidecar.preload_routing import Detour
 from comfy_test.sidecar.recorder import Recorder
 
 _PNG_HEADER_BYTES = 33
@@ -45,7 +45,7 @@ class Driver:
         self._context: BrowserContext | None = None
         self._page: Page
         self._devtools: CDPSession
-        self._ears, self._pulse = Ears(), Pulse()
+        self._listener, self._pulse = PageListener(), Pulse()
         self._workflow: Workflow
         self._seed = 0
         self._graph: Json = {}
@@ -93,8 +93,8 @@ class Driver:
     async def _take_over(self, page: Page) -> None:
         self._page = page
         self._devtools = await page.context.new_cdp_session(page)
-        self._ears, self._pulse = Ears(), Pulse()
-        await self._ears.attach(self._page)
+        self._listener, self._pulse = PageListener(), Pulse()
+        await self._listener.attach(self._page)
         await self._pulse.attach(self._devtools)
         for script in ("console.js", *WORKFLOW_SCRIPTS, "nodes.js"):
             await self._page.add_init_script(path=PAGE_FILES / script)
@@ -120,8 +120,8 @@ class Driver:
 
     async def start_recording(self) -> api.Nothing:
         self._recorder = Recorder(await self._settled("jpeg"))
-        self._ears.started.clear()
-        self._recorder.roll(lambda: self._capture("jpeg"), self._ears.started)
+        self._listener.started.clear()
+        self._recorder.start(lambda: self._capture("jpeg"), self._listener.started)
         return api.Nothing()
 
     async def queue(self) -> api.Queued:
@@ -129,17 +129,17 @@ class Driver:
         exact = self._workflow.graph if self._workflow.shape == "api" else None
         return api.Queued.model_validate(await self._call("queue", exact, self._seed, True))
 
-    async def listen(self, asked: api.Listen) -> api.Heard:
+    async def listen(self, asked: api.Listen) -> api.PageEvents:
         if not self._browser.is_connected():
             raise RuntimeError("The browser has ended.")
         await self._pulse.check()
-        return await self._ears.heard(asked.seconds)
+        return await self._listener.heard(asked.seconds)
 
     async def stop_recording(self) -> api.Recording:
         self._recorder.pause()
         with suppress(PageFaultError):  # The film of a page that has hung is evidence too.
             self._last_frame = await self._settled("png")
-        return await self._recorder.cut(self._last_frame)
+        return await self._recorder.stop(self._last_frame)
 
     async def video(self) -> bytes:
         return await self._recorder.video()

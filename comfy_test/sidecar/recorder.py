@@ -1,9 +1,13 @@
-"""Films the page at up to five frames a second, each frame at the time it was taken."""
+"""Films the page at up to five frames a second, each frame at the time it was taken.
+
+How long to wait between frames. A frame takes a tenth of a second of a core, which a workflow may need.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import io
+import os
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
@@ -18,10 +22,14 @@ from PIL import Image
 from playwright.async_api import Error
 
 from comfy_test.model.browser import Recording
-from comfy_test.sidecar.pace import FRAME_MS, Pace
 
 _LONGEST_STILL_MS = 1000
 """A picture that stays the same is repeated only this often, for players to seek by."""
+FRAME_MS = 200
+CROWDED_FRAME_MS = 1500
+
+_SPARE_CORES = 0.2
+_SHORTEST_LOOK_MS = 600
 
 
 class Recorder:
@@ -39,7 +47,7 @@ class Recorder:
         self._rolling: asyncio.Task[None]
         self._add(first, 0)
 
-    def roll(self, capture: Callable[[], Awaitable[bytes]], started: asyncio.Event) -> None:
+    def start(self, capture: Callable[[], Awaitable[bytes]], started: asyncio.Event) -> None:
         async def film() -> None:
             await started.wait()
             with suppress(Error):  # The page has crashed. The runner hears of that by its next request.
@@ -57,7 +65,7 @@ class Recorder:
     def pause(self) -> None:
         self._rolling.cancel()
 
-    async def cut(self, last: bytes | None) -> Recording:
+    async def stop(self, last: bytes | None) -> Recording:
         self.pause()
         if last is not None:
             self._add(last, self._now())
@@ -121,3 +129,25 @@ class Encoder:
         for packet in self._stream.encode(frame):
             packet.duration = FRAME_MS  # It counts for the last frame alone; the others last until the next.
             self._container.mux(packet)
+
+
+class Pace:
+    def __init__(self, statistics: Path = Path("/proc/stat")) -> None:
+        """Only Linux has that file. Elsewhere the film is never thinned."""
+        self._statistics = statistics if statistics.exists() else None
+        self._looked_ms, self._idle_ms = 0, _idle(statistics) if self._statistics else 0
+        self._crowded = False
+
+    def gap_at(self, ms: int) -> int:
+        """`ms` counts from when this was made."""
+        if self._statistics and ms - self._looked_ms >= _SHORTEST_LOOK_MS:
+            idle = _idle(self._statistics)
+            self._crowded = idle - self._idle_ms < _SPARE_CORES * (ms - self._looked_ms)
+            self._looked_ms, self._idle_ms = ms, idle
+        return CROWDED_FRAME_MS if self._crowded else FRAME_MS
+
+
+def _idle(statistics: Path) -> float:
+    """Milliseconds that the machine's cores have had nothing to run, added up."""
+    idle, waiting_for_disk = map(int, statistics.read_bytes().split(maxsplit=6)[4:6])
+    return (idle + waiting_for_disk) * 1000 / os.sysconf("SC_CLK_TCK")

@@ -6,15 +6,15 @@ import uuid
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from comfy_test.executors.engine import engine
-from comfy_test.host.archive import Member, archive_of
-from comfy_test.host.data import pins
-from comfy_test.host.git import Git
+from comfy_test.executors.docker.engine import engine
 from comfy_test.host.images.build import Builder, arguments_of
 from comfy_test.host.images.debian import debian_image
 from comfy_test.host.images.stages import base_stage
-from comfy_test.host.journal import Journal
-from comfy_test.host.sources import Sources
+from comfy_test.host.io.archive import Member, archive_of
+from comfy_test.host.io.git import Git
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.settings.data import pins
+from comfy_test.host.settings.sources import Sources
 from tests.e2e.harness import EXAMPLE, ROOT, comfy_test
 from tests.e2e.local_sources import docker, registry
 

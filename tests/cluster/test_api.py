@@ -10,7 +10,7 @@ import pytest
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.kubernetes.api import Api, DroppedError, RefusedError
-from tests.unit.host.conftest import home  # noqa: F401
+from tests.unit.conftest import home  # noqa: F401
 from tests.unit.host.samples import write
 
 KEY = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes")

@@ -11,8 +11,8 @@ from comfy_test.executors.base import Pod
 from comfy_test.executors.kubernetes.api import Api
 from comfy_test.executors.kubernetes.executor import KubernetesExecutor
 from comfy_test.executors.kubernetes.manifest import NETWORK
-from comfy_test.executors.kubernetes.pods import Pods
 from comfy_test.executors.kubernetes.pool import Pool, Resources
+from comfy_test.executors.kubernetes.status import Pods
 from tests.cluster.harness import wait_until
 
 

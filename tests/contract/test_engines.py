@@ -7,6 +7,7 @@ import json
 import os
 import socket
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -15,22 +16,22 @@ import requests
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.base import Egress, Pod
-from comfy_test.executors.docker import DockerExecutor, remove_run
-from comfy_test.executors.engine import MANAGED, RUN, architecture_of, engine, image_id
-from comfy_test.host.archive import Member
-from comfy_test.host.data import pins
-from comfy_test.host.git import Git
+from comfy_test.executors.docker.engine import MANAGED, RUN, architecture_of, engine, image_id
+from comfy_test.executors.docker.executor import DockerExecutor, remove_container, remove_run
+from comfy_test.host.features.replay.images import _obtain
 from comfy_test.host.images import stages
 from comfy_test.host.images.build import Builder
 from comfy_test.host.images.catalogue import RECORD, ImageRecord, local_images, remove
 from comfy_test.host.images.choose import describe
+from comfy_test.host.images.commit_container import draft_on
 from comfy_test.host.images.debian import debian_image
 from comfy_test.host.images.inventory import inventory
-from comfy_test.host.images.one_commit import draft_on
 from comfy_test.host.images.registry import push
-from comfy_test.host.journal import Journal
-from comfy_test.host.replay.images import _obtain
-from comfy_test.host.sources import Sources
+from comfy_test.host.io.archive import Member
+from comfy_test.host.io.git import Git
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.settings.data import pins
+from comfy_test.host.settings.sources import Sources
 from comfy_test.model.lock import LockedImage
 from tests.e2e.local_sources import free_port, registry
 
@@ -205,3 +206,13 @@ def test_the_firewall_holds_for_both_containers_and_outlasts_a_cut(client, small
         said.append(b"".join(executor.exec("lane", ["python3", "-c", call])))
 
     assert said == [b"111 0\n"] * 3
+
+
+def test_two_processes_may_remove_the_same_container_at_once(client, small_image):
+    """A resumed run and the janitor of the killed one do so."""
+    name = client.containers.run(small_image.id, entrypoint=["sleep", "60"], labels={MANAGED: "true"}, detach=True).name
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: remove_container(client, name), range(8)))
+
+    assert client.containers.list(all=True, filters={"name": name}) == []

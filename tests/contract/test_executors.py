@@ -13,16 +13,16 @@ import pytest
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.base import Pod
-from comfy_test.executors.docker import DockerExecutor
-from comfy_test.executors.engine import RUN, engine
+from comfy_test.executors.docker.engine import RUN, engine
+from comfy_test.executors.docker.executor import DockerExecutor
 from comfy_test.executors.kubernetes.api import Api
 from comfy_test.executors.kubernetes.executor import KubernetesExecutor
-from comfy_test.executors.kubernetes.pods import Pods
 from comfy_test.executors.kubernetes.pool import Pool, Resources
+from comfy_test.executors.kubernetes.status import Pods
 from comfy_test.executors.native.executor import NativeExecutor
-from comfy_test.host.archive import Member, archive_of
-from comfy_test.host.data import ROOT
+from comfy_test.host.io.archive import Member, archive_of
 from comfy_test.host.output.collect import received
+from comfy_test.host.settings.data import ROOT
 
 PYTHON = ["/opt/comfy-test/venv/bin/python", "-c"]
 

@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from comfy_test.executors.native import keeper
+from comfy_test.executors.native import reaper
 from comfy_test.executors.native.tree import Tree
 
 SLEEPER = "import time; time.sleep(600)"
@@ -71,10 +71,10 @@ def test_the_processes_and_the_workspace_go_when_comfy_test_is_killed(tmp_path):
 
 def test_where_orphans_cannot_be_adopted_they_are_known_by_their_mark():
     command = [sys.executable, "-c", f"print(flush=True); {SLEEPER}"]
-    ours, others = (psutil.Popen(command, env=os.environ | {keeper.MARK: m}, stdout=subprocess.PIPE) for m in "ab")
+    ours, others = (psutil.Popen(command, env=os.environ | {reaper.MARK: m}, stdout=subprocess.PIPE) for m in "ab")
     try:
         assert ours.stdout.readline() and others.stdout.readline()
-        assert keeper.marked("a", [ours, others]) == [ours]
+        assert reaper.marked("a", [ours, others]) == [ours]
     finally:
         for process in (ours, others):
             process.kill()

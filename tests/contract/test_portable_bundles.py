@@ -5,8 +5,8 @@ import pytest
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.images.portable import _seven_zip, find_bundle, version_in
-from comfy_test.host.journal import Journal
-from comfy_test.host.sources import Sources
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.settings.sources import Sources
 from tests.e2e.harness import write
 from tests.e2e.releases import pack_bundle, releases
 

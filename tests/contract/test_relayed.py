@@ -5,8 +5,8 @@ import uuid
 import pytest
 
 from comfy_test.executors.base import Pod
-from comfy_test.executors.engine import engine
-from comfy_test.executors.windows import RelayedExecutor
+from comfy_test.executors.docker.engine import engine
+from comfy_test.executors.docker.windows import RelayedExecutor
 
 PYTHON = ["/opt/comfy-test/venv/bin/python", "-c"]
 PORTS = {"lane": 8188, "sidecar": 8189}

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from comfy_test.host.sources import cache_folder
+from comfy_test.host.settings.sources import cache_folder
 from tests.e2e.github import github, leave_credentials, login
 from tests.e2e.harness import EXAMPLE, commit_all, git, write
 from tests.e2e.local_sources import images_removed_afterwards

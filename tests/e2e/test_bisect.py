@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from comfy_test.executors.engine import engine
-from comfy_test.host.git import Git
+from comfy_test.executors.docker.engine import engine
 from comfy_test.host.images.catalogue import local_images
 from comfy_test.host.images.stages import toolkit_stage
 from comfy_test.host.images.temporary import TemporaryImages
-from comfy_test.host.journal import Journal
-from comfy_test.host.sources import Sources
+from comfy_test.host.io.git import Git
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.settings.sources import Sources
 from tests.e2e.harness import comfy_test, commit_all, write
 from tests.e2e.local_sources import docker, git_remote
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from comfy_test.executors.engine import engine
-from comfy_test.host.gpu.passthrough import NoGpuError, find_passthrough
+from comfy_test.executors.docker.engine import engine
+from comfy_test.host.launchers.docker.gpu.passthrough import NoGpuError, find_passthrough
 from tests.e2e.harness import EXAMPLE, comfy_test, copy_of, docker_run, write
 from tests.e2e.local_sources import docker, our_images
 

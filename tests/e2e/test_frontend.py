@@ -7,7 +7,7 @@ import sys
 import pytest
 from PIL import Image
 
-from comfy_test.host.self_check import last_frame, shows
+from comfy_test.host.launchers.self_check import last_frame, shows
 from tests.e2e.harness import EXAMPLE, PACKS, ROOT, comfy_test, copy_of, docker_run
 
 RESULTS = {"1-editor": (255, 128, 0), "4-api": (255, 0, 0), "5-api-from-a-subgraph": (255, 0, 255)}

@@ -18,8 +18,8 @@ import pytest
 import requests
 
 from comfy_test.executors.native.tree import Tree
-from comfy_test.host.native.machine import free_port
-from comfy_test.host.native.store import folder_of
+from comfy_test.host.launchers.native.machine import free_port
+from comfy_test.host.launchers.native.store import folder_of
 from comfy_test.model.levels import DEFAULT_LEVELS
 from tests.e2e.harness import COMMAND, EXAMPLE, NO_FILM, comfy_test, copy_of, docker_run, write
 
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.slow  # The first makes an environment of some gigabyte
 
 FAULTY = ("undeclared-python-dep", "node-raised", "workflow-missing-input")
 USUAL = ("--levels", ",".join(DEFAULT_LEVELS))  # Unless they are named, a container alone may add `exercise`.
-ON_WINDOWS = "import comfy_test.host.native.lanes as l; l.this_system = lambda: 'windows'; import comfy_test.__main__"
+ON_WINDOWS = "import comfy_test.host.plan.native as l; l.this_system = lambda: 'windows'; import comfy_test.__main__"
 
 
 def run(pack, logs, *flags, env=None, **options):

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import av
 import pytest
 
-from comfy_test.scenarios.store import runs_in
+from comfy_test.scenarios.store.runs import runs_in
 from tests.e2e.harness import COMMAND, ROOT, comfy_test, write
 from tests.scenarios.harness import until
 
@@ -181,7 +181,7 @@ def test_outage(panel, site):
     run, _ = scenario("run", extension, "--section", "new", "--browser", browser, logs=tmp_path / "logs", code=1)
 
     throws, outage = run["attempts"]
-    assert throws["reason"].startswith("page-error: panel.js:8 throws:") and "chat.gone" in throws["reason"]
+    assert throws["reason"].startswith("page-error: panel.js:9 throws:") and "chat.gone" in throws["reason"]
     assert (outage["status"], outage["reason"]) == ("broken", "model-down: The model can't be reached.")
 
 

@@ -3,7 +3,7 @@
 import pytest
 from PIL import Image
 
-from comfy_test.host.self_check import shows
+from comfy_test.host.launchers.self_check import shows
 from tests.e2e.harness import copy_of, docker_run
 
 

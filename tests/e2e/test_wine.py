@@ -6,9 +6,9 @@ from pathlib import Path
 import av
 import pytest
 
-from comfy_test.executors.engine import engine
+from comfy_test.executors.docker.engine import engine
 from comfy_test.host.output.collect import received
-from comfy_test.host.sources import cache_folder
+from comfy_test.host.settings.sources import cache_folder
 from tests.e2e.harness import EXAMPLE, comfy_test, copy_of, docker_run, wheel, write
 from tests.e2e.releases import pack_bundle, releases
 

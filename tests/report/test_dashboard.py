@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from comfy_test.cli.app import app
 from comfy_test.errors import ConfigError
-from comfy_test.host.publish.indexes import generate_index
-from comfy_test.report.dashboard_data import RUNS_KEPT, LaneHistory, Run
+from comfy_test.host.features.publish.indexes import generate_index
+from comfy_test.report.dashboard_data import RUNS_KEPT, LaneHistory, PublishedRun
 
 MARKUP = '</title><img src=x onerror="alert(1)">\x1b[31m'
 
@@ -124,5 +124,5 @@ def test_generate_index_renders_a_branch_only_when_asked(tmp_path, build_lane):
 
 
 def test_the_history_keeps_the_newest_runs():
-    runs = [Run(verdict="passed", timestamp=datetime(2026, 1, day)) for day in range(1, 31)]
+    runs = [PublishedRun(verdict="passed", timestamp=datetime(2026, 1, day)) for day in range(1, 31)]
     assert LaneHistory().with_runs(reversed(runs)).runs == tuple(runs[-RUNS_KEPT:])

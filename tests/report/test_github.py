@@ -9,11 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from comfy_test.cli.github import Guarded, tell_of_runs
+from comfy_test.cli.display.streams import Guarded, tell_of_runs
 from comfy_test.host.output.derived import write_derived
 from comfy_test.host.output.recording import LaneRun
-from comfy_test.report.github_commands import annotations_for, defused
-from comfy_test.report.github_summary import MOST_BYTES, lane_summary
+from comfy_test.report.github import MOST_BYTES, annotations_for, defused, lane_summary
 
 HOSTILE = "</pre><img src=x>\n\n# big [link](http://x) **bold**\r\n::add-mask::a\r ##[error]b \x1b[31m%0A"
 

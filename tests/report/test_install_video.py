@@ -12,18 +12,17 @@ from PIL import Image, ImageChops, ImageStat
 from rich.cells import cell_len
 
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.executors.engine import MANAGED, RUN, engine
-from comfy_test.host.images.terminal import terminal_image
-from comfy_test.host.journal import Journal
-from comfy_test.host.output import xterm
-from comfy_test.host.output.install_video import install_video_mode, make_install_video
-from comfy_test.host.output.recording import recorded
-from comfy_test.host.sources import Sources
+from comfy_test.executors.docker.engine import MANAGED, RUN, engine
+from comfy_test.host.features import install_video_xterm
+from comfy_test.host.features.install_video import install_video_mode, make_install_video
+from comfy_test.host.features.install_video_xterm import terminal_image
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.output.recording import run_and_record
+from comfy_test.host.settings.sources import Sources
 from comfy_test.model import event as ev
-from comfy_test.report.install_video.escapes import escapes_for
 from comfy_test.report.install_video.log import InstallLog, Line
 from comfy_test.report.install_video.paint import painted
-from comfy_test.report.install_video.screen import BACKGROUND, COLUMNS, INK, ROWS, Row, Screen, screen_of
+from comfy_test.report.install_video.screen import BACKGROUND, COLUMNS, INK, ROWS, Row, Screen, escapes_for, screen_of
 from comfy_test.report.install_video.storyboard import MOST_CHAPTERS, storyboard_of
 
 ENDING = ("good", "passed")
@@ -49,7 +48,7 @@ def raising(error):
 def lane(folder, steps=install, **more):
     names = {"run_id": "install-video", "pack": "Pack", "lane": "linux-cpu", "platform": "linux"}
     start = ev.RunStarted(timestamp="2026-01-01T00:00:00+00:00", tool_version="1", levels=("install",), **names, **more)
-    return recorded(folder / "linux-cpu", start, steps, [], [])
+    return run_and_record(folder / "linux-cpu", start, steps, [], [])
 
 
 def make(run, mode="terminal", sources=None):
@@ -284,7 +283,7 @@ def test_each_picture_of_xterm_is_its_own_screen_drawn_whole(sources):
     screens = [Screen("", (Row(kind, "#" * COLUMNS),) * ROWS) for kind in kinds]
     with engine() as client:
         image = terminal_image(client, None, sources, Journal(io.StringIO()))
-        pictures = xterm.photographed(client, image, "install-video", screens)
+        pictures = install_video_xterm.photographed(client, image, "install-video", screens)
         first, second = next(pictures), next(pictures)
         [container] = client.containers.list(all=True, filters={"label": f"{RUN}=install-video"})
         assert [picture.tobytes() for picture in pictures] == [first.tobytes(), second.tobytes()] * 24

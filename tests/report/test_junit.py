@@ -4,7 +4,7 @@ import pytest
 
 from comfy_test.errors import BrokenError
 from comfy_test.host.output.derived import write_derived
-from comfy_test.host.output.recording import recorded
+from comfy_test.host.output.recording import run_and_record
 from comfy_test.report.junit import junit_xml
 
 
@@ -64,5 +64,5 @@ def test_a_recorded_run_leaves_the_file_even_if_it_breaks(new_lane, tmp_path):
     def steps(_):
         raise BrokenError("No engine.")
 
-    run = recorded(tmp_path / "lane", new_lane().start, steps, (), ())
+    run = run_and_record(tmp_path / "lane", new_lane().start, steps, (), ())
     assert ElementTree.parse(run.folder / "junit.xml").find(".//error").get("message") == "No engine."

@@ -3,12 +3,12 @@
 import pytest
 from playwright.sync_api import expect
 
-from comfy_test.host.journal import read_journal
+from comfy_test.host.io.journal import read_journal
 from comfy_test.host.output.reports import write_lane_report
-from comfy_test.host.tally import results_of
+from comfy_test.host.output.results import results_of
 from comfy_test.model import event as ev
 from comfy_test.report.lane.page import lane_page
-from comfy_test.report.lane.story import Story
+from comfy_test.report.lane.page_data import Story
 
 PHONE = {"width": 360, "height": 740}
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 from playwright.sync_api import expect
 
 from comfy_test.model import event as ev
-from comfy_test.report.lane.graphs import graphs_of
 from comfy_test.report.lane.transcript import Line, within_budget
+from comfy_test.report.lane.workflows import graphs_of
 
 MOST_ELEMENTS = 3000
 

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 
 from comfy_test.cli.app import app
 from comfy_test.errors import ConfigError
-from comfy_test.host.data import ROOT
-from comfy_test.host.lanes import shipped_lanes
+from comfy_test.host.settings.data import ROOT
+from comfy_test.host.settings.lanes import shipped_lanes
 from comfy_test.model.lane import Evidence
 
 

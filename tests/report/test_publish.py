@@ -9,13 +9,12 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.host.git import Git
-from comfy_test.host.publish import incoming
-from comfy_test.host.publish.gate import gate
-from comfy_test.host.publish.gh_pages import pages_of
-from comfy_test.host.publish.publish import promote, publish
-from comfy_test.host.publish.remote import Remote, remote_named
-from comfy_test.host.sources import Sources
+from comfy_test.host.features.publish import incoming
+from comfy_test.host.features.publish.gate import gate
+from comfy_test.host.features.publish.gh_pages import Remote, pages_of, remote_named
+from comfy_test.host.features.publish.publish import promote, publish
+from comfy_test.host.io.git import Git
+from comfy_test.host.settings.sources import Sources
 from comfy_test.model.event import LaneReused, Replayed
 from comfy_test.model.levels import DEFAULT_LEVELS
 from comfy_test.model.lock import Settings

@@ -6,7 +6,7 @@ import webbrowser
 import pytest
 from playwright.sync_api import expect
 
-from comfy_test.cli.report import report
+from comfy_test.cli.commands.report import report
 from comfy_test.errors import ConfigError
 from comfy_test.host.output.reports import write_run_page
 

@@ -1,11 +1,11 @@
 import pytest
 
+from comfy_test.host.features.sweep.pack_list import each_once
+from comfy_test.host.features.sweep.resume import opened
+from comfy_test.host.features.sweep.status import write_sweep_page
+from comfy_test.host.features.sweep.sweep import Sweep
 from comfy_test.host.request import Request
-from comfy_test.host.sweep.opening import opened
-from comfy_test.host.sweep.pack_list import each_once
-from comfy_test.host.sweep.standing import write_sweep_page
-from comfy_test.host.sweep.sweep import Sweep
-from tests.unit.sweep.scripted import ScriptedSite, packs_in
+from tests.unit.host.features.sweep.scripted import ScriptedSite, packs_in
 
 MARKUP = "<img src=x onerror=alert()>"
 MOVED = f"ImportError: cannot import name '{MARKUP}' at line "

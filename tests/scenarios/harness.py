@@ -8,7 +8,7 @@ import sys
 import time
 from textwrap import dedent
 
-from comfy_test.scenarios.store import runs_in
+from comfy_test.scenarios.store.runs import runs_in
 from tests.scenarios.tiny_site import EXAMPLE
 
 PATIENCE = 240

@@ -5,8 +5,8 @@ import pytest
 from comfy_test.scenarios import control
 from comfy_test.scenarios.model.run import Attempt
 from comfy_test.scenarios.plan import overdue, to_redo
-from comfy_test.scenarios.store import RunFolder
-from comfy_test.scenarios.supervisor import supervise
+from comfy_test.scenarios.store.runs import RunFolder
+from comfy_test.scenarios.supervisor.main import supervise
 from tests.scenarios.harness import PATIENCE, WITH_LIBRARY
 
 SAVES = """

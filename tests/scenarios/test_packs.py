@@ -5,10 +5,10 @@ import pytest
 from comfy_test.errors import ConfigError
 from comfy_test.scenarios import control
 from comfy_test.scenarios.model.run import Attempt, Progress, Record, Selection
-from comfy_test.scenarios.pack_folder import read_pack
 from comfy_test.scenarios.plan import selected, settings_from, slots_of
-from comfy_test.scenarios.sites import site_named
-from comfy_test.scenarios.store import new_run_folder
+from comfy_test.scenarios.store.pack_folder import read_pack
+from comfy_test.scenarios.store.runs import new_run_folder
+from comfy_test.scenarios.store.sites import site_named
 from tests.scenarios.tiny_site import EXAMPLE
 
 

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from comfy_test.scenarios import control
-from comfy_test.scenarios.store import runs_in
+from comfy_test.scenarios.store.runs import runs_in
 from tests.scenarios.harness import WITH_LIBRARY, until
 
 GATED = """

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
-from comfy_test.scenarios.store import runs_in
+from comfy_test.scenarios.store.runs import runs_in
 from tests.scenarios.harness import PATIENCE, until
 
 LONG = PATIENCE * 1000

@@ -4,7 +4,7 @@ from itertools import count
 
 from comfy_test.scenarios.model.pack import Catalogue, Pack
 from comfy_test.scenarios.model.run import Attempt, Evidence, Progress, RaisedFlag, Record, Run
-from comfy_test.scenarios.store import RunFolder
+from comfy_test.scenarios.store.runs import RunFolder
 
 RUBRIC = {"fit": {"title": "Fit"}, "craft": {"title": "Craft"}}
 LOOP = RaisedFlag(name="loop", kind="finding", detail="It went round.")

@@ -11,8 +11,8 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
-from comfy_test.host.sources import cache_folder
-from comfy_test.scenarios.store import runs_in
+from comfy_test.host.settings.sources import cache_folder
+from comfy_test.scenarios.store.runs import runs_in
 from tests.e2e.harness import COMMAND, NO_FILM, ROOT
 from tests.serve.person import (
     LONG,

@@ -4,10 +4,10 @@ import json
 import shutil
 
 from comfy_test.scenarios.model.ledger import read_ledger
-from comfy_test.scenarios.store import runs_in
+from comfy_test.scenarios.store.runs import runs_in
 from tests.serve.stored import exported
-from tests.unit.replay.conftest import SAMPLES
-from tests.unit.replay.test_formats import holds
+from tests.unit.host.features.replay.conftest import SAMPLES
+from tests.unit.host.features.replay.test_formats import holds
 
 
 def test_a_scenario_run_of_format_1_opens_whole(client, logs):

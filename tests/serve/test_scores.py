@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from comfy_test.scenarios.model.run import Child, Evidence, Text
-from comfy_test.scenarios.store import RunFolder
+from comfy_test.scenarios.store.runs import RunFolder
 from tests.serve.person import score_and_go_on
 from tests.serve.stored import add, exported, score, stored_run
 

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from comfy_test.analysis.program.devices import has_device_check, is_protected, moves_to_cuda, names_cuda
-from comfy_test.analysis.program.index import FileIndex, Site, argument, last_name, text_of
+from comfy_test.analysis.program.index import CodeSite, FileIndex, argument, last_name, text_of
 from comfy_test.analysis.program.pack import Program
 from comfy_test.analysis.rule import Hit, Rule, hit
 
@@ -15,7 +15,7 @@ _WORK_WITHOUT_A_GPU = frozenset(
 )
 
 
-def _calls_that_need_a_gpu(program: Program) -> Iterator[tuple[Site[ast.Call], str]]:
+def _calls_that_need_a_gpu(program: Program) -> Iterator[tuple[CodeSite[ast.Call], str]]:
     for call, name in program.calls():
         function = name.removeprefix("torch.cuda.")
         needs_one = function != name and function not in _WORK_WITHOUT_A_GPU and not function.startswith("amp.")
@@ -50,7 +50,7 @@ def _cuda_literal(program: Program) -> Iterator[Hit]:
             yield hit(site, "fixes the device to CUDA, with no fallback")
 
 
-def _devices_set_to_cuda(program: Program) -> Iterator[Site[ast.AST]]:
+def _devices_set_to_cuda(program: Program) -> Iterator[CodeSite[ast.AST]]:
     for call, _ in program.calls():
         if names_cuda(call.file, argument(call.node, None, "device") or argument(call.node, None, "map_location")):
             yield call

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from comfy_test.analysis.program.index import FileIndex, Site, argument, last_name, text_of
+from comfy_test.analysis.program.index import CodeSite, FileIndex, argument, last_name, text_of
 from comfy_test.analysis.program.pack import Program, members, node_classes
 from comfy_test.analysis.rule import Hit, Rule, hit
 
@@ -28,7 +28,7 @@ def _input_mutation(program: Program) -> Iterator[Hit]:
                 for node in ast.walk(method):
                     changed = _changed_by(node)
                     if changed and (name := _parameter_behind(file, changed, method)) in inputs:
-                        yield hit(Site(file, node), f"changes the input `{name}` of {owner.node.name} in place")
+                        yield hit(CodeSite(file, node), f"changes the input `{name}` of {owner.node.name} in place")
 
 
 def _cached_inputs(declaration: ast.AST) -> Iterator[str | None]:

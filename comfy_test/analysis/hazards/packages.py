@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from comfy_test.analysis.dependencies import PROVIDERS, project_dependencies
 from comfy_test.analysis.imports import unguarded_imports
 from comfy_test.analysis.program.guards import is_caught, is_conditional
-from comfy_test.analysis.program.index import Site
+from comfy_test.analysis.program.index import CodeSite
 from comfy_test.analysis.program.pack import Program
 from comfy_test.analysis.program.pip import pip_calls
 from comfy_test.analysis.requirements import all_requirements
@@ -47,7 +47,7 @@ def _cv2_contrib(program: Program) -> Iterator[Hit]:
             yield hit(site, f"uses `{name}`, and no contrib build of opencv is declared", sure=not is_optional)
 
 
-def _modules_used(program: Program) -> Iterator[tuple[Site[ast.AST], str]]:
+def _modules_used(program: Program) -> Iterator[tuple[CodeSite[ast.AST], str]]:
     for site in program.sites(ast.Attribute):
         if site.node.attr in _CONTRIB_MODULES:
             yield site, site.file.dotted(site.node)

@@ -1,4 +1,7 @@
-"""Runs the rules over a pack's scripts."""
+"""Runs the rules over a pack's scripts.
+
+Imports of the frontend's legacy modules.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from comfy_test.analysis.javascript.language.script import Script
+from comfy_test.analysis.javascript.language.values import UNKNOWN
 from comfy_test.analysis.javascript.linking import link
 from comfy_test.analysis.javascript.namespaces import Namespaces
 from comfy_test.analysis.javascript.rules import RULES
@@ -25,6 +29,9 @@ from comfy_test.model.finding import Finding, Severity, finding
 _MOST_FINDINGS = 25
 """Of one rule in one script. More than that are folded into one, as in a minified script."""
 _MOST_IN_DETAIL = 100
+_LEGACY_FOLDERS = ("/scripts/ui/", "/extensions/core/")
+# Parsing is the slow part, and a script without one of these names no legacy module.
+_MENTIONS = (b"scripts/ui", b"extensions/core", b"../core/")
 
 
 @dataclass(frozen=True)
@@ -104,3 +111,29 @@ def _apply(rule: Rule, script: Script, pack: Pack) -> Iterator[Finding]:
         detail = "\n".join(f"{script.path}:{at}: {said}" for at, said in rest[:_MOST_IN_DETAIL])
     for line, message in places:
         yield finding(severity, rule.code, message, hint, file=script.path, line=line, detail=detail)
+
+
+def legacy_imports(source: PackSource, web_dir: str) -> list[Finding]:
+    folder = WebFolder(source, web_dir, source.root.name)
+    places = [
+        (script.path, script.line(node.start), url[1:].replace(UNKNOWN, "…"))
+        for script in folder.scripts.values()
+        if any(mention in script.source for mention in _MENTIONS)
+        for node, specifier in script.imports
+        if (url := folder.url(script, specifier)) and (url == "/scripts/ui.js" or url.startswith(_LEGACY_FOLDERS))
+    ]
+    if not places:
+        return []
+    (file, line, module), *others = places
+    count = f"{len(places)} legacy imports in all" if others else "1 legacy import"
+    return [
+        finding(
+            "warning",
+            "frontend-api-deprecated",
+            f"Imports `{module}`, a deprecated module of the frontend ({count}).",
+            "Use `scripts/app.js`, `scripts/api.js` and the extension API instead; a later frontend may drop it.",
+            file=file,
+            line=line,
+            detail="\n".join(f"{path}:{at}: {name}" for path, at, name in others) or None,
+        )
+    ]

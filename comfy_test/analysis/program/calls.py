@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 
 from comfy_test.analysis.program.guards import is_dormant
-from comfy_test.analysis.program.index import FileIndex, Scope, Site, last_name, text_of
+from comfy_test.analysis.program.index import CodeSite, FileIndex, Scope, last_name, text_of
 from comfy_test.analysis.program.pack import ENTRY, Program, members, node_classes
 
-Definition = Site[ast.FunctionDef | ast.AsyncFunctionDef]
+Definition = CodeSite[ast.FunctionDef | ast.AsyncFunctionDef]
 
 _CALLED_BY_COMFYUI = ("__init__", "execute", "IS_CHANGED", "VALIDATE_INPUTS", "fingerprint_inputs", "validate_inputs")
 _MOST_NAMESAKES = 8
@@ -37,7 +37,7 @@ class CallGraph:
                 else:
                     self._methods[site.node.name].append(site)
 
-    def callees(self, call: Site[ast.Call]) -> list[Definition]:
+    def callees(self, call: CodeSite[ast.Call]) -> list[Definition]:
         file, target = call.file, call.node.func
         dotted = file.dotted(target)
         if dotted.startswith(".") or self._program.modules.owns(dotted.partition(".")[0]):
@@ -58,16 +58,16 @@ class CallGraph:
             return (own or found)[:_MOST_NAMESAKES]
         return found if len(found) == 1 and target.attr not in _EVERYDAY_METHODS else []
 
-    def callers(self, function: Scope) -> list[Site[ast.Call]]:
+    def callers(self, function: Scope) -> list[CodeSite[ast.Call]]:
         return self._edges[1].get(function, [])
 
-    def runs_in_a_node(self, site: Site[ast.AST]) -> bool:
+    def runs_in_a_node(self, site: CodeSite[ast.AST]) -> bool:
         return site.scope in self._in_a_node and not is_dormant(site)
 
     @cached_property
-    def _edges(self) -> tuple[dict[Scope, set[Scope]], dict[Scope, list[Site[ast.Call]]]]:
+    def _edges(self) -> tuple[dict[Scope, set[Scope]], dict[Scope, list[CodeSite[ast.Call]]]]:
         called: dict[Scope, set[Scope]] = defaultdict(set)
-        callers: dict[Scope, list[Site[ast.Call]]] = defaultdict(list)
+        callers: dict[Scope, list[CodeSite[ast.Call]]] = defaultdict(list)
         for call, _ in self._program.calls():
             callees = self.callees(call)
             if callees and not is_dormant(call):

@@ -10,7 +10,7 @@ from itertools import islice
 
 from comfy_test.analysis.program.calls import calls_of
 from comfy_test.analysis.program.guards import is_caught, is_dormant
-from comfy_test.analysis.program.index import FileIndex, Scope, Site, argument, last_name, text_of
+from comfy_test.analysis.program.index import CodeSite, FileIndex, Scope, argument, last_name, text_of
 from comfy_test.analysis.program.pack import Program
 
 _CUDA = re.compile(r"cuda(:\d*)?")
@@ -28,7 +28,7 @@ def names_cuda(file: FileIndex, node: ast.expr | None) -> bool:
     return bool(_CUDA.fullmatch(text_of(node) or ""))
 
 
-def moves_to_cuda(program: Program) -> Iterator[tuple[Site[ast.Call], str]]:
+def moves_to_cuda(program: Program) -> Iterator[tuple[CodeSite[ast.Call], str]]:
     """Each `.cuda()` and `.to("cuda")` that no check protects, and how it is written."""
     for call, _ in program.calls():
         method = call.node.func.attr if isinstance(call.node.func, ast.Attribute) else ""
@@ -37,7 +37,7 @@ def moves_to_cuda(program: Program) -> Iterator[tuple[Site[ast.Call], str]]:
             yield call, "`.cuda()`" if method == "cuda" else '`.to("cuda")`'
 
 
-def is_protected(program: Program, site: Site[ast.AST]) -> bool:
+def is_protected(program: Program, site: CodeSite[ast.AST]) -> bool:
     """Whether a machine with no GPU gets past it: by a check or a handler, here or in every caller."""
     if _is_protected_in_place(site):
         return True
@@ -56,7 +56,7 @@ def _is_always_cuda(file: FileIndex, node: ast.expr | None) -> bool:
     return len(binders) == 1 and names_cuda(file, file.value_of(binders[0]))
 
 
-def _is_protected_in_place(site: Site[ast.AST]) -> bool:
+def _is_protected_in_place(site: CodeSite[ast.AST]) -> bool:
     if is_dormant(site) or is_caught(site, ("RuntimeError", "AssertionError")):
         return True
     for parent, child in site.enclosing(beyond_scope=True):
@@ -75,7 +75,7 @@ def _is_protected_in_place(site: Site[ast.AST]) -> bool:
 def _checks(file: FileIndex) -> dict[Scope, float]:
     """For each scope with a device check, the first line at which one can end the scope early."""
     first: dict[Scope, float] = {}
-    sites: list[Site[ast.If | ast.IfExp | ast.Assert]]
+    sites: list[CodeSite[ast.If | ast.IfExp | ast.Assert]]
     sites = [*file.sites(ast.If), *file.sites(ast.IfExp), *file.sites(ast.Assert)]
     for site in sites:
         node = site.node

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection
 
-from comfy_test.analysis.program.index import Site, last_name, text_of
+from comfy_test.analysis.program.index import CodeSite, last_name, text_of
 
 _BROAD = frozenset({"Exception", "BaseException"})
 
@@ -16,7 +16,7 @@ def _caught_by(handler: ast.ExceptHandler) -> set[str]:
     return {last_name(kind) for kind in (handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type])}
 
 
-def is_caught(site: Site[ast.AST], exceptions: Collection[str]) -> bool:
+def is_caught(site: CodeSite[ast.AST], exceptions: Collection[str]) -> bool:
     """Whether a `try` or `suppress` around it takes one of `exceptions`, or everything."""
     caught: set[str] = set()
     for parent, child in site.enclosing():
@@ -29,7 +29,7 @@ def is_caught(site: Site[ast.AST], exceptions: Collection[str]) -> bool:
     return not caught.isdisjoint({*exceptions, *_BROAD})
 
 
-def is_conditional(site: Site[ast.AST]) -> bool:
+def is_conditional(site: CodeSite[ast.AST]) -> bool:
     """Whether it is in a branch, its function's own definition included."""
     return any(
         (isinstance(parent, ast.If | ast.IfExp) and child is not parent.test)
@@ -39,7 +39,7 @@ def is_conditional(site: Site[ast.AST]) -> bool:
     )
 
 
-def is_dormant(site: Site[ast.AST]) -> bool:
+def is_dormant(site: CodeSite[ast.AST]) -> bool:
     """Whether it is for the type checker or for running the file as a script, so that ComfyUI never runs it."""
     return any(
         isinstance(parent, ast.If) and is_false_in_comfyui(parent.test) and child in parent.body

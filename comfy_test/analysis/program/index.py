@@ -26,14 +26,14 @@ class FileIndex:
         self.scopes: dict[ast.AST, Scope] = {}
         self.bindings: dict[tuple[Scope, str], list[ast.AST]] = defaultdict(list)
         self._by_type: dict[type, list[ast.AST]] = defaultdict(list)
-        self._calls: list[tuple[Site[ast.Call], str]] | None = None
+        self._calls: list[tuple[CodeSite[ast.Call], str]] | None = None
         self._walk()
         self.has_no_star = (tree, "*") not in self.bindings
 
-    def sites(self, kind: type[Kind]) -> list[Site[Kind]]:
-        return [Site(self, cast(Kind, node)) for node in self._by_type.get(kind, ())]
+    def sites(self, kind: type[Kind]) -> list[CodeSite[Kind]]:
+        return [CodeSite(self, cast(Kind, node)) for node in self._by_type.get(kind, ())]
 
-    def calls(self) -> list[tuple[Site[ast.Call], str]]:
+    def calls(self) -> list[tuple[CodeSite[ast.Call], str]]:
         """Each call, with the `dotted` name of what it calls."""
         if self._calls is None:
             self._calls = [(call, self.dotted(call.node.func)) for call in self.sites(ast.Call)]
@@ -111,7 +111,7 @@ class FileIndex:
 
 
 @dataclass(frozen=True)
-class Site(Generic[NodeT]):
+class CodeSite(Generic[NodeT]):
     """A node and the file it is in."""
 
     file: FileIndex

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 
 from comfy_test.analysis.program.guards import is_dormant
-from comfy_test.analysis.program.index import FileIndex, Kind, Site, last_name, text_of
+from comfy_test.analysis.program.index import CodeSite, FileIndex, Kind, last_name, text_of
 from comfy_test.analysis.program.modules import Modules
 from comfy_test.analysis.source import PackSource
 
-ImportSite = Site[ast.Import | ast.ImportFrom]
+ImportSite = CodeSite[ast.Import | ast.ImportFrom]
 
 ENTRY = "__init__.py"
 MAPPINGS = "NODE_CLASS_MAPPINGS"
@@ -25,12 +25,12 @@ class Program:
         self.files = {file.path: FileIndex(file.path, file.tree) for file in source.python}
         self.modules = Modules(source.files)
 
-    def sites(self, kind: type[Kind]) -> Iterator[Site[Kind]]:
+    def sites(self, kind: type[Kind]) -> Iterator[CodeSite[Kind]]:
         """The nodes of one type in the files that ComfyUI may load."""
         for file in self.loaded:
             yield from file.sites(kind)
 
-    def calls(self) -> Iterator[tuple[Site[ast.Call], str]]:
+    def calls(self) -> Iterator[tuple[CodeSite[ast.Call], str]]:
         for file in self.loaded:
             yield from file.calls()
 
@@ -78,7 +78,7 @@ def members(definition: ast.ClassDef) -> dict[str, ast.AST]:
     return found
 
 
-def node_classes(file: FileIndex) -> list[Site[ast.ClassDef]]:
+def node_classes(file: FileIndex) -> list[CodeSite[ast.ClassDef]]:
     return [site for site in file.sites(ast.ClassDef) if not _MARKS_OF_A_NODE.isdisjoint(members(site.node))]
 
 

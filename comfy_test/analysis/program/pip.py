@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from comfy_test.analysis.program.calls import calls_of
-from comfy_test.analysis.program.index import FileIndex, Site, argument, text_of
+from comfy_test.analysis.program.index import CodeSite, FileIndex, argument, text_of
 from comfy_test.analysis.program.pack import Program
 
 _LAUNCHERS = frozenset(
@@ -26,7 +26,7 @@ _MOST_STEPS = 200
 
 @dataclass(frozen=True)
 class PipCall:
-    site: Site[ast.Call]
+    site: CodeSite[ast.Call]
     installs: bool
     from_path: bool
     """Whichever `pip` or `python` is first on PATH runs, which need not be ComfyUI's."""
@@ -45,7 +45,7 @@ def pip_calls(program: Program, files: Iterable[FileIndex]) -> Iterator[PipCall]
                     yield PipCall(call, _READS_ONLY.isdisjoint(words), from_path)
 
 
-def _calls_one_of(program: Program, call: Site[ast.Call], functions: Iterable[ast.AST]) -> bool:
+def _calls_one_of(program: Program, call: CodeSite[ast.Call], functions: Iterable[ast.AST]) -> bool:
     target = call.node.func
     local = call.file.binders(target) if isinstance(target, ast.Name) else []
     return any(node in functions for node in [*local, *(site.node for site in calls_of(program).callees(call))])
@@ -55,7 +55,7 @@ def _starts_pip(words: list[str], index: int) -> bool:
     return bool(_PIP.fullmatch(words[index])) and (index == 0 or words[index - 1] in ("-m", "uv", "&&", ";"))
 
 
-def _command(call: Site[ast.Call]) -> list[str]:
+def _command(call: CodeSite[ast.Call]) -> list[str]:
     given = [*call.node.args, argument(call.node, None, "args")]
     return list(islice(_words(call.file, [part for part in given if part]), _MOST_STEPS))
 

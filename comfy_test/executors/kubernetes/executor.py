@@ -20,12 +20,11 @@ from comfy_test.executors.kubernetes.channel import Channel
 from comfy_test.executors.kubernetes.jobs import remove_job
 from comfy_test.executors.kubernetes.manifest import job_for, job_name, program
 from comfy_test.executors.kubernetes.network import Network
-from comfy_test.executors.kubernetes.pods import GONE, Pods
 from comfy_test.executors.kubernetes.pool import Pool
-from comfy_test.executors.kubernetes.status import containers_of, end_of, is_up, loss_of, node_is_lost
+from comfy_test.executors.kubernetes.status import GONE, Pods, containers_of, end_of, is_up, loss_of, node_is_lost
 from comfy_test.executors.kubernetes.waiting import LostError, Reasons
 
-_BREATH_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _REMOVAL_SECONDS = 20
 _MOST_TRANSFERS = 6
 _EXISTS, _INVALID = 409, 422
@@ -68,7 +67,7 @@ class KubernetesExecutor:
             None,
             time.monotonic() + (seconds or self._pool.wait),
         )
-        while not self._pods.wait(lambda: self.pod and is_up(self.pod), _BREATH_SECONDS):
+        while not self._pods.wait(lambda: self.pod and is_up(self.pod), _POLL_SECONDS):
             self._api.while_waiting()
             self._check("sidecar")
             self._check("lane")
@@ -191,7 +190,7 @@ class KubernetesExecutor:
         self._transfer(role, words, receive)
 
     def _transfer(self, role: Role, words: list[str], carry: Callable[[Channel], None]) -> None:
-        pauses = wait_incrementing(_BREATH_SECONDS, _BREATH_SECONDS)
+        pauses = wait_incrementing(_POLL_SECONDS, _POLL_SECONDS)
         try:
             for attempt in retrying(stop=stop_after_attempt(_MOST_TRANSFERS), wait=pauses):
                 with attempt, closing(self._open(role, words, lambda: self._check(role))) as channel:
@@ -206,9 +205,9 @@ class KubernetesExecutor:
             check()
             try:
                 name = (self.pod or {})["metadata"]["name"]
-                return Channel(self._api.exec(name, role, [*program("courier"), *words]), check)
+                return Channel(self._api.exec(name, role, [*program("transfer"), *words]), check)
             except DroppedError as error:
                 if time.monotonic() > deadline:
                     raise LostError(f"The pod can't be reached: {error}.") from None
             self._api.while_waiting()
-            time.sleep(2 * _BREATH_SECONDS)
+            time.sleep(2 * _POLL_SECONDS)

@@ -1,4 +1,7 @@
-"""The Jobs that are ours, whichever process made them."""
+"""The Jobs that are ours, whichever process made them.
+
+The latest state of this process's pods, from one watch that they all share.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +10,10 @@ from dataclasses import dataclass
 
 from tenacity import stop_after_attempt, wait_fixed
 
-from comfy_test.executors.engine import RUN
+from comfy_test.executors.docker.engine import RUN
 from comfy_test.executors.kubernetes.api import Api, Document, DroppedError, RefusedError, retrying
 from comfy_test.executors.kubernetes.manifest import NETWORK
-from comfy_test.executors.kubernetes.pods import OURS
-from comfy_test.executors.kubernetes.status import is_up, loss_of, why_unscheduled
+from comfy_test.executors.kubernetes.status import OURS, is_up, loss_of, why_unscheduled
 
 PACK, LANE = "comfy-test.pack", "comfy-test.lane"
 _REMOVAL_TRIES = 10

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from comfy_test.executors.base import DRIVER_CAPABILITIES, Pod
-from comfy_test.executors.engine import MANAGED, RUN
+from comfy_test.executors.docker.engine import MANAGED, RUN
 from comfy_test.executors.kubernetes.pool import Pool, Resources, amount_in
 
 GPU = "nvidia.com/gpu"
@@ -111,7 +111,7 @@ def _container(name: str, image: str, pool: Pool, requests: dict[str, str], limi
         "image": image,
         # With no registry, the name would be looked up on Docker Hub, where it is not ours.
         "imagePullPolicy": "IfNotPresent" if pool.registry else "Never",
-        "command": [*program("keeper"), str(linger), *_IMAGES_OWN_COMMAND],
+        "command": [*program("init"), str(linger), *_IMAGES_OWN_COMMAND],
         "resources": {"requests": requests, "limits": limits},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "terminationMessagePolicy": "FallbackToLogsOnError",

@@ -1,4 +1,7 @@
-"""Cuts a lane off by a label. Whether a policy then holds is up to the cluster's network plugin, so it is tried."""
+"""Cuts a lane off by a label. Whether a policy then holds is up to the cluster's network plugin, so it is tried.
+
+A small pod beside a lane that only listens. A lane that could reach it, and no longer can, is cut off.
+"""
 
 from __future__ import annotations
 
@@ -7,18 +10,23 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.executors.engine import RUN
-from comfy_test.executors.kubernetes.api import Api
-from comfy_test.executors.kubernetes.beacon import beacon_job, call
-from comfy_test.executors.kubernetes.manifest import NETWORK
+from comfy_test.executors.docker.engine import MANAGED, RUN
+from comfy_test.executors.kubernetes.api import Api, Document
+from comfy_test.executors.kubernetes.manifest import NETWORK, PYTHON, job_name
 
 if TYPE_CHECKING:
     from comfy_test.executors.kubernetes.executor import KubernetesExecutor
 
+
 _BEACON_SECONDS = 60
 _POLICY_SECONDS = 10
 _SILENCES = 3
-_BREATH_SECONDS = 0.25
+_POLL_SECONDS = 0.25
+PORT = 8190
+_LISTENS = f"import socket\nserver = socket.create_server(('', {PORT}))\nwhile True: server.accept()[0].close()"
+_CALLS = f"import socket, sys; s = socket.socket(); s.settimeout(1); print(s.connect_ex((sys.argv[1], {PORT})))"
+_FROM_THE_LANE = ("nodeName", "tolerations", "securityContext", "imagePullSecrets", "automountServiceAccountToken")
+_LITTLE = {"cpu": "10m", "memory": "48Mi"}
 
 
 class Network:
@@ -70,9 +78,34 @@ class Network:
         while in_a_row < (1 if wanted else _SILENCES) and (in_a_row or time.monotonic() < deadline):
             self._api.while_waiting()
             in_a_row = in_a_row + 1 if self._reaches(self._lane) == wanted else 0
-            time.sleep(0 if in_a_row else _BREATH_SECONDS)
+            time.sleep(0 if in_a_row else _POLL_SECONDS)
         return bool(in_a_row)
 
     def _label(self, network: str | None) -> None:
         name = (self._lane.pod or {})["metadata"]["name"]
         self._api.call("PATCH", f"pods/{name}", {"metadata": {"labels": {NETWORK: network}}})
+
+
+def call(address: str) -> list[str]:
+    """A command that prints 0 if the beacon answers, else the number of the error."""
+    return [PYTHON, "-I", "-S", "-c", _CALLS, address]
+
+
+def beacon_job(lane: Document) -> Document:
+    """On the lane's node, which has its image; and owned by its Job, with which it goes."""
+    about, own = lane["metadata"], lane["spec"]["containers"][0]
+    run_id = f"{about['labels'][RUN]}-beacon"
+    labels = {MANAGED: "true", RUN: run_id, NETWORK: "beacon"}
+    owners = [{key: owner[key] for key in ("apiVersion", "kind", "name", "uid")} for owner in about["ownerReferences"]]
+    container = {key: own[key] for key in ("name", "image", "imagePullPolicy", "securityContext")} | {
+        "command": [PYTHON, "-I", "-S", "-c", _LISTENS],
+        "resources": {"requests": _LITTLE, "limits": _LITTLE | {"cpu": "1"}},
+    }
+    spec = {key: lane["spec"][key] for key in _FROM_THE_LANE if key in lane["spec"]}
+    spec |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 0, "containers": [container]}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": job_name(run_id), "labels": labels, "ownerReferences": owners},
+        "spec": {"backoffLimit": 0, "template": {"metadata": {"labels": labels}, "spec": spec}},
+    }

@@ -6,8 +6,12 @@ import time
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.kubernetes.api import Api, Document, RefusedError
+from comfy_test.executors.kubernetes.jobs import (
+)
 from comfy_test.executors.kubernetes.manifest import job_name
-from comfy_test.executors.kubernetes.status import why_unscheduled
+from comfy_test.executors.kubernetes.status import (
+    why_unscheduled,
+)
 
 _FIRST_LOOK_SECONDS = 1.5
 _SLOWEST_LOOK_SECONDS = 15

@@ -24,7 +24,7 @@ class Tree:
         stdout: int | IO[bytes] = subprocess.PIPE,
         stderr: int = subprocess.STDOUT,
     ) -> None:
-        self.process = _on_a_lifeline("keeper.py", command, cwd=cwd, env=env, stdout=stdout, stderr=stderr)
+        self.process = _on_a_lifeline("reaper.py", command, cwd=cwd, env=env, stdout=stdout, stderr=stderr)
 
     def end(self) -> None:
         _let_go(self.process)

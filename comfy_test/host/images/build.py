@@ -1,38 +1,51 @@
-"""Builds the stages that the engine lacks, once it is clear that they will fit."""
+"""Builds the stages that the engine lacks, once it is clear that they will fit.
+
+Asks a lane's image which torch it has. That ComfyUI boots in it was seen when it was built.
+"""
 
 from __future__ import annotations
 
+import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from docker import DockerClient
 from docker.errors import ContainerError
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors.engine import MANAGED, disk_factor, image_id
-from comfy_test.host.archive import Member, archive_of
-from comfy_test.host.git import Git
+from comfy_test.executors.docker.engine import MANAGED, disk_factor, image_id
 from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.comfyui import files_of
+from comfy_test.host.images.commit_container import draft_on, instructions_in, lines_of
 from comfy_test.host.images.labels import label_instruction, labels_of
-from comfy_test.host.images.locks import building
-from comfy_test.host.images.one_commit import draft_on, instructions_in, lines_of
 from comfy_test.host.images.registry import error_in
-from comfy_test.host.images.smoke import installed_build
+from comfy_test.host.images.spec import ImageSpec, places_in
 from comfy_test.host.images.stages import Stage
-from comfy_test.host.journal import Journal
-from comfy_test.host.signals import stoppable
-from comfy_test.host.sources import Sources, setting
+from comfy_test.host.io.archive import Member, archive_of
+from comfy_test.host.io.git import Git
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.io.locks import building
+from comfy_test.host.io.signals import stoppable
+from comfy_test.host.settings.sources import Sources, setting
 from comfy_test.model.job import BUNDLE
+from comfy_test.model.lane import LaneImage, System
 from comfy_test.outage import outage_line
 
 _BUILDER_CHATTER = re.compile(r" ---> |Removing intermediate|Successfully |The command '|Step \d+/\d+ : ")
 _ROOM = 2.0
 """A layer is on disk twice while it is committed."""
+_ASK = "import platform, torch; print(platform.python_version(), torch.__version__, torch.version.cuda)"
+ASK_BUILD = (
+    "import importlib.util, pathlib, runpy; torch = pathlib.Path(importlib.util.find_spec('torch').origin); "
+    "cuda = runpy.run_path(str(torch.with_name('version.py')))['cuda']; "
+    "print('cu' + cuda.replace('.', '') if cuda else 'cpu')"
+)
+"""Prints a build such as `cu130`, without the seconds that importing torch takes."""
 
 
 class Builder:
@@ -188,3 +201,27 @@ def explain_failure(stage: Stage, output: Sequence[str]) -> str:
     if stage.args.get("DATE_OPTIONS"):
         advice += f"; if that index gives no upload dates, set {setting('comfyui_date')} to 'none'"
     return f"{start}: {ending}. Check {advice}."
+
+
+def smoke_test(client: DockerClient, image: str, spec: ImageSpec) -> str:
+    """Imports torch in the image, and returns what it saw."""
+    python, torch, cuda = _answer(client, image, spec.lane, _ASK)[-3:]
+    return f"Python {python} and torch {torch}, built {'for the CPU' if cuda == 'None' else f'for CUDA {cuda}'}"
+
+
+def installed_build(client: DockerClient, image: str, system: System) -> str:
+    """The build of the torch that an image really holds, whatever its index was expected to give."""
+    return _answer(client, image, LaneImage(torch_build="cpu", system=system), ASK_BUILD)[-1]
+
+
+def _answer(client: DockerClient, image: str, lane: LaneImage, program: str) -> list[str]:
+    command = [*["wine"] * (lane.system == "wine"), places_in(lane).python, "-c", program]
+    limits: dict[str, Any] = {} if lane.system == "windows" else {"cap_drop": ["ALL"], "user": "1000:1000"}
+    try:
+        said = client.containers.run(
+            image, command, remove=True, network_mode="none", labels={MANAGED: "true"}, **limits
+        )
+    except ContainerError as error:
+        cause = os.fsdecode(error.stderr or "").strip().rpartition("\n")[2]
+        raise BrokenError(f"torch does not answer in {image}: {cause}") from None
+    return list(said.decode(errors="replace").split())

@@ -6,14 +6,14 @@ import re
 from dataclasses import dataclass, replace
 
 from comfy_test.errors import ConfigError
-from comfy_test.host.data import pins
 from comfy_test.host.images import stages, windows
 from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.comfyui import ComfyUI
+from comfy_test.host.images.spec import ImageSpec
 from comfy_test.host.images.stages import Stage
-from comfy_test.host.images.wanted import Wanted
-from comfy_test.host.sources import BOOTSTRAP, Sources, without_credentials
-from comfy_test.host.trust import LOCKED_SOURCES
+from comfy_test.host.pack.trust import LOCKED_SOURCES
+from comfy_test.host.settings.data import pins
+from comfy_test.host.settings.sources import BOOTSTRAP, Sources, without_credentials
 
 _FRONTEND_LINE = re.compile(rb"^comfyui[-_]frontend[-_]package\b[^\r\n]*", re.MULTILINE | re.IGNORECASE)
 
@@ -30,27 +30,27 @@ class Chain:
         return self.stages[kinds.index(kind) + 1 if kind in kinds else kinds.index("lane") :]  # A bundle brings it.
 
 
-def chain_on(debian: str, wanted: Wanted, comfyui: ComfyUI) -> Chain:
+def chain_on(debian: str, spec: ImageSpec, comfyui: ComfyUI) -> Chain:
     """The stages on that Debian image. `wanted` has been through `releases.resolved`."""
-    sources, python, version = wanted.sources, wanted.python_version, wanted.torch_version
-    extra = wanted.extra_indexes
-    is_linux, chain = wanted.lane.system == "linux", [base_on(debian, wanted)]
-    if wanted.lane.portable != comfyui.is_bundle:
+    sources, python, version = spec.sources, spec.python_version, spec.torch_version
+    extra = spec.extra_indexes
+    is_linux, chain = spec.lane.system == "linux", [base_on(debian, spec)]
+    if spec.lane.portable != comfyui.is_bundle:
         raise ConfigError("A portable lane has its release's own ComfyUI. Use another lane to try commits of it.")
     if sources.base_image == BOOTSTRAP and python != pins().debian_python:
         chain.append(stages.python_stage(chain[-1], python, sources))
-    if wanted.lane.system == "wine":
-        chain.append(windows.wine_stage(chain[-1], wanted))
-    if not wanted.lane.portable:
-        torch = stages.torch_stage(chain[-1], version, wanted.lane.torch_build, extra, sources)
-        chain.append(torch if is_linux else windows.torch_stage(torch, wanted))
-        requirements = stages.requirements_stage(chain[-1], with_frontend(comfyui, wanted.frontend), extra, sources)
-        chain.append(requirements if is_linux else windows.requirements_stage(requirements, wanted))
-    own_python = not wanted.lane.portable and (not is_linux or sources.base_image in (None, BOOTSTRAP))
+    if spec.lane.system == "wine":
+        chain.append(windows.wine_stage(chain[-1], spec))
+    if not spec.lane.portable:
+        torch = stages.torch_stage(chain[-1], version, spec.lane.torch_build, extra, sources)
+        chain.append(torch if is_linux else windows.torch_stage(torch, spec))
+        requirements = stages.requirements_stage(chain[-1], with_frontend(comfyui, spec.frontend), extra, sources)
+        chain.append(requirements if is_linux else windows.requirements_stage(requirements, spec))
+    own_python = not spec.lane.portable and (not is_linux or sources.base_image in (None, BOOTSTRAP))
     record = ImageRecord(
         recipe=stages.recipe() if is_linux else stages.windows_recipe(),
-        target=target_of(wanted),
-        torch_build=wanted.torch_build,
+        target=target_of(spec),
+        torch_build=spec.torch_build,
         torch=version,
         python=python if own_python else None,
         sources=chosen_sources(sources),
@@ -58,12 +58,12 @@ def chain_on(debian: str, wanted: Wanted, comfyui: ComfyUI) -> Chain:
         comfyui_commit=comfyui.commit,
         comfyui_date=comfyui.day and comfyui.day.isoformat(),
         comfyui_hash=None if comfyui.commit else comfyui.identity,
-        frontend=None if wanted.lane.portable else wanted.frontend,
+        frontend=None if spec.lane.portable else spec.frontend,
         base=chain[0].tag,
         requirements=chain[-1].tag,
     )
-    chain.append(stages.lane_stage(chain[-1], comfyui) if is_linux else windows.lane_stage(chain[-1], comfyui, wanted))
-    return Chain(record, (*chain, *additions(chain[-1].tag, wanted)), sidecar_on(record.base, wanted))
+    chain.append(stages.lane_stage(chain[-1], comfyui) if is_linux else windows.lane_stage(chain[-1], comfyui, spec))
+    return Chain(record, (*chain, *additions(chain[-1].tag, spec)), sidecar_on(record.base, spec))
 
 
 def with_frontend(comfyui: ComfyUI, version: str | None) -> ComfyUI:
@@ -79,39 +79,39 @@ def with_frontend(comfyui: ComfyUI, version: str | None) -> ComfyUI:
     return replace(comfyui, requirements=requirements)
 
 
-def base_on(image: str, wanted: Wanted) -> Stage:
-    on_windows = wanted.lane.system == "windows"
-    return windows.base_stage(image, wanted) if on_windows else stages.base_stage(image, wanted.sources)
+def base_on(image: str, spec: ImageSpec) -> Stage:
+    on_windows = spec.lane.system == "windows"
+    return windows.base_stage(image, spec) if on_windows else stages.base_stage(image, spec.sources)
 
 
-def sidecar_on(base_tag: str, wanted: Wanted) -> Stage:
-    on_windows = wanted.lane.system == "windows"
-    return windows.sidecar_stage(base_tag, wanted) if on_windows else stages.sidecar_stage(base_tag, wanted.sources)
+def sidecar_on(base_tag: str, spec: ImageSpec) -> Stage:
+    on_windows = spec.lane.system == "windows"
+    return windows.sidecar_stage(base_tag, spec) if on_windows else stages.sidecar_stage(base_tag, spec.sources)
 
 
-def target_of(wanted: Wanted) -> str:
-    return wanted.lane.system + " portable" * wanted.lane.portable
+def target_of(spec: ImageSpec) -> str:
+    return spec.lane.system + " portable" * spec.lane.portable
 
 
-def portable_chain(architecture: str, wanted: Wanted, comfyui: ComfyUI) -> Chain:
+def portable_chain(architecture: str, spec: ImageSpec, comfyui: ComfyUI) -> Chain:
     """With the tags that every machine works out alike: they stand on the base image's name, and not on its id."""
-    return chain_on(_portable_debian(architecture, wanted), wanted, comfyui)
+    return chain_on(_portable_debian(architecture, spec), spec, comfyui)
 
 
-def portable_sidecar(architecture: str, wanted: Wanted) -> Stage:
-    return sidecar_on(base_on(_portable_debian(architecture, wanted), wanted).tag, wanted)
+def portable_sidecar(architecture: str, spec: ImageSpec) -> Stage:
+    return sidecar_on(base_on(_portable_debian(architecture, spec), spec).tag, spec)
 
 
-def _portable_debian(architecture: str, wanted: Wanted) -> str:
-    return f"{wanted.sources.base_image or pins().base_image.format(python=wanted.python_version)} {architecture}"
+def _portable_debian(architecture: str, spec: ImageSpec) -> str:
+    return f"{spec.sources.base_image or pins().base_image.format(python=spec.python_version)} {architecture}"
 
 
-def additions(lane_tag: str, wanted: Wanted) -> list[Stage]:
+def additions(lane_tag: str, spec: ImageSpec) -> list[Stage]:
     added: list[Stage] = []
-    if wanted.debian_packages or wanted.lane.remove_packages:
-        added.append(stages.system_stage(lane_tag, wanted.debian_packages, wanted.lane.remove_packages))
-    if wanted.cuda_toolkit and wanted.cuda:
-        added.append(stages.toolkit_stage(added[-1].tag if added else lane_tag, wanted.cuda.cuda, wanted.sources))
+    if spec.debian_packages or spec.lane.remove_packages:
+        added.append(stages.system_stage(lane_tag, spec.debian_packages, spec.lane.remove_packages))
+    if spec.cuda_toolkit and spec.cuda:
+        added.append(stages.toolkit_stage(added[-1].tag if added else lane_tag, spec.cuda.cuda, spec.sources))
     return added
 
 

@@ -9,9 +9,7 @@ from datetime import date
 from docker import DockerClient
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors.engine import architecture_of, image_id
-from comfy_test.host.data import pins
-from comfy_test.host.git import Git
+from comfy_test.executors.docker.engine import architecture_of, image_id
 from comfy_test.host.images import stages
 from comfy_test.host.images.build import Builder
 from comfy_test.host.images.catalogue import ImageRecord, LocalImage, local_images, prune, record_of
@@ -28,16 +26,17 @@ from comfy_test.host.images.chain import (
 )
 from comfy_test.host.images.comfyui import LATEST, ComfyUI, UnreachableError, find_comfyui, require_recent
 from comfy_test.host.images.debian import debian_image, debian_name
-from comfy_test.host.images.details import inspected
-from comfy_test.host.images.names import digests_of
+from comfy_test.host.images.names import digests_of, inspected
 from comfy_test.host.images.portable import find_bundle
 from comfy_test.host.images.registry import pull_furthest
 from comfy_test.host.images.releases import require_releases, resolved
+from comfy_test.host.images.spec import ImageSpec
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.images.temporary import TemporaryImages
-from comfy_test.host.images.wanted import Wanted
-from comfy_test.host.journal import Journal
-from comfy_test.host.sources import setting, without_credentials
+from comfy_test.host.io.git import Git
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.settings.data import pins
+from comfy_test.host.settings.sources import setting, without_credentials
 from comfy_test.model.lock import ImageInputs, LockedComfyUI, LockedImage, LockedImages
 
 
@@ -61,74 +60,74 @@ class Images:
         )
 
 
-def choose_images(client: DockerClient, wanted: Wanted, git: Git, journal: Journal) -> Images:
-    if wanted.lane.system == "wine" and (architecture := architecture_of(client)) != "amd64":
+def choose_images(client: DockerClient, spec: ImageSpec, git: Git, journal: Journal) -> Images:
+    if spec.lane.system == "wine" and (architecture := architecture_of(client)) != "amd64":
         raise BrokenError(f"The Wine lanes are for amd64, and this engine is {architecture}. Use a Linux lane.")
-    asked, wanted = wanted, resolved(wanted, journal)
+    asked, spec = spec, resolved(spec, journal)
     try:
-        comfyui = comfyui_for(wanted, git, journal)
+        comfyui = comfyui_for(spec, git, journal)
     except UnreachableError as error:
         local = newest_match(local_images(client), asked)
         if local is None:
             raise
-        accept_stand_in(wanted, error, local, journal)
+        accept_stand_in(spec, error, local, journal)
         stand_in = True
-        record, needed = local.record, additions(local.tag, wanted)
+        record, needed = local.record, additions(local.tag, spec)
         tag = needed[-1].tag if needed else local.tag
     else:
-        chain, stand_in = chain_for(client, wanted, comfyui, journal), comfyui.stand_in
+        chain, stand_in = chain_for(client, spec, comfyui, journal), comfyui.stand_in
         record, needed, tag = chain.record, lacking(client, chain.stages), chain.stages[-1].tag
-    sidecar = _sidecar(client, wanted, record, journal) if wanted.browser else []
+    sidecar = _sidecar(client, spec, record, journal) if spec.browser else []
     missing = {stage.tag: stage for stage in (*needed, *lacking(client, sidecar))}
-    require_releases(wanted, [stage.kind for stage in needed], journal)
-    built = Builder(client, wanted.sources, git, journal).ensure(list(missing.values()), record)
-    images = _images(client, wanted, record, tag, sidecar[-1].tag if sidecar else None)
+    require_releases(spec, [stage.kind for stage in needed], journal)
+    built = Builder(client, spec.sources, git, journal).ensure(list(missing.values()), record)
+    images = _images(client, spec, record, tag, sidecar[-1].tag if sidecar else None)
     if any(stage.kind == "lane" for stage in built):
         prune(client, images.record)
     return replace(images, stand_in=stand_in)
 
 
 def choose_temporary_images(
-    client: DockerClient, wanted: Wanted, git: Git, journal: Journal, temporary: TemporaryImages
+    client: DockerClient, spec: ImageSpec, git: Git, journal: Journal, temporary: TemporaryImages
 ) -> Images:
     """For a ComfyUI that is needed only once. What doesn't depend on it is built and kept as usual."""
-    assert wanted.comfyui is not None
-    comfyui, wanted = wanted.comfyui, resolved(wanted, journal)
-    chain = own_chain(client, wanted, comfyui, journal)
-    require_releases(wanted, [stage.kind for stage in lacking(client, chain.stages)], journal)
+    assert spec.comfyui is not None
+    comfyui, spec = spec.comfyui, resolved(spec, journal)
+    chain = own_chain(client, spec, comfyui, journal)
+    require_releases(spec, [stage.kind for stage in lacking(client, chain.stages)], journal)
     own = chain.after("torch")
-    kept = [*chain.stages[: -len(own)], *[chain.sidecar] * wanted.browser]
-    Builder(client, wanted.sources, git, journal).ensure(kept, chain.record)
+    kept = [*chain.stages[: -len(own)], *[chain.sidecar] * spec.browser]
+    Builder(client, spec.sources, git, journal).ensure(kept, chain.record)
     tag = temporary.ensure(client, own, chain.record, journal)
-    return _images(client, wanted, chain.record, tag, chain.sidecar.tag if wanted.browser else None)
+    return _images(client, spec, chain.record, tag, chain.sidecar.tag if spec.browser else None)
 
 
-def comfyui_for(wanted: Wanted, git: Git, journal: Journal) -> ComfyUI:
-    if wanted.lane.portable and not wanted.comfyui:
-        if wanted.comfyui_version != LATEST or wanted.torch not in (None, LATEST) or wanted.frontend:
+def comfyui_for(spec: ImageSpec, git: Git, journal: Journal) -> ComfyUI:
+    if spec.lane.portable and not spec.comfyui:
+        if spec.comfyui_version != LATEST or spec.torch not in (None, LATEST) or spec.frontend:
             message = "The versions of ComfyUI, torch and the frontend have no effect: the bundle brings its own."
             journal.note("config-no-effect", message, "`comfyui_portable_version` chooses the bundle.")
-        return find_bundle(wanted.portable_version, wanted.sources, journal, wanted.refresh)
-    repo = wanted.sources.comfyui_repo or pins().comfyui_repo
-    return wanted.comfyui or find_comfyui(repo, wanted.comfyui_version, wanted.sources, git, journal, wanted.refresh)
+        return find_bundle(spec.portable_version, spec.sources, journal, spec.refresh)
+    repo = spec.sources.comfyui_repo or pins().comfyui_repo
+    return spec.comfyui or find_comfyui(repo, spec.comfyui_version, spec.sources, git, journal, spec.refresh)
 
 
-def own_chain(client: DockerClient, wanted: Wanted, comfyui: ComfyUI, journal: Journal) -> Chain:
+def own_chain(client: DockerClient, spec: ImageSpec, comfyui: ComfyUI, journal: Journal) -> Chain:
     """On this engine's Debian image, which is fetched if absent."""
-    return chain_on(debian_image(client, wanted.python_version, wanted.sources, journal), wanted, comfyui)
+    return chain_on(debian_image(client, spec.python_version, spec.sources, journal), spec, comfyui)
 
 
-def chain_for(client: DockerClient, wanted: Wanted, comfyui: ComfyUI, journal: Journal) -> Chain:
+def chain_for(client: DockerClient, spec: ImageSpec, comfyui: ComfyUI, journal: Journal) -> Chain:
     """The portable one if an image of it has come from elsewhere."""
-    registry, portable = wanted.sources.registry, portable_chain(architecture_of(client), wanted, comfyui)
+    registry, portable = spec.sources.registry, portable_chain(architecture_of(client), spec, comfyui)
     if registry and pull_furthest(client, registry, portable.stages, journal):
         return portable
-    debian = image_id(client, debian_name(wanted.python_version, wanted.sources))
-    if debian and image_id(client, (own := chain_on(debian, wanted, comfyui)).stages[-1].tag):
+    debian = image_id(client, debian_name(spec.python_version, spec.sources))
+    if debian and image_id(client, (own := chain_on(debian, spec, comfyui)).stages[-1].tag):
         return own
     if any(image_id(client, stage.tag) for stage in portable.after("requirements")):  # Loaded from an archive.
         return portable
-    return own_chain(client, wanted, comfyui, journal)
+    return own_chain(client, spec, comfyui, journal)
 
 
 def lacking(client: DockerClient, chain: Sequence[Stage]) -> list[Stage]:
@@ -137,10 +136,10 @@ def lacking(client: DockerClient, chain: Sequence[Stage]) -> list[Stage]:
     return list(chain[have:])
 
 
-def build_sidecar(client: DockerClient, wanted: Wanted, git: Git, journal: Journal) -> LockedImage:
+def build_sidecar(client: DockerClient, spec: ImageSpec, git: Git, journal: Journal) -> LockedImage:
     """For a lane whose own base image the engine may not have."""
-    chain = _sidecar_from_scratch(client, wanted, journal)
-    Builder(client, wanted.sources, git, journal).ensure(lacking(client, chain))
+    chain = _sidecar_from_scratch(client, spec, journal)
+    Builder(client, spec.sources, git, journal).ensure(lacking(client, chain))
     return describe(client, chain[-1].tag, stages.sidecar_recipe())
 
 
@@ -149,91 +148,89 @@ def describe(client: DockerClient, tag: str, recipe: str) -> LockedImage:
     return LockedImage(tag=tag, id=image["Id"], digests=digests_of(image), recipe=recipe)
 
 
-def newest_match(images: list[LocalImage], wanted: Wanted) -> LocalImage | None:
+def newest_match(images: list[LocalImage], spec: ImageSpec) -> LocalImage | None:
     """What may stand for a `latest` that can't be checked: an image of the very sources that the user has set."""
-    if wanted.comfyui_version != LATEST:
+    if spec.comfyui_version != LATEST:
         return None
-    asked = chosen_sources(wanted.sources)
+    asked = chosen_sources(spec.sources)
     matches = [
         image
         for image in images
         if stages.runs_in(image.record.recipe)
-        and image.record.target == target_of(wanted)
+        and image.record.target == target_of(spec)
         and all(image.record.sources.get(name) == source for name, source in asked.items())
         and (
-            image.record.torch_build == wanted.lane.torch_build
-            or (not wanted.cuda and image.record.sources.get("torch_index"))
+            image.record.torch_build == spec.lane.torch_build
+            or (not spec.cuda and image.record.sources.get("torch_index"))
         )
-        and wanted.torch_version in (LATEST, image.record.torch.partition("/")[0], image.record.torch)
-        and wanted.frontend == image.record.frontend
-        and image.record.python in (None, wanted.python_version)
+        and spec.torch_version in (LATEST, image.record.torch.partition("/")[0], image.record.torch)
+        and spec.frontend == image.record.frontend
+        and image.record.python in (None, spec.python_version)
     ]
     return max(matches, key=lambda image: (image.record.comfyui_date or "", image.created), default=None)
 
 
-def _sidecar(client: DockerClient, wanted: Wanted, record: ImageRecord, journal: Journal) -> list[Stage]:
+def _sidecar(client: DockerClient, spec: ImageSpec, record: ImageRecord, journal: Journal) -> list[Stage]:
     """It, after what must be built for it."""
-    registry, beside = wanted.sources.registry, sidecar_on(record.base, wanted)
-    portable = portable_sidecar(architecture_of(client), wanted)
+    registry, beside = spec.sources.registry, sidecar_on(record.base, spec)
+    portable = portable_sidecar(architecture_of(client), spec)
     if registry and pull_furthest(client, registry, [portable], journal):
         return [portable]
     present = [stage for stage in (beside, portable) if image_id(client, stage.tag)]
-    return present[:1] or (
-        [beside] if image_id(client, record.base) else _sidecar_from_scratch(client, wanted, journal)
-    )
+    return present[:1] or ([beside] if image_id(client, record.base) else _sidecar_from_scratch(client, spec, journal))
 
 
-def sidecar_alone(client: DockerClient, wanted: Wanted, journal: Journal) -> str:
+def sidecar_alone(client: DockerClient, spec: ImageSpec, journal: Journal) -> str:
     """The tag of a sidecar image, for work that needs no lane. It is pulled or built if the engine has none."""
-    registry, portable = wanted.sources.registry, portable_sidecar(architecture_of(client), wanted)
+    registry, portable = spec.sources.registry, portable_sidecar(architecture_of(client), spec)
     if image_id(client, portable.tag) or (registry and pull_furthest(client, registry, [portable], journal)):
         return portable.tag
-    return build_sidecar(client, wanted, Git(wanted.sources), journal).tag
+    return build_sidecar(client, spec, Git(spec.sources), journal).tag
 
 
-def _sidecar_from_scratch(client: DockerClient, wanted: Wanted, journal: Journal) -> list[Stage]:
-    base = base_on(debian_image(client, wanted.python_version, wanted.sources, journal), wanted)
-    return [base, sidecar_on(base.tag, wanted)]
+def _sidecar_from_scratch(client: DockerClient, spec: ImageSpec, journal: Journal) -> list[Stage]:
+    base = base_on(debian_image(client, spec.python_version, spec.sources, journal), spec)
+    return [base, sidecar_on(base.tag, spec)]
 
 
-def _images(client: DockerClient, wanted: Wanted, record: ImageRecord, tag: str, sidecar: str | None) -> Images:
+def _images(client: DockerClient, spec: ImageSpec, record: ImageRecord, tag: str, sidecar: str | None) -> Images:
     image = inspected(client, tag)
     # The image's own label has the build that was really installed, which its index may not have promised.
     record = record.model_copy(update={"torch_build": (record_of(image.labels) or record).torch_build})
-    if wanted.cuda and not wanted.lane.portable and record.torch_build != wanted.lane.torch_build:
+    if spec.cuda and not spec.lane.portable and record.torch_build != spec.lane.torch_build:
         raise BrokenError(
             f"The torch {record.torch} in {tag} is a {record.torch_build} build, and this lane needs "
-            f"{wanted.lane.torch_build}. Check {setting('torch_index')} and {setting('torch_version')}."
+            f"{spec.lane.torch_build}. Check {setting('torch_index')} and {setting('torch_version')}."
         )
     locked = LockedImages(
         lane=describe(client, tag, record.recipe),
         sidecar=describe(client, sidecar, stages.sidecar_recipe()) if sidecar else None,
-        inputs=inputs_of(wanted, record, image.attrs["Architecture"]),
+        inputs=inputs_of(spec, record, image.attrs["Architecture"]),
     )
     return Images(locked, record)
 
 
-def inputs_of(wanted: Wanted, record: ImageRecord, architecture: str) -> ImageInputs:
-    urls = {name: getattr(wanted.sources, name) for name in ("debian_mirror", "package_index", "conda_channel")}
+def inputs_of(spec: ImageSpec, record: ImageRecord, architecture: str) -> ImageInputs:
+    urls = {name: getattr(spec.sources, name) for name in ("debian_mirror", "package_index", "conda_channel")}
     return ImageInputs(
         architecture=architecture,
-        python=wanted.python_version,
+        python=spec.python_version,
         torch=record.torch,
         torch_build=record.torch_build,
         frontend=record.frontend,
         base_image=record.sources.get("base_image"),
         torch_index=record.sources.get("torch_index"),
-        extra_indexes=tuple(map(without_credentials, wanted.extra_indexes)),
-        debian_packages=wanted.debian_packages,
-        cuda_toolkit=wanted.cuda_toolkit,
+        extra_indexes=tuple(map(without_credentials, spec.extra_indexes)),
+        debian_packages=spec.debian_packages,
+        cuda_toolkit=spec.cuda_toolkit,
         **{name: url and without_credentials(url) for name, url in urls.items()},
     )
 
 
-def accept_stand_in(wanted: Wanted, error: UnreachableError, local: LocalImage, journal: Journal) -> None:
+def accept_stand_in(spec: ImageSpec, error: UnreachableError, local: LocalImage, journal: Journal) -> None:
     """Says that a local image takes the place of `latest`, or refuses it if it is old."""
     require_recent(date.fromisoformat(day) if (day := local.record.comfyui_date) else None, LATEST)
-    record, repo = local.record, without_credentials(wanted.sources.comfyui_repo or pins().comfyui_repo)
+    record, repo = local.record, without_credentials(spec.sources.comfyui_repo or pins().comfyui_repo)
     journal.note(
         "source-notice",
         f"The latest ComfyUI can't be checked at {repo} ({error.cause}). Using the newest local image, {local.tag}: "

@@ -16,13 +16,13 @@ from pathlib import Path
 from filelock import FileLock
 
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.host.archive import Member
-from comfy_test.host.digests import short_digest
-from comfy_test.host.git import Git, GitError
 from comfy_test.host.images.git_store import fetch_into, known_refs
-from comfy_test.host.journal import Journal
-from comfy_test.host.settings import in_ci
-from comfy_test.host.sources import Sources, cache_folder, setting, without_credentials
+from comfy_test.host.io.archive import Member
+from comfy_test.host.io.files import short_digest
+from comfy_test.host.io.git import Git, GitError
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.settings.env import in_ci
+from comfy_test.host.settings.sources import Sources, cache_folder, setting, without_credentials
 from comfy_test.model.stored import replacing
 
 LATEST = "latest"
@@ -237,16 +237,16 @@ def _fetched(url: str, ref: str, git: Git, journal: Journal, refresh: bool) -> t
 def _fetch(store: Path, url: str, ref: str, git: Git) -> str:
     names = ["HEAD"] if ref == LATEST else [f"refs/tags/{ref}", f"refs/heads/{ref}", f"refs/tags/v{ref}"]
     listed = {line.split("\t")[1] for line in git("ls-remote", "--", url, *names).splitlines()}
-    wanted = ref if _SHA.fullmatch(ref) else next((name for name in names if name in listed), None)
+    spec = ref if _SHA.fullmatch(ref) else next((name for name in names if name in listed), None)
     no_such_version = ConfigError(
         f"{without_credentials(url)} has no ComfyUI version '{ref}'. Name a tag, a branch or a full commit SHA."
     )
-    if wanted is None:
+    if spec is None:
         raise no_such_version
     try:
-        return fetch_into(store, url, wanted, git)
+        return fetch_into(store, url, spec, git)
     except GitError as error:
-        if wanted == ref and not error.unreachable:
+        if spec == ref and not error.unreachable:
             raise no_such_version from None
         raise
 

@@ -13,12 +13,12 @@ from docker import DockerClient
 from docker.utils import parse_repository_tag
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors.engine import MANAGED, image_id
-from comfy_test.host.data import pins
-from comfy_test.host.images.locks import building
+from comfy_test.executors.docker.engine import MANAGED, image_id
 from comfy_test.host.images.registry import TransferError, pull
-from comfy_test.host.journal import Journal
-from comfy_test.host.sources import BOOTSTRAP, Sources, setting
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.io.locks import building
+from comfy_test.host.settings.data import pins
+from comfy_test.host.settings.sources import BOOTSTRAP, Sources, setting
 from comfy_test.outage import outage_line
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from comfy_test.host.caches.notes import read_note
-from comfy_test.host.git import Git, GitError
+from comfy_test.host.io.files import read_note
+from comfy_test.host.io.git import Git, GitError
 
 
 class _Resolved(BaseModel):
@@ -24,10 +24,10 @@ def known_refs(notes: Path, ref: str, git: Git) -> dict[str, tuple[str, float]]:
     return known
 
 
-def fetch_into(store: Path, url: str, wanted: str, git: Git) -> str:
+def fetch_into(store: Path, url: str, spec: str, git: Git) -> str:
     """Returns the commit. A store that is damaged is emptied, and the commit is fetched again."""
     try:
-        if _has_whole(store, commit := _fetch(store, url, wanted, git), git):
+        if _has_whole(store, commit := _fetch(store, url, spec, git), git):
             return commit
     except GitError as error:
         if error.unreachable or (_succeeds(store, git, "fsck", "--no-dangling") and not any(store.rglob("*.lock"))):
@@ -39,12 +39,12 @@ def fetch_into(store: Path, url: str, wanted: str, git: Git) -> str:
             shutil.rmtree(path)
         elif path.name != "lock":
             path.unlink()
-    return _fetch(store, url, wanted, git)
+    return _fetch(store, url, spec, git)
 
 
-def _fetch(store: Path, url: str, wanted: str, git: Git) -> str:
+def _fetch(store: Path, url: str, spec: str, git: Git) -> str:
     git("init", "--quiet", "--bare", cwd=store)
-    git("--git-dir=.", "fetch", "--quiet", "--depth=1", "--", url, wanted, cwd=store)
+    git("--git-dir=.", "fetch", "--quiet", "--depth=1", "--", url, spec, cwd=store)
     commit = git("--git-dir=.", "rev-parse", "FETCH_HEAD^{commit}", cwd=store)
     git("--git-dir=.", "update-ref", f"refs/kept/{commit}", commit, cwd=store)
     return commit

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from docker import DockerClient
 from docker.errors import APIError, NotFound
 
-from comfy_test.executors.engine import MANAGED
+from comfy_test.executors.docker.engine import MANAGED
 from comfy_test.host.images.catalogue import RECORD, ImageRecord, is_our_tag, record_of, remove
 from comfy_test.host.images.labels import DESCRIPTION, TITLE
 from comfy_test.host.images.names import digests_of, tags_of

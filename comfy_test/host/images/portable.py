@@ -15,14 +15,14 @@ from urllib.parse import unquote
 import requests
 
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.host.data import pins
-from comfy_test.host.digests import short_digest
 from comfy_test.host.images.comfyui import LATEST, RECHECK, ComfyUI
-from comfy_test.host.images.locks import building
-from comfy_test.host.journal import Journal
-from comfy_test.host.signals import stop_if_asked
-from comfy_test.host.sources import Sources, cache_folder, setting, without_credentials
-from comfy_test.host.web import get
+from comfy_test.host.io.files import short_digest
+from comfy_test.host.io.http import get
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.io.locks import building
+from comfy_test.host.io.signals import stop_if_asked
+from comfy_test.host.settings.data import pins
+from comfy_test.host.settings.sources import Sources, cache_folder, setting, without_credentials
 from comfy_test.model.finding import size_text
 from comfy_test.model.job import BUNDLE
 

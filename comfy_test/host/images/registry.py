@@ -11,14 +11,13 @@ from docker.errors import APIError
 from docker.utils import parse_repository_tag
 
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.executors.engine import MANAGED, image_id
-from comfy_test.host.images.details import inspected
-from comfy_test.host.images.locks import building
-from comfy_test.host.images.names import PUBLISHED, digests_of
+from comfy_test.executors.docker.engine import MANAGED, image_id
+from comfy_test.host.images.names import PUBLISHED, digests_of, inspected
 from comfy_test.host.images.stages import Stage
-from comfy_test.host.journal import Journal
-from comfy_test.host.signals import stoppable
-from comfy_test.host.sources import credentials_in, setting
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.io.locks import building
+from comfy_test.host.io.signals import stoppable
+from comfy_test.host.settings.sources import credentials_in, setting
 from comfy_test.model.finding import size_text
 from comfy_test.outage import outage_line
 

@@ -13,17 +13,17 @@ from typing import Annotated
 from filelock import FileLock
 from packaging.version import Version
 from pydantic import BaseModel, Field
+from uv import find_uv_bin
 
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.host.caches.notes import read_note
-from comfy_test.host.data import pins
-from comfy_test.host.digests import key_for
 from comfy_test.host.images.comfyui import LATEST, RECHECK
+from comfy_test.host.images.spec import ImageSpec, package_index_build
 from comfy_test.host.images.stages import FRONTEND, TRIPLE, torch_index_of
-from comfy_test.host.images.wanted import Wanted, package_index_build
-from comfy_test.host.journal import Journal
-from comfy_test.host.native.commands import UV, Commands
-from comfy_test.host.sources import PACKAGE_INDEX, cache_folder, setting, without_credentials
+from comfy_test.host.io.environment import uv_environment
+from comfy_test.host.io.files import key_for, read_note
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.settings.data import pins
+from comfy_test.host.settings.sources import PACKAGE_INDEX, cache_folder, setting, without_credentials
 from comfy_test.model.stored import replacing
 
 _LOOKUP_SECONDS = 120
@@ -48,7 +48,7 @@ class _Index:
     """None for uv's default."""
     source: str
     """The name of the setting that chooses it."""
-    wanted: Wanted
+    spec: ImageSpec
     journal: Journal
 
     def __str__(self) -> str:
@@ -56,14 +56,24 @@ class _Index:
 
     @property
     def _for_the_lane(self) -> list[str]:
-        platform = [] if self.wanted.on_the_host else ["--python-platform", _PLATFORMS[self.wanted.lane.system]]
-        return ["--python-version", self.wanted.python_version, *platform]
+        platform = [] if self.spec.on_the_host else ["--python-platform", _PLATFORMS[self.spec.lane.system]]
+        return ["--python-version", self.spec.python_version, *platform]
 
     def pick(self, requirements: Sequence[str], resolution: str = "highest") -> list[str] | None:
         """The version that each requirement would get, or None if one has no wheel there."""
-        command = [UV, "pip", "compile", "-", "--quiet", "--no-deps", "--only-binary", ":all:", "--no-annotate"]
+        command = [
+            find_uv_bin(),
+            "pip",
+            "compile",
+            "-",
+            "--quiet",
+            "--no-deps",
+            "--only-binary",
+            ":all:",
+            "--no-annotate",
+        ]
         command += [*self._for_the_lane, "--resolution", resolution]
-        env = Commands(cache_folder(), self.wanted.sources, self.journal).env | {"UV_PYTHON_DOWNLOADS": "never"}
+        env = uv_environment(self.spec.sources) | {"UV_PYTHON_DOWNLOADS": "never"}
         env |= {"UV_DEFAULT_INDEX": self.url} if self.url else {}
         try:
             done = subprocess.run(
@@ -90,12 +100,12 @@ class _Index:
         with FileLock(file.with_suffix(".lock")):
             known = read_note(file, _Newest)
             known = known if known and len(known.versions) == len(projects) else None
-            if known and not self.wanted.refresh and time.time() - known.checked < RECHECK.total_seconds():
+            if known and not self.spec.refresh and time.time() - known.checked < RECHECK.total_seconds():
                 return known.versions
             self.journal.step(f"Looking up the newest {projects[0]} at {self}")
             try:
                 if (versions := self.pick(projects)) is None:
-                    raise _NoAnswerError(f"it has no {' and '.join(projects)} for Python {self.wanted.python_version}")
+                    raise _NoAnswerError(f"it has no {' and '.join(projects)} for Python {self.spec.python_version}")
             except _NoAnswerError as error:
                 if known is None:
                     raise
@@ -118,42 +128,42 @@ class _Index:
         except _NoAnswerError:
             return
         if nearest := [versions[0] for versions in around if versions]:
-            python = f" for Python {self.wanted.python_version}" if project != FRONTEND else ""
+            python = f" for Python {self.spec.python_version}" if project != FRONTEND else ""
             raise ConfigError(
                 f"There is no {project} {version}{python} at {self}: choose {', '.join(nearest)} or 'latest'."
             )
 
 
-def resolved(wanted: Wanted, journal: Journal) -> Wanted:
+def resolved(spec: ImageSpec, journal: Journal) -> ImageSpec:
     """The same lane with exact versions of torch and the frontend, in place of `latest` and of a torch with no pin."""
-    if wanted.lane.portable:
-        return wanted
-    if "/" not in wanted.torch_version:  # Every pack then shares the images, and no pack's index supplies torch.
-        wanted = replace(wanted, extra_indexes=(), torch=_exact_torch(wanted, journal))
-    wanted.check_torch_source()
-    if wanted.frontend == LATEST:
-        index = _package_index(wanted, journal)
+    if spec.lane.portable:
+        return spec
+    if "/" not in spec.torch_version:  # Every pack then shares the images, and no pack's index supplies torch.
+        spec = replace(spec, extra_indexes=(), torch=_exact_torch(spec, journal))
+    spec.check_torch_source()
+    if spec.frontend == LATEST:
+        index = _package_index(spec, journal)
         try:
-            wanted = replace(wanted, frontend=index.newest([FRONTEND])[0])
+            spec = replace(spec, frontend=index.newest([FRONTEND])[0])
         except _NoAnswerError as error:
             raise BrokenError(
                 f"The newest frontend can't be looked up at {index} ({error}). Check {setting('package_index')}."
             ) from None
-    return wanted
+    return spec
 
 
-def require_releases(wanted: Wanted, stages_to_build: Collection[str], journal: Journal) -> None:
+def require_releases(spec: ImageSpec, stages_to_build: Collection[str], journal: Journal) -> None:
     """Refuses a version that does not exist, before gigabytes are downloaded for it."""
-    if "requirements" in stages_to_build and wanted.frontend:
-        _package_index(wanted, journal).require(FRONTEND, wanted.frontend)
-    torch = wanted.torch_version.partition("/")[0]
-    if "torch" in stages_to_build and not wanted.extra_indexes and re.fullmatch(r"[\d.]+", torch):
-        _torch_index(wanted, journal).require("torch", torch)
+    if "requirements" in stages_to_build and spec.frontend:
+        _package_index(spec, journal).require(FRONTEND, spec.frontend)
+    torch = spec.torch_version.partition("/")[0]
+    if "torch" in stages_to_build and not spec.extra_indexes and re.fullmatch(r"[\d.]+", torch):
+        _torch_index(spec, journal).require("torch", torch)
 
 
-def _exact_torch(wanted: Wanted, journal: Journal) -> str:
+def _exact_torch(spec: ImageSpec, journal: Journal) -> str:
     """A version of images/pins.yaml, or else all three spelled out."""
-    asked, pinned, index = wanted.torch_version, list(pins().triples), _torch_index(wanted, journal)
+    asked, pinned, index = spec.torch_version, list(pins().triples), _torch_index(spec, journal)
     if asked != LATEST:
         if same := [version for version in pinned if Version(version) == Version(asked)]:
             return same[0]
@@ -162,11 +172,11 @@ def _exact_torch(wanted: Wanted, journal: Journal) -> str:
                 f"Unknown torch version '{asked}': use one of {', '.join(pinned)}, a newer one, 'latest', "
                 "or all three spelled out as torch/torchvision/torchaudio."
             )
-    elif wanted.cuda and index.source == "package_index" and package_index_build(LATEST) != wanted.lane.torch_build:
-        return [version for version in pinned if package_index_build(version) == wanted.lane.torch_build][-1]
+    elif spec.cuda and index.source == "package_index" and package_index_build(LATEST) != spec.lane.torch_build:
+        return [version for version in pinned if package_index_build(version) == spec.lane.torch_build][-1]
     try:
-        if wanted.lane.torch_build in pins().builds_without_torchaudio and index.source == "torch_index":
-            torch, *others = *index.newest(TRIPLE[:2]), *_package_index(wanted, journal).newest(TRIPLE[2:])
+        if spec.lane.torch_build in pins().builds_without_torchaudio and index.source == "torch_index":
+            torch, *others = *index.newest(TRIPLE[:2]), *_package_index(spec, journal).newest(TRIPLE[2:])
         else:
             torch, *others = index.newest(TRIPLE)
     except _NoAnswerError as error:
@@ -181,10 +191,10 @@ def _exact_torch(wanted: Wanted, journal: Journal) -> str:
     return torch if pins().triples.get(torch) == tuple(others) else "/".join([torch, *others])
 
 
-def _torch_index(wanted: Wanted, journal: Journal) -> _Index:
-    url = torch_index_of(wanted.lane.torch_build, wanted.sources)
-    return _package_index(wanted, journal) if url == PACKAGE_INDEX else _Index(url, "torch_index", wanted, journal)
+def _torch_index(spec: ImageSpec, journal: Journal) -> _Index:
+    url = torch_index_of(spec.lane.torch_build, spec.sources)
+    return _package_index(spec, journal) if url == PACKAGE_INDEX else _Index(url, "torch_index", spec, journal)
 
 
-def _package_index(wanted: Wanted, journal: Journal) -> _Index:
-    return _Index(wanted.sources.package_index, "package_index", wanted, journal)
+def _package_index(spec: ImageSpec, journal: Journal) -> _Index:
+    return _Index(spec.sources.package_index, "package_index", spec, journal)

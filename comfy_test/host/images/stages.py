@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 
-from comfy_test.host.data import ROOT, pins
-from comfy_test.host.digests import key_for, short_digest
 from comfy_test.host.images.comfyui import ComfyUI
-from comfy_test.host.sources import PACKAGE_INDEX, Sources
+from comfy_test.host.io.files import key_for, short_digest
+from comfy_test.host.settings.data import ROOT, pins
+from comfy_test.host.settings.sources import PACKAGE_INDEX, Sources
 from comfy_test.model.lane import System
 
 TRIPLE = ("torch", "torchvision", "torchaudio")

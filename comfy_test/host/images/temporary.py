@@ -11,15 +11,15 @@ from docker import DockerClient
 from docker.errors import NotFound
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors.engine import engine, image_id
-from comfy_test.host.git import Git
+from comfy_test.executors.docker.engine import engine, image_id
 from comfy_test.host.images.build import drafted, explain_failure
 from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.labels import labels_of
 from comfy_test.host.images.stages import Stage
-from comfy_test.host.journal import Journal
-from comfy_test.host.signals import uninterrupted
-from comfy_test.host.sources import Sources
+from comfy_test.host.io.git import Git
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.io.signals import uninterrupted
+from comfy_test.host.settings.sources import Sources
 from comfy_test.outage import outage_line
 
 REPOSITORY = "comfy-test/temporary"

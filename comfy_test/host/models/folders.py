@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from comfy_test.errors import ConfigError
-from comfy_test.host.yaml_files import read_yaml
+from comfy_test.host.settings.data import read_yaml
 from comfy_test.model.job import JobModel
 
 EXTRA_PATHS = "extra_model_paths.yaml"
@@ -20,7 +20,7 @@ _FOLDER_OF = {"download_model_base": ""}
 
 
 @dataclass
-class Shelf:
+class ModelIndex:
     """Of two files for one path, the first stays."""
 
     mounts: dict[Path, str] = field(default_factory=dict)
@@ -48,15 +48,15 @@ class Shelf:
             file: roots[mount].joinpath(*parts[3:]) for file, parts in places if (mount := "/".join(parts[:3])) in roots
         }
 
-    def copy(self) -> Shelf:
-        return Shelf(dict(self.mounts), dict(self.models))
+    def copy(self) -> ModelIndex:
+        return ModelIndex(dict(self.mounts), dict(self.models))
 
 
-def shelf_of(given: Sequence[Path]) -> Shelf:
-    shelf = Shelf()
+def index_models(given: Sequence[Path]) -> ModelIndex:
+    model_index = ModelIndex()
     for into, folder in (pair for path in given for pair in _folders_in(path.expanduser().absolute())):
-        _walk(shelf, into, folder.resolve(), folder.resolve(), ())
-    return shelf
+        _walk(model_index, into, folder.resolve(), folder.resolve(), ())
+    return model_index
 
 
 def _folders_in(path: Path) -> Iterator[tuple[str, Path]]:
@@ -86,7 +86,7 @@ def _named_by(file: Path) -> Iterator[tuple[str, Path]]:
                 yield from ((_FOLDER_OF.get(kind, str(kind)), folder) for folder in folders if folder.is_dir())
 
 
-def _walk(shelf: Shelf, into: str, folder: Path, root: Path, above: tuple[Path, ...]) -> None:
+def _walk(model_index: ModelIndex, into: str, folder: Path, root: Path, above: tuple[Path, ...]) -> None:
     """What a link leads to is mounted too, or the link would lead nowhere in the lane."""
     try:
         entries = sorted(folder.iterdir())
@@ -101,6 +101,6 @@ def _walk(shelf: Shelf, into: str, folder: Path, root: Path, above: tuple[Path, 
         if path.encode(errors="replace").decode() != path or entry.name == ".git":  # JSON can't hold such a name.
             continue
         if os.path.isfile(real):  # noqa: PTH113 - this one is false, not an error, for what can't be reached.
-            shelf.add(path, real, its_root)
+            model_index.add(path, real, its_root)
         elif os.path.isdir(real) and not any(seen.is_relative_to(real) for seen in (*above, folder)):  # noqa: PTH112
-            _walk(shelf, path, real, its_root, (*above, folder))
+            _walk(model_index, path, real, its_root, (*above, folder))

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from comfy_test.errors import BrokenError
-from comfy_test.host.output.disk import is_full
+from comfy_test.host.output.folders import is_full
 from comfy_test.model.finding import size_text
 from comfy_test.model.job import Limits
 

@@ -10,12 +10,12 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from comfy_test.host.journal import read_journal
+from comfy_test.host.io.journal import read_journal
 from comfy_test.host.output.lock import lock_of
 from comfy_test.host.output.logs import line_for
 from comfy_test.host.output.reports import write_lane_report
-from comfy_test.host.tally import results_of
-from comfy_test.host.usage import node_vram
+from comfy_test.host.output.results import results_of
+from comfy_test.host.output.usage import node_vram
 from comfy_test.model import event as ev
 from comfy_test.model.lock import LOCK
 from comfy_test.model.result import TestResult

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from comfy_test.host.images.stages import TRIPLE
-from comfy_test.host.sources import PACKAGE_INDEX
+from comfy_test.host.settings.sources import PACKAGE_INDEX
 from comfy_test.model import event as ev
 from comfy_test.model.lock import Distribution, Gpu, Lock, LockedImages
 from comfy_test.model.result import TestResult

@@ -1,25 +1,34 @@
-"""Runs one lane's steps so that its folder is true and whole, whatever goes wrong."""
+"""Runs one lane's steps so that its folder is true and whole, whatever goes wrong.
+
+Tells a run whose process was killed from one that is still going, and writes the results that a run lacks.
+"""
 
 from __future__ import annotations
 
+import json
 import traceback
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.host.journal import Journal, Listener, read_journal
+from comfy_test.host.io.journal import Journal, Listener, read_journal
+from comfy_test.host.io.signals import uninterrupted
 from comfy_test.host.output.derived import EVENTS, write_derived
-from comfy_test.host.output.disk import WholeWrites, advice_on, is_full, room_kept_in
-from comfy_test.host.output.killed import running_in
+from comfy_test.host.output.folders import RESERVE, WholeWrites, advice_on, is_full, room_kept_in
 from comfy_test.host.output.logs import LiveLogs
-from comfy_test.host.signals import uninterrupted
-from comfy_test.host.tally import results_of
+from comfy_test.host.output.results import results_of
 from comfy_test.model.event import Entry, RunEnded, RunStarted
 from comfy_test.model.result import TestResult
 from comfy_test.report.junit import junit_xml
+
+_RUNNING = ".running"
+_LANES_UNDER = ("", "*/", "*/*/", "*/*/*/", "*/*/*/*/")
+"""From a lane's folder up to the logs folder, with a sweep's between."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,7 @@ def start_in(folder: Path) -> RunStarted | None:
     return first.event if first and isinstance(first.event, RunStarted) else None
 
 
-def recorded(
+def run_and_record(
     folder: Path,
     start: RunStarted,
     steps: Callable[[Journal], None],
@@ -78,3 +87,30 @@ def recorded(
     if misuse:
         raise misuse
     return LaneRun(folder, results)
+
+
+@contextmanager
+def running_in(folder: Path, wait_seconds: float = -1) -> Iterator[None]:
+    with FileLock(folder / _RUNNING, timeout=wait_seconds):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows removes it when it is released.
+                (folder / _RUNNING).unlink()
+
+
+def conclude_killed_runs(folder: Path) -> None:
+    """With no junit.xml, which would tell a sweep that the lane needs no taking up."""
+    for events in (file for under in _LANES_UNDER for file in folder.glob(under + EVENTS)):
+        if not _is_json(events.parent / "results.json") and events.stat().st_size:
+            with suppress(Timeout), running_in(events.parent, 0):
+                if (first := next(read_journal(events), None)) and isinstance(first.event, RunStarted):
+                    (events.parent / RESERVE).unlink(missing_ok=True)
+                    write_derived(events.parent)
+
+
+def _is_json(file: Path) -> bool:
+    try:
+        return isinstance(json.loads(file.read_bytes()), dict)
+    except (FileNotFoundError, ValueError):
+        return False

@@ -7,14 +7,14 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from comfy_test.errors import ConfigError
-from comfy_test.host.journal import read_journal
+from comfy_test.host.io.journal import read_journal
 from comfy_test.host.output.logs import line_for
-from comfy_test.host.tally import Tally, results_of
+from comfy_test.host.output.results import ResultsBuilder, results_of
 from comfy_test.model.event import RunStarted
 from comfy_test.model.result import TestResult
 from comfy_test.report.lane.page import lane_page
-from comfy_test.report.lane.story import Story
-from comfy_test.report.run_page import GENERATOR, run_page
+from comfy_test.report.lane.page_data import Story
+from comfy_test.report.pages import GENERATOR, run_page
 
 _PAGE = "index.html"
 _EVENTS = "events.jsonl"
@@ -26,7 +26,7 @@ _LANES_UNDER = ("*", "*/*", "*/*/*")
 def write_lane_report(lane_folder: Path) -> None:
     """Renders from the folder's events.jsonl, and shows only the media that the folder holds now."""
     start = _start_of(lane_folder)
-    tally, story = Tally(start), Story(start)
+    tally, story = ResultsBuilder(start), Story(start)
     for entry in read_journal(lane_folder / _EVENTS):
         tally.add(entry)
         story.add(entry, line_for(entry.event))

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError, ConfigError
-from comfy_test.host.git import TOKEN_VARIABLES, Git, GitError
+from comfy_test.host.io.git import TOKEN_VARIABLES, Git, GitError
 from comfy_test.host.pack.commit import differs_from_commit
 from comfy_test.host.pack.files import MAX_BYTES, PackFiles, list_files
-from comfy_test.host.sources import Sources, setting, without_credentials
-from comfy_test.host.trust import Trust
+from comfy_test.host.pack.trust import Trust
+from comfy_test.host.settings.sources import Sources, setting, without_credentials
 
 _GITHUB = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+")
 _URL = re.compile(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")

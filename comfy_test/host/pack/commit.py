@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from comfy_test.host.digests import file_digest
-from comfy_test.host.git import Git, GitError
+from comfy_test.host.io.files import file_digest
+from comfy_test.host.io.git import Git, GitError
 
 _LINK, _SUBMODULE = "120000", "160000"
 _LARGEST_TEXT = 64 * 2**20

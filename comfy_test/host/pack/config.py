@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from comfy_test.errors import ConfigError, unknown_name
-from comfy_test.host.lanes import lanes
 from comfy_test.host.pack.toml_tables import entry, read_toml, validated
+from comfy_test.host.settings.lanes import lanes
 from comfy_test.model.codes import CODES, RETIRED_CODES
 from comfy_test.model.config import (
     CONFIG_FILE_NAMES,

@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from comfy_test.errors import ConfigError
-from comfy_test.host.archive import Member
-from comfy_test.host.git import Git, GitError
-from comfy_test.host.scratch import scratch_folder
+from comfy_test.host.io.archive import Member
+from comfy_test.host.io.files import scratch_folder
+from comfy_test.host.io.git import Git, GitError
 from comfy_test.model.finding import Finding, finding, listed, size_text
 
 MAX_FILES = 200_000

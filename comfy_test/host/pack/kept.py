@@ -1,17 +1,23 @@
-""".source/ of a lane's folder: the files that went into the lane, so that the run outlives the pack's own folder."""
+""".source/ of a lane's folder: the files that went into the lane, so that the run outlives the pack's own folder.
+
+The user's folder of wheels.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import shutil
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from pydantic import Field
 
 from comfy_test.errors import ConfigError
-from comfy_test.host.archive import Member
-from comfy_test.host.digests import file_digest
+from comfy_test.host.io.archive import Member
+from comfy_test.host.io.files import file_digest
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.files import PackFiles
 from comfy_test.model.base import Data
@@ -22,6 +28,7 @@ from comfy_test.model.stored import read_stored
 SOURCE = ".source"
 LARGEST_FETCHABLE = 100 * 2**20
 """A larger pack is not copied if it is just a commit of a known remote."""
+KEPT_WHEELS = f"{SOURCE}/wheels"
 
 
 class _Listing(Data):
@@ -107,3 +114,22 @@ def _files(root: Path, listing: _Listing) -> PackFiles:
     members += [Member(name) for name in listing.folders]
     members += [Member(name, link=target) for name, target in listing.links.items()]
     return PackFiles(tuple(sorted(members, key=lambda member: member.name)), listing.tracked, listing.findings)
+
+
+def wheels_in(folder: Path | None) -> dict[Path, str]:
+    """Each wheel's `name==version`."""
+    found = {}
+    for file in sorted(folder.glob("*.whl")) if folder else ():
+        with suppress(InvalidWheelFilename):
+            name, version, *_ = parse_wheel_filename(file.name)
+            found[file] = f"{name}=={version}"
+    return found
+
+
+def keep_wheels(folder: Path | None, packages: Mapping[str, str], lane_folder: Path, every: bool = False) -> None:
+    """Those that the run installed, or `every` one where that is not on record. No index could supply them again."""
+    installed = {f"{name}=={version}" for name, version in packages.items()}
+    for file, release in wheels_in(folder).items():
+        if every or release in installed:
+            (lane_folder / KEPT_WHEELS).mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, lane_folder / KEPT_WHEELS / file.name)

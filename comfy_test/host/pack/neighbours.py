@@ -9,7 +9,7 @@ from pathlib import Path
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.pack.checkout import name_in, url_of
-from comfy_test.host.sources import without_credentials
+from comfy_test.host.settings.sources import without_credentials
 from comfy_test.model.config import PeerPack
 
 _AT_A_REF = re.compile(r"(?P<repo>.*[^/]/[^/@]+)@(?P<ref>[^@:]+)")

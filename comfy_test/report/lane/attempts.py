@@ -29,7 +29,7 @@ class NodeTime(NamedTuple):
 
 
 @dataclass
-class Attempt:
+class WorkflowAttempt:
     workflow: str
     level: str
     first: ev.Entry

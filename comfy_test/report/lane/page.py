@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from comfy_test.model.finding import SEVERITIES, counted
 from comfy_test.model.result import TestResult
-from comfy_test.report.lane.story import Story
+from comfy_test.report.lane.page_data import Story
 from comfy_test.report.lane.transcript import typed_commands, within_budget
 from comfy_test.report.lane.workflows import workflow_views
 from comfy_test.report.pages import page

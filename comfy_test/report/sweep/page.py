@@ -1,11 +1,89 @@
-"""Fills the sweep's page."""
+"""A sweep's failures by cause, and its changes since an earlier one.
+
+Fills the sweep's page.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
 from comfy_test.model.finding import counted, listed
 from comfy_test.report.pages import page
-from comfy_test.report.sweep.cells import STATUSES, Standing
-from comfy_test.report.sweep.groups import by_cause, changes_between, places_in
+from comfy_test.report.sweep.cells import STATUSES, Cause, Cell, Row, Standing
+
+_VERDICTS = ("passed", "failed")
+
+
+@dataclass(frozen=True)
+class SweepLane:
+    row: Row
+    lane: str
+    was: Cell | None = None
+
+    @property
+    def cell(self) -> Cell:
+        return self.row.cells[self.lane]
+
+    @property
+    def pack_changed(self) -> bool:
+        """Then ComfyUI is not all that differs."""
+        return self.was is not None and self.was.pack_commit != self.cell.pack_commit
+
+    @property
+    def lost_nodes(self) -> list[str]:
+        if self.was is None or self.cell.registered is None:
+            return []
+        return sorted(set(self.was.registered or ()) - set(self.cell.registered))
+
+
+@dataclass
+class Changes:
+    newly_failing: list[SweepLane] = field(default_factory=list)
+    failing_otherwise: list[SweepLane] = field(default_factory=list)
+    """They failed before too, but have a cause that is new."""
+    losing_nodes: list[SweepLane] = field(default_factory=list)
+    """They no longer register some of their nodes, and are in neither list above."""
+    fixed: list[SweepLane] = field(default_factory=list)
+    not_compared: list[SweepLane] = field(default_factory=list)
+    """One of the sweeps has no verdict for them."""
+    unchanged: int = 0
+
+
+def places_in(standing: Standing) -> Iterator[SweepLane]:
+    return (SweepLane(row, lane) for row in standing.rows for lane in row.cells)
+
+
+def by_cause(places: Iterable[SweepLane]) -> list[tuple[Cause, int, list[tuple[SweepLane, str]]]]:
+    """Each with its number of packs. The packs' own faults come first, and of those the commonest."""
+    groups: dict[Cause, list[tuple[SweepLane, str]]] = {}
+    for place in places:
+        old = dict(place.was.causes) if place.was else {}
+        for cause, message in place.cell.causes:
+            if cause not in old:
+                groups.setdefault(cause, []).append((place, message))
+    counted = [(cause, len({place.row.key for place, _ in members}), members) for cause, members in groups.items()]
+    return sorted(counted, key=lambda group: (group[0].code == "broken", -group[1], group[0].code))
+
+
+def changes_between(earlier: Standing, now: Standing) -> Changes:
+    before, changes = {row.key: row.cells for row in earlier.rows}, Changes()
+    for found in places_in(now):
+        was, cell = before.get(found.row.key, {}).get(found.lane), found.cell
+        place = SweepLane(found.row, found.lane, was)
+        if was is None or was.status not in _VERDICTS or cell.status not in _VERDICTS:
+            changes.not_compared.append(place)
+        elif (was.status, cell.status) == ("passed", "failed"):
+            changes.newly_failing.append(place)
+        elif dict(cell.causes).keys() - dict(was.causes).keys():
+            changes.failing_otherwise.append(place)
+        elif place.lost_nodes:
+            changes.losing_nodes.append(place)
+        elif was.status != cell.status:
+            changes.fixed.append(place)
+        else:
+            changes.unchanged += 1
+    return changes
 
 
 def sweep_page(now: Standing, earlier: Standing | None = None) -> str:

@@ -9,9 +9,9 @@ from pathlib import Path
 from comfy_test.errors import BrokenError
 from comfy_test.model.base import Data
 from comfy_test.model.workflow import Json
-from comfy_test.runner.events import Events
 from comfy_test.runner.gpu.vram import Meter, NoNvmlError
-from comfy_test.runner.target import Target
+from comfy_test.runner.process.events import Events
+from comfy_test.runner.targets.base import Target
 
 _CHECK = Path(__file__).with_name("kernel.py")
 _CHECK_SECONDS = 300

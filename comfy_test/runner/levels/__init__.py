@@ -1,25 +1,5 @@
-"""One module for each level of model/levels.py, named as the level is, with a `run(bench)`."""
+"""The levels. To add one, add a row to `LEVELS` in model/levels.py, and a module of the same name here.
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from importlib import import_module
-
-from comfy_test.runner.live import Live
-from comfy_test.runner.preparation import Preparer
-from comfy_test.runner.session import Session
-
-
-@dataclass(frozen=True)
-class Bench:
-    """All that a level works with."""
-
-    session: Session
-    live: Live
-    preparer: Preparer
-
-
-def runner_of(level: str) -> Callable[[Bench], None]:
-    run: Callable[[Bench], None] = import_module(f"{__name__}.{level}").run
-    return run
+A level is `NAME.py`, or a folder with `NAME/level.py`. It has a function `run(context: LevelContext)`, reports through
+`context.session.report`, and raises `Skipped` if it has nothing to check.
+"""

@@ -1,13 +1,13 @@
 """Whether every node, and every input value that the config lists, is in some workflow."""
 
 from comfy_test.analysis.coverage import coverage_findings, measure_coverage
-from comfy_test.runner.levels import Bench
 from comfy_test.runner.session import Skipped
+from comfy_test.runner.workflows.context import LevelContext
 
 
-def run(bench: Bench) -> None:
-    session = bench.session
-    registered = bench.live.nodes if "server" in session.provided else None
+def run(context: LevelContext) -> None:
+    session = context.session
+    registered = context.runtime.nodes if "server" in session.provided else None
     if registered == []:
         raise Skipped("the pack has scripts alone, and no node")
     coverage = measure_coverage(session.source, session.job.workflows, session.job.config.coverage.inputs, registered)

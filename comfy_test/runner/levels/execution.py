@@ -1,9 +1,9 @@
 """Each workflow, queued in the browser and filmed."""
 
-from comfy_test.runner.levels import Bench
-from comfy_test.runner.ways import InBrowser
-from comfy_test.runner.workflow_run import run_workflows
+from comfy_test.runner.workflows.context import LevelContext
+from comfy_test.runner.workflows.run import run_workflows
+from comfy_test.runner.workflows.submit import BrowserSubmitter
 
 
-def run(bench: Bench) -> None:
-    run_workflows(bench, InBrowser)
+def run(context: LevelContext) -> None:
+    run_workflows(context, BrowserSubmitter)

@@ -1,9 +1,9 @@
 """Each workflow, posted to the API. No video."""
 
-from comfy_test.runner.levels import Bench
-from comfy_test.runner.ways import ByApi
-from comfy_test.runner.workflow_run import run_workflows
+from comfy_test.runner.workflows.context import LevelContext
+from comfy_test.runner.workflows.run import run_workflows
+from comfy_test.runner.workflows.submit import ApiSubmitter
 
 
-def run(bench: Bench) -> None:
-    run_workflows(bench, ByApi)
+def run(context: LevelContext) -> None:
+    run_workflows(context, ApiSubmitter)

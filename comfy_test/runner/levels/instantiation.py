@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from comfy_test.model.codes import Code
 from comfy_test.model.finding import Finding, Severity, finding, listed
-from comfy_test.runner.diagnosis import explained, need_behind
-from comfy_test.runner.endings import explain_end, explain_hang
-from comfy_test.runner.levels import Bench
+from comfy_test.runner.diagnosis.exceptions import explained, need_behind
 from comfy_test.runner.observations import Examining, NodeFault, NodeRaised
+from comfy_test.runner.server.crashes import explain_end, explain_hang
 from comfy_test.runner.session import Session, Skipped
+from comfy_test.runner.workflows.context import LevelContext
 
 _FAULTS: dict[str, tuple[Severity, Code, str]] = {
     "function-missing": ("error", "function-missing", "FUNCTION must name a method that takes each input by its name."),
@@ -32,16 +32,16 @@ _FAULTS: dict[str, tuple[Severity, Code, str]] = {
 }
 
 
-def run(bench: Bench) -> None:
-    session, live = bench.session, bench.live
-    if not (waiting := live.nodes):
+def run(context: LevelContext) -> None:
+    session, runtime = context.session, context.runtime
+    if not (waiting := runtime.nodes):
         raise Skipped("the pack has no node")
     stubs = [name for name in session.job.cuda_packages if not session.target.can_import(name)]
     if stubs:
         message = f"Constructors ran with empty modules in place of {listed(stubs)}."
         session.report(finding("note", "cuda-packages-stubbed", message, "A CUDA lane tests the real ones."))
     while waiting:
-        server = live.server()
+        server = runtime.server()
         seen, answered = server.examine("nodes", waiting, stubs)
         for observed in seen:
             if isinstance(observed, NodeRaised):
@@ -49,7 +49,7 @@ def run(bench: Bench) -> None:
             elif isinstance(observed, NodeFault):
                 severity, code, hint = _FAULTS[observed.code]
                 message = f"{observed.node} {observed.text}."
-                session.report(finding(severity, code, message, hint, node=observed.node, **session.where(observed)))
+                session.report(finding(severity, code, message, hint, node=observed.node, **session.location(observed)))
         if answered:
             return
         node = next((observed.node for observed in reversed(seen) if isinstance(observed, Examining)), waiting[0])
@@ -58,7 +58,7 @@ def run(bench: Bench) -> None:
             session.report(explain_hang(session, server, "constructor-failed", what, node))
         else:
             session.report(explain_end(session, server, f"while {node} was constructed", node))
-        live.stop()
+        runtime.stop()
         waiting = waiting[waiting.index(node) + 1 :]
 
 

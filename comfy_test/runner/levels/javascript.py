@@ -4,12 +4,12 @@ import json
 
 from comfy_test.analysis.javascript import check_javascript
 from comfy_test.model.event import Document
-from comfy_test.runner.levels import Bench
 from comfy_test.runner.session import Skipped
+from comfy_test.runner.workflows.context import LevelContext
 
 
-def run(bench: Bench) -> None:
-    session, pack = bench.session, bench.live.pack
+def run(context: LevelContext) -> None:
+    session, pack = context.session, context.runtime.pack
     report = check_javascript(
         session.source,
         pack_name=session.job.pack.name,

@@ -1,52 +1,59 @@
-"""Opens the frontend with the pack's scripts in it, and loads and photographs each workflow."""
+"""Opens the frontend with the pack's scripts in it, and loads and photographs each workflow.
+
+Addresses in a pack's scripts that spell out its folder's name, which differs with the install route.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
+from comfy_test.analysis.distributions import pack_key
 from comfy_test.errors import ServerError
 from comfy_test.model.browser import Reloaded
 from comfy_test.model.finding import Finding, finding, listed
 from comfy_test.model.workflow import Workflow
-from comfy_test.runner.levels import Bench
-from comfy_test.runner.preparation import unreadable
-from comfy_test.runner.script_urls import assumed_folders
-from comfy_test.runner.session import Skipped
-from comfy_test.runner.sidecar_client import PageFaultError
+from comfy_test.runner.observations import PackLoaded
+from comfy_test.runner.server.sidecar_client import PageFaultError
+from comfy_test.runner.session import Session, Skipped
+from comfy_test.runner.workflows.context import LevelContext
+from comfy_test.runner.workflows.prepare import unreadable
+
+_ADDRESS = re.compile(r"""["'`(][./]*extensions/([\w.-]+)/""")
 
 
-def run(bench: Bench) -> None:
-    session, live = bench.session, bench.live
-    if not session.job.workflows and not live.scripts.urls:
+def run(context: LevelContext) -> None:
+    session, runtime = context.session, context.runtime
+    if not session.job.workflows and not runtime.scripts.urls:
         raise Skipped("the pack has no workflow and no script")
-    live.page()
-    if web := next(filter(None, map(session.in_pack, live.pack.web.values())), None):
+    runtime.page()
+    if web := next(filter(None, map(session.in_pack, runtime.pack.web.values())), None):
         from comfy_test.analysis.javascript import legacy_imports  # Loading the parser costs time.
 
         session.report_all(legacy_imports(session.source, web))
-        session.report_all(assumed_folders(session, live.pack, web))
+        session.report_all(assumed_folders(session, runtime.pack, web))
     for workflow in session.workflows:
         try:
-            session.report_all(_capture(bench, workflow))
+            session.report_all(_capture(context, workflow))
         except (PageFaultError, ServerError) as error:
-            fault = live.explain(error, f"while {workflow.file} was loaded", workflow.name)
+            fault = runtime.explain(error, f"while {workflow.file} was loaded", workflow.name)
             session.report(fault)
-            bench.preparer.give_up(workflow, fault)
+            context.preparer.give_up(workflow, fault)
 
 
-def _capture(bench: Bench, workflow: Workflow) -> Iterator[Finding]:
+def _capture(context: LevelContext, workflow: Workflow) -> Iterator[Finding]:
     if workflow.problem:
         yield unreadable(workflow)
         return
-    bench.session.events.step(f"Photographing {workflow.name}")
-    loaded, page = bench.preparer.load(workflow), bench.live.page()
-    if fault := bench.preparer.load_fault(workflow, loaded):
+    context.session.events.step(f"Photographing {workflow.name}")
+    loaded, page = context.preparer.load(workflow), context.runtime.page()
+    if fault := context.preparer.load_fault(workflow, loaded):
         yield fault
     page.photograph(workflow.name)
     # Only a script can make a value come back changed.
-    if bench.live.scripts.urls and not (loaded.error or loaded.unbuilt):
+    if context.runtime.scripts.urls and not (loaded.error or loaded.unbuilt):
         changed = page.sidecar.ask("/reload", None, Reloaded).changed
-        for node in dict.fromkeys(value.node for value in changed if value.node in bench.live.nodes):
+        for node in dict.fromkeys(value.node for value in changed if value.node in context.runtime.nodes):
             values = listed(f"`{v.widget}` {v.before[:40]} -> {v.after[:40]}" for v in changed if v.node == node)
             message = f"After {workflow.file} is saved and loaded again, {node} has other values: {values}."
             hint = (
@@ -54,3 +61,20 @@ def _capture(bench: Bench, workflow: Workflow) -> Iterator[Finding]:
             )
             yield finding("error", "js-breaks-reload", message, hint, node=node, workflow=workflow.name)
     page.listen(workflow=workflow.name)
+
+
+def assumed_folders(session: Session, pack: PackLoaded, web: str) -> Iterator[Finding]:
+    source, own = session.source, session.job.pack
+    if own.folder not in pack.web or (published := source.project_name) is None:
+        return
+    in_registry = published.strip().lower()
+    for path in source.files:
+        if path.endswith((".js", ".css")) and (web == "." or path.startswith(f"{web}/")):
+            text = source.text(path)
+            for match in _ADDRESS.finditer(text):
+                if match[1] != in_registry and pack_key(match[1]) in (pack_key(own.name), pack_key(published)):
+                    message = f"{path} fetches from extensions/{match[1]}/, but the registry installs `{in_registry}`."
+                    hint = "Those users get a 404. Make the address relative: `new URL('./file', import.meta.url)`."
+                    line = text.count("\n", 0, match.start()) + 1
+                    yield finding("warning", "folder-name-assumed", message, hint, file=path, line=line)
+                    return

@@ -3,11 +3,11 @@
 import sys
 
 from comfy_test.analysis.syntax import check_syntax
-from comfy_test.runner.levels import Bench
+from comfy_test.runner.workflows.context import LevelContext
 
 
-def run(bench: Bench) -> None:
-    session = bench.session
+def run(context: LevelContext) -> None:
+    session = context.session
     # An attached server's Python may know syntax that this one doesn't. Registration then has the last word.
     older = session.job.attached and [*map(int, session.job.attached.python.split(".")[1:2])] > [sys.version_info.minor]
     for found in check_syntax(session.source):

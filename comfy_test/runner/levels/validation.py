@@ -1,17 +1,17 @@
 """Has the real server judge each workflow, without running it."""
 
-from comfy_test.runner.levels import Bench
 from comfy_test.runner.session import Skipped
+from comfy_test.runner.workflows.context import LevelContext
 
 
-def run(bench: Bench) -> None:
-    if not bench.session.job.workflows:
+def run(context: LevelContext) -> None:
+    if not context.session.job.workflows:
         raise Skipped("the pack has no workflow")
     judged = 0
-    for workflow in bench.session.workflows:
-        prepared = bench.preparer.prepared(workflow)
-        bench.session.report_all(prepared.findings)
-        bench.session.events.log(f"{workflow.file}: {prepared.obstacle or 'valid'}")
+    for workflow in context.session.workflows:
+        prepared = context.preparer.prepared(workflow)
+        context.session.report_all(prepared.findings)
+        context.session.events.log(f"{workflow.file}: {prepared.obstacle or 'valid'}")
         judged += prepared.judged
     if not judged:
         raise Skipped("each workflow needs something that the lane lacks")

@@ -1,8 +1,8 @@
 """Housekeeping. It never fails."""
 
 from comfy_test.analysis.housekeeping import check_warnings
-from comfy_test.runner.levels import Bench
+from comfy_test.runner.workflows.context import LevelContext
 
 
-def run(bench: Bench) -> None:
-    bench.session.report_all(check_warnings(bench.session.source))
+def run(context: LevelContext) -> None:
+    context.session.report_all(check_warnings(context.session.source))

@@ -13,16 +13,14 @@ from types import ModuleType
 from typing import IO, Any
 
 from . import vram
-from .boot_bytecode import read_from
 from .channel import Channel
 from .core_outputs import CoreOutputs
 from .definitions import examine
-from .head_start import HeadStart
-from .load_order import load_first
+from .determinism import Seeds, load_first
+from .fast_boot import DeferredGc, read_from
 from .loading import watch_loading
 from .repeats import Tracer
 from .running import watch_running, wrap
-from .seeds import Seeds
 from .side_effects import watch_side_effects
 from .stacks import dump_stacks_to
 
@@ -30,7 +28,7 @@ from .stacks import dump_stacks_to
 def attach(comfyui: Path, records: Path, stacks: Path) -> None:
     channel = Channel(comfyui, records)
     dump_stacks_to(stacks)
-    head_start = HeadStart(Path(channel.packs), lambda: watch_side_effects(channel))
+    deferred_gc = DeferredGc(Path(channel.packs), lambda: watch_side_effects(channel))
     if first := os.environ.pop("COMFY_TEST_LOAD_FIRST", None):
         load_first(channel.packs, first)
     seeds, tracer = Seeds(channel), Tracer(channel)
@@ -39,7 +37,7 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
 
     def before_packs() -> None:
         plain_imports()
-        head_start.end()
+        deferred_gc.end()
 
     def watch(execution: ModuleType) -> None:
         with channel.observing():
@@ -48,7 +46,7 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
             watch_running(channel, execution, sys.modules["nodes"])
             tracer.watch(execution, sys.modules["nodes"])
             wrap(execution.PromptExecutor, "execute", seeds.prompt)
-            wrap(execution.PromptExecutor, "reset", head_start.ending)  # If no pack was loaded.
+            wrap(execution.PromptExecutor, "reset", deferred_gc.ending)  # If no pack was loaded.
             if os.environ.get("COMFY_TEST_VRAM_DEBUG"):
                 vram.log_models(wrap, channel.observing)
 

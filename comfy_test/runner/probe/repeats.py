@@ -11,7 +11,7 @@ from typing import Any
 
 from .channel import Channel, Record, place_of
 from .digests import Digest
-from .holdings import Holder, Holdings
+from .retained_memory import Holder, Holdings
 from .running import function_of, wrap
 
 

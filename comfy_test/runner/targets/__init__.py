@@ -1,11 +1,11 @@
-"""The kinds of Python that a pack is installed into. runner/target.py is what they all do."""
+"""The kinds of Python that a pack is installed into. runner/targets/base.py is what they all do."""
 
 from __future__ import annotations
 
 from comfy_test.model.job import Job
-from comfy_test.runner.attached.target import AttachedTarget
-from comfy_test.runner.events import Events
-from comfy_test.runner.target import Target
+from comfy_test.runner.process.events import Events
+from comfy_test.runner.targets.attached import AttachedTarget
+from comfy_test.runner.targets.base import Target
 from comfy_test.runner.targets.portable import PortableTarget
 from comfy_test.runner.targets.wine import WinePortableTarget, WineTarget
 

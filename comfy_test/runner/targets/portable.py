@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from comfy_test.runner.target import Target
+from comfy_test.runner.targets.base import Target
 
 
 class PortableTarget(Target):

@@ -14,9 +14,9 @@ from comfy_test.errors import ConfigError
 from comfy_test.model.base import Data
 from comfy_test.model.stored import read_stored
 from comfy_test.scenarios import control
-from comfy_test.scenarios.disk import write_whole
 from comfy_test.scenarios.model.pack import Catalogue
-from comfy_test.scenarios.pack_folder import find_pack, version_of
+from comfy_test.scenarios.store.disk import write_whole
+from comfy_test.scenarios.store.pack_folder import find_pack, version_of
 
 
 class PackList(Data):

@@ -1,4 +1,7 @@
-"""Keeps other sites and users out. Adding a pack runs its code, so no page but the app's own may make a request."""
+"""Keeps other sites and users out. Adding a pack runs its code, so no page but the app's own may make a request.
+
+Serves what strangers' code wrote. It is shown or downloaded, and never runs as a part of the app.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,13 @@ import re
 import secrets
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from hmac import compare_digest
+from pathlib import Path
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from flask import Response, request
+from flask import Response, request, send_file
+from werkzeug.exceptions import NotFound
 from werkzeug.utils import redirect
 
 from comfy_test.scenarios.app.workspace import workspace
@@ -19,6 +25,20 @@ _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; img-src 'self' data:; "
     "media-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_MEDIA = {
+    **{f".{kind}": f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp", "avif")},
+    **{f".{kind}": f"video/{kind}" for kind in ("mp4", "webm")},
+    **{f".{kind}": f"audio/{kind}" for kind in ("flac", "ogg", "wav")},
+    ".jpg": "image/jpeg",
+    ".mp3": "audio/mpeg",
+    ".opus": "audio/ogg",
+}
+_TEXT = (".txt", ".md", ".json", ".jsonl", ".log", ".csv", ".toml", ".yaml", ".xml", ".html", ".js", ".py")
+_INERT = "default-src 'none'; style-src 'unsafe-inline'; img-src 'self' data:; media-src 'self'; frame-ancestors 'none'"
+# With no allow-same-origin, a report's scripts have an origin of their own, which the guard refuses.
+_REPORT = (
+    f"{_INERT}; script-src 'unsafe-inline'; form-action 'none'; sandbox allow-scripts allow-downloads allow-popups"
 )
 
 
@@ -75,3 +95,34 @@ def confine(response: Response) -> Response:
 
 def _refusal(message: str) -> Response:
     return Response(f"{message}\n", 403, mimetype="text/plain")
+
+
+def file_in(folder: Path, path: str) -> Path:
+    """Links are followed first. What is hidden stays so, such as a lane's copy of uncommitted work."""
+    with suppress(OSError, ValueError, RuntimeError):
+        if not path.startswith(("/", "\\")) and ":" not in path[:2]:  # To resolve //host/share, Windows would call it.
+            file = (folder / path).resolve()
+            if file.is_file() and not any(part.startswith(".") for part in file.relative_to(folder).parts):
+                return file
+    raise NotFound("There is no such file. A redo replaces an attempt's files.")
+
+
+def send_inert(file: Path) -> Response:
+    """The type comes from a short list, so that markup is shown as its source."""
+    suffix = file.suffix.lower()
+    if suffix in _MEDIA:  # In a sandbox, Chromium's own player can't load its video.
+        return _send(file, _MEDIA[suffix], _INERT)
+    kind = "image/svg+xml" if suffix == ".svg" else "text/plain" if suffix in _TEXT else "application/octet-stream"
+    return _send(file, kind, f"{_INERT}; sandbox allow-downloads")
+
+
+def send_report(file: Path) -> Response:
+    return _send(file, "text/html", _REPORT)
+
+
+def _send(file: Path, kind: str, policy: str) -> Response:
+    name = "".join(letter if letter.isprintable() else "_" for letter in file.name)
+    response = send_file(file, kind, download_name=name, etag=False)
+    response.headers["Content-Security-Policy"] = policy
+    response.headers["Referrer-Policy"] = "no-referrer"
+    return response

@@ -12,7 +12,7 @@ from comfy_test.scenarios.app.added_packs import pack_id
 from comfy_test.scenarios.app.scores import Review, ScoreFile
 from comfy_test.scenarios.model.pack import Criterion
 from comfy_test.scenarios.model.run import Attempt, Outcome, Run
-from comfy_test.scenarios.store import RunFolder
+from comfy_test.scenarios.store.runs import RunFolder
 
 Name = tuple[str, str | None]
 """An attempt's key, and the name of one of its children."""

@@ -13,7 +13,7 @@ from comfy_test.errors import TestError
 from comfy_test.scenarios.app.added_packs import AddedPacks
 from comfy_test.scenarios.app.results import ScoredRun
 from comfy_test.scenarios.model.run import TaskResult
-from comfy_test.scenarios.store import RunFolder, runs_in
+from comfy_test.scenarios.store.runs import RunFolder, runs_in
 
 _RUN_ID = re.compile(r"[^./\\:\0][^/\\:\0]{0,199}")
 

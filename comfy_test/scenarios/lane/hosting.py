@@ -1,41 +1,63 @@
-"""Starts a lane with the extension in it, and holds a sitting there once ComfyUI has loaded it."""
+"""Starts a lane with the extension in it, and holds a sitting there once ComfyUI has loaded it.
+
+A run's results, told as events of the lane that it had.
+
+What ComfyUI did while the scenarios ran: its log, with the trace of any route that failed, and the nodes it ran.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import json
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 
 from docker import DockerClient
+from pydantic import ValidationError
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors.base import Pod
-from comfy_test.executors.docker import DockerExecutor
-from comfy_test.host.docker_site import DockerSite
+from comfy_test.executors.base import Executor, Pod
+from comfy_test.executors.docker.executor import DockerExecutor
+from comfy_test.host.features.interactive import LONGEST_SECONDS, require_docker_client
 from comfy_test.host.images.choose import Images
-from comfy_test.host.images.wanted import Wanted
-from comfy_test.host.journal import Journal, Listener
+from comfy_test.host.images.spec import ImageSpec
+from comfy_test.host.io.journal import Journal, Listener
+from comfy_test.host.lane.resolver import Resolver
+from comfy_test.host.launchers.docker.launcher import DockerLauncher
+from comfy_test.host.output.collect import received
 from comfy_test.host.output.recording import LaneRun, results_so_far
 from comfy_test.host.request import Request
 from comfy_test.host.run import run_on_docker
-from comfy_test.host.visit import LONGEST_SECONDS, require_docker_client
-from comfy_test.host.world import World
-from comfy_test.model.event import Entry, RunEnded, RunStarted
-from comfy_test.model.finding import counted
+from comfy_test.model.event import (
+    Entry,
+    Found,
+    LaneEntry,
+    LevelsEnded,
+    Log,
+    RunEnded,
+    RunStarted,
+    ScenarioResult,
+    ScenariosRan,
+)
+from comfy_test.model.finding import SCENARIOS, counted, finding
 from comfy_test.model.job import Job
-from comfy_test.scenarios.board import Board
+from comfy_test.model.signing import verified
 from comfy_test.scenarios.lane import sidecar
-from comfy_test.scenarios.lane.images import image_on
-from comfy_test.scenarios.lane.joining import join
-from comfy_test.scenarios.lane.server_log import nodes_that_ran, pass_on_log
-from comfy_test.scenarios.pack_folder import extension_of
-from comfy_test.scenarios.supervisor import Sit, is_complete
+from comfy_test.scenarios.lane.containers import image_on
+from comfy_test.scenarios.model.run import Attempt
+from comfy_test.scenarios.store.pack_folder import extension_of
+from comfy_test.scenarios.store.runs import RunFolder
+from comfy_test.scenarios.supervisor.main import Sit, is_complete
+from comfy_test.scenarios.supervisor.progress import ProgressWriter
 
 
-def in_a_lane(request: Request, listeners: Sequence[Listener], board: Board, sit: Sit) -> LaneRun:
+def in_a_lane(request: Request, listeners: Sequence[Listener], progress_writer: ProgressWriter, sit: Sit) -> LaneRun:
     require_docker_client()
-    run, stay = board.folder.run(), _Stay(board, sit, request.secrets)
+    run, keep_alive = progress_writer.folder.run(), _Stay(progress_writer, sit, request.secrets)
     request = replace(
         request,
         pack=str(extension_of(Path(run.catalogue.folder))),
@@ -45,21 +67,25 @@ def in_a_lane(request: Request, listeners: Sequence[Listener], board: Board, sit
         download_cache=True,
     )
     for earlier in run.lane_folders[-1:]:  # A supervisor that was killed has left its lane.
-        DockerSite(request).clear(Path(earlier))
-    board.show(doing="Starting the lane")
-    lane, *_ = run_on_docker(request, [*listeners, stay.listen], partial(_World, stay=stay))
-    if not stay.began and not lane.results.interrupted:
-        board.show(lane_failed=lane.results.verdict == "failed")
+        DockerLauncher(request).clear(Path(earlier))
+    progress_writer.show(doing="Starting the lane")
+    lane, *_ = run_on_docker(
+        request, [*listeners, keep_alive.listen], partial(_ScenarioResolver, keep_alive=keep_alive)
+    )
+    if not keep_alive.began and not lane.results.interrupted:
+        progress_writer.show(lane_failed=lane.results.verdict == "failed")
         cause = next((found.message for found in lane.results.findings if found.severity == "error"), None)
-        board.fault(f"No test ran, as the lane did not come up: {cause or lane.results.reason} See {lane.folder}.")
-    elif lane.results.reason and not (stay.ended or lane.results.interrupted):
-        board.fault(lane.results.reason)
+        progress_writer.fault(
+            f"No test ran, as the lane did not come up: {cause or lane.results.reason} See {lane.folder}."
+        )
+    elif lane.results.reason and not (keep_alive.ended or lane.results.interrupted):
+        progress_writer.fault(lane.results.reason)
     return lane
 
 
 class _Stay:
-    def __init__(self, board: Board, sit: Sit, secrets: Mapping[str, str]) -> None:
-        self.board, self._sit, self._secrets = board, sit, secrets
+    def __init__(self, progress_writer: ProgressWriter, sit: Sit, secrets: Mapping[str, str]) -> None:
+        self.progress_writer, self._sit, self._secrets = progress_writer, sit, secrets
         self.image = ""
         self.began = self.ended = self._stopping = False
 
@@ -67,53 +93,120 @@ class _Stay:
         """Until the sitting begins, nothing else looks for a wish to stop."""
         if self.began or self._stopping or isinstance(entry.event, RunStarted | RunEnded):
             return
-        self._stopping = self.board.folder.wish() == "stop"
+        self._stopping = self.progress_writer.folder.wish() == "stop"
         if self._stopping:
             raise KeyboardInterrupt
 
-    def arrange(self, job: Job, pod: Pod) -> tuple[Job, Pod]:
+    def configure(self, job: Job, pod: Pod) -> tuple[Job, Pod]:
         limits = job.limits.model_copy(update={"hold_seconds": LONGEST_SECONDS})
         return job.model_copy(update={"limits": limits}), replace(pod, sidecar_image=self.image)
 
-    def use(self, executor: DockerExecutor, job: Job, journal: Journal, folder: Path) -> None:
-        board, run = self.board, self.board.folder.run()
-        board.folder.save_run(run.model_copy(update={"lane_folders": (*run.lane_folders, str(folder))}))
+    def after_levels(self, executor: DockerExecutor, job: Job, journal: Journal, folder: Path) -> None:
+        progress_writer, run = self.progress_writer, self.progress_writer.folder.run()
+        progress_writer.folder.save_run(run.model_copy(update={"lane_folders": (*run.lane_folders, str(folder))}))
         if results_so_far(folder).verdict != "passed":
             return
         self.began, since = True, journal.now()
         place = sidecar.Sidecar(executor.name("sidecar"), journal, self._secrets, job.secret_values)
         journal.step(f"Running the scenarios in {run.browser}")
         place.furnish()
-        board.show(container=executor.name("sidecar"))
+        progress_writer.show(container=executor.name("sidecar"))
         try:
-            self._sit(sidecar.site_folder_of(board.folder), place, sidecar.ADDRESS, sidecar.LEDGER_FOLDER)
+            self._sit(sidecar.site_folder_of(progress_writer.folder), place, sidecar.ADDRESS, sidecar.LEDGER_FOLDER)
         finally:
-            board.show(container=None)
-            journal.mask_file(board.folder.log)
+            progress_writer.show(container=None)
+            journal.mask_file(progress_writer.folder.log)
             pass_on_log(executor, job, journal, since)
-            join(board.folder, journal, folder, nodes_that_ran(executor, job))
+            join(progress_writer.folder, journal, folder, nodes_that_ran(executor, job))
         self.ended = True
-        attempts = board.attempts.values()
+        attempts = progress_writer.attempts.values()
         if broken := sum("broken" in attempt.statuses for attempt in attempts):
             cause = next(o.reason for a in attempts for o in (a, *a.children) if o.status == "broken")
             raise BrokenError(f"{counted(broken, 'attempt')} of the scenarios broke. {cause}")
-        if not is_complete(board):
+        if not is_complete(progress_writer):
             raise BrokenError(f"The scenario run {run.id} has attempts left. Resume it.")
         if all(attempt.status == "skipped" for attempt in attempts):
             raise BrokenError("Every attempt of the scenarios was skipped.")
 
 
-class _World(World):
-    def __init__(self, request: Request, scratch: Path, stay: _Stay) -> None:
+class _ScenarioResolver(Resolver):
+    def __init__(self, request: Request, scratch: Path, keep_alive: _Stay) -> None:
         super().__init__(request, scratch)
-        self.stay = self._stay = stay
+        self.keep_alive = self._keep_alive = keep_alive
 
-    def wanted(self, wanted: Wanted, journal: Journal) -> Wanted:
-        return replace(wanted, browser=True)
+    def spec(self, spec: ImageSpec, journal: Journal) -> ImageSpec:
+        return replace(spec, browser=True)
 
-    def images(self, client: DockerClient, wanted: Wanted, journal: Journal) -> Images:
-        images = super().images(client, wanted, journal)
+    def images(self, client: DockerClient, spec: ImageSpec, journal: Journal) -> Images:
+        images = super().images(client, spec, journal)
         assert images.locked.sidecar is not None
-        browser = self._stay.board.folder.run().browser
-        self._stay.image = image_on(client, images.locked.sidecar.tag, browser, wanted.sources, journal)
+        browser = self._keep_alive.progress_writer.folder.run().browser
+        self._keep_alive.image = image_on(client, images.locked.sidecar.tag, browser, spec.sources, journal)
         return images
+
+
+def join(folder: RunFolder, journal: Journal, lane_folder: Path, nodes_ran: tuple[str, ...]) -> None:
+    run, attempts = folder.run(), folder.attempts().values()
+    rows = tuple(row for attempt in attempts for row in _rows(attempt, _video(folder, attempt, lane_folder)))
+    journal.emit(ScenariosRan(run=run.id, browser=run.browser, label=run.label, attempts=rows, nodes_ran=nodes_ran))
+    for test in dict.fromkeys(attempt.test for attempt in attempts if "failed" in attempt.statuses):
+        own = [attempt for attempt in attempts if attempt.test == test]
+        failed = [attempt for attempt in own if "failed" in attempt.statuses]
+        found = finding(
+            "error",
+            "scenario-failed",
+            f"The scenario `{test}` failed in {len(failed)} of {len(own)} attempts: {next(_reasons(failed))}",
+            f"Watch its video in the report. All its evidence is in the scenario run {run.id}.",
+            detail=folder.record(failed[0].key).evidence.trace,
+        )
+        journal.emit(Found(finding=found.model_copy(update={"level": SCENARIOS})))
+
+
+def _reasons(attempts: Iterable[Attempt]) -> Iterator[str | None]:
+    return (each.reason for attempt in attempts for each in (attempt, *attempt.children) if each.status == "failed")
+
+
+def _rows(attempt: Attempt, video: str | None) -> Iterator[ScenarioResult]:
+    told = {"title", "status", "reason", "seconds"}
+    yield ScenarioResult(key=attempt.key, video=video, **attempt.model_dump(include=told))
+    for child in attempt.children:
+        yield ScenarioResult(key=attempt.key, child=child.name, **child.model_dump(include=told))
+
+
+def _video(folder: RunFolder, attempt: Attempt, lane_folder: Path) -> str | None:
+    """Under `videos/`, to be published and pruned with the lane's own."""
+    video = folder.files_of(attempt.key, attempt.take) / "video.mp4"
+    if not video.is_file():
+        return None
+    (copy := lane_folder / "videos" / f"scenario-{attempt.key}" / "driver.mp4").parent.mkdir(parents=True)
+    shutil.copyfile(video, copy)
+    return copy.relative_to(lane_folder).as_posix()
+
+
+def pass_on_log(executor: Executor, job: Job, journal: Journal, since: float) -> None:
+    """`since` is when the lane's levels ended, on the journal's clock. A log that can't be had changes no verdict."""
+    with (
+        suppress(BrokenError, FileNotFoundError, ValidationError),
+        received(executor.get("lane", job.places.events), job.limits.output_bytes) as archive,
+    ):
+        member = archive.next()
+        lines = (member and member.isreg() and archive.extractfile(member)) or ()
+        entries = (LaneEntry.model_validate_json(verified(job.signing_key, line.rstrip()) or b"") for line in lines)
+        held = dropwhile(lambda e: not isinstance(e.event, LevelsEnded), entries)
+        if first := next(held, None):
+            for entry in held:
+                if isinstance(entry.event, Log):
+                    journal.emit(entry.event, min(since + entry.t - first.t, journal.now()))
+
+
+def nodes_that_ran(executor: Executor, job: Job) -> tuple[str, ...]:
+    """From the probe's record of the lane's first and only ComfyUI."""
+    with (
+        suppress(BrokenError, FileNotFoundError, ValueError, LookupError, TypeError),
+        received(executor.get("lane", f"{job.places.work}/probe-1"), job.limits.output_bytes) as archive,
+    ):
+        member = archive.next()
+        lines = (member and member.isreg() and archive.extractfile(member)) or ()
+        started = (json.loads(line) for line in lines if line.startswith(b'{"kind": "node_started"'))
+        return tuple(dict.fromkeys(str(each["node"]) for each in started))
+    return ()

@@ -11,18 +11,18 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from comfy_test.executors.engine import archive_from, engine
-from comfy_test.host.archive import Member, archive_of
-from comfy_test.host.delivery import INBOX, code_of
-from comfy_test.host.follow import BOOTSTRAP
-from comfy_test.host.journal import Journal
+from comfy_test.executors.docker.engine import archive_from, engine
+from comfy_test.host.features.interactive import USUAL_PORT
+from comfy_test.host.io.archive import Member, archive_of
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.lane.delivery import INBOX, code_of
+from comfy_test.host.lane.follow import BOOTSTRAP
 from comfy_test.host.output.collect import received, unpack
-from comfy_test.host.visit import USUAL_PORT
-from comfy_test.scenarios.model.talk import Reply
-from comfy_test.scenarios.pack_folder import files_of
-from comfy_test.scenarios.sites import SiteFolder
-from comfy_test.scenarios.store import RunFolder
-from comfy_test.scenarios.workers import WORKER, Place
+from comfy_test.scenarios.model.protocol import Reply
+from comfy_test.scenarios.store.pack_folder import files_of
+from comfy_test.scenarios.store.runs import RunFolder
+from comfy_test.scenarios.store.sites import SiteFolder
+from comfy_test.scenarios.supervisor.workers import WORKER, WorkerLocation
 
 ADDRESS = f"http://127.0.0.1:{USUAL_PORT}/"
 LEDGER_FOLDER = "/outbox/site"
@@ -35,7 +35,7 @@ def site_folder_of(run: RunFolder) -> SiteFolder:
     return SiteFolder(run.path / "site")
 
 
-class Sidecar(Place):
+class Sidecar(WorkerLocation):
     in_lane = True
 
     def __init__(

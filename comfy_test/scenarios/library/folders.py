@@ -17,9 +17,9 @@ from pydantic import Field, JsonValue
 from comfy_test.errors import ConfigError
 from comfy_test.model.base import Data
 from comfy_test.model.stored import read_stored
-from comfy_test.scenarios.disk import sync, write_whole
-from comfy_test.scenarios.library.shelf import Backup
+from comfy_test.scenarios.library.backend import Backup
 from comfy_test.scenarios.model.ledger import BackupId
+from comfy_test.scenarios.store.disk import sync, write_whole
 
 _ABOUT = "snapshot.json"
 

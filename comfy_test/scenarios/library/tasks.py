@@ -1,53 +1,63 @@
-"""The tasks that are built in."""
+"""The tasks that are built in.
+
+From a pack's [library] to its keeper, for one process at a time.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
+from comfy_test.errors import ConfigError
 from comfy_test.model.finding import counted
-from comfy_test.scenarios.library.folders import SettingsFiles
-from comfy_test.scenarios.library.keeper import Keeper
-from comfy_test.scenarios.model.ledger import USER, whose
+from comfy_test.scenarios.library.backend import HookShelf, LibraryBackend, check_hooks
+from comfy_test.scenarios.library.folders import FolderShelf, SettingsFiles, check_places, located
+from comfy_test.scenarios.library.lifecycle import LibraryGuard
+from comfy_test.scenarios.model.ledger import USER, Ledger, ledgers_in, read_ledger, whose
+from comfy_test.scenarios.model.protocol import RunState, WorkerConfig
 from comfy_test.scenarios.model.run import TaskResult
 
 
-def run_built_in(name: str, keeper: Keeper, known: Path | None, named: Collection[str] = ()) -> TaskResult:
-    before = keeper.ledger
+def run_built_in(name: str, guard: LibraryGuard, known: Path | None, named: Collection[str] = ()) -> TaskResult:
+    before = guard.ledger
     match name:
         case "put-back":
-            keeper.put_back()
+            guard.put_back()
             text = "Your library and settings " + ("were live already." if before.at_rest else "are back.")
         case "put-settings-back":
-            keeper.put_settings_back()
+            guard.put_settings_back()
             text = "Your settings " + ("were live already." if before.settings_of == USER else "are back.")
         case "load-known":
             assert known is not None
-            keeper.load_known(known)
+            guard.load_known(known)
             text = "The known library is live. The put-back task returns yours."
         case "back-up":
-            backup = keeper.back_up(f"{whose(before.live)}, backed up on request")
-            keeper.unpin()
+            backup = guard.back_up(f"{whose(before.live)}, backed up on request")
+            guard.unpin()
             return TaskResult(ok=True, text=f"The backup {backup} holds {whose(before.live)}.", data={"backup": backup})
         case "clean-up":
-            deleted, staying = keeper.clean_up(named)
+            deleted, staying = guard.clean_up(named)
             lines = [f"The backup {id} stays: it may hold the only copy of {held}." for id, held in staying.items()]
             if staying:
                 lines.append(f"To delete those too, run this task with: --delete {','.join(map(str, staying))}")
             text = "\n".join([f"Deleted {counted(deleted, 'backup')} of the pack's.", *lines])
         case _:
-            return _report(keeper)
+            return _report(guard)
     return TaskResult(ok=True, text=text)
 
 
-def _report(keeper: Keeper) -> TaskResult:
-    ledger, settings = keeper.ledger, keeper.settings
+def _report(guard: LibraryGuard) -> TaskResult:
+    ledger, settings = guard.ledger, guard.settings
     data: dict[str, Any] = {
         "live": ledger.live,
-        "contents": keeper.shelf.contents(),
-        "backups": [{**each.model_dump(), "ours": keeper.is_ours(each)} for each in keeper.shelf.backups()],
+        "contents": guard.backend.contents(),
+        "backups": [{**each.model_dump(), "ours": guard.is_ours(each)} for each in guard.backend.backups()],
         "settings_of": ledger.settings_of,
         "settings": settings.shown() if isinstance(settings, SettingsFiles) else settings.read_settings(),
     }
@@ -60,3 +70,48 @@ def _report(keeper: Keeper) -> TaskResult:
         + json.dumps(data["settings"], ensure_ascii=False),
     ]
     return TaskResult(ok=True, text="\n".join(lines), data=data)
+
+
+def out_of_reach(worker_config: WorkerConfig, run_state: RunState) -> bool:
+    """A sidecar doesn't see its lane's files, and they are nobody's."""
+    return run_state.in_lane and bool(worker_config.pack.library and worker_config.pack.library.folders)
+
+
+@contextmanager
+def keeper_of(
+    worker_config: WorkerConfig, run_state: RunState, site: object, tell: Callable[[str], None]
+) -> Iterator[LibraryGuard]:
+    library, folder, source = worker_config.pack.library, Path(run_state.ledger_folder), Path(worker_config.source)
+    assert library is not None
+    if out_of_reach(worker_config, run_state):
+        raise ConfigError("A library of `folders` can't be reached in a lane. Use `hooks`, or your own site.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "ledger.lock"):
+        ledger = read_ledger(folder)
+        # While anything is out, the places stay those that it came from, whatever the pack says by now.
+        if ledger.at_rest:
+            folders = {name: located(path, source) for name, path in library.folders.items()}
+            files = () if run_state.in_lane else tuple(located(path, source) for path in library.settings_files)
+            check_places(folders.values(), files, (folder, source, Path(worker_config.folder), Path.home()))
+            ledger = ledger.model_copy(update={"folders": folders, "settings_files": files})
+            for other in ledgers_in(folder.parent) if folders else ():
+                if other.in_use and other.shares_a_folder_with(ledger):
+                    raise _not_back(other)
+        elif not ledger.is_of(worker_config.pack.title, worker_config.source):
+            raise _not_back(ledger)
+        backend: LibraryBackend = FolderShelf(ledger.folders, ledger.settings_files, folder / "backups")
+        if not ledger.folders:
+            if not library.hooks:
+                raise ConfigError("The library was backed up by `hooks`. Name them again, until it has been put back.")
+            check_hooks(module := import_module(library.hooks), library)
+            backend = HookShelf(module, site)
+        names = {"address": run_state.address, "pack": worker_config.pack.title, "pack_folder": worker_config.source}
+        settings = SettingsFiles(ledger.settings_files) if ledger.settings_files else backend
+        yield LibraryGuard(ledger.model_copy(update=names), folder, backend, settings, tell)
+
+
+def _not_back(ledger: Ledger) -> ConfigError:
+    return ConfigError(
+        f"The pack '{ledger.pack}' has not put this library back. Wait for its run to end, or first run: "
+        f'comfy-test scenario task "{ledger.pack_folder}" put-back --site {ledger.address}'
+    )

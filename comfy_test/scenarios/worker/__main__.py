@@ -3,20 +3,20 @@
 import os
 import sys
 
-from comfy_test.scenarios.model.talk import Brief, Reply
-from comfy_test.scenarios.worker.desk import Desk
-from comfy_test.scenarios.worker.line import Line, answering
+from comfy_test.scenarios.model.protocol import Reply, WorkerConfig
+from comfy_test.scenarios.worker.connection import Connection, answering
+from comfy_test.scenarios.worker.handlers import CallHandler
 
-line = Line()
-brief = Brief.model_validate_json(line.hear())
-os.chdir(brief.folder)
-sys.path.insert(0, brief.folder)
-desk = Desk(brief, line)
+line = Connection()
+worker_config = WorkerConfig.model_validate_json(line.hear())
+os.chdir(worker_config.folder)
+sys.path.insert(0, worker_config.folder)
+handler = CallHandler(worker_config, line)
 with answering(line):
-    if brief.collect:
+    if worker_config.collect:
         from comfy_test.scenarios.worker.plugin import serve_in_pytest
 
-        serve_in_pytest(desk)
+        serve_in_pytest(handler)
     else:
         line.say(Reply(kind="done", value=[]))
-        desk.serve()
+        handler.serve()

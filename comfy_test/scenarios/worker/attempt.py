@@ -1,4 +1,7 @@
-"""`attempt`: what a test records on. A child is one too."""
+"""`attempt`: what a test records on. A child is one too.
+
+What an exception, and the flags so far, make of an attempt.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import json
 import shutil
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
@@ -15,17 +18,18 @@ from typing import Any
 
 import pytest
 from playwright.sync_api import Locator
+from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
 
 from comfy_test.errors import unknown_name
-from comfy_test.scenarios.disk import slug
-from comfy_test.scenarios.model.pack import Pack, Scenario
-from comfy_test.scenarios.model.run import Evidence, File, Outcome, RaisedFlag, Step, Text
-from comfy_test.scenarios.model.talk import Turn
-from comfy_test.scenarios.worker.faults import CannotGoOn, built_in, flag_for, verdict_of
-from comfy_test.scenarios.worker.line import printable
+from comfy_test.scenarios.model.pack import BUILT_IN_FLAGS, Pack, Scenario
+from comfy_test.scenarios.model.protocol import AttemptRequest
+from comfy_test.scenarios.model.run import Evidence, File, Outcome, RaisedFlag, Status, Step, Text
+from comfy_test.scenarios.store.disk import slug
+from comfy_test.scenarios.worker.connection import described, printable
 from comfy_test.scenarios.worker.site import Site
 
 _POLL_MS = 100
+_LONGEST_DETAIL = 1000
 
 
 @dataclass
@@ -65,7 +69,9 @@ class Sheet:
 
 
 class Attempt:
-    def __init__(self, test: Scenario, turn: Turn, site: Site, pack: Pack, on_step: Callable[[str], None]) -> None:
+    def __init__(
+        self, test: Scenario, turn: AttemptRequest, site: Site, pack: Pack, on_step: Callable[[str], None]
+    ) -> None:
         self.id, self.prompt, self.number, self.of = test.id, test.prompt, turn.number, turn.of
         self.is_last = turn.number == turn.of
         self.sheet = self._open = Sheet(test.title)
@@ -184,3 +190,30 @@ class Attempt:
         (file := Path(self._turn.folder, path)).parent.mkdir(parents=True, exist_ok=True)
         yield file
         self._open.add(kind, File(name=printable(name), path=path))
+
+
+class CannotGoOn(BaseException):
+    """A robot flag has been raised. Like pytest's own outcomes, it passes through `except Exception`."""
+
+
+def built_in(name: str, detail: str) -> RaisedFlag:
+    return RaisedFlag(name=name, kind=BUILT_IN_FLAGS[name].kind, detail=detail[:_LONGEST_DETAIL])
+
+
+def flag_for(error: BaseException) -> RaisedFlag | None:
+    if isinstance(error, CannotGoOn | pytest.skip.Exception):
+        return None
+    if isinstance(error, pytest.FixtureLookupError):
+        return built_in("test-error", f"There is no fixture '{error.argname}'.")
+    if isinstance(error, AssertionError | pytest.fail.Exception):
+        return built_in("assertion", described(error))
+    return built_in("timeout" if isinstance(error, PlaywrightTimeoutError) else "test-error", described(error))
+
+
+def verdict_of(flags: Sequence[RaisedFlag], skipped: str | None) -> tuple[Status, str | None]:
+    """A fault that was seen counts, even if the test broke afterwards."""
+    kinds: dict[str, Status] = {"finding": "failed", "robot": "broken"}
+    for kind, status in kinds.items():
+        if flag := next((flag for flag in flags if flag.kind == kind), None):
+            return status, ": ".join([flag.name, *flag.detail.splitlines()[:1]])
+    return ("passed", None) if skipped is None else ("skipped", skipped)

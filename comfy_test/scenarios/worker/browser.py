@@ -12,7 +12,7 @@ from playwright.sync_api import Browser, Error, Page, Playwright, expect, sync_p
 from comfy_test.errors import BrokenError
 from comfy_test.model.browser import BLOCKED_DOMAINS, BLOCKING_FLAG
 from comfy_test.scenarios.model.pack import BrowserName, Pack
-from comfy_test.scenarios.model.talk import Scene
+from comfy_test.scenarios.model.protocol import RunState
 from comfy_test.sidecar import CHROMIUM_FLAGS
 
 _PROGRAMS = {
@@ -29,44 +29,44 @@ class Browsers:
         self._playwright: Playwright | None = None
         self._browser: Browser | None = None
 
-    def launch(self, scene: Scene) -> Browser:
+    def launch(self, run_state: RunState) -> Browser:
         if self._browser is None or not self._browser.is_connected():
             self._playwright = self._playwright or sync_playwright().start()
             expect.set_options(timeout=self._pack.step_seconds * 1000)
-            kind = getattr(self._playwright, scene.browser)
-            program = next(filter(None, map(shutil.which, _PROGRAMS[scene.browser])), None)
+            kind = getattr(self._playwright, run_state.browser)
+            program = next(filter(None, map(shutil.which, _PROGRAMS[run_state.browser])), None)
             if not program and not Path(kind.executable_path).exists():
-                raise BrokenError(f"{scene.browser.capitalize()} is not installed. {_advice(scene.browser)}")
+                raise BrokenError(f"{run_state.browser.capitalize()} is not installed. {_advice(run_state.browser)}")
             try:
-                self._browser = kind.launch(executable_path=program, **self._options(scene, bool(program)))
+                self._browser = kind.launch(executable_path=program, **self._options(run_state, bool(program)))
             except Error as error:
                 cause = error.message.splitlines()[0]
                 raise BrokenError(
-                    f"{program or scene.browser} doesn't start: {cause}. {_advice(scene.browser)}"
+                    f"{program or run_state.browser} doesn't start: {cause}. {_advice(run_state.browser)}"
                 ) from None
         assert self._browser is not None
         return self._browser
 
-    def new_page(self, scene: Scene) -> Page:
+    def new_page(self, run_state: RunState) -> Page:
         """With cookies and storage of its own."""
         pack = self._pack
-        context = self.launch(scene).new_context(
+        context = self.launch(run_state).new_context(
             viewport={"width": pack.width, "height": pack.height},
             color_scheme=pack.color_scheme,
             locale="en-US",
-            base_url=scene.address,
+            base_url=run_state.address,
         )
         context.set_default_timeout(pack.step_seconds * 1000)
         return context.new_page()
 
-    def _options(self, scene: Scene, systems_own: bool) -> dict[str, Any]:
+    def _options(self, run_state: RunState, systems_own: bool) -> dict[str, Any]:
         # The frontend would tell the registry the node ids of a pack that is not published.
-        if scene.browser == "chromium":
-            return {"args": [*CHROMIUM_FLAGS, BLOCKING_FLAG] if scene.in_lane else list(CHROMIUM_FLAGS)}
+        if run_state.browser == "chromium":
+            return {"args": [*CHROMIUM_FLAGS, BLOCKING_FLAG] if run_state.in_lane else list(CHROMIUM_FLAGS)}
         preferences = {
             # An ordinary Firefox ignores the context's scheme.
             "layout.css.prefers-color-scheme.content-override": int(self._pack.color_scheme == "light"),
-            "network.dns.localDomains": ",".join(BLOCKED_DOMAINS) * scene.in_lane,
+            "network.dns.localDomains": ",".join(BLOCKED_DOMAINS) * run_state.in_lane,
         }
         return {"channel": "moz-firefox" if systems_own else None, "firefox_user_prefs": preferences}
 

@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import Any
 
 from comfy_test.errors import ConfigError
-from comfy_test.scenarios.library.shelf import check_hooks
+from comfy_test.scenarios.library.backend import check_hooks
 from comfy_test.scenarios.model.pack import PACK_FILE, Pack
-from comfy_test.scenarios.worker.line import described
+from comfy_test.scenarios.worker.connection import described
 
 
 def hook(name: str) -> Callable[..., Any]:

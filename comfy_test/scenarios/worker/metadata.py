@@ -13,8 +13,8 @@ import pytest
 from pydantic import ValidationError
 
 from comfy_test.errors import ConfigError, unknown_name
-from comfy_test.scenarios.disk import slug
 from comfy_test.scenarios.model.pack import Pack, Scenario
+from comfy_test.scenarios.store.disk import slug
 
 
 def scenarios_of(items: Iterable[pytest.Item], pack: Pack) -> list[Scenario]:

@@ -13,25 +13,24 @@ from playwright.sync_api import Page
 
 from comfy_test.errors import ConfigError
 from comfy_test.scenarios.model.pack import Scenario
+from comfy_test.scenarios.model.protocol import AttemptRequest, Reply, RunState
 from comfy_test.scenarios.model.run import Record
-from comfy_test.scenarios.model.talk import Reply, Scene, Turn
-from comfy_test.scenarios.worker.attempt import Attempt
-from comfy_test.scenarios.worker.desk import Desk
-from comfy_test.scenarios.worker.faults import built_in
+from comfy_test.scenarios.worker.attempt import Attempt, built_in
+from comfy_test.scenarios.worker.connection import described
+from comfy_test.scenarios.worker.handlers import CallHandler
 from comfy_test.scenarios.worker.hooks import check_every_hook
-from comfy_test.scenarios.worker.line import described
 from comfy_test.scenarios.worker.metadata import scenarios_of
 from comfy_test.scenarios.worker.site import Site
 from comfy_test.scenarios.worker.take import Take
 
 
-def serve_in_pytest(desk: Desk) -> None:
+def serve_in_pytest(handler: CallHandler) -> None:
     """Returns only by raising why the pack doesn't load."""
     # A pack means the same on every machine, whatever is installed or set there, or lies in the folders above.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
-    here, plugin = str(Path.cwd()), Plugin(desk)
+    here, plugin = str(Path.cwd()), Plugin(handler)
     settings = "pytest.ini" if Path("pytest.ini").exists() else os.devnull
     options = ["-qq", "-s", "--tb=short", "--strict-markers", "-p", "no:cacheprovider", "--color=no"]
     if settings == os.devnull:  # pytest would pass over a section's folder that is named `build` or `dist`.
@@ -41,9 +40,9 @@ def serve_in_pytest(desk: Desk) -> None:
 
 
 class Plugin:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, handler: CallHandler) -> None:
         self.fault = ConfigError("pytest could not start: conftest.py or pytest.ini is at fault.")
-        self._desk, self._uncollected = desk, False
+        self._handler, self._uncollected = handler, False
         self._tests: dict[str, tuple[Scenario, pytest.Item]] = {}
         self._take: Take
         self._called = False
@@ -87,15 +86,15 @@ class Plugin:
         if self._uncollected:
             return True
         try:
-            check_every_hook(self._desk.brief.pack)
-            tests = scenarios_of(session.items, self._desk.brief.pack)
+            check_every_hook(self._handler.worker_config.pack)
+            tests = scenarios_of(session.items, self._handler.worker_config.pack)
         except ConfigError as error:
             self.fault = error
             return True
         items = {item.nodeid: item for item in session.items}
         self._tests = {test.id: (test, items[test.node]) for test in tests}
-        self._desk.line.say(Reply(kind="done", value=tests))
-        return self._desk.serve(self._attempt)
+        self._handler.line.say(Reply(kind="done", value=tests))
+        return self._handler.serve(self._attempt)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
@@ -109,9 +108,11 @@ class Plugin:
             sheet.flags.append(built_in("assertion", report.longreprtext))
         return report
 
-    def _attempt(self, scene: Scene, turn: Turn) -> Record:
+    def _attempt(self, run_state: RunState, turn: AttemptRequest) -> Record:
         test, item = self._tests[turn.test]
-        self._take = Take(self._desk.brief.pack, test, turn, scene, self._desk.browsers, self._desk.line)
+        self._take = Take(
+            self._handler.worker_config.pack, test, turn, run_state, self._handler.browsers, self._handler.line
+        )
         return self._take.run(lambda: self._run(item))
 
     def _run(self, item: pytest.Item) -> None:

@@ -17,9 +17,9 @@ from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
 from comfy_test import sidecar
 from comfy_test.errors import BrokenError
 from comfy_test.scenarios.fake_model.remote import FakeModel
-from comfy_test.scenarios.model.talk import Scene
+from comfy_test.scenarios.model.protocol import RunState
 from comfy_test.scenarios.worker import browser
-from comfy_test.scenarios.worker.line import printable
+from comfy_test.scenarios.worker.connection import printable
 
 _SCRIPTS = [sidecar.PAGE_FILES / name for name in sidecar.WORKFLOW_SCRIPTS]
 _NO_GREETING = Path(__file__).with_name("no_greeting.js")
@@ -29,16 +29,18 @@ _POLL_MS = 100
 
 
 class Site:
-    def __init__(self, scene: Scene, browsers: browser.Browsers, on_page: Callable[[Page], None] | None = None) -> None:
-        self.url = scene.address
+    def __init__(
+        self, run_state: RunState, browsers: browser.Browsers, on_page: Callable[[Page], None] | None = None
+    ) -> None:
+        self.url = run_state.address
         """It ends in a slash."""
-        self.settings = dict(scene.settings)
-        self.browser = scene.browser
-        self.resumed = scene.resumed
-        self.facts = dict(scene.facts)
-        self.fake_model = FakeModel(scene.fake_model) if scene.fake_model else None
+        self.settings = dict(run_state.settings)
+        self.browser = run_state.browser
+        self.resumed = run_state.resumed
+        self.facts = dict(run_state.facts)
+        self.fake_model = FakeModel(run_state.fake_model) if run_state.fake_model else None
         self.opened_page: Page | None = None
-        self._scene, self._browsers, self._on_page = scene, browsers, on_page
+        self._run_state, self._browsers, self._on_page = run_state, browsers, on_page
         self._session = requests.Session()
         self._session.trust_env = urlsplit(self.url).hostname not in ("127.0.0.1", "localhost", "::1")
 
@@ -73,11 +75,13 @@ class Site:
     @property
     def page(self) -> Page:
         if self.opened_page is None:
-            self.opened_page = self._browsers.new_page(self._scene)
+            self.opened_page = self._browsers.new_page(self._run_state)
             for script in (*_SCRIPTS, _NO_GREETING):
                 self.opened_page.add_init_script(path=script)
-            if self._scene.secrets:
-                self.opened_page.add_init_script(f"__comfyTest.parts.hideSecrets({json.dumps(self._scene.secrets)})")
+            if self._run_state.secrets:
+                self.opened_page.add_init_script(
+                    f"__comfyTest.parts.hideSecrets({json.dumps(self._run_state.secrets)})"
+                )
             if self._on_page:
                 self._on_page(self.opened_page)
         return self.opened_page

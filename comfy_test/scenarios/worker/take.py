@@ -1,40 +1,55 @@
-"""One take of an attempt: its page, its film and its collectors, around the test that pytest runs."""
+"""One take of an attempt: its page, its film and its collectors, around the test that pytest runs.
+
+An attempt's video. Frames are only gathered; those of an attempt that passes are never encoded.
+"""
 
 from __future__ import annotations
 
 import inspect
 import os
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
-from playwright.sync_api import Page
+from playwright.sync_api import Error, Page
 
 from comfy_test.scenarios.model import run as stored
 from comfy_test.scenarios.model.pack import Pack, Scenario
-from comfy_test.scenarios.model.talk import Reply, Scene, Turn
-from comfy_test.scenarios.worker.attempt import Attempt
+from comfy_test.scenarios.model.protocol import AttemptRequest, Reply, RunState
+from comfy_test.scenarios.worker.attempt import Attempt, built_in
 from comfy_test.scenarios.worker.browser import Browsers
-from comfy_test.scenarios.worker.faults import built_in
-from comfy_test.scenarios.worker.film import Film
+from comfy_test.scenarios.worker.connection import Connection, described, printable
 from comfy_test.scenarios.worker.hooks import hook
-from comfy_test.scenarios.worker.line import Line, described, printable
 from comfy_test.scenarios.worker.page_errors import PageErrors
 from comfy_test.scenarios.worker.site import Site
+from comfy_test.sidecar.recorder import FRAME_MS
 
 VIDEO = "video.mp4"
+MOST_FRAMES = 900
+"""The last three minutes in which something moved."""
 
 
 class Take:
-    def __init__(self, pack: Pack, test: Scenario, turn: Turn, scene: Scene, browsers: Browsers, line: Line) -> None:
+    def __init__(
+        self,
+        pack: Pack,
+        test: Scenario,
+        turn: AttemptRequest,
+        run_state: RunState,
+        browsers: Browsers,
+        line: Connection,
+    ) -> None:
         self._pack, self._test, self._turn, self._line = pack, test, turn, line
-        self._folder, self._film = Path(turn.folder), Film()
+        self._folder, self._film = Path(turn.folder), FrameBuffer()
         self._started = datetime.now(timezone.utc).isoformat(timespec="seconds")
-        self.site = Site(scene, browsers, self._watch)
+        self.site = Site(run_state, browsers, self._watch)
         self.attempt = Attempt(test, turn, self.site, pack, self._tell_step)
-        self._errors = PageErrors(None if scene.in_lane else scene.extension_names, self.attempt.page_threw)
+        self._errors = PageErrors(None if run_state.in_lane else run_state.extension_names, self.attempt.page_threw)
         self._ending = threading.Lock()
 
     def run(self, test: Callable[[], None]) -> stored.Record:
@@ -51,7 +66,7 @@ class Take:
             if page := self.site.opened_page:
                 self._errors.catch_up(page)
                 if self._went_wrong():
-                    self._film.cut(page)
+                    self._film.stop(page)
             if self._errors.lines:
                 self.attempt.attach("page-errors.log", "\n".join(self._errors.lines))
         with self._ending:
@@ -122,3 +137,37 @@ class Take:
             collected=tuple(stored.File(name=path.removeprefix("collectors/"), path=path) for path in paths),
             video=VIDEO if self._went_wrong() and self._film.save(self._folder / VIDEO) else None,
         )
+
+
+class FrameBuffer:
+    def __init__(self) -> None:
+        self._frames: deque[tuple[int, bytes]] = deque(maxlen=MOST_FRAMES)
+
+    def roll(self, page: Page) -> None:
+        page.screencast.start(on_frame=self._add, quality=70, size=page.viewport_size)
+
+    def stop(self, page: Page) -> None:
+        with suppress(Error):  # The film of a page that has crashed is evidence too.
+            page.screencast.stop()
+            self._add({"data": page.screenshot(type="jpeg", quality=70, timeout=10_000)})
+
+    def save(self, file: Path) -> bool:
+        from comfy_test.sidecar.recorder import Encoder
+
+        if not (frames := list(self._frames)):
+            return False
+        encoder = Encoder(frames[-1][1])
+        encoder.add(frames[-1][1], 0)  # What a player shows before it plays. The first frame is a blank page.
+        for ms, picture in frames:
+            encoder.add(picture, ms - frames[0][0] + 1)
+        encoder.add(frames[-1][1], frames[-1][0] - frames[0][0] + 1000)
+        file.write_bytes(encoder.finish())
+        return True
+
+    def _add(self, frame: Any) -> None:
+        """Of frames that come close together the last stays, since it is the one that was left on screen."""
+        ms, picture = round(time.monotonic() * 1000), frame["data"]
+        if self._frames and ms - self._frames[-1][0] < FRAME_MS:
+            self._frames[-1] = (self._frames[-1][0], picture)
+        elif not self._frames or self._frames[-1][1] != picture:
+            self._frames.append((ms, picture))

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import docker
 
-from comfy_test.executors.engine import MANAGED
+from comfy_test.executors.docker.engine import MANAGED
 from tests.cluster.local import node, settings
 
 

@@ -16,7 +16,7 @@ from socketserver import UnixStreamServer
 import pytest
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors.engine import engine
+from comfy_test.executors.docker.engine import engine
 from comfy_test.host import run
 from tests.unit.host.samples import bound_by_permissions, closed_port, commit, write
 
@@ -181,7 +181,7 @@ def test_flag_beats_variable_beats_settings_file_beats_config(cli, pack, home, m
 
     def chosen(*flags):
         cli("docker", "run", pack, *flags)
-        return plans[-1].wanted.python, plans[-1].wanted.torch
+        return plans[-1].spec.python, plans[-1].spec.torch
 
     write(pack, {"comfy-test.toml": '[test]\npython_version = "3.10"\ntorch_version = "2.8.0"'})
     assert chosen() == ("3.10", "2.8.0")

@@ -12,8 +12,8 @@ import pytest
 
 from comfy_test.errors import BrokenError
 from comfy_test.host import run as running
-from comfy_test.host.journal import read_journal
-from comfy_test.host.output.recording import recorded
+from comfy_test.host.io.journal import read_journal
+from comfy_test.host.output.recording import run_and_record
 from tests.unit.host.samples import run_started
 
 HELD = """
@@ -65,7 +65,7 @@ def test_a_disk_that_fills_up_leaves_whole_events_and_broken_results(tmp_path):
             journal.log("x" * 30_000)
 
     with small_disk(tmp_path / "disk") as disk:
-        run = recorded(disk / "lane", run_started(), steps, [], [])
+        run = run_and_record(disk / "lane", run_started(), steps, [], [])
 
         assert "is full" in run.results.reason
         assert json.loads((run.folder / "results.json").read_bytes())["verdict"] == "broken"
@@ -87,7 +87,7 @@ def test_a_fault_outside_any_lane_is_not_the_packs(cli, pack, monkeypatch, fault
 
 @pytest.mark.parametrize("content", ["", '{"schema": 1, "pa'])
 def test_the_report_writes_damaged_results_again(cli, tmp_path, content):
-    run = recorded(tmp_path / "logs/Pack-1/local/linux-cpu", run_started(), lambda _: None, [], [])
+    run = run_and_record(tmp_path / "logs/Pack-1/local/linux-cpu", run_started(), lambda _: None, [], [])
     whole = (run.folder / "results.json").read_bytes()
     (run.folder / "results.json").write_text(content)
 
@@ -99,7 +99,7 @@ def test_the_report_writes_damaged_results_again(cli, tmp_path, content):
 
 def test_a_folder_that_is_removed_during_the_run_gets_one_line(tmp_path):
     with pytest.raises(BrokenError, match="was removed during the run"):
-        recorded(tmp_path / "lane", run_started(), lambda _: shutil.rmtree(tmp_path / "lane"), [], [])
+        run_and_record(tmp_path / "lane", run_started(), lambda _: shutil.rmtree(tmp_path / "lane"), [], [])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")

@@ -6,16 +6,18 @@ import pytest
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host import run
-from comfy_test.host.native import desktop_app, lanes
-from comfy_test.host.native.attach import server_address
-from comfy_test.host.native.machine import free_port, plain_environment
-from comfy_test.host.sources import Sources
+from comfy_test.host.io.environment import plain_environment
+from comfy_test.host.launchers.native import desktop_app
+from comfy_test.host.launchers.native.attach import server_address
+from comfy_test.host.launchers.native.machine import free_port
+from comfy_test.host.plan import native
+from comfy_test.host.settings.sources import Sources
 from tests.unit.host.samples import write
 
 
 @pytest.fixture
 def on(monkeypatch):
-    return lambda system: monkeypatch.setattr(lanes, "this_system", lambda: system)
+    return lambda system: monkeypatch.setattr(native, "this_system", lambda: system)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from jsonschema import Draft202012Validator
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.pack.config import read_config
+from tests.unit.host.pack.test_config import FULL
 from tests.unit.host.samples import write
-from tests.unit.host.test_config import FULL
 
 COMMITTED = json.loads((Path(__file__).parents[3] / "comfy-test.schema.json").read_bytes())
 

@@ -6,16 +6,16 @@ from itertools import count
 import pytest
 from PIL import Image
 
-from comfy_test.cli import goldens
+from comfy_test.cli.display import goldens
 from comfy_test.errors import ConfigError
-from comfy_test.host.git import Git
-from comfy_test.host.output.recording import recorded
+from comfy_test.host.io.git import Git
+from comfy_test.host.output.recording import run_and_record
 from comfy_test.host.pack.checkout import open_local
 from comfy_test.host.pack.config import read_config
 from comfy_test.host.pack.workflows import discover
-from comfy_test.host.plan import plan_run
+from comfy_test.host.plan.plan import plan_run
 from comfy_test.host.request import Request
-from comfy_test.host.sources import Sources
+from comfy_test.host.settings.sources import Sources
 from comfy_test.model import event as ev
 from comfy_test.model.finding import finding
 from comfy_test.model.lock import LockedPack, Settings
@@ -54,7 +54,9 @@ def update(cli, pack, tmp_path, monkeypatch):
                 journal.emit(ev.LevelEnded(level="execution"))
 
         start = run_started(levels=("execution",), workflows=tuple(workflows))
-        monkeypatch.setattr(goldens, "run_on_docker", lambda *_: [recorded(folder, start, steps, ["hunter2"], [])])
+        monkeypatch.setattr(
+            goldens, "run_on_docker", lambda *_: [run_and_record(folder, start, steps, ["hunter2"], [])]
+        )
         return cli("docker", "run", pack, "--update-goldens", *flags)
 
     return run

@@ -12,7 +12,7 @@ from unittest import mock
 import pytest
 from PIL import Image, PngImagePlugin
 
-from comfy_test.host.journal import Journal
+from comfy_test.host.io.journal import Journal
 from comfy_test.model import event as ev
 
 NODES = 'class A: pass\nclass B: pass\nNODE_CLASS_MAPPINGS = {"Blur": A, "Sharpen": B}\n'

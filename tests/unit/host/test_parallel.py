@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from comfy_test.errors import ConfigError
+from comfy_test.host.io.signals import interruptible, stoppable
 from comfy_test.host.parallel import run_all
-from comfy_test.host.signals import interruptible, stoppable
 
 
 def ended(name, interrupted=False):

@@ -8,8 +8,7 @@ from comfy_test.analysis.javascript.language.literals import accessed
 from comfy_test.analysis.javascript.language.script import Script
 from comfy_test.analysis.javascript.language.tree import Node
 from comfy_test.analysis.javascript.language.values import UNKNOWN, global_path, origins, spelled, text
-from comfy_test.analysis.javascript.rules.css import names_in
-from comfy_test.analysis.javascript.rules.elements import insertions, style_element
+from comfy_test.analysis.javascript.rules.elements import insertions, names_in, style_element
 from comfy_test.analysis.javascript.rules.rule import Hit, Pack, quoted
 
 _LOOK_UPS = frozenset(

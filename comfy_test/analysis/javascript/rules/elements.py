@@ -1,13 +1,17 @@
-"""Tells which element of the page an expression stands for."""
+"""Tells which element of the page an expression stands for.
+
+Reads the selectors out of a style sheet.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from comfy_test.analysis.javascript.language.literals import accessed
 from comfy_test.analysis.javascript.language.script import Script
 from comfy_test.analysis.javascript.language.tree import Node
-from comfy_test.analysis.javascript.language.values import global_path, member, origins, text
+from comfy_test.analysis.javascript.language.values import UNKNOWN, global_path, member, origins, text
 
 # Each method that inserts content, and the position of the first argument that it inserts.
 _INSERTS = {
@@ -16,6 +20,14 @@ _INSERTS = {
     **dict.fromkeys(("insertAdjacentElement", "insertAdjacentHTML"), 1),
 }
 _TAKE_SEVERAL = frozenset({"append", "prepend", "before", "after", "replaceChildren", "replaceWith"})
+# An unclosed comment or string runs to the end, so that nothing is scanned twice.
+_TOKEN = re.compile(
+    r"""/\*.*?(?:\*/|\Z)|"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|\\.|[^{};,()/"'\\]+|.""",
+    re.DOTALL,
+)
+_GROUPS = ("@media", "@supports", "@layer", "@container", "@starting-style")
+_NAME = re.compile(rf"[\w{UNKNOWN}-]+")
+_NEGATION = re.compile(r":not\([^()]*\)")
 
 
 def insertions(script: Script) -> Iterator[tuple[Node, Node, Node]]:
@@ -57,3 +69,34 @@ def _makes_style(call: Node) -> bool:
 
 def _attaches_shadow(node: Node | None) -> bool:
     return node is not None and node.type == "call_expression" and accessed(node.children[0]) == "attachShadow"
+
+
+def selectors(sheet: str) -> Iterator[str]:
+    """Each outermost selector. Nested ones are confined by it, and `@keyframes` and the like select nothing.
+
+    An unknown part that stands where whole rules could is given as a selector too.
+    """
+    listed: list[list[str]] = [[]]
+    skipped = brackets = 0
+    for match in _TOKEN.finditer(sheet):
+        token = match.group()
+        if skipped:
+            skipped += (token == "{") - (token == "}")
+        elif token in ("{", "}") or (token == ";" and not brackets):
+            prelude = ["".join(parts).strip() for parts in listed]
+            if not prelude[0].startswith("@"):
+                yield from (one for one in prelude if one and (token == "{" or UNKNOWN in one))
+            skipped = int(token == "{" and not prelude[0].lower().startswith(_GROUPS))
+            listed, brackets = [[]], 0
+        elif token == "," and not brackets:
+            listed.append([])
+        elif not token.startswith("/*"):
+            brackets += (token == "(") - (token == ")")
+            listed[-1].append(token)
+    if any(UNKNOWN in token for parts in listed for token in parts):
+        yield UNKNOWN
+
+
+def names_in(selector: str) -> list[str]:
+    """The classes, ids, tags and attributes that an element or its surroundings must have to match."""
+    return [name.removeprefix("data-") for name in _NAME.findall(_NEGATION.sub("", selector))]

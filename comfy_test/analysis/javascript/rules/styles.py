@@ -8,8 +8,7 @@ from comfy_test.analysis.javascript.language.literals import accessed
 from comfy_test.analysis.javascript.language.script import Script
 from comfy_test.analysis.javascript.language.tree import Node
 from comfy_test.analysis.javascript.language.values import definition, global_path, member, text
-from comfy_test.analysis.javascript.rules.css import names_in, selectors
-from comfy_test.analysis.javascript.rules.elements import in_shadow_root, insertions, style_element
+from comfy_test.analysis.javascript.rules.elements import in_shadow_root, insertions, names_in, selectors, style_element
 from comfy_test.analysis.javascript.rules.rule import Hit, Pack, quoted
 
 _CONTENT = ("textContent", "innerHTML", "innerText")

@@ -5,8 +5,7 @@ from __future__ import annotations
 from flask import Blueprint, Response, abort, request
 
 from comfy_test.scenarios.app import export
-from comfy_test.scenarios.app.chart import time_against_quality
-from comfy_test.scenarios.app.figures import Contender, Figures, grouped, ranked, shared_tests
+from comfy_test.scenarios.app.figures import Contender, Figures, grouped, ranked, shared_tests, time_against_quality
 from comfy_test.scenarios.app.lists import LISTS
 from comfy_test.scenarios.app.rendering import paged, render
 from comfy_test.scenarios.app.scope import scope_asked, setting_of

@@ -12,8 +12,7 @@ from flask.typing import ResponseReturnValue
 from comfy_test.errors import TestError
 from comfy_test.model.result import TestResult
 from comfy_test.model.stored import read_stored
-from comfy_test.scenarios.app.files import file_in, send_inert, send_report
-from comfy_test.scenarios.app.guard import has_ticket
+from comfy_test.scenarios.app.guard import file_in, has_ticket, send_inert, send_report
 from comfy_test.scenarios.app.rendering import paged, render
 from comfy_test.scenarios.app.workspace import workspace
 

@@ -11,7 +11,7 @@ from flask import Blueprint, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from comfy_test.errors import ConfigError, TestError
-from comfy_test.host.settings import value_of
+from comfy_test.host.settings.env import value_of
 from comfy_test.scenarios import control, plan
 from comfy_test.scenarios.app.rendering import render
 from comfy_test.scenarios.app.views.packs import cards

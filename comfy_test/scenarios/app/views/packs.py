@@ -11,13 +11,13 @@ from flask import Blueprint, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from comfy_test.errors import TestError
-from comfy_test.host.settings import value_of
+from comfy_test.host.settings.env import value_of
 from comfy_test.scenarios import control
 from comfy_test.scenarios.app.rendering import render
 from comfy_test.scenarios.app.workspace import DoneTask, workspace
 from comfy_test.scenarios.model.pack import Pack
 from comfy_test.scenarios.model.run import TaskResult
-from comfy_test.scenarios.pack_folder import read_pack
+from comfy_test.scenarios.store.pack_folder import read_pack
 
 routes = Blueprint("packs", __name__)
 

@@ -8,13 +8,13 @@ from flask.typing import ResponseReturnValue
 from comfy_test.errors import TestError
 from comfy_test.scenarios import control
 from comfy_test.scenarios.app.figures import Figures
-from comfy_test.scenarios.app.files import file_in, send_inert
+from comfy_test.scenarios.app.guard import file_in, send_inert
 from comfy_test.scenarios.app.rendering import paged, render
 from comfy_test.scenarios.app.scope import setting_of
 from comfy_test.scenarios.app.views.packs import perform
 from comfy_test.scenarios.app.workspace import workspace
 from comfy_test.scenarios.model.run import TaskResult
-from comfy_test.scenarios.store import RunFolder
+from comfy_test.scenarios.store.runs import RunFolder
 
 routes = Blueprint("runs", __name__)
 

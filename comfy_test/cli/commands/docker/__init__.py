@@ -1,0 +1,1 @@
+"""The commands under `comfy-test docker`."""

@@ -1,0 +1,91 @@
+"""comfy-test docker build, push and pull"""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from comfy_test.cli.display.options import DisplayOptions, Verbose
+from comfy_test.cli.flags.options import Text, option, takes
+from comfy_test.cli.flags.versions import chosen_variants
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.settings.env import archives_folder
+
+if TYPE_CHECKING:
+    from comfy_test.host.images.transfer import Shipper
+    from comfy_test.host.plan.variants import Variant
+
+_Variants = list["Variant"]
+
+
+@takes(variants=chosen_variants)
+def build(
+    variants: _Variants,
+    tag: Annotated[Text, option("--tag", text="Give the lane's image this name too.", metavar="NAME")] = None,
+    force: Annotated[bool, option("--force", "-y", text="Build again all that comes after torch.")] = False,
+    no_smoke: Annotated[bool, option("--no-smoke", text="Don't test torch; leave the self-check to a run.")] = False,
+    save: Annotated[bool, option("--save", text="Write each image as a .tar.zst, for `docker load`.")] = False,
+    artifact_path: Annotated[Path | None, option(text="The folder for --save.", metavar="DIR")] = None,
+    verbose: Verbose = False,
+) -> None:
+    """Build a lane's images ahead of a run. It needs no GPU. Prints their tags."""
+    if tag and len(variants) > 1:
+        raise ConfigError(f"--tag names one image, and that is {len(variants)} lanes.")
+    for variant in variants:
+        with _shipper(variant, verbose) as shipper:
+            built = shipper.build(again=force, smoke=not no_smoke)
+            if tag:
+                shipper.name(built, tag)
+            folder = (artifact_path or archives_folder()).expanduser().absolute()
+            files = list(shipper.save(built, folder)) if save or artifact_path else []
+        print(*built, *files, sep="\n", flush=True)
+
+
+@takes(variants=chosen_variants)
+def push(variants: _Variants, verbose: Verbose = False) -> None:
+    """Push a lane's images to --registry, building what is missing. Prints their digests."""
+    for variant in _with_a_registry(variants):
+        with _shipper(variant, verbose) as shipper:
+            digests = shipper.push()
+        print(*digests, sep="\n", flush=True)
+
+
+@takes(variants=chosen_variants)
+def pull(variants: _Variants, verbose: Verbose = False) -> None:
+    """Pull a lane's images from --registry, building nothing. Prints their digests."""
+    for variant in _with_a_registry(variants):
+        with _shipper(variant, verbose) as shipper:
+            digests = shipper.pull()
+        print(*digests, sep="\n", flush=True)
+
+
+def _with_a_registry(variants: _Variants) -> _Variants:
+    if not variants[0].spec.sources.registry:
+        raise ConfigError("Name a registry with --registry (COMFY_TEST_REGISTRY), such as ghcr.io/ann/comfy-test.")
+    return variants
+
+
+@contextmanager
+def _shipper(variant: "Variant", verbose: bool) -> Iterator["Shipper"]:
+    from comfy_test.executors.docker.engine import engine
+    from comfy_test.host.images.transfer import Shipper
+    from comfy_test.host.io.journal import Journal
+    from comfy_test.host.io.signals import interruptible
+    from comfy_test.host.launchers.docker.launcher import DockerLauncher
+    from comfy_test.host.launchers.self_check import require_self_check
+    from comfy_test.host.request import Request
+
+    with interruptible(), DisplayOptions(verbose=verbose).view(sys.stderr) as view:
+        journal = Journal(io.StringIO(), variant.spec.sources.logins(*variant.spec.extra_indexes), [view])
+        journal.step(f"The images of {variant.name}")
+        try:
+            with engine(variant.spec.lane.engine) as client:
+                request = Request(lanes=(variant.lane.id,), sources=variant.spec.sources)
+                self_check = partial(require_self_check, DockerLauncher, request, journal=journal)
+                yield Shipper(client, variant.spec, journal, self_check)
+        except BrokenError as error:
+            message = str(error) if verbose else f"{error} --verbose shows the whole output."
+            raise BrokenError(journal.masked(message)) from None

@@ -1,0 +1,101 @@
+"""comfy-test publish, and comfy-test promote
+
+comfy-test gate
+
+comfy-test generate-index
+"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
+
+import typer
+
+from comfy_test.cli.display.streams import tell_of_lanes_not_run
+from comfy_test.errors import EXIT_FAILED
+
+if TYPE_CHECKING:
+    from comfy_test.host.features.publish.publish import Published
+
+
+Repo = Annotated[
+    str | None,
+    typer.Option("--repo", "-r", metavar="REPO", help="owner/repo, a git URL or a folder. Default: the origin remote."),
+]
+SiteLimit = Annotated[float, typer.Option(min=0, metavar="MB", help="Old media is removed to stay under this.")]
+_SITE_MB = 900  # GitHub Pages takes 1 GB.
+
+
+def publish(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A lane's folder, or any folder above it.")],
+    repo: Repo = None,
+    max_site_mb: SiteLimit = _SITE_MB,
+) -> None:
+    """Put results on the repository's gh-pages branch, with a dashboard and a badge."""
+    from comfy_test.host.features.publish import publish as site
+
+    _tell(site.publish(folder, repo, max_site_mb * 1e6))
+
+
+def promote(
+    source: Annotated[str, typer.Argument(help="The branch whose results are published, such as dev.")],
+    target: Annotated[str, typer.Argument(help="The branch that it was merged into, such as main.")],
+    repo: Repo = None,
+    preview_with: Annotated[
+        str | None, typer.Option(metavar="PROGRAM", help="Make gallery-preview.png with this Chrome or Chromium.")
+    ] = None,
+    max_site_mb: SiteLimit = _SITE_MB,
+) -> None:
+    """Copy one branch's published results to another."""
+    from comfy_test.host.features.publish import publish as site
+
+    _tell(site.promote(source, target, repo, max_site_mb * 1e6, preview_with))
+
+
+def _tell(published: "Published") -> None:
+    from comfy_test.cli.display.text import console_on, escaped_text
+
+    console = console_on(sys.stdout)
+    for note in published.notes:
+        console.print(escaped_text(note, "yellow"))
+    heading = "Published to" if published.pushed else "Nothing changed on"
+    console.print(escaped_text(f"{heading} gh-pages of {published.remote}:"), soft_wrap=True)
+    for place in published.places:
+        site = published.remote.site_url
+        console.print(escaped_text(f"  {site}#{quote(place, safe='/+')}" if site else f"  {place}"), soft_wrap=True)
+
+
+def gate(
+    branch: Annotated[str, typer.Argument(help="The branch whose results are published, such as dev.")],
+    commit: Annotated[str, typer.Argument(help="The full SHA that they must be for.")],
+    repo: Repo = None,
+) -> None:
+    """Fail unless every published lane of a branch passed on a commit."""
+    from comfy_test.cli.display.text import console_on, escaped_text
+    from comfy_test.host.features.publish import gate as site
+
+    judgement = site.gate(branch, commit, repo)
+    console = console_on(sys.stdout)
+    for lane in judgement.passed:
+        console.print(escaped_text(f"passed   {lane}", "green"))
+    for lane, reason in judgement.not_run.items():
+        console.print(escaped_text(f"not run  {lane}: {reason}", "yellow"))
+    for lane, objection in judgement.objections.items():
+        console.print(escaped_text(f"refused  {lane}: {objection}", "red"))
+    tell_of_lanes_not_run(judgement.not_run, sys.stdout)
+    if judgement.objections:
+        raise typer.Exit(EXIT_FAILED)
+
+
+def generate_index(
+    root: Annotated[Path, typer.Argument(help="The folder that holds <branch>/<lane>/results.json.")],
+    branch: Annotated[
+        str | None, typer.Option("--branch", "-b", metavar="NAME", help="Also this branch's index and reports.")
+    ] = None,
+    repo_name: Annotated[str | None, typer.Option(metavar="NAME", help="The title. Default: the pack's name.")] = None,
+) -> None:
+    """Render a site's dashboard in place. Nothing is committed or pushed."""
+    from comfy_test.host.features.publish import indexes
+
+    print(f"Wrote {indexes.generate_index(root, branch, repo_name)}")

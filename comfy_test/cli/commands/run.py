@@ -1,0 +1,77 @@
+"""comfy-test run"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from comfy_test.cli.display.options import DisplayOptions
+from comfy_test.cli.flags.options import Text, Texts, option, split, takes, without
+from comfy_test.cli.flags.packs import PackSelection, selection_of
+from comfy_test.errors import ConfigError
+from comfy_test.host.settings.env import default_logs_folder, is_on, value_of
+
+if TYPE_CHECKING:
+    from comfy_test.host.request import Native
+
+_ITS_OWN = ("lane", "cuda", "portable", "logs")
+_OF_DOCKER_RUN = ("desktop_mac", "desktop_windows", "desktop_windows_cuda")
+
+
+def lanes_of(
+    lane: Annotated[Texts, option("--lane", text="Default: this machine's own.", metavar="ID")] = None,
+    cuda: Annotated[bool, option("--cuda", "--gpu", text="This machine's CUDA lane.")] = False,
+    portable: Annotated[bool, option("--portable", text="The portable bundle, on Windows.")] = False,
+    desktop: Annotated[bool, option("--desktop", text="The installed Comfy Desktop, on Windows or macOS.")] = False,
+) -> tuple[str, ...]:
+    from comfy_test.host.plan.native import own_lane
+
+    if portable and desktop:
+        raise ConfigError("--portable and --desktop exclude each other.")
+    if named := split(lane):
+        if cuda or portable or desktop:
+            raise ConfigError("--lane names the lane in full. Leave out --cuda, --portable and --desktop.")
+        return named
+    method = "portable" if portable else "desktop" if desktop else None
+    on_cuda = bool(cuda or is_on("CUDA") or is_on("GPU"))
+    return (own_lane(value_of("LANE") or value_of("PLATFORM"), method, on_cuda),)
+
+
+def native_of(
+    server_url: Annotated[Text, option(text="Use this running ComfyUI; install nothing.", metavar="URL")] = None,
+    installation: Annotated[
+        Text, option(text="For --desktop: the one to copy. Default: the last launched.", metavar="NAME")
+    ] = None,
+    cdp_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, metavar="N", help="For --desktop. Default: any that is free.")
+    ] = None,
+    force: Annotated[bool, option("--force", text="Replace a kept workspace of the same name.")] = False,
+) -> "Native":
+    from comfy_test.host.launchers.native.attach import server_address
+    from comfy_test.host.request import Native
+
+    address = None if server_url is None else server_address(server_url)
+    return Native(force, address, installation, cdp_port)
+
+
+@takes(work=without(selection_of, *_ITS_OWN, *_OF_DOCKER_RUN), lanes=lanes_of, native=native_of, display=DisplayOptions)
+def run(
+    work: PackSelection,
+    lanes: tuple[str, ...],
+    native: "Native",
+    display: DisplayOptions,
+    logs: Annotated[
+        Path | None, option("--logs", "--logs-dir", text="Where runs are kept.", metavar="DIR", variable="LOGS_DIR")
+    ] = None,
+    jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Run this many lanes at a time.")] = 1,
+    dev: Annotated[bool, typer.Option("--dev", hidden=True)] = False,
+) -> None:
+    """Test a pack as `docker run` does, on this machine itself. Its code runs unconfined."""
+    from comfy_test.host.launchers.native.launcher import NativeLauncher, check_flags
+
+    logs = (logs or default_logs_folder(native=True)).expanduser().resolve()
+    request = replace(work.request, lanes=lanes, logs=logs, native=native)
+    request = replace(request, branch=request.branch or "dev") if dev else request
+    check_flags(replace(request, jobs=jobs))
+    replace(work, request=request).run(display, jobs, NativeLauncher)

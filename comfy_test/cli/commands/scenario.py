@@ -1,0 +1,113 @@
+"""comfy-test scenario ...: the commands that start a run, or act on one."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from comfy_test.cli.commands import scenario_tools
+from comfy_test.cli.commands.scenario_tools import Browser, Logs, Site, logs_folder
+from comfy_test.cli.display.options import DisplayOptions
+from comfy_test.cli.flags.machine import machine_of
+from comfy_test.cli.flags.options import Text, Texts, option, split, takes
+from comfy_test.cli.flags.versions import versions_of
+from comfy_test.errors import ConfigError
+
+if TYPE_CHECKING:
+    from comfy_test.host.request import Request
+
+Run = Annotated[Text, typer.Argument(help="A run's id or folder. Default: the latest.", show_default=False)]
+
+app = typer.Typer(no_args_is_help=True, help="Click through an extension like a person, and put your data back.")
+
+
+@takes(versions=versions_of, machine=machine_of)
+def _request_of(versions: dict[str, Any], machine: "Request") -> "Request":
+    """For a lane. On the user's own site, only its logs folder counts."""
+    return replace(machine, **versions)
+
+
+@app.command()
+@takes(machine=_request_of, display=DisplayOptions)
+def run(
+    *,
+    pack: Annotated[Path, typer.Argument(help="A scenario pack, or the extension that has one.")] = Path(),
+    settings: Annotated[Texts, option("--set", text="A setting; repeat for more.", metavar="NAME=VALUE")] = None,
+    section: Annotated[Texts, option(text="Run this section's tests.", metavar="NAME")] = None,
+    tag: Annotated[Texts, option(text="Run the tests with this tag.", metavar="NAME")] = None,
+    test: Annotated[Texts, option("--test", "--id", text="Run this test, and what it needs.", metavar="ID")] = None,
+    site: Site = None,
+    browser: Browser = None,
+    lane: Annotated[str, typer.Option(metavar="ID", help="If the site is a lane.")] = "linux-cpu",
+    display: DisplayOptions,
+    machine: "Request",
+) -> None:
+    """Run a pack's scenarios, in a lane or on your own ComfyUI. Ctrl-C stops it; resume goes on."""
+    from comfy_test.cli.display.scenario import follow
+    from comfy_test.scenarios.control import create
+    from comfy_test.scenarios.model.run import Selection
+
+    selection = Selection(sections=split(section), tags=split(tag), ids=split(test))
+    given = dict(map(_setting, settings or ()))
+    loader = partial(scenario_tools.place_to_load, machine.sources)
+    follow(create(pack, machine.logs, given, selection, site, browser, lane, loader), False, machine, display)
+
+
+@app.command()
+@takes(machine=_request_of, display=DisplayOptions)
+def resume(*, run: Run = None, display: DisplayOptions, machine: "Request") -> None:
+    """Go on with a run that was paused, stopped or killed."""
+    from comfy_test.cli.display.scenario import follow, print_json
+    from comfy_test.scenarios.control import check_resumable, unpause
+    from comfy_test.scenarios.store.runs import run_named
+
+    if not unpause(folder := run_named(machine.logs, run)):
+        check_resumable(folder, redo=False)
+        follow(folder, False, machine, display)
+    print_json(folder) if display.as_json else print(f"The run {folder.id} goes on, where it was started.")
+
+
+@app.command()
+@takes(machine=_request_of, display=DisplayOptions)
+def redo(*, run: Run = None, display: DisplayOptions, machine: "Request") -> None:
+    """Run a run's broken attempts again, with the pack as it is now."""
+    from comfy_test.cli.display.scenario import follow
+    from comfy_test.scenarios.control import check_resumable
+    from comfy_test.scenarios.store.runs import run_named
+
+    check_resumable(folder := run_named(machine.logs, run), redo=True)
+    follow(folder, True, machine, display)
+
+
+@app.command()
+def pause(run: Run = None, logs: Logs = None) -> None:
+    """Pause a run after its current attempt. The put-back task then gives you your library meanwhile."""
+    from comfy_test.scenarios import control
+    from comfy_test.scenarios.store import runs
+
+    control.pause(folder := runs.run_named(logs_folder(logs), run))
+    print(f"The run {folder.id} pauses when its current attempt has ended.")
+
+
+@app.command()
+def stop(run: Run = None, logs: Logs = None) -> None:
+    """Stop a run now, and put your library back."""
+    from comfy_test.scenarios import control
+    from comfy_test.scenarios.store import runs
+
+    control.stop(folder := runs.run_named(logs_folder(logs), run))
+    print(f"The run {folder.id} is stopping.")
+
+
+app.command()(scenario_tools.task)
+app.command("list")(scenario_tools.list_things)
+app.command()(scenario_tools.fake_model)
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise ConfigError(f"--set takes NAME=VALUE, not '{text}'.")
+    return name, value

@@ -1,0 +1,70 @@
+"""What every command that runs lanes shows, and how it ends."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
+
+import typer
+
+from comfy_test.cli.display.streams import tell_of_runs
+from comfy_test.cli.flags.options import option
+from comfy_test.host.settings.env import is_on
+
+if TYPE_CHECKING:
+    from comfy_test.cli.display.view import View
+    from comfy_test.host.output.recording import LaneRun
+    from comfy_test.host.request import Request
+
+Verbose = Annotated[bool, option("--verbose", "-v", text="Show every log line.")]
+
+
+@dataclass(frozen=True)
+class DisplayOptions:
+    as_json: Annotated[bool, option("--json", text="Print the results as JSON; progress goes to stderr.")] = False
+    verbose: Verbose = False
+
+    def view(self, stream: TextIO, parallel: bool = False) -> "View":
+        from comfy_test.cli.display.view import View
+
+        console_kinds = [kind for kind in ("error", "warning") if is_on(f"SHOW_CONSOLE_{kind.upper()}S")]
+        return View(stream, self.every_line, console_kinds, parallel)
+
+    @property
+    def every_line(self) -> bool:
+        return self.verbose or bool(is_on("VERBOSE"))
+
+    def run(self, request: "Request", work: Callable[["View"], list["LaneRun"]]) -> NoReturn:
+        from comfy_test.host.features.install_video import install_video_mode, make_install_video
+        from comfy_test.host.run import exit_code
+
+        video, stream = install_video_mode(), sys.stderr if self.as_json else sys.stdout
+        with self.view(stream, request.jobs > 1) as view:
+            runs = work(view)
+        view.conclude(runs)
+        tell_of_runs(runs, request.pack, stream)
+        if self.as_json:
+            print_as_json(runs)
+        if request.save_workflows:
+            from comfy_test.host.features.save_workflows import save_suite
+
+            print(save_suite(runs, request.save_workflows), file=stream)
+        sys.stdout.flush()
+        for run in runs:
+            make_install_video(run, video, request.sources, lambda line: print(line, file=sys.stderr))
+        raise typer.Exit(exit_code(runs))
+
+
+def lane_as_json(run: "LaneRun") -> dict[str, object]:
+    return {**run.results.model_dump(mode="json"), "dir": str(run.folder)}
+
+
+def print_as_json(runs: Iterable["LaneRun"]) -> None:
+    """One array, a lane at a time."""
+    print("[", end="")
+    for number, run in enumerate(runs):
+        lane = json.dumps(lane_as_json(run), indent=2)
+        print("," * bool(number), indent(lane, "  "), sep="\n", end="")
+    print("\n]")

@@ -1,0 +1,210 @@
+"""The terminal's view of a run: the current step while it goes, and the verdict at the end."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TextIO
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+from typing_extensions import Self
+
+from comfy_test.cli.display.text import COLOURS, console_on, escaped_text, print_findings, print_indented
+from comfy_test.host.output.logs import line_for
+from comfy_test.host.output.recording import LaneRun
+from comfy_test.host.output.results import ResultsBuilder
+from comfy_test.model import event as ev
+from comfy_test.model.finding import counted
+from comfy_test.model.result import LevelResult, Replay, TestResult
+
+_WORDS = {"passed": "PASS", "failed": "FAIL", "broken": "BROKEN"}
+_PLAIN_PROGRESS_SECONDS = 15
+_MOST_LIVE_LANES = 10
+
+
+@dataclass
+class _Lane:
+    """Where one of the running lanes stands."""
+
+    builder: ResultsBuilder | None = None
+    label: str = ""
+    step: str = ""
+    last_line: str = ""
+    since: float = field(default_factory=time.monotonic)
+    printed: float = 0
+    in_level: bool = False
+    spinner: Spinner = field(default_factory=lambda: Spinner("dots"))
+
+
+class View:
+    """A listener to the events. With no terminal it writes plain lines. Each thread tells of one lane at a time."""
+
+    def __init__(
+        self, stream: TextIO, verbose: bool, console_kinds: Sequence[str] = (), parallel: bool = False
+    ) -> None:
+        self._console = console_on(stream)
+        self._verbose = verbose
+        self._console_lines = tuple(f"[Console-{kind}]" for kind in console_kinds)
+        self._parallel = parallel
+        self._before = _Lane(step="Getting ready")
+        self._lanes: dict[int, _Lane] = {}
+        self._live = Live(console=self._console, get_renderable=self._now, transient=True, refresh_per_second=6)
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def __call__(self, entry: ev.Entry) -> None:
+        event = entry.event
+        if isinstance(event, ev.RunStarted):
+            self._lanes[threading.get_ident()] = _Lane(ResultsBuilder(event), self._label(event))
+        if builder := self._lane.builder:
+            builder.add(entry)
+        match event:
+            case ev.RunStarted():
+                self._print(entry, escaped_text(line_for(event), "bold"))
+            case ev.ImagesChosen() | ev.LayerUsed() | ev.LaneReused():
+                self._print(entry, escaped_text(line_for(event)))
+            case ev.Found() if event.finding.code == "source-notice":
+                self._print(entry, escaped_text(event.finding.message, "yellow"))
+            case ev.LevelStarted():
+                self._lane.in_level = True
+                self._begin(event.level)
+            case ev.LevelEnded() if builder:
+                self._print(entry, _level_line(builder.level(event.level)))
+            case ev.RunEnded():
+                del self._lanes[threading.get_ident()]
+            case ev.Step() if event.kind != "baked":
+                self._begin(event.text)
+                if not (self._console.is_terminal and self._lane.in_level):
+                    self._print(entry, escaped_text(event.text, "dim"))
+            case ev.NodeStarted():
+                self._lane.last_line = f"{event.node} (node {event.node_id})"
+            case ev.Log():
+                self._log(entry, event)
+
+    def conclude(self, runs: Sequence[LaneRun]) -> None:
+        for run in runs:
+            results = run.results
+            self._tell_causes(results)
+            self._console.print(Text("RESULTS", "bold"))
+            print_indented(self._console, verdict_line(results))
+            if results.reason:
+                print_indented(self._console, escaped_text(results.reason))
+            if results.reason and not results.interrupted:
+                print_indented(self._console, Text("The file session.log in the output folder has the whole log."))
+            for line in _workflow_lines(results):
+                print_indented(self._console, line)
+            self._console.print(Text("Output: ") + escaped_text(run.folder), soft_wrap=True)
+
+    def hand_over(self, results: TestResult) -> None:
+        """Says how the lane stands, and leaves the terminal to whatever comes next."""
+        self._live.stop()
+        self._tell_causes(results)
+
+    def _tell_causes(self, results: TestResult) -> None:
+        self._console.print()
+        if results.replay:
+            self._tell_replay(results.replay)
+        if results.findings:
+            print_findings(self._console, results.findings)
+            self._console.print()
+
+    def _tell_replay(self, replay: Replay) -> None:
+        if replay.not_reproduced:
+            self._console.print(
+                Text("NOT REPRODUCED", "bold yellow") + escaped_text(f" from run {replay.of}", "not bold default")
+            )
+            for gap in replay.not_reproduced:
+                print_indented(self._console, escaped_text(gap))
+        else:
+            what = "Nothing" if replay.same_pack else "But for the pack, nothing"
+            self._console.print(escaped_text(f"{what} differs from run {replay.of}.", "green"))
+        self._console.print()
+
+    def _label(self, start: ev.RunStarted) -> str:
+        alone = threading.current_thread() is threading.main_thread()  # A run of one lane, whatever --jobs allows.
+        return f"{start.lane}  " if self._parallel and not alone else ""
+
+    def _begin(self, step: str) -> None:
+        self._lane.step, self._lane.last_line, self._lane.since = step, "", time.monotonic()
+
+    def _log(self, entry: ev.Entry, log: ev.Log) -> None:
+        self._lane.last_line = log.text.strip().partition("\n")[0] or self._lane.last_line
+        overdue = not self._console.is_terminal and entry.t - self._lane.printed > _PLAIN_PROGRESS_SECONDS
+        if self._verbose or log.source == "hook" or log.text.startswith(self._console_lines):
+            self._print(entry, escaped_text(f"  {log.text}"))
+        elif overdue and log.source in ("build", "install") and log.text.strip():
+            self._print(entry, escaped_text(f"  {self._lane.last_line[:120]}"))
+
+    def _print(self, entry: ev.Entry, text: Text) -> None:
+        self._lane.printed = entry.t
+        minutes, seconds = divmod(int(entry.t), 60)
+        text = Text.assemble(escaped_text(self._lane.label, "cyan"), text)
+        self._console.print(text if self._console.is_terminal else Text(f"[{minutes:02}:{seconds:02}] ") + text)
+
+    @property
+    def _lane(self) -> _Lane:
+        return self._lanes.get(threading.get_ident(), self._before)
+
+    def _now(self) -> RenderableType:
+        rows: list[RenderableType] = []
+        for lane in list(self._lanes.values())[:_MOST_LIVE_LANES] or [self._before]:
+            clock = f"  {time.monotonic() - lane.since:.0f} s"
+            lane.spinner.update(
+                text=Text.assemble(escaped_text(lane.label, "cyan"), escaped_text(lane.step), (clock, "dim"))
+            )
+            detail = escaped_text(f"  {lane.last_line}", "dim")
+            detail.no_wrap, detail.overflow = True, "ellipsis"
+            rows += [lane.spinner, detail]
+        return Group(*rows)
+
+
+def _level_line(level: LevelResult) -> Text:
+    line = Text.assemble((f"{level.status:8}", COLOURS[level.status]), f"{level.name:16}")
+    if level.status != "skipped":
+        line.append(f"{level.seconds:5.1f} s  ", "dim")
+    # A broken level's reason is long, and stands under the verdict.
+    return line + escaped_text(level.reason if level.reason and level.status != "broken" else "", "dim")
+
+
+def verdict_line(results: TestResult) -> Text:
+    counts = [[found.severity for found in results.findings].count(severity) for severity in ("error", "warning")]
+    facts = [str(results.nodes)] if results.nodes.registered or results.verdict == "passed" else []
+    facts += [counted(count, noun) for count, noun in zip(counts, ("error", "warning"), strict=True) if count]
+    facts += ["not a fresh install"] * (results.provenance.install_mode == "watch")
+    facts += ["attached: the install was not tested"] * (results.provenance.install_mode == "attach")
+    facts += ["on a dependency layer"] * (results.provenance.install_mode == "layer")
+    word = "INTERRUPTED" if results.interrupted else _WORDS[results.verdict]
+    verdict = Text(f"{results.lane}: {word}", f"bold {COLOURS[results.verdict]}")
+    return verdict + Text(f"  {', '.join([*facts, f'{results.duration_seconds:.0f} s'])}", "not bold default")
+
+
+def _workflow_lines(results: TestResult) -> list[Text]:
+    if results.verdict == "broken" and not (results.provenance.image or results.hardware):
+        return []
+    width = max((len(workflow.name) for workflow in results.workflows), default=0)
+    lines = []
+    for workflow in results.workflows:
+        line = Text(f"{workflow.status:8}", COLOURS[workflow.status]) + escaped_text(
+            f"{workflow.name:{width}}  ", "default"
+        )
+        if used := workflow.resources:
+            peaks = [f"peak RAM {used.ram.peak:.2f} GiB", f"VRAM {used.vram.peak:.2f} GiB" if used.vram else None]
+            peaks += [None if used.torch_vram_peak is None else f"{used.torch_vram_peak:.2f} GiB by torch"]
+            line.append(f"{workflow.duration_seconds:5.1f} s  {', '.join(filter(None, peaks))}", "dim default")
+        elif workflow.status == "skipped":
+            line += escaped_text(workflow.error, "dim default")
+        elif workflow.duration_seconds:
+            line.append(f"{workflow.duration_seconds:5.1f} s", "dim default")
+        lines.append(line)
+    return lines

@@ -1,0 +1,61 @@
+"""The flags that say which lanes, in which versions.
+
+The flags of the commands that are about lanes' images and have no pack.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from comfy_test.cli.flags.machine import sources_of
+from comfy_test.cli.flags.options import Texts, option, split, takes
+
+if TYPE_CHECKING:
+    from comfy_test.host.plan.variants import Variant
+    from comfy_test.host.settings.sources import Sources
+
+
+Lanes = Annotated[Texts, option("--lane", text="A lane; repeat for more. Default: linux-cpu.", metavar="ID")]
+
+
+def versions_of(
+    comfyui_version: Annotated[
+        Texts, option(text="latest, a tag, a branch or a commit; repeat for more.", metavar="REF")
+    ] = None,
+    python: Annotated[
+        Texts, option(text="3.10 to 3.14; repeat for more.", metavar="X.Y", variable="PYTHON_VERSION")
+    ] = None,
+    torch_version: Annotated[
+        Texts, option(text="Such as 2.16.0, or latest; repeat for more.", metavar="V", variable="TORCH_VERSION")
+    ] = None,
+    frontend_version: Annotated[
+        Texts, option(text="Such as 1.62.3, or latest; repeat for more. Default: ComfyUI's own.", metavar="V")
+    ] = None,
+    refresh: Annotated[bool, option("--refresh", text="Look up each `latest` again, even if done today.")] = False,
+) -> dict[str, Any]:
+    """Fields of a request."""
+    lists = {"comfyui_version": comfyui_version, "python": python, "torch": torch_version, "frontend": frontend_version}
+    return {"refresh": refresh, **{field: ",".join(split(values)) or None for field, values in lists.items()}}
+
+
+@takes(versions=versions_of, sources=sources_of)
+def chosen_variants(
+    *,
+    lane: Lanes = None,
+    config: Annotated[
+        Path | None, option("--config", "-c", text="Take versions and packages from this config.", metavar="FILE")
+    ] = None,
+    no_browser: Annotated[bool, option("--no-browser", text="Leave the browser's image out.")] = False,
+    versions: dict[str, Any],
+    sources: "Sources",
+) -> list["Variant"]:
+    """`--lane all` is every lane that has a Linux image."""
+    from comfy_test.host.pack.config import PackConfig, read_config
+    from comfy_test.host.plan.variants import variants_of
+    from comfy_test.host.request import Request
+    from comfy_test.host.settings.lanes import lanes
+
+    names = split(lane) or ("linux-cpu",)
+    if "all" in map(str.lower, names):
+        names = tuple(each.id for each in lanes() if each.runs_on_linux)
+    settings = read_config(config.parent, file=config) if config else PackConfig()
+    return list(variants_of(Request(lanes=names, sources=sources, **versions), settings, browser=not no_browser))

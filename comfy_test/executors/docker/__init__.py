@@ -1,0 +1,1 @@
+"""Runs a lane as containers on a Docker engine."""

@@ -1,0 +1,195 @@
+"""The connection to a Docker engine.
+
+The user's registry logins, read so that a faulty credential helper stops nothing that needs no login.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import warnings
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import docker
+import requests
+import urllib3
+from docker import DockerClient
+from docker.auth import AuthConfig
+from docker.context import ContextAPI
+from docker.context.config import get_current_context_name
+from docker.errors import APIError, DockerException, ImageNotFound, create_api_error_from_http_exception
+
+from comfy_test.errors import BrokenError
+from comfy_test.executors.docker.ssh import client_over_ssh
+from comfy_test.model.finding import size_text
+
+MANAGED = "comfy-test.managed"
+RUN = "comfy-test.run"
+LEAST_MEMORY_GIB = 3.5
+"""ComfyUI and Chromium at rest take half of this."""
+
+WRONG_ENGINE = {
+    "linux": "The Docker engine is in Windows-container mode and this lane is a Linux image: "
+    "choose 'Switch to Linux containers' in Docker Desktop's menu.",
+    "windows": "This lane is a Windows image, and the Docker engine runs Linux containers. On Windows, choose 'Switch "
+    "to Windows containers' in Docker Desktop's menu. Anywhere, use windows-wine-cpu or windows-wine-portable-cpu.",
+}
+
+ENGINE_ERRORS = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
+_CALL_SECONDS = 600  # Importing an image or copying a large pack is one call.
+_GREETING_SECONDS = 20
+_PACKED_AND_UNPACKED = 1.6
+
+
+@contextmanager
+def engine(needed: str | None = "linux") -> Iterator[DockerClient]:
+    """A client for an engine of that system, or of any. Whatever goes wrong while it is held is a BrokenError."""
+    address, context = _chosen()
+    try:
+        if address.startswith("ssh://"):
+            client = client_over_ssh(address, _GREETING_SECONDS)
+        else:
+            client = docker.from_env(timeout=_GREETING_SECONDS)
+        system = client.info().get("OSType")
+    except ENGINE_ERRORS as error:
+        raise BrokenError(_why_absent(error, address, context)) from None
+    tolerate_helpers(client)
+    with closing(client):
+        if needed and system != needed:
+            raise BrokenError(WRONG_ENGINE[needed])
+        client.api.timeout = _CALL_SECONDS
+        with engine_errors():
+            yield client
+
+
+@contextmanager
+def engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        raise BrokenError(f"The Docker engine refused a request: {error.explanation or error}") from error
+    except ENGINE_ERRORS as error:
+        raise BrokenError(f"The connection to the Docker engine was lost: {error}") from error
+
+
+def memory_of(client: DockerClient, lanes: int = 1) -> int:
+    """In bytes, for each of that many lanes at once. Too little to run one is an error."""
+    total = int(client.info()["MemTotal"])
+    if total < LEAST_MEMORY_GIB * 2**30:
+        raise BrokenError(
+            f"The Docker engine has {size_text(total)} of memory and a lane needs {LEAST_MEMORY_GIB} GiB: "
+            "give it more (in Docker Desktop, under Settings > Resources)."
+        )
+    if total < lanes * LEAST_MEMORY_GIB * 2**30:
+        raise BrokenError(
+            f"The Docker engine has {size_text(total)} of memory and each lane needs {LEAST_MEMORY_GIB} GiB: "
+            f"lower --jobs to {int(total / 2**30 / LEAST_MEMORY_GIB)}."
+        )
+    return total // lanes
+
+
+def architecture_of(client: DockerClient) -> str:
+    """Such as amd64 or arm64."""
+    return str(client.version()["Arch"])
+
+
+def disk_factor(client: DockerClient) -> float:
+    """How many times its size a built image takes on disk. The containerd store also keeps each layer packed."""
+    status = dict(client.info().get("DriverStatus") or ())
+    return _PACKED_AND_UNPACKED if "containerd" in status.get("driver-type", "") else 1.0
+
+
+def image_id(client: DockerClient, name: str) -> str | None:
+    try:
+        return str(client.images.get(name).id)
+    except ImageNotFound:
+        return None
+
+
+def archive_from(client: DockerClient, container: str, path: str) -> Generator[bytes]:
+    """A tar of that path. Close it to give up: until then the engine locks the container, even against removal.
+
+    The client's own `get_archive` has no way to hang up.
+    """
+    api = client.api
+    url = f"{api.base_url}/v{api.api_version}/containers/{container}/archive"
+    headers = {"Accept-Encoding": "identity"}
+    with api.get(url, params={"path": path}, headers=headers, stream=True, timeout=api.timeout) as answer:
+        if answer.status_code == requests.codes.not_found:
+            raise FileNotFoundError(path)
+        if not answer.ok:
+            create_api_error_from_http_exception(requests.HTTPError(response=answer))
+        yield from answer.iter_content(1 << 20)
+
+
+def output_of(client: DockerClient, exec_id: str) -> Generator[bytes]:
+    """Starts a command that was created. The client would leave its connection open for the garbage collector."""
+    stream: Any = client.api.exec_start(exec_id, stream=True)
+    with stream._response:  # The stream's own `close` leaves this open, and raises over SSH.
+        for chunk in stream:  # noqa: UP028 - `yield from` would call that `close`.
+            yield chunk
+
+
+def _chosen() -> tuple[str, str | None]:
+    """The engine's address, which is empty for the default one, and the Docker context that gave it."""
+    if address := os.environ.get("DOCKER_HOST"):
+        return address, None
+    name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
+    if name == "default":
+        return "", None
+    with suppress(DockerException):
+        if context := ContextAPI.get_context(name):
+            return context.Host or "", name
+    # The client would go on to the default engine, which the user did not choose.
+    raise BrokenError(f"The Docker context {name} can't be read. Choose one of `docker context ls`.")
+
+
+def _why_absent(error: Exception, address: str, context: str | None) -> str:
+    at = (f" at {address}" if address else "") + (f", which the Docker context {context} names" if context else "")
+    if address.startswith("ssh://"):
+        if not shutil.which("ssh"):
+            return f"The ssh program is needed to reach the Docker engine{at}. Install OpenSSH's client."
+        return f"No Docker engine answers{at}: check that `ssh {address} docker version` works with no prompt."
+    # The client flattens the cause into text. The last is Windows' wording, for a named pipe.
+    if any(sign in str(error) for sign in ("Permission denied", "Access is denied")):
+        return (
+            f"This user has no permission to use the Docker engine's socket{at}: "
+            "join the docker group (sudo usermod -aG docker $USER) and log in again."
+        )
+    if context:
+        return f"No Docker engine answers{at}: start that engine, or choose another with `docker context use`."
+    return f"No Docker engine answers{at}: install or start Docker, or set DOCKER_HOST to an engine that is running."
+
+
+class _Logins(AuthConfig):
+    def get_all_credentials(self) -> dict[str, Any]:
+        """The client sends these with a build. Every `FROM` here names a local or a public image, which needs none."""
+        return {}
+
+    def resolve_authconfig(self, registry: str | None = None) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # The client warns of an absent helper before it raises.
+                return super().resolve_authconfig(registry)
+        except (DockerException, ValueError, LookupError, TypeError) as error:  # The last three: it printed no login.
+            _warn(str(self.get_credential_store(registry)), registry, str(error.__cause__ or error).rstrip("."))
+            return AuthConfig({"auths": self.auths}).resolve_authconfig(registry)
+
+
+def tolerate_helpers(client: DockerClient) -> None:
+    api: Any = client.api
+    api._auth_configs = _Logins(api._auth_configs)
+
+
+@cache
+def _warn(helper: str, registry: str | None, cause: str) -> None:
+    logging.getLogger(__name__).warning(
+        "The credential helper docker-credential-%s failed (%s), so %s is asked without its login.",
+        helper,
+        " ".join(cause.split()),
+        registry,
+    )

@@ -1,0 +1,1 @@
+"""The commands that are built on a run, such as bisect, diff, publish, replay, sweep and watch."""

@@ -1,0 +1,118 @@
+"""The fault that is looked for, the least that must run to see it, and whether a run shows it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from comfy_test.errors import EXIT_BROKEN, EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PASSED, EXIT_USAGE
+from comfy_test.host.features.bisect.history import Commit, History
+from comfy_test.host.features.bisect.search import Verdict
+from comfy_test.host.output.recording import LaneRun
+from comfy_test.host.request import Request
+from comfy_test.model.levels import LEVELS, with_needs
+from comfy_test.model.result import TestResult
+
+_ON_COMFYUI = tuple(name for name, level in LEVELS.items() if level.needs or level.provides)
+_EXECUTION = ("execution_light", "execution")
+_VARIES = re.compile(r"\b0x[0-9a-f]+|\b[0-9a-f]{8}[0-9a-f-]*\b|/tmp/\S+|\b\d+(\.\d+)*")
+"""Addresses, ids, temporary files, times and versions."""
+Ending = Literal["found", "undecided", "wrong-ends", "broken", "interrupted"]
+EXIT_CODES: dict[Ending, int] = {
+    "found": EXIT_PASSED,
+    "undecided": EXIT_FAILED,
+    "wrong-ends": EXIT_USAGE,
+    "broken": EXIT_BROKEN,
+    "interrupted": EXIT_INTERRUPTED,
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    level: str
+    code: str
+    message: str
+    place: str = ""
+    node: str | None = None
+    workflow: str | None = None
+
+    def is_same(self, other: Fault) -> bool:
+        """Not by level: a cause is reported by the first level to meet it."""
+        own, theirs = (replace(each, level="", message=_VARIES.sub("#", each.message)) for each in (self, other))
+        return own == theirs
+
+    def __str__(self) -> str:
+        where = f" at {self.place}" if self.place else f" in {self.workflow}" if self.workflow else ""
+        return f"{self.code}{where}: {' '.join(self.message.split())}"
+
+
+def faults_in(results: TestResult) -> list[Fault]:
+    """What failed the run, in the order that it was met. What can't depend on ComfyUI comes last."""
+    failed = {level.name: level.reason or "" for level in results.level_results if level.status == "failed"}
+    errors = [found for found in results.findings if found.severity == "error"]
+    warnings = [found for found in results.findings if found.severity == "warning"]
+    strict = [found for found in warnings if found.code in failed.get(found.level, "").split(", ")]
+    faults = [Fault(f.level, f.code, f.message, f.place, f.node, f.workflow) for f in [*errors, *strict]]
+    executing = next((name for name in _EXECUTION if name in failed), "execution")
+    faults += [
+        Fault(executing, "workflow-failed", workflow.error or "", workflow=workflow.name)
+        for workflow in results.workflows
+        if workflow.status == "fail" and all(fault.workflow != workflow.name for fault in faults)
+    ]
+    if not faults and results.verdict == "failed":  # A warning from before any level, under --strict.
+        faults = [Fault(f.level, f.code, f.message, f.place, f.node, f.workflow) for f in warnings]
+    return sorted(faults, key=lambda fault: fault.level not in _ON_COMFYUI)
+
+
+def verdict_on(results: TestResult, sought: Fault) -> Verdict | None:
+    """None if the run broke before it could tell."""
+    if any(map(sought.is_same, faults_in(results))):
+        return "bad"
+    if results.reason:
+        return None
+    # Another failure hides nothing if the level that shows the fault still ran and passed.
+    cleared = any(level.name == sought.level and level.status == "passed" for level in results.level_results)
+    return "good" if results.verdict == "passed" or cleared else "other"
+
+
+def up_to_fault(request: Request, results: TestResult, sought: Fault) -> Request:
+    """Without the levels that can have had no part in the fault: later ones, and those that only read the source."""
+    if sought.level not in _ON_COMFYUI:
+        return request
+    earlier = _ON_COMFYUI[: _ON_COMFYUI.index(sought.level)]
+    ran = [name for name in results.provenance.levels if name in earlier]
+    return replace(request, levels=with_needs([*ran, sought.level]), last_level=None)
+
+
+def only_fault(request: Request, results: TestResult, sought: Fault) -> Request:
+    """Only its level and its workflow. That may not be enough, since what ran before may have had a part."""
+    if sought.level not in _ON_COMFYUI:
+        return request
+    ran = [workflow.name for workflow in results.workflows if workflow.status != "skipped"]
+    if sought.level in _EXECUTION and sought.workflow in ran and len(ran) > 1:
+        request = replace(request, filters=replace(request.filters, only=(sought.workflow,)))
+    return replace(request, levels=with_needs([sought.level]), last_level=None)
+
+
+@dataclass(frozen=True)
+class BisectStep:
+    commit: Commit
+    verdict: Verdict | Literal["broken"]
+    detail: str | None
+    """What went wrong, unless that is just the fault looked for."""
+    run: LaneRun
+
+
+@dataclass(frozen=True)
+class BisectResult:
+    ending: Ending
+    reason: str | None
+    history: History
+    fault: Fault | None
+    steps: tuple[BisectStep, ...]
+    suspects: tuple[Commit, ...]
+
+    @property
+    def answer(self) -> Commit | None:
+        return self.suspects[0] if self.ending == "found" else None

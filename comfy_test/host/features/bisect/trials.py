@@ -1,0 +1,135 @@
+"""Runs the one pack on any commit of a history, as an ordinary lane.
+
+A copy of the pack and its config, so that each step tests the same whatever is saved meanwhile.
+"""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from docker import DockerClient
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.features.bisect.history import Commit, History, comfyui_at
+from comfy_test.host.images.choose import Images, choose_temporary_images
+from comfy_test.host.images.spec import ImageSpec
+from comfy_test.host.images.temporary import TemporaryImages, UnusableComfyUIError
+from comfy_test.host.io.git import Git
+from comfy_test.host.io.journal import Journal, Listener
+from comfy_test.host.lane.resolver import Resolver
+from comfy_test.host.output.recording import LaneRun
+from comfy_test.host.pack.checkout import Checkout
+from comfy_test.host.pack.config import read_config
+from comfy_test.host.pack.files import list_files
+from comfy_test.host.pack.kept import keep
+from comfy_test.host.plan.plan import plan_run
+from comfy_test.host.request import Request
+from comfy_test.host.run import run_on_docker
+
+
+@dataclass(frozen=True)
+class CommitRun:
+    run: LaneRun
+    unusable: bool = False
+    """ComfyUI itself didn't install or boot; the run's reason says how."""
+
+
+Try = Callable[[Commit, Request], CommitRun]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is the same in every step."""
+
+    request: Request
+    pack: Checkout
+    pack_is_untrusted: bool
+    scratch: Path
+    """Peer packs are cloned here, once."""
+
+
+def subject_of(request: Request, scratch: Path) -> Subject:
+    resolver = Resolver(request, scratch)
+    pack = resolver.pack()
+    # From the originals, so that a message about a wrong config names the user's own file.
+    plans = plan_run(request, pack, read_config(pack.root, pack.source.files, request.config), resolver.git)
+    if len(plans) > 1:
+        raise ConfigError(
+            f"bisect searches one lane, and this is a matrix of {len(plans)}: {', '.join(p.name for p in plans)}. "
+            "Choose one that fails, with a single --lane, --python, --torch-version and --install-as."
+        )
+    request, pack = frozen(request, pack, scratch, resolver.git)
+    # A Python that the config leaves to chance is drawn once.
+    return Subject(replace(request, python=plans[0].spec.python), pack, resolver.pack_is_untrusted, scratch)
+
+
+@dataclass(frozen=True)
+class Trials:
+    subject: Subject
+    history: History
+    images: TemporaryImages
+    listeners: Sequence[Listener]
+
+    def __call__(self, commit: Commit, request: Request) -> CommitRun:
+        resolver = _AtCommit(self, commit, replace(request, comfyui_version=commit.sha))
+        [run] = run_on_docker(resolver.request, self.listeners, lambda *_: resolver)
+        if run.results.interrupted:
+            raise KeyboardInterrupt
+        return CommitRun(run, resolver.unusable)
+
+
+class _AtCommit(Resolver):
+    def __init__(self, trials: Trials, commit: Commit, request: Request) -> None:
+        super().__init__(request, trials.subject.scratch)
+        self._trials, self._commit = trials, commit
+        self.pack_is_untrusted, self.unusable = trials.subject.pack_is_untrusted, False
+
+    def pack(self) -> Checkout:
+        return self._trials.subject.pack
+
+    def images(self, client: DockerClient, spec: ImageSpec, journal: Journal) -> Images:
+        try:
+            if self._commit.requirements is None:
+                raise UnusableComfyUIError("This commit of ComfyUI has no requirements.txt.")
+            comfyui = comfyui_at(self._commit, self._trials.history, spec.sources, self.git)
+            if comfyui.as_of:
+                journal.step(f"ComfyUI {self._commit.sha[:8]} gets the packages released before {comfyui.as_of}")
+            spec = replace(spec, comfyui=comfyui)
+            return choose_temporary_images(client, spec, self.git, journal, self._trials.images)
+        except UnusableComfyUIError:
+            self.unusable = True
+            raise
+
+    def self_check(self, run: Callable[[], None]) -> None:
+        try:
+            run()
+        except UnusableComfyUIError:
+            self.unusable = True
+            raise
+
+
+def frozen(request: Request, pack: Checkout, scratch: Path, git: Git) -> tuple[Request, Checkout]:
+    # With its origin, a large pack would not be copied.
+    copy = replace(keep(replace(pack, origin=None), scratch.resolve()), origin=pack.origin)
+    # A config that git ignores doesn't go into the lane, but it is still read.
+    _copy(pack.root, (file.name for file in pack.root.glob("*.toml") if file.is_file()), copy.root)
+    if request.config is None or not request.config.is_file():
+        return request, copy
+    config = request.config.resolve()
+    if config.parent == pack.root:
+        folder, beside = copy.root, []
+    else:  # Workflows are looked for beside it.
+        paths = list_files(config.parent, git, [request.logs, scratch.resolve()], request.max_pack_bytes).paths
+        folder, beside = scratch / "config", [path for path in paths if path.lower().endswith(".json")]
+    _copy(config.parent, [config.name, *beside], folder)
+    return replace(request, config=folder / config.name), copy
+
+
+def _copy(root: Path, names: Iterable[str], into: Path) -> None:
+    for name in names:
+        if not (into / name).exists():
+            (into / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(root / name, into / name)

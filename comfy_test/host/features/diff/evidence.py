@@ -1,0 +1,169 @@
+"""What the change in outcome points at.
+
+The names that a text holds, and those that a distribution goes by. All are in canonical form.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+
+from comfy_test.analysis.distributions import DISTRIBUTIONS
+from comfy_test.host.features.diff.model import FindingChange, Input, Kind, OutcomeChanges
+from comfy_test.host.features.diff.outcome import GRAVITY
+from comfy_test.host.features.diff.run import Run
+from comfy_test.model.finding import Finding
+from comfy_test.model.levels import LEVELS
+
+_FRAME = re.compile(r'^\s*File "([^"]+)"', re.MULTILINE)
+_SCRIPT_CODES = ("js-", "frontend-")
+_BY_CODE: dict[str, tuple[tuple[Kind, str], ...]] = {
+    "core-import-moved": (("comfyui", "ComfyUI"),),
+    "core-call-moved": (("comfyui", "ComfyUI"),),
+    "missing-system-lib": (("image", "debian_packages"), ("setting", "lane")),
+    "needs-compiler": (("image", "debian_packages"), ("python", "Python")),
+    "cuda-assumed": (("hardware", "cuda"), ("setting", "lane")),
+    "out-of-memory": (("setting", "memory_bytes"),),
+    "node-hangs": (("setting", "timeout"),),
+    "frontend-hangs": (("setting", "browser_seconds"),),
+    "folder-name-assumed": (("setting", "install_as"), ("setting", "pack folder")),
+    "submodule-missing": (("setting", "install_as"),),
+}
+"""The inputs that a finding's code alone points at."""
+_WORD = re.compile(r"(?<![\w./\\-])[A-Za-z_][\w-]*(?:\.[A-Za-z_][\w-]*)*")
+_AS_CODE = re.compile(r"""['"`(\[]|[=<>~!]=|[<>]\d| v?\d+\.\d""")
+_FILE = re.compile(r"\.(py|m?js|json|txt|toml|log|png)$")
+_INSTALLED = re.compile(r"(?:site|dist)-packages[/\\](\w+)(?:[/\\](\w+))?")
+_DRESSING = re.compile(r"^python-|^py(?=...)-?|(-(python|py|headless|contrib|gpu|cpu|core|binary|nightly|torch))+$")
+
+
+@dataclass(frozen=True)
+class Clue:
+    kind: Kind
+    names: frozenset[str] | None
+    """Null for any input of that kind."""
+    strength: int
+    reason: str
+
+    def points_at(self, change: Input) -> bool:
+        if self.kind != change.kind or self.names is None:
+            return self.kind == change.kind
+        if change.kind == "package":
+            return not self.names.isdisjoint(spellings(change.name))
+        return (canonicalize_name(change.name) if change.kind == "peer" else change.name) in self.names
+
+
+def clues_in(outcome: OutcomeChanges, a: Run, b: Run) -> list[Clue]:
+    clues = [clue for symptom in _gravest(outcome.findings) for clue in _of_finding(symptom, a, b)]
+    if any(_gravity(change)[0] == GRAVITY["error"] for change in outcome.findings):
+        return clues
+    if {a.lock.verdict, b.lock.verdict} == {"passed", "failed"}:
+        clues.append(_clue("setting", {"strict", "config.strict"}, 300, "It decides whether warnings fail the run."))
+    if differing := {change.name.rpartition("/")[0] for change in outcome.outputs}:
+        clues.append(_clue("graph", differing, 130, "That workflow's outputs differ."))
+        clues.append(_clue("seed", None, 120, "Outputs differ, and they follow the seed."))
+        clues.append(_clue("model", None, 110, "Outputs differ, and they follow the models."))
+    return clues
+
+
+def _gravest(findings: tuple[FindingChange, ...]) -> list[FindingChange]:
+    """An error is what needs explaining. A warning that came with it would lead away from its cause."""
+    worst = max(map(_gravity, findings), default=None)
+    return [change for change in findings if _gravity(change) == worst]
+
+
+def _gravity(change: FindingChange) -> tuple[int, bool]:
+    before, after = GRAVITY[change.before], GRAVITY[change.after]
+    return max(before, after), after > before
+
+
+def _of_finding(symptom: FindingChange, a: Run, b: Run) -> Iterator[Clue]:
+    found = symptom.finding
+    it = {"new": "the new `{}`", "gone": "the `{}` that is gone", "severity": "`{}`"}[symptom.change].format(found.code)
+    said, detail = f"{found.message}\n{found.hint}", found.detail or ""
+    if symptom.change == "severity":
+        yield _clue("setting", {"config.ignore"}, 250, f"It sets the severity of {it}.")
+    if found.file:
+        yield _clue("file", {found.file}, 170, f"It is where {it} points.")
+    if _from_source_alone(found):
+        yield _clue("pack", None, 100, f"Only the pack's source decides {it}.")
+        return
+    for kind, name in _BY_CODE.get(found.code, ()):
+        yield _clue(kind, {name}, 250, f"It is the usual cause of {it}.")
+    if found.code.startswith(_SCRIPT_CODES) or (found.file or "").endswith((".js", ".mjs")):
+        yield _clue("frontend", None, 160, f"The pack's scripts run in it, and {it} is about a script.")
+    if found.workflow:
+        yield _clue("graph", {found.workflow}, 90, f"It is the workflow of {it}.")
+    yield _clue("peer", words_in(said) | _peers_in(detail), 140, f"It is named by {it}.")
+    models = {path for path in (*a.lock.models, *b.lock.models) if path.rpartition("/")[2] in said}
+    yield _clue("model", models, 200, f"It is named by {it}.")
+    yield _clue("package", code_in(said) | installed_in(said), 210, f"It is named by {it}.")
+    yield _clue("package", words_in(said), 110, f"It is named by {it}.")
+    yield from _of_traceback(detail, it)
+    copy = (a if symptom.change == "gone" else b).copy
+    if copy and found.file and found.file in copy.imports:
+        imported = {root for module in copy.imports[found.file] for root in roots(module)}
+        yield _clue("package", imported, 60, f"{found.file} imports it, and is where {it} points.")
+
+
+def _of_traceback(detail: str, it: str) -> Iterator[Clue]:
+    frames = _FRAME.findall(detail)
+    innermost = frames[-1] if frames else ""
+    yield _clue("package", installed_in(innermost), 140, f"The traceback of {it} ends in it.")
+    yield _clue("package", code_in(detail), 100, f"It is named in the detail of {it}.")
+    yield _clue("package", installed_in(detail), 90, f"The traceback of {it} passes through it.")
+    yield _clue("file", set(frames), 100, f"The traceback of {it} passes through it.")
+    # Every traceback starts in ComfyUI, so only its end tells.
+    if "ComfyUI" in innermost.split("/") and not (installed_in(innermost) or _peers_in(innermost)):
+        yield _clue("comfyui", None, 120, f"The traceback of {it} ends in it.")
+
+
+def _peers_in(text: str) -> set[str]:
+    return {canonicalize_name(folder) for folder in re.findall(r"custom_nodes/([^/\n]+)/", text)}
+
+
+def _from_source_alone(found: Finding) -> bool:
+    level = LEVELS.get(found.level)
+    return level is not None and not (level.needs or level.provides)
+
+
+def _clue(kind: Kind, names: set[str] | None, strength: int, reason: str) -> Clue:
+    return Clue(kind, None if names is None else frozenset(names), strength, reason)
+
+
+def spellings(distribution: str) -> set[str]:
+    name = canonicalize_name(distribution)
+    modules = (module for module, known in DISTRIBUTIONS.items() if _bare(known.partition("<")[0]) == _bare(name))
+    return {name, _bare(name), name.replace("-", ""), *map(canonicalize_name, modules)}
+
+
+def _bare(distribution: str) -> str:
+    return _DRESSING.sub("", canonicalize_name(distribution))
+
+
+def roots(module: str) -> set[str]:
+    """What of a dotted name may be a distribution's: `a.b.c` gives `a` and `a-b`."""
+    parts = module.split(".")
+    return {canonicalize_name(parts[0]), canonicalize_name(".".join(parts[:2]))}
+
+
+def words_in(text: str) -> set[str]:
+    return {root for word in _words(text) for root in roots(word[0])}
+
+
+def code_in(text: str) -> set[str]:
+    """The words that are written as a module or a requirement is. `requests` or `click` alone may be English."""
+    coded = (word[0] for word in _words(text) if "." in word[0] or _AS_CODE.match(text, word.end()))
+    return {root for word in coded for root in roots(word)}
+
+
+def installed_in(text: str) -> set[str]:
+    """The packages whose files `text` names."""
+    return {root for parts in _INSTALLED.findall(text) for root in roots(".".join(filter(None, parts)))}
+
+
+def _words(text: str) -> Iterator[re.Match[str]]:
+    return (word for word in _WORD.finditer(text) if not _FILE.search(word[0]))

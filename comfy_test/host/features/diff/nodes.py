@@ -1,0 +1,116 @@
+"""Changes to a pack's nodes that break the workflows its users have saved."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from difflib import SequenceMatcher
+from math import inf
+
+from comfy_test.host.features.diff.model import Break, BreakCode
+from comfy_test.host.pack.files import WEIGHTS
+from comfy_test.model.finding import listed
+from comfy_test.model.signature import NodeInput, Signature
+
+_Found = Iterator[tuple[BreakCode, str | None, str]]
+"""A code, the input that it is about, and a message."""
+_ALIKE = 0.5
+
+
+def breaks_between(old: Mapping[str, Signature], new: Mapping[str, Signature]) -> Iterator[Break]:
+    added = {node: signature for node, signature in new.items() if node not in old}
+    for node, then in old.items():
+        if (now := new.get(node)) is None:
+            nearest = _nearest(node, then, added)
+            message = "The id is gone." + (f" The nearest new id is `{nearest}`." if nearest else "")
+            yield Break(code="node-removed", node=node, message=message)
+            continue
+        for code, name, message in (*_widgets(then, now), *_inputs(then, now), *_outputs(then, now)):
+            yield Break(code=code, node=node, input=name, message=message)
+
+
+def _nearest(node: str, signature: Signature, added: Mapping[str, Signature]) -> str | None:
+    def likeness(other: str) -> float:
+        return SequenceMatcher(None, node.lower(), other.lower()).ratio() + _ALIKE * (added[other] == signature)
+
+    best = max(added, key=likeness, default=None)
+    return best if best is not None and likeness(best) >= _ALIKE else None
+
+
+def _widgets(then: Signature, now: Signature) -> _Found:
+    """Their values are saved as one list, in which a widget with a control takes two places."""
+    old, new = ({each.name: each for each in signature.inputs if each.widget} for signature in (then, now))
+    kept_then, kept_now = [name for name in old if name in new], [name for name in new if name in old]
+    for name in old:
+        if name not in new:
+            fate = "its saved value is lost" if name == list(old)[-1] else "the saved values after it shift"
+            yield "widget-removed", name, f"The widget `{name}` is gone: {fate}."
+    if kept_then != kept_now:
+        message = f"The widgets were {', '.join(kept_then)} and are {', '.join(kept_now)}: saved values swap places."
+        yield "widgets-reordered", None, message
+    saved, place, still_to_come = sum(1 + each.control for each in old.values()), 0, len(kept_now)
+    for name, widget in new.items():
+        still_to_come -= name in old
+        if name not in old and (still_to_come or place < saved):
+            yield "widget-inserted", name, f"The new widget `{name}` takes a place that holds another's saved value."
+        elif name in old and widget.control != old[name].control and still_to_come:
+            verb = "gains" if widget.control else "loses"
+            yield "control-changed", name, f"`{name}` {verb} control_after_generate: the saved values after it shift."
+        place += 1 + widget.control
+
+
+def _inputs(then: Signature, now: Signature) -> _Found:
+    old, new = ({each.name: each for each in signature.inputs} for signature in (then, now))
+    for name, before in old.items():
+        if name not in new and not before.widget:
+            yield "input-removed", name, f"The input `{name}` is gone: links to it are lost."
+    for name, after in new.items():
+        if name not in old:
+            if after.required:
+                yield "input-required", name, f"The new input `{name}` is required, and saved workflows lack it."
+            continue
+        if after.required and not old[name].required:
+            yield "input-required", name, f"The input `{name}` was optional and is required."
+        yield from _values(old[name], after)
+
+
+def _values(before: NodeInput, after: NodeInput) -> _Found:
+    name = after.name
+    if not _takes(after.type, before.type):
+        yield "input-type-changed", name, f"The input `{name}` was {before.type} and is {after.type}."
+        return
+    if before.choices and after.choices is not None:
+        # A list of models tells what the machine holds, not what the node takes.
+        lost = [c for c in before.choices if c not in after.choices and not c.lower().endswith(WEIGHTS)]
+        if lost:
+            yield "choice-removed", name, f"`{name}` no longer offers {listed(lost)}."
+    (low, high), (new_low, new_high) = _range(before), _range(after)
+    if new_low > low or new_high < high:
+        message = f"`{name}` took {low:.15g} to {high:.15g} and takes {new_low:.15g} to {new_high:.15g}."
+        yield "range-narrowed", name, message
+
+
+def _range(each: NodeInput) -> tuple[float, float]:
+    return -inf if each.min is None else each.min, inf if each.max is None else each.max
+
+
+def _takes(wider: str, kind: str) -> bool:
+    """ComfyUI reads `*` as any type, and `A,B` as either."""
+    return wider == "*" or set(kind.split(",")) <= set(wider.split(","))
+
+
+def _outputs(then: Signature, now: Signature) -> _Found:
+    """Links are saved by the output's position."""
+    old, new, names = then.outputs, now.outputs, then.output_names
+    changed = [(place, a, b) for place, (a, b) in enumerate(zip(old, new, strict=False), 1) if not _takes(b, a)]
+    both = f"were {', '.join(old)} and are {', '.join(new) or 'none'}"
+    if len(new) < len(old):
+        yield "output-removed", None, f"An output is gone: they {both}."
+    elif changed and Counter(old) <= Counter(new):
+        yield "outputs-reordered", None, f"The outputs {both}: saved links move to another."
+    elif not changed and names != now.output_names[: len(names)] and Counter(names) <= Counter(now.output_names):
+        moved = f"were {', '.join(names)} and are {', '.join(now.output_names)}"
+        yield "outputs-reordered", None, f"The outputs {moved}: saved links move to another."
+    else:
+        for place, before, after in changed:
+            yield "output-type-changed", None, f"Output {place} was {before} and is {after}."

@@ -1,0 +1,115 @@
+"""videos/install/ of a finished lane. It is made after the verdict is out, and can't change it."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Literal
+
+from comfy_test.errors import BrokenError, TestError, unknown_name
+from comfy_test.executors.docker.engine import engine
+from comfy_test.host.features.install_video_xterm import terminal_image
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.io.signals import interruptible
+from comfy_test.host.output.recording import LaneRun
+from comfy_test.host.settings.sources import Sources, without_credentials
+from comfy_test.model.event import Entry, Step
+from comfy_test.model.result import TestResult
+from comfy_test.report.install_video.log import InstallLog, Kind
+from comfy_test.report.install_video.screen import harmless
+from comfy_test.report.install_video.storyboard import Storyboard, storyboard_of
+
+Mode = Literal["terminal", "x11", "off"]
+Say = Callable[[str], object]
+
+_VARIABLE = "COMFY_TEST_INSTALL_VIDEO"
+_MODES: tuple[Mode, ...] = ("terminal", "x11", "off")
+_VIDEO = "videos/install/driver.mp4"
+
+
+def install_video_mode() -> Mode:
+    value = os.environ.get(_VARIABLE, "").strip() or "terminal"
+    for mode in _MODES:
+        if mode == value.lower():
+            return mode
+    raise unknown_name(f"{_VARIABLE} value", value, _MODES)
+
+
+def make_install_video(run: LaneRun, mode: Mode, sources: Sources, say: Say) -> None:
+    """Only an interrupt is raised. `say` gets plain lines: the steps of an image's build, and what went wrong."""
+    if mode == "off":
+        return
+    video = run.folder / _VIDEO
+    if video.exists() and any(workflow.name.casefold() == "install" for workflow in run.results.workflows):
+        say(f"{run.results.lane} has no install video: the workflow 'install' has its folder. Rename the workflow.")
+        return
+    try:
+        with interruptible():
+            board = storyboard_of(InstallLog(run.folder / "install.jsonl"), _ending(run.results))
+            video.parent.mkdir(parents=True, exist_ok=True)
+            # Whoever interrupted the run doesn't want to wait for an image or a container.
+            recorded = mode == "x11" and not run.results.interrupted and _record(video, board, run, sources, say)
+            if not recorded:
+                _draw(video, board)
+            _write_metadata(video, board, run.results, "x11" if recorded else "terminal")
+    except Exception as error:  # noqa: BLE001 - the process boundary: no fault here may cost the run its exit code.
+        say(f"{run.results.lane} has no install video: {_cause(error)}")
+
+
+def _draw(video: Path, board: Storyboard) -> None:
+    # av and Pillow load here, so that reading the mode adds nothing to the time before the verdict.
+    from comfy_test.report.install_video.paint import painted
+    from comfy_test.report.install_video.video import write_film
+
+    write_film(video, board, painted(shot.screen for shot in board.shots))
+
+
+def _record(video: Path, board: Storyboard, run: LaneRun, sources: Sources, say: Say) -> bool:
+    from comfy_test.host.features.install_video_xterm import photographed
+    from comfy_test.report.install_video.video import write_film
+
+    def tell_steps(entry: Entry) -> None:
+        if isinstance(entry.event, Step):
+            say(entry.event.text)
+
+    try:
+        with engine() as client:
+            journal = Journal(io.StringIO(), listeners=[tell_steps])
+            image = terminal_image(client, run.results.provenance.image_id, sources, journal)
+            screens = [shot.screen for shot in board.shots]
+            with closing(photographed(client, image, run.results.run_id, screens)) as pictures:
+                write_film(video, board, pictures)
+    except BrokenError as error:
+        cause = _cause(error)
+        say(f"The install video of {run.results.lane} is drawn, as it can't be recorded on an X display: {cause}")
+        return False
+    return True
+
+
+def _ending(results: TestResult) -> tuple[Kind, str]:
+    word = "interrupted" if results.interrupted else results.verdict
+    return "good" if word == "passed" else "bad", f"{results.pack} on {results.lane}: {word}"
+
+
+def _write_metadata(video: Path, board: Storyboard, results: TestResult, mode: Mode) -> None:
+    seconds = board.ms / 1000
+    metadata = {
+        "schema": 1,
+        "kind": "install",
+        "mode": mode,
+        "mp4": video.name,
+        "status": "pass" if results.success else "fail",
+        "duration_seconds": seconds,
+        "speedup": round(results.duration_seconds / seconds, 2),
+        "chapters": [{"name": each.name, "t": each.t, "video_t": each.ms / 1000} for each in board.chapters],
+    }
+    video.with_name("metadata.json").write_text(json.dumps(metadata) + "\n", "utf-8", newline="\n")
+
+
+def _cause(error: Exception) -> str:
+    text = str(error) if isinstance(error, TestError | OSError) else repr(error)
+    return harmless(without_credentials(" ".join(text.split())))

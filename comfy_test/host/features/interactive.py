@@ -1,0 +1,119 @@
+"""A lane that a person uses: a shell in it, or its ComfyUI in their own browser. Neither is a test, nor is kept."""
+
+from __future__ import annotations
+
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import dropwhile
+from pathlib import Path
+
+from comfy_test.errors import EXIT_BROKEN, EXIT_INTERRUPTED, BrokenError, ConfigError
+from comfy_test.executors.base import Pod
+from comfy_test.executors.docker.executor import DockerExecutor
+from comfy_test.host.io.files import scratch_folder
+from comfy_test.host.io.journal import Journal, Listener
+from comfy_test.host.lane.follow import follow
+from comfy_test.host.lane.resolver import Resolver
+from comfy_test.host.output.recording import results_so_far
+from comfy_test.host.request import Request
+from comfy_test.host.run import run_on_docker
+from comfy_test.model.event import LevelsEnded, Log
+from comfy_test.model.job import Job
+from comfy_test.model.result import TestResult
+
+LONGEST_SECONDS = 24 * 3600
+USUAL_PORT = 8188
+
+
+@dataclass(frozen=True)
+class InteractiveLane:
+    results: TestResult
+    """Of the levels that got the lane ready."""
+    _executor: DockerExecutor
+    _job: Job
+    _journal: Journal
+
+    @property
+    def address(self) -> str:
+        return f"http://127.0.0.1:{self._executor.published_port()}"
+
+    def shell(self, command: Sequence[str]) -> int:
+        """By Docker's own client, which knows every kind of terminal."""
+        terminal = ["--tty"] if sys.stdin.isatty() and sys.stdout.isatty() else []
+        inside = ["bash", "-c", '. "$0" && exec "$@"', self._job.places.shell_setup, *(command or ["bash"])]
+        return subprocess.call(["docker", "exec", "--interactive", *terminal, self._executor.name("lane"), *inside])
+
+    def log(self) -> Iterator[str]:
+        """ComfyUI's lines from now on. Raises BrokenError when it has ended."""
+        entries = follow(
+            self._executor, self._job.places.events, self._job.signing_key, LONGEST_SECONDS, to_the_end=True
+        )
+        for entry in dropwhile(lambda entry: not isinstance(entry.event, LevelsEnded), entries):
+            if isinstance(entry.event, Log):
+                yield self._journal.masked(entry.event.text)
+
+
+def require_docker_client() -> None:
+    if not shutil.which("docker"):
+        raise BrokenError("A shell needs Docker's own command-line client. Put `docker` on the PATH.")
+
+
+def port_to_publish(asked: int | None) -> int:
+    """0 leaves it to the engine."""
+    try:
+        socket.create_server(("127.0.0.1", USUAL_PORT if asked is None else asked)).close()
+    except OSError as error:
+        if asked is None:
+            return 0
+        raise ConfigError(f"Port {asked} can't be used: {error.strerror}. Choose another with --port.") from None
+    return USUAL_PORT if asked is None else asked
+
+
+def run_interactive_lane(
+    request: Request,
+    listeners: Iterable[Listener],
+    resolver_of: Callable[[Request, Path], Resolver],
+    use: Callable[[InteractiveLane], int],
+    port: int | None = None,
+) -> int:
+    """With a port, ComfyUI is served on it. Returns the exit code that `use` gives."""
+    if request.options.offline and port is not None:
+        raise ConfigError("--network none would cut off the port too. Leave it out, or use `docker shell`.")
+    codes: list[int] = []
+
+    def held(resolver: Resolver, executor: DockerExecutor, job: Job, journal: Journal, folder: Path) -> None:
+        resolver.conclude(journal, folder)
+        codes.append(use(InteractiveLane(results_so_far(folder), executor, job, journal)))
+
+    def resolver_for_a_person(request: Request, scratch: Path) -> Resolver:
+        resolver = resolver_of(request, scratch)
+        levels = ("install",) if port is None else ("registration",)
+        resolver.request = replace(resolver.request, levels=levels, last_level=None)
+        resolver.keep_alive = _InteractiveKeepAlive(port, lambda *given: held(resolver, *given))
+        return resolver
+
+    with scratch_folder() as logs:
+        [run] = run_on_docker(replace(request, logs=logs), listeners, resolver_for_a_person)
+    if run.results.interrupted:
+        return EXIT_INTERRUPTED
+    if not codes and run.results.reason:
+        raise BrokenError(run.results.reason)
+    return codes[0] if codes else EXIT_BROKEN
+
+
+@dataclass(frozen=True)
+class _InteractiveKeepAlive:
+    port: int | None
+    after_levels: Callable[[DockerExecutor, Job, Journal, Path], None]
+
+    def configure(self, job: Job, pod: Pod) -> tuple[Job, Pod]:
+        limits = job.limits.model_copy(update={"hold_seconds": LONGEST_SECONDS})
+        job = job.model_copy(update={"for_a_person": True, "limits": limits})
+        if self.port is None:
+            return job, pod
+        # Every address of the lane's own; the engine forwards only the host's loopback to it.
+        return job.model_copy(update={"listen": "0.0.0.0"}), replace(pod, published=(self.port, job.port))

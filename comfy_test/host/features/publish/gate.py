@@ -1,0 +1,51 @@
+"""Whether a branch's published results vouch for a commit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from comfy_test.host.features.ci_matrix import NO_IMAGE, OWN_RUNNER
+from comfy_test.host.features.publish.gh_pages import pages_of, remote_named
+from comfy_test.host.features.publish.stored import check_site_format
+from comfy_test.host.features.publish.survey import branch_folder_name, read_branch
+from comfy_test.host.io.git import Git
+from comfy_test.host.settings.sources import Sources
+from comfy_test.report.dashboard_data import Branch, LaneEntry
+
+
+@dataclass(frozen=True)
+class Judgement:
+    passed: list[str]
+    objections: dict[str, str]
+    not_run: dict[str, str]
+    """Listed lanes that this version can't run. They don't hold the gate shut, since nothing could open it."""
+
+
+def gate(branch: str, commit: str, repo: str | None) -> Judgement:
+    git = Git(Sources())
+    with pages_of(remote_named(repo, git), git) as pages:
+        check_site_format(pages.site)
+        return judge(read_branch(pages.site / branch_folder_name(branch)), commit)
+
+
+def judge(branch: Branch, commit: str) -> Judgement:
+    if not branch.lanes:
+        return Judgement([], {branch.name: "No results are published for this branch."}, {})
+    not_run = {lane.name: str(lane.note) for lane in branch.lanes if lane.note in (NO_IMAGE, OWN_RUNNER)}
+    judged = {lane.name: _objection(lane, branch.name, commit) for lane in branch.lanes if lane.name not in not_run}
+    objections = {lane: objection for lane, objection in judged.items() if objection}
+    return Judgement([lane for lane in judged if lane not in objections], objections, not_run)
+
+
+def _objection(lane: LaneEntry, branch: str, commit: str) -> str | None:
+    if lane.outcome is None:
+        return lane.note
+    run = lane.outcome.run
+    if run.commit_hash != commit:
+        return (
+            f"Its result is for commit {(run.commit_hash or 'unknown')[:12]}, not {commit[:12]}. Run it again, "
+            f"or if the lane is no longer run, delete {branch}/{lane.name} from gh-pages."
+        )
+    if run.verdict != "passed":
+        return f"The run {'failed' if run.verdict == 'failed' else 'broke'}. {lane.outcome.cause or ''}".strip()
+    return run.shortfall

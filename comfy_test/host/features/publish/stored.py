@@ -1,0 +1,95 @@
+"""Reads and writes a site's stored formats, this version's and comfy-test 0.4's. A later one is refused."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from comfy_test.host.features.publish.vouching import shortfall_of
+from comfy_test.model.result import TestResult
+from comfy_test.model.stored import refuse_later
+from comfy_test.report.dashboard import SITE_SCHEMA
+from comfy_test.report.dashboard_data import HISTORY_SCHEMA, History, LaneHistory, LaneStatus, PublishedRun
+
+RESULTS = "results.json"
+HISTORY = "history.json"
+INDEX = "index.html"
+BADGE = "badge.svg"
+_RESULTS_SCHEMA: int = TestResult.model_fields["schema_version"].default
+_SITE_MARK = re.compile(rb'<meta name="comfy-test-site" content="(\d+)">')
+_MALFORMED = (OSError, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+
+
+def read_outcome(lane_folder: Path) -> LaneStatus | None:
+    """None if its results.json makes no sense."""
+    try:
+        results = json.loads((lane_folder / RESULTS).read_bytes())
+        refuse_later(_shown(lane_folder / RESULTS, 3), results.get("schema", 0), _RESULTS_SCHEMA)
+        return _outcome(results, lane_folder)
+    except _MALFORMED:
+        return None
+
+
+def read_history(branch_folder: Path) -> History:
+    """A history that is absent or damaged starts again."""
+    try:
+        history = json.loads((branch_folder / HISTORY).read_bytes())
+        refuse_later(_shown(branch_folder / HISTORY, 2), history["schema"], HISTORY_SCHEMA)
+        return History.model_validate(history)
+    except _MALFORMED:
+        return History()
+
+
+def lane_history(lane_folder: Path) -> LaneHistory:
+    """With the run that the folder holds, which a site of comfy-test 0.4 has in no history."""
+    outcome = read_outcome(lane_folder)
+    history = read_history(lane_folder.parent).lanes.get(lane_folder.name, LaneHistory())
+    return history.with_runs([outcome.run] if outcome else [])
+
+
+def write_lane_history(lane_folder: Path, history: LaneHistory) -> None:
+    lanes = read_history(lane_folder.parent).lanes | {lane_folder.name: history}
+    document = History(lanes=dict(sorted(lanes.items())))
+    (lane_folder.parent / HISTORY).write_bytes(f"{document.model_dump_json(indent=1)}\n".encode())
+
+
+def check_site_format(site: Path) -> None:
+    if (site / INDEX).is_file() and (mark := _SITE_MARK.search((site / INDEX).read_bytes())):
+        refuse_later(f"The site's {INDEX}", int(mark[1]), SITE_SCHEMA)
+
+
+def is_our_index(file: Path) -> bool:
+    return bool(_SITE_MARK.search(file.read_bytes()))
+
+
+def _shown(file: Path, parts: int) -> str:
+    return "/".join(file.parts[-parts:])
+
+
+def _outcome(results: dict[str, Any], lane_folder: Path) -> LaneStatus:
+    # Gates read `success`, so that alone makes a pass.
+    verdict = "passed" if results["success"] is True else "broken" if results.get("verdict") == "broken" else "failed"
+    names = ("timestamp", "duration_seconds", "commit_hash", "commit_time", "run_id", "run_url")
+    given = {name: results.get(name) for name in names} | {"shortfall": shortfall_of(results, lane_folder)}
+    provenance = results.get("provenance") or {}
+    uncommitted, watched = bool(provenance.get("uncommitted_changes")), provenance.get("install_mode") == "watch"
+    run = PublishedRun.model_validate(
+        {**given, "verdict": verdict, "uncommitted_changes": uncommitted, "watched": watched}
+    )
+    facts, caveat = [], None
+    if (nodes := results.get("nodes")) and (nodes["registered"] or verdict == "passed"):
+        facts.append(f"{len(nodes['ran'])} of {len(nodes['registered'])} nodes ran")
+        caveat = None if nodes["ran"] else facts[0]
+    if (summary := results.get("summary")) and summary.get("total") and verdict != "broken":
+        facts.append(f"{summary.get('passed', 0)} of {summary['total']} workflows passed")
+    pack, cause = results.get("pack"), None if verdict == "passed" else _cause(results)
+    return LaneStatus(run, str(pack) if pack else None, tuple(facts), cause, caveat)
+
+
+def _cause(results: dict[str, Any]) -> str | None:
+    causes = [found["message"] for found in results.get("findings") or () if found["severity"] == "error"]
+    causes += [results.get("reason")]
+    causes += [workflow.get("error") for workflow in results.get("workflows") or () if workflow["status"] == "fail"]
+    return next((str(cause) for cause in causes if cause), None)

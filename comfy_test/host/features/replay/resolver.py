@@ -1,0 +1,152 @@
+"""The world of a stored run. A lock may be a stranger's: it chooses no mount, no secret and no file of the host's."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from docker import DockerClient
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.features.replay.gaps import gaps_between
+from comfy_test.host.features.replay.images import images_of
+from comfy_test.host.features.replay.stored import StoredRun
+from comfy_test.host.images.choose import Images
+from comfy_test.host.images.spec import ImageSpec
+from comfy_test.host.io.journal import Journal, read_journal
+from comfy_test.host.lane.resolver import Resolver
+from comfy_test.host.output.derived import EVENTS
+from comfy_test.host.output.lock import lock_of
+from comfy_test.host.output.recording import results_so_far
+from comfy_test.host.pack.checkout import Checkout, clone, open_folder, url_of
+from comfy_test.host.pack.config import CONFIG_NAME
+from comfy_test.host.pack.kept import KEPT_WHEELS, locked, restore
+from comfy_test.host.pack.neighbours import Neighbour
+from comfy_test.host.pack.trust import LOCKED_SOURCES
+from comfy_test.host.pack.workflows import Filters
+from comfy_test.host.plan.plan import open_pack
+from comfy_test.host.request import Request
+from comfy_test.host.settings.data import pins
+from comfy_test.host.settings.lanes import lanes
+from comfy_test.model.config import PeerPack
+from comfy_test.model.event import Replayed
+from comfy_test.model.job import ExerciseJob, Job
+from comfy_test.model.lane import lane_named
+from comfy_test.model.lock import LockedPack
+from comfy_test.model.secrets import MASK
+
+_VERDICTS = {"passed": "passed", "failed": "failed", "broken": "was broken"}
+_REPLAYED_LIMITS = ("install_seconds", "boot_seconds", "constructors_seconds", "hook_seconds")
+"""The others guard this machine, so they are its user's to raise."""
+
+
+class ReplayResolver(Resolver):
+    def __init__(self, stored: StoredRun, other_pack: str | None, own: Request, scratch: Path) -> None:
+        """`own` is what this machine's user gives: sources, secrets and the logs folder."""
+        self._stored, self._lock, self._other_pack = stored, stored.lock, other_pack
+        super().__init__(self._request(own, scratch), scratch)
+
+    def pack(self) -> Checkout:
+        assert self._lock.pack is not None
+        if self._other_pack:
+            other = open_pack(self.request, self.scratch, self.git)
+            self.pack_is_untrusted = other.root.is_relative_to(self.scratch.resolve())
+            return replace(other, name=self._lock.pack.name)  # Its folder's name is part of the world.
+        self.pack_is_untrusted = True
+        if pack := self._find(self._lock.pack):
+            return pack
+        raise ConfigError(
+            f"{self._stored.shown} has no copy of the pack, and its lock names no remote and commit. "
+            "Give the pack's folder with --pack."
+        )
+
+    def begin(self, journal: Journal) -> None:
+        journal.step(
+            f"Replaying run {self._lock.run_id} of {self._lock.timestamp}, which {_VERDICTS[self._lock.verdict]}"
+        )
+
+    def user_named(self, peer: str) -> bool:
+        return not self.pack_is_untrusted and peer not in (neighbour.name for neighbour in self.request.neighbours)
+
+    def peer(self, name: str, peer: PeerPack, journal: Journal) -> Checkout:
+        then = self._lock.peers.get(name)
+        if then is None or (self._other_pack and peer.commit not in (None, then.commit)):
+            return super().peer(name, peer, journal)
+        kept = restore(then, self._stored.folder)
+        return kept or super().peer(name, peer.model_copy(update={"commit": then.commit}), journal)
+
+    def images(self, client: DockerClient, spec: ImageSpec, journal: Journal) -> Images:
+        if not (self._lock.images and self._lock.comfyui):
+            return super().images(client, spec, journal)
+        return images_of(client, self._lock.images, self._lock.comfyui, spec, self.git, self.request.trust, journal)
+
+    def job(self, job: Job) -> Job:
+        # Never `by_name`: a lock is no word of the user's that generated graphs may have the network.
+        exercise = ExerciseJob(when_idle=bool(self._lock.settings and self._lock.settings.exercise_when_idle))
+        then = {"image_packages": self._lock.image_packages, "pins": self._lock.packages}
+        return job.model_copy(update={**then, "exercise": exercise})
+
+    def conclude(self, journal: Journal, folder: Path) -> None:
+        results, same_pack = results_so_far(folder), self._other_pack is None
+        now = lock_of(read_journal(folder / EVENTS), results)
+        gaps = tuple(gaps_between(self._lock, now, same_pack, finished=not results.reason))
+        journal.emit(Replayed(of=self._lock.run_id, was=self._lock.verdict, same_pack=same_pack, not_reproduced=gaps))
+
+    def _find(self, then: LockedPack) -> Checkout | None:
+        if kept := restore(then, self._stored.folder):
+            return kept
+        url = then.origin and url_of(then.origin)
+        if not (url and then.commit) or url.startswith("file:"):
+            return None
+        folder = self.scratch / "pack" / then.name
+        clone(url, folder, self.git, then.commit, self.request.trust, named_by_user=False)
+        found = open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes)
+        same = locked(found).content_hash == then.content_hash
+        return replace(found, branch=then.branch, dirty=then.dirty and same)
+
+    def _request(self, own: Request, scratch: Path) -> Request:
+        lock, settings = self._lock, self._lock.settings
+        if settings is None or lock.pack is None:
+            raise ConfigError(f"{self._stored.shown} ended before it had the pack, so there is nothing to run again.")
+        config = None
+        if settings.config_text is not None:
+            config = scratch / "config" / CONFIG_NAME
+            config.parent.mkdir()
+            config.write_bytes(settings.config_text.encode())
+        sources = own.sources
+        if inputs := lock.images and lock.images.inputs:
+            unset = (name for name in LOCKED_SOURCES if not getattr(sources, name))
+            chosen = {name: getattr(inputs, name) for name in unset if getattr(inputs, name)}
+            own.trust.require_sources(chosen)
+            sources = replace(sources, **chosen)
+        only = (settings.only_workflow,) if isinstance(settings.only_workflow, str) else settings.only_workflow or ()
+        on_cuda = lane_named(settings.lane, lanes()).backend == "cuda"  # Its default build may have changed since.
+        origins = {name: peer.origin for name, peer in lock.peers.items()}
+        wheels = self._stored.folder / KEPT_WHEELS
+        has_wheels = wheels.is_dir() and not any(p.is_symlink() for p in (wheels.parent, wheels, *wheels.iterdir()))
+        return replace(
+            own,
+            pack=self._other_pack or lock.pack.origin or lock.pack.name,
+            config=config,
+            lanes=(settings.lane,),
+            folder_name=lock.lane,
+            install_as=(settings.install_as,),
+            levels=settings.levels,
+            neighbours=tuple(Neighbour(name, PeerPack(repo=origins.get(name) or name)) for name in settings.neighbours),
+            filters=Filters(only, settings.consumer_workflows, settings.developer_workflows),
+            comfyui_version="latest" if lock.comfyui else str(settings.config.get("comfyui_version", "latest")),
+            python=inputs.python if inputs and settings.python else settings.python,
+            torch=inputs.torch if inputs else settings.config.get("torch_version"),
+            torch_build=inputs.torch_build if inputs and on_cuda and inputs.torch_build in pins().cuda_builds else None,
+            frontend=inputs.frontend if inputs else settings.config.get("frontend_version"),
+            comfyui_args=tuple(map(str, settings.config.get("comfyui_args") or ())),
+            timeout=settings.timeout,
+            browser_seconds=max(own.browser_seconds, settings.browser_seconds),
+            strict=settings.strict,
+            options=settings.options.model_copy(update={"offline": own.options.offline or settings.offline}),
+            env={name: value for name, value in settings.env.items() if value != MASK} | own.env,
+            local_wheels=wheels if has_wheels else own.local_wheels,
+            locked_memory_bytes=settings.memory_bytes,
+            limits={name: value for name, value in settings.limits.items() if name in _REPLAYED_LIMITS} | own.limits,
+            sources=sources,
+        )

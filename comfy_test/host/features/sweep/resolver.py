@@ -1,0 +1,105 @@
+"""A sweep's world. Its packs all meet the same versions, though `latest` moves while it runs or waits to be resumed."""
+
+from __future__ import annotations
+
+import io
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+from comfy_test.errors import TestError
+from comfy_test.host.features.sweep.ledger import Ledger, Pinned
+from comfy_test.host.images.choose import comfyui_for
+from comfy_test.host.images.comfyui import LATEST, ComfyUI, UnreachableError
+from comfy_test.host.images.releases import resolved
+from comfy_test.host.images.spec import ImageSpec
+from comfy_test.host.io.git import Git
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.lane.resolver import Resolver
+from comfy_test.host.pack.config import PackConfig
+from comfy_test.host.plan.variants import variants_of
+from comfy_test.host.request import Request
+
+_FRONTEND = "the frontend"
+"""The ledger's names for torch and the frontend have spaces, so that no ref of ComfyUI's is mistaken for them."""
+
+
+class Pins:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._found: dict[str, ComfyUI | None] = {}
+        self._looking = threading.Lock()
+
+    def pinned(self, spec: ImageSpec, git: Git, journal: Journal) -> ImageSpec:
+        ref = spec.comfyui_version
+        with self._looking:
+            if ref not in self._found:
+                self._found[ref] = self._find(spec, git, journal)
+            spec = self._exact(spec, journal)
+        return replace(spec, comfyui=self._found[ref])
+
+    def _exact(self, spec: ImageSpec, journal: Journal) -> ImageSpec:
+        """With the newest torch and frontend as they were when the sweep first needed them."""
+        known, torch = self._ledger.commits, _torch_of(spec)
+        if spec.torch_version == LATEST and not spec.lane.portable:
+            if torch not in known:
+                self._ledger.add(Pinned(ref=torch, commit=resolved(spec, journal).torch_version))
+            spec = replace(spec, torch=known[torch], extra_indexes=())
+        if spec.frontend == LATEST and not spec.lane.portable:
+            if _FRONTEND not in known:
+                self._ledger.add(Pinned(ref=_FRONTEND, commit=str(resolved(spec, journal).frontend)))
+            spec = replace(spec, frontend=known[_FRONTEND])
+        return spec
+
+    def _find(self, spec: ImageSpec, git: Git, journal: Journal) -> ComfyUI | None:
+        ref, known = spec.comfyui_version, self._ledger.commits
+        try:
+            found = comfyui_for(replace(spec, comfyui_version=known.get(ref, ref)), git, journal)
+        except UnreachableError:
+            if ref in known:
+                raise
+            return None  # The site says what it does about that.
+        if found.commit and ref not in known:
+            self._ledger.add(Pinned(ref=ref, commit=found.commit))
+        elif not found.commit and _content_of(spec) not in known:
+            self._ledger.add(Pinned(ref=_content_of(spec), commit=found.identity))
+        return found
+
+
+def is_outdated(ledger: Ledger, request: Request) -> bool:
+    """Whether a name that the sweep pinned means another version by now, or can't be looked up."""
+    git, unread, known = Git(request.sources), Journal(io.StringIO()), ledger.commits
+    now: dict[str, str | None] = {}
+    try:
+        for variant in variants_of(request, PackConfig()):
+            spec = replace(variant.spec, refresh=True)
+            for ref in () if spec.lane.portable else {name for name in known if " " not in name} - now.keys():
+                found = comfyui_for(replace(spec, comfyui_version=ref), git, unread)
+                now[ref] = None if found.stand_in else found.commit
+            if _content_of(spec) in known:
+                now[_content_of(spec)] = comfyui_for(spec, git, unread).identity
+            if spec.torch_version == LATEST and not spec.lane.portable and _torch_of(spec) in known:
+                now[_torch_of(spec)] = resolved(spec, unread).torch_version
+            if spec.frontend == LATEST and not spec.lane.portable and _FRONTEND in known:
+                now[_FRONTEND] = resolved(spec, unread).frontend
+    except TestError:
+        return True
+    return any(known[name] != version for name, version in now.items())
+
+
+def _torch_of(spec: ImageSpec) -> str:
+    return f"torch {spec.lane.torch_build} {spec.python_version} {spec.lane.system}"
+
+
+def _content_of(spec: ImageSpec) -> str:
+    """Returns the ledger's name for a ComfyUI that has no commit."""
+    return "the portable bundle" if spec.lane.portable else "the plain folder"
+
+
+class SweepResolver(Resolver):
+    def __init__(self, request: Request, scratch: Path, pins: Pins) -> None:
+        super().__init__(request, scratch)
+        self._pins = pins
+
+    def spec(self, spec: ImageSpec, journal: Journal) -> ImageSpec:
+        return self._pins.pinned(spec, self.git, journal)

@@ -1,0 +1,69 @@
+"""How a sweep stands, read from its lanes' folders one at a time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.features.sweep.ledger import LEDGER, Ledger
+from comfy_test.host.output.recording import LaneRun
+from comfy_test.model.result import TestResult
+from comfy_test.model.stored import read_stored
+from comfy_test.report.sweep.cells import Cell, Row, Standing, cell_of
+from comfy_test.report.sweep.page import sweep_page
+
+_LAST_WRITTEN = "junit.xml"
+
+
+def results_in(lane: Path) -> TestResult | None:
+    """None unless the lane's folder was written to the end."""
+    try:
+        if (lane / _LAST_WRITTEN).stat().st_size:
+            return read_stored(TestResult, (lane / "results.json").read_bytes(), str(lane / "results.json"))
+    except FileNotFoundError:
+        pass
+    return None
+
+
+def ledger_in(folder: Path) -> Ledger:
+    ledger = Ledger(folder) if (folder / LEDGER).is_file() else None
+    if not (ledger and ledger.asked):
+        raise ConfigError(f"{folder} is not a sweep's folder: it has no {LEDGER}.")
+    return ledger
+
+
+def runs_of(ledger: Ledger) -> Iterator[LaneRun]:
+    for key in ledger.asked[-1].packs:
+        placed = ledger.placed.get(key)
+        for folder in [ledger.folder_of(placed) / lane for lane in placed.lanes] if placed else ():
+            if results := results_in(folder):
+                yield LaneRun(folder, results)
+
+
+def standing_of(ledger: Ledger, seen_from: Path | None = None) -> Standing:
+    """Its links lead from `seen_from`, which is the sweep's own folder unless given."""
+    asked, rows = ledger.asked[-1], []
+    for key in asked.packs:
+        cells = dict.fromkeys(asked.settings["--lane"], Cell("not run"))
+        if placed := ledger.placed.get(key):
+            folders = (ledger.folder_of(placed) / lane for lane in placed.lanes)
+            cells = {lane.name: _cell(lane, seen_from or ledger.folder) for lane in folders}
+        rows.append(Row(key, cells))
+    return Standing(ledger.folder.name, ledger.asked[0].timestamp, tuple(rows), asked.left_out)
+
+
+def write_sweep_page(ledger: Ledger, against: Ledger | None = None) -> tuple[Standing, Standing | None]:
+    now, earlier = standing_of(ledger), standing_of(against, ledger.folder) if against else None
+    (ledger.folder / "index.html").write_bytes(sweep_page(now, earlier).encode(errors="replace"))
+    return now, earlier
+
+
+def _cell(lane: Path, seen_from: Path) -> Cell:
+    try:
+        address = Path(os.path.relpath(lane, seen_from)).parts
+    except ValueError:  # On another drive.
+        address = ()
+    results = results_in(lane)
+    return cell_of(results, address) if results else Cell("not run")

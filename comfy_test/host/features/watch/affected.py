@@ -1,0 +1,161 @@
+"""How much of a run a save calls for. What failed last time always runs again, so a pass speaks for the whole pack.
+
+Waits for a file that a run reads to be saved. By looking, since mounts and shared folders send no events.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from comfy_test.analysis.requirements import all_requirements
+from comfy_test.errors import ConfigError
+from comfy_test.host.io.archive import Member
+from comfy_test.host.io.files import file_digest
+from comfy_test.host.io.git import Git
+from comfy_test.host.pack.checkout import Checkout
+from comfy_test.host.pack.files import list_files
+from comfy_test.host.pack.routes import as_sent
+from comfy_test.host.plan.plan import Plan
+from comfy_test.host.request import Request
+from comfy_test.host.settings.env import workspaces_folder
+from comfy_test.model.finding import SETUP
+from comfy_test.model.job import Change
+from comfy_test.model.levels import LEVELS
+from comfy_test.model.result import TestResult
+
+_OF_THE_INSTALL = re.compile(r"(.*/)?(install\.py|comfy-env(-root)?\.toml|(requirements|constraints)[^/]*\.txt)")
+_SCRIPTS = (".js", ".mjs", ".css")
+_OF_THE_PAGE = ("js-", "frontend-")
+_ALWAYS_RUN = (SETUP, "coverage", "warnings", "custom")
+_MAY_DIFFER = {"workflows": True, "cuda_workflows": True, "goldens": True, "sidecar": {"token"}, "pack": {"files"}}
+Stamps = dict[str, object]
+
+_LOOK_SECONDS = 0.1
+_IDLE_SHARE = 0.9
+"""In a large pack one look takes long, and the next comes that much later."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a lane was given."""
+
+    plan: Plan
+    files: dict[str, str | None]
+    """Each with its hash; a folder with none."""
+    installed_from: frozenset[str]
+    """The files and folders that the requirements name."""
+    wheels: tuple[object, ...]
+
+    @classmethod
+    def of(cls, plan: Plan, pack: Checkout, wheels: tuple[object, ...] = ()) -> Contents:
+        named = {
+            posixpath.normpath(posixpath.join(folder, word))
+            for line in all_requirements(pack.source)
+            if line.requirement is None or line.requirement.url
+            for word in re.findall(r"[^\s\"'=\[\]:@]+", re.sub(r"^-\w", "", line.text))
+            for folder in ("", posixpath.dirname(line.file))
+        }
+        return cls(plan, {member.name: _hash(member) for member in pack.files.members}, frozenset(named), wheels)
+
+
+def change_between(old: Contents, new: Contents, last: TestResult) -> Change | str:
+    """`last` is the run of `old`. Returns the reason if it takes a new lane."""
+    changed = [name for name, digest in new.files.items() if digest and old.files.get(name) != digest]
+    removed = [name for name, digest in old.files.items() if name not in new.files or (digest and not new.files[name])]
+    saved = {*changed, *(name for name in removed if old.files[name])}
+    if reason := _why_install_again(old, new, last, saved):
+        return reason
+    workflows = new.plan.job.workflows
+    others = saved - {workflow.file for workflow in (*old.plan.job.workflows, *workflows)}
+    failures = [found for found in last.findings if found.fails(new.plan.job.config.strict)]
+    failures = [found for found in failures if found.level not in _ALWAYS_RUN]
+    in_browser = [found for found in failures if LEVELS[found.level].on_workflows]
+    files = {"changed": changed, "removed": removed, "scripts": sorted(others)}
+    if not saved or any(not name.endswith(_SCRIPTS) for name in others):
+        return Change(reach="code", **files)
+    if any(found not in in_browser and found.level != "javascript" for found in failures):
+        return Change(reach="code", **files)
+    # A script may throw only once in a page, and what it threw as the page opened belongs to no workflow.
+    if others or any(not found.workflow or found.code.startswith(_OF_THE_PAGE) for found in failures):
+        return Change(reach="scripts", **files)
+    unsettled = {found.workflow for found in failures} | {each.name for each in last.workflows if each.status == "fail"}
+    again = [
+        workflow.name
+        for workflow in workflows
+        if workflow.name in unsettled or workflow.file in saved or workflow not in old.plan.job.workflows
+    ]
+    return Change(reach="workflows", workflows=again, **files)
+
+
+def _why_install_again(old: Contents, new: Contents, last: TestResult, saved: Collection[str]) -> str | None:
+    install = next((level for level in last.level_results if level.name == "install"), None)
+    if last.reason:
+        return "the last run was broken"
+    if install is None or install.status == "failed":
+        return "the install has not passed"
+    if any(found.code == "pip-at-import" for found in last.findings):
+        return "the pack ran pip as it loaded"
+    if any(LEVELS[name].spoils_lane for name in old.plan.job.levels):
+        return "generated graphs and other packs may leave anything in a lane"
+    planned = {found.code for found in old.plan.findings}
+    if any(f.level == SETUP and f.code not in planned and f.fails(old.plan.job.config.strict) for f in last.findings):
+        return "the last one lacked something"
+    if _settings(old) != _settings(new):
+        return "the settings have changed"
+    named = old.installed_from | new.installed_from
+    for name in sorted(saved):
+        if _OF_THE_INSTALL.fullmatch(name) or named & {name, *map(str, PurePosixPath(name).parents)}:
+            return f"{name} has changed"
+    return None
+
+
+def _settings(contents: Contents) -> tuple[object, ...]:
+    plan = contents.plan
+    return plan.job.model_dump(exclude=_MAY_DIFFER), plan.spec, plan.models, contents.wheels  # type: ignore[arg-type]
+
+
+def _hash(member: Member) -> str | None:
+    if not isinstance(member.content, Path):
+        return member.link and f"-> {member.link}"
+    return f"{file_digest(member.content)} {member.executable}"
+
+
+def stamps_of(request: Request) -> Stamps:
+    root = Path(request.pack).expanduser().resolve()
+    apart = [request.logs.resolve(), workspaces_folder().resolve()]
+    try:
+        listed = Checkout(root.name, root, list_files(root, Git(request.sources), apart, request.max_pack_bytes))
+        members = as_sent(listed, "registry" if "registry" in request.install_as else "git").files.members
+        files = [member.content for member in members if isinstance(member.content, Path)]
+        if request.config:  # Workflows are looked for beside it.
+            files += [request.config, *request.config.parent.glob("*/*.json")]
+        return {**stamps_in(files), **{m.name: m.link for m in members if m.link}, **wheel_stamps(request)}
+    except (ConfigError, OSError) as error:  # The next run says so, once.
+        return {"": str(error)}
+
+
+def wheel_stamps(request: Request) -> Stamps:
+    return stamps_in(sorted(request.local_wheels.glob("*")) if request.local_wheels else [])
+
+
+def stamps_in(files: list[Path]) -> Stamps:
+    statuses = ((file, file.stat()) for file in files)
+    return {str(file): (status.st_mtime_ns, status.st_size, status.st_mode, status.st_ino) for file, status in statuses}
+
+
+def next_save(request: Request, seen: Stamps) -> Stamps:
+    """Returns once two looks agree, since an editor or git writes in several steps."""
+    last = seen
+    while True:
+        began = time.monotonic()
+        now = stamps_of(request)
+        if now == last != seen:
+            return now
+        pause = (time.monotonic() - began) * _IDLE_SHARE / (1 - _IDLE_SHARE) if now == seen else 0
+        time.sleep(max(_LOOK_SECONDS, pause))
+        last = now

@@ -1,0 +1,131 @@
+"""Makes an image from one container, with one commit.
+
+The engine's builder commits once for each instruction, and on some storage drivers each commit walks the whole image.
+Here a failure also leaves nothing behind.
+"""
+
+from __future__ import annotations
+
+import codecs
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from string import Template
+from typing import Any
+
+from docker import DockerClient
+
+from comfy_test.executors.base import Pod
+from comfy_test.executors.docker.engine import output_of
+from comfy_test.executors.docker.executor import CONFINED, create_guard, remove_container, start_guard
+from comfy_test.executors.docker.fuse import skip_acl_lookups
+from comfy_test.host.images.names import inspected
+from comfy_test.host.io.archive import Member, archive_of
+from comfy_test.host.io.containers import temporary_container
+from comfy_test.host.io.signals import stoppable, uninterrupted
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_LONGEST_BUILD_SECONDS = 7200
+"""A container whose host was killed ends by itself."""
+
+
+@dataclass(frozen=True)
+class Instructions:
+    copy_to: str | None
+    script: str
+    """Run as root."""
+    user: str | None
+    variables: str | None = None
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A running container that may become an image."""
+
+    _client: DockerClient
+    _name: str
+    _parent: str
+
+    def put(self, folder: str, members: Iterable[Member]) -> None:
+        with archive_of(members) as archive:
+            self._client.api.put_archive(self._name, folder, archive)
+
+    def run(
+        self, command: Sequence[str], variables: Mapping[str, str], hear: Callable[[str], object], user: str = ""
+    ) -> int | None:
+        """Returns its exit code. Given to the command and not to the container, the variables stay out of the image."""
+        api = self._client.api
+        running = api.exec_create(self._name, list(command), user=user, environment=dict(variables))["Id"]
+        for line in _lines(stoppable(output_of(self._client, running))):
+            hear(line)
+        code: int | None = api.exec_inspect(running)["ExitCode"]
+        return code
+
+    def follow(
+        self, todo: Instructions, context: Iterable[Member], arguments: Mapping[str, str], hear: Callable[[str], object]
+    ) -> int | None:
+        if todo.copy_to:
+            self.put(todo.copy_to, context)
+        script = f"export {todo.variables}; {todo.script}" if todo.variables else todo.script
+        return self.run(["/bin/sh", "-c", script], arguments, hear, user="0")
+
+    def commit(self, tag: str, labels: Mapping[str, str], user: str | None, variables: str | None = None) -> None:
+        skip_acl_lookups(self._client, self._name, undo=True)
+        inherited = inspected(self._client, self._parent).attrs["Config"]
+        config = {"Cmd": inherited.get("Cmd"), "Env": inherited.get("Env"), "User": user, "Labels": dict(labels)}
+        changes = variables and f"ENV {_expanded(variables, inherited.get('Env') or ())}"
+        repository, _, name = tag.rpartition(":")
+        with uninterrupted():  # The engine would finish it anyway, after the clean-up.
+            self._client.api.commit(self._name, repository, name, changes=changes, conf=config)
+
+
+@contextmanager
+def draft_on(client: DockerClient, image: str, like: Pod | None = None) -> Iterator[Draft]:
+    """With `like`, it is confined as that pod's lane is, for a pack's code."""
+    limits: dict[str, Any] = {**CONFINED, "mem_limit": like.memory_bytes, "pids_limit": like.processes} if like else {}
+    with (
+        temporary_container(client, "build", image, ["sleep", str(_LONGEST_BUILD_SECONDS)], limits) as name,
+        ExitStack() as held,
+    ):
+        with uninterrupted():
+            client.api.start(name)
+            if like:
+                held.callback(remove_container, client, guard := f"{name}-guard")
+                create_guard(client, name, guard, image, like.egress)
+                start_guard(client, guard)
+        skip_acl_lookups(client, name)
+        yield Draft(client, name, image)
+
+
+def instructions_in(dockerfile: str) -> Instructions:
+    lines = [line for line in dockerfile.replace("\r", "").replace("\\\n", "").splitlines() if line[:1] not in "#"]
+    words = [line.partition(" ")[::2] for line in lines if not line.startswith(("ARG ", "FROM ", "USER root"))]
+    given = dict(words)
+    if not re.fullmatch(r"(ENV )?(COPY )?RUN( USER)?", " ".join(word for word, _ in words)):
+        raise ValueError(f"More than an ENV, a COPY, a RUN and a USER: {dockerfile}")
+    return Instructions(
+        given.get("COPY", "").removeprefix(". ") or None, given["RUN"], given.get("USER"), given.get("ENV")
+    )
+
+
+def _expanded(variables: str, inherited: Iterable[str]) -> str:
+    """An ENV instruction's words, with each `$NAME` filled in. Podman's commit would take them all to be empty."""
+    known = defaultdict(str, (each.partition("=")[::2] for each in inherited))
+    pairs = (word.partition("=")[::2] for word in shlex.split(variables))
+    return " ".join(f"{name}={shlex.quote(Template(value).safe_substitute(known))}" for name, value in pairs)
+
+
+def lines_of(output: str) -> list[str]:
+    """The last is the one that is not finished yet."""
+    return re.split(r"[\r\n]", _COLOUR.sub("", output))
+
+
+def _lines(chunks: Iterator[bytes]) -> Iterator[str]:
+    unfinished = ""
+    for text in codecs.iterdecode(chunks, "utf-8", "replace"):
+        *lines, unfinished = lines_of(unfinished + text)
+        yield from filter(str.strip, lines)
+    yield from filter(str.strip, [unfinished])

@@ -1,0 +1,1 @@
+"""The host's access to git, HTTP, files, signals and short-lived containers."""

@@ -1,0 +1,26 @@
+"""HTTP from the host, through the user's proxy and authorities."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+import requests
+from requests.utils import get_environ_proxies
+
+from comfy_test.host.io.git import with_public_authorities
+from comfy_test.host.settings.sources import Sources
+
+_ANSWER_SECONDS = 30
+
+
+def get(
+    url: str, sources: Sources, headers: Mapping[str, str] | None = None, as_a_stranger: bool = False
+) -> requests.Response:
+    """Streamed. `as_a_stranger` is for an address that a pack chose: it gets no login from ~/.netrc."""
+    proxies = dict.fromkeys(("http", "https"), sources.proxy) if sources.proxy else get_environ_proxies(url)
+    bundle = with_public_authorities(sources.ca_bundle) if sources.ca_bundle else os.environ.get("REQUESTS_CA_BUNDLE")
+    with requests.Session() as session:
+        session.trust_env = not as_a_stranger
+        verify = str(bundle) if bundle else True
+        return session.get(url, headers=headers, stream=True, timeout=_ANSWER_SECONDS, proxies=proxies, verify=verify)

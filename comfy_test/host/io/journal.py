@@ -1,0 +1,120 @@
+"""events.jsonl: the host's own events and the lane's, numbered, masked and shown as they come."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Callable, Container, Iterable, Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.io import masking
+from comfy_test.model.codes import Code
+from comfy_test.model.event import SCHEMA, Entry, Event, Found, Log, SecretsFound, Source, Step, StepKind
+from comfy_test.model.finding import finding
+from comfy_test.model.secrets import MASK, pattern_of
+from comfy_test.model.stored import refuse_later
+
+Listener = Callable[[Entry], None]
+
+_FREE_TEXT = frozenset(
+    {
+        "text",
+        "message",
+        "hint",
+        "detail",
+        "reason",
+        "error",
+        "url",
+        "config_text",
+        "not_reproduced",
+        "env",
+        "config",
+        "config_env",
+    }
+)
+
+
+class Journal:
+    def __init__(self, file: TextIO, secrets: Iterable[str] = (), listeners: Iterable[Listener] = ()) -> None:
+        self._file = file
+        self._listeners = list(listeners)
+        self._values = set(secrets)
+        self._secrets = pattern_of(self._values)
+        self._started = time.monotonic()
+        self._count = 0
+        self._last = 0.0
+
+    def now(self) -> float:
+        return time.monotonic() - self._started
+
+    def masked(self, text: str) -> str:
+        return self._secrets.sub(MASK, text) if self._secrets else text
+
+    def masked_fields(self, document: Any, names: Container[str]) -> Any:
+        """Only what lies under those keys, which is free text: a short secret must not garble a name or a hash."""
+        return _masked(document, self._secrets, names) if self._secrets else document
+
+    def mask_file(self, file: Path) -> None:
+        masking.mask_file(file, self._values)
+
+    def emit(self, event: Event, t: float | None = None) -> None:
+        if isinstance(event, SecretsFound):  # It is never written.
+            self._values.update(event.values)
+            self._secrets = pattern_of(self._values)
+            return
+        if self._secrets:
+            event = type(event).model_validate(self.masked_fields(event.model_dump(), _FREE_TEXT))
+        self._last = max(self._last, self.now() if t is None else t)
+        entry = Entry(n=self._count, t=round(self._last, 3), event=event)
+        try:
+            line = entry.model_dump_json()
+        except PydanticSerializationError:  # It holds a path that is not UTF-8.
+            line = as_utf8(json.dumps(entry.model_dump(by_alias=True), ensure_ascii=False))
+            entry = Entry.model_validate_json(line)
+        self._count += 1
+        self._file.write(line + "\n")
+        self._file.flush()
+        for listener in self._listeners:
+            listener(entry)
+
+    def step(self, text: str, kind: StepKind | None = None) -> None:
+        self.emit(Step(text=text, kind=kind))
+
+    def log(self, text: str, source: Source = "tool") -> None:
+        self.emit(Log(text=text, source=source))
+
+    def note(self, code: Code, message: str, hint: str) -> None:
+        self.emit(Found(finding=finding("note", code, message, hint)))
+
+
+def as_utf8(text: str) -> str:
+    """Replaces the bytes of a file's name that are not UTF-8, which Python holds as surrogates."""
+    return re.sub("[\ud800-\udfff]", "_", text)
+
+
+def read_journal(file: Path) -> Iterator[Entry]:
+    """A last line that a killed process cut short is left out."""
+    with file.open("rb") as lines:
+        for number, line in enumerate(lines):
+            if not line.endswith(b"\n"):
+                return
+            try:
+                if number == 0:
+                    refuse_later(str(file), json.loads(line)["event"]["schema"], SCHEMA)
+                yield Entry.model_validate_json(line)
+            except (ValidationError, ValueError, LookupError, TypeError):
+                raise ConfigError(f"{file}, line {number + 1}, is not an event.") from None
+
+
+def _masked(value: Any, secrets: re.Pattern[str], names: Container[str], free: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {key: _masked(item, secrets, names, free or key in names) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [_masked(item, secrets, names, free) for item in value]
+    return secrets.sub(MASK, value) if free and isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""One attempt at one lane: what is sent into it, and how its events and files come back."""

@@ -1,0 +1,92 @@
+"""One attempt at one lane, and the steps of it that are the same on every site."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from comfy_test.executors.base import Executor
+from comfy_test.host.images.choose import Images
+from comfy_test.host.io.archive import Member
+from comfy_test.host.io.journal import Journal
+from comfy_test.host.lane.delivery import for_lane
+from comfy_test.host.lane.job import keep_workspace
+from comfy_test.host.lane.resolver import Resolver
+from comfy_test.host.models.cache import supply
+from comfy_test.host.models.folders import ModelIndex
+from comfy_test.host.pack.checkout import Checkout
+from comfy_test.host.pack.kept import locked
+from comfy_test.host.pack.routes import delivered
+from comfy_test.host.pack.workflows import discover
+from comfy_test.host.plan.plan import Plan
+from comfy_test.model.event import Found, ImagesChosen
+from comfy_test.model.finding import Finding
+from comfy_test.model.job import Job, JobNeighbour
+
+
+@dataclass
+class LaneAttempt:
+    run_id: str
+    plan: Plan
+    resolver: Resolver
+    pack: Checkout
+    journal: Journal
+    folder: Path
+    workspace: Path
+    """For --persist."""
+    jobs: int
+    """How many lanes run at a time."""
+    peers: list[Checkout] = field(default_factory=list)
+    neighbours: list[Checkout] = field(default_factory=list)
+    worth_retrying: bool = False
+    """Set by a site on which a lane that breaks from here on may well get through elsewhere."""
+
+    def report(self, found: Finding) -> None:
+        self.journal.emit(Found(finding=found.under(self.plan.job.config.ignore)))
+
+    def emit_images(self, images: Images) -> None:
+        lane, sidecar, comfyui = images.locked.lane, images.locked.sidecar, images.comfyui
+        chosen = ImagesChosen(
+            image=lane.tag,
+            image_id=lane.id,
+            sidecar_image_id=sidecar and sidecar.id,
+            comfyui_source=comfyui.source,
+            comfyui_commit=comfyui.commit,
+            comfyui_date=comfyui.date,
+            peers={peer.name: peer.commit for peer in self.peers},
+            images=images.locked,
+            comfyui=comfyui,
+            peer_packs={peer.name: locked(peer) for peer in (*self.peers, *self.neighbours)},
+        )
+        self.journal.emit(chosen)
+
+    def with_declared_models(self, owned: ModelIndex) -> ModelIndex:
+        model_index = owned.copy()
+        for found in supply(model_index, self.plan.models, self.resolver.request, self.journal):
+            self.report(found)
+        return model_index
+
+    def job(self, images: Images | None, model_index: ModelIndex, memory_bytes: int | None) -> Job:
+        planned = self.resolver.job(self.plan.job)
+        return planned.model_copy(
+            update={
+                "peers": tuple(delivered(peer, "git") for peer in self.peers),
+                "neighbours": tuple(
+                    JobNeighbour(pack=delivered(each, "git"), workflows=discover(each.source).workflows)
+                    for each in self.neighbours
+                ),
+                "comfyui_commit": images and images.record.comfyui_commit,
+                "signing_key": secrets.token_hex(),
+                "models": tuple(model_index.models.values()),
+                "limits": planned.limits.model_copy(update={"memory_bytes": memory_bytes}),
+            }
+        )
+
+    def inbox(self, job: Job) -> Iterator[Member]:
+        return for_lane(job, [self.pack, *self.peers, *self.neighbours], self.resolver.request.local_wheels)
+
+    def keep_workspace(self, executor: Executor) -> None:
+        if self.resolver.request.persist:
+            keep_workspace(executor, self.plan.job, self.workspace, self.journal)

@@ -1,0 +1,1 @@
+"""Runs lanes on a Docker engine, with their caches and GPUs."""

@@ -1,0 +1,227 @@
+"""Lanes as Jobs. The cluster schedules them; this submits each, hands it its job and gathers what comes back.
+
+A Job's models: those on the pool's volume, and a few of the host's, which are sent.
+"""
+
+from __future__ import annotations
+
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.executors.base import Gpus, Pod
+from comfy_test.executors.kubernetes.api import Api
+from comfy_test.executors.kubernetes.executor import KubernetesExecutor
+from comfy_test.executors.kubernetes.jobs import LANE, PACK, remove_job
+from comfy_test.executors.kubernetes.manifest import MODELS, POOLS_MODELS, job_name, memory_for
+from comfy_test.executors.kubernetes.pool import Pool
+from comfy_test.executors.kubernetes.status import Pods
+from comfy_test.executors.kubernetes.waiting import LostError
+from comfy_test.host.images.choose import Images
+from comfy_test.host.io.archive import Member, archive_of
+from comfy_test.host.io.journal import Journal, read_journal
+from comfy_test.host.io.signals import stop_if_asked, uninterrupted
+from comfy_test.host.lane.attempt import LaneAttempt
+from comfy_test.host.lane.delivery import INBOX, for_guard
+from comfy_test.host.lane.job import deliver, follow_job
+from comfy_test.host.launchers.base import RunningLane
+from comfy_test.host.launchers.docker.launcher import DockerLauncher
+from comfy_test.host.launchers.kubernetes.images import PoolImages
+from comfy_test.host.launchers.self_check import require_self_check_for
+from comfy_test.host.models.folders import MAX_FILES, ModelIndex, index_models
+from comfy_test.host.output.derived import EVENTS
+from comfy_test.host.output.recording import start_in
+from comfy_test.host.pack.config import CONFIG_NAME
+from comfy_test.host.pack.kept import SOURCE
+from comfy_test.host.plan.environment import egress_for
+from comfy_test.host.plan.plan import Plan
+from comfy_test.host.request import Request
+from comfy_test.model.event import Entry, RunStarted
+from comfy_test.model.finding import counted, finding
+from comfy_test.model.job import Job, JobModel
+
+_DELIVERED = ".delivered.jsonl"
+"""While a lane runs: the host's events up to the handing over. The rest can be read from the pod again."""
+_KEY = ".signing-key"
+"""While a lane runs: the key that its events are signed with."""
+MOST_OF_THE_USERS = 4 * 2**30
+
+
+@dataclass(frozen=True)
+class Cluster:
+    pool: Pool
+    kubeconfig: Path | None = None
+    context: str | None = None
+
+    def connect(self) -> Api:
+        return Api(self.kubeconfig, self.context, self.pool.namespace, stop_if_asked)
+
+    def pool_for(self, request: Request) -> Pool:
+        return self.pool.model_copy(update={"registry": self.pool.registry or request.sources.registry})
+
+
+def pod_for(run_id: str, plan: Plan, images: Images, pool: Pool, request: Request) -> Pod:
+    cuda, sidecar = plan.job.cuda is not None, images.locked.sidecar
+    memory = request.memory_bytes or memory_for(pool, cuda)
+    gpus = Gpus("nvidia") if cuda else None
+    # The cluster's network policies are the firewall, so the guard only relays the proxy.
+    egress = egress_for(request)
+    egress = replace(egress, firewall=False, allowed=(*egress.allowed, *((str(each), 0) for each in pool.allow_egress)))
+    return Pod(run_id, images.locked.lane.tag, sidecar.tag if sidecar else None, memory, gpus=gpus, egress=egress)
+
+
+class KubernetesLauncher:
+    def __init__(self, cluster: Cluster, request: Request) -> None:
+        self._cluster, self._pool = cluster, cluster.pool_for(request)
+        self._images = PoolImages(self._pool)
+        self._model_index = index_models(request.models)
+        check_size(self._model_index)
+        self._connecting = threading.Lock()
+        self._connection: tuple[Api, Pods] | None = None
+
+    def check(self) -> None:
+        self._connect()
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection[1].close()
+
+    def run(self, attempt: LaneAttempt) -> None:
+        resolver, journal = attempt.resolver, attempt.journal
+        executor = self._executor({PACK: attempt.pack.name, LANE: attempt.plan.name})
+        self_check = partial(require_self_check_for, DockerLauncher, attempt)
+        images = self._images.provide(resolver.spec(attempt.plan.spec, journal), resolver.git, journal, self_check)
+        pod = pod_for(attempt.run_id, attempt.plan, images, self._pool, resolver.request)
+        if resolver.request.gpus and pod.gpus:
+            message = "--gpus has no effect on a cluster, which picks the GPU."
+            attempt.report(finding("note", "config-no-effect", message, "The pool's `cuda.gpus` says how many."))
+        journal.step(f"Submitting the Job {job_name(attempt.run_id)}")
+        with _holding(executor, attempt):
+            with uninterrupted():
+                executor.submit(pod)
+            executor.wait_for_start(partial(journal.step, kind="slow"))
+            if pod.egress.proxies:
+                with archive_of(for_guard(pod.egress)) as archive:
+                    executor.put("guard", INBOX, archive)
+            journal.step(f"The lane runs on the node {executor.node}")
+            attempt.emit_images(images := self._as_run(images, executor))
+            owned = with_the_pools(self._model_index, executor, journal) if self._pool.models else self._model_index
+            model_index = attempt.with_declared_models(owned)
+            send(model_index, executor, journal)
+            job = attempt.job(images, model_index, pod.memory_bytes)
+            job = job.model_copy(update={"limits": job.limits.model_copy(update={"hold_seconds": self._pool.hold})})
+            began = deliver(executor, job, attempt.inbox(job), journal)
+            (attempt.folder / _KEY).touch(0o600)
+            (attempt.folder / _KEY).write_text(job.signing_key, "ascii")
+            shutil.copyfile(attempt.folder / EVENTS, draft := attempt.folder / f"{_DELIVERED}.new")
+            draft.replace(attempt.folder / _DELIVERED)
+            _gather(executor, job, began, attempt)
+
+    def resume(self, folder: Path) -> RunningLane | None:
+        earlier = list(read_journal(folder / _DELIVERED)) if (folder / _DELIVERED).is_file() else []
+        start = earlier[0].event if earlier else start_in(folder)
+        if not isinstance(start, RunStarted):
+            return None
+        executor = self._executor()
+        try:
+            running = executor.adopt(start.run_id)
+        except LostError:
+            running = False
+        if not (running and earlier and (folder / _KEY).is_file()):
+            executor.stop()
+            return None
+        for path in folder.iterdir():
+            if path.name not in (SOURCE, CONFIG_NAME, _DELIVERED, _KEY):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        return RunningLane(start, partial(_finish, executor, earlier[1:]))
+
+    def clear(self, folder: Path) -> None:
+        if start := start_in(folder):
+            remove_job(self._connect()[0], job_name(start.run_id))
+
+    def _executor(self, notes: dict[str, str] | None = None) -> KubernetesExecutor:
+        return KubernetesExecutor(*self._connect(), self._pool, notes)
+
+    def _connect(self) -> tuple[Api, Pods]:
+        with self._connecting:
+            if self._connection is None:
+                self._connection = (api := self._cluster.connect(), Pods(api))
+        return self._connection
+
+    def _as_run(self, images: Images, executor: KubernetesExecutor) -> Images:
+        lane, sidecar = images.locked.lane, images.locked.sidecar
+        seen = {
+            "lane": self._images.as_run(lane, executor.image_of("lane")),
+            "sidecar": sidecar and self._images.as_run(sidecar, executor.image_of("sidecar")),
+        }
+        return replace(images, locked=images.locked.model_copy(update=seen))
+
+
+@contextmanager
+def _holding(executor: KubernetesExecutor, attempt: LaneAttempt) -> Iterator[None]:
+    try:
+        yield
+    except LostError:
+        attempt.worth_retrying = not executor.ran_out_of_memory
+        raise
+    finally:
+        with uninterrupted():
+            try:
+                executor.stop()
+            except BrokenError as error:  # No reason to lose a verdict.
+                attempt.journal.step(f"The Job is left to end by itself. {error}", kind="slow")
+            (attempt.folder / _DELIVERED).unlink(missing_ok=True)
+            (attempt.folder / _KEY).unlink(missing_ok=True)
+
+
+def _finish(executor: KubernetesExecutor, earlier: list[Entry], attempt: LaneAttempt) -> None:
+    with _holding(executor, attempt):
+        for entry in earlier:
+            attempt.journal.emit(entry.event, entry.t)
+        attempt.journal.step(f"Taking up the Job {job_name(attempt.run_id)}, which still runs", kind="slow")
+        job = attempt.plan.job.model_copy(update={"signing_key": (attempt.folder / _KEY).read_text("ascii")})
+        _gather(executor, job, earlier[-1].t, attempt)
+
+
+def _gather(executor: KubernetesExecutor, job: Job, began: float, attempt: LaneAttempt) -> None:
+    attempt.worth_retrying = True
+    try:
+        follow_job(executor, job, began, attempt.journal, attempt.folder)
+    except BrokenError:
+        if executor.ran_out_of_memory:
+            attempt.worth_retrying = False
+            hint = "Use less memory at once, or raise the limit with --memory or the pool's `resources`."
+            attempt.report(finding("error", "out-of-memory", "The lane ran out of memory, and was ended whole.", hint))
+        raise
+    attempt.keep_workspace(executor)
+
+
+def check_size(model_index: ModelIndex) -> None:
+    if sum(file.stat().st_size for file in model_index.on_the_host().values()) > MOST_OF_THE_USERS:
+        raise ConfigError(
+            f"--models (COMFY_TEST_MODELS) names over {MOST_OF_THE_USERS >> 30} GiB, which is too much to send to "
+            "each pod. Put the files on a volume, and name its claim under `models` in the pool file."
+        )
+
+
+def with_the_pools(model_index: ModelIndex, executor: KubernetesExecutor, journal: Journal) -> ModelIndex:
+    paths = executor.files_under(POOLS_MODELS, MAX_FILES)
+    if len(paths) > MAX_FILES:
+        raise ConfigError(f"The pool's `models` has over {MAX_FILES:,} files. Name a folder of it with `sub_path`.")
+    journal.step(f"The pool's volume has {counted(len(paths), 'model file')}")
+    named = (path for path in paths if path.encode(errors="replace").decode() == path)  # JSON can't hold the others.
+    pools = {path: JobModel(path=path, file=f"{POOLS_MODELS}/{path}") for path in named}
+    return ModelIndex(dict(model_index.mounts), pools | model_index.models)
+
+
+def send(model_index: ModelIndex, executor: KubernetesExecutor, journal: Journal) -> None:
+    if files := model_index.on_the_host():
+        journal.step(f"Sending {counted(len(files), 'model file')}")
+    for inside, file in files.items():
+        with archive_of([Member(inside.removeprefix(f"{MODELS}/"), file)]) as archive:
+            executor.put("lane", MODELS, archive)

@@ -1,0 +1,127 @@
+"""Lanes on this machine itself."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from comfy_test.errors import BrokenError, ConfigError
+from comfy_test.host.images.choose import Images
+from comfy_test.host.lane.attempt import LaneAttempt
+from comfy_test.host.launchers.native import store
+from comfy_test.host.launchers.native.attach import attach
+from comfy_test.host.launchers.native.commands import Commands
+from comfy_test.host.launchers.native.desktop import in_the_app
+from comfy_test.host.launchers.native.environment import BASELINE, BUILD_LOG, base_for, bundle_for
+from comfy_test.host.launchers.native.workspace import Workspace, workspace_for
+from comfy_test.host.launchers.self_check import require_self_check_for
+from comfy_test.host.models.folders import ModelIndex, index_models
+from comfy_test.host.plan.native import is_desktop
+from comfy_test.host.plan.variants import lanes_of
+from comfy_test.host.request import Request
+from comfy_test.model.finding import listed
+from comfy_test.model.job import Job, JobModel
+from comfy_test.model.secrets import without_credentials
+
+UNCONFINED = "There is no container: the pack's code runs unconfined, with all your rights on this machine"
+
+
+class NativeLauncher:
+    def __init__(self, request: Request) -> None:
+        assert request.native is not None
+        self._model_index, self._asked = index_models(request.models), request.native
+        cloned = [each.name for each in request.neighbours if not isinstance(each.source, Path)]
+        if not Path(request.pack or ".").expanduser().is_dir():
+            cloned.insert(0, without_credentials(request.pack))
+        request.trust.require_for_running(cloned)
+        self._agreed = request.pack if cloned else None
+
+    def check(self) -> None:
+        """What a lane needs depends on the lane."""
+
+    def run(self, attempt: LaneAttempt) -> None:
+        if (
+            attempt.resolver.pack_is_untrusted and attempt.resolver.request.pack != self._agreed
+        ):  # A sweep's packs come one by one.
+            attempt.resolver.request.trust.require_for_running([attempt.pack.name])
+        attempt.journal.step(UNCONFINED)
+        if url := self._asked.server_url:
+            with workspace_for(attempt) as workspace:
+                return attach(attempt, workspace, url)
+        _tell_what_needs_an_image(attempt)
+        if attempt.plan.job.cuda and not shutil.which("nvidia-smi"):  # Before gigabytes are fetched.
+            raise BrokenError("This lane needs an NVIDIA GPU, and nvidia-smi is not on the PATH. Install the driver.")
+        with workspace_for(attempt) as workspace:
+            if is_desktop(attempt.plan.lane):
+                return in_the_app(attempt, workspace, self._job(attempt, None), self._asked)
+            return self._afresh(attempt, workspace)
+
+    def _job(self, attempt: LaneAttempt, images: Images | None) -> Job:
+        model_index = attempt.with_declared_models(self._model_index)
+        return attempt.job(images, model_index, None).model_copy(update={"models": _unmounted(model_index)})
+
+    def _afresh(self, attempt: LaneAttempt, workspace: Workspace) -> None:
+        resolver, journal, root = attempt.resolver, attempt.journal, workspace.root
+        spec = resolver.spec(attempt.plan.spec, journal)
+        base = bundle_for(spec, journal) if spec.lane.portable else base_for(spec, resolver.git, journal)
+        attempt.emit_images(base.images)
+        require_self_check_for(NativeLauncher, attempt, spec, base.images)
+        job = self._job(attempt, base.images)
+        journal.step(f"Copying the lane to {root}")
+        for part in base.parts:
+            store.copy(part, root / part.name, Commands(root, resolver.request.sources, journal))
+        records = {"baseline": base.records / BASELINE, "build_log": base.records / BUILD_LOG}
+        workspace.run(job, base.runner, python=root / base.python, **records)
+
+    def resume(self, folder: Path) -> None:
+        """Never: a lane ends with the process that started it."""
+
+    def clear(self, folder: Path) -> None:
+        """And so does its workspace."""
+
+    def close(self) -> None:
+        """Nothing is held between lanes."""
+
+
+def check_flags(request: Request) -> None:
+    """A flag that would go unheeded is refused."""
+    asked = request.native
+    assert asked is not None
+    desktop = any(map(is_desktop, lanes_of(request)))
+    if not desktop and (asked.installation or asked.cdp_port):
+        raise ConfigError("--installation and --cdp-port are for the Desktop app. Add --desktop.")
+    several = len(request.lanes) > 1 or len(request.install_as) > 1 or request.jobs > 1
+    versions = (request.python, request.torch, request.comfyui_version, request.frontend)
+    several |= any("," in (each or "") for each in versions)
+    if asked.server_url and (desktop or several or request.models or request.download_models):
+        raise ConfigError(
+            "--server-url uses one server as it is. Leave out --desktop, the flags for models, and further lanes, "
+            "versions, routes and jobs."
+        )
+    if request.options.offline:
+        raise ConfigError("Only a container's network can be cut. Use `comfy-test docker run --network none`.")
+    needing = {
+        "--repeat": request.options.repeat > 1,
+        "--with": request.neighbours,
+        "--save-workflows": request.save_workflows,
+    }
+    if (asked.server_url or desktop) and (flags := [flag for flag, given in needing.items() if given]):
+        raise ConfigError(f"{flags[0]} needs the probe, which only a ComfyUI that comfy-test starts itself can have.")
+
+
+def _unmounted(model_index: ModelIndex) -> tuple[JobModel, ...]:
+    outside = {inside: path for path, inside in model_index.mounts.items()}
+    parts = ((model, model.file.split("/")) for model in model_index.models.values())
+    return tuple(m.model_copy(update={"file": str(outside["/".join(p[:3])].joinpath(*p[3:]))}) for m, p in parts)
+
+
+def _tell_what_needs_an_image(attempt: LaneAttempt) -> None:
+    spec = attempt.plan.spec
+    lacking = [*spec.debian_packages, *["the CUDA toolkit"] * spec.cuda_toolkit]
+    if lacking:
+        message = f"A native run installs nothing on this machine, so not {listed(lacking)}."
+        attempt.journal.note("config-no-effect", message, "Install them yourself, or use `comfy-test docker run`.")
+    request = attempt.resolver.request
+    for flag, given in {"--memory": request.memory_bytes, "--limit processes": request.limits.get("processes")}.items():
+        if given:
+            attempt.journal.note("config-no-effect", f"{flag} has no effect on a native run.", "It can go.")

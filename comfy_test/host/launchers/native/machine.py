@@ -1,0 +1,58 @@
+"""What a lane gets of this machine: some variables, free ports and a browser."""
+
+from __future__ import annotations
+
+import os
+import random
+import shutil
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from comfy_test.errors import BrokenError
+from comfy_test.host.settings.sources import cache_folder
+
+_PORTS = range(20000, 30000)
+"""Below those that systems give to outgoing connections: ComfyUI takes its port minutes after it is chosen."""
+_BROWSERS = ("chromium-headless-shell", "chromium", "google-chrome", "chromium-browser")
+_ELSEWHERE = (
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    r"%ProgramFiles%\Google\Chrome\Application\chrome.exe",
+    r"%ProgramFiles(x86)%\Microsoft\Edge\Application\msedge.exe",
+)
+
+
+@contextmanager
+def free_port() -> Iterator[int]:
+    """No other run takes it meanwhile."""
+    for port in random.sample(_PORTS, 100):
+        lock = FileLock(cache_folder() / "locks" / f"port-{port}", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            continue
+        try:
+            if is_free(port):
+                yield port
+                return
+        finally:
+            lock.release()
+    raise BrokenError(f"No port from {_PORTS.start} to {_PORTS.stop} can be opened on 127.0.0.1.")
+
+
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def installed_browser() -> str | None:
+    found = (shutil.which(os.path.expandvars(name)) for name in (*_BROWSERS, *_ELSEWHERE))
+    # A snap has a /tmp of its own, and can't read the profile that it is given.
+    snapped = Path("/snap/bin/chromium").exists()
+    return next((path for path in found if path and not (snapped and Path(path).name in _BROWSERS[1::2])), None)

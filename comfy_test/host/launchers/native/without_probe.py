@@ -1,0 +1,40 @@
+"""What a run can't check in a ComfyUI that it did not start."""
+
+from __future__ import annotations
+
+from comfy_test.host.lane.attempt import LaneAttempt
+from comfy_test.host.settings.env import value_of
+from comfy_test.model.finding import listed
+from comfy_test.model.job import Attached, ExerciseJob, Job
+from comfy_test.model.levels import LEVELS
+
+_NO_PROBE = "needs comfy-test's probe, which this ComfyUI lacks"
+_SKIPPED = {
+    **{name: _NO_PROBE for name, level in LEVELS.items() if level.needs_probe},
+    "validation": f"{_NO_PROBE}; a workflow is judged when it is executed",
+}
+_UNCHECKED = (
+    "With no probe in this ComfyUI, these checks are skipped: nodes lost or clashing on import, side effects and "
+    "patches on import, each node's outputs, and the stacks of a hang or a crash. Generators are not seeded."
+)
+
+
+def without_probe(attempt: LaneAttempt, job: Job, attached: Attached) -> Job:
+    if "registration" in job.levels:
+        attempt.journal.note("checks-skipped", _UNCHECKED, "A lane in which comfy-test starts ComfyUI has them all.")
+    request = attempt.resolver.request
+    flags = {"--python": request.python, "--torch-version": request.torch, "--comfyui-version": request.comfyui_version}
+    flags |= {"--novram": "on" * request.options.novram, "--vram-debug": "on" * request.options.vram_debug}
+    flags |= {"--frontend-version": job.config.frontend_version, "--comfyui-arg": " ".join(job.config.comfyui_args)}
+    standing = (value_of("PYTHON_VERSION"), value_of("TORCH_VERSION"))  # Those are for the user's other runs.
+    if given := [flag for flag, value in flags.items() if value and value not in standing]:
+        message = f"This ComfyUI is used as it is, so these have no effect: {listed(given)}."
+        attempt.journal.note("config-no-effect", message, "They can go.")
+    return job.model_copy(
+        update={
+            "attached": attached,
+            "skipped_levels": _SKIPPED | job.skipped_levels,
+            "exercise": ExerciseJob(),
+            "config": job.config.model_copy(update={"python_version": ()}),
+        }
+    )

@@ -1,0 +1,130 @@
+"""A short comfy-test.toml, written from what a pack holds. It never runs less than having no config would.
+
+The JSON Schema of comfy-test.toml: the model's own, with the names of levels, lanes and findings filled in.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core.core_schema import NullableSchema, WithDefaultSchema
+
+from comfy_test.analysis.javascript.web_folder import find_web_dir
+from comfy_test.comfyui.workflows import nodes_of
+from comfy_test.errors import ConfigError
+from comfy_test.host.pack.checkout import Checkout, open_local
+from comfy_test.host.pack.config import CONFIG_NAME, find_config
+from comfy_test.host.pack.files import WEIGHTS
+from comfy_test.host.pack.workflows import discover
+from comfy_test.host.settings.lanes import lanes
+from comfy_test.model.codes import CODES
+from comfy_test.model.config import CONFIG_SCHEMA, ConfigFile, PlatformTestConfig
+from comfy_test.model.finding import counted, listed
+from comfy_test.model.levels import DEFAULT_LEVELS, LEVELS, with_needs
+from comfy_test.model.workflow import Workflow
+
+
+def write_first_config(folder: Path, replace: bool) -> Path:
+    if folder.is_dir() and not (any(folder.glob("*.py")) or (folder / "pyproject.toml").exists()):
+        raise ConfigError(f"{folder.resolve()} is not a node pack: it has no __init__.py. Name the pack's own folder.")
+    pack = open_local(folder)
+    file = find_config(pack.root) or pack.root / CONFIG_NAME
+    if file.exists() and not replace:
+        raise ConfigError(f"{file} is there already. Pass --force to replace it.")
+    text = "\n".join(_lines(pack)) + "\n"
+    try:
+        file.write_text(text, "utf-8", newline="\n")
+    except OSError as error:
+        raise ConfigError(f"{file} can't be written: {error.strerror}.") from None
+    return file
+
+
+def _lines(pack: Checkout) -> Iterator[str]:
+    levels = with_needs([*DEFAULT_LEVELS, *(["javascript"] if find_web_dir(pack.source) else [])])
+    yield "# Every key is optional. `comfy-test schema` lists them all."
+    yield f"schema = {CONFIG_SCHEMA}"
+    yield "\n[test]"
+    yield f"levels = {json.dumps(levels)}"
+    yield "\n[test.workflows]"
+    if workflows := discover(pack.source).workflows:
+        yield f"# Found {counted(len(workflows), 'workflow')}: {listed(_quoted(w.name) for w in workflows)}."
+    else:
+        yield "# No workflow was found, so no node will run. Save some into example_workflows/."
+    if heavy := [workflow for workflow in workflows if _names_a_model(workflow)]:
+        yield "# A workflow whose model is absent is skipped. To leave out those that name a model:"
+        yield f"# cpu = {{ exclude = [{', '.join(_quoted(workflow.file) for workflow in heavy)}] }}"
+    yield 'cpu = "all"'
+    yield 'cuda = "all"'
+    yield "timeout = 600  # Seconds per workflow."
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)
+
+
+def _names_a_model(workflow: Workflow) -> bool:
+    saved = (node.get("inputs" if workflow.shape == "api" else "widgets_values") for _, node in nodes_of(workflow))
+    lists = (list(held.values()) if isinstance(held, dict) else held for held in saved)
+    values = (value for held in lists if isinstance(held, list) for value in held)
+    return any(isinstance(value, str) and value.lower().endswith(WEIGHTS) for value in values)
+
+
+def config_schema() -> dict[str, Any]:
+    schema = ConfigFile.model_json_schema(schema_generator=_ForToml)
+    names = [name for lane in lanes() for name in (lane.id, lane.key, *lane.aliases)]
+    lane_names = _spellings([*names, *(name.replace("cuda", "gpu") for name in names)])
+    definitions = schema["$defs"]
+    definitions |= {
+        "PlatformTestConfig": PlatformTestConfig.model_json_schema(schema_generator=_ForToml),
+        "Level": {"enum": _spellings([*LEVELS, "all"])},
+        "Lane": {"enum": lane_names},
+        "Code": {"enum": list(CODES)},
+        "Lanes": {
+            "type": "object",
+            "properties": dict.fromkeys(("lanes", "platforms"), _one_or_many(_ref("Lane"))),
+            "propertyNames": {"anyOf": [_ref("Lane"), {"enum": ["lanes", "platforms"]}]},
+            "additionalProperties": {"enum": [True, False, "true", "false"]},
+        },
+    }
+    definitions["IgnoreRule"]["properties"]["code"] = _ref("Code")
+    lane_choice = {"anyOf": [_ref("Lanes"), {"type": "array", "items": _ref("Lane")}]}
+    keys = definitions["TestConfig"]["properties"]
+    for key, form in {
+        "levels": _one_or_many(_ref("Level")),
+        "ignore": _one_or_many({"anyOf": [_ref("Code"), _ref("IgnoreRule")]}),
+        "lanes": lane_choice,
+        "platforms": lane_choice,
+    }.items():
+        keys[key] = {"description": keys[key]["description"], **form}
+    definitions["TestConfig"]["patternProperties"] = {f"^({'|'.join(lane_names)})$": _ref("PlatformTestConfig")}
+    return {"$schema": _ForToml.schema_dialect, **schema}
+
+
+class _ForToml(GenerateJsonSchema):
+    """TOML has no null, and a table's defaults are those of its keys."""
+
+    def nullable_schema(self, schema: NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: WithDefaultSchema) -> JsonSchemaValue:
+        plain = isinstance(schema.get("default"), str | int)
+        return super().default_schema(schema) if plain else self.generate_inner(schema["schema"])
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def _spellings(names: Iterable[str]) -> list[str]:
+    return sorted({form for name in names for form in (name.replace("-", "_"), name.replace("_", "-"))})
+
+
+def _ref(name: str) -> JsonSchemaValue:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+def _one_or_many(item: JsonSchemaValue) -> JsonSchemaValue:
+    return {"anyOf": [item, {"type": "array", "items": item}]}

@@ -1,0 +1,74 @@
+"""The one rule for what a stranger's pack or lock may cause on this machine without the user's word.
+
+It is lent no git login, none of its code runs outside a container, and it chooses no source. A cloned pack, a peer
+pack's submodules and every lock count as a stranger's. `--trust` lifts all three; `--allow-repo` lends one login.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from comfy_test.errors import ConfigError
+from comfy_test.host.io.files import short_digest
+from comfy_test.host.settings.env import in_ci
+from comfy_test.host.settings.sources import BOOTSTRAP, PACKAGE_INDEX, Sources, cache_folder, setting
+from comfy_test.model.secrets import without_credentials
+
+LOCKED_SOURCES = ("base_image", "debian_mirror", "torch_index", "package_index", "conda_channel")
+
+
+@dataclass(frozen=True)
+class Trust:
+    everything: bool = False
+    repositories: tuple[str, ...] = ()
+    """Those that a stranger's pack or lock may name, and that are then cloned with the user's login."""
+
+    def lends_login_for(self, url: str) -> bool:
+        return self.everything or repository_key(url) in map(repository_key, self.repositories)
+
+    def allows_source(self, source: str) -> bool:
+        """Whether a lock may choose a source. One that this user has chosen before is no stranger's choice."""
+        return self.everything or source in (BOOTSTRAP, PACKAGE_INDEX) or _record_of(source).exists()
+
+    def require_sources(self, chosen_by_lock: Mapping[str, str]) -> None:
+        for name, source in chosen_by_lock.items():
+            if not self.allows_source(source):
+                raise ConfigError(
+                    f"The lock would set {setting(name)} to {source}, which you have not used on this machine. "
+                    "Set that option yourself, or pass --trust if you trust the lock."
+                )
+
+    def require_for_running(self, names: Iterable[str]) -> None:
+        """Asks before cloned code runs with the user's own rights. In CI the job's author has named it."""
+        if self.everything or in_ci() or not (code := " and ".join(names)):
+            return
+        danger = f"The code of {code} would run outside a container, with all your files and keys."
+        if sys.stdin.isatty() and sys.stderr.isatty():
+            print(f"{danger} Run it? [y/N] ", end="", file=sys.stderr, flush=True)
+            if sys.stdin.readline().strip().lower() in ("y", "yes"):
+                return
+        raise ConfigError(f"{danger} Use `comfy-test docker run`, or pass --trust.")
+
+
+def remember_own(sources: Sources) -> None:
+    """Records the sources that the user has set, so that a lock of their own run may name them again."""
+    for source in filter(None, (getattr(sources, name) for name in (*LOCKED_SOURCES, "comfyui_repo"))):
+        for spelling in {source, str(Path(source).expanduser().resolve())}:
+            (record := _record_of(spelling)).parent.mkdir(exist_ok=True)
+            record.touch()
+
+
+def repository_key(name: str) -> str:
+    """The same text for each spelling of a repository: `owner/repo`, or its HTTPS or SSH address."""
+    name = without_credentials(name.strip()).lower().rstrip("/").removesuffix(".git")
+    if re.fullmatch(r"\w[\w-]*/[\w.-]+", name):
+        return f"github.com/{name}"
+    return re.sub(r"^\w+://", "", re.sub(r"^[\w.-]+@([\w.-]+):", r"\1/", name))
+
+
+def _record_of(source: str) -> Path:
+    return cache_folder() / "own-sources" / short_digest(without_credentials(source).encode(errors="surrogateescape"))

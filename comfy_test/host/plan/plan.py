@@ -1,0 +1,247 @@
+"""Decides a run: flag, then variable, then config, then default. Nothing is started here.
+
+The plans of a run that is not made: for the commands that only print its images or its Jobs.
+
+The pack that a request names.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from comfy_test.analysis.source import PackSource
+from comfy_test.errors import ConfigError, unknown_name
+from comfy_test.host.images.spec import ImageSpec, places_in, target_in
+from comfy_test.host.io.files import scratch_folder
+from comfy_test.host.io.git import Git
+from comfy_test.host.models.declared import Declared, declared_by
+from comfy_test.host.pack.checkout import Checkout, clone, name_in, open_folder, url_of
+from comfy_test.host.pack.config import PackConfig, read_config
+from comfy_test.host.pack.files import list_files
+from comfy_test.host.pack.neighbours import Neighbour, neighbour_at, others_among
+from comfy_test.host.pack.routes import declares_gpu_only, delivered, imports_left_out
+from comfy_test.host.pack.workflows import Filters, discover, select, templates_in
+from comfy_test.host.plan.environment import WHEELS as WHEELS
+from comfy_test.host.plan.environment import environment_for, proxy_variables, secrets_in_lane
+from comfy_test.host.plan.environment import secrets_of as secrets_of
+from comfy_test.host.plan.goldens import check_names, hidden_goldens, tolerances_of
+from comfy_test.host.plan.levels import EXECUTION, exercise_for, levels_for, limits_of_repeat
+from comfy_test.host.plan.variants import variants_of
+from comfy_test.host.request import Request
+from comfy_test.host.settings.env import workspaces_folder
+from comfy_test.host.settings.lanes import lanes
+from comfy_test.model.config import PlatformTestConfig, TestConfig
+from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.job import GoldensJob, Job, Limits, SidecarJob
+from comfy_test.model.lane import Lane, lane_named
+from comfy_test.model.levels import LEVELS
+from comfy_test.model.lock import Settings
+
+_FRONTEND_ARGUMENTS = ("--front-end-version", "--front-end-root")
+_RESERVED_ARGUMENTS = (
+    *("--listen", "--port", "--tls-keyfile", "--tls-certfile"),
+    *("--base-directory", "--input-directory", "--output-directory", "--temp-directory"),
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One lane's run. The job still lacks what only the engine and the clones of the peer packs can tell."""
+
+    name: str
+    lane: Lane
+    spec: ImageSpec
+    job: Job
+    dropped_levels: dict[str, str]
+    findings: tuple[Finding, ...]
+    settings: Settings
+    models: tuple[Declared, ...] = ()
+    neighbours: tuple[Neighbour, ...] = ()
+
+
+def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> list[Plan]:
+    test = _merged(request, config.test, pack)
+    named = (*request.neighbours, *map(neighbour_at, test.neighbours))
+    neighbours = others_among(named, [pack.name, *config.peers])
+    levels, dropped = levels_for(request, config, neighbours)
+    source = _workflow_source(request, pack, git)
+    seconds = request.timeout or test.workflow_table.timeout
+    limits = Limits(workflow_seconds=seconds, browser_seconds=request.browser_seconds, **request.limits)
+    discovered = discover(source, limits.workflow_bytes)
+    routes = list(dict.fromkeys(request.install_as)) or [test.install_as]
+    findings = (*pack.files.findings, *config.findings, *discovered.findings)
+    findings += (*limits_of_repeat(request, levels), *(() if request.update_goldens else hidden_goldens(pack)))
+    findings += _neighbours_left_out(named, neighbours)
+    on_cuda = select(source, discovered.workflows, test.workflow_table, "cuda", Filters())
+    plans = []
+    browser = any(LEVELS[name].needs_browser for name in levels)
+    for variant, route in product(variants_of(request, config, browser), routes):
+        lane, spec = variant.lane, variant.spec
+        workflows = select(source, discovered.workflows, test.workflow_table, lane.backend, request.filters)
+        check_names(test.goldens, {workflow.name for workflow in (*discovered.workflows, *on_cuda, *workflows)})
+        tolerances = tolerances_of(test.goldens, (workflow.name for workflow in workflows))
+        skips = config.lane_tables.get(lane.id, PlatformTestConfig()).skip_workflow
+        job = Job(
+            **request.options.model_dump(),
+            platform=lane.platform,
+            target=target_in(spec.lane),
+            places=places_in(spec.lane),
+            pack=delivered(pack, route),
+            install_as=route,
+            levels=levels,
+            skipped_levels=dict.fromkeys(EXECUTION if skips else (), f"skip_workflow is set for {lane.id}"),
+            workflows=workflows,
+            workflow_filter=",".join(request.filters.only) or None,
+            cuda_workflows=tuple(workflow.file for workflow in on_cuda if not workflow.excluded),
+            config=_of_variant(test, spec),
+            cuda=spec.cuda and spec.cuda.cuda,
+            gpu_only=not spec.cuda and (declares_gpu_only(pack) or _only_cuda(config.lanes)),
+            cuda_packages=() if spec.cuda else config.cuda_packages,
+            env=environment_for(request, config),
+            secret_values=secrets_in_lane(request, config, workflows),
+            secrets=tuple(request.secrets),
+            exercise=exercise_for(request, test, levels, skips),
+            goldens=GoldensJob(backend=lane.backend, tolerances=tolerances, updating=request.update_goldens),
+            sidecar=_sidecar(request, test) if browser else None,
+            limits=limits,
+        )
+        name = _folder_name(request, lane, [*variant.marks, *[route] * (len(routes) > 1 and route != "git")])
+        own = findings if spec.cuda else (*findings, *_flags_with_no_effect(request))
+        own += tuple(imports_left_out(pack)) if route != "registry" else ()
+        beside = neighbours if "neighbours" in levels else ()
+        settings = _settings(request, config, lane, job, variant.drawn_from, beside)
+        plans.append(Plan(name, lane, spec, job, dropped, own, settings, _models(job, config), beside))
+    return plans
+
+
+def _settings(
+    request: Request, config: PackConfig, lane: Lane, job: Job, drawn_from: tuple[str, ...], beside: Sequence[Neighbour]
+) -> Settings:
+    graphs = {workflow.name: json.dumps(workflow.graph, sort_keys=True).encode() for workflow in job.workflows}
+    return Settings(
+        **request.options.model_dump(),
+        lane=lane.id,
+        levels=job.levels,
+        install_as=job.install_as,
+        only_workflow=request.filters.only or None,
+        consumer_workflows=request.filters.consumer,
+        developer_workflows=request.filters.developer,
+        timeout=job.limits.workflow_seconds,
+        browser_seconds=request.browser_seconds,
+        memory_bytes=request.memory_bytes or request.locked_memory_bytes,
+        strict=job.config.strict,
+        update_goldens=request.update_goldens,
+        python=next(iter(job.config.python_version), None),
+        python_drawn_from=drawn_from,
+        limits=request.limits,
+        config_env=config.env_vars,
+        env=request.env,
+        secrets=tuple(request.secrets),
+        neighbours=tuple(neighbour.name for neighbour in beside),
+        config=job.config.model_dump(mode="json"),
+        config_text=request.config and request.config.read_text("utf-8-sig"),
+        workflows={name: hashlib.sha256(graph).hexdigest() for name, graph in graphs.items()},
+    )
+
+
+def _merged(request: Request, test: TestConfig, pack: Checkout) -> TestConfig:
+    hook = test.custom and test.custom.replace("\\", "/").removeprefix("./")
+    if hook and hook not in pack.source.files:
+        scripts = [path for path in pack.source.files if path.endswith(".py")]
+        raise unknown_name("hook file", hook, scripts)
+    arguments = _comfyui_arguments(test.comfyui_args if request.comfyui_args is None else request.comfyui_args)
+    return test.model_copy(update={"custom": hook, "strict": request.strict or test.strict, "comfyui_args": arguments})
+
+
+def _comfyui_arguments(typed: Sequence[str]) -> tuple[str, ...]:
+    """The arguments for main.py. An option and its value may be typed as one, as in `--preview-method auto`."""
+    arguments = [part for each in typed for part in (each.split() if re.match(r"--[\w-]+\s", each) else [each]) if part]
+    for name in (argument.partition("=")[0] for argument in arguments):
+        if name in _FRONTEND_ARGUMENTS:
+            raise ConfigError(f"ComfyUI can't be given {name}: choose the frontend with --frontend-version instead.")
+        if name in _RESERVED_ARGUMENTS:
+            raise ConfigError(f"ComfyUI can't be given {name}: comfy-test decides the server's address and folders.")
+    return tuple(arguments)
+
+
+def _of_variant(test: TestConfig, spec: ImageSpec) -> TestConfig:
+    python = tuple(filter(None, [spec.python or spec.lane.python]))
+    versions = {"python_version": python, "torch_version": spec.torch, "comfyui_version": spec.comfyui_version}
+    return test.model_copy(update={**versions, "frontend_version": spec.frontend})
+
+
+def _models(job: Job, config: PackConfig) -> tuple[Declared, ...]:
+    """Only if ComfyUI is started."""
+    if "registration" not in job.levels:
+        return ()
+    return declared_by(job.config, config.file.name if config.file else "", job.workflows)
+
+
+def _neighbours_left_out(named: Sequence[Neighbour], kept: Sequence[Neighbour]) -> tuple[Finding, ...]:
+    names = {each.name for each in named if each.name.casefold() not in {one.name.casefold() for one in kept}}
+    message = f"Not tested as a neighbour, having the name of the pack or of a peer: {listed(sorted(names))}."
+    return (finding("note", "config-no-effect", message, "If it is another pack, rename its folder."),) * bool(names)
+
+
+def _workflow_source(request: Request, pack: Checkout, git: Git) -> PackSource:
+    """Workflows are looked for beside the config that --config names."""
+    folder = request.config and request.config.resolve().parent
+    if not folder or folder == pack.root:
+        return pack.source
+    beside = PackSource(folder, list_files(folder, git, [request.logs], request.max_pack_bytes).paths)
+    # A config kept apart from any workflow, to try settings out, still means the pack's own.
+    return beside if templates_in(beside) else pack.source
+
+
+def _sidecar(request: Request, test: TestConfig) -> SidecarJob:
+    return SidecarJob(
+        token=secrets.token_urlsafe(),
+        width=int(test.res * 16 / 9),
+        height=test.res,
+        patience_seconds=request.browser_seconds,
+        env=proxy_variables(request),
+    )
+
+
+def _folder_name(request: Request, lane: Lane, variant: Sequence[str]) -> str:
+    given = request.folder_name
+    return given if given and re.fullmatch(rf"{lane.id}(\+\w[\w.-]*\w)*", given) else "+".join([lane.id, *variant])
+
+
+def _only_cuda(lane_ids: Sequence[str]) -> bool:
+    return bool(lane_ids) and all(lane_named(lane, lanes()).backend == "cuda" for lane in lane_ids)
+
+
+def _flags_with_no_effect(request: Request) -> list[Finding]:
+    flags = [
+        flag
+        for flag, given in (("--novram", request.options.novram), ("--vram-debug", request.options.vram_debug))
+        if given
+    ]
+    return [finding("note", "config-no-effect", f"{flag} has no effect on a CPU lane.", "It can go.") for flag in flags]
+
+
+def plan_only(request: Request, git: Git) -> tuple[str, list[Plan]]:
+    """With the pack's name. A remote pack's clone is gone on return."""
+    with scratch_folder() as scratch:
+        pack = open_pack(request, scratch, git)
+        return pack.name, plan_run(request, pack, read_config(pack.root, pack.source.files, request.config), git)
+
+
+def open_pack(request: Request, scratch: Path, git: Git) -> Checkout:
+    folder = Path(request.pack or ".").expanduser()
+    if not folder.is_dir():
+        if (url := url_of(request.pack)) is None:
+            raise ConfigError(f"'{request.pack}' is not a folder, an owner/repo on GitHub or a git URL.")
+        folder = scratch / "pack" / name_in(url)
+        clone(url, folder, git, request.branch, request.trust, named_by_user=True)
+    if not any(path.suffix == ".py" or path.name == "pyproject.toml" for path in folder.iterdir()):
+        raise ConfigError(f"{folder.resolve()} is not a node pack: it has no __init__.py. Name the pack's own folder.")
+    return open_folder(folder, git, [request.logs.resolve(), workspaces_folder().resolve()], request.max_pack_bytes)

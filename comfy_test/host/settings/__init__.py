@@ -1,0 +1,1 @@
+"""The user's settings, and the data files that ship with comfy-test."""

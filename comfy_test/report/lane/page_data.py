@@ -1,0 +1,55 @@
+"""What the page needs from the events, beyond the results."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from comfy_test.model import event as ev
+from comfy_test.model.finding import SETUP, Finding
+from comfy_test.report.lane.attempts import WorkflowAttempt
+from comfy_test.report.lane.time_breakdown import TimeBreakdown
+from comfy_test.report.lane.transcript import Line, lines_of
+
+
+class Told(NamedTuple):
+    finding: Finding
+    n: int
+    """The number of its event."""
+
+
+class Story:
+    def __init__(self, start: ev.RunStarted) -> None:
+        self.start = start
+        self.lines: list[Line] = []
+        self.findings: list[Told] = []
+        self.level_starts: dict[str, int] = {}
+        self.attempts: dict[str, dict[str, WorkflowAttempt]] = {}
+        """By workflow, then by level."""
+        self.ran_in: dict[str, list[str]] = {}
+        """The workflows in which each node type ran."""
+        self.spending = TimeBreakdown()
+        self._level = SETUP
+        self._running: WorkflowAttempt | None = None
+
+    def add(self, entry: ev.Entry, said: str | None) -> None:
+        """`said` is the event as session.log words it, if it does."""
+        if said is not None:
+            self.lines += lines_of(entry, said)
+        self.spending.add(entry)
+        if self._running:
+            self._running.add(entry)
+        match event := entry.event:
+            case ev.Found():
+                self.findings.append(Told(event.finding, entry.n))
+            case ev.LevelStarted():
+                self._level, self.level_starts[event.level] = event.level, entry.n
+            case ev.WorkflowStarted():
+                self._running = WorkflowAttempt(event.workflow, self._level, entry, entry)
+                self.attempts.setdefault(event.workflow, {})[self._level] = self._running
+            case ev.WorkflowEnded():
+                self._running = None
+                for node in event.nodes_ran:
+                    if event.workflow not in self.ran_in.setdefault(node, []):
+                        self.ran_in[node].append(event.workflow)
+            case ev.LevelEnded():
+                self._running = None

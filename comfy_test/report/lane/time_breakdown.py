@@ -1,0 +1,66 @@
+"""Where a run's time went. Each moment between its first event and its last belongs to one part."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from comfy_test.model import event as ev
+from comfy_test.model.levels import LEVELS
+
+_NODES = "Inside nodes"
+_AROUND_NODES = LEVELS["execution"].title
+_OF_STEPS = {"lane": "Starting the lane", "boot": "Booting ComfyUI", "frontend": "Opening the frontend"}
+
+
+class Part(NamedTuple):
+    name: str
+    seconds: float
+    share: float
+
+
+class TimeBreakdown:
+    def __init__(self) -> None:
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._now = "Finding or building images"
+        self._level: str | None = None
+        self._t = 0.0
+        self._node_starts: dict[str, float] = {}
+        self._counted_to = 0.0
+        self._in_nodes = 0.0
+
+    def add(self, entry: ev.Entry) -> None:
+        self._seconds[self._now] += entry.t - self._t
+        self._t = entry.t
+        match event := entry.event:
+            case ev.ImagesChosen():
+                self._now = "Models, dependencies and a GPU's turn"
+            case ev.LevelStarted():
+                self._now = self._level = LEVELS[event.level].title if event.level in LEVELS else event.level
+            case ev.Step():
+                self._now = _OF_STEPS.get(event.kind or "") or self._level or self._now
+            case ev.ServerSeen():
+                self._now = self._level or self._now
+            case ev.WorkflowStarted():
+                self._now, self._counted_to = _AROUND_NODES, 0
+            case ev.NodeStarted():
+                self._node_starts.setdefault(event.node_id, event.at)
+            case ev.NodeEnded():
+                self._count_node(self._node_starts.pop(event.node_id, event.at), event.at)
+            case ev.WorkflowEnded():  # A node that hung or crashed never ended.
+                self._count_node(min(self._node_starts.values(), default=event.seconds), event.seconds)
+                self._node_starts.clear()
+            case ev.LevelsEnded():
+                self._now, self._level = "Collecting files", None
+
+    def parts(self) -> list[Part]:
+        """The longest first. What took under a twentieth of a second is left out."""
+        in_nodes = min(self._in_nodes, self._seconds[_AROUND_NODES])
+        seconds = {**self._seconds, _NODES: in_nodes, _AROUND_NODES: self._seconds[_AROUND_NODES] - in_nodes}
+        parts = (Part(name, spent, spent / self._t) for name, spent in seconds.items() if spent >= 0.05)
+        return sorted(parts, key=lambda part: part.seconds, reverse=True)
+
+    def _count_node(self, start: float, end: float) -> None:
+        """Async nodes overlap, and a moment counts once."""
+        self._in_nodes += max(0, end - max(start, self._counted_to))
+        self._counted_to = max(self._counted_to, end)

@@ -1,0 +1,1 @@
+"""Explains an exception by its likely cause, such as an undeclared dependency."""

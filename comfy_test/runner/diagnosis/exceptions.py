@@ -1,0 +1,236 @@
+"""From an exception to its cause and its fix."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path, PurePosixPath
+
+from packaging.utils import canonicalize_name
+from typing_extensions import Unpack
+
+from comfy_test.analysis.dependencies import project_dependencies
+from comfy_test.analysis.distributions import distribution_of, pack_key
+from comfy_test.model.codes import Code
+from comfy_test.model.finding import Finding, Where, finding
+from comfy_test.outage import outage_line
+from comfy_test.runner.diagnosis.windows import windows_cause
+from comfy_test.runner.observations import Raised
+from comfy_test.runner.process.windows_paths import local, spellings
+from comfy_test.runner.session import Session
+
+Cause = tuple[Code, str]
+"""A finding's code, and its hint."""
+
+_NO_MODULE = re.compile(r"No module named '([^']+)'")
+_NO_NAME = re.compile(r"cannot import name '(?P<name>\w+)' from '(?P<module>[^']+)'")
+_NO_ATTRIBUTE = re.compile(r"module '(?P<module>[^']+)' has no attribute '(?P<name>\w+)'")
+_NO_MEMBER = re.compile(
+    r"(?P<function_of>[\w.]+)\.\w+\(\) got an unexpected keyword argument '(?P<argument>\w+)'"
+    r"|type object '(?P<owner>\w+)' has no attribute '(?P<member>\w+)'"
+)
+_BOTH_WAYS = "If it is gone, use what replaced it; if it is newer, say which ComfyUI the pack needs, or handle both."
+_NO_FILE = re.compile(r"(?:No such file or directory|\[WinError [23]\][^:]*): ['\"]([^'\"]+)['\"]")
+_NO_LIBRARY = re.compile(r"(\S+\.so[\d.]*): cannot open shared object file")
+_NO_CUDA = re.compile(r"Torch not compiled with CUDA|Found no NVIDIA driver|No CUDA GPUs are|on a CUDA device but")
+MODEL_SUFFIXES = (".safetensors", ".sft", ".ckpt", ".pt", ".pt2", ".pth", ".bin", ".pkl", ".onnx", ".gguf", ".engine")
+
+
+def is_model(name: str) -> bool:
+    return name.lower().endswith(MODEL_SUFFIXES)
+
+
+def explained(
+    session: Session, raised: Raised, lead: str, otherwise: Cause, running: bool = False, **known: Unpack[Where]
+) -> Finding:
+    """An error that reads "`lead`: the exception", at the pack's own line, with the best cause that can be told."""
+    code, hint = cause_of(session, raised) or otherwise
+    if running and code == "core-import-moved":
+        code = "core-call-moved"
+    where: Where = {
+        **session.location(session.innermost(raised.frames)),
+        "detail": session.shorten_paths(raised.trace),
+        **known,
+    }
+    return finding("error", code, f"{lead}: {session.shorten_paths(str(raised))}", hint, **where)
+
+
+def cause_of(session: Session, raised: Raised) -> Cause | None:
+    rules: Iterable[Callable[[Session, Raised], Cause | None]] = (
+        windows_cause,
+        _path,
+        _core,
+        _core_class,
+        _module,
+        _library,
+        _cuda,
+    )
+    found = next(filter(None, (rule(session, raised) for rule in rules)), None)
+    return found or (cause_of(session, raised.cause) if raised.cause else None)
+
+
+def need_behind(session: Session, raised: Raised) -> str | None:
+    """What the lane lacks, if that is all that the exception says."""
+    if cause := cause_of(session, raised):
+        return "a GPU, as the pack declares" if cause[0] == "cuda-assumed" and session.job.gpu_only else None
+    # A refused connection to this machine is a service that the user would run. Either way it is not here.
+    if outage_line(raised.message) and any(
+        "/socket.py" in f.file or "site-packages" in f.file or "/urllib/" in f.file for f in raised.frames
+    ):
+        return f"a server that this lane can't reach ({session.shorten_paths(str(raised))[:200]})"
+    file = missing_file(raised)
+    if file and is_model(file) and not session.in_pack(file):
+        return f"the model {session.shorten_paths(file)}"
+    return None
+
+
+def missing_file(raised: Raised) -> str | None:
+    match = _NO_FILE.search(raised.message)
+    return local(match[1]) if match else None
+
+
+def _path(session: Session, raised: Raised) -> Cause | None:
+    """A file or module of the pack's own that isn't where it was looked for."""
+    pack = session.job.pack
+    path = _path_looked_for(session, raised)
+    if path is None:
+        return None
+    if path.is_relative_to(session.installed.parent) and not path.is_relative_to(session.installed):
+        folder, *rest = path.relative_to(session.installed.parent).parts or ("",)
+        if pack_key(folder) in (pack_key(pack.name), pack_key(pack.folder)) or (
+            rest and _find("/".join(rest), pack.files)
+        ):
+            hint = f"The pack is installed as `{pack.folder}`, not `{folder}`. Find its files from `__file__`."
+            return "folder-name-assumed", hint
+    if (wanted := session.in_pack(str(path))) is None:
+        return None
+    for submodule in pack.submodules:
+        if f"{wanted}/".startswith(f"{submodule}/") and not any(session.installed.glob(f"{submodule}/*")):
+            if session.job.install_as == "registry":
+                hint = (
+                    f"The registry's archive leaves the submodule {submodule}/ empty. Add it to [tool.comfy] includes."
+                )
+                return "submodule-missing", hint
+            return "submodule-missing", f"{submodule}/ is empty. Run `git submodule update --init --recursive`."
+    if (real := _find(wanted, pack.withheld, str)) is not None:
+        return "import-failed", f"{real} is not in the published archive: .comfyignore leaves it out."
+    if (real := _find(wanted.replace("\\", "/"), pack.files)) is not None and not real.startswith(wanted):
+        if session.target.is_windows:
+            return "case-mismatch", f"The file is {real}. An import tells letter case apart, on Windows too."
+        return "case-mismatch", f"The file is {real}. Linux tells letter case apart, and \\ from /: spell it so."
+    return None
+
+
+def _path_looked_for(session: Session, raised: Raised) -> Path | None:
+    if file := missing_file(raised):
+        file = file.replace("\\", "/") if session.target.is_windows else file
+        return Path(os.path.normpath(session.target.server_folder / file))
+    if match := _NO_NAME.search(raised.message):
+        module = f"{match['module']}.{match['name']}"
+    elif match := _NO_MODULE.search(raised.message):
+        module = match[1]
+    else:
+        return None
+    # A pack's modules are named after its folder's whole path.
+    for own in spellings(session.target.inside(session.installed).replace(".", "_x_")):
+        if module.startswith(f"{own}."):
+            return session.installed.joinpath(*module.removeprefix(f"{own}.").split("."))
+    if module.startswith("custom_nodes."):
+        return session.installed.parent.joinpath(*module.split(".")[1:])
+    return None
+
+
+def _find(wanted: str, files: Iterable[str], fold: Callable[[str], str] = str.casefold) -> str | None:
+    """The file, module or folder that `wanted` would name."""
+    wanted = fold(wanted)
+    return next((f for f in files if fold(f) in (wanted, f"{wanted}.py") or fold(f).startswith(f"{wanted}/")), None)
+
+
+def _core(session: Session, raised: Raised) -> Cause | None:
+    """A name that ComfyUI doesn't have."""
+    comfyui = Path(session.job.places.comfyui)
+    if match := _NO_NAME.search(raised.message) or _NO_ATTRIBUTE.search(raised.message):
+        module, name = match["module"], match["name"]
+    elif (match := _NO_MODULE.search(raised.message)) and "." in match[1]:
+        module, _, name = match[1].rpartition(".")
+    else:
+        return None
+    top = module.partition(".")[0]
+    if not top.isidentifier() or not ((comfyui / top).is_dir() or (comfyui / f"{top}.py").is_file()):
+        return None
+    if own := _own_module(session, top):
+        hint = f"`{top}` is ComfyUI's module here, not the pack's {own}. Write `from . import {top}`."
+        return "sys-path-shadowing", hint
+    return "core-import-moved", f"{_tested(session)} has no `{module}.{name}`. {_BOTH_WAYS}"
+
+
+def _core_class(session: Session, raised: Raised) -> Cause | None:
+    """An argument or a member that a class of ComfyUI's node API doesn't have."""
+    match = _NO_MEMBER.search(raised.message)
+    if not match or not raised.frames or not session.in_pack(raised.frames[-1].file):
+        return None
+    owner = match["function_of"] or match["owner"]
+    definition = re.compile(rf"^\s*class {owner.partition('.')[0]}\b", re.MULTILINE)
+    api = Path(session.job.places.comfyui, "comfy_api").rglob("*.py")
+    if any(definition.search(session.source.text(path)) for path in session.source.scanned) or not any(
+        definition.search(file.read_text("utf-8")) for file in api
+    ):
+        return None
+    return (
+        "core-import-moved",
+        f"In {_tested(session)}, `{owner}` has no `{match['argument'] or match['member']}`. {_BOTH_WAYS}",
+    )
+
+
+def _tested(session: Session) -> str:
+    file = Path(session.job.places.comfyui, "comfyui_version.py")
+    version = re.search(r'"(.+)"', file.read_text("utf-8")) if file.exists() else None
+    return f"ComfyUI {version[1]}" if version else "this ComfyUI"
+
+
+def _module(session: Session, raised: Raised) -> Cause | None:
+    match = _NO_MODULE.search(raised.message)
+    top = match[1].partition(".")[0] if match else ""
+    if not top.isidentifier():
+        return None
+    # Python names a part of a package only once it has found the package.
+    if match and match[1] != top and any(f"/{top}/" in f"/{path}" for path in session.source.scanned):
+        return (
+            "import-failed",
+            f"`{top}` is the pack's own, and has no such module. Commit it, or see that it is fetched.",
+        )
+    if own := _own_module(session, top):
+        return "import-failed", f"{own} is the pack's own, and its folder is not on sys.path. Import it relatively."
+    if any(PurePosixPath(path).name == top for path in session.job.pack.submodules):
+        return "submodule-missing", f"`{top}` is a git submodule, which the {session.job.install_as} route left empty."
+    if match and match[1] != top and session.target.can_import(top):
+        return None  # The package is there, and this part of it is not: its version has moved on.
+    distribution = distribution_of(match[1] if match else top)
+    hint = f"Add `{distribution}` to requirements.txt."
+    if canonicalize_name(distribution) in (project_dependencies(session.source) or ()):
+        hint += " It is in pyproject.toml, but installers don't read dependencies from there."
+    return "undeclared-python-dep", hint
+
+
+def _own_module(session: Session, name: str) -> str | None:
+    return next(
+        (path for path in session.source.scanned if f"/{path}".endswith((f"/{name}.py", f"/{name}/__init__.py"))), None
+    )
+
+
+def _library(session: Session, raised: Raised) -> Cause | None:
+    if not (match := _NO_LIBRARY.search(raised.message)):
+        return None
+    hint = f"This lane has no {match[1]}, and nor will many users' machines. "
+    if any("/cv2/" in frame.file for frame in raised.frames):
+        return "missing-system-lib", hint + "Require opencv-python-headless, which doesn't need it."
+    return "missing-system-lib", hint + "Use a wheel that bundles it, or tell your users and set `debian_packages`."
+
+
+def _cuda(session: Session, raised: Raised) -> Cause | None:
+    if session.gpu or not _NO_CUDA.search(raised.message):
+        return None
+    return "cuda-assumed", (
+        "Use comfy.model_management.get_torch_device(), or list this workflow only under `cuda` in [test.workflows]."
+    )

@@ -1,0 +1,66 @@
+"""One way to run a node: its values, its links and how the graph is submitted."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from comfy_test.runner.diagnosis.exceptions import is_model
+from comfy_test.runner.levels.exercise.data import DataShape
+from comfy_test.runner.levels.exercise.definitions import Definition, Input
+
+_PLACEHOLDER = re.compile(r"put[_ ].*here", re.IGNORECASE)
+
+Way = Literal["frontend", "api", "subgraph", "twice", "linked"]
+Sort = Literal["start", "data", "absent", "present", "choice", "low", "high", "text", "way"]
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: str
+    """Empty for one that is not of MAKERS."""
+    fixed: Any = None
+    maker: tuple[Case, int] | None = None
+    """A node of the pack's, and its output. It is given the look too, or a box would not suit its picture."""
+
+
+@dataclass(frozen=True)
+class Case:
+    node: Definition
+    values: dict[str, Any]
+    links: dict[str, Source]
+    look: DataShape = field(default_factory=DataShape)
+    way: Way = "frontend"
+    sort: Sort = "start"
+    change: str = "with its defaults"
+    varied: str | None = None
+    """The input that the change is to."""
+    puts_to_work: bool = True
+
+
+def starting_value(one: Input) -> Any:
+    """What a newly added node shows, as far as its own definition allows that."""
+    default = one.options.get("default")
+    if one.kind == "COMBO":
+        choices = usable_choices(one)
+        return default if default in choices else choices[0]
+    if one.kind == "STRING":
+        return default if isinstance(default, str) else ""
+    if one.kind == "BOOLEAN":
+        return bool(default)
+    if one.kind not in ("INT", "FLOAT"):
+        return default
+    number = given if (given := one.limit("default")) is not None else 0 if one.is_widget else 1
+    low, high = one.limit("min"), one.limit("max")
+    number = max(number, number if low is None else low)
+    number = min(number, number if high is None else high)
+    return int(number) if one.kind == "INT" else float(number)
+
+
+def usable_choices(one: Input) -> list[Any]:
+    """A real model would take minutes and gigabytes, and a file such as `put_luts_here` only keeps its folder."""
+    plain = (choice for choice in one.choices if not isinstance(choice, list | dict))
+    return [
+        choice for choice in plain if not (isinstance(choice, str) and (is_model(choice) or _PLACEHOLDER.match(choice)))
+    ]

@@ -1,0 +1,113 @@
+"""ComfyUI's own kinds of data, made by its own nodes, so that any ComfyUI can run the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from comfy_test.runner.levels.exercise.graphs import SINK, TINY_MODELS, Link, Node, node
+
+WORDS = "a red fox in the snow"
+_MODELS = node(TINY_MODELS)
+_RESIZE = {"upscale_method": "bilinear", "crop": "disabled"}
+
+
+@dataclass(frozen=True)
+class DataShape:
+    """What all the pictures, masks, latents and sounds of one graph are like."""
+
+    width: int = 64
+    height: int = 64
+    batch: int = 1
+    one_mask: bool = False
+    """However many pictures there are."""
+    picture: Literal["photo", "black", "white", "alpha"] = "photo"
+    mask: Literal["box", "empty", "full"] = "box"
+    channels: int = 2
+
+
+def _image(look: DataShape, nth: int) -> Link:
+    size = {"width": look.width, "height": look.height}
+    if look.picture in ("black", "white"):
+        return node("EmptyImage", **size, batch_size=look.batch, color=0xFFFFFF * (look.picture == "white"))[0]
+    image = node("ImageScale", image=node("LoadImage", image="example.png")[0], **size, **_RESIZE)[0]
+    image = node("ImageInvert", image=image)[0] if nth % 2 else image
+    image = node("JoinImageWithAlpha", image=image, alpha=_box(look, 0))[0] if look.picture == "alpha" else image
+    return node("RepeatImageBatch", image=image, amount=look.batch)[0] if look.batch > 1 else image
+
+
+def _box(look: DataShape, nth: int) -> Link:
+    ground = node("SolidMask", value=float(look.mask == "full"), width=look.width, height=look.height)[0]
+    box = node("SolidMask", value=1.0, width=look.width // 2, height=look.height // 2)[0]
+    at = {"x": look.width // (4 + 4 * nth), "y": look.height // 4}
+    return (
+        node("MaskComposite", destination=ground, source=box, **at, operation="add")[0]
+        if look.mask == "box"
+        else ground
+    )
+
+
+def _mask(look: DataShape, nth: int) -> Link:
+    if look.batch == 1 or look.one_mask:
+        return _box(look, nth)
+    several = node("RepeatImageBatch", image=node("MaskToImage", mask=_box(look, nth))[0], amount=look.batch)
+    return node("ImageToMask", image=several[0], channel="red")[0]
+
+
+def _latent(look: DataShape, _: int) -> Link:
+    return node("EmptyLatentImage", width=look.width, height=look.height, batch_size=look.batch)[0]
+
+
+def _audio(look: DataShape, _: int) -> Link:
+    return node("EmptyAudio", duration=1.0, sample_rate=44100, channels=look.channels)[0]
+
+
+def _conditioning(nth: int, clip: Link = _MODELS[1]) -> Link:
+    return node("CLIPTextEncode", clip=clip, text="blurry" if nth % 2 else WORDS)[0]
+
+
+def _guider(model: Link = _MODELS[0]) -> Link:
+    return node("CFGGuider", model=model, positive=_conditioning(0), negative=_conditioning(1), cfg=2.0)[0]
+
+
+_SAMPLING = {
+    "noise": node("RandomNoise", noise_seed=1)[0],
+    "guider": _guider(),
+    "sampler": node("KSamplerSelect", sampler_name="euler")[0],
+    "sigmas": node("KarrasScheduler", steps=2, sigma_max=14.6, sigma_min=0.03, rho=7.0)[0],
+}
+
+MAKERS: dict[str, Callable[[DataShape, int], Link]] = {
+    "IMAGE": _image,
+    "MASK": _mask,
+    "LATENT": _latent,
+    "AUDIO": _audio,
+    "VIDEO": lambda look, nth: node("CreateVideo", images=_image(look, nth), fps=8.0)[0],
+    "MODEL": lambda *_: _MODELS[0],
+    "CLIP": lambda *_: _MODELS[1],
+    "VAE": lambda *_: _MODELS[2],
+    "CONDITIONING": lambda _, nth: _conditioning(nth),
+    "NOISE": lambda *_: _SAMPLING["noise"],
+    "GUIDER": lambda *_: _SAMPLING["guider"],
+    "SAMPLER": lambda *_: _SAMPLING["sampler"],
+    "SIGMAS": lambda *_: node("KarrasScheduler", steps=4, sigma_max=14.6, sigma_min=0.03, rho=7.0)[0],
+}
+"""By type. Each takes the number of earlier inputs of that type, so that two inputs are not the same picture."""
+
+PRIMITIVES = {
+    "INT": "PrimitiveInt",
+    "FLOAT": "PrimitiveFloat",
+    "STRING": "PrimitiveString",
+    "BOOLEAN": "PrimitiveBoolean",
+}
+
+
+def put_to_work(kind: str, output: Link) -> Node | None:
+    """A patch on a model runs only when something samples with it."""
+    if kind == "CLIP":
+        return node(SINK, source=_conditioning(0, output))
+    if kind not in ("MODEL", "NOISE", "GUIDER", "SAMPLER"):
+        return None
+    own = {"guider": _guider(output)} if kind == "MODEL" else {kind.lower(): output}
+    return node(SINK, source=node("SamplerCustomAdvanced", **_SAMPLING | own, latent_image=_latent(DataShape(), 0))[0])

@@ -1,0 +1,75 @@
+"""Further ways to get a node to run at all, when it won't as it is added. A user would try these too."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from comfy_test.runner.levels.exercise.cases import Case, usable_choices
+from comfy_test.runner.levels.exercise.data import WORDS
+from comfy_test.runner.levels.exercise.definitions import Input
+from comfy_test.runner.levels.exercise.input_sources import InputSources
+
+USUAL_SIDE = 512
+SIZED = frozenset({"IMAGE", "MASK", "LATENT", "VIDEO"})
+_NAMES_A_FILE = re.compile(r"path|file|folder|dir|(^|_)(image|video|audio)($|_)", re.IGNORECASE)
+_TEXTS = (WORDS, "1", '[{"x": 8, "y": 8}, {"x": 24, "y": 32}, {"x": 48, "y": 40}]', '{"a": 1}')
+_MOST_CHOICES = 4
+
+
+def further_starts(first: Case, input_sources: InputSources, paths: Sequence[str]) -> Iterator[Case]:
+    inputs = first.node.inputs
+    absent = (one for one in inputs if one.optional and one.name not in first.values)
+    optional = {one.name: sources[0] for one in absent if (sources := input_sources.sources(one))}
+    blank = [one for one in inputs if one.kind == "STRING" and not (one.optional or first.values.get(one.name))]
+    for text in _TEXTS if blank else ():
+        yield _with(first, {one.name: text for one in blank})
+    for one in (one for one in inputs if one.optional and first.values.get(one.name) == ""):
+        yield from (_with(first, {one.name: text}) for text in _TEXTS[:2])
+    for name, source in optional.items():
+        yield replace(first, links=first.links | {name: source})
+    if len(optional) > 1:
+        yield replace(first, links=first.links | optional)
+    if zeros := {n: type(v)(1) for n, v in first.values.items() if _could_be_one(first.node.input(n), v)}:
+        yield _with(first, zeros)
+    possible = {name: input_sources.sources(first.node.input(name)) for name in first.links}
+    for number in range(1, max(map(len, possible.values()), default=0)):
+        yield replace(first, links={name: each[number % len(each)] for name, each in possible.items()})
+    for batch in (2, 9) if kinds_in(first) & SIZED else ():
+        yield replace(first, look=replace(first.look, batch=batch))
+    for one in filter(names_a_file, inputs):
+        yield from (_with(first, {one.name: path}) for path in paths)
+    for one in (one for one in inputs if one.name in first.values):
+        yield from filter(
+            None, (input_sources.in_branch(first, one.name, option) for option in one.branches[:_MOST_CHOICES])
+        )
+        others = [choice for choice in usable_choices(one) if choice != first.values[one.name]]
+        yield from (_with(first, {one.name: choice}) for choice in others[:_MOST_CHOICES])
+
+
+def at_the_usual_size(case: Case) -> Case | None:
+    """Many defaults presume it. None if the case has that size already, or no picture."""
+    scale = USUAL_SIDE // (128 if kinds_in(case) & {"MODEL", "GUIDER"} else 64)  # Attention costs the fourth power.
+    if case.look.height >= USUAL_SIDE // 2 or not kinds_in(case) & SIZED:
+        return None
+    width, height = (side // 8 * 8 * scale + side % 8 for side in (case.look.width, case.look.height))
+    return replace(case, look=replace(case.look, width=width, height=height))
+
+
+def kinds_in(case: Case) -> set[str]:
+    """The kinds of data that the look applies to."""
+    return {source.kind for source in case.links.values()}
+
+
+def names_a_file(one: Input) -> bool:
+    return one.kind == "STRING" and not one.options.get("multiline") and bool(_NAMES_A_FILE.search(one.name))
+
+
+def _could_be_one(one: Input, value: object) -> bool:
+    high = one.limit("max")
+    return one.kind in ("INT", "FLOAT") and value == 0 and (high is None or high >= 1)
+
+
+def _with(case: Case, values: dict[str, object]) -> Case:
+    return replace(case, values=case.values | values)

@@ -1,0 +1,164 @@
+"""Runs graph after graph on the real server. A hang or a crash costs that graph alone."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import psutil
+import requests
+
+from comfy_test.comfyui.client import Answer, ComfyUIClient
+from comfy_test.comfyui.progress import Progress
+from comfy_test.comfyui.socket import MessageSocket
+from comfy_test.errors import ServerError
+from comfy_test.model.finding import Finding
+from comfy_test.model.workflow import Json
+from comfy_test.runner.levels.exercise.graphs import SINK, Graph
+from comfy_test.runner.observations import NodeStarted, OutputFault, Raised, WorkerDied, raised_in
+from comfy_test.runner.process.waiting import wait_until
+from comfy_test.runner.server.crashes import explain_end, explain_hang
+from comfy_test.runner.server.process import Server
+from comfy_test.runner.server.runtime import Runtime
+from comfy_test.runner.session import Session
+
+Ending = Literal["passed", "refused", "raised", "hung", "crashed"]
+
+_SPARE_BYTES = 2**30
+_RECOVERY_SECONDS = 3
+_ROUTINE = ("status", "executing", "executed", "progress_state", "execution_start", "execution_cached")
+_NOTHING = Graph({"0": {"class_type": SINK, "inputs": {"source": 0}}}, "0")
+
+
+@dataclass(frozen=True)
+class Result:
+    ending: Ending
+    seconds: float = 0
+    started: bool = False
+    """Whether the node on trial was called."""
+    cached: bool = False
+    at: str | None = None
+    """The id of the node that raised, or was running."""
+    raised: Raised | None = None
+    faults: tuple[OutputFault, ...] = ()
+    answer: Answer | None = None
+    """A refusal."""
+    end: Finding | None = None
+    """Of a hang or a crash."""
+    spoke: bool = False
+    """It told the frontend of its progress, or asked something of it."""
+    shown: Json = field(default_factory=dict)
+
+    @property
+    def reached(self) -> bool:
+        return self.started or self.cached
+
+    @property
+    def has_run(self) -> bool:
+        return self.ending == "passed" and self.reached
+
+
+class GraphRunner(ExitStack):
+    def __init__(self, session: Session, runtime: Runtime) -> None:
+        super().__init__()
+        self._session, self._runtime = session, runtime
+        self._connected: tuple[Server, MessageSocket] | None = None
+
+    def run(self, graph: Graph, seconds: float, extra: Json | None = None, thrifty: bool = False) -> Result:
+        """`thrifty`: an allocation of over a GiB fails, in place of filling the lane."""
+        server, socket = self._connect()
+        with _bounded(server) if thrifty and not self._session.gpu else ExitStack():
+            result = self._follow(server, socket, graph, seconds, extra)
+        if result.ending == "hung":
+            self._recover(server)
+        elif result.ending == "crashed":
+            self._runtime.stop()
+        return result
+
+    def forget(self) -> Result:
+        """ComfyUI keeps only the last prompt's outputs and node objects."""
+        return self.run(_NOTHING, 60)
+
+    def _follow(
+        self, server: Server, socket: MessageSocket, graph: Graph, seconds: float, extra: Json | None
+    ) -> Result:
+        mark, began, spoke = server.observations.mark(), time.monotonic(), False
+        progress = Progress("")
+        with suppress(ServerError):
+            api = ComfyUIClient(server.api.base_url, seconds)
+            if not (answer := api.post_prompt(graph.prompt, socket.client_id, extra)).prompt_id:
+                return Result("refused", answer=answer)
+            progress = Progress(answer.prompt_id)
+            while not progress.finished and time.monotonic() - began < seconds and server.exit_code is None:
+                messages = socket.receive(0.1)
+                if not messages and any(isinstance(seen, WorkerDied) for seen in server.observations.since(mark)):
+                    break
+                for message in messages:
+                    progress.take(message)
+                    spoke = spoke or (progress.node_id == graph.target and message.get("type") not in _ROUTINE)
+        if not progress.prompt_id:
+            wait_until(lambda: server.exit_code is not None, 1)  # Its sockets close a moment before it can be reaped.
+        seen = server.observations.since(mark)
+        starts = [each for each in seen if isinstance(each, NodeStarted)]
+        result = Result(
+            "passed",
+            time.monotonic() - began,
+            started=any(each.node_id == graph.target for each in starts),
+            cached=graph.target in progress.cached,
+            at=starts[-1].node_id if starts else None,
+            faults=tuple(each for each in seen if isinstance(each, OutputFault)),
+            spoke=spoke,
+            shown=progress.outputs,
+        )
+        if progress.finished:
+            error = progress.error
+            return (
+                replace(result, ending="raised", at=str(error.get("node_id")), raised=raised_in(error))
+                if error
+                else result
+            )
+        name = graph.prompt.get(graph.target, {}).get("class_type", "the workflow")
+        if died := next((each for each in seen if isinstance(each, WorkerDied)), None):
+            return replace(result, ending="crashed", raised=died.error)
+        if server.exit_code is not None:
+            return replace(result, ending="crashed", end=explain_end(self._session, server, f"while {name} ran", name))
+        what = f"{name} did not end in {seconds:.0f} s"
+        return replace(result, ending="hung", end=explain_hang(self._session, server, "node-hangs", what, name))
+
+    def _recover(self, server: Server) -> None:
+        """A restart takes ten seconds. A loop in Python can be ended without one."""
+        with suppress(requests.RequestException):
+            server.api.session.post(f"{server.api.base_url}/comfy-test-kit/abort", timeout=_RECOVERY_SECONDS)
+            if self._follow(server, self._connect()[1], _NOTHING, _RECOVERY_SECONDS, None).ending == "passed":
+                return
+        self._runtime.stop()
+
+    def _connect(self) -> tuple[Server, MessageSocket]:
+        if not self._runtime.is_up:
+            self._runtime.stop()
+        server = self._runtime.server()
+        if self._connected is None or self._connected[0] is not server:
+            self.close()
+            server.has_run = True
+            server.seed(self._session.job.seed)
+            self._connected = server, self.enter_context(MessageSocket(server.api.base_url, uuid.uuid4().hex))
+        return self._connected
+
+
+@contextmanager
+def _bounded(server: Server) -> Iterator[None]:
+    if not psutil.LINUX:  # No other system sets a limit on a process that is running.
+        yield
+        return
+    process = psutil.Process(server.child.process.pid)
+    with suppress(psutil.Error):
+        process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + _SPARE_BYTES, psutil.RLIM_INFINITY))
+    try:
+        yield
+    finally:
+        with suppress(psutil.Error):
+            process.rlimit(psutil.RLIMIT_DATA, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))

@@ -1,0 +1,138 @@
+"""Finds each input a source, and makes a case's graph."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from comfy_test.runner.levels.exercise.cases import Case, Source, starting_value, usable_choices
+from comfy_test.runner.levels.exercise.data import MAKERS, PRIMITIVES, WORDS, DataShape, put_to_work
+from comfy_test.runner.levels.exercise.definitions import ANY, LITERALS, Definition, Input
+from comfy_test.runner.levels.exercise.graphs import SINK, Graph, Link, Node, graph_of, node
+
+MOST_SOURCES = 3
+_FOR_ANY = ("STRING", "IMAGE", "INT", "MASK")
+_SAMPLES = {"STRING": WORDS, "INT": 1, "FLOAT": 1.0, "BOOLEAN": True}
+
+
+class InputSources:
+    def __init__(self, definitions: Mapping[str, Definition]) -> None:
+        self._definitions = definitions
+        self._learnt: dict[str, list[Source]] = {}
+        self._cores: dict[str, list[Link]] = {}
+
+    def learn(self, case: Case, slots: Collection[int]) -> None:
+        """A node that has run can feed others."""
+        for slot in slots:
+            self._learnt.setdefault(case.node.outputs[slot], []).append(Source("", maker=(case, slot)))
+
+    def first_case(self, definition: Definition) -> Case | None:
+        """The node as a user adds it, with its required inputs linked. None if something is `lacking`."""
+        if self.lacking(definition):
+            return None
+        inputs = [one for one in definition.inputs if self._is_typed_in(one)]
+        links = {one.name: self.sources(one)[0] for one in definition.inputs if not (one.optional or one in inputs)}
+        return Case(definition, {one.name: starting_value(one) for one in inputs}, links)
+
+    def in_branch(self, base: Case, combo: str, option: str) -> Case | None:
+        """The case with another option of a dynamic combo, and that option's inputs. None if one has no source."""
+        if (fresh := self.first_case(base.node.with_branch(combo, option))) is None:
+            return None
+
+        def outside(given: dict[str, Any]) -> dict[str, Any]:
+            return {name: value for name, value in given.items() if not f"{name}.".startswith(f"{combo}.")}
+
+        values, links = fresh.values | outside(base.values), fresh.links | outside(base.links)
+        change = f"with `{combo}` = {json.dumps(option, ensure_ascii=False)}"
+        return replace(base, node=fresh.node, values=values, links=links, change=change)
+
+    def lacking(self, definition: Definition) -> str | None:
+        for one in definition.inputs:
+            if not (one.optional or self._is_typed_in(one) or self.sources(one)):
+                if one.kind == "COMBO":
+                    return f"a {'model' if one.choices else 'file or choice'} for `{one.name}`"
+                return f"a {' or '.join(one.kinds)}"
+        return None
+
+    def sources(self, one: Input) -> list[Source]:
+        found: list[Source] = []
+        for kind in (each for named in one.kinds for each in (_FOR_ANY if named == ANY else [named])):
+            if kind in MAKERS:
+                found += [Source(kind)] if self._are_there(MAKERS[kind](DataShape(), 0).node) else []
+            elif kind == "COMBO":
+                found += [Source("", starting_value(one))] if usable_choices(one) else []
+            elif kind in LITERALS:
+                value = (starting_value(one) if kind == one.kind else None) or _SAMPLES[kind]
+                found.append(Source("", self.linked(kind, value) if self._allows(one, value) else starting_value(one)))
+            else:
+                made = self._learnt.get(kind) or [Source("", link) for link in self._from_the_core(kind)]
+                found += made[:MOST_SOURCES]
+        return found
+
+    def linked(self, kind: str, value: Any) -> Any:
+        """From a primitive node, where ComfyUI has one that takes the value."""
+        fits = kind not in ("INT", "FLOAT") or abs(value) < 2**62
+        return node(PRIMITIVES[kind], value=value)[0] if PRIMITIVES.get(kind) in self._definitions and fits else value
+
+    def graph(self, case: Case, pictures: bool = False) -> Graph:
+        """A first run shows every output, to tell which can feed other nodes. Later ones only need a cause to run."""
+        target, outputs = self._node(case), list(enumerate(case.node.outputs))
+        shown = outputs if case.sort == "start" else outputs[: not case.node.is_output]
+        sinks = [
+            node("PreviewImage", images=target[slot])
+            if pictures and kind == "IMAGE"
+            else node(SINK, source=target[slot])
+            for slot, kind in shown
+        ]
+        workers = (put_to_work(kind, target[slot]) for slot, kind in outputs if case.puts_to_work)
+        sinks += [one for one in workers if one and self._are_there(one)][:1]
+        return graph_of(target, sinks, "7:" if case.way == "subgraph" else "")
+
+    def _node(self, case: Case) -> Node:
+        inputs: dict[str, Any] = {}
+        earlier: Counter[str] = Counter()
+        for one in case.node.inputs:
+            if one.name in case.values:
+                value = case.values[one.name]
+                inputs[one.name] = self.linked(one.kind, value) if case.way == "linked" or not one.is_widget else value
+            elif one.name in case.links:
+                source = case.links[one.name]
+                inputs[one.name] = self._value(source, case.look, earlier[source.kind])
+                earlier[source.kind] += 1
+        return Node(case.node.name, inputs)
+
+    def _value(self, source: Source, look: DataShape, nth: int) -> Any:
+        if source.maker:
+            case, slot = source.maker
+            return self._node(case if look == DataShape() else replace(case, look=look))[slot]
+        return MAKERS[source.kind](look, nth) if source.kind else source.fixed
+
+    def _is_typed_in(self, one: Input) -> bool:
+        if one.kind == "COMBO":
+            return one.is_widget and bool(usable_choices(one))
+        # A pack's own type with a default and no maker is a widget of its script's.
+        own = one.kind not in (*LITERALS, *MAKERS, ANY) and len(one.kinds) == 1
+        return one.is_widget or (own and one.options.get("default") is not None and not self.sources(one))
+
+    def _allows(self, one: Input, value: Any) -> bool:
+        low, high = one.limit("min"), one.limit("max")
+        return isinstance(value, str) or ((low is None or value >= low) and (high is None or value <= high))
+
+    def _from_the_core(self, kind: str) -> list[Link]:
+        if kind not in self._cores:
+            self._cores[kind] = []  # Ends the search at a type that is made from itself.
+            makers = (each for each in self._definitions.values() if each.is_core and kind in each.outputs)
+            cases = filter(None, map(self.first_case, makers))
+            links = [self._node(case)[case.node.outputs.index(kind)] for case in cases]
+            self._cores[kind] = sorted(links, key=_size)
+        return self._cores[kind]
+
+    def _are_there(self, last: Node) -> bool:
+        return all(each.kind in self._definitions for each in last.upstream())
+
+
+def _size(link: Link) -> int:
+    return len(list(link.node.upstream()))

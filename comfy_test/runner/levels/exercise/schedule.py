@@ -1,0 +1,231 @@
+"""Takes a pack's nodes through their trials: first each as it is added, then its variations, within the budget.
+
+Whether a node that reads a file runs again when the file changes.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from comfy_test.model.finding import Finding, finding
+from comfy_test.model.workflow import Json
+from comfy_test.runner.levels.exercise.cases import Case
+from comfy_test.runner.levels.exercise.definitions import definition_of
+from comfy_test.runner.levels.exercise.fallback_inputs import at_the_usual_size, further_starts, names_a_file
+from comfy_test.runner.levels.exercise.graph_runner import GraphRunner, Result
+from comfy_test.runner.levels.exercise.graphs import Graph
+from comfy_test.runner.levels.exercise.input_sources import InputSources
+from comfy_test.runner.levels.exercise.judgement import Verdict, judge
+from comfy_test.runner.levels.exercise.samples import REWRITABLE, STEM, Samples
+from comfy_test.runner.levels.exercise.variations import variations_in_branch, variations_of, with_plain_words
+from comfy_test.runner.observations import Place
+from comfy_test.runner.session import Session
+
+_MOST_STARTS = 30
+_TO_GET_IT_GOING = 6
+"""Further starts end when this part of `node_seconds` has gone."""
+_PATIENCE = 20
+"""A variation may take this many times as long as the node's first run, and a sixth of `node_seconds` at least."""
+_AT_THE_MOST_SECONDS = 1.5
+"""For the upper end of a range, which is often just more work."""
+
+
+@dataclass
+class Tried:
+    base: Case | None = None
+    """The case in which it ran to its end."""
+    seconds: float = 0
+    obstacle: str | None = "was not reached in the time budget"
+    runs: int = 0
+    waiting: deque[Case] = field(default_factory=deque)
+    unfed: int = 0
+    """How many options of its dynamic combos have an input that nothing here can supply."""
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    found: Finding
+    case: Case
+
+
+class Scheduler:
+    def __init__(
+        self, session: Session, graph_runner: GraphRunner, info: Json, nodes: Sequence[str], samples: Samples
+    ) -> None:
+        self._session, self._graph_runner, self._samples = session, graph_runner, samples
+        self._config = session.job.config.exercise
+        self._definitions = {name: definition_of(name, each) for name, each in info.items()}
+        self.input_sources = InputSources(self._definitions)
+        self.tried = {name: Tried() for name in nodes if name in info}
+        self.suspicions: list[Suspicion] = []
+        self._deadline = time.monotonic() + self._config.seconds
+
+    def start_each(self) -> None:
+        """In rounds, as a node that has run may make what another needs."""
+        waiting = list(self.tried)
+        while ready := [name for name in waiting if not self.input_sources.lacking(self._definitions[name])]:
+            waiting = [name for name in waiting if name not in ready]
+            for name in ready:
+                if self._seconds_left > 0:
+                    self._start(name)
+        for name in waiting:
+            self.tried[name].obstacle = f"needs {self.input_sources.lacking(self._definitions[name])}"
+
+    def vary_each(self, places: Mapping[str, Place]) -> None:
+        """Each node gets an equal share of the time that is left; what the quick ones spare goes round again."""
+        for name, tried in self.tried.items():
+            if tried.base and self._seconds_left > 0:
+                tried.waiting = deque(variations_of(tried.base, self.input_sources, self._session.job.seed))
+                tried.unfed = self._unfed_branches(tried.base, "")
+                self._check_staleness(tried.base, places[name])
+        while self._seconds_left > 0 and (busy := [each for each in self.tried.values() if each.waiting]):
+            for number, tried in enumerate(busy):
+                until = time.monotonic() + self._seconds_left / (len(busy) - number)
+                while tried.waiting and time.monotonic() < until:
+                    self._vary(tried, tried.waiting.popleft())
+
+    def attempt(self, case: Case, afresh: bool = False) -> tuple[Result, Verdict]:
+        if afresh:
+            self._graph_runner.forget()
+        graph = self.input_sources.graph(case)
+        result = self._run(case, graph)
+        if case.way == "twice" and result.ending == "passed":
+            # An input that the node doesn't have never reaches it, but keeps ComfyUI from using its cache.
+            again = graph.prompt[graph.target] | {"inputs": graph.prompt[graph.target]["inputs"] | {"": 2}}
+            result = self._run(case, replace(graph, prompt=graph.prompt | {graph.target: again}))
+        if any(fault.code == "mutated-input" for fault in result.faults):  # It has spoilt ComfyUI's cache.
+            self._graph_runner.forget()
+        return result, judge(self._session, case, graph, result)
+
+    def graph_to_keep(self, base: Case, with_pictures: bool) -> Graph:
+        """Previews suit a suite better, but an output that is None would fail in one."""
+        graph = self.input_sources.graph(base, pictures=True)
+        plain = self.input_sources.graph(base)
+        return graph if with_pictures and graph != plain and self._run(base, graph).ending == "passed" else plain
+
+    @property
+    def _seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _start(self, name: str) -> None:
+        tried, first = self.tried[name], self.input_sources.first_case(self._definitions[name])
+        assert first is not None
+        if not (first.node.outputs or first.node.is_output):
+            tried.obstacle = "has no output, so ComfyUI never runs it"
+            return
+        until = min(self._deadline, time.monotonic() + self._config.node_seconds / _TO_GET_IT_GOING)
+        case, result, verdict = self._at_any_size(first)
+        if result.ending == "raised" and self.input_sources.graph(first).has_tiny_models:
+            self._graph_runner.forget()  # An earlier node may have changed them.
+            case, result, verdict = self._at_any_size(first)
+        tried.obstacle = verdict.obstacle
+        if result.ending == "raised" and result.reached and result.at != self.input_sources.graph(case).target:
+            # The node itself has run. What it made may only suit another model.
+            self._suspect(verdict, case)
+            case, result, verdict = self._at_any_size(replace(case, puts_to_work=False))
+        findings, failing = verdict, case
+        others = further_starts(first, self.input_sources, self._samples.paths)
+        for other in islice(others, _MOST_STARTS):
+            if result.has_run or result.ending in ("hung", "crashed") or time.monotonic() > until:
+                break
+            case, result, verdict = self._at_any_size(replace(other, change="on generated inputs"))
+        if result.has_run:
+            tried.base, tried.seconds, tried.obstacle = case, result.seconds, None
+            self._suspect(verdict, case)
+            self._learn(case, result)
+        # A node that only wants more pictures or another link has its variations to say what it does without.
+        if not result.has_run or (case.look == failing.look and case.links.keys() == failing.links.keys()):
+            self._suspect(findings, failing)
+        if findings.findings:
+            tried.obstacle = None
+
+    def _vary(self, tried: Tried, case: Case) -> None:
+        case, result, verdict = self._at_any_size(case)
+        if verdict.findings and case.sort == "text" and not self.attempt(with_plain_words(case))[0].has_run:
+            return
+        self._suspect(verdict, case)
+        if result.has_run and case.sort == "choice" and case.varied in case.node.chosen:
+            tried.waiting += variations_in_branch(case, self.input_sources, self._session.job.seed)
+            tried.unfed += self._unfed_branches(case, f"{case.varied}.")
+        if result.ending in ("hung", "crashed"):
+            kept = (other for other in tried.waiting if case.sort == "high" != other.sort)
+            tried.waiting = deque(kept)
+
+    def _unfed_branches(self, case: Case, prefix: str) -> int:
+        combos = (one for one in case.node.inputs if one.name.startswith(prefix))
+        return sum(
+            not self.input_sources.in_branch(case, one.name, option) for one in combos for option in one.branches
+        )
+
+    def _at_any_size(self, case: Case) -> tuple[Case, Result, Verdict]:
+        """Small pictures are quick, but what goes wrong only with them is no fault."""
+        result, verdict = self.attempt(case)
+        failed = verdict.findings or (case.sort == "start" and result.ending == "raised")
+        if failed and result.ending in ("passed", "raised") and (larger := at_the_usual_size(case)):
+            again, judged = self.attempt(larger)
+            if _codes(judged) != _codes(verdict) or again.has_run != result.has_run:
+                return larger, again, judged
+        return case, result, verdict
+
+    def _run(self, case: Case, graph: Graph) -> Result:
+        tried, most = self.tried[case.node.name], self._config.node_seconds
+        tried.runs += 1
+        least = _AT_THE_MOST_SECONDS if case.sort == "high" else most / 6
+        seconds = most if case.sort == "start" else min(most, max(least, _PATIENCE * tried.seconds))
+        extra = None if case.way == "api" else graph.as_the_frontend_adds()
+        return self._graph_runner.run(graph, seconds, extra, thrifty=case.sort == "high")
+
+    def _learn(self, case: Case, result: Result) -> None:
+        sinks = self.input_sources.graph(case).sinks[: len(case.node.outputs)]
+        texts = [result.shown.get(sink, {}).get("text") for sink in sinks]
+        self.input_sources.learn(case, [slot for slot, text in enumerate(texts) if text and text != ["None"]])
+
+    def _check_staleness(self, base: Case, place: Place) -> None:
+        for case in readings_of(base, self._samples):
+            if found := stale(self._session, case, place, self._samples, lambda c, fresh: self.attempt(c, fresh)[0]):
+                self.suspicions.append(Suspicion(found, case))
+                return
+
+    def _suspect(self, verdict: Verdict, case: Case) -> None:
+        self.suspicions += (Suspicion(found, case) for found in verdict.findings)
+
+
+def _codes(verdict: Verdict) -> list[tuple[str, int | None]]:
+    return [(found.code, found.line) for found in verdict.findings]
+
+
+def readings_of(base: Case, samples: Samples) -> Iterator[Case]:
+    """The node, pointed at each file that can be rewritten."""
+    for one in base.node.inputs if base.node.outputs else ():
+        named = samples.paths if names_a_file(one) else [choice for choice in one.choices if STEM in str(choice)]
+        for value in named if one.name in base.values else ():
+            if value.endswith(REWRITABLE):
+                yield replace(base, values=base.values | {one.name: value}, varied=one.name)
+
+
+def stale(
+    session: Session, case: Case, place: Place, samples: Samples, run: Callable[[Case, bool], Result]
+) -> Finding | None:
+    """`run` takes whether to empty ComfyUI's cache first."""
+    samples.write()
+    if (first := run(case, True)).ending != "passed":
+        return None
+    samples.write(version=1)
+    cached = run(case, False)
+    changed = None if cached.started or cached.ending != "passed" else run(case, True)
+    samples.write()
+    # Only if the file, and nothing else, decides the output.
+    if (
+        not changed
+        or changed.ending != "passed"
+        or changed.shown == first.shown
+        or run(case, True).shown != first.shown
+    ):
+        return None
+    message = f"{case.node.name} keeps its old output when the file that `{case.varied}` names has changed."
+    hint = "Give it an IS_CHANGED that returns a hash of the file's content, or its time of change."
+    return finding("warning", "is-changed-stale", message, hint, node=case.node.name, **session.location(place))

@@ -1,0 +1,135 @@
+"""What real users do to a node that runs, one change at a time."""
+
+from __future__ import annotations
+
+import json
+import random
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, zip_longest
+from typing import Any
+
+from comfy_test.runner.levels.exercise.cases import Case, Sort, usable_choices
+from comfy_test.runner.levels.exercise.data import PRIMITIVES, WORDS
+from comfy_test.runner.levels.exercise.definitions import Input
+from comfy_test.runner.levels.exercise.fallback_inputs import SIZED, kinds_in, names_a_file
+from comfy_test.runner.levels.exercise.input_sources import InputSources
+
+OTHER_SCRIPTS = "рыжая лиса 雪の中の狐 café 🦊"
+MOST_CHOICES = 40
+_SEED = re.compile(r"seed", re.IGNORECASE)
+# More of these is more memory or time, and no other path through the code.
+_AN_AMOUNT = re.compile(
+    r"width|height|size|res|batch|count|amount|frame|step|iter|repeat|length|duration|radius|scale|multipl|factor"
+    r"|num|pad|expand|grow|blur|kernel|sigma|rows|col|second|delay|wait|sleep|time|pixel",
+    re.IGNORECASE,
+)
+_A_PLACE = re.compile(r"(^|_)([xy]\d?|left|right|top|bottom|start|end|offset|shift|index|skip)($|_)", re.IGNORECASE)
+_LARGEST_AMOUNT, _LARGEST_NUMBER = 128, 10_000
+
+
+def variations_of(base: Case, input_sources: InputSources, seed: int) -> list[Case]:
+    """The likeliest to find a fault come first, and each input has a turn before any has its second."""
+    draw = random.Random(f"{seed} {base.node.name}")
+    each = [list(_of_input(base, one, input_sources, draw)) for one in base.node.inputs]
+    in_turns = [case for case in chain.from_iterable(zip_longest(*each)) if case]
+    cases = [*_of_data(base), *_of_the_way(base), *in_turns]
+    return sorted(cases, key=lambda case: case.sort == "high")
+
+
+def variations_in_branch(branch: Case, input_sources: InputSources, seed: int) -> list[Case]:
+    """The variations of the inputs that an option of a dynamic combo has brought."""
+    inner = (
+        case
+        for case in variations_of(branch, input_sources, seed)
+        if (case.varied or "").startswith(f"{branch.varied}.")
+    )
+    return [replace(case, change=f"{branch.change} and {case.change}") for case in inner]
+
+
+def with_plain_words(case: Case) -> Case:
+    """Only if this runs does the input take free text, rather than a colour, a formula or JSON."""
+    assert case.varied is not None
+    return replace(case, values=case.values | {case.varied: WORDS})
+
+
+def _of_data(base: Case) -> Iterator[Case]:
+    kinds, look = kinds_in(base), base.look
+    has_pictures, side = bool(kinds & {"IMAGE", "VIDEO"}), look.height
+    changes: list[tuple[object, str, dict[str, Any]]] = [
+        (kinds & SIZED and look.batch == 1, "on a batch of 2", {"batch": 2}),
+        (kinds & SIZED and look.batch == 2, "on a batch of 1", {"batch": 1}),
+        (has_pictures, "on a black picture", {"picture": "black"}),
+        ("MASK" in kinds, "on an empty mask", {"mask": "empty"}),
+        (kinds & SIZED, "on a picture that is wider than high", {"width": side * 3 // 2}),
+        (has_pictures, "on a picture with an alpha channel", {"picture": "alpha"}),
+        (kinds & (SIZED - {"LATENT"}), "on a picture with odd sides", {"width": side + 3, "height": side + 13}),
+        (has_pictures, "on a white picture", {"picture": "white"}),
+        ("MASK" in kinds, "on a full mask", {"mask": "full"}),
+        ({"MASK", "IMAGE"} <= kinds and look.batch == 1, "on 2 pictures with 1 mask", {"batch": 2, "one_mask": True}),
+        ("AUDIO" in kinds, "on mono sound", {"channels": 1}),
+    ]
+    for applies, change, fields in changes:
+        if applies:
+            yield replace(base, look=replace(look, **fields), sort="data", change=change)
+
+
+def _of_the_way(base: Case) -> Iterator[Case]:
+    yield replace(base, way="twice", sort="way", change="when it runs a second time")
+    if "EXTRA_PNGINFO" in base.node.hidden:
+        yield replace(base, way="api", sort="way", change="when it is posted to the API, which adds no workflow")
+    if base.node.hidden & {"UNIQUE_ID", "PROMPT", "DYNPROMPT"}:
+        yield replace(base, way="subgraph", sort="way", change='in a subgraph, where its id is such as "7:1"')
+    if any(base.node.input(name).kind in PRIMITIVES for name in base.values):
+        yield replace(base, way="linked", sort="way", change="when its widgets get their values from links")
+
+
+def _of_input(base: Case, one: Input, input_sources: InputSources, draw: random.Random) -> Iterator[Case]:
+    name, present = one.name, one.name in base.values or one.name in base.links
+    if one.optional and present:
+        values, links = ({key: v for key, v in given.items() if key != name} for given in (base.values, base.links))
+        yield replace(base, values=values, links=links, sort="absent", change=f"without `{name}`", varied=name)
+    elif one.optional and input_sources.sources(one):
+        yield replace(
+            base,
+            links=base.links | {name: input_sources.sources(one)[0]},
+            sort="present",
+            change=f"with `{name}` linked",
+            varied=name,
+        )
+    for option in one.branches:
+        if branch := input_sources.in_branch(base, name, option):
+            yield replace(branch, sort="choice", varied=name)
+    for sort, value in _values(one, draw) if present else ():
+        if name not in base.values or value != base.values[name]:
+            change = f"with `{name}` = {json.dumps(value, ensure_ascii=False)[:80]}"
+            yield replace(base, values=base.values | {name: value}, sort=sort, change=change, varied=name)
+
+
+def _values(one: Input, draw: random.Random) -> Iterator[tuple[Sort, Any]]:
+    if one.kinds == ("BOOLEAN",):
+        yield from (("choice", value) for value in (True, False))
+    elif one.kinds == ("COMBO",):
+        choices = usable_choices(one)
+        yield from (("choice", value) for value in draw.sample(choices, min(len(choices), MOST_CHOICES)))
+    elif one.kinds == ("STRING",) and not names_a_file(one):
+        yield from (("text", value) for value in (OTHER_SCRIPTS, ""))
+    elif one.kinds in (("INT",), ("FLOAT",)):
+        number = int if one.kind == "INT" else float
+        low, high = one.limit("min"), one.limit("max")
+        if low is not None and _is_worth_trying(one, low):
+            yield "low" if low >= -1 else "high", number(low)
+        if low is not None and high is not None and low < 0 < high:
+            yield "low", number(0)
+        if high is not None and _is_worth_trying(one, high):
+            yield "high", number(high)
+
+
+def _is_worth_trying(one: Input, end: float) -> bool:
+    """A huge end only says that there is none. A seed, though, is drawn from its whole range."""
+    if _SEED.search(one.name) or -1 <= end <= (one.limit("default") or 1):
+        return True
+    if _A_PLACE.search(one.name):
+        return abs(end) < 64  # Else it lies outside any picture or batch that is at hand.
+    return abs(end) <= (_LARGEST_AMOUNT if _AN_AMOUNT.search(one.name) else _LARGEST_NUMBER)

@@ -1,0 +1,1 @@
+"""The level `install`, which installs the pack as its users do."""

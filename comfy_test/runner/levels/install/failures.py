@@ -1,0 +1,150 @@
+"""Reads why pip or install.py failed."""
+
+from __future__ import annotations
+
+import re
+
+from packaging.utils import canonicalize_name
+
+from comfy_test.analysis.requirements import all_requirements
+from comfy_test.analysis.source import PackSource
+from comfy_test.errors import BrokenError
+from comfy_test.model.finding import Finding, InFile, Where, finding
+from comfy_test.outage import DISK_FULL, cut_download_line, outage_line
+from comfy_test.runner.diagnosis.windows import windows_cause
+from comfy_test.runner.observations import Raised, frames_in
+from comfy_test.runner.session import Session
+from comfy_test.runner.targets.base import CommandResult
+
+_NO_TOOL = re.compile(
+    r"(?:command '(?P<a>[^']+)' failed: No such file"
+    r"|No such file or directory: '(?P<b>[\w+.-]*(?:gcc|g\+\+|cc|c\+\+|make))'"
+    r"|(?P<c>Unknown compiler|CMAKE_CX*_COMPILER|CMake must be installed|can't find Rust compiler|Python\.h: No such"
+    r"|Microsoft Visual C\+\+))"
+)
+_BUILT = re.compile(r"Failed (?:building wheel for|to build) (?!installable wheels)'?([\w.-]+)")
+_COLLECTED = re.compile(r"^(?:Collecting|Processing) (?:\S*/)?([A-Za-z0-9][\w.-]*?)(?:[^\w.-]|-\d|$)", re.MULTILINE)
+_FROM_LINE = re.compile(r"-r (\S+) \(line (\d+)\)|line (\d+) of (\S+?)\)")
+_NOT_FOUND = re.compile(r"No matching distribution found for ([\w.-]+)")
+_TRACEBACK = "Traceback (most recent call last):"
+_CHECK_THE_NETWORK = (
+    "Check the network, --package-index (COMFY_TEST_PACKAGE_INDEX), --proxy (COMFY_TEST_PROXY) and --ca-bundle "
+    "(COMFY_TEST_CA_BUNDLE). A server at a private address needs --allow-egress."
+)
+_EXCEPTION = re.compile(r"^(?:[\w.]+\.)?(\w+)(?:: (.*))?$")
+
+
+def explain_requirements(session: Session, source: PackSource, outcome: CommandResult) -> Finding:
+    output = outcome.output
+    if DISK_FULL in output:
+        raise BrokenError("The engine's disk filled up while the pack's requirements were installed. Free some.")
+    # A dead extra index in the pack's own file only makes pip warn; a failure of another kind is then the pack's.
+    lost = "from versions: none" in output or not re.search(
+        r"from versions:|ResolutionImpossible|Building wheel", output
+    )
+    if lost and (outage := outage_line(output)):
+        raise BrokenError(f"The pack's requirements can't be downloaded: {outage[:400]}. {_CHECK_THE_NETWORK}")
+    if outcome.exit_code is None:
+        message = f"The requirements were not installed after {session.job.limits.install_seconds} s."
+        hint = "See install.jsonl for what took so long, or raise --limit install."
+        return finding("error", "requirements-failed", message, hint)
+    named = _NOT_FOUND.findall(output) or _BUILT.findall(output) or _COLLECTED.findall(output)
+    name = str(named[-1]) if named else None
+    where = _line_of(source, name, output)
+    if session.target.is_windows and name and (lack := _lack_of_a_wheel(name, outcome)):
+        hint = f'Use a package that has one, or make it optional and write `{name}; sys_platform != "win32"`.'
+        return finding("error", "no-windows-wheel", f"{name} {lack}.", hint, detail=outcome.ending, **where)
+    if tool := _NO_TOOL.search(output):
+        message = f"{name or 'A requirement'} has to be built from source, and this fails for want of a tool: "
+        message += f"{tool['a'] or tool['b'] or tool['c']}."
+        hint = "Most users have no compiler. Require a version or a package that has wheels for this Python."
+        return finding("error", "needs-compiler", message, hint, detail=outcome.ending, **where)
+    errors = [line.removeprefix("ERROR: ") for line in outcome.lines if line.startswith("ERROR: ")]
+    telling = [line for line in errors if not line.startswith(("Ignored the following", "Could not find a version"))]
+    cause = next(iter(telling or errors), None) or (f"{name} fails to build" if name else outcome.ending[-300:])
+    hint = "Check that line's name and versions, and that they exist for this lane's Python."
+    message = f"pip can't install the requirements: {cause[:400]}"
+    return finding("error", "requirements-failed", message, hint, detail=outcome.ending, **where)
+
+
+def _lack_of_a_wheel(name: str, outcome: CommandResult) -> str | None:
+    spelled = "[-_.]".join(canonicalize_name(name).split("-"))
+    if re.search(rf"available for `{spelled}`[^\n]* on the following platform", outcome.said_by_uv):
+        return "has wheels for other systems, and none for Windows"
+    from_source = re.search(
+        rf"(?i)(?:Downloading|Using cached) (?:\S*/)?{spelled}-\S+\.(?:tar\.gz|zip)", outcome.output
+    )
+    if from_source and "subprocess-exited-with-error" in outcome.output:
+        said = re.findall(r"^\s+((?:\w+Error|error): .+)", outcome.output, re.MULTILINE)
+        cause = next((f" ({line[:200]})" for line in reversed(said) if not line.endswith("-error")), "")
+        return f"has no wheel for Windows and this Python, and its source doesn't build there{cause}"
+    return None
+
+
+def explain_script(session: Session, outcome: CommandResult) -> Finding | None:
+    raised = _last_exception(outcome.lines)
+    frame = session.innermost(raised.frames) if raised else None
+    place = session.location(frame)
+    where = Where(
+        file=place.get("file", "install.py"), line=place.get("line"), detail=session.shorten_paths(outcome.ending)
+    )
+    offline = " It could not reach a server from this lane." if outage_line(outcome.output) else ""
+    if (outcome.exit_code != 0 or raised) and (cut := cut_download_line(outcome.ending)):
+        raise BrokenError(f"A download of install.py was cut off: {cut[:400]}. {_CHECK_THE_NETWORK}")
+    if offline and (outcome.exit_code != 0 or raised) and (outage := _outage_of_the_index(session)):
+        raise BrokenError(f"install.py failed while the package index was away: {outage[:400]}. {_CHECK_THE_NETWORK}")
+    if outcome.exit_code is None:
+        message = f"install.py had not finished after {session.job.limits.install_seconds} s."
+        hint = "It has no terminal: it must not wait for input. If it only needs longer, raise --limit install."
+        return finding("error", "install-script-failed", message, hint, **where)
+    if outcome.exit_code != 0:
+        cause = raised or outcome.last_words or "it printed nothing"
+        message = f"install.py exited with code {outcome.exit_code}: {session.shorten_paths(str(cause))[:400]}"
+        hint = (raised and _on_windows(session, raised)) or f"Fix it: installers stop there.{offline}"
+        return finding("error", "install-script-failed", message, hint, **where)
+    if raised:
+        message = f"install.py printed a traceback and still exited with 0: {session.shorten_paths(str(raised))}"
+        hint = f"Let it fail, or users are told that a broken install succeeded.{offline}"
+        return finding("error", "install-swallows-failure", message, hint, **where)
+    return None
+
+
+def _on_windows(session: Session, raised: Raised) -> str | None:
+    module = re.search(r"No module named '(\w+)", raised.message)
+    if (
+        session.target.is_embedded
+        and module
+        and {f"{module[1]}.py", f"{module[1]}/__init__.py"} & {*session.source.files}
+    ):
+        return "The portable bundle's Python leaves a script's own folder off sys.path. Add it there first."
+    return cause[1] if (cause := windows_cause(session, raised)) else None
+
+
+def _outage_of_the_index(session: Session) -> str | None:
+    """Tells a lane with no network from a script that names a dead server."""
+    session.events.log("(asking whether the package index answers)", "install")
+    asked = session.target.uv(["install", "--dry-run", "--refresh", "--reinstall", "--no-deps", "pip"])
+    return outage_line(asked.output) if asked.exit_code else None
+
+
+def _last_exception(lines: list[str]) -> Raised | None:
+    """The last traceback at the margin. An indented one is pip's, of a build that the script may have got around."""
+    start = max((number for number, line in enumerate(lines) if line.startswith(_TRACEBACK)), default=None)
+    if start is None:
+        return None
+    rest = lines[start + 1 :]
+    match = next(filter(None, (_EXCEPTION.match(line) for line in rest if not line.startswith(" "))), None)
+    kind, message = (match[1], match[2] or "") if match else ("an exception", "")
+    return Raised(type=kind, message=message, frames=frames_in("\n".join(rest)))
+
+
+def _line_of(source: PackSource, name: str | None, output: str) -> InFile:
+    for line in all_requirements(source):
+        # A path or a URL has no name but its last part.
+        own_name = line.name or canonicalize_name(line.text.rstrip("/").rpartition("/")[2].removesuffix(".git"))
+        if name and own_name == canonicalize_name(name):
+            return {"file": line.file, "line": line.line}
+    if places := _FROM_LINE.findall(output):
+        file, number, other_number, other_file = places[-1]
+        return {"file": file or other_file, "line": int(number or other_number)}
+    return {"file": "requirements.txt"}

@@ -1,0 +1,55 @@
+"""Gets a replay's environment ready: the image's packages as they were, and pins for those that the pack brings."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path, PurePosixPath
+
+from comfy_test.analysis.requirements import all_requirements
+from comfy_test.analysis.source import PackSource
+from comfy_test.runner.session import Session
+from comfy_test.runner.targets.base import Target
+from comfy_test.runner.targets.pins import Pins, requirements_file
+
+
+def restore_packages(session: Session) -> None:
+    job, target = session.job, session.target
+    if not job.pins:
+        return
+    if target.packages() != job.image_packages:
+        session.events.step("restore the image's packages", chapter=True)
+        set_packages(target, job.image_packages)
+    requirements = session.source.text("requirements.txt") if "requirements.txt" in session.source.files else ""
+    pins, present = Pins.of(job.pins, requirements), target.packages()
+    to_come = Pins({name: version for name, version in pins.versions.items() if present.get(name) != version})
+    # install.py gets no second try, so it is given only pins that the indexes can still meet.
+    gone = to_come.versions.keys() - target.meet(to_come, "--dry-run").versions.keys()
+    for pack in (job.pack, *job.peers):
+        source = PackSource(Path(job.places.packs, pack.name), pack.files)
+        if gone and (options := _index_options(source)):
+            lacking = Pins({name: pins.versions[name] for name in sorted(gone)})
+            gone -= target.meet(lacking, "--dry-run", "-r", requirements_file(options), cwd=source.root).versions.keys()
+    target.pins = Pins({name: version for name, version in pins.versions.items() if name not in gone}, pins.commits)
+
+
+def _index_options(source: PackSource) -> list[str]:
+    """Returns the lines of the pack's requirements that say where packages come from."""
+    options = []
+    for line in all_requirements(source):
+        if line.option in ("-f", "--find-links"):
+            place = line.text.removeprefix(line.option).lstrip(" \t=")
+            beside = PurePosixPath(line.file).parent / place  # Installers look beside the file first.
+            options.append(f"--find-links {beside if os.path.exists(source.root / beside) else place}")  # noqa: PTH110
+        elif line.option in ("-i", "--index-url", "--extra-index-url", "--no-index"):
+            options.append(line.text)
+    return options
+
+
+def set_packages(target: Target, wanted: dict[str, str]) -> None:
+    """As far as the indexes allow."""
+    present = target.packages()
+    target.meet(Pins({name: version for name, version in wanted.items() if present.get(name) != version}))
+    present = target.packages()
+    # While any stands in for a wanted one, the extra ones may be what it needs.
+    if (extra := sorted(present.keys() - wanted.keys())) and wanted.items() <= present.items():
+        target.uv(["uninstall", *extra])

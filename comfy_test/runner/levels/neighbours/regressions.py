@@ -1,0 +1,62 @@
+"""What each of two packs could do alone, and can't do now."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from comfy_test.model.finding import listed
+from comfy_test.runner.levels.exercise.graph_runner import GraphRunner, Result
+from comfy_test.runner.levels.neighbours.alone import Alone, Working
+from comfy_test.runner.levels.neighbours.snapshot import BootSnapshot
+from comfy_test.runner.observations import Raised
+from comfy_test.runner.session import Session
+
+_PATIENCE = 5
+
+
+@dataclass(frozen=True)
+class Regression:
+    text: str
+    raised: Raised | None = None
+    working: Working | None = None
+    stops_boot: bool = False
+
+
+def regressions_in(
+    session: Session, graph_runner: GraphRunner, pair: Sequence[Alone], snapshot: BootSnapshot
+) -> Iterator[Regression]:
+    if snapshot.end:
+        yield Regression(f"ComfyUI does not start. {snapshot.end.hint}".rstrip("."), stops_boot=True)
+        return
+    for change in snapshot.core_changes:
+        if not any(change.node in alone.changes_the_core for alone in pair):
+            yield Regression(f"ComfyUI's own {change.node} {'fails' if change.raises else 'gives another output'}")
+    shared = set(pair[0].loaded.nodes) & set(pair[1].loaded.nodes)
+    for alone in pair:
+        name, now = alone.pack.name, snapshot.packs.get(alone.pack.folder)
+        if now is None or not now.ok:
+            error = now.error if now else None
+            yield Regression(
+                f"{name} fails to import: {session.shorten_paths(str(error or 'it gives no reason'))}", error
+            )
+            continue
+        if lost := set(alone.loaded.nodes) - set(now.nodes) - shared:
+            yield Regression(f"{name} lacks {listed(sorted(lost))}", next(iter(now.swallowed), None))
+        for working in alone.working:
+            # What uses an id of both packs, or one that is gone, has its cause already.
+            if (shared | lost).isdisjoint(each.get("class_type") for each in working.graph.prompt.values()):
+                yield from _lost(session, graph_runner, name, working)
+
+
+def _lost(session: Session, graph_runner: GraphRunner, pack: str, working: Working) -> Iterator[Regression]:
+    def attempt() -> Result:
+        seconds = max(session.job.config.exercise.node_seconds, _PATIENCE * working.seconds)
+        return graph_runner.run(working.graph, seconds, working.graph.as_the_frontend_adds())
+
+    # Twice, so that a node that fails now and then is not taken for one that its neighbour breaks.
+    if attempt().ending != "passed" and graph_runner.forget() and (result := attempt()).ending != "passed":
+        cause = result.raised or result.answer or (result.end and result.end.message.rstrip("."))
+        yield Regression(
+            f"{working.label} of {pack} fails: {session.shorten_paths(str(cause))}", result.raised, working
+        )

@@ -1,0 +1,1 @@
+"""The level `registration`, which boots ComfyUI and checks what the pack registers."""

@@ -1,0 +1,230 @@
+"""Boots ComfyUI, and sees whether the pack loads and what it registers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from pathlib import Path
+
+from comfy_test.analysis.distributions import distribution_of
+from comfy_test.analysis.imports import unguarded_imports
+from comfy_test.analysis.requirements import all_requirements
+from comfy_test.analysis.source import PackSource
+from comfy_test.errors import BrokenError, ServerError
+from comfy_test.model.event import ServerSeen
+from comfy_test.model.finding import Finding, batches, finding, listed
+from comfy_test.model.signature import Signature, signature_of
+from comfy_test.outage import outage_line
+from comfy_test.runner.diagnosis.exceptions import Cause, explained
+from comfy_test.runner.levels.install.damage import changes_between
+from comfy_test.runner.levels.registration import import_effects
+from comfy_test.runner.levels.registration.lost_nodes import judge_registration
+from comfy_test.runner.observations import NodeRaised, PackLoaded, PackLoading, SideEffect
+from comfy_test.runner.server.process import Server
+from comfy_test.runner.server.script_errors import Scripts
+from comfy_test.runner.session import Session
+from comfy_test.runner.workflows.context import LevelContext
+from comfy_test.runner.workflows.replacements import broken_replacements, first_replacements
+
+_REFUSED_ARGUMENTS = re.compile(r"main\.py: error: (.+)")
+
+
+def run(context: LevelContext) -> None:
+    session, runtime = context.session, context.runtime
+    packages = session.target.packages()
+    server = runtime.boot()
+    is_up = server.wait_for_boot()
+    seen = server.observations.since()
+    packs = {pack.folder: pack for pack in seen if isinstance(pack, PackLoaded)}
+    pack = packs.get(session.job.pack.folder)
+    if not is_up:
+        session.report(_never_came_up(context, server, pack))
+        return
+
+    _require_the_gpu(session, server)
+    changes = changes_between(packages, session.target.packages())
+    effects = [effect for effect in seen if isinstance(effect, SideEffect)]
+    session.report_all(_prestartup_failures(session, server))
+    session.report_all(_peer_failures(session, packs))
+    if pack is None or not pack.ok:
+        _tell_server(session, server, ())
+        session.report(_import_failure(session, server, pack))
+        session.report_all(
+            f for f in import_effects.side_effects(session, effects, changes) if f.code == "pip-at-import"
+        )
+        return
+
+    runtime.pack = pack
+    runtime.scripts = Scripts(session, pack, server.api.get_scripts())
+    _tell_server(session, server, tuple(pack.nodes))
+    losses = session.report_all(judge_registration(session, pack, bool(runtime.scripts.urls), server.child.lines))
+    session.report_all(import_effects.clashes(session, list(packs.values())))
+    session.report_all(import_effects.side_effects(session, effects, changes))
+    session.report_all(import_effects.patches(session, server, pack))
+    session.report_all(import_effects.shadowing(session, pack))
+    session.report_all(_expected_nodes(session, pack))
+    session.report_all(_imports_on_use(session, pack))
+    session.report_all(_undeclared_torchaudio(session))
+    try:
+        runtime.definitions = server.api.get_object_info()
+    except ServerError as error:
+        if not server.api.health_check():
+            raise
+        message = f"With the pack installed, ComfyUI can't list its nodes, so the frontend won't open. {error.message}"
+        hint = "A node's INPUT_TYPES holds something that is not JSON, such as a set or a Path. See server.log."
+        session.report(
+            finding("error", "definition-invalid", message, hint, detail="\n".join(server.child.lines[-15:]))
+        )
+        return
+    _tell_server(
+        session, server, tuple(pack.nodes), {node: signature_of(runtime.definitions[node]) for node in runtime.nodes}
+    )
+    runtime.replacements = first_replacements(server.api.get_node_replacements(), runtime.definitions)
+    session.report_all(broken_replacements(runtime.replacements, {*runtime.definitions, *pack.nodes}, session.source))
+    session.report_all(_hidden_nodes(session, server, [node for node in pack.nodes if node not in runtime.definitions]))
+    if pack.nodes or not any(found.severity == "error" for found in losses):
+        session.provided.add("server")
+
+
+def _require_the_gpu(session: Session, server: Server) -> None:
+    """No finding, which a config could ignore: a CUDA lane never passes on the CPU."""
+    devices = server.api.get_system_stats().get("devices") if session.gpu else None
+    if session.gpu and (kind := (devices or [{}])[0].get("type")) != "cuda":
+        raise BrokenError(
+            f"ComfyUI came up on `{kind}` and not on the GPU, so this lane would test nothing of CUDA. "
+            "Look for a prestartup script or a variable that hides the GPU; server.log has ComfyUI's own words."
+        )
+
+
+def _never_came_up(context: LevelContext, server: Server, pack: PackLoaded | None) -> Finding:
+    session = context.session
+    loading = [seen.folder for seen in server.observations.since() if isinstance(seen, PackLoading | PackLoaded)]
+    when = f"while it imported {loading[-1]}" if len(loading) % 2 else "while it started"
+    found = context.runtime.diagnose_and_stop(None, when)
+    if not loading and (refusal := next(filter(None, map(_REFUSED_ARGUMENTS.search, server.child.lines)), None)):
+        raise BrokenError(f"ComfyUI refuses its arguments, so check --comfyui-arg and `comfyui_args`: {refusal[1]}.")
+    if pack and pack.error and pack.error.type in ("SystemExit", "KeyboardInterrupt"):
+        hint = "Raise an ordinary exception: this one ends the user's whole ComfyUI."
+        return explained(session, pack.error, "Importing the pack ends ComfyUI", ("import-failed", hint))
+    # This ComfyUI booted when its image was built. If the pack has not touched it since, the machine is at fault.
+    scripts = {"install.py", "prestartup_script.py"} & set(session.source.files)
+    if not (loading or scripts or session.package_changes or session.job.peers):
+        raise BrokenError(f"Before it got to the pack, {found.message} {found.hint}")
+    return found
+
+
+def _tell_server(
+    session: Session, server: Server, nodes: tuple[str, ...], signatures: dict[str, Signature] | None = None
+) -> None:
+    version = server.api.get_system_stats().get("system", {}).get("comfyui_version")
+    frontend = session.target.packages().get("comfyui-frontend-package")
+    seen = ServerSeen(comfyui_version=version, frontend_version=frontend, nodes=nodes, signatures=signatures or {})
+    session.server_seen = seen
+    session.events.emit(seen)
+
+
+def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -> Finding:
+    # An attached server's folder may be on another machine.
+    if not ((session.source.root if session.job.attached else session.installed) / "__init__.py").is_file():
+        hint = "ComfyUI imports that file, at the pack's root, and nothing else."
+        return finding("error", "import-failed", "The pack has no __init__.py.", hint)
+    if pack is None:
+        message = f"ComfyUI did not try to load the folder {session.job.pack.folder}."
+        return finding("error", "import-failed", message, "A name that ends in .disabled is passed over.")
+    if pack.error is None:
+        installed = session.target.inside(session.installed)
+        said = [line for line in server.child.lines if installed in line and "seconds" not in line]
+        message = f"ComfyUI can't load the pack: {session.shorten_paths(said[-1]) if said else 'it gave no reason'}"
+        hint = "__init__.py must export NODE_CLASS_MAPPINGS (empty for a pack of scripts alone) or comfy_entrypoint."
+        return finding(
+            "error",
+            "no-nodes" if "due to the lack of" in message else "import-failed",
+            message,
+            hint,
+            file="__init__.py",
+        )
+    otherwise: Cause = ("import-failed", "Fix what raised it. server.log has the whole traceback.")
+    if outage_line(pack.error.trace):
+        otherwise = ("network-at-import", "It can't load without the network. Fetch on first use, or have a fallback.")
+    return explained(session, pack.error, "The pack fails to import", otherwise)
+
+
+def _prestartup_failures(session: Session, server: Server) -> Iterator[Finding]:
+    installed = re.escape(session.target.inside(session.installed))
+    failure = re.compile(rf"Failed to execute startup-script: {installed}[/\\]\S+ / (.*)")
+    for match in filter(None, map(failure.search, server.child.lines)):
+        message, hint = (
+            f"prestartup_script.py raises: {session.shorten_paths(match[1])}",
+            "ComfyUI goes on without it. Fix it.",
+        )
+        yield finding("error", "prestartup-failed", message, hint, file="prestartup_script.py")
+
+
+def _peer_failures(session: Session, packs: dict[str, PackLoaded]) -> Iterator[Finding]:
+    for peer in session.job.peers:
+        if (pack := packs.get(peer.folder)) and not pack.ok:
+            message = f"The peer pack {peer.name} fails to import: {pack.error or 'it has nothing to register'}"
+            yield finding("warning", "peer-pack-failed", message, "Pin a commit of it that works.")
+
+
+def _expected_nodes(session: Session, pack: PackLoaded) -> Iterator[Finding]:
+    for node in session.job.config.verification.expected_nodes:
+        if node not in pack.nodes:
+            nearest = get_close_matches(node, pack.nodes, n=1)
+            hint = f'The closest is "{nearest[0]}".' if nearest else "Register it, or take it out of `expected_nodes`."
+            yield finding("error", "expected-node-missing", f'The node "{node}" did not register.', hint, node=node)
+
+
+def _hidden_nodes(session: Session, server: Server, nodes: list[str]) -> Iterator[Finding]:
+    """Registered, yet absent from /object_info, so no user can add them."""
+    seen, _ = server.examine("inputs", nodes) if nodes else ([], True)
+    errors = {raised.node: raised.error for raised in seen if isinstance(raised, NodeRaised)}
+    alike: dict[str, list[str]] = {}
+    for node in nodes:
+        alike.setdefault(str(errors.get(node, node)), []).append(node)
+    for node, *others in (batch for same in alike.values() for batch in batches(same, session.job.config.ignore)):
+        verb, pronoun = ("are", "them") if others else ("is", "it")
+        lead = f"{listed([node, *others])} {verb} registered, but ComfyUI can't describe {pronoun}"
+        hint = "A node needs INPUT_TYPES and RETURN_TYPES that work."
+        if node in errors:
+            yield explained(session, errors[node], lead, ("input-types-raises", hint), node=node)
+        else:
+            yield finding("error", "input-types-raises", f"{lead}. See server.log.", hint, node=node)
+
+
+def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Finding]:
+    """The pack loaded, so what it imports at once is there. What it imports later may not be."""
+    added = [Path(folder) for folder in pack.sys_path if Path(folder).is_relative_to(session.job.places.comfyui)]
+    first = {use.module: use for use in reversed(unguarded_imports(session.source)) if use.in_function}
+    absent = [
+        use
+        for name, use in reversed(first.items())
+        if name not in session.job.cuda_packages
+        and not session.target.can_import(name)
+        and not any((folder / name).exists() or (folder / f"{name}.py").exists() for folder in added)
+    ]
+    if absent:
+        message = f"Imported on use, with no guard, and not installed: {listed(use.module for use in absent)}."
+        distributions = listed(distribution_of(use.module) for use in absent)
+        hint = f"Add {distributions} to requirements.txt, or catch the ImportError."
+        detail = "\n".join(f"{use.file}:{use.line}: {use.module}" for use in absent)
+        yield finding(
+            "warning", "undeclared-python-dep", message, hint, file=absent[0].file, line=absent[0].line, detail=detail
+        )
+
+
+def _undeclared_torchaudio(session: Session) -> Iterator[Finding]:
+    """Every lane has torchaudio, as ComfyUI's README installs it with torch. So no run would miss it."""
+    comfyui = PackSource(Path(session.job.places.comfyui), ["requirements.txt"])
+    if not (comfyui.root / "requirements.txt").is_file() or not session.target.can_import("torchaudio"):
+        return
+    if any(line.name == "torchaudio" for source in (comfyui, session.source) for line in all_requirements(source)):
+        return
+    if use := next((use for use in unguarded_imports(session.source) if use.module == "torchaudio"), None):
+        message = "The pack imports torchaudio, which neither its requirements.txt nor this ComfyUI's lists."
+        hint = (
+            "It fails for users who have only ComfyUI's requirements. Add torchaudio to requirements.txt, and catch "
+            "the ImportError too: ComfyUI-Manager never installs that package."
+        )
+        yield finding("warning", "undeclared-python-dep", message, hint, file=use.file, line=use.line)

@@ -1,0 +1,177 @@
+"""Nodes that a pack has, and ComfyUI didn't get."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from comfy_test.model.finding import Finding, Severity, batches, counted, finding, listed
+from comfy_test.runner.diagnosis.exceptions import Cause, explained
+from comfy_test.runner.observations import NodeClass, PackLoaded, Raised
+from comfy_test.runner.session import Session
+
+_NEVER_PLANNED = ("SyntaxError", "IndentationError", "NameError")
+_COMMENTED_ENTRY = re.compile(r"""^\s*#\s*(["'].*["']\s*:.*|[\w.]+,?\s*)$""", re.MULTILINE)
+_SWITCHED_ENTRY = re.compile(r"^[ \t]+\w*CLASS_MAPPINGS\[.*\]\s*=\s*(?:\w+\.)*(\w+)", re.MULTILINE)
+_RETIRED = re.compile(r"^_|Deprecated|Legacy|Old$|Template|Example|Test(?![a-z])")
+_REGISTERS = re.compile(r"CLASS_MAPPINGS|NODES_LIST|comfy_entrypoint")
+
+
+@dataclass(frozen=True)
+class _Loss:
+    raised: Raised
+    classes: tuple[str, ...]
+    guard: ast.Try | None
+    in_loop: bool
+
+
+def judge_registration(session: Session, pack: PackLoaded, has_scripts: bool, log: Sequence[str]) -> Iterator[Finding]:
+    losses = list(_losses(session, pack))
+    for loss in losses:
+        yield _loss_finding(session, pack, loss, log)
+    if not (pack.nodes or losses or pack.clashes):
+        if pack.entrypoint_ignored:
+            message = "No node registered: NODE_CLASS_MAPPINGS is there, so ComfyUI never calls comfy_entrypoint."
+            yield finding("error", "no-nodes", message, "Remove the empty NODE_CLASS_MAPPINGS.", file="__init__.py")
+        elif not has_scripts:
+            yield _nothing_registered(session, pack)
+    lost = {name for loss in losses for name in (*loss.classes, *_named_in(loss.guard))}
+    yield from _unregistered(session, pack, lost)
+
+
+def _nothing_registered(session: Session, pack: PackLoaded) -> Finding:
+    for raised in pack.swallowed:
+        if raised.frames and session.in_pack(raised.frames[0].file):
+            otherwise: Cause = ("no-nodes", "Don't catch it, or at least print it.")
+            found = explained(session, raised, "No node registered, and this was swallowed", otherwise)
+            return found.model_copy(update={"code": "swallowed-registration"})
+    does_else = bool(pack.routes or pack.patches) and not pack.unregistered
+    message = "The pack loads, but registers no node and has no script."
+    hint = "List its node classes in NODE_CLASS_MAPPINGS in __init__.py."
+    return finding("warning" if does_else else "error", "no-nodes", message, hint, file="__init__.py")
+
+
+def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterator[Finding]:
+    classes = [cls for cls in pack.unregistered if cls.class_name not in lost]
+    if not classes:
+        return
+    texts = [session.source.text(path) for path in session.source.scanned if path.endswith(".py")]
+    switched = {name for text in texts for name in _SWITCHED_ENTRY.findall(text)}
+    commented_out = {
+        name for text in texts for line in _COMMENTED_ENTRY.findall(text) for name in re.findall(r"\w+", line)
+    }
+
+    def on_purpose(cls: NodeClass) -> bool:
+        """Its entry is commented out or behind a switch, another class has its id, or its name marks it as retired."""
+        return cls.class_name in {*commented_out, *switched, *pack.nodes} or bool(_RETIRED.search(cls.class_name))
+
+    groups: dict[Severity, dict[str, NodeClass]] = {}
+    for cls in classes:
+        groups.setdefault("note" if on_purpose(cls) else "warning", {})[cls.listed_as or cls.class_name] = cls
+    for severity, group in groups.items():
+        for names in batches(group, session.job.config.ignore):
+            message = f"Defined as a node, but not registered: {listed(names)}."
+            hint = "Add it to the NODE_CLASS_MAPPINGS that __init__.py exports, if users should have it."
+            node, where = names[0] if len(names) == 1 else None, session.location(group[names[0]])
+            yield finding(severity, "node-not-registered", message, hint, node=node, **where)
+
+
+def _named_in(guard: ast.Try | None) -> Iterator[str]:
+    """What a `try` that was cut short would have registered may have been defined before it broke off."""
+    for node in ast.walk(guard) if guard else ():
+        if isinstance(node, ast.Name | ast.alias):
+            yield node.id if isinstance(node, ast.Name) else node.name
+
+
+def _losses(session: Session, pack: PackLoaded) -> Iterator[_Loss]:
+    registered = {cls.class_name for cls in pack.nodes.values()}
+    for raised in pack.swallowed:
+        catcher = raised.frames[0] if raised.frames else None
+        tree = _tree(session, catcher.file) if catcher else None
+        if catcher is None or tree is None:
+            continue
+        around = [node for node in ast.walk(tree) if _holds(node, catcher.line)]
+        guard = next(
+            (node for node in reversed(around) if isinstance(node, ast.Try) and _in_body(node, catcher.line)), None
+        )
+        # The modules that it broke off, and the rest of the `try` that it cut short.
+        aborted = [_tree(session, frame.file) for frame in raised.frames[1:] if frame.name == "<module>"]
+        skipped: list[ast.AST] = [*filter(None, aborted), *(guard.body if guard else ())]
+        found = list(_node_classes(skipped))
+        classes = tuple(name for name in found if name not in registered)
+        tries_another_way = guard and any(
+            isinstance(node, ast.Import | ast.ImportFrom) and _REGISTERS.search(ast.unparse(node))
+            for handler in guard.handlers
+            for node in ast.walk(handler)
+        )
+        is_import = raised.type in ("ImportError", "ModuleNotFoundError") or any(aborted)
+        registers = is_import and not found and any(_REGISTERS.search(ast.unparse(node)) for node in skipped)
+        if classes or (registers and not tries_another_way):
+            registered.update(classes)
+            in_loop = any(isinstance(node, ast.For | ast.While) for node in around) or not _imports_by_name(guard)
+            yield _Loss(raised, classes, guard, in_loop)
+
+
+def _loss_finding(session: Session, pack: PackLoaded, loss: _Loss, log: Sequence[str]) -> Finding:
+    what = f"{counted(len(loss.classes), 'node')} ({listed(loss.classes)})" if loss.classes else "some nodes"
+    lead = f"The pack caught an exception while loading, and lost {what}"
+    found = explained(session, loss.raised, lead, ("import-failed", "Fix what raised it."))
+    severity = _severity(loss, log) if pack.nodes else "error"
+    hint = found.hint if severity != "error" else f"{found.hint} If these nodes are optional, print so, with that word."
+    code = "partial-registration" if pack.nodes else "swallowed-registration"
+    return found.model_copy(update={"code": code, "severity": severity, "hint": hint})
+
+
+def _severity(loss: _Loss, log: Sequence[str]) -> Severity:
+    """A note if the pack says that they are optional, and a warning if it planned for their absence and says so."""
+    if loss.raised.type in _NEVER_PLANNED:
+        return "error"
+    handlers = loss.guard.handlers if loss.guard else []
+    speaks = any(isinstance(node, ast.Call) for handler in handlers for node in ast.walk(handler))
+    subjects = {PurePosixPath(frame.file).stem for frame in loss.raised.frames[1:]} - {"__init__"}
+    subjects |= set(re.findall(r"'([\w.]+)'", loss.raised.message)) | set(loss.classes)
+    about_it = [line for line in log if any(subject in line for subject in subjects)]
+    words = " ".join([*about_it, *(ast.unparse(handler) for handler in handlers if speaks)])
+    if re.search(r"\boptional\b", words, re.IGNORECASE):
+        return "note"
+    if loss.in_loop or not speaks:
+        return "error"
+    expected = all(h.type and re.search("Import|ModuleNotFound", ast.unparse(h.type)) for h in handlers)
+    return "note" if expected else "warning"
+
+
+def _imports_by_name(guard: ast.Try | None) -> bool:
+    return guard is not None and any(
+        isinstance(n, ast.Import | ast.ImportFrom) for s in guard.body for n in ast.walk(s)
+    )
+
+
+def _node_classes(trees: Iterable[ast.AST]) -> Iterator[str]:
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        if isinstance(node, ast.ClassDef) and any(
+            isinstance(member, ast.FunctionDef) and member.name in ("INPUT_TYPES", "define_schema")
+            for member in node.body
+        ):
+            yield node.name
+
+
+def _tree(session: Session, file: str) -> ast.Module | None:
+    """A file that doesn't parse stands for itself by the one name that matters here."""
+    path = session.in_pack(file)
+    if path is None or path not in session.source.files:
+        return None
+    parsed = session.source.parsed.get(path)
+    if isinstance(parsed, SyntaxError):
+        return ast.parse("NODE_CLASS_MAPPINGS" if "INPUT_TYPES" in session.source.text(path) else "")
+    return parsed
+
+
+def _holds(node: ast.AST, line: int) -> bool:
+    return isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or node.lineno)
+
+
+def _in_body(guard: ast.Try, line: int) -> bool:
+    return any(_holds(statement, line) for statement in guard.body)

@@ -1,0 +1,126 @@
+"""A child process whose output becomes events, and whose whole tree can be ended."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from comfy_test.comfyui.recent_log import as_shown
+from comfy_test.model.event import Source, Stream
+from comfy_test.runner.process.events import Events
+from comfy_test.runner.process.waiting import wait_until
+
+_LONGEST_LINE = 16_384
+_KEPT_LINES = 5000
+_DRAIN_SECONDS = 1
+_TOGETHER_SECONDS = 1
+_DYING_SECONDS = 30
+
+
+def _has_let_go(process: psutil.Process) -> bool:
+    """Of its ports and files, which a killed process holds until its last thread has gone."""
+    try:
+        return not process.is_running() or (process.status() == psutil.STATUS_ZOMBIE and process.num_threads() < 2)
+    except psutil.Error:
+        return True
+
+
+class Child:
+    def __init__(
+        self,
+        command: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        events: Events,
+        source: Source,
+        takes_input: bool = False,
+    ) -> None:
+        self._events, self._source = events, source
+        self._kept: deque[str] = deque(maxlen=_KEPT_LINES)
+        self._last_lines: dict[Stream, tuple[float, str]] = {}
+        self._lock = threading.Lock()
+        self.process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.PIPE if takes_input else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+        # When memory runs out, the kernel should take the pack's processes and leave the runner to say so.
+        with suppress(OSError):
+            Path(f"/proc/{self.process.pid}/oom_score_adj").write_text("1000", "ascii")
+        self._readers = [
+            threading.Thread(target=self._read, args=(pipe, name), daemon=True)
+            for pipe, name in ((self.process.stdout, "stdout"), (self.process.stderr, "stderr"))
+        ]
+        for reader in self._readers:
+            reader.start()
+
+    @property
+    def lines(self) -> list[str]:
+        """The latest of its output, both streams together."""
+        with self._lock:
+            return list(self._kept)
+
+    @property
+    def last_words(self) -> str:
+        """Its last line. Two pipes keep no order between them, so streams that ended together give one each."""
+        with self._lock:
+            ends = [self._last_lines[stream] for stream in sorted(self._last_lines)]
+        return " | ".join(line for heard, line in ends if max(ends)[0] - heard < _TOGETHER_SECONDS)
+
+    def wait(self, seconds: float) -> int | None:
+        """Its exit code, or None if it outlasted `seconds`. Either way nothing of it is left."""
+        try:
+            return self.process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            self.end()
+
+    def family(self) -> list[psutil.Process]:
+        try:
+            parent = psutil.Process(self.process.pid)
+            return [parent, *parent.children(recursive=True)]
+        except psutil.NoSuchProcess:
+            return []
+
+    def end(self) -> None:
+        family = self._still_ours()
+        for process in family:
+            with suppress(psutil.Error):
+                process.kill()
+        if sys.platform != "win32":
+            with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies.
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        wait_until(lambda: all(map(_has_let_go, family)), _DYING_SECONDS)
+        for reader in self._readers:
+            reader.join(_DRAIN_SECONDS)  # A daemon that it left behind may hold the pipe for ever.
+
+    def _still_ours(self) -> list[psutil.Process]:
+        """Once it is reaped, its number may be another's."""
+        return self.family() if self.process.poll() is None else []
+
+    def _read(self, pipe: IO[bytes], stream: Stream) -> None:
+        with pipe:
+            while raw := pipe.readline(_LONGEST_LINE):
+                line = as_shown(raw.decode(errors="replace"))
+                with self._lock:
+                    self._kept.append(line)
+                    if line.strip():
+                        self._last_lines[stream] = time.monotonic(), line
+                self._events.log(line, self._source, stream)

@@ -1,0 +1,138 @@
+"""Runs the job's levels in order. A failure doesn't stop the climb; only a missing need does."""
+
+from __future__ import annotations
+
+import platform
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import closing, nullcontext
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from comfy_test.errors import BrokenError, ServerError
+from comfy_test.model.event import EnvironmentSeen, LevelEnded, LevelStarted
+from comfy_test.model.finding import finding
+from comfy_test.model.levels import LEVELS, provider_of, with_needs
+from comfy_test.runner.gpu.device import prove_device
+from comfy_test.runner.levels.install.restore import restore_packages
+from comfy_test.runner.limits import minding_processes
+from comfy_test.runner.server.runtime import Runtime
+from comfy_test.runner.server.sidecar_client import PageFaultError
+from comfy_test.runner.session import Session, Skipped
+from comfy_test.runner.workflows.context import LevelContext
+from comfy_test.runner.workflows.models import models_of
+from comfy_test.runner.workflows.prepare import Preparer, UnvalidatedPreparer
+
+
+def run_levels(session: Session, runtime: Runtime) -> None:
+    attached = session.job.attached
+    context = LevelContext(session, runtime, (UnvalidatedPreparer if attached else Preparer)(session, runtime))
+    no_gpu = None
+    if not session.job.change:
+        restore_packages(session)
+        session.image_packages = session.job.under_layer or session.target.packages()
+        no_gpu = _take_gpu(session)
+    # The first is the lock's word for the image, to which a replay returns.
+    told = _tell_environment(session, session.image_packages)
+    if no_gpu:
+        first, *rest = session.job.levels
+        session.events.emit(LevelStarted(level=first))
+        session.events.emit(LevelEnded(level=first, outcome="broken", reason=no_gpu))
+        for name in rest:
+            session.events.emit(LevelEnded(level=name, outcome="skipped", reason="the lane has no working GPU"))
+        return
+    # The models of a server that was running already are not the run's.
+    with nullcontext() if attached and not attached.app else models_of(session), closing(context.preparer):
+        outcomes: set[str] = set()
+        for name in _levels(session, outcomes):
+            session.level = name
+            session.events.emit(LevelStarted(level=name))
+            session.events.emit(ended := _run(name, context))
+            outcomes.add(ended.outcome)
+            packages = told.packages if name == "neighbours" else session.target.packages()  # Then not the pack's.
+            if name == "install" or packages != told.packages:  # A pack may run pip at any time.
+                told = _tell_environment(session, packages)
+
+
+def _take_gpu(session: Session) -> str | None:
+    """Why a CUDA lane can't go on, if it can't."""
+    if session.job.cuda and session.job.target != "attached":  # The host has asked that one for its device.
+        try:
+            session.gpu = prove_device(session.job.cuda, session.target, session.events)
+        except BrokenError as error:
+            return str(error)
+        if cause := session.gpu.no_meter:
+            message = f"NVML doesn't answer in the lane ({cause}), so VRAM is only as torch counts it."
+            session.report(finding("note", "vram-unmeasured", message, "`comfy-test doctor` checks the toolkit."))
+    return None
+
+
+def _tell_environment(session: Session, packages: dict[str, str]) -> EnvironmentSeen:
+    seen = EnvironmentSeen(
+        python_version=session.target.python_version,
+        packages=packages,
+        changes=session.package_changes,
+        direct=session.target.direct_sources(),
+        hardware={"os": session.target.system, "cpu": _processor()} | (session.gpu.hardware if session.gpu else {}),
+    )
+    session.events.emit(seen)
+    return seen
+
+
+def _processor() -> str:
+    if sys.platform != "linux":
+        return platform.processor() or platform.machine()
+    named = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text("utf-8"), re.MULTILINE)
+    return named[1] if named else platform.machine()
+
+
+def _levels(session: Session, outcomes_so_far: set[str]) -> Iterator[str]:
+    """Whether `exercise` is added is known only once the workflows have had their turn."""
+    job = session.job
+    may_add = job.exercise.when_idle and not job.watched
+    for name in _in_order(with_needs([*job.levels, "exercise"]) if may_add else job.levels):
+        has_nodes = "server" in session.provided and session.server_seen and session.server_seen.nodes
+        if name in job.levels or (has_nodes and not session.workflow_ran and "broken" not in outcomes_so_far):
+            yield name
+
+
+def _in_order(levels: tuple[str, ...]) -> list[str]:
+    """Coverage waits for the server's list of nodes, if there is going to be one."""
+    order = list(levels)
+    if "coverage" in order and "registration" in order:
+        order.remove("coverage")
+        order.insert(order.index("registration") + 1, "coverage")
+    return order
+
+
+def _module_of(level: str) -> ModuleType:
+    """Import a level's module, which is `levels/NAME.py` or `levels/NAME/level.py`."""
+    module = import_module(f"comfy_test.runner.levels.{level}")
+    return import_module(f"{module.__name__}.level") if hasattr(module, "__path__") else module
+
+
+def _run(name: str, context: LevelContext) -> LevelEnded:
+    session, runtime = context.session, context.runtime
+    try:
+        if reason := session.job.skipped_levels.get(name):
+            raise Skipped(reason)
+        for need in LEVELS[name].needs - session.provided:
+            raise Skipped(f"needs {provider_of(need)}, which did not succeed")
+        try:
+            with minding_processes(session):
+                _module_of(name).run(context)
+        except (PageFaultError, ServerError) as error:
+            session.report(runtime.explain(error, f"during {name}"))
+        finally:
+            runtime.check_health(f"during {name}")
+    except Skipped as skipped:
+        return LevelEnded(level=name, outcome="skipped", reason=str(skipped))
+    except BrokenError as error:
+        return LevelEnded(level=name, outcome="broken", reason=str(error))
+    except Exception as error:  # noqa: BLE001 - the process boundary: a fault of ours is a broken run.
+        session.events.log(traceback.format_exc())
+        return LevelEnded(level=name, outcome="broken", reason=f"comfy-test itself failed: {error!r}. See session.log.")
+    return LevelEnded(level=name)

@@ -1,0 +1,94 @@
+"""The server and its page, where the server is not the runner's to start.
+
+Comfy Desktop, which starts ComfyUI by itself and shows it in its own window.
+"""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from comfy_test.comfyui.recent_log import boot_lines
+from comfy_test.errors import BrokenError
+from comfy_test.runner.process.waiting import wait_until
+from comfy_test.runner.server.attached.server import AttachedServer
+from comfy_test.runner.server.process import Server
+from comfy_test.runner.server.runtime import Runtime
+from comfy_test.runner.session import Session, Skipped
+
+_GONE_SECONDS = 60
+"""Before the server, the app runs main.py several times to ask for its flags."""
+
+
+class AttachedRuntime(Runtime):
+    """The server is never ended, so one that is gone or stuck stays so."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._unusable: str | None = None
+        session.provided.add("env")
+
+    def boot(self) -> Server:
+        self._session.events.step(f"Attaching to {self._session.job.server_url}")
+        self._server = AttachedServer(self._session)
+        return self._server
+
+    def server(self) -> Server:
+        if self._server is None:
+            raise Skipped(self._unusable)
+        return self._server
+
+    def stop(self) -> None:
+        if self._page:
+            self._page.spoiled = True
+        if isinstance(server := self._server, AttachedServer):
+            if server.exit_code is not None:
+                self._unusable = "the server has ended"
+            elif server.prompt_id and not server.withdraw():
+                self._unusable = "the server is still busy with an earlier workflow"
+            if self._unusable:
+                server.child.end()
+                self._server = None
+
+
+class DesktopRuntime(Runtime):
+    def boot(self) -> Server:
+        self._session.events.step("Restarting Comfy Desktop" if self._boots else "Starting Comfy Desktop", kind="boot")
+        self._boots += 1
+        self._server = DesktopServer(self._session)
+        return self._server
+
+
+def runtime_for(session: Session) -> Runtime:
+    attached = session.job.attached
+    return (
+        Runtime(session) if attached is None else DesktopRuntime(session) if attached.app else AttachedRuntime(session)
+    )
+
+
+class DesktopServer(AttachedServer):
+    def __init__(self, session: Session) -> None:
+        assert session.job.attached is not None
+        self._app = session.target.start(session.job.attached.app, Path(session.job.places.work), "tool")
+        self._last_seen: float | None = None
+        super().__init__(session, self._app)
+
+    def wait_for_boot(self) -> bool:
+        assert self._job.attached is not None
+        wait_until(lambda: self.exit_code is None or self._has_given_up(), self._job.limits.boot_seconds, 0.2)
+        if self.exit_code is None:
+            return super().wait_for_boot()
+        lines = boot_lines(self.api, self._job.attached.log_file) or self._app.lines
+        for line in lines:
+            self._session.events.log(line, "server")
+        self.child.end()
+        raise BrokenError(
+            f"Comfy Desktop did not bring ComfyUI up. Its last line was: {''.join(lines[-1:]) or 'none'}. "
+            "The same run without --desktop tells whether the pack is the cause."
+        )
+
+    def _has_given_up(self) -> bool:
+        now = time.monotonic()
+        if self.child.family():
+            self._last_seen = now
+        return self._app.process.poll() is not None or now - (self._last_seen or now) > _GONE_SECONDS

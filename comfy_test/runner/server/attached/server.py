@@ -1,0 +1,119 @@
+"""A server with no probe. What its API and its log can tell stands in for the probe's observations."""
+
+from __future__ import annotations
+
+import socket
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import requests
+
+from comfy_test.comfyui.client import ComfyUIClient
+from comfy_test.comfyui.recent_log import boot_lines
+from comfy_test.errors import ServerError
+from comfy_test.runner.observations import NodeEnded, NodeStarted, Observation, Observations
+from comfy_test.runner.process.child import Child
+from comfy_test.runner.process.waiting import wait_until
+from comfy_test.runner.server.attached.loaded import pack_loaded, undescribed
+from comfy_test.runner.server.attached.log import Log
+from comfy_test.runner.server.process import Server
+from comfy_test.runner.session import Session
+
+_IDLE_SECONDS = 30
+
+
+class _Noted(Observations):
+    def __init__(self) -> None:
+        self.seen: list[Observation] = []
+
+    def since(self, mark: int = 0) -> list[Observation]:
+        return self.seen[mark:]
+
+    def mark(self) -> int:
+        return len(self.seen)
+
+
+class AttachedServer(Server):
+    child: Log
+    observations: _Noted
+
+    def __init__(self, session: Session, app: Child | None = None) -> None:
+        self._session, self._job = session, session.job
+        self.api = ComfyUIClient(session.job.server_url)
+        self.child = Log(self.api.base_url, session.events, app)
+        self.observations, self.checked = _Noted(), 0
+        self.has_run = app is None  # Somebody's earlier prompts may be in its cache.
+        self.prompt_id: str | None = None
+        """The last that the run has queued."""
+
+    @property
+    def exit_code(self) -> int | None:
+        """All that can be seen of its end is that its port is closed."""
+        url = urlsplit(self.api.base_url)
+        try:
+            socket.create_connection((url.hostname, url.port or 80), timeout=5).close()
+        except OSError as error:
+            return 1 if isinstance(error, ConnectionRefusedError) else None
+        return None
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        return False
+
+    def wait_for_boot(self) -> bool:
+        assert self._job.attached is not None
+        lines = boot_lines(self.api, self._job.attached.log_file)
+        self.child.follow(self._job.pack.folder)
+        definitions = {}
+        with suppress(ServerError):  # Registration asks again, and says what that means.
+            definitions = self.api.get_object_info()
+        self.child.catch_up()
+        lines += self.child.lines
+        self.observations.seen.append(pack_loaded(self._session, definitions, self.api.get_scripts(), lines))
+        return True
+
+    def examine(self, ask: str, nodes: Sequence[str], stubs: Sequence[str] = ()) -> tuple[list[Observation], bool]:
+        return list(undescribed(self._session, self.child.lines)), True
+
+    def note_running(self, node_id: str | None, node: str = "") -> None:
+        """From the socket, which tells only of each node's start. None is the prompt's end."""
+        seen, now = self.observations.seen, time.monotonic()
+        if seen and isinstance(seen[-1], NodeStarted):
+            seen.append(NodeEnded(kind="node_ended", node_id=seen[-1].node_id, clock=now))
+        if node_id is None:
+            self.child.catch_up()
+        else:
+            seen.append(NodeStarted(kind="node_started", node_id=node_id, node=node, clock=now))
+
+    def clear_cache(self, mark: int) -> bool:
+        """A worker that is still winding up sleeps through /free, and nothing tells when it is done: ask twice."""
+        for _ in range(2):
+            self.api.free_memory()
+            self.api.get_queue()
+        return True
+
+    def withdraw(self) -> bool:
+        """Takes back the run's own prompt, and no other. Returns whether it is gone."""
+
+        def gone() -> bool:
+            queue = self.api.get_queue()
+            if any(item[1] == self.prompt_id for item in queue.get("queue_running", ())):
+                self.api.session.post(f"{self.api.base_url}/interrupt", json={"prompt_id": self.prompt_id}, timeout=5)
+                return False
+            return True
+
+        with suppress(requests.RequestException, ServerError):
+            self.api.session.post(f"{self.api.base_url}/queue", json={"delete": [self.prompt_id]}, timeout=5)
+            return wait_until(gone, _IDLE_SECONDS, 0.2)
+        return False
+
+    def seed(self, seed: int) -> None:
+        """Only the probe reaches the generators."""
+
+    def free_vram(self) -> tuple[int, int]:
+        return 0, 0
+
+    def stacks(self) -> str:
+        return ""

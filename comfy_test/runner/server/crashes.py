@@ -1,0 +1,66 @@
+"""Says why the server died, or where it hangs."""
+
+from __future__ import annotations
+
+from comfy_test.model.codes import Code
+from comfy_test.model.event import Document
+from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.runner.observations import Frame, frames_in
+from comfy_test.runner.server.process import Server
+from comfy_test.runner.session import Session
+
+_LAST_LINES = 50
+
+
+def explain_end(session: Session, server: Server, when: str, node: str | None = None) -> Finding:
+    """Also leaves crash_dump.log."""
+    server.child.end()
+    status, stacks, lines = server.exit_code or 0, server.stacks(), server.child.lines[-_LAST_LINES:]
+    where = session.location(session.innermost(_culprit(session, stacks)))
+    code: Code
+    if server.ran_out_of_memory:
+        limit = (session.job.limits.memory_bytes or 0) / 2**30
+        code, how = "out-of-memory", f"ran out of memory (the lane's limit is {limit:.1f} GiB)"
+        hint = "Use less memory at once, or raise the limit with --memory."
+    elif session.job.attached:
+        code, how = "server-exited", "ended"
+        hint = "Its own terminal or log says why. So does crash_dump.log, in a lane where comfy-test starts ComfyUI."
+    elif killer := session.target.crash(status, stacks):
+        code, how = "native-crash", f"was killed by {killer}"
+        hint = "crash_dump.log has the stacks and the last lines. Native code did this: a C extension, or ctypes."
+    else:
+        last = next((line for line in reversed(lines) if line.strip()), "")
+        code, how = "server-exited", f"exited with code {status}"
+        hint = f"Its last line was: {session.shorten_paths(last)[:300]}"
+        if changed := [f"{name} {old} -> {new}" for name, (old, new) in session.package_changes.items() if old]:
+            hint += f" The install changed ComfyUI's packages: {listed(changed)}."
+        where = session.location(session.innermost(frames_in("\n".join(lines))))
+    dump = [f"ComfyUI {how} {when}.", "", "Stacks:", stacks or "(none was written)", "", "Last lines:", *lines]
+    session.events.emit(Document(name="crash_dump.log", text="\n".join(dump)))
+    detail = session.shorten_paths(stacks or "\n".join(lines[-15:]))
+    return finding("error", code, f"ComfyUI {how} {when}.", hint, node=node, detail=detail, **where)
+
+
+def explain_hang(session: Session, server: Server, code: Code, what: str, node: str | None = None) -> Finding:
+    frames = _culprit(session, server.stacks())
+    inner = session.innermost(frames)
+    at = f" It is in {inner.name}() at {session.in_pack(inner.file)}:{inner.line}." if inner else ""
+    hint = "Fix what it waits for or loops on."
+    detail = session.shorten_paths("\n".join(map(str, frames[-15:]))) or None
+    return finding("error", code, f"{what}.{at}", hint, node=node, detail=detail, **session.location(inner))
+
+
+def _culprit(session: Session, dump: str) -> list[Frame]:
+    """The stack, outermost first, of the thread that crashed; else of the one that runs a node or loads a pack."""
+
+    def suspicion(thread: str) -> tuple[bool, ...]:
+        return (
+            any(sign in dump for sign in ("Fatal Python error", "Windows fatal exception"))
+            and "Current thread" in thread,
+            any(name in thread for name in ("in prompt_worker", "in examine"))
+            and "/probe/" in thread.replace("\\", "/"),
+            any(name in thread for name in ("in load_custom_node", "in execute_script")),
+            session.target.inside(session.installed) in thread,
+        )
+
+    return list(reversed(frames_in(max(dump.split("\n\n"), key=suspicion))))

@@ -1,0 +1,100 @@
+"""The frontend in the sidecar's browser, as the levels use it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from comfy_test.errors import BrokenError
+from comfy_test.model import browser as api
+from comfy_test.model.finding import Finding, finding
+from comfy_test.model.workflow import Json, Workflow
+from comfy_test.runner.server.options import PageOptions
+from comfy_test.runner.server.preload import Preload
+from comfy_test.runner.server.process import Server
+from comfy_test.runner.server.script_errors import Scripts
+from comfy_test.runner.server.sidecar_client import PageFaultError, SidecarClient
+from comfy_test.runner.session import Session
+
+
+class Page:
+    def __init__(
+        self, session: Session, sidecar: SidecarClient, server: Server, scripts: Scripts, options: PageOptions
+    ) -> None:
+        self.options = options
+        self._session, self._server = session, server
+        self.sidecar = sidecar
+        self.scripts = scripts
+        self.opened = False
+        self.spoiled = True
+        self.has_new_inputs = False
+
+    def open(self, preload: Preload | None = None) -> None:
+        self._session.events.step("Opening the frontend", kind="frontend")
+        server, in_the_page_alone = self._server.api, None
+        if self._session.job.attached:  # Its settings are somebody's own.
+            in_the_page_alone = server.get_settings() | self.options.settings
+        else:
+            server.put_settings(self.options.settings)
+        asked = api.Open(
+            url=server.base_url,
+            scripts=self.scripts.urls,
+            settings=in_the_page_alone,
+            secrets=tuple(self._session.secrets),
+        )
+        opened = (preload and preload.finish(asked)) or self.sidecar.ask("/open", asked, api.Opened)
+        self.opened, self.spoiled = True, False
+        self._session.report_all(map(self.scripts.load_failure, opened.failures))
+        self.listen()
+
+    def load(self, workflow: Workflow, convert: bool, replacements: Json) -> api.Loaded:
+        seed, refresh = self._session.job.seed, self.has_new_inputs
+        asked = api.Load(
+            workflow=workflow, refresh_choices=refresh, convert=convert, seed=seed, replacements=replacements
+        )
+        loaded = self.sidecar.ask("/load", asked, api.Loaded)
+        self._session.add_secrets(loaded.secrets)
+        if loaded.unproven:
+            self.spoiled = True
+            raise BrokenError(f"comfy-test can't test {workflow.file} on this frontend: {loaded.unproven}.")
+        self.has_new_inputs = False
+        if loaded.missing or workflow.incidental:
+            self.scripts.excused.add(workflow.name)
+        self.listen(workflow=workflow.name)
+        return loaded
+
+    def photograph(self, name: str) -> None:
+        self.keep(f"screenshots/{name}.png", self.sidecar.fetch("/photograph"))
+
+    def keep(self, path: str, content: bytes) -> None:
+        file = Path(self._session.job.places.output, path)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+
+    def listen(
+        self, seconds: float = 0, workflow: str | None = None, report: Callable[[Finding], object] | None = None
+    ) -> api.PageEvents:
+        """The console goes to the log, and what the pack's scripts threw to the findings."""
+        heard = self.sidecar.ask("/listen", api.Listen(seconds=seconds), api.PageEvents)
+        for line in heard.console:
+            if line.kind == "deprecation":
+                self._session.report_all(self.scripts.deprecation_in(line))
+            elif line.kind != "caught":  # Both kinds also arrive as an ordinary warning, which is logged.
+                resource = f" {line.origin}" if line.text.startswith("Failed to load resource") else ""
+                self._session.events.log(f"[Console-{line.kind}] {line.text}{resource}", "browser")
+            # With the server gone, scripts throw through no fault of their own.
+            if self._server.exit_code is None and (thrown := self.scripts.thrown_in(line, workflow)):
+                (report or self._session.report)(thrown)
+        return heard
+
+
+def explain_fault(session: Session, page: Page, fault: PageFaultError, workflow: str | None) -> Finding:
+    """With no script of the pack's in the page, a page that fails is not the pack's fault."""
+    page.spoiled = True
+    if thrown := page.scripts.thrown(str(fault), "in the page", workflow):
+        return thrown
+    first_line = str(fault).partition("\n")[0]
+    if not page.scripts.urls:
+        raise BrokenError(f"In the browser, {first_line}. On a slow machine, raise COMFY_TEST_SCREENSHOT_TIMEOUT.")
+    hint = "Look in the pack's scripts for an endless loop, a hook that never resolves, or one that hinders queueing."
+    return finding("error", "frontend-hangs", f"With the pack's scripts in it, {first_line}.", hint, workflow=workflow)

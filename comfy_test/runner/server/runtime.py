@@ -1,0 +1,166 @@
+"""The running server and the page that shows it. Each is started when first needed, and again after a fault."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from comfy_test.errors import BrokenError, ServerError
+from comfy_test.model.finding import Finding, finding
+from comfy_test.model.workflow import Json
+from comfy_test.runner.observations import PackLoaded, ProbeFault
+from comfy_test.runner.process.waiting import wait_until
+from comfy_test.runner.server.crashes import explain_end, explain_hang
+from comfy_test.runner.server.options import PageOptions, ServerOptions
+from comfy_test.runner.server.page import Page, explain_fault
+from comfy_test.runner.server.preload import Preload
+from comfy_test.runner.server.process import Server
+from comfy_test.runner.server.script_errors import Scripts
+from comfy_test.runner.server.sidecar_client import PageFaultError, SidecarClient
+from comfy_test.runner.session import Session, Skipped
+
+
+class Runtime(ExitStack):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._server: Server | None = None
+        self._page: Page | None = None
+        self._preload: Preload | None = None
+        self._boots = 0
+        self.server_options, self.page_options = ServerOptions.for_job(session.job), PageOptions()
+        self._sidecar = session.job.sidecar and SidecarClient(session.job.sidecar, self)
+        self.callback(self.stop)
+        # Registration fills these in.
+        self.pack: PackLoaded
+        self.scripts: Scripts
+        self.definitions: Json = {}
+        """/object_info."""
+        self.replacements: Json = {}
+        """For each node id that is gone, the entry of /node_replacements that takes its place."""
+
+    @property
+    def sidecar(self) -> SidecarClient:
+        assert self._sidecar, "The host plans a browser for every level that runs workflows."
+        return self._sidecar
+
+    @property
+    def nodes(self) -> list[str]:
+        """The pack's own, as far as the server offers them."""
+        return [node for node in self.pack.nodes if node in self.definitions] if self.definitions else []
+
+    @property
+    def is_up(self) -> bool:
+        return self._server is not None and self._server.exit_code is None
+
+    @contextmanager
+    def using(self, server: ServerOptions | None = None, page: PageOptions | None = None) -> Iterator[None]:
+        """Use other options within a block. A server or a page whose options differ is started afresh when needed."""
+        earlier = self.server_options, self.page_options
+        self._set_options(server or self.server_options, page or self.page_options)
+        try:
+            yield
+        finally:
+            self._set_options(*earlier)
+
+    def _set_options(self, server: ServerOptions, page: PageOptions) -> None:
+        if server != self.server_options:
+            self.stop()
+            custom_nodes, before = self._session.job.places.custom_nodes, self.server_options.plugins
+            for name in before.keys() - server.plugins.keys():
+                shutil.rmtree(custom_nodes / name, ignore_errors=True)
+            for name in server.plugins.keys() - before.keys():
+                shutil.copytree(server.plugins[name], custom_nodes / name)
+        self.server_options, self.page_options = server, page
+
+    def boot(self) -> Server:
+        self._session.events.step("Restarting ComfyUI" if self._boots else "Starting ComfyUI", kind="boot")
+        self._boots += 1
+        self._server = Server(self._session.job, self._session.target, self._boots, self.server_options)
+        if self._sidecar and self._session.job.workflows and self.page_options.preload:
+            self._preload = Preload(self._session, self._sidecar, self._server.api.base_url)
+        return self._server
+
+    def server(self) -> Server:
+        if self._server is None:
+            server = self.boot()
+            if not server.wait_for_boot():
+                self._session.provided.discard("server")
+                self._session.report(self.diagnose_and_stop(None, "when it was restarted"))
+                raise Skipped("ComfyUI did not start again")
+            self._session.events.step("ComfyUI is up again")
+            return server
+        return self._server
+
+    def page(self) -> Page:
+        server = self.server()
+        if self._page is None or self._page.spoiled or self._page.options.settings != self.page_options.settings:
+            if self._page and not self._page.opened:
+                raise Skipped("the frontend does not open")
+            self._page = Page(self._session, self.sidecar, server, self.scripts, self.page_options)
+            preload, self._preload = self._preload, None
+            self._page.open(preload)
+        return self._page
+
+    def stop(self) -> None:
+        """Ends the server, so that the next thing to need one gets a fresh one."""
+        if self._server:
+            self._server.child.end()
+        if self._page:
+            self._page.spoiled = True
+        if self._preload:
+            self._preload.drop()
+        self._server = self._preload = None
+
+    def forget_page(self) -> None:
+        """Even one that never opened gets another try."""
+        self._page = None
+
+    def close_page(self) -> None:
+        """An open page would fetch the queue and the history after each prompt."""
+        if self._page:
+            self._page.spoiled = True
+        self.sidecar.fetch("/close")
+
+    def note_new_inputs(self) -> None:
+        if self._page:
+            self._page.has_new_inputs = True
+
+    def explain(self, error: PageFaultError | ServerError, when: str, workflow: str | None = None) -> Finding:
+        """The finding for a failed page or server. A page fails when its server does, so that comes first."""
+        if isinstance(error, ServerError):
+            return self.diagnose_and_stop(error, when, workflow)
+        assert self._page is not None
+        if self._server and not self._server.api.health_check():
+            return self.diagnose_and_stop(None, when, workflow)
+        return explain_fault(self._session, self._page, error, workflow)
+
+    def diagnose_and_stop(self, error: ServerError | None, when: str, workflow: str | None = None) -> Finding:
+        """The finding for a server that has died or doesn't answer. It is then ended."""
+        server = self._server
+        assert server is not None
+        wait_until(lambda: server.exit_code is not None, 1)  # Its sockets close a moment before it can be reaped.
+        if server.exit_code is not None:
+            found = explain_end(self._session, server, when)
+        elif error and server.api.health_check():
+            hint = "server.log has its traceback."
+            found = finding("error", "server-hangs", f"{error.message} That was {when}.", hint, detail=error.details)
+        else:
+            found = explain_hang(self._session, server, "server-hangs", f"ComfyUI stopped answering {when}")
+        self.stop()
+        return found.model_copy(update={"workflow": workflow})
+
+    def check_health(self, when: str) -> None:
+        """After each level: a death that nothing noticed is reported, and a probe that failed is not trusted."""
+        if self._sidecar:
+            self._sidecar.reach()
+        if server := self._server:
+            if server.exit_code is not None:
+                self._session.report(self.diagnose_and_stop(None, when))
+            faults = [seen for seen in server.observations.since(server.checked) if isinstance(seen, ProbeFault)]
+            server.checked = server.observations.mark()
+            if faults:
+                self._session.events.log(faults[0].trace)
+                cause = faults[0].trace.strip().splitlines()[-1]
+                raise BrokenError(f"comfy-test's probe failed inside this ComfyUI: {cause}. See session.log.")

@@ -1,0 +1,251 @@
+"""The pack's Python: how to run it, install into it and see what it holds. runner/targets/ has the other kinds."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import re
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from comfy_test.model.event import Source
+from comfy_test.model.finding import Finding
+from comfy_test.model.job import RECORDS, UV_LIKE_PIP, Job, versions_in
+from comfy_test.model.lock import DirectSource
+from comfy_test.runner.process.child import Child
+from comfy_test.runner.process.events import Events
+from comfy_test.runner.targets.download_cache import DownloadCache
+from comfy_test.runner.targets.pins import Pins, no_pins
+
+_WINDOWS_CRASH = re.compile(r"(?:Windows fatal exception|Fatal Python error): (.+)")
+_FIRST_NTSTATUS_ERROR = 0xC0000000
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    exit_code: int | None
+    """None if it ran out of time."""
+    lines: list[str]
+    said_by_uv: str = ""
+    """If it refused before pip did. It tells more of wheels."""
+    last_words: str = ""
+
+    @property
+    def output(self) -> str:
+        return "\n".join(self.lines)
+
+    @property
+    def ending(self) -> str:
+        return "\n".join(self.lines[-30:])
+
+
+class Target:
+    """A Python of the runner's own system, in a venv or in a folder of its own. Paths are the runner's throughout."""
+
+    is_windows = sys.platform == "win32"
+    is_embedded = False
+    python_options: tuple[str, ...] = ()
+    """For ComfyUI and pip."""
+    uv_options: tuple[str, ...] = ()
+    """For an install."""
+
+    def __init__(self, job: Job, events: Events) -> None:
+        self._job, self._events = job, events
+        self.python = job.places.python
+        self.pins = Pins()
+        self.cache: DownloadCache | None = None
+        """The download cache, while it is open. Only the runner's own uv uses it."""
+        self.distrusts_cache = False
+        """uv then asks of each kept wheel whether it has been replaced."""
+        folder = Path(self.python).parent
+        self._is_venv = folder.name in ("bin", "Scripts")
+        self._root = folder.parent if self._is_venv else folder
+
+    @cached_property
+    def site_packages(self) -> Path:
+        return next(self._root.glob("Lib/site-packages" if self.is_windows else "lib/python3*/site-packages"))
+
+    @property
+    def program_folders(self) -> list[Path]:
+        """What is put on PATH. The bundle puts nothing there."""
+        if self._is_venv:
+            return [Path(self.python).parent]
+        return [] if self.is_embedded else [self._root, self._root / "Scripts", self._root / "Library/bin"]
+
+    @property
+    def python_version(self) -> str:
+        return str(self.baseline.get("python") or platform.python_version())
+
+    @property
+    def system(self) -> str:
+        return platform.platform()
+
+    @property
+    def server_folder(self) -> Path:
+        """ComfyUI's working folder."""
+        return Path(self._job.places.comfyui)
+
+    def server_command(self, arguments: Sequence[str]) -> list[str]:
+        """Return ComfyUI's script with those arguments and the server's address."""
+        # Of a repeated option the last counts, so the user's can't move the server.
+        return ["main.py", *arguments, "--listen", self._job.listen, "--port", str(self._job.port)]
+
+    def inside(self, path: str | Path) -> str:
+        """As the pack's Python spells it. `windows_paths.local` is the way back."""
+        return str(Path(path))
+
+    def ask_for_stacks(self, server: Child, stacks: Path) -> None:
+        """The probe then writes them to that file."""
+        if sys.platform == "win32" or self.is_windows:
+            stacks.with_suffix(".asked").touch()
+        else:
+            server.process.send_signal(signal.SIGUSR1)
+
+    def crash(self, exit_code: int, stacks: str) -> str | None:
+        """What killed a process, unless it ended of its own accord."""
+        if exit_code < 0:
+            name = next((known.name for known in signal.Signals if known == -exit_code), f"signal {-exit_code}")
+            return f"{name} ({signal.strsignal(-exit_code)})"
+        if self.is_windows and exit_code > 1 and (causes := _WINDOWS_CRASH.findall(stacks)):
+            return f"a Windows exception ({causes[-1].strip()})"
+        return f"the Windows exception {exit_code:#x}" if exit_code >= _FIRST_NTSTATUS_ERROR else None
+
+    def gap_behind(self, found: Finding) -> str | None:
+        """What this lane lacks and its users' machines have, if that caused the finding."""
+        return None
+
+    @cached_property
+    def baseline(self) -> dict[str, Any]:
+        """What the image's ComfyUI has with no pack: dockerfiles/baseline.py."""
+        return dict(json.loads(Path(self._job.places.baseline).read_bytes()))
+
+    def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
+        """The image's own variables, as in an activated environment, and those that the user named."""
+        path = os.pathsep.join([*map(str, self.program_folders), os.environ["PATH"]])
+        active = {"PATH": path, "PYTHONUNBUFFERED": "1"}
+        active |= {"VIRTUAL_ENV": str(self._root)} if self._is_venv else {"UV_PYTHON": self.python}
+        if self.is_windows:  # A console takes any character. Only a pipe, as here, would be cp1252.
+            active["PYTHONIOENCODING"] = "utf-8"
+        return {**os.environ, **active, **self.pins.variables, **(extra or {}), **self._job.env}
+
+    def run(self, command: Sequence[str], cwd: Path, extra: Mapping[str, str] | None = None) -> CommandResult:
+        self._events.log(f"$ {shlex.join([Path(command[0]).name, *command[1:]])}", "install")
+        return self._wait(self.start(command, cwd, "install", extra))
+
+    def _wait(self, child: Child) -> CommandResult:
+        return CommandResult(child.wait(self._job.limits.install_seconds), child.lines, last_words=child.last_words)
+
+    def start(
+        self,
+        command: Sequence[str],
+        cwd: Path,
+        source: Source,
+        extra: Mapping[str, str] | None = None,
+        overrides: Mapping[str, str | None] | None = None,
+    ) -> Child:
+        """Start a program. The job's variables win over `extra`, and `overrides` win over those; None removes one."""
+        if self.cache and command[0] != self._job.places.uv:
+            self.cache.distrust()
+        variables = {**self.environment(extra), **(overrides or {})}
+        return self._spawn(command, cwd, {k: value for k, value in variables.items() if value is not None}, source)
+
+    def _spawn(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], source: Source) -> Child:
+        return Child(command, cwd, env, self._events, source, takes_input=source == "server")
+
+    def install(self, arguments: Sequence[str], cwd: Path) -> CommandResult:
+        """uv is quick, but pip is what users have: when uv refuses, pip has the last word."""
+        self._events.log(f"$ {shlex.join(['pip', 'install', *arguments])}", "install")
+        self._events.log("(run with uv, which is quicker)", "install")
+        command = [
+            "install",
+            *self.uv_options,
+            *["--refresh"] * (self.distrusts_cache and bool(self.cache)),
+            *arguments,
+        ]
+        quick, pins = self._giving_way(self.pins, lambda pins: self.uv(command, cwd, pins))
+        if quick.exit_code in (0, None):
+            return quick
+        variables = {"PIP_RETRIES": "2", **self._only(pins)}
+        by_pip = self.run([self.python, *self.python_options, "-m", "pip", "install", *arguments], cwd, variables)
+        return replace(by_pip, said_by_uv=quick.output)
+
+    def meet(self, pins: Pins, *flags: str, cwd: Path | None = None) -> Pins:
+        """Installs just those releases. Returns the ones that could be had."""
+
+        def attempt(pins: Pins) -> CommandResult:
+            return (
+                self.uv(["install", "--no-deps", *flags, *pins.requirements], cwd)
+                if pins.versions
+                else CommandResult(0, [])
+            )
+
+        return self._giving_way(pins, attempt)[1]
+
+    def uv(self, arguments: Sequence[str], cwd: Path | None = None, pins: Pins | None = None) -> CommandResult:
+        variables = {**UV_LIKE_PIP, **self._only(pins or Pins()), **(self.cache.variables if self.cache else {})}
+        child = self.start([self._job.places.uv, "pip", *arguments], cwd or self._root, "install", variables)
+        outcome = self._wait(child)
+        if self.cache:
+            with suppress(OSError):  # The next run does without what could not be listed.
+                self.cache.record()
+        return outcome
+
+    def _only(self, pins: Pins) -> dict[str, str]:
+        return {**{name: no_pins() for name in self.pins.variables}, **pins.variables}
+
+    def _giving_way(self, pins: Pins, attempt: Callable[[Pins], CommandResult]) -> tuple[CommandResult, Pins]:
+        while (outcome := attempt(pins)).exit_code and (fewer := pins.less_those_in(outcome.output)) != pins:
+            names = ", ".join(sorted(pins.versions.keys() - fewer.versions.keys()))
+            self._events.log(f"(again, without the lock's version of {names})", "install")
+            pins = fewer
+        return outcome, pins
+
+    def direct_sources(self) -> dict[str, DirectSource]:
+        found = {}
+        for name, distribution in self.distributions().items():
+            with suppress(ValueError, LookupError):
+                told = json.loads(distribution.read_text("direct_url.json") or "")
+                vcs = told.get("vcs_info", {})
+                found[name] = DirectSource(
+                    url=re.sub(r"(?<=://)(?!git@)[^/]+@", "", told["url"]),
+                    commit=vcs.get("commit_id"),
+                    revision=vcs.get("requested_revision"),
+                    subdirectory=told.get("subdirectory"),
+                )
+        return found
+
+    def distributions(self) -> dict[str, metadata.Distribution]:
+        # By folder name: reading each one's metadata takes many times as long.
+        folders = [*self.site_packages.glob("*.dist-info"), *self.site_packages.glob("*.egg-info")]
+        return {
+            canonicalize_name(folder.stem.partition("-")[0]): metadata.PathDistribution(folder) for folder in folders
+        }
+
+    def packages(self) -> dict[str, str]:
+        return versions_in(folder.name for folder in self.site_packages.glob(RECORDS))
+
+    def check(self) -> list[str]:
+        """What `pip check` reports now and didn't in the image."""
+        lines = self.run([self._job.places.uv, "pip", "check", "--no-config"], self._root).lines
+        return [line for line in lines if line.startswith("The package") and line not in self.baseline["pip_check"]]
+
+    def can_import(self, module: str) -> bool:
+        """Whether a top-level module of that name is in the environment or in ComfyUI."""
+        return canonicalize_name(module) in self.packages() or any(
+            (folder / module).is_dir() or any(folder.glob(f"{module}.*"))
+            for folder in (self.site_packages, Path(self._job.places.comfyui))
+        )
+
+
+VenvTarget = Target

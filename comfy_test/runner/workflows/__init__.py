@@ -1,0 +1,1 @@
+"""Prepares, runs and judges a pack's workflows. `outcomes.py` decides whether a workflow passed."""

@@ -1,0 +1,69 @@
+"""The server's input and output folders, through its API: they may be anywhere, even on another machine."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+import requests
+
+from comfy_test.comfyui.client import ComfyUIClient
+from comfy_test.errors import ServerError
+from comfy_test.model.workflow import Json
+from comfy_test.runner.server.runtime import Runtime
+from comfy_test.runner.session import Session
+from comfy_test.runner.workflows.input_files import InputFiles
+from comfy_test.runner.workflows.outputs import LARGEST_FILE, files_shown
+
+_SECONDS = 120
+
+
+class Uploads(InputFiles):
+    def __init__(self, session: Session, runtime: Runtime) -> None:
+        super().__init__(session, runtime.sidecar)
+        self._runtime, self._comfyui = runtime, Path(session.job.places.work, "uploads")
+        self._given: dict[Path, bytes] = {}
+
+    def supply(self, value: str, workflow_file: str) -> bool:
+        if not super().supply(value, workflow_file):
+            return False
+        api, file = self._runtime.server().api, self._session.supplied[-1]
+        kind, *folders, name = file.relative_to(self._comfyui).parts
+        form, content = {"type": kind, "subfolder": "/".join(folders)}, file.read_bytes()
+        try:
+            if api.session.head(f"{api.base_url}/view", params=form | {"filename": name}, timeout=_SECONDS).ok:
+                self.stand_ins.discard(value)
+                return False
+            sent = api.session.post(
+                f"{api.base_url}/upload/image", form, files={"image": (name, content)}, timeout=_SECONDS
+            )
+        except requests.RequestException as error:
+            raise ServerError(f"ComfyUI did not take the input {name}.", str(error)) from error
+        if sent.ok:
+            self._given[Path(self._session.job.places.comfyui, kind, *folders, name)] = content
+        return sent.ok
+
+    def take_back(self) -> None:
+        """The API can't remove a file, so only those that are found in this machine's ComfyUI go."""
+        for file, content in self._given.items():
+            with suppress(OSError):
+                if file.read_bytes() == content:
+                    file.unlink()
+
+
+def downloaded(session: Session, api: ComfyUIClient, shown: Json) -> Path:
+    """A folder that has the files of the history's `outputs`, as ComfyUI's own does."""
+    root = Path(session.job.places.work, "downloads")
+    for value in files_shown(shown):
+        asked = {key: str(value.get(key) or "") for key in ("type", "subfolder", "filename")}
+        path = PurePosixPath(*(part.replace("\\", "/") for part in asked.values()))
+        if path.is_absolute() or ".." in path.parts or ":" in str(path):
+            continue
+        try:
+            with api.session.get(f"{api.base_url}/view", params=asked, timeout=_SECONDS, stream=True) as answer:
+                if answer.ok and int(answer.headers.get("Content-Length", 0)) <= LARGEST_FILE:
+                    (root / path).parent.mkdir(parents=True, exist_ok=True)
+                    (root / path).write_bytes(answer.content)
+        except requests.RequestException as error:
+            raise ServerError(f"ComfyUI did not hand over its output {path.name}.", str(error)) from error
+    return root

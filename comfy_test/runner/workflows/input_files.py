@@ -1,0 +1,77 @@
+"""Gives a workflow the input files that it names: the pack's own if it ships them, else stand-ins."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from pathlib import Path, PurePosixPath
+
+from comfy_test.analysis.source import PackSource
+from comfy_test.model.browser import MediaKind, StandIn
+from comfy_test.runner.diagnosis.exceptions import is_model
+from comfy_test.runner.server.sidecar_client import SidecarClient
+from comfy_test.runner.session import Session
+
+_KINDS: dict[str, MediaKind] = {
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif"), "image"),
+    **dict.fromkeys((".wav", ".flac", ".mp3", ".ogg", ".opus", ".m4a"), "audio"),
+    **dict.fromkeys((".mp4", ".mov", ".mkv", ".webm"), "video"),
+}
+_FILE_NAME = re.compile(r"(?P<path>[^\n\0]{1,240}\.[A-Za-z][A-Za-z0-9]{1,11})(?: \[(?P<folder>input|output|temp)\])?")
+
+
+def file_named(value: object) -> str | None:
+    """The file that a widget's value names, if it looks like one."""
+    match = _FILE_NAME.fullmatch(value) if isinstance(value, str) else None
+    return match["path"] if match else None
+
+
+def is_timed(value: str) -> bool:
+    return _KINDS.get(PurePosixPath(file_named(value) or "").suffix.lower()) in ("audio", "video")
+
+
+class InputFiles:
+    def __init__(self, session: Session, sidecar: SidecarClient, source: PackSource | None = None) -> None:
+        self._session, self._sidecar, self._source = session, sidecar, source or session.source
+        self._comfyui = Path(session.job.places.comfyui)
+        self.stand_ins: set[str] = set()
+        """The widget values that name one."""
+
+    def supply(self, value: str, workflow_file: str) -> bool:
+        """Puts the file where ComfyUI looks for it. False if there is none to put, or no place."""
+        match = _FILE_NAME.fullmatch(value)
+        spelled = match["path"] if match else "/"
+        if self._session.target.is_windows:  # With a drive it is absolute.
+            spelled = re.sub(r"^[A-Za-z]:|\\", "/", spelled)
+        path = PurePosixPath(spelled)
+        if not match or path.is_absolute() or ".." in path.parts or "://" in value or is_model(path.name):
+            return False
+        comfyui = self._comfyui
+        # A loader that takes a path reads it from ComfyUI's own folder.
+        target = (
+            comfyui / path if path.parts[0] in ("input", "output") else comfyui / (match["folder"] or "input") / path
+        )
+        shipped, kind = self._shipped(path, workflow_file), _KINDS.get(path.suffix.lower())
+        if target.exists() or not (shipped or kind):
+            return False
+        target.parent.mkdir(parents=True, exist_ok=True)
+        self._session.supplied.append(target)
+        if shipped:
+            self._session.events.log(f"Using the pack's {shipped} as the input {path}")
+            shutil.copyfile(self._source.root / shipped, target)
+        elif kind:
+            target.write_bytes(self._sidecar.fetch("/stand-in", StandIn(kind=kind, suffix=path.suffix.lower())))
+            self.stand_ins.add(value)
+        return True
+
+    def _shipped(self, path: PurePosixPath, workflow_file: str) -> str | None:
+        """Of several with that name, the one nearest to the workflow."""
+        name, source = path.name.rpartition("\\")[2].casefold(), self._source
+        named = [file for file in source.files if PurePosixPath(file).name.casefold() == name]
+        real = [file for file in named if not _is_lfs_pointer(source.root / file)]
+        return max(real, key=lambda file: file.startswith(workflow_file.rpartition("/")[0]), default=None)
+
+
+def _is_lfs_pointer(file: Path) -> bool:
+    with file.open("rb") as content:
+        return content.read(23) == b"version https://git-lfs"

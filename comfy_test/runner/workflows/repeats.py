@@ -1,0 +1,87 @@
+"""--repeat: runs a workflow that has reached its end again and again, uncached, and compares the runs."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+
+from comfy_test.model.finding import Finding, finding
+from comfy_test.model.options import LARGEST_SEED
+from comfy_test.runner.observations import NodeTraced
+from comfy_test.runner.workflows.context import LevelContext
+from comfy_test.runner.workflows.determinism import Trace, judge_variation
+from comfy_test.runner.workflows.leaks import Reading, judge_growth
+from comfy_test.runner.workflows.outcomes import PromptOutcome
+from comfy_test.runner.workflows.outputs import picture_hashes
+from comfy_test.runner.workflows.prompt import PromptRun
+from comfy_test.runner.workflows.resources import kept_memory
+from comfy_test.runner.workflows.submit import Submitter
+
+
+def seed_of_run(seed: int, number: int) -> int:
+    """Another for each run. Under one seed, a node that draws from a global generator would seem steady."""
+    return (seed + (number - 1) * 2_654_435_761) % (LARGEST_SEED + 1)
+
+
+class Repeats:
+    def __init__(self, context: LevelContext, times: int) -> None:
+        self._context, self._session, self._times = context, context.session, times
+        self._server = context.runtime.server()
+        self._traces: list[Trace] = []
+        self._readings: list[Reading] = []
+        self.runs = 1
+        """How many have begun."""
+
+    def after(self, first: PromptRun, way: Submitter, outcome: PromptOutcome) -> PromptOutcome:
+        """`outcome` is the first run's. Returns that of them all."""
+        findings, run = list(outcome.findings), first
+        while self._take_stock(run) and self.runs < self._times:
+            self.runs += 1
+            self._session.events.step(f"Running {run.workflow.name} again: {self.runs} of {self._times}")
+            way.again()
+            self._server.seed(seed_of_run(self._session.job.seed, self.runs))
+            run = PromptRun(self._context, run.workflow, time.monotonic(), on_clock=False)
+            later = run.follow(way)
+            known = {(found.code, found.node, found.severity) for found in findings}
+            findings += [self._dated(f) for f in later.findings if (f.code, f.node, f.severity) not in known]
+            if later.need:  # The first run had all that it needed, so this is no lack of the lane's.
+                message, hint = f"It stopped for want of {later.need}.", "Look for what the first run used up."
+                findings.append(self._dated(finding("error", "node-raised", message, hint)))
+                return PromptOutcome(tuple(findings), failure=findings[-1].message)
+            if later.failure:
+                return PromptOutcome(tuple(findings), failure=self._lead + later.failure)
+        return PromptOutcome((*findings, *self._judged()))
+
+    @property
+    def _lead(self) -> str:
+        return f"In run {self.runs} of {self._times}: "
+
+    def _dated(self, found: Finding) -> Finding:
+        return found.model_copy(update={"message": self._lead + found.message})
+
+    def _take_stock(self, run: PromptRun) -> bool:
+        """False if the next run would be served from the cache."""
+        pictures = picture_hashes(self._session, run.shown)
+        traced = (seen for seen in run.observations if isinstance(seen, NodeTraced))
+        self._traces.append(
+            {n.node_id: n.model_copy(update={"outputs": n.outputs + pictures.get(n.node_id, "")}) for n in traced}
+        )
+        self._server.forget(run.prompt_id)  # ComfyUI's history grows by design.
+        if not self._server.clear_cache(self._server.observations.mark()):
+            return False
+        grown = self._server.settle()
+        self._readings.append(Reading(kept_memory(self._server.child), grown))
+        self._session.events.log(f"After run {self.runs}, the server keeps {self._readings[-1].size / 2**20:.1f} MiB")
+        return True
+
+    def _judged(self) -> Iterator[Finding]:
+        own = self._context.runtime.nodes
+        ran = dict.fromkeys(node.node for trace in self._traces for node in trace.values() if node.node in own)
+        yield from judge_variation(self._traces, own, self._session.location)
+        yield from judge_growth(self._readings, ran, self._session.in_pack)
+        if len(self._readings) < self._times:
+            message = f"ComfyUI did not clear its cache after run {self.runs} of {self._times}, so that was the last."
+            yield finding("warning", "repeat-inconclusive", message, "server.log may say why.")
+        elif not self._traces[0]:
+            message = "This ComfyUI does not let its nodes' outputs be seen, so the runs are not compared."
+            yield finding("note", "repeat-inconclusive", message, "Use a newer one.")

@@ -1,0 +1,1 @@
+"""The files that scenario runs, sites and packs keep on disk."""

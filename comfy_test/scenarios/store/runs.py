@@ -1,0 +1,179 @@
+"""Runs on disk, in `<logs>/scenarios/<run>/`.
+
+run.json, progress.json       Replaced whole.
+attempts.jsonl                A line for each finished take. Only this makes it count; a later line for a key wins.
+attempts/<key>/attempt.json   The latest take in full.
+attempts/<key>/<take>/        Its files.
+pack/                         A copy of the last version of the pack that loaded.
+
+A run's verdict, and what `--json` prints of it.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
+
+from comfy_test.errors import ConfigError
+from comfy_test.model.stored import read_stored
+from comfy_test.scenarios.model.run import Attempt, Progress, Record, Run
+from comfy_test.scenarios.store.disk import slug, write_whole
+
+Wish = Literal["pause", "stop"]
+
+_GLANCE_SECONDS = 0.05
+"""Longer than another reader holds the lock for its own look."""
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.log = path / "supervisor.log"
+        self._index = path / "attempts.jsonl"
+
+    @property
+    def id(self) -> str:
+        return self.path.name
+
+    def run(self) -> Run:
+        file = self.path / "run.json"
+        return read_stored(Run, file.read_bytes(), str(file))
+
+    def progress(self) -> Progress:
+        seen = self._stored_progress()
+        if not seen.live or self.supervised():
+            return seen
+        seen = self._stored_progress()  # It may have ended well between the two looks.
+        return seen.model_copy(update={"state": "interrupted", "doing": "", "attempt": None}) if seen.live else seen
+
+    def attempts(self) -> dict[str, Attempt]:
+        """The latest take of each, by key, in the order in which they first ran."""
+        lines = self._index.read_bytes().split(b"\n")[:-1] if self._index.exists() else []
+        try:
+            every = TypeAdapter(list[Attempt]).validate_json(b"[" + b",".join(lines) + b"]")
+        except ValidationError as error:
+            raise ConfigError(f"{self._index} is damaged: {error.errors()[0]['msg']}.") from None
+        return {attempt.key: attempt for attempt in every}
+
+    def stamp(self) -> int:
+        """Changes whenever `attempts` would."""
+        return self._index.stat().st_size if self._index.exists() else 0
+
+    def record(self, key: str) -> Record:
+        file = self.path / "attempts" / key / "attempt.json"
+        if Path(key).name != key or not file.is_file():
+            raise ConfigError(f"The run {self.id} has no attempt '{key}'.")
+        return read_stored(Record, file.read_bytes(), str(file))
+
+    def files_of(self, key: str, take: int) -> Path:
+        return self.path / "attempts" / key / str(take)
+
+    def save_run(self, run: Run) -> None:
+        write_whole(self.path / "run.json", run.model_dump_json(indent=1).encode())
+
+    def save_progress(self, progress: Progress) -> None:
+        write_whole(self.path / "progress.json", progress.model_dump_json().encode(), durable=False)
+
+    def add(self, record: Record) -> None:
+        attempt = record.attempt
+        write_whole(self.path / "attempts" / attempt.key / "attempt.json", record.model_dump_json(indent=1).encode())
+        with self._index.open("ab") as index:
+            index.write(attempt.model_dump_json().encode() + b"\n")
+            index.flush()
+            os.fsync(index.fileno())
+        shutil.rmtree(self.files_of(attempt.key, attempt.take - 1), ignore_errors=True)
+
+    def wish(self) -> str:
+        """What the supervisor has been asked to do."""
+        with suppress(FileNotFoundError):
+            return (self.path / "wish").read_text("ascii")
+        return ""
+
+    def ask(self, wish: Wish | None) -> None:
+        write_whole(self.path / "wish", (wish or "").encode(), durable=False)
+
+    def supervised(self) -> bool:
+        try:
+            with FileLock(self.path / "supervisor.lock").acquire(_GLANCE_SECONDS, poll_interval=0.005):
+                return False
+        except Timeout:
+            return True
+
+    @contextmanager
+    def supervising(self) -> Iterator[None]:
+        lock = FileLock(self.path / "supervisor.lock")
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            raise ConfigError(f"The run {self.id} is going already. Stop it first, or wait for its end.") from None
+        try:
+            self.ask(None)
+            if self._index.exists():  # A kill may have cut the last line short.
+                os.truncate(self._index, self._index.read_bytes().rfind(b"\n") + 1)
+            yield
+        finally:
+            lock.release()
+
+    def _stored_progress(self) -> Progress:
+        file = self.path / "progress.json"
+        return read_stored(Progress, file.read_bytes(), str(file)) if file.exists() else Progress()
+
+
+def runs_in(logs: Path) -> list[RunFolder]:
+    """Newest first."""
+    files = (logs / "scenarios").glob("*/run.json")
+    return sorted((RunFolder(file.parent) for file in files), key=lambda run: run.id, reverse=True)
+
+
+def run_named(logs: Path, name: str | None) -> RunFolder:
+    """By its id or its folder. With no name, the latest."""
+    if name is None:
+        if runs := runs_in(logs):
+            return runs[0]
+        raise ConfigError(f"There is no scenario run in {logs}. Start one with: comfy-test scenario run PACK")
+    for folder in (logs / "scenarios" / name, Path(name).expanduser()):
+        if (folder / "run.json").is_file():
+            return RunFolder(folder.resolve())
+    raise ConfigError(f"'{name}' is no run in {logs}, and no run's folder. See: comfy-test scenario list")
+
+
+def new_run_folder(logs: Path, title: str) -> RunFolder:
+    """Its name is unique among logs folders too, since a site's ledger knows runs by it."""
+    now = datetime.now()
+    path = logs / "scenarios" / f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{uuid4().hex[:3]}-{slug(title)}"
+    try:
+        path.mkdir(0o700, parents=True)
+    except OSError as error:
+        raise ConfigError(f"The logs folder {logs} can't be written: {error.strerror}. See --logs.") from None
+    return RunFolder(path.resolve())
+
+
+def verdict_of(progress: Progress, attempts: Iterable[Attempt]) -> str:
+    """`interrupted` if the run has attempts left, and no fault stopped it. One that tested nothing has not passed."""
+    seen = {status for attempt in attempts for status in attempt.statuses}
+    if progress.state != "finished" and not progress.reason:
+        return "interrupted"
+    if "failed" in seen or progress.lane_failed:
+        return "failed"
+    return "broken" if progress.reason or "broken" in seen or "passed" not in seen else "passed"
+
+
+def as_json(folder: RunFolder, with_attempts: bool = True) -> dict[str, Any]:
+    run, progress, attempts = folder.run(), folder.progress(), folder.attempts().values()
+    return {
+        **run.model_dump(mode="json", exclude={"catalogue", "copy_name"}),
+        "pack": run.catalogue.pack.title,
+        "verdict": None if progress.live else verdict_of(progress, attempts),
+        **progress.model_dump(mode="json", include={"state", "planned", "counts", "reason", "pack_error", "notes"}),
+        **({"attempts": [attempt.model_dump(mode="json") for attempt in attempts]} if with_attempts else {}),
+        "dir": str(folder.path),
+    }

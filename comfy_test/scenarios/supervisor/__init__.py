@@ -1,0 +1,1 @@
+"""Drives a scenario run from the host: starts workers, and records each attempt."""

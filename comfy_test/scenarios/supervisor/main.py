@@ -1,0 +1,71 @@
+"""Sees a run through one sitting, in this process."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from comfy_test.errors import ConfigError, TestError
+from comfy_test.host.io.signals import interruptible, uninterrupted
+from comfy_test.scenarios.model.protocol import RunState
+from comfy_test.scenarios.plan import left_of
+from comfy_test.scenarios.store.pack_folder import names_of_extension
+from comfy_test.scenarios.store.runs import RunFolder
+from comfy_test.scenarios.store.sites import SiteFolder
+from comfy_test.scenarios.supervisor.pack_versions import plan_of
+from comfy_test.scenarios.supervisor.progress import Listener, ProgressWriter
+from comfy_test.scenarios.supervisor.session import RunSession
+from comfy_test.scenarios.supervisor.workers import WorkerLocation
+
+Sit = Callable[[SiteFolder, WorkerLocation, str, str], None]
+"""Holds the sitting, given the site's folder, the workers' place, and the address and ledger that they see."""
+
+
+def on_users_site(progress_writer: ProgressWriter, sit: Sit) -> None:
+    def waiting(text: str) -> None:
+        progress_writer.stop_if_asked()
+        progress_writer.say(text, state="waiting")
+
+    site = SiteFolder.of(address := progress_writer.folder.run().site)
+    with site.turn_of(progress_writer.folder, waiting):
+        sit(site, WorkerLocation(), address, str(site.path))
+
+
+def supervise(
+    folder: RunFolder, redo: bool, listener: Listener, host: Callable[[ProgressWriter, Sit], None] = on_users_site
+) -> None:
+    """Wrong usage raises ConfigError. All else ends in the run's progress."""
+    with interruptible(), folder.supervising(), folder.log.open("ab", buffering=0) as log:
+        progress_writer, misuse = ProgressWriter(folder, listener), None
+
+        def sit(site: SiteFolder, place: WorkerLocation, address: str, ledger: str) -> None:
+            about = folder.run().model_dump(include={"browser", "settings", "facts"})
+            where = {"address": address, "ledger_folder": ledger, "in_lane": place.in_lane}
+            names = names_of_extension(Path(folder.run().catalogue.folder))
+            known = {"extension_names": names, "secrets": place.secret_values}
+            run_state = RunState.model_validate(
+                {"run": folder.id, "resumed": bool(progress_writer.attempts), **about, **where, **known}
+            )
+            RunSession(progress_writer, site, place, run_state, redo, log).hold()
+
+        try:
+            host(progress_writer, sit)
+        except KeyboardInterrupt:
+            pass
+        except TestError as error:
+            progress_writer.fault(str(error))
+            misuse = error if isinstance(error, ConfigError) else None
+        except Exception as error:  # noqa: BLE001 - the process boundary: a fault of ours is a broken run.
+            log.write(traceback.format_exc().encode(errors="replace"))
+            progress_writer.fault(f"comfy-test itself failed: {error!r}. {folder.log} has the trace.")
+        with suppress(KeyboardInterrupt), uninterrupted():
+            state = "finished" if is_complete(progress_writer) and not progress_writer.progress.reason else "stopped"
+            progress_writer.show(state=state, doing="", attempt=None, container=None)
+    if misuse:
+        raise misuse
+
+
+def is_complete(progress_writer: ProgressWriter) -> bool:
+    return not left_of(plan_of(progress_writer.folder.run()), progress_writer.attempts)

@@ -1,0 +1,64 @@
+"""What a supervisor shows of its run: progress.json, and the lines that a terminal prints."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+
+from comfy_test.scenarios.model.run import Attempt, Record
+from comfy_test.scenarios.plan import to_redo
+from comfy_test.scenarios.store.runs import RunFolder
+
+Listener = Callable[[str | Attempt], None]
+_MOST_NOTES = 50
+
+
+class ProgressWriter:
+    def __init__(self, folder: RunFolder, listener: Listener) -> None:
+        self.folder, self.attempts, self._listener = folder, folder.attempts(), listener
+        self.progress = earlier = folder.progress()
+        self._redoable = len(to_redo(self.attempts.values()))
+        self._counts = Counter(attempt.status for attempt in self.attempts.values())
+        fresh = {"doing": "", "attempt": None, "reason": None, "pack_error": None, "container": None}
+        self.show(state="starting", sitting=earlier.sitting + 1, lane_failed=False, **fresh, **self._figures())
+
+    def show(self, **changes: object) -> None:
+        if (progress := self.progress.model_copy(update=changes)) != self.progress:
+            self.progress = progress
+            self.folder.save_progress(progress)
+
+    def say(self, doing: str, **changes: object) -> None:
+        if doing != self.progress.doing:
+            self._listener(doing)
+        self.show(doing=doing, **changes)
+
+    def note(self, text: str) -> None:
+        self._listener(text)
+        self.show(notes=(*self.progress.notes, text)[-_MOST_NOTES:])
+
+    def fault(self, reason: str) -> None:
+        self.show(reason=" ".join(filter(None, [self.progress.reason, reason])))
+
+    def pack_error(self, error: str | None) -> None:
+        if error != self.progress.pack_error and error:
+            self._listener(f"The edited pack doesn't load, so the last good version goes on. {error}")
+        self.show(pack_error=error)
+
+    def add(self, record: Record) -> None:
+        attempt = record.attempt
+        self.folder.add(record)
+        if earlier := self.attempts.get(attempt.key):
+            self._counts[earlier.status] -= 1
+        self._counts[attempt.status] += 1
+        self.attempts[attempt.key] = attempt
+        if earlier or attempt.redoable or attempt.lacked:
+            self._redoable = len(to_redo(self.attempts.values()))
+        self.show(attempt=None, **self._figures())
+        self._listener(attempt)
+
+    def stop_if_asked(self) -> None:
+        if self.folder.wish() == "stop":
+            raise KeyboardInterrupt
+
+    def _figures(self) -> dict[str, object]:
+        return {"counts": dict(+self._counts), "redoable": self._redoable}

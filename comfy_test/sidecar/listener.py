@@ -1,0 +1,86 @@
+"""What the page says: its console, and the messages on its own WebSocket."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from collections import deque
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from playwright.async_api import ConsoleMessage, Error, Page, WebSocket
+
+from comfy_test.model.browser import BLOCKED_DOMAINS, ConsoleLine, PageEvents
+from comfy_test.model.workflow import Json
+
+_MOST_LINES = 5000
+_LONGEST_LINE = 8000
+_OF_A_PROMPT = ("execution_", "executing")
+
+
+class PageListener:
+    def __init__(self) -> None:
+        self.started = asyncio.Event()
+        """Set when a prompt begins to run."""
+        self._news = asyncio.Event()
+        self._console: deque[ConsoleLine] = deque(maxlen=_MOST_LINES)
+        self._messages: list[Json] = []
+        self._socket: WebSocket | None = None
+        self._lost: float | None = None
+
+    async def attach(self, page: Page) -> None:
+        await page.expose_function("__comfyTestTell", self._told)
+        page.on("console", self._on_console)
+        page.on("pageerror", self._on_uncaught)
+        page.on("websocket", self._on_socket)
+
+    async def heard(self, seconds: float) -> PageEvents:
+        with suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._news.wait(), seconds)
+        self._news.clear()
+        down = time.monotonic() - self._lost if self._lost else 0
+        heard = PageEvents(console=tuple(self._console), messages=tuple(self._messages), socket_down_seconds=down)
+        self._console.clear()
+        self._messages.clear()
+        return heard
+
+    def _told(self, line: str) -> None:
+        """From console.js, which can open up an error that the console shows only as `Object`."""
+        self._console.append(ConsoleLine.model_validate(json.loads(line)))
+
+    def _on_console(self, message: ConsoleMessage) -> None:
+        # The page's own errors come through `_told`. Those with no arguments are the browser's, such as a 404.
+        origin = message.location.get("url", "")
+        if (message.type != "error" or not message.args) and not urlsplit(origin).netloc.endswith(BLOCKED_DOMAINS):
+            self._add(message.type, message.text, origin)
+
+    def _on_uncaught(self, error: Error) -> None:
+        self._add("pageerror", error.stack or error.message)
+
+    def _add(self, kind: str, text: str, origin: str = "") -> None:
+        self._console.append(
+            ConsoleLine(kind=kind, text=text[:_LONGEST_LINE].encode(errors="replace").decode(), origin=origin)
+        )
+
+    def _on_socket(self, socket: WebSocket) -> None:
+        def on_frame(frame: str | bytes) -> None:
+            if self._socket is None:
+                self._socket, self._lost = socket, None
+            if isinstance(frame, str) and socket is self._socket:
+                with suppress(ValueError, AttributeError):  # A pack may send what it likes.
+                    self._on_message(json.loads(frame))
+
+        def on_close(_: WebSocket) -> None:
+            if socket is self._socket:
+                self._socket, self._lost = None, time.monotonic()
+
+        if urlsplit(socket.url).path in ("/ws", "/api/ws"):
+            socket.on("framereceived", on_frame)
+            socket.on("close", on_close)
+
+    def _on_message(self, message: Json) -> None:
+        if message.get("type").startswith(_OF_A_PROMPT):  # type: ignore[union-attr]
+            self._messages.append(message)
+            self._news.set()
+            self.started.set()

@@ -1,0 +1,45 @@
+"""What earlier releases stored opens whole, and what later ones stored is refused."""
+
+import json
+
+import pytest
+
+from comfy_test.host.features.replay.stored import open_stored
+from comfy_test.host.io.journal import read_journal
+from comfy_test.host.output.lock import lock_of
+from comfy_test.host.output.results import results_of
+from comfy_test.host.settings.sources import Sources
+from tests.unit.host.features.replay.conftest import SAMPLES
+
+
+def holds(new, old):
+    """Whether all of `old` is in `new`, which may have further keys."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("format-*/*")), ids=lambda path: path.parent.name)
+def test_a_sample_opens_whole_and_its_events_still_give_its_results_and_lock(sample):
+    results = results_of(read_journal(sample / "events.jsonl"))
+    with open_stored(str(sample), Sources()) as stored:
+        opened = {
+            "lock.json": [stored.lock, lock_of(read_journal(sample / "events.jsonl"), results)],
+            "results.json": [stored.results(), results],
+        }
+
+    for name, documents in opened.items():
+        written = json.loads((sample / name).read_bytes())
+        assert [holds(document.model_dump(mode="json"), written) for document in documents] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [("lock.json", ["rerun"]), ("events.jsonl", ["report", "--no-open"]), ("results.json", ["generate-index"])],
+)
+def test_a_later_format_is_refused(cli, lane, name, command):
+    (lane / name).write_text((lane / name).read_text().replace('"schema":1', '"schema":2'))
+
+    done = cli(*command, lane.parents[1] if name == "results.json" else lane)
+
+    assert (done.code, "has format 2, and this comfy-test reads up to 1" in done.err) == (2, True)

@@ -1,0 +1,162 @@
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from tests.unit.host.features.sweep.scripted import ScriptedSite, packs_in
+from tests.unit.host.samples import commit, write
+
+MOVED = "ImportError: cannot import name 'tiled' from 'comfy.utils' (/home/comfy/ComfyUI/comfy/utils.py)"
+
+
+@pytest.fixture
+def launcher(monkeypatch):
+    monkeypatch.setattr("comfy_test.host.launchers.docker.launcher.DockerLauncher", launcher := ScriptedSite())
+    monkeypatch.setenv("COMFY_TEST_INSTALL_VIDEO", "off")
+    return launcher
+
+
+@pytest.fixture
+def sweep(cli, launcher, tmp_path):
+    def run(*arguments):
+        launcher.ran.clear()
+        done = cli("docker", "run", *arguments, "--logs", tmp_path / "logs", "--json")
+        done.verdicts = [(lane["pack"], lane["verdict"]) for lane in json.loads(done.out or "[]")]
+        return done
+
+    return run
+
+
+def test_each_pack_has_its_usual_folder_and_one_that_cannot_be_tested_stops_no_other(sweep, tmp_path):
+    packs = packs_in(tmp_path, {"a": "", "b": MOVED, "c": "", "d": MOVED})
+    write(packs[2], {"comfy-test.toml": "[test"})
+
+    done = sweep(*packs, f"file://{tmp_path}/absent", packs[0], "--lane", "linux-cpu,linux-cpu-slim", "-j", 3)
+
+    expected = {"a": "passed", "b": "failed", "c": "broken", "d": "failed", "absent": "broken"}
+    assert (done.code, done.verdicts) == (1, [pair for pair in expected.items() for _ in range(2)])
+    first = Path(json.loads(done.out)[0]["dir"])
+    assert first.relative_to(tmp_path / "logs").parts[1:] == ("local", "linux-cpu")
+    assert (first.parent / "index.html").is_file()
+    assert "2 packs     import-failed  ImportError: cannot import name 'tiled' from 'comfy.utils' (…)" in done.err
+    assert "5 packs, 10 lanes: 4 failed, 4 broken, 2 passed" in done.err
+
+
+def test_resume_runs_only_what_has_no_verdict_or_has_changed(sweep, launcher, tmp_path):
+    packs = packs_in(tmp_path, {"passes": "", "fails": MOVED, "unlucky": "", "edited": "", "killed": "", "new": ""})
+    launcher.outage = {"unlucky"}
+    killed = Path(json.loads(sweep(*packs[:5]).out)[4]["dir"])
+    (killed / "junit.xml").unlink()
+    write(packs[3], {"outcome": MOVED})
+    launcher.outage = set()
+    with next(tmp_path.glob("logs/sweep-*/sweep.jsonl")).open("a") as ledger:
+        ledger.write('{"type":"pla')
+
+    done = sweep(*packs, "--resume")
+
+    assert launcher.ran == ["killed", "unlucky", "edited", "new"]
+    assert [verdict for _, verdict in done.verdicts] == ["passed", "failed", "passed", "failed", "passed", "passed"]
+    assert (sweep(*packs, "--resume").verdicts, launcher.ran) == (done.verdicts, [])
+    assert len(list(tmp_path.glob("logs/sweep-*"))) == 1
+
+
+def test_a_finished_remote_pack_is_not_even_fetched_again(sweep, tmp_path):
+    commit(remote := tmp_path / "remote", {"__init__.py": "", "outcome": ""})
+    sweep(f"file://{remote}", "--resume")
+    shutil.rmtree(remote)
+
+    assert sweep(f"file://{remote}", "--resume").verdicts == [("remote", "passed")]
+
+
+def test_resume_keeps_to_the_comfyui_that_the_sweep_began_with(sweep, launcher, tmp_path):
+    first = commit(tmp_path / "ComfyUI", {"requirements.txt": ""})
+    flags = [*packs_in(tmp_path, {"a": "", "b": ""}), "--comfyui-repo", tmp_path / "ComfyUI"]
+    (Path(json.loads(sweep(*flags).out)[1]["dir"]) / "junit.xml").unlink()
+    later = commit(tmp_path / "ComfyUI", {"main.py": ""})
+
+    sweep(*flags, "--resume")
+    sweep(*flags)
+
+    assert launcher.commits == [first, first, first, later, later]
+
+
+def test_a_sweep_that_has_ended_is_not_resumed_for_a_newer_comfyui(sweep, launcher, tmp_path):
+    first = commit(remote := tmp_path / "ComfyUI", {"requirements.txt": ""})
+    flags = [*packs_in(tmp_path, {"a": "", "b": ""}), "--comfyui-repo", remote.as_uri(), "--resume"]
+    launcher.outage = {"b"}
+    sweep(*flags)
+    sweep(*flags)
+    later = commit(remote, {"main.py": ""})
+
+    sweep(*flags)
+    sweep(*flags, "--comfyui-version", first)
+
+    assert launcher.commits == [first, first, first, later, later, first, first]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
+def test_a_folder_whose_name_is_not_utf8_is_swept(sweep, tmp_path):
+    assert sweep(*packs_in(tmp_path, {"caf\udce9": "", "b": ""})).verdicts == [("caf_", "passed"), ("b", "passed")]
+
+
+def test_lost_nodes_are_a_regression(cli, sweep, tmp_path):
+    packs = packs_in(tmp_path, {"shrinks": "", "grows": ""})
+    sweep(write(packs[0], {"nodes": "Blur Sharpen"}), write(packs[1], {"nodes": "Blur"}))
+    sweep(write(packs[0], {"nodes": "Blur"}), write(packs[1], {"nodes": "Blur Sharpen"}))
+    before, after = sorted(tmp_path.glob("logs/sweep-*"))
+
+    done = cli("report", after, "--against", before, "--no-open")
+
+    assert done.err.splitlines()[1:3] == ["1 lane lost nodes", "  shrinks linux-cpu: Sharpen"]
+    assert "1 unchanged" in done.err and "Lost Sharpen" in (after / "index.html").read_text()
+
+
+def test_resume_refuses_other_flags_and_a_sweep_that_is_still_going(sweep, launcher, tmp_path):
+    packs = packs_in(tmp_path, {"a": "", "b": ""})
+    (Path(json.loads(sweep(*packs, "--env", "KEY=private").out)[1]["dir"]) / "junit.xml").unlink()
+    [folder] = tmp_path.glob("logs/sweep-*")
+
+    stricter = sweep(*packs, "--env", "KEY=private", "--resume", "--strict")
+    with FileLock(folder / ".lock"):
+        busy = sweep(*packs, "--env", "KEY=private", "--resume")
+
+    assert (stricter.code, busy.code, launcher.ran) == (2, 2, [])
+    assert "another --strict" in stricter.err and "still working" in busy.err
+    assert "private" not in (folder / "sweep.jsonl").read_text()
+
+
+def test_a_ledger_cannot_lead_out_of_the_logs_folder(sweep, tmp_path):
+    packs = packs_in(tmp_path, {"a": "", "b": ""})
+    sweep(*packs)
+    with next(tmp_path.glob("logs/sweep-*/sweep.jsonl")).open("a") as ledger:
+        print(json.dumps({"type": "placed", "pack": str(packs[0]), "folder": "../.", "lanes": ["b"]}), file=ledger)
+
+    done = sweep(*packs, "--resume")
+
+    assert (done.code, packs[1].is_dir(), "line 4" in done.err) == (2, True, True)
+
+
+@pytest.mark.parametrize("flags", [["--levels", "instal"], ["--python", "2.7"], ["--update-goldens"], ["absent"]])
+def test_wrong_usage_is_said_once_before_any_pack(sweep, tmp_path, flags):
+    done = sweep(*packs_in(tmp_path, {"a": "", "b": ""}), *flags)
+
+    assert (done.code, (tmp_path / "logs").exists()) == (2, False)
+
+
+def test_report_says_which_packs_a_change_broke(cli, sweep, launcher, tmp_path):
+    other = "KeyError: 'x'"
+    sweep(*packs_in(tmp_path, {"breaks": "", "mended": MOVED, "same": MOVED, "worse": other, "lost": ""}))
+    launcher.outage = {"lost"}
+    sweep(*packs_in(tmp_path, {"breaks": MOVED, "mended": "", "same": MOVED, "worse": MOVED, "lost": ""}))
+    before, after = sorted(tmp_path.glob("logs/sweep-*"))
+
+    done = cli("report", after, "--against", before, "--no-open")
+
+    assert (done.code, done.out) == (0, f"{after / 'index.html'}\n")
+    assert done.err.splitlines()[1].startswith("  breaks linux-cpu: breaks can't be imported: ImportError")
+    assert done.err.splitlines()[2] == "1 fail for a new cause, 1 pass now, 1 unchanged, 1 not compared"
+    assert cli("report", tmp_path / "logs", "--no-open").out == done.out
+    assert cli("report", after, "--against", tmp_path).code == 2

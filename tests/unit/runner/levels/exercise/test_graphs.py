@@ -1,0 +1,138 @@
+"""From a definition to the cases that are tried."""
+
+import traceback
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from comfy_test.runner.levels.exercise.definitions import definition_of
+from comfy_test.runner.levels.exercise.deliberate_errors import is_deliberate
+from comfy_test.runner.levels.exercise.input_sources import InputSources
+from comfy_test.runner.levels.exercise.variations import MOST_CHOICES, variations_in_branch, variations_of
+from comfy_test.runner.observations import Raised, frames_in
+
+
+def defined(optional=None, **required):
+    info = {"input": {"required": required, "optional": optional}, "output": ["INT"], "python_module": "custom_nodes.a"}
+    return definition_of("Node", info)
+
+
+def varied(definition, seed=0):
+    input_sources = InputSources({})
+    cases = variations_of(input_sources.first_case(definition), input_sources, seed)
+    return [(case.varied, case.values.get(case.varied)) for case in cases if case.varied]
+
+
+numbers = st.none() | st.integers(-(2**64), 2**64)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(st.sampled_from(["seed", "width", "x", "level"]), numbers, numbers, st.integers(0, 2**64))
+def test_no_value_lies_outside_its_declared_range(name, default, low, span):
+    high = None if low is None else low + span
+    definition = defined(**{name: ["INT", {"default": default, "min": low, "max": high}]})
+
+    values = [InputSources({}).first_case(definition).values[name], *(value for _, value in varied(definition))]
+
+    assert all(type(value) is int and (low is None or low <= value <= high) for value in values)
+
+
+def test_an_endless_range_has_no_end_to_try():
+    endless = {"default": float("nan"), "min": -float("inf"), "max": float("inf")}
+
+    assert (
+        InputSources({}).first_case(defined(seed=["INT", endless])).values,
+        varied(defined(seed=["INT", endless])),
+    ) == (
+        {"seed": 0},
+        [],
+    )
+
+
+def test_an_end_that_is_only_more_work_is_not_tried_but_a_seeds_is():
+    ends = {"width": 16384, "batch_size": 4096, "seed": 2**64 - 1, "level": 1000, "weight": 2**63}
+
+    tried = varied(defined(**{name: ["INT", {"default": 8, "min": 8, "max": end}] for name, end in ends.items()}))
+
+    assert tried == [("seed", 2**64 - 1), ("level", 1000)]
+
+
+def test_the_seed_decides_which_of_many_choices_are_tried_and_no_model_is():
+    definition = defined(mode=[["first", "large.safetensors", *map(str, range(500))]])
+
+    assert varied(definition) == varied(definition) != varied(definition, seed=1)
+    assert len(varied(definition)) <= MOST_CHOICES
+    assert varied(defined(mode=[["first", "large.safetensors", "other"]])) == [("mode", "other")]
+
+
+@pytest.mark.parametrize(
+    ("spec", "lacking"),
+    [(["CONTROL_NET"], "a CONTROL_NET"), ([[]], "a file or choice for `a`"), ([["x.ckpt"]], "a model for `a`")],
+)
+def test_what_cannot_be_fed_is_named_unless_it_is_optional(spec, lacking):
+    assert (InputSources({}).lacking(defined(a=spec)), InputSources({}).lacking(defined(optional={"a": spec}))) == (
+        lacking,
+        None,
+    )
+
+
+def test_inputs_that_nest_or_grow_go_by_their_dotted_names():
+    branch = {"key": "scale", "inputs": {"required": {"by": ["FLOAT", {"default": 2}]}}}
+    grows = {"template": {"input": {"required": {"n": ["INT"]}}, "prefix": "n", "min": 1, "max": 9}}
+    input_sources = InputSources({})
+
+    case = input_sources.first_case(
+        defined(how=["COMFY_DYNAMICCOMBO_V3", {"options": [branch]}], all=["COMFY_AUTOGROW_V3", grows])
+    )
+
+    assert input_sources.graph(case).prompt["1"]["inputs"] == {"how": "scale", "how.by": 2.0, "all.n0": 1}
+
+
+def test_each_option_of_a_dynamic_combo_is_tried_with_its_own_inputs():
+    def combo(**branches):
+        options = [{"key": key, "inputs": {"required": inputs}} for key, inputs in branches.items()]
+        return ["COMFY_DYNAMICCOMBO_V3", {"options": options}]
+
+    nested = combo(near={}, far={"steps": ["INT", {"default": 3}]})
+    how = combo(scale={"by": ["FLOAT", {"default": 2}]}, move={"to": nested}, unfed={"thing": ["NOBODY_MAKES_IT"]})
+    input_sources = InputSources({})
+    base = input_sources.first_case(defined(how=how, name=["BOOLEAN", {"default": True}]))
+
+    [moved] = [case for case in variations_of(base, input_sources, 0) if case.varied == "how"]
+    [far] = variations_in_branch(moved, input_sources, 0)
+
+    assert moved.values == {"how": "move", "how.to": "near", "name": True}
+    assert input_sources.graph(far).prompt["1"]["inputs"] == {
+        "how": "move",
+        "how.to": "far",
+        "how.to.steps": 3,
+        "name": True,
+    }
+    assert far.change == 'with `how` = "move" and with `how.to` = "far"'
+
+
+@pytest.mark.parametrize(
+    ("code", "deliberate"),
+    [
+        ("raise ValueError(\n'Connect a mask first.')", True),
+        ("raise RuntimeError('需要遮罩')", True),
+        ("assert not __name__, 'Needs two frames'", True),
+        ("assert not __name__", False),
+        ("raise KeyError('mode')", False),
+        ("raise ValueError(f'No such mode: {misspelt}')", False),
+        ("raise 'Connect a mask first.'", False),
+        ("int('two words')", False),
+        ("import json; json.loads('')", False),
+    ],
+)
+def test_only_a_raise_with_words_for_the_user_is_a_refusal(tmp_path, code, deliberate):
+    (file := tmp_path / "nodes.py").write_text(code, "utf-8")
+    with pytest.raises(Exception) as caught:
+        exec(compile(code, file, "exec"))
+    frames = frames_in("".join(traceback.format_tb(caught.tb)))
+
+    assert (
+        is_deliberate(Raised(type=caught.typename, message=str(caught.value), frames=frames), str(tmp_path))
+        is deliberate
+    )

@@ -1,1 +1,0 @@
-from tests.unit.cli.conftest import cli, home, pack, root  # noqa: F401
