@@ -1,15 +1,10 @@
-"""The job: one document with everything decided. The runner reads no config and no setting.
-
-What the host and the runner must agree on about installing, so that a dependency layer holds what a run would.
-"""
+"""The job: one document with everything decided. The runner reads no config and no setting."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Literal
 
-from packaging.utils import canonicalize_name
 from pydantic import Field
 
 from comfy_test.model.base import Data
@@ -25,9 +20,6 @@ BUNDLE = "ComfyUI_windows_portable"
 """The folder that the portable bundle unpacks to."""
 FEWEST_RUNS_FOR_MEMORY = 3
 """One to warm up, and two that must both add some."""
-UV_LIKE_PIP = {"UV_NO_CONFIG": "1", "UV_INDEX_STRATEGY": "unsafe-best-match", "UV_HTTP_RETRIES": "1", "UV_NO_WRAP": "1"}
-RECORDS = "*.*-info"
-"""The folders in site-packages that say what is installed."""
 
 
 class Places(Data):
@@ -218,8 +210,3 @@ class Job(RunOptions):
     @property
     def server_url(self) -> str:
         return self.attached.url if self.attached else f"http://127.0.0.1:{self.port}"
-
-
-def versions_in(records: Iterable[str]) -> dict[str, str]:
-    named = (stem.split("-")[:2] for record in records if "-" in (stem := PurePosixPath(record).stem))
-    return dict(sorted((str(canonicalize_name(name)), version) for name, version in named))

@@ -21,8 +21,7 @@ from comfy_test.model.job import SidecarJob
 from comfy_test.model.secrets import SECRET_WIDGET, SHORTEST_GUESS
 from comfy_test.model.workflow import Json, Workflow
 from comfy_test.sidecar import PAGE_FILES, WORKFLOW_SCRIPTS
-from comfy_test.sidecar.listener import PageListener
-from comfy_test.sidecar.liveness import Pulse
+from comfy_test.sidecar.listener import PageListener, Pulse
 from comfy_test.sidecar.preload_routing import Detour
 from comfy_test.sidecar.recorder import Recorder
 

@@ -1,4 +1,7 @@
-"""What the page says: its console, and the messages on its own WebSocket."""
+"""What the page says: its console, and the messages on its own WebSocket.
+
+Tells a page that was killed from outside, which no script can bring about, from one that crashed.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from collections import deque
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from playwright.async_api import ConsoleMessage, Error, Page, WebSocket
+from playwright.async_api import CDPSession, ConsoleMessage, Error, Page, WebSocket
 
 from comfy_test.model.browser import BLOCKED_DOMAINS, ConsoleLine, PageEvents
 from comfy_test.model.workflow import Json
@@ -17,6 +20,7 @@ from comfy_test.model.workflow import Json
 _MOST_LINES = 5000
 _LONGEST_LINE = 8000
 _OF_A_PROMPT = ("execution_", "executing")
+_NEWS_SECONDS = 2
 
 
 class PageListener:
@@ -84,3 +88,28 @@ class PageListener:
             self._messages.append(message)
             self._news.set()
             self.started.set()
+
+
+class Pulse:
+    def __init__(self) -> None:
+        self._ended = asyncio.Event()
+        self._killed = False
+
+    async def attach(self, devtools: CDPSession) -> None:
+        own = (await devtools.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
+
+        def on_crash(crash: Json) -> None:
+            if crash["targetId"] == own:
+                self._killed = crash["status"] == "killed"
+                self._ended.set()
+
+        devtools.on("Target.targetCrashed", on_crash)
+        await devtools.send("Target.setDiscoverTargets", {"discover": True})
+
+    async def check(self, complaint: str = "") -> None:
+        """`complaint` is Playwright's, which hears of a crash a moment before its cause is told."""
+        if "crashed" in complaint:
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._ended.wait(), _NEWS_SECONDS)
+        if self._killed:
+            raise RuntimeError("The page's process was killed. The machine may be out of memory.")

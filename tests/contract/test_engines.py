@@ -210,7 +210,7 @@ def test_the_firewall_holds_for_both_containers_and_outlasts_a_cut(client, small
 
 def test_two_processes_may_remove_the_same_container_at_once(client, small_image):
     """A resumed run and the janitor of the killed one do so."""
-    name = client.containers.run(small_image.id, entrypoint=["sleep", "60"], labels={MANAGED: "true"}, detach=True).name
+    name = client.containers.run(small_image, entrypoint=["sleep", "60"], labels={MANAGED: "true"}, detach=True).name
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda _: remove_container(client, name), range(8)))

@@ -6,8 +6,6 @@ import time
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.kubernetes.api import Api, Document, RefusedError
-from comfy_test.executors.kubernetes.jobs import (
-)
 from comfy_test.executors.kubernetes.manifest import job_name
 from comfy_test.executors.kubernetes.status import (
     why_unscheduled,

@@ -1,19 +1,25 @@
-"""Puts the probe's parts in place, and answers the runner's requests."""
+"""Puts the probe's parts in place, and answers the runner's requests.
+
+Writes every thread's stack to a file: in a crash, and when the runner asks.
+"""
 
 from __future__ import annotations
 
+import faulthandler
 import importlib.machinery
 import json
 import os
+import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
 
 from . import vram
-from .channel import Channel
+from .channel import Channel, open_to_append
 from .core_outputs import CoreOutputs
 from .definitions import examine
 from .determinism import Seeds, load_first
@@ -22,7 +28,8 @@ from .loading import watch_loading
 from .repeats import Tracer
 from .running import watch_running, wrap
 from .side_effects import watch_side_effects
-from .stacks import dump_stacks_to
+
+_POLL_SECONDS = 0.25
 
 
 def attach(comfyui: Path, records: Path, stacks: Path) -> None:
@@ -94,3 +101,26 @@ class _AfterImport:
 
         spec.loader.exec_module = load_and_tell  # type: ignore[method-assign]
         return spec
+
+
+def dump_stacks_to(file: Path) -> None:
+    dump = open_to_append(file)
+    faulthandler.enable(dump)
+    # There is one handler, and ComfyUI's main.py or a pack would point it at standard error.
+    faulthandler.enable = lambda *_, **__: None
+    if sys.platform == "win32":
+        asking = file.with_suffix(".asked")
+        threading.Thread(target=_when_asked, args=(asking, dump), name="comfy-test stacks", daemon=True).start()
+    else:
+        faulthandler.register(signal.SIGUSR1, dump)
+
+
+def _when_asked(asking: Path, dump: int) -> None:
+    """Windows has no signal for it. A thread needs the GIL, so native code that keeps that gives no stacks."""
+    while True:
+        time.sleep(_POLL_SECONDS)
+        try:
+            asking.unlink()
+        except OSError:
+            continue
+        faulthandler.dump_traceback(dump)

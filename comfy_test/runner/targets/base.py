@@ -21,7 +21,8 @@ from packaging.utils import canonicalize_name
 
 from comfy_test.model.event import Source
 from comfy_test.model.finding import Finding
-from comfy_test.model.job import RECORDS, UV_LIKE_PIP, Job, versions_in
+from comfy_test.model.installer import RECORDS, UV_LIKE_PIP, versions_in
+from comfy_test.model.job import Job
 from comfy_test.model.lock import DirectSource
 from comfy_test.runner.process.child import Child
 from comfy_test.runner.process.events import Events

@@ -1,10 +1,16 @@
-"""What a result says about a node. What may follow from a guess at its inputs says nothing."""
+"""What a result says about a node. What may follow from a guess at its inputs says nothing.
+
+Tells an exception that a node raises on purpose, with words for its user, from one that it runs into.
+"""
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from comfy_test.model.finding import Finding
 from comfy_test.outage import outage_line
@@ -12,7 +18,6 @@ from comfy_test.runner.diagnosis.exceptions import cause_of, explained, need_beh
 from comfy_test.runner.diagnosis.vram import is_out_of_vram
 from comfy_test.runner.levels.exercise.cases import Case
 from comfy_test.runner.levels.exercise.definitions import ANY, LITERALS, Input
-from comfy_test.runner.levels.exercise.deliberate_errors import is_deliberate
 from comfy_test.runner.levels.exercise.fallback_inputs import names_a_file
 from comfy_test.runner.levels.exercise.graph_runner import Result
 from comfy_test.runner.levels.exercise.graphs import Graph
@@ -56,6 +61,7 @@ _CERTAIN_CAUSES = (
     "import-failed",
 )
 _SAY_SO = "Handle that input, narrow the definition, or raise an error that tells the user what to change."
+_FEWEST_WORDS = 2
 
 
 @dataclass(frozen=True)
@@ -207,3 +213,35 @@ def _takes_anything(one: Input) -> bool:
 def _is_made_up(one: Input) -> bool:
     """A number or a text from a link is often a list or JSON that some other node makes."""
     return _takes_anything(one) or one.kind in LITERALS
+
+
+def is_deliberate(raised: Raised, comfyui: str) -> bool:
+    """By the statement that raised it, which must be the pack's or ComfyUI's. A library speaks to programmers."""
+    message, last = raised.message.strip(), next(reversed(raised.frames), None)
+    # Some scripts put no space between words.
+    if (
+        last is None
+        or not Path(last.file).is_relative_to(comfyui)
+        or (len(message.split()) < _FEWEST_WORDS and message.isascii())
+    ):
+        return False
+    for statement in _raisers(last.file):
+        if statement.lineno <= last.line <= (statement.end_lineno or 0):
+            if isinstance(statement, ast.Assert):
+                return raised.type == "AssertionError"
+            # Making the exception may itself have gone wrong.
+            slipped = raised.type in ("NameError", "AttributeError", "TypeError")
+            return not slipped or (
+                isinstance(statement.exc, ast.Call) and ast.unparse(statement.exc.func) == raised.type
+            )
+    return False
+
+
+@cache
+def _raisers(file: str) -> list[ast.Raise | ast.Assert]:
+    try:
+        return [
+            each for each in ast.walk(ast.parse(Path(file).read_bytes())) if isinstance(each, ast.Raise | ast.Assert)
+        ]
+    except (OSError, SyntaxError, ValueError):
+        return []

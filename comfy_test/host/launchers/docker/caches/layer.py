@@ -27,7 +27,8 @@ from comfy_test.host.io.locks import building
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.model.event import LayerUsed
 from comfy_test.model.finding import counted
-from comfy_test.model.job import RECORDS, UV_LIKE_PIP, Job, versions_in
+from comfy_test.model.installer import RECORDS, UV_LIKE_PIP, versions_in
+from comfy_test.model.job import Job
 
 REPOSITORY = "comfy-test/dependencies"
 _FORMAT = 1
