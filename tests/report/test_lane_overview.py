@@ -49,7 +49,7 @@ def test_each_second_of_the_run_is_in_one_part_of_its_time(page, visit, new_lane
         [
             "Booting ComfyUI 10.0 s 50%",
             "Inside nodes 4.0 s 20%",
-            "Loading, queueing and filming workflows 3.0 s 15%",
+            "Loading and recording workflows 3.0 s 15%",
             "Starting the lane 2.0 s 10%",
             "Finding or building images 1.0 s 5%",
         ]

@@ -1,4 +1,4 @@
-"""The lifecycle in this process, cut short before and after every write, for both kinds of library."""
+"""The library guard in this process, cut short before and after every write, for both kinds of library."""
 
 import json
 import os
@@ -80,7 +80,7 @@ class World:
             self.fuse.around(self.library.replace)([])
         return self.fuse.around(self.library.act)(action, arguments)
 
-    def lifecycle(self):
+    def guard(self):
         source = str(self.folder / "pack")
         worker_config = WorkerConfig(folder=source, source=source, pack=Pack.model_validate(self.pack), collect=False)
         run_state = RunState(
@@ -89,16 +89,16 @@ class World:
         return keeper_of(worker_config, run_state, self, self.told.append)
 
     def take(self, run="a", reset=False):
-        with self.guard() as lifecycle:
-            return lifecycle.take(run, self.known if reset else None)
+        with self.guard() as guard:
+            return guard.take(run, self.known if reset else None)
 
     def give_back(self, run="a", put_back=True):
-        with self.guard() as lifecycle:
-            lifecycle.give_back(run, put_back)
+        with self.guard() as guard:
+            guard.give_back(run, put_back)
 
     def task(self, name, *named):
-        with self.guard() as lifecycle:
-            return run_built_in(name, lifecycle, self.known, named)
+        with self.guard() as guard:
+            return run_built_in(name, guard, self.known, named)
 
     def add(self, name):
         if self.kind == "folders":
@@ -230,9 +230,9 @@ def test_what_the_user_adds_during_a_run_is_named_and_outlasts_clean_up(world):
     for _ in range(2):
         assert world.task("clean-up").text.endswith(f"--delete {backup}")
     assert read_ledger(world.folder / "site").kept_settings.keys() == {"a"}
-    with world.guard() as lifecycle:
-        assert [each.id for each in lifecycle.backend.backups() if lifecycle.is_ours(each)] == [backup]
-        lifecycle.backend.restore(backup)
+    with world.guard() as guard:
+        assert [each.id for each in guard.backend.backups() if guard.is_ours(each)] == [backup]
+        guard.backend.restore(backup)
     assert "My new work" in world.names()
 
 
@@ -254,8 +254,8 @@ def test_a_copy_of_folders_goes_only_if_it_holds_nothing_of_its_own(world):
 
 def test_the_known_library_is_imported_again_only_when_it_changes(world):
     def imports():
-        with world.guard() as lifecycle:
-            return sum(backup.note.endswith("as imported") for backup in lifecycle.backend.backups())
+        with world.guard() as guard:
+            return sum(backup.note.endswith("as imported") for backup in guard.backend.backups())
 
     for run in "ab":
         world.take(run, reset=True)
@@ -286,8 +286,8 @@ def test_clean_up_deletes_only_what_its_own_ledger_made(world):
 
 def test_nothing_is_overwritten_when_the_users_backup_is_gone(world):
     world.take()
-    with world.guard() as lifecycle:
-        lifecycle.backend.delete(lifecycle.ledger.kept["user"])
+    with world.guard() as guard:
+        guard.backend.delete(guard.ledger.kept["user"])
 
     with pytest.raises(BrokenError, match="of your library is gone"):
         world.task("put-back")

@@ -18,7 +18,7 @@ from tests.unit.host.samples import run_started
 
 HELD = """
 import pathlib, sys
-from comfy_test.host.output.recording import recorded
+from comfy_test.host.output.recording import run_and_record
 from comfy_test.model.event import LevelStarted
 from tests.unit.host.samples import run_started
 
@@ -27,7 +27,7 @@ def steps(journal):
     print(flush=True)
     input()
 
-recorded(pathlib.Path(sys.argv[1]), run_started(levels=("install", "execution")), steps, [], [])
+run_and_record(pathlib.Path(sys.argv[1]), run_started(levels=("install", "execution")), steps, [], [])
 """
 
 

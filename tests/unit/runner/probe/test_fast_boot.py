@@ -7,10 +7,10 @@ from tests.unit.host.samples import write
 
 BOOT = """
 import gc, pathlib, sys
-from comfy_test.runner.probe.fast_boot import HeadStart
+from comfy_test.runner.probe.fast_boot import DeferredGc
 
 watching = []
-head_start = HeadStart(pathlib.Path(sys.argv[1]), lambda: watching.append(True))
+head_start = DeferredGc(pathlib.Path(sys.argv[1]), lambda: watching.append(True))
 comfyuis_own = [object()]
 print(gc.isenabled(), len(watching))
 head_start.end()

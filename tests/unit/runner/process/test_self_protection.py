@@ -24,4 +24,4 @@ def test_code_that_is_changed_after_the_start_does_not_run_in_the_runner(tmp_pat
 
     done = subprocess.run([sys.executable, "-I", "-c", RUNNER, tmp_path], capture_output=True, text=True)
 
-    assert done.stdout == f"wait_until {tmp_path}/comfy_test/runner/waiting.py\n", done.stderr
+    assert done.stdout == f"wait_until {tmp_path}/comfy_test/runner/process/waiting.py\n", done.stderr

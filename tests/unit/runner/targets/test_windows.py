@@ -14,6 +14,7 @@ from comfy_test.runner.diagnosis.windows import names_windows_refuses
 from comfy_test.runner.observations import Frame, Raised
 from comfy_test.runner.process.events import Events
 from comfy_test.runner.process.windows_paths import in_wine, local
+from comfy_test.runner.server.options import ServerOptions
 from comfy_test.runner.session import Session
 from comfy_test.runner.targets.wine import gap_behind
 
@@ -100,10 +101,10 @@ def test_a_gap_is_no_finding_under_wine_and_is_one_elsewhere():
 
 
 def test_how_the_server_is_started():
-    assert "--cpu" in session_in("linux", "linux").target.server_arguments
-    assert "--cpu" not in session_in("linux", "macos").target.server_arguments
+    assert "--cpu" in ServerOptions.for_job(session_in("linux", "linux").job).arguments
+    assert "--cpu" not in ServerOptions.for_job(session_in("linux", "macos").job).arguments
     bundle = session_in(portable=True).target
-    assert (bundle.inside(bundle.server_folder), bundle.server_arguments[0]) == (
+    assert (bundle.inside(bundle.server_folder), bundle.server_command([])[0]) == (
         r"C:\ComfyUI_windows_portable",
         r"ComfyUI\main.py",
     )

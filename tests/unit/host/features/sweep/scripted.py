@@ -16,7 +16,7 @@ class ScriptedSite:
     def run(self, attempt):
         self.ran.append(attempt.pack.name)
         if attempt.resolver.request.sources.comfyui_repo:
-            self.commits.append(attempt.resolver.wanted(attempt.plan.wanted, attempt.journal).comfyui.commit)
+            self.commits.append(attempt.resolver.spec(attempt.plan.spec, attempt.journal).comfyui.commit)
         outcome = (attempt.pack.root / "outcome").read_text()
         if attempt.pack.name in self.outage:
             raise BrokenError(f"The node {len(self.ran)} was lost.")
