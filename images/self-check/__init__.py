@@ -1,4 +1,4 @@
-"""The pack of comfy-test's self-check: comfy_test/host/launchers/self_check.py says what each of its workflows must show."""
+"""The pack of the self-check. comfy_test/host/launchers/self_check.py says what each workflow must show."""
 
 from typing import Any
 
