@@ -1,7 +1,7 @@
-"""Tests a ComfyUI custom-node pack on a clean ComfyUI.
+"""Test a ComfyUI custom-node pack on a clean ComfyUI.
 
-Each name is imported when it is first used: a lane holds this package without the host's half. __init__.pyi has
-their types.
+Each public name is imported when it is first used, because a lane has this package without `host/`. The types of these
+names are in __init__.pyi.
 """
 
 from importlib import import_module

@@ -1,4 +1,7 @@
-"""comfy-test from Python. The host's half is imported by each call, so that a hook in a lane can import this."""
+"""The Python API of comfy-test.
+
+Each function imports `host/` when it is called, so that a hook inside a lane can import this module.
+"""
 
 from __future__ import annotations
 
@@ -32,13 +35,16 @@ def run_tests(
     models: _Path | None = None,
     download_models: bool = False,
 ) -> list[TestResult]:
-    """`comfy-test docker run`, with a result for each lane. Wrong usage raises ConfigError; all else is a verdict."""
+    """Test a pack as `comfy-test docker run` does, and return one result for each lane.
+
+    Wrong usage raises ConfigError. Every other problem is reported in a result's verdict.
+    """
     _need_the_host("run_tests")
     from comfy_test.cli.flags.request import request_from
     from comfy_test.host.run import run_on_docker
 
     if lanes is not None and not (lanes := _names(lanes)):
-        raise ConfigError("The list of lanes is empty. Name some, or leave it out.")
+        raise ConfigError("The list of lanes is empty. Name at least one lane, or leave out `lanes`.")
     request = request_from(
         pack=os.fspath(pack),
         config=config and Path(config),
@@ -62,13 +68,13 @@ def run_tests(
 
 
 def load_config(file: _Path) -> TestConfig:
-    """A config file's [test] table, with `levels` as they would run."""
+    """Return the [test] table of a config file, with `levels` set to the levels that would run."""
     _need_the_host("load_config")
     return _test_table(Path(file).parent, Path(file))
 
 
 def discover_config(folder: _Path = ".") -> TestConfig:
-    """The same for the config in a pack's folder; the defaults if it has none."""
+    """Return the [test] table of the config in a pack's folder, or the defaults if the pack has no config."""
     _need_the_host("discover_config")
     if not Path(folder).is_dir():
         raise ConfigError(f"{folder} is not a folder.")

@@ -1,4 +1,4 @@
-"""Every error a user can see, with its exit code."""
+"""Every error that a user can see, with its exit code."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ EXIT_INTERRUPTED = 130
 
 
 class TestError(Exception):
-    """The root of all errors. Custom hooks raise it, or a subclass, to fail their level."""
+    """The base class of all errors. A custom hook raises it, or a subclass, to fail its level."""
 
-    __test__ = False  # Not a test class, whatever pytest makes of the name.
+    __test__ = False  # This stops pytest from collecting the class because of its name.
     exit_code = EXIT_FAILED
 
     def __init__(self, message: str, details: str | None = None) -> None:
@@ -28,7 +28,7 @@ class TestError(Exception):
 
 
 class ConfigError(TestError):
-    """Wrong usage, or a wrong config. Nothing was run."""
+    """The usage or the config is wrong, so nothing was run."""
 
     exit_code = EXIT_USAGE
 
@@ -64,7 +64,7 @@ class DownloadError(TestError):
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> ConfigError:
-    """The error for a misspelt name, with the nearest right one."""
+    """Return the error for a misspelt name, which suggests the nearest known name."""
     by_folded = {option.casefold(): option for option in known}
     nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
     if nearest:

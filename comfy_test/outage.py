@@ -1,4 +1,4 @@
-"""Tells a network that is down from a request that is wrong, by what pip, uv, apt, git and Python print."""
+"""The detection of network outages in the output of pip, uv, apt, git and Python, as opposed to wrong requests."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _SIGNS = re.compile(
     ),
     re.IGNORECASE,
 )
-# A warning is of a try that was made again.
+# A warning is ignored, because it is about an attempt that was then repeated.
 _CUT = re.compile(
     r"^(?!\s*WARNING).*(?:error: incomplete-download|end of file before message length|IncompleteRead[(:]"
     r"|ContentTooShortError:).*",
@@ -35,10 +35,10 @@ _CUT = re.compile(
 
 
 def cut_download_line(output: str) -> str | None:
-    """The line that tells of a download that was given up halfway. Its server answered, so its address was right."""
+    """Return the line about a download that stopped halfway, if any. Its server answered, so its URL was right."""
     return found[0].strip() if (found := _CUT.search(output)) else None
 
 
 def outage_line(output: str) -> str | None:
-    """The last line of `output` that tells of an unreachable server, if there is one."""
+    """Return the last line of `output` that reports an unreachable server, if there is one."""
     return next((line.strip() for line in reversed(output.splitlines()) if _SIGNS.search(line)), None)

@@ -1,1 +1,1 @@
-"""One file per command. These parse and print, nothing else."""
+"""The command line, which only parses flags, calls the host and prints the results."""

@@ -1,4 +1,7 @@
-"""The command line. Each command imports what it needs when it runs, so that --help is quick."""
+"""The Typer app with all commands, and the entry point of `comfy-test`.
+
+Each command imports what it needs when it runs, so that --help is fast.
+"""
 
 from __future__ import annotations
 
@@ -68,7 +71,7 @@ lay_out_help(app)
 
 @docker.callback(invoke_without_command=True)
 def _docker(context: typer.Context) -> None:
-    """Run lanes on a Docker engine, and look after their images. Alone, it lists them."""
+    """Run lanes on a Docker engine, and manage their images. With no command, list the images."""
     if context.invoked_subcommand is None:
         images.list_images()
 
@@ -87,11 +90,12 @@ def _top(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Will this ComfyUI node pack work on a stranger's machine? Start with: comfy-test docker run"""
+    """Test that a ComfyUI node pack works on a clean machine. Start with `comfy-test docker run`."""
 
 
 @tolerant_streams()
 def main() -> None:
+    """Run the command line, and turn each error into a message and an exit code."""
     guard_output()
     try:
         load_settings_file()
@@ -101,11 +105,11 @@ def main() -> None:
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(EXIT_INTERRUPTED)
-    except Exception as error:  # noqa: BLE001 - the process boundary: Python's own exit code would blame the pack.
+    except Exception as error:  # noqa: BLE001 - Python's own exit code, 1, would mean that the pack failed.
         from traceback import format_exc
 
         from comfy_test.host.output.folders import advice_on, is_full
 
-        told = advice_on(error) if is_full(error) else f"A fault of this tool's own.\n{format_exc()}"
+        told = advice_on(error) if is_full(error) else f"This is a bug in comfy-test itself.\n{format_exc()}"
         print(f"comfy-test: {told}", file=sys.stderr)
         sys.exit(EXIT_BROKEN)

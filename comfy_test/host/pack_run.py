@@ -1,4 +1,4 @@
-"""One pack's run: its plans, its folder, and each lane from its first event to its results."""
+"""The run of one pack, which takes each lane from its first event to its results."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ FIRST_ATTEMPT = "first-attempt.log"
 
 @dataclass(frozen=True)
 class PackRun:
+    """The state that all lanes of one pack's run share."""
+
     launcher: Launcher
     resolver: Resolver
     pack: Checkout
@@ -46,7 +48,7 @@ class PackRun:
     _cloning: threading.Lock = field(default_factory=threading.Lock)
 
     def lane(self, plan: Plan) -> LaneRun:
-        """In a folder that holds an unfinished attempt, that one is finished if it still runs."""
+        """Run one lane, and retry it once if its launcher asks. An earlier attempt that still runs is resumed."""
         folder = self.folder / plan.name
         if running := self.launcher.resume(folder) if folder.exists() else None:
             run, again = self._attempt(plan, running.start, running.finish)
@@ -88,7 +90,7 @@ class PackRun:
         return self._attempt(plan, start, steps)
 
     def _attempt(self, plan: Plan, start: RunStarted, steps: Callable[[LaneAttempt], None]) -> tuple[LaneRun, bool]:
-        """With whether it calls for another."""
+        """Run the lane once. Return its result, and whether to retry it."""
         folder, worth_retrying = self.folder / plan.name, False
 
         def in_its_resolver(journal: Journal) -> None:
@@ -141,7 +143,7 @@ class PackRun:
 
 
 def never_started(request: Request, error: TestError, listeners: Sequence[Listener]) -> list[LaneRun]:
-    """A pack that can't be had still leaves a result for each lane."""
+    """Write and return a broken result for each lane of a pack that could not be fetched."""
 
     def fail(_: Journal) -> None:
         raise BrokenError(str(error))

@@ -1,4 +1,4 @@
-"""Runs lanes some at a time. Ctrl-C, or wrong usage that one of them meets, stops them all."""
+"""The code that runs several lanes at a time. Ctrl-C, or a usage error in one lane, stops all of them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _POLL_SECONDS = 0.2
 
 
 def run_all(lanes: Sequence[Callable[[], LaneRun]], jobs: int) -> list[LaneRun]:
-    """In the order given. A lane that had not begun by an interruption is left out."""
+    """Run the lanes, and return their results in order. After an interrupt, lanes that never began are left out."""
     return _in_turn(lanes) if jobs <= 1 else _side_by_side(lanes, jobs)
 
 
@@ -40,14 +40,17 @@ def _side_by_side(lanes: Sequence[Callable[[], LaneRun]], jobs: int) -> list[Lan
     try:
         work_through((partial(attempt, number) for number in range(len(lanes))), jobs)
     except KeyboardInterrupt:
-        # If it came between two lanes, those that passed must not pass for the whole.
+        # If the interrupt came between two lanes, the finished lanes must not look like the whole run.
         if len(done) < len(lanes) and not any(run.results.interrupted for run in done.values()):
             raise
     return [done[number] for number in sorted(done)]
 
 
 def work_through(tasks: Iterable[Task], jobs: int) -> None:
-    """The tasks that one returns go before all others. An error or a signal is raised when those begun have ended."""
+    """Run tasks in `jobs` threads. The tasks that a task returns run before all others.
+
+    An error or a signal is raised after the running tasks have ended.
+    """
     asked, waiting = threading.Event(), deque(tasks)
     running: set[Future[Sequence[Task]]] = set()
     errors: list[BaseException] = []
@@ -55,7 +58,7 @@ def work_through(tasks: Iterable[Task], jobs: int) -> None:
         while running or (waiting and not asked.is_set()):
             while waiting and len(running) < jobs and not asked.is_set():
                 running.add(pool.submit(waiting.popleft()))
-            # On Windows, a wait with no end takes no Ctrl-C.
+            # On Windows, a wait with no timeout ignores Ctrl-C.
             ended, running = wait(running, _POLL_SECONDS, FIRST_COMPLETED)
             for future in ended:
                 if error := future.exception():

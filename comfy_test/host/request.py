@@ -1,4 +1,4 @@
-"""What the user asked for, from flags and variables. None leaves a choice to the config."""
+"""The request, which has what the user asked for with flags and variables."""
 
 from __future__ import annotations
 
@@ -18,26 +18,28 @@ from comfy_test.model.secrets import is_secret_variable
 
 @dataclass(frozen=True)
 class Native:
-    """For a run with no container. Only the command line asks for one."""
+    """The options of a run with no container. Only the command line can ask for such a run."""
 
     force: bool = False
     server_url: str | None = None
     installation: str | None = None
     cdp_port: int | None = None
-    """These two are for the Desktop app."""
+    """The debugging port. This and `installation` are only for the Desktop app."""
 
 
 @dataclass(frozen=True)
 class Request:
+    """Everything that the user asked for. A field that is None leaves the choice to the config."""
+
     pack: str = "."
     branch: str | None = None
     config: Path | None = None
     lanes: tuple[str, ...] = ("linux-cpu",)
     folder_name: str | None = None
-    """For the lane's folder, in place of the one that follows from its variant."""
+    """The name of the lane's folder, in place of its variant's name."""
     neighbours: tuple[Neighbour, ...] = ()
     save_workflows: Path | None = None
-    """For the graphs that pass the `exercise` level. Saving them is a step after the run."""
+    """The folder for the graphs that pass the `exercise` level. They are saved after the run."""
     install_as: tuple[InstallRoute, ...] = ()
     levels: tuple[str, ...] | None = None
     last_level: str | None = None
@@ -46,9 +48,9 @@ class Request:
     python: str | None = None
     torch: str | None = None
     frontend: str | None = None
-    """Each of the four is one version, or several with commas."""
+    """The frontend's version. This and the three fields above are each one version, or several with commas."""
     torch_build: str | None = None
-    """In place of the lane's own: that of the run that is replayed, or `cpu` for the self-check."""
+    """The build that replaces the lane's own: that of a replayed run, or `cpu` for the self-check."""
     comfyui_args: tuple[str, ...] | None = None
     jobs: int = 1
     gpus: tuple[str, ...] = ()
@@ -59,7 +61,7 @@ class Request:
     strict: bool = False
     options: RunOptions = field(default_factory=RunOptions)
     update_goldens: bool = False
-    """A difference from a golden is then only a note. Storing the new ones is a step after the run."""
+    """Whether a difference from a golden is only a note. The new goldens are stored after the run."""
     env: dict[str, str] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict)
     local_wheels: Path | None = None
@@ -69,16 +71,16 @@ class Request:
     refresh: bool = False
     download_cache: bool = False
     dependency_layer: bool = False
-    """Both are kept on a Docker engine, for this pack alone."""
+    """Whether to use a dependency layer. It and the download cache stay on the engine, for this pack only."""
     remove_in_background: bool = False
-    """A lane's containers may go while its report is written. The process still ends only after them."""
+    """Whether a lane's containers are removed while its report is written. The process still waits for that."""
     logs: Path = field(default_factory=default_logs_folder)
     keep_clone: bool = False
     persist: bool = False
     run_url: str | None = None
     native: Native | None = None
     limits: dict[str, int] = field(default_factory=dict)
-    """Fields of the job's limits."""
+    """The changed fields of the job's limits."""
     allow_egress: tuple[tuple[str, int], ...] = ()
     """The private hosts and networks that a lane may reach, each with a port or with 0 for all.
 
@@ -86,10 +88,10 @@ class Request:
     """
     trust: Trust = field(default_factory=Trust)
     locked_memory_bytes: int | None = None
-    """A lock's limit, which may lower this machine's and never raise it."""
+    """The memory limit from a lock, which may lower this machine's limit but never raise it."""
 
     def __post_init__(self) -> None:
-        """A variable that looks secret is one, however it was given."""
+        """Move each variable that looks like a secret from `env` to `secrets`."""
         secret = {name: value for name, value in self.env.items() if is_secret_variable(name, value)}
         object.__setattr__(self, "secrets", secret | self.secrets)
         object.__setattr__(self, "env", {name: value for name, value in self.env.items() if name not in secret})

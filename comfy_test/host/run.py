@@ -1,4 +1,4 @@
-"""The main job, as named steps."""
+"""The main steps of a run: open the pack, plan its lanes, run them, and write the run's page."""
 
 from __future__ import annotations
 
@@ -37,6 +37,7 @@ from comfy_test.host.request import Request
 def run_on_docker(
     request: Request, listeners: Iterable[Listener] = (), resolver_of: Callable[[Request, Path], Resolver] = Resolver
 ) -> list[LaneRun]:
+    """Run a request's lanes on a Docker engine, and return their results."""
     return run_on(DockerLauncher, request, listeners, resolver_of)
 
 
@@ -46,7 +47,7 @@ def run_on(
     listeners: Iterable[Listener] = (),
     resolver_of: Callable[[Request, Path], Resolver] = Resolver,
 ) -> list[LaneRun]:
-    """Runs the lanes. Wrong usage raises ConfigError; all else ends in results."""
+    """Run a request's lanes with a launcher. Wrong usage raises ConfigError; every other problem gives results."""
     with interruptible(), ExitStack() as held:
         scratch = held.enter_context(scratch_folder())
         resolver = resolver_of(request, scratch)
@@ -71,10 +72,12 @@ def run_on(
 
 
 def exit_code(runs: Iterable[LaneRun]) -> int:
+    """Return the exit code for the results of a run's lanes."""
     return exit_code_of("interrupted" if run.results.interrupted else run.results.verdict for run in runs)
 
 
 def exit_code_of(verdicts: Iterable[str]) -> int:
+    """Return the exit code for several verdicts. The priority is interrupted, failed, broken and then passed."""
     codes = {"interrupted": EXIT_INTERRUPTED, "failed": EXIT_FAILED, "broken": EXIT_BROKEN}
     seen = set(verdicts)
     return next((code for verdict, code in codes.items() if verdict in seen), EXIT_PASSED)

@@ -132,7 +132,7 @@ def test_a_killed_sweep_is_resumed_with_the_job_that_still_runs(tool):
     [job] = tool.cluster.all("Job", "batch/v1")
 
     resumed = tool.start(*flags, "--resume")
-    resumed.until("Taking up the Job")
+    resumed.until("Resuming the Job")
     tool.release()
     run = resumed.end()
 

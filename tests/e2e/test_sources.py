@@ -255,7 +255,7 @@ def test_when_latest_cannot_be_checked_only_a_young_local_image_stands_in(resolv
     run.finding("source-notice", "note", "can't be checked", commit[:8])
     assert json.loads((run.folder / "lock.json").read_text())["comfyui"]["stand_in"]
     docker("rmi", "--force", young.results["provenance"]["image"])
-    assert "too old to stand in (2023-06-01)" in resolver.run("--refresh").terminal
+    assert "too old to use instead (2023-06-01)" in resolver.run("--refresh").terminal
 
 
 def relabelled(source, folder):

@@ -346,7 +346,7 @@ def test_results_are_not_promoted_onto_other_files(repo, run):
     ("later", "kept"),
     [
         ({"commit_hash": "a" * 40, "commit_time": 100}, "is of a newer commit"),
-        ({"commit_time": 200, "dirty": True}, "vouches for its commit"),
+        ({"commit_time": 200, "dirty": True}, "fully tested its commit"),
         ({"commit_time": 200}, None),
         ({"commit_hash": "b" * 40, "commit_time": 300, "dirty": True}, None),
     ],

@@ -1,1 +1,1 @@
-"""The commands. Each parses its flags, calls the host and prints the result."""
+"""The commands, each of which parses its flags, calls the host and prints the result."""

@@ -1,4 +1,4 @@
-"""comfy-test bisect"""
+"""The `comfy-test bisect` command."""
 
 import json
 import sys
@@ -20,13 +20,13 @@ _COLOURS = {"good": "green", "bad": "red", "skip": "yellow", "other": "yellow", 
 
 @takes(request=without(request_of, "comfyui_version", "refresh"))
 def bisect(
-    good: Annotated[str, option(text="A ComfyUI on which the pack passes: a tag, branch or commit.", metavar="REF")],
-    bad: Annotated[str, option(text="A later one on which it fails; or latest.", metavar="REF")],
+    good: Annotated[str, option(text="A ComfyUI tag, branch or commit on which the pack passes.", metavar="REF")],
+    bad: Annotated[str, option(text="A later version on which the pack fails, or latest.", metavar="REF")],
     request: "Request",
     as_json: Annotated[bool, option("--json", text="Print the answer and each step as JSON.")] = False,
     verbose: Annotated[bool, option("--verbose", "-v", text="Show each commit's run, with every log line.")] = False,
 ) -> None:
-    """Find the ComfyUI commit that broke a pack. Prints its SHA and subject."""
+    """Find the ComfyUI commit that broke a pack, and print its SHA and subject."""
     from comfy_test.cli.display.options import DisplayOptions
     from comfy_test.cli.display.text import escaped_text
     from comfy_test.host.features.bisect import bisection, output
@@ -52,7 +52,7 @@ def bisect(
 
 
 class _Progress:
-    """A line for each commit and, on a terminal, what its run is doing now."""
+    """The progress display of a search: a line for each commit and, on a terminal, the current step of its run."""
 
     def __init__(self) -> None:
         from comfy_test.cli.display.text import console_on
@@ -76,6 +76,6 @@ class _Progress:
 
         event = entry.event
         if event.type == "step" and event.kind == "slow":
-            self.say(event.text)  # These take minutes.
+            self.say(event.text)  # A slow step takes minutes, so it gets a line of its own.
         if event.type == "step" or event.type == "level_started":
             self.status.update(escaped_text(f"{self._commit}: {event.text if event.type == 'step' else event.level}"))

@@ -1,9 +1,4 @@
-"""comfy-test k8s run and manifests
-
-comfy-test k8s list and clean
-
-The flags that say which cluster, and where on it.
-"""
+"""The commands `comfy-test k8s run`, `manifests`, `list` and `clean`, and the flags that select a cluster."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -31,10 +26,15 @@ def cluster_of(
     pool: Annotated[
         Path | None, option(text="The pool file. Default: ~/.comfy-test/pool.yaml.", metavar="FILE", variable="POOL")
     ] = None,
-    namespace: Annotated[Text, option("--namespace", "-n", text="In place of the pool's.", metavar="NAME")] = None,
-    kubeconfig: Annotated[Path | None, option(text="Default: kubectl's, else this pod's.", metavar="FILE")] = None,
-    context: Annotated[Text, option(text="A context of the kubeconfig.", metavar="NAME")] = None,
+    namespace: Annotated[
+        Text, option("--namespace", "-n", text="Override the pool's namespace.", metavar="NAME")
+    ] = None,
+    kubeconfig: Annotated[
+        Path | None, option(text="The kubeconfig file. Default: kubectl's, or else this pod's account.", metavar="FILE")
+    ] = None,
+    context: Annotated[Text, option(text="Use this context of the kubeconfig.", metavar="NAME")] = None,
 ) -> "Cluster":
+    """Return the cluster that the flags select."""
     from comfy_test.host.launchers.kubernetes.launcher import Cluster
     from comfy_test.host.launchers.kubernetes.pool_file import read_pool
 
@@ -48,7 +48,7 @@ def run(
     display: DisplayOptions,
     jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Keep this many Jobs submitted.")] = 10,
     dry_run: Annotated[bool, option("--dry-run", text="Only print the Jobs.")] = False,
-    print_images: Annotated[bool, option("--print-images", text="Only print the names of their images.")] = False,
+    print_images: Annotated[bool, option("--print-images", text="Only print the names of the Jobs' images.")] = False,
 ) -> None:
     """Test packs as `docker run` does, with a Job for each pack and lane."""
     from comfy_test.host.launchers.kubernetes.dry_run import jobs_for
@@ -67,7 +67,7 @@ def run(
 
 @takes(cluster=cluster_of)
 def manifests(cluster: "Cluster") -> None:
-    """Print a service account with the least rights, and the lanes' network policy, for `kubectl apply`."""
+    """Print a service account with minimal permissions, and the lanes' network policy, for `kubectl apply`."""
     from comfy_test.executors.kubernetes.rbac import rights_for
     from comfy_test.host.launchers.kubernetes.dry_run import namespace_of
 
@@ -82,7 +82,7 @@ def _print(documents: Iterable[dict[str, Any]]) -> None:
             return True
 
     def text(dumper: Plain, value: str) -> yaml.ScalarNode:
-        # Kubernetes reads more words as numbers than this writer does, such as the id 12e345678901.
+        # Kubernetes reads some strings as numbers that PyYAML does not quote, such as the id 12e345678901.
         style = "|" if "\n" in value else "'" if value[:1].isdigit() or len(value) == 1 else None
         return dumper.represent_scalar("tag:yaml.org,2002:str", value, style)
 
@@ -93,7 +93,7 @@ def _print(documents: Iterable[dict[str, Any]]) -> None:
 
 @takes(cluster=cluster_of)
 def list_jobs(cluster: "Cluster", as_json: Annotated[bool, option("--json", text="Print JSON.")] = False) -> None:
-    """List this tool's Jobs in the namespace."""
+    """List comfy-test's Jobs in the namespace."""
     from comfy_test.executors.kubernetes.jobs import our_jobs
 
     api = cluster.connect()
@@ -103,26 +103,26 @@ def list_jobs(cluster: "Cluster", as_json: Annotated[bool, option("--json", text
     elif jobs:
         _show(jobs)
     else:
-        print(f"No Job of comfy-test's is in the namespace {api.namespace}.")
+        print(f"comfy-test has no Job in the namespace {api.namespace}.")
 
 
 @takes(cluster=cluster_of)
 def clean(
     cluster: "Cluster",
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[JOB]...", help="Default: those that have finished.")
+        list[str] | None, typer.Argument(metavar="[JOB]...", help="The Jobs to remove. Default: the finished Jobs.")
     ] = None,
-    every: Annotated[bool, option("--all", text="Also remove those that run or wait, whoever started them.")] = False,
-    dry_run: Annotated[bool, option("--dry-run", text="Only list what would go.")] = False,
+    every: Annotated[bool, option("--all", text="Also remove running and waiting Jobs, of any user.")] = False,
+    dry_run: Annotated[bool, option("--dry-run", text="Only list what would be removed.")] = False,
 ) -> None:
-    """Remove this tool's finished Jobs, or the named ones, and their pods from the namespace."""
+    """Remove comfy-test's finished Jobs, or the named Jobs, and their pods from the namespace."""
     from comfy_test.executors.kubernetes.jobs import our_jobs, remove_job, wait_for_pods_to_go
     from comfy_test.model.finding import counted, listed
 
     api = cluster.connect()
     known = {job.name: job for job in our_jobs(api)}
-    for name in set(names or ()) - known.keys():
-        raise unknown_name("Job", name, known)
+    if unknown := set(names or ()) - known.keys():
+        raise unknown_name("Job", unknown.pop(), known)
     jobs = [known[name] for name in dict.fromkeys(names or known) if names or every or known[name].state == "finished"]
     if not names and (unfinished := len(known) - len(jobs)):
         print(f"Leaving {counted(unfinished, 'unfinished Job')}. To remove one, name it; --all removes them all.")

@@ -1,7 +1,4 @@
-"""comfy-test lint
-
-comfy-test coverage
-"""
+"""The commands `comfy-test lint` and `coverage`."""
 
 import json
 import sys
@@ -24,14 +21,14 @@ def lint(
             "--check",
             "-k",
             metavar="NAME",
-            help="syntax, javascript, warnings, hazards or accel. Default: all, the first two.",
+            help="Run syntax, javascript, warnings, hazards or accel. Default: all, which is the first two.",
         ),
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding of each code.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
-    """Check a pack's source. Nothing is installed or run, and no engine is needed."""
+    """Check a pack's source code. Nothing is installed or run, and Docker is not needed."""
     from rich.text import Text
 
     from comfy_test.cli.display.text import COLOURS, console_on, escaped_text, print_findings
@@ -45,7 +42,7 @@ def lint(
         console = console_on(sys.stdout)
         if report.config_warning:
             console.print(escaped_text(report.config_warning, "yellow"))
-        # `accel` repeats findings of other checks.
+        # The `accel` check repeats findings of other checks, so duplicates are removed.
         findings = {(f.code, f.place, f.message): f for result in report.results for f in result.findings}.values()
         seen: Counter[str] = Counter()
         shown = []
@@ -69,12 +66,12 @@ def lint(
 
 def coverage(
     path: Annotated[Path, typer.Argument(help="The pack's folder.")] = Path(),
-    workflows: Annotated[Path | None, typer.Option(metavar="DIR", help="Take the workflows from here.")] = None,
+    workflows: Annotated[Path | None, typer.Option(metavar="DIR", help="Read workflows from this folder.")] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also list where each node is used.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there is a gap.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if a node or value is unused.")] = False,
 ) -> None:
-    """Show which of a pack's nodes are in no workflow. No engine is needed."""
+    """Show which of a pack's nodes are in no workflow. Docker is not needed."""
     from comfy_test.cli.display.text import console_on, escaped_text
     from comfy_test.host.features.lint import coverage_of
 

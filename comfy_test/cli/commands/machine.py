@@ -1,7 +1,4 @@
-"""comfy-test doctor
-
-comfy-test lanes
-"""
+"""The commands `comfy-test doctor` and `lanes`."""
 
 import json
 import sys
@@ -24,7 +21,7 @@ _COLOURS = {"ok": "green", "failed": "red", "unchecked": "dim", "lacking": "yell
 
 @takes(variants=chosen_variants)
 def doctor(variants: list["Variant"], as_json: Annotated[bool, option("--json", text="Print JSON.")] = False) -> None:
-    """Check the engine, disk, GPU, driver, toolkit and sources. Exits with 3 if a chosen lane can't run."""
+    """Check the engine, disk, GPU, driver, toolkit and sources. The exit code is 3 if a chosen lane can't run."""
     from comfy_test.cli.display.text import console_on, escaped_text
     from comfy_test.host.features.doctor.examine import examine
 
@@ -52,13 +49,13 @@ def lanes(
     path: Annotated[Path, typer.Argument(help="The pack's folder.")] = Path(),
     config: Annotated[Path | None, typer.Option("--config", "-c", metavar="FILE", help="Use this config file.")] = None,
     lane: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="In place of the config's list; repeat for more.")
+        list[str] | None, typer.Option(metavar="ID", help="Use this lane, not the config's list; repeat for more.")
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Exit with 2 if no listed lane can run.")] = False,
-    with_cuda: Annotated[bool, typer.Option("--with-cuda", help="CI has a runner with a GPU.")] = False,
+    with_cuda: Annotated[bool, typer.Option("--with-cuda", help="Assume that CI has a runner with a GPU.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with a matrix for CI.")] = False,
 ) -> None:
-    """Show the lanes, which run on this machine, which the pack lists for CI, and how far each is known to work."""
+    """List the lanes. Show which run on this machine, which the pack lists for CI, and how each was tested."""
     from comfy_test.host.features.ci_matrix import matrix_for
     from comfy_test.host.features.doctor.machine import obstacles
     from comfy_test.host.plan.native import why_not_native

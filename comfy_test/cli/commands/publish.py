@@ -1,9 +1,4 @@
-"""comfy-test publish, and comfy-test promote
-
-comfy-test gate
-
-comfy-test generate-index
-"""
+"""The commands `comfy-test publish`, `promote`, `gate` and `generate-index`."""
 
 import sys
 from pathlib import Path
@@ -23,8 +18,8 @@ Repo = Annotated[
     str | None,
     typer.Option("--repo", "-r", metavar="REPO", help="owner/repo, a git URL or a folder. Default: the origin remote."),
 ]
-SiteLimit = Annotated[float, typer.Option(min=0, metavar="MB", help="Old media is removed to stay under this.")]
-_SITE_MB = 900  # GitHub Pages takes 1 GB.
+SiteLimit = Annotated[float, typer.Option(min=0, metavar="MB", help="Remove old media to keep the site this small.")]
+_SITE_MB = 900  # GitHub Pages allows a site of 1 GB.
 
 
 def publish(
@@ -68,7 +63,7 @@ def _tell(published: "Published") -> None:
 
 def gate(
     branch: Annotated[str, typer.Argument(help="The branch whose results are published, such as dev.")],
-    commit: Annotated[str, typer.Argument(help="The full SHA that they must be for.")],
+    commit: Annotated[str, typer.Argument(help="The full SHA of the commit that must have passed.")],
     repo: Repo = None,
 ) -> None:
     """Fail unless every published lane of a branch passed on a commit."""
@@ -91,7 +86,7 @@ def gate(
 def generate_index(
     root: Annotated[Path, typer.Argument(help="The folder that holds <branch>/<lane>/results.json.")],
     branch: Annotated[
-        str | None, typer.Option("--branch", "-b", metavar="NAME", help="Also this branch's index and reports.")
+        str | None, typer.Option("--branch", "-b", metavar="NAME", help="Also render this branch's index and reports.")
     ] = None,
     repo_name: Annotated[str | None, typer.Option(metavar="NAME", help="The title. Default: the pack's name.")] = None,
 ) -> None:

@@ -1,7 +1,4 @@
-"""comfy-test rerun
-
-comfy-test diff
-"""
+"""The commands `comfy-test rerun` and `diff`."""
 
 import json
 import sys
@@ -24,14 +21,16 @@ if TYPE_CHECKING:
 Source = Annotated[
     str, typer.Argument(help="A lane's folder, a lock.json, a CI artifact's zip or a published address.")
 ]
-OtherPack = Annotated[Text, option("--pack", text="Try this copy of the pack in that run's world.", metavar="PATH")]
-WhichLane = Annotated[Text, option("--lane", text="Which lane, if SOURCE holds several.", metavar="NAME")]
+OtherPack = Annotated[
+    Text, option("--pack", text="Test this copy of the pack in the run's environment.", metavar="PATH")
+]
+WhichLane = Annotated[Text, option("--lane", text="The lane to use, if SOURCE has several.", metavar="NAME")]
 Earlier = Annotated[
     str, typer.Argument(help="The earlier or good run: a lane's folder, a lock.json, a zip or a published address.")
 ]
-Later = Annotated[str, typer.Argument(help="The run to compare with it.")]
+Later = Annotated[str, typer.Argument(help="The run to compare with A.")]
 Lanes = Annotated[
-    Texts, option("--lane", text="Which lane, if they hold several. Twice: A's, then B's.", metavar="NAME")
+    Texts, option("--lane", text="The lane to compare. Give it twice for A's lane, then B's.", metavar="NAME")
 ]
 AsJson = Annotated[bool, option("--json", text="Print the differences as JSON.")]
 
@@ -78,9 +77,9 @@ def _print(lines: "list[DiffLine]") -> None:
     console = console_on(sys.stdout)
     styles = {**COLOURS, "plain": "", "strong": "bold", "quiet": "dim", "next": "cyan"}
     for line in lines:
-        # A line break in a run's own words must not start a line that looks like ours.
+        # A line break in a run's own text must not start a line that looks like comfy-test's output.
         text, indent = " ".join(line.text.split("\n")), (0, 2, 5)[line.depth]
-        if console.soft_wrap or not indent or line.tone == "next":  # A command is copied, so it is never folded.
+        if console.soft_wrap or not indent or line.tone == "next":  # Users copy a command, so it is never wrapped.
             console.print(escaped_text(" " * indent + text, styles[line.tone]), soft_wrap=True)
         else:
             console.print(Padding(escaped_text(text, styles[line.tone]), (0, 0, 0, indent), expand=False))

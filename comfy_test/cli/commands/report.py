@@ -1,7 +1,4 @@
-"""comfy-test report
-
-comfy-test serve
-"""
+"""The commands `comfy-test report` and `serve`."""
 
 import errno
 import os
@@ -16,7 +13,9 @@ from comfy_test.host.settings.env import default_logs_folder, home
 
 _FOLDER = "A logs folder, or the folder of one sweep, run or lane. Default: where runs are kept."
 _USUAL_PORT = 8190
-_PORT = typer.Option(min=0, max=65535, metavar="N", help=f"On 127.0.0.1. Default: {_USUAL_PORT}, or any that is free.")
+_PORT = typer.Option(
+    min=0, max=65535, metavar="N", help=f"The port on 127.0.0.1. Default: {_USUAL_PORT}, or a free one."
+)
 _LOGS = typer.Option("--logs", "--logs-dir", metavar="DIR", help="Where runs are kept.", show_default=False)
 
 
@@ -24,7 +23,7 @@ def report(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help=_FOLDER, show_default=False)] = None,
     show: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser, if there is a display.")] = True,
     against: Annotated[
-        Path | None, typer.Option(metavar="SWEEP", help="For a sweep: say what has changed since that one.")
+        Path | None, typer.Option(metavar="SWEEP", help="Show what has changed since this earlier sweep.")
     ] = None,
 ) -> None:
     """Render the latest run's report again, and open it."""
@@ -56,7 +55,10 @@ def _last_used_logs() -> Path:
 
 
 def has_display() -> bool:
-    """Without one, `webbrowser` would start a text browser in the terminal."""
+    """Return whether there is a graphical display.
+
+    Without one, `webbrowser` would start a text browser in the terminal.
+    """
     return sys.platform in ("darwin", "win32") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
@@ -92,9 +94,10 @@ def serve(
     app = BehindToken(create_app(logs, home() / "scenario-packs.json"))
     origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
     print(f"{origin}{app.path}/", flush=True)
-    print(f"The runs in {logs} are served there until Ctrl-C. A run that is going goes on.", file=sys.stderr)
+    print(f"The runs in {logs} are served there until Ctrl-C. Active runs continue after that.", file=sys.stderr)
     if show and has_display():
-        # Some browsers block.
+        # Opening some browsers blocks, so it happens in a thread.
         threading.Thread(target=webbrowser.open, args=(origin + app.single_use_path,), daemon=True).start()
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A page of pictures waits for threads, as it should.
+    # It is normal that a page with many pictures waits for threads, so that warning is hidden.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     waitress.serve(app, sockets=[listener], threads=8, max_request_body_size=2**21)

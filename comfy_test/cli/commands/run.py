@@ -1,4 +1,4 @@
-"""comfy-test run"""
+"""The `comfy-test run` command, which tests a pack with no container."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -20,11 +20,12 @@ _OF_DOCKER_RUN = ("desktop_mac", "desktop_windows", "desktop_windows_cuda")
 
 
 def lanes_of(
-    lane: Annotated[Texts, option("--lane", text="Default: this machine's own.", metavar="ID")] = None,
-    cuda: Annotated[bool, option("--cuda", "--gpu", text="This machine's CUDA lane.")] = False,
-    portable: Annotated[bool, option("--portable", text="The portable bundle, on Windows.")] = False,
-    desktop: Annotated[bool, option("--desktop", text="The installed Comfy Desktop, on Windows or macOS.")] = False,
+    lane: Annotated[Texts, option("--lane", text="The lane to run. Default: this machine's own.", metavar="ID")] = None,
+    cuda: Annotated[bool, option("--cuda", "--gpu", text="Use this machine's CUDA lane.")] = False,
+    portable: Annotated[bool, option("--portable", text="Use the portable bundle, on Windows.")] = False,
+    desktop: Annotated[bool, option("--desktop", text="Use Comfy Desktop, on Windows or macOS.")] = False,
 ) -> tuple[str, ...]:
+    """Return the native lanes that the flags and variables select."""
     from comfy_test.host.plan.native import own_lane
 
     if portable and desktop:
@@ -41,13 +42,14 @@ def lanes_of(
 def native_of(
     server_url: Annotated[Text, option(text="Use this running ComfyUI; install nothing.", metavar="URL")] = None,
     installation: Annotated[
-        Text, option(text="For --desktop: the one to copy. Default: the last launched.", metavar="NAME")
+        Text, option(text="The Desktop installation to copy. Default: the last launched.", metavar="NAME")
     ] = None,
     cdp_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, metavar="N", help="For --desktop. Default: any that is free.")
+        int | None, typer.Option(min=1, max=65535, metavar="N", help="Desktop's debugging port. Default: a free one.")
     ] = None,
     force: Annotated[bool, option("--force", text="Replace a kept workspace of the same name.")] = False,
 ) -> "Native":
+    """Return the options of a native run from its flags."""
     from comfy_test.host.launchers.native.attach import server_address
     from comfy_test.host.request import Native
 
@@ -67,7 +69,7 @@ def run(
     jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Run this many lanes at a time.")] = 1,
     dev: Annotated[bool, typer.Option("--dev", hidden=True)] = False,
 ) -> None:
-    """Test a pack as `docker run` does, on this machine itself. Its code runs unconfined."""
+    """Test a pack as `docker run` does, but with no container. The pack's code runs with all your permissions."""
     from comfy_test.host.launchers.native.launcher import NativeLauncher, check_flags
 
     logs = (logs or default_logs_folder(native=True)).expanduser().resolve()

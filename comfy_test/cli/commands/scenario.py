@@ -1,4 +1,4 @@
-"""comfy-test scenario ...: the commands that start a run, or act on one."""
+"""The `comfy-test scenario` commands that start or control a run."""
 
 from dataclasses import replace
 from functools import partial
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 
 Run = Annotated[Text, typer.Argument(help="A run's id or folder. Default: the latest.", show_default=False)]
 
-app = typer.Typer(no_args_is_help=True, help="Click through an extension like a person, and put your data back.")
+app = typer.Typer(no_args_is_help=True, help="Test an extension's UI in a browser, and then restore your data.")
 
 
 @takes(versions=versions_of, machine=machine_of)
 def _request_of(versions: dict[str, Any], machine: "Request") -> "Request":
-    """For a lane. On the user's own site, only its logs folder counts."""
+    """Return the request for a scenario's lane. On the user's own site, only its logs folder is used."""
     return replace(machine, **versions)
 
 
@@ -34,17 +34,17 @@ def _request_of(versions: dict[str, Any], machine: "Request") -> "Request":
 def run(
     *,
     pack: Annotated[Path, typer.Argument(help="A scenario pack, or the extension that has one.")] = Path(),
-    settings: Annotated[Texts, option("--set", text="A setting; repeat for more.", metavar="NAME=VALUE")] = None,
+    settings: Annotated[Texts, option("--set", text="Change a setting; repeat for more.", metavar="NAME=VALUE")] = None,
     section: Annotated[Texts, option(text="Run this section's tests.", metavar="NAME")] = None,
     tag: Annotated[Texts, option(text="Run the tests with this tag.", metavar="NAME")] = None,
     test: Annotated[Texts, option("--test", "--id", text="Run this test, and what it needs.", metavar="ID")] = None,
     site: Site = None,
     browser: Browser = None,
-    lane: Annotated[str, typer.Option(metavar="ID", help="If the site is a lane.")] = "linux-cpu",
+    lane: Annotated[str, typer.Option(metavar="ID", help="The lane to use, if the site is a lane.")] = "linux-cpu",
     display: DisplayOptions,
     machine: "Request",
 ) -> None:
-    """Run a pack's scenarios, in a lane or on your own ComfyUI. Ctrl-C stops it; resume goes on."""
+    """Run a pack's scenarios, in a lane or on your own ComfyUI. Ctrl-C stops the run, and `resume` continues it."""
     from comfy_test.cli.display.scenario import follow
     from comfy_test.scenarios.control import create
     from comfy_test.scenarios.model.run import Selection
@@ -58,7 +58,7 @@ def run(
 @app.command()
 @takes(machine=_request_of, display=DisplayOptions)
 def resume(*, run: Run = None, display: DisplayOptions, machine: "Request") -> None:
-    """Go on with a run that was paused, stopped or killed."""
+    """Continue a run that was paused, stopped or killed."""
     from comfy_test.cli.display.scenario import follow, print_json
     from comfy_test.scenarios.control import check_resumable, unpause
     from comfy_test.scenarios.store.runs import run_named
@@ -66,7 +66,7 @@ def resume(*, run: Run = None, display: DisplayOptions, machine: "Request") -> N
     if not unpause(folder := run_named(machine.logs, run)):
         check_resumable(folder, redo=False)
         follow(folder, False, machine, display)
-    print_json(folder) if display.as_json else print(f"The run {folder.id} goes on, where it was started.")
+    print_json(folder) if display.as_json else print(f"The run {folder.id} continues in the process that started it.")
 
 
 @app.command()
@@ -83,7 +83,7 @@ def redo(*, run: Run = None, display: DisplayOptions, machine: "Request") -> Non
 
 @app.command()
 def pause(run: Run = None, logs: Logs = None) -> None:
-    """Pause a run after its current attempt. The put-back task then gives you your library meanwhile."""
+    """Pause a run after its current attempt. While it is paused, the put-back task restores your library."""
     from comfy_test.scenarios import control
     from comfy_test.scenarios.store import runs
 
@@ -93,7 +93,7 @@ def pause(run: Run = None, logs: Logs = None) -> None:
 
 @app.command()
 def stop(run: Run = None, logs: Logs = None) -> None:
-    """Stop a run now, and put your library back."""
+    """Stop a run now, and restore your library."""
     from comfy_test.scenarios import control
     from comfy_test.scenarios.store import runs
 

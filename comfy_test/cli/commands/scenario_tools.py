@@ -1,4 +1,4 @@
-"""comfy-test scenario task, list and fake-model"""
+"""The commands `comfy-test scenario task`, `list` and `fake-model`."""
 
 import io
 import json
@@ -22,18 +22,24 @@ if TYPE_CHECKING:
 Site = Annotated[
     Text, option(text="A ComfyUI's address, or lane. Default: the pack's.", metavar="URL", variable="SITE")
 ]
-Browser = Annotated[Text, option(text="chromium or firefox. Default: the pack's.", metavar="NAME", variable="BROWSER")]
+Browser = Annotated[
+    Text, option(text="Use chromium or firefox. Default: the pack's.", metavar="NAME", variable="BROWSER")
+]
 Logs = Annotated[Path | None, option("--logs", "--logs-dir", text="Where runs are kept.", metavar="DIR")]
-AsJson = Annotated[bool, option("--json", text="Print it as JSON.")]
+AsJson = Annotated[bool, option("--json", text="Print JSON.")]
 
 
 def logs_folder(logs: Path | None) -> Path:
+    """Return the absolute logs folder, from --logs or else the default."""
     return (logs or default_logs_folder()).expanduser().resolve()
 
 
 @contextmanager
 def place_to_load(sources: "Sources", site: str) -> Iterator["WorkerLocation"]:
-    """A pack for the user's own site runs on this machine anyway. One for a lane is loaded in a container."""
+    """Yield the location in which a scenario pack is loaded.
+
+    A pack for the user's own site runs on this machine anyway. A pack for a lane is loaded in a container.
+    """
     from comfy_test.cli.display.options import DisplayOptions
     from comfy_test.host.io.journal import Journal
     from comfy_test.scenarios.model.run import LANE
@@ -53,14 +59,14 @@ def place_to_load(sources: "Sources", site: str) -> Iterator["WorkerLocation"]:
 
 def task(
     pack: Annotated[Path, typer.Argument(help="A scenario pack, or the extension that has one.")],
-    name: Annotated[str, typer.Argument(help="Such as put-back or report. `scenario list PACK` shows them.")],
+    name: Annotated[str, typer.Argument(help="The task, such as put-back. `scenario list PACK` lists them.")],
     site: Site = None,
     browser: Browser = None,
-    delete: Annotated[Texts, option(text="For clean-up: a backup that it would keep.", metavar="BACKUP")] = None,
+    delete: Annotated[Texts, option(text="Make clean-up delete this backup too.", metavar="BACKUP")] = None,
     logs: Logs = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run one of a pack's tasks, such as putting your library back."""
+    """Run one of a pack's tasks, such as restoring your library."""
     from comfy_test.cli.display.text import console_on, escaped_text
     from comfy_test.scenarios.tasks import run_task
 
@@ -73,12 +79,14 @@ def task(
 
 
 def list_things(
-    pack: Annotated[Path | None, typer.Argument(help="Without one, the runs are listed.", show_default=False)] = None,
+    pack: Annotated[
+        Path | None, typer.Argument(help="A scenario pack. Default: list the runs.", show_default=False)
+    ] = None,
     site: Site = None,
     logs: Logs = None,
     as_json: AsJson = False,
 ) -> None:
-    """List a pack's tests, settings and tasks; or the runs."""
+    """List a pack's tests, settings and tasks. With no pack, list the runs."""
     from comfy_test.cli.display.scenario import list_pack, list_runs
     from comfy_test.host.settings.sources import Sources
     from comfy_test.scenarios.control import load
@@ -90,12 +98,12 @@ def list_things(
 
 
 def fake_model(
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any that is free.")] = 0,
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The port, or 0 for any free port.")] = 0,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     script: Annotated[Path | None, option(text="A JSON list of exact answers, to give first.", metavar="FILE")] = None,
-    seed: Annotated[int | None, option(text="For the same made-up answers each time.", metavar="N")] = None,
+    seed: Annotated[int | None, option(text="The seed, which makes answers repeatable.", metavar="N")] = None,
 ) -> None:
-    """Serve an OpenAI-style model that makes its answers up, until Ctrl-C."""
+    """Serve a fake OpenAI-style model that generates its answers, until Ctrl-C."""
     from comfy_test.scenarios.supervisor.workers import require_extra
 
     require_extra()

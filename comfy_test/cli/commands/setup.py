@@ -1,9 +1,4 @@
-"""comfy-test init
-
-comfy-test schema
-
-comfy-test paths
-"""
+"""The commands `comfy-test init`, `schema` and `paths`."""
 
 import json
 from pathlib import Path
@@ -16,9 +11,9 @@ from comfy_test.host.settings.env import default_logs_folder, workspaces_folder
 
 def init(
     path: Annotated[Path, typer.Argument(help="The pack's folder.")] = Path(),
-    force: Annotated[bool, typer.Option("--force", help="Replace a config that is there.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing config.")] = False,
 ) -> None:
-    """Write a short comfy-test.toml from what the pack holds. A run needs none."""
+    """Write a short comfy-test.toml that fits the pack's files. The config is optional."""
     from comfy_test.host.pack.authoring import write_first_config
 
     file = write_first_config(path, force)
@@ -34,7 +29,7 @@ def schema() -> None:
 
 
 def paths() -> None:
-    """Show where runs and kept workspaces go."""
+    """Show the folders for runs and for kept workspaces."""
     print(f"Logs:       {default_logs_folder()}\nWorkspaces: {workspaces_folder()}")
     if (native := default_logs_folder(native=True)) != default_logs_folder():
         print(f"Logs of `comfy-test run`: {native}")

@@ -1,1 +1,1 @@
-"""What the terminal shows."""
+"""The terminal output of the commands."""

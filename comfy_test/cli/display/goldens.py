@@ -1,4 +1,4 @@
-"""comfy-test docker run --update-goldens"""
+"""The terminal output of `comfy-test docker run --update-goldens`."""
 
 import sys
 from collections.abc import Callable
@@ -20,6 +20,7 @@ from comfy_test.host.run import run_on_docker
 def run_and_update(
     request: Request, display: DisplayOptions, elsewhere: Callable[..., list[LaneRun]] | None = None
 ) -> NoReturn:
+    """Run the lanes, store their outputs as goldens, print what changed, and exit."""
     folder_to_update(request)
     update = Update()
 

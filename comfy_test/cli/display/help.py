@@ -1,4 +1,4 @@
-"""The layout of --help: flags under headings, and whole sentences in the list of commands."""
+"""The layout of --help, with flags under headings and whole sentences in the list of commands."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class GroupedCommand(TyperCommand):
     """A command whose --help lists its options under headings, if it has many."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        """Write the arguments and the options."""
+        """Write the command's arguments and its grouped options to the help text."""
         shown = [param for param in self.get_params(ctx) if param.get_help_record(ctx)]
         options = [param for param in shown if param.param_type_name == "option"]
         groups = options_by_heading(options) if len(options) > _MOST_WITHOUT_HEADINGS else {"Options": options}

@@ -1,4 +1,4 @@
-"""What every command that runs lanes shows, and how it ends."""
+"""The display flags of every command that runs lanes, and the code that prints the results and exits."""
 
 import json
 import sys
@@ -23,10 +23,13 @@ Verbose = Annotated[bool, option("--verbose", "-v", text="Show every log line.")
 
 @dataclass(frozen=True)
 class DisplayOptions:
+    """The flags that choose how a run is shown: --json and --verbose."""
+
     as_json: Annotated[bool, option("--json", text="Print the results as JSON; progress goes to stderr.")] = False
     verbose: Verbose = False
 
     def view(self, stream: TextIO, parallel: bool = False) -> "View":
+        """Return a view that shows a run's events on `stream`."""
         from comfy_test.cli.display.view import View
 
         console_kinds = [kind for kind in ("error", "warning") if is_on(f"SHOW_CONSOLE_{kind.upper()}S")]
@@ -34,9 +37,11 @@ class DisplayOptions:
 
     @property
     def every_line(self) -> bool:
+        """Whether every log line is shown, because of --verbose or COMFY_TEST_VERBOSE."""
         return self.verbose or bool(is_on("VERBOSE"))
 
     def run(self, request: "Request", work: Callable[["View"], list["LaneRun"]]) -> NoReturn:
+        """Call `work` with a view, print its results, make the install videos, and exit with the run's code."""
         from comfy_test.host.features.install_video import install_video_mode, make_install_video
         from comfy_test.host.run import exit_code
 
@@ -58,13 +63,14 @@ class DisplayOptions:
 
 
 def lane_as_json(run: "LaneRun") -> dict[str, object]:
+    """Return a lane's results and folder, as --json prints them."""
     return {**run.results.model_dump(mode="json"), "dir": str(run.folder)}
 
 
 def print_as_json(runs: Iterable["LaneRun"]) -> None:
-    """One array, a lane at a time."""
+    """Print the lanes' results as one JSON array, with only one lane in memory at a time."""
     print("[", end="")
     for number, run in enumerate(runs):
         lane = json.dumps(lane_as_json(run), indent=2)
-        print("," * bool(number), indent(lane, "  "), sep="\n", end="")
+        print("," if number else "", indent(lane, "  "), sep="\n", end="")
     print("\n]")

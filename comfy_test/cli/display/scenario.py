@@ -1,7 +1,4 @@
-"""The terminal's view of a scenario run, and how its command ends.
-
-What `comfy-test scenario list` prints.
-"""
+"""The terminal output of a scenario run, and of `comfy-test scenario list`."""
 
 from __future__ import annotations
 
@@ -37,6 +34,7 @@ _WIDE_ENOUGH = 400
 
 
 def follow(folder: RunFolder, redo: bool, machine: Request, display: DisplayOptions) -> NoReturn:
+    """Supervise a scenario run, print each attempt and the verdict, and exit with the run's code."""
     run, stream = folder.run(), sys.stderr if display.as_json else sys.stdout
     console = console_on(stream)
 
@@ -68,13 +66,15 @@ def follow(folder: RunFolder, redo: bool, machine: Request, display: DisplayOpti
 
 
 def print_json(folder: RunFolder) -> None:
+    """Print a scenario run as a JSON array of one element."""
     print(json.dumps([as_json(folder)], indent=2))
 
 
 def counts_of(counts: Mapping[Any, int], planned: int) -> str:
+    """Return the counts of attempts as text, such as `3 passed, 1 failed, 2 left`."""
     parts = [f"{counts[status]} {status}" for status in ("passed", "failed", "broken", "skipped") if status in counts]
     left = planned - sum(counts.values())
-    return ", ".join(parts + [f"{left} left"] * (left > 0))
+    return ", ".join([*parts, f"{left} left"] if left > 0 else parts)
 
 
 def _print_attempt(console: Console, attempt: Attempt, folder: RunFolder) -> None:
@@ -103,7 +103,7 @@ def _conclude(console: Console, folder: RunFolder) -> str:
     print_indented(console, heading + Text(f"  {', '.join(facts)}", "not bold default"))
     lines = [progress.reason, progress.pack_error and f"The pack as it is now doesn't load: {progress.pack_error}"]
     if progress.done < progress.planned or verdict == "interrupted":
-        lines.append(f"To go on: comfy-test scenario resume {folder.id}")
+        lines.append(f"To continue: comfy-test scenario resume {folder.id}")
     if progress.redoable:
         lines.append(f"To run {counted(progress.redoable, 'attempt')} again: comfy-test scenario redo {folder.id}")
     for line in filter(None, lines):
@@ -115,6 +115,7 @@ def _conclude(console: Console, folder: RunFolder) -> str:
 
 
 def list_pack(catalogue: Catalogue, in_json: bool) -> None:
+    """Print a scenario pack's tests, settings and tasks."""
     pack, tests = catalogue.pack, catalogue.tests
     if in_json:
         whole = pack.model_copy(update={"settings": pack.every_setting, "tasks": pack.every_task})
@@ -126,6 +127,7 @@ def list_pack(catalogue: Catalogue, in_json: bool) -> None:
 
 
 def list_runs(logs: Path, in_json: bool) -> None:
+    """Print the scenario runs in a logs folder."""
     runs = [as_json(run, with_attempts=False) for run in runs_in(logs)]
     if in_json:
         print(json.dumps(runs, indent=2))

@@ -1,6 +1,7 @@
-"""Standard output and error that never raise, so that a closed pipe or terminal costs a run only its display.
+"""Wrappers that make standard output and error safe.
 
-Printing in a GitHub Actions job, whose runner takes some lines of output as orders.
+The streams never raise, so a closed pipe or terminal does not stop a run. In a GitHub Actions job, whose runner
+executes some lines of output as workflow commands, a pack's text can't issue such a command.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 _NO_READER = (errno.EPIPE, errno.EIO, errno.EINVAL, errno.ECONNRESET)
-"""A closed terminal gives the second, and a closed pipe on Windows the third."""
+"""The errors that mean that nobody reads. A closed terminal gives EIO, and a closed pipe on Windows EINVAL."""
 
 
 class _Tolerant(io.RawIOBase):
@@ -47,13 +48,16 @@ class _Tolerant(io.RawIOBase):
 
 @contextmanager
 def tolerant_streams() -> Iterator[None]:
-    """Output that nobody reads changes no exit code. Output that a full disk has cut short is no success."""
+    """Make standard output and error ignore write errors within the block.
+
+    Output that nobody reads does not change the exit code. If a full disk cut the output short, the command fails.
+    """
     raws = {}
     for name in ("stdout", "stderr"):
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper) and stream is getattr(sys, f"__{name}__"):
             raws[name] = _Tolerant(getattr(stream.buffer, "raw", stream.buffer))
             by_line = stream.line_buffering or stream.write_through
-            # A Windows pipe can't show every name.
+            # A pipe on Windows can't encode every character, so such characters are replaced.
             wrapped = io.TextIOWrapper(
                 io.BufferedWriter(raws[name]), stream.encoding, "replace", line_buffering=by_line
             )
@@ -70,42 +74,49 @@ def tolerant_streams() -> Iterator[None]:
 
 
 class Guarded(io.TextIOBase):
-    """A stream on which nothing that a pack wrote, whichever command prints it, can pose as a workflow command."""
+    """A text stream that escapes GitHub workflow commands, so that no pack's text can issue one."""
 
     def __init__(self, stream: TextIO) -> None:
         self.unguarded = stream
         self._line = ""
 
     def write(self, text: str) -> int:
+        """Write `text` with each workflow command escaped, and return its length."""
         from comfy_test.report.github import defused
 
-        # A command may arrive in pieces, so each is judged together with the start of its line.
+        # A command may arrive in pieces, so each piece is checked together with the start of its line.
         safe = defused(self._line + text)
         self.unguarded.write(safe[len(self._line) :])
         self._line = safe[max(safe.rfind("\n"), safe.rfind("\r")) + 1 :]
         return len(text)
 
     def flush(self) -> None:
+        """Flush the wrapped stream, unless it is closed."""
         if not self.unguarded.closed:
             self.unguarded.flush()
 
     def isatty(self) -> bool:
+        """Return whether the wrapped stream is a terminal."""
         return self.unguarded.isatty()
 
     def fileno(self) -> int:
+        """Return the file descriptor of the wrapped stream."""
         return self.unguarded.fileno()
 
 
 def on_github() -> bool:
+    """Return whether this process runs in a GitHub Actions job."""
     return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
 def guard_output() -> None:
+    """Escape workflow commands in standard output and error, if this is a GitHub Actions job."""
     if on_github():
         sys.stdout, sys.stderr = cast(TextIO, Guarded(sys.stdout)), cast(TextIO, Guarded(sys.stderr))
 
 
 def tell_of_runs(runs: Sequence[LaneRun], pack: str, stream: TextIO) -> None:
+    """Write the job summary and annotations for the runs, if this is a GitHub Actions job."""
     if on_github():
         from comfy_test.host.features.github import summarise_runs
 
@@ -113,6 +124,7 @@ def tell_of_runs(runs: Sequence[LaneRun], pack: str, stream: TextIO) -> None:
 
 
 def tell_of_lanes_not_run(reasons: Mapping[str, str], stream: TextIO) -> None:
+    """Report the lanes that did not run, and why, if this is a GitHub Actions job."""
     if on_github():
         from comfy_test.host.features.github import summarise_not_run
 

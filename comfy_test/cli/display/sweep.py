@@ -1,4 +1,4 @@
-"""A sweep, as the terminal shows it: a line for each lane, then the causes."""
+"""The terminal output of a sweep: a line for each lane, and then the causes of the failures."""
 
 from __future__ import annotations
 
@@ -36,13 +36,17 @@ _MOST_CAUSES = 10
 
 
 class SweepView(View):
+    """A view that prints only slow steps and each lane's verdict, unless it is verbose."""
+
     def __init__(self, stream: TextIO, verbose: bool) -> None:
         super().__init__(stream, verbose, parallel=True)
 
     def say(self, text: str) -> None:
+        """Print one line of plain text."""
         self._console.print(escaped_text(text))
 
     def ended(self, run: LaneRun) -> None:
+        """Print a finished lane's verdict and the first cause of its failure."""
         line = escaped_text(f"{run.results.pack}  ") + verdict_line(run.results)
         for _, message in cell_of(run.results).causes[:1]:
             line += escaped_text(f"\n  {message}", "dim not bold")
@@ -59,6 +63,7 @@ class SweepView(View):
 def run_sweep(
     launcher_of: Callable[[Request], Launcher], request: Request, asked: PackList, resume: bool, display: DisplayOptions
 ) -> NoReturn:
+    """Run or resume a sweep, print its summary, and exit with the code of its worst verdict."""
     check_flags(request)
     video, stream, packs = install_video_mode(), sys.stderr if display.as_json else sys.stdout, each_once(asked.packs)
     filming, interrupted = threading.Semaphore(2), False
@@ -92,7 +97,7 @@ def run_sweep(
 
 
 def render_sweep(folder: Path, against: Path | None) -> Path:
-    """Returns the page. What has changed goes to standard error."""
+    """Write a sweep's page and return its path. The changes since `against` go to standard error."""
     now, earlier = write_sweep_page(ledger_in(folder), ledger_in(against) if against else None)
     if earlier:
         console, changes = console_on(sys.stderr), changes_between(earlier, now)

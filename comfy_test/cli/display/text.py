@@ -1,4 +1,4 @@
-"""Findings and a pack's own words, made fit for a terminal."""
+"""Helpers that print findings and a pack's own text safely on a terminal."""
 
 from __future__ import annotations
 
@@ -24,16 +24,18 @@ _SHOWS_ITS_STACK = ("node-hangs", "server-hangs", "socket-down")
 
 
 def console_on(stream: TextIO) -> Console:
-    # With no terminal, a line is never folded, so that it can be searched for.
+    """Return a Rich console for `stream` that interprets no markup."""
+    # Without a terminal, a line is never wrapped, so that users can search for it.
     return Console(file=stream, highlight=False, markup=False, emoji=False, soft_wrap=not stream.isatty())
 
 
 def escaped_text(text: object, style: str = "") -> Text:
-    """What a pack wrote can't move the cursor or pose as a colour."""
+    """Return text with its control characters escaped, so that a pack can't move the cursor or set a colour."""
     return Text(visible(str(text)), style)
 
 
 def print_indented(console: Console, text: Text) -> None:
+    """Print text with each of its lines indented by two spaces."""
     if console.soft_wrap:
         console.print(Text("\n").join(Text("  ") + line for line in text.split()))
     else:
@@ -41,6 +43,7 @@ def print_indented(console: Console, text: Text) -> None:
 
 
 def print_findings(console: Console, findings: Iterable[Finding]) -> None:
+    """Print findings with their places and hints, the most severe first."""
     for found in sorted(findings, key=lambda found: SEVERITIES.index(found.severity)):
         label = "ignored" if found.ignored else found.severity
         places = [found.place, found.workflow and found.workflow not in found.place and f"workflow {found.workflow}"]

@@ -1,4 +1,4 @@
-"""The terminal's view of a run: the current step while it goes, and the verdict at the end."""
+"""The terminal's view of a run: the current step while it runs, and the verdict at the end."""
 
 from __future__ import annotations
 
@@ -25,11 +25,16 @@ from comfy_test.model.result import LevelResult, Replay, TestResult
 _WORDS = {"passed": "PASS", "failed": "FAIL", "broken": "BROKEN"}
 _PLAIN_PROGRESS_SECONDS = 15
 _MOST_LIVE_LANES = 10
+_INSTALL_MODE_NOTES = {
+    "watch": "not a fresh install",
+    "attach": "attached: the install was not tested",
+    "layer": "on a dependency layer",
+}
 
 
 @dataclass
 class _Lane:
-    """Where one of the running lanes stands."""
+    """The display state of one running lane."""
 
     builder: ResultsBuilder | None = None
     label: str = ""
@@ -42,7 +47,10 @@ class _Lane:
 
 
 class View:
-    """A listener to the events. With no terminal it writes plain lines. Each thread tells of one lane at a time."""
+    """An event listener that shows the progress of lanes.
+
+    Without a terminal, it writes plain lines. Each thread sends the events of one lane at a time.
+    """
 
     def __init__(
         self, stream: TextIO, verbose: bool, console_kinds: Sequence[str] = (), parallel: bool = False
@@ -64,6 +72,7 @@ class View:
         self._live.stop()
 
     def __call__(self, entry: ev.Entry) -> None:
+        """Update the display with one event."""
         event = entry.event
         if isinstance(event, ev.RunStarted):
             self._lanes[threading.get_ident()] = _Lane(ResultsBuilder(event), self._label(event))
@@ -93,6 +102,7 @@ class View:
                 self._log(entry, event)
 
     def conclude(self, runs: Sequence[LaneRun]) -> None:
+        """Print each lane's findings, verdict, workflows and output folder."""
         for run in runs:
             results = run.results
             self._tell_causes(results)
@@ -107,7 +117,7 @@ class View:
             self._console.print(Text("Output: ") + escaped_text(run.folder), soft_wrap=True)
 
     def hand_over(self, results: TestResult) -> None:
-        """Says how the lane stands, and leaves the terminal to whatever comes next."""
+        """Print the lane's findings, and stop the live display so that another program can use the terminal."""
         self._live.stop()
         self._tell_causes(results)
 
@@ -127,12 +137,13 @@ class View:
             for gap in replay.not_reproduced:
                 print_indented(self._console, escaped_text(gap))
         else:
-            what = "Nothing" if replay.same_pack else "But for the pack, nothing"
+            what = "Nothing" if replay.same_pack else "Except for the pack, nothing"
             self._console.print(escaped_text(f"{what} differs from run {replay.of}.", "green"))
         self._console.print()
 
     def _label(self, start: ev.RunStarted) -> str:
-        alone = threading.current_thread() is threading.main_thread()  # A run of one lane, whatever --jobs allows.
+        # A run of one lane uses the main thread, whatever --jobs allows.
+        alone = threading.current_thread() is threading.main_thread()
         return f"{start.lane}  " if self._parallel and not alone else ""
 
     def _begin(self, step: str) -> None:
@@ -173,17 +184,17 @@ def _level_line(level: LevelResult) -> Text:
     line = Text.assemble((f"{level.status:8}", COLOURS[level.status]), f"{level.name:16}")
     if level.status != "skipped":
         line.append(f"{level.seconds:5.1f} s  ", "dim")
-    # A broken level's reason is long, and stands under the verdict.
+    # A broken level's reason is long, so it is printed under the verdict instead.
     return line + escaped_text(level.reason if level.reason and level.status != "broken" else "", "dim")
 
 
 def verdict_line(results: TestResult) -> Text:
+    """Return the line that shows a lane's verdict, counts and duration."""
     counts = [[found.severity for found in results.findings].count(severity) for severity in ("error", "warning")]
     facts = [str(results.nodes)] if results.nodes.registered or results.verdict == "passed" else []
     facts += [counted(count, noun) for count, noun in zip(counts, ("error", "warning"), strict=True) if count]
-    facts += ["not a fresh install"] * (results.provenance.install_mode == "watch")
-    facts += ["attached: the install was not tested"] * (results.provenance.install_mode == "attach")
-    facts += ["on a dependency layer"] * (results.provenance.install_mode == "layer")
+    if note := _INSTALL_MODE_NOTES.get(results.provenance.install_mode):
+        facts.append(note)
     word = "INTERRUPTED" if results.interrupted else _WORDS[results.verdict]
     verdict = Text(f"{results.lane}: {word}", f"bold {COLOURS[results.verdict]}")
     return verdict + Text(f"  {', '.join([*facts, f'{results.duration_seconds:.0f} s'])}", "not bold default")

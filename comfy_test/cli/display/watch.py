@@ -1,4 +1,4 @@
-"""comfy-test docker run --watch"""
+"""The terminal output of `comfy-test docker run --watch`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from comfy_test.host.request import Request
 
 
 def watch_pack(request: Request, display: DisplayOptions) -> NoReturn:
+    """Run the pack, and run it again after each save, until the user presses Ctrl-C."""
     console = console_on(sys.stderr if display.as_json else sys.stdout)
     with watching(request) as watch:
         _show_a_run(watch, request, display)
@@ -24,7 +25,7 @@ def watch_pack(request: Request, display: DisplayOptions) -> NoReturn:
             console.print()
             try:
                 _show_a_run(watch, request, display)
-            except ConfigError as error:  # Such as a config that is half written.
+            except ConfigError as error:  # The user may have saved a config that is not finished yet.
                 console.print(escaped_text(f"comfy-test: {error}", "red"))
 
 

@@ -1,4 +1,4 @@
-"""The flags that say what this machine gives a run, whatever is run: sources, variables, limits and a logs folder."""
+"""The flags for what this machine gives any run: sources, variables, limits and a logs folder."""
 
 import os
 from pathlib import Path
@@ -18,34 +18,39 @@ if TYPE_CHECKING:
 
 def sources_of(
     comfyui_repo: Annotated[
-        Text, option(text="A git URL, a git folder or a plain folder.", variable="COMFYUI_REPO")
+        Text, option(text="Get ComfyUI from this git URL, git folder or plain folder.", variable="COMFYUI_REPO")
     ] = None,
     comfyui_date: Annotated[
-        Text, option(text="A plain folder's date, YYYY-MM-DD; or none.", variable="COMFYUI_DATE")
+        Text, option(text="The date of a plain ComfyUI folder, as YYYY-MM-DD, or none.", variable="COMFYUI_DATE")
     ] = None,
     base_image: Annotated[Text, option(text="A Debian image with Python, or bootstrap.", variable="BASE_IMAGE")] = None,
     debian_mirror: Annotated[
-        Text, option(text="For apt and for bootstrap.", metavar="URL", variable="DEBIAN_MIRROR")
+        Text, option(text="The Debian mirror for apt and for bootstrap.", metavar="URL", variable="DEBIAN_MIRROR")
     ] = None,
-    torch_index: Annotated[Text, option(text="A URL, or package-index.", variable="TORCH_INDEX")] = None,
-    package_index: Annotated[Text, option(text="In place of PyPI.", metavar="URL", variable="PACKAGE_INDEX")] = None,
+    torch_index: Annotated[
+        Text, option(text="Get torch from this URL, or package-index.", variable="TORCH_INDEX")
+    ] = None,
+    package_index: Annotated[
+        Text, option(text="Use this index, not PyPI.", metavar="URL", variable="PACKAGE_INDEX")
+    ] = None,
     ca_bundle: Annotated[
-        Path | None, option(text="More authorities to trust.", metavar="PEM", variable="CA_BUNDLE")
+        Path | None, option(text="Also trust these certificate authorities.", metavar="PEM", variable="CA_BUNDLE")
     ] = None,
-    proxy: Annotated[Text, option(text="Default: this shell's HTTPS_PROXY.", metavar="URL", variable="PROXY")] = None,
+    proxy: Annotated[Text, option(text="The proxy. Default: HTTPS_PROXY.", metavar="URL", variable="PROXY")] = None,
     conda_channel: Annotated[
-        Text, option(text="For nvcc, Windows' Python and bootstrap's.", metavar="URL", variable="CONDA_CHANNEL")
+        Text, option(text="The conda channel for nvcc and extra Pythons.", metavar="URL", variable="CONDA_CHANNEL")
     ] = None,
     registry: Annotated[
         Text, option(text="Pull images from here before building.", metavar="HOST/PATH", variable="REGISTRY")
     ] = None,
     portable_releases: Annotated[
-        Text, option(text="Where the portable bundles are.", metavar="URL", variable="PORTABLE_RELEASES")
+        Text, option(text="Download portable bundles from here.", metavar="URL", variable="PORTABLE_RELEASES")
     ] = None,
     windows_base_image: Annotated[
-        Text, option(text="For the lanes in Windows containers.", metavar="IMAGE", variable="WINDOWS_BASE_IMAGE")
+        Text, option(text="The base image of Windows containers.", metavar="IMAGE", variable="WINDOWS_BASE_IMAGE")
     ] = None,
 ) -> "Sources":
+    """Return the download sources that the flags and variables set."""
     from comfy_test.host.settings.sources import Sources, setting
 
     if ca_bundle and not ca_bundle.expanduser().is_file():
@@ -76,20 +81,23 @@ def machine_of(
     logs: Annotated[
         Path | None, option("--logs", "--logs-dir", text="Where runs are kept.", metavar="DIR", variable="LOGS_DIR")
     ] = None,
-    memory: Annotated[Text, option(text="The lane's limit, such as 8g.", metavar="SIZE", variable="MEMORY")] = None,
+    memory: Annotated[
+        Text, option(text="The lane's memory limit, such as 8g.", metavar="SIZE", variable="MEMORY")
+    ] = None,
     max_pack_size: Annotated[str, typer.Option(metavar="SIZE", help="Refuse a larger pack.")] = "2g",
     limit: Annotated[
         Texts, option(text="Change another limit, such as boot=900.", metavar="NAME=VALUE", variable="LIMIT")
     ] = None,
     network: Annotated[
-        Text, option(text="With none, it is cut once the pack is installed.", metavar="open|none", variable="NETWORK")
+        Text,
+        option(text="With none, the lane goes offline after the install.", metavar="open|none", variable="NETWORK"),
     ] = None,
     allow_egress: Annotated[
         Texts,
         option(text="A private host or network that a lane may reach.", metavar="HOST[:PORT]", variable="ALLOW_EGRESS"),
     ] = None,
     gpus: Annotated[
-        Text, option("--gpus", text="For CUDA lanes: all, indexes or UUIDs.", metavar="0,1", variable="GPUS")
+        Text, option("--gpus", text="The GPUs for CUDA lanes: all, indexes or UUIDs.", metavar="0,1", variable="GPUS")
     ] = None,
     models: Annotated[
         list[Path] | None,
@@ -116,6 +124,7 @@ def machine_of(
     ] = None,
     sources: "Sources",
 ) -> "Request":
+    """Return a request that has only this machine's settings, and no pack or lanes yet."""
     from comfy_test.host.launchers.docker.gpu.cards import picks_in
     from comfy_test.host.pack.trust import Trust
     from comfy_test.host.request import Request
@@ -144,7 +153,7 @@ def machine_of(
 def _variable(setting: str) -> tuple[str, str]:
     name, equals, value = setting.partition("=")
     if not (name and equals):
-        raise ConfigError(f"--env takes KEY=VALUE, not '{setting}'. To pass one of this shell's, use --secret.")
+        raise ConfigError(f"--env takes KEY=VALUE, not '{setting}'. To pass a shell variable, use --secret.")
     return name, value
 
 

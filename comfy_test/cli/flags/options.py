@@ -1,4 +1,4 @@
-"""Groups of flags that several commands share. A group is a function from its flags to one value."""
+"""Helpers that define groups of flags for several commands. A group is a function from its flags to one value."""
 
 import functools
 import inspect
@@ -14,12 +14,16 @@ _R = TypeVar("_R")
 
 
 def option(*names: str, text: str, metavar: str | None = None, variable: str | None = None) -> Any:
+    """Return a Typer option with the help `text`, which reads COMFY_TEST_<variable> if that is given."""
     envvar = variable and f"COMFY_TEST_{variable}"
     return typer.Option(*names, help=text, metavar=metavar, envvar=envvar, show_default=False)
 
 
 def takes(**groups: Callable[..., Any]) -> Callable[[Callable[..., _R]], Callable[..., _R]]:
-    """Gives a function each group's flags, in place of the parameter of that name, which gets the group's value."""
+    """Return a decorator that replaces each named parameter of a command with the flags of a group.
+
+    When the command is called, that parameter gets the value that the group returns.
+    """
 
     def decorate(function: Callable[..., _R]) -> Callable[..., _R]:
         flags = {name: inspect.signature(group).parameters for name, group in groups.items()}
@@ -40,6 +44,7 @@ def takes(**groups: Callable[..., Any]) -> Callable[[Callable[..., _R]], Callabl
 
 
 def without(group: Callable[..., _R], *flags: str) -> Callable[..., _R]:
+    """Return the group without the named flags, which keep their default values."""
     every = inspect.signature(group).parameters
     rest = functools.partial(group, **{name: every[name].default for name in flags})
     rest.__signature__ = inspect.Signature([every[name] for name in every if name not in flags])  # type: ignore[attr-defined]
@@ -47,4 +52,5 @@ def without(group: Callable[..., _R], *flags: str) -> Callable[..., _R]:
 
 
 def split(values: Texts) -> tuple[str, ...]:
+    """Return the items of a repeatable flag whose values may be comma-separated lists."""
     return tuple(part.strip() for value in values or () for part in value.split(",") if part.strip())

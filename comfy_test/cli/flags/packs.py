@@ -1,4 +1,4 @@
-"""What `docker run` and `k8s run` share: the flags that say which packs, and the way from them to a site."""
+"""The flags that select the packs to test, and the code that passes those packs to a launcher."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -23,18 +23,21 @@ _PACKS = "A folder, owner/repo on GitHub, or a git URL. Default: this folder. Se
 
 @dataclass(frozen=True)
 class PackSelection:
+    """The packs that a command tests: one pack, or a sweep of many."""
+
     request: "Request"
     sweep: "PackList | None"
     resume: bool
 
     @property
     def requests(self) -> list["Request"]:
+        """One request for each selected pack."""
         return [replace(self.request, pack=pack) for pack in self.sweep.packs] if self.sweep else [self.request]
 
     def run(
         self, display: DisplayOptions, jobs: int, elsewhere: Callable[["Request"], "Launcher"] | None = None
     ) -> NoReturn:
-        """On Docker, unless another site is given."""
+        """Test the packs and exit. The lanes run on Docker, unless another launcher is given."""
         from comfy_test.host.launchers.docker.launcher import DockerLauncher
         from comfy_test.host.run import run_on
 
@@ -56,9 +59,9 @@ def selection_of(
     packs: Annotated[list[str] | None, typer.Argument(metavar="[PACK]...", help=_PACKS, show_default=False)] = None,
     request: "Request",
     packs_from: Annotated[
-        Path | None, option(text="Sweep these packs: one a line, or the Manager's list.", metavar="FILE")
+        Path | None, option(text="Test the packs in this file: one per line, or the Manager's list.", metavar="FILE")
     ] = None,
-    resume: Annotated[bool, option("--resume", text="Go on with the last sweep of these packs and flags.")] = False,
+    resume: Annotated[bool, option("--resume", text="Continue the last sweep of these packs and flags.")] = False,
     beside: Annotated[
         Texts, option("--with", text="Test beside this pack too; repeat for more.", metavar="PACK[@REF]")
     ] = None,
@@ -66,11 +69,12 @@ def selection_of(
         Path | None, option(text="Keep the generated graphs that pass, as a first suite.", metavar="DIR")
     ] = None,
     keep_clone: Annotated[bool, option("--keep-clone", text="Keep the clone of a remote pack.")] = False,
-    persist: Annotated[bool, option("--persist", text="Keep that, and the lane's ComfyUI folder.")] = False,
+    persist: Annotated[bool, option("--persist", text="Keep the clone and the lane's ComfyUI folder.")] = False,
     update_goldens: Annotated[
-        bool, option("--update-goldens", text="Store the workflows' pictures and text in the pack, to compare with.")
+        bool, option("--update-goldens", text="Store the workflows' outputs in the pack, as goldens for later runs.")
     ] = False,
 ) -> PackSelection:
+    """Return the packs that the flags select. Several packs, --packs-from or --resume make a sweep."""
     from comfy_test.host.pack.neighbours import neighbour_named
 
     if save_workflows and (save_workflows := save_workflows.expanduser().absolute()).is_file():

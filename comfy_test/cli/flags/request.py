@@ -1,4 +1,4 @@
-"""The flags that say what to run."""
+"""The flags that choose what to run: the pack, lanes, levels and workflows."""
 
 import os
 from dataclasses import replace
@@ -30,18 +30,20 @@ def request_of(
     *,
     pack: Annotated[str, typer.Argument(help="A folder, owner/repo on GitHub, or a git URL.")] = ".",
     lane: Lanes = None,
-    levels: Annotated[Text, option(text="Levels, with commas, or all. What they need is added.", metavar="A,B")] = None,
-    level: Annotated[Text, option("--level", "-l", text="Add this level, drop later ones.", metavar="NAME")] = None,
+    levels: Annotated[Text, option(text="Run these levels, or all, and the levels they need.", metavar="A,B")] = None,
+    level: Annotated[Text, option("--level", "-l", text="Add this level and skip later ones.", metavar="NAME")] = None,
     workflow: Annotated[
         Texts, option("--workflow", "-W", text="Execute only this workflow or glob; repeat for more.", metavar="NAME")
     ] = None,
     config: Annotated[Path | None, option("--config", "-c", text="Use this config file.", metavar="FILE")] = None,
-    branch: Annotated[Text, option("--branch", "-b", text="The branch to clone; names the output's folder.")] = None,
-    install_as: Annotated[Texts, option(text="git, manager or registry; repeat for more.", metavar="ROUTE")] = None,
+    branch: Annotated[Text, option("--branch", "-b", text="The branch to clone. It names the output folder.")] = None,
+    install_as: Annotated[
+        Texts, option(text="Install as git, manager or registry does; repeat for more.", metavar="ROUTE")
+    ] = None,
     strict: Annotated[bool, option("--strict", text="Fail on warnings too.")] = False,
-    timeout: Annotated[int | None, typer.Option(min=1, metavar="SECONDS", help="The limit for each workflow.")] = None,
+    timeout: Annotated[int | None, typer.Option(min=1, metavar="SECONDS", help="Each workflow's time limit.")] = None,
     seed: Annotated[
-        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For Python's, NumPy's and torch's generators.")
+        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The random seed for Python, NumPy and torch.")
     ] = 0,
     repeat: Annotated[
         int, typer.Option(min=1, metavar="N", help="Run each workflow N times; find varying outputs and leaks.")
@@ -59,6 +61,7 @@ def request_of(
     vram_debug: Annotated[bool, option("--vram-debug", text="Log each model load and unload, on CUDA lanes.")] = False,
     machine: "Request",
 ) -> "Request":
+    """Return the request that the flags and variables describe."""
     from comfy_test.host.pack.workflows import Filters
 
     desktops = {
@@ -100,7 +103,7 @@ def request_from(**given: Any) -> "Request":
 
 
 def _implied_lane(cuda: bool, portable: bool) -> str:
-    """The lane that 0.4's flags and variables add up to."""
+    """Return the lane that the flags and variables of comfy-test 0.4 select."""
     named = os.environ.get("COMFY_TEST_LANE") or os.environ.get("COMFY_TEST_PLATFORM") or "linux"
     lane = "windows-portable" if portable else named
     wants_cuda = cuda or is_on("CUDA") or is_on("GPU")

@@ -1,7 +1,4 @@
-"""The flags that say which lanes, in which versions.
-
-The flags of the commands that are about lanes' images and have no pack.
-"""
+"""The flags that choose lanes and their versions, also for the image commands, which have no pack."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,20 +16,23 @@ Lanes = Annotated[Texts, option("--lane", text="A lane; repeat for more. Default
 
 def versions_of(
     comfyui_version: Annotated[
-        Texts, option(text="latest, a tag, a branch or a commit; repeat for more.", metavar="REF")
+        Texts, option(text="Use latest, or a tag, branch or commit of ComfyUI; repeat for more.", metavar="REF")
     ] = None,
     python: Annotated[
-        Texts, option(text="3.10 to 3.14; repeat for more.", metavar="X.Y", variable="PYTHON_VERSION")
+        Texts, option(text="Use Python 3.10 to 3.14; repeat for more.", metavar="X.Y", variable="PYTHON_VERSION")
     ] = None,
     torch_version: Annotated[
-        Texts, option(text="Such as 2.16.0, or latest; repeat for more.", metavar="V", variable="TORCH_VERSION")
+        Texts,
+        option(
+            text="A torch version such as 2.16.0, or latest; repeat for more.", metavar="V", variable="TORCH_VERSION"
+        ),
     ] = None,
     frontend_version: Annotated[
-        Texts, option(text="Such as 1.62.3, or latest; repeat for more. Default: ComfyUI's own.", metavar="V")
+        Texts, option(text="A version such as 1.62.3, or latest; repeat for more. Default: ComfyUI's own.", metavar="V")
     ] = None,
-    refresh: Annotated[bool, option("--refresh", text="Look up each `latest` again, even if done today.")] = False,
+    refresh: Annotated[bool, option("--refresh", text="Look up each `latest` again, ignoring the cache.")] = False,
 ) -> dict[str, Any]:
-    """Fields of a request."""
+    """Return the fields of a request that the version flags set."""
     lists = {"comfyui_version": comfyui_version, "python": python, "torch": torch_version, "frontend": frontend_version}
     return {"refresh": refresh, **{field: ",".join(split(values)) or None for field, values in lists.items()}}
 
@@ -48,7 +48,7 @@ def chosen_variants(
     versions: dict[str, Any],
     sources: "Sources",
 ) -> list["Variant"]:
-    """`--lane all` is every lane that has a Linux image."""
+    """Return the lane variants that the flags select. `--lane all` means every lane that has a Linux image."""
     from comfy_test.host.pack.config import PackConfig, read_config
     from comfy_test.host.plan.variants import variants_of
     from comfy_test.host.request import Request

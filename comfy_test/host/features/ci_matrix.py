@@ -1,4 +1,4 @@
-"""What CI runs for a pack: the lanes that its config lists, less those that it has no runner for."""
+"""The CI matrix of a pack: the lanes that its config lists, except those that have no runner."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ _HOSTED = {"linux": "ubuntu-latest", "windows": "windows-latest", "macos": "maco
 
 
 def runner_for(lane: Lane) -> list[str]:
-    """Its labels. A lane of Windows or macOS runs on the runner itself, and any other in a container."""
+    """Return the labels of a lane's CI runner.
+
+    A Windows or macOS lane runs on the runner itself. Any other lane runs in a container.
+    """
     system = SYSTEM_OF.get(lane.id, "linux")
     if lane.backend == "cuda" or is_desktop(lane):
         return ["self-hosted", system, "cuda" if lane.backend == "cuda" else "desktop"]
@@ -29,7 +32,7 @@ def runner_for(lane: Lane) -> list[str]:
 
 
 def never_in_the_matrix(lane: Lane) -> str | None:
-    """Why, whatever the workflow's inputs."""
+    """Return why a lane can't be in the matrix whatever the workflow's inputs are, or None if it can."""
     if SYSTEM_OF.get(lane.id, "linux") == "linux":
         return None if lane.runs_on_linux else NO_IMAGE
     return OWN_RUNNER if "self-hosted" in runner_for(lane) else None
@@ -37,6 +40,8 @@ def never_in_the_matrix(lane: Lane) -> str | None:
 
 @dataclass(frozen=True)
 class Matrix:
+    """The lanes and levels that CI runs for a pack."""
+
     listed: tuple[Lane, ...]
     levels: tuple[str, ...]
     publish: bool
@@ -44,16 +49,20 @@ class Matrix:
 
     @property
     def runs(self) -> list[str]:
+        """The ids of the listed lanes that CI can run."""
         return [lane.id for lane in self.listed if lane.id not in self.not_run]
 
     @property
     def not_run(self) -> dict[str, str]:
-        """A CUDA lane on a runner with no GPU would be red through no fault of the pack's."""
+        """The listed lanes that CI can't run, each with the reason.
+
+        On a runner with no GPU, a CUDA lane would fail although the pack is not at fault.
+        """
         no_gpu = {lane.id: NO_RUNNER for lane in self.listed if lane.backend == "cuda" and not self.with_cuda}
         return {lane.id: why for lane in self.listed if (why := never_in_the_matrix(lane) or no_gpu.get(lane.id))}
 
     def require_a_lane(self) -> None:
-        """A job with no lane would be green, having tested nothing."""
+        """Raise ConfigError if no lane can run, because the job would pass without testing anything."""
         if not self.runs:
             usable = ", ".join(lane.id for lane in lanes() if not never_in_the_matrix(lane))
             cause = f"No listed lane can run ({', '.join(self.not_run)})" if self.listed else "No lane is listed"
@@ -61,6 +70,7 @@ class Matrix:
             raise ConfigError(f"{cause}, so nothing would be tested. {advice}")
 
     def document(self) -> dict[str, Any]:
+        """Return the document that `lanes --json` prints."""
         return {
             "schema": 1,
             "matrix": {"lane": self.runs},
@@ -83,7 +93,7 @@ class Matrix:
 def matrix_for(
     pack: Path, config_file: Path | None = None, only: Sequence[str] = (), with_cuda: bool = False
 ) -> Matrix:
-    """`only` takes the place of the config's list."""
+    """Return the CI matrix from a pack's config. `only` replaces the config's list of lanes."""
     if not pack.is_dir():
         raise ConfigError(f"{pack} is not a folder.")
     own = read_config(pack)
@@ -93,7 +103,10 @@ def matrix_for(
 
 
 def _levels(config: PackConfig) -> tuple[str, ...]:
-    """Configs written for 0.4 count on CI to execute their `cpu` workflows, whatever their levels."""
+    """Return the levels that CI runs.
+
+    Configs written for 0.4 count on CI to execute their `cpu` workflows, whatever their levels.
+    """
     if config.test.workflow_table.cpu is None or "execution" in config.levels:
         return config.levels
     return with_needs([*(name for name in config.levels if name != "execution_light"), "execution"])

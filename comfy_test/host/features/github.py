@@ -1,4 +1,4 @@
-"""What a command does besides, when it runs in a GitHub Actions job."""
+"""The job summary and annotations that a command writes in a GitHub Actions job."""
 
 from __future__ import annotations
 
@@ -24,13 +24,14 @@ _KEPT_FOR_VERDICTS = 2**16
 
 
 def summarise_runs(runs: Sequence[TestResult], pack: str) -> list[Annotation]:
-    """Adds to the job's summary, and returns what to print."""
+    """Add the runs to the job's summary, and return the annotations to print."""
     room = MOST_BYTES - _KEPT_FOR_VERDICTS - _summary_bytes()
     _add_to_summary(lane_summary(results, room // len(runs)) for results in runs)
     return annotations_for(runs, _prefix_of(Path(pack).expanduser()))
 
 
 def summarise_not_run(reasons: Mapping[str, str]) -> list[Annotation]:
+    """Add the lanes that did not run to the job's summary, and return the warnings to print."""
     if reasons:
         _add_to_summary([not_run_summary(reasons)])
     return within_limits([Annotation("warning", f"{lane} was not run", why) for lane, why in reasons.items()])
@@ -49,7 +50,7 @@ def _add_to_summary(blocks: Iterable[str]) -> None:
 
 
 def _prefix_of(pack: Path) -> str | None:
-    """The way from its repository's root to a pack that is checked out here."""
+    """Return the path from the repository's root to a pack that is checked out here."""
     if not pack.is_dir():
         return None
     try:

@@ -17,7 +17,10 @@ from comfy_test.host.request import Request
 
 
 def image_tags(request: Request) -> list[str]:
-    """Each after the one that it stands on. The Debian image is fetched if absent: its id is in every tag."""
+    """Return the tags of a run's images, each after its parent.
+
+    The Debian image is fetched if it is absent, because every tag depends on its id.
+    """
     git = Git(request.sources)
     _, plans = plan_only(request, git)
     with engine(plans[0].spec.lane.engine) as client:
@@ -28,4 +31,4 @@ def _tags(client: DockerClient, spec: ImageSpec, git: Git) -> list[str]:
     unread = Journal(io.StringIO())
     spec = resolved(spec, unread)
     chain = own_chain(client, spec, comfyui_for(spec, git, unread), unread)
-    return [stage.tag for stage in (*chain.stages, *[chain.sidecar] * spec.browser)]
+    return [stage.tag for stage in (*chain.stages, *([chain.sidecar] if spec.browser else []))]

@@ -1,4 +1,4 @@
-"""videos/install/ of a finished lane. It is made after the verdict is out, and can't change it."""
+"""The install video of a finished lane, in videos/install/. It is made after the verdict, and can't change it."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ _VIDEO = "videos/install/driver.mp4"
 
 
 def install_video_mode() -> Mode:
+    """Return how the install video is made, from COMFY_TEST_INSTALL_VIDEO."""
     value = os.environ.get(_VARIABLE, "").strip() or "terminal"
     for mode in _MODES:
         if mode == value.lower():
@@ -40,7 +41,10 @@ def install_video_mode() -> Mode:
 
 
 def make_install_video(run: LaneRun, mode: Mode, sources: Sources, say: Say) -> None:
-    """Only an interrupt is raised. `say` gets plain lines: the steps of an image's build, and what went wrong."""
+    """Write a lane's install video, and raise nothing but an interrupt.
+
+    `say` gets plain lines: the steps of an image's build, and any problem.
+    """
     if mode == "off":
         return
     video = run.folder / _VIDEO
@@ -51,12 +55,12 @@ def make_install_video(run: LaneRun, mode: Mode, sources: Sources, say: Say) -> 
         with interruptible():
             board = storyboard_of(InstallLog(run.folder / "install.jsonl"), _ending(run.results))
             video.parent.mkdir(parents=True, exist_ok=True)
-            # Whoever interrupted the run doesn't want to wait for an image or a container.
+            # A user who interrupted the run doesn't want to wait for an image or a container.
             recorded = mode == "x11" and not run.results.interrupted and _record(video, board, run, sources, say)
             if not recorded:
                 _draw(video, board)
             _write_metadata(video, board, run.results, "x11" if recorded else "terminal")
-    except Exception as error:  # noqa: BLE001 - the process boundary: no fault here may cost the run its exit code.
+    except Exception as error:  # noqa: BLE001 - No error here may change the run's exit code.
         say(f"{run.results.lane} has no install video: {_cause(error)}")
 
 

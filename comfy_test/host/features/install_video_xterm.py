@@ -1,6 +1,6 @@
-"""Pictures of screens as xterm shows them, taken in a container.
+"""Screenshots of the install log in a real xterm, and the image in which they are taken.
 
-The image that films the install log in a real terminal. Only COMFY_TEST_INSTALL_VIDEO=x11 needs it.
+Only COMFY_TEST_INSTALL_VIDEO=x11 needs them.
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ _SIZE_GB = 0.15
 
 
 def photographed(client: DockerClient, image: str, run_id: str, screens: Sequence[Screen]) -> Generator[Image.Image]:
+    """Show each screen in xterm in a container, and yield its screenshot."""
     play = {
         "width": WIDTH,
         "height": HEIGHT,
@@ -62,13 +63,13 @@ def _run(client: DockerClient, name: str) -> None:
     client.api.start(name)
     try:
         status = client.api.wait(name, timeout=_DEADLINE_SECONDS)["StatusCode"]
-    except (requests.Timeout, requests.ConnectionError):  # Over a socket file, a timeout comes as the second.
+    except (requests.Timeout, requests.ConnectionError):  # Over a Unix socket, a timeout arrives as a ConnectionError.
         if not client.api.inspect_container(name)["State"]["Running"]:
             raise
         raise BrokenError(f"xterm did not finish in {_DEADLINE_SECONDS} s.") from None
     if status:
         last_words = " | ".join(client.api.logs(name, tail=3).decode(errors="replace").strip().splitlines())
-        raise BrokenError(f"The terminal's container ended with status {status}: {last_words or 'it said nothing'}")
+        raise BrokenError(f"The terminal's container ended with status {status}: {last_words or 'it printed nothing'}")
 
 
 def _picture(outbox: tarfile.TarFile, number: int) -> Image.Image:
@@ -80,11 +81,15 @@ def _picture(outbox: tarfile.TarFile, number: int) -> Image.Image:
 
 
 def terminal_stage(base_tag: str) -> Stage:
+    """Return the image stage that adds xterm and an X server to a base image."""
     return Stage("terminal", base_tag, _SIZE_GB, settings=("debian_mirror",))
 
 
 def terminal_image(client: DockerClient, lane_image: str | None, sources: Sources, journal: Journal) -> str:
-    """Its tag, once it is built. It stands on the lane's own base, if the run got as far as having one."""
+    """Build the terminal image if it is missing, and return its tag.
+
+    Its parent is the lane's own base image, if the run got far enough to have one.
+    """
     if base := _base_of(client, lane_image):
         stages = [terminal_stage(base)]
     else:

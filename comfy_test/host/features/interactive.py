@@ -1,4 +1,4 @@
-"""A lane that a person uses: a shell in it, or its ComfyUI in their own browser. Neither is a test, nor is kept."""
+"""A lane for interactive use: a shell in it, or its ComfyUI in the user's browser. It is no test, and is not kept."""
 
 from __future__ import annotations
 
@@ -31,24 +31,30 @@ USUAL_PORT = 8188
 
 @dataclass(frozen=True)
 class InteractiveLane:
+    """A running lane that the user can open a shell in, or connect a browser to."""
+
     results: TestResult
-    """Of the levels that got the lane ready."""
+    """The results of the levels that prepared the lane."""
     _executor: DockerExecutor
     _job: Job
     _journal: Journal
 
     @property
     def address(self) -> str:
+        """The URL at which the host reaches the lane's ComfyUI."""
         return f"http://127.0.0.1:{self._executor.published_port()}"
 
     def shell(self, command: Sequence[str]) -> int:
-        """By Docker's own client, which knows every kind of terminal."""
+        """Run a command, or else bash, in the lane, and return its exit code.
+
+        This uses Docker's own client, which supports every kind of terminal.
+        """
         terminal = ["--tty"] if sys.stdin.isatty() and sys.stdout.isatty() else []
         inside = ["bash", "-c", '. "$0" && exec "$@"', self._job.places.shell_setup, *(command or ["bash"])]
         return subprocess.call(["docker", "exec", "--interactive", *terminal, self._executor.name("lane"), *inside])
 
     def log(self) -> Iterator[str]:
-        """ComfyUI's lines from now on. Raises BrokenError when it has ended."""
+        """Yield ComfyUI's new log lines. Raise BrokenError when ComfyUI has ended."""
         entries = follow(
             self._executor, self._job.places.events, self._job.signing_key, LONGEST_SECONDS, to_the_end=True
         )
@@ -58,12 +64,13 @@ class InteractiveLane:
 
 
 def require_docker_client() -> None:
+    """Raise BrokenError if the `docker` program is not on the PATH."""
     if not shutil.which("docker"):
         raise BrokenError("A shell needs Docker's own command-line client. Put `docker` on the PATH.")
 
 
 def port_to_publish(asked: int | None) -> int:
-    """0 leaves it to the engine."""
+    """Return the host's port for the lane's ComfyUI, or 0 to let the engine choose one."""
     try:
         socket.create_server(("127.0.0.1", USUAL_PORT if asked is None else asked)).close()
     except OSError as error:
@@ -80,7 +87,7 @@ def run_interactive_lane(
     use: Callable[[InteractiveLane], int],
     port: int | None = None,
 ) -> int:
-    """With a port, ComfyUI is served on it. Returns the exit code that `use` gives."""
+    """Prepare a lane, call `use` with it, and return the exit code from `use`. With a `port`, serve ComfyUI on it."""
     if request.options.offline and port is not None:
         raise ConfigError("--network none would cut off the port too. Leave it out, or use `docker shell`.")
     codes: list[int] = []
@@ -115,5 +122,5 @@ class _InteractiveKeepAlive:
         job = job.model_copy(update={"for_a_person": True, "limits": limits})
         if self.port is None:
             return job, pod
-        # Every address of the lane's own; the engine forwards only the host's loopback to it.
+        # ComfyUI listens on every address of the lane. The engine forwards only the host's loopback address to it.
         return job.model_copy(update={"listen": "0.0.0.0"}), replace(pod, published=(self.port, job.port))

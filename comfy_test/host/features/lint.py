@@ -1,4 +1,4 @@
-"""The checks that read a pack's source on the host, with no engine."""
+"""The static checks that read a pack's source on the host, with no engine."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ _ABOUT_DEVICES = ("device-hardcoded", "cpu-into-cuda", "cuda-literal")
 
 @dataclass(frozen=True)
 class CheckResult:
+    """The findings of one static check. `faults` are the findings that fail it."""
+
     name: str
     findings: tuple[Finding, ...]
     faults: tuple[Finding, ...]
@@ -32,28 +34,33 @@ class CheckResult:
     extra: Json = field(default_factory=dict)
 
     def document(self) -> Json:
+        """Return this check's part of the document that `lint --json` prints."""
         return {
             **self.extra,
             "passed": not self.faults,
             "skipped": self.skipped,
             "error": self.faults[0].message if self.faults else None,
             "details": "\n".join(f"{f.severity} {f.code} {f.place}: {f.message}" for f in self.findings) or None,
-            # `findings` is javascript.json's, in its own form.
+            # The key `findings` is taken: it has the format of javascript.json.
             "all_findings": [found.model_dump() for found in self.findings],
         }
 
 
 @dataclass(frozen=True)
 class LintReport:
+    """The results of all static checks of one pack."""
+
     root: Path
     results: tuple[CheckResult, ...]
     config_warning: str | None
 
     @property
     def passed(self) -> bool:
+        """Whether every check passed."""
         return not any(result.faults for result in self.results)
 
     def document(self) -> Json:
+        """Return the document that `lint --json` prints."""
         return {
             "schema": 1,
             "pack_dir": str(self.root),
@@ -65,6 +72,7 @@ class LintReport:
 
 
 def lint_pack(folder: Path, checks: Iterable[str], strict: bool) -> LintReport:
+    """Run the named static checks on the pack in `folder`."""
     names = [name.strip().lower() for name in checks]
     for name in names:
         if name not in (*_CHECKS, "all"):
@@ -78,6 +86,7 @@ def lint_pack(folder: Path, checks: Iterable[str], strict: bool) -> LintReport:
 
 
 def coverage_of(folder: Path, workflows_folder: Path | None) -> Coverage:
+    """Return which of a pack's nodes are used by its workflows, or by those in `workflows_folder`."""
     pack = open_local(folder)
     config = read_config(pack.root, pack.source.files)
     if workflows_folder is None:
@@ -96,7 +105,8 @@ def _check(name: str, pack: Checkout, config: PackConfig, strict: bool) -> Check
     found: Sequence[Finding]
     if name == "javascript":
         known = measure_coverage(source, (), {})
-        ids = None if known.warnings else [*known.tested, *known.untested]  # A partial list would make nodes foreign.
+        # With a partial list, the pack's own nodes would look like those of another pack.
+        ids = None if known.warnings else [*known.tested, *known.untested]
         report = check_javascript(
             source, pack_name=pack.name, namespaces=config.test.javascript.namespaces, node_ids=ids
         )

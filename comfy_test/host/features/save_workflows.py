@@ -1,4 +1,4 @@
-"""--save-workflows: the graphs that passed the `exercise` level, as a first suite for the pack."""
+"""The work of --save-workflows, which saves the graphs that passed `exercise` as a first suite for the pack."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ _PASSING = "exercise/passing"
 
 
 def save_suite(runs: Sequence[LaneRun], folder: Path) -> str:
-    """Of the first lane that has each. A file that is there already stays. Returns what to tell."""
+    """Copy the passing graphs into `folder`, and return a message for the user.
+
+    Each graph comes from the first lane that has it. An existing file is not replaced.
+    """
     graphs = {file.name: file for run in reversed(runs) for file in (run.folder / _PASSING).glob("*.json")}
     kept = sorted(name for name in graphs if (folder / name).exists() or (folder / name).is_symlink())
     try:

@@ -1,1 +1,1 @@
-"""Finds or builds the images of a lane."""
+"""The code that finds, pulls or builds the images of a lane."""

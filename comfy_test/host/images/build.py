@@ -1,7 +1,4 @@
-"""Builds the stages that the engine lacks, once it is clear that they will fit.
-
-Asks a lane's image which torch it has. That ComfyUI boots in it was seen when it was built.
-"""
+"""The code that builds missing image stages after a check of the disk, and asks an image which torch it has."""
 
 from __future__ import annotations
 
@@ -38,22 +35,24 @@ from comfy_test.outage import outage_line
 
 _BUILDER_CHATTER = re.compile(r" ---> |Removing intermediate|Successfully |The command '|Step \d+/\d+ : ")
 _ROOM = 2.0
-"""A layer is on disk twice while it is committed."""
+"""The factor for disk space during a build. A layer is on disk twice while it is committed."""
 _ASK = "import platform, torch; print(platform.python_version(), torch.__version__, torch.version.cuda)"
 ASK_BUILD = (
     "import importlib.util, pathlib, runpy; torch = pathlib.Path(importlib.util.find_spec('torch').origin); "
     "cuda = runpy.run_path(str(torch.with_name('version.py')))['cuda']; "
     "print('cu' + cuda.replace('.', '') if cuda else 'cpu')"
 )
-"""Prints a build such as `cu130`, without the seconds that importing torch takes."""
+"""A program that prints torch's build, such as `cu130`, without the seconds that importing torch takes."""
 
 
 class Builder:
+    """A builder of image stages on one Docker engine."""
+
     def __init__(self, client: DockerClient, sources: Sources, git: Git, journal: Journal) -> None:
         self._client, self._sources, self._git, self._journal = client, sources, git, journal
 
     def ensure(self, stages: Sequence[Stage], record: ImageRecord | None = None, again: bool = False) -> list[Stage]:
-        """Builds, in order, each stage that is absent, or with `again` each. Returns those."""
+        """Build the missing stages in order, or all stages with `again`. Return the stages that needed a build."""
         missing = [stage for stage in stages if again or image_id(self._client, stage.tag) is None]
         if missing and missing[0].system != "windows":  # A Windows container sees a disk of its own, not the engine's.
             self._check_room(missing)
@@ -65,7 +64,8 @@ class Builder:
                         asked, installed = True, installed_build(self._client, stage.parent, stage.system)
                         record = record.model_copy(update={"torch_build": installed})
                     self._journal.step(f"Building the {stage.kind} image ({number} of {len(missing)})", kind="slow")
-                    # The lane is made anew for each commit of ComfyUI. The others download, with the builder's proxies.
+                    # The lane stage is rebuilt for each commit of ComfyUI, so it takes the faster way. The other stages
+                    # download files, and need the builder's proxies.
                     at_once = stage.kind == "lane" and stage.system != "windows"
                     build = self._build_in_one_commit if at_once else self._build
                     build(stage, labels_of(stage, record))
@@ -106,7 +106,7 @@ class Builder:
                 tag=stage.tag,
                 buildargs={"PARENT": stage.parent, **arguments_of(stage, self._sources)},
                 forcerm=True,
-                # Tags are the cache. The builder's own would bring back a layer whose image was deleted as stale.
+                # The tags are the cache. The builder's own cache would restore a layer that was deleted as stale.
                 nocache=True,
                 decode=True,
             )
@@ -124,23 +124,25 @@ class Builder:
 
 
 def _stands_on_torch(stage: Stage) -> bool:
-    """A portable bundle brings its torch along with ComfyUI."""
+    """Return whether a stage's parent has torch. A portable bundle's has none, because the bundle includes torch."""
     return stage.kind == "requirements" or (stage.comfyui is not None and not stage.comfyui.is_bundle)
 
 
 @dataclass(frozen=True)
 class Drafted:
+    """The result of running a stage's Dockerfile in a container that is not committed yet."""
+
     exit_code: int | None
     output: list[str]
     commit: Callable[[str, Mapping[str, str]], None]
-    """Makes the image, under a tag and with labels."""
+    """A function that commits the container as an image, with a tag and labels."""
 
 
 @contextmanager
 def drafted(
     client: DockerClient, stage: Stage, parent: str, sources: Sources, git: Git, journal: Journal
 ) -> Iterator[Drafted]:
-    """A container of `parent` in which the stage's Dockerfile has been followed."""
+    """Run a stage's Dockerfile in a container of `parent`, and yield the result while the container exists."""
     todo, output = instructions_in(stage.dockerfile.decode()), []
 
     def hear(line: str) -> None:
@@ -153,7 +155,10 @@ def drafted(
 
 
 def free_gb(client: DockerClient, image: str) -> float:
-    """Asked in a container, since the engine's disk may be a virtual machine's or another host's."""
+    """Return the engine's free disk space in GB.
+
+    It is measured in a container, because the engine's disk may belong to a virtual machine or another host.
+    """
     try:
         table = client.containers.run(
             image, ["-Pk", "/"], entrypoint="df", remove=True, network_mode="none", labels={MANAGED: "true"}
@@ -165,7 +170,7 @@ def free_gb(client: DockerClient, image: str) -> float:
 
 @contextmanager
 def context_of(stage: Stage, git: Git, journal: Journal) -> Iterator[list[Member]]:
-    """What `COPY .` copies."""
+    """Yield a stage's build context, which is the files that `COPY .` copies."""
     members = [Member(name, content) for name, content in stage.files.items()]
     with ExitStack() as stack:
         files = stack.enter_context(files_of(stage.comfyui, git, journal)) if stage.comfyui else []
@@ -174,10 +179,12 @@ def context_of(stage: Stage, git: Git, journal: Journal) -> Iterator[list[Member
 
 
 def arguments_of(stage: Stage, sources: Sources) -> dict[str, str]:
+    """Return a stage's build arguments, including the proxy variables."""
     return {name: value for name, value in stage.args.items() if value} | sources.proxy_environment()
 
 
 def explain_failure(stage: Stage, output: Sequence[str]) -> str:
+    """Return a message with the cause of a failed build, and the settings to check."""
     text = "\n".join(output)
     last_command = next((line for line in reversed(output) if line.startswith("$ ")), "")
     # Of the torch stage's two downloads, only the first reads the torch index.
@@ -195,7 +202,7 @@ def explain_failure(stage: Stage, output: Sequence[str]) -> str:
         return f"{start}, as the bundle doesn't boot here even with no pack: {ending}. Try another release."
     if stage.comfyui:
         return (
-            f"{start}, as ComfyUI itself doesn't boot: {ending}. An older ComfyUI needs the packages of its day: "
+            f"{start}, as ComfyUI itself doesn't boot: {ending}. An older ComfyUI needs packages of its own age: "
             f"for a plain folder, check that {setting('comfyui_date')} is that folder's own date."
         )
     if stage.args.get("DATE_OPTIONS"):
@@ -204,18 +211,18 @@ def explain_failure(stage: Stage, output: Sequence[str]) -> str:
 
 
 def smoke_test(client: DockerClient, image: str, spec: ImageSpec) -> str:
-    """Imports torch in the image, and returns what it saw."""
+    """Import torch in the image, and return the versions of Python, torch and CUDA as text."""
     python, torch, cuda = _answer(client, image, spec.lane, _ASK)[-3:]
     return f"Python {python} and torch {torch}, built {'for the CPU' if cuda == 'None' else f'for CUDA {cuda}'}"
 
 
 def installed_build(client: DockerClient, image: str, system: System) -> str:
-    """The build of the torch that an image really holds, whatever its index was expected to give."""
+    """Return the build of torch that an image really has, whatever its index was expected to supply."""
     return _answer(client, image, LaneImage(torch_build="cpu", system=system), ASK_BUILD)[-1]
 
 
 def _answer(client: DockerClient, image: str, lane: LaneImage, program: str) -> list[str]:
-    command = [*["wine"] * (lane.system == "wine"), places_in(lane).python, "-c", program]
+    command = [*(["wine"] if lane.system == "wine" else []), places_in(lane).python, "-c", program]
     limits: dict[str, Any] = {} if lane.system == "windows" else {"cap_drop": ["ALL"], "user": "1000:1000"}
     try:
         said = client.containers.run(

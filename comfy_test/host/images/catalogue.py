@@ -1,4 +1,4 @@
-"""The lane images that the engine holds, each labelled with what it was made from."""
+"""The lane images on the engine, each with a label that records what it was built from."""
 
 from __future__ import annotations
 
@@ -22,57 +22,65 @@ _OUR_TAG = re.compile(
 
 
 class ImageRecord(Data):
+    """The inputs of a lane image, which are stored in one of its labels."""
+
     schema_version: int = Field(default=1, alias="schema")
     recipe: str
     torch_build: str
     torch: str
     python: str | None
-    """None if a base image of the user's choice brought it."""
+    """Python's version, or None if Python came from a base image that the user chose."""
     sources: dict[str, str | None]
     comfyui_source: str
     comfyui_commit: str | None
     comfyui_date: str | None
     comfyui_hash: str | None = None
-    """Of a plain folder's content."""
+    """The hash of ComfyUI's files, if they came from a plain folder."""
     frontend: str | None = None
-    """The release that took the place of the one that ComfyUI pins."""
+    """The frontend release that replaced the one that ComfyUI pins."""
     base: str
     requirements: str
     target: str = "linux"
-    """Its system, and after it `portable` if it holds the bundle."""
+    """The image's system, followed by `portable` if the image has the portable bundle."""
 
     @property
     def comfyui(self) -> str:
+        """ComfyUI's short commit and date, as text for the user."""
         day = self.comfyui_date and f"of {self.comfyui_date}"
         return " ".join(filter(None, ["ComfyUI", (self.comfyui_commit or "")[:8], day]))
 
     @property
     def family(self) -> tuple[str, str, str | None, str, str | None]:
-        """Images that differ only in their ComfyUI."""
+        """A key that is equal for images that differ only in their ComfyUI."""
         return self.torch_build, self.torch, self.python, self.target, self.frontend
 
 
 @dataclass(frozen=True)
 class LocalImage:
+    """A lane image that this machine already has."""
+
     tag: str
     record: ImageRecord
     created: int
 
 
 def record_of(labels: Mapping[str, str] | None) -> ImageRecord | None:
-    """None also for a later release's image, which isn't ours to use or remove."""
+    """Return the record in an image's labels, or None if there is no valid one.
+
+    An image of a newer comfy-test also gives None, because this version must not use or remove it.
+    """
     with suppress(ValidationError):
         return ImageRecord.model_validate_json((labels or {}).get(RECORD, ""))
     return None
 
 
 def is_our_tag(tag: str) -> bool:
-    """One that this tool gave, here or in a registry. A user's own image inherits our labels, but not that."""
+    """Return whether comfy-test made this local or registry tag. A user's image inherits our labels, but no tag."""
     return bool(_OUR_TAG.fullmatch(tag))
 
 
 def local_images(client: DockerClient) -> list[LocalImage]:
-    """Most recently built first."""
+    """Return the engine's lane images, the most recently built first."""
     found = [
         LocalImage(tag, record, image["Created"])
         for image in client.api.images(name="comfy-test/lane")
@@ -84,11 +92,11 @@ def local_images(client: DockerClient) -> list[LocalImage]:
 
 
 def prune(client: DockerClient, newest: ImageRecord) -> None:
-    """Keeps the last few lane images of that family, and the requirements that they stand on."""
+    """Remove all but the newest few lane images of a family, and the requirements images that are then unused."""
     images = [image for image in local_images(client) if image.record.family == newest.family]
     needed = {image.record.requirements for image in images[:KEPT]}
     for image in images[KEPT:]:
-        with suppress(APIError):  # In use by another run; it goes next time.
+        with suppress(APIError):  # Another run is using the image, so the next prune removes it.
             kinds = ("dependencies", "toolkit", "system")
             variants = (each for kind in kinds for each in client.api.images(name=f"comfy-test/{kind}"))
             for variant in variants:
@@ -100,7 +108,7 @@ def prune(client: DockerClient, newest: ImageRecord) -> None:
 
 
 def remove(client: DockerClient, image: str) -> None:
-    """By each name that this tool gave it. Under a name of the user's, it stays."""
+    """Remove each name that comfy-test gave an image. The image stays if the user has also tagged it."""
     attributes = client.images.get(image).attrs
     tags = tags_of(attributes)
     for name in filter(is_our_tag, tags) if tags else attributes["RepoDigests"] or [attributes["Id"]]:

@@ -1,4 +1,4 @@
-"""All the stages of one lane's images, each on the one before."""
+"""The chain of a lane's image stages, in which each stage is the parent of the next."""
 
 from __future__ import annotations
 
@@ -20,18 +20,22 @@ _FRONTEND_LINE = re.compile(rb"^comfyui[-_]frontend[-_]package\b[^\r\n]*", re.MU
 
 @dataclass(frozen=True)
 class Chain:
+    """All image stages of one lane, with its sidecar stage."""
+
     record: ImageRecord
     stages: tuple[Stage, ...]
-    """From `base` to the image that the lane runs in."""
+    """The stages from `base` to the image that the lane runs in."""
     sidecar: Stage
 
     def after(self, kind: str) -> tuple[Stage, ...]:
+        """Return the stages after the one of this kind, or those from `lane` on if there is no such stage."""
         kinds = [stage.kind for stage in self.stages]
-        return self.stages[kinds.index(kind) + 1 if kind in kinds else kinds.index("lane") :]  # A bundle brings it.
+        # A portable lane has no torch or requirements stage, because the bundle includes both.
+        return self.stages[kinds.index(kind) + 1 if kind in kinds else kinds.index("lane") :]
 
 
 def chain_on(debian: str, spec: ImageSpec, comfyui: ComfyUI) -> Chain:
-    """The stages on that Debian image. `wanted` has been through `releases.resolved`."""
+    """Return a lane's stages on top of a Debian image. `spec` must have exact versions, from `releases.resolved`."""
     sources, python, version = spec.sources, spec.python_version, spec.torch_version
     extra = spec.extra_indexes
     is_linux, chain = spec.lane.system == "linux", [base_on(debian, spec)]
@@ -67,7 +71,7 @@ def chain_on(debian: str, spec: ImageSpec, comfyui: ComfyUI) -> Chain:
 
 
 def with_frontend(comfyui: ComfyUI, version: str | None) -> ComfyUI:
-    """That ComfyUI, with another release of the frontend in its requirements."""
+    """Return that ComfyUI with another release of the frontend in its requirements."""
     if version is None:
         return comfyui
     requirements, count = _FRONTEND_LINE.subn(f"{stages.FRONTEND}=={version}".encode(), comfyui.requirements)
@@ -80,25 +84,29 @@ def with_frontend(comfyui: ComfyUI, version: str | None) -> ComfyUI:
 
 
 def base_on(image: str, spec: ImageSpec) -> Stage:
+    """Return the base stage on top of `image`, for the lane's operating system."""
     on_windows = spec.lane.system == "windows"
     return windows.base_stage(image, spec) if on_windows else stages.base_stage(image, spec.sources)
 
 
 def sidecar_on(base_tag: str, spec: ImageSpec) -> Stage:
+    """Return the sidecar stage on top of a base stage, for the lane's operating system."""
     on_windows = spec.lane.system == "windows"
     return windows.sidecar_stage(base_tag, spec) if on_windows else stages.sidecar_stage(base_tag, spec.sources)
 
 
 def target_of(spec: ImageSpec) -> str:
-    return spec.lane.system + " portable" * spec.lane.portable
+    """Return the `target` of an image's record, such as `linux` or `wine portable`."""
+    return f"{spec.lane.system} portable" if spec.lane.portable else spec.lane.system
 
 
 def portable_chain(architecture: str, spec: ImageSpec, comfyui: ComfyUI) -> Chain:
-    """With the tags that every machine works out alike: they stand on the base image's name, and not on its id."""
+    """Return the chain whose tags are the same on every machine, as they use the base image's name and not its id."""
     return chain_on(_portable_debian(architecture, spec), spec, comfyui)
 
 
 def portable_sidecar(architecture: str, spec: ImageSpec) -> Stage:
+    """Return the sidecar stage whose tag is the same on every machine."""
     return sidecar_on(base_on(_portable_debian(architecture, spec), spec).tag, spec)
 
 
@@ -107,6 +115,7 @@ def _portable_debian(architecture: str, spec: ImageSpec) -> str:
 
 
 def additions(lane_tag: str, spec: ImageSpec) -> list[Stage]:
+    """Return the optional stages on top of a lane image: changed Debian packages, and the CUDA toolkit."""
     added: list[Stage] = []
     if spec.debian_packages or spec.lane.remove_packages:
         added.append(stages.system_stage(lane_tag, spec.debian_packages, spec.lane.remove_packages))
@@ -116,5 +125,6 @@ def additions(lane_tag: str, spec: ImageSpec) -> list[Stage]:
 
 
 def chosen_sources(sources: Sources) -> dict[str, str | None]:
+    """Return the sources that an image's record stores, without credentials."""
     chosen = {name: getattr(sources, name) for name in (*LOCKED_SOURCES, "comfyui_repo")}
     return {name: value and without_credentials(value) for name, value in chosen.items()}

@@ -1,4 +1,4 @@
-"""From what a run asks for to the images that it gets: the registry's, else the engine's own, else built."""
+"""The choice of a run's images: from the registry, or else from the engine, or else newly built."""
 
 from __future__ import annotations
 
@@ -42,13 +42,16 @@ from comfy_test.model.lock import ImageInputs, LockedComfyUI, LockedImage, Locke
 
 @dataclass(frozen=True)
 class Images:
+    """The images that were chosen for a lane."""
+
     locked: LockedImages
     record: ImageRecord
     stand_in: bool = False
-    """Its ComfyUI takes the place of one that could not be looked up."""
+    """Whether the image's ComfyUI replaces one that could not be looked up."""
 
     @property
     def comfyui(self) -> LockedComfyUI:
+        """The image's ComfyUI, as a lock records it."""
         record = self.record
         source, commit = record.comfyui_source, record.comfyui_commit
         return LockedComfyUI(
@@ -61,6 +64,7 @@ class Images:
 
 
 def choose_images(client: DockerClient, spec: ImageSpec, git: Git, journal: Journal) -> Images:
+    """Return the images that a lane needs, and pull or build those that are missing."""
     if spec.lane.system == "wine" and (architecture := architecture_of(client)) != "amd64":
         raise BrokenError(f"The Wine lanes are for amd64, and this engine is {architecture}. Use a Linux lane.")
     asked, spec = spec, resolved(spec, journal)
@@ -90,19 +94,20 @@ def choose_images(client: DockerClient, spec: ImageSpec, git: Git, journal: Jour
 def choose_temporary_images(
     client: DockerClient, spec: ImageSpec, git: Git, journal: Journal, temporary: TemporaryImages
 ) -> Images:
-    """For a ComfyUI that is needed only once. What doesn't depend on it is built and kept as usual."""
+    """Return the images for a ComfyUI that is needed only once. Stages that don't depend on it are kept as usual."""
     assert spec.comfyui is not None
     comfyui, spec = spec.comfyui, resolved(spec, journal)
     chain = own_chain(client, spec, comfyui, journal)
     require_releases(spec, [stage.kind for stage in lacking(client, chain.stages)], journal)
     own = chain.after("torch")
-    kept = [*chain.stages[: -len(own)], *[chain.sidecar] * spec.browser]
+    kept = [*chain.stages[: -len(own)], *([chain.sidecar] if spec.browser else [])]
     Builder(client, spec.sources, git, journal).ensure(kept, chain.record)
     tag = temporary.ensure(client, own, chain.record, journal)
     return _images(client, spec, chain.record, tag, chain.sidecar.tag if spec.browser else None)
 
 
 def comfyui_for(spec: ImageSpec, git: Git, journal: Journal) -> ComfyUI:
+    """Return the ComfyUI or the portable bundle that a spec asks for, and fetch it if necessary."""
     if spec.lane.portable and not spec.comfyui:
         if spec.comfyui_version != LATEST or spec.torch not in (None, LATEST) or spec.frontend:
             message = "The versions of ComfyUI, torch and the frontend have no effect: the bundle brings its own."
@@ -113,43 +118,48 @@ def comfyui_for(spec: ImageSpec, git: Git, journal: Journal) -> ComfyUI:
 
 
 def own_chain(client: DockerClient, spec: ImageSpec, comfyui: ComfyUI, journal: Journal) -> Chain:
-    """On this engine's Debian image, which is fetched if absent."""
+    """Return the chain on top of this engine's Debian image, which is fetched if it is absent."""
     return chain_on(debian_image(client, spec.python_version, spec.sources, journal), spec, comfyui)
 
 
 def chain_for(client: DockerClient, spec: ImageSpec, comfyui: ComfyUI, journal: Journal) -> Chain:
-    """The portable one if an image of it has come from elsewhere."""
+    """Return the machine-independent chain if one of its images was pulled or loaded, or else this engine's chain."""
     registry, portable = spec.sources.registry, portable_chain(architecture_of(client), spec, comfyui)
     if registry and pull_furthest(client, registry, portable.stages, journal):
         return portable
     debian = image_id(client, debian_name(spec.python_version, spec.sources))
     if debian and image_id(client, (own := chain_on(debian, spec, comfyui)).stages[-1].tag):
         return own
-    if any(image_id(client, stage.tag) for stage in portable.after("requirements")):  # Loaded from an archive.
+    # Such an image was loaded from an archive.
+    if any(image_id(client, stage.tag) for stage in portable.after("requirements")):
         return portable
     return own_chain(client, spec, comfyui, journal)
 
 
 def lacking(client: DockerClient, chain: Sequence[Stage]) -> list[Stage]:
-    """Those after the last that the engine has."""
+    """Return the stages after the last one that the engine has."""
     have = next((n for n in range(len(chain), 0, -1) if image_id(client, chain[n - 1].tag)), 0)
     return list(chain[have:])
 
 
 def build_sidecar(client: DockerClient, spec: ImageSpec, git: Git, journal: Journal) -> LockedImage:
-    """For a lane whose own base image the engine may not have."""
+    """Build a sidecar image and its base, for a lane whose own base image may not be on the engine."""
     chain = _sidecar_from_scratch(client, spec, journal)
     Builder(client, spec.sources, git, journal).ensure(lacking(client, chain))
     return describe(client, chain[-1].tag, stages.sidecar_recipe())
 
 
 def describe(client: DockerClient, tag: str, recipe: str) -> LockedImage:
+    """Return an image's tag, id and digests, as a lock records them."""
     image = client.images.get(tag).attrs
     return LockedImage(tag=tag, id=image["Id"], digests=digests_of(image), recipe=recipe)
 
 
 def newest_match(images: list[LocalImage], spec: ImageSpec) -> LocalImage | None:
-    """What may stand for a `latest` that can't be checked: an image of the very sources that the user has set."""
+    """Return the newest image that can replace a `latest` that can't be looked up, or None.
+
+    The image must be built from exactly the sources that the user has set.
+    """
     if spec.comfyui_version != LATEST:
         return None
     asked = chosen_sources(spec.sources)
@@ -171,7 +181,7 @@ def newest_match(images: list[LocalImage], spec: ImageSpec) -> LocalImage | None
 
 
 def _sidecar(client: DockerClient, spec: ImageSpec, record: ImageRecord, journal: Journal) -> list[Stage]:
-    """It, after what must be built for it."""
+    """Return the sidecar stage, after any stage that must be built before it."""
     registry, beside = spec.sources.registry, sidecar_on(record.base, spec)
     portable = portable_sidecar(architecture_of(client), spec)
     if registry and pull_furthest(client, registry, [portable], journal):
@@ -181,7 +191,7 @@ def _sidecar(client: DockerClient, spec: ImageSpec, record: ImageRecord, journal
 
 
 def sidecar_alone(client: DockerClient, spec: ImageSpec, journal: Journal) -> str:
-    """The tag of a sidecar image, for work that needs no lane. It is pulled or built if the engine has none."""
+    """Return the tag of a sidecar image for work that needs no lane. Pull or build it if the engine has none."""
     registry, portable = spec.sources.registry, portable_sidecar(architecture_of(client), spec)
     if image_id(client, portable.tag) or (registry and pull_furthest(client, registry, [portable], journal)):
         return portable.tag
@@ -211,6 +221,7 @@ def _images(client: DockerClient, spec: ImageSpec, record: ImageRecord, tag: str
 
 
 def inputs_of(spec: ImageSpec, record: ImageRecord, architecture: str) -> ImageInputs:
+    """Return the inputs from which a replay can rebuild an image, without credentials."""
     urls = {name: getattr(spec.sources, name) for name in ("debian_mirror", "package_index", "conda_channel")}
     return ImageInputs(
         architecture=architecture,
@@ -228,7 +239,7 @@ def inputs_of(spec: ImageSpec, record: ImageRecord, architecture: str) -> ImageI
 
 
 def accept_stand_in(spec: ImageSpec, error: UnreachableError, local: LocalImage, journal: Journal) -> None:
-    """Says that a local image takes the place of `latest`, or refuses it if it is old."""
+    """Emit a note that a local image replaces `latest`, or raise BrokenError if that image is too old."""
     require_recent(date.fromisoformat(day) if (day := local.record.comfyui_date) else None, LATEST)
     record, repo = local.record, without_credentials(spec.sources.comfyui_repo or pins().comfyui_repo)
     journal.note(

@@ -1,4 +1,4 @@
-"""Which ComfyUI a lane gets: a commit of a remote or a git folder, or a plain folder's content."""
+"""The ComfyUI that a lane gets: a commit from a remote or a git folder, or the files of a plain folder."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ LATEST = "latest"
 UNDATED = "none"
 RECHECK = timedelta(days=1)
 RECENT = timedelta(days=30)
-"""A commit this young gets today's packages, as its users do, and shares them with the commits around it."""
+"""The age up to which a commit gets today's packages, as its users do. Such commits share their packages."""
 
 _SHA = re.compile(r"[0-9a-f]{40}")
 _URL = re.compile(r"\w+://|[\w.-]+@[\w.-]+:")
-# In a ComfyUI that someone has used, these hold their own things. Only what ComfyUI ships there goes into a lane.
+# In a ComfyUI that has been used, these paths have the user's files. Only the files that ComfyUI ships go into a lane.
 _USERS_OWN = re.compile(
     r"(temp|user)(/|$)|extra_model_paths\.yaml$|output/(?!_output_images_will_be_put_here$)|input/(?!example\.png$)"
     r"|custom_nodes/(?!websocket_image_save\.py$|example_node\.py\.example$)"
@@ -42,6 +42,8 @@ _USERS_OWN = re.compile(
 
 
 class UnreachableError(BrokenError):
+    """ComfyUI's repository can't be reached or read."""
+
     def __init__(self, repo: str, cause: GitError) -> None:
         self.cause = str(cause)
         super().__init__(
@@ -52,23 +54,26 @@ class UnreachableError(BrokenError):
 
 @dataclass(frozen=True)
 class ComfyUI:
+    """One version of ComfyUI on this machine, ready to be copied into an image."""
+
     source: str
-    """As shown to the user."""
+    """The repository's URL or folder, as shown to the user."""
     folder: Path
-    """A git repository that has `commit`, or with no commit the files themselves."""
+    """A git repository that has `commit`, or the folder of ComfyUI's files if there is no commit."""
     identity: str
     commit: str | None
     day: date | None
     as_of: date | None
-    """Its requirements are resolved among the releases made before this day."""
+    """The day before which the releases of ComfyUI's requirements must have been published."""
     requirements: bytes
     is_bundle: bool = False
-    """Then `folder` is a whole portable bundle."""
+    """Whether `folder` is a whole portable bundle."""
     stand_in: bool = False
-    """The branch that was asked for can't be looked up, and this is what it named earlier."""
+    """Whether this is the commit that a branch had earlier, because the branch can't be looked up now."""
 
 
 def find_comfyui(repo: str, ref: str, sources: Sources, git: Git, journal: Journal, refresh: bool) -> ComfyUI:
+    """Return ComfyUI at `ref`, from a URL, a git folder or a plain folder."""
     ref = ref.lower() if _SHA.fullmatch(ref.lower()) else ref
     folder = folder_of(repo)
     if folder is None:
@@ -84,21 +89,24 @@ def find_comfyui(repo: str, ref: str, sources: Sources, git: Git, journal: Journ
 
 
 def require_recent(day: date | None, ref: str) -> None:
-    """Refuses an old ComfyUI in the place of a branch that can't be looked up: its verdict would not be today's."""
+    """Raise BrokenError if a ComfyUI is too old to replace a branch that can't be looked up.
+
+    A verdict on an old ComfyUI would not be valid for today's ComfyUI.
+    """
     if day is None or date.today() - day > RECENT:
         raise BrokenError(
-            f"ComfyUI '{ref}' can't be looked up, and the one at hand is too old to stand in ({day or 'undated'}). "
+            f"ComfyUI '{ref}' can't be looked up, and the local copy is too old to use instead ({day or 'undated'}). "
             f"Restore the connection, set {setting('comfyui_repo')}, or name its commit with --comfyui-version."
         )
 
 
 def _can_move(ref: str) -> bool:
-    """Whether a name is `latest` or a branch, and not a commit or a release's tag."""
+    """Return whether a ref is `latest` or a branch, and not a commit or a release's tag."""
     return not (_SHA.fullmatch(ref) or re.match(r"v?\d+\.\d", ref))
 
 
 def folder_of(repo: str) -> Path | None:
-    """None for a URL."""
+    """Return the local folder that `repo` names, or None if it is a URL."""
     if _URL.match(repo):
         return None
     folder = Path(repo).expanduser().resolve()
@@ -108,11 +116,13 @@ def folder_of(repo: str) -> Path | None:
 
 
 def is_repository(folder: Path) -> bool:
+    """Return whether a folder is a git repository, with or without a work tree."""
     return (folder / ".git").exists() or (folder / "objects").is_dir()
 
 
 @contextmanager
 def files_of(comfyui: ComfyUI, git: Git, journal: Journal) -> Iterator[list[Member]]:
+    """Yield the files of a ComfyUI that go into a lane. A commit is checked out into a temporary folder."""
     if comfyui.is_bundle:
         paths = sorted(comfyui.folder.rglob("*"))
         yield [Member(path.relative_to(comfyui.folder).as_posix(), path if path.is_file() else None) for path in paths]
@@ -123,12 +133,12 @@ def files_of(comfyui: ComfyUI, git: Git, journal: Journal) -> Iterator[list[Memb
     with tempfile.TemporaryDirectory() as scratch:
         tree = Path(scratch, "tree")
         tree.mkdir()
-        # An index and a work tree of our own: the user's repository is only read.
+        # git gets a separate index and work tree, so that the user's repository is not changed.
         apart = {"GIT_INDEX_FILE": str(Path(scratch, "index")), "GIT_WORK_TREE": str(tree)}
         git.with_variables(apart, "read-tree", comfyui.commit, cwd=comfyui.folder)
         try:
             git.with_variables(apart, "checkout-index", "--all", cwd=comfyui.folder)
-        except GitError as error:  # It writes every file that it can. Whether that is enough, the boot will show.
+        except GitError as error:  # git writes every file that it can. The boot shows whether that is enough.
             journal.note(
                 "source-notice",
                 f"{comfyui.source} lacks some files of commit {comfyui.commit[:8]}, and so will the lane: {error}.",
@@ -162,12 +172,13 @@ def _plain(folder: Path, ref: str, sources: Sources, journal: Journal) -> ComfyU
 
 
 def at_commit(source: str, folder: Path, commit: str, sources: Sources, git: Git) -> ComfyUI:
+    """Return the ComfyUI at a commit of a local repository."""
     try:
         made = datetime.fromtimestamp(int(git("show", "-s", "--format=%ct", commit, cwd=folder)), timezone.utc)
         requirements = git("show", f"{commit}:requirements.txt", cwd=folder).encode() + b"\n"
     except GitError as error:
         raise ConfigError(f"{source} at {commit[:8]} is not ComfyUI: {error}. See {setting('comfyui_repo')}.") from None
-    # A plain folder's date may be a standing setting. It says nothing of a commit, which has its own.
+    # --comfyui-date may be set permanently for a plain folder. A commit has its own date, which is used instead.
     dated = not _undated(sources) and datetime.now(timezone.utc) - made > RECENT
     as_of = made.date() + timedelta(days=2) if dated else None
     return ComfyUI(source, folder, commit, commit, made.date(), as_of, requirements)
@@ -189,6 +200,7 @@ def _day_set(sources: Sources) -> date | None:
 
 
 def local_commit(folder: Path, ref: str, git: Git) -> str:
+    """Return the commit that a ref names in a local repository."""
     try:
         git("rev-parse", "--git-dir", cwd=folder)
     except GitError as error:
@@ -202,9 +214,9 @@ def local_commit(folder: Path, ref: str, git: Git) -> str:
 
 
 def _fetched(url: str, ref: str, git: Git, journal: Journal, refresh: bool) -> tuple[Path, str, bool]:
-    """A shallow copy of the remote is kept, with what each name meant when it was last asked.
+    """Fetch a ref into the cache's shallow copy of the remote, which remembers each ref's last commit.
 
-    Returns that copy, the commit, and False if the remote was asked and gave no answer.
+    Return that copy, the commit, and False if the remote was asked and did not answer.
     """
     store = cache_folder() / "comfyui" / short_digest(url.encode())
     store.mkdir(parents=True, exist_ok=True)
@@ -252,6 +264,7 @@ def _fetch(store: Path, url: str, ref: str, git: Git) -> str:
 
 
 def shipped_in(folder: Path, prefix: str = "") -> list[Member]:
+    """Return the files in a ComfyUI folder, without the user's own files and Python environments."""
     members = []
     for path in sorted(folder.iterdir()):
         name = prefix + path.name

@@ -1,7 +1,7 @@
-"""Makes an image from one container, with one commit.
+"""The code that builds an image in one container, with a single commit.
 
-The engine's builder commits once for each instruction, and on some storage drivers each commit walks the whole image.
-Here a failure also leaves nothing behind.
+The engine's builder commits after each instruction, and with some storage drivers each commit reads the whole image. A
+failed build here also leaves nothing behind.
 """
 
 from __future__ import annotations
@@ -29,14 +29,16 @@ from comfy_test.host.io.signals import stoppable, uninterrupted
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LONGEST_BUILD_SECONDS = 7200
-"""A container whose host was killed ends by itself."""
+"""The time after which a build container ends itself, in case the host was killed."""
 
 
 @dataclass(frozen=True)
 class Instructions:
+    """The ENV, COPY, RUN and USER instructions of a simple Dockerfile."""
+
     copy_to: str | None
     script: str
-    """Run as root."""
+    """The command of the RUN instruction, which runs as root."""
     user: str | None
     variables: str | None = None
 
@@ -50,13 +52,17 @@ class Draft:
     _parent: str
 
     def put(self, folder: str, members: Iterable[Member]) -> None:
+        """Copy files into a folder of the container."""
         with archive_of(members) as archive:
             self._client.api.put_archive(self._name, folder, archive)
 
     def run(
         self, command: Sequence[str], variables: Mapping[str, str], hear: Callable[[str], object], user: str = ""
     ) -> int | None:
-        """Returns its exit code. Given to the command and not to the container, the variables stay out of the image."""
+        """Run a command, pass each line of its output to `on_line`, and return its exit code.
+
+        The variables are set for the command and not for the container, so they stay out of the image.
+        """
         api = self._client.api
         running = api.exec_create(self._name, list(command), user=user, environment=dict(variables))["Id"]
         for line in _lines(stoppable(output_of(self._client, running))):
@@ -67,24 +73,26 @@ class Draft:
     def follow(
         self, todo: Instructions, context: Iterable[Member], arguments: Mapping[str, str], hear: Callable[[str], object]
     ) -> int | None:
+        """Carry out a Dockerfile's COPY and RUN instructions, and return the exit code."""
         if todo.copy_to:
             self.put(todo.copy_to, context)
         script = f"export {todo.variables}; {todo.script}" if todo.variables else todo.script
         return self.run(["/bin/sh", "-c", script], arguments, hear, user="0")
 
     def commit(self, tag: str, labels: Mapping[str, str], user: str | None, variables: str | None = None) -> None:
+        """Save the container as an image, with its parent's command and variables."""
         skip_acl_lookups(self._client, self._name, undo=True)
         inherited = inspected(self._client, self._parent).attrs["Config"]
         config = {"Cmd": inherited.get("Cmd"), "Env": inherited.get("Env"), "User": user, "Labels": dict(labels)}
         changes = variables and f"ENV {_expanded(variables, inherited.get('Env') or ())}"
         repository, _, name = tag.rpartition(":")
-        with uninterrupted():  # The engine would finish it anyway, after the clean-up.
+        with uninterrupted():  # After an interrupt, the engine would still finish the commit, but after the clean-up.
             self._client.api.commit(self._name, repository, name, changes=changes, conf=config)
 
 
 @contextmanager
 def draft_on(client: DockerClient, image: str, like: Pod | None = None) -> Iterator[Draft]:
-    """With `like`, it is confined as that pod's lane is, for a pack's code."""
+    """Yield a running container of `image`. With `like`, it is confined like that pod's lane, for a pack's code."""
     limits: dict[str, Any] = {**CONFINED, "mem_limit": like.memory_bytes, "pids_limit": like.processes} if like else {}
     with (
         temporary_container(client, "build", image, ["sleep", str(_LONGEST_BUILD_SECONDS)], limits) as name,
@@ -101,6 +109,7 @@ def draft_on(client: DockerClient, image: str, like: Pod | None = None) -> Itera
 
 
 def instructions_in(dockerfile: str) -> Instructions:
+    """Parse a Dockerfile that has at most an ENV, a COPY, a RUN and a USER, in that order."""
     lines = [line for line in dockerfile.replace("\r", "").replace("\\\n", "").splitlines() if line[:1] not in "#"]
     words = [line.partition(" ")[::2] for line in lines if not line.startswith(("ARG ", "FROM ", "USER root"))]
     given = dict(words)
@@ -112,14 +121,14 @@ def instructions_in(dockerfile: str) -> Instructions:
 
 
 def _expanded(variables: str, inherited: Iterable[str]) -> str:
-    """An ENV instruction's words, with each `$NAME` filled in. Podman's commit would take them all to be empty."""
+    """Return an ENV instruction's words with each `$NAME` expanded. Podman's commit would expand them to nothing."""
     known = defaultdict(str, (each.partition("=")[::2] for each in inherited))
     pairs = (word.partition("=")[::2] for word in shlex.split(variables))
     return " ".join(f"{name}={shlex.quote(Template(value).safe_substitute(known))}" for name, value in pairs)
 
 
 def lines_of(output: str) -> list[str]:
-    """The last is the one that is not finished yet."""
+    """Split output into lines without colour codes. The last item is the line that is not finished yet."""
     return re.split(r"[\r\n]", _COLOUR.sub("", output))
 
 

@@ -1,4 +1,4 @@
-"""The image under all the others: pulled from a registry, or bootstrapped from a Debian mirror."""
+"""The Debian image that all others are built on. It is pulled from a registry, or bootstrapped from a mirror."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from comfy_test.outage import outage_line
 
 
 def debian_name(python: str, sources: Sources) -> str:
+    """Return the name of the Debian image for a Python version."""
     if sources.base_image != BOOTSTRAP:
         return sources.base_image or pins().base_image.format(python=python)
     mirror = hashlib.sha256((sources.debian_mirror or "").encode()).hexdigest()[:8]
@@ -30,7 +31,7 @@ def debian_name(python: str, sources: Sources) -> str:
 
 
 def debian_image(client: DockerClient, python: str, sources: Sources, journal: Journal) -> str:
-    """The id of the image that brings Debian and Python. An id stands for the CPU architecture too."""
+    """Return the id of the image with Debian and Python, and fetch it if necessary. The id implies an architecture."""
     name = debian_name(python, sources)
     with building(name, journal):
         if image_id(client, name) is None:
@@ -50,6 +51,7 @@ def _pull(client: DockerClient, name: str, journal: Journal) -> None:
 
 
 def cannot_pull(name: str, cause: str) -> BrokenError:
+    """Return the error for a base image that can't be pulled, with the setting to change."""
     if "windows" in name.lower():
         return BrokenError(f"The base image {name} can't be pulled: {cause}. Check {setting('windows_base_image')}.")
     return BrokenError(
@@ -59,6 +61,7 @@ def cannot_pull(name: str, cause: str) -> BrokenError:
 
 
 def require_mmdebstrap() -> None:
+    """Raise BrokenError if mmdebstrap, which bootstraps a base image, is not installed."""
     if not shutil.which("mmdebstrap"):
         raise BrokenError(
             "Bootstrapping a base image needs mmdebstrap on this machine (apt-get install mmdebstrap "

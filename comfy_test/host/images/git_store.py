@@ -1,4 +1,4 @@
-"""The cache's shallow copy of a ComfyUI remote, which repairs itself. Callers hold the lock in its folder."""
+"""The cache's shallow copy of a ComfyUI remote, which repairs itself. Callers must hold the lock in its folder."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class _Resolved(BaseModel):
 
 
 def known_refs(notes: Path, ref: str, git: Git) -> dict[str, tuple[str, float]]:
-    """Returns each name's commit and when it was checked. `ref` is left out unless the store has all of its commit."""
+    """Return each ref's commit and the time of its last check. `ref` is left out if its commit is incomplete."""
     known = note.refs if (note := read_note(notes, _Resolved)) else {}
     if ref in known and not _has_whole(notes.parent, known[ref][0], git):
         del known[ref]
@@ -25,7 +25,7 @@ def known_refs(notes: Path, ref: str, git: Git) -> dict[str, tuple[str, float]]:
 
 
 def fetch_into(store: Path, url: str, spec: str, git: Git) -> str:
-    """Returns the commit. A store that is damaged is emptied, and the commit is fetched again."""
+    """Fetch a ref and return its commit. A damaged store is emptied, and the ref is fetched again."""
     try:
         if _has_whole(store, commit := _fetch(store, url, spec, git), git):
             return commit
@@ -35,7 +35,7 @@ def fetch_into(store: Path, url: str, spec: str, git: Git) -> str:
     for path in store.iterdir():
         if path.is_dir():
             for file in path.rglob("*"):
-                file.chmod(stat.S_IRWXU)  # git's objects are read-only, which on Windows keeps them from removal.
+                file.chmod(stat.S_IRWXU)  # git's objects are read-only, and Windows can't remove read-only files.
             shutil.rmtree(path)
         elif path.name != "lock":
             path.unlink()

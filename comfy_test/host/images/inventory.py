@@ -1,4 +1,4 @@
-"""The images that this tool has put on the engine, and which of them are no longer needed."""
+"""The images that comfy-test has put on the engine, and which of them are no longer needed."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _ON_A_BASE = ("sidecar", "static", "terminal", "scenarios", "firefox")
 
 @dataclass(frozen=True)
 class Image:
+    """One of comfy-test's images, as `docker list` and `docker prune` see it."""
+
     id: str
     name: str
     kind: str
@@ -28,24 +30,25 @@ class Image:
     created: int
     size: int
     own_size: int
-    """Less the image that it stands on."""
+    """The size without that of the parent image."""
     layers: tuple[str, ...]
     digests: tuple[str, ...] = ()
     record: ImageRecord | None = None
     held: str | None = None
-    """Why it is not this tool's to remove."""
+    """The reason why comfy-test must not remove the image, if there is one."""
 
     def stands_on(self, other: Image) -> bool:
+        """Return whether this image is built on `other`, or has the same layers."""
         return self.layers[: len(other.layers)] == other.layers
 
 
 def inventory(client: DockerClient) -> list[Image]:
-    """Oldest first."""
+    """Return comfy-test's images on the engine, the oldest first."""
     in_use = {container["ImageID"] for container in client.api.containers(all=True)}
     listed = client.api.images(filters={"label": f"{MANAGED}=true"})
     seen = []
     for row in listed:
-        with suppress(NotFound):  # Another run has just removed it.
+        with suppress(NotFound):  # Another run has just removed the image.
             seen.append((row, client.images.get(row["Id"]).attrs))
     layers = {row["Id"]: tuple(details["RootFS"].get("Layers") or ()) for row, details in seen}
     sizes = {layers[row["Id"]]: row["Size"] for row, _ in seen}
@@ -54,7 +57,7 @@ def inventory(client: DockerClient) -> list[Image]:
     for row, details in seen:
         labels, tags, own = row["Labels"], tags_of(details), layers[row["Id"]]
         ours = sorted(filter(is_our_tag, tags), key=lambda tag: not tag.startswith("comfy-test/"))
-        if tags and not ours:  # The user's own, built on one of ours.
+        if tags and not ours:  # This is the user's own image, built on one of comfy-test's.
             continue
         name = next(iter(ours or digests_of(details)), row["Id"].removeprefix("sha256:")[:12])
         held = {
@@ -84,27 +87,30 @@ def inventory(client: DockerClient) -> list[Image]:
 
 
 def unneeded(images: Sequence[Image], everything: bool) -> list[Image]:
-    """Each before what it stands on. The newest lane of each torch and Python stays, with all that it needs."""
+    """Return the images to remove, each before its parent.
+
+    Unless `everything` is set, the newest lane of each torch and Python stays, with all images that it needs.
+    """
     kept = [image for image in images if image.held]
     if not everything:
         usable = [image for image in images if image.kind == "lane" and image.record and is_our_tag(image.name)]
         lanes = {i.record.family: i for i in usable if i.record and runs_in(i.record.recipe)}.values()
         bases = [image for image in images if image.kind == "base" and any(lane.stands_on(image) for lane in lanes)]
         kept += [*lanes, *(i for i in images if i.kind in _ON_A_LANE and any(map(i.stands_on, lanes)))]
-        # A sidecar that was pulled stands on no base of this engine's, so the newest stays too.
+        # A pulled sidecar is not built on a base image of this engine, so the newest sidecar stays too.
         beside = {(i.kind, base.id): i for i in images if i.kind in _ON_A_BASE for base in bases if i.stands_on(base)}
         kept += [*beside.values(), *[image for image in images if image.kind == "sidecar"][-1:]]
-    # The engine lists an image with no name only if none stands on it, though another may have the same layers.
+    # The engine lists an untagged image only if it has no child, although another image may have the same layers.
     needed = [i for i in images if i.held or (is_our_tag(i.name) and any(each.stands_on(i) for each in kept))]
     spare = [image for image in images if image not in needed]
     return sorted(spare, key=lambda image: len(image.layers), reverse=True)
 
 
 def discard(client: DockerClient, image: Image) -> str | None:
-    """Returns why the engine refused, if it did."""
+    """Remove an image. Return the engine's reason if it refuses."""
     try:
         remove(client, image.id)
-    except NotFound:  # It went with an image that stood on it.
+    except NotFound:  # The image was removed together with its child.
         return None
     except APIError as error:
         return str(error.explanation)

@@ -1,4 +1,4 @@
-"""What an image says of itself: OCI's labels, and for a lane the record that this tool reads back."""
+"""The labels of an image: the standard OCI labels, and for a lane image the record that comfy-test reads back."""
 
 from __future__ import annotations
 
@@ -22,11 +22,13 @@ _FIXED = {
 
 
 def labels_of(stage: Stage, record: ImageRecord | None) -> dict[str, str]:
+    """Return the labels for a stage's image."""
     labels = {TITLE: f"comfy-test {stage.kind}", DESCRIPTION: _FIXED.get(stage.kind) or _contents(stage, record)}
     if (stage.system, stage.kind) == ("windows", "base"):
         labels[DESCRIPTION] = "Windows, Python, uv and git"
     if record and stage.kind in ("torch", "lane"):
-        build = record.torch_build if stage.kind == "lane" else None  # It is known only once torch is installed.
+        # The build is known only after torch is installed.
+        build = record.torch_build if stage.kind == "lane" else None
         facts = {"python": record.python, "torch": record.torch, "torch-build": build}
         labels |= {f"comfy-test.{key}": value for key, value in facts.items() if value}
     if record and stage.kind == "lane":
@@ -35,7 +37,7 @@ def labels_of(stage: Stage, record: ImageRecord | None) -> dict[str, str]:
 
 
 def label_instruction(labels: Mapping[str, str]) -> bytes:
-    """One for all: the builder would make a step of each label that it is given apart."""
+    """Return one LABEL instruction for all labels. The builder would make a step for each separate label."""
     quoted = {key: re.sub(r'(["\\$])', r"\\\1", re.sub(r"[\r\n]", " ", value)) for key, value in labels.items()}
     return "".join(["\nLABEL", *(f' {key}="{value}"' for key, value in quoted.items()), "\n"]).encode()
 

@@ -1,7 +1,4 @@
-"""An image's names, which each kind of engine reports in its own way.
-
-An image's details, also where the engine leaves them out.
-"""
+"""An image's names and details, which each kind of engine reports differently."""
 
 from __future__ import annotations
 
@@ -22,20 +19,23 @@ from comfy_test.host.io.signals import uninterrupted
 from comfy_test.model.lock import LockedImage
 
 PUBLISHED = ("requirements", "lane", "system", "toolkit", "sidecar")
-"""The stages that go to a registry. With `requirements`, a ComfyUI newer than the registry's costs only the last."""
+"""The stages that are pushed to a registry. With `requirements` there, a newer ComfyUI needs only its lane stage."""
 
 _ADDED_BY_PODMAN = re.compile(r"^(localhost|docker\.io)/(?=comfy-test/)")
 _BY_DIGEST = re.compile(r"[^@]+@sha256:[0-9a-f]{64}")
 
 
 def tags_of(image: Mapping[str, Any]) -> list[str]:
-    """Podman puts a registry before a local name, and the containerd store counts a pulled digest as a tag."""
+    """Return an image's tags, in the same form for every engine.
+
+    Podman puts a registry before a local name, and the containerd store counts a pulled digest as a tag.
+    """
     tags = (tag for tag in image.get("RepoTags") or () if "@" not in tag and tag != "<none>:<none>")
     return [_ADDED_BY_PODMAN.sub("", tag) for tag in tags]
 
 
 def digests_of(image: Mapping[str, Any]) -> tuple[str, ...]:
-    """Its names by digest in the registries that this tool has pushed it to or pulled it from.
+    """Return an image's names by digest in the registries that comfy-test pushed it to or pulled it from.
 
     Podman and the containerd store also report a digest for each local name, which no registry has.
     """
@@ -44,27 +44,31 @@ def digests_of(image: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def same_image(one: LockedImage, other: LockedImage) -> bool:
-    """An id is the config's digest on the classic store, and the manifest's on the containerd store and a cluster."""
+    """Return whether two locked images are the same, by id or by digest.
+
+    An id is the config's digest on the classic store, and the manifest's on the containerd store and a cluster.
+    """
     first, second = ({each.id, *(name.partition("@")[2] for name in each.digests)} for each in (one, other))
     return not first.isdisjoint(second)
 
 
 def can_be_pulled(name: str) -> bool:
-    """Whether it is a name by digest, and not of one of this tool's local repositories."""
+    """Return whether `name` is a name by digest that is not in one of comfy-test's local repositories."""
     return bool(_BY_DIGEST.fullmatch(name)) and not _ADDED_BY_PODMAN.sub("", name).startswith("comfy-test/")
 
 
 def inspected(client: DockerClient, name: str) -> Image:
-    """With its labels, config and architecture.
+    """Return an image with its labels, config and architecture, even if the engine leaves them out.
 
-    The containerd store doesn't download a layer that it has unpacked before from another compression, as when CI
-    has pushed this machine's base image again. Such an image runs, but only a container of it tells its config.
+    The containerd store doesn't download a layer that it has already unpacked from another compression, as when CI has
+    pushed this machine's base image again. Such an image runs, but only a container of it shows its config.
     """
     image = client.images.get(name)
     if not image.attrs.get("Os"):
-        # It is never started. It gets no label of ours, since the caller asks whether the image has that.
+        # The container is never started. It gets no label of ours, because the caller checks the image for that label.
         container = f"comfy-test-{uuid.uuid4().hex[:12]}-details"
-        with uninterrupted(), suppress(APIError):  # It has no command, or is for another platform.
+        # Creating it fails if the image has no command, or is for another platform.
+        with uninterrupted(), suppress(APIError):
             janitor.register(container)
             try:
                 client.api.create_container(name, name=container, use_config_proxy=False)

@@ -1,4 +1,4 @@
-"""The portable bundle of a ComfyUI release: downloaded and unpacked once, for images and native runs to copy."""
+"""The portable bundle of a ComfyUI release, which is downloaded and unpacked once for images and native runs."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ _PARTS = ("python_embeded/python.exe", "ComfyUI/main.py")
 
 
 def find_bundle(version: str | None, sources: Sources, journal: Journal, refresh: bool = False) -> ComfyUI:
-    """`version` is a release's tag, or `latest`. The folder is the cache's: copy it, and run nothing in it."""
+    """Return the bundle for a release's tag or `latest`, and download it if it is not cached.
+
+    Its folder belongs to the cache: copy it, and run nothing in it.
+    """
     releases = (sources.portable_releases or pins().portable_releases).rstrip("/")
     store = cache_folder() / "portable" / short_digest(without_credentials(releases).encode())
     store.mkdir(parents=True, exist_ok=True)
@@ -52,7 +55,7 @@ def find_bundle(version: str | None, sources: Sources, journal: Journal, refresh
 
 
 def version_in(source: str) -> str | None:
-    """The release that a bundle's `source` names."""
+    """Return the release in a bundle's download URL, or None if it is not such a URL."""
     return match[1] if (match := re.search(rf"/download/([^/]+)/{re.escape(ASSET)}$", source)) else None
 
 
@@ -86,7 +89,7 @@ def _latest(releases: str, note: Path, sources: Sources, journal: Journal, refre
 
 
 def _fetch(url: str, folder: Path, sources: Sources, journal: Journal) -> None:
-    """The folder appears whole or not at all."""
+    """Download and unpack a bundle. The folder appears complete or not at all."""
     seven_zip = _seven_zip()
     try:
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
@@ -135,7 +138,7 @@ def _download(url: str, file: Path, sources: Sources, journal: Journal) -> str:
 
 
 def _seven_zip() -> str:
-    """The archive uses the BCJ2 filter, which Python's 7z libraries lack."""
+    """Return the path of 7-Zip. The archive uses the BCJ2 filter, which Python's 7z libraries lack."""
     installed = Path(os.environ.get("PROGRAMFILES", "/"), "7-Zip", "7z.exe")
     if program := next(filter(None, map(shutil.which, ("7zz", "7z", "7za", "7zr", str(installed)))), None):
         return program
@@ -148,7 +151,8 @@ def _seven_zip() -> str:
 def _remove_older(store: Path) -> None:
     bundles = sorted((each for each in store.iterdir() if each.name[0] != "."), key=lambda each: each.stat().st_mtime)
     for bundle in bundles[:-KEPT]:
-        if time.time() - bundle.stat().st_mtime > RECHECK.total_seconds():  # A younger one may be being copied.
+        # Another run may still be copying a bundle that was used recently.
+        if time.time() - bundle.stat().st_mtime > RECHECK.total_seconds():
             _remove(bundle)
 
 
@@ -159,7 +163,10 @@ def _remove(bundle: Path) -> None:
 
 
 def _is_whole(folder: Path) -> bool:
-    """Hashing gigabytes at each run would be slow, so this notices only files that were removed or resized."""
+    """Return whether a cached bundle is complete.
+
+    Hashing gigabytes at each run would be slow, so this notices only files that were removed or resized.
+    """
     has_digest = re.fullmatch(r"[0-9a-f]{64}", _text_in(folder / "sha256"))
     return bool(has_digest) and _text_in(folder / "size") == _size_of(folder / BUNDLE)
 

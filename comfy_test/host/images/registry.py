@@ -1,4 +1,4 @@
-"""Images in a registry, each as `REGISTRY/<kind>:<portable tag>`."""
+"""The code that pulls and pushes images, each named `REGISTRY/<kind>:<machine-independent tag>`."""
 
 from __future__ import annotations
 
@@ -26,11 +26,12 @@ _ABSENT = re.compile(r"not found|manifest unknown|name unknown|denied|unauthoriz
 
 
 def name_in(registry: str, stage: Stage) -> str:
+    """Return the name of a stage's image in a registry."""
     return f"{registry}/{stage.tag.removeprefix('comfy-test/')}"
 
 
 def pull_furthest(client: DockerClient, registry: str, stages: Sequence[Stage], journal: Journal) -> Stage | None:
-    """The last of the stages that the registry has. The engine then has it too, under the stage's own tag."""
+    """Pull the last of the stages that the registry has, tag it with the stage's own tag, and return that stage."""
     for stage in reversed([stage for stage in stages if stage.kind in PUBLISHED]):
         name = name_in(registry, stage)
         with building(name, journal):
@@ -43,7 +44,7 @@ def pull_furthest(client: DockerClient, registry: str, stages: Sequence[Stage], 
 
 
 def push(client: DockerClient, image: str, name: str, journal: Journal) -> str:
-    """Returns its name by digest."""
+    """Push an image under `name`, and return its name by digest."""
     if any(credentials_in(layer["CreatedBy"]) for layer in client.images.get(image).history()):
         raise ConfigError(
             f"{image} was built from a source whose URL has a login, and its history shows that to anyone who pulls "
@@ -55,7 +56,8 @@ def push(client: DockerClient, image: str, name: str, journal: Journal) -> str:
     try:
         items = list(transfer(lambda: client.api.push(repository, tag, stream=True, decode=True), journal))
     except TransferError as error:
-        client.api.remove_image(name, noprune=True)  # Or a run would take it for the registry's.
+        # Otherwise a later run would assume that this tag came from the registry.
+        client.api.remove_image(name, noprune=True)
         raise BrokenError(
             f"{name} can't be pushed: {error}. Check {setting('registry')}, and `docker login`."
         ) from None
@@ -66,6 +68,7 @@ def push(client: DockerClient, image: str, name: str, journal: Journal) -> str:
 
 
 def digest_in(client: DockerClient, registry: str | None, image: str) -> str | None:
+    """Return an image's name by digest in `registry`, or in any registry if that is None."""
     digests = digests_of(client.images.get(image).attrs)
     return next((digest for digest in digests if not registry or digest.startswith(f"{registry}/")), None)
 
@@ -75,7 +78,7 @@ class TransferError(Exception):
 
 
 def transfer(start: Callable[[], Iterator[Any]], journal: Journal) -> Iterator[dict[str, Any]]:
-    """The engine's messages, with its progress logged about once a second."""
+    """Yield the engine's messages about a pull or a push, and log the progress about once a second."""
     told = 0.0
     try:
         for item in stoppable(start()):
@@ -90,7 +93,7 @@ def transfer(start: Callable[[], Iterator[Any]], journal: Journal) -> Iterator[d
 
 
 def error_in(item: Mapping[str, Any]) -> str | None:
-    """What one message of a build, a pull or a push says has failed. Its `error` key is deprecated."""
+    """Return the error in one message of a build, a pull or a push. The message's `error` key is deprecated."""
     if "errorDetail" not in item and "error" not in item:
         return None
     return (item.get("errorDetail") or {}).get("message") or item.get("error") or "the engine gave no cause"
@@ -98,19 +101,20 @@ def error_in(item: Mapping[str, Any]) -> str | None:
 
 def _progress_in(item: Mapping[str, Any]) -> str:
     detail = item.get("progressDetail") or {}
-    if detail.get("units") or not detail.get("current"):  # With units, it counts something other than bytes.
+    if detail.get("units") or not detail.get("current"):  # Progress that has units counts something other than bytes.
         return ""
     total = f" of {size_text(detail['total'], decimal=True)}" if detail.get("total", 0) > 0 else ""
     return size_text(detail["current"], decimal=True) + total
 
 
 def pull(client: DockerClient, name: str, journal: Journal) -> None:
+    """Pull an image and log the progress. Raise TransferError if that fails."""
     repository, tag = parse_repository_tag(name)
     list(transfer(lambda: client.api.pull(repository, tag or "latest", stream=True, decode=True), journal))
 
 
 def is_absence(cause: str) -> bool:
-    """Whether a registry answered, and has no such image for this user."""
+    """Return whether an error means that the registry answered, and has no such image for this user."""
     return not outage_line(cause) and bool(_ABSENT.search(cause))
 
 
@@ -121,6 +125,6 @@ def _pull(client: DockerClient, name: str, journal: Journal) -> bool:
     except TransferError as error:
         if not is_absence(str(error)):
             raise BrokenError(f"{name} can't be pulled: {error}. Check {setting('registry')}, or unset it.") from None
-        journal.step(f"The registry does not give it: {error}")
+        journal.step(f"The registry does not have the image: {error}")
         return False
     return True

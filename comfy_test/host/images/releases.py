@@ -1,4 +1,4 @@
-"""Asks the indexes which releases of torch and of the frontend there are, so that a new one needs no change here."""
+"""The lookup of torch and frontend releases in their indexes, so that a new release needs no change here."""
 
 from __future__ import annotations
 
@@ -42,12 +42,12 @@ class _Newest(BaseModel):
 
 @dataclass(frozen=True)
 class _Index:
-    """One index, as a lane's Python sees it."""
+    """One package index, as a lane's Python sees it."""
 
     url: str | None
-    """None for uv's default."""
+    """The index's URL, or None for uv's default."""
     source: str
-    """The name of the setting that chooses it."""
+    """The name of the setting that chooses this index."""
     spec: ImageSpec
     journal: Journal
 
@@ -60,7 +60,7 @@ class _Index:
         return ["--python-version", self.spec.python_version, *platform]
 
     def pick(self, requirements: Sequence[str], resolution: str = "highest") -> list[str] | None:
-        """The version that each requirement would get, or None if one has no wheel there."""
+        """Return the version that each requirement would get, or None if one has no wheel in this index."""
         command = [
             find_uv_bin(),
             "pip",
@@ -94,7 +94,7 @@ class _Index:
         return [picked[re.split(r"[<>=]", each)[0]] for each in requirements] if picked else None
 
     def newest(self, projects: Sequence[str]) -> list[str]:
-        """The newest release of each. The answer is kept for a day, and for as long as the index gives no other."""
+        """Return the newest release of each project. The answer is cached for a day, or until the index answers."""
         key = key_for([self.url, projects, self._for_the_lane])
         file = cache_folder() / "releases" / f"{key}.json"
         with FileLock(file.with_suffix(".lock")):
@@ -120,7 +120,10 @@ class _Index:
         self.journal.note("source-notice", message, f"Restore the connection, or set {setting(self.source)}.")
 
     def require(self, project: str, version: str) -> None:
-        """Refuses a release that the index lacks, naming its neighbours. If it gives no answer, the build says why."""
+        """Raise ConfigError, with the nearest releases, if the index lacks a release.
+
+        If the index does not answer, the build reports that later.
+        """
         try:
             if self.pick([f"{project}=={version}"]):
                 return
@@ -135,10 +138,10 @@ class _Index:
 
 
 def resolved(spec: ImageSpec, journal: Journal) -> ImageSpec:
-    """The same lane with exact versions of torch and the frontend, in place of `latest` and of a torch with no pin."""
+    """Return the spec with exact versions of torch and the frontend, in place of `latest` or an unpinned torch."""
     if spec.lane.portable:
         return spec
-    if "/" not in spec.torch_version:  # Every pack then shares the images, and no pack's index supplies torch.
+    if "/" not in spec.torch_version:  # All packs then share the images, and no pack's index can supply torch.
         spec = replace(spec, extra_indexes=(), torch=_exact_torch(spec, journal))
     spec.check_torch_source()
     if spec.frontend == LATEST:
@@ -153,7 +156,7 @@ def resolved(spec: ImageSpec, journal: Journal) -> ImageSpec:
 
 
 def require_releases(spec: ImageSpec, stages_to_build: Collection[str], journal: Journal) -> None:
-    """Refuses a version that does not exist, before gigabytes are downloaded for it."""
+    """Raise ConfigError for a version that does not exist, before gigabytes are downloaded for it."""
     if "requirements" in stages_to_build and spec.frontend:
         _package_index(spec, journal).require(FRONTEND, spec.frontend)
     torch = spec.torch_version.partition("/")[0]
@@ -162,7 +165,7 @@ def require_releases(spec: ImageSpec, stages_to_build: Collection[str], journal:
 
 
 def _exact_torch(spec: ImageSpec, journal: Journal) -> str:
-    """A version of images/pins.yaml, or else all three spelled out."""
+    """Return a torch version from images/pins.yaml, or else the versions as torch/torchvision/torchaudio."""
     asked, pinned, index = spec.torch_version, list(pins().triples), _torch_index(spec, journal)
     if asked != LATEST:
         if same := [version for version in pinned if Version(version) == Version(asked)]:

@@ -1,7 +1,4 @@
-"""What a run asks of its images.
-
-Which Python a lane's image holds, and where.
-"""
+"""The specification of a lane's images, and the paths of Python and ComfyUI inside them."""
 
 from __future__ import annotations
 
@@ -20,39 +17,44 @@ from comfy_test.model.lane import LaneImage
 
 @dataclass(frozen=True)
 class ImageSpec:
+    """The versions, packages and sources that a lane's images must have."""
+
     lane: LaneImage
     sources: Sources
     comfyui_version: str = LATEST
     python: str | None = None
     torch: str | None = None
     frontend: str | None = None
-    """In place of the release that ComfyUI pins. `releases.resolved` makes this and `torch` exact."""
+    """The release that replaces the one that ComfyUI pins. `releases.resolved` makes this and `torch` exact."""
     extra_indexes: tuple[str, ...] = ()
     debian_packages: tuple[str, ...] = ()
     browser: bool = True
     refresh: bool = False
     comfyui: ComfyUI | None = None
-    """Already found, in place of `comfyui_version`."""
+    """A ComfyUI that was already found, which overrides `comfyui_version`."""
     cuda_toolkit: bool = False
     portable_version: str | None = None
     on_the_host: bool = False
-    """It is laid out in a folder of this machine, and not built as an image."""
+    """Whether the lane is installed in a folder of this machine, and not built as an image."""
 
     @property
     def python_version(self) -> str:
+        """The Python version: the requested one, or else the lane's, or else the default."""
         return self.python or self.lane.python or pins().python
 
     @property
     def torch_version(self) -> str:
+        """The torch version: the requested one, or else the lane's. A portable lane always has `latest`."""
         return LATEST if self.lane.portable else self.torch or self.lane.torch or LATEST
 
     @property
     def cuda(self) -> CudaBuild | None:
+        """The CUDA version and its hardware requirements, or None for a CPU lane."""
         return pins().cuda_builds.get(self.lane.torch_build)
 
     @property
     def torch_build(self) -> str:
-        """The build that the image is expected to hold. A package index has one of each version, whatever the lane."""
+        """The torch build that the image should have. A package index has one build of each version, for any lane."""
         if self.sources.torch_index != PACKAGE_INDEX or self.lane.portable:
             return self.lane.torch_build
         if self.lane.system != "linux":
@@ -62,6 +64,7 @@ class ImageSpec:
         return package_index_build(self.torch_version)
 
     def check_torch_source(self) -> None:
+        """Raise BrokenError if the torch index lacks the CUDA build that the lane needs."""
         if self.cuda and self.torch_build == "cpu":
             raise BrokenError(
                 f"The package index has no CUDA build of torch for Windows. Set {setting('torch_index')}."
@@ -76,23 +79,27 @@ class ImageSpec:
 
 
 def package_index_build(torch: str) -> str:
-    """The build of that torch that a package index has for Linux."""
+    """Return the build of a torch version that a package index has for Linux."""
     firsts, release = pins().package_index_builds, re.match(r"\d+(\.\d+)*", torch)
     reached = [build for first, build in firsts.items() if release is None or Version(first) <= Version(release[0])]
     return reached[-1] if reached else next(iter(firsts.values()))
 
 
 def target_in(image: LaneImage) -> TargetKind:
+    """Return the kind of Python installation that an image has."""
     if image.system == "wine":
         return "wine-portable" if image.portable else "wine"
     return "portable" if image.portable else "venv"
 
 
 def places_in(image: LaneImage) -> Places:
-    """In a Windows container the others are on C: too, which is where a path with no drive leads."""
+    """Return the paths of Python, ComfyUI and the tools inside an image.
+
+    In a Windows container, the other paths have no drive, so they are on C: too.
+    """
     if image.system == "linux":
         return Places()
-    drive = "C:" * (image.system == "windows")
+    drive = "C:" if image.system == "windows" else ""
     home = f"{drive}/home/comfy"
     return Places(
         python=f"{home}/{BUNDLE}/python_embeded/python.exe" if image.portable else f"{home}/python/python.exe",

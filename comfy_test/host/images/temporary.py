@@ -1,4 +1,4 @@
-"""Images that are needed for minutes. Under a name of their own, no run takes them and no prune counts them."""
+"""Images that are needed for minutes. They have their own repository, so no run uses them and no prune counts them."""
 
 from __future__ import annotations
 
@@ -30,10 +30,12 @@ _THE_INDEXES = re.compile(r"Failed to (download|fetch)|\b40[13] (Unauthorized|Fo
 
 
 class UnusableComfyUIError(BrokenError):
-    """This ComfyUI is at fault by itself, with no pack. Another commit of it may be fine."""
+    """This ComfyUI fails by itself, with no pack. Another commit of it may work."""
 
 
 class TemporaryImages:
+    """The temporary images of one command, which `remove` deletes together."""
+
     def __init__(self, sources: Sources, git: Git) -> None:
         self._sources, self._git = sources, git
         self._id = uuid.uuid4().hex[:8]
@@ -41,7 +43,7 @@ class TemporaryImages:
         self._unusable: dict[str, UnusableComfyUIError] = {}
 
     def ensure(self, client: DockerClient, stages: Sequence[Stage], record: ImageRecord, journal: Journal) -> str:
-        """The name of the last stage's image. One that the user has already is used as it is, and left there."""
+        """Build the missing stages, and return the last image's name. An existing image is reused and never removed."""
         *earlier, stage = stages
         name = f"{REPOSITORY}:{self._id}-{stage.kind}-{stage.tag.partition(':')[2]}"
         if found := next((tag for tag in (stage.tag, name) if image_id(client, tag)), None):
@@ -58,6 +60,7 @@ class TemporaryImages:
         return name
 
     def remove(self) -> None:
+        """Remove the images that this object built."""
         if not self._made:
             return
         with uninterrupted(), engine() as client:
@@ -68,6 +71,7 @@ class TemporaryImages:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names of the images that this object built and has not removed."""
         return tuple(self._made)
 
     def _build(
@@ -82,7 +86,7 @@ class TemporaryImages:
 
 
 def failure_of(stage: Stage, exit_code: int | None, output: Sequence[str]) -> BrokenError:
-    """ComfyUI gets the blame only if nothing points at the machine or the network."""
+    """Return the error for a failed build. It blames ComfyUI only if nothing points at the machine or the network."""
     text = "\n".join(output)
     if exit_code in (None, _KILLED) or _THE_MACHINES.search(text):
         cause = "the engine's disk is full" if "no space" in text.lower() else "it was killed, perhaps for memory"

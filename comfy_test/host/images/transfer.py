@@ -1,4 +1,4 @@
-"""A lane's images with no run: built, pushed, pulled or saved."""
+"""The code that builds, pushes, pulls or saves a lane's images without a run."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ from comfy_test.model.stored import replacing
 
 @dataclass(frozen=True)
 class Built:
+    """The tags of a lane's built images."""
+
     lane: str
     sidecar: str | None
 
@@ -36,6 +38,8 @@ class Built:
 
 
 class Shipper:
+    """The operations on one lane's images that need no pack: build, push, pull, save and tag."""
+
     def __init__(
         self, client: DockerClient, spec: ImageSpec, journal: Journal, self_check: Callable[[ImageSpec, Images], None]
     ) -> None:
@@ -46,7 +50,10 @@ class Shipper:
         self._portable = portable_chain(architecture_of(client), spec, self._comfyui)
 
     def build(self, again: bool = False, smoke: bool = True) -> Built:
-        """`again` resolves ComfyUI's requirements anew. torch is pinned, and stays."""
+        """Build the missing images, and return their tags.
+
+        `again` resolves and installs ComfyUI's requirements again. torch is pinned, so its stage stays.
+        """
         client, spec, journal = self._client, self._spec, self._journal
         if again:
             spec = replace(spec, sources=replace(spec.sources, registry=None))
@@ -62,7 +69,7 @@ class Shipper:
         return Built(images.lane.tag, images.sidecar.tag if images.sidecar else None)
 
     def push(self) -> list[str]:
-        """Builds what the registry lacks. Returns the names by digest."""
+        """Build the missing images, push them to the registry, and return their names by digest."""
         client, registry, built = self._client, self._registry, self.build()
         local = self._chain_of(built)
         pairs = [*zip((stage.tag for stage in local.stages), self._portable.stages, strict=True)]
@@ -71,9 +78,9 @@ class Shipper:
         return [push(client, tag, name_in(registry, stage), self._journal) for tag, stage in published]
 
     def pull(self) -> list[str]:
-        """Builds nothing. Returns the names by digest."""
+        """Pull the images from the registry without building any, and return their names by digest."""
         client, registry, digests = self._client, self._registry, []
-        for stage in (self._portable.stages[-1], *[self._portable.sidecar] * self._spec.browser):
+        for stage in (self._portable.stages[-1], *([self._portable.sidecar] if self._spec.browser else [])):
             if not pull_furthest(client, registry, [stage], self._journal):
                 raise BrokenError(
                     f"{registry} has no {stage.kind} image for these versions and sources. Name a ComfyUI that it has "
@@ -83,7 +90,7 @@ class Shipper:
         return digests
 
     def save(self, built: Built, folder: Path) -> Iterator[Path]:
-        """Under the tags that another machine will look for."""
+        """Write each image to a .tar.zst under the tag that another machine looks for, and yield the files."""
         for tag, stage in zip(built, (self._portable.stages[-1], self._portable.sidecar), strict=False):
             file = folder / f"{stage.tag.replace('/', '-').replace(':', '-')}.tar.zst"
             self._journal.step(f"Saving {tag}")
@@ -102,6 +109,7 @@ class Shipper:
             yield file
 
     def name(self, built: Built, name: str) -> None:
+        """Give the lane's image another tag."""
         try:
             self._client.api.tag(built.lane, *parse_repository_tag(name))
         except APIError as error:

@@ -1,4 +1,4 @@
-"""The stages of the Windows lanes. Only the first differ between Wine and a Windows container."""
+"""The stages of the Windows lanes. Only the first stages differ between Wine and a Windows container."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _FOLDER = "dockerfiles/windows"
 
 
 def base_stage(parent: str, spec: ImageSpec) -> Stage:
-    """Of a Windows container."""
+    """Return the base stage of a Windows container."""
     sources = spec.sources
     python = pins().windows_python_image.format(python=spec.python_version)
     files = _own("make_base.py", "install_system.py", "windows-step.cmd") | _for_the_runner()
@@ -26,12 +26,14 @@ def base_stage(parent: str, spec: ImageSpec) -> Stage:
 
 
 def sidecar_stage(base_tag: str, spec: ImageSpec) -> Stage:
+    """Return the sidecar stage of a Windows container."""
     files = _own("install_browser.py") | files_named("images/sidecar.txt")
     like = stages.sidecar_stage(base_tag, spec.sources)
     return replace(like, files=files, settings=("package_index",), system="windows")
 
 
 def wine_stage(base: Stage, spec: ImageSpec) -> Stage:
+    """Return the stage that adds Wine to a Linux base image."""
     index, files = spec.sources.package_index, _own("make_prefix.py", "windows-step") | _for_the_runner()
     args = {"CHANNEL": _channel(spec), "PIP_INDEX_URL": index, "UV_DEFAULT_INDEX": index}
     settings = ("debian_mirror", "conda_channel", "package_index")
@@ -39,7 +41,7 @@ def wine_stage(base: Stage, spec: ImageSpec) -> Stage:
 
 
 def torch_stage(like: Stage, spec: ImageSpec) -> Stage:
-    """`like` is the stage that a Linux lane would have in its place."""
+    """Return the torch stage for Windows. `like` is the stage that a Linux lane would have in its place."""
     return replace(
         like,
         size_gb=pins().sizes["torch_with_cuda" if spec.cuda else "torch"],
@@ -51,11 +53,13 @@ def torch_stage(like: Stage, spec: ImageSpec) -> Stage:
 
 
 def requirements_stage(like: Stage, spec: ImageSpec) -> Stage:
+    """Return the requirements stage for Windows. `like` is the stage that a Linux lane would have in its place."""
     files = {"requirements.txt": like.files["requirements.txt"], **_own("install_requirements.py")}
     return replace(like, args={**like.args, "VERSION": spec.python_version}, files=files, system=spec.lane.system)
 
 
 def lane_stage(parent: Stage, comfyui: ComfyUI, spec: ImageSpec) -> Stage:
+    """Return the stage that adds ComfyUI or the portable bundle to a Windows lane."""
     like = stages.lane_stage(parent, comfyui)
     files = {f"opt/comfy-test/{name}": content for name, content in _own("record_baseline.py").items()}
     size = pins().sizes["bundle" if comfyui.is_bundle else "lane"]

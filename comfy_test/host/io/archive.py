@@ -1,4 +1,4 @@
-"""Tar archives, the one way files reach a container or a build."""
+"""Tar archives, which are the only way in which files reach a container or a build."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import IO
 
 @dataclass(frozen=True)
 class Member:
-    """A file (`content` is bytes, or a path to read), a link or, with neither, a folder."""
+    """An entry of an archive: a file (`content` is bytes or a path), a link, or else a folder."""
 
     name: str
     content: bytes | Path | None = None
@@ -24,12 +24,13 @@ class Member:
     owner: int = 0
 
     def under(self, folder: str, owner: int = 0) -> Member:
+        """Return a copy of this entry inside `folder`, with that owner."""
         return Member(f"{folder}/{self.name}", self.content, self.link, self.executable, owner)
 
 
 @contextmanager
 def archive_of(members: Iterable[Member]) -> Iterator[IO[bytes]]:
-    """Owners and modes come from the members alone, so every host makes the same archive."""
+    """Yield a tar file of the members. Only they decide owners and modes, so the host's system makes no difference."""
     with tempfile.TemporaryFile() as file:
         with tarfile.open(fileobj=file, mode="w") as tar:
             folders = {"."}

@@ -1,4 +1,4 @@
-"""A container that is no lane: one that builds an image, asks for a GPU or draws a terminal."""
+"""Short-lived containers that are not lanes, such as those that build an image, query a GPU or run xterm."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def temporary_container(
     labels: Mapping[str, str] | None = None,
     entrypoint: list[str] | None = None,
 ) -> Iterator[str]:
-    """Yields its name, before it is started. It is removed afterwards, also if this process is killed."""
+    """Create a container without starting it, and yield its name. It is removed even if this process is killed."""
     name = f"comfy-test-{uuid.uuid4().hex[:12]}-{purpose}"
     try:
         with uninterrupted():

@@ -10,7 +10,7 @@ from pathlib import Path
 from comfy_test.host.io.git import with_public_authorities
 from comfy_test.host.settings.sources import Sources
 
-# What programs need to find the system, the user, the screen and the GPU. No token is among them.
+# Programs need these variables to find the system, the user, the screen and the GPU. None of them is a token.
 _PASSED_ON = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|TEMP|TMP|XDG_\w+|DISPLAY|WAYLAND_DISPLAY|XAUTHORITY"
     r"|(DY)?LD_LIBRARY_PATH|CUDA_(HOME|PATH\w*|VISIBLE_DEVICES)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|PIP_CERT"
@@ -23,8 +23,9 @@ _OF_THE_USERS_UV = ("UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "UV_PYTHON_INSTALL_
 
 
 def plain_environment(sources: Sources) -> dict[str, str]:
+    """Return this shell's harmless variables, without comfy-test's own environment on the PATH."""
     env = {name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)}
-    # With comfy-test's own environment active, a pack would find its programs.
+    # If comfy-test's own virtual environment stayed on the PATH, a pack would find its programs.
     own = Path(sys.executable).parent if sys.prefix != sys.base_prefix else None
     env["PATH"] = os.pathsep.join(folder for folder in os.get_exec_path() if Path(folder) != own)
     if sources.ca_bundle:

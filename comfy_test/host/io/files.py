@@ -1,8 +1,6 @@
-"""The hashes in tags, cache folders and listings. A change here orphans every image and cache.
+"""Helpers for hashes, temporary folders and the small JSON files of the cache.
 
-A folder for clones and downloads that last as long as one command.
-
-The small JSON files of the cache folder.
+The hashes are part of image tags and cache folders, so a change to them invalidates every image and cache.
 """
 
 from __future__ import annotations
@@ -21,28 +19,33 @@ _Note = TypeVar("_Note", bound=BaseModel)
 
 
 def short_digest(content: bytes) -> str:
+    """Return the first 16 hexadecimal digits of the content's SHA-256."""
     return hashlib.sha256(content).hexdigest()[:16]
 
 
 def key_for(inputs: object) -> str:
-    """Of anything that JSON can hold."""
+    """Return a short hash of any value that JSON can represent."""
     return short_digest(json.dumps(inputs, sort_keys=True).encode())
 
 
 def file_digest(file: Path) -> str:
+    """Return the SHA-256 of a file, in hexadecimal."""
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A file in it that can't be removed, as on Windows while it is open, is no reason to lose a verdict."""
+    """Yield a temporary folder for clones and downloads.
+
+    A file that can't be removed, such as an open file on Windows, is ignored so that the verdict is not lost.
+    """
     with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as name:
         yield Path(name)
 
 
 def read_note(file: Path, kind: type[_Note]) -> _Note | None:
-    """A damaged file counts as absent, so that what it told is looked up again."""
+    """Read a JSON file of the cache. Return None if it is missing or damaged, so that its data is looked up again."""
     try:
         return kind.model_validate_json(file.read_bytes())
     except (OSError, ValidationError):

@@ -1,4 +1,4 @@
-"""git on the host. Tokens stay here: they are in no URL, no file and no lane."""
+"""The code that runs git on the host. Tokens stay on the host: they are in no URL, file or lane."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _TRANSFER_SECONDS = 1800
 
 
 class GitError(Exception):
-    """git ran and refused. Callers know what that means for the user."""
+    """A git command failed. The caller explains what that means for the user."""
 
     def __init__(self, output: str, *, timed_out: bool = False) -> None:
         output = without_credentials(output)
@@ -43,13 +43,15 @@ class GitError(Exception):
 
 
 class Git:
+    """A callable that runs git with the user's token, proxy and certificates, and never prompts."""
+
     def __init__(self, sources: Sources) -> None:
         config = list(_SETTINGS)
         if token := next(filter(None, map(os.environ.get, TOKEN_VARIABLES)), None):
             login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
             # The empty value drops earlier headers, such as that of actions/checkout. GitHub refuses two logins.
             config += [(_GITHUBS_HEADERS, ""), (_GITHUBS_HEADERS, f"Authorization: Basic {login}")]
-        # A hook that runs the tool exports variables that point git at the hook's own repository.
+        # A git hook that runs comfy-test exports variables that point git at the hook's own repository.
         inherited = {k: v for k, v in os.environ.items() if k not in _OF_A_HOOK}
         self._environment = {**inherited, **sources.proxy_environment(), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         if sources.ca_bundle:
@@ -57,6 +59,7 @@ class Git:
         self._environment |= _variables_for(config, int(os.environ.get("GIT_CONFIG_COUNT") or 0))
 
     def with_variables(self, variables: Mapping[str, str], *arguments: str | Path, cwd: Path | None = None) -> str:
+        """Run git with extra variables, and return its output. Raise GitError if it fails."""
         seconds = _ANSWER_SECONDS if arguments[0] == "ls-remote" else _TRANSFER_SECONDS
         try:
             done = subprocess.run(
@@ -77,14 +80,14 @@ class Git:
         return os.fsdecode(done.stdout).removesuffix("\n")
 
     def read(self, *arguments: str | Path, cwd: Path) -> str:
-        """Asks about a folder that may be a stranger's, whose config could make git fetch through any program."""
+        """Run git in an untrusted folder with fetching disabled, as its config could make a fetch run any program."""
         return self.with_variables({"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_LAZY_FETCH": "1"}, *arguments, cwd=cwd)
 
     def without_logins(self) -> Git:
-        """A git with no token, credential helper, .netrc or SSH. It keeps the user's mirrors, proxy and authorities."""
+        """Return a git with no token, credential helper, .netrc or SSH, but with the user's mirrors, proxy and CAs."""
         try:
             rows = self("config", "--null", "--get-regexp", _HARMLESS_KEYS, cwd=cache_folder()).split("\0")[:-1]
-        except GitError:  # There is no such key.
+        except GitError:  # git fails if no key matches.
             rows = []
         config = [(key, value) for key, _, value in (row.partition("\n") for row in rows) if not _HAS_LOGIN.search(key)]
         config += [
@@ -100,11 +103,12 @@ class Git:
         return plain
 
     def __call__(self, *arguments: str | Path, cwd: Path | None = None) -> str:
+        """Run git and return its output. Raise GitError if it fails."""
         return self.with_variables({}, *arguments, cwd=cwd)
 
 
 def _variables_for(config: Sequence[tuple[str, str]], first: int) -> dict[str, str]:
-    """The variables that give git those settings, after the `first` ones that it has already."""
+    """Return the variables that give git these settings, numbered after the `first` that it already has."""
     variables = {"GIT_CONFIG_COUNT": str(first + len(config))}
     for number, (key, value) in enumerate(config, first):
         variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
@@ -112,7 +116,7 @@ def _variables_for(config: Sequence[tuple[str, str]], first: int) -> dict[str, s
 
 
 def with_public_authorities(extra: Path) -> Path:
-    """A client takes one bundle, in place of its own."""
+    """Return a CA bundle with the public authorities and `extra`, because a client accepts only one bundle."""
     both = Path(certifi.where()).read_bytes() + b"\n" + extra.read_bytes()
     file = cache_folder() / f"ca-{short_digest(both)}.pem"
     if not file.exists():

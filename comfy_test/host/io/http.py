@@ -1,4 +1,4 @@
-"""HTTP from the host, through the user's proxy and authorities."""
+"""HTTP requests from the host, with the user's proxy and certificate authorities."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _ANSWER_SECONDS = 30
 def get(
     url: str, sources: Sources, headers: Mapping[str, str] | None = None, as_a_stranger: bool = False
 ) -> requests.Response:
-    """Streamed. `as_a_stranger` is for an address that a pack chose: it gets no login from ~/.netrc."""
+    """Return the streamed response to a GET. Set `untrusted` for a URL from a pack, which gets no ~/.netrc login."""
     proxies = dict.fromkeys(("http", "https"), sources.proxy) if sources.proxy else get_environ_proxies(url)
     bundle = with_public_authorities(sources.ca_bundle) if sources.ca_bundle else os.environ.get("REQUESTS_CA_BUNDLE")
     with requests.Session() as session:

@@ -1,4 +1,4 @@
-"""events.jsonl: the host's own events and the lane's, numbered, masked and shown as they come."""
+"""The file events.jsonl, in which the host's and the lane's events are numbered, masked and written as they arrive."""
 
 from __future__ import annotations
 
@@ -41,6 +41,8 @@ _FREE_TEXT = frozenset(
 
 
 class Journal:
+    """The writer of a lane's events, which masks secrets and passes each event to its listeners."""
+
     def __init__(self, file: TextIO, secrets: Iterable[str] = (), listeners: Iterable[Listener] = ()) -> None:
         self._file = file
         self._listeners = list(listeners)
@@ -51,20 +53,24 @@ class Journal:
         self._last = 0.0
 
     def now(self) -> float:
+        """Return the seconds since the journal was created."""
         return time.monotonic() - self._started
 
     def masked(self, text: str) -> str:
+        """Return the text with each secret masked."""
         return self._secrets.sub(MASK, text) if self._secrets else text
 
     def masked_fields(self, document: Any, names: Container[str]) -> Any:
-        """Only what lies under those keys, which is free text: a short secret must not garble a name or a hash."""
+        """Mask secrets under the named free-text keys only, so that a short secret can't damage a name or a hash."""
         return _masked(document, self._secrets, names) if self._secrets else document
 
     def mask_file(self, file: Path) -> None:
+        """Mask the secrets in a file, in place."""
         masking.mask_file(file, self._values)
 
     def emit(self, event: Event, t: float | None = None) -> None:
-        if isinstance(event, SecretsFound):  # It is never written.
+        """Mask an event, write it, and pass it to the listeners. `t` is its time, which defaults to now."""
+        if isinstance(event, SecretsFound):  # This event only adds secrets to mask, and is never written.
             self._values.update(event.values)
             self._secrets = pattern_of(self._values)
             return
@@ -74,7 +80,7 @@ class Journal:
         entry = Entry(n=self._count, t=round(self._last, 3), event=event)
         try:
             line = entry.model_dump_json()
-        except PydanticSerializationError:  # It holds a path that is not UTF-8.
+        except PydanticSerializationError:  # The event has a path that is not UTF-8.
             line = as_utf8(json.dumps(entry.model_dump(by_alias=True), ensure_ascii=False))
             entry = Entry.model_validate_json(line)
         self._count += 1
@@ -84,22 +90,25 @@ class Journal:
             listener(entry)
 
     def step(self, text: str, kind: StepKind | None = None) -> None:
+        """Emit the start of a step, which the user sees as progress."""
         self.emit(Step(text=text, kind=kind))
 
     def log(self, text: str, source: Source = "tool") -> None:
+        """Emit one log line."""
         self.emit(Log(text=text, source=source))
 
     def note(self, code: Code, message: str, hint: str) -> None:
+        """Emit a finding with the severity `note`."""
         self.emit(Found(finding=finding("note", code, message, hint)))
 
 
 def as_utf8(text: str) -> str:
-    """Replaces the bytes of a file's name that are not UTF-8, which Python holds as surrogates."""
+    """Replace the bytes of a file's name that are not UTF-8, which Python stores as surrogates."""
     return re.sub("[\ud800-\udfff]", "_", text)
 
 
 def read_journal(file: Path) -> Iterator[Entry]:
-    """A last line that a killed process cut short is left out."""
+    """Yield the entries of an events.jsonl. A last line that a killed process left incomplete is ignored."""
     with file.open("rb") as lines:
         for number, line in enumerate(lines):
             if not line.endswith(b"\n"):

@@ -1,4 +1,4 @@
-"""Keeps runs that start together from building the same image twice."""
+"""A file lock that stops concurrent runs from building the same image twice."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from comfy_test.host.settings.sources import cache_folder
 
 @contextmanager
 def building(tag: str, journal: Journal) -> Iterator[None]:
+    """Hold the lock for `tag` within the block, and log a step if another run has it."""
     lock = FileLock(cache_folder() / "locks" / short_digest(tag.encode()))
     try:
         lock.acquire(blocking=False)

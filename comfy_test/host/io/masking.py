@@ -1,4 +1,4 @@
-"""Finds and masks secrets in files of any kind, a picture's or a video's metadata included."""
+"""The code that finds and masks secrets in any kind of file, including a picture's or a video's metadata."""
 
 from __future__ import annotations
 
@@ -20,11 +20,12 @@ _LARGEST_TEXT = 64 * 2**20
 
 
 def holds_secret(file: Path, secrets: Collection[str]) -> bool:
+    """Return whether a file contains any of the secrets."""
     return _search(file, secrets, mask=False)
 
 
 def mask_file(file: Path, secrets: Collection[str]) -> None:
-    """Overwrites each secret with as many asterisks, so that the lengths which a format records stay true."""
+    """Overwrite each secret with as many asterisks, so that the lengths stored in the file stay correct."""
     _search(file, secrets, mask=True)
 
 
@@ -36,7 +37,7 @@ def _search(file: Path, secrets: Collection[str], mask: bool) -> bool:
     with file.open("r+b" if mask else "rb") as opened, mmap.mmap(opened.fileno(), 0, access=access) as content:
         is_png = content[: len(_PNG)] == _PNG
         is_binary = not is_png and b"\0" in content[:8192]
-        # Pixels and sound hold any short run of bytes by chance.
+        # Pixel and audio data can contain any short secret by chance, so only long secrets count there.
         if not (text := pattern_of(secret for secret in secrets if not is_binary or len(secret) >= SHORTEST_GUESS)):
             return False
         pattern = re.compile(text.pattern.encode(errors="surrogateescape"))
@@ -52,7 +53,7 @@ def _search(file: Path, secrets: Collection[str], mask: bool) -> bool:
 
 
 def _masked_png(png: bytes, pattern: re.Pattern[bytes]) -> bytes | None:
-    """The PNG with its metadata masked, or None if that holds no secret."""
+    """Return the PNG with its metadata masked, or None if the metadata has no secret."""
     out, found = io.BytesIO(), 0
     out.write(_PNG)
     for kind, data in _chunks(png):

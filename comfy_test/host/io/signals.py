@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and SIGHUP end a run tidily, and never in the middle of making or removing something."""
+"""Signal handling: Ctrl-C, SIGTERM and SIGHUP end a run cleanly, and never while something is created or removed."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ def _handled_by(handler: _Handler) -> Iterator[None]:
             handler(number, frame)
 
     handlers: dict[int, _Handler] = {signal.SIGINT: handler, signal.SIGTERM: handler}
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it.
+    # Under nohup, SIGHUP is ignored and must stay so.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         handlers[signal.SIGHUP] = on_hangup
     is_main = threading.current_thread() is threading.main_thread()
     earlier = {number: signal.signal(number, each) for number, each in handlers.items() if is_main}
@@ -39,14 +40,14 @@ def _handled_by(handler: _Handler) -> Iterator[None]:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Each of the signals raises KeyboardInterrupt."""
+    """Make SIGINT, SIGTERM and SIGHUP raise KeyboardInterrupt within the block."""
     with _handled_by(signal.default_int_handler):
         yield
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A signal takes effect when the block is over."""
+    """Delay each signal until the block has ended, and then raise KeyboardInterrupt."""
     held: list[int] = []
     with _handled_by(lambda number, _: held.append(number)):
         yield
@@ -55,22 +56,24 @@ def uninterrupted() -> Iterator[None]:
 
 
 def setting_on_signal(asked: threading.Event) -> AbstractContextManager[None]:
+    """Return a context manager within which a signal sets the event `asked`, and raises nothing."""
     return _handled_by(lambda *_: asked.set())
 
 
 def stop_when(asked: threading.Event) -> None:
-    """Signals reach only the main thread. This one is interrupted instead where it waits, once `asked` is set."""
+    """Make `stop_if_asked` interrupt this thread once `asked` is set. Signals reach only the main thread."""
     _this_thread.asked = asked
 
 
 def stop_if_asked() -> bool:
+    """Raise KeyboardInterrupt if this thread was asked to stop. Otherwise return False, for use as a condition."""
     if (asked := getattr(_this_thread, "asked", None)) and asked.is_set():
         raise KeyboardInterrupt
     return False
 
 
 def stoppable(items: Iterator[_T]) -> Iterator[_T]:
-    """For a stream that may be silent for minutes."""
+    """Yield the items of a stream that may block for minutes, and stay interruptible while waiting."""
     box: queue.Queue[tuple[_T] | Exception | None] = queue.Queue()
 
     def read() -> None:
@@ -78,7 +81,7 @@ def stoppable(items: Iterator[_T]) -> Iterator[_T]:
             for item in items:
                 box.put((item,))
             box.put(None)
-        except Exception as error:  # noqa: BLE001 - raised again, in the thread that asked.
+        except Exception as error:  # noqa: BLE001 - The error is raised again in the consumer's thread.
             box.put(error)
 
     threading.Thread(target=read, daemon=True).start()

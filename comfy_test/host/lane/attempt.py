@@ -1,4 +1,4 @@
-"""One attempt at one lane, and the steps of it that are the same on every site."""
+"""One attempt at one lane, with the steps that are the same for every launcher."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ from comfy_test.model.job import Job, JobNeighbour
 
 @dataclass
 class LaneAttempt:
+    """The plan, packs, journal and folder of one attempt, which a launcher runs."""
+
     run_id: str
     plan: Plan
     resolver: Resolver
@@ -35,18 +37,20 @@ class LaneAttempt:
     journal: Journal
     folder: Path
     workspace: Path
-    """For --persist."""
+    """The folder in which --persist keeps the lane's ComfyUI."""
     jobs: int
-    """How many lanes run at a time."""
+    """The number of lanes that run at a time."""
     peers: list[Checkout] = field(default_factory=list)
     neighbours: list[Checkout] = field(default_factory=list)
     worth_retrying: bool = False
-    """Set by a site on which a lane that breaks from here on may well get through elsewhere."""
+    """Whether to try again if the lane breaks. A launcher sets it if the lane may well succeed on another node."""
 
     def report(self, found: Finding) -> None:
+        """Emit a finding, with the config's `ignore` rules applied."""
         self.journal.emit(Found(finding=found.under(self.plan.job.config.ignore)))
 
     def emit_images(self, images: Images) -> None:
+        """Emit the event that records the lane's images, ComfyUI and peer packs."""
         lane, sidecar, comfyui = images.locked.lane, images.locked.sidecar, images.comfyui
         chosen = ImagesChosen(
             image=lane.tag,
@@ -63,12 +67,14 @@ class LaneAttempt:
         self.journal.emit(chosen)
 
     def with_declared_models(self, owned: ModelIndex) -> ModelIndex:
+        """Return a copy of the model index with the pack's declared models added, and report those that are missing."""
         model_index = owned.copy()
         for found in supply(model_index, self.plan.models, self.resolver.request, self.journal):
             self.report(found)
         return model_index
 
     def job(self, images: Images | None, model_index: ModelIndex, memory_bytes: int | None) -> Job:
+        """Return the planned job, completed with the peers, neighbours, models, memory limit and a new signing key."""
         planned = self.resolver.job(self.plan.job)
         return planned.model_copy(
             update={
@@ -85,8 +91,10 @@ class LaneAttempt:
         )
 
     def inbox(self, job: Job) -> Iterator[Member]:
+        """Yield the files to send into the lane for this job."""
         return for_lane(job, [self.pack, *self.peers, *self.neighbours], self.resolver.request.local_wheels)
 
     def keep_workspace(self, executor: Executor) -> None:
+        """Copy the lane's ComfyUI folder to the host, if --persist was given."""
         if self.resolver.request.persist:
             keep_workspace(executor, self.plan.job, self.workspace, self.journal)

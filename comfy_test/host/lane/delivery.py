@@ -1,4 +1,4 @@
-"""What goes into each container's inbox: the tool's own code, the job and the packs."""
+"""The files that go into each container's inbox: comfy-test's own code, the job and the packs."""
 
 from __future__ import annotations
 
@@ -17,11 +17,12 @@ _LANE_USER = 1000
 
 
 def for_lane(job: Job, packs: Sequence[Checkout], wheels: Path | None) -> Iterator[Member]:
+    """Yield the files for the lane: the runner's code, the packs, the local wheels and the job."""
     yield from code_of("runner", "analysis", "comfyui", "model")
     for pack in packs:
         yield Member(f"packs/{pack.name}", owner=_LANE_USER)
         yield from (member.under(f"packs/{pack.name}", _LANE_USER) for member in pack.files.members)
-    if cache := job.places.download_cache:  # A new volume is root's.
+    if cache := job.places.download_cache:  # A new volume belongs to root, so the lane's user must be made its owner.
         yield Member(PurePosixPath(cache).name, owner=_LANE_USER)
     if wheels:
         yield Member("wheels")
@@ -32,7 +33,10 @@ def for_lane(job: Job, packs: Sequence[Checkout], wheels: Path | None) -> Iterat
 
 
 def for_round(job: Job, pack: Checkout, number: int) -> Iterator[Member]:
-    """The pack's code may be running by now, so the job is signed and lacks the keys."""
+    """Yield the changed files and the job for one round of --watch.
+
+    The pack's code may be running by now, so the job is signed and has no keys.
+    """
     assert job.change is not None
     changed, folder = set(job.change.changed), f"{PurePosixPath(job.places.rounds).name}/{number}"
     yield from (member.under(f"{folder}/files", _LANE_USER) for member in pack.files.members if member.name in changed)
@@ -42,19 +46,21 @@ def for_round(job: Job, pack: Checkout, number: int) -> Iterator[Member]:
 
 
 def for_sidecar(job: SidecarJob) -> Iterator[Member]:
+    """Yield the files for the sidecar: its code and its job."""
     yield from code_of("sidecar", "model")
     yield Member("job.json", job.model_dump_json().encode())
     yield Member("start", b"comfy_test.sidecar\n")
 
 
 def for_guard(egress: Egress) -> Iterator[Member]:
-    """This is for Kubernetes, where the proxy's login must stay out of the Job, which others can read."""
+    """Yield the guard's files on Kubernetes. The proxy's login must stay out of the Job, which others can read."""
     yield Member("code/guard.py", PACKAGE / "executors/guard.py")
     yield Member("job.json", egress.as_json().encode())
     yield Member("start", b"guard\n")
 
 
 def code_of(*packages: str) -> Iterator[Member]:
+    """Yield the top-level modules of comfy-test and the files of the named subpackages."""
     files = [*PACKAGE.glob("*.py"), *(file for package in packages for file in (PACKAGE / package).rglob("*"))]
     for file in sorted(files):
         if file.is_file() and "__pycache__" not in file.parts:

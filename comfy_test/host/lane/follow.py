@@ -1,4 +1,4 @@
-"""Follows the runner's events from an offset, so that a dropped connection loses and doubles nothing."""
+"""The reader of the runner's events. It resumes from an offset, so a dropped connection loses and repeats nothing."""
 
 from __future__ import annotations
 
@@ -34,9 +34,9 @@ def follow(
     to_the_end: bool = False,
     most_bytes: float = math.inf,
 ) -> Iterator[LaneEntry]:
-    """Yields up to the runner's last event. Raises BrokenError if the lane ends, or falls silent, before that.
+    """Yield the runner's events up to its last one. Raise BrokenError if the lane ends or goes silent before that.
 
-    `to_the_end` goes on with what ComfyUI says while the lane is held. `most_bytes` is for each job.
+    `to_the_end` continues with ComfyUI's log while the lane is kept alive. `most_bytes` is the limit for each job.
     """
     pending = b""
     expected = size = 0
@@ -64,6 +64,7 @@ def follow(
 
 
 def describe_end(what: str, state: State) -> str:
+    """Return a sentence about how a container ended early, with its last line of output."""
     how = (
         "ran out of memory"
         if state.out_of_memory
@@ -81,7 +82,7 @@ def _bytes_of(executor: Executor, file: str, silence_seconds: float) -> Iterator
     while (state := executor.state("lane")).running:
         before, opened = offset, time.monotonic()
         for chunk in _watched(executor.exec("lane", [*BOOTSTRAP, "follow", file, str(offset)]), silence_seconds):
-            # If the lane is just ending, the engine writes its refusal into the stream. No event ends as that does.
+            # If the lane is just ending, the engine writes its error into the stream. No event ends with CRLF.
             if chunk.endswith(b"\r\n"):
                 break
             offset += len(chunk)
@@ -100,7 +101,7 @@ def _bytes_of(executor: Executor, file: str, silence_seconds: float) -> Iterator
 
 
 def _watched(chunks: Iterator[bytes], silence_seconds: float) -> Iterator[bytes]:
-    """Reads in a thread: a blocked read takes no deadline and, on Windows, no Ctrl-C."""
+    """Yield chunks that a thread reads, because a blocked read has no timeout and ignores Ctrl-C on Windows."""
     box: queue.Queue[bytes | None] = queue.Queue(maxsize=64)
 
     def read() -> None:
@@ -120,5 +121,5 @@ def _watched(chunks: Iterator[bytes], silence_seconds: float) -> Iterator[bytes]
             yield chunk
             heard = time.monotonic()
     raise BrokenError(
-        f"The runner has said nothing for {silence_seconds:.0f} s, which is longer than any of its limits."
+        f"The runner has sent no event for {silence_seconds:.0f} s, which is longer than any of its limits."
     )

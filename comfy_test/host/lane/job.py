@@ -1,4 +1,4 @@
-"""One job on one executor: start, deliver, follow, collect, remove."""
+"""The life cycle of one job on one executor: start, deliver, follow, collect and remove."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ _BYTES_BESIDES_THE_LOG = 128 * 2**20
 
 @contextmanager
 def started(executor: Executor, pod: Pod) -> Iterator[None]:
+    """Start a pod, and remove it after the block. A signal interrupts neither step."""
     try:
         with uninterrupted():
             executor.start(pod)
@@ -36,11 +37,12 @@ def started(executor: Executor, pod: Pod) -> Iterator[None]:
 
 
 def run_job(executor: Executor, job: Job, inbox: Iterable[Member], journal: Journal, folder: Path) -> None:
+    """Deliver a job to a started lane, follow its events, and collect its files."""
     follow_job(executor, job, deliver(executor, job, inbox, journal), journal, folder)
 
 
 def deliver(executor: Executor, job: Job, inbox: Iterable[Member], journal: Journal) -> float:
-    """Returns when the runner got its job, on the journal's clock."""
+    """Send the job to the lane and its sidecar. Return when the runner got it, on the journal's clock."""
     with archive_of(inbox) as archive:
         executor.put("lane", INBOX, archive)
     began = journal.now()
@@ -51,12 +53,12 @@ def deliver(executor: Executor, job: Job, inbox: Iterable[Member], journal: Jour
 
 
 def follow_job(executor: Executor, job: Job, began: float, journal: Journal, folder: Path) -> None:
-    """From the runner's first event to its last. Then the files are collected."""
+    """Follow a delivered job from the runner's first event to its last, and then collect its files."""
     consume_events(entries_of(executor, job), executor, job, began, journal, folder)
 
 
 def entries_of(executor: Executor, job: Job) -> Iterator[LaneEntry]:
-    """Of a watched lane, those of one job after another."""
+    """Return an iterator over the lane's events. For a watched lane, it continues from one job to the next."""
     limits = job.limits
     longest_wait = max(limits.workflow_seconds, limits.install_seconds, limits.hook_seconds, limits.browser_seconds)
     silence = max(longest_wait, limits.boot_seconds, limits.constructors_seconds) + _MARGIN_SECONDS
@@ -67,12 +69,12 @@ def entries_of(executor: Executor, job: Job) -> Iterator[LaneEntry]:
 def consume_events(
     entries: Iterator[LaneEntry], executor: Executor, job: Job, began: float, journal: Journal, folder: Path
 ) -> None:
-    """One job's events and files."""
+    """Write one job's events to the journal, answer its network requests, and collect its files."""
     try:
         for entry in entries:
             if journal.now() - began > job.limits.run_seconds:
                 raise BrokenError(f"The lane has run for over {job.limits.run_seconds} s. Raise --limit run.")
-            # The runner's clock starts a moment after delivery. It keeps the spacing that the video has.
+            # The runner's clock starts a moment after delivery. Its times are kept, so that they match the video.
             if entry.n == 0:
                 began = max(began, min(began + 2, journal.now() - entry.t))
             journal.emit(entry.event, began + entry.t)
@@ -83,14 +85,14 @@ def consume_events(
             if isinstance(entry.event, LevelsEnded):
                 break
     except BaseException:
-        with suppress(BrokenError):  # What cut the run short is the cause to tell.
+        with suppress(BrokenError):  # The error that stopped the run is the one to report.
             _collect(executor, job, journal, folder)
         raise
     _collect(executor, job, journal, folder)
 
 
 def keep_workspace(executor: Executor, job: Job, into: Path, journal: Journal) -> None:
-    """ComfyUI as the run left it, with the installed pack and its outputs."""
+    """Copy ComfyUI's folder to the host as the run left it, with the installed pack and its outputs."""
     with received(executor.get("lane", job.places.comfyui), job.limits.output_bytes) as archive:
         unpack(archive, into, allowed=lambda path: "__pycache__" not in path)
     journal.step(f"The workspace is kept in {into}")
@@ -102,9 +104,9 @@ def _answer(executor: Executor, job: Job, asked: NetworkAsked) -> None:
         member = earlier.next()
         content = member and member.isreg() and earlier.extractfile(member)
         if content and verified(f"{job.signing_key}/{file.name}", content.read()) is not None:
-            return  # A lane that is taken up tells its old questions again.
+            return  # A resumed lane repeats its earlier requests, which have been answered.
         raise BrokenError(f"The lane's file {file} was not written by the host.")
-    if job.offline and not asked.cut:  # The runner never asks this.
+    if job.offline and not asked.cut:  # The runner itself never asks for the network in an offline job.
         raise BrokenError("The lane asked for the network back, which --network none forbids.")
     why_not = executor.cut_network() if asked.cut else executor.restore_network()
     answer = signed(f"{job.signing_key}/{file.name}", (why_not or "").encode())

@@ -1,4 +1,4 @@
-"""Where a run gets all that is not the pack. This is today's world; a replay has that of an earlier run."""
+"""The resolver, which supplies a run's pack, peers and images. A subclass can take them from a lock instead."""
 
 from __future__ import annotations
 
@@ -25,38 +25,44 @@ from comfy_test.model.job import Job
 
 
 class KeepAlive(Protocol):
-    """What keeps a lane after its levels have run."""
+    """An object that keeps a lane running after its levels have ended."""
 
-    def configure(self, job: Job, pod: Pod) -> tuple[Job, Pod]: ...
+    def configure(self, job: Job, pod: Pod) -> tuple[Job, Pod]:
+        """Return the job and the pod, changed so that the lane keeps running."""
 
     @property
-    def after_levels(self) -> Callable[[DockerExecutor, Job, Journal, Path], None]: ...
+    def after_levels(self) -> Callable[[DockerExecutor, Job, Journal, Path], None]:
+        """The function to call when the levels have ended, while the lane still runs."""
 
 
 class Resolver:
+    """The default source of a run's pack, peers and images, which uses their current versions."""
+
     def __init__(self, request: Request, scratch: Path) -> None:
         self.request, self.scratch = request, scratch
         self.git = Git(request.sources)
         self.keep_alive: KeepAlive | None = None
         self.pack_is_untrusted = False
-        """Whether the pack is somebody else's, rather than a folder of the user's."""
+        """Whether the pack was cloned or restored, and so is not a folder of the user's."""
 
     def pack(self) -> Checkout:
+        """Open the requested pack, and clone it first if it is remote."""
         remember_own(self.request.sources)
         pack = open_pack(self.request, self.scratch, self.git)
         self.pack_is_untrusted = pack.root.is_relative_to(self.scratch.resolve())
         return pack
 
     def begin(self, journal: Journal) -> None:
-        """A lane's first step."""
+        """Do any work that comes before a lane's other steps. By default there is none."""
 
     def peer(self, name: str, peer: PeerPack, journal: Journal) -> Checkout:
+        """Return a peer pack, which is cloned on first use."""
         folder = self.scratch / "peers" / name
         if not folder.exists():
             journal.step(f"Cloning the peer pack {name}")
             if (url := url_of(peer.repo)) is None:
                 raise ConfigError(f"The peer pack {name} is '{peer.repo}', which is no owner/repo and no git URL.")
-            # What a stranger's pack names is fetched with the host's rights, so it may not name the host's files.
+            # A peer is fetched with the host's permissions, so an untrusted pack may not name the host's files.
             if url.startswith("file:") and self.pack_is_untrusted:
                 raise ConfigError(f"The peer pack {name} is a file:// URL, which only a local pack may name.")
             clone(
@@ -65,26 +71,30 @@ class Resolver:
         return open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes)
 
     def user_named(self, peer: str) -> bool:
-        """Whether the user chose that peer or neighbour, by a flag or in the config of their own pack."""
+        """Return whether the user chose a peer or neighbour, by a flag or in the config of their own pack."""
         return not self.pack_is_untrusted or peer in (neighbour.name for neighbour in self.request.neighbours)
 
     def neighbour(self, neighbour: Neighbour, journal: Journal) -> Checkout:
+        """Return a neighbour pack, from its folder or from a clone."""
         if isinstance(neighbour.source, Path):
             return open_folder(neighbour.source, self.git, [self.request.logs.resolve()], self.request.max_pack_bytes)
         return self.peer(neighbour.name, neighbour.source, journal)
 
     def spec(self, spec: ImageSpec, journal: Journal) -> ImageSpec:
+        """Return the image spec to use. By default it is the planned one."""
         return spec
 
     def images(self, client: DockerClient, spec: ImageSpec, journal: Journal) -> Images:
+        """Return the lane's images, and pull or build those that are missing."""
         return choose_images(client, spec, self.git, journal)
 
     def self_check(self, run: Callable[[], None]) -> None:
-        """Runs the self-check of the lane's images, which raises BrokenError if they can't be trusted."""
+        """Run the self-check of the lane's images, which raises BrokenError if their results can't be trusted."""
         run()
 
     def job(self, job: Job) -> Job:
+        """Return the job to send. By default it is the planned one."""
         return job
 
     def conclude(self, journal: Journal, folder: Path) -> None:
-        """A lane's last step, however the others went."""
+        """Do any work that comes after a lane's other steps, even if they failed. By default there is none."""

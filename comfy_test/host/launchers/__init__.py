@@ -1,1 +1,1 @@
-"""A launcher gets a lane its images and an executor, on Docker, on Kubernetes or on this machine."""
+"""The launchers, which get a lane its images and an executor on Docker, on Kubernetes or on this machine."""

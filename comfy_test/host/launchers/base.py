@@ -1,4 +1,4 @@
-"""Where lanes run: an engine or a cluster. A site finds a lane its images and a place, and runs its job there."""
+"""The interface that every launcher implements."""
 
 from __future__ import annotations
 
@@ -13,22 +13,26 @@ from comfy_test.model.event import RunStarted
 
 @dataclass(frozen=True)
 class RunningLane:
-    """A lane that outlived the process that started it."""
+    """A lane that still runs after the process that started it has ended."""
 
     start: RunStarted
     finish: Callable[[LaneAttempt], None]
 
 
 class Launcher(Protocol):
-    def check(self) -> None:
-        """Raises BrokenError if no lane could run here now."""
+    """An object that gets a lane its images and an executor, and runs the lane's job there."""
 
-    def run(self, attempt: LaneAttempt) -> None: ...
+    def check(self) -> None:
+        """Raise BrokenError if no lane could run here now."""
+
+    def run(self, attempt: LaneAttempt) -> None:
+        """Run one attempt at a lane, from choosing its images to collecting its files."""
 
     def resume(self, folder: Path) -> RunningLane | None:
-        """For an unfinished lane's folder. If the lane can't be taken up, what is left of it is removed."""
+        """Return the running lane of an unfinished folder. If it can't be resumed, remove it and return None."""
 
     def clear(self, folder: Path) -> None:
-        """Removes what is left of that lane."""
+        """Remove the containers or the Job that an unfinished lane's folder has left."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the launcher's connections."""

@@ -1,4 +1,4 @@
-"""Proves, once for each lane image, that comfy-test still sees what goes right and wrong in that image's frontend.
+"""The self-check, which proves once for each lane image that comfy-test detects passes and faults in its frontend.
 
 The frontend changes every week. The check is an ordinary run of the pack in images/self-check, whose outcome is known.
 """
@@ -41,15 +41,15 @@ PACK = ROOT / "images/self-check"
 _RESULTS = {"1-editor": ("editor", (255, 128, 0)), "3-api": ("API", (255, 0, 0))}
 """The workflows that must pass, each with its format and the color of the picture that it makes."""
 _LEAST_SHARE = 0.005
-"""The result must fill this much of the page."""
+"""The least share of the page that a workflow's result must fill."""
 _COLOR_TOLERANCE = 24
-"""A video's colors are not exact. A dialog's backdrop changes them by far more."""
+"""The allowed difference in color. A video's colors are not exact, but a dialog's backdrop changes them far more."""
 
 
 def require_self_check_for(
     launcher_of: Callable[[Request], Launcher], attempt: LaneAttempt, spec: ImageSpec, images: Images
 ) -> None:
-    """Requires the self-check of a trial's images, if the trial opens the frontend."""
+    """Require that an attempt's images pass the self-check, if the attempt opens the frontend."""
     arguments = attempt.plan.job.config.comfyui_args
     request = replace(
         attempt.resolver.request, lanes=(attempt.plan.lane.id,), comfyui_args=arguments, jobs=attempt.jobs
@@ -61,9 +61,9 @@ def require_self_check_for(
 def require_self_check(
     launcher_of: Callable[[Request], Launcher], request: Request, spec: ImageSpec, images: Images, journal: Journal
 ) -> None:
-    """Runs the self-check, unless these images have passed it with this code and these arguments for ComfyUI.
+    """Run the self-check, unless these images have passed it with this code and these arguments for ComfyUI.
 
-    `request` names the one lane, and has the arguments that are in force.
+    `request` names one lane, and has the arguments that ComfyUI will get.
     """
     record, sidecar = images.record, images.locked.sidecar
     comfyui = (record.requirements, record.comfyui_commit, record.comfyui_hash, request.comfyui_args or ())
@@ -86,7 +86,7 @@ def require_self_check(
 
 
 def problems_in(run: LaneRun) -> Iterator[str]:
-    """What comfy-test failed to see in a run of the self-check's pack, each as a clause."""
+    """Yield a clause for each thing that comfy-test failed to detect in a run of the self-check's pack."""
     workflows = {workflow.name: workflow for workflow in run.results.workflows}
     errors = [found for found in run.results.findings if found.severity == "error"]
 
@@ -96,7 +96,7 @@ def problems_in(run: LaneRun) -> Iterator[str]:
     for name, (shape, color) in _RESULTS.items():
         if status(name) != "pass":
             cause = (name in workflows and workflows[name].error) or next((found.message for found in errors), "")
-            yield f"a sound {shape}-format workflow did not pass ({cause.rstrip('.')[:300] or 'it did not run'})"
+            yield f"a valid {shape}-format workflow did not pass ({cause.rstrip('.')[:300] or 'it did not run'})"
         elif not shows(Image.open(run.folder / f"screenshots/{name}_executed.png"), color):
             yield f"the final picture of an {shape}-format workflow lacks its result"
         elif not shows(last_frame(run.folder / f"videos/{name}/driver.mp4"), color):
@@ -104,13 +104,13 @@ def problems_in(run: LaneRun) -> Iterator[str]:
     if status("2-unloadable") != "fail":
         yield "a workflow that can't be loaded did not fail"
     if not any(found.code == "node-raised" and found.node == "SelfCheckRaises" for found in errors):
-        yield "a node that raises went unseen"
+        yield "a node that raises was not detected"
     if not any(found.code == "js-throws" and "in onExecuted" in found.message for found in errors):
-        yield "a script that throws went unseen"
+        yield "a script that throws was not detected"
 
 
 class _SelfCheckResolver(Resolver):
-    """Gives the self-check the very images that are being checked."""
+    """A resolver that gives the self-check exactly the images that are being checked."""
 
     def __init__(self, request: Request, scratch: Path, spec: ImageSpec, images: Images) -> None:
         super().__init__(request, scratch)
@@ -123,13 +123,13 @@ class _SelfCheckResolver(Resolver):
         return self._images
 
     def self_check(self, run: Callable[[], None]) -> None:
-        """This run is the self-check."""
+        """Do nothing, because this run is the self-check."""
 
 
 def _run(
     launcher_of: Callable[[Request], Launcher], asked: Request, spec: ImageSpec, images: Images, folder: Path
 ) -> LaneRun:
-    """Runs the self-check's pack on the CPU, with none of the user's variables, secrets, models and limits."""
+    """Run the self-check's pack on the CPU, with none of the user's variables, secrets, models and limits."""
     request = Request(
         lanes=asked.lanes,
         levels=("execution",),
@@ -143,7 +143,7 @@ def _run(
     )
     with scratch_folder() as scratch:
         resolver = _SelfCheckResolver(request, scratch, spec, images)
-        # A copy, since git would say which files count if comfy-test is installed inside a repository.
+        # The pack is copied, because git would filter its files if comfy-test is installed inside a repository.
         pack = open_folder(shutil.copytree(PACK, scratch / "comfy-test-self-check"), resolver.git)
         [plan] = plan_run(request, pack, PackConfig(test=TestConfig(res=720)), resolver.git)
         start = RunStarted(
@@ -178,13 +178,14 @@ def _explained(problem: str, run: LaneRun, spec: ImageSpec, request: Request) ->
 
 
 def _code_digest() -> str:
-    """A hash of the code that drives the frontend, and of the self-check's pack."""
+    """Return a hash of the code that drives the frontend, and of the self-check's pack."""
     files = sorted(file for folder in (PACKAGE / "sidecar", PACK) for file in folder.rglob("*.*"))
     return short_digest(b"".join(file.read_bytes() for file in files if file.suffix != ".pyc"))
 
 
 def last_frame(video: Path) -> Image.Image:
-    import av  # Loading it takes longer than the rest of a run's start.
+    """Return the last frame of a video."""
+    import av  # Importing av takes longer than the rest of a run's start.
 
     with av.open(video) as container:
         *_, last = container.decode(video=0)
@@ -193,6 +194,7 @@ def last_frame(video: Path) -> Image.Image:
 
 
 def shows(picture: Image.Image, color: tuple[int, int, int]) -> bool:
+    """Return whether enough of a picture has about this color."""
     red, green, blue = ImageChops.difference(picture.convert("RGB"), Image.new("RGB", picture.size, color)).split()
     distances = ImageChops.lighter(ImageChops.lighter(red, green), blue).histogram()
     return sum(distances[:_COLOR_TOLERANCE]) >= _LEAST_SHARE * picture.width * picture.height

@@ -1,1 +1,1 @@
-"""Models for a lane: the folders that the user has, and those that a pack declares."""
+"""The models for a lane: those in the user's folders, and those that a pack declares."""

@@ -1,6 +1,6 @@
-"""Downloaded models, each kept once under its SHA-256, for every pack and lane.
+"""The cache of downloaded models, which stores each file once under its SHA-256 for all packs and lanes.
 
-Gives a lane the models that its pack declares: the user's own copy, else the cache's, else a download.
+A declared model comes from the user's own copy, or else from the cache, or else from a download.
 """
 
 from __future__ import annotations
@@ -30,25 +30,31 @@ from comfy_test.model.finding import Finding, finding, listed, size_text
 _FRUITLESS_TRIES = 3
 _PARTIAL, _PAST_THE_END = 206, 416
 _ONE_FOLDER = {"unet": "diffusion_models", "clip": "text_encoders", "t2i_adapter": "controlnet"}
-"""ComfyUI lists the files of each pair together."""
+"""The folders that ComfyUI treats as one, because it lists the files of each pair together."""
 
 
 class GatedError(DownloadError):
-    """Its server wants a login."""
+    """The model's server requires a login."""
 
 
 class ModelCache:
+    """The folder of downloaded models, in which interrupted downloads can be resumed."""
+
     def __init__(self, sources: Sources, secrets: Mapping[str, str]) -> None:
         self._sources, self._secrets = sources, secrets
         self.root = Path(value_of("MODEL_CACHE") or cache_folder() / "models").expanduser().resolve()
 
     def find(self, model: Declared) -> Path | None:
+        """Return the cached file of a model, or None if it has not been downloaded."""
         note = self._entry(model, ".sha256")
         digest = model.sha256 or (note.read_text("ascii") if note.exists() else None)
         return file if digest and (file := self.root / "sha256" / digest).is_file() else None
 
     def fetch(self, model: Declared, journal: Journal) -> Path:
-        """Raises DownloadError if the declaration is at fault, and BrokenError if the network or the disk is."""
+        """Download a model unless it is cached, and return its file.
+
+        Raise DownloadError if the declaration is wrong, and BrokenError if the network or the disk fails.
+        """
         with building(f"the model {model.sha256 or model.url}", journal):
             if found := self.find(model):
                 return found
@@ -71,7 +77,7 @@ class ModelCache:
             if resumed:  # The earlier part may have been the bad one.
                 return self._fetch(model, journal)
             raise DownloadError(f"its SHA-256 is {digest}, not the declared {model.sha256}")
-        part.chmod(0o644)  # The lane's user is another.
+        part.chmod(0o644)  # The lane runs as another user, who must be able to read the file.
         file = part.replace(self.root / "sha256" / digest)
         self._entry(model, ".etag").unlink(missing_ok=True)
         if not model.sha256:
@@ -90,7 +96,7 @@ class ModelCache:
                 if fruitless == _FRUITLESS_TRIES:
                     raise BrokenError(
                         f"The model {model.path} can't be downloaded: {without_credentials(str(error))}. Check the "
-                        f"network and {setting('proxy')}. The next run goes on from where this one stopped."
+                        f"network and {setting('proxy')}. The next run resumes the download."
                     ) from None
 
     def _append(self, model: Declared, part: Path, journal: Journal) -> None:
@@ -142,7 +148,10 @@ def _require_content(response: requests.Response) -> None:
 def supply(
     model_index: ModelIndex, declared: Sequence[Declared], request: Request, journal: Journal
 ) -> Iterator[Finding]:
-    """Adds them to the shelf. A token is used only if the pack is given it anyway."""
+    """Add a pack's declared models to the index, and yield a finding for each that is unavailable.
+
+    A token is used only if the pack gets that token anyway.
+    """
     if not declared:
         return
     cache, absent = ModelCache(request.sources, request.secrets), []
@@ -151,7 +160,7 @@ def supply(
         file, url = cache.find(model), without_credentials(model.url)
         if file is None and not model.may_be_fetched:
             message = f"{model.path} is not downloaded: it has no SHA-256, and {url} is on no known model hub."
-            yield finding("warning", "model-not-downloaded", message, "Give its `hash`.", file=model.file)
+            yield finding("warning", "model-not-downloaded", message, "Add its `hash`.", file=model.file)
         elif file is None and not request.download_models:
             absent.append(model)
         else:
@@ -165,8 +174,8 @@ def supply(
                     "warning", "model-not-downloaded", message, f"{hint} a copy with --models.", file=model.file
                 )
             except DownloadError as error:
-                message = f"{model.path} can't be had from {url}: {error}."
-                hint = "Correct its address or its hash: users get the same."
+                message = f"{model.path} can't be downloaded from {url}: {error}."
+                hint = "Correct the model's address or hash. Your users get the same error."
                 yield finding("error", "model-download-failed", message, hint, file=model.file)
     if absent:
         message = f"Declared, and not downloaded: {listed(model.path for model in absent)}."

@@ -1,4 +1,4 @@
-"""The models that a pack's config and workflows name, and where each is to be had."""
+"""The models that a pack's config and workflows declare, with their download addresses."""
 
 from __future__ import annotations
 
@@ -20,37 +20,41 @@ _CIVITAI = ("https://civitai.com/", "https://civitai.red/")
 
 @dataclass(frozen=True)
 class Declared:
+    """One model that a pack declares, with its address and hash."""
+
     path: str
-    """Under ComfyUI's models folder."""
+    """The model's path under ComfyUI's models folder."""
     url: str
     sha256: str | None
     file: str
-    """The pack's file that declares it."""
+    """The pack's file that declares the model."""
 
     @property
     def may_be_fetched(self) -> bool:
-        """With no hash, only from a hub: else a stranger's pack could read any address that this machine can."""
+        """Whether the model has a hash or is on a known hub. Otherwise an untrusted pack could read any private URL."""
         return self.sha256 is not None or self.url.startswith((f"{HUGGING_FACE}/", *_CIVITAI))
 
     @property
     def address(self) -> str:
+        """The URL to download from, with HF_ENDPOINT in place of Hugging Face if it is set."""
         on_hub = self.url.startswith(f"{HUGGING_FACE}/")
         return hub() + self.url.removeprefix(HUGGING_FACE) if on_hub else self.url
 
     @property
     def token_name(self) -> str | None:
-        """The secret that logs in where it is fetched from. No other address is ever sent one."""
+        """The name of the secret that logs in to the model's hub. No other address is ever sent a token."""
         if self.address.startswith(f"{hub()}/"):
             return "HF_TOKEN"
         return "CIVITAI_API_TOKEN" if self.url.startswith(_CIVITAI) else None
 
 
 def hub() -> str:
+    """Return the address of Hugging Face, or that of the mirror in HF_ENDPOINT."""
     return (os.environ.get("HF_ENDPOINT") or HUGGING_FACE).rstrip("/")
 
 
 def declared_by(test: TestConfig, config_file: str, workflows: Iterable[Workflow]) -> tuple[Declared, ...]:
-    """For one path, the config's word stands."""
+    """Return the models that a config and its workflows declare. If both name a path, the config wins."""
     found = {path: Declared(path, _url(path, model), model.sha256, config_file) for path, model in test.models.items()}
     for workflow in workflows:
         for model in () if workflow.excluded or workflow.incidental else _in_workflow(workflow):
@@ -76,7 +80,7 @@ def _in_workflow(workflow: Workflow) -> Iterator[Declared]:
         if isinstance(name, str) and isinstance(folder, str) and re.fullmatch(r"https?://\S+", str(url).strip()):
             digest, kind = (str(entry.get(key) or "").strip().lower() for key in ("hash", "hash_type"))
             known = re.fullmatch(r"[0-9a-f]{64}", digest) and kind.replace("-", "") in ("", "sha256")
-            with suppress(ConfigError):  # The workflow is then skipped, for want of it.
+            with suppress(ConfigError):  # The path is invalid, so the workflow is later skipped for its missing model.
                 yield Declared(
                     model_path(f"{folder}/{name}"), str(url).strip(), digest if known else None, workflow.file
                 )

@@ -1,4 +1,4 @@
-"""The user's model folders, as read-only mounts and the files in them."""
+"""The user's model folders, as read-only mounts and an index of their files."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ _FOLDER_OF = {"download_model_base": ""}
 
 @dataclass
 class ModelIndex:
-    """Of two files for one path, the first stays."""
+    """The model files that a lane gets, and the mounts that have them. The first file for a path wins."""
 
     mounts: dict[Path, str] = field(default_factory=dict)
-    """From the host's path to the lane's."""
+    """The path in the lane of each mounted path of the host."""
     models: dict[str, JobModel] = field(default_factory=dict)
 
     def add(self, path: str, file: Path, root: Path, **known: str | None) -> None:
-        """`file` is or lies in `root`, and neither is a link."""
+        """Add a model, and mount `root` if necessary. `file` is `root` or lies in it, and neither is a link."""
         if path in self.models:
             return
         root = next((parent for parent in root.parents if parent in self.mounts), root)
@@ -41,7 +41,7 @@ class ModelIndex:
             )
 
     def on_the_host(self) -> dict[str, Path]:
-        """For each model of a mounted folder, from its file in the lane to that on the host."""
+        """Return the host's file for each model in a mounted folder, by its path in the lane."""
         roots = {inside: outside for outside, inside in self.mounts.items()}
         places = ((model.file, model.file.split("/")) for model in self.models.values())
         return {
@@ -49,10 +49,12 @@ class ModelIndex:
         }
 
     def copy(self) -> ModelIndex:
+        """Return a copy that can be changed without changing this index."""
         return ModelIndex(dict(self.mounts), dict(self.models))
 
 
 def index_models(given: Sequence[Path]) -> ModelIndex:
+    """Return the index of the models in the folders and YAML files that --models names."""
     model_index = ModelIndex()
     for into, folder in (pair for path in given for pair in _folders_in(path.expanduser().absolute())):
         _walk(model_index, into, folder.resolve(), folder.resolve(), ())
@@ -60,7 +62,7 @@ def index_models(given: Sequence[Path]) -> ModelIndex:
 
 
 def _folders_in(path: Path) -> Iterator[tuple[str, Path]]:
-    """Each with its place under ComfyUI's models folder."""
+    """Yield each model folder that a path names, with its location under ComfyUI's models folder."""
     if path.is_file():
         yield from _named_by(path)
     elif not path.is_dir():
@@ -73,7 +75,7 @@ def _folders_in(path: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _named_by(file: Path) -> Iterator[tuple[str, Path]]:
-    """As ComfyUI reads it: a folder that isn't there is passed over."""
+    """Yield the folders in an extra_model_paths.yaml. Like ComfyUI, this skips a folder that does not exist."""
     document = read_yaml(file) or {}
     sections = [section for section in document.values() if section] if isinstance(document, dict) else [None]
     for section in sections:
@@ -87,11 +89,11 @@ def _named_by(file: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _walk(model_index: ModelIndex, into: str, folder: Path, root: Path, above: tuple[Path, ...]) -> None:
-    """What a link leads to is mounted too, or the link would lead nowhere in the lane."""
+    """Add a folder's files to the index. A link's target is mounted too, or the link would be broken in the lane."""
     try:
         entries = sorted(folder.iterdir())
     except OSError as error:
-        if above:  # Such as lost+found.
+        if above:  # An unreadable subfolder, such as lost+found, is skipped.
             return
         raise ConfigError(f"The model folder {folder} can't be read: {error.strerror}.") from None
     for entry in entries:
@@ -100,7 +102,7 @@ def _walk(model_index: ModelIndex, into: str, folder: Path, root: Path, above: t
         its_root = root if real.is_relative_to(root) else real
         if path.encode(errors="replace").decode() != path or entry.name == ".git":  # JSON can't hold such a name.
             continue
-        if os.path.isfile(real):  # noqa: PTH113 - this one is false, not an error, for what can't be reached.
+        if os.path.isfile(real):  # noqa: PTH113 - Unlike Path.is_file, this does not raise for an unreachable file.
             model_index.add(path, real, its_root)
         elif os.path.isdir(real) and not any(seen.is_relative_to(real) for seen in (*above, folder)):  # noqa: PTH112
             _walk(model_index, path, real, its_root, (*above, folder))

@@ -1,4 +1,4 @@
-"""Files that come out of a lane. They are untrusted: only plain files land, and only inside the folder."""
+"""The collection of a lane's files. They are untrusted, so only plain files are written, and only inside the folder."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from comfy_test.model.job import Limits
 MAX_OUTPUT_BYTES = Limits.model_fields["output_bytes"].default
 _UNSAFE_PART = re.compile(r'\.*|.*[<>:"\\|?*\x00-\x1f].*|.*[. ]', re.DOTALL)
 _MEDIA = re.compile(r"screenshots/[^/]+\.png|videos/[^/]+/driver\.mp4")
-# The host alone writes these. What else lies in a lane's outbox is a custom hook's.
+# Only the host writes these files. Any other file in a lane's outbox comes from a custom hook.
 _HOSTS_OWN = re.compile(
     r"(.*/)?(results\.json|index\.html|\.[^/]*)(/|$)|(events\.jsonl|install\.jsonl|lock\.json|junit\.xml|session\.log"
     r"|server\.log|crash_dump\.log|models\.json|javascript\.json|comfy-test\.toml|logs|screenshots|videos)(/|$)",
@@ -29,6 +29,7 @@ _HOSTS_OWN = re.compile(
 
 @contextmanager
 def received(chunks: Iterable[bytes], most_bytes: int | None = None) -> Iterator[tarfile.TarFile]:
+    """Store a stream from a lane in a temporary file, and yield it as a tar archive. Its size is limited."""
     most = most_bytes or MAX_OUTPUT_BYTES
     with tempfile.TemporaryFile() as spool:
         # A transfer that is given up must be ended, or its sender waits.
@@ -46,6 +47,7 @@ def received(chunks: Iterable[bytes], most_bytes: int | None = None) -> Iterator
 
 
 def is_lanes_to_write(path: str) -> bool:
+    """Return whether a lane may write this path in its folder, which is false for the host's own files."""
     return bool(_MEDIA.fullmatch(path)) or not _HOSTS_OWN.match(path)
 
 
@@ -56,7 +58,7 @@ def unpack(
     most_files: int | None = None,
     landed: Callable[[Path], None] = lambda _: None,
 ) -> list[str]:
-    """Unpacks what lies under the archive's top folder. Returns the names that were refused."""
+    """Unpack the files under the archive's top folder, and return the names that were refused."""
     refused = []
     if most_files and next(islice(archive, most_files + 1, None), None):
         raise _too_much(f"{most_files:,} files and folders", "output-files")
@@ -72,7 +74,7 @@ def unpack(
         try:
             (into / path).parent.mkdir(parents=True, exist_ok=True)
             target = (into / path).open("xb")
-        except (OSError, ValueError) as error:  # A name that this file system can't have, or has already.
+        except (OSError, ValueError) as error:  # The name is invalid on this file system, or the file exists already.
             if is_full(error):
                 raise
             refused.append(ascii(path))

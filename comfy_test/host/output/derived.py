@@ -1,4 +1,4 @@
-"""The files of a lane's folder that follow from its events.jsonl."""
+"""The files of a lane's folder that are computed from its events.jsonl."""
 
 from __future__ import annotations
 
@@ -25,9 +25,11 @@ EVENTS = "events.jsonl"
 
 
 def write_derived(folder: Path) -> TestResult:
+    """Write a lane's results, lock, logs and report from its events, and return the results."""
     results = results_of(read_journal(folder / EVENTS))
     _write(draft := folder / ".results.json", [results.model_dump_json(indent=2)])
-    draft.replace(folder / "results.json")  # Whole or absent, wherever this process is killed.
+    # The rename leaves the file complete or absent, even if this process is killed.
+    draft.replace(folder / "results.json")
     _write(folder / LOCK, [lock_of(read_journal(folder / EVENTS), results).model_dump_json(indent=2)])
     _write_install_log(folder, results.duration_seconds)
     _write_workflow_files(folder, {workflow.name for workflow in results.workflows})
@@ -52,7 +54,7 @@ def _write_install_log(folder: Path, duration: float) -> None:
 
 
 def _write_workflow_files(folder: Path, names: Collection[str]) -> None:
-    """Only the names that the host gave become paths, whatever the lane says."""
+    """Write each workflow's logs and metadata. Only names from the host become paths, whatever the lane sends."""
     name: str | None = None
     during: list[ev.Entry] = []
     for entry in read_journal(folder / EVENTS):
@@ -92,7 +94,7 @@ def _write_one_workflow(folder: Path, name: str, entries: list[ev.Entry]) -> Non
 
 
 def _row(*cells: str | float | None) -> str:
-    """A spreadsheet must not take a node's name for a formula."""
+    """Return one CSV row, escaped so that a spreadsheet does not take a node's name for a formula."""
     line = io.StringIO()
     csv.writer(line).writerow(re.sub(r"^(?=\s*[=+@-])", "'", c) if isinstance(c, str) else c for c in cells)
     return line.getvalue().removesuffix("\r\n")

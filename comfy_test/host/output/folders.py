@@ -1,7 +1,4 @@
-"""<logs>/<pack>-<YYYYMMDD-HHMM>/<branch>/<lane>/
-
-Keeps a lane's folder true when the disk fills up.
-"""
+"""The folders of a run, as <logs>/<pack>-<YYYYMMDD-HHMM>/<branch>/<lane>/, and their protection from a full disk."""
 
 from __future__ import annotations
 
@@ -21,14 +18,15 @@ _RESERVED_BYTES = 4 * 2**20
 
 
 def claim_run_folder(logs: Path, pack: str, branch: str | None, now: datetime) -> Path:
-    """Makes the folder that holds a run's lanes. Runs of one minute get `-2`, `-3` and so on."""
+    """Create a run's folder, and return the path for its lanes. Runs of the same minute get `-2`, `-3` and so on."""
     stem = f"{_one_name(pack.removeprefix('ComfyUI-') or pack)}-{now:%Y%m%d-%H%M}"
     try:
         logs.mkdir(parents=True, exist_ok=True)
         for number in count(1):
             run = logs / (stem if number == 1 else f"{stem}-{number}")
             try:
-                run.mkdir(mode=0o700)  # It holds a copy of the pack, with its uncommitted work.
+                # The folder is private, because it has a copy of the pack with its uncommitted work.
+                run.mkdir(mode=0o700)
                 break
             except FileExistsError:
                 continue
@@ -40,7 +38,7 @@ def claim_run_folder(logs: Path, pack: str, branch: str | None, now: datetime) -
 
 
 def branch_folder_name(branch: str) -> str:
-    """A branch is one folder, in a run and on a published site."""
+    """Return a branch's name as a single folder name, for a run and for a published site."""
     return re.sub(r"\s", "-", _one_name(branch))
 
 
@@ -49,16 +47,18 @@ def _one_name(text: str) -> str:
 
 
 def is_full(error: BaseException) -> bool:
+    """Return whether an error means that a disk or a quota is full."""
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def advice_on(error: Exception) -> str:
+    """Return the message for a full disk."""
     return f"A disk of this machine is full ({error}). Free some, or name another with --logs or TMPDIR."
 
 
 @contextmanager
 def room_kept_in(folder: Path) -> Iterator[None]:
-    """For the results, which are written afterwards."""
+    """Reserve some disk space within the block, so that the results can be written afterwards."""
     try:
         (folder / RESERVE).write_bytes(bytes(_RESERVED_BYTES))
         yield
@@ -67,13 +67,14 @@ def room_kept_in(folder: Path) -> Iterator[None]:
 
 
 class WholeWrites(io.TextIOWrapper):
-    """A new file that has all of a write or none of it: half an event would spoil those after it."""
+    """A new file in which each write is complete or undone, because half an event would corrupt those after it."""
 
     def __init__(self, file: Path) -> None:
         self._raw, self._size = file.open("wb", buffering=0), 0
         super().__init__(self._raw, encoding="utf-8")
 
     def write(self, text: str) -> int:
+        """Write all of `text`, or restore the file's earlier size and raise the error."""
         rest = whole = text.encode(errors="replace")
         try:
             while rest:

@@ -1,4 +1,4 @@
-"""The lock, as a pure function of the events."""
+"""The lock, which is computed from a run's events by a pure function."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from comfy_test.model.result import TestResult
 
 
 def lock_of(entries: Iterable[ev.Entry], results: TestResult) -> Lock:
+    """Return the lock that records the inputs and outputs of a run."""
     known: dict[str, Any] = {"seeds": {}}
     environments: list[ev.EnvironmentSeen] = []
     wheels: tuple[str, ...] = ()
@@ -67,7 +68,8 @@ def _distribution(
 
 
 def _model_hashes(text: str) -> dict[str, str]:
-    with suppress(ValueError, LookupError, TypeError, AttributeError):  # A lane may write what it likes.
+    # The text comes from the lane, so it may have any form.
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
         folders = json.loads(text)["folders"].items()
         return {f"{name}/{file['path']}": str(file["sha256"]) for name, folder in folders for file in folder["files"]}
     return {}

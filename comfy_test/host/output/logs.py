@@ -1,4 +1,4 @@
-"""session.log and server.log, written as the run goes."""
+"""The files session.log and server.log, which are written during the run."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from comfy_test.model.finding import listed
 
 
 def line_for(event: ev.Event) -> str | None:
-    """An event as a person would read it, if it is one that they would."""
+    """Return an event as text for the user, or None if the event is not shown."""
     match event:
         case ev.RunStarted():
             return f"comfy-test {event.tool_version}: {event.pack} on {event.lane}"
@@ -43,10 +43,13 @@ def line_for(event: ev.Event) -> str | None:
 
 
 class LiveLogs:
+    """An event listener that writes session.log and server.log."""
+
     def __init__(self, session: TextIO, server: TextIO) -> None:
         self._session, self._server = session, server
 
     def __call__(self, entry: ev.Entry) -> None:
+        """Write one event to the logs that it belongs in."""
         minutes, seconds = divmod(int(entry.t), 60)
         for line in (line_for(entry.event) or "").splitlines():
             self._session.write(f"[{minutes:02}:{seconds:02}] {line}\n")

@@ -1,6 +1,6 @@
-"""Runs one lane's steps so that its folder is true and whole, whatever goes wrong.
+"""The code that runs a lane's steps so that its folder is correct and complete, whatever goes wrong.
 
-Tells a run whose process was killed from one that is still going, and writes the results that a run lacks.
+It also detects a run whose process was killed, and writes the results that such a run lacks.
 """
 
 from __future__ import annotations
@@ -28,23 +28,25 @@ from comfy_test.report.junit import junit_xml
 
 _RUNNING = ".running"
 _LANES_UNDER = ("", "*/", "*/*/", "*/*/*/", "*/*/*/*/")
-"""From a lane's folder up to the logs folder, with a sweep's between."""
+"""The patterns that find lanes from any folder between a lane's own and the logs folder."""
 
 
 @dataclass(frozen=True)
 class LaneRun:
+    """A finished lane, with its folder and its results."""
+
     folder: Path
     results: TestResult
 
 
 def results_so_far(folder: Path) -> TestResult:
-    """As if the run ended here. One that was cut short is still broken, as its levels lack their ends."""
+    """Return the results as if the run ended now. A run with unfinished levels is still broken."""
     entries = read_journal(folder / EVENTS)
     return results_of(chain(entries, [Entry(n=0, t=0, event=RunEnded(outcome="complete"))]))
 
 
 def start_in(folder: Path) -> RunStarted | None:
-    """None if the run was killed before its first event."""
+    """Return the first event of the run in a folder, or None if the run was killed before it."""
     first = next(read_journal(folder / EVENTS), None) if (folder / EVENTS).is_file() else None
     return first.event if first and isinstance(first.event, RunStarted) else None
 
@@ -56,6 +58,10 @@ def run_and_record(
     secrets: Iterable[str],
     listeners: Iterable[Listener],
 ) -> LaneRun:
+    """Run a lane's steps with a journal, and write its results even if they fail.
+
+    A ConfigError is raised again after the results are written.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     misuse = None
     with ExitStack() as stack:
@@ -74,7 +80,7 @@ def run_and_record(
         except (BrokenError, ConfigError) as error:
             end = RunEnded(outcome="broken", reason=str(error))
             misuse = ConfigError(journal.masked(str(error))) if isinstance(error, ConfigError) else None
-        except Exception as error:  # noqa: BLE001 - the process boundary: a fault of ours is a broken run.
+        except Exception as error:  # noqa: BLE001 - A bug in comfy-test must give a broken run with results.
             journal.log(traceback.format_exc())
             reason = f"comfy-test itself failed: {error!r}. session.log has the trace."
             end = RunEnded(outcome="broken", reason=advice_on(error) if is_full(error) else reason)
@@ -91,16 +97,20 @@ def run_and_record(
 
 @contextmanager
 def running_in(folder: Path, wait_seconds: float = -1) -> Iterator[None]:
+    """Hold the lock that marks a lane's folder as in use by a live process."""
     with FileLock(folder / _RUNNING, timeout=wait_seconds):
         try:
             yield
         finally:
-            with suppress(OSError):  # Windows removes it when it is released.
+            with suppress(OSError):  # Windows removes the lock file itself when the lock is released.
                 (folder / _RUNNING).unlink()
 
 
 def conclude_killed_runs(folder: Path) -> None:
-    """With no junit.xml, which would tell a sweep that the lane needs no taking up."""
+    """Write the results of each killed run under `folder`.
+
+    No junit.xml is written, because a sweep would then not resume the lane.
+    """
     for events in (file for under in _LANES_UNDER for file in folder.glob(under + EVENTS)):
         if not _is_json(events.parent / "results.json") and events.stat().st_size:
             with suppress(Timeout), running_in(events.parent, 0):

@@ -20,11 +20,11 @@ _PAGE = "index.html"
 _EVENTS = "events.jsonl"
 _SHOWN = ("*", "screenshots/*", "videos/*/*", "outputs/*/*", "exercise/*", "neighbours/*")
 _LANES_UNDER = ("*", "*/*", "*/*/*")
-"""From a branch's folder, a run's folder and the logs folder."""
+"""The patterns that find lanes from a branch's folder, a run's folder and the logs folder."""
 
 
 def write_lane_report(lane_folder: Path) -> None:
-    """Renders from the folder's events.jsonl, and shows only the media that the folder holds now."""
+    """Render a lane's index.html from its events.jsonl, with only the media that its folder has now."""
     start = _start_of(lane_folder)
     tally, story = ResultsBuilder(start), Story(start)
     for entry in read_journal(lane_folder / _EVENTS):
@@ -35,13 +35,13 @@ def write_lane_report(lane_folder: Path) -> None:
 
 
 def write_run_page(branch_folder: Path) -> None:
-    """Renders from the results of each lane in the folder. With no lane there is no page."""
+    """Render the page that shows a run's lanes side by side. If there is no lane, no page is written."""
     if lanes := _lanes(branch_folder):
         _write(branch_folder / _PAGE, run_page({lane.name: _results_in(lane) for lane in lanes}))
 
 
 def render_latest(folder: Path) -> Path:
-    """Renders the latest run in or under the folder again. Returns the page to open."""
+    """Render the latest run in or under the folder again, and return the page to open."""
     if (folder / _EVENTS).is_file():
         write_lane_report(folder)
         return folder / _PAGE
@@ -59,7 +59,7 @@ def render_latest(folder: Path) -> Path:
 
 
 def _lanes(folder: Path, pattern: str = "*") -> list[Path]:
-    """A run that was killed before its first event has nothing to show."""
+    """Return the lanes under a folder, except those that were killed before their first event."""
     return sorted(file.parent for file in folder.glob(f"{pattern}/{_EVENTS}") if file.stat().st_size)
 
 
@@ -73,12 +73,12 @@ def _start_of(lane: Path) -> RunStarted:
 def _results_in(lane: Path) -> TestResult:
     try:
         return TestResult.model_validate_json((lane / "results.json").read_bytes())
-    except (FileNotFoundError, ValidationError):  # The host was killed before it wrote them.
+    except (FileNotFoundError, ValidationError):  # The host was killed before it wrote the results.
         return results_of(read_journal(lane / _EVENTS))
 
 
 def _is_anothers(page: Path) -> bool:
-    """Lanes may lie in a published site, or among downloads, beside an index.html that must stay."""
+    """Return whether a page is not a run's page, and so must stay. Lanes may be in a published site or in downloads."""
     return page.exists() and GENERATOR.encode() not in page.read_bytes()
 
 

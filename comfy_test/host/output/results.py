@@ -1,4 +1,4 @@
-"""Results, as a pure function of the events. Whatever was not seen to pass has not passed."""
+"""The results, which are computed from a run's events alone. Whatever was not seen to pass has not passed."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ _WORSE = {"skipped": 0, "pass": 1, "fail": 2}
 
 
 class ResultsBuilder:
+    """An accumulator that turns a lane's events into its results."""
+
     def __init__(self, start: ev.RunStarted) -> None:
         self._start = start
         self._t = 0.0
@@ -55,6 +57,7 @@ class ResultsBuilder:
         self._scenarios: ev.ScenariosRan | None = None
 
     def add(self, entry: ev.Entry) -> None:
+        """Update the state with the next event."""
         self._t = entry.t
         match event := entry.event:
             case ev.ImagesChosen():
@@ -99,6 +102,7 @@ class ResultsBuilder:
                 self._add_workflow(event)
 
     def level(self, name: str) -> LevelResult:
+        """Return the result of one level, from the events so far."""
         if name in self._start.dropped_levels:
             return LevelResult(name=name, status="skipped", reason=self._start.dropped_levels[name])
         end, seconds = self._ended.get(name, (None, self._t - self._began.get(name, self._t)))
@@ -118,6 +122,7 @@ class ResultsBuilder:
         return LevelResult(name=name, status="skipped", reason="the run ended before it")
 
     def results(self) -> TestResult:
+        """Return the lane's results and verdict, from the events so far."""
         start = self._start
         # The runner may add a level.
         levels = tuple(
@@ -177,7 +182,7 @@ class ResultsBuilder:
             goldens=tuple(self._goldens) if self._running == end.workflow else (),
             runs=end.runs if self._running == end.workflow else 0,
         )
-        # Both execution levels may run it. The worse outcome stands.
+        # Both execution levels may run a workflow. The worse outcome counts.
         earlier = self._workflows.get(end.workflow)
         if earlier is None or _WORSE[result.status] >= _WORSE[earlier.status]:
             self._workflows[end.workflow] = result
@@ -205,7 +210,7 @@ class ResultsBuilder:
         return next(broken, None) or self._why_incomplete()
 
     def _why_incomplete(self) -> str | None:
-        """An execution level that passed must have given each planned workflow an outcome."""
+        """Return an error text if an execution level passed without an outcome for each planned workflow."""
         for level in ("execution", "execution_light"):
             lacking = [name for name in self._start.workflows if (level, name) not in self._outcomes]
             if lacking and self.level(level).status == "passed":
@@ -241,6 +246,7 @@ class ResultsBuilder:
 
 
 def results_of(entries: Iterable[ev.Entry]) -> TestResult:
+    """Return the results of a run from all its events, the first of which must be RunStarted."""
     stream = iter(entries)
     start = next(stream).event
     assert isinstance(start, ev.RunStarted)

@@ -1,4 +1,4 @@
-"""What a workflow used, from the samples and the nodes' events of one attempt."""
+"""The memory and CPU that a workflow used, computed from the samples and node events of one attempt."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ Measure = ev.Sampled | ev.NodeStarted | ev.NodeEnded
 
 
 def resources_of(events: Sequence[Measure]) -> Resources | None:
+    """Return a workflow's peak and average use of RAM, CPU and VRAM, or None if there is no sample."""
     if not (samples := [event for event in events if isinstance(event, ev.Sampled)]):
         return None
     vram, nodes = [sample.vram_gb for sample in samples if sample.vram_gb is not None], node_vram(events)
@@ -27,7 +28,7 @@ def resources_of(events: Sequence[Measure]) -> Resources | None:
 
 
 def node_vram(events: Iterable[ev.Event]) -> tuple[NodeVram, ...]:
-    """In the order that they ended. Of a node's several turns, the highest."""
+    """Return each node's VRAM use, in the order in which they ended. A node that ran several times has its peak."""
     kinds: dict[str, str] = {}
     nodes: dict[str, NodeVram] = {}
     for event in events:

@@ -1,6 +1,6 @@
-"""A short comfy-test.toml, written from what a pack holds. It never runs less than having no config would.
+"""The help for writing a config: a first comfy-test.toml, and its JSON Schema.
 
-The JSON Schema of comfy-test.toml: the model's own, with the names of levels, lanes and findings filled in.
+The first config is based on the pack's files, and never runs less than having no config would.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ from comfy_test.model.workflow import Workflow
 
 
 def write_first_config(folder: Path, replace: bool) -> Path:
+    """Write a short comfy-test.toml for a pack, and return its path."""
     if folder.is_dir() and not (any(folder.glob("*.py")) or (folder / "pyproject.toml").exists()):
         raise ConfigError(f"{folder.resolve()} is not a node pack: it has no __init__.py. Name the pack's own folder.")
     pack = open_local(folder)
@@ -74,6 +75,7 @@ def _names_a_model(workflow: Workflow) -> bool:
 
 
 def config_schema() -> dict[str, Any]:
+    """Return the JSON Schema of comfy-test.toml, with the names of all levels, lanes and findings."""
     schema = ConfigFile.model_json_schema(schema_generator=_ForToml)
     names = [name for lane in lanes() for name in (lane.id, lane.key, *lane.aliases)]
     lane_names = _spellings([*names, *(name.replace("cuda", "gpu") for name in names)])
@@ -105,7 +107,7 @@ def config_schema() -> dict[str, Any]:
 
 
 class _ForToml(GenerateJsonSchema):
-    """TOML has no null, and a table's defaults are those of its keys."""
+    """A schema generator for TOML, which has no null. A table's defaults are shown on its keys."""
 
     def nullable_schema(self, schema: NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])

@@ -24,6 +24,8 @@ _URL = re.compile(r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:")
 
 @dataclass(frozen=True)
 class Checkout:
+    """A pack's folder on the host, with its files and what git knows about it."""
+
     name: str
     root: Path
     files: PackFiles
@@ -35,17 +37,19 @@ class Checkout:
 
     @cached_property
     def source(self) -> PackSource:
+        """The pack's files, in the form that the static checks read."""
         return PackSource(self.root, self.files.paths)
 
 
 def url_of(spec: str) -> str | None:
-    """The URL that `owner/repo` or a git URL stands for."""
+    """Return the URL for `owner/repo` or a git URL, or None for any other text."""
     if _URL.match(spec):
         return spec
     return f"https://github.com/{spec.removesuffix('.git')}.git" if _GITHUB.fullmatch(spec) else None
 
 
 def name_in(url: str) -> str:
+    """Return the repository's name at the end of a URL."""
     name = re.split(r"[/:\\]", url.rstrip("/").removesuffix(".git").rstrip("/"))[-1]
     if not name.strip("."):
         raise ConfigError(f"{without_credentials(url)} doesn't end in a repository's name.")
@@ -53,7 +57,7 @@ def name_in(url: str) -> str:
 
 
 def clone(url: str, into: Path, git: Git, ref: str | None, trust: Trust, named_by_user: bool) -> None:
-    """Shallow, with submodules. `ref` is a branch, a tag or a commit's SHA.
+    """Make a shallow clone with submodules. `ref` is a branch, a tag or a commit's SHA.
 
     The user's login is used only for a repository that the user has named or allowed.
     """
@@ -78,12 +82,12 @@ def clone(url: str, into: Path, git: Git, ref: str | None, trust: Trust, named_b
 
 
 def _clone_submodules(folder: Path, git: Git, trust: Trust) -> None:
-    """One at a time, as each is a repository that the pack names and not the user."""
+    """Clone the submodules one at a time, because the pack names each of them and so each needs its own permission."""
     plain = git.without_logins()
-    plain("submodule", "init", "--quiet", cwd=folder)  # This makes relative URLs whole.
+    plain("submodule", "init", "--quiet", cwd=folder)  # This turns relative URLs into absolute ones.
     try:
         rows = plain("config", "--null", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$", cwd=folder)
-    except GitError:  # The file names none.
+    except GitError:  # The file names no submodule.
         return
     for key, _, path in (row.partition("\n") for row in rows.split("\0")[:-1]):
         if url := plain("config", "--default=", f"{key.removesuffix('.path')}.url", cwd=folder):
@@ -110,27 +114,28 @@ def _explained(what: str, advice: str, has_login: bool) -> Iterator[None]:
 
 
 def open_folder(folder: Path, git: Git, apart: Collection[Path] = (), max_bytes: int = MAX_BYTES) -> Checkout:
+    """Return a pack's folder with its files, commit and origin. The folders in `apart` are left out."""
     root = folder.resolve()
     files = list_files(root, git, apart, max_bytes)
     origin = commit = branch = commit_time = None
     dirty = False
     # An untracked folder inside another repository, such as ComfyUI's own, has nothing to do with its commit.
     if files.tracked:
-        with suppress(GitError):  # No commit yet.
+        with suppress(GitError):  # git fails if the repository has no commit yet.
             commit, branch = git.read("rev-parse", "HEAD", "--abbrev-ref", "HEAD", cwd=root).splitlines()
             branch = commit[:7] if branch == "HEAD" else branch
-            dirty = True  # Until the comparison has ended.
+            dirty = True  # The pack counts as changed if the comparison fails.
             commit_time = int(git.read("rev-list", "--max-count=1", "--timestamp", "HEAD", cwd=root).split()[0])
             dirty = differs_from_commit(root, (m.name for m in files.members if m.content or m.link), git)
         if (root / ".git").exists():
-            with suppress(GitError):  # No such remote.
+            with suppress(GitError):  # git fails if there is no such remote.
                 remote = git("config", "remote.origin.url", cwd=root)
                 origin = without_credentials(remote) if remote.startswith(("https://", "http://")) else None
     return Checkout(root.name, root, files, origin, commit, branch, dirty, commit_time)
 
 
 def open_local(folder: Path) -> Checkout:
-    """For commands that only read a pack, so that its size is no matter."""
+    """Open a local pack with no size limit, for commands that only read it."""
     if not folder.is_dir():
         raise ConfigError(f"{folder} is not a folder.")
     return open_folder(folder, Git(Sources()), max_bytes=sys.maxsize)

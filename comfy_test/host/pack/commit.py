@@ -1,4 +1,7 @@
-"""Whether a folder's files are those of its commit. `git status` would run the folder's filters, and can be blinded."""
+"""The comparison of a folder's files with its commit.
+
+`git status` is not used, because it runs the folder's filters and can be made to ignore changes.
+"""
 
 from __future__ import annotations
 
@@ -16,13 +19,13 @@ _LARGEST_POINTER = 400
 
 
 def differs_from_commit(root: Path, files: Iterable[str], git: Git) -> bool:
-    """Whether a clone of HEAD would lack one of `files`, have others, or have other contents."""
+    """Return whether a clone of HEAD would lack one of `files`, have other files, or have other contents."""
     committed = _unchanged_files(root, git)
     return committed is None or not committed.issuperset(files)
 
 
 def _unchanged_files(root: Path, git: Git) -> set[str] | None:
-    """The commit's files under `root`, its submodules' included. None if one is not on disk as it was committed."""
+    """Return the commit's files under `root`, including those of submodules, or None if one differs on disk."""
     files = set()
     for row in git.read("ls-tree", "-r", "-l", "-z", "HEAD", cwd=root).split("\0")[:-1]:
         facts, _, name = row.partition("\t")
@@ -34,7 +37,7 @@ def _unchanged_files(root: Path, git: Git) -> set[str] | None:
         elif (root / name / ".git").exists():
             try:
                 same_commit = git.read("rev-parse", "HEAD", cwd=root / name) == object_id
-            except GitError:  # A copied submodule, whose .git file leads nowhere.
+            except GitError:  # This is a copied submodule, whose .git file points to nothing.
                 return None
             if not same_commit or (inner := _unchanged_files(root / name, git)) is None:
                 return None
@@ -43,7 +46,7 @@ def _unchanged_files(root: Path, git: Git) -> set[str] | None:
 
 
 def _is_blob(file: Path, object_id: str, mode: str, git: Git | None) -> bool:
-    """Whether a file is what a checkout makes of a blob. With `git`, the blob is small enough to be an LFS pointer."""
+    """Return whether a file is a checkout of a blob. `git` is given if the blob is small enough for an LFS pointer."""
 
     def id_of(size: int, chunks: Iterable[bytes]) -> str:
         digest = hashlib.new("sha1" if len(object_id) == 40 else "sha256", b"blob %d\0" % size, usedforsecurity=False)
@@ -52,7 +55,8 @@ def _is_blob(file: Path, object_id: str, mode: str, git: Git | None) -> bool:
         return digest.hexdigest()
 
     if file.is_symlink():
-        target = os.fsencode(os.readlink(file).replace(os.sep, "/"))  # noqa: PTH115 - a Path would tidy its spelling.
+        # A Path would normalise the target's spelling.
+        target = os.fsencode(os.readlink(file).replace(os.sep, "/"))  # noqa: PTH115
         return mode == _LINK and id_of(len(target), [target]) == object_id
     if not file.is_file():
         return False

@@ -1,4 +1,4 @@
-"""Reads comfy-test.toml, and what comfy-env's files say to us."""
+"""The reader of comfy-test.toml, and of the parts of comfy-env's files that comfy-test uses."""
 
 from __future__ import annotations
 
@@ -38,6 +38,8 @@ _NO_EFFECT = {
 
 @dataclass(frozen=True)
 class PackConfig:
+    """A pack's validated config, merged with the settings from comfy-env's files."""
+
     test: TestConfig = field(default_factory=TestConfig)
     file: Path | None = None
     levels: tuple[str, ...] = DEFAULT_LEVELS
@@ -51,11 +53,12 @@ class PackConfig:
 
 
 def find_config(root: Path) -> Path | None:
+    """Return the pack's comfy-test.toml, in any letter case, or None."""
     return next((path for path in sorted(root.iterdir(), reverse=True) if path.name.lower() == CONFIG_NAME), None)
 
 
 def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None) -> PackConfig:
-    """The pack at `root`, under `file` or else its own config. Having none is fine."""
+    """Return the config of the pack at `root`, from `file` or else its own file. With no file, return the defaults."""
     file = file or find_config(root)
     env_vars, peers = {}, {}
     for path in (root / name for name in _ENV_FILES if (root / name).is_file()):
@@ -94,10 +97,10 @@ def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None)
 
 
 def levels_in(names: Iterable[str] | None, hook: bool) -> tuple[str, ...]:
-    """A hook adds the `custom` level, and `all` takes that level only with one."""
+    """Return the named levels with those that they need. A hook adds `custom`, which `all` alone does not include."""
     spellings = DEFAULT_LEVELS if names is None else [name for name in names if name.strip()]
     if not spellings:
-        raise ConfigError("The list of levels is empty. Name some, or leave the list out.")
+        raise ConfigError("The list of levels is empty. Name at least one, or leave the list out.")
     chosen = [level_named(name) for name in spellings if plain_key(name) != "all"]
     if len(chosen) < len(spellings):
         chosen += [name for name, level in LEVELS.items() if level.in_all]
@@ -105,7 +108,7 @@ def levels_in(names: Iterable[str] | None, hook: bool) -> tuple[str, ...]:
 
 
 def _take_lane_tables(test: dict[str, Any], file: Path) -> tuple[dict[str, PlatformTestConfig], list[str]]:
-    """Takes out of [test] the tables of lanes, and keys so unlike any of ours that they are no misspelling."""
+    """Remove and return the lanes' tables in [test], and the unknown keys that are clearly not misspellings."""
     known = [*TestConfig.key_names(), *(lane.key for lane in lanes())]
     tables, strays = {}, []
     for key in [key for key in test if plain_key(key) not in TestConfig.key_names()]:
@@ -138,7 +141,7 @@ def _lanes_for_ci(test: TestConfig, tables: dict[str, PlatformTestConfig]) -> tu
         else:
             raise unknown_name("key", key, ("lanes", "platforms"))
     if listed is None:
-        # Among booleans, a lane of that dialect's day is on unless it is switched off.
+        # If the config uses booleans, each lane that existed in that format is on unless it is switched off.
         listed = [lane.id for lane in lanes() if lane.on_unless_off] if switches else ["linux-cpu"]
     switches |= {lane: table.enabled for lane, table in tables.items() if table.enabled is not None}
     return tuple(lane.id for lane in lanes() if switches.get(lane.id, lane.id in listed))
@@ -149,7 +152,7 @@ def _keys_with_no_effect(
 ) -> Iterator[Finding]:
     for key in strays:
         message = f"`{key}` under [test] is no key of comfy-test's, and has no effect."
-        yield finding("warning", "config-no-effect", message, "Remove it.", file=file.name)
+        yield finding("warning", "config-no-effect", message, "Remove the key.", file=file.name)
     reasons = {f"`{key}` under [test]": why for key, why in _NO_EFFECT.items() if key in test.model_fields_set}
     if test.workflow_table.screenshot is not None:
         reasons["`screenshot`"] = "every workflow is captured"
@@ -166,7 +169,8 @@ def _keys_with_no_effect(
     if any(table.comfyui_portable_version is not None for lane, table in tables.items() if lane not in portable):
         reasons["`comfyui_portable_version`"] = "its table is not that of a portable lane"
     for key, why in reasons.items():
-        yield finding("note", "config-no-effect", f"{key} has no effect: {why}.", "It can go.", file=file.name)
+        message = f"{key} has no effect: {why}."
+        yield finding("note", "config-no-effect", message, "Remove it from the config.", file=file.name)
 
 
 def _cuda_packages(root: Path, files: Iterable[str]) -> Iterator[str]:

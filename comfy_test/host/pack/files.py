@@ -1,4 +1,4 @@
-"""Which of a folder's files a stranger would get."""
+"""The list of a folder's files that a user who installs the pack would get."""
 
 from __future__ import annotations
 
@@ -28,16 +28,18 @@ _LFS_POINTER_SIZES = range(100, 400)
 
 @dataclass(frozen=True)
 class PackFiles:
+    """The files of a pack that go into a lane, with findings about those that were left out."""
+
     members: tuple[Member, ...]
     tracked: Mapping[str, str]
-    """What git tracks, submodules included, with git's mode for each."""
+    """The git mode of each tracked path, including those in submodules."""
     findings: tuple[Finding, ...]
     including: Callable[[tuple[str, ...]], PackFiles] | None = field(default=None, compare=False)
-    """Lists the folder again, with those paths whatever .gitignore says. None for a run's stored copy."""
+    """A function that lists the folder again with some ignored paths included. It is None for a run's stored copy."""
 
     @property
     def paths(self) -> tuple[str, ...]:
-        """Those that can be read: files, and links to them."""
+        """The paths that can be read: files, and links to files."""
         files = {member.name for member in self.members if member.content is not None}
         links = [member for member in self.members if member.link]
         linked = {m.name for m in links if _joined(m.name, str(m.link)) in files}
@@ -45,15 +47,17 @@ class PackFiles:
 
     @property
     def submodules(self) -> tuple[str, ...]:
+        """The paths of the pack's git submodules."""
         return tuple(path for path, mode in self.tracked.items() if mode == _SUBMODULE)
 
 
 def list_files(
     root: Path, git: Git, apart: Collection[Path] = (), max_bytes: int = MAX_BYTES, forced: tuple[str, ...] = ()
 ) -> PackFiles:
-    """`apart` names folders that are the tool's own, such as a logs folder inside the pack.
+    """Return the files under `root` that git does not ignore.
 
-    `forced` names paths that .gitignore doesn't hide, each with a slash at its end.
+    `apart` names comfy-test's own folders, such as a logs folder inside the pack. `forced` names paths that .gitignore
+    doesn't hide, each with a slash at its end.
     """
     refusals = []
     try:
@@ -80,13 +84,13 @@ def _tracked(root: Path, git: Git) -> dict[str, str]:
     rows = git.read("ls-files", "-z", "--stage", cwd=root).split("\0")[:-1]
     tracked = {row.partition("\t")[2]: row[:6] for row in rows}
     for path in [path for path, mode in tracked.items() if mode == _SUBMODULE and (root / path / ".git").exists()]:
-        with suppress(GitError):  # A copied submodule, whose .git file leads nowhere. Its files still count.
+        with suppress(GitError):  # A copied submodule's .git file points to nothing. Its files still count.
             tracked |= {f"{path}/{inner}": mode for inner, mode in _tracked(root / path, git).items()}
     return tracked
 
 
 def _real(path: Path) -> Path:
-    """Unlike Path.resolve, this doesn't raise for a link that leads to itself."""
+    """Return the real path. Unlike Path.resolve, this doesn't raise for a link that points to itself."""
     return Path(os.path.realpath(path))
 
 
@@ -119,7 +123,7 @@ class _Walk:
             name = prefix + path.name
             if path.name in (".git", "__pycache__") or path in self.apart:
                 continue
-            is_link = path.is_symlink() or _real(path) != path  # The latter: a Windows junction.
+            is_link = path.is_symlink() or _real(path) != path  # The second test detects a Windows junction.
             is_folder = path.is_dir() and not is_link
             # As in git, what is tracked is never ignored, and nothing else comes back from an ignored folder.
             hidden = ignored or name in ignores
@@ -133,7 +137,7 @@ class _Walk:
                 self._leave_out("a Python environment", f"{name}/")
             elif is_folder:
                 inside = list(self.folder(f"{name}/", ignores, hidden))
-                # A clone has no empty folder, but for a submodule's.
+                # A clone has no empty folder, except that of a submodule.
                 yield from [Member(name), *inside] if inside or name in self.tracked else []
             elif path.is_file():
                 yield from self._file(name, path)
@@ -151,13 +155,13 @@ class _Walk:
             yield finding(
                 "warning",
                 "lfs-pointer",
-                f"Git LFS pointers stand in place of their content: {listed(self.pointers)}.",
+                f"Git LFS pointers are in place of the real files: {listed(self.pointers)}.",
                 "Run `git lfs pull` to test the content. Users without Git LFS get these pointers too.",
                 file=self.pointers[0],
             )
 
     def _is_forced(self, name: str) -> bool:
-        """A folder on the way to a forced path counts too, though the rest of it stays hidden."""
+        """Return whether a path is forced. A parent of a forced path counts, although its other files stay hidden."""
         return f"{name}/".startswith(self.forced) or any(path.startswith(f"{name}/") for path in self.forced)
 
     def _file(self, name: str, path: Path) -> Iterator[Member]:
@@ -169,10 +173,11 @@ class _Walk:
             self._leave_out("large weights that git doesn't track", name)
             return
         self._count(name, status.st_size)
-        with path.open("rb") as content:  # Opened in any case: this is where an unreadable file gets its message.
+        # Every file is opened, so that an unreadable file gets its error message here.
+        with path.open("rb") as content:
             if status.st_size in _LFS_POINTER_SIZES and content.read(len(_LFS_POINTER)) == _LFS_POINTER:
                 self.pointers.append(name)
-        # Users get git's run bit. Windows has none of its own, and on some mounts every file has one.
+        # Users get git's executable bit. Windows has no such bit, and on some mounts every file has it.
         yield Member(name, path, executable=mode == _EXECUTABLE if mode else bool(status.st_mode & stat.S_IXUSR))
 
     def _link(self, name: str, target: Path) -> Iterator[Member]:
@@ -198,12 +203,12 @@ class _Walk:
 
 
 def _ignored_in(folder: Path, managed: bool, git: Git) -> list[str]:
-    """The files and folders that git ignores there, by any .gitignore, info/exclude or the user's global file."""
+    """Return what git ignores in a folder, by any .gitignore, info/exclude or the user's global file."""
     ask = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     with suppress(GitError):
         if managed:
             return [name.removesuffix("/") for name in git.read(*ask, cwd=folder).split("\0")[:-1]]
-    with scratch_folder() as empty:  # A plain folder is asked about as the work tree of an empty repository.
+    with scratch_folder() as empty:  # git treats a plain folder as the work tree of an empty repository.
         git("init", "--quiet", "--bare", "--template=", cwd=empty)
         names = git.with_variables({"GIT_DIR": str(empty), "GIT_WORK_TREE": str(folder)}, *ask, cwd=folder)
     return [name.removesuffix("/") for name in names.split("\0")[:-1]]

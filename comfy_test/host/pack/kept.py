@@ -1,6 +1,6 @@
-""".source/ of a lane's folder: the files that went into the lane, so that the run outlives the pack's own folder.
+"""The folder .source/ of a lane, with copies of the packs and local wheels that went into the lane.
 
-The user's folder of wheels.
+With these copies, a run can be replayed after the pack's own folder has changed.
 """
 
 from __future__ import annotations
@@ -27,16 +27,16 @@ from comfy_test.model.stored import read_stored
 
 SOURCE = ".source"
 LARGEST_FETCHABLE = 100 * 2**20
-"""A larger pack is not copied if it is just a commit of a known remote."""
+"""The size above which a pack is not copied, if it is an unchanged commit of a known remote."""
 KEPT_WHEELS = f"{SOURCE}/wheels"
 
 
 class _Listing(Data):
-    """What a zip or a Windows disk would lose."""
+    """The facts about a pack's files that a zip or a Windows disk would lose."""
 
     schema_version: int = Field(default=1, alias="schema")
     files: dict[str, bool]
-    """With each one's run bit."""
+    """Whether each file is executable, by path."""
     folders: tuple[str, ...]
     links: dict[str, str]
     tracked: dict[str, str]
@@ -44,6 +44,7 @@ class _Listing(Data):
 
 
 def locked(pack: Checkout) -> LockedPack:
+    """Return a pack as a lock records it, with a hash of all its files."""
     digest = hashlib.sha256()
     for member in sorted(pack.files.members, key=lambda member: member.name):
         if isinstance(member.content, Path):
@@ -61,7 +62,10 @@ def locked(pack: Checkout) -> LockedPack:
 
 
 def keep(pack: Checkout, lane_folder: Path) -> Checkout:
-    """Returns the copy. The lane gets that, so a file saved meanwhile can't make it differ from the lock."""
+    """Copy a pack into the lane's folder, and return the copy.
+
+    The lane gets the copy, so a file that is saved during the run can't make the lane differ from the lock.
+    """
     members = pack.files.members
     files = {member.name: member for member in members if isinstance(member.content, Path)}
     size = sum((pack.root / name).stat().st_size for name in files)
@@ -86,7 +90,7 @@ def keep(pack: Checkout, lane_folder: Path) -> Checkout:
 
 
 def restore(pack: LockedPack, lane_folder: Path) -> Checkout | None:
-    """None unless the folder holds the very files that the lock names. It may be a stranger's."""
+    """Return the stored copy of a pack, or None unless it has exactly the locked files. The folder is untrusted."""
     file = _listing_file(lane_folder, pack.name)
     if not file.is_file():
         return None
@@ -117,7 +121,7 @@ def _files(root: Path, listing: _Listing) -> PackFiles:
 
 
 def wheels_in(folder: Path | None) -> dict[Path, str]:
-    """Each wheel's `name==version`."""
+    """Return the `name==version` of each wheel in a folder."""
     found = {}
     for file in sorted(folder.glob("*.whl")) if folder else ():
         with suppress(InvalidWheelFilename):
@@ -127,7 +131,10 @@ def wheels_in(folder: Path | None) -> dict[Path, str]:
 
 
 def keep_wheels(folder: Path | None, packages: Mapping[str, str], lane_folder: Path, every: bool = False) -> None:
-    """Those that the run installed, or `every` one where that is not on record. No index could supply them again."""
+    """Copy the local wheels that the run installed into its folder, because no index could supply them again.
+
+    `every` copies all wheels, for a run that does not record which it installed.
+    """
     installed = {f"{name}=={version}" for name, version in packages.items()}
     for file, release in wheels_in(folder).items():
         if every or release in installed:

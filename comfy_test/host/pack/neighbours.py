@@ -1,4 +1,4 @@
-"""The packs that a pack is tested beside."""
+"""The neighbours, which are the packs that a pack is tested beside."""
 
 from __future__ import annotations
 
@@ -17,12 +17,15 @@ _AT_A_REF = re.compile(r"(?P<repo>.*[^/]/[^/@]+)@(?P<ref>[^@:]+)")
 
 @dataclass(frozen=True)
 class Neighbour:
+    """A pack to test beside the pack under test."""
+
     name: str
     source: PeerPack | Path
-    """Only the user's own flag names a folder."""
+    """The neighbour's repository or folder. Only the user's own --with can name a folder."""
 
 
 def neighbour_named(spec: str) -> Neighbour:
+    """Return the neighbour for a value of --with: a folder, or a repository with an optional `@ref`."""
     if (folder := Path(spec or "-").expanduser()).is_dir():
         if not (folder / "__init__.py").is_file():
             raise ConfigError(f"--with names {folder.resolve()}, which is not a node pack: it has no __init__.py.")
@@ -32,13 +35,14 @@ def neighbour_named(spec: str) -> Neighbour:
 
 
 def neighbour_at(peer: PeerPack) -> Neighbour:
+    """Return the neighbour for a repository, or raise ConfigError if its address is invalid."""
     if (url := url_of(peer.repo)) is None:
         raise ConfigError(f"The neighbour '{without_credentials(peer.repo)}' is no folder, owner/repo or git URL.")
     return Neighbour(name_in(url), peer)
 
 
 def others_among(neighbours: Iterable[Neighbour], taken: Collection[str]) -> tuple[Neighbour, ...]:
-    """Of those with one name, the first. One that is the pack itself, or a peer of it, is left out."""
+    """Return the first neighbour of each name, without those that have the name of the pack or of a peer."""
     found = set(map(str.casefold, taken))
     kept: list[Neighbour] = []
     for neighbour in neighbours:

@@ -1,6 +1,6 @@
-"""What each install route delivers, and under which folder name.
+"""The files that each install route delivers, and the name of the folder that they go into.
 
-A .gitignore, matched as git matches it: a pattern decides the path that it names, not those below that path.
+.comfyignore is matched as git matches a .gitignore: a pattern decides the path that it names, not the paths below it.
 """
 
 from __future__ import annotations
@@ -21,25 +21,27 @@ from comfy_test.model.config import InstallRoute
 from comfy_test.model.finding import Finding, finding
 from comfy_test.model.job import JobPack
 
-# pathspec lets `!docs` bring back `docs/a.log` too. It can't once pattern and path end in a mark that no name has.
+# pathspec lets `!docs` include `docs/a.log` again. To stop that, patterns and paths end in a character that no name
+# has.
 _END = "\0"
 _TRAILING_SPACES = re.compile(r"((?:\\.|[^\\])*?) *")
 
 
 def as_sent(pack: Checkout, route: InstallRoute) -> Checkout:
-    """The registry's publisher takes `includes` from disk, so on that route they come even if git ignores them."""
+    """Return the pack with the files that a route sends. The registry adds `includes` even if git ignores them."""
     if route == "registry" and pack.files.including and (forced := includes_of(pack.source)):
         return replace(pack, files=pack.files.including(forced))
     return pack
 
 
 def includes_of(source: PackSource) -> tuple[str, ...]:
-    """The paths of `[tool.comfy] includes`, each with a slash at its end."""
+    """Return the paths of `[tool.comfy] includes`, each with a slash at its end."""
     includes = _strings(source, "tool", "comfy", "includes")
     return tuple(posixpath.normpath(path.replace("\\", "/")).lstrip("/") + "/" for path in includes)
 
 
 def delivered(pack: Checkout, route: InstallRoute) -> JobPack:
+    """Return the job's description of a pack on a route: its folder name, its files, and the files to withhold."""
     pack = as_sent(pack, route)
     files = pack.files.paths
     whole = JobPack(
@@ -61,17 +63,20 @@ def delivered(pack: Checkout, route: InstallRoute) -> JobPack:
 
 
 def declares_gpu_only(pack: Checkout) -> bool:
-    """The registry reads a pack's accelerators from these classifiers."""
+    """Return whether the pack has a GPU classifier, from which the registry reads a pack's accelerators."""
     return any(line.startswith("Environment :: GPU") for line in _strings(pack.source, "project", "classifiers"))
 
 
 def _as_cloned(name: str) -> str:
-    """A repository's name has no space and no other script, and ComfyUI serves no script from a folder that has."""
+    """Return a folder name that a repository could have: ASCII, with no space.
+
+    ComfyUI serves no JavaScript from a folder with any other name.
+    """
     return name if re.fullmatch(r"[\w.-]+", name, re.ASCII) else "-".join(re.findall(r"[A-Za-z0-9_]+", name)) or "pack"
 
 
 def _submodules(pack: Checkout) -> tuple[str, ...]:
-    """A folder that git doesn't manage may still name them."""
+    """Return the paths of a pack's submodules. A folder that git doesn't manage may still have a .gitmodules."""
     text = pack.source.text(".gitmodules") if ".gitmodules" in pack.source.files else ""
     named = (path.strip() for path in re.findall(r"^\s*path\s*=(.+)$", text, re.MULTILINE))
     return pack.files.submodules if pack.files.tracked else tuple(path for path in named if ".." not in path)
@@ -84,7 +89,7 @@ def _strings(source: PackSource, *keys: str) -> list[str]:
 
 
 def imports_left_out(pack: Checkout) -> Iterator[Finding]:
-    """An error if a pack that is published to the registry can't be imported without what .comfyignore names."""
+    """Yield a finding if a pack that is published to the registry imports a file that .comfyignore names."""
     if ".comfyignore" not in pack.source.files or not pack.source.setting("tool", "comfy", "PublisherId"):
         return
     withheld = set(delivered(pack, "registry").withheld)
@@ -99,23 +104,25 @@ def imports_left_out(pack: Checkout) -> Iterator[Finding]:
 
 
 class IgnoreFile:
+    """A file of ignore patterns, which are matched by git's rules."""
+
     def __init__(self, file: Path) -> None:
         patterns = list(_patterns(file.read_text("utf-8-sig", errors="replace") if file.is_file() else ""))
         self._for_folders = _spec([pattern for pattern, _ in patterns])
         self._for_files = _spec([pattern for pattern, only_folders in patterns if not only_folders])
 
     def decides(self, path: str, is_folder: bool) -> bool | None:
-        """Whether the last pattern that names `path` ignores it. None if none names it."""
+        """Return whether the last pattern that matches `path` ignores it, or None if no pattern matches."""
         return (self._for_folders if is_folder else self._for_files).check_file(path + _END).include
 
     def covers(self, file: str) -> bool:
-        """Whether a file, or a folder above it, is ignored."""
+        """Return whether a file, or a folder above it, is ignored."""
         folders = (file[: slash.start()] for slash in re.finditer("/", file))
         return any(self.decides(folder, True) for folder in folders) or bool(self.decides(file, False))
 
 
 def _patterns(text: str) -> Iterator[tuple[str, bool]]:
-    """Each marked pattern, and whether it is for folders only. Like git, this passes over a malformed line."""
+    """Yield each pattern with its end mark, and whether it is only for folders. Like git, skip a malformed line."""
     for line in text.split("\n"):
         if not (match := _TRAILING_SPACES.fullmatch(line)) or _END in line:
             continue

@@ -1,4 +1,4 @@
-"""TOML files into config tables. Each fault becomes one line that names the file, the key and the cause."""
+"""The reader of TOML config tables. Each error is one line that names the file, the key and the cause."""
 
 from __future__ import annotations
 
@@ -20,16 +20,17 @@ _WORDS = {"Input should": "It should", "tuple": "list", "Tuple": "The list", "di
 
 
 def read_toml(file: Path) -> dict[str, Any]:
+    """Return the content of a TOML file, or raise ConfigError with the reason why it can't be read."""
     try:
         if file.stat().st_size > MAX_CONFIG_BYTES:
-            raise ConfigError(f"{file} is over {MAX_CONFIG_BYTES >> 20} MiB, which no config is.")
+            raise ConfigError(f"{file} is over {MAX_CONFIG_BYTES >> 20} MiB, which is too large for a config.")
         return tomli.loads(file.read_text("utf-8-sig"))
     except OSError as error:
         raise ConfigError(f"{file} can't be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{file} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
     except tomli.TOMLDecodeError as error:
-        # Escaped, since the fault is often a character that looks right: a no-break space, a curly quote.
+        # The line is escaped, because the error is often a character that looks right, such as a no-break space.
         line = error.doc.split("\n")[error.lineno - 1]
         raise ConfigError(f"{file} is not valid TOML: {error}. The line is {line!a:.120}.") from None
     except RecursionError:
@@ -37,19 +38,19 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 
 def entry(table: dict[str, Any], *keys: str) -> Any:
-    """The value of the first of `keys` that the table has in any spelling, else None."""
+    """Return the value of the first of `keys` that the table has in any spelling, or None."""
     plain = {plain_key(key): value for key, value in table.items()}
     return next((plain[key] for key in keys if key in plain), None)
 
 
 def validated(model: type[_T], table: Any, file: Path, within: Sequence[str] = ()) -> _T:
-    """`within` are the keys that lead to `table`."""
+    """Return a table as a model, or raise ConfigError. `within` are the keys that lead to `table`."""
     try:
         return model.model_validate(table)
     except ConfigError as error:
         raise ConfigError(f"{file}: {error}") from None
     except ValidationError as error:
-        # Of the forms that a key may take, the one that got furthest is the one that was meant.
+        # A key may take several forms. The error with the deepest path belongs to the form that the user meant.
         fault = max(reversed(error.errors()), key=lambda fault: len(_keys(table, fault["loc"])))
         place = ".".join(key for key in (*within, *_keys(table, fault["loc"])) if isinstance(key, str))
         if fault["type"] == "missing":
@@ -64,7 +65,7 @@ def validated(model: type[_T], table: Any, file: Path, within: Sequence[str] = (
 
 
 def _keys(table: Any, location: Sequence[str | int]) -> list[str | int]:
-    """The user's own keys in pydantic's path, which also holds the names of the types that it tried."""
+    """Return the user's own keys in a pydantic error's path, which also has the names of the types that it tried."""
     keys = []
     for part in location:
         if isinstance(table, dict) and (value := entry(table, plain_key(str(part)))) is not None:

@@ -1,7 +1,8 @@
-"""The one rule for what a stranger's pack or lock may cause on this machine without the user's word.
+"""The rule for what an untrusted pack or lock may do on this machine without the user's permission.
 
-It is lent no git login, none of its code runs outside a container, and it chooses no source. A cloned pack, a peer
-pack's submodules and every lock count as a stranger's. `--trust` lifts all three; `--allow-repo` lends one login.
+It gets no git login, none of its code runs outside a container, and it chooses no source. A cloned pack, a peer pack's
+submodules and every lock are untrusted. `--trust` allows all three things; `--allow-repo` allows the login for one
+repository.
 """
 
 from __future__ import annotations
@@ -23,18 +24,22 @@ LOCKED_SOURCES = ("base_image", "debian_mirror", "torch_index", "package_index",
 
 @dataclass(frozen=True)
 class Trust:
+    """The permissions that the user has given with --trust and --allow-repo."""
+
     everything: bool = False
     repositories: tuple[str, ...] = ()
-    """Those that a stranger's pack or lock may name, and that are then cloned with the user's login."""
+    """The repositories that are cloned with the user's login, even if an untrusted pack or lock names them."""
 
     def lends_login_for(self, url: str) -> bool:
+        """Return whether the user's git login may be used for a repository that a pack or a lock names."""
         return self.everything or repository_key(url) in map(repository_key, self.repositories)
 
     def allows_source(self, source: str) -> bool:
-        """Whether a lock may choose a source. One that this user has chosen before is no stranger's choice."""
+        """Return whether a lock may choose a source. It may if this user has chosen that source before."""
         return self.everything or source in (BOOTSTRAP, PACKAGE_INDEX) or _record_of(source).exists()
 
     def require_sources(self, chosen_by_lock: Mapping[str, str]) -> None:
+        """Raise ConfigError if a lock chooses a source that it may not choose."""
         for name, source in chosen_by_lock.items():
             if not self.allows_source(source):
                 raise ConfigError(
@@ -43,7 +48,10 @@ class Trust:
                 )
 
     def require_for_running(self, names: Iterable[str]) -> None:
-        """Asks before cloned code runs with the user's own rights. In CI the job's author has named it."""
+        """Ask the user before cloned code runs outside a container, and raise ConfigError without a yes.
+
+        Nothing is asked in CI, because the job's author has named the code.
+        """
         if self.everything or in_ci() or not (code := " and ".join(names)):
             return
         danger = f"The code of {code} would run outside a container, with all your files and keys."
@@ -55,7 +63,7 @@ class Trust:
 
 
 def remember_own(sources: Sources) -> None:
-    """Records the sources that the user has set, so that a lock of their own run may name them again."""
+    """Record the sources that the user has set, so that a lock of their own run may name them again."""
     for source in filter(None, (getattr(sources, name) for name in (*LOCKED_SOURCES, "comfyui_repo"))):
         for spelling in {source, str(Path(source).expanduser().resolve())}:
             (record := _record_of(spelling)).parent.mkdir(exist_ok=True)
@@ -63,7 +71,7 @@ def remember_own(sources: Sources) -> None:
 
 
 def repository_key(name: str) -> str:
-    """The same text for each spelling of a repository: `owner/repo`, or its HTTPS or SSH address."""
+    """Return the same text for each spelling of a repository: `owner/repo`, or its HTTPS or SSH address."""
     name = without_credentials(name.strip()).lower().rstrip("/").removesuffix(".git")
     if re.fullmatch(r"\w[\w-]*/[\w.-]+", name):
         return f"github.com/{name}"

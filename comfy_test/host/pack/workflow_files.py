@@ -1,4 +1,4 @@
-"""Reads a workflow out of a JSON file or a PNG."""
+"""The reader of a workflow in a JSON file or a PNG."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ PngImagePlugin.MAX_TEXT_CHUNK = MAX_WORKFLOW_BYTES
 
 
 def read_workflow(root: Path, path: str, promised: bool, most_bytes: int | None = None) -> Workflow | None:
-    """None if the file holds no workflow. `promised`: its place or the config says that it holds one."""
+    """Return the workflow in a file, or None. `promised` means that its folder or the config says it has one."""
     file = root / path
     if file.suffix.lower() == ".png":
         text = _inside_png(file)
@@ -34,13 +34,13 @@ def read_workflow(root: Path, path: str, promised: bool, most_bytes: int | None 
         content = file.read_bytes()
     except OSError as error:
         return _unreadable(path, f"it can't be opened ({error.strerror})")
-    # Spares parsing a tokenizer's vocabulary. The zeros are UTF-16's.
+    # This check avoids parsing large files such as a tokenizer's vocabulary. The zero bytes come from UTF-16.
     if not promised and not any(sign in content.replace(b"\0", b"") for sign in _SIGNS):
         return None
     workflow = _parsed(content, path)
     if is_blueprint_path(path) and not (workflow and (workflow.problem or _starts_with_a_subgraph(workflow))):
         return _unreadable(path, "ComfyUI loads it as a blueprint, and its first node is no subgraph that it defines")
-    if workflow and workflow.problem and not promised:  # It may be a template that the pack fills in.
+    if workflow and workflow.problem and not promised:  # The file may be a template that the pack fills in.
         return workflow.model_copy(update={"incidental": True})
     return workflow
 
@@ -78,6 +78,6 @@ def _inside_png(file: Path) -> str | None:
         # ComfyUI writes its text before the pixels, and an exported picture has it there too, so none is decoded.
         with PngImagePlugin.PngImageFile(file) as image:
             text = image.info.get("workflow") or image.info.get("prompt")
-    except (OSError, SyntaxError, ValueError):  # Not a PNG after all, such as a Git LFS pointer.
+    except (OSError, SyntaxError, ValueError):  # The file is not really a PNG. It may be a Git LFS pointer.
         return None
     return text if isinstance(text, str) else None

@@ -1,4 +1,4 @@
-"""Which workflows a pack has, and which of them run on a backend."""
+"""The discovery of a pack's workflows, and the selection of those that run on a backend."""
 
 from __future__ import annotations
 
@@ -27,23 +27,26 @@ _RESERVED = re.compile(r"install|con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Discovered:
+    """The workflows that were found in a pack, with findings about files that were skipped."""
+
     workflows: tuple[Workflow, ...]
     findings: tuple[Finding, ...] = ()
 
 
 def templates_in(source: PackSource) -> list[str]:
+    """Return the JSON files in ComfyUI's template folders and their `tests` subfolders, in order of priority."""
     candidates = [path for path in source.files if _is(path, ".json")]
     return [path for folder in _IN_ORDER for path in candidates if _folder(path).lower() == folder]
 
 
 def workflows_under(folder: Path) -> list[Workflow]:
-    """Those in the JSON files of a folder that the user named, at any depth."""
+    """Return the workflows in the JSON files under a folder that the user named, at any depth."""
     paths = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
     return [found for path in paths if _is(path, ".json") and (found := read_workflow(folder, path, promised=True))]
 
 
 def discover(source: PackSource, most_bytes: int | None = None) -> Discovered:
-    """ComfyUI's template folders first, then JSON anywhere else in the pack, then pictures."""
+    """Find a pack's workflows: first in ComfyUI's template folders, then in other JSON files, then in pictures."""
     templates = templates_in(source)
     goldens = tuple(path.removesuffix(MANIFEST) for path in source.files if backend_of(path))
     others = [p for suffix in (".json", ".png") for p in source.scanned if _is(p, suffix) and p not in templates]
@@ -53,11 +56,11 @@ def discover(source: PackSource, most_bytes: int | None = None) -> Discovered:
     for path in templates:
         workflow = read_workflow(source.root, path, promised=True, most_bytes=most_bytes)
         if workflow is None:
-            message = f"{path} is among the workflows but is not one, so it is passed over."
+            message = f"{path} is among the workflows but is not one, so it is skipped."
             hint = "ComfyUI offers every JSON file there as a template. Move it elsewhere."
             findings.append(finding("note", "workflow-not-run", message, hint, file=path))
         elif (first := found.setdefault(workflow.name, workflow)) is not workflow:
-            message = f"{path} is passed over: {first.file} has the same name, and comes first."
+            message = f"{path} is skipped: {first.file} has the same name, and comes first."
             findings.append(finding("note", "workflow-not-run", message, "Rename one of them.", file=path))
     workflows = list(found.values())
     for path in others:
@@ -69,8 +72,10 @@ def discover(source: PackSource, most_bytes: int | None = None) -> Discovered:
 
 @dataclass(frozen=True)
 class Filters:
+    """The user's choice among a pack's workflows, from --workflow and the variables."""
+
     only: tuple[str, ...] = ()
-    """Names, paths or globs."""
+    """The names, paths or globs of the only workflows to execute."""
     consumer: bool = True
     developer: bool = True
 
@@ -78,7 +83,7 @@ class Filters:
 def select(
     source: PackSource, discovered: Sequence[Workflow], config: WorkflowConfig, backend: Backend, filters: Filters
 ) -> tuple[Workflow, ...]:
-    """The run's workflows. Those that the execution levels leave out say why."""
+    """Return the workflows of a run. Each one that the execution levels leave out has the reason in `excluded`."""
     shelf = _Shelf(source, discovered)
     if config.run is not None:
         shelf.keep_only(shelf.chosen(config.run))
@@ -107,7 +112,7 @@ def select(
 
 
 class _Shelf:
-    """The workflows by path. One that the config names joins the run, wherever it lies."""
+    """A pack's workflows by path. A workflow that the config names joins the run, wherever its file is."""
 
     def __init__(self, source: PackSource, discovered: Iterable[Workflow]) -> None:
         self._source = source
@@ -129,7 +134,7 @@ class _Shelf:
         return named
 
     def matching(self, pattern: str) -> list[str]:
-        """The workflows that a name or a glob stands for. A file's own name wins, whatever characters it has."""
+        """Return the workflows that match a name or a glob. A file's own name wins, whatever characters it has."""
         try:
             return [self.named(pattern)]
         except ConfigError:
@@ -155,14 +160,14 @@ class _Shelf:
             wanted = {fold(form) for form in forms}
             from_root = [path for path in self._source.files if fold(path) in wanted]
             by_ending = [path for path in self._known if any(f"/{fold(path)}".endswith(f"/{form}") for form in wanted)]
-            # A path means what it says. A bare name means a discovered workflow before a file at the root.
+            # A path is first tried from the pack's root. A bare name is first tried among the discovered workflows.
             if found := from_root + by_ending if with_folders else by_ending + from_root:
                 return found[0]
         raise unknown_name("workflow", name, [w.file if with_folders else w.name for w in self._known.values()])
 
 
 def _file_names(workflows: Sequence[Workflow]) -> list[str]:
-    """Names under which no two workflows' files collide, on any host's file system."""
+    """Return a name for each workflow, such that their output files collide on no file system."""
     taken: set[str] = set()
     names = []
     for workflow in workflows:
@@ -181,7 +186,10 @@ def _names_used_by(name: str) -> set[str]:
 
 
 def _folded(name: str) -> str:
-    """macOS may store `é` as two characters, where an editor types one."""
+    """Return a name in a form that ignores case and Unicode composition.
+
+    macOS may store `é` as two characters, where an editor types one.
+    """
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -194,7 +202,7 @@ def _is_developers(workflow: Workflow) -> bool:
 
 
 def _is(path: str, suffix: str) -> bool:
-    # macOS leaves a `._name` twin beside each file that it copies to a foreign disk.
+    # macOS writes a `._name` file beside each file that it copies to another kind of disk.
     return path.lower().endswith(suffix) and not Path(path).name.startswith(".")
 
 

@@ -1,6 +1,6 @@
-"""The variables that enter a lane, and what of them no output may show.
+"""A lane's environment variables, the secrets that no output may show, and the addresses that it may reach.
 
-What a lane may reach: public addresses, the sources that the user configured, and what --allow-egress names.
+A lane may reach public addresses, the sources that the user configured, and whatever --allow-egress names.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ _FIRST_RELAY_PORT = 8190
 
 
 def environment_for(request: Request, config: PackConfig) -> dict[str, str]:
+    """Return a lane's variables. The user's own override those of the config, the indexes and the proxy."""
     env = proxy_variables(request)
     if env:
         direct = ",".join(filter(None, ["127.0.0.1,localhost", env.get("no_proxy")]))
@@ -43,7 +44,7 @@ def environment_for(request: Request, config: PackConfig) -> dict[str, str]:
 
 
 def secrets_of(request: Request, config: PackConfig) -> list[str]:
-    """What no output may show: the secret variables, and the credentials in any URL that the run is given."""
+    """Return the values that no output may show: secret variables, and the credentials in any URL of the run."""
     urls = [request.pack, *config.test.extra_pip_indices, *(peer.repo for peer in config.peers.values())]
     beside = (*config.test.neighbours, *(neighbour.source for neighbour in request.neighbours))
     urls += [peer.repo for peer in beside if isinstance(peer, PeerPack)]
@@ -53,7 +54,7 @@ def secrets_of(request: Request, config: PackConfig) -> list[str]:
 
 
 def secrets_in_lane(request: Request, config: PackConfig, workflows: Iterable[Workflow]) -> tuple[str, ...]:
-    """The secrets that the lane is given anyway, in its variables and its workflows. It is told of no other."""
+    """Return the secrets that a lane has anyway, in its variables and workflows. It is sent no other secret."""
     given = [form for value in environment_for(request, config).values() for form in (value, unquote(value))]
     in_variables = (secret for secret in secrets_of(request, config) if any(secret in value for value in given))
     in_workflows = (secret for workflow in workflows for secret in secrets_in(workflow.graph))
@@ -61,7 +62,7 @@ def secrets_in_lane(request: Request, config: PackConfig, workflows: Iterable[Wo
 
 
 def egress_for(request: Request) -> Egress:
-    """Nothing that the pack names counts, or it could name the host."""
+    """Return a lane's network rules. Addresses from the pack are ignored, because a pack could name the host."""
     sources = request.sources
     indexes = (sources.package_index, sources.torch_index, sources.debian_mirror, sources.conda_channel)
     allowed = [*((host, 443) for host in _DEFAULT_HOSTS), *servers_in(*filter(None, indexes)), *request.allow_egress]
@@ -74,7 +75,7 @@ def egress_for(request: Request) -> Egress:
 
 
 def proxy_variables(request: Request) -> dict[str, str]:
-    """Returns the lane's proxy variables. They name the guard's relay, which holds the proxy's address and login."""
+    """Return the lane's proxy variables. They name the guard's relay, which has the proxy's address and login."""
     variables, ports = request.sources.proxy_environment(), _relay_ports(request)
     images = (lane_named(name, lanes()).image for name in request.lanes)
     if not ports or request.native or any(image and image.engine == "windows" for image in images):
@@ -96,7 +97,7 @@ def _with_scheme(url: str) -> str:
 
 
 def _own_networks() -> Iterator[str]:
-    """Yields the networks of this machine's interfaces. A server's are public, and so are most IPv6 networks."""
+    """Yield the networks of this machine's interfaces. A server's are public, and so are most IPv6 networks."""
     for address in (each for addresses in psutil.net_if_addrs().values() for each in addresses):
         if address.family in (socket.AF_INET, socket.AF_INET6):
             own = ip_address(address.address.partition("%")[0])

@@ -1,4 +1,4 @@
-"""Which workflows have their outputs compared, and how closely."""
+"""The choice of the workflows whose outputs are compared with goldens, and of their tolerances."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ from comfy_test.model.golden import GOLDENS, MANIFEST
 
 
 def check_names(config: GoldensConfig, workflows: Collection[str]) -> None:
+    """Raise ConfigError if [test.goldens.workflows] names a workflow that does not exist."""
     for name in config.workflows:
         if name not in workflows:
             raise ConfigError(f"Under [test.goldens.workflows]: {unknown_name('workflow', name, workflows)}")
 
 
 def tolerances_of(config: GoldensConfig, workflows: Iterable[str]) -> dict[str, float]:
-    """Without the workflows that are switched off."""
+    """Return the tolerance of each workflow whose goldens are not switched off."""
     tables = {name: config.of(name) for name in workflows}
     return {
         name: config.tolerance if table.tolerance is None else table.tolerance
@@ -28,13 +29,14 @@ def tolerances_of(config: GoldensConfig, workflows: Iterable[str]) -> dict[str, 
 
 
 def hidden_goldens(pack: Checkout) -> Iterator[Finding]:
-    """Goldens that never reach the lane would look like none at all, and the run would pass unchecked."""
+    """Yield a warning for goldens that never reach the lane, because the run would pass without checking them."""
     there = (file.relative_to(pack.root).as_posix() for file in pack.root.glob(f"{GOLDENS}/*/*/{MANIFEST}"))
     if hidden := sorted(set(there) - set(pack.source.files)):
         yield left_behind([path.rpartition("/")[0] for path in hidden])
 
 
 def left_behind(paths: list[str]) -> Finding:
+    """Return the warning for goldens that .gitignore or a link hides."""
     message = f"No run can compare with {listed(paths, 3)}: .gitignore hides it, or it lies behind a link."
     hint = f"Add `!{GOLDENS}/**` to .gitignore, and drop any line that hides a folder above it."
     return finding("warning", "golden-hidden", message, hint, file=paths[0])

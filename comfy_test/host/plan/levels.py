@@ -1,4 +1,4 @@
-"""Which levels a run climbs, and why it leaves out others that the config names."""
+"""The choice of a run's levels, with the reasons why it leaves out others that the config names."""
 
 from __future__ import annotations
 
@@ -19,19 +19,22 @@ EXECUTION = ("execution_light", "execution")
 def levels_for(
     request: Request, config: PackConfig, neighbours: Sequence[Neighbour]
 ) -> tuple[tuple[str, ...], dict[str, str]]:
-    levels, dropped = with_needs([*config.levels, *["neighbours"] * bool(neighbours)]), {}
+    """Return the levels to run, and the reason for each level of the config that a flag drops."""
+    levels, dropped = with_needs([*config.levels, *(["neighbours"] if neighbours else [])]), {}
     if request.levels is not None:
         everything = "all" in (name.strip().lower() for name in request.levels)
         of_the_config: list[str] = [name for name in levels if not LEVELS[name].in_all]
         levels = levels_in(request.levels, hook=everything and bool(config.test.custom))
-        levels = with_needs([*levels, *["neighbours"] * (everything and bool(neighbours))])
+        levels = with_needs([*levels, "neighbours"] if everything and neighbours else levels)
         dropped = {name: "--levels leaves it out" for name in of_the_config if name not in levels}
     if request.last_level:
         last = level_named(request.last_level)
         kept = up_to(levels, last)
         dropped |= {name: f"--level {last} drops it" for name in levels if name not in kept}
         levels = kept
-    implied = ["neighbours"] * bool(request.neighbours and neighbours) + ["exercise"] * bool(request.save_workflows)
+    implied = ["neighbours"] if request.neighbours and neighbours else []
+    if request.save_workflows:
+        implied.append("exercise")
     levels = with_needs([*levels, *implied])
     if "custom" in levels and not config.test.custom:
         raise ConfigError('The custom level needs a hook. Name its file under [test]: custom = "tests/check.py".')
@@ -49,6 +52,7 @@ def levels_for(
 
 
 def exercise_for(request: Request, test: TestConfig, levels: Sequence[str], skips: bool) -> ExerciseJob:
+    """Return the job's settings for the `exercise` level, which may also run if the user has not narrowed the run."""
     chosen = test.levels if request.levels is None else request.levels
     narrowed = chosen is not None or request.last_level or request.filters.only or skips or request.update_goldens
     asked = (*(chosen or ()), request.last_level or "")
@@ -60,8 +64,10 @@ def exercise_for(request: Request, test: TestConfig, levels: Sequence[str], skip
 
 
 def limits_of_repeat(request: Request, levels: Sequence[str]) -> list[Finding]:
+    """Return a note if --repeat has no effect, or is too low to find a memory leak."""
     if request.options.repeat > 1 and set(EXECUTION).isdisjoint(levels):
-        return [finding("note", "config-no-effect", "--repeat has no effect: no level runs workflows.", "It can go.")]
+        hint = "Remove the flag, or add the execution level."
+        return [finding("note", "config-no-effect", "--repeat has no effect: no level runs workflows.", hint)]
     if 1 < request.options.repeat < FEWEST_RUNS_FOR_MEMORY:
         message = f"{request.options.repeat} runs are too few to find a memory leak, so only outputs are compared."
         return [finding("note", "repeat-inconclusive", message, f"Use --repeat {FEWEST_RUNS_FOR_MEMORY} or more.")]

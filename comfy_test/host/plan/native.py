@@ -1,4 +1,4 @@
-"""Which lanes this machine can be."""
+"""The lanes that can run directly on this machine."""
 
 from __future__ import annotations
 
@@ -22,23 +22,27 @@ SYSTEM_OF = {
     "windows-desktop": "windows",
     "windows-desktop-cuda": "windows",
 }
-"""The others are what they are by their images."""
+"""The operating system of each lane that can run natively. The other lanes exist only as images."""
 _NAMES = {"linux": "Linux", "windows": "Windows", "macos": "macOS"}
 
 
 def this_system() -> str:
+    """Return this machine's operating system: `linux`, `windows` or `macos`."""
     return {"win32": "windows", "darwin": "macos"}.get(sys.platform, "linux")
 
 
 def is_desktop(lane: Lane) -> bool:
+    """Return whether a lane runs in the Comfy Desktop app."""
     return "_desktop" in lane.platform
 
 
 def install_mode(request: Request, lane: Lane) -> str:
+    """Return how a lane gets its ComfyUI: `attach`, `desktop` or `fresh`."""
     return "attach" if request.native and request.native.server_url else "desktop" if is_desktop(lane) else "fresh"
 
 
 def why_not_native(lane: Lane) -> str | None:
+    """Return why a lane can't run directly on this machine, or None if it can."""
     if lane.id not in SYSTEM_OF:
         return f"Lane {lane.id} exists only as an image. Use `comfy-test docker run --lane {lane.id}`."
     if (system := SYSTEM_OF[lane.id]) != this_system():
@@ -47,7 +51,7 @@ def why_not_native(lane: Lane) -> str | None:
 
 
 def as_native(lane: Lane) -> Lane:
-    """With just the versions of its image."""
+    """Return a lane for a native run, which keeps only the versions of its image."""
     if why := why_not_native(lane):
         raise ConfigError(why)
     image = lane.image or LaneImage(torch_build="cu130" if lane.backend == "cuda" else "cpu")
@@ -56,7 +60,7 @@ def as_native(lane: Lane) -> Lane:
 
 
 def own_lane(named: str | None, method: str | None, cuda: bool) -> str:
-    """The lane that 0.4's flags and variables add up to here. `named` is one of its platforms, or any lane."""
+    """Return the native lane that the flags and variables of 0.4 select. `named` is a platform of 0.4, or a lane."""
     lane = lane_named(named or this_system(), lanes())
     if not (method or cuda):
         return lane.id
@@ -68,7 +72,7 @@ def own_lane(named: str | None, method: str | None, cuda: bool) -> str:
     )
     if found := next(fitting, None):
         return found.id
-    what = " ".join(filter(None, [method, "CUDA" * cuda]))
+    what = " ".join(filter(None, [method, "CUDA" if cuda else None]))
     raise ConfigError(f"{_NAMES[system]} has no {what} lane. `comfy-test lanes` lists them.")
 
 

@@ -1,8 +1,6 @@
-"""Decides a run: flag, then variable, then config, then default. Nothing is started here.
+"""The code that opens the requested pack and plans each lane of its run. Nothing is started here.
 
-The plans of a run that is not made: for the commands that only print its images or its Jobs.
-
-The pack that a request names.
+A setting comes from its flag, or else its variable, or else the config, or else its default.
 """
 
 from __future__ import annotations
@@ -53,7 +51,7 @@ _RESERVED_ARGUMENTS = (
 
 @dataclass(frozen=True)
 class Plan:
-    """One lane's run. The job still lacks what only the engine and the clones of the peer packs can tell."""
+    """The plan of one lane's run. Its job still lacks what depends on the engine and on the peer packs' clones."""
 
     name: str
     lane: Lane
@@ -67,6 +65,7 @@ class Plan:
 
 
 def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> list[Plan]:
+    """Return a plan for each combination of lane, versions and install route."""
     test = _merged(request, config.test, pack)
     named = (*request.neighbours, *map(neighbour_at, test.neighbours))
     neighbours = others_among(named, [pack.name, *config.peers])
@@ -112,7 +111,7 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
             sidecar=_sidecar(request, test) if browser else None,
             limits=limits,
         )
-        name = _folder_name(request, lane, [*variant.marks, *[route] * (len(routes) > 1 and route != "git")])
+        name = _folder_name(request, lane, [*variant.marks, *([route] if len(routes) > 1 and route != "git" else [])])
         own = findings if spec.cuda else (*findings, *_flags_with_no_effect(request))
         own += tuple(imports_left_out(pack)) if route != "registry" else ()
         beside = neighbours if "neighbours" in levels else ()
@@ -161,7 +160,7 @@ def _merged(request: Request, test: TestConfig, pack: Checkout) -> TestConfig:
 
 
 def _comfyui_arguments(typed: Sequence[str]) -> tuple[str, ...]:
-    """The arguments for main.py. An option and its value may be typed as one, as in `--preview-method auto`."""
+    """Return the arguments for main.py. An option and its value may be one item, as in `--preview-method auto`."""
     arguments = [part for each in typed for part in (each.split() if re.match(r"--[\w-]+\s", each) else [each]) if part]
     for name in (argument.partition("=")[0] for argument in arguments):
         if name in _FRONTEND_ARGUMENTS:
@@ -178,7 +177,7 @@ def _of_variant(test: TestConfig, spec: ImageSpec) -> TestConfig:
 
 
 def _models(job: Job, config: PackConfig) -> tuple[Declared, ...]:
-    """Only if ComfyUI is started."""
+    """Return the pack's declared models, or none if the job does not start ComfyUI."""
     if "registration" not in job.levels:
         return ()
     return declared_by(job.config, config.file.name if config.file else "", job.workflows)
@@ -187,16 +186,16 @@ def _models(job: Job, config: PackConfig) -> tuple[Declared, ...]:
 def _neighbours_left_out(named: Sequence[Neighbour], kept: Sequence[Neighbour]) -> tuple[Finding, ...]:
     names = {each.name for each in named if each.name.casefold() not in {one.name.casefold() for one in kept}}
     message = f"Not tested as a neighbour, having the name of the pack or of a peer: {listed(sorted(names))}."
-    return (finding("note", "config-no-effect", message, "If it is another pack, rename its folder."),) * bool(names)
+    return (finding("note", "config-no-effect", message, "If it is another pack, rename its folder."),) if names else ()
 
 
 def _workflow_source(request: Request, pack: Checkout, git: Git) -> PackSource:
-    """Workflows are looked for beside the config that --config names."""
+    """Return the files to find workflows in: those beside the config that --config names, or else the pack's."""
     folder = request.config and request.config.resolve().parent
     if not folder or folder == pack.root:
         return pack.source
     beside = PackSource(folder, list_files(folder, git, [request.logs], request.max_pack_bytes).paths)
-    # A config kept apart from any workflow, to try settings out, still means the pack's own.
+    # A config with no workflows beside it, such as one for trying out settings, uses the pack's workflows.
     return beside if templates_in(beside) else pack.source
 
 
@@ -225,17 +224,19 @@ def _flags_with_no_effect(request: Request) -> list[Finding]:
         for flag, given in (("--novram", request.options.novram), ("--vram-debug", request.options.vram_debug))
         if given
     ]
-    return [finding("note", "config-no-effect", f"{flag} has no effect on a CPU lane.", "It can go.") for flag in flags]
+    hint = "Remove the flag, or use a CUDA lane."
+    return [finding("note", "config-no-effect", f"{flag} has no effect on a CPU lane.", hint) for flag in flags]
 
 
 def plan_only(request: Request, git: Git) -> tuple[str, list[Plan]]:
-    """With the pack's name. A remote pack's clone is gone on return."""
+    """Return the pack's name and its plans, for commands that run nothing. A remote pack's clone is removed."""
     with scratch_folder() as scratch:
         pack = open_pack(request, scratch, git)
         return pack.name, plan_run(request, pack, read_config(pack.root, pack.source.files, request.config), git)
 
 
 def open_pack(request: Request, scratch: Path, git: Git) -> Checkout:
+    """Return the pack that a request names. A remote pack is cloned into `scratch`."""
     folder = Path(request.pack or ".").expanduser()
     if not folder.is_dir():
         if (url := url_of(request.pack)) is None:

@@ -25,19 +25,23 @@ _RELEASE = r"\d[\w.+]*"
 
 @dataclass(frozen=True)
 class Variant:
+    """A lane with one combination of versions."""
+
     lane: Lane
     marks: tuple[str, ...]
-    """What sets it apart from the lane's other variants in this run."""
+    """The parts of the name that distinguish this variant from the lane's other variants in the run."""
     spec: ImageSpec
     drawn_from: tuple[str, ...] = ()
-    """The Pythons, if its own was left to chance."""
+    """The Python versions to choose from, if the variant's own was picked at random."""
 
     @property
     def name(self) -> str:
+        """The name of the variant's folder, such as `linux-cpu+py3.12`."""
         return "+".join([self.lane.id, *self.marks])
 
 
 def lanes_of(request: Request) -> list[Lane]:
+    """Return the lanes that a request names, or raise ConfigError if one can't run in that way."""
     known = lanes()
     chosen = list({lane.id: lane for lane in (lane_named(name, known) for name in request.lanes)}.values())
     if request.native:
@@ -50,6 +54,7 @@ def lanes_of(request: Request) -> list[Lane]:
 
 
 def variants_of(request: Request, config: PackConfig, browser: bool = True) -> Iterator[Variant]:
+    """Yield a variant for each combination of lane and versions of Python, torch, ComfyUI and the frontend."""
     test = config.test
     pythons, drawn_from = _pythons(request, test)
     torches: Sequence[str | None] = [version.lower() for version in _each(request.torch)] or [test.torch_version]
@@ -69,7 +74,9 @@ def variants_of(request: Request, config: PackConfig, browser: bool = True) -> I
             and _switch(own.cuda_toolkit, test.cuda_toolkit or lane.image.cuda_toolkit)
         )
         compiler = toolkit or _switch(own.compiler, test.compiler or lane.image.compiler)
-        packages = (*lane.image.add_packages, *test.debian_packages, *own.debian_packages, *pins().compiler * compiler)
+        packages = (*lane.image.add_packages, *test.debian_packages, *own.debian_packages)
+        if compiler:
+            packages += pins().compiler
         spec = ImageSpec(
             lane.image.model_copy(update={"torch_build": request.torch_build or lane.image.torch_build}),
             _sources_for(lane.image, request.sources),
@@ -78,7 +85,7 @@ def variants_of(request: Request, config: PackConfig, browser: bool = True) -> I
             torch=torch[0],
             frontend=frontend[0],
             extra_indexes=test.extra_pip_indices,
-            debian_packages=tuple(dict.fromkeys(packages * is_linux)),
+            debian_packages=tuple(dict.fromkeys(packages)) if is_linux else (),
             browser=browser,
             refresh=request.refresh,
             cuda_toolkit=toolkit,
@@ -103,17 +110,17 @@ def _switch(own: bool | None, general: bool) -> bool:
 
 
 def _marked(prefix: str, values: Sequence[str | None]) -> list[tuple[str | None, tuple[str, ...]]]:
-    """Each with its part of a folder's name, if there are several. No two are alike, even to a Mac."""
+    """Return each value with its part of a folder's name, if there are several. The parts differ in more than case."""
     marks: dict[str | None, str] = {}
     for number, value in enumerate(dict.fromkeys(values), 1):
         short = str(value)[: 8 if _SHA.fullmatch(str(value)) else 40]
         mark = prefix + re.sub(r"[^a-z0-9.]+", "-", short.lower()).strip(".-")
         marks[value] = f"{mark}-{number}" if mark in (prefix, *marks.values()) else mark
-    return [(value, (mark,) * (len(marks) > 1)) for value, mark in marks.items()]
+    return [(value, (mark,) if len(marks) > 1 else ()) for value, mark in marks.items()]
 
 
 def _pythons(request: Request, test: TestConfig) -> tuple[Sequence[str | None], tuple[str, ...]]:
-    """Those to run, and the list that one was drawn from."""
+    """Return the Python versions to run, and the list from which one was picked at random, if any."""
     asked = _each(request.python) or test.python_version
     pythons = tuple(dict.fromkeys(".".join(version.strip().split(".")[:2]) for version in asked))
     for version in pythons:

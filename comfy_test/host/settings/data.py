@@ -1,7 +1,4 @@
-"""The data files that ship with the tool: lanes.yaml, images/ and dockerfiles/.
-
-A user's YAML file, or one line on why it can't be read.
-"""
+"""The data files that ship with comfy-test (lanes.yaml, images/ and dockerfiles/), and a reader for users' YAML."""
 
 from __future__ import annotations
 
@@ -16,18 +13,22 @@ from comfy_test.errors import ConfigError
 from comfy_test.model.base import Data
 
 PACKAGE = Path(comfy_test.__file__).parent
-# A wheel carries them inside the package; a checkout has them beside it.
+# A wheel has the data files inside the package. A checkout has them beside it.
 ROOT = PACKAGE / "_data" if (PACKAGE / "_data").is_dir() else PACKAGE.parent
 MAX_YAML_BYTES = 2**20
 
 
 class CudaBuild(Data):
+    """A CUDA build of torch, with the lowest driver version and compute capability that it needs."""
+
     cuda: str
     driver: int
     capability: float
 
 
 class ImagePins(Data):
+    """The default versions, sources and sizes of the images, from images/pins.yaml."""
+
     python: str
     pythons: tuple[str, ...]
     base_image: str
@@ -50,14 +51,15 @@ class ImagePins(Data):
 
 @cache
 def pins() -> ImagePins:
+    """Return the content of images/pins.yaml, which is read only once."""
     return ImagePins.model_validate(yaml.safe_load((ROOT / "images/pins.yaml").read_bytes()))
 
 
 def read_yaml(file: Path) -> Any:
-    """Every scalar is text, so that `python: 3.10` is not 3.1."""
+    """Read a user's YAML file, or raise ConfigError. Every scalar is text, so that `python: 3.10` is not 3.1."""
     try:
         if file.stat().st_size > MAX_YAML_BYTES:
-            raise ConfigError(f"{file} is over {MAX_YAML_BYTES >> 20} MiB, which no such file is.")
+            raise ConfigError(f"{file} is over {MAX_YAML_BYTES >> 20} MiB, which is too large for a settings file.")
         return yaml.load(file.read_bytes(), yaml.BaseLoader)
     except OSError as error:
         raise ConfigError(f"{file} can't be read: {error.strerror}.") from None

@@ -1,4 +1,4 @@
-"""The lanes: those of lanes.yaml, and then the user's own."""
+"""The known lanes: those in the shipped lanes.yaml, followed by the user's own."""
 
 from __future__ import annotations
 
@@ -20,11 +20,12 @@ from comfy_test.model.stored import refuse_later
 
 SCHEMA = 1
 _OWN_KEYS = tuple(key for key in LaneImage.model_fields if key not in ("system", "portable"))
-"""Those two come from the lane that is extended."""
+"""The keys that a user's lane may set. `system` and `portable` come from the lane that it extends."""
 _ID = re.compile(r"[a-z0-9]+([_-][a-z0-9]+)*")
 
 
 def lanes() -> tuple[Lane, ...]:
+    """Return the shipped lanes, and then those in the user's lanes file."""
     named = value_of("LANES_FILE")
     file = Path(named).expanduser() if named else home() / "lanes.yaml"
     if not (named or file.exists()):
@@ -38,6 +39,7 @@ def lanes() -> tuple[Lane, ...]:
 
 @cache
 def shipped_lanes() -> tuple[Lane, ...]:
+    """Return the lanes that ship with comfy-test."""
     return tuple(Lane.model_validate(lane) for lane in yaml.safe_load((ROOT / "lanes.yaml").read_bytes())["lanes"])
 
 

@@ -1,4 +1,4 @@
-"""Sizes, limits and the choice of network as they are typed."""
+"""The parsers for the sizes, limits and network settings that users type."""
 
 import re
 from collections.abc import Iterator
@@ -31,25 +31,27 @@ _FIELDS = {
 
 
 def size_in(flag: str, text: str) -> int:
+    """Return the bytes in a size such as `512m` or `8g`. `flag` is named in the error for a wrong size."""
     if not (match := _SIZE.fullmatch(text.strip())) or not float(match[1]):
         raise ConfigError(f"{flag} takes a size such as 512m or 8g, not '{text}'.")
     return int(float(match[1]) * 2 ** (20 if match[2].lower() == "m" else 30))
 
 
 def is_offline(network: str | None) -> bool:
+    """Return whether the value of --network is `none`, or raise ConfigError if it is unknown."""
     if network and network.strip().lower() not in _NETWORKS:
         raise unknown_name("network", network, _NETWORKS)
     return (network or "").strip().lower() == "none"
 
 
 def egress_in(*lists: str) -> tuple[tuple[str, int], ...]:
-    """Returns each host or network with its port, or with 0 for all, from lists such as `nas:8080,10.1.0.0/16`."""
+    """Return each host or network with its port, or with 0 for all, from lists such as `nas:8080,10.1.0.0/16`."""
     named = filter(None, (each.strip() for text in lists for each in text.split(",")))
     return tuple(server for text in named for server in (EVERYWHERE if text.lower() == "all" else [_server_in(text)]))
 
 
 def servers_in(*texts: str) -> Iterator[tuple[str, int]]:
-    """Yields the host and the port of each URL in those texts."""
+    """Yield the host and the port of each URL in the texts."""
     for found in _URL.findall(" ".join(texts)):
         with suppress(ValueError):
             if host := (url := urlsplit(found)).hostname:
@@ -65,7 +67,7 @@ def _server_in(text: str) -> tuple[str, int]:
 
 
 def limits_in(*lists: str) -> dict[str, int]:
-    """Fields of the job's limits, from lists such as `boot=900,hook=5`."""
+    """Return fields of the job's limits, from lists such as `boot=900,hook=5`."""
     return dict(_limit_in(setting) for text in lists for setting in text.split(",") if setting.strip())
 
 
@@ -76,6 +78,6 @@ def _limit_in(setting: str) -> tuple[str, int]:
     if field.endswith("_bytes"):
         return field, size_in(f"--limit {name}", text)
     if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
-        unit = " of seconds" * field.endswith("_seconds")
+        unit = " of seconds" if field.endswith("_seconds") else ""
         raise ConfigError(f"--limit {name} takes a whole number{unit} from 1 to 999999999, not '{text}'.")
     return field, int(text)

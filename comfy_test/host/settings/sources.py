@@ -1,4 +1,4 @@
-"""Where everything comes from. Each source is a setting, and none is ever swapped for another unasked."""
+"""The sources of all downloads. Each source is a setting, and comfy-test never switches to another by itself."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from comfy_test.model.secrets import logins_in
 from comfy_test.model.secrets import without_credentials as without_credentials
 
 BOOTSTRAP = "bootstrap"
-"""As the base image: make one from a Debian mirror."""
+"""The value of the base image that means to build one from a Debian mirror."""
 PACKAGE_INDEX = "package-index"
-"""As the torch index: take torch from the package index."""
+"""The value of the torch index that means to install torch from the package index."""
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _REGISTRY = re.compile(r"[A-Za-z0-9][\w.-]*(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)*", re.ASCII)
@@ -26,7 +26,7 @@ _REGISTRY = re.compile(r"[A-Za-z0-9][\w.-]*(:\d+)?(/[a-z0-9]+([._-]+[a-z0-9]+)*)
 
 @dataclass(frozen=True)
 class Sources:
-    """None means the default: that of images/pins.yaml, or the client's own."""
+    """The user's download sources. None means the default from images/pins.yaml, or the client's own default."""
 
     base_image: str | None = None
     debian_mirror: str | None = None
@@ -50,6 +50,7 @@ class Sources:
 
     @classmethod
     def from_variables(cls) -> Sources:
+        """Return the sources that the COMFY_TEST_* variables set."""
         values = {field.name: value_of(field.name.upper()) for field in fields(cls)}
         bundle = Path(named).expanduser() if (named := values.pop("ca_bundle")) else None
         if bundle and not bundle.is_file():
@@ -57,11 +58,11 @@ class Sources:
         return cls(**values, ca_bundle=bundle)
 
     def logins(self, *more: str) -> list[str]:
-        """What no output may show of these URLs, the proxy's and `more`."""
+        """Return the credentials in the URLs of the sources, the proxy and `more`, which no output may show."""
         return logins_in([*map(str, vars(self).values()), *self.proxy_environment().values(), *more])
 
     def proxy_environment(self) -> dict[str, str]:
-        """The proxy setting, else the host's own, under both spellings that clients read."""
+        """Return the proxy variables from --proxy, or else from this shell, in both lower and upper case."""
         found = {name: os.environ.get(name) or os.environ.get(name.upper()) for name in _PROXY_VARIABLES}
         if self.proxy:
             found.update(http_proxy=self.proxy, https_proxy=self.proxy)
@@ -69,11 +70,12 @@ class Sources:
 
 
 def setting(field: str) -> str:
-    """How a message names a setting: its flag and its variable."""
+    """Return a setting's flag and variable, as messages name them."""
     return f"--{field.replace('_', '-')} (COMFY_TEST_{field.upper()})"
 
 
 def cache_folder() -> Path:
+    """Return comfy-test's cache folder, and create it if it is missing."""
     folder = Path(value_of("CACHE_DIR") or user_cache_path("comfy-test")).expanduser().absolute()
     try:
         folder.mkdir(parents=True, exist_ok=True)

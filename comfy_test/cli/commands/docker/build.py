@@ -1,4 +1,4 @@
-"""comfy-test docker build, push and pull"""
+"""The commands `comfy-test docker build`, `push` and `pull`."""
 
 import io
 import sys
@@ -24,16 +24,16 @@ _Variants = list["Variant"]
 @takes(variants=chosen_variants)
 def build(
     variants: _Variants,
-    tag: Annotated[Text, option("--tag", text="Give the lane's image this name too.", metavar="NAME")] = None,
-    force: Annotated[bool, option("--force", "-y", text="Build again all that comes after torch.")] = False,
-    no_smoke: Annotated[bool, option("--no-smoke", text="Don't test torch; leave the self-check to a run.")] = False,
+    tag: Annotated[Text, option("--tag", text="Also give the lane's image this name.", metavar="NAME")] = None,
+    force: Annotated[bool, option("--force", "-y", text="Rebuild every image stage after torch.")] = False,
+    no_smoke: Annotated[bool, option("--no-smoke", text="Skip the torch test and the self-check.")] = False,
     save: Annotated[bool, option("--save", text="Write each image as a .tar.zst, for `docker load`.")] = False,
-    artifact_path: Annotated[Path | None, option(text="The folder for --save.", metavar="DIR")] = None,
+    artifact_path: Annotated[Path | None, option(text="The folder that --save writes to.", metavar="DIR")] = None,
     verbose: Verbose = False,
 ) -> None:
-    """Build a lane's images ahead of a run. It needs no GPU. Prints their tags."""
+    """Build a lane's images before a run, and print their tags. No GPU is needed."""
     if tag and len(variants) > 1:
-        raise ConfigError(f"--tag names one image, and that is {len(variants)} lanes.")
+        raise ConfigError(f"--tag names one image, but {len(variants)} lanes were selected. Select one lane.")
     for variant in variants:
         with _shipper(variant, verbose) as shipper:
             built = shipper.build(again=force, smoke=not no_smoke)
@@ -46,7 +46,7 @@ def build(
 
 @takes(variants=chosen_variants)
 def push(variants: _Variants, verbose: Verbose = False) -> None:
-    """Push a lane's images to --registry, building what is missing. Prints their digests."""
+    """Push a lane's images to --registry, and print their digests. Missing images are built first."""
     for variant in _with_a_registry(variants):
         with _shipper(variant, verbose) as shipper:
             digests = shipper.push()
@@ -55,7 +55,7 @@ def push(variants: _Variants, verbose: Verbose = False) -> None:
 
 @takes(variants=chosen_variants)
 def pull(variants: _Variants, verbose: Verbose = False) -> None:
-    """Pull a lane's images from --registry, building nothing. Prints their digests."""
+    """Pull a lane's images from --registry, and print their digests. Nothing is built."""
     for variant in _with_a_registry(variants):
         with _shipper(variant, verbose) as shipper:
             digests = shipper.pull()

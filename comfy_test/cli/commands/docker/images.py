@@ -1,4 +1,4 @@
-"""comfy-test docker list and prune"""
+"""The commands `comfy-test docker list` and `prune`."""
 
 import json
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _FIELDS = ("id", "name", "kind", "contents", "created", "size", "own_size", "dig
 
 
 def list_images(as_json: Annotated[bool, option("--json", text="Print JSON.")] = False) -> None:
-    """List this tool's images on the engine, and the archives that it saved."""
+    """List comfy-test's images on the engine, and the image archives that it saved."""
     from comfy_test.executors.docker.engine import engine
     from comfy_test.host.images.inventory import inventory
     from comfy_test.host.launchers.docker.caches.downloads import caches
@@ -31,17 +31,17 @@ def list_images(as_json: Annotated[bool, option("--json", text="Print JSON.")] =
         print(json.dumps({"schema": 1, "images": rows, "archives": archives, "download_caches": downloads}, indent=2))
         return
     _show(images)
-    print(f"{_total(images)} in all." if images else "No image yet. A run builds what it needs.")
+    print(f"{_total(images)} in all." if images else "No image yet. A run builds the images that it needs.")
     for file, size in archives.items():
         print(f"Saved: {file} ({_size(size)})")
     _show_caches("Download cache", downloads)
 
 
 def prune(
-    everything: Annotated[bool, option("--all", text="Also the newest lanes, and the download caches.")] = False,
-    dry_run: Annotated[bool, option("--dry-run", text="Only list what would go.")] = False,
+    everything: Annotated[bool, option("--all", text="Also remove the newest lanes and download caches.")] = False,
+    dry_run: Annotated[bool, option("--dry-run", text="Only list what would be removed.")] = False,
 ) -> None:
-    """Remove this tool's images, but for the newest lane of each torch and Python."""
+    """Remove comfy-test's images, except the newest lane for each version of torch and Python."""
     from comfy_test.executors.docker.engine import engine
     from comfy_test.host.images.inventory import discard, inventory, unneeded
     from comfy_test.host.launchers.docker.caches.downloads import caches, remove_caches

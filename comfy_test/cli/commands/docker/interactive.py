@@ -1,7 +1,4 @@
-"""comfy-test docker shell
-
-comfy-test docker up
-"""
+"""The commands `comfy-test docker shell` and `up`."""
 
 import sys
 from contextlib import suppress
@@ -21,7 +18,7 @@ if TYPE_CHECKING:
     from comfy_test.host.request import Request
 
 
-_PORT = typer.Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. Default: 8188, or any that is free.")
+_PORT = typer.Option(min=0, max=65535, metavar="N", help="The port on 127.0.0.1. Default: 8188, or any free port.")
 
 
 @takes(machine=machine_of)

@@ -1,4 +1,4 @@
-"""comfy-test docker run"""
+"""The `comfy-test docker run` command."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -16,7 +16,7 @@ def run(
     work: PackSelection,
     display: DisplayOptions,
     jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Run this many lanes at a time.")] = 1,
-    watch: Annotated[bool, option("--watch", text="Keep the lane, and on each save run what it can affect.")] = False,
+    watch: Annotated[bool, option("--watch", text="Keep the lane, and rerun what each save affects.")] = False,
     dependency_layer: Annotated[
         bool,
         option("--dependency-layer", text="Keep the pack's wheels installed in an image.", variable="DEPENDENCY_LAYER"),
@@ -31,7 +31,7 @@ def run(
     from comfy_test.host.settings.lanes import lanes
     from comfy_test.model.lane import lane_named
 
-    # A sweep meets each pack once, and would push out the caches of those that are run often.
+    # A sweep tests each pack once, so its caches would only evict those of packs that are tested often.
     cached = not (fresh or work.sweep)
     request = replace(work.request, download_cache=cached, dependency_layer=cached and dependency_layer)
     work = replace(work, request=replace(request, remove_in_background=not work.sweep))
@@ -45,7 +45,8 @@ def run(
                 "--watch takes one pack, and none of --resume, --update-goldens, --with and --save-workflows."
             )
         watch_pack(request, display)
-    elif all(is_desktop(lane_named(name, lanes())) for name in request.lanes):  # As in 0.4: no container has the app.
+    # No container has the Desktop app, so it runs natively, as in 0.4.
+    elif all(is_desktop(lane_named(name, lanes())) for name in request.lanes):
         from comfy_test.host.launchers.native.launcher import NativeLauncher, check_flags
 
         check_flags(request := replace(request, native=Native()))

@@ -1,1 +1,1 @@
-"""Finds the ComfyUI commit that broke a pack. Start at `bisection.py`."""
+"""The search for the ComfyUI commit that broke a pack. Start reading at `bisection.py`."""

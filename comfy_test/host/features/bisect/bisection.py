@@ -1,4 +1,4 @@
-"""The search, as named steps."""
+"""The steps of a search: confirm the bad end, confirm the good end, and then halve the range."""
 
 from __future__ import annotations
 
@@ -30,21 +30,28 @@ from comfy_test.host.request import Request
 from comfy_test.model.finding import counted
 
 _SAME_PACKAGES = (
-    " Having one requirements.txt, the two got the same packages. If this one passes in `docker run`, a package's "
+    " Both have one requirements.txt, so they got the same packages. If --good passes in `docker run`, a package's "
     "release is the cause, and `comfy-test diff` of the two runs shows which."
 )
 
 
 class BisectProgress(Protocol):
-    def say(self, line: str, verdict: str = "") -> None: ...
+    """The receiver of a search's progress."""
 
-    def trying(self, commit: Commit) -> None: ...
+    def say(self, line: str, verdict: str = "") -> None:
+        """Show one line, which begins with `verdict` if that is given."""
+
+    def trying(self, commit: Commit) -> None:
+        """Record that the run of `commit` is starting."""
 
 
 def bisect(
     request: Request, good: str, bad: str, progress: BisectProgress, listeners: Sequence[Listener] = ()
 ) -> BisectResult:
-    """Whatever goes wrong once a lane has run is an outcome; before that, it is an error."""
+    """Search for the first commit between `good` and `bad` on which the pack fails.
+
+    A problem before the first lane raises an error. A later problem is reported in the result.
+    """
     git = Git(request.sources)
     with interruptible(), scratch_folder() as scratch:
         subject = subject_of(request, scratch)
@@ -57,10 +64,12 @@ def bisect(
 
 
 class _WrongEndError(Exception):
-    """--good or --bad is not what it is said to be."""
+    """The commit of --good does not pass, or the commit of --bad does not fail."""
 
 
 class Bisection:
+    """One search through a range of commits, with the verdicts so far."""
+
     def __init__(self, history: History, request: Request, attempt: Try, progress: BisectProgress) -> None:
         self._history, self._request, self._attempt, self._progress = history, request, attempt, progress
         self._fault: Fault | None = None
@@ -68,6 +77,7 @@ class Bisection:
         self._verdicts: dict[str, Verdict] = {}
 
     def run(self) -> BisectResult:
+        """Confirm both ends, test commits until none is left to try, and return the result."""
         history, good, bad = self._history, self._history.good.sha[:8], self._history.bad.sha[:8]
         self._progress.say(f"Searching {counted(len(history.between), 'commit')} of ComfyUI, after {good} up to {bad}")
         try:
@@ -86,7 +96,7 @@ class Bisection:
         return self._outcome("found" if len(self._standing.suspects) == 1 else "undecided")
 
     def _confirm_bad(self) -> Fault:
-        """It runs first and in full, to learn what the others need to run."""
+        """Test the bad commit, and return its fault. It runs first and in full, to learn what the others must run."""
         commit = self._history.bad
         trial = self._try(commit, self._request)
         results = trial.run.results
@@ -129,7 +139,7 @@ class Bisection:
         return self._attempt(commit, request)
 
     def _record(self, step: BisectStep, role: str | None = None) -> None:
-        """A step with a role checks an end of the range, and is no part of the search."""
+        """Store and print a step. A step with a `role` checks an end of the range, and does not narrow the search."""
         self._steps.append(step)
         if step.verdict != "broken" and role is None:
             self._verdicts[step.commit.sha] = step.verdict
@@ -158,7 +168,7 @@ def _judged(commit: Commit, trial: CommitRun, sought: Fault | None) -> BisectSte
 
 
 def _remove(images: TemporaryImages, progress: BisectProgress) -> None:
-    """Neither a second Ctrl-C nor an engine that has gone may cost the outcome."""
+    """Remove the temporary images. A second Ctrl-C or an unreachable engine must not lose the search's result."""
     with suppress(KeyboardInterrupt):
         try:
             images.remove()

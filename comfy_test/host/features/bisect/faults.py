@@ -1,4 +1,4 @@
-"""The fault that is looked for, the least that must run to see it, and whether a run shows it."""
+"""The fault that a search looks for, the smallest run that shows it, and the result of the search."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from comfy_test.model.result import TestResult
 _ON_COMFYUI = tuple(name for name, level in LEVELS.items() if level.needs or level.provides)
 _EXECUTION = ("execution_light", "execution")
 _VARIES = re.compile(r"\b0x[0-9a-f]+|\b[0-9a-f]{8}[0-9a-f-]*\b|/tmp/\S+|\b\d+(\.\d+)*")
-"""Addresses, ids, temporary files, times and versions."""
+"""The parts of a message that differ between runs: addresses, ids, temporary files, times and versions."""
 Ending = Literal["found", "undecided", "wrong-ends", "broken", "interrupted"]
 EXIT_CODES: dict[Ending, int] = {
     "found": EXIT_PASSED,
@@ -30,6 +30,8 @@ EXIT_CODES: dict[Ending, int] = {
 
 @dataclass(frozen=True)
 class Fault:
+    """One reason why a run failed, in a form that can be compared between commits."""
+
     level: str
     code: str
     message: str
@@ -38,7 +40,10 @@ class Fault:
     workflow: str | None = None
 
     def is_same(self, other: Fault) -> bool:
-        """Not by level: a cause is reported by the first level to meet it."""
+        """Return whether two faults are the same.
+
+        The level is ignored, because a cause is reported by whichever level meets it first.
+        """
         own, theirs = (replace(each, level="", message=_VARIES.sub("#", each.message)) for each in (self, other))
         return own == theirs
 
@@ -48,7 +53,7 @@ class Fault:
 
 
 def faults_in(results: TestResult) -> list[Fault]:
-    """What failed the run, in the order that it was met. What can't depend on ComfyUI comes last."""
+    """Return the faults that failed a run, in order. Those that can't depend on ComfyUI come last."""
     failed = {level.name: level.reason or "" for level in results.level_results if level.status == "failed"}
     errors = [found for found in results.findings if found.severity == "error"]
     warnings = [found for found in results.findings if found.severity == "warning"]
@@ -60,13 +65,14 @@ def faults_in(results: TestResult) -> list[Fault]:
         for workflow in results.workflows
         if workflow.status == "fail" and all(fault.workflow != workflow.name for fault in faults)
     ]
-    if not faults and results.verdict == "failed":  # A warning from before any level, under --strict.
+    # With --strict, a warning from before the first level fails the run.
+    if not faults and results.verdict == "failed":
         faults = [Fault(f.level, f.code, f.message, f.place, f.node, f.workflow) for f in warnings]
     return sorted(faults, key=lambda fault: fault.level not in _ON_COMFYUI)
 
 
 def verdict_on(results: TestResult, sought: Fault) -> Verdict | None:
-    """None if the run broke before it could tell."""
+    """Return a commit's verdict for the fault, or None if its run broke too early to decide."""
     if any(map(sought.is_same, faults_in(results))):
         return "bad"
     if results.reason:
@@ -77,7 +83,7 @@ def verdict_on(results: TestResult, sought: Fault) -> Verdict | None:
 
 
 def up_to_fault(request: Request, results: TestResult, sought: Fault) -> Request:
-    """Without the levels that can have had no part in the fault: later ones, and those that only read the source."""
+    """Return the request without the levels that can't cause the fault: later ones, and static checks."""
     if sought.level not in _ON_COMFYUI:
         return request
     earlier = _ON_COMFYUI[: _ON_COMFYUI.index(sought.level)]
@@ -86,7 +92,10 @@ def up_to_fault(request: Request, results: TestResult, sought: Fault) -> Request
 
 
 def only_fault(request: Request, results: TestResult, sought: Fault) -> Request:
-    """Only its level and its workflow. That may not be enough, since what ran before may have had a part."""
+    """Return the request with only the fault's level and workflow.
+
+    That may not show the fault, because something that ran earlier may be part of its cause.
+    """
     if sought.level not in _ON_COMFYUI:
         return request
     ran = [workflow.name for workflow in results.workflows if workflow.status != "skipped"]
@@ -97,15 +106,19 @@ def only_fault(request: Request, results: TestResult, sought: Fault) -> Request:
 
 @dataclass(frozen=True)
 class BisectStep:
+    """One tested commit, with its verdict and its run."""
+
     commit: Commit
     verdict: Verdict | Literal["broken"]
     detail: str | None
-    """What went wrong, unless that is just the fault looked for."""
+    """The problem that the run had, unless that is only the fault that the search looks for."""
     run: LaneRun
 
 
 @dataclass(frozen=True)
 class BisectResult:
+    """How a search ended, with its steps and the commits that remain suspects."""
+
     ending: Ending
     reason: str | None
     history: History
@@ -115,4 +128,5 @@ class BisectResult:
 
     @property
     def answer(self) -> Commit | None:
+        """The first commit with the fault, or None if the search did not find it."""
         return self.suspects[0] if self.ending == "found" else None

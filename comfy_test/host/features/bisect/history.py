@@ -1,4 +1,4 @@
-"""ComfyUI's commits between two versions. A user's repository is only read."""
+"""ComfyUI's commits between two versions. The user's own repository is never changed."""
 
 from __future__ import annotations
 
@@ -25,17 +25,19 @@ from comfy_test.host.settings.data import pins
 from comfy_test.host.settings.sources import Sources, cache_folder, setting, without_credentials
 
 _PER_CALL = 400
-"""As many as fit a Windows command line."""
+"""The number of commits in one git command, chosen to fit a Windows command line."""
 
 
 @dataclass(frozen=True)
 class Commit:
+    """One commit of ComfyUI."""
+
     sha: str
     parents: tuple[str, ...]
     time: int
     subject: str
     requirements: str | None = None
-    """The id of its requirements.txt."""
+    """The git object id of the commit's requirements.txt."""
 
     def __str__(self) -> str:
         return f"{self.sha} {self.subject}"
@@ -43,22 +45,26 @@ class Commit:
 
 @dataclass(frozen=True)
 class History:
+    """The range of ComfyUI's commits that a search covers."""
+
     source: str
-    """As shown to the user."""
+    """The repository's URL or folder, as shown to the user."""
     folder: Path
     good: Commit
     bad: Commit
     forks: tuple[Commit, ...]
-    """Where the two parted, if `good` is not an ancestor of `bad`."""
+    """The merge bases of the two ends, if `good` is not an ancestor of `bad`."""
     between: tuple[Commit, ...]
-    """What `bad` has and `good` has not, each after its parents."""
+    """The commits that `bad` has and `good` lacks, each after its parents."""
 
     @property
     def commits(self) -> dict[str, Commit]:
+        """Every commit that the search may test, by SHA."""
         return {commit.sha: commit for commit in (*self.forks, self.good, *self.between)}
 
 
 def read_history(sources: Sources, good: str, bad: str, git: Git, say: Callable[[str], None]) -> History:
+    """Return ComfyUI's commits between two refs. A remote repository is fetched first."""
     repo = sources.comfyui_repo or pins().comfyui_repo
     local = folder_of(repo)
     if local and not is_repository(local):
@@ -77,7 +83,10 @@ def read_history(sources: Sources, good: str, bad: str, git: Git, say: Callable[
 
 
 def comfyui_at(commit: Commit, history: History, sources: Sources, git: Git) -> ComfyUI:
-    """Commits with one requirements.txt get the packages of the newest of them, and so they share an image."""
+    """Return ComfyUI at one commit of the history.
+
+    Commits with the same requirements.txt get the packages of the newest of them, so that they share an image.
+    """
     own = at_commit(history.source, history.folder, commit.sha, sources, git)
     alike = [other for other in history.commits.values() if other.requirements == commit.requirements]
     newest = max(alike, key=lambda other: other.time)
@@ -111,11 +120,11 @@ def _history(source: str, folder: Path, good: str, bad: str, git: Git) -> Histor
 
 
 def _requirements(commits: Sequence[str], folder: Path, git: Git) -> dict[str, str]:
-    """Many to a call, since a range may have thousands."""
+    """Return the object id of each commit's requirements.txt. A range may be long, so git is asked in batches."""
     if not commits:
         return {}
     if len(commits) <= _PER_CALL:
-        with suppress(GitError):  # One of them has no such file.
+        with suppress(GitError):  # git fails if one of the commits has no such file.
             blobs = git("rev-parse", *(f"{sha}:requirements.txt" for sha in commits), cwd=folder)
             return dict(zip(commits, blobs.split(), strict=True))
     if len(commits) == 1:
@@ -132,18 +141,21 @@ def _resolved(source: str, folder: Path, ref: str, git: Git) -> str:
 
 
 def _fetched(url: str, refs: tuple[str, ...], git: Git) -> Path:
-    """A whole copy, apart from the shallow one of other runs: their next fetch would cut its history."""
+    """Fetch the remote's full history into the cache, and return that folder.
+
+    It is separate from the shallow copy that other runs use, because their next fetch would truncate its history.
+    """
     store = cache_folder() / "comfyui-history" / short_digest(url.encode())
     store.mkdir(parents=True, exist_ok=True)
     with FileLock(store / "lock"):
         head = re.search(r"^(\w+)\tHEAD$", git("ls-remote", "--", url, "HEAD"), re.MULTILINE)
         git("init", "--quiet", "--bare", cwd=store)
-        spec = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", *["HEAD"] * bool(head)]
+        spec = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", *(["HEAD"] if head else [])]
         git("fetch", "--quiet", "--prune", "--update-shallow", "--", url, *spec, cwd=store)
         if head:
             git("update-ref", "--no-deref", "HEAD", head[1], cwd=store)
         for sha in (ref.lower() for ref in refs if re.fullmatch(r"[0-9a-fA-F]{40}", ref)):
-            try:  # It may be on no branch, as a pull request's is.
+            try:  # The commit may be on no branch, like that of a pull request.
                 git("fetch", "--quiet", "--", url, f"{sha}:refs/kept/{sha}", cwd=store)
             except GitError as error:
                 if error.unreachable:

@@ -1,4 +1,4 @@
-"""A search in words, and as JSON."""
+"""The text and the JSON that describe a search."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _LISTED = 30
 
 
 def step_line(step: BisectStep, then: Standing | str) -> str:
-    """`then` is where the search stands after it, or the role of an end."""
+    """Return the line for one step. `then` is the search's state after the step, or the role of an end."""
     subject = step.commit.subject
     subject = subject if len(subject) <= _SUBJECT else f"{subject[: _SUBJECT - 3]}..."
     if isinstance(then, Standing):
@@ -30,6 +30,7 @@ def step_line(step: BisectStep, then: Standing | str) -> str:
 
 
 def conclusion(outcome: BisectResult) -> Iterator[str]:
+    """Yield the lines that explain how a search ended."""
     match outcome.ending:
         case "found":
             yield from _found(outcome, outcome.suspects[0])
@@ -39,7 +40,7 @@ def conclusion(outcome: BisectResult) -> Iterator[str]:
             yield f"Nothing was searched: {outcome.reason}"
             yield f"Output: {outcome.steps[-1].run.folder}"
         case "broken":
-            yield f"The search broke off: {outcome.reason}"
+            yield f"The search stopped early: {outcome.reason}"
             yield from (f"Output: {step.run.folder}" for step in outcome.steps[-1:] if step.verdict == "broken")
             yield from _so_far(outcome)
         case "interrupted":
@@ -48,6 +49,8 @@ def conclusion(outcome: BisectResult) -> Iterator[str]:
 
 
 def as_json(outcome: BisectResult) -> dict[str, Any]:
+    """Return the document that `bisect --json` prints."""
+
     def named(commit: Commit) -> dict[str, str]:
         return {"commit": commit.sha, "subject": commit.subject}
 
@@ -90,7 +93,7 @@ def _found(outcome: BisectResult, answer: Commit) -> Iterator[str]:
 
 def _undecided(outcome: BisectResult) -> Iterator[str]:
     suspects, verdicts = outcome.suspects, {step.commit.sha: step.verdict for step in outcome.steps}
-    yield f"No single commit can be named. Any of these {len(suspects)} may have brought the fault:"
+    yield f"No single commit can be named. Any of these {len(suspects)} may have introduced the fault:"
     lines = [f"  {'bad' if each is suspects[-1] else verdicts.get(each.sha, 'untried'):7} {each}" for each in suspects]
     if len(lines) > _LISTED:
         lines[_LISTED // 2 : -_LISTED // 2] = [f"  ... and {len(lines) - _LISTED} more, which --json lists"]
@@ -108,7 +111,7 @@ def _undecided(outcome: BisectResult) -> Iterator[str]:
 def _so_far(outcome: BisectResult) -> Iterator[str]:
     if good := _last_good(outcome):
         ends = f"--good {good.commit.sha} --bad {outcome.suspects[-1].sha}"
-        yield f"{len(outcome.suspects)} of {counted(len(outcome.history.between), 'commit')} left. Go on with: {ends}"
+        yield f"{len(outcome.suspects)} of {counted(len(outcome.history.between), 'commit')} left. Continue:: {ends}"
     else:
         yield f"Nothing is ruled out yet: {outcome.history.good.sha[:8]}..{outcome.history.bad.sha[:8]}"
 
@@ -118,7 +121,7 @@ def _step_of(outcome: BisectResult, commit: Commit) -> BisectStep:
 
 
 def _last_good(outcome: BisectResult) -> BisectStep | None:
-    """No good step is an ancestor of an earlier one, except for the ends."""
+    """Return the latest good step. Except for the ends, no good step is an ancestor of an earlier one."""
     steps = [step for step in outcome.steps if step.verdict == "good" and step.commit.sha != outcome.history.bad.sha]
     return steps[-1] if steps else None
 

@@ -1,6 +1,6 @@
-"""Which commits may have brought the fault, and which to try next. Pure: a set of commits is the bits of an integer.
+"""Pure functions that decide which commits may have introduced the fault, and which to test next.
 
-What a search has seen, and how it ended.
+A set of commits is stored as the bits of an integer.
 """
 
 from __future__ import annotations
@@ -12,20 +12,26 @@ from typing import Literal
 from comfy_test.host.features.bisect.history import Commit
 
 Verdict = Literal["good", "bad", "skip", "other"]
-"""`skip`: ComfyUI itself is unusable. `other`: the pack fails in another way, which may hide the fault."""
+"""A commit's verdict.
+
+`skip` means that ComfyUI itself is unusable. `other` means that the pack fails in another way, which may hide the
+fault.
+"""
 
 
 @dataclass(frozen=True)
 class Standing:
+    """The state of a search: the remaining suspects, and the next commit to test."""
+
     suspects: tuple[Commit, ...]
-    """Each after its parents. The last is known to be bad, so if it is alone it is the answer."""
+    """The suspects, each after its parents. The last is known to be bad, so it is the answer if it is alone."""
     to_try: Commit | None
     steps_left: int
-    """If none of them is skipped."""
+    """The estimated number of further steps, if no commit is skipped."""
 
 
 def standing_of(between: Sequence[Commit], verdicts: Mapping[str, Verdict]) -> Standing:
-    """`between` has each commit after its parents, and ends in the bad one."""
+    """Return the state of a search. `between` has each commit after its parents, and ends with the bad commit."""
     reach: dict[str, int] = {}
     for number, commit in enumerate(between):
         reach[commit.sha] = 1 << number
@@ -44,8 +50,8 @@ def standing_of(between: Sequence[Commit], verdicts: Mapping[str, Verdict]) -> S
     for ancestors in reach_of("good", every):
         suspects &= ~ancestors
 
-    # Another failure may go on for hundreds of commits, so it is not walked like a skip. The fault is looked for
-    # after the last such commit, and then before the first. Those in between stay suspects.
+    # Another failure may last for hundreds of commits, so they are not tested one by one as skips are.
+    # The search continues after the last such commit, and then before the first. Those between stay suspects.
     others = reach_of("other", suspects)
     after = suspects
     for ancestors in others:
@@ -60,6 +66,9 @@ def standing_of(between: Sequence[Commit], verdicts: Mapping[str, Verdict]) -> S
 
 
 def _worth(ancestors: int, window: int, skipped: Sequence[int]) -> int:
-    """How many commits its verdict rules out at the least, as in git. Less near a skip, whose neighbours often are."""
+    """Return the least number of commits that a commit's verdict rules out, as `git bisect` computes it.
+
+    The score is lower near a skipped commit, because its neighbours must often be skipped too.
+    """
     below = (ancestors & window).bit_count()
     return min(below, window.bit_count() - below, *(((ancestors ^ skip) & window).bit_count() for skip in skipped))

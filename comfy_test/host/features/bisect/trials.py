@@ -1,6 +1,6 @@
-"""Runs the one pack on any commit of a history, as an ordinary lane.
+"""The code that runs one pack on any commit of ComfyUI, as an ordinary lane.
 
-A copy of the pack and its config, so that each step tests the same whatever is saved meanwhile.
+Every step tests a copy of the pack and its config, so that a file saved during the search changes nothing.
 """
 
 from __future__ import annotations
@@ -32,9 +32,11 @@ from comfy_test.host.run import run_on_docker
 
 @dataclass(frozen=True)
 class CommitRun:
+    """The run of the pack on one commit."""
+
     run: LaneRun
     unusable: bool = False
-    """ComfyUI itself didn't install or boot; the run's reason says how."""
+    """Whether ComfyUI itself failed to install or boot. The run's reason has the details."""
 
 
 Try = Callable[[Commit, Request], CommitRun]
@@ -42,19 +44,20 @@ Try = Callable[[Commit, Request], CommitRun]
 
 @dataclass(frozen=True)
 class Subject:
-    """What is the same in every step."""
+    """The pack and the request, which are the same in every step of a search."""
 
     request: Request
     pack: Checkout
     pack_is_untrusted: bool
     scratch: Path
-    """Peer packs are cloned here, once."""
+    """The folder into which peer packs are cloned once."""
 
 
 def subject_of(request: Request, scratch: Path) -> Subject:
+    """Open and copy the pack for a search. Raise ConfigError if the request has more than one lane."""
     resolver = Resolver(request, scratch)
     pack = resolver.pack()
-    # From the originals, so that a message about a wrong config names the user's own file.
+    # The plan uses the original files, so that a message about a wrong config names the user's own file.
     plans = plan_run(request, pack, read_config(pack.root, pack.source.files, request.config), resolver.git)
     if len(plans) > 1:
         raise ConfigError(
@@ -62,18 +65,21 @@ def subject_of(request: Request, scratch: Path) -> Subject:
             "Choose one that fails, with a single --lane, --python, --torch-version and --install-as."
         )
     request, pack = frozen(request, pack, scratch, resolver.git)
-    # A Python that the config leaves to chance is drawn once.
+    # If the config picks a random Python, all steps use the same one.
     return Subject(replace(request, python=plans[0].spec.python), pack, resolver.pack_is_untrusted, scratch)
 
 
 @dataclass(frozen=True)
 class Trials:
+    """A callable that runs the pack on one commit, in temporary images."""
+
     subject: Subject
     history: History
     images: TemporaryImages
     listeners: Sequence[Listener]
 
     def __call__(self, commit: Commit, request: Request) -> CommitRun:
+        """Run the pack on `commit`, and return that run."""
         resolver = _AtCommit(self, commit, replace(request, comfyui_version=commit.sha))
         [run] = run_on_docker(resolver.request, self.listeners, lambda *_: resolver)
         if run.results.interrupted:
@@ -112,7 +118,8 @@ class _AtCommit(Resolver):
 
 
 def frozen(request: Request, pack: Checkout, scratch: Path, git: Git) -> tuple[Request, Checkout]:
-    # With its origin, a large pack would not be copied.
+    """Copy the pack and its config into `scratch`, and return the request and the pack that use the copies."""
+    # The origin is removed because `keep` does not copy a large pack that has one.
     copy = replace(keep(replace(pack, origin=None), scratch.resolve()), origin=pack.origin)
     # A config that git ignores doesn't go into the lane, but it is still read.
     _copy(pack.root, (file.name for file in pack.root.glob("*.toml") if file.is_file()), copy.root)
@@ -121,7 +128,7 @@ def frozen(request: Request, pack: Checkout, scratch: Path, git: Git) -> tuple[R
     config = request.config.resolve()
     if config.parent == pack.root:
         folder, beside = copy.root, []
-    else:  # Workflows are looked for beside it.
+    else:  # Workflows are looked for beside the config, so they are copied too.
         paths = list_files(config.parent, git, [request.logs, scratch.resolve()], request.max_pack_bytes).paths
         folder, beside = scratch / "config", [path for path in paths if path.lower().endswith(".json")]
     _copy(config.parent, [config.name, *beside], folder)

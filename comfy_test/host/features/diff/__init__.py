@@ -1,1 +1,1 @@
-"""What differs between two stored runs, likeliest cause first."""
+"""The comparison of two stored runs, with the likeliest cause of a difference first."""

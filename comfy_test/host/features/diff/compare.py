@@ -1,8 +1,6 @@
-"""The diff of two runs, as a pure function.
+"""Pure functions that compare two runs, rank the changed inputs and suggest a next step.
 
-The next step for a cause, where there is an obvious one.
-
-Ranks the changed inputs: those that the outcome points at, then the rest by their odds.
+The inputs that the outcome points at rank first. The others rank by how likely their kind of change is to matter.
 """
 
 from __future__ import annotations
@@ -22,6 +20,7 @@ _POINTED_AT = 1000
 
 
 def compare(a: Run, b: Run) -> Diff:
+    """Return all differences between two runs."""
     outcome = outcome_between(a, b)
     causes = causes_of(outcome, a, b)
     breaking = tuple(breaks_between(a.lock.nodes, b.lock.nodes)) if b.registered else ()
@@ -46,7 +45,7 @@ def _side(run: Run) -> Side:
 
 
 def next_step(change: Input, a: Run, b: Run) -> str | None:
-    """For when A is the good run."""
+    """Return the obvious next step for a changed input, if there is one. It assumes that A is the good run."""
     old, new = a.lock, b.lock
     match change.kind:
         case "package":
@@ -54,9 +53,9 @@ def next_step(change: Input, a: Run, b: Run) -> str | None:
         case "comfyui" if old.comfyui and new.comfyui and old.comfyui.commit and new.comfyui.commit:
             return f"Find the commit: comfy-test bisect PACK --good {old.comfyui.commit} --bad {new.comfyui.commit}"
         case "pack" | "file" | "graph":
-            return f"Try the pack, or a fix, in A's world: {_rerun(a)} --pack PATH"
+            return f"Try the pack, or a fix, in A's environment: {_rerun(a)} --pack PATH"
         case "frontend" | "comfyui" | "python":
-            return f"Try a fix in B's world: {_rerun(b)} --pack PATH"
+            return f"Try a fix in B's environment: {_rerun(b)} --pack PATH"
         case "peer" if (peer := old.peers.get(change.name)) and peer.commit and change.after:
             return f"Pin that peer pack to {peer.commit}."
     return None
@@ -69,7 +68,7 @@ def _package(change: Input, a: Run, b: Run) -> str | None:
     if change.after is None:
         return f"If the pack uses it, add `{name}` to requirements.txt."
     if name in TRIPLE or not (a.brought(name) or b.brought(name) or (b.copy and name in b.copy.required)):
-        return f"A pin would change it for all of ComfyUI. Try a fix in B's world: {_rerun(b)} --pack PATH"
+        return f"A pin would change it for all of ComfyUI. Try a fix in B's environment: {_rerun(b)} --pack PATH"
     if then.direct:
         return f"Pin it to commit {then.direct.commit} in requirements.txt." if then.direct.commit else None
     return f"Pin `{name}=={then.version}` in requirements.txt, until the pack works with what B got."
@@ -80,8 +79,10 @@ def _rerun(run: Run) -> str:
 
 
 def causes_of(outcome: OutcomeChanges, a: Run, b: Run) -> tuple[Cause, ...]:
+    """Return the changed inputs as causes, the likeliest first."""
     clues = sorted(clues_in(outcome, a, b), key=lambda clue: -clue.strength)
-    # A failed install's log lists every package, so only a failure's own message counts for these.
+    # A failed install's log lists every package, so only the failure's own message counts for a package that was never
+    # installed.
     failures = {word for run in (a, b) for word in _install_failures(run)}
     unreached = [change for change in unreached_packages(a, b) if failures & spellings(change.name)]
     ranked = []
@@ -102,7 +103,10 @@ def _install_failures(run: Run) -> set[str]:
 
 
 def _is_worse(outcome: OutcomeChanges, a: Run, b: Run) -> bool:
-    """A broken run says nothing about the pack, and after a fix there is nothing to do."""
+    """Return whether B is worse than A, so that a next step is useful.
+
+    A broken run says nothing about the pack, and after a fix there is nothing to do.
+    """
     if a.lock.verdict != b.lock.verdict:
         return b.lock.verdict == "failed"
     graver = any(GRAVITY[c.after] > max(GRAVITY[c.before], GRAVITY["note"]) for c in outcome.findings)

@@ -1,6 +1,6 @@
-"""What the change in outcome points at.
+"""The clues that connect a change in the outcome to a changed input.
 
-The names that a text holds, and those that a distribution goes by. All are in canonical form.
+This includes finding the names of packages in a text. All such names are in canonical form.
 """
 
 from __future__ import annotations
@@ -42,13 +42,16 @@ _DRESSING = re.compile(r"^python-|^py(?=...)-?|(-(python|py|headless|contrib|gpu
 
 @dataclass(frozen=True)
 class Clue:
+    """A sign in a run's outcome that certain inputs may be the cause."""
+
     kind: Kind
     names: frozenset[str] | None
-    """Null for any input of that kind."""
+    """The names of the inputs, or None for any input of this kind."""
     strength: int
     reason: str
 
     def points_at(self, change: Input) -> bool:
+        """Return whether this clue is about the changed input."""
         if self.kind != change.kind or self.names is None:
             return self.kind == change.kind
         if change.kind == "package":
@@ -57,6 +60,7 @@ class Clue:
 
 
 def clues_in(outcome: OutcomeChanges, a: Run, b: Run) -> list[Clue]:
+    """Return the clues in the changed findings, verdict and outputs."""
     clues = [clue for symptom in _gravest(outcome.findings) for clue in _of_finding(symptom, a, b)]
     if any(_gravity(change)[0] == GRAVITY["error"] for change in outcome.findings):
         return clues
@@ -70,7 +74,7 @@ def clues_in(outcome: OutcomeChanges, a: Run, b: Run) -> list[Clue]:
 
 
 def _gravest(findings: tuple[FindingChange, ...]) -> list[FindingChange]:
-    """An error is what needs explaining. A warning that came with it would lead away from its cause."""
+    """Return the most severe changes. A warning that came with an error would lead away from the error's cause."""
     worst = max(map(_gravity, findings), default=None)
     return [change for change in findings if _gravity(change) == worst]
 
@@ -116,7 +120,7 @@ def _of_traceback(detail: str, it: str) -> Iterator[Clue]:
     yield _clue("package", code_in(detail), 100, f"It is named in the detail of {it}.")
     yield _clue("package", installed_in(detail), 90, f"The traceback of {it} passes through it.")
     yield _clue("file", set(frames), 100, f"The traceback of {it} passes through it.")
-    # Every traceback starts in ComfyUI, so only its end tells.
+    # Every traceback starts in ComfyUI, so only its last frame is evidence against ComfyUI.
     if "ComfyUI" in innermost.split("/") and not (installed_in(innermost) or _peers_in(innermost)):
         yield _clue("comfyui", None, 120, f"The traceback of {it} ends in it.")
 
@@ -135,6 +139,7 @@ def _clue(kind: Kind, names: set[str] | None, strength: int, reason: str) -> Clu
 
 
 def spellings(distribution: str) -> set[str]:
+    """Return the names by which a text may mention a distribution, including those of its modules."""
     name = canonicalize_name(distribution)
     modules = (module for module, known in DISTRIBUTIONS.items() if _bare(known.partition("<")[0]) == _bare(name))
     return {name, _bare(name), name.replace("-", ""), *map(canonicalize_name, modules)}
@@ -145,23 +150,27 @@ def _bare(distribution: str) -> str:
 
 
 def roots(module: str) -> set[str]:
-    """What of a dotted name may be a distribution's: `a.b.c` gives `a` and `a-b`."""
+    """Return the prefixes of a dotted name that may name a distribution: `a.b.c` gives `a` and `a-b`."""
     parts = module.split(".")
     return {canonicalize_name(parts[0]), canonicalize_name(".".join(parts[:2]))}
 
 
 def words_in(text: str) -> set[str]:
+    """Return every word of a text that may name a distribution."""
     return {root for word in _words(text) for root in roots(word[0])}
 
 
 def code_in(text: str) -> set[str]:
-    """The words that are written as a module or a requirement is. `requests` or `click` alone may be English."""
+    """Return the words that are written like a module or a requirement.
+
+    A bare word such as `requests` or `click` may be ordinary English, so it is left out.
+    """
     coded = (word[0] for word in _words(text) if "." in word[0] or _AS_CODE.match(text, word.end()))
     return {root for word in coded for root in roots(word)}
 
 
 def installed_in(text: str) -> set[str]:
-    """The packages whose files `text` names."""
+    """Return the installed packages whose files `text` names."""
     return {root for parts in _INSTALLED.findall(text) for root in roots(".".join(filter(None, parts)))}
 
 

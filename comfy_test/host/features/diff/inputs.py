@@ -1,4 +1,4 @@
-"""What differs in all that went into two runs. What one of them didn't get as far as is left out."""
+"""The differences between the inputs of two runs. An input that one run never reached is not compared."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from comfy_test.model.lock import Distribution, Lock, LockedComfyUI, LockedImage
 
 FRONTEND = "comfyui-frontend-package"
 NOT_INSTALLED = "not installed"
-"""As a package's release: the install ended before it."""
+"""The text in place of a package's version if the install ended before it reached that package."""
 
 
 def inputs_between(a: Run, b: Run) -> list[Input]:
+    """Return every input that differs between two runs."""
     old, new = a.lock, b.lock
     found = [
         *_of("package", _packages(a, b)),
@@ -64,7 +65,10 @@ def _packages(a: Run, b: Run) -> Iterator[Change]:
 
 
 def unreached_packages(a: Run, b: Run) -> list[Input]:
-    """What one run's install brought and the other's ended before. Only evidence makes such a package a cause."""
+    """Return the packages that one run installed and the other's install never reached.
+
+    Such a package counts as a cause only if there is evidence against it.
+    """
     found = []
     for done, cut in ((a, b), (b, a)):
         for name, package in done.lock.packages.items():
@@ -94,7 +98,7 @@ def _frontend(lock: Lock) -> str | None:
 
 
 def _comfyui(old: LockedComfyUI, new: LockedComfyUI) -> list[Change]:
-    """The version is known only once the server is up, so it doesn't decide."""
+    """Compare two ComfyUIs by commit or content. The version is known only after a boot, so it is not compared."""
     before, after = (each.commit or each.content_hash for each in (old, new))
     if not (before and after) or before == after:
         return []
@@ -118,7 +122,7 @@ def _peers(old: Lock, new: Lock) -> Iterator[Change]:
 
 
 def _images(old: LockedImages, new: LockedImages) -> list[Change]:
-    """Python and torch are told by what was installed."""
+    """Compare the images of two runs. Python and torch are left out, because the installed versions are compared."""
     inputs = (dict(_leaves("", each.inputs.model_dump(exclude={"python", "torch"}))) for each in (old, new))
     return [
         *_image("lane", old.lane, new.lane),
@@ -153,6 +157,7 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 
 def not_compared(label: str, run: Run) -> Iterator[str]:
+    """Yield a sentence for each part of a run that can't be compared."""
     lock = run.lock
     if not lock.packages:
         yield f"{label} ended before it had an environment: packages, Python and hardware."

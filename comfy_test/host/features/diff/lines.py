@@ -1,4 +1,4 @@
-"""A diff as lines for a terminal. The JSON holds in full what is shortened here."""
+"""The terminal lines of a diff. The JSON has in full what these lines shorten."""
 
 from __future__ import annotations
 
@@ -22,12 +22,15 @@ _NAMED_IN_FULL = ("comfyui", "frontend", "python", "tool")
 
 @dataclass(frozen=True)
 class DiffLine:
+    """One line of a diff, with its indentation and style."""
+
     text: str
     depth: int = 0
     tone: Tone = "plain"
 
 
 def lines_of(diff: Diff) -> list[DiffLine]:
+    """Return the lines that show a diff, grouped into sections."""
     if diff.identical:
         scope = " in what both recorded" if diff.not_compared else ""
         return [DiffLine(f"The runs are identical{scope} (verdict: {diff.b.verdict}).")]
@@ -54,7 +57,7 @@ def _causes(diff: Diff) -> dict[str, list[DiffLine]]:
     lines: list[DiffLine] = []
     for rank, cause in enumerate(diff.causes[:_EXPLAINED], 1):
         lines += [DiffLine(f"{rank}. {_cause(cause)}", 1, "strong"), DiffLine(cause.reason, 2)]
-        # The runners-up get a step only on evidence: three guesses at what to do are no advice.
+        # Causes after the first get a next step only if there is evidence, because three guesses do not help.
         step = DiffLine(f"Next: {cause.next}", 2, "next")
         if cause.next and (rank == 1 or cause.evidence) and step not in lines:
             lines.append(step)

@@ -1,6 +1,6 @@
-"""The document that `diff --json` prints. `before` is A's and `after` is B's; null is what a run doesn't have.
+"""The document that `diff --json` prints, and helpers that compare two tables of values.
 
-Compares two tables of names and values.
+`before` is A's value and `after` is B's. Null means that the run has no such value.
 """
 
 from __future__ import annotations
@@ -48,33 +48,41 @@ BreakCode = Literal[
 
 
 class Change(Data):
+    """One named value that differs between the runs."""
+
     name: str
     before: str | None
     after: str | None
 
 
 class Input(Change):
-    """A change in what went into the run."""
+    """A change in one input of the run."""
 
     kind: Kind
 
 
 class Cause(Input):
+    """A changed input, with the reason why it may explain the outcome."""
+
     reason: str
     evidence: bool
-    """The runs' outcomes point at it. Otherwise it is ranked by what sort of change it is."""
+    """Whether the runs' outcomes point at this input. If not, it is ranked by its kind of change."""
     next: str | None = None
 
 
 class FindingChange(Data):
+    """A finding that is new, is gone, or has another severity."""
+
     change: Literal["new", "gone", "severity"]
     before: Severity | None
     after: Severity | None
     finding: Finding
-    """B's, unless it is gone."""
+    """The finding of run B, or that of run A if it is gone."""
 
 
 class Timing(Data):
+    """A level or a workflow whose duration changed a lot, in seconds."""
+
     kind: Literal["level", "workflow"]
     name: str
     before: float
@@ -82,7 +90,7 @@ class Timing(Data):
 
 
 class OutcomeChanges(Data):
-    """The changes in what came out."""
+    """The changes in the findings, statuses, outputs and times of a run."""
 
     findings: tuple[FindingChange, ...] = ()
     levels: tuple[Change, ...] = ()
@@ -92,7 +100,7 @@ class OutcomeChanges(Data):
 
 
 class Break(Data):
-    """A change to a node that users' saved workflows don't survive."""
+    """A change to a node that breaks users' saved workflows."""
 
     code: BreakCode
     node: str
@@ -101,6 +109,8 @@ class Break(Data):
 
 
 class Side(Data):
+    """The summary of one of the two compared runs."""
+
     source: str
     run_id: str
     timestamp: str
@@ -110,6 +120,8 @@ class Side(Data):
 
 
 class Diff(Data):
+    """All differences between two runs."""
+
     schema_version: int = Field(default=1, alias="schema")
     causes: tuple[Cause, ...]
     breaking: tuple[Break, ...]
@@ -125,11 +137,14 @@ class Diff(Data):
 
 
 def changes(old: Mapping[str, str | None], new: Mapping[str, str | None], shared_only: bool = False) -> list[Change]:
-    """`shared_only` is for a table that a run may not have filled: what is missing there was not removed."""
+    """Return the entries that differ between two tables.
+
+    Use `shared_only` for a table that a run may not have filled, in which a missing entry was not removed.
+    """
     every = (Change(name=name, before=old.get(name), after=new.get(name)) for name in {**old, **new})
     return [c for c in every if c.before != c.after and not (shared_only and None in (c.before, c.after))]
 
 
 def flat(tables: Mapping[str, Mapping[str, object]], names: set[str]) -> dict[str, str]:
-    """The rows of the named workflows, as `workflow/row`."""
+    """Return the rows of the named workflows as one table, with keys such as `workflow/row`."""
     return {f"{name}/{row}": str(value) for name in sorted(names) for row, value in tables.get(name, {}).items()}

@@ -1,4 +1,4 @@
-"""Changes to a pack's nodes that break the workflows its users have saved."""
+"""The changes to a pack's nodes that break the workflows that its users have saved."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _ALIKE = 0.5
 
 
 def breaks_between(old: Mapping[str, Signature], new: Mapping[str, Signature]) -> Iterator[Break]:
+    """Yield each change between two sets of node signatures that breaks a saved workflow."""
     added = {node: signature for node, signature in new.items() if node not in old}
     for node, then in old.items():
         if (now := new.get(node)) is None:
@@ -38,7 +39,10 @@ def _nearest(node: str, signature: Signature, added: Mapping[str, Signature]) ->
 
 
 def _widgets(then: Signature, now: Signature) -> _Found:
-    """Their values are saved as one list, in which a widget with a control takes two places."""
+    """Yield the breaking changes to widgets.
+
+    Widget values are saved as one list, in which a widget with a control takes two positions.
+    """
     old, new = ({each.name: each for each in signature.inputs if each.widget} for signature in (then, now))
     kept_then, kept_now = [name for name in old if name in new], [name for name in new if name in old]
     for name in old:
@@ -80,7 +84,7 @@ def _values(before: NodeInput, after: NodeInput) -> _Found:
         yield "input-type-changed", name, f"The input `{name}` was {before.type} and is {after.type}."
         return
     if before.choices and after.choices is not None:
-        # A list of models tells what the machine holds, not what the node takes.
+        # A list of models depends on the machine's files, so it is no change to the node.
         lost = [c for c in before.choices if c not in after.choices and not c.lower().endswith(WEIGHTS)]
         if lost:
             yield "choice-removed", name, f"`{name}` no longer offers {listed(lost)}."
@@ -95,12 +99,15 @@ def _range(each: NodeInput) -> tuple[float, float]:
 
 
 def _takes(wider: str, kind: str) -> bool:
-    """ComfyUI reads `*` as any type, and `A,B` as either."""
+    """Return whether the type `wider` accepts the type `kind`.
+
+    ComfyUI reads `*` as any type, and `A,B` as either.
+    """
     return wider == "*" or set(kind.split(",")) <= set(wider.split(","))
 
 
 def _outputs(then: Signature, now: Signature) -> _Found:
-    """Links are saved by the output's position."""
+    """Yield the breaking changes to outputs. A workflow saves a link by the output's position."""
     old, new, names = then.outputs, now.outputs, then.output_names
     changed = [(place, a, b) for place, (a, b) in enumerate(zip(old, new, strict=False), 1) if not _takes(b, a)]
     both = f"were {', '.join(old)} and are {', '.join(new) or 'none'}"

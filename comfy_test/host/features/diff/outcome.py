@@ -1,4 +1,4 @@
-"""What differs in what came out of two runs."""
+"""The differences between the outcomes of two runs."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ from comfy_test.model.result import TestResult
 
 GRAVITY = {None: 0, "note": 1, "warning": 2, "error": 3}
 TIME_FACTOR, TIME_SECONDS = 2, 5
-"""A time counts if it changed by both. Less is what a busy machine does."""
+"""A duration counts as changed only if it passes both limits. A busy machine causes smaller changes."""
 
 _NUMBER = re.compile(r"\b(0x[0-9a-f]+|\d+(\.\d+)*)")
 
 
 def outcome_between(a: Run, b: Run) -> OutcomeChanges:
+    """Return the changes in findings, statuses, outputs and times from run A to run B."""
     outputs = tuple(_outputs(a, b))
     if a.results and b.results:
         return OutcomeChanges(
@@ -35,7 +36,10 @@ def outcome_between(a: Run, b: Run) -> OutcomeChanges:
 
 
 def _findings(a: Run, b: Run) -> Iterator[FindingChange]:
-    """A finding stays the same when its line moves, or the numbers in its message change."""
+    """Yield the findings that are new, are gone, or have another severity.
+
+    A finding stays the same when its line moves, or the numbers in its message change.
+    """
     old, new = list(a.findings), list(b.findings)
     # Another version of comfy-test may word the same finding differently.
     reworded = () if a.lock.tool_version == b.lock.tool_version else (_by_place,)
@@ -73,7 +77,7 @@ def _by_place(found: Finding) -> Hashable:
 def _paired(
     old: list[Finding], new: list[Finding], key: Callable[[Finding], Hashable]
 ) -> tuple[list[tuple[Finding, Finding]], list[Finding], list[Finding]]:
-    """The pairs, and what is left of each list."""
+    """Pair the findings that have the same key. Return the pairs, and the rest of each list."""
     waiting: dict[Hashable, list[Finding]] = defaultdict(list)
     for found in old:
         waiting[key(found)].append(found)
@@ -87,7 +91,7 @@ def _paired(
 
 
 def _looked_for(found: Finding, a: Run, b: Run) -> bool:
-    """A finding of A's is not gone if B never made that check."""
+    """Return whether run B made the check behind a finding of run A. If not, the finding is not gone."""
     if found.level == SETUP:
         return b.lock.settings is not None or b.lock.verdict != "broken"
     workflow = found.workflow or ""
@@ -104,7 +108,7 @@ def _outputs(a: Run, b: Run) -> Iterator[Change]:
 
 
 def _times(a: TestResult, b: TestResult) -> Iterator[Timing]:
-    """Of what passed in both: the time to a failure says nothing."""
+    """Yield the changed durations of what passed in both runs. The time until a failure means nothing."""
     old, new = _seconds(a), _seconds(b)
     for (kind, name), before in old.items():
         after = new.get((kind, name), before)

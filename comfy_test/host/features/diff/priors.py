@@ -1,4 +1,4 @@
-"""How likely a change is to matter, by its sort alone."""
+"""Estimates of how likely a change is to matter, from its kind alone."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ _A_YEAR = 1900
 
 
 def odds_of(change: Input, a: Run, b: Run) -> Odds:
+    """Return the weight of a changed input when there is no evidence, and the reason for that weight."""
     match change.kind:
         case "package":
             return _package(change, a, b)
@@ -56,7 +57,7 @@ def _package(change: Input, a: Run, b: Run) -> Odds:
 def _step(before: str | None, after: str | None) -> Odds:
     if NOT_INSTALLED in (before, after):
         return 42, "One install ended without it"
-    # A package that comes or goes mostly follows from another's new release.
+    # A package that is added or removed usually follows from another package's new release.
     if before is None or after is None:
         return (10, "New") if before is None else (12, "No longer installed")
     try:

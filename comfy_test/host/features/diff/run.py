@@ -1,4 +1,4 @@
-"""One side of a diff: all that is read from a stored run, and how far that run got."""
+"""One side of a diff: the data that is read from a stored run, and how far that run got."""
 
 from __future__ import annotations
 
@@ -23,39 +23,44 @@ _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\w[\w.]*)", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Copy:
-    """What the run's copy of the pack tells."""
+    """The facts that are read from a run's stored copy of the pack."""
 
     files: Mapping[str, str]
-    """The hash of each."""
+    """The hash of each file, by path."""
     required: frozenset[str] = frozenset()
     imports: Mapping[str, frozenset[str]] = field(default_factory=dict)
-    """For each Python file that a finding points at, its modules."""
+    """The imported modules of each Python file that a finding points at."""
 
 
 @dataclass(frozen=True)
 class Run:
+    """A stored run, as far as a diff needs it."""
+
     source: str
     lock: Lock
     results: TestResult | None = None
     copy: Copy | None = None
     lane: str | None = None
-    """What --lane chose."""
+    """The lane that --lane chose."""
 
     @property
     def findings(self) -> tuple[Finding, ...]:
+        """The run's findings, or none if it has no results."""
         return self.results.findings if self.results else ()
 
     @property
     def levels(self) -> dict[str, str]:
+        """The status of each level, by name."""
         return {level.name: level.status for level in self.results.level_results} if self.results else {}
 
     @property
     def workflows(self) -> dict[str, str]:
+        """The status of each workflow, by name."""
         return {workflow.name: workflow.status for workflow in self.results.workflows} if self.results else {}
 
     @property
     def installed(self) -> bool:
-        """Whether a package that the lock lacks is one that the pack doesn't bring."""
+        """Whether the install finished, so that a package missing from the lock is one that the pack doesn't need."""
         lock = self.lock
         if not lock.packages or lock.nodes:
             return bool(lock.packages)
@@ -65,18 +70,21 @@ class Run:
 
     @property
     def registered(self) -> bool:
+        """Whether the run recorded which nodes the pack registers."""
         return bool(self.lock.nodes) or self.levels.get("registration") == "passed"
 
     def finished(self, level: str) -> bool:
+        """Return whether a level ran to its end, and so passed or failed."""
         return self.levels.get(level) in ("passed", "failed")
 
     def brought(self, package: str) -> bool:
-        """Whether the install of the pack and its peers put this release there."""
+        """Return whether this release of a package came from installing the pack and its peers, not from the image."""
         found, image = self.lock.packages.get(package), self.lock.image_packages
         return found is not None and bool(image) and image.get(package) != found.version
 
 
 def read_run(stored: StoredRun, lane: str | None = None) -> Run:
+    """Read one side of a diff from a stored run."""
     results = stored.results()
     try:
         pack = stored.lock.pack and restore(stored.lock.pack, stored.folder)

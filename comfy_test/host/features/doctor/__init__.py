@@ -1,1 +1,1 @@
-"""Whether this machine can run lanes, and what to do where it cannot."""
+"""The checks of whether this machine can run lanes, each with a fix for a failure."""

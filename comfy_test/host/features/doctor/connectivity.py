@@ -1,4 +1,4 @@
-"""Whether each source that a build would use answers."""
+"""The checks of whether each download source of a build can be reached."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ _PIP = ["/opt/comfy-test/venv/bin/pip", "index", "versions", "--retries=0", "pip
 
 
 def check_sources(client: DockerClient | None, spec: Sequence[ImageSpec]) -> Iterator[Check]:
+    """Yield a check for each source that building these images would use."""
     sources = spec[0].sources
     yield tried("ComfyUI", partial(_comfyui, sources))
     for each in {(each.lane.torch_build, each.torch_version): each for each in spec}.values():
@@ -79,7 +80,7 @@ def _answers(base: str, path: str, field: str, sources: Sources) -> str:
 
 
 def _default_index(client: DockerClient, spec: ImageSpec) -> Check:
-    """pip knows which that is, and a container's network is the one that counts."""
+    """Check pip's default index from a container. Only pip knows that index, and builds use a container's network."""
     debian = image_id(client, debian_name(spec.python_version, spec.sources))
     if not (debian and image_id(client, base := base_stage(debian, spec.sources).tag)):
         return Check("packages", "unchecked", "pip's default index is tried once the base image is built.")

@@ -1,4 +1,4 @@
-"""Every check, in the order that a run would meet it."""
+"""All checks of `doctor`, in the order in which a run needs their subjects."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from comfy_test.host.settings.data import pins
 
 
 def examine(spec: Sequence[ImageSpec]) -> Iterator[Check]:
+    """Yield the checks of the engine, disk, GPUs and sources for these images."""
     with ExitStack() as stack:
         client = None
         try:
@@ -23,7 +24,7 @@ def examine(spec: Sequence[ImageSpec]) -> Iterator[Check]:
             yield Check("engine", "failed", str(error))
         if client:
             yield tried("engine", partial(describe_engine, client))
-        if client and spec[0].lane.engine == "linux":  # These ask in a Linux container.
+        if client and spec[0].lane.engine == "linux":  # The checks of the disk and the GPUs run in a Linux container.
             yield check_disk(client, spec)
             builds = [each.cuda for each in spec if each.cuda] or list(pins().cuda_builds.values())
             yield from check_gpus(client, spec[0], builds)

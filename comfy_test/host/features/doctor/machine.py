@@ -1,7 +1,4 @@
-"""The engine, its disk and its GPUs.
-
-One thing that was looked at.
-"""
+"""The checks of the engine, its disk and its GPUs, and the type of a check's result."""
 
 from __future__ import annotations
 
@@ -33,18 +30,20 @@ _GPU_CHECKS = ("GPU", "driver", "toolkit")
 
 
 def describe_engine(client: DockerClient) -> str:
+    """Return the engine's version, architecture and memory as text."""
     memory, version = memory_of(client), client.version()["Version"]
     return f"Docker {version} on {architecture_of(client)}, with {size_text(memory)} of memory"
 
 
 def check_disk(client: DockerClient, spec: Sequence[ImageSpec]) -> Check:
+    """Check that the engine has enough free disk space to build these images."""
     root = Path(client.info().get("DockerRootDir") or "")
     if image := any_image(client, spec[0]):
         free = free_gb(client, image)
     elif root.is_absolute() and root.exists():
         free = shutil.disk_usage(root).free / 1e9
     else:
-        return Check("disk", "unchecked", "The engine has no image to ask in yet. It is checked before each build.")
+        return Check("disk", "unchecked", "The engine has no image to measure it from yet. Each build checks it.")
     records = [image.record for image in local_images(client)]
     sizes, have = pins().sizes, {(each.torch_build, torch) for each in records for torch in (each.torch, LATEST)}
     lacking = {(each.torch_build, each.torch_version) for each in spec} - have
@@ -58,6 +57,7 @@ def check_disk(client: DockerClient, spec: Sequence[ImageSpec]) -> Check:
 
 
 def check_gpus(client: DockerClient, spec: ImageSpec, builds: Sequence[CudaBuild]) -> Iterator[Check]:
+    """Yield the checks of the GPU, its driver and the container toolkit for these CUDA builds."""
     try:
         found = passthrough_for(client, spec, Journal(io.StringIO()))
     except BrokenError as error:
@@ -77,7 +77,7 @@ def check_gpus(client: DockerClient, spec: ImageSpec, builds: Sequence[CudaBuild
 
 
 def obstacles(lanes: Sequence[Lane], sources: Sources) -> dict[str, str | None]:
-    """For each lane that has an image, why it can't run here. Nothing is fetched to find out."""
+    """Return why each lane with an image can't run here, or None if it can. Nothing is downloaded."""
     spec = {lane.id: ImageSpec(lane.image, sources) for lane in lanes if lane.image}
     try:
         with engine(None) as client:
@@ -119,14 +119,17 @@ def _gpu_obstacle(client: DockerClient, spec: ImageSpec) -> Callable[[CudaBuild]
 
 @dataclass(frozen=True)
 class Check:
+    """The result of one check of the machine."""
+
     name: str
     status: Literal["ok", "failed", "unchecked"]
     detail: str
-    """For a failure, the cause and the fix."""
+    """What the check found. For a failure, this is the cause and the fix."""
     cuda_only: bool = False
 
 
 def tried(name: str, look: Callable[[], str]) -> Check:
+    """Call `look`, and return its text as a passed check or its error as a failed check."""
     try:
         return Check(name, "ok", look())
     except (BrokenError, ConfigError) as error:

@@ -1,1 +1,1 @@
-"""The host's half of golden outputs: what a lane is to compare, and storing new ones in the pack."""
+"""The code that stores a run's outputs in the pack as goldens."""

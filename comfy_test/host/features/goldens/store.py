@@ -1,4 +1,4 @@
-"""One workflow's folder of goldens in the user's pack. Only what its manifest names is ever replaced or removed."""
+"""One workflow's folder of goldens in the user's pack. Only files that its manifest names are replaced or removed."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from comfy_test.model.stored import read_stored, replacing
 
 @dataclass(frozen=True)
 class Fresh:
+    """One output of a run, ready to be stored as a golden."""
+
     output: OutputKept
     content: bytes
     frames: int = 1
@@ -25,14 +27,19 @@ class Fresh:
 
 @dataclass(frozen=True)
 class Shelved:
+    """The files that storing a workflow's goldens kept, wrote and removed."""
+
     files: tuple[str, ...]
-    """All that the folder now holds of ours, the manifest included."""
+    """All files of comfy-test that the folder now has, including the manifest."""
     written: tuple[str, ...]
     removed: tuple[str, ...]
 
 
 def refuse_links(root: Path, path: str) -> None:
-    """`root` is resolved. Comparing real paths also finds a Windows junction."""
+    """Raise ConfigError if `path` is a link or lies behind one.
+
+    `root` must be resolved. Comparing real paths also detects a Windows junction.
+    """
     if Path(os.path.realpath(root / path)) != root / path or (root / path).is_symlink():
         raise ConfigError(
             f"{path} is a link, or lies behind one. Goldens are written only into the pack's own folders."
@@ -40,9 +47,10 @@ def refuse_links(root: Path, path: str) -> None:
 
 
 def shelve(root: Path, path: str, fresh: Sequence[Fresh], seed: int) -> Shelved:
+    """Replace the goldens in one workflow's folder, and write its manifest."""
     folder = root / path
     stale = _named_in(root, path)
-    # Also by case, as another user's disk may not tell two such names apart.
+    # Names are compared in lower case, because another user's disk may ignore case.
     taken = {file.name.lower() for file in folder.glob("*") if file.name not in stale}
     contents, goldens = {}, []
     for each in fresh:
@@ -60,7 +68,7 @@ def shelve(root: Path, path: str, fresh: Sequence[Fresh], seed: int) -> Shelved:
         (folder / name).unlink()
     written = [name for name, content in contents.items() if _replace(folder / name, content)]
     if removed and not contents:
-        with suppress(OSError):  # Something of the user's is still in it.
+        with suppress(OSError):  # The folder stays if it still has a file of the user's.
             folder.rmdir()
     return Shelved(tuple(contents), tuple(written), tuple(removed))
 
@@ -74,7 +82,7 @@ def _named_in(root: Path, path: str) -> list[str]:
     try:
         names = [golden.file for golden in read_stored(Manifest, (root / manifest).read_bytes(), manifest).outputs]
     except ConfigError as error:
-        raise ConfigError(f"{error} To start afresh, delete {path}.") from None
+        raise ConfigError(f"{error} To start again, delete {path}.") from None
     for name in names:
         refuse_links(root, f"{path}/{name}")
     return [*dict.fromkeys(names), MANIFEST]
@@ -89,7 +97,10 @@ def _free_name(output: OutputKept, taken: set[str]) -> str:
 
 
 def _replace(file: Path, content: bytes) -> bool:
-    """By renaming, so that neither a hard link's other name nor a full disk leaves a file changed in part."""
+    """Write a file if its content differs, and return whether it did.
+
+    The file is replaced by a rename, so that a hard link to it is not changed and a full disk leaves no partial file.
+    """
     if file.is_file() and file.read_bytes() == content:
         return False
     with replacing(file) as draft:

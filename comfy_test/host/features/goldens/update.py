@@ -1,4 +1,4 @@
-"""--update-goldens: from the folders of finished lanes into the pack."""
+"""The work of --update-goldens, which copies outputs from finished lanes into the pack."""
 
 from __future__ import annotations
 
@@ -29,15 +29,20 @@ _ANY_SIZE = 2**63
 
 @dataclass
 class Update:
+    """The report of what --update-goldens did."""
+
     lines: list[str] = field(default_factory=list)
-    """What became of each workflow."""
+    """One line for each workflow, which says what happened to its goldens."""
     refusals: list[str] = field(default_factory=list)
-    """Goldens that were due, and could not be written."""
+    """One line for each folder of goldens that could not be written."""
     hidden: Finding | None = None
 
 
 def folder_to_update(request: Request) -> Path:
-    """Asked before the run, so that no run is wasted."""
+    """Return the pack's folder, or raise ConfigError if it can't take goldens.
+
+    This is also called before the run, so that no run is wasted.
+    """
     folder = Path(request.pack or ".").expanduser()
     if not folder.is_dir():
         raise ConfigError("--update-goldens writes into the pack, so that must be a local folder. Clone it first.")
@@ -46,7 +51,10 @@ def folder_to_update(request: Request) -> Path:
 
 
 def update_goldens(request: Request, runs: Sequence[LaneRun]) -> Update:
-    """Of several lanes of one backend, the first in which a workflow passed gives its goldens."""
+    """Store the outputs of the runs as goldens in the pack.
+
+    If several lanes have the same backend, a workflow's goldens come from the first lane in which it passed.
+    """
     root, update = folder_to_update(request), Update()
     config = read_config(root, file=request.config).test.goldens
     told: dict[str, str] = {}
@@ -88,7 +96,10 @@ def _backend_of(run: LaneRun) -> str:
 
 
 def _clean_outputs(run: LaneRun) -> dict[str, list[ev.OutputKept]]:
-    """Of the workflows that passed at every level that ran them. The last level's files are those in the folder."""
+    """Return the outputs of the workflows that passed at every level that ran them.
+
+    The lane's folder has the files of the last such level.
+    """
     outputs: dict[str, list[ev.OutputKept]] = {}
     current: list[ev.OutputKept] = []
     flawed = {found.workflow for found in run.results.findings if found.severity == "error"}
@@ -106,7 +117,10 @@ def _clean_outputs(run: LaneRun) -> dict[str, list[ev.OutputKept]]:
 
 
 def _fresh(folder: Path, outputs: Sequence[ev.OutputKept]) -> tuple[list[Fresh], list[str]]:
-    """And the outputs that can have no golden. A picture is drawn anew, so no byte of the lane's file is kept."""
+    """Return the new goldens, and the names of the outputs that can't have one.
+
+    A picture is encoded again, so that no byte of the lane's untrusted file is kept.
+    """
     fresh, without = [], []
     for output in outputs:
         name = (output.file or "").rpartition("/")[2]

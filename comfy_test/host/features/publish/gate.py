@@ -1,4 +1,4 @@
-"""Whether a branch's published results vouch for a commit."""
+"""The check of whether a branch's published results prove that a commit passed."""
 
 from __future__ import annotations
 
@@ -15,13 +15,16 @@ from comfy_test.report.dashboard_data import Branch, LaneEntry
 
 @dataclass(frozen=True)
 class Judgement:
+    """The decision of `gate` for each published lane."""
+
     passed: list[str]
     objections: dict[str, str]
     not_run: dict[str, str]
-    """Listed lanes that this version can't run. They don't hold the gate shut, since nothing could open it."""
+    """The listed lanes that this version can't run. They don't fail the gate, because they could never pass."""
 
 
 def gate(branch: str, commit: str, repo: str | None) -> Judgement:
+    """Fetch the published site, and decide whether each lane of `branch` passed on `commit`."""
     git = Git(Sources())
     with pages_of(remote_named(repo, git), git) as pages:
         check_site_format(pages.site)
@@ -29,6 +32,7 @@ def gate(branch: str, commit: str, repo: str | None) -> Judgement:
 
 
 def judge(branch: Branch, commit: str) -> Judgement:
+    """Sort a branch's lanes into those that passed on `commit`, those that did not, and those that can't run."""
     if not branch.lanes:
         return Judgement([], {branch.name: "No results are published for this branch."}, {})
     not_run = {lane.name: str(lane.note) for lane in branch.lanes if lane.note in (NO_IMAGE, OWN_RUNNER)}

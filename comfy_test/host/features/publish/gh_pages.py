@@ -1,6 +1,6 @@
-"""The gh-pages branch. A change is made to its tip and pushed plainly; if the tip has moved, it is made again.
+"""The gh-pages branch, and the remote repository that it belongs to.
 
-Which repository a site belongs to.
+A change is committed on the branch's tip and pushed without force. If the tip has moved, the change is made again.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from comfy_test.host.settings.sources import without_credentials
 REF = "refs/heads/gh-pages"
 _MOST_RACES = 50
 _MOST_REFUSALS = 3
-"""A push can be refused while another holds the ref's lock, before the tip is seen to move."""
+"""The number of refused pushes to allow. Another push may hold the ref's lock before the tip is seen to move."""
 _AUTHOR = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -36,7 +36,7 @@ _ON_GITHUB = re.compile(r"(?:\w+://|git@)github\.com[:/]([\w-]+)/([\w.-]+?)(?:\.
 
 
 class Pages:
-    """A shallow copy of the branch, in `site`."""
+    """A shallow checkout of the gh-pages branch, in the folder `site`."""
 
     def __init__(self, remote: Remote, git: Git, scratch: Path) -> None:
         self._remote, self._git = remote, git
@@ -47,12 +47,12 @@ class Pages:
         self._run("init", "--quiet", "--template=")
         for key, value in _CONFIG.items():
             self._run("config", key, value)
-        # Files go as they are, whatever the user's or the site's attributes say of line ends and LFS.
+        # Files are committed unchanged, whatever the user's or the site's attributes say about line ends and LFS.
         (store / "info").mkdir(exist_ok=True)
         (store / "info/attributes").write_bytes(b"* -text -filter -ident -working-tree-encoding\n")
 
     def fetch(self) -> bool:
-        """Makes `site` the branch's tip; empty if there is no such branch. Returns whether the tip has moved."""
+        """Reset `site` to the branch's tip, or empty it if there is no branch. Return whether the tip has moved."""
         before = self._tip
         try:
             self._tip = None
@@ -69,7 +69,7 @@ class Pages:
         return self._tip != before
 
     def tips(self) -> dict[str, str]:
-        """The commit of each of the repository's branches."""
+        """Return the newest commit of each of the repository's branches."""
         rows = (
             row.partition("\trefs/heads/")
             for row in self._run("ls-remote", "--heads", "--", self._remote.url).splitlines()
@@ -77,7 +77,7 @@ class Pages:
         return {name: commit for commit, _, name in rows}
 
     def files_of(self, commit: str) -> str | None:
-        """The id of a commit's tree, which two commits share if they have the same files. None if it can't be had."""
+        """Return the id of a commit's tree, or None if it can't be fetched. Commits with the same files share it."""
         try:
             self._run("fetch", "--quiet", "--depth=1", "--no-tags", "--", self._remote.url, commit)
             return self._run("rev-parse", "FETCH_HEAD^{tree}")
@@ -87,7 +87,7 @@ class Pages:
             return None
 
     def change(self, edit: Callable[[Path], _T], message: str) -> tuple[_T, bool]:
-        """Returns what `edit` did to the site, and whether that left anything to push."""
+        """Apply `edit` to the site and push it. Return the value from `edit`, and whether anything was pushed."""
         refusals = 0
         for _ in range(_MOST_RACES):
             done = edit(self.site)
@@ -107,11 +107,11 @@ class Pages:
         raise BrokenError(f"Others pushed to gh-pages first, {_MOST_RACES} times in a row. Publish again.")
 
     def _commit(self, message: str) -> str | None:
-        # git would keep a file that took a link's place as a link.
+        # git would still record a link where a plain file has replaced one.
         for entry in self._run("ls-files", "--stage", "--modified", "-z").split("\0"):
             if entry.startswith(_LINK_MODE):
                 self._run("update-index", "--force-remove", "--", entry.partition("\t")[2])
-        # Forced, since a user's own ignore rules often name *.log and *.mp4.
+        # The add is forced, because a user's own ignore rules often name *.log and *.mp4.
         self._run("add", "--all", "--force")
         tree = self._run("write-tree")
         if self._tip and tree == self._run("rev-parse", f"{self._tip}^{{tree}}"):
@@ -124,6 +124,7 @@ class Pages:
 
 @contextmanager
 def pages_of(remote: Remote, git: Git) -> Iterator[Pages]:
+    """Yield a temporary checkout of the remote's gh-pages branch."""
     with scratch_folder() as scratch:
         try:
             pages = Pages(remote, git, scratch)
@@ -135,6 +136,8 @@ def pages_of(remote: Remote, git: Git) -> Iterator[Pages]:
 
 @dataclass(frozen=True)
 class Remote:
+    """The git repository that a site is published to."""
+
     url: str
 
     def __str__(self) -> str:
@@ -142,10 +145,12 @@ class Remote:
 
     @property
     def name(self) -> str:
+        """The repository's name, without its owner."""
         return name_in(self.url)
 
     @property
     def site_url(self) -> str | None:
+        """The address of the site on GitHub Pages, or None if the repository is not on GitHub."""
         if not (match := _ON_GITHUB.fullmatch(str(self))):
             return None
         host = f"{match[1].lower()}.github.io"
@@ -153,7 +158,7 @@ class Remote:
 
 
 def remote_named(repo: str | None, git: Git) -> Remote:
-    """`owner/repo`, a git URL or a repository's folder. By default, the current folder's `origin`."""
+    """Return the remote for `owner/repo`, a git URL or a folder. The default is the current folder's `origin`."""
     if repo is None:
         try:
             origin = git("config", "remote.origin.url")

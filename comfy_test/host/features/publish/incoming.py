@@ -1,4 +1,4 @@
-"""The lanes that a folder offers for publishing, and how one takes its place on a site."""
+"""The lanes that are found in a folder to publish, and the code that copies one onto a site."""
 
 from __future__ import annotations
 
@@ -24,23 +24,29 @@ from comfy_test.model.finding import listed
 from comfy_test.report.dashboard_data import LaneStatus, PublishedRun
 
 MAX_FILE_BYTES = 100 * 10**6
-"""GitHub refuses a whole push over one file of 100 MiB."""
+"""The largest file that is published. GitHub refuses a whole push that has a file of 100 MiB."""
 
 
 @dataclass(frozen=True)
 class Incoming:
+    """A lane's folder that is about to be published."""
+
     folder: Path
     branch: str
     runs: tuple[PublishedRun, ...]
-    """The folder's own run is the last."""
+    """The runs for the lane's history. The folder's own run is the last."""
 
     @property
     def place(self) -> str:
+        """The lane's path on the site, as <branch>/<lane>."""
         return f"{self.branch}/{self.folder.name}"
 
 
 def find_lanes(top: Path) -> list[Incoming]:
-    """Of several runs of one branch and lane, the newest is published and the others go into its history."""
+    """Return the lanes to publish from the folders under `top`.
+
+    If a branch and lane have several runs, the newest is published and the others go into its history.
+    """
     found = sorted(((folder, _outcome_in(folder)) for folder in _lanes_under(top.resolve())), key=_age)
     if not found:
         raise ConfigError(f"There is no {RESULTS} under {top}. Name the folder that a run printed after 'Output:'.")
@@ -57,12 +63,16 @@ def find_lanes(top: Path) -> list[Incoming]:
 
 
 def check_name(name: str) -> None:
+    """Raise ConfigError if a branch or a lane with this name can't be a folder of a site."""
     if not name or name.startswith(".") or name.lower() in (INDEX, BADGE, HISTORY):
         raise ConfigError(f"A site can't have a branch or a lane named '{name}'. Rename that folder.")
 
 
 def why_kept(lane: Incoming, site: Path, tip: str | None) -> str | None:
-    """Why the site's own result for that lane stays, if it is the newer or the fuller. `tip` is the branch's commit."""
+    """Return why the site keeps its own newer or more complete result for a lane, or None to replace it.
+
+    `tip` is the branch's newest commit.
+    """
     outcome = read_outcome(site / lane.place)
     old, new = outcome.run if outcome else None, lane.runs[-1]
     if old is None or (old.run_id, old.timestamp) == (new.run_id, new.timestamp):
@@ -73,16 +83,17 @@ def why_kept(lane: Incoming, site: Path, tip: str | None) -> str | None:
         return "is of a newer commit"
     is_newer_commit = old.commit_time and new.commit_time and new.commit_time > old.commit_time
     if bool(old.shortfall) != bool(new.shortfall) and not is_newer_commit:
-        return f"vouches for its commit, and this run does not. {new.shortfall}".rstrip(".") if new.shortfall else None
+        return f"fully tested its commit, and this run did not. {new.shortfall}".rstrip(".") if new.shortfall else None
     return "is of a later run" if new.moment < old.moment and not is_newer_commit else None
 
 
 def add_to_history(lane: Incoming, site: Path) -> None:
+    """Add a lane's runs to its history on the site, without replacing its published result."""
     write_lane_history(site / lane.place, lane_history(site / lane.place).with_runs(lane.runs))
 
 
 def place(lane: Incoming, site: Path) -> list[str]:
-    """Replaces that lane on the site. Returns the files that were too large to go."""
+    """Replace a lane's folder on the site. Return the files that were too large to publish."""
     target = site / lane.branch / lane.folder.name
     for path in (target.parent, target):
         if path.is_file():
@@ -91,7 +102,7 @@ def place(lane: Incoming, site: Path) -> list[str]:
     if target.exists():
         shutil.rmtree(target)
     too_large = []
-    # A lane that is promoted is public already, and one of comfy-test 0.4's may have files of other names.
+    # A promoted lane is public already, and a lane from comfy-test 0.4 may have files with other names.
     promoted = lane.folder.is_relative_to(site.resolve())
     for file in sorted(filter(Path.is_file, lane.folder.rglob("*"))) if promoted else public_files(lane.folder):
         name = file.relative_to(lane.folder)

@@ -1,4 +1,4 @@
-"""Writes a site's index pages and badges."""
+"""The code that writes a site's index pages and badges."""
 
 from __future__ import annotations
 
@@ -18,13 +18,14 @@ _ELSEWHERE = "Publish to another repository with --repo, or remove those files f
 
 
 def generate_index(site: Path, branch: str | None, title: str | None) -> Path:
-    """The root's page; with `branch`, also that branch's page and its lanes' reports."""
+    """Write the site's root page, and return its path. With `branch`, also write its page and its lanes' reports."""
     if not site.is_dir():
         raise ConfigError(f"{site} is not a folder. Name the one that holds <branch>/<lane>/{RESULTS}.")
     check_site_format(site)
     require_own_site(site)
     names = [branch_folder_name(branch)] if branch else []
-    known = [read_branch(folder).name for folder in branch_folders(site)]  # Refuses a later format, before any write.
+    # Reading a branch refuses a newer format, before anything is written.
+    known = [read_branch(folder).name for folder in branch_folders(site)]
     for name in names:
         if name not in known:
             raise unknown_name("branch", name, known)
@@ -35,10 +36,10 @@ def generate_index(site: Path, branch: str | None, title: str | None) -> Path:
 
 
 def require_own_site(site: Path, branches: Collection[str] = ()) -> None:
-    """Refuses a folder that holds somebody's own pages, which an index page or .nojekyll would replace or turn off."""
+    """Raise ConfigError if the site has other pages, which an index page or .nojekyll would replace or disable."""
     for folder in (site, *(site / name for name in branches), *branch_folders(site)):
         # The index pages of comfy-test 0.4 have no mark, and its branches have no history.
-        published = branch_folders(site) if folder == site else [folder] * bool(lane_folders(folder))
+        published = branch_folders(site) if folder == site else [folder] if lane_folders(folder) else []
         of_version_0_4 = published and not any((branch / HISTORY).exists() for branch in published)
         if (
             (index := folder / INDEX).is_file()
@@ -60,7 +61,7 @@ def _is_run_page(index: Path) -> bool:
 
 
 def write_indexes(site: Path, title: str | None, of_branches: Collection[str] | None = None) -> None:
-    """The root's, and those of the branches named; by default of all."""
+    """Write the index page and badge of the site's root, and of the named branches or else of all branches."""
     branches = [read_branch(folder) for folder in branch_folders(site)]
     packs = [branch.newest.pack for branch in branches if branch.newest and branch.newest.pack]
     title = title or next(iter(packs), "Test results")
@@ -75,7 +76,10 @@ def write_indexes(site: Path, title: str | None, of_branches: Collection[str] | 
 
 
 def render_again(lane_folder: Path) -> None:
-    """A lane of comfy-test 0.4 has no events, and keeps the report that it came with."""
+    """Render a lane's report again from its events.
+
+    A lane of comfy-test 0.4 has no events, and keeps the report that it came with.
+    """
     if (lane_folder / EVENTS).is_file():
         write_lane_report(lane_folder)
 

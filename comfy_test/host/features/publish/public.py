@@ -1,4 +1,4 @@
-"""The one place that decides what of a run may be published."""
+"""The only code that decides which parts of a run may be published."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ _ALLOWED = re.compile(
 )
 _TEXT = (".json", ".jsonl", ".log", ".html", ".xml", ".csv", ".toml")
 _SHORTEST_AMBIENT = 16
-"""A variable of the shell that no run named is searched for only if it is too long to turn up by chance."""
+"""The shortest value to search for if no run named its variable. A shorter value could occur by chance."""
 
 
 def public_files(lane_folder: Path) -> Iterator[Path]:
-    """The files that comfy-test itself makes for its report. A hook's own files, dot files and links stay private."""
+    """Yield the files that comfy-test makes for its report. A hook's files, dot files and links stay private."""
     for folder, folders, files in os.walk(lane_folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for file in (Path(folder, name) for name in sorted(files) if not name.startswith(".")):
@@ -40,7 +40,7 @@ def public_files(lane_folder: Path) -> Iterator[Path]:
 
 
 def make_public(copy: Path) -> None:
-    """Takes the values of --env, and this machine's folders, out of a lane's copy."""
+    """Remove the values of --env, and the paths of this machine, from a copy of a lane's folder."""
     lock = _lock_in(copy)
     source = str((lock.get("comfyui") or {}).get("source", ""))
     spellings = {f"{Path.home()}{os.sep}": f"~{os.sep}"} if Path.home().name else {}
@@ -62,7 +62,7 @@ def make_public(copy: Path) -> None:
 
 
 def require_no_secret(site: Path, places: Iterable[str]) -> None:
-    """The last check before a push: no secret of this shell's may be in the lanes that changed, or in an index."""
+    """Raise ConfigError if a changed lane or an index has a secret of this shell. This runs just before a push."""
     lanes = [site / place for place in places]
     named = {name for lane in lanes for name in (_lock_in(lane).get("settings") or {}).get("secrets", ())}
     secrets = {name: forms for name, value in os.environ.items() if (forms := _secrets_of(name, value, name in named))}
@@ -85,7 +85,7 @@ def _secrets_of(name: str, value: str, named_by_the_run: bool) -> list[str]:
 
 
 def _lock_in(lane_folder: Path) -> dict[str, Any]:
-    """Empty for a run of comfy-test 0.4."""
+    """Return a lane's lock as JSON. It is empty for a run of comfy-test 0.4."""
     try:
         return dict(json.loads((lane_folder / LOCK).read_bytes())) if (lane_folder / LOCK).is_file() else {}
     except (ValueError, TypeError):

@@ -1,8 +1,7 @@
-"""The two ways that a site changes, as named steps.
+"""The two commands that change a site: `publish` and `promote`.
 
-gallery-preview.png: a picture of a branch's report, for a README.
-
-Keeps a site within GitHub Pages' limit by removing old media. Verdicts, findings and logs stay.
+Both keep the site within the size limit of GitHub Pages by removing old media; verdicts, findings and logs stay.
+`promote` can also write gallery-preview.png, a picture of a branch's report for a README.
 """
 
 from __future__ import annotations
@@ -51,14 +50,17 @@ _MEDIA = ("videos", "outputs", "screenshots")
 
 @dataclass(frozen=True)
 class Published:
+    """The result of changing a site."""
+
     remote: Remote
     places: Sequence[str]
-    """Each as <branch>/<lane>."""
+    """The published lanes, each as <branch>/<lane>."""
     notes: Sequence[str]
     pushed: bool
 
 
 def publish(folder: Path, repo: str | None, max_bytes: float) -> Published:
+    """Publish the lanes under `folder` to the repository's gh-pages branch."""
     lanes = find_lanes(folder)
     git = Git(Sources())
     remote = remote_named(repo, git)
@@ -84,7 +86,7 @@ def publish(folder: Path, repo: str | None, max_bytes: float) -> Published:
 
 
 def promote(source: str, target: str, repo: str | None, max_bytes: float, browser: str | None) -> Published:
-    """Makes the results of `source` those of `target` too, if a merge has given `target` the files that were tested."""
+    """Copy the published results of `source` to `target`, if a merge has given `target` the tested files."""
     source, target = branch_folder_name(source), branch_folder_name(target)
     check_name(target)
     if source == target:
@@ -110,13 +112,15 @@ def promote(source: str, target: str, repo: str | None, max_bytes: float, browse
 
 
 def _put(lanes: Sequence[Incoming], site: Path, remote: Remote, max_bytes: float) -> list[str]:
-    """Returns what the user should hear of."""
+    """Copy the lanes onto the site, prune it, write its indexes, and return notes for the user."""
     too_large = [file for lane in lanes for file in place(lane, site)]
     pruned = prune(site, max_bytes, [lane.place for lane in lanes])
     write_indexes(site, remote.name)
     require_no_secret(site, [lane.place for lane in lanes])
     shortfalls = {lane.place: lane.runs[-1].shortfall for lane in lanes}
-    notes = [f"{lane} opens no gate and turns no badge green. {why}" for lane, why in shortfalls.items() if why]
+    notes = [
+        f"{lane} does not count as a pass for the gate or the badge. {why}" for lane, why in shortfalls.items() if why
+    ]
     notes += [f"Left out {file}: GitHub takes no file over {MAX_FILE_BYTES // 10**6} MB." for file in too_large]
     return notes + [f"Removed the media of {lane}, to keep the site under {max_bytes / 1e6:g} MB." for lane in pruned]
 
@@ -127,7 +131,7 @@ def _require_usable(site: Path, lanes: Sequence[Incoming]) -> None:
 
 
 def _require_this_pack(lane: Incoming, remote: Remote, git: Git) -> None:
-    """Refuses to put a run on the current folder's site unless it is a run of this repository."""
+    """Raise ConfigError unless the lane is a run of the current folder's repository."""
     outcome, commit = read_outcome(lane.folder), lane.runs[-1].commit_hash
     assert outcome is not None
     if commit:
@@ -150,7 +154,7 @@ def _require_same_files(pages: Pages, lanes: Sequence[Incoming], source: str, ta
     for lane in lanes:
         run, start = lane.runs[-1], f"The results of {source} are not promoted"
         if run.shortfall:
-            raise ConfigError(f"{start}: {lane.folder.name} vouches for no commit. {run.shortfall}")
+            raise ConfigError(f"{start}: {lane.folder.name} did not fully test a commit. {run.shortfall}")
         if run.commit_hash != tip and trees(str(run.commit_hash)) != (trees(tip) or ""):
             raise ConfigError(
                 f"{start}: {lane.folder.name} ran on {str(run.commit_hash)[:12]}, and {target} is at {tip[:12]}, "
@@ -165,13 +169,13 @@ def _lanes_of(site: Path, source: str, target: str) -> list[Incoming]:
 
 
 def write_preview(branch_folder: Path, browser: str) -> str | None:
-    """`browser` is a Chrome or Chromium program. Returns why there is no new picture, if there is none."""
+    """Write the preview picture with the Chrome or Chromium program `browser`. Return the reason if that fails."""
     with scratch_folder() as scratch:
         picture = scratch / PREVIEW
         command = [browser, "--headless", "--hide-scrollbars", f"--user-data-dir={scratch}", f"--screenshot={picture}"]
         command += [f"--window-size={_SIZE[0]},{_SIZE[1]}", "--virtual-time-budget=3000"]
         if hasattr(os, "geteuid") and os.geteuid() == 0:
-            command.append("--no-sandbox")  # It refuses to start as root otherwise.
+            command.append("--no-sandbox")  # Chrome refuses to start as root without this flag.
         try:
             subprocess.run(
                 [*command, (branch_folder / INDEX).as_uri()], capture_output=True, timeout=_SECONDS, check=True
@@ -185,7 +189,10 @@ def write_preview(branch_folder: Path, browser: str) -> str | None:
 
 
 def prune(site: Path, max_bytes: float, fresh: Collection[str]) -> list[str]:
-    """Oldest lanes first, but `main` after other branches and the `fresh` lanes last. Returns those pruned."""
+    """Remove media until the site fits `max_bytes`, and return the lanes that lost theirs.
+
+    The oldest lanes come first, but `main` comes after other branches, and the `fresh` lanes come last.
+    """
 
     def place(lane: Path) -> str:
         return lane.relative_to(site).as_posix()

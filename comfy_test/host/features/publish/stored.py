@@ -1,4 +1,4 @@
-"""Reads and writes a site's stored formats, this version's and comfy-test 0.4's. A later one is refused."""
+"""The stored formats of a site, from this version and from comfy-test 0.4. A newer format is refused."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _MALFORMED = (OSError, ValueError, TypeError, LookupError, AttributeError, Overf
 
 
 def read_outcome(lane_folder: Path) -> LaneStatus | None:
-    """None if its results.json makes no sense."""
+    """Return a lane's status from its results.json, or None if that file is missing or malformed."""
     try:
         results = json.loads((lane_folder / RESULTS).read_bytes())
         refuse_later(_shown(lane_folder / RESULTS, 3), results.get("schema", 0), _RESULTS_SCHEMA)
@@ -33,7 +33,7 @@ def read_outcome(lane_folder: Path) -> LaneStatus | None:
 
 
 def read_history(branch_folder: Path) -> History:
-    """A history that is absent or damaged starts again."""
+    """Return a branch's history. A missing or damaged history starts again as an empty one."""
     try:
         history = json.loads((branch_folder / HISTORY).read_bytes())
         refuse_later(_shown(branch_folder / HISTORY, 2), history["schema"], HISTORY_SCHEMA)
@@ -43,24 +43,27 @@ def read_history(branch_folder: Path) -> History:
 
 
 def lane_history(lane_folder: Path) -> LaneHistory:
-    """With the run that the folder holds, which a site of comfy-test 0.4 has in no history."""
+    """Return a lane's history, including the run in its folder, because a site of comfy-test 0.4 has no history."""
     outcome = read_outcome(lane_folder)
     history = read_history(lane_folder.parent).lanes.get(lane_folder.name, LaneHistory())
     return history.with_runs([outcome.run] if outcome else [])
 
 
 def write_lane_history(lane_folder: Path, history: LaneHistory) -> None:
+    """Store a lane's history in its branch's history.json."""
     lanes = read_history(lane_folder.parent).lanes | {lane_folder.name: history}
     document = History(lanes=dict(sorted(lanes.items())))
     (lane_folder.parent / HISTORY).write_bytes(f"{document.model_dump_json(indent=1)}\n".encode())
 
 
 def check_site_format(site: Path) -> None:
+    """Raise ConfigError if a newer version of comfy-test wrote the site in a newer format."""
     if (site / INDEX).is_file() and (mark := _SITE_MARK.search((site / INDEX).read_bytes())):
         refuse_later(f"The site's {INDEX}", int(mark[1]), SITE_SCHEMA)
 
 
 def is_our_index(file: Path) -> bool:
+    """Return whether comfy-test wrote this index page."""
     return bool(_SITE_MARK.search(file.read_bytes()))
 
 
@@ -69,7 +72,7 @@ def _shown(file: Path, parts: int) -> str:
 
 
 def _outcome(results: dict[str, Any], lane_folder: Path) -> LaneStatus:
-    # Gates read `success`, so that alone makes a pass.
+    # Gates read `success`, so only that key decides whether a run passed.
     verdict = "passed" if results["success"] is True else "broken" if results.get("verdict") == "broken" else "failed"
     names = ("timestamp", "duration_seconds", "commit_hash", "commit_time", "run_id", "run_url")
     given = {name: results.get(name) for name in names} | {"shortfall": shortfall_of(results, lane_folder)}

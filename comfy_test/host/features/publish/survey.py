@@ -1,4 +1,4 @@
-"""What a site's folder holds: <branch>/<lane>/results.json."""
+"""The code that reads a site's folder, which has the layout <branch>/<lane>/results.json."""
 
 from __future__ import annotations
 
@@ -16,17 +16,18 @@ FIRST_BRANCHES = ("main", "master")
 
 
 def branch_folders(site: Path) -> list[Path]:
-    """`main` first."""
+    """Return the site's folders that have published lanes, with `main` first."""
     found = [folder for folder in _folders_in(site) if lane_folders(folder)]
     return sorted(found, key=lambda folder: folder.name not in FIRST_BRANCHES)
 
 
 def lane_folders(branch_folder: Path) -> list[Path]:
+    """Return a branch's folders that have a results.json."""
     return [folder for folder in _folders_in(branch_folder) if (folder / RESULTS).is_file()]
 
 
 def read_branch(folder: Path) -> Branch:
-    """Its published lanes, and those that its newest run's config lists and that have no result."""
+    """Return a branch with its published lanes, and the lanes that its newest config lists but that have no result."""
     outcomes = {lane.name: read_outcome(lane) for lane in lane_folders(folder)}
     readable = {name: outcome for name, outcome in outcomes.items() if outcome}
     newest = newest_of(readable)

@@ -1,6 +1,6 @@
-"""The one rule for whether a run vouches for a commit: fresh, complete, and of exactly that commit's files.
+"""The rule for whether a run fully tests a commit: a fresh install, all checks, and exactly that commit's files.
 
-`publish`, `gate`, `promote` and the badge all go by it. A run that vouches for nothing is still shown, as `partial`.
+`publish`, `gate`, `promote` and the badge all use this rule. Any other run is still shown, as `partial`.
 """
 
 from __future__ import annotations
@@ -22,7 +22,10 @@ _NOT_FRESH = {
 
 
 def shortfall_of(results: dict[str, Any], lane_folder: Path) -> str | None:
-    """Why a run does not vouch for its commit, or None if it does. A run of comfy-test 0.4 has no lock to go by."""
+    """Return why a run does not fully test its commit, or None if it does.
+
+    A run of comfy-test 0.4 has no lock, so only its results are checked.
+    """
     provenance = results.get("provenance") or {}
     if not results.get("commit_hash"):
         return "It ran on a folder with no commit."
@@ -44,7 +47,7 @@ def shortfall_of(results: dict[str, Any], lane_folder: Path) -> str | None:
 
 
 def _narrowing(settings: Settings) -> str | None:
-    """What flags and variables took away from the checks that the config asks for."""
+    """Return a sentence about the checks of the config that flags or variables left out, if there are any."""
     if settings.only_workflow:
         return "It is partial: --workflow chose among the workflows."
     if not (settings.consumer_workflows and settings.developer_workflows):
@@ -54,7 +57,7 @@ def _narrowing(settings: Settings) -> str | None:
     config = settings.config
     asked = (
         *levels_in(config.get("levels"), bool(config.get("custom"))),
-        *["neighbours"] * bool(config.get("neighbours")),
+        *(["neighbours"] if config.get("neighbours") else []),
     )
     if left_out := [level for level in dict.fromkeys(asked) if level not in settings.levels]:
         return f"It is partial: a flag left out {listed(left_out)}."

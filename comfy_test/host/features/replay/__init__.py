@@ -1,1 +1,1 @@
-"""Runs that were stored: opening them, and running them again."""
+"""The code that opens stored runs and runs them again."""

@@ -1,4 +1,4 @@
-"""What a replay did not reproduce: the difference between its own lock and the one that it followed."""
+"""The things that a replay did not reproduce, found by comparing its lock with the original lock."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from comfy_test.model.lock import Distribution, Lock, LockedComfyUI, LockedPack
 
 
 def gaps_between(then: Lock, now: Lock, same_pack: bool, finished: bool = True) -> Iterator[str]:
-    """With another pack on trial, only the world counts."""
+    """Yield a sentence for each difference between two locks. With another pack, only the environment is compared."""
     if not finished:
         yield "The replay did not finish, so its packages, verdict and outputs were not compared."
     if then.tool_version != now.tool_version:

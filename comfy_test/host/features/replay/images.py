@@ -1,4 +1,4 @@
-"""The images of a stored run: the engine's own, else pulled by digest, else built again from the lock's inputs."""
+"""The images of a stored run: from the engine, or else pulled by digest, or else rebuilt from the lock's inputs."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ def images_of(
     trust: Trust,
     journal: Journal,
 ) -> Images:
+    """Return the images that a lock names, and pull or rebuild those that the engine lacks."""
     sidecar = None
     if spec.browser:
         found = locked.sidecar and _obtain(client, locked.sidecar, journal)
@@ -53,13 +54,16 @@ def images_of(
 
 
 def _is_for(locked: LockedImages, spec: ImageSpec) -> bool:
-    """A pack on trial may ask for other Debian packages, or the CUDA toolkit."""
+    """Return whether the locked image fits. A pack from --pack may need other Debian packages, or the CUDA toolkit."""
     inputs = locked.inputs
     return set(inputs.debian_packages) == set(spec.debian_packages) and inputs.cuda_toolkit == spec.cuda_toolkit
 
 
 def _obtain(client: DockerClient, locked: LockedImage, journal: Journal) -> Image | None:
-    """Only an image of ours, whatever a lock names; and of a recipe in which this version's code starts."""
+    """Find or pull a locked image, or return None.
+
+    Whatever the lock names, the image must be comfy-test's, with a recipe in which this version's code can start.
+    """
     if not stages.runs_in(locked.recipe):
         return None
     # Another kind of image store gives the same image another id, so what was pulled is looked up by its digest.
@@ -81,7 +85,10 @@ def _fetched(client: DockerClient, digest: str, journal: Journal) -> bool:
 
 
 def _with_comfyui(locked: LockedComfyUI, spec: ImageSpec, git: Git, trust: Trust, journal: Journal) -> ImageSpec:
-    """From wherever it can be had. A folder that the lock names counts only if it holds that very ComfyUI."""
+    """Return the spec with the locked ComfyUI, from any source that has it.
+
+    A folder that the lock names is used only if it has exactly that ComfyUI.
+    """
     if spec.lane.portable:
         return replace(spec, portable_version=version_in(locked.source))
     sources = spec.sources if locked.commit else replace(spec.sources, comfyui_date=locked.date)

@@ -1,4 +1,4 @@
-"""The world of a stored run. A lock may be a stranger's: it chooses no mount, no secret and no file of the host's."""
+"""The resolver that repeats a stored run. A lock is untrusted, so it chooses no mount, secret or file of the host."""
 
 from __future__ import annotations
 
@@ -37,21 +37,25 @@ from comfy_test.model.secrets import MASK
 
 _VERDICTS = {"passed": "passed", "failed": "failed", "broken": "was broken"}
 _REPLAYED_LIMITS = ("install_seconds", "boot_seconds", "constructors_seconds", "hook_seconds")
-"""The others guard this machine, so they are its user's to raise."""
+"""The limits that a lock may set. The others protect this machine, so only its user may raise them."""
 
 
 class ReplayResolver(Resolver):
+    """A resolver that takes the pack, images, packages and settings from a stored run's lock."""
+
     def __init__(self, stored: StoredRun, other_pack: str | None, own: Request, scratch: Path) -> None:
-        """`own` is what this machine's user gives: sources, secrets and the logs folder."""
+        """Build the request from the lock. `own` has this user's sources, secrets and logs folder."""
         self._stored, self._lock, self._other_pack = stored, stored.lock, other_pack
         super().__init__(self._request(own, scratch), scratch)
 
     def pack(self) -> Checkout:
+        """Return the pack from --pack, or else the stored copy, or else a clone of the locked commit."""
         assert self._lock.pack is not None
         if self._other_pack:
             other = open_pack(self.request, self.scratch, self.git)
             self.pack_is_untrusted = other.root.is_relative_to(self.scratch.resolve())
-            return replace(other, name=self._lock.pack.name)  # Its folder's name is part of the world.
+            # The folder's name is part of the environment that is replayed.
+            return replace(other, name=self._lock.pack.name)
         self.pack_is_untrusted = True
         if pack := self._find(self._lock.pack):
             return pack
@@ -61,14 +65,17 @@ class ReplayResolver(Resolver):
         )
 
     def begin(self, journal: Journal) -> None:
+        """Log which run is replayed."""
         journal.step(
             f"Replaying run {self._lock.run_id} of {self._lock.timestamp}, which {_VERDICTS[self._lock.verdict]}"
         )
 
     def user_named(self, peer: str) -> bool:
+        """Return whether the user chose a peer. Only a local pack from --pack counts, and never the lock."""
         return not self.pack_is_untrusted and peer not in (neighbour.name for neighbour in self.request.neighbours)
 
     def peer(self, name: str, peer: PeerPack, journal: Journal) -> Checkout:
+        """Return a peer pack as the stored run had it, unless the pack from --pack pins another commit."""
         then = self._lock.peers.get(name)
         if then is None or (self._other_pack and peer.commit not in (None, then.commit)):
             return super().peer(name, peer, journal)
@@ -76,17 +83,20 @@ class ReplayResolver(Resolver):
         return kept or super().peer(name, peer.model_copy(update={"commit": then.commit}), journal)
 
     def images(self, client: DockerClient, spec: ImageSpec, journal: Journal) -> Images:
+        """Return the locked images, or choose them as usual if the stored run had none."""
         if not (self._lock.images and self._lock.comfyui):
             return super().images(client, spec, journal)
         return images_of(client, self._lock.images, self._lock.comfyui, spec, self.git, self.request.trust, journal)
 
     def job(self, job: Job) -> Job:
-        # Never `by_name`: a lock is no word of the user's that generated graphs may have the network.
+        """Return the job with its packages pinned to the locked versions."""
+        # `by_name` is never set, because only the user, and not a lock, may give generated graphs the network.
         exercise = ExerciseJob(when_idle=bool(self._lock.settings and self._lock.settings.exercise_when_idle))
         then = {"image_packages": self._lock.image_packages, "pins": self._lock.packages}
         return job.model_copy(update={**then, "exercise": exercise})
 
     def conclude(self, journal: Journal, folder: Path) -> None:
+        """Emit an event that lists what the replay did not reproduce."""
         results, same_pack = results_so_far(folder), self._other_pack is None
         now = lock_of(read_journal(folder / EVENTS), results)
         gaps = tuple(gaps_between(self._lock, now, same_pack, finished=not results.reason))
@@ -120,7 +130,8 @@ class ReplayResolver(Resolver):
             own.trust.require_sources(chosen)
             sources = replace(sources, **chosen)
         only = (settings.only_workflow,) if isinstance(settings.only_workflow, str) else settings.only_workflow or ()
-        on_cuda = lane_named(settings.lane, lanes()).backend == "cuda"  # Its default build may have changed since.
+        # The default build of a CUDA lane may have changed since the stored run.
+        on_cuda = lane_named(settings.lane, lanes()).backend == "cuda"
         origins = {name: peer.origin for name, peer in lock.peers.items()}
         wheels = self._stored.folder / KEPT_WHEELS
         has_wheels = wheels.is_dir() and not any(p.is_symlink() for p in (wheels.parent, wheels, *wheels.iterdir()))

@@ -1,4 +1,4 @@
-"""Opens a stored run: a lane's folder or one above it, a lock file, a CI artifact's zip, or a published address."""
+"""The code that opens a stored run from a folder, a lock file, a CI artifact's zip or a published address."""
 
 from __future__ import annotations
 
@@ -28,14 +28,16 @@ _LANES_UNDER = ("", "*/", "*/*/", "*/*/*/")
 
 @dataclass(frozen=True)
 class StoredRun:
+    """An opened stored run, with its lock."""
+
     shown: str
-    """Its source, as messages name it."""
+    """The run's source, as messages show it."""
     lock: Lock
     folder: Path
-    """The lane's folder. Of a published run it holds only the lock and the results."""
+    """The lane's folder. For a published run, it has only the lock and the results."""
 
     def results(self) -> TestResult | None:
-        """None if there are none of this run's beside the lock."""
+        """Return the run's results, or None if they are not beside the lock."""
         file = self.folder / RESULTS
         results = read_stored(TestResult, _read(file), f"The {RESULTS} of {self.shown}") if file.is_file() else None
         return results if results and results.run_id == self.lock.run_id else None
@@ -43,7 +45,7 @@ class StoredRun:
 
 @contextmanager
 def open_stored(source: str, sources: Sources, lane: str | None = None) -> Iterator[StoredRun]:
-    """`lane` chooses among several."""
+    """Yield the stored run at `source`, downloaded and unzipped if necessary. `lane` chooses among several lanes."""
     shown = without_credentials(source)
     with scratch_folder() as scratch:
         remote = source.lower().startswith(("http://", "https://"))
@@ -79,14 +81,14 @@ def _lock_under(folder: Path, shown: str, lane: str | None) -> Path:
 def _read(file: Path) -> bytes:
     try:
         if file.stat().st_size > LARGEST_DOCUMENT:
-            raise ConfigError(f"{file} is over {LARGEST_DOCUMENT >> 20} MiB, which no run's {file.name} is.")
+            raise ConfigError(f"{file} is over {LARGEST_DOCUMENT >> 20} MiB, which is too large for a {file.name}.")
         return file.read_bytes()
     except OSError as error:
         raise ConfigError(f"{file} can't be read: {error.strerror}.") from None
 
 
 def _unzip(file: Path, into: Path, shown: str) -> Path:
-    """zipfile makes no links, and nothing outside the folder."""
+    """Unzip an untrusted archive. This is safe because zipfile creates no links, and nothing outside the folder."""
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > LARGEST_ARCHIVE:
@@ -98,7 +100,7 @@ def _unzip(file: Path, into: Path, shown: str) -> Path:
 
 
 def lane_address(url: str) -> str:
-    """The lane's folder on a site, from its report's address or from a dashboard's `#branch/lane/workflow`."""
+    """Return the URL of a lane's folder, from its report's URL or from a dashboard's `#branch/lane/workflow`."""
     parts = urlsplit(url)
     page = PurePosixPath(parts.path)
     path = str(page.parent) if page.name in (LOCK, RESULTS, "index.html") else parts.path
@@ -131,7 +133,7 @@ def _fetch(url: str, file: Path, most: int, sources: Sources) -> bool:
             with file.open("wb") as out:
                 for chunk in response.iter_content(2**20):
                     if out.tell() + len(chunk) > most:
-                        raise ConfigError(f"{shown} is over {most >> 20} MiB, which no run's {file.name} is.")
+                        raise ConfigError(f"{shown} is over {most >> 20} MiB, which is too large for a {file.name}.")
                     out.write(chunk)
     except requests.RequestException as error:
         cause = without_credentials(str(error))

@@ -1,1 +1,1 @@
-"""Many packs in one go, on any site. Start at sweep.py."""
+"""The sweep, which tests many packs in one command with any launcher. Start reading at `sweep.py`."""

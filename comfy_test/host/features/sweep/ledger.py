@@ -1,4 +1,7 @@
-"""sweep.jsonl: what a sweep was asked, and where each pack's run lies. Lines are only added, so a kill loses none."""
+"""The file sweep.jsonl, which records a sweep's settings and the folder of each pack's run.
+
+Lines are only appended, so a killed process loses none.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,7 @@ SCHEMA = 1
 
 
 class Asked(Data):
-    """The first line, and again at each --resume."""
+    """The ledger's line with a sweep's packs and settings. It is written first, and again at each --resume."""
 
     type: Literal["asked"] = "asked"
     schema_version: int = Field(default=SCHEMA, alias="schema")
@@ -30,17 +33,19 @@ class Asked(Data):
 
 
 class Placed(Data):
+    """The ledger's line that says in which folder a pack's lanes run."""
+
     type: Literal["placed"] = "placed"
     pack: str
     folder: str
-    """The run's, from the logs folder."""
+    """The run's folder, relative to the logs folder."""
     lanes: tuple[str, ...]
     content_hash: str | None = None
-    """None if the pack could not be had."""
+    """The hash of the pack's files, or None if the pack could not be opened."""
 
 
 class Pinned(Data):
-    """The commit that a name of ComfyUI's meant, or the release that `latest` did, when the sweep first needed it."""
+    """The ledger's line with the commit or release that a name such as `latest` meant when it was first needed."""
 
     type: Literal["pinned"] = "pinned"
     ref: str
@@ -51,6 +56,8 @@ _Line = Annotated[Asked | Placed | Pinned, Field(discriminator="type")]
 
 
 class Ledger:
+    """A sweep's sweep.jsonl, which is read on opening and can be appended to from several threads."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self._file = folder, folder / LEDGER
         self.asked: list[Asked] = []
@@ -62,12 +69,14 @@ class Ledger:
             self._read()
 
     def add(self, line: Asked | Placed | Pinned) -> None:
+        """Append a line to the file, and apply it to the state in memory."""
         with self._writing, self._file.open("ab") as file:
-            file.truncate(self._whole_bytes)  # A last line that a kill cut short.
+            file.truncate(self._whole_bytes)  # This drops a last line that a killed process left incomplete.
             self._whole_bytes += file.write(line.model_dump_json().encode() + b"\n")
             self._take(line)
 
     def folder_of(self, placed: Placed) -> Path:
+        """Return the folder that has a pack's lanes."""
         return self.folder.parent / placed.folder
 
     def _read(self) -> None:
@@ -86,11 +95,11 @@ class Ledger:
 
     def _take(self, line: Asked | Placed | Pinned) -> None:
         if isinstance(line, Asked):
-            self.asked[1:] = [line]  # The first, and the latest.
+            self.asked[1:] = [line]  # Only the first and the latest of these lines are kept.
         elif isinstance(line, Pinned):
             self.commits[line.ref] = line.commit
         else:
-            # --resume empties an unfinished lane's folder, so it must be one of this logs folder's.
+            # --resume empties an unfinished lane's folder, so that folder must be inside this logs folder.
             parts = (*line.folder.split("/"), *line.lanes)
             if len(parts) != 2 + len(line.lanes) or any(not p.strip(".") or os.path.basename(p) != p for p in parts):  # noqa: PTH119
                 raise ValueError(line.folder)

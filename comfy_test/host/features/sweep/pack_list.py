@@ -1,4 +1,4 @@
-"""--packs-from: one pack a line, or ComfyUI-Manager's custom-node-list.json."""
+"""The file of --packs-from, which has one pack per line or is ComfyUI-Manager's custom-node-list.json."""
 
 from __future__ import annotations
 
@@ -20,13 +20,15 @@ _COMMENT = re.compile(r"(^|\s)#(\s|$).*|^\s*#.*")
 
 @dataclass(frozen=True)
 class PackList:
+    """The packs that a sweep is asked to test."""
+
     packs: tuple[str, ...]
     left_out: tuple[str, ...] = ()
-    """Titles in the Manager's list that are no git repository."""
+    """The titles of the entries in the Manager's list that are not git repositories."""
 
 
 def pack_list(named: Sequence[str], file: Path | None) -> PackList:
-    """Those on the command line, and then the file's."""
+    """Return the packs from the command line, followed by those in `file`."""
     for pack in named:
         if not (url_of(pack) or _is_folder(Path(pack).expanduser())):
             raise ConfigError(f"'{pack}' is not a folder, an owner/repo on GitHub or a git URL.")
@@ -35,11 +37,12 @@ def pack_list(named: Sequence[str], file: Path | None) -> PackList:
 
 
 def read_pack_list(file: Path) -> PackList:
+    """Return the packs in a file of either format, or raise ConfigError if it is invalid or empty."""
     try:
-        with file.expanduser().open("rb") as stream:  # It may be a pipe, which has no size.
+        with file.expanduser().open("rb") as stream:  # The file may be a pipe, which has no size to check first.
             content = stream.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
-            raise ConfigError(f"{file} is over {MAX_BYTES >> 20} MiB, which no list of packs is.")
+            raise ConfigError(f"{file} is over {MAX_BYTES >> 20} MiB, which is too large for a list of packs.")
         text = content.decode("utf-8-sig")
     except OSError as error:
         raise ConfigError(f"{file} can't be read: {error.strerror}.") from None
@@ -47,14 +50,14 @@ def read_pack_list(file: Path) -> PackList:
         raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     found = _managers(file, text) if text.lstrip().startswith(("{", "[")) else _lines(file, text)
     if not found.packs:
-        raise ConfigError(f"{file} names no pack. Write one a line: a folder, owner/repo or a git URL.")
+        raise ConfigError(f"{file} names no pack. Write one per line: a folder, owner/repo or a git URL.")
     if len(found.packs) > MAX_PACKS:
         raise ConfigError(f"{file} names over {MAX_PACKS:,} packs. Split it.")
     return found
 
 
 def key_of(pack: str) -> str:
-    """The same for each spelling of one pack, and fit to show."""
+    """Return a key that is the same for each spelling of one pack, and that has no credentials."""
     folder = Path(pack or ".").expanduser()
     if (url := url_of(pack)) is None or _is_folder(folder):
         return str(folder.resolve())
@@ -63,7 +66,7 @@ def key_of(pack: str) -> str:
 
 
 def each_once(packs: Iterable[str]) -> dict[str, str]:
-    """By key, in order."""
+    """Return the packs by key, in order and without duplicates."""
     found: dict[str, str] = {}
     for pack in packs:
         found.setdefault(key_of(pack).encode(errors="backslashreplace").decode(), pack)
@@ -75,7 +78,7 @@ def _lines(file: Path, text: str) -> PackList:
     for number, line in enumerate(text.splitlines(), 1):
         if not (pack := _COMMENT.sub("", line).strip().strip('"')):
             continue
-        # As in any file that names others, a folder is looked for beside it first.
+        # A relative folder is first looked for beside the list, and then in the current folder.
         places = (file.expanduser().parent / Path(pack).expanduser(), Path(pack).expanduser())
         folder = next(filter(_is_folder, places), None) if "\0" not in pack else None
         if not (folder or (url_of(pack) and pack.isprintable())):
@@ -104,7 +107,7 @@ def _managers(file: Path, text: str) -> PackList:
 
 
 def _repositories(entry: dict[str, Any]) -> list[str]:
-    """Strangers write this list, so it never names a folder of the host's, nor uses the host's SSH keys."""
+    """Return an entry's git URLs. The list is untrusted, so it may not name a local folder or use SSH keys."""
     files = entry.get("files") or [entry.get("reference")]
     if str(entry.get("install_type", "git-clone")).strip().lower() != "git-clone" or not isinstance(files, list):
         return []
@@ -115,5 +118,5 @@ def _repositories(entry: dict[str, Any]) -> list[str]:
 def _is_folder(path: Path) -> bool:
     try:
         return path.is_dir()
-    except OSError:  # A name too long for one.
+    except OSError:  # The text is too long to be a folder's name.
         return False

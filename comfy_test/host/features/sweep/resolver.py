@@ -1,4 +1,4 @@
-"""A sweep's world. Its packs all meet the same versions, though `latest` moves while it runs or waits to be resumed."""
+"""The resolver that gives all packs of a sweep the same versions, even if `latest` changes before the sweep ends."""
 
 from __future__ import annotations
 
@@ -25,12 +25,15 @@ _FRONTEND = "the frontend"
 
 
 class Pins:
+    """The versions of ComfyUI, torch and the frontend that a sweep has pinned in its ledger."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._found: dict[str, ComfyUI | None] = {}
         self._looking = threading.Lock()
 
     def pinned(self, spec: ImageSpec, git: Git, journal: Journal) -> ImageSpec:
+        """Return the spec with the sweep's pinned versions, and pin those that are needed for the first time."""
         ref = spec.comfyui_version
         with self._looking:
             if ref not in self._found:
@@ -39,7 +42,7 @@ class Pins:
         return replace(spec, comfyui=self._found[ref])
 
     def _exact(self, spec: ImageSpec, journal: Journal) -> ImageSpec:
-        """With the newest torch and frontend as they were when the sweep first needed them."""
+        """Return the spec with the torch and frontend that were newest when the sweep first needed them."""
         known, torch = self._ledger.commits, _torch_of(spec)
         if spec.torch_version == LATEST and not spec.lane.portable:
             if torch not in known:
@@ -58,7 +61,7 @@ class Pins:
         except UnreachableError:
             if ref in known:
                 raise
-            return None  # The site says what it does about that.
+            return None  # The launcher then looks for a local image, and reports what it does.
         if found.commit and ref not in known:
             self._ledger.add(Pinned(ref=ref, commit=found.commit))
         elif not found.commit and _content_of(spec) not in known:
@@ -67,7 +70,7 @@ class Pins:
 
 
 def is_outdated(ledger: Ledger, request: Request) -> bool:
-    """Whether a name that the sweep pinned means another version by now, or can't be looked up."""
+    """Return whether a name that the sweep pinned now means another version, or can't be looked up."""
     git, unread, known = Git(request.sources), Journal(io.StringIO()), ledger.commits
     now: dict[str, str | None] = {}
     try:
@@ -92,14 +95,17 @@ def _torch_of(spec: ImageSpec) -> str:
 
 
 def _content_of(spec: ImageSpec) -> str:
-    """Returns the ledger's name for a ComfyUI that has no commit."""
+    """Return the ledger's name for a ComfyUI that has no commit."""
     return "the portable bundle" if spec.lane.portable else "the plain folder"
 
 
 class SweepResolver(Resolver):
+    """A resolver that uses the versions that its sweep has pinned."""
+
     def __init__(self, request: Request, scratch: Path, pins: Pins) -> None:
         super().__init__(request, scratch)
         self._pins = pins
 
     def spec(self, spec: ImageSpec, journal: Journal) -> ImageSpec:
+        """Return the image spec with the sweep's pinned versions."""
         return self._pins.pinned(spec, self.git, journal)

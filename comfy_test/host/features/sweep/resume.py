@@ -1,4 +1,4 @@
-"""A sweep's folder: a new one, or the one to resume."""
+"""The code that creates a sweep's folder, or finds the one to resume."""
 
 from __future__ import annotations
 
@@ -26,14 +26,17 @@ from comfy_test.model.finding import listed
 
 @contextmanager
 def opened(request: Request, packs: tuple[str, ...], left_out: tuple[str, ...], resume: bool) -> Iterator[Ledger]:
-    """With nothing to resume, a new sweep begins, so that a script can always pass --resume."""
+    """Lock a new or resumed sweep's folder, and yield its ledger.
+
+    If there is nothing to resume, a new sweep begins, so that a script can always pass --resume.
+    """
     settings = resume_key(request)
     folder = _to_resume(request, settings, packs) if resume else None
     folder = folder or claim_run_folder(request.logs, "sweep", None, datetime.now()).parent
     try:
         lock = FileLock(folder / ".lock", blocking=False).acquire()
     except Timeout:
-        raise ConfigError(f"Another comfy-test is still working on {folder}. Let it end, or end it.") from None
+        raise ConfigError(f"Another comfy-test is still working on {folder}. Wait for it, or stop it.") from None
     with lock:
         ledger, now = Ledger(folder), datetime.now(timezone.utc).isoformat(timespec="seconds")
         ledger.add(Asked(timestamp=now, settings=settings, packs=packs, left_out=left_out))
@@ -41,7 +44,7 @@ def opened(request: Request, packs: tuple[str, ...], left_out: tuple[str, ...], 
 
 
 def sweep_of(file: Path, logs: Path) -> Path | None:
-    """The latest sweep of the logs folder, if the file is in one of its runs."""
+    """Return the folder of the latest sweep, if `file` is in one of that sweep's runs."""
     for ledger in map(Ledger, _sweeps_in(logs)[:1]):
         if any(file.is_relative_to(ledger.folder_of(placed)) for placed in ledger.placed.values()):
             return ledger.folder
@@ -49,7 +52,7 @@ def sweep_of(file: Path, logs: Path) -> Path | None:
 
 
 def _sweeps_in(logs: Path) -> list[Path]:
-    """The one that was last worked on comes first."""
+    """Return the sweeps in a logs folder, the most recently changed first."""
     files = sorted(logs.glob(f"sweep-*/{LEDGER}"), key=lambda file: file.stat().st_mtime_ns, reverse=True)
     return [file.parent for file in files if file.stat().st_size]
 
@@ -65,17 +68,20 @@ def _to_resume(request: Request, settings: dict[str, Any], packs: tuple[str, ...
                 if not (unlike or _has_ended(ledger)):
                     unlike = f"{folder} was begun with another {listed(flags)}"
     if unlike:
-        raise ConfigError(f"{unlike}. Give the same flags to resume it, or leave out --resume to begin anew.")
+        raise ConfigError(f"{unlike}. Give the same flags to resume it, or leave out --resume to start again.")
     return None
 
 
 def _has_ended(ledger: Ledger) -> bool:
-    """Each lane has had its turn. A broken one counts, as some pack of a long list is always broken."""
+    """Return whether every lane has run. A broken lane counts, because a long list always has a broken pack."""
     return {"not run", "interrupted"}.isdisjoint(standing_of(ledger).counts)
 
 
 def resume_key(request: Request) -> dict[str, Any]:
-    """What bears on a verdict. A variable's value may be private, so only a hash of them all is kept."""
+    """Return the settings that can affect a verdict, which must be unchanged to resume a sweep.
+
+    The value of a variable may be private, so only a hash of all variables is kept.
+    """
     config = request.config.read_bytes() if request.config and request.config.is_file() else None
     repo = request.sources.comfyui_repo
     return {

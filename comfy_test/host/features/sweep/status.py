@@ -1,4 +1,4 @@
-"""How a sweep stands, read from its lanes' folders one at a time."""
+"""The status of a sweep, which is read from its lanes' folders one at a time."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _LAST_WRITTEN = "junit.xml"
 
 
 def results_in(lane: Path) -> TestResult | None:
-    """None unless the lane's folder was written to the end."""
+    """Return a lane's results, or None if its folder was not written completely."""
     try:
         if (lane / _LAST_WRITTEN).stat().st_size:
             return read_stored(TestResult, (lane / "results.json").read_bytes(), str(lane / "results.json"))
@@ -28,6 +28,7 @@ def results_in(lane: Path) -> TestResult | None:
 
 
 def ledger_in(folder: Path) -> Ledger:
+    """Return the ledger in a sweep's folder, or raise ConfigError if there is none."""
     ledger = Ledger(folder) if (folder / LEDGER).is_file() else None
     if not (ledger and ledger.asked):
         raise ConfigError(f"{folder} is not a sweep's folder: it has no {LEDGER}.")
@@ -35,6 +36,7 @@ def ledger_in(folder: Path) -> Ledger:
 
 
 def runs_of(ledger: Ledger) -> Iterator[LaneRun]:
+    """Yield the finished lanes of a sweep, in the order of its packs."""
     for key in ledger.asked[-1].packs:
         placed = ledger.placed.get(key)
         for folder in [ledger.folder_of(placed) / lane for lane in placed.lanes] if placed else ():
@@ -43,7 +45,7 @@ def runs_of(ledger: Ledger) -> Iterator[LaneRun]:
 
 
 def standing_of(ledger: Ledger, seen_from: Path | None = None) -> Standing:
-    """Its links lead from `seen_from`, which is the sweep's own folder unless given."""
+    """Return a sweep's table of packs and lanes. Links are relative to `seen_from`, or else to the sweep's folder."""
     asked, rows = ledger.asked[-1], []
     for key in asked.packs:
         cells = dict.fromkeys(asked.settings["--lane"], Cell("not run"))
@@ -55,6 +57,7 @@ def standing_of(ledger: Ledger, seen_from: Path | None = None) -> Standing:
 
 
 def write_sweep_page(ledger: Ledger, against: Ledger | None = None) -> tuple[Standing, Standing | None]:
+    """Write a sweep's index.html. Return its status, and that of the sweep that it is compared with."""
     now, earlier = standing_of(ledger), standing_of(against, ledger.folder) if against else None
     (ledger.folder / "index.html").write_bytes(sweep_page(now, earlier).encode(errors="replace"))
     return now, earlier
@@ -63,7 +66,7 @@ def write_sweep_page(ledger: Ledger, against: Ledger | None = None) -> tuple[Sta
 def _cell(lane: Path, seen_from: Path) -> Cell:
     try:
         address = Path(os.path.relpath(lane, seen_from)).parts
-    except ValueError:  # On another drive.
+    except ValueError:  # On Windows, a folder on another drive has no relative path.
         address = ()
     results = results_in(lane)
     return cell_of(results, address) if results else Cell("not run")

@@ -1,4 +1,4 @@
-"""Runs many packs, some lanes at a time. A pack is fetched when its turn comes, and forgotten when it is done."""
+"""The code that runs many packs, several lanes at a time. A pack is fetched only when it is next, and then removed."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from comfy_test.model.levels import level_named
 
 
 def check_flags(request: Request) -> None:
-    """What would be wrong for every pack is said once, before the first."""
+    """Raise ConfigError for flags that would be wrong for every pack, so that the error is shown only once."""
     list(variants_of(request, PackConfig()))
     levels_in(request.levels, hook=False)
     if request.last_level:
@@ -44,6 +44,8 @@ def check_flags(request: Request) -> None:
 
 
 class Sweep:
+    """A run of many packs that records its progress in a ledger."""
+
     def __init__(
         self,
         launcher: Launcher,
@@ -57,7 +59,10 @@ class Sweep:
         self._pins = Pins(ledger)
 
     def run(self, packs: Mapping[str, str]) -> None:
-        """`packs` are by key. Those that were under way come first, as their Jobs won't wait for ever."""
+        """Run the unfinished lanes of the packs, which are given by key.
+
+        Packs that were already running come first, because their Kubernetes Jobs wait only for a limited time.
+        """
         running = [key for key in packs if any(map(_was_cut_short, self._lane_folders(key)))]
         with scratch_folder() as scratch:
             opening = (partial(self._open, key, packs[key], scratch) for key in dict.fromkeys([*running, *packs]))
@@ -65,7 +70,7 @@ class Sweep:
 
     def _open(self, key: str, spec: str, scratch: Path) -> list[Task]:
         request, earlier = replace(self._request, pack=spec), self._ledger.placed.get(key)
-        # A folder of the user's may have been edited since, and is looked at again.
+        # The user may have edited a local folder since, so it is read again.
         if earlier and all(map(_is_finished, self._lane_folders(key))) and not Path(spec).expanduser().is_dir():
             return []
         with ExitStack() as held:
@@ -77,7 +82,7 @@ class Sweep:
                 config = read_config(pack.root, pack.source.files, request.config)
                 plans = plan_run(request, pack, config, resolver.git)
                 content_hash = locked(pack).content_hash
-            except Exception as error:  # noqa: BLE001 - the boundary of one pack: the others go on.
+            except Exception as error:  # noqa: BLE001 - One pack's error must not stop the other packs.
                 self._give_up(key, request, error)
                 return []
             lanes = tuple(plan.name for plan in plans)
@@ -97,7 +102,8 @@ class Sweep:
         def lane(plan: Plan) -> list[Task]:
             try:
                 done: LaneRun | None = run.lane(plan)
-            except ConfigError:  # The pack's own, as when it names a ComfyUI that there isn't. Its results say so.
+            # This pack's config is wrong, for example about its ComfyUI version. Its results say so.
+            except ConfigError:
                 done = None
             with ending:
                 left.remove(plan.name)
@@ -121,7 +127,7 @@ class Sweep:
             self._after_lane(run)
 
     def _abandon(self, key: str) -> None:
-        """What still runs of a pack that has changed since."""
+        """Remove the lanes that still run for a pack that has changed since they started."""
         for folder in filter(_was_cut_short, self._lane_folders(key)):
             self._launcher.clear(folder)
 
@@ -135,7 +141,7 @@ class Sweep:
 
 
 def _is_finished(lane: Path) -> bool:
-    """A broken lane is not: it said nothing about the pack."""
+    """Return whether a lane has a final verdict. A broken lane has none, because it says nothing about the pack."""
     results = results_in(lane)
     return bool(results and results.verdict != "broken" and not results.interrupted)
 

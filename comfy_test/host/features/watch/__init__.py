@@ -1,1 +1,1 @@
-"""`docker run --watch`: one lane, and a run in it for each save."""
+"""The work of `docker run --watch`, which keeps one lane and runs the pack in it after each save."""

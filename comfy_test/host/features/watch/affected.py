@@ -1,6 +1,7 @@
-"""How much of a run a save calls for. What failed last time always runs again, so a pass speaks for the whole pack.
+"""The code that waits for a saved file, and decides how much of the run must be repeated.
 
-Waits for a file that a run reads to be saved. By looking, since mounts and shared folders send no events.
+Whatever failed last time always runs again, so a pass is valid for the whole pack. Files are polled, because mounts and
+shared folders send no file system events.
 """
 
 from __future__ import annotations
@@ -37,22 +38,23 @@ Stamps = dict[str, object]
 
 _LOOK_SECONDS = 0.1
 _IDLE_SHARE = 0.9
-"""In a large pack one look takes long, and the next comes that much later."""
+"""The share of time spent sleeping. One scan of a large pack is slow, so the pause after it is longer."""
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What a lane was given."""
+    """The plan, files and wheels that a lane was given."""
 
     plan: Plan
     files: dict[str, str | None]
-    """Each with its hash; a folder with none."""
+    """The hash of each file, by path. A folder has None."""
     installed_from: frozenset[str]
     """The files and folders that the requirements name."""
     wheels: tuple[object, ...]
 
     @classmethod
     def of(cls, plan: Plan, pack: Checkout, wheels: tuple[object, ...] = ()) -> Contents:
+        """Return the contents of a lane that gets this plan and this pack."""
         named = {
             posixpath.normpath(posixpath.join(folder, word))
             for line in all_requirements(pack.source)
@@ -64,7 +66,10 @@ class Contents:
 
 
 def change_between(old: Contents, new: Contents, last: TestResult) -> Change | str:
-    """`last` is the run of `old`. Returns the reason if it takes a new lane."""
+    """Return what must run again in the same lane, or else the reason why a new lane is needed.
+
+    `last` is the result of the run of `old`.
+    """
     changed = [name for name, digest in new.files.items() if digest and old.files.get(name) != digest]
     removed = [name for name, digest in old.files.items() if name not in new.files or (digest and not new.files[name])]
     saved = {*changed, *(name for name in removed if old.files[name])}
@@ -80,7 +85,7 @@ def change_between(old: Contents, new: Contents, last: TestResult) -> Change | s
         return Change(reach="code", **files)
     if any(found not in in_browser and found.level != "javascript" for found in failures):
         return Change(reach="code", **files)
-    # A script may throw only once in a page, and what it threw as the page opened belongs to no workflow.
+    # A script may throw only once in a page, and an error from the page's load belongs to no workflow.
     if others or any(not found.workflow or found.code.startswith(_OF_THE_PAGE) for found in failures):
         return Change(reach="scripts", **files)
     unsettled = {found.workflow for found in failures} | {each.name for each in last.workflows if each.status == "fail"}
@@ -126,30 +131,36 @@ def _hash(member: Member) -> str | None:
 
 
 def stamps_of(request: Request) -> Stamps:
+    """Return the modification time, size and mode of every file that a run reads."""
     root = Path(request.pack).expanduser().resolve()
     apart = [request.logs.resolve(), workspaces_folder().resolve()]
     try:
         listed = Checkout(root.name, root, list_files(root, Git(request.sources), apart, request.max_pack_bytes))
         members = as_sent(listed, "registry" if "registry" in request.install_as else "git").files.members
         files = [member.content for member in members if isinstance(member.content, Path)]
-        if request.config:  # Workflows are looked for beside it.
+        if request.config:  # Workflows are also looked for beside the config.
             files += [request.config, *request.config.parent.glob("*/*.json")]
         return {**stamps_in(files), **{m.name: m.link for m in members if m.link}, **wheel_stamps(request)}
-    except (ConfigError, OSError) as error:  # The next run says so, once.
+    except (ConfigError, OSError) as error:  # The next run reports this error, once.
         return {"": str(error)}
 
 
 def wheel_stamps(request: Request) -> Stamps:
+    """Return the stamps of the files in the folder of local wheels."""
     return stamps_in(sorted(request.local_wheels.glob("*")) if request.local_wheels else [])
 
 
 def stamps_in(files: list[Path]) -> Stamps:
+    """Return a stamp for each file, which changes when the file is saved."""
     statuses = ((file, file.stat()) for file in files)
     return {str(file): (status.st_mtime_ns, status.st_size, status.st_mode, status.st_ino) for file, status in statuses}
 
 
 def next_save(request: Request, seen: Stamps) -> Stamps:
-    """Returns once two looks agree, since an editor or git writes in several steps."""
+    """Wait until the files differ from `seen`, and return their stamps.
+
+    Two scans in a row must agree, because an editor or git writes in several steps.
+    """
     last = seen
     while True:
         began = time.monotonic()

@@ -1,4 +1,4 @@
-"""A Docker engine on which the lane of one run stays for the next."""
+"""The Docker launcher of --watch, which keeps the lane of one run for the next run."""
 
 from __future__ import annotations
 
@@ -29,18 +29,21 @@ class _Kept:
     entries: Iterator[LaneEntry]
     contents: Contents
     run_id: str
-    """Of the last run in it."""
+    """The id of the last run in the lane."""
     results: TestResult | None = None
     rounds: int = 0
 
 
 class WatchLauncher(DockerLauncher):
+    """A Docker launcher that reuses its lane for as long as no new install is needed."""
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._held = ExitStack()
         self._kept: _Kept | None = None
 
     def run(self, attempt: LaneAttempt) -> None:
+        """Run an attempt in the kept lane, or in a new lane if the change needs one."""
         besides = (wheel_stamps(attempt.resolver.request), *map(locked, attempt.peers))
         contents = Contents.of(attempt.plan, attempt.pack, besides)
         with engine_errors():
@@ -54,11 +57,12 @@ class WatchLauncher(DockerLauncher):
             attempt.keep_workspace(kept.placed.executor)
 
     def note(self, results: TestResult) -> None:
-        """Of each run. One that never reached the lane says nothing of it."""
+        """Remember a run's results, unless that run never reached the kept lane."""
         if self._kept and self._kept.run_id == results.run_id:
             self._kept.results = results
 
     def end(self) -> None:
+        """Remove the kept lane."""
         self._kept = None
         self._held.close()
 

@@ -1,4 +1,4 @@
-"""Runs a pack, and again after each save, until it is interrupted."""
+"""The loop that runs a pack again after each save, until it is interrupted."""
 
 from __future__ import annotations
 
@@ -27,16 +27,19 @@ from comfy_test.model.job import Job
 
 KEPT_ROUNDS = 20
 IDLE_SECONDS = 2 * 3600
-"""Then the lane ends by itself, as it must if the host was killed. A later save starts a new one."""
+"""The time after which an idle lane ends itself, in case the host was killed. A later save starts a new lane."""
 
 
 class Watch:
+    """A series of runs of one local pack, which share a lane."""
+
     def __init__(self, request: Request, launcher: WatchLauncher, clones: Path) -> None:
         self._request, self._launcher, self._clones = request, launcher, clones
         self._seen = stamps_of(request)
         self._rounds: deque[Path] = deque()
 
     def run(self, listeners: Iterable[Listener]) -> LaneRun:
+        """Run the pack once, and remove the oldest run folder if too many are kept."""
         [run] = run_on(lambda _: self._launcher, self._request, listeners, partial(_WatchResolver, clones=self._clones))
         self._launcher.note(run.results)
         if run.results.provenance.install_mode == "watch":
@@ -46,12 +49,13 @@ class Watch:
         return run
 
     def wait_for_a_save(self) -> None:
-        """One that came during the last run counts."""
+        """Wait until a file is saved. A save during the last run counts too."""
         self._seen = next_save(self._request, self._seen)
 
 
 @contextmanager
 def watching(request: Request) -> Iterator[Watch]:
+    """Yield a watch of a local pack, and remove its lane afterwards."""
     if not Path(request.pack).expanduser().is_dir():
         raise ConfigError(f"--watch needs a folder to watch, and '{request.pack}' is none. Clone the pack first.")
     launcher = WatchLauncher(request)
@@ -69,7 +73,7 @@ class _WatchResolver(Resolver):
         self.keep_alive = _Stay()
 
     def peer(self, name: str, peer: PeerPack, journal: Journal) -> Checkout:
-        """Each is cloned once for as long as the watch lasts."""
+        """Return a peer pack, which is cloned only once for the whole watch."""
         folder = self._clones / hashlib.sha256(peer.model_dump_json().encode()).hexdigest()
         return Resolver(self.request, folder).peer(name, peer, journal)
 

@@ -1,1 +1,1 @@
-"""Runs lanes on a Docker engine, with their caches and GPUs."""
+"""The launcher that runs lanes on a Docker engine, with their caches and GPUs."""

@@ -1,7 +1,4 @@
-"""Lanes on a Docker engine.
-
-The image for a run whose levels only read the pack's source. It has the lane's Python, and no torch or ComfyUI.
-"""
+"""The launcher for a Docker engine, and the small image for a run whose levels only read the pack's source."""
 
 from __future__ import annotations
 
@@ -51,7 +48,7 @@ _KEPT_FOR_THE_BROWSER = 2**30
 
 @dataclass(frozen=True)
 class StartedLane:
-    """A lane that has started, and waits for this job."""
+    """A lane that has started, and is waiting for its job."""
 
     executor: DockerExecutor
     job: Job
@@ -60,29 +57,33 @@ class StartedLane:
 
 
 class DockerLauncher:
+    """A launcher that runs each lane in containers on a Docker engine."""
+
     def __init__(self, request: Request) -> None:
         self._model_index, self._jobs = index_models(request.models), request.jobs
         self._lanes = request.lanes
 
     def check(self) -> None:
+        """Raise BrokenError if the engine can't be reached, or has too little memory for --jobs."""
         systems = {lane.image.engine for lane in (lane_named(name, lanes()) for name in self._lanes) if lane.image}
         with engine(systems.pop() if len(systems) == 1 else None) as client:
             memory_of(client, self._jobs)
 
     def run(self, attempt: LaneAttempt) -> None:
+        """Start a lane's containers, run its job, and remove them."""
         with engine(attempt.plan.spec.lane.engine) as client, self.placed(client, attempt) as placed:
             executor, job = placed.executor, placed.job
             run_job(executor, job, attempt.inbox(job), attempt.journal, attempt.folder)
             if keep_alive := attempt.resolver.keep_alive:
                 keep_alive.after_levels(executor, job, attempt.journal, attempt.folder)
             attempt.keep_workspace(executor)
-            if (
-                attempt.resolver.request.remove_in_background and not job.cuda
-            ):  # A GPU's turn lasts until its lane is gone.
+            # A CUDA lane keeps its GPU locked until its containers are gone, so it can't be removed later.
+            if attempt.resolver.request.remove_in_background and not job.cuda:
                 threading.Thread(target=_remove, args=(executor.abandon(),)).start()
 
     @contextmanager
     def placed(self, client: DockerClient, attempt: LaneAttempt) -> Iterator[StartedLane]:
+        """Get a lane its images, caches and GPUs, and yield it while its containers run."""
         resolver, request, journal = attempt.resolver, attempt.resolver.request, attempt.journal
         memory = memory_of(client, attempt.jobs) - _KEPT_FOR_THE_BROWSER
         memory = request.memory_bytes or min(memory, request.locked_memory_bytes or memory)
@@ -114,16 +115,17 @@ class DockerLauncher:
                 yield StartedLane(executor, job, images, layer)
 
     def resume(self, folder: Path) -> None:
-        """Never: the lane's share of memory and its turn on a GPU ended with the process that held them."""
+        """Remove an unfinished lane. It can't resume, as its memory share and GPU lock ended with their process."""
         self.clear(folder)
 
     def clear(self, folder: Path) -> None:
+        """Remove the containers of the run in `folder`."""
         if start := start_in(folder):
             with engine(None) as client:
                 remove_run(client, start.run_id)
 
     def close(self) -> None:
-        """Each lane has its own connection."""
+        """Do nothing, because each lane has its own connection."""
 
 
 def _on_windows(client: DockerClient, job: Job) -> DockerExecutor:
@@ -148,7 +150,7 @@ def _with_caches(client: DockerClient, attempt: LaneAttempt, job: Job, pod: Pod)
     if request.dependency_layer and (layer := layer_for(client, pod, owner, attempt.pack, job, attempt.journal)):
         attempt.journal.emit(layer.used)
         job, pod = job.model_copy(update={"under_layer": layer.packages_under}), replace(pod, lane_image=layer.id)
-    # A neighbour is a stranger's, and could leave a wheel there for the pack's later runs.
+    # A neighbour is untrusted, and could leave a wheel in the cache for the pack's later runs.
     cached = request.download_cache and "install" in job.levels and not attempt.neighbours
     if cached and downloads.may_download([attempt.pack, *attempt.peers]):
         volume, key = downloads.volume_for(client, owner)
@@ -159,12 +161,16 @@ def _with_caches(client: DockerClient, attempt: LaneAttempt, job: Job, pod: Pod)
 
 
 def needs_only_python(spec: ImageSpec, job: Job) -> bool:
-    """A CUDA lane proves its GPU with torch, a replay restores its pins, and a registry's user may not build."""
+    """Return whether a job can run in the image without torch and ComfyUI.
+
+    A CUDA lane checks its GPU with torch, a replay restores its pins, and a registry's user may be unable to build.
+    """
     is_plain = spec.lane.system == "linux" and not (spec.cuda or job.pins or spec.sources.registry)
     return is_plain and "install" not in job.levels
 
 
 def static_images(client: DockerClient, spec: ImageSpec, git: Git, journal: Journal) -> Images:
+    """Return the image for static checks, which has only Python and the runner. Build it if it is missing."""
     sources, python = spec.sources, spec.python_version
     chain = [stages.base_stage(debian_image(client, python, sources, journal), sources)]
     if sources.base_image == BOOTSTRAP and python != pins().debian_python:

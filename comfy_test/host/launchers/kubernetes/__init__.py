@@ -1,1 +1,1 @@
-"""Lanes on a Kubernetes cluster. Start at site.py."""
+"""The launcher that runs lanes on a Kubernetes cluster. Start reading at `launcher.py`."""

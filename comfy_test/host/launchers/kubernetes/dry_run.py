@@ -1,4 +1,4 @@
-"""The Jobs that a run would submit. No cluster is asked, and nothing is built."""
+"""The Jobs that a run would submit. The cluster is not contacted, and nothing is built."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from comfy_test.host.request import Request
 
 
 def jobs_for(request: Request, cluster: Cluster) -> Iterator[dict[str, Any]]:
+    """Yield the Job manifest of each lane of a request."""
     git, pool = Git(request.sources), cluster.pool_for(request)
     pack, plans = plan_only(request, git)
     for plan in plans:
@@ -29,6 +30,7 @@ def jobs_for(request: Request, cluster: Cluster) -> Iterator[dict[str, Any]]:
 
 
 def namespace_of(cluster: Cluster) -> str:
+    """Return the pool's namespace, or else the kubeconfig's, or else `default`."""
     if cluster.pool.namespace is None:
         with suppress(TestError):  # No credentials are needed to print a document.
             return cluster.connect().namespace

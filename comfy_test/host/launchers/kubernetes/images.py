@@ -1,4 +1,4 @@
-"""The images of a Job. The nodes pull them from the pool's registry or, with none, must hold the engine's own."""
+"""The images of a Job. The nodes pull them from the pool's registry; without one, they need the engine's images."""
 
 from __future__ import annotations
 
@@ -25,12 +25,14 @@ from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import Journal
 from comfy_test.model.lock import LockedImage, LockedImages
 
-# Not "denied": the cluster may hold a login that this machine lacks.
+# "denied" does not count as absent, because the cluster may have a login that this machine lacks.
 _ABSENT = re.compile(r"not found|manifest unknown|name unknown|no such manifest", re.IGNORECASE)
 _SelfCheck = Callable[[ImageSpec, Images], None]
 
 
 class PoolImages:
+    """The provider of the images for a pool's Jobs."""
+
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._asked_for: set[str] = set()
@@ -38,7 +40,10 @@ class PoolImages:
         self._pushing = threading.Lock()
 
     def provide(self, spec: ImageSpec, git: Git, journal: Journal, self_check: _SelfCheck) -> Images:
-        """An engine, if there is one, builds and checks what is missing. Each image's `tag` is its name in the Job."""
+        """Return a lane's images, with each `tag` set to the image's name in the Job.
+
+        If this machine has an engine, it builds and checks the missing images.
+        """
         _require_linux(spec)
         spec = resolved(spec, journal)
         if not self._pool.registry:
@@ -54,7 +59,7 @@ class PoolImages:
         return images
 
     def name(self, spec: ImageSpec, git: Git, journal: Journal) -> Images:
-        """Nothing is built, and the ids are not known yet."""
+        """Return the names of a lane's images. Nothing is built, so their ids are not known yet."""
         _require_linux(spec)
         spec = resolved(spec, journal)
         comfyui, registry = comfyui_for(spec, git, journal), self._pool.registry
@@ -71,7 +76,10 @@ class PoolImages:
         return Images(locked, chain.record, comfyui.stand_in)
 
     def as_run(self, image: LockedImage, on_the_node: str) -> LockedImage:
-        """`on_the_node` is an id or a name by digest. Only an engine that has the image can tell a digest's id."""
+        """Return the image with the id that it had on the node.
+
+        `on_the_node` is an id or a name by digest. Only an engine that has the image can turn a digest into an id.
+        """
         if "@" not in on_the_node:
             return image.model_copy(update={"id": on_the_node})
         if not self._pool.registry:

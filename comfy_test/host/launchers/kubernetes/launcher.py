@@ -1,6 +1,6 @@
-"""Lanes as Jobs. The cluster schedules them; this submits each, hands it its job and gathers what comes back.
+"""The launcher that submits each lane as a Kubernetes Job, sends it its files, and collects its results.
 
-A Job's models: those on the pool's volume, and a few of the host's, which are sent.
+A Job's models are those on the pool's volume, and a few from the host, which are sent to the pod.
 """
 
 from __future__ import annotations
@@ -46,26 +46,31 @@ from comfy_test.model.finding import counted, finding
 from comfy_test.model.job import Job, JobModel
 
 _DELIVERED = ".delivered.jsonl"
-"""While a lane runs: the host's events up to the handing over. The rest can be read from the pod again."""
+"""The file with the host's events up to the delivery, while a lane runs. Later events can be read from the pod."""
 _KEY = ".signing-key"
-"""While a lane runs: the key that its events are signed with."""
+"""The file with the key that signs a lane's events, while the lane runs."""
 MOST_OF_THE_USERS = 4 * 2**30
 
 
 @dataclass(frozen=True)
 class Cluster:
+    """A pool, and the kubeconfig through which its cluster is reached."""
+
     pool: Pool
     kubeconfig: Path | None = None
     context: str | None = None
 
     def connect(self) -> Api:
+        """Return a client for the cluster's API."""
         return Api(self.kubeconfig, self.context, self.pool.namespace, stop_if_asked)
 
     def pool_for(self, request: Request) -> Pool:
+        """Return the pool, with the request's registry if the pool names none."""
         return self.pool.model_copy(update={"registry": self.pool.registry or request.sources.registry})
 
 
 def pod_for(run_id: str, plan: Plan, images: Images, pool: Pool, request: Request) -> Pod:
+    """Return the description of a lane's pod: its images, memory, GPUs and network rules."""
     cuda, sidecar = plan.job.cuda is not None, images.locked.sidecar
     memory = request.memory_bytes or memory_for(pool, cuda)
     gpus = Gpus("nvidia") if cuda else None
@@ -76,6 +81,8 @@ def pod_for(run_id: str, plan: Plan, images: Images, pool: Pool, request: Reques
 
 
 class KubernetesLauncher:
+    """A launcher that runs each lane as a Job on a cluster."""
+
     def __init__(self, cluster: Cluster, request: Request) -> None:
         self._cluster, self._pool = cluster, cluster.pool_for(request)
         self._images = PoolImages(self._pool)
@@ -85,13 +92,16 @@ class KubernetesLauncher:
         self._connection: tuple[Api, Pods] | None = None
 
     def check(self) -> None:
+        """Connect to the cluster, so that a wrong setup fails before the first lane."""
         self._connect()
 
     def close(self) -> None:
+        """Stop watching the cluster's pods."""
         if self._connection:
             self._connection[1].close()
 
     def run(self, attempt: LaneAttempt) -> None:
+        """Submit a lane's Job, send it its files, follow its events, and remove it."""
         resolver, journal = attempt.resolver, attempt.journal
         executor = self._executor({PACK: attempt.pack.name, LANE: attempt.plan.name})
         self_check = partial(require_self_check_for, DockerLauncher, attempt)
@@ -123,6 +133,7 @@ class KubernetesLauncher:
             _gather(executor, job, began, attempt)
 
     def resume(self, folder: Path) -> RunningLane | None:
+        """Return the lane of an unfinished folder if its Job still runs. Otherwise remove the Job and return None."""
         earlier = list(read_journal(folder / _DELIVERED)) if (folder / _DELIVERED).is_file() else []
         start = earlier[0].event if earlier else start_in(folder)
         if not isinstance(start, RunStarted):
@@ -141,6 +152,7 @@ class KubernetesLauncher:
         return RunningLane(start, partial(_finish, executor, earlier[1:]))
 
     def clear(self, folder: Path) -> None:
+        """Remove the Job of the run in `folder`."""
         if start := start_in(folder):
             remove_job(self._connect()[0], job_name(start.run_id))
 
@@ -173,7 +185,7 @@ def _holding(executor: KubernetesExecutor, attempt: LaneAttempt) -> Iterator[Non
         with uninterrupted():
             try:
                 executor.stop()
-            except BrokenError as error:  # No reason to lose a verdict.
+            except BrokenError as error:  # A failed clean-up must not lose the verdict.
                 attempt.journal.step(f"The Job is left to end by itself. {error}", kind="slow")
             (attempt.folder / _DELIVERED).unlink(missing_ok=True)
             (attempt.folder / _KEY).unlink(missing_ok=True)
@@ -183,7 +195,7 @@ def _finish(executor: KubernetesExecutor, earlier: list[Entry], attempt: LaneAtt
     with _holding(executor, attempt):
         for entry in earlier:
             attempt.journal.emit(entry.event, entry.t)
-        attempt.journal.step(f"Taking up the Job {job_name(attempt.run_id)}, which still runs", kind="slow")
+        attempt.journal.step(f"Resuming the Job {job_name(attempt.run_id)}, which still runs", kind="slow")
         job = attempt.plan.job.model_copy(update={"signing_key": (attempt.folder / _KEY).read_text("ascii")})
         _gather(executor, job, earlier[-1].t, attempt)
 
@@ -196,12 +208,17 @@ def _gather(executor: KubernetesExecutor, job: Job, began: float, attempt: LaneA
         if executor.ran_out_of_memory:
             attempt.worth_retrying = False
             hint = "Use less memory at once, or raise the limit with --memory or the pool's `resources`."
-            attempt.report(finding("error", "out-of-memory", "The lane ran out of memory, and was ended whole.", hint))
+            attempt.report(
+                finding(
+                    "error", "out-of-memory", "The lane ran out of memory, and all its processes were killed.", hint
+                )
+            )
         raise
     attempt.keep_workspace(executor)
 
 
 def check_size(model_index: ModelIndex) -> None:
+    """Raise ConfigError if the host's models are too large to send to each pod."""
     if sum(file.stat().st_size for file in model_index.on_the_host().values()) > MOST_OF_THE_USERS:
         raise ConfigError(
             f"--models (COMFY_TEST_MODELS) names over {MOST_OF_THE_USERS >> 30} GiB, which is too much to send to "
@@ -210,16 +227,19 @@ def check_size(model_index: ModelIndex) -> None:
 
 
 def with_the_pools(model_index: ModelIndex, executor: KubernetesExecutor, journal: Journal) -> ModelIndex:
+    """Return the model index with the files on the pool's volume added. The host's files take priority."""
     paths = executor.files_under(POOLS_MODELS, MAX_FILES)
     if len(paths) > MAX_FILES:
         raise ConfigError(f"The pool's `models` has over {MAX_FILES:,} files. Name a folder of it with `sub_path`.")
     journal.step(f"The pool's volume has {counted(len(paths), 'model file')}")
-    named = (path for path in paths if path.encode(errors="replace").decode() == path)  # JSON can't hold the others.
+    # JSON can't hold a name that is not UTF-8.
+    named = (path for path in paths if path.encode(errors="replace").decode() == path)
     pools = {path: JobModel(path=path, file=f"{POOLS_MODELS}/{path}") for path in named}
     return ModelIndex(dict(model_index.mounts), pools | model_index.models)
 
 
 def send(model_index: ModelIndex, executor: KubernetesExecutor, journal: Journal) -> None:
+    """Copy the host's model files into the pod."""
     if files := model_index.on_the_host():
         journal.step(f"Sending {counted(len(files), 'model file')}")
     for inside, file in files.items():

@@ -1,4 +1,4 @@
-"""The pool file."""
+"""The reader of the pool file, which says where on a cluster lanes run."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _AS_IN_KUBERNETES = {
 
 
 def read_pool(file: Path | None, namespace: str | None = None) -> Pool:
-    """`namespace` is the flag's."""
+    """Return the pool from a file, or from the default file if it exists. `namespace` overrides the file's."""
     file = file.expanduser() if file else home() / "pool.yaml" if (home() / "pool.yaml").exists() else None
     document = read_yaml(file) or {} if file else {}
     try:
@@ -63,7 +63,10 @@ def _validated(table: dict[str, Any]) -> Pool:
 
 
 def _tidied(given: Any, kind: type[Table], what: str) -> dict[str, Any]:
-    """Keys may be spelt as Kubernetes spells them, and a key with no value counts as absent."""
+    """Return a table with its keys in the spelling of the model `kind`.
+
+    Keys may be spelt as Kubernetes spells them, and a key with no value counts as absent.
+    """
     names = [name for name in kind.model_fields if name != "schema_version"]
     if not isinstance(given, dict):
         raise ConfigError(f"{what} should be `key: value` lines, with the keys {', '.join(names)}.")

@@ -1,1 +1,1 @@
-"""Lanes on this machine itself, with no engine."""
+"""The launcher that runs lanes directly on this machine, with no engine."""

@@ -1,4 +1,4 @@
-"""A run against a ComfyUI that somebody else has started."""
+"""A run against a ComfyUI that is already running."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _PACKAGES = {"torch": "pytorch_version", "comfyui-frontend-package": "required_f
 
 
 def server_address(typed: str) -> str:
-    """As people copy it from ComfyUI's log or from the address bar."""
+    """Return the URL for --server-url, which users may copy from ComfyUI's log or from a browser's address bar."""
     typed = typed.strip()
     with suppress(ValueError):
         url = urlsplit(typed if "://" in typed else f"http://{typed}")
@@ -41,6 +41,7 @@ def server_address(typed: str) -> str:
 
 
 def attach(attempt: LaneAttempt, workspace: Workspace, url: str) -> None:
+    """Run a lane's levels against the ComfyUI at `url`, and install nothing."""
     api, log_file = ComfyUIClient(url, seconds=60), str(attempt.resolver.request.logs / "server.log")
     try:
         stats, queue, scripts = api.get_system_stats(), api.get_queue(), api.get_scripts()
@@ -68,11 +69,11 @@ def attach(attempt: LaneAttempt, workspace: Workspace, url: str) -> None:
 
 
 def _installed(attempt: LaneAttempt, api: ComfyUIClient, expected: str, log_file: str) -> Path:
-    """The pack's folder, as the server spells it. Each way of installing gives it another name."""
+    """Return the path of the pack's folder on the server. Each way of installing gives the folder another name."""
     custom_nodes, modules = "ComfyUI/custom_nodes", []
     with suppress(requests.RequestException, LookupError, TypeError):
         custom_nodes = api.session.get(f"{api.base_url}/internal/folder_paths", timeout=60).json()["custom_nodes"][0]
-    with suppress(ServerError):  # Registration says what that means.
+    with suppress(ServerError):  # The registration level reports this error.
         modules = [str(node.get("python_module")) for node in api.get_object_info().values()]
     folders = (module.partition(".")[2] for module in modules if module.startswith("custom_nodes."))
     paths = {folder: f"{custom_nodes}/{folder}" for folder in folders}
@@ -85,7 +86,7 @@ def _installed(attempt: LaneAttempt, api: ComfyUIClient, expected: str, log_file
 
 
 def _compare(attempt: LaneAttempt, installed: Path) -> None:
-    """The verdict is filed under the commit of the pack that was named."""
+    """Raise ConfigError if the server has other code, because the verdict is recorded for the named pack's commit."""
 
     def differs(file: str) -> bool:
         with suppress(OSError):  # The folder may be on another machine, and the registry leaves files out.

@@ -1,9 +1,4 @@
-"""Runs the commands that make a lane on this machine, and logs them.
-
-The Pythons of a native lane: the one that it asks for, and the runner's own environment on it.
-
-Boots a ComfyUI with no pack and records what it has, as dockerfiles/baseline.py does in an image.
-"""
+"""The code that runs and logs the commands that build a native lane, and records ComfyUI's baseline."""
 
 from __future__ import annotations
 
@@ -33,18 +28,21 @@ _BOOT_SECONDS = 600
 
 
 def python_in(venv: Path) -> Path:
+    """Return the path of the Python in a virtual environment."""
     return venv / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 class Commands:
+    """A runner of build commands in one folder, which logs their output."""
+
     def __init__(self, folder: Path, sources: Sources, journal: Journal) -> None:
         self.folder, self._journal = folder, journal
         self.env = uv_environment(sources)
         self.record: list[str] = []
-        """As an image's build.log."""
+        """The commands and their output, in the format of an image's build.log."""
 
     def attempt(self, *command: str | Path, env: Mapping[str, str] | None = None) -> tuple[bool, list[str]]:
-        """Whether it succeeded, and its lines."""
+        """Run a command, and return whether it succeeded and its lines of output."""
         tree, lines = Tree(command, self.folder, {**self.env, **(env or {})}), []
         assert tree.process.stdout is not None
         try:
@@ -58,7 +56,7 @@ class Commands:
     def run(
         self, chapter: str, *command: str | Path, env: Mapping[str, str] | None = None, settings: Sequence[str] = ()
     ) -> list[str]:
-        """`settings` are the sources that it downloads from."""
+        """Run a command and return its output. If it fails, raise BrokenError and name the sources in `settings`."""
         typed = f"$ {shlex.join([Path(command[0]).stem, *map(str, command[1:])])}"
         self._journal.log(typed, "build")
         succeeded, lines = self.attempt(*command, env=env)
@@ -66,12 +64,13 @@ class Commands:
         if not succeeded:
             cause = outage_line("\n".join(lines)) or " | ".join(line.strip() for line in lines[-3:])[-600:]
             named = ["ca_bundle"] if "certificate" in cause.lower() else settings
-            advice = f" Check {' and '.join(map(setting, named))}." * bool(named)
+            advice = f" Check {' and '.join(map(setting, named))}." if named else ""
             raise BrokenError(f"comfy-test can't {chapter}: {cause}.{advice}")
         return lines
 
 
 def record_baseline(python: Path, comfyui: Path, file: Path, commands: Commands, journal: Journal) -> None:
+    """Boot ComfyUI with no pack and record its nodes and scripts, as dockerfiles/baseline.py does in an image."""
     with free_port() as port, tempfile.TemporaryFile() as output:
         command: list[str | Path] = [python, "-s", "main.py", "--cpu", "--listen", "127.0.0.1", "--port", str(port)]
         server, api = Tree(command, comfyui, commands.env, output), ComfyUIClient(f"http://127.0.0.1:{port}")
@@ -90,7 +89,7 @@ def record_baseline(python: Path, comfyui: Path, file: Path, commands: Commands,
     if seen is None:
         raise BrokenError(
             f"ComfyUI itself doesn't boot here: {' | '.join(lines[-3:])[-600:]}. An older ComfyUI needs the packages "
-            f"of its day: for a plain folder, check that {setting('comfyui_date')} is that folder's own date."
+            f"of its own age: for a plain folder, check that {setting('comfyui_date')} is that folder's own date."
         )
     _, check = commands.attempt(UV, "pip", "check", "--python", python)
     file.write_text(json.dumps({"schema": 1, **seen, "pip_check": check}), "utf-8")
@@ -102,4 +101,5 @@ def _seen(api: ComfyUIClient) -> Json:
 
 
 def python_of(system_stats: Json) -> str:
+    """Return the Python version in ComfyUI's answer to /system_stats."""
     return str(system_stats.get("system", {}).get("python_version", "")).partition(" ")[0]

@@ -1,4 +1,4 @@
-"""A Desktop lane: the installed app, on a copy of one of its installations, so that the user's own stays as it is."""
+"""A Desktop lane, which runs the installed app on a copy of an installation, so that the original is not changed."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ _SWITCHES = (
 
 
 def in_the_app(attempt: LaneAttempt, workspace: Workspace, job: Job, asked: Native) -> None:
+    """Copy an installation of the Desktop app, and run the job in the app on that copy."""
     root, journal = workspace.root, attempt.journal
     program, record = desktop_app.program(), desktop_app.installation(asked.installation)
     if asked.cdp_port and not is_free(asked.cdp_port):
@@ -55,7 +56,7 @@ def in_the_app(attempt: LaneAttempt, workspace: Workspace, job: Job, asked: Nati
 
 
 def _copy(theirs: Path, root: Path, commands: Commands) -> Path:
-    """Less the user's packs, models and files. Returns its Python."""
+    """Copy an installation without the user's packs, models and files, and return the copy's Python."""
     lay_out(shipped_in(theirs / "ComfyUI"), root / "ComfyUI")
     for part in (theirs / _VENV, theirs / "standalone-env", theirs / "manifest.json"):
         if part.exists():

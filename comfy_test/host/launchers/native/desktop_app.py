@@ -18,6 +18,7 @@ _OWN_ID = "comfy-test"
 
 
 def program() -> Path:
+    """Return the path of the Desktop app's program, or raise BrokenError if it is not installed."""
     if named := value_of("DESKTOP_APP"):
         places = [Path(named).expanduser()]
     elif native.this_system() == "macos":
@@ -35,7 +36,10 @@ def program() -> Path:
 
 
 def installation(name: str | None) -> Json:
-    """The one of that name, else the last that was launched. Only the app's own kind: it has a Python to copy."""
+    """Return the record of the named installation, or else of the last one launched.
+
+    Only a standalone installation counts, because only that kind has a Python to copy.
+    """
     macos = native.this_system() == "macos"
     data = Path.home() / "Library/Application Support" if macos else Path(os.environ.get("APPDATA", ""))
     file = data / NAME / INSTALLATIONS
@@ -55,12 +59,12 @@ def installation(name: str | None) -> Json:
 
 
 def write_profile(folder: Path, record: Json, copy: Path, port: int, cpu: bool) -> None:
-    """For --user-data-dir: an app that knows only of the copy, launches it at once, and shares no folder."""
+    """Write a --user-data-dir in which the app knows only the copy, launches it at once, and shares no folder."""
     given = re.sub(r"--(port|listen)([ =](?!-)\S+)?|--cpu(?!\S)", "", str(record.get("launchArgs", "")))
     own = {
         "id": _OWN_ID,
         "installPath": str(copy),
-        "launchArgs": " ".join([*given.split(), "--port", str(port), *["--cpu"] * cpu]),
+        "launchArgs": " ".join([*given.split(), "--port", str(port), *(["--cpu"] if cpu else [])]),
         "launchMode": "window",
         **dict.fromkeys(("useSharedModels", "useSharedInput", "useSharedOutput", "useSharedInputOutput"), False),
     }

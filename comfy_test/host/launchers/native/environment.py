@@ -1,6 +1,7 @@
-"""A native lane's base: the stages of an image, in the same order and under the same keys, as folders.
+"""The cached base that a native lane is copied from.
 
-A portable lane's base, on Windows itself: the release's bundle, with its own Python and ComfyUI.
+The base has an image's stages as folders, in the same order and with the same keys. For a portable lane on Windows, it
+is the release's bundle, with its own Python and ComfyUI.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ from comfy_test.host.settings.sources import cache_folder
 from comfy_test.model.lock import LockedImage, LockedImages
 
 RECIPE = "native"
-"""In a lock. No image has it, so a replay builds one from the lock's inputs."""
+"""The recipe in a native run's lock. No image has it, so a replay builds an image from the lock's inputs."""
 BASELINE, BUILD_LOG = "baseline.json", "build.log"
 _RECORD = "record.json"
 _PARTS = ("python_embeded", "ComfyUI")
@@ -43,17 +44,20 @@ _PYTHON = Path("python_embeded/python.exe")
 
 @dataclass(frozen=True)
 class Base:
+    """The cached folders and Pythons from which a native lane's workspace is made."""
+
     images: Images
     parts: tuple[Path, ...]
-    """The folders of which a workspace gets copies."""
+    """The folders that are copied into a workspace."""
     python: Path
-    """The pack's, from the workspace."""
+    """The path of the pack's Python, relative to the workspace."""
     records: Path
-    """Holds the baseline and the log of the build."""
+    """The folder with the baseline and the log of the build."""
     runner: Path
 
 
 def base_for(spec: ImageSpec, git: Git, journal: Journal) -> Base:
+    """Return the base of a native lane, and build the parts that are not cached."""
     spec = replace(spec, debian_packages=(), cuda_toolkit=False, on_the_host=True)
     spec = replace(spec, sources=replace(spec.sources, base_image=None, debian_mirror=None))
     asked, spec = spec, resolved(spec, journal)
@@ -88,6 +92,7 @@ def base_for(spec: ImageSpec, git: Git, journal: Journal) -> Base:
 
 
 def described(folder: Path, record: ImageRecord, spec: ImageSpec) -> Images:
+    """Return a description of a cached folder as an image, for the results and the lock."""
     name = f"{RECIPE}/{folder.name}"
     architecture = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine().lower())
     locked = LockedImage(tag=name, id=folder.name.rpartition("-")[2], recipe=RECIPE)
@@ -95,6 +100,7 @@ def described(folder: Path, record: ImageRecord, spec: ImageSpec) -> Images:
 
 
 def lay_out(members: Iterable[Member], folder: Path) -> None:
+    """Create a folder, and copy the members into it."""
     folder.mkdir()
     for member in members:
         if isinstance(member.content, Path):
@@ -110,7 +116,7 @@ def _local() -> list[LocalImage]:
 
 
 def _install(python: Path, torch: Stage, requirements: Stage, commands: Commands, journal: Journal) -> None:
-    """As torch.Dockerfile and requirements.Dockerfile."""
+    """Install torch and ComfyUI's requirements, as torch.Dockerfile and requirements.Dockerfile do."""
     folder, size = commands.folder, torch.size_gb + requirements.size_gb
     store.require_room(folder, size, "CACHE_DIR")
     journal.step(f"Making the lane's environment, once. It takes about {size:.1f} GB in {folder.parent}")
@@ -151,6 +157,7 @@ def _add_comfyui(lane: Stage, record: ImageRecord, commands: Commands, git: Git,
 
 
 def bundle_for(spec: ImageSpec, journal: Journal) -> Base:
+    """Return the base of a native portable lane, which is made from the release's bundle."""
     bundle = find_bundle(spec.portable_version, spec.sources, journal, spec.refresh)
     commands = Commands(cache_folder(), spec.sources, journal)
 

@@ -1,4 +1,4 @@
-"""Lanes on this machine itself."""
+"""The launcher that runs lanes directly on this machine."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ UNCONFINED = "There is no container: the pack's code runs unconfined, with all y
 
 
 class NativeLauncher:
+    """A launcher that runs each lane in a workspace folder on this machine, with no container."""
+
     def __init__(self, request: Request) -> None:
         assert request.native is not None
         self._model_index, self._asked = index_models(request.models), request.native
@@ -37,19 +39,19 @@ class NativeLauncher:
         self._agreed = request.pack if cloned else None
 
     def check(self) -> None:
-        """What a lane needs depends on the lane."""
+        """Do nothing, because each lane checks its own requirements."""
 
     def run(self, attempt: LaneAttempt) -> None:
-        if (
-            attempt.resolver.pack_is_untrusted and attempt.resolver.request.pack != self._agreed
-        ):  # A sweep's packs come one by one.
+        """Run a lane on an attached server, in the Desktop app, or in a fresh workspace."""
+        # The packs of a sweep are not known at the start, so each is confirmed here.
+        if attempt.resolver.pack_is_untrusted and attempt.resolver.request.pack != self._agreed:
             attempt.resolver.request.trust.require_for_running([attempt.pack.name])
         attempt.journal.step(UNCONFINED)
         if url := self._asked.server_url:
             with workspace_for(attempt) as workspace:
                 return attach(attempt, workspace, url)
         _tell_what_needs_an_image(attempt)
-        if attempt.plan.job.cuda and not shutil.which("nvidia-smi"):  # Before gigabytes are fetched.
+        if attempt.plan.job.cuda and not shutil.which("nvidia-smi"):  # This is checked before gigabytes are downloaded.
             raise BrokenError("This lane needs an NVIDIA GPU, and nvidia-smi is not on the PATH. Install the driver.")
         with workspace_for(attempt) as workspace:
             if is_desktop(attempt.plan.lane):
@@ -74,17 +76,17 @@ class NativeLauncher:
         workspace.run(job, base.runner, python=root / base.python, **records)
 
     def resume(self, folder: Path) -> None:
-        """Never: a lane ends with the process that started it."""
+        """Return None, because a native lane ends with the process that started it."""
 
     def clear(self, folder: Path) -> None:
-        """And so does its workspace."""
+        """Do nothing, because a native lane's workspace is removed when its process ends."""
 
     def close(self) -> None:
-        """Nothing is held between lanes."""
+        """Do nothing, because nothing is kept between lanes."""
 
 
 def check_flags(request: Request) -> None:
-    """A flag that would go unheeded is refused."""
+    """Raise ConfigError for a flag that a native run would have to ignore."""
     asked = request.native
     assert asked is not None
     desktop = any(map(is_desktop, lanes_of(request)))
@@ -117,11 +119,12 @@ def _unmounted(model_index: ModelIndex) -> tuple[JobModel, ...]:
 
 def _tell_what_needs_an_image(attempt: LaneAttempt) -> None:
     spec = attempt.plan.spec
-    lacking = [*spec.debian_packages, *["the CUDA toolkit"] * spec.cuda_toolkit]
+    lacking = [*spec.debian_packages, *(["the CUDA toolkit"] if spec.cuda_toolkit else [])]
     if lacking:
-        message = f"A native run installs nothing on this machine, so not {listed(lacking)}."
+        message = f"A native run installs nothing on this machine, so it skips {listed(lacking)}."
         attempt.journal.note("config-no-effect", message, "Install them yourself, or use `comfy-test docker run`.")
     request = attempt.resolver.request
     for flag, given in {"--memory": request.memory_bytes, "--limit processes": request.limits.get("processes")}.items():
         if given:
-            attempt.journal.note("config-no-effect", f"{flag} has no effect on a native run.", "It can go.")
+            hint = "Remove the flag, or use `comfy-test docker run`."
+            attempt.journal.note("config-no-effect", f"{flag} has no effect on a native run.", hint)

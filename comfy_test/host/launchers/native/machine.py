@@ -1,4 +1,4 @@
-"""What a lane gets of this machine: some variables, free ports and a browser."""
+"""The free ports and the browser that a native lane gets from this machine."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from comfy_test.errors import BrokenError
 from comfy_test.host.settings.sources import cache_folder
 
 _PORTS = range(20000, 30000)
-"""Below those that systems give to outgoing connections: ComfyUI takes its port minutes after it is chosen."""
+"""The ports for lanes. They are below those of outgoing connections, as ComfyUI opens its port minutes later."""
 _BROWSERS = ("chromium-headless-shell", "chromium", "google-chrome", "chromium-browser")
 _ELSEWHERE = (
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
@@ -27,7 +27,7 @@ _ELSEWHERE = (
 
 @contextmanager
 def free_port() -> Iterator[int]:
-    """No other run takes it meanwhile."""
+    """Yield a free port, and lock it so that no other run takes it within the block."""
     for port in random.sample(_PORTS, 100):
         lock = FileLock(cache_folder() / "locks" / f"port-{port}", blocking=False)
         try:
@@ -44,6 +44,7 @@ def free_port() -> Iterator[int]:
 
 
 def is_free(port: int) -> bool:
+    """Return whether a port on 127.0.0.1 can be opened now."""
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError:
@@ -52,6 +53,7 @@ def is_free(port: int) -> bool:
 
 
 def installed_browser() -> str | None:
+    """Return the path of an installed Chromium, Chrome or Edge, or None."""
     found = (shutil.which(os.path.expandvars(name)) for name in (*_BROWSERS, *_ELSEWHERE))
     # A snap has a /tmp of its own, and can't read the profile that it is given.
     snapped = Path("/snap/bin/chromium").exists()

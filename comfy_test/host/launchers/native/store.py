@@ -1,4 +1,4 @@
-"""The cache of what native lanes are copied from: a folder for each tag that an image would have."""
+"""The cache that native lanes are copied from, with a folder for each tag that an image would have."""
 
 from __future__ import annotations
 
@@ -29,11 +29,12 @@ OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def folder_of(tag: str) -> Path:
+    """Return the cache's folder for an image tag."""
     return cache_folder() / "native" / tag.rpartition("/")[2].replace(":", "-")
 
 
 def stored(tag: str, make: Callable[[Path], None], journal: Journal) -> Path:
-    """Made now, unless it is there and whole."""
+    """Return the cache's folder for a tag, and call `make` to fill it if it is missing or incomplete."""
     folder = folder_of(tag)
     with building(f"native/{folder.name}", journal):
         if not is_whole(folder):
@@ -45,21 +46,22 @@ def stored(tag: str, make: Callable[[Path], None], journal: Journal) -> Path:
 
 
 def is_whole(folder: Path) -> bool:
+    """Return whether a folder of the cache was built completely."""
     return (folder / _WHOLE).exists()
 
 
 def folders_of(kind: str) -> list[Path]:
-    """Most recently used first."""
+    """Return the cache's complete folders of one kind, the most recently used first."""
     marks = (cache_folder() / "native").glob(f"{kind}-*/{_WHOLE}")
     return [mark.parent for mark in sorted(marks, key=lambda mark: -mark.stat().st_mtime)]
 
 
 def copy(folder: Path, to: Path, commands: Commands) -> None:
-    """No hard link, through which a pack that edits an installed file would edit the cache."""
+    """Copy a folder without hard links, through which a pack that edits an installed file would edit the cache."""
     try:
         if sys.platform == "win32":
             shutil.copytree(folder, to, symlinks=True)
-        else:  # It shares the blocks where the file system can.
+        else:  # cp shares the blocks if the file system supports that.
             commands.run(
                 "copy the lane", "cp", "-Rp", "-c" if sys.platform == "darwin" else "--reflink=auto", folder, to
             )
@@ -68,6 +70,7 @@ def copy(folder: Path, to: Path, commands: Commands) -> None:
 
 
 def require_room(folder: Path, gigabytes: float, variable: str) -> None:
+    """Raise BrokenError if a folder's disk has too little space. COMFY_TEST_<variable> chooses the folder."""
     if (free := shutil.disk_usage(folder).free / 1e9) < gigabytes:
         raise BrokenError(
             f"{folder} has {free:.1f} GB free, and the lane needs about {gigabytes:.1f} GB. "
@@ -77,7 +80,7 @@ def require_room(folder: Path, gigabytes: float, variable: str) -> None:
 
 @contextmanager
 def _or_nothing(folder: Path) -> Iterator[None]:
-    remove(folder)  # What a killed run left.
+    remove(folder)  # A killed run may have left an incomplete folder.
     folder.mkdir(parents=True)
     try:
         yield
@@ -94,7 +97,7 @@ def _prune(kind: str) -> None:
 
 
 def find_python(version: str, commands: Commands, journal: Journal) -> Path:
-    """One of this machine's, else one that uv downloads."""
+    """Return the path of a Python version on this machine, and let uv download it if there is none."""
     if version == OWN_VERSION:
         return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
     find = [UV, "python", "find", "--no-project", "--system", f"cpython@{version}"]
@@ -112,12 +115,15 @@ def find_python(version: str, commands: Commands, journal: Journal) -> Path:
 
 
 def identity_of(python: Path) -> str:
-    """An environment is of no use once its Python has been replaced."""
+    """Return a text that changes when a Python is replaced, because its environments are then unusable."""
     return f"{python} {python.stat().st_mtime_ns}"
 
 
 def runner_on(python: Path, commands: Commands, journal: Journal) -> Path:
-    """The runner parses the pack's source, so it runs on the lane's Python."""
+    """Return the Python of the runner's cached environment.
+
+    The runner parses the pack's source, so it must use the same Python as the lane.
+    """
     pinned = ROOT / "images/runner.txt"
 
     def make(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""What a run can't check in a ComfyUI that it did not start."""
+"""The checks that a run must skip in a ComfyUI that it did not start."""
 
 from __future__ import annotations
 
@@ -20,16 +20,21 @@ _UNCHECKED = (
 
 
 def without_probe(attempt: LaneAttempt, job: Job, attached: Attached) -> Job:
+    """Return the job for a ComfyUI that has no probe, and emit notes about what is skipped or has no effect."""
     if "registration" in job.levels:
         attempt.journal.note("checks-skipped", _UNCHECKED, "A lane in which comfy-test starts ComfyUI has them all.")
     request = attempt.resolver.request
     flags = {"--python": request.python, "--torch-version": request.torch, "--comfyui-version": request.comfyui_version}
-    flags |= {"--novram": "on" * request.options.novram, "--vram-debug": "on" * request.options.vram_debug}
+    flags |= {
+        "--novram": "on" if request.options.novram else None,
+        "--vram-debug": "on" if request.options.vram_debug else None,
+    }
     flags |= {"--frontend-version": job.config.frontend_version, "--comfyui-arg": " ".join(job.config.comfyui_args)}
-    standing = (value_of("PYTHON_VERSION"), value_of("TORCH_VERSION"))  # Those are for the user's other runs.
+    # The user has set these variables for other runs, so they get no note.
+    standing = (value_of("PYTHON_VERSION"), value_of("TORCH_VERSION"))
     if given := [flag for flag, value in flags.items() if value and value not in standing]:
         message = f"This ComfyUI is used as it is, so these have no effect: {listed(given)}."
-        attempt.journal.note("config-no-effect", message, "They can go.")
+        attempt.journal.note("config-no-effect", message, "Remove these flags.")
     return job.model_copy(
         update={
             "attached": attached,

@@ -1,4 +1,4 @@
-"""A native lane's folder, and its job as it reads there."""
+"""A native lane's folder, and the code that maps a job's paths into it."""
 
 from __future__ import annotations
 
@@ -25,18 +25,20 @@ from comfy_test.host.settings.env import workspaces_folder
 from comfy_test.model.job import Job, Places, SidecarJob
 
 _NEVER_KEPT = ("inbox", "outbox", "work", "sidecar")
-"""They hold the run's secrets."""
+"""The folders that even --persist removes, because they have the run's secrets."""
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """The folder in which one native lane runs."""
+
     attempt: LaneAttempt
     root: Path
     browsers_files: Path
-    """With a short path, as Chromium keeps a socket there."""
+    """The browser's temporary folder. Its path must be short, because Chromium keeps a socket there."""
 
     def run(self, job: Job, runner: Path, **known: str | Path) -> None:
-        """`known` are those of the job's places that are not where an image has them."""
+        """Run a job in this workspace. `known` has the job's paths that differ from those in an image."""
         attempt = self.attempt
         executor = self._executor()
         with ExitStack() as held:
@@ -71,15 +73,18 @@ class Workspace:
             commands = Commands(self.root, self.attempt.resolver.request.sources, self.attempt.journal)
             got, lines = commands.attempt(sys.executable, "-m", "playwright", "install", "--only-shell", "chromium")
             if not got:
-                raise BrokenError(f"Playwright's Chromium can't be had: {' '.join(lines[-3:])}. Install Chromium.")
+                raise BrokenError(
+                    f"Playwright's Chromium can't be installed: {' '.join(lines[-3:])}. Install Chromium."
+                )
         return job.model_copy(update={"port": port, "chromium": browser})
 
 
 @contextmanager
 def workspace_for(attempt: LaneAttempt) -> Iterator[Workspace]:
+    """Create a lane's workspace, and remove it after the block unless --persist was given."""
     request = attempt.resolver.request
     assert request.native is not None
-    # Short, unless a person will look for it: Windows allows 260 characters, and torch takes 170 of them.
+    # The path is short unless the user will look for it. Windows allows 260 characters, and torch takes 170.
     root = (attempt.workspace.parent if request.persist else workspaces_folder() / attempt.run_id[:8]).resolve()
     if root.exists() and not (request.native.force and remove(root)):
         raise ConfigError(f"The workspace {root} is there already. Pass --force to replace it.")

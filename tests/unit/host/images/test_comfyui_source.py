@@ -103,7 +103,7 @@ def test_with_the_remote_gone_only_a_fixed_name_or_a_young_branch_serves(repo):
     young, [note] = find(repo.url, "main", refresh=True)
     assert (young.commit, young.stand_in) == (repo.new, True)
     assert f"Using {repo.new[:8]}, which it named when last checked" in note
-    with pytest.raises(BrokenError, match=r"too old to stand in \(2024-03-11\)"):
+    with pytest.raises(BrokenError, match=r"too old to use instead \(2024-03-11\)"):
         find(repo.url, "stable", refresh=True)
     with pytest.raises(comfyui.UnreachableError):
         find(repo.url, refresh=True)

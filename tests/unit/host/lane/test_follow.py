@@ -136,6 +136,6 @@ def test_a_silent_lane_is_given_up():
     lane = FlakyLane(b"", [1])
     lane.exec = lambda role, command: iter(released.wait, True)
     try:
-        assert "has said nothing" in until_broken(lane, silence=0.01)[1]
+        assert "has sent no event" in until_broken(lane, silence=0.01)[1]
     finally:
         released.set()

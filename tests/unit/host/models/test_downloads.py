@@ -90,7 +90,7 @@ def test_a_connection_that_drops_is_taken_up_where_it_stopped(hub):
 )
 def test_so_is_one_that_an_earlier_run_gave_up(hub, sha256, change, requests):
     hub.most, hub.statuses = PIECE, [None, 503, 503, 503]
-    with pytest.raises(BrokenError, match="goes on from where"):
+    with pytest.raises(BrokenError, match="resumes the download"):
         supplied(sha256=sha256)
     vars(hub).update(change, most=None, asked=[])
 

@@ -139,7 +139,7 @@ def test_a_picture_that_the_config_names_is_a_promise(root):
 def test_the_first_template_of_a_name_wins(root):
     found = found_in(root, {"examples/a.json": FLOW, "workflows/a.json": FLOW})
     assert [workflow.file for workflow in found.workflows] == ["examples/a.json"]
-    assert "workflows/a.json is passed over: examples/a.json" in found.findings[0].message
+    assert "workflows/a.json is skipped: examples/a.json" in found.findings[0].message
 
 
 def test_names_never_collide_as_files(root):

@@ -1,1 +1,1 @@
-"""What outlives a run on a Docker engine, for one pack alone."""
+"""The caches that stay on a Docker engine after a run. Each belongs to only one pack."""

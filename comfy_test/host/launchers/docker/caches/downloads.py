@@ -1,4 +1,4 @@
-"""Download caches: a volume for each pack, so that no pack can poison another's."""
+"""The download caches. Each pack has its own volume, so that no pack can tamper with another's downloads."""
 
 from __future__ import annotations
 
@@ -23,19 +23,20 @@ _KEY = "comfy-test.cache-key"
 
 
 def owner_of(named: str) -> str:
-    """Where the user said the pack is. Its name and its git remote are the pack's own to choose."""
+    """Return a cache's owner, which is the folder or URL that the user gave. A pack could fake its name or remote."""
     folder = Path(named or ".").expanduser()
     return str(folder.resolve()) if folder.is_dir() else without_credentials(url_of(named) or named)
 
 
 def may_download(packs: Iterable[Checkout]) -> bool:
+    """Return whether any of the packs has a requirements.txt, and so can use a download cache."""
     return any("requirements.txt" in pack.source.files for pack in packs)
 
 
 def volume_for(client: DockerClient, owner: str) -> tuple[str, str]:
-    """Returns the volume's name, and the key of its manifest. That is in a label, which no lane can read.
+    """Return the name of a pack's cache volume and the key of its manifest. Create the volume if it is missing.
 
-    To make room for a new volume, the oldest go.
+    The key is in a label, which no lane can read. The oldest volumes are removed to make room for a new one.
     """
     name = f"comfy-test-downloads-{hashlib.sha256(owner.encode(errors='backslashreplace')).hexdigest()[:24]}"
     if name in (known := caches(client)) and not _key_of(client, name) and remove_caches(client, [name]):
@@ -52,13 +53,13 @@ def _key_of(client: DockerClient, volume: str) -> str | None:
 
 
 def caches(client: DockerClient) -> dict[str, str]:
-    """Each volume's pack, oldest first."""
+    """Return the pack of each cache volume, by volume name and the oldest first."""
     volumes = client.api.volumes(filters={"label": _OF})["Volumes"] or ()
     return {each["Name"]: each["Labels"][_OF] for each in sorted(volumes, key=lambda each: each.get("CreatedAt", ""))}
 
 
 def remove_caches(client: DockerClient, names: Iterable[str]) -> list[str]:
-    """Returns those that went. One that a lane is using stays."""
+    """Remove cache volumes, and return those that were removed. A volume that a lane is using stays."""
     gone = []
     for name in names:
         with suppress(APIError, NotFound):

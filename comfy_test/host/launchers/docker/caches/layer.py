@@ -41,16 +41,19 @@ _NO_WHEEL = re.compile(r"([a-z0-9][a-z0-9-]*)(?:==\S+)? has no (?:usable )?wheel
 
 @dataclass(frozen=True)
 class Layer:
+    """A dependency layer's image, with the packages of the lane image below it."""
+
     id: str
     used: LayerUsed
     packages_under: dict[str, str]
 
 
 class _NoLayerError(Exception):
-    """Its text is the reason. The run then installs as ever, and says what is wrong, if anything is."""
+    """No layer can be used, for the reason in the message. The run then installs as usual, and reports any problem."""
 
 
 def layer_for(client: DockerClient, pod: Pod, owner: str, pack: Checkout, job: Job, journal: Journal) -> Layer | None:
+    """Return a pack's dependency layer, and build it if it is missing. Return None if the pack can't have one."""
     if "install" not in job.levels or not all_requirements(pack.source):
         return None
     try:
@@ -95,7 +98,7 @@ class _Maker:
         return versions_in(records)
 
     def _resolved(self) -> list[str]:
-        """What uv would install from an index now."""
+        """Return the `name==version` of each package that uv would install from an index now."""
         texts = (member for member in self.pack.files.members if member.name.endswith((".txt", ".in")))
         self.draft.put("/tmp", (member.under(_FOLDER.removeprefix("/tmp/"), _USER) for member in texts))
         code, said = self._install("--dry-run", "-r", "requirements.txt")
@@ -104,7 +107,10 @@ class _Maker:
         return [match[1] for match in map(_TO_INSTALL.fullmatch, said) if match]
 
     def _build(self, tag: str, pins: Sequence[str], options: Sequence[str], slot: str) -> None:
-        """What has to be built from source is left to each run: more than its version decides how that goes."""
+        """Install the wheels and commit the layer.
+
+        A package with no wheel is left to each run, because a source build depends on more than its version.
+        """
         while pins:
             self.journal.step(f"Building the dependency layer, once: {counted(len(pins), 'package')}", kind="slow")
             self.draft.put(_FOLDER, [Member("layer.pins", "\n".join([*options, *pins]).encode(), owner=_USER)])
@@ -125,7 +131,7 @@ class _Maker:
         labels = {TITLE: "comfy-test dependencies", DESCRIPTION: f"A lane, with what {self.pack.name} requires"}
         self.draft.commit(tag, labels | {_SLOT: slot, f"{_SLOT}.packages": " ".join(pins)}, f"{_USER}:{_USER}")
         for name in (name for image in earlier for name in tags_of(image) if name.startswith(REPOSITORY)):
-            with suppress(APIError):  # A lane is using it. `docker prune` takes it later.
+            with suppress(APIError):  # A lane is using the old layer. `docker prune` removes it later.
                 self.client.api.remove_image(name)
 
     def _install(self, *arguments: str) -> tuple[int | None, list[str]]:

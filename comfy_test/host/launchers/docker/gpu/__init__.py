@@ -1,1 +1,1 @@
-"""GPUs, as the host sees them: whether the engine can attach one, and whose turn it is."""
+"""The host's handling of GPUs: whether the engine can attach one, and which lane may use it."""

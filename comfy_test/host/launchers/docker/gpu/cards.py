@@ -1,4 +1,4 @@
-"""Cards as nvidia-smi lists them, and which of them a lane may use. Pure."""
+"""Pure functions that parse nvidia-smi's list of GPUs, and decide which of them a lane may use."""
 
 from __future__ import annotations
 
@@ -18,18 +18,20 @@ _PICK = re.compile(r"\d+(:\d+)?|(gpu|mig)-[0-9a-f-]+", re.ASCII)
 
 @dataclass(frozen=True)
 class Card:
+    """One GPU, or one MIG slice of a GPU."""
+
     index: int
     uuid: str
     driver: str
     capability: float | None
     name: str
     is_divided: bool = False
-    """MIG is on, so CUDA runs only on its slices."""
+    """Whether MIG is on, so that CUDA runs only on the card's slices."""
     slice: int | None = None
 
     @property
     def number(self) -> str:
-        """As NVIDIA's toolkit spells it: `0`, or `0:1` for a slice."""
+        """The card's number as NVIDIA's toolkit writes it: `0`, or `0:1` for a slice."""
         return str(self.index) if self.slice is None else f"{self.index}:{self.slice}"
 
     def __str__(self) -> str:
@@ -37,6 +39,7 @@ class Card:
 
 
 def cards_in(listing: str) -> tuple[Card, ...]:
+    """Return the cards in the output of nvidia-smi with the options `QUERY`."""
     return tuple(
         Card(int(index), uuid, driver, float(capability) if capability[0].isdigit() else None, name, mig == "Enabled")
         for index, uuid, driver, capability, mig, name in _ROW.findall(listing)
@@ -44,7 +47,7 @@ def cards_in(listing: str) -> tuple[Card, ...]:
 
 
 def with_slices(cards: Sequence[Card], listing: str) -> tuple[Card, ...]:
-    """Each MIG slice in the place of its card. `listing` is that of `nvidia-smi -L`."""
+    """Return the cards with each MIG card replaced by its slices. `listing` is the output of `nvidia-smi -L`."""
     found: list[Card] = []
     for card in cards:
         own = next((part for part in re.split(r"(?m)^(?=GPU )", listing) if f"(UUID: {card.uuid})" in part), "")
@@ -57,7 +60,7 @@ def with_slices(cards: Sequence[Card], listing: str) -> tuple[Card, ...]:
 
 
 def picks_in(text: str) -> tuple[str, ...]:
-    """--gpus, also as Docker spells it: `"device=0,1"`."""
+    """Parse the value of --gpus, which may also have Docker's form `"device=0,1"`."""
     picks = [pick.strip() for pick in text.strip(" \"'").lower().removeprefix("device=").split(",")]
     if picks != [ALL] and not all(map(_PICK.fullmatch, picks)):
         raise ConfigError(f"--gpus takes `all`, or indexes or UUIDs as `nvidia-smi -L` shows them; not '{text}'.")
@@ -65,6 +68,7 @@ def picks_in(text: str) -> tuple[str, ...]:
 
 
 def picked(cards: Sequence[Card], picks: Sequence[str]) -> list[Card]:
+    """Return the cards that --gpus names, or all cards if it names none."""
     if not picks or ALL in picks:
         return list(cards)
     chosen = set()
@@ -77,7 +81,7 @@ def picked(cards: Sequence[Card], picks: Sequence[str]) -> list[Card]:
 
 
 def usable(cards: Sequence[Card], build: CudaBuild, each: bool = False) -> list[Card]:
-    """Those that can run that build. With `each`, all of them must."""
+    """Return the cards that can run a CUDA build, or raise BrokenError if none can. With `each`, all of them must."""
     faults = {card: driver_fault(card, build) or card_fault(card, build) for card in cards}
     good = [card for card, fault in faults.items() if not fault]
     if not good or (each and len(good) < len(cards)):
@@ -86,6 +90,7 @@ def usable(cards: Sequence[Card], build: CudaBuild, each: bool = False) -> list[
 
 
 def driver_fault(card: Card, build: CudaBuild) -> str | None:
+    """Return why a card's driver is too old for a CUDA build, or None if it is not."""
     if int(card.driver.partition(".")[0]) >= build.driver:
         return None
     return (
@@ -95,6 +100,7 @@ def driver_fault(card: Card, build: CudaBuild) -> str | None:
 
 
 def card_fault(card: Card, build: CudaBuild) -> str | None:
+    """Return why a card's hardware or MIG mode can't run a CUDA build, or None if it can."""
     if card.is_divided:
         return f"{card} is in MIG mode, and a container sees no slice of it. Create one, or turn MIG off."
     if card.capability is None or card.capability >= build.capability:

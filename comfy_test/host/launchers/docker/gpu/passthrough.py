@@ -1,4 +1,4 @@
-"""Asks the engine for its GPUs, by each way that it might attach them. Only starting a container tells."""
+"""The detection of an engine's GPUs, and of the way to attach them. Only starting a container shows what works."""
 
 from __future__ import annotations
 
@@ -40,27 +40,35 @@ _CDI = "For Podman or a rootless engine, use CDI: `sudo nvidia-ctk cdi generate 
 
 
 class NoGpuError(BrokenError):
+    """The engine can't attach a GPU to a container."""
+
     def __init__(self, lacks: str, message: str) -> None:
         super().__init__(message)
         self.lacks = lacks
-        """`GPU`, `driver` or `toolkit`."""
+        """The missing part: `GPU`, `driver` or `toolkit`."""
 
 
 @dataclass(frozen=True)
 class Passthrough:
+    """An engine's GPUs, and the way in which it attaches them."""
+
     route: Route
     cards: tuple[Card, ...]
     naming: Literal["number", "uuid"] | None
-    """What the engine knows a card by. None if it knows only `all`, as with CDI on WSL."""
+    """How the engine names a card, or None if it knows only `all`, as with CDI on WSL."""
 
     def of(self, cards: Sequence[Card]) -> Gpus:
+        """Return the GPU request that gives a lane these cards."""
         if self.naming:
             return Gpus(self.route, tuple(getattr(card, self.naming) for card in cards))
         return Gpus(self.route, visible=tuple(card.uuid for card in cards) if len(cards) < len(self.cards) else ())
 
 
 def find_passthrough(client: DockerClient, image: str | None, fetch: Callable[[], str]) -> Passthrough:
-    """nvidia-smi runs in `image`. If there is none yet, it is fetched only once the engine takes a GPU request."""
+    """Return the engine's GPUs by running nvidia-smi in `image`, or raise NoGpuError.
+
+    If there is no image yet, one is fetched, but only after the engine has accepted a GPU request.
+    """
     if image is None:
         require_a_route(client)
     _require_amd64(client)
@@ -76,7 +84,7 @@ def find_passthrough(client: DockerClient, image: str | None, fetch: Callable[[]
 
 
 def _as_named(client: DockerClient, image: str, route: Route, cards: tuple[Card, ...]) -> Passthrough:
-    """Makes the request that a lane will make. CDI's names depend on the toolkit's version and settings."""
+    """Find how the engine names cards, by making a lane's request. CDI's names depend on the toolkit's setup."""
     whole = [card for card in cards if not card.is_divided]
     by_uuid, by_number = Passthrough(route, cards, "uuid"), Passthrough(route, cards, "number")
     for way in (by_number, by_uuid) if route == "cdi" else (by_uuid,):
@@ -86,7 +94,10 @@ def _as_named(client: DockerClient, image: str, route: Route, cards: tuple[Card,
 
 
 def require_a_route(client: DockerClient) -> None:
-    """What can be told with no image. In an empty one nothing runs, but the engine refuses a GPU before that."""
+    """Raise NoGpuError if the engine refuses every GPU request. No image is downloaded.
+
+    Nothing can run in the empty image that this uses, but the engine refuses a GPU before it tries.
+    """
     _require_amd64(client)
     with _empty_image(client) as image:
         answers = [_ask(client, image, Gpus(route)) for route in _routes(client)]
@@ -96,12 +107,14 @@ def require_a_route(client: DockerClient) -> None:
 
 @dataclass(frozen=True)
 class Machine:
+    """Whether this machine has an NVIDIA card and a driver."""
+
     has_card: bool
     has_driver: bool
 
 
 def explain(answers: Sequence[str], machine: Machine | None) -> NoGpuError:
-    """`machine` is the engine's, if that is this one."""
+    """Return the error that explains the engine's answers. `machine` is given only if the engine runs on this one."""
     said = next((answer for answer in answers if not _NO_ROUTE.search(answer)), None)
     if machine and not machine.has_card and (said is None or _NO_DRIVER.search(said)):
         return NoGpuError("GPU", "This machine has no NVIDIA GPU. Use a CPU lane, or set DOCKER_HOST to one that has.")
@@ -113,7 +126,7 @@ def explain(answers: Sequence[str], machine: Machine | None) -> NoGpuError:
     if _NO_PROGRAM.search(said):
         return NoGpuError("toolkit", f"The engine took the request for a GPU and attached nothing. {_CDI}")
     if "not a valid field" in said:
-        return NoGpuError("driver", "The NVIDIA driver is too old to tell a card's compute capability. Update it.")
+        return NoGpuError("driver", "The NVIDIA driver is too old to report a card's compute capability. Update it.")
     cause = match[1] if (match := _NO_DRIVER.search(said)) else " ".join(said.split())
     advice = "Check that `nvidia-smi` works on the engine's machine; after a driver update, restart it."
     return NoGpuError("driver", f"No GPU answers in a container: {cause[-300:].rstrip('.')}. {advice}")
@@ -131,7 +144,7 @@ def _routes(client: DockerClient) -> tuple[Route, ...]:
 
 
 def _ask(client: DockerClient, image: str, gpus: Gpus, question: Sequence[str] = QUERY) -> str:
-    """What nvidia-smi says, or the engine in its place."""
+    """Run nvidia-smi in a container, and return its output or the engine's error."""
     limits = {"cap_drop": ["ALL"], "network_mode": "none", "device_requests": [device_request(gpus)]}
     with ExitStack() as held:
         try:
@@ -162,9 +175,10 @@ def _empty_image(client: DockerClient) -> Iterator[str]:
 
 
 def _this_machine(client: DockerClient) -> Machine | None:
-    """None if the engine is another machine's, or a virtual one's."""
+    """Return what this machine has, or None if the engine runs on another or a virtual machine."""
     if sys.platform != "linux" or client.info().get("Name") != os.uname().nodename:
         return None
-    has_driver = Path("/proc/driver/nvidia/version").exists() or Path("/dev/dxg").exists()  # The second is WSL's.
+    # WSL has /dev/dxg in place of the driver's file.
+    has_driver = Path("/proc/driver/nvidia/version").exists() or Path("/dev/dxg").exists()
     vendors = (file.read_text("ascii").strip() for file in Path("/sys/bus/pci/devices").glob("*/vendor"))
     return Machine(has_driver or _NVIDIA in vendors or bool(shutil.which("nvidia-smi")), has_driver)

@@ -1,4 +1,4 @@
-"""Gives each CUDA lane GPUs that no other lane of this user's has, in this process or another."""
+"""The locks that give each CUDA lane GPUs that no other lane of this user has, in any process."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _POLL_SECONDS = 0.2
 
 @dataclass(frozen=True)
 class Offer:
-    """What a lane may have: any one of the groups."""
+    """The groups of GPUs that a lane may use. The lane gets any one group."""
 
     passthrough: Passthrough
     groups: tuple[tuple[Card, ...], ...]
@@ -34,7 +34,10 @@ class Offer:
 def offer_for(
     client: DockerClient, spec: ImageSpec, picks: Sequence[str], alone: bool, journal: Journal
 ) -> Offer | None:
-    """Before any large image is built. A lane that runs `alone` gets all the GPUs that were picked."""
+    """Return the GPUs that a lane may use, or None for a CPU lane. Call this before any large image is built.
+
+    A lane that runs `alone` gets all the GPUs that were picked.
+    """
     if spec.cuda is None:
         return None
     journal.step("Looking for a GPU")
@@ -44,18 +47,20 @@ def offer_for(
 
 
 def passthrough_for(client: DockerClient, spec: ImageSpec, journal: Journal) -> Passthrough:
+    """Return the engine's GPUs. The Debian image is fetched if no image is there to run nvidia-smi in."""
     python, sources = spec.python_version, spec.sources
     return find_passthrough(client, any_image(client, spec), lambda: debian_image(client, python, sources, journal))
 
 
 def any_image(client: DockerClient, spec: ImageSpec) -> str | None:
-    """One that can run a program, if the engine has one that is known to."""
+    """Return the id of an image on the engine that is known to run programs, or None."""
     ours = (image["Id"] for kind in ("base", "lane") for image in client.api.images(name=f"comfy-test/{kind}"))
     return image_id(client, debian_name(spec.python_version, spec.sources)) or next(ours, None)
 
 
 @contextmanager
 def turn_on(offer: Offer | None, journal: Journal) -> Iterator[Gpus | None]:
+    """Wait for a free group of GPUs, and hold it within the block. Yield None for a CPU lane."""
     if offer is None:
         yield None
         return
@@ -74,7 +79,7 @@ def turn_on(offer: Offer | None, journal: Journal) -> Iterator[Gpus | None]:
 
 
 def _hold(cards: Sequence[Card]) -> ExitStack | None:
-    """All of them or none."""
+    """Lock all of the cards, or lock none and return None."""
     with ExitStack() as held:
         try:
             for card in cards:

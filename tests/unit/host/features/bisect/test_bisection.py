@@ -98,7 +98,7 @@ def test_an_interrupt_says_the_range_so_far(search):
     done = search(resolver)
 
     assert (done.code, done.json["answer"]) == (130, None)
-    assert f"4 of 16 commits left. Go on with: --good {done.sha[8]} --bad {done.sha[12]}" in done.text
+    assert f"4 of 16 commits left. Continue: --good {done.sha[8]} --bad {done.sha[12]}" in done.text
 
 
 def test_an_earlier_failure_of_another_kind_is_told_and_not_taken_for_the_fault(search):
