@@ -108,8 +108,8 @@ def main() -> None:
     except Exception as error:  # noqa: BLE001 - Python's own exit code, 1, would mean that the pack failed.
         from traceback import format_exc
 
-        from comfy_test.host.output.folders import advice_on, is_full
+        from comfy_test.host.output.folders import disk_full_message, is_full
 
-        told = advice_on(error) if is_full(error) else f"This is a bug in comfy-test itself.\n{format_exc()}"
-        print(f"comfy-test: {told}", file=sys.stderr)
+        message = disk_full_message(error) if is_full(error) else f"This is a bug in comfy-test itself.\n{format_exc()}"
+        print(f"comfy-test: {message}", file=sys.stderr)
         sys.exit(EXIT_BROKEN)

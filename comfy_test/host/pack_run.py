@@ -53,16 +53,16 @@ class PackRun:
         if running := self.launcher.resume(folder) if folder.exists() else None:
             run, again = self._attempt(plan, running.start, running.finish)
         else:
-            run, again = self._afresh(plan)
+            run, again = self._new_attempt(plan)
         if again:
             log = (folder / "session.log").read_bytes()
-            run, _ = self._afresh(plan, run.results.reason)
+            run, _ = self._new_attempt(plan, run.results.reason)
             (folder / FIRST_ATTEMPT).write_bytes(log)
         packages = run.results.provenance.packages
         keep_wheels(self.resolver.request.local_wheels, packages, folder, every="neighbours" in plan.job.levels)
         return run
 
-    def _afresh(self, plan: Plan, after: str | None = None) -> tuple[LaneRun, bool]:
+    def _new_attempt(self, plan: Plan, after: str | None = None) -> tuple[LaneRun, bool]:
         def steps(attempt: LaneAttempt) -> None:
             self._keep_inputs(attempt)
             if after:
@@ -93,7 +93,7 @@ class PackRun:
         """Run the lane once. Return its result, and whether to retry it."""
         folder, worth_retrying = self.folder / plan.name, False
 
-        def in_its_resolver(journal: Journal) -> None:
+        def steps_with_resolver(journal: Journal) -> None:
             nonlocal worth_retrying
             workspace = self._kept / plan.name / "ComfyUI"
             attempt = LaneAttempt(start.run_id, plan, self.resolver, self.pack, journal, folder, workspace, self.jobs)
@@ -105,7 +105,7 @@ class PackRun:
                 self.resolver.conclude(journal, folder)
 
         secrets = (*secrets_of(self.resolver.request, self.config), *plan.job.secret_values)
-        run = run_and_record(folder, start, in_its_resolver, secrets, self.listeners)
+        run = run_and_record(folder, start, steps_with_resolver, secrets, self.listeners)
         return run, worth_retrying and bool(run.results.reason) and not run.results.interrupted
 
     @property

@@ -18,10 +18,10 @@ _POLL_SECONDS = 0.2
 
 def run_all(lanes: Sequence[Callable[[], LaneRun]], jobs: int) -> list[LaneRun]:
     """Run the lanes, and return their results in order. After an interrupt, lanes that never began are left out."""
-    return _in_turn(lanes) if jobs <= 1 else _side_by_side(lanes, jobs)
+    return _run_in_sequence(lanes) if jobs <= 1 else _run_in_parallel(lanes, jobs)
 
 
-def _in_turn(lanes: Sequence[Callable[[], LaneRun]]) -> list[LaneRun]:
+def _run_in_sequence(lanes: Sequence[Callable[[], LaneRun]]) -> list[LaneRun]:
     done = []
     for lane in lanes:
         done.append(lane())
@@ -30,7 +30,7 @@ def _in_turn(lanes: Sequence[Callable[[], LaneRun]]) -> list[LaneRun]:
     return done
 
 
-def _side_by_side(lanes: Sequence[Callable[[], LaneRun]], jobs: int) -> list[LaneRun]:
+def _run_in_parallel(lanes: Sequence[Callable[[], LaneRun]], jobs: int) -> list[LaneRun]:
     done: dict[int, LaneRun] = {}
 
     def attempt(number: int) -> list[Task]:

@@ -62,7 +62,7 @@ def run_on(
         config = read_config(pack.root, pack.source.files, request.config)
         plans = plan_run(request, pack, config, resolver.git)
         if resolver.keep_alive and len(plans) > 1:
-            raise ConfigError(f"That is {len(plans)} lanes. Name one lane, and one of each version and route.")
+            raise ConfigError(f"The flags select {len(plans)} lanes. Name one lane, and one of each version and route.")
         folder = claim_run_folder(request.logs, pack.name, request.branch or pack.branch, datetime.now())
         jobs = min(request.jobs, len(plans))
         run = PackRun(launcher, resolver, pack, config, jobs, folder, list(listeners))

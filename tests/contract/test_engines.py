@@ -23,7 +23,7 @@ from comfy_test.host.images import stages
 from comfy_test.host.images.build import Builder
 from comfy_test.host.images.catalogue import RECORD, ImageRecord, local_images, remove
 from comfy_test.host.images.choose import describe
-from comfy_test.host.images.commit_container import draft_on
+from comfy_test.host.images.commit_container import build_container
 from comfy_test.host.images.debian import debian_image
 from comfy_test.host.images.inventory import inventory
 from comfy_test.host.images.registry import push
@@ -151,9 +151,9 @@ def test_a_pulled_image_is_known_for_ours_though_the_engine_had_unpacked_its_lay
 
 def test_a_commit_extends_the_path(client, debian):
     first, second = (f"comfy-test/temporary:{uuid.uuid4().hex[:8]}" for _ in range(2))
-    with draft_on(client, debian) as draft:
+    with build_container(client, debian) as draft:
         draft.commit(first, {}, None, "PATH=/usr/bin:/bin")
-    with draft_on(client, first) as draft:
+    with build_container(client, first) as draft:
         draft.commit(second, {"made": "here"}, "1000:1000", "CUDA_HOME=/cuda PATH=$PATH:/cuda/bin")
     config = client.images.get(second).attrs["Config"]
     for tag in (second, first):
@@ -172,7 +172,7 @@ def test_an_engine_is_reached_through_the_users_ssh(debian, tmp_path, monkeypatc
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("DOCKER_HOST", "ssh://ann@builder.invalid:2222")
     said = []
-    with engine() as client, draft_on(client, debian) as draft:
+    with engine() as client, build_container(client, debian) as draft:
         draft.put("/tmp", [Member("large", bytes(3 << 20))])
         code = draft.run(["wc", "-c", "/tmp/large"], {}, said.append)
 

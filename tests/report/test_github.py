@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from comfy_test.cli.display.streams import Guarded, tell_of_runs
+from comfy_test.cli.display.streams import GuardedStream, report_runs_to_github
 from comfy_test.host.output.derived import write_derived
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.report.github import MOST_BYTES, annotations_for, defused, lane_summary
@@ -42,7 +42,7 @@ def test_an_annotation_lands_on_the_packs_line_within_its_repository(build_lane,
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary))
     folder, out = build_lane("failed"), io.StringIO()
-    tell_of_runs([LaneRun(folder, write_derived(folder))], str(pack), Guarded(out))
+    report_runs_to_github([LaneRun(folder, write_derived(folder))], str(pack), GuardedStream(out))
     assert out.getvalue() == (
         "::error title=node-raised in workflow swirl,file=packs/mine/swatches.py,line=41"
         "::Swirl (node 2) raised ValueError: no angle%0ANext: Mend it.\n"
@@ -101,7 +101,7 @@ PIECES = st.lists(st.sampled_from([":", "::", "#", "##[", "[", " ", "\t", "\xa0"
 @given(PIECES)
 def test_no_text_makes_a_command_however_it_is_cut_up(pieces):
     out = io.StringIO(newline="")
-    Guarded(out).writelines(pieces)
+    GuardedStream(out).writelines(pieces)
     assert commands_in(out.getvalue()) == []
     assert out.getvalue().count("error") == pieces.count("error")
 

@@ -283,7 +283,7 @@ def test_each_picture_of_xterm_is_its_own_screen_drawn_whole(sources):
     screens = [Screen("", (Row(kind, "#" * COLUMNS),) * ROWS) for kind in kinds]
     with engine() as client:
         image = terminal_image(client, None, sources, Journal(io.StringIO()))
-        pictures = install_video_xterm.photographed(client, image, "install-video", screens)
+        pictures = install_video_xterm.screenshots_of(client, image, "install-video", screens)
         first, second = next(pictures), next(pictures)
         [container] = client.containers.list(all=True, filters={"label": f"{RUN}=install-video"})
         assert [picture.tobytes() for picture in pictures] == [first.tobytes(), second.tobytes()] * 24

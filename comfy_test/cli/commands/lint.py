@@ -10,7 +10,7 @@ import typer
 
 from comfy_test.errors import EXIT_FAILED, ConfigError
 
-_SHOWN_OF_A_CODE = 3
+_MAX_SHOWN_PER_CODE = 3
 
 
 def lint(
@@ -48,7 +48,7 @@ def lint(
         shown = []
         for found in findings:
             seen[found.code] += 1
-            if verbose or found.severity == "error" or seen[found.code] <= _SHOWN_OF_A_CODE:
+            if verbose or found.severity == "error" or seen[found.code] <= _MAX_SHOWN_PER_CODE:
                 shown.append(found)
         print_findings(console, shown)
         if hidden := seen - Counter(found.code for found in shown):

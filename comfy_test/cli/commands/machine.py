@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from comfy_test.cli.display.streams import tell_of_lanes_not_run
+from comfy_test.cli.display.streams import report_not_run_to_github
 from comfy_test.cli.flags.options import option, split, takes
 from comfy_test.cli.flags.versions import chosen_variants
 from comfy_test.errors import EXIT_BROKEN
@@ -73,7 +73,7 @@ def lanes(
         print(json.dumps(document, indent=2))
     else:
         _show(document["lanes"], matrix.runs)
-    tell_of_lanes_not_run(matrix.not_run, sys.stderr if as_json else sys.stdout)
+    report_not_run_to_github(matrix.not_run, sys.stderr if as_json else sys.stdout)
     if check:
         matrix.require_a_lane()
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import typer
 
-from comfy_test.cli.display.streams import tell_of_lanes_not_run
+from comfy_test.cli.display.streams import report_not_run_to_github
 from comfy_test.errors import EXIT_FAILED
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def publish(
     """Put results on the repository's gh-pages branch, with a dashboard and a badge."""
     from comfy_test.host.features.publish import publish as site
 
-    _tell(site.publish(folder, repo, max_site_mb * 1e6))
+    _print_published(site.publish(folder, repo, max_site_mb * 1e6))
 
 
 def promote(
@@ -45,10 +45,10 @@ def promote(
     """Copy one branch's published results to another."""
     from comfy_test.host.features.publish import publish as site
 
-    _tell(site.promote(source, target, repo, max_site_mb * 1e6, preview_with))
+    _print_published(site.promote(source, target, repo, max_site_mb * 1e6, preview_with))
 
 
-def _tell(published: "Published") -> None:
+def _print_published(published: "Published") -> None:
     from comfy_test.cli.display.text import console_on, escaped_text
 
     console = console_on(sys.stdout)
@@ -78,7 +78,7 @@ def gate(
         console.print(escaped_text(f"not run  {lane}: {reason}", "yellow"))
     for lane, objection in judgement.objections.items():
         console.print(escaped_text(f"refused  {lane}: {objection}", "red"))
-    tell_of_lanes_not_run(judgement.not_run, sys.stdout)
+    report_not_run_to_github(judgement.not_run, sys.stdout)
     if judgement.objections:
         raise typer.Exit(EXIT_FAILED)
 

@@ -15,8 +15,8 @@ from comfy_test.host.settings.env import default_logs_folder, is_on, value_of
 if TYPE_CHECKING:
     from comfy_test.host.request import Native
 
-_ITS_OWN = ("lane", "cuda", "portable", "logs")
-_OF_DOCKER_RUN = ("desktop_mac", "desktop_windows", "desktop_windows_cuda")
+_REDEFINED_FLAGS = ("lane", "cuda", "portable", "logs")
+_DOCKER_ONLY_FLAGS = ("desktop_mac", "desktop_windows", "desktop_windows_cuda")
 
 
 def lanes_of(
@@ -57,7 +57,12 @@ def native_of(
     return Native(force, address, installation, cdp_port)
 
 
-@takes(work=without(selection_of, *_ITS_OWN, *_OF_DOCKER_RUN), lanes=lanes_of, native=native_of, display=DisplayOptions)
+@takes(
+    work=without(selection_of, *_REDEFINED_FLAGS, *_DOCKER_ONLY_FLAGS),
+    lanes=lanes_of,
+    native=native_of,
+    display=DisplayOptions,
+)
 def run(
     work: PackSelection,
     lanes: tuple[str, ...],

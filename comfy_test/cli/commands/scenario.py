@@ -102,7 +102,7 @@ def stop(run: Run = None, logs: Logs = None) -> None:
 
 
 app.command()(scenario_tools.task)
-app.command("list")(scenario_tools.list_things)
+app.command("list")(scenario_tools.list_pack_or_runs)
 app.command()(scenario_tools.fake_model)
 
 

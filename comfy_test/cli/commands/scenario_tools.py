@@ -78,7 +78,7 @@ def task(
     raise typer.Exit(EXIT_PASSED if result.ok else EXIT_BROKEN)
 
 
-def list_things(
+def list_pack_or_runs(
     pack: Annotated[
         Path | None, typer.Argument(help="A scenario pack. Default: list the runs.", show_default=False)
     ] = None,

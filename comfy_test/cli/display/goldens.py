@@ -18,7 +18,7 @@ from comfy_test.host.run import run_on_docker
 
 
 def run_and_update(
-    request: Request, display: DisplayOptions, elsewhere: Callable[..., list[LaneRun]] | None = None
+    request: Request, display: DisplayOptions, run_lanes: Callable[..., list[LaneRun]] | None = None
 ) -> NoReturn:
     """Run the lanes, store their outputs as goldens, print what changed, and exit."""
     folder_to_update(request)
@@ -26,20 +26,20 @@ def run_and_update(
 
     def work(view: View) -> list[LaneRun]:
         nonlocal update
-        runs = (elsewhere or run_on_docker)(request, [view])
+        runs = (run_lanes or run_on_docker)(request, [view])
         update = update_goldens(request, runs)
         return runs
 
     try:
         display.run(request, work)
     except typer.Exit as end:
-        _tell(update, sys.stderr if display.as_json else sys.stdout)
+        _print_update(update, sys.stderr if display.as_json else sys.stdout)
         if update.refusals and not end.exit_code:
             raise ConfigError("Not all goldens could be written. See above.") from None
         raise
 
 
-def _tell(update: Update, stream: TextIO) -> None:
+def _print_update(update: Update, stream: TextIO) -> None:
     console = console_on(stream)
     console.print(Text("\nGOLDENS", "bold"))
     for line in update.lines or ([] if update.refusals else ["Nothing is stored: the pack has no workflow."]):

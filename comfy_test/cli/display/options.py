@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
 
 import typer
 
-from comfy_test.cli.display.streams import tell_of_runs
+from comfy_test.cli.display.streams import report_runs_to_github
 from comfy_test.cli.flags.options import option
 from comfy_test.host.settings.env import is_on
 
@@ -49,7 +49,7 @@ class DisplayOptions:
         with self.view(stream, request.jobs > 1) as view:
             runs = work(view)
         view.conclude(runs)
-        tell_of_runs(runs, request.pack, stream)
+        report_runs_to_github(runs, request.pack, stream)
         if self.as_json:
             print_as_json(runs)
         if request.save_workflows:

@@ -30,7 +30,7 @@ _ENDINGS = {
     "broken": ("BROKEN", EXIT_BROKEN),
     "interrupted": ("STOPPED", EXIT_INTERRUPTED),
 }
-_WIDE_ENOUGH = 400
+_UNWRAPPED_WIDTH = 400
 
 
 def follow(folder: RunFolder, redo: bool, machine: Request, display: DisplayOptions) -> NoReturn:
@@ -45,7 +45,7 @@ def follow(folder: RunFolder, redo: bool, machine: Request, display: DisplayOpti
             _print_attempt(console, news, folder)
 
     def in_a_lane(progress_writer: ProgressWriter, sit: Sit) -> None:
-        from comfy_test.cli.display.streams import tell_of_runs
+        from comfy_test.cli.display.streams import report_runs_to_github
         from comfy_test.scenarios.lane import hosting
 
         def sit_in_view(*where: Any) -> None:
@@ -54,7 +54,7 @@ def follow(folder: RunFolder, redo: bool, machine: Request, display: DisplayOpti
 
         with display.view(stream) as view:
             lane = hosting.in_a_lane(machine, [view], progress_writer, sit_in_view)
-        tell_of_runs([lane], machine.pack, stream)
+        report_runs_to_github([lane], machine.pack, stream)
 
     where = f"on {run.lane if run.site == LANE else run.site}, in {run.browser}"
     console.print(escaped_text(f"{run.catalogue.pack.title} {where}: run {folder.id}", "bold"))
@@ -153,7 +153,7 @@ def _takes(setting: Setting) -> tuple[str, str]:
 def _print(headings: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> None:
     console, table = console_on(sys.stdout), Table(*headings, box=None, pad_edge=False)
     if not console.is_terminal:
-        console.width = _WIDE_ENOUGH
+        console.width = _UNWRAPPED_WIDTH
     for column in table.columns:
         column.overflow = "fold"
     for row in rows:

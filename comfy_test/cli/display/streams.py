@@ -24,7 +24,7 @@ _NO_READER = (errno.EPIPE, errno.EIO, errno.EINVAL, errno.ECONNRESET)
 """The errors that mean that nobody reads. A closed terminal gives EIO, and a closed pipe on Windows EINVAL."""
 
 
-class _Tolerant(io.RawIOBase):
+class _TolerantStream(io.RawIOBase):
     def __init__(self, raw: Any) -> None:
         self._raw = raw
         self.error: OSError | None = None
@@ -55,7 +55,7 @@ def tolerant_streams() -> Iterator[None]:
     raws = {}
     for name in ("stdout", "stderr"):
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper) and stream is getattr(sys, f"__{name}__"):
-            raws[name] = _Tolerant(getattr(stream.buffer, "raw", stream.buffer))
+            raws[name] = _TolerantStream(getattr(stream.buffer, "raw", stream.buffer))
             by_line = stream.line_buffering or stream.write_through
             # A pipe on Windows can't encode every character, so such characters are replaced.
             wrapped = io.TextIOWrapper(
@@ -73,7 +73,7 @@ def tolerant_streams() -> Iterator[None]:
         raise
 
 
-class Guarded(io.TextIOBase):
+class GuardedStream(io.TextIOBase):
     """A text stream that escapes GitHub workflow commands, so that no pack's text can issue one."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -112,25 +112,25 @@ def on_github() -> bool:
 def guard_output() -> None:
     """Escape workflow commands in standard output and error, if this is a GitHub Actions job."""
     if on_github():
-        sys.stdout, sys.stderr = cast(TextIO, Guarded(sys.stdout)), cast(TextIO, Guarded(sys.stderr))
+        sys.stdout, sys.stderr = cast(TextIO, GuardedStream(sys.stdout)), cast(TextIO, GuardedStream(sys.stderr))
 
 
-def tell_of_runs(runs: Sequence[LaneRun], pack: str, stream: TextIO) -> None:
+def report_runs_to_github(runs: Sequence[LaneRun], pack: str, stream: TextIO) -> None:
     """Write the job summary and annotations for the runs, if this is a GitHub Actions job."""
     if on_github():
         from comfy_test.host.features.github import summarise_runs
 
-        _order(summarise_runs([run.results for run in runs], pack), stream)
+        _print_commands(summarise_runs([run.results for run in runs], pack), stream)
 
 
-def tell_of_lanes_not_run(reasons: Mapping[str, str], stream: TextIO) -> None:
+def report_not_run_to_github(reasons: Mapping[str, str], stream: TextIO) -> None:
     """Report the lanes that did not run, and why, if this is a GitHub Actions job."""
     if on_github():
         from comfy_test.host.features.github import summarise_not_run
 
-        _order(summarise_not_run(reasons), stream)
+        _print_commands(summarise_not_run(reasons), stream)
 
 
-def _order(commands: Iterable[object], stream: TextIO) -> None:
+def _print_commands(commands: Iterable[object], stream: TextIO) -> None:
     for command in commands:
         print(command, file=getattr(stream, "unguarded", stream), flush=True)

@@ -66,11 +66,11 @@ def run_sweep(
     """Run or resume a sweep, print its summary, and exit with the code of its worst verdict."""
     check_flags(request)
     video, stream, packs = install_video_mode(), sys.stderr if display.as_json else sys.stdout, each_once(asked.packs)
-    filming, interrupted = threading.Semaphore(2), False
+    video_slots, interrupted = threading.Semaphore(2), False
 
     def after_lane(run: LaneRun) -> None:
         view.ended(run)
-        with filming:
+        with video_slots:
             if not stop_if_asked():
                 make_install_video(run, video, request.sources, view.say)
 
@@ -82,7 +82,7 @@ def run_sweep(
                     f"{'Resuming' if ledger.placed else 'Sweeping'} {counted(len(packs), 'pack')}: {ledger.folder}"
                 )
                 if asked.left_out:
-                    view.say(f"Left out, as they are no git repositories: {listed(asked.left_out)}.")
+                    view.say(f"Left out, as they are not git repositories: {listed(asked.left_out)}.")
                 try:
                     Sweep(launcher, request, ledger, [view], after_lane).run(packs)
                 except KeyboardInterrupt:

@@ -105,7 +105,7 @@ class View:
         """Print each lane's findings, verdict, workflows and output folder."""
         for run in runs:
             results = run.results
-            self._tell_causes(results)
+            self._print_causes(results)
             self._console.print(Text("RESULTS", "bold"))
             print_indented(self._console, verdict_line(results))
             if results.reason:
@@ -119,17 +119,17 @@ class View:
     def hand_over(self, results: TestResult) -> None:
         """Print the lane's findings, and stop the live display so that another program can use the terminal."""
         self._live.stop()
-        self._tell_causes(results)
+        self._print_causes(results)
 
-    def _tell_causes(self, results: TestResult) -> None:
+    def _print_causes(self, results: TestResult) -> None:
         self._console.print()
         if results.replay:
-            self._tell_replay(results.replay)
+            self._print_replay(results.replay)
         if results.findings:
             print_findings(self._console, results.findings)
             self._console.print()
 
-    def _tell_replay(self, replay: Replay) -> None:
+    def _print_replay(self, replay: Replay) -> None:
         if replay.not_reproduced:
             self._console.print(
                 Text("NOT REPRODUCED", "bold yellow") + escaped_text(f" from run {replay.of}", "not bold default")

@@ -35,13 +35,13 @@ class PackSelection:
         return [replace(self.request, pack=pack) for pack in self.sweep.packs] if self.sweep else [self.request]
 
     def run(
-        self, display: DisplayOptions, jobs: int, elsewhere: Callable[["Request"], "Launcher"] | None = None
+        self, display: DisplayOptions, jobs: int, other_launcher: Callable[["Request"], "Launcher"] | None = None
     ) -> NoReturn:
         """Test the packs and exit. The lanes run on Docker, unless another launcher is given."""
         from comfy_test.host.launchers.docker.launcher import DockerLauncher
         from comfy_test.host.run import run_on
 
-        request, launcher_of = replace(self.request, jobs=jobs), elsewhere or DockerLauncher
+        request, launcher_of = replace(self.request, jobs=jobs), other_launcher or DockerLauncher
         if self.sweep:
             from comfy_test.cli.display.sweep import run_sweep
 
@@ -49,7 +49,7 @@ class PackSelection:
         if request.update_goldens:
             from comfy_test.cli.display.goldens import run_and_update
 
-            run_and_update(request, display, partial(run_on, elsewhere) if elsewhere else None)
+            run_and_update(request, display, partial(run_on, other_launcher) if other_launcher else None)
         display.run(request, lambda view: run_on(launcher_of, request, [view]))
 
 

@@ -31,7 +31,7 @@ def runner_for(lane: Lane) -> list[str]:
     return [_HOSTED[system]]
 
 
-def never_in_the_matrix(lane: Lane) -> str | None:
+def why_not_in_matrix(lane: Lane) -> str | None:
     """Return why a lane can't be in the matrix whatever the workflow's inputs are, or None if it can."""
     if SYSTEM_OF.get(lane.id, "linux") == "linux":
         return None if lane.runs_on_linux else NO_IMAGE
@@ -59,12 +59,12 @@ class Matrix:
         On a runner with no GPU, a CUDA lane would fail although the pack is not at fault.
         """
         no_gpu = {lane.id: NO_RUNNER for lane in self.listed if lane.backend == "cuda" and not self.with_cuda}
-        return {lane.id: why for lane in self.listed if (why := never_in_the_matrix(lane) or no_gpu.get(lane.id))}
+        return {lane.id: why for lane in self.listed if (why := why_not_in_matrix(lane) or no_gpu.get(lane.id))}
 
     def require_a_lane(self) -> None:
         """Raise ConfigError if no lane can run, because the job would pass without testing anything."""
         if not self.runs:
-            usable = ", ".join(lane.id for lane in lanes() if not never_in_the_matrix(lane))
+            usable = ", ".join(lane.id for lane in lanes() if not why_not_in_matrix(lane))
             cause = f"No listed lane can run ({', '.join(self.not_run)})" if self.listed else "No lane is listed"
             advice = NO_RUNNER if NO_RUNNER in self.not_run.values() else f"The matrix can run: {usable}."
             raise ConfigError(f"{cause}, so nothing would be tested. {advice}")

@@ -20,12 +20,12 @@ from comfy_test.report.github import (
     within_limits,
 )
 
-_KEPT_FOR_VERDICTS = 2**16
+_VERDICT_BYTES = 2**16
 
 
 def summarise_runs(runs: Sequence[TestResult], pack: str) -> list[Annotation]:
     """Add the runs to the job's summary, and return the annotations to print."""
-    room = MOST_BYTES - _KEPT_FOR_VERDICTS - _summary_bytes()
+    room = MOST_BYTES - _VERDICT_BYTES - _summary_bytes()
     _add_to_summary(lane_summary(results, room // len(runs)) for results in runs)
     return annotations_for(runs, _prefix_of(Path(pack).expanduser()))
 

@@ -73,19 +73,19 @@ def _draw(video: Path, board: Storyboard) -> None:
 
 
 def _record(video: Path, board: Storyboard, run: LaneRun, sources: Sources, say: Say) -> bool:
-    from comfy_test.host.features.install_video_xterm import photographed
+    from comfy_test.host.features.install_video_xterm import screenshots_of
     from comfy_test.report.install_video.video import write_film
 
-    def tell_steps(entry: Entry) -> None:
+    def print_steps(entry: Entry) -> None:
         if isinstance(entry.event, Step):
             say(entry.event.text)
 
     try:
         with engine() as client:
-            journal = Journal(io.StringIO(), listeners=[tell_steps])
+            journal = Journal(io.StringIO(), listeners=[print_steps])
             image = terminal_image(client, run.results.provenance.image_id, sources, journal)
             screens = [shot.screen for shot in board.shots]
-            with closing(photographed(client, image, run.results.run_id, screens)) as pictures:
+            with closing(screenshots_of(client, image, run.results.run_id, screens)) as pictures:
                 write_film(video, board, pictures)
     except BrokenError as error:
         cause = _cause(error)

@@ -37,7 +37,7 @@ _LIMITS = {**CONFINED, "init": True, "network_mode": "none", "pids_limit": 256, 
 _SIZE_GB = 0.15
 
 
-def photographed(client: DockerClient, image: str, run_id: str, screens: Sequence[Screen]) -> Generator[Image.Image]:
+def screenshots_of(client: DockerClient, image: str, run_id: str, screens: Sequence[Screen]) -> Generator[Image.Image]:
     """Show each screen in xterm in a container, and yield its screenshot."""
     play = {
         "width": WIDTH,
@@ -68,8 +68,8 @@ def _run(client: DockerClient, name: str) -> None:
             raise
         raise BrokenError(f"xterm did not finish in {_DEADLINE_SECONDS} s.") from None
     if status:
-        last_words = " | ".join(client.api.logs(name, tail=3).decode(errors="replace").strip().splitlines())
-        raise BrokenError(f"The terminal's container ended with status {status}: {last_words or 'it printed nothing'}")
+        last_lines = " | ".join(client.api.logs(name, tail=3).decode(errors="replace").strip().splitlines())
+        raise BrokenError(f"The terminal's container ended with status {status}: {last_lines or 'it printed nothing'}")
 
 
 def _picture(outbox: tarfile.TarFile, number: int) -> Image.Image:

@@ -96,7 +96,7 @@ def run_interactive_lane(
         resolver.conclude(journal, folder)
         codes.append(use(InteractiveLane(results_so_far(folder), executor, job, journal)))
 
-    def resolver_for_a_person(request: Request, scratch: Path) -> Resolver:
+    def interactive_resolver(request: Request, scratch: Path) -> Resolver:
         resolver = resolver_of(request, scratch)
         levels = ("install",) if port is None else ("registration",)
         resolver.request = replace(resolver.request, levels=levels, last_level=None)
@@ -104,7 +104,7 @@ def run_interactive_lane(
         return resolver
 
     with scratch_folder() as logs:
-        [run] = run_on_docker(replace(request, logs=logs), listeners, resolver_for_a_person)
+        [run] = run_on_docker(replace(request, logs=logs), listeners, interactive_resolver)
     if run.results.interrupted:
         return EXIT_INTERRUPTED
     if not codes and run.results.reason:

@@ -27,5 +27,5 @@ def save_suite(runs: Sequence[LaneRun], folder: Path) -> str:
         raise ConfigError(
             f"{folder} can't be written: {error.strerror}. The run's {_PASSING}/ has the files."
         ) from None
-    told = f"Saved {counted(len(graphs) - len(kept), 'workflow')} in {folder}."
-    return told + (f" Left as they were: {listed(kept)}." if kept else "")
+    message = f"Saved {counted(len(graphs) - len(kept), 'workflow')} in {folder}."
+    return message + (f" Left as they were: {listed(kept)}." if kept else "")

@@ -18,7 +18,7 @@ from comfy_test.errors import BrokenError
 from comfy_test.executors.docker.engine import MANAGED, disk_factor, image_id
 from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.comfyui import files_of
-from comfy_test.host.images.commit_container import draft_on, instructions_in, lines_of
+from comfy_test.host.images.commit_container import build_container, instructions_in, lines_of
 from comfy_test.host.images.labels import label_instruction, labels_of
 from comfy_test.host.images.registry import error_in
 from comfy_test.host.images.spec import ImageSpec, places_in
@@ -33,8 +33,8 @@ from comfy_test.model.job import BUNDLE
 from comfy_test.model.lane import LaneImage, System
 from comfy_test.outage import outage_line
 
-_BUILDER_CHATTER = re.compile(r" ---> |Removing intermediate|Successfully |The command '|Step \d+/\d+ : ")
-_ROOM = 2.0
+_BUILDER_NOISE = re.compile(r" ---> |Removing intermediate|Successfully |The command '|Step \d+/\d+ : ")
+_DISK_FACTOR = 2.0
 """The factor for disk space during a build. A layer is on disk twice while it is committed."""
 _ASK = "import platform, torch; print(platform.python_version(), torch.__version__, torch.version.cuda)"
 ASK_BUILD = (
@@ -55,12 +55,12 @@ class Builder:
         """Build the missing stages in order, or all stages with `again`. Return the stages that needed a build."""
         missing = [stage for stage in stages if again or image_id(self._client, stage.tag) is None]
         if missing and missing[0].system != "windows":  # A Windows container sees a disk of its own, not the engine's.
-            self._check_room(missing)
+            self._check_disk_space(missing)
         asked = False
         for number, stage in enumerate(missing, 1):
             with building(stage.tag, self._journal):
                 if again or image_id(self._client, stage.tag) is None:
-                    if record and not asked and _stands_on_torch(stage):
+                    if record and not asked and _parent_has_torch(stage):
                         asked, installed = True, installed_build(self._client, stage.parent, stage.system)
                         record = record.model_copy(update={"torch_build": installed})
                     self._journal.step(f"Building the {stage.kind} image ({number} of {len(missing)})", kind="slow")
@@ -71,9 +71,9 @@ class Builder:
                     build(stage, labels_of(stage, record))
         return missing
 
-    def _check_room(self, missing: Sequence[Stage]) -> None:
+    def _check_disk_space(self, missing: Sequence[Stage]) -> None:
         size = sum(stage.size_gb for stage in missing) * disk_factor(self._client)
-        needed = size + (_ROOM - 1) * max(stage.size_gb for stage in missing)
+        needed = size + (_DISK_FACTOR - 1) * max(stage.size_gb for stage in missing)
         free = free_gb(self._client, missing[0].parent)
         self._journal.step(
             f"Images to build, once: {', '.join(stage.kind for stage in missing)}. "
@@ -87,7 +87,7 @@ class Builder:
             )
 
     def _build_in_one_commit(self, stage: Stage, labels: Mapping[str, str]) -> None:
-        with drafted(self._client, stage, stage.parent, self._sources, self._git, self._journal) as done:
+        with run_stage(self._client, stage, stage.parent, self._sources, self._git, self._journal) as done:
             if done.exit_code != 0:
                 raise BrokenError(explain_failure(stage, done.output))
             done.commit(stage.tag, labels)
@@ -116,20 +116,20 @@ class Builder:
                 text = item.get("stream") or (f"\n{error}\n" if error else "")
                 *lines, unfinished = lines_of(unfinished + text)
                 for line in filter(str.strip, lines):
-                    if not _BUILDER_CHATTER.match(line):
+                    if not _BUILDER_NOISE.match(line):
                         self._journal.log(line, "build")
                         tail.append(line.strip())
                 if error:
                     raise BrokenError(explain_failure(stage, list(tail)))
 
 
-def _stands_on_torch(stage: Stage) -> bool:
+def _parent_has_torch(stage: Stage) -> bool:
     """Return whether a stage's parent has torch. A portable bundle's has none, because the bundle includes torch."""
     return stage.kind == "requirements" or (stage.comfyui is not None and not stage.comfyui.is_bundle)
 
 
 @dataclass(frozen=True)
-class Drafted:
+class StageResult:
     """The result of running a stage's Dockerfile in a container that is not committed yet."""
 
     exit_code: int | None
@@ -139,19 +139,19 @@ class Drafted:
 
 
 @contextmanager
-def drafted(
+def run_stage(
     client: DockerClient, stage: Stage, parent: str, sources: Sources, git: Git, journal: Journal
-) -> Iterator[Drafted]:
+) -> Iterator[StageResult]:
     """Run a stage's Dockerfile in a container of `parent`, and yield the result while the container exists."""
     todo, output = instructions_in(stage.dockerfile.decode()), []
 
-    def hear(line: str) -> None:
+    def on_line(line: str) -> None:
         journal.log(line, "build")
         output.append(line.strip())
 
-    with draft_on(client, parent) as draft, context_of(stage, git, journal) as members:
-        code = draft.follow(todo, members, arguments_of(stage, sources), hear)
-        yield Drafted(code, output, partial(draft.commit, user=todo.user, variables=todo.variables))
+    with build_container(client, parent) as draft, context_of(stage, git, journal) as members:
+        code = draft.follow(todo, members, arguments_of(stage, sources), on_line)
+        yield StageResult(code, output, partial(draft.commit, user=todo.user, variables=todo.variables))
 
 
 def free_gb(client: DockerClient, image: str) -> float:
@@ -225,10 +225,10 @@ def _answer(client: DockerClient, image: str, lane: LaneImage, program: str) -> 
     command = [*(["wine"] if lane.system == "wine" else []), places_in(lane).python, "-c", program]
     limits: dict[str, Any] = {} if lane.system == "windows" else {"cap_drop": ["ALL"], "user": "1000:1000"}
     try:
-        said = client.containers.run(
+        reply = client.containers.run(
             image, command, remove=True, network_mode="none", labels={MANAGED: "true"}, **limits
         )
     except ContainerError as error:
         cause = os.fsdecode(error.stderr or "").strip().rpartition("\n")[2]
         raise BrokenError(f"torch does not answer in {image}: {cause}") from None
-    return list(said.decode(errors="replace").split())
+    return list(reply.decode(errors="replace").split())

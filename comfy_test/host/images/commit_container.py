@@ -44,7 +44,7 @@ class Instructions:
 
 
 @dataclass(frozen=True)
-class Draft:
+class BuildContainer:
     """A running container that may become an image."""
 
     _client: DockerClient
@@ -57,7 +57,7 @@ class Draft:
             self._client.api.put_archive(self._name, folder, archive)
 
     def run(
-        self, command: Sequence[str], variables: Mapping[str, str], hear: Callable[[str], object], user: str = ""
+        self, command: Sequence[str], variables: Mapping[str, str], on_line: Callable[[str], object], user: str = ""
     ) -> int | None:
         """Run a command, pass each line of its output to `on_line`, and return its exit code.
 
@@ -66,18 +66,22 @@ class Draft:
         api = self._client.api
         running = api.exec_create(self._name, list(command), user=user, environment=dict(variables))["Id"]
         for line in _lines(stoppable(output_of(self._client, running))):
-            hear(line)
+            on_line(line)
         code: int | None = api.exec_inspect(running)["ExitCode"]
         return code
 
     def follow(
-        self, todo: Instructions, context: Iterable[Member], arguments: Mapping[str, str], hear: Callable[[str], object]
+        self,
+        todo: Instructions,
+        context: Iterable[Member],
+        arguments: Mapping[str, str],
+        on_line: Callable[[str], object],
     ) -> int | None:
         """Carry out a Dockerfile's COPY and RUN instructions, and return the exit code."""
         if todo.copy_to:
             self.put(todo.copy_to, context)
         script = f"export {todo.variables}; {todo.script}" if todo.variables else todo.script
-        return self.run(["/bin/sh", "-c", script], arguments, hear, user="0")
+        return self.run(["/bin/sh", "-c", script], arguments, on_line, user="0")
 
     def commit(self, tag: str, labels: Mapping[str, str], user: str | None, variables: str | None = None) -> None:
         """Save the container as an image, with its parent's command and variables."""
@@ -91,7 +95,7 @@ class Draft:
 
 
 @contextmanager
-def draft_on(client: DockerClient, image: str, like: Pod | None = None) -> Iterator[Draft]:
+def build_container(client: DockerClient, image: str, like: Pod | None = None) -> Iterator[BuildContainer]:
     """Yield a running container of `image`. With `like`, it is confined like that pod's lane, for a pack's code."""
     limits: dict[str, Any] = {**CONFINED, "mem_limit": like.memory_bytes, "pids_limit": like.processes} if like else {}
     with (
@@ -105,7 +109,7 @@ def draft_on(client: DockerClient, image: str, like: Pod | None = None) -> Itera
                 create_guard(client, name, guard, image, like.egress)
                 start_guard(client, guard)
         skip_acl_lookups(client, name)
-        yield Draft(client, name, image)
+        yield BuildContainer(client, name, image)
 
 
 def instructions_in(dockerfile: str) -> Instructions:

@@ -37,7 +37,7 @@ class Image:
     held: str | None = None
     """The reason why comfy-test must not remove the image, if there is one."""
 
-    def stands_on(self, other: Image) -> bool:
+    def is_built_on(self, other: Image) -> bool:
         """Return whether this image is built on `other`, or has the same layers."""
         return self.layers[: len(other.layers)] == other.layers
 
@@ -95,13 +95,13 @@ def unneeded(images: Sequence[Image], everything: bool) -> list[Image]:
     if not everything:
         usable = [image for image in images if image.kind == "lane" and image.record and is_our_tag(image.name)]
         lanes = {i.record.family: i for i in usable if i.record and runs_in(i.record.recipe)}.values()
-        bases = [image for image in images if image.kind == "base" and any(lane.stands_on(image) for lane in lanes)]
-        kept += [*lanes, *(i for i in images if i.kind in _ON_A_LANE and any(map(i.stands_on, lanes)))]
+        bases = [image for image in images if image.kind == "base" and any(lane.is_built_on(image) for lane in lanes)]
+        kept += [*lanes, *(i for i in images if i.kind in _ON_A_LANE and any(map(i.is_built_on, lanes)))]
         # A pulled sidecar is not built on a base image of this engine, so the newest sidecar stays too.
-        beside = {(i.kind, base.id): i for i in images if i.kind in _ON_A_BASE for base in bases if i.stands_on(base)}
+        beside = {(i.kind, base.id): i for i in images if i.kind in _ON_A_BASE for base in bases if i.is_built_on(base)}
         kept += [*beside.values(), *[image for image in images if image.kind == "sidecar"][-1:]]
     # The engine lists an untagged image only if it has no child, although another image may have the same layers.
-    needed = [i for i in images if i.held or (is_our_tag(i.name) and any(each.stands_on(i) for each in kept))]
+    needed = [i for i in images if i.held or (is_our_tag(i.name) and any(each.is_built_on(i) for each in kept))]
     spare = [image for image in images if image not in needed]
     return sorted(spare, key=lambda image: len(image.layers), reverse=True)
 

@@ -101,8 +101,8 @@ def _fetch(url: str, folder: Path, sources: Sources, journal: Journal) -> None:
             done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
             lacking = [part for part in _PARTS if not (unpacked / BUNDLE / part).is_file()]
             if done.returncode or lacking:
-                said = " ".join(done.stderr.replace(str(archive), ASSET).split())[-300:]
-                cause = f"7-Zip says: {said}" if done.returncode else f"it has no {BUNDLE}/{lacking[0]}"
+                reply = " ".join(done.stderr.replace(str(archive), ASSET).split())[-300:]
+                cause = f"7-Zip says: {reply}" if done.returncode else f"it has no {BUNDLE}/{lacking[0]}"
                 raise BrokenError(
                     f"{without_credentials(url)} can't be used: {cause}. Check {setting('portable_releases')}."
                 )
@@ -120,7 +120,7 @@ def _fetch(url: str, folder: Path, sources: Sources, journal: Journal) -> None:
 
 
 def _download(url: str, file: Path, sources: Sources, journal: Journal) -> str:
-    digest, told = hashlib.sha256(), journal.now()
+    digest, logged_at = hashlib.sha256(), journal.now()
     with get(url, sources) as response, file.open("wb") as out:
         if response.status_code == requests.codes.not_found:
             raise ConfigError(
@@ -131,8 +131,8 @@ def _download(url: str, file: Path, sources: Sources, journal: Journal) -> str:
             stop_if_asked()
             out.write(chunk)
             digest.update(chunk)
-            if journal.now() - told > 1:
-                told = journal.now()
+            if journal.now() - logged_at > 1:
+                logged_at = journal.now()
                 journal.log(f"{ASSET}: {size_text(out.tell(), decimal=True)}", "build")
     return digest.hexdigest()
 

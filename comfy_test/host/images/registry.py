@@ -37,7 +37,7 @@ def pull_furthest(client: DockerClient, registry: str, stages: Sequence[Stage], 
         with building(name, journal):
             if image_id(client, name) or _pull(client, name, journal):
                 if not inspected(client, name).labels.get(MANAGED):
-                    raise BrokenError(f"{name} is no image of comfy-test's. Check {setting('registry')}.")
+                    raise BrokenError(f"{name} was not built by comfy-test. Check {setting('registry')}.")
                 client.api.tag(name, *parse_repository_tag(stage.tag))
                 return stage
     return None
@@ -79,13 +79,13 @@ class TransferError(Exception):
 
 def transfer(start: Callable[[], Iterator[Any]], journal: Journal) -> Iterator[dict[str, Any]]:
     """Yield the engine's messages about a pull or a push, and log the progress about once a second."""
-    told = 0.0
+    logged_at = 0.0
     try:
         for item in stoppable(start()):
             if error := error_in(item):
                 raise TransferError(error.strip().rstrip("."))
-            if item.get("status") and (not item.get("progressDetail") or journal.now() - told > 1):
-                told = journal.now()
+            if item.get("status") and (not item.get("progressDetail") or journal.now() - logged_at > 1):
+                logged_at = journal.now()
                 journal.log(" ".join(filter(None, (item.get("id"), item["status"], _progress_in(item)))), "build")
             yield item
     except APIError as error:

@@ -12,7 +12,7 @@ from docker.errors import NotFound
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.docker.engine import engine, image_id
-from comfy_test.host.images.build import drafted, explain_failure
+from comfy_test.host.images.build import explain_failure, run_stage
 from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.labels import labels_of
 from comfy_test.host.images.stages import Stage
@@ -25,8 +25,8 @@ from comfy_test.outage import outage_line
 REPOSITORY = "comfy-test/temporary"
 
 _KILLED = 137
-_THE_MACHINES = re.compile(r"no space left on device|exited with code -9\b", re.IGNORECASE)
-_THE_INDEXES = re.compile(r"Failed to (download|fetch)|\b40[13] (Unauthorized|Forbidden)")
+_MACHINE_ERRORS = re.compile(r"no space left on device|exited with code -9\b", re.IGNORECASE)
+_INDEX_ERRORS = re.compile(r"Failed to (download|fetch)|\b40[13] (Unauthorized|Forbidden)")
 
 
 class UnusableComfyUIError(BrokenError):
@@ -77,7 +77,7 @@ class TemporaryImages:
     def _build(
         self, client: DockerClient, stage: Stage, parent: str, name: str, labels: Mapping[str, str], journal: Journal
     ) -> None:
-        with drafted(client, stage, parent, self._sources, self._git, journal) as done:
+        with run_stage(client, stage, parent, self._sources, self._git, journal) as done:
             if done.exit_code != 0:
                 raise failure_of(stage, done.exit_code, done.output)
             journal.step(f"Committing the {stage.kind} image")
@@ -88,15 +88,15 @@ class TemporaryImages:
 def failure_of(stage: Stage, exit_code: int | None, output: Sequence[str]) -> BrokenError:
     """Return the error for a failed build. It blames ComfyUI only if nothing points at the machine or the network."""
     text = "\n".join(output)
-    if exit_code in (None, _KILLED) or _THE_MACHINES.search(text):
+    if exit_code in (None, _KILLED) or _MACHINE_ERRORS.search(text):
         cause = "the engine's disk is full" if "no space" in text.lower() else "it was killed, perhaps for memory"
         return BrokenError(f"The {stage.kind} image can't be built: {cause}.")
     if stage.comfyui:
-        said = [line for line in output if re.match(r"[\w.]*(Error|Exception)\b", line)] or output
-        return UnusableComfyUIError(f"ComfyUI doesn't boot, even with no pack: {' '.join(said[-1:])[:300]}")
+        reply = [line for line in output if re.match(r"[\w.]*(Error|Exception)\b", line)] or output
+        return UnusableComfyUIError(f"ComfyUI doesn't boot, even with no pack: {' '.join(reply[-1:])[:300]}")
     # The runner's own requirements are installed first, and they are not ComfyUI's fault.
     _, reached, said_by_uv = text.partition("## install ComfyUI's requirements")
-    if reached and not (outage_line(text) or _THE_INDEXES.search(text)):
+    if reached and not (outage_line(text) or _INDEX_ERRORS.search(text)):
         cause = " ".join(line for line in said_by_uv.splitlines() if not line.startswith("$ "))
         return UnusableComfyUIError(f"ComfyUI's requirements can't be installed: {cause.strip()[:300]}")
     return BrokenError(explain_failure(stage, output))

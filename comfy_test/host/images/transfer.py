@@ -37,7 +37,7 @@ class Built:
         return filter(None, (self.lane, self.sidecar))
 
 
-class Shipper:
+class ImageTransfer:
     """The operations on one lane's images that need no pack: build, push, pull, save and tag."""
 
     def __init__(

@@ -19,7 +19,7 @@ _PASSED_ON = re.compile(
     r"|(COMMON)?PROGRAM(FILES.*|DATA|W6432)|ALLUSERSPROFILE|PUBLIC|COMPUTERNAME|PROCESSOR_\w+|NUMBER_OF_PROCESSORS"
 )
 _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
-_OF_THE_USERS_UV = ("UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "UV_PYTHON_INSTALL_MIRROR")
+_UV_VARIABLES = ("UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "UV_PYTHON_INSTALL_MIRROR")
 
 
 def plain_environment(sources: Sources) -> dict[str, str]:
@@ -36,7 +36,7 @@ def plain_environment(sources: Sources) -> dict[str, str]:
 def uv_environment(sources: Sources) -> dict[str, str]:
     """Return the variables for uv: the user's sources and proxy, and none of the user's uv configuration."""
     env = plain_environment(sources) | sources.proxy_environment()
-    env |= {name: os.environ[name] for name in _OF_THE_USERS_UV if name in os.environ}
+    env |= {name: os.environ[name] for name in _UV_VARIABLES if name in os.environ}
     env |= {"UV_NO_CONFIG": "1", "UV_COMPILE_BYTECODE": "1", "UV_HTTP_TIMEOUT": "300", "NO_COLOR": "1"}
     env |= {"UV_DEFAULT_INDEX": sources.package_index} if sources.package_index else {}
     return env

@@ -18,7 +18,7 @@ from comfy_test.host.settings.sources import Sources, cache_folder, without_cred
 from comfy_test.outage import outage_line
 
 TOKEN_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "NODE_PAT")
-_OF_A_HOOK = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_WORK_TREE")
+_GIT_HOOK_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_WORK_TREE")
 _GITHUBS_HEADERS = "http.https://github.com/.extraheader"
 # The lane is Linux whatever the host, and a folder's own config must not run programs here.
 _SETTINGS = (("core.autocrlf", "false"), ("core.eol", "lf"), ("core.fsmonitor", "false"), ("core.longpaths", "true"))
@@ -26,7 +26,7 @@ _HARMLESS_KEYS = (
     r"^(url\..*\.insteadof|http\.(.*\.)?(proxy|sslcainfo|sslcapath|sslbackend)|protocol\..*|filter\.lfs\..*)$"
 )
 _HAS_LOGIN = re.compile(r"@|ssh://")
-_OF_LOGINS = re.compile(r"GIT_CONFIG|GIT_ASKPASS|SSH_|NETRC|GIT_SSL_(CERT|KEY)|GH_TOKEN|GITHUB_TOKEN|NODE_PAT")
+_LOGIN_VARIABLES = re.compile(r"GIT_CONFIG|GIT_ASKPASS|SSH_|NETRC|GIT_SSL_(CERT|KEY)|GH_TOKEN|GITHUB_TOKEN|NODE_PAT")
 _ANSWER_SECONDS = 30
 _TRANSFER_SECONDS = 1800
 
@@ -52,7 +52,7 @@ class Git:
             # The empty value drops earlier headers, such as that of actions/checkout. GitHub refuses two logins.
             config += [(_GITHUBS_HEADERS, ""), (_GITHUBS_HEADERS, f"Authorization: Basic {login}")]
         # A git hook that runs comfy-test exports variables that point git at the hook's own repository.
-        inherited = {k: v for k, v in os.environ.items() if k not in _OF_A_HOOK}
+        inherited = {k: v for k, v in os.environ.items() if k not in _GIT_HOOK_VARIABLES}
         self._environment = {**inherited, **sources.proxy_environment(), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         if sources.ca_bundle:
             self._environment["GIT_SSL_CAINFO"] = str(with_public_authorities(sources.ca_bundle))
@@ -97,7 +97,9 @@ class Git:
         ]
         (home := cache_folder() / "empty-home").mkdir(exist_ok=True)
         plain = copy.copy(self)
-        plain._environment = {name: value for name, value in self._environment.items() if not _OF_LOGINS.match(name)}
+        plain._environment = {
+            name: value for name, value in self._environment.items() if not _LOGIN_VARIABLES.match(name)
+        }
         plain._environment |= dict.fromkeys(("HOME", "USERPROFILE", "XDG_CONFIG_HOME"), str(home))
         plain._environment |= {"GIT_CONFIG_NOSYSTEM": "1", **_variables_for(config, 0)}
         return plain

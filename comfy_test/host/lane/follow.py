@@ -78,7 +78,7 @@ def describe_end(what: str, state: State) -> str:
 
 
 def _bytes_of(executor: Executor, file: str, silence_seconds: float) -> Iterator[bytes]:
-    offset = fruitless = 0
+    offset = failures = 0
     while (state := executor.state("lane")).running:
         before, opened = offset, time.monotonic()
         for chunk in _watched(executor.exec("lane", [*BOOTSTRAP, "follow", file, str(offset)]), silence_seconds):
@@ -88,10 +88,10 @@ def _bytes_of(executor: Executor, file: str, silence_seconds: float) -> Iterator
             offset += len(chunk)
             yield chunk
         # A proxy may cut an idle stream any number of times while a quiet install goes on.
-        fruitless = fruitless + 1 if offset == before and time.monotonic() - opened < _HELD_SECONDS else 0
-        if fruitless > _RECONNECTIONS:
+        failures = failures + 1 if offset == before and time.monotonic() - opened < _HELD_SECONDS else 0
+        if failures > _RECONNECTIONS:
             raise BrokenError("The lane is running, but its events can't be read.")
-        time.sleep(_POLL_SECONDS * fruitless)
+        time.sleep(_POLL_SECONDS * failures)
     with suppress(FileNotFoundError), received(executor.get("lane", file)) as archive:
         member = archive.next()
         if rest := member and member.isreg() and archive.extractfile(member):

@@ -61,7 +61,7 @@ class Resolver:
         if not folder.exists():
             journal.step(f"Cloning the peer pack {name}")
             if (url := url_of(peer.repo)) is None:
-                raise ConfigError(f"The peer pack {name} is '{peer.repo}', which is no owner/repo and no git URL.")
+                raise ConfigError(f"The peer pack {name} is '{peer.repo}', which is not an owner/repo or a git URL.")
             # A peer is fetched with the host's permissions, so an untrusted pack may not name the host's files.
             if url.startswith("file:") and self.pack_is_untrusted:
                 raise ConfigError(f"The peer pack {name} is a file:// URL, which only a local pack may name.")

@@ -27,7 +27,7 @@ from comfy_test.host.settings.env import value_of
 from comfy_test.host.settings.sources import Sources, cache_folder, setting, without_credentials
 from comfy_test.model.finding import Finding, finding, listed, size_text
 
-_FRUITLESS_TRIES = 3
+_MAX_TRIES_WITHOUT_PROGRESS = 3
 _PARTIAL, _PAST_THE_END = 206, 416
 _ONE_FOLDER = {"unet": "diffusion_models", "clip": "text_encoders", "t2i_adapter": "controlnet"}
 """The folders that ComfyUI treats as one, because it lists the files of each pair together."""
@@ -86,14 +86,14 @@ class ModelCache:
 
     def _complete(self, model: Declared, part: Path, journal: Journal) -> None:
         part.touch()
-        furthest = fruitless = 0
+        furthest = failures = 0
         while True:
             try:
                 return self._append(model, part, journal)
             except requests.RequestException as error:
                 size = part.stat().st_size
-                furthest, fruitless = max(furthest, size), 0 if size > furthest else fruitless + 1
-                if fruitless == _FRUITLESS_TRIES:
+                furthest, failures = max(furthest, size), 0 if size > furthest else failures + 1
+                if failures == _MAX_TRIES_WITHOUT_PROGRESS:
                     raise BrokenError(
                         f"The model {model.path} can't be downloaded: {without_credentials(str(error))}. Check the "
                         f"network and {setting('proxy')}. The next run resumes the download."
@@ -107,7 +107,7 @@ class ModelCache:
             headers |= {"Range": f"bytes={have}-"} | ({} if model.sha256 else {"If-Range": etag.read_text("latin-1")})
         if model.token_name and (token := self._secrets.get(model.token_name)):
             headers["Authorization"] = f"Bearer {token}"
-        with get(model.address, self._sources, headers, as_a_stranger=True) as response:
+        with get(model.address, self._sources, headers, untrusted=True) as response:
             if response.status_code == _PAST_THE_END and "Range" in headers:
                 return
             _require_content(response)
@@ -119,12 +119,12 @@ class ModelCache:
             if re.fullmatch(r'".+"', response.headers.get("ETag", "")):
                 etag.write_text(response.headers["ETag"], "latin-1")
             with part.open("ab" if have else "wb") as out:
-                told = journal.now()
+                logged_at = journal.now()
                 for chunk in response.iter_content(2**16):
                     stop_if_asked()
                     out.write(chunk)
-                    if journal.now() - told > 1:
-                        told = journal.now()
+                    if journal.now() - logged_at > 1:
+                        logged_at = journal.now()
                         of = f" of {size_text(total, decimal=True)}" if total else ""
                         journal.log(f"{model.path}: {size_text(out.tell(), decimal=True)}{of}", "build")
 

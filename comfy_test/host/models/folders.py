@@ -66,7 +66,7 @@ def _folders_in(path: Path) -> Iterator[tuple[str, Path]]:
     if path.is_file():
         yield from _named_by(path)
     elif not path.is_dir():
-        raise ConfigError(f"--models names {path}, which is no folder and no file.")
+        raise ConfigError(f"--models names {path}, which is not a folder or a file.")
     else:
         folder = path / "models" if (path / "folder_paths.py").is_file() else path
         yield "", folder

@@ -46,7 +46,7 @@ def received(chunks: Iterable[bytes], most_bytes: int | None = None) -> Iterator
             raise BrokenError(f"The lane's output did not arrive whole: {error}.") from None
 
 
-def is_lanes_to_write(path: str) -> bool:
+def lane_may_write(path: str) -> bool:
     """Return whether a lane may write this path in its folder, which is false for the host's own files."""
     return bool(_MEDIA.fullmatch(path)) or not _HOSTS_OWN.match(path)
 
@@ -54,7 +54,7 @@ def is_lanes_to_write(path: str) -> bool:
 def unpack(
     archive: tarfile.TarFile,
     into: Path,
-    allowed: Callable[[str], bool] = is_lanes_to_write,
+    allowed: Callable[[str], bool] = lane_may_write,
     most_files: int | None = None,
     landed: Callable[[Path], None] = lambda _: None,
 ) -> list[str]:

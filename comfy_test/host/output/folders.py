@@ -51,13 +51,13 @@ def is_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def advice_on(error: Exception) -> str:
+def disk_full_message(error: Exception) -> str:
     """Return the message for a full disk."""
     return f"A disk of this machine is full ({error}). Free some, or name another with --logs or TMPDIR."
 
 
 @contextmanager
-def room_kept_in(folder: Path) -> Iterator[None]:
+def reserved_space(folder: Path) -> Iterator[None]:
     """Reserve some disk space within the block, so that the results can be written afterwards."""
     try:
         (folder / RESERVE).write_bytes(bytes(_RESERVED_BYTES))

@@ -19,7 +19,7 @@ from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.io.journal import Journal, Listener, read_journal
 from comfy_test.host.io.signals import uninterrupted
 from comfy_test.host.output.derived import EVENTS, write_derived
-from comfy_test.host.output.folders import RESERVE, WholeWrites, advice_on, is_full, room_kept_in
+from comfy_test.host.output.folders import RESERVE, WholeWrites, disk_full_message, is_full, reserved_space
 from comfy_test.host.output.logs import LiveLogs
 from comfy_test.host.output.results import results_of
 from comfy_test.model.event import Entry, RunEnded, RunStarted
@@ -63,7 +63,7 @@ def run_and_record(
     A ConfigError is raised again after the results are written.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    misuse = None
+    usage_error = None
     with ExitStack() as stack:
         stack.enter_context(running_in(folder))
         events, session, server = (
@@ -72,26 +72,26 @@ def run_and_record(
         journal = Journal(events, secrets, [LiveLogs(session, server), *listeners])
         journal.emit(start)
         try:
-            with room_kept_in(folder):
+            with reserved_space(folder):
                 steps(journal)
             end = RunEnded(outcome="complete")
         except KeyboardInterrupt:
             end = RunEnded(outcome="interrupted", reason="The run was interrupted.")
         except (BrokenError, ConfigError) as error:
             end = RunEnded(outcome="broken", reason=str(error))
-            misuse = ConfigError(journal.masked(str(error))) if isinstance(error, ConfigError) else None
+            usage_error = ConfigError(journal.masked(str(error))) if isinstance(error, ConfigError) else None
         except Exception as error:  # noqa: BLE001 - A bug in comfy-test must give a broken run with results.
             journal.log(traceback.format_exc())
             reason = f"comfy-test itself failed: {error!r}. session.log has the trace."
-            end = RunEnded(outcome="broken", reason=advice_on(error) if is_full(error) else reason)
+            end = RunEnded(outcome="broken", reason=disk_full_message(error) if is_full(error) else reason)
         with suppress(KeyboardInterrupt), uninterrupted():
             journal.emit(end)
             if not (folder / EVENTS).exists():
                 raise BrokenError(f"{folder} was removed during the run, so the run has no results.")
             results = write_derived(folder)
             (folder / "junit.xml").write_bytes(junit_xml(results).encode())
-    if misuse:
-        raise misuse
+    if usage_error:
+        raise usage_error
     return LaneRun(folder, results)
 
 

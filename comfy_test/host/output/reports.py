@@ -52,7 +52,7 @@ def render_latest(folder: Path) -> Path:
     lanes = _lanes(latest.parent)
     for lane in lanes:
         write_lane_report(lane)
-    if _is_anothers(latest.parent / _PAGE):
+    if _is_other_page(latest.parent / _PAGE):
         return latest / _PAGE
     write_run_page(latest.parent)
     return (latest.parent if len(lanes) > 1 else latest) / _PAGE
@@ -77,7 +77,7 @@ def _results_in(lane: Path) -> TestResult:
         return results_of(read_journal(lane / _EVENTS))
 
 
-def _is_anothers(page: Path) -> bool:
+def _is_other_page(page: Path) -> bool:
     """Return whether a page is not a run's page, and so must stay. Lanes may be in a published site or in downloads."""
     return page.exists() and GENERATOR.encode() not in page.read_bytes()
 

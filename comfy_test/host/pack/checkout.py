@@ -62,7 +62,7 @@ def clone(url: str, into: Path, git: Git, ref: str | None, trust: Trust, named_b
     The user's login is used only for a repository that the user has named or allowed.
     """
     shown, with_login = without_credentials(url), git
-    git = git if named_by_user or trust.lends_login_for(url) else git.without_logins()
+    git = git if named_by_user or trust.allows_login_for(url) else git.without_logins()
     into.mkdir(parents=True)
     with _explained(shown, f"Check the name{' and the branch' if ref else ''}", git is with_login):
         if ref and re.fullmatch(r"[0-9a-f]{40}", ref):
@@ -91,7 +91,7 @@ def _clone_submodules(folder: Path, git: Git, trust: Trust) -> None:
         return
     for key, _, path in (row.partition("\n") for row in rows.split("\0")[:-1]):
         if url := plain("config", "--default=", f"{key.removesuffix('.path')}.url", cwd=folder):
-            allowed = git if trust.lends_login_for(url) else plain
+            allowed = git if trust.allows_login_for(url) else plain
             allowed("submodule", "update", "--quiet", "--depth=1", "--", path, cwd=folder)
             inner = (folder / path).resolve()
             if folder.resolve() in inner.parents and (inner / ".gitmodules").exists():

@@ -75,7 +75,7 @@ def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None)
     if isinstance(version := entry(document, "schema"), int) and version > CONFIG_SCHEMA:
         raise ConfigError(f"{file} has format {version}, and this comfy-test reads up to {CONFIG_SCHEMA}. Update it.")
     test_table = entry(document, "test")
-    lane_tables, strays = _take_lane_tables(test_table, file) if isinstance(test_table, dict) else ({}, [])
+    lane_tables, unknown_keys = _take_lane_tables(test_table, file) if isinstance(test_table, dict) else ({}, [])
     parsed = validated(ConfigFile, document, file)
     try:
         for rule in parsed.test.ignore:
@@ -90,7 +90,7 @@ def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None)
             env_vars | parsed.env_vars,
             peers | parsed.node_packs,
             cuda_packages,
-            tuple(_keys_with_no_effect(parsed.test, lane_tables, strays, file)),
+            tuple(_keys_with_no_effect(parsed.test, lane_tables, unknown_keys, file)),
         )
     except ConfigError as error:
         raise ConfigError(f"{file}: {error}") from None
@@ -110,7 +110,7 @@ def levels_in(names: Iterable[str] | None, hook: bool) -> tuple[str, ...]:
 def _take_lane_tables(test: dict[str, Any], file: Path) -> tuple[dict[str, PlatformTestConfig], list[str]]:
     """Remove and return the lanes' tables in [test], and the unknown keys that are clearly not misspellings."""
     known = [*TestConfig.key_names(), *(lane.key for lane in lanes())]
-    tables, strays = {}, []
+    tables, unknown_keys = {}, []
     for key in [key for key in test if plain_key(key) not in TestConfig.key_names()]:
         value = test.pop(key)
         try:
@@ -118,14 +118,14 @@ def _take_lane_tables(test: dict[str, Any], file: Path) -> tuple[dict[str, Platf
         except ConfigError:
             if isinstance(value, dict) or home_of(key) or get_close_matches(plain_key(key), known, cutoff=0.6):
                 raise ConfigError(f"{file}: {unknown_key(key, known)}") from None
-            strays.append(key)
+            unknown_keys.append(key)
             continue
         if isinstance(value, bool):
             raise ConfigError(f"{file}: The key '{key}' is in the wrong table. It belongs under [test.platforms].")
         if lane in tables:
             raise ConfigError(f"{file}: Lane {lane} has two tables, one of them [test.{key}]. Keep one.")
         tables[lane] = validated(PlatformTestConfig, value, file, within=("test", key))
-    return tables, strays
+    return tables, unknown_keys
 
 
 def _lanes_for_ci(test: TestConfig, tables: dict[str, PlatformTestConfig]) -> tuple[str, ...]:
@@ -148,10 +148,10 @@ def _lanes_for_ci(test: TestConfig, tables: dict[str, PlatformTestConfig]) -> tu
 
 
 def _keys_with_no_effect(
-    test: TestConfig, tables: dict[str, PlatformTestConfig], strays: list[str], file: Path
+    test: TestConfig, tables: dict[str, PlatformTestConfig], unknown_keys: list[str], file: Path
 ) -> Iterator[Finding]:
-    for key in strays:
-        message = f"`{key}` under [test] is no key of comfy-test's, and has no effect."
+    for key in unknown_keys:
+        message = f"`{key}` under [test] is not a key that comfy-test knows, and has no effect."
         yield finding("warning", "config-no-effect", message, "Remove the key.", file=file.name)
     reasons = {f"`{key}` under [test]": why for key, why in _NO_EFFECT.items() if key in test.model_fields_set}
     if test.workflow_table.screenshot is not None:

@@ -37,7 +37,7 @@ def neighbour_named(spec: str) -> Neighbour:
 def neighbour_at(peer: PeerPack) -> Neighbour:
     """Return the neighbour for a repository, or raise ConfigError if its address is invalid."""
     if (url := url_of(peer.repo)) is None:
-        raise ConfigError(f"The neighbour '{without_credentials(peer.repo)}' is no folder, owner/repo or git URL.")
+        raise ConfigError(f"The neighbour '{without_credentials(peer.repo)}' is not a folder, owner/repo or git URL.")
     return Neighbour(name_in(url), peer)
 
 

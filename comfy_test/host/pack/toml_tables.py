@@ -55,13 +55,13 @@ def validated(model: type[_T], table: Any, file: Path, within: Sequence[str] = (
         place = ".".join(key for key in (*within, *_keys(table, fault["loc"])) if isinstance(key, str))
         if fault["type"] == "missing":
             raise ConfigError(f"{file}: {place or 'it'} lacks the key '{fault['loc'][-1]}'.") from None
-        wanted = fault["msg"].split(" or instance of")[0].split(", unable to")[0].split(" after validation")[0]
+        expected = fault["msg"].split(" or instance of")[0].split(", unable to")[0].split(" after validation")[0]
         for theirs, ours in _WORDS.items():
-            wanted = wanted.replace(theirs, ours)
+            expected = expected.replace(theirs, ours)
         if type(fault["input"]) in (int, float) and fault["type"] in ("string_type", "tuple_type"):
-            wanted = "It should be text, in quotes"
+            expected = "It should be text, in quotes"
         value = json.dumps(fault["input"], ensure_ascii=False, default=str)
-        raise ConfigError(f"{file}: {place} = {value:.80}. {wanted}.") from None
+        raise ConfigError(f"{file}: {place} = {value:.80}. {expected}.") from None
 
 
 def _keys(table: Any, location: Sequence[str | int]) -> list[str | int]:

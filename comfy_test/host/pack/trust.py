@@ -30,7 +30,7 @@ class Trust:
     repositories: tuple[str, ...] = ()
     """The repositories that are cloned with the user's login, even if an untrusted pack or lock names them."""
 
-    def lends_login_for(self, url: str) -> bool:
+    def allows_login_for(self, url: str) -> bool:
         """Return whether the user's git login may be used for a repository that a pack or a lock names."""
         return self.everything or repository_key(url) in map(repository_key, self.repositories)
 

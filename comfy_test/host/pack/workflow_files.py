@@ -14,7 +14,7 @@ from comfy_test.model.workflow import Workflow, is_blueprint_path
 
 MAX_WORKFLOW_BYTES = Limits.model_fields["workflow_bytes"].default
 _TOO_DEEP = "it is nested too deeply"
-_SIGNS = (b'"last_node_id"', b'"class_type"', b'"links"')
+_WORKFLOW_MARKERS = (b'"last_node_id"', b'"class_type"', b'"links"')
 
 # Pillow's own limit, against decompression bombs, is lower than real workflows go.
 PngImagePlugin.MAX_TEXT_CHUNK = MAX_WORKFLOW_BYTES
@@ -35,7 +35,7 @@ def read_workflow(root: Path, path: str, promised: bool, most_bytes: int | None 
     except OSError as error:
         return _unreadable(path, f"it can't be opened ({error.strerror})")
     # This check avoids parsing large files such as a tokenizer's vocabulary. The zero bytes come from UTF-16.
-    if not promised and not any(sign in content.replace(b"\0", b"") for sign in _SIGNS):
+    if not promised and not any(sign in content.replace(b"\0", b"") for sign in _WORKFLOW_MARKERS):
         return None
     workflow = _parsed(content, path)
     if is_blueprint_path(path) and not (workflow and (workflow.problem or _starts_with_a_subgraph(workflow))):

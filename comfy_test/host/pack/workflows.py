@@ -84,34 +84,34 @@ def select(
     source: PackSource, discovered: Sequence[Workflow], config: WorkflowConfig, backend: Backend, filters: Filters
 ) -> tuple[Workflow, ...]:
     """Return the workflows of a run. Each one that the execution levels leave out has the reason in `excluded`."""
-    shelf = _Shelf(source, discovered)
+    index = _WorkflowIndex(source, discovered)
     if config.run is not None:
-        shelf.keep_only(shelf.chosen(config.run))
+        index.keep_only(index.chosen(config.run))
     elif (files := (*config.files, *config.file)) and not any(_folder(w.file).lower() in _IN_ORDER for w in discovered):
-        shelf.keep_only(shelf.chosen(files))
+        index.keep_only(index.chosen(files))
     lists = {"cpu": config.cpu, "cuda": config.gpu if config.cuda is None else config.cuda, "rocm": config.rocm}
-    chosen = {name: shelf.chosen(selection) for name, selection in lists.items() if selection is not None}
-    only = {path for name in filters.only for path in shelf.matching(name)}
+    chosen = {name: index.chosen(selection) for name, selection in lists.items() if selection is not None}
+    only = {path for name in filters.only for path in index.matching(name)}
     if backend in chosen:
         running = chosen[backend]
     elif config.run is not None and backend == "cpu":
-        running = set(shelf.in_run) - chosen.get("cuda", set())
+        running = set(index.in_run) - chosen.get("cuda", set())
     else:
-        running = set() if chosen else set(shelf.in_run)
+        running = set() if chosen else set(index.in_run)
 
     def excluded(workflow: Workflow) -> str | None:
         if only and workflow.file not in only:
             return "--workflow names another"
         return None if workflow.file in running else f"not in the config's list for {backend} lanes"
 
-    wanted = [w for w in shelf.in_run.values() if (filters.developer if _is_developers(w) else filters.consumer)]
+    candidates = [w for w in index.in_run.values() if (filters.developer if _is_developers(w) else filters.consumer)]
     return tuple(
         workflow.model_copy(update={"name": name, "excluded": excluded(workflow)})
-        for workflow, name in zip(wanted, _file_names(wanted), strict=True)
+        for workflow, name in zip(candidates, _file_names(candidates), strict=True)
     )
 
 
-class _Shelf:
+class _WorkflowIndex:
     """A pack's workflows by path. A workflow that the config names joins the run, wherever its file is."""
 
     def __init__(self, source: PackSource, discovered: Iterable[Workflow]) -> None:
@@ -157,9 +157,11 @@ class _Shelf:
         forms = (spelled, f"{spelled}.json", f"{spelled}.png")
         with_folders = "/" in spelled
         for fold in (str, _folded):
-            wanted = {fold(form) for form in forms}
-            from_root = [path for path in self._source.files if fold(path) in wanted]
-            by_ending = [path for path in self._known if any(f"/{fold(path)}".endswith(f"/{form}") for form in wanted)]
+            candidates = {fold(form) for form in forms}
+            from_root = [path for path in self._source.files if fold(path) in candidates]
+            by_ending = [
+                path for path in self._known if any(f"/{fold(path)}".endswith(f"/{form}") for form in candidates)
+            ]
             # A path is first tried from the pack's root. A bare name is first tried among the discovered workflows.
             if found := from_root + by_ending if with_folders else by_ending + from_root:
                 return found[0]

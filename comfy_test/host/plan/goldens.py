@@ -32,10 +32,10 @@ def hidden_goldens(pack: Checkout) -> Iterator[Finding]:
     """Yield a warning for goldens that never reach the lane, because the run would pass without checking them."""
     there = (file.relative_to(pack.root).as_posix() for file in pack.root.glob(f"{GOLDENS}/*/*/{MANIFEST}"))
     if hidden := sorted(set(there) - set(pack.source.files)):
-        yield left_behind([path.rpartition("/")[0] for path in hidden])
+        yield hidden_goldens_warning([path.rpartition("/")[0] for path in hidden])
 
 
-def left_behind(paths: list[str]) -> Finding:
+def hidden_goldens_warning(paths: list[str]) -> Finding:
     """Return the warning for goldens that .gitignore or a link hides."""
     message = f"No run can compare with {listed(paths, 3)}: .gitignore hides it, or it lies behind a link."
     hint = f"Add `!{GOLDENS}/**` to .gitignore, and drop any line that hides a folder above it."

@@ -185,7 +185,7 @@ def _models(job: Job, config: PackConfig) -> tuple[Declared, ...]:
 
 def _neighbours_left_out(named: Sequence[Neighbour], kept: Sequence[Neighbour]) -> tuple[Finding, ...]:
     names = {each.name for each in named if each.name.casefold() not in {one.name.casefold() for one in kept}}
-    message = f"Not tested as a neighbour, having the name of the pack or of a peer: {listed(sorted(names))}."
+    message = f"Not tested as a neighbour, because the pack or a peer has the same name: {listed(sorted(names))}."
     return (finding("note", "config-no-effect", message, "If it is another pack, rename its folder."),) if names else ()
 
 

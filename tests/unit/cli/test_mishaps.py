@@ -73,7 +73,8 @@ def test_a_disk_that_fills_up_leaves_whole_events_and_broken_results(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fault", "says"), [(OSError(errno.ENOSPC, "No space left"), "is full"), (KeyError("a"), "tool's own.\nTraceback")]
+    ("fault", "says"),
+    [(OSError(errno.ENOSPC, "No space left"), "is full"), (KeyError("a"), "comfy-test itself.\nTraceback")],
 )
 def test_a_fault_outside_any_lane_is_not_the_packs(cli, pack, monkeypatch, fault, says):
     def fail(*_):

@@ -15,7 +15,7 @@ from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.settings.env import archives_folder
 
 if TYPE_CHECKING:
-    from comfy_test.host.images.transfer import Shipper
+    from comfy_test.host.images.transfer import ImageTransfer
     from comfy_test.host.plan.variants import Variant
 
 _Variants = list["Variant"]
@@ -35,12 +35,12 @@ def build(
     if tag and len(variants) > 1:
         raise ConfigError(f"--tag names one image, but {len(variants)} lanes were selected. Select one lane.")
     for variant in variants:
-        with _shipper(variant, verbose) as shipper:
-            built = shipper.build(again=force, smoke=not no_smoke)
+        with _image_transfer(variant, verbose) as transfer:
+            built = transfer.build(again=force, smoke=not no_smoke)
             if tag:
-                shipper.name(built, tag)
+                transfer.name(built, tag)
             folder = (artifact_path or archives_folder()).expanduser().absolute()
-            files = list(shipper.save(built, folder)) if save or artifact_path else []
+            files = list(transfer.save(built, folder)) if save or artifact_path else []
         print(*built, *files, sep="\n", flush=True)
 
 
@@ -48,8 +48,8 @@ def build(
 def push(variants: _Variants, verbose: Verbose = False) -> None:
     """Push a lane's images to --registry, and print their digests. Missing images are built first."""
     for variant in _with_a_registry(variants):
-        with _shipper(variant, verbose) as shipper:
-            digests = shipper.push()
+        with _image_transfer(variant, verbose) as transfer:
+            digests = transfer.push()
         print(*digests, sep="\n", flush=True)
 
 
@@ -57,8 +57,8 @@ def push(variants: _Variants, verbose: Verbose = False) -> None:
 def pull(variants: _Variants, verbose: Verbose = False) -> None:
     """Pull a lane's images from --registry, and print their digests. Nothing is built."""
     for variant in _with_a_registry(variants):
-        with _shipper(variant, verbose) as shipper:
-            digests = shipper.pull()
+        with _image_transfer(variant, verbose) as transfer:
+            digests = transfer.pull()
         print(*digests, sep="\n", flush=True)
 
 
@@ -69,9 +69,9 @@ def _with_a_registry(variants: _Variants) -> _Variants:
 
 
 @contextmanager
-def _shipper(variant: "Variant", verbose: bool) -> Iterator["Shipper"]:
+def _image_transfer(variant: "Variant", verbose: bool) -> Iterator["ImageTransfer"]:
     from comfy_test.executors.docker.engine import engine
-    from comfy_test.host.images.transfer import Shipper
+    from comfy_test.host.images.transfer import ImageTransfer
     from comfy_test.host.io.journal import Journal
     from comfy_test.host.io.signals import interruptible
     from comfy_test.host.launchers.docker.launcher import DockerLauncher
@@ -85,7 +85,7 @@ def _shipper(variant: "Variant", verbose: bool) -> Iterator["Shipper"]:
             with engine(variant.spec.lane.engine) as client:
                 request = Request(lanes=(variant.lane.id,), sources=variant.spec.sources)
                 self_check = partial(require_self_check, DockerLauncher, request, journal=journal)
-                yield Shipper(client, variant.spec, journal, self_check)
+                yield ImageTransfer(client, variant.spec, journal, self_check)
         except BrokenError as error:
             message = str(error) if verbose else f"{error} --verbose shows the whole output."
             raise BrokenError(journal.masked(message)) from None

@@ -19,8 +19,8 @@ from comfy_test.host.features.bisect.faults import (
 )
 from comfy_test.host.features.bisect.history import Commit, History, read_history
 from comfy_test.host.features.bisect.output import step_line
-from comfy_test.host.features.bisect.search import Standing, Verdict, standing_of
-from comfy_test.host.features.bisect.trials import CommitRun, Trials, Try, subject_of
+from comfy_test.host.features.bisect.search import SearchState, Verdict, search_state
+from comfy_test.host.features.bisect.trials import CommitRun, CommitRunner, RunCommit, subject_of
 from comfy_test.host.images.temporary import TemporaryImages
 from comfy_test.host.io.files import scratch_folder
 from comfy_test.host.io.git import Git
@@ -58,7 +58,9 @@ def bisect(
         history = read_history(request.sources, good, bad, git, progress.say)
         images = TemporaryImages(request.sources, git)
         try:
-            return Bisection(history, subject.request, Trials(subject, history, images, listeners), progress).run()
+            return Bisection(
+                history, subject.request, CommitRunner(subject, history, images, listeners), progress
+            ).run()
         finally:
             _remove(images, progress)
 
@@ -70,7 +72,7 @@ class _WrongEndError(Exception):
 class Bisection:
     """One search through a range of commits, with the verdicts so far."""
 
-    def __init__(self, history: History, request: Request, attempt: Try, progress: BisectProgress) -> None:
+    def __init__(self, history: History, request: Request, attempt: RunCommit, progress: BisectProgress) -> None:
         self._history, self._request, self._attempt, self._progress = history, request, attempt, progress
         self._fault: Fault | None = None
         self._steps: list[BisectStep] = []
@@ -85,7 +87,7 @@ class Bisection:
             self._confirm_good(history.good, fault, f"--good ({good})")
             for fork in history.forks:
                 self._confirm_good(fork, fault, f"{fork.sha[:8]}, where --good and --bad parted,")
-            while commit := self._standing.to_try:
+            while commit := self._state.to_try:
                 self._record(_judged(commit, self._try(commit, self._request), fault))
         except _WrongEndError as error:
             return self._outcome("wrong-ends", str(error))
@@ -93,19 +95,19 @@ class Bisection:
             return self._outcome("broken", str(error))
         except KeyboardInterrupt:
             return self._outcome("interrupted")
-        return self._outcome("found" if len(self._standing.suspects) == 1 else "undecided")
+        return self._outcome("found" if len(self._state.suspects) == 1 else "undecided")
 
     def _confirm_bad(self) -> Fault:
         """Test the bad commit, and return its fault. It runs first and in full, to learn what the others must run."""
         commit = self._history.bad
-        trial = self._try(commit, self._request)
-        results = trial.run.results
-        fault = None if trial.unusable else next(iter(faults_in(results)), None)
-        step = _judged(commit, trial, fault)
+        commit_run = self._try(commit, self._request)
+        results = commit_run.run.results
+        fault = None if commit_run.unusable else next(iter(faults_in(results)), None)
+        step = _judged(commit, commit_run, fault)
         self._record(step, "--bad")
         if fault is None:
             ran = ", ".join(results.provenance.levels)
-            saw = f"can't be tested. {step.detail}" if trial.unusable else f"passes. The levels that ran: {ran}"
+            saw = f"can't be tested. {step.detail}" if commit_run.unusable else f"passes. The levels that ran: {ran}"
             raise _WrongEndError(f"--bad ({commit.sha[:8]}) {saw}")
         self._fault = fault
         self._progress.say(f"Looking for {fault}")
@@ -143,28 +145,28 @@ class Bisection:
         self._steps.append(step)
         if step.verdict != "broken" and role is None:
             self._verdicts[step.commit.sha] = step.verdict
-        self._progress.say(step_line(step, role or self._standing), step.verdict)
+        self._progress.say(step_line(step, role or self._state), step.verdict)
         if step.verdict == "broken":
             raise BrokenError(step.detail or "The run was cut short.")
 
     @property
-    def _standing(self) -> Standing:
-        return standing_of(self._history.between, self._verdicts)
+    def _state(self) -> SearchState:
+        return search_state(self._history.between, self._verdicts)
 
     def _outcome(self, ending: Ending, reason: str | None = None) -> BisectResult:
-        suspects = () if ending == "wrong-ends" else self._standing.suspects
+        suspects = () if ending == "wrong-ends" else self._state.suspects
         return BisectResult(ending, reason, self._history, self._fault, tuple(self._steps), suspects)
 
 
-def _judged(commit: Commit, trial: CommitRun, sought: Fault | None) -> BisectStep:
-    results = trial.run.results
-    if trial.unusable:
-        return BisectStep(commit, "skip", results.reason, trial.run)
-    verdict = verdict_on(results, sought) if sought else None if results.reason else "good"
+def _judged(commit: Commit, commit_run: CommitRun, fault: Fault | None) -> BisectStep:
+    results = commit_run.run.results
+    if commit_run.unusable:
+        return BisectStep(commit, "skip", results.reason, commit_run.run)
+    verdict = verdict_on(results, fault) if fault else None if results.reason else "good"
     if verdict is None:
-        return BisectStep(commit, "broken", results.reason, trial.run)
+        return BisectStep(commit, "broken", results.reason, commit_run.run)
     others = [] if verdict == "bad" else faults_in(results)
-    return BisectStep(commit, verdict, str(others[0]) if others else None, trial.run)
+    return BisectStep(commit, verdict, str(others[0]) if others else None, commit_run.run)
 
 
 def _remove(images: TemporaryImages, progress: BisectProgress) -> None:

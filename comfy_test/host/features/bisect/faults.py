@@ -71,37 +71,37 @@ def faults_in(results: TestResult) -> list[Fault]:
     return sorted(faults, key=lambda fault: fault.level not in _ON_COMFYUI)
 
 
-def verdict_on(results: TestResult, sought: Fault) -> Verdict | None:
+def verdict_on(results: TestResult, fault: Fault) -> Verdict | None:
     """Return a commit's verdict for the fault, or None if its run broke too early to decide."""
-    if any(map(sought.is_same, faults_in(results))):
+    if any(map(fault.is_same, faults_in(results))):
         return "bad"
     if results.reason:
         return None
     # Another failure hides nothing if the level that shows the fault still ran and passed.
-    cleared = any(level.name == sought.level and level.status == "passed" for level in results.level_results)
+    cleared = any(level.name == fault.level and level.status == "passed" for level in results.level_results)
     return "good" if results.verdict == "passed" or cleared else "other"
 
 
-def up_to_fault(request: Request, results: TestResult, sought: Fault) -> Request:
+def up_to_fault(request: Request, results: TestResult, fault: Fault) -> Request:
     """Return the request without the levels that can't cause the fault: later ones, and static checks."""
-    if sought.level not in _ON_COMFYUI:
+    if fault.level not in _ON_COMFYUI:
         return request
-    earlier = _ON_COMFYUI[: _ON_COMFYUI.index(sought.level)]
+    earlier = _ON_COMFYUI[: _ON_COMFYUI.index(fault.level)]
     ran = [name for name in results.provenance.levels if name in earlier]
-    return replace(request, levels=with_needs([*ran, sought.level]), last_level=None)
+    return replace(request, levels=with_needs([*ran, fault.level]), last_level=None)
 
 
-def only_fault(request: Request, results: TestResult, sought: Fault) -> Request:
+def only_fault(request: Request, results: TestResult, fault: Fault) -> Request:
     """Return the request with only the fault's level and workflow.
 
     That may not show the fault, because something that ran earlier may be part of its cause.
     """
-    if sought.level not in _ON_COMFYUI:
+    if fault.level not in _ON_COMFYUI:
         return request
     ran = [workflow.name for workflow in results.workflows if workflow.status != "skipped"]
-    if sought.level in _EXECUTION and sought.workflow in ran and len(ran) > 1:
-        request = replace(request, filters=replace(request.filters, only=(sought.workflow,)))
-    return replace(request, levels=with_needs([sought.level]), last_level=None)
+    if fault.level in _EXECUTION and fault.workflow in ran and len(ran) > 1:
+        request = replace(request, filters=replace(request.filters, only=(fault.workflow,)))
+    return replace(request, levels=with_needs([fault.level]), last_level=None)
 
 
 @dataclass(frozen=True)

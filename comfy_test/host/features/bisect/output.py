@@ -7,18 +7,18 @@ from typing import Any
 
 from comfy_test.host.features.bisect.faults import BisectResult, BisectStep
 from comfy_test.host.features.bisect.history import Commit
-from comfy_test.host.features.bisect.search import Standing
+from comfy_test.host.features.bisect.search import SearchState
 from comfy_test.model.finding import counted, listed
 
 _SUBJECT = 44
 _LISTED = 30
 
 
-def step_line(step: BisectStep, then: Standing | str) -> str:
+def step_line(step: BisectStep, then: SearchState | str) -> str:
     """Return the line for one step. `then` is the search's state after the step, or the role of an end."""
     subject = step.commit.subject
     subject = subject if len(subject) <= _SUBJECT else f"{subject[: _SUBJECT - 3]}..."
-    if isinstance(then, Standing):
+    if isinstance(then, SearchState):
         more = f", about {counted(then.steps_left, 'step')}" if then.to_try else ""
         then = f"{counted(len(then.suspects), 'commit')} left{more}"
     seconds = step.run.results.duration_seconds

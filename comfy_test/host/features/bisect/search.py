@@ -20,7 +20,7 @@ fault.
 
 
 @dataclass(frozen=True)
-class Standing:
+class SearchState:
     """The state of a search: the remaining suspects, and the next commit to test."""
 
     suspects: tuple[Commit, ...]
@@ -30,7 +30,7 @@ class Standing:
     """The estimated number of further steps, if no commit is skipped."""
 
 
-def standing_of(between: Sequence[Commit], verdicts: Mapping[str, Verdict]) -> Standing:
+def search_state(between: Sequence[Commit], verdicts: Mapping[str, Verdict]) -> SearchState:
     """Return the state of a search. `between` has each commit after its parents, and ends with the bad commit."""
     reach: dict[str, int] = {}
     for number, commit in enumerate(between):
@@ -60,12 +60,12 @@ def standing_of(between: Sequence[Commit], verdicts: Mapping[str, Verdict]) -> S
         skipped = reach_of("skip", window)
         untried = [c for c in among(window) if c.sha not in verdicts and c is not between[-1]]
         if untried:
-            best = max(untried, key=lambda commit: _worth(reach[commit.sha], window, skipped))
-            return Standing(tuple(among(suspects)), best, len(untried).bit_length())
-    return Standing(tuple(among(suspects)), None, 0)
+            best = max(untried, key=lambda commit: _score(reach[commit.sha], window, skipped))
+            return SearchState(tuple(among(suspects)), best, len(untried).bit_length())
+    return SearchState(tuple(among(suspects)), None, 0)
 
 
-def _worth(ancestors: int, window: int, skipped: Sequence[int]) -> int:
+def _score(ancestors: int, window: int, skipped: Sequence[int]) -> int:
     """Return the least number of commits that a commit's verdict rules out, as `git bisect` computes it.
 
     The score is lower near a skipped commit, because its neighbours must often be skipped too.

@@ -39,7 +39,7 @@ class CommitRun:
     """Whether ComfyUI itself failed to install or boot. The run's reason has the details."""
 
 
-Try = Callable[[Commit, Request], CommitRun]
+RunCommit = Callable[[Commit, Request], CommitRun]
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def subject_of(request: Request, scratch: Path) -> Subject:
 
 
 @dataclass(frozen=True)
-class Trials:
+class CommitRunner:
     """A callable that runs the pack on one commit, in temporary images."""
 
     subject: Subject
@@ -88,23 +88,23 @@ class Trials:
 
 
 class _AtCommit(Resolver):
-    def __init__(self, trials: Trials, commit: Commit, request: Request) -> None:
-        super().__init__(request, trials.subject.scratch)
-        self._trials, self._commit = trials, commit
-        self.pack_is_untrusted, self.unusable = trials.subject.pack_is_untrusted, False
+    def __init__(self, runner: CommitRunner, commit: Commit, request: Request) -> None:
+        super().__init__(request, runner.subject.scratch)
+        self._runner, self._commit = runner, commit
+        self.pack_is_untrusted, self.unusable = runner.subject.pack_is_untrusted, False
 
     def pack(self) -> Checkout:
-        return self._trials.subject.pack
+        return self._runner.subject.pack
 
     def images(self, client: DockerClient, spec: ImageSpec, journal: Journal) -> Images:
         try:
             if self._commit.requirements is None:
                 raise UnusableComfyUIError("This commit of ComfyUI has no requirements.txt.")
-            comfyui = comfyui_at(self._commit, self._trials.history, spec.sources, self.git)
+            comfyui = comfyui_at(self._commit, self._runner.history, spec.sources, self.git)
             if comfyui.as_of:
                 journal.step(f"ComfyUI {self._commit.sha[:8]} gets the packages released before {comfyui.as_of}")
             spec = replace(spec, comfyui=comfyui)
-            return choose_temporary_images(client, spec, self.git, journal, self._trials.images)
+            return choose_temporary_images(client, spec, self.git, journal, self._runner.images)
         except UnusableComfyUIError:
             self.unusable = True
             raise

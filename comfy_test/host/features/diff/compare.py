@@ -11,8 +11,8 @@ from comfy_test.host.features.diff.evidence import clues_in, spellings, words_in
 from comfy_test.host.features.diff.inputs import NOT_INSTALLED, inputs_between, not_compared, unreached_packages
 from comfy_test.host.features.diff.model import Cause, Diff, Input, OutcomeChanges, Side
 from comfy_test.host.features.diff.nodes import breaks_between
-from comfy_test.host.features.diff.outcome import GRAVITY, outcome_between
-from comfy_test.host.features.diff.priors import odds_of
+from comfy_test.host.features.diff.outcome import SEVERITY_RANK, outcome_between
+from comfy_test.host.features.diff.priors import prior_of
 from comfy_test.host.features.diff.run import Run
 from comfy_test.host.images.stages import TRIPLE
 
@@ -87,7 +87,7 @@ def causes_of(outcome: OutcomeChanges, a: Run, b: Run) -> tuple[Cause, ...]:
     unreached = [change for change in unreached_packages(a, b) if failures & spellings(change.name)]
     ranked = []
     for change in (*inputs_between(a, b), *unreached):
-        weight, reason = odds_of(change, a, b)
+        weight, reason = prior_of(change, a, b)
         if clue := next((clue for clue in clues if clue.points_at(change)), None):
             weight += _POINTED_AT + clue.strength
             reason = f"{clue.reason} {reason}" if change.kind == "package" else clue.reason
@@ -109,5 +109,7 @@ def _is_worse(outcome: OutcomeChanges, a: Run, b: Run) -> bool:
     """
     if a.lock.verdict != b.lock.verdict:
         return b.lock.verdict == "failed"
-    graver = any(GRAVITY[c.after] > max(GRAVITY[c.before], GRAVITY["note"]) for c in outcome.findings)
-    return graver or bool(outcome.outputs)
+    more_severe = any(
+        SEVERITY_RANK[c.after] > max(SEVERITY_RANK[c.before], SEVERITY_RANK["note"]) for c in outcome.findings
+    )
+    return more_severe or bool(outcome.outputs)

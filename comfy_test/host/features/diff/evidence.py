@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from comfy_test.analysis.distributions import DISTRIBUTIONS
 from comfy_test.host.features.diff.model import FindingChange, Input, Kind, OutcomeChanges
-from comfy_test.host.features.diff.outcome import GRAVITY
+from comfy_test.host.features.diff.outcome import SEVERITY_RANK
 from comfy_test.host.features.diff.run import Run
 from comfy_test.model.finding import Finding
 from comfy_test.model.levels import LEVELS
@@ -37,7 +37,7 @@ _WORD = re.compile(r"(?<![\w./\\-])[A-Za-z_][\w-]*(?:\.[A-Za-z_][\w-]*)*")
 _AS_CODE = re.compile(r"""['"`(\[]|[=<>~!]=|[<>]\d| v?\d+\.\d""")
 _FILE = re.compile(r"\.(py|m?js|json|txt|toml|log|png)$")
 _INSTALLED = re.compile(r"(?:site|dist)-packages[/\\](\w+)(?:[/\\](\w+))?")
-_DRESSING = re.compile(r"^python-|^py(?=...)-?|(-(python|py|headless|contrib|gpu|cpu|core|binary|nightly|torch))+$")
+_NAME_AFFIXES = re.compile(r"^python-|^py(?=...)-?|(-(python|py|headless|contrib|gpu|cpu|core|binary|nightly|torch))+$")
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class Clue:
 
 def clues_in(outcome: OutcomeChanges, a: Run, b: Run) -> list[Clue]:
     """Return the clues in the changed findings, verdict and outputs."""
-    clues = [clue for symptom in _gravest(outcome.findings) for clue in _of_finding(symptom, a, b)]
-    if any(_gravity(change)[0] == GRAVITY["error"] for change in outcome.findings):
+    clues = [clue for symptom in _most_severe(outcome.findings) for clue in _of_finding(symptom, a, b)]
+    if any(_severity_rank(change)[0] == SEVERITY_RANK["error"] for change in outcome.findings):
         return clues
     if {a.lock.verdict, b.lock.verdict} == {"passed", "failed"}:
         clues.append(_clue("setting", {"strict", "config.strict"}, 300, "It decides whether warnings fail the run."))
@@ -73,21 +73,21 @@ def clues_in(outcome: OutcomeChanges, a: Run, b: Run) -> list[Clue]:
     return clues
 
 
-def _gravest(findings: tuple[FindingChange, ...]) -> list[FindingChange]:
+def _most_severe(findings: tuple[FindingChange, ...]) -> list[FindingChange]:
     """Return the most severe changes. A warning that came with an error would lead away from the error's cause."""
-    worst = max(map(_gravity, findings), default=None)
-    return [change for change in findings if _gravity(change) == worst]
+    worst = max(map(_severity_rank, findings), default=None)
+    return [change for change in findings if _severity_rank(change) == worst]
 
 
-def _gravity(change: FindingChange) -> tuple[int, bool]:
-    before, after = GRAVITY[change.before], GRAVITY[change.after]
+def _severity_rank(change: FindingChange) -> tuple[int, bool]:
+    before, after = SEVERITY_RANK[change.before], SEVERITY_RANK[change.after]
     return max(before, after), after > before
 
 
 def _of_finding(symptom: FindingChange, a: Run, b: Run) -> Iterator[Clue]:
     found = symptom.finding
     it = {"new": "the new `{}`", "gone": "the `{}` that is gone", "severity": "`{}`"}[symptom.change].format(found.code)
-    said, detail = f"{found.message}\n{found.hint}", found.detail or ""
+    wording, detail = f"{found.message}\n{found.hint}", found.detail or ""
     if symptom.change == "severity":
         yield _clue("setting", {"config.ignore"}, 250, f"It sets the severity of {it}.")
     if found.file:
@@ -101,11 +101,11 @@ def _of_finding(symptom: FindingChange, a: Run, b: Run) -> Iterator[Clue]:
         yield _clue("frontend", None, 160, f"The pack's scripts run in it, and {it} is about a script.")
     if found.workflow:
         yield _clue("graph", {found.workflow}, 90, f"It is the workflow of {it}.")
-    yield _clue("peer", words_in(said) | _peers_in(detail), 140, f"It is named by {it}.")
-    models = {path for path in (*a.lock.models, *b.lock.models) if path.rpartition("/")[2] in said}
+    yield _clue("peer", words_in(wording) | _peers_in(detail), 140, f"It is named by {it}.")
+    models = {path for path in (*a.lock.models, *b.lock.models) if path.rpartition("/")[2] in wording}
     yield _clue("model", models, 200, f"It is named by {it}.")
-    yield _clue("package", code_in(said) | installed_in(said), 210, f"It is named by {it}.")
-    yield _clue("package", words_in(said), 110, f"It is named by {it}.")
+    yield _clue("package", code_in(wording) | installed_in(wording), 210, f"It is named by {it}.")
+    yield _clue("package", words_in(wording), 110, f"It is named by {it}.")
     yield from _of_traceback(detail, it)
     copy = (a if symptom.change == "gone" else b).copy
     if copy and found.file and found.file in copy.imports:
@@ -146,7 +146,7 @@ def spellings(distribution: str) -> set[str]:
 
 
 def _bare(distribution: str) -> str:
-    return _DRESSING.sub("", canonicalize_name(distribution))
+    return _NAME_AFFIXES.sub("", canonicalize_name(distribution))
 
 
 def roots(module: str) -> set[str]:

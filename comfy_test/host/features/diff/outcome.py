@@ -12,7 +12,7 @@ from comfy_test.host.features.diff.run import Run
 from comfy_test.model.finding import SETUP, Finding
 from comfy_test.model.result import TestResult
 
-GRAVITY = {None: 0, "note": 1, "warning": 2, "error": 3}
+SEVERITY_RANK = {None: 0, "note": 1, "warning": 2, "error": 3}
 TIME_FACTOR, TIME_SECONDS = 2, 5
 """A duration counts as changed only if it passes both limits. A busy machine causes smaller changes."""
 
@@ -24,7 +24,7 @@ def outcome_between(a: Run, b: Run) -> OutcomeChanges:
     outputs = tuple(_outputs(a, b))
     if a.results and b.results:
         return OutcomeChanges(
-            findings=tuple(sorted(_findings(a, b), key=lambda c: (-GRAVITY[c.after], -GRAVITY[c.before]))),
+            findings=tuple(sorted(_findings(a, b), key=lambda c: (-SEVERITY_RANK[c.after], -SEVERITY_RANK[c.before]))),
             levels=tuple(changes(a.levels, b.levels)),
             workflows=tuple(changes(a.workflows, b.workflows)),
             outputs=outputs,

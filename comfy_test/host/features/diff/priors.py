@@ -8,10 +8,10 @@ from comfy_test.host.features.diff.inputs import NOT_INSTALLED
 from comfy_test.host.features.diff.model import Input, Kind
 from comfy_test.host.features.diff.run import Run
 
-Odds = tuple[int, str]
+Prior = tuple[int, str]
 """A weight, and the reason for it."""
 
-_BY_KIND: dict[Kind, Odds] = {
+_BY_KIND: dict[Kind, Prior] = {
     "pack": (50, "The pack's files changed."),
     "comfyui": (46, "The pack runs on another ComfyUI."),
     "peer": (34, "It shares ComfyUI and its packages with the pack."),
@@ -25,10 +25,10 @@ _BY_KIND: dict[Kind, Odds] = {
     "image": (5, "System libraries or the browser may differ."),
 }
 _RUNS = (".py", ".js", ".mjs", "requirements.txt", ".toml")
-_A_YEAR = 1900
+_FIRST_CALENDAR_VERSION = 1900
 
 
-def odds_of(change: Input, a: Run, b: Run) -> Odds:
+def prior_of(change: Input, a: Run, b: Run) -> Prior:
     """Return the weight of a changed input when there is no evidence, and the reason for that weight."""
     match change.kind:
         case "package":
@@ -44,7 +44,7 @@ def odds_of(change: Input, a: Run, b: Run) -> Odds:
     return _BY_KIND[change.kind]
 
 
-def _package(change: Input, a: Run, b: Run) -> Odds:
+def _package(change: Input, a: Run, b: Run) -> Prior:
     weight, what = _step(change.before, change.after)
     gone = change.after is None
     if any(run.copy and change.name in run.copy.required for run in (a, b)):
@@ -54,7 +54,7 @@ def _package(change: Input, a: Run, b: Run) -> Odds:
     return weight, f"{what}; it {'came' if gone else 'comes'} with ComfyUI."
 
 
-def _step(before: str | None, after: str | None) -> Odds:
+def _step(before: str | None, after: str | None) -> Prior:
     if NOT_INSTALLED in (before, after):
         return 42, "One install ended without it"
     # A package that is added or removed usually follows from another package's new release.
@@ -67,7 +67,7 @@ def _step(before: str | None, after: str | None) -> Odds:
     way = "downgrade" if new < old else "upgrade"
     if old.public == new.public:
         return 22, "Another build of the same version"
-    if min(old.major, new.major) >= _A_YEAR:
+    if min(old.major, new.major) >= _FIRST_CALENDAR_VERSION:
         return 14, f"A dated {way}"
     if old.major != new.major:
         return 42, f"A major {way}"

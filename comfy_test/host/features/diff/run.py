@@ -22,7 +22,7 @@ _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+(\w[\w.]*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Copy:
+class PackCopy:
     """The facts that are read from a run's stored copy of the pack."""
 
     files: Mapping[str, str]
@@ -39,7 +39,7 @@ class Run:
     source: str
     lock: Lock
     results: TestResult | None = None
-    copy: Copy | None = None
+    copy: PackCopy | None = None
     lane: str | None = None
     """The lane that --lane chose."""
 
@@ -94,10 +94,10 @@ def read_run(stored: StoredRun, lane: str | None = None) -> Run:
     return Run(stored.shown, stored.lock, results, copy, lane)
 
 
-def _copy(pack: Checkout, findings: tuple[Finding, ...]) -> Copy:
+def _copy(pack: Checkout, findings: tuple[Finding, ...]) -> PackCopy:
     files = {member.name: _hash(member) for member in pack.files.members if member.content or member.link}
     pointed = {found.file for found in findings} & set(pack.files.paths)
-    return Copy(
+    return PackCopy(
         files=files,
         required=frozenset(line.name for line in all_requirements(pack.source) if line.name),
         imports={

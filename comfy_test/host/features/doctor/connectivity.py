@@ -12,7 +12,7 @@ from docker.errors import APIError, ContainerError
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.docker.engine import MANAGED, image_id
-from comfy_test.host.features.doctor.machine import Check, tried
+from comfy_test.host.features.doctor.machine import Check, run_check
 from comfy_test.host.images.comfyui import UnreachableError, folder_of
 from comfy_test.host.images.debian import cannot_pull, debian_name, require_mmdebstrap
 from comfy_test.host.images.registry import is_absence
@@ -30,22 +30,22 @@ _PIP = ["/opt/comfy-test/venv/bin/pip", "index", "versions", "--retries=0", "pip
 def check_sources(client: DockerClient | None, spec: Sequence[ImageSpec]) -> Iterator[Check]:
     """Yield a check for each source that building these images would use."""
     sources = spec[0].sources
-    yield tried("ComfyUI", partial(_comfyui, sources))
+    yield run_check("ComfyUI", partial(_comfyui, sources))
     for each in {(each.lane.torch_build, each.torch_version): each for each in spec}.values():
-        yield tried("torch", partial(_torch, each))
+        yield run_check("torch", partial(_torch, each))
     if sources.debian_mirror:
         release = f"dists/{pins().debian_suite}/Release"
-        yield tried("Debian", partial(_answers, sources.debian_mirror, release, "debian_mirror", sources))
+        yield run_check("Debian", partial(_answers, sources.debian_mirror, release, "debian_mirror", sources))
     if sources.package_index:
-        yield tried("packages", partial(_answers, sources.package_index, "pip/", "package_index", sources))
+        yield run_check("packages", partial(_answers, sources.package_index, "pip/", "package_index", sources))
     if client is None:
         return
     if not sources.package_index:
         yield _default_index(client, spec[0])
     for name in dict.fromkeys(debian_name(each.python_version, sources) for each in spec):
-        yield tried("base image", partial(_base_image, client, name, sources))
+        yield run_check("base image", partial(_base_image, client, name, sources))
     if sources.registry:
-        yield tried("registry", partial(_registry, client, sources.registry))
+        yield run_check("registry", partial(_registry, client, sources.registry))
 
 
 def _comfyui(sources: Sources) -> str:

@@ -128,7 +128,7 @@ class Check:
     cuda_only: bool = False
 
 
-def tried(name: str, look: Callable[[], str]) -> Check:
+def run_check(name: str, look: Callable[[], str]) -> Check:
     """Call `look`, and return its text as a passed check or its error as a failed check."""
     try:
         return Check(name, "ok", look())

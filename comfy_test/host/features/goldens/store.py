@@ -17,7 +17,7 @@ from comfy_test.model.stored import read_stored, replacing
 
 
 @dataclass(frozen=True)
-class Fresh:
+class NewGolden:
     """One output of a run, ready to be stored as a golden."""
 
     output: OutputKept
@@ -26,7 +26,7 @@ class Fresh:
 
 
 @dataclass(frozen=True)
-class Shelved:
+class StoredGoldens:
     """The files that storing a workflow's goldens kept, wrote and removed."""
 
     files: tuple[str, ...]
@@ -46,7 +46,7 @@ def refuse_links(root: Path, path: str) -> None:
         )
 
 
-def shelve(root: Path, path: str, fresh: Sequence[Fresh], seed: int) -> Shelved:
+def store_goldens(root: Path, path: str, fresh: Sequence[NewGolden], seed: int) -> StoredGoldens:
     """Replace the goldens in one workflow's folder, and write its manifest."""
     folder = root / path
     stale = _named_in(root, path)
@@ -70,7 +70,7 @@ def shelve(root: Path, path: str, fresh: Sequence[Fresh], seed: int) -> Shelved:
     if removed and not contents:
         with suppress(OSError):  # The folder stays if it still has a file of the user's.
             folder.rmdir()
-    return Shelved(tuple(contents), tuple(written), tuple(removed))
+    return StoredGoldens(tuple(contents), tuple(written), tuple(removed))
 
 
 def _named_in(root: Path, path: str) -> list[str]:

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from comfy_test.comfyui.pictures import PICTURE_SUFFIXES, UnreadablePicture, read_picture
 from comfy_test.errors import ConfigError
-from comfy_test.host.features.goldens.store import Fresh, Shelved, refuse_links, shelve
+from comfy_test.host.features.goldens.store import NewGolden, StoredGoldens, refuse_links, store_goldens
 from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import read_journal
 from comfy_test.host.output.derived import EVENTS
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.pack.config import read_config
 from comfy_test.host.pack.files import list_files
-from comfy_test.host.plan.goldens import left_behind
+from comfy_test.host.plan.goldens import hidden_goldens_warning
 from comfy_test.host.request import Request
 from comfy_test.host.settings.lanes import lanes
 from comfy_test.model import event as ev
@@ -57,7 +57,7 @@ def update_goldens(request: Request, runs: Sequence[LaneRun]) -> Update:
     """
     root, update = folder_to_update(request), Update()
     config = read_config(root, file=request.config).test.goldens
-    told: dict[str, str] = {}
+    summaries: dict[str, str] = {}
     stored: dict[str, tuple[str, ...]] = {}
     for run in runs:
         if run.results.reason:
@@ -68,24 +68,24 @@ def update_goldens(request: Request, runs: Sequence[LaneRun]) -> Update:
             if (path := folder_of(backend, workflow.name)) in stored:
                 continue
             if not config.of(workflow.name).enabled:
-                told[path] = "left as it was; the config switches it off"
+                summaries[path] = "left as it was; the config switches it off"
             elif workflow.name not in outputs:
                 why = "did not run to its end" if workflow.status == "skipped" else "had an error"
-                told[path] = f"left as it was; the workflow {why}"
+                summaries[path] = f"left as it was; the workflow {why}"
             else:
                 stored[path] = ()
                 try:
                     fresh, without = _fresh(run.folder / "outputs" / workflow.name, outputs[workflow.name])
-                    shelved = shelve(root, path, fresh, request.options.seed)
+                    goldens = store_goldens(root, path, fresh, request.options.seed)
                 except (ConfigError, OSError) as error:
-                    told.pop(path, None)
+                    summaries.pop(path, None)
                     update.refusals.append(f"{path} was not updated: {error}")
                 else:
-                    stored[path], told[path] = shelved.files, _summary(shelved, without)
-    update.lines += [f"{path}: {what}" for path, what in told.items()]
+                    stored[path], summaries[path] = goldens.files, _summary(goldens, without)
+    update.lines += [f"{path}: {what}" for path, what in summaries.items()]
     if files := {f"{path}/{name}" for path, names in stored.items() for name in names}:
         seen = list_files(root, Git(request.sources), [request.logs.resolve()], _ANY_SIZE).paths
-        update.hidden = left_behind(hidden) if (hidden := sorted(files - set(seen))) else None
+        update.hidden = hidden_goldens_warning(hidden) if (hidden := sorted(files - set(seen))) else None
     return update
 
 
@@ -116,7 +116,7 @@ def _clean_outputs(run: LaneRun) -> dict[str, list[ev.OutputKept]]:
     return {name: kept for name, kept in outputs.items() if name not in flawed}
 
 
-def _fresh(folder: Path, outputs: Sequence[ev.OutputKept]) -> tuple[list[Fresh], list[str]]:
+def _fresh(folder: Path, outputs: Sequence[ev.OutputKept]) -> tuple[list[NewGolden], list[str]]:
     """Return the new goldens, and the names of the outputs that can't have one.
 
     A picture is encoded again, so that no byte of the lane's untrusted file is kept.
@@ -125,7 +125,7 @@ def _fresh(folder: Path, outputs: Sequence[ev.OutputKept]) -> tuple[list[Fresh],
     for output in outputs:
         name = (output.file or "").rpartition("/")[2]
         if output.text is not None:
-            fresh.append(Fresh(output, output.text.encode()))
+            fresh.append(NewGolden(output, output.text.encode()))
         elif not (re.fullmatch(r"[\w-]+\.\w+", name, re.ASCII) and (folder / name).is_file()):
             raise ConfigError(f"its output {name!r} was not collected from the lane.")
         elif not name.endswith(PICTURE_SUFFIXES):
@@ -133,20 +133,20 @@ def _fresh(folder: Path, outputs: Sequence[ev.OutputKept]) -> tuple[list[Fresh],
         else:
             try:
                 picture = read_picture(folder / name)
-                fresh.append(Fresh(output, picture.as_png(), len(picture.frames)))
+                fresh.append(NewGolden(output, picture.as_png(), len(picture.frames)))
             except UnreadablePicture as error:
                 without.append(f"{name} ({error})")
     return fresh, without
 
 
-def _summary(shelved: Shelved, without: Sequence[str]) -> str:
+def _summary(goldens: StoredGoldens, without: Sequence[str]) -> str:
     def parts() -> Iterator[str]:
-        if shelved.written:
-            yield f"wrote {listed(shelved.written)}"
-        if same := len(shelved.files) - len(shelved.written):
+        if goldens.written:
+            yield f"wrote {listed(goldens.written)}"
+        if same := len(goldens.files) - len(goldens.written):
             yield f"{counted(same, 'file')} unchanged"
-        if shelved.removed:
-            yield f"removed {listed(shelved.removed)}"
+        if goldens.removed:
+            yield f"removed {listed(goldens.removed)}"
         if without:
             yield f"no golden for {listed(without, 3)}"
 

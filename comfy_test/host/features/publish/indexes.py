@@ -52,7 +52,7 @@ def require_own_site(site: Path, branches: Collection[str] = ()) -> None:
     pages = sorted(file.name for pattern in ("*.md", "*.markdown", "_config.*") for file in site.glob(pattern))
     if pages and not (site / ".nojekyll").exists() and not branch_folders(site):
         raise ConfigError(
-            f"The site is one of Jekyll's, with {listed(pages)}, and would stop being rendered. {_ELSEWHERE}"
+            f"The site is built by Jekyll, with {listed(pages)}, and would stop being rendered. {_ELSEWHERE}"
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from comfy_test.errors import ConfigError
-from comfy_test.host.features.ci_matrix import never_in_the_matrix
+from comfy_test.host.features.ci_matrix import why_not_in_matrix
 from comfy_test.host.features.publish.stored import INDEX, RESULTS, lane_history, read_outcome
 from comfy_test.host.output.folders import branch_folder_name as branch_folder_name
 from comfy_test.host.pack.config import CONFIG_NAME, read_config
@@ -38,7 +38,7 @@ def read_branch(folder: Path) -> Branch:
     listed = set(_listed_in(folder / newest) if newest else ()) - {name.partition("+")[0] for name in outcomes}
     for lane in lanes():
         if lane.id in listed:
-            note = never_in_the_matrix(lane) or "The config lists it, and no result was published."
+            note = why_not_in_matrix(lane) or "The config lists it, and no result was published."
             entries.append(LaneEntry(lane.id, lane.label, "not run", note))
     return Branch(folder.name, tuple(entries), latest)
 

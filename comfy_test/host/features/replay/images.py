@@ -80,7 +80,7 @@ def _fetched(client: DockerClient, digest: str, journal: Journal) -> bool:
         try:
             pull(client, digest, journal)
         except TransferError as error:
-            journal.step(f"That can't be pulled: {error}")
+            journal.step(f"The image can't be pulled: {error}")
     return bool(image_id(client, digest))
 
 

@@ -90,7 +90,7 @@ class Ledger:
                         refuse_later(str(self._file), json.loads(line)["schema"], SCHEMA)
                     self._take(lines.validate_json(line))
                 except (ValidationError, ValueError, LookupError, TypeError):
-                    raise ConfigError(f"{self._file}, line {number}, is not a sweep's.") from None
+                    raise ConfigError(f"{self._file}, line {number}, is not a valid record of a sweep.") from None
                 self._whole_bytes += len(line)
 
     def _take(self, line: Asked | Placed | Pinned) -> None:

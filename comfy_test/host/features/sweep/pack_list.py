@@ -48,7 +48,7 @@ def read_pack_list(file: Path) -> PackList:
         raise ConfigError(f"{file} can't be read: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    found = _managers(file, text) if text.lstrip().startswith(("{", "[")) else _lines(file, text)
+    found = _parse_manager_list(file, text) if text.lstrip().startswith(("{", "[")) else _lines(file, text)
     if not found.packs:
         raise ConfigError(f"{file} names no pack. Write one per line: a folder, owner/repo or a git URL.")
     if len(found.packs) > MAX_PACKS:
@@ -90,7 +90,7 @@ def _lines(file: Path, text: str) -> PackList:
     return PackList(tuple(packs))
 
 
-def _managers(file: Path, text: str) -> PackList:
+def _parse_manager_list(file: Path, text: str) -> PackList:
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:

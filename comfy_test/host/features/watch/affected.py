@@ -29,14 +29,14 @@ from comfy_test.model.job import Change
 from comfy_test.model.levels import LEVELS
 from comfy_test.model.result import TestResult
 
-_OF_THE_INSTALL = re.compile(r"(.*/)?(install\.py|comfy-env(-root)?\.toml|(requirements|constraints)[^/]*\.txt)")
+_INSTALL_FILES = re.compile(r"(.*/)?(install\.py|comfy-env(-root)?\.toml|(requirements|constraints)[^/]*\.txt)")
 _SCRIPTS = (".js", ".mjs", ".css")
-_OF_THE_PAGE = ("js-", "frontend-")
+_PAGE_CODES = ("js-", "frontend-")
 _ALWAYS_RUN = (SETUP, "coverage", "warnings", "custom")
 _MAY_DIFFER = {"workflows": True, "cuda_workflows": True, "goldens": True, "sidecar": {"token"}, "pack": {"files"}}
 Stamps = dict[str, object]
 
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _IDLE_SHARE = 0.9
 """The share of time spent sleeping. One scan of a large pack is slow, so the pause after it is longer."""
 
@@ -86,7 +86,7 @@ def change_between(old: Contents, new: Contents, last: TestResult) -> Change | s
     if any(found not in in_browser and found.level != "javascript" for found in failures):
         return Change(reach="code", **files)
     # A script may throw only once in a page, and an error from the page's load belongs to no workflow.
-    if others or any(not found.workflow or found.code.startswith(_OF_THE_PAGE) for found in failures):
+    if others or any(not found.workflow or found.code.startswith(_PAGE_CODES) for found in failures):
         return Change(reach="scripts", **files)
     unsettled = {found.workflow for found in failures} | {each.name for each in last.workflows if each.status == "fail"}
     again = [
@@ -109,12 +109,12 @@ def _why_install_again(old: Contents, new: Contents, last: TestResult, saved: Co
         return "generated graphs and other packs may leave anything in a lane"
     planned = {found.code for found in old.plan.findings}
     if any(f.level == SETUP and f.code not in planned and f.fails(old.plan.job.config.strict) for f in last.findings):
-        return "the last one lacked something"
+        return "the last lane failed during its setup"
     if _settings(old) != _settings(new):
         return "the settings have changed"
     named = old.installed_from | new.installed_from
     for name in sorted(saved):
-        if _OF_THE_INSTALL.fullmatch(name) or named & {name, *map(str, PurePosixPath(name).parents)}:
+        if _INSTALL_FILES.fullmatch(name) or named & {name, *map(str, PurePosixPath(name).parents)}:
             return f"{name} has changed"
     return None
 
@@ -168,5 +168,5 @@ def next_save(request: Request, seen: Stamps) -> Stamps:
         if now == last != seen:
             return now
         pause = (time.monotonic() - began) * _IDLE_SHARE / (1 - _IDLE_SHARE) if now == seen else 0
-        time.sleep(max(_LOOK_SECONDS, pause))
+        time.sleep(max(_POLL_SECONDS, pause))
         last = now

@@ -49,7 +49,7 @@ class WatchLauncher(DockerLauncher):
         with engine_errors():
             kept, change = self._kept, self._change_to(contents)
             if kept and isinstance(change, Change):
-                self._go_on(kept, attempt, contents, change)
+                self._run_in_kept_lane(kept, attempt, contents, change)
             else:
                 if kept:
                     attempt.journal.step(f"A new lane, as {change}")
@@ -73,9 +73,9 @@ class WatchLauncher(DockerLauncher):
             with engine_errors():
                 roles: tuple[Role, ...] = ("lane", "sidecar") if kept.placed.job.sidecar else ("lane",)
                 if not all(kept.placed.executor.state(role).running for role in roles):
-                    return "the last one has ended"
+                    return "the last lane has ended"
         except BrokenError:
-            return "the last one doesn't answer"
+            return "the last lane doesn't answer"
         return change_between(kept.contents, contents, kept.results)
 
     def _begin(self, attempt: LaneAttempt, contents: Contents) -> _Kept:
@@ -89,7 +89,7 @@ class WatchLauncher(DockerLauncher):
         consume_events(kept.entries, executor, job, began, attempt.journal, attempt.folder)
         return kept
 
-    def _go_on(self, kept: _Kept, attempt: LaneAttempt, contents: Contents, change: Change) -> None:
+    def _run_in_kept_lane(self, kept: _Kept, attempt: LaneAttempt, contents: Contents, change: Change) -> None:
         kept.contents, kept.run_id, kept.results, kept.rounds = contents, attempt.run_id, None, kept.rounds + 1
         placed, journal, planned = kept.placed, attempt.journal, attempt.plan.job
         attempt.emit_images(placed.images)

@@ -57,7 +57,7 @@ class Watch:
 def watching(request: Request) -> Iterator[Watch]:
     """Yield a watch of a local pack, and remove its lane afterwards."""
     if not Path(request.pack).expanduser().is_dir():
-        raise ConfigError(f"--watch needs a folder to watch, and '{request.pack}' is none. Clone the pack first.")
+        raise ConfigError(f"--watch needs a folder to watch, and '{request.pack}' is not one. Clone the pack first.")
     launcher = WatchLauncher(request)
     with interruptible(), scratch_folder() as clones:
         try:
@@ -70,7 +70,7 @@ class _WatchResolver(Resolver):
     def __init__(self, request: Request, scratch: Path, clones: Path) -> None:
         super().__init__(request, scratch)
         self._clones = clones
-        self.keep_alive = _Stay()
+        self.keep_alive = _WatchKeepAlive()
 
     def peer(self, name: str, peer: PeerPack, journal: Journal) -> Checkout:
         """Return a peer pack, which is cloned only once for the whole watch."""
@@ -78,7 +78,7 @@ class _WatchResolver(Resolver):
         return Resolver(self.request, folder).peer(name, peer, journal)
 
 
-class _Stay:
+class _WatchKeepAlive:
     def configure(self, job: Job, pod: Pod) -> tuple[Job, Pod]:
         limits = job.limits.model_copy(update={"hold_seconds": IDLE_SECONDS})
         return job.model_copy(update={"watched": True, "limits": limits}), pod

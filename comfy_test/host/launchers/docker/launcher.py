@@ -29,7 +29,7 @@ from comfy_test.host.lane.attempt import LaneAttempt
 from comfy_test.host.lane.job import run_job, started
 from comfy_test.host.launchers.docker.caches import downloads
 from comfy_test.host.launchers.docker.caches.layer import Layer, layer_for
-from comfy_test.host.launchers.docker.gpu.turns import offer_for, turn_on
+from comfy_test.host.launchers.docker.gpu.turns import offer_for, reserve_gpus
 from comfy_test.host.launchers.self_check import require_self_check_for
 from comfy_test.host.models.folders import index_models
 from comfy_test.host.output.recording import start_in
@@ -43,7 +43,7 @@ from comfy_test.model.job import Job
 from comfy_test.model.lane import lane_named
 from comfy_test.model.lock import LockedImages
 
-_KEPT_FOR_THE_BROWSER = 2**30
+_BROWSER_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class DockerLauncher:
     def placed(self, client: DockerClient, attempt: LaneAttempt) -> Iterator[StartedLane]:
         """Get a lane its images, caches and GPUs, and yield it while its containers run."""
         resolver, request, journal = attempt.resolver, attempt.resolver.request, attempt.journal
-        memory = memory_of(client, attempt.jobs) - _KEPT_FOR_THE_BROWSER
+        memory = memory_of(client, attempt.jobs) - _BROWSER_BYTES
         memory = request.memory_bytes or min(memory, request.locked_memory_bytes or memory)
         on_windows = attempt.plan.spec.lane.engine == "windows"
         if on_windows and (resolver.keep_alive or request.gpus):
@@ -109,7 +109,7 @@ class DockerLauncher:
         job, pod, layer = _with_caches(client, attempt, job, replace(pod, egress=egress_for(request)))
         if keep_alive := resolver.keep_alive:
             job, pod = keep_alive.configure(job, pod)
-        with turn_on(offer, journal) as gpus:
+        with reserve_gpus(offer, journal) as gpus:
             journal.step("Starting the lane", kind="lane")
             with started(executor, replace(pod, gpus=gpus)):
                 yield StartedLane(executor, job, images, layer)

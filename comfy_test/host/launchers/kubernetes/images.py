@@ -20,7 +20,7 @@ from comfy_test.host.images.choose import Images, chain_for, choose_images, comf
 from comfy_test.host.images.registry import name_in
 from comfy_test.host.images.releases import resolved
 from comfy_test.host.images.spec import ImageSpec
-from comfy_test.host.images.transfer import Shipper
+from comfy_test.host.images.transfer import ImageTransfer
 from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import Journal
 from comfy_test.model.lock import LockedImage, LockedImages
@@ -47,7 +47,7 @@ class PoolImages:
         _require_linux(spec)
         spec = resolved(spec, journal)
         if not self._pool.registry:
-            self_check(spec, images := self._the_engines(spec, git, journal))
+            self_check(spec, images := self._local_images(spec, git, journal))
             return images
         spec = replace(spec, comfyui=comfyui_for(spec, git, journal))
         images = self.name(spec, git, journal)
@@ -91,7 +91,7 @@ class PoolImages:
             self._ids[on_the_node] = known or on_the_node.partition("@")[2]
         return image.model_copy(update={"id": self._ids[on_the_node], "digests": (on_the_node,)})
 
-    def _the_engines(self, spec: ImageSpec, git: Git, journal: Journal) -> Images:
+    def _local_images(self, spec: ImageSpec, git: Git, journal: Journal) -> Images:
         if not _engine_answers():
             raise BrokenError(
                 "The cluster has nowhere to get the images: name a `registry` in the pool file, or with --registry."
@@ -107,7 +107,7 @@ class PoolImages:
             if absent and architecture_of(client) == self._pool.architecture:
                 journal.step(f"The registry lacks {' and '.join(absent)}")
                 sources = replace(spec.sources, registry=self._pool.registry)
-                Shipper(client, replace(spec, sources=sources), journal, self_check).push()
+                ImageTransfer(client, replace(spec, sources=sources), journal, self_check).push()
 
 
 def _require_linux(spec: ImageSpec) -> None:

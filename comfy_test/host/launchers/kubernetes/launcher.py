@@ -49,7 +49,7 @@ _DELIVERED = ".delivered.jsonl"
 """The file with the host's events up to the delivery, while a lane runs. Later events can be read from the pod."""
 _KEY = ".signing-key"
 """The file with the key that signs a lane's events, while the lane runs."""
-MOST_OF_THE_USERS = 4 * 2**30
+MAX_SENT_MODEL_BYTES = 4 * 2**30
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class KubernetesLauncher:
             message = "--gpus has no effect on a cluster, which picks the GPU."
             attempt.report(finding("note", "config-no-effect", message, "The pool's `cuda.gpus` says how many."))
         journal.step(f"Submitting the Job {job_name(attempt.run_id)}")
-        with _holding(executor, attempt):
+        with _removing_job(executor, attempt):
             with uninterrupted():
                 executor.submit(pod)
             executor.wait_for_start(partial(journal.step, kind="slow"))
@@ -120,7 +120,7 @@ class KubernetesLauncher:
                     executor.put("guard", INBOX, archive)
             journal.step(f"The lane runs on the node {executor.node}")
             attempt.emit_images(images := self._as_run(images, executor))
-            owned = with_the_pools(self._model_index, executor, journal) if self._pool.models else self._model_index
+            owned = with_pool_models(self._model_index, executor, journal) if self._pool.models else self._model_index
             model_index = attempt.with_declared_models(owned)
             send(model_index, executor, journal)
             job = attempt.job(images, model_index, pod.memory_bytes)
@@ -130,7 +130,7 @@ class KubernetesLauncher:
             (attempt.folder / _KEY).write_text(job.signing_key, "ascii")
             shutil.copyfile(attempt.folder / EVENTS, draft := attempt.folder / f"{_DELIVERED}.new")
             draft.replace(attempt.folder / _DELIVERED)
-            _gather(executor, job, began, attempt)
+            _follow_and_collect(executor, job, began, attempt)
 
     def resume(self, folder: Path) -> RunningLane | None:
         """Return the lane of an unfinished folder if its Job still runs. Otherwise remove the Job and return None."""
@@ -175,7 +175,7 @@ class KubernetesLauncher:
 
 
 @contextmanager
-def _holding(executor: KubernetesExecutor, attempt: LaneAttempt) -> Iterator[None]:
+def _removing_job(executor: KubernetesExecutor, attempt: LaneAttempt) -> Iterator[None]:
     try:
         yield
     except LostError:
@@ -192,15 +192,15 @@ def _holding(executor: KubernetesExecutor, attempt: LaneAttempt) -> Iterator[Non
 
 
 def _finish(executor: KubernetesExecutor, earlier: list[Entry], attempt: LaneAttempt) -> None:
-    with _holding(executor, attempt):
+    with _removing_job(executor, attempt):
         for entry in earlier:
             attempt.journal.emit(entry.event, entry.t)
         attempt.journal.step(f"Resuming the Job {job_name(attempt.run_id)}, which still runs", kind="slow")
         job = attempt.plan.job.model_copy(update={"signing_key": (attempt.folder / _KEY).read_text("ascii")})
-        _gather(executor, job, earlier[-1].t, attempt)
+        _follow_and_collect(executor, job, earlier[-1].t, attempt)
 
 
-def _gather(executor: KubernetesExecutor, job: Job, began: float, attempt: LaneAttempt) -> None:
+def _follow_and_collect(executor: KubernetesExecutor, job: Job, began: float, attempt: LaneAttempt) -> None:
     attempt.worth_retrying = True
     try:
         follow_job(executor, job, began, attempt.journal, attempt.folder)
@@ -219,14 +219,14 @@ def _gather(executor: KubernetesExecutor, job: Job, began: float, attempt: LaneA
 
 def check_size(model_index: ModelIndex) -> None:
     """Raise ConfigError if the host's models are too large to send to each pod."""
-    if sum(file.stat().st_size for file in model_index.on_the_host().values()) > MOST_OF_THE_USERS:
+    if sum(file.stat().st_size for file in model_index.on_the_host().values()) > MAX_SENT_MODEL_BYTES:
         raise ConfigError(
-            f"--models (COMFY_TEST_MODELS) names over {MOST_OF_THE_USERS >> 30} GiB, which is too much to send to "
+            f"--models (COMFY_TEST_MODELS) names over {MAX_SENT_MODEL_BYTES >> 30} GiB, which is too much to send to "
             "each pod. Put the files on a volume, and name its claim under `models` in the pool file."
         )
 
 
-def with_the_pools(model_index: ModelIndex, executor: KubernetesExecutor, journal: Journal) -> ModelIndex:
+def with_pool_models(model_index: ModelIndex, executor: KubernetesExecutor, journal: Journal) -> ModelIndex:
     """Return the model index with the files on the pool's volume added. The host's files take priority."""
     paths = executor.files_under(POOLS_MODELS, MAX_FILES)
     if len(paths) > MAX_FILES:

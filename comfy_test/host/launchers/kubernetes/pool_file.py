@@ -37,7 +37,7 @@ def read_pool(file: Path | None, namespace: str | None = None) -> Pool:
     file = file.expanduser() if file else home() / "pool.yaml" if (home() / "pool.yaml").exists() else None
     document = read_yaml(file) or {} if file else {}
     try:
-        table = _tidied(document, Pool, "The file")
+        table = _normalised(document, Pool, "The file")
         if str(version := table.get("schema_version", 1)).isdecimal():
             refuse_later("It", int(version), 1)
         pool = _validated(table)
@@ -62,7 +62,7 @@ def _validated(table: dict[str, Any]) -> Pool:
         raise ConfigError(f"`{place}` can't be {fault['input']!r}. {why[0].upper()}{why[1:]}.") from None
 
 
-def _tidied(given: Any, kind: type[Table], what: str) -> dict[str, Any]:
+def _normalised(given: Any, kind: type[Table], what: str) -> dict[str, Any]:
     """Return a table with its keys in the spelling of the model `kind`.
 
     Keys may be spelt as Kubernetes spells them, and a key with no value counts as absent.
@@ -81,8 +81,8 @@ def _tidied(given: Any, kind: type[Table], what: str) -> dict[str, Any]:
         if isinstance(value, str) and re.fullmatch(r"|~|null", value):
             continue
         if name == "tolerations" and isinstance(value, list):
-            value = [_tidied(each, Toleration, "A toleration") for each in value]
+            value = [_normalised(each, Toleration, "A toleration") for each in value]
         elif name in _TABLES and name != "tolerations":
-            value = _tidied(value, _TABLES[name], f"`{name}`")
+            value = _normalised(value, _TABLES[name], f"`{name}`")
         table[name] = value
     return table

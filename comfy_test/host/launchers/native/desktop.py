@@ -30,7 +30,7 @@ _SWITCHES = (
 )
 
 
-def in_the_app(attempt: LaneAttempt, workspace: Workspace, job: Job, asked: Native) -> None:
+def run_in_desktop_app(attempt: LaneAttempt, workspace: Workspace, job: Job, asked: Native) -> None:
     """Copy an installation of the Desktop app, and run the job in the app on that copy."""
     root, journal = workspace.root, attempt.journal
     program, record = desktop_app.program(), desktop_app.installation(asked.installation)

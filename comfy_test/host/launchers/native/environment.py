@@ -151,8 +151,8 @@ def _add_comfyui(lane: Stage, record: ImageRecord, commands: Commands, git: Git,
         lay_out(members, folder / "ComfyUI")
     record_baseline(python_in(environment / "venv"), folder / "ComfyUI", folder / BASELINE, commands, journal)
     shutil.copyfile(environment / BUILD_LOG, folder / BUILD_LOG)
-    said = commands.run("ask torch for its build", python_in(environment / "venv"), "-I", "-c", ASK_BUILD)
-    record = record.model_copy(update={"torch_build": said[-1]})
+    reply = commands.run("ask torch for its build", python_in(environment / "venv"), "-I", "-c", ASK_BUILD)
+    record = record.model_copy(update={"torch_build": reply[-1]})
     (folder / _RECORD).write_text(record.model_dump_json(), "utf-8")
 
 

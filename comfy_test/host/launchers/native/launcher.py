@@ -11,7 +11,7 @@ from comfy_test.host.lane.attempt import LaneAttempt
 from comfy_test.host.launchers.native import store
 from comfy_test.host.launchers.native.attach import attach
 from comfy_test.host.launchers.native.commands import Commands
-from comfy_test.host.launchers.native.desktop import in_the_app
+from comfy_test.host.launchers.native.desktop import run_in_desktop_app
 from comfy_test.host.launchers.native.environment import BASELINE, BUILD_LOG, base_for, bundle_for
 from comfy_test.host.launchers.native.workspace import Workspace, workspace_for
 from comfy_test.host.launchers.self_check import require_self_check_for
@@ -50,19 +50,19 @@ class NativeLauncher:
         if url := self._asked.server_url:
             with workspace_for(attempt) as workspace:
                 return attach(attempt, workspace, url)
-        _tell_what_needs_an_image(attempt)
+        _note_ignored_settings(attempt)
         if attempt.plan.job.cuda and not shutil.which("nvidia-smi"):  # This is checked before gigabytes are downloaded.
             raise BrokenError("This lane needs an NVIDIA GPU, and nvidia-smi is not on the PATH. Install the driver.")
         with workspace_for(attempt) as workspace:
             if is_desktop(attempt.plan.lane):
-                return in_the_app(attempt, workspace, self._job(attempt, None), self._asked)
-            return self._afresh(attempt, workspace)
+                return run_in_desktop_app(attempt, workspace, self._job(attempt, None), self._asked)
+            return self._run_fresh(attempt, workspace)
 
     def _job(self, attempt: LaneAttempt, images: Images | None) -> Job:
         model_index = attempt.with_declared_models(self._model_index)
         return attempt.job(images, model_index, None).model_copy(update={"models": _unmounted(model_index)})
 
-    def _afresh(self, attempt: LaneAttempt, workspace: Workspace) -> None:
+    def _run_fresh(self, attempt: LaneAttempt, workspace: Workspace) -> None:
         resolver, journal, root = attempt.resolver, attempt.journal, workspace.root
         spec = resolver.spec(attempt.plan.spec, journal)
         base = bundle_for(spec, journal) if spec.lane.portable else base_for(spec, resolver.git, journal)
@@ -117,7 +117,7 @@ def _unmounted(model_index: ModelIndex) -> tuple[JobModel, ...]:
     return tuple(m.model_copy(update={"file": str(outside["/".join(p[:3])].joinpath(*p[3:]))}) for m, p in parts)
 
 
-def _tell_what_needs_an_image(attempt: LaneAttempt) -> None:
+def _note_ignored_settings(attempt: LaneAttempt) -> None:
     spec = attempt.plan.spec
     lacking = [*spec.debian_packages, *(["the CUDA toolkit"] if spec.cuda_toolkit else [])]
     if lacking:

@@ -18,7 +18,7 @@ from comfy_test.host.settings.sources import cache_folder
 _PORTS = range(20000, 30000)
 """The ports for lanes. They are below those of outgoing connections, as ComfyUI opens its port minutes later."""
 _BROWSERS = ("chromium-headless-shell", "chromium", "google-chrome", "chromium-browser")
-_ELSEWHERE = (
+_BROWSER_PATHS = (
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
     r"%ProgramFiles%\Google\Chrome\Application\chrome.exe",
     r"%ProgramFiles(x86)%\Microsoft\Edge\Application\msedge.exe",
@@ -54,7 +54,7 @@ def is_free(port: int) -> bool:
 
 def installed_browser() -> str | None:
     """Return the path of an installed Chromium, Chrome or Edge, or None."""
-    found = (shutil.which(os.path.expandvars(name)) for name in (*_BROWSERS, *_ELSEWHERE))
+    found = (shutil.which(os.path.expandvars(name)) for name in (*_BROWSERS, *_BROWSER_PATHS))
     # A snap has a /tmp of its own, and can't read the profile that it is given.
     snapped = Path("/snap/bin/chromium").exists()
     return next((path for path in found if path and not (snapped and Path(path).name in _BROWSERS[1::2])), None)

@@ -38,7 +38,7 @@ def stored(tag: str, make: Callable[[Path], None], journal: Journal) -> Path:
     folder = folder_of(tag)
     with building(f"native/{folder.name}", journal):
         if not is_whole(folder):
-            with _or_nothing(folder):
+            with _removed_on_error(folder):
                 make(folder)
             _prune(folder.name.partition("-")[0])
         (folder / _WHOLE).touch()
@@ -79,7 +79,7 @@ def require_room(folder: Path, gigabytes: float, variable: str) -> None:
 
 
 @contextmanager
-def _or_nothing(folder: Path) -> Iterator[None]:
+def _removed_on_error(folder: Path) -> Iterator[None]:
     remove(folder)  # A killed run may have left an incomplete folder.
     folder.mkdir(parents=True)
     try:

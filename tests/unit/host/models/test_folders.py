@@ -60,7 +60,7 @@ def test_links_are_followed_but_not_in_circles_or_upwards(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [(None, "no folder and no file"), ("a: [", "not valid YAML"), ("- a", "not laid out"), (b"a: \xe9", "not UTF-8")],
+    [(None, "not a folder or a file"), ("a: [", "not valid YAML"), ("- a", "not laid out"), (b"a: \xe9", "not UTF-8")],
 )
 def test_what_is_no_model_folder_is_refused(tmp_path, content, words):
     if content:

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageChops
 
 from comfy_test.comfyui.pictures import Picture, read_picture
-from comfy_test.host.features.goldens.store import Fresh, shelve
+from comfy_test.host.features.goldens.store import NewGolden, store_goldens
 from comfy_test.host.pack.checkout import open_local
 from comfy_test.model.config import TestConfig
 from comfy_test.model.job import GoldensJob, Job, JobPack, Places
@@ -60,9 +60,11 @@ class Lane:
         for output in self.show(items, **job)[1]:
             picture = output.file and read_picture(self.folder / "out" / output.file)
             fresh.append(
-                Fresh(output, picture.as_png(), len(picture.frames)) if picture else Fresh(output, output.text.encode())
+                NewGolden(output, picture.as_png(), len(picture.frames))
+                if picture
+                else NewGolden(output, output.text.encode())
             )
-        shelve(self.pack.resolve(), FOLDER, fresh, 0)
+        store_goldens(self.pack.resolve(), FOLDER, fresh, 0)
 
     def compare(self, *items, **job):
         session, outputs = self.show(items, **job)

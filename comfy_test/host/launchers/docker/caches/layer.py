@@ -17,7 +17,7 @@ from docker.errors import APIError
 from comfy_test.analysis.requirements import all_requirements, names_other_indexes
 from comfy_test.executors.base import Pod
 from comfy_test.executors.docker.engine import image_id
-from comfy_test.host.images.commit_container import Draft, draft_on
+from comfy_test.host.images.commit_container import BuildContainer, build_container
 from comfy_test.host.images.labels import DESCRIPTION, TITLE
 from comfy_test.host.images.names import inspected, tags_of
 from comfy_test.host.io.archive import Member
@@ -62,17 +62,17 @@ def layer_for(client: DockerClient, pod: Pod, owner: str, pack: Checkout, job: J
         if names_other_indexes(all_requirements(pack.source), job.env):
             raise _NoLayerError("a wheel of a further index or folder can change and keep its version")
         journal.step("Resolving the requirements, to find their dependency layer")
-        with draft_on(client, pod.lane_image, pod) as draft:
-            return _Maker(client, draft, pack, job, journal).layer(pod.lane_image, owner)
+        with build_container(client, pod.lane_image, pod) as draft:
+            return _LayerBuilder(client, draft, pack, job, journal).layer(pod.lane_image, owner)
     except _NoLayerError as reason:
         journal.step(f"No dependency layer: {reason}")
         return None
 
 
 @dataclass(frozen=True)
-class _Maker:
+class _LayerBuilder:
     client: DockerClient
-    draft: Draft
+    draft: BuildContainer
     pack: Checkout
     job: Job
     journal: Journal
@@ -101,10 +101,10 @@ class _Maker:
         """Return the `name==version` of each package that uv would install from an index now."""
         texts = (member for member in self.pack.files.members if member.name.endswith((".txt", ".in")))
         self.draft.put("/tmp", (member.under(_FOLDER.removeprefix("/tmp/"), _USER) for member in texts))
-        code, said = self._install("--dry-run", "-r", "requirements.txt")
+        code, reply = self._install("--dry-run", "-r", "requirements.txt")
         if code != 0:
             raise _NoLayerError("uv can't resolve the requirements from their files alone")
-        return [match[1] for match in map(_TO_INSTALL.fullmatch, said) if match]
+        return [match[1] for match in map(_TO_INSTALL.fullmatch, reply) if match]
 
     def _build(self, tag: str, pins: Sequence[str], options: Sequence[str], slot: str) -> None:
         """Install the wheels and commit the layer.
@@ -114,13 +114,13 @@ class _Maker:
         while pins:
             self.journal.step(f"Building the dependency layer, once: {counted(len(pins), 'package')}", kind="slow")
             self.draft.put(_FOLDER, [Member("layer.pins", "\n".join([*options, *pins]).encode(), owner=_USER)])
-            code, said = self._install("--no-deps", "--only-binary=:all:", "--compile-bytecode", "-r", "layer.pins")
-            for line in said:
+            code, reply = self._install("--no-deps", "--only-binary=:all:", "--compile-bytecode", "-r", "layer.pins")
+            for line in reply:
                 self.journal.log(line, "build")
             if code == 0:
                 self._commit(tag, pins, slot)
                 return
-            lacking = _NO_WHEEL.findall(" ".join(said))
+            lacking = _NO_WHEEL.findall(" ".join(reply))
             if pins == (pins := [pin for pin in pins if pin.partition("==")[0] not in lacking]):
                 raise _NoLayerError("uv can't install the requirements' wheels")
         raise _NoLayerError("the requirements add no wheel to the image")
@@ -135,7 +135,7 @@ class _Maker:
                 self.client.api.remove_image(name)
 
     def _install(self, *arguments: str) -> tuple[int | None, list[str]]:
-        places, said = self.job.places, list[str]()
+        places, reply = self.job.places, list[str]()
         uv = [places.uv, "pip", "install", "--no-cache", "--python", places.python, "--directory", _FOLDER, *arguments]
         command = ["timeout", str(self.job.limits.install_seconds), *uv]
-        return self.draft.run(command, UV_LIKE_PIP | self.job.env, said.append), said
+        return self.draft.run(command, UV_LIKE_PIP | self.job.env, reply.append), reply

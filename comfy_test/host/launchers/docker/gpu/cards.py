@@ -75,7 +75,9 @@ def picked(cards: Sequence[Card], picks: Sequence[str]) -> list[Card]:
     for pick in picks:
         named = [card for card in cards if pick == card.number or card.uuid.lower().startswith(pick)]
         if len(named) != 1:
-            raise BrokenError(f"--gpus {pick} names no one GPU of this engine's. It has {', '.join(map(str, cards))}.")
+            raise BrokenError(
+                f"--gpus {pick} does not name exactly one GPU. The engine has {', '.join(map(str, cards))}."
+            )
         chosen.add(named[0])
     return [card for card in cards if card in chosen]
 

@@ -115,19 +115,19 @@ class Machine:
 
 def explain(answers: Sequence[str], machine: Machine | None) -> NoGpuError:
     """Return the error that explains the engine's answers. `machine` is given only if the engine runs on this one."""
-    said = next((answer for answer in answers if not _NO_ROUTE.search(answer)), None)
-    if machine and not machine.has_card and (said is None or _NO_DRIVER.search(said)):
+    reply = next((answer for answer in answers if not _NO_ROUTE.search(answer)), None)
+    if machine and not machine.has_card and (reply is None or _NO_DRIVER.search(reply)):
         return NoGpuError("GPU", "This machine has no NVIDIA GPU. Use a CPU lane, or set DOCKER_HOST to one that has.")
     if machine and machine.has_card and not machine.has_driver:
         return NoGpuError("driver", "This machine has an NVIDIA GPU, but no NVIDIA driver is loaded. Install it.")
-    if said is None:
+    if reply is None:
         doubt = "the NVIDIA driver is there, but not the toolkit" if machine else "it has no GPU, or no toolkit"
         return NoGpuError("toolkit", f"The Docker engine can't attach a GPU: {doubt}. {_TOOLKIT}. {_CDI}")
-    if _NO_PROGRAM.search(said):
+    if _NO_PROGRAM.search(reply):
         return NoGpuError("toolkit", f"The engine took the request for a GPU and attached nothing. {_CDI}")
-    if "not a valid field" in said:
+    if "not a valid field" in reply:
         return NoGpuError("driver", "The NVIDIA driver is too old to report a card's compute capability. Update it.")
-    cause = match[1] if (match := _NO_DRIVER.search(said)) else " ".join(said.split())
+    cause = match[1] if (match := _NO_DRIVER.search(reply)) else " ".join(reply.split())
     advice = "Check that `nvidia-smi` works on the engine's machine; after a driver update, restart it."
     return NoGpuError("driver", f"No GPU answers in a container: {cause[-300:].rstrip('.')}. {advice}")
 

@@ -59,7 +59,7 @@ def any_image(client: DockerClient, spec: ImageSpec) -> str | None:
 
 
 @contextmanager
-def turn_on(offer: Offer | None, journal: Journal) -> Iterator[Gpus | None]:
+def reserve_gpus(offer: Offer | None, journal: Journal) -> Iterator[Gpus | None]:
     """Wait for a free group of GPUs, and hold it within the block. Yield None for a CPU lane."""
     if offer is None:
         yield None

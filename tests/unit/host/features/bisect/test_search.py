@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from comfy_test.host.features.bisect.search import standing_of
+from comfy_test.host.features.bisect.search import search_state
 from tests.unit.host.features.bisect.histories import descendants, history_of, line, numbers, repository, tangle
 from tests.unit.host.samples import git
 
@@ -10,7 +10,7 @@ from tests.unit.host.samples import git
 def search(history, bad, skip=(), other=()):
     """The suspects in the end, and the commits tried."""
     verdicts, tried = {}, []
-    while commit := (standing := standing_of(history.between, verdicts)).to_try:
+    while commit := (standing := search_state(history.between, verdicts)).to_try:
         assert commit.sha not in verdicts
         tried.append(number := int(commit.subject))
         kinds = {"skip": skip, "other": other, "bad": bad}
@@ -24,7 +24,7 @@ def straight(tmp_path):
 
 
 def test_each_commit_of_a_line_is_found_in_the_promised_number_of_steps(straight):
-    assert standing_of(straight.between, {}).steps_left == 6
+    assert search_state(straight.between, {}).steps_left == 6
     for culprit in range(1, 65):
         suspects, tried = search(straight, range(culprit, 65))
 
@@ -47,7 +47,7 @@ def test_the_first_choice_is_as_good_as_gits(tmp_path, seed):
     rows = [row.split() for row in git(tmp_path, "rev-list", "--bisect-all", "main", "^c0").splitlines()]
     distances = {row[0]: int(row[-1].strip("()").removeprefix("dist=")) for row in rows}
 
-    assert distances[standing_of(history.between, {}).to_try.sha] == max(distances.values())
+    assert distances[search_state(history.between, {}).to_try.sha] == max(distances.values())
 
 
 @pytest.mark.parametrize("seed", range(12))

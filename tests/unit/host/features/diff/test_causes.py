@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from comfy_test.host.features.diff.compare import compare
-from comfy_test.host.features.diff.run import Copy
+from comfy_test.host.features.diff.run import PackCopy
 from tests.unit.host.features.diff.runs import BAD, GOOD, IMAGE, error, pack, run, stopped, traceback
 
 SITE = "/opt/venv/lib/python3.13/site-packages"
@@ -76,14 +76,14 @@ def test_with_no_evidence_the_packs_own_and_the_major_come_first():
 
 
 def test_what_the_failing_file_imports_beats_what_it_does_not():
-    copy = Copy({}, imports={"nodes.py": frozenset({"numpy.linalg"})})
+    copy = PackCopy({}, imports={"nodes.py": frozenset({"numpy.linalg"})})
     b = run(error(file="nodes.py"), image=DOZENS | {"numpy": "2.3.2"}, copy=copy)
     assert ranking(run(), b)[0] == "numpy"
 
 
 def test_the_file_that_a_finding_points_at_comes_first():
-    a = run(copy=Copy({"a.py": "1", "nodes.py": "1", "README.md": "1"}))
-    copy = Copy({"a.py": "2", "nodes.py": "2", "README.md": "2"})
+    a = run(copy=PackCopy({"a.py": "1", "nodes.py": "1", "README.md": "1"}))
+    copy = PackCopy({"a.py": "2", "nodes.py": "2", "README.md": "2"})
     b = run(error(file="nodes.py"), pack=pack("2"), copy=copy, brought={"tintlib": "2.0"})
     assert ranking(a, b) == ["nodes.py", "tintlib", "Pack", "a.py", "README.md"]
     assert compare(a, b).causes[0].next.endswith("comfy-test rerun somewhere --pack PATH")

@@ -11,7 +11,7 @@ from comfy_test.host.io.journal import Journal
 from comfy_test.host.launchers.docker.gpu import passthrough
 from comfy_test.host.launchers.docker.gpu.cards import cards_in, picked, picks_in, usable, with_slices
 from comfy_test.host.launchers.docker.gpu.passthrough import Machine, Passthrough, explain
-from comfy_test.host.launchers.docker.gpu.turns import Offer, turn_on
+from comfy_test.host.launchers.docker.gpu.turns import Offer, reserve_gpus
 from comfy_test.host.settings.data import pins
 
 CU128, CU130 = (pins().cuda_builds[name] for name in ("cu128", "cu130"))
@@ -42,7 +42,7 @@ def test_other_words_are_wrong_usage(text):
 
 @pytest.mark.parametrize("pick", ["7", "gpu-a"])
 def test_a_pick_that_names_none_or_several_lists_what_there_is(pick):
-    with pytest.raises(BrokenError, match=r"It has GPU 0 \(Card, No. 0\), GPU 1"):
+    with pytest.raises(BrokenError, match=r"The engine has GPU 0 \(Card, No. 0\), GPU 1"):
         picked(cards("580", 8.9, 8.9), [pick])
 
 
@@ -155,11 +155,11 @@ def test_lanes_get_a_gpu_each_and_the_next_waits_for_one(tmp_path, monkeypatch):
 
     def third():
         journal = Journal(io.StringIO(), listeners=[lambda entry: "Waiting" in entry.event.text and waiting.set()])
-        with turn_on(offer, journal) as gpus:
+        with reserve_gpus(offer, journal) as gpus:
             got.append(gpus.devices)
 
-    with turn_on(offer, Journal(io.StringIO())) as first:
-        with turn_on(offer, Journal(io.StringIO())) as second:
+    with reserve_gpus(offer, Journal(io.StringIO())) as first:
+        with reserve_gpus(offer, Journal(io.StringIO())) as second:
             (thread := threading.Thread(target=third)).start()
             assert waiting.wait(30) and not got
         thread.join()
