@@ -111,7 +111,7 @@ def _undecided(outcome: BisectResult) -> Iterator[str]:
 def _so_far(outcome: BisectResult) -> Iterator[str]:
     if good := _last_good(outcome):
         ends = f"--good {good.commit.sha} --bad {outcome.suspects[-1].sha}"
-        yield f"{len(outcome.suspects)} of {counted(len(outcome.history.between), 'commit')} left. Continue:: {ends}"
+        yield f"{len(outcome.suspects)} of {counted(len(outcome.history.between), 'commit')} left. Continue: {ends}"
     else:
         yield f"Nothing is ruled out yet: {outcome.history.good.sha[:8]}..{outcome.history.bad.sha[:8]}"
 
