@@ -1,9 +1,4 @@
-"""comfy-test publish, and comfy-test promote
-
-comfy-test gate
-
-comfy-test generate-index
-"""
+"""The commands `comfy-test publish`, `promote`, `gate` and `generate-index`."""
 
 import sys
 from pathlib import Path
@@ -12,7 +7,7 @@ from urllib.parse import quote
 
 import typer
 
-from comfy_test.cli.display.streams import tell_of_lanes_not_run
+from comfy_test.cli.display.streams import report_not_run_to_github
 from comfy_test.errors import EXIT_FAILED
 
 if TYPE_CHECKING:
@@ -23,8 +18,8 @@ Repo = Annotated[
     str | None,
     typer.Option("--repo", "-r", metavar="REPO", help="owner/repo, a git URL or a folder. Default: the origin remote."),
 ]
-SiteLimit = Annotated[float, typer.Option(min=0, metavar="MB", help="Old media is removed to stay under this.")]
-_SITE_MB = 900  # GitHub Pages takes 1 GB.
+SiteLimit = Annotated[float, typer.Option(min=0, metavar="MB", help="Remove old media to keep the site this small.")]
+_SITE_MB = 900  # GitHub Pages allows a site of 1 GB.
 
 
 def publish(
@@ -35,7 +30,7 @@ def publish(
     """Put results on the repository's gh-pages branch, with a dashboard and a badge."""
     from comfy_test.host.features.publish import publish as site
 
-    _tell(site.publish(folder, repo, max_site_mb * 1e6))
+    _print_published(site.publish(folder, repo, max_site_mb * 1e6))
 
 
 def promote(
@@ -50,10 +45,10 @@ def promote(
     """Copy one branch's published results to another."""
     from comfy_test.host.features.publish import publish as site
 
-    _tell(site.promote(source, target, repo, max_site_mb * 1e6, preview_with))
+    _print_published(site.promote(source, target, repo, max_site_mb * 1e6, preview_with))
 
 
-def _tell(published: "Published") -> None:
+def _print_published(published: "Published") -> None:
     from comfy_test.cli.display.text import console_on, escaped_text
 
     console = console_on(sys.stdout)
@@ -68,7 +63,7 @@ def _tell(published: "Published") -> None:
 
 def gate(
     branch: Annotated[str, typer.Argument(help="The branch whose results are published, such as dev.")],
-    commit: Annotated[str, typer.Argument(help="The full SHA that they must be for.")],
+    commit: Annotated[str, typer.Argument(help="The full SHA of the commit that must have passed.")],
     repo: Repo = None,
 ) -> None:
     """Fail unless every published lane of a branch passed on a commit."""
@@ -83,7 +78,7 @@ def gate(
         console.print(escaped_text(f"not run  {lane}: {reason}", "yellow"))
     for lane, objection in judgement.objections.items():
         console.print(escaped_text(f"refused  {lane}: {objection}", "red"))
-    tell_of_lanes_not_run(judgement.not_run, sys.stdout)
+    report_not_run_to_github(judgement.not_run, sys.stdout)
     if judgement.objections:
         raise typer.Exit(EXIT_FAILED)
 
@@ -91,7 +86,7 @@ def gate(
 def generate_index(
     root: Annotated[Path, typer.Argument(help="The folder that holds <branch>/<lane>/results.json.")],
     branch: Annotated[
-        str | None, typer.Option("--branch", "-b", metavar="NAME", help="Also this branch's index and reports.")
+        str | None, typer.Option("--branch", "-b", metavar="NAME", help="Also render this branch's index and reports.")
     ] = None,
     repo_name: Annotated[str | None, typer.Option(metavar="NAME", help="The title. Default: the pack's name.")] = None,
 ) -> None:

@@ -1,4 +1,4 @@
-"""Images that are needed for minutes. Under a name of their own, no run takes them and no prune counts them."""
+"""Images that are needed for minutes. They have their own repository, so no run uses them and no prune counts them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from docker.errors import NotFound
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.docker.engine import engine, image_id
-from comfy_test.host.images.build import drafted, explain_failure
+from comfy_test.host.images.build import explain_failure, run_stage
 from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.labels import labels_of
 from comfy_test.host.images.stages import Stage
@@ -25,15 +25,17 @@ from comfy_test.outage import outage_line
 REPOSITORY = "comfy-test/temporary"
 
 _KILLED = 137
-_THE_MACHINES = re.compile(r"no space left on device|exited with code -9\b", re.IGNORECASE)
-_THE_INDEXES = re.compile(r"Failed to (download|fetch)|\b40[13] (Unauthorized|Forbidden)")
+_MACHINE_ERRORS = re.compile(r"no space left on device|exited with code -9\b", re.IGNORECASE)
+_INDEX_ERRORS = re.compile(r"Failed to (download|fetch)|\b40[13] (Unauthorized|Forbidden)")
 
 
 class UnusableComfyUIError(BrokenError):
-    """This ComfyUI is at fault by itself, with no pack. Another commit of it may be fine."""
+    """This ComfyUI fails by itself, with no pack. Another commit of it may work."""
 
 
 class TemporaryImages:
+    """The temporary images of one command, which `remove` deletes together."""
+
     def __init__(self, sources: Sources, git: Git) -> None:
         self._sources, self._git = sources, git
         self._id = uuid.uuid4().hex[:8]
@@ -41,7 +43,7 @@ class TemporaryImages:
         self._unusable: dict[str, UnusableComfyUIError] = {}
 
     def ensure(self, client: DockerClient, stages: Sequence[Stage], record: ImageRecord, journal: Journal) -> str:
-        """The name of the last stage's image. One that the user has already is used as it is, and left there."""
+        """Build the missing stages, and return the last image's name. An existing image is reused and never removed."""
         *earlier, stage = stages
         name = f"{REPOSITORY}:{self._id}-{stage.kind}-{stage.tag.partition(':')[2]}"
         if found := next((tag for tag in (stage.tag, name) if image_id(client, tag)), None):
@@ -58,6 +60,7 @@ class TemporaryImages:
         return name
 
     def remove(self) -> None:
+        """Remove the images that this object built."""
         if not self._made:
             return
         with uninterrupted(), engine() as client:
@@ -68,12 +71,13 @@ class TemporaryImages:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names of the images that this object built and has not removed."""
         return tuple(self._made)
 
     def _build(
         self, client: DockerClient, stage: Stage, parent: str, name: str, labels: Mapping[str, str], journal: Journal
     ) -> None:
-        with drafted(client, stage, parent, self._sources, self._git, journal) as done:
+        with run_stage(client, stage, parent, self._sources, self._git, journal) as done:
             if done.exit_code != 0:
                 raise failure_of(stage, done.exit_code, done.output)
             journal.step(f"Committing the {stage.kind} image")
@@ -82,17 +86,17 @@ class TemporaryImages:
 
 
 def failure_of(stage: Stage, exit_code: int | None, output: Sequence[str]) -> BrokenError:
-    """ComfyUI gets the blame only if nothing points at the machine or the network."""
+    """Return the error for a failed build. It blames ComfyUI only if nothing points at the machine or the network."""
     text = "\n".join(output)
-    if exit_code in (None, _KILLED) or _THE_MACHINES.search(text):
+    if exit_code in (None, _KILLED) or _MACHINE_ERRORS.search(text):
         cause = "the engine's disk is full" if "no space" in text.lower() else "it was killed, perhaps for memory"
         return BrokenError(f"The {stage.kind} image can't be built: {cause}.")
     if stage.comfyui:
-        said = [line for line in output if re.match(r"[\w.]*(Error|Exception)\b", line)] or output
-        return UnusableComfyUIError(f"ComfyUI doesn't boot, even with no pack: {' '.join(said[-1:])[:300]}")
+        reply = [line for line in output if re.match(r"[\w.]*(Error|Exception)\b", line)] or output
+        return UnusableComfyUIError(f"ComfyUI doesn't boot, even with no pack: {' '.join(reply[-1:])[:300]}")
     # The runner's own requirements are installed first, and they are not ComfyUI's fault.
     _, reached, said_by_uv = text.partition("## install ComfyUI's requirements")
-    if reached and not (outage_line(text) or _THE_INDEXES.search(text)):
+    if reached and not (outage_line(text) or _INDEX_ERRORS.search(text)):
         cause = " ".join(line for line in said_by_uv.splitlines() if not line.startswith("$ "))
         return UnusableComfyUIError(f"ComfyUI's requirements can't be installed: {cause.strip()[:300]}")
     return BrokenError(explain_failure(stage, output))

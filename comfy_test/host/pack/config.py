@@ -1,4 +1,4 @@
-"""Reads comfy-test.toml, and what comfy-env's files say to us."""
+"""The reader of comfy-test.toml, and of the parts of comfy-env's files that comfy-test uses."""
 
 from __future__ import annotations
 
@@ -38,6 +38,8 @@ _NO_EFFECT = {
 
 @dataclass(frozen=True)
 class PackConfig:
+    """A pack's validated config, merged with the settings from comfy-env's files."""
+
     test: TestConfig = field(default_factory=TestConfig)
     file: Path | None = None
     levels: tuple[str, ...] = DEFAULT_LEVELS
@@ -51,11 +53,12 @@ class PackConfig:
 
 
 def find_config(root: Path) -> Path | None:
+    """Return the pack's comfy-test.toml, in any letter case, or None."""
     return next((path for path in sorted(root.iterdir(), reverse=True) if path.name.lower() == CONFIG_NAME), None)
 
 
 def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None) -> PackConfig:
-    """The pack at `root`, under `file` or else its own config. Having none is fine."""
+    """Return the config of the pack at `root`, from `file` or else its own file. With no file, return the defaults."""
     file = file or find_config(root)
     env_vars, peers = {}, {}
     for path in (root / name for name in _ENV_FILES if (root / name).is_file()):
@@ -72,7 +75,7 @@ def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None)
     if isinstance(version := entry(document, "schema"), int) and version > CONFIG_SCHEMA:
         raise ConfigError(f"{file} has format {version}, and this comfy-test reads up to {CONFIG_SCHEMA}. Update it.")
     test_table = entry(document, "test")
-    lane_tables, strays = _take_lane_tables(test_table, file) if isinstance(test_table, dict) else ({}, [])
+    lane_tables, unknown_keys = _take_lane_tables(test_table, file) if isinstance(test_table, dict) else ({}, [])
     parsed = validated(ConfigFile, document, file)
     try:
         for rule in parsed.test.ignore:
@@ -87,17 +90,17 @@ def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None)
             env_vars | parsed.env_vars,
             peers | parsed.node_packs,
             cuda_packages,
-            tuple(_keys_with_no_effect(parsed.test, lane_tables, strays, file)),
+            tuple(_keys_with_no_effect(parsed.test, lane_tables, unknown_keys, file)),
         )
     except ConfigError as error:
         raise ConfigError(f"{file}: {error}") from None
 
 
 def levels_in(names: Iterable[str] | None, hook: bool) -> tuple[str, ...]:
-    """A hook adds the `custom` level, and `all` takes that level only with one."""
+    """Return the named levels with those that they need. A hook adds `custom`, which `all` alone does not include."""
     spellings = DEFAULT_LEVELS if names is None else [name for name in names if name.strip()]
     if not spellings:
-        raise ConfigError("The list of levels is empty. Name some, or leave the list out.")
+        raise ConfigError("The list of levels is empty. Name at least one, or leave the list out.")
     chosen = [level_named(name) for name in spellings if plain_key(name) != "all"]
     if len(chosen) < len(spellings):
         chosen += [name for name, level in LEVELS.items() if level.in_all]
@@ -105,9 +108,9 @@ def levels_in(names: Iterable[str] | None, hook: bool) -> tuple[str, ...]:
 
 
 def _take_lane_tables(test: dict[str, Any], file: Path) -> tuple[dict[str, PlatformTestConfig], list[str]]:
-    """Takes out of [test] the tables of lanes, and keys so unlike any of ours that they are no misspelling."""
+    """Remove and return the lanes' tables in [test], and the unknown keys that are clearly not misspellings."""
     known = [*TestConfig.key_names(), *(lane.key for lane in lanes())]
-    tables, strays = {}, []
+    tables, unknown_keys = {}, []
     for key in [key for key in test if plain_key(key) not in TestConfig.key_names()]:
         value = test.pop(key)
         try:
@@ -115,14 +118,14 @@ def _take_lane_tables(test: dict[str, Any], file: Path) -> tuple[dict[str, Platf
         except ConfigError:
             if isinstance(value, dict) or home_of(key) or get_close_matches(plain_key(key), known, cutoff=0.6):
                 raise ConfigError(f"{file}: {unknown_key(key, known)}") from None
-            strays.append(key)
+            unknown_keys.append(key)
             continue
         if isinstance(value, bool):
             raise ConfigError(f"{file}: The key '{key}' is in the wrong table. It belongs under [test.platforms].")
         if lane in tables:
             raise ConfigError(f"{file}: Lane {lane} has two tables, one of them [test.{key}]. Keep one.")
         tables[lane] = validated(PlatformTestConfig, value, file, within=("test", key))
-    return tables, strays
+    return tables, unknown_keys
 
 
 def _lanes_for_ci(test: TestConfig, tables: dict[str, PlatformTestConfig]) -> tuple[str, ...]:
@@ -138,18 +141,18 @@ def _lanes_for_ci(test: TestConfig, tables: dict[str, PlatformTestConfig]) -> tu
         else:
             raise unknown_name("key", key, ("lanes", "platforms"))
     if listed is None:
-        # Among booleans, a lane of that dialect's day is on unless it is switched off.
+        # If the config uses booleans, each lane that existed in that format is on unless it is switched off.
         listed = [lane.id for lane in lanes() if lane.on_unless_off] if switches else ["linux-cpu"]
     switches |= {lane: table.enabled for lane, table in tables.items() if table.enabled is not None}
     return tuple(lane.id for lane in lanes() if switches.get(lane.id, lane.id in listed))
 
 
 def _keys_with_no_effect(
-    test: TestConfig, tables: dict[str, PlatformTestConfig], strays: list[str], file: Path
+    test: TestConfig, tables: dict[str, PlatformTestConfig], unknown_keys: list[str], file: Path
 ) -> Iterator[Finding]:
-    for key in strays:
-        message = f"`{key}` under [test] is no key of comfy-test's, and has no effect."
-        yield finding("warning", "config-no-effect", message, "Remove it.", file=file.name)
+    for key in unknown_keys:
+        message = f"`{key}` under [test] is not a key that comfy-test knows, and has no effect."
+        yield finding("warning", "config-no-effect", message, "Remove the key.", file=file.name)
     reasons = {f"`{key}` under [test]": why for key, why in _NO_EFFECT.items() if key in test.model_fields_set}
     if test.workflow_table.screenshot is not None:
         reasons["`screenshot`"] = "every workflow is captured"
@@ -166,7 +169,8 @@ def _keys_with_no_effect(
     if any(table.comfyui_portable_version is not None for lane, table in tables.items() if lane not in portable):
         reasons["`comfyui_portable_version`"] = "its table is not that of a portable lane"
     for key, why in reasons.items():
-        yield finding("note", "config-no-effect", f"{key} has no effect: {why}.", "It can go.", file=file.name)
+        message = f"{key} has no effect: {why}."
+        yield finding("note", "config-no-effect", message, "Remove it from the config.", file=file.name)
 
 
 def _cuda_packages(root: Path, files: Iterable[str]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""comfy-test docker build, push and pull"""
+"""The commands `comfy-test docker build`, `push` and `pull`."""
 
 import io
 import sys
@@ -15,7 +15,7 @@ from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.settings.env import archives_folder
 
 if TYPE_CHECKING:
-    from comfy_test.host.images.transfer import Shipper
+    from comfy_test.host.images.transfer import ImageTransfer
     from comfy_test.host.plan.variants import Variant
 
 _Variants = list["Variant"]
@@ -24,41 +24,41 @@ _Variants = list["Variant"]
 @takes(variants=chosen_variants)
 def build(
     variants: _Variants,
-    tag: Annotated[Text, option("--tag", text="Give the lane's image this name too.", metavar="NAME")] = None,
-    force: Annotated[bool, option("--force", "-y", text="Build again all that comes after torch.")] = False,
-    no_smoke: Annotated[bool, option("--no-smoke", text="Don't test torch; leave the self-check to a run.")] = False,
+    tag: Annotated[Text, option("--tag", text="Also give the lane's image this name.", metavar="NAME")] = None,
+    force: Annotated[bool, option("--force", "-y", text="Rebuild every image stage after torch.")] = False,
+    no_smoke: Annotated[bool, option("--no-smoke", text="Skip the torch test and the self-check.")] = False,
     save: Annotated[bool, option("--save", text="Write each image as a .tar.zst, for `docker load`.")] = False,
-    artifact_path: Annotated[Path | None, option(text="The folder for --save.", metavar="DIR")] = None,
+    artifact_path: Annotated[Path | None, option(text="The folder that --save writes to.", metavar="DIR")] = None,
     verbose: Verbose = False,
 ) -> None:
-    """Build a lane's images ahead of a run. It needs no GPU. Prints their tags."""
+    """Build a lane's images before a run, and print their tags. No GPU is needed."""
     if tag and len(variants) > 1:
-        raise ConfigError(f"--tag names one image, and that is {len(variants)} lanes.")
+        raise ConfigError(f"--tag names one image, but {len(variants)} lanes were selected. Select one lane.")
     for variant in variants:
-        with _shipper(variant, verbose) as shipper:
-            built = shipper.build(again=force, smoke=not no_smoke)
+        with _image_transfer(variant, verbose) as transfer:
+            built = transfer.build(again=force, smoke=not no_smoke)
             if tag:
-                shipper.name(built, tag)
+                transfer.name(built, tag)
             folder = (artifact_path or archives_folder()).expanduser().absolute()
-            files = list(shipper.save(built, folder)) if save or artifact_path else []
+            files = list(transfer.save(built, folder)) if save or artifact_path else []
         print(*built, *files, sep="\n", flush=True)
 
 
 @takes(variants=chosen_variants)
 def push(variants: _Variants, verbose: Verbose = False) -> None:
-    """Push a lane's images to --registry, building what is missing. Prints their digests."""
+    """Push a lane's images to --registry, and print their digests. Missing images are built first."""
     for variant in _with_a_registry(variants):
-        with _shipper(variant, verbose) as shipper:
-            digests = shipper.push()
+        with _image_transfer(variant, verbose) as transfer:
+            digests = transfer.push()
         print(*digests, sep="\n", flush=True)
 
 
 @takes(variants=chosen_variants)
 def pull(variants: _Variants, verbose: Verbose = False) -> None:
-    """Pull a lane's images from --registry, building nothing. Prints their digests."""
+    """Pull a lane's images from --registry, and print their digests. Nothing is built."""
     for variant in _with_a_registry(variants):
-        with _shipper(variant, verbose) as shipper:
-            digests = shipper.pull()
+        with _image_transfer(variant, verbose) as transfer:
+            digests = transfer.pull()
         print(*digests, sep="\n", flush=True)
 
 
@@ -69,9 +69,9 @@ def _with_a_registry(variants: _Variants) -> _Variants:
 
 
 @contextmanager
-def _shipper(variant: "Variant", verbose: bool) -> Iterator["Shipper"]:
+def _image_transfer(variant: "Variant", verbose: bool) -> Iterator["ImageTransfer"]:
     from comfy_test.executors.docker.engine import engine
-    from comfy_test.host.images.transfer import Shipper
+    from comfy_test.host.images.transfer import ImageTransfer
     from comfy_test.host.io.journal import Journal
     from comfy_test.host.io.signals import interruptible
     from comfy_test.host.launchers.docker.launcher import DockerLauncher
@@ -85,7 +85,7 @@ def _shipper(variant: "Variant", verbose: bool) -> Iterator["Shipper"]:
             with engine(variant.spec.lane.engine) as client:
                 request = Request(lanes=(variant.lane.id,), sources=variant.spec.sources)
                 self_check = partial(require_self_check, DockerLauncher, request, journal=journal)
-                yield Shipper(client, variant.spec, journal, self_check)
+                yield ImageTransfer(client, variant.spec, journal, self_check)
         except BrokenError as error:
             message = str(error) if verbose else f"{error} --verbose shows the whole output."
             raise BrokenError(journal.masked(message)) from None

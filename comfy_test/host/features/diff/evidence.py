@@ -1,6 +1,6 @@
-"""What the change in outcome points at.
+"""The clues that connect a change in the outcome to a changed input.
 
-The names that a text holds, and those that a distribution goes by. All are in canonical form.
+This includes finding the names of packages in a text. All such names are in canonical form.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from comfy_test.analysis.distributions import DISTRIBUTIONS
 from comfy_test.host.features.diff.model import FindingChange, Input, Kind, OutcomeChanges
-from comfy_test.host.features.diff.outcome import GRAVITY
+from comfy_test.host.features.diff.outcome import SEVERITY_RANK
 from comfy_test.host.features.diff.run import Run
 from comfy_test.model.finding import Finding
 from comfy_test.model.levels import LEVELS
@@ -37,18 +37,21 @@ _WORD = re.compile(r"(?<![\w./\\-])[A-Za-z_][\w-]*(?:\.[A-Za-z_][\w-]*)*")
 _AS_CODE = re.compile(r"""['"`(\[]|[=<>~!]=|[<>]\d| v?\d+\.\d""")
 _FILE = re.compile(r"\.(py|m?js|json|txt|toml|log|png)$")
 _INSTALLED = re.compile(r"(?:site|dist)-packages[/\\](\w+)(?:[/\\](\w+))?")
-_DRESSING = re.compile(r"^python-|^py(?=...)-?|(-(python|py|headless|contrib|gpu|cpu|core|binary|nightly|torch))+$")
+_NAME_AFFIXES = re.compile(r"^python-|^py(?=...)-?|(-(python|py|headless|contrib|gpu|cpu|core|binary|nightly|torch))+$")
 
 
 @dataclass(frozen=True)
 class Clue:
+    """A sign in a run's outcome that certain inputs may be the cause."""
+
     kind: Kind
     names: frozenset[str] | None
-    """Null for any input of that kind."""
+    """The names of the inputs, or None for any input of this kind."""
     strength: int
     reason: str
 
     def points_at(self, change: Input) -> bool:
+        """Return whether this clue is about the changed input."""
         if self.kind != change.kind or self.names is None:
             return self.kind == change.kind
         if change.kind == "package":
@@ -57,8 +60,9 @@ class Clue:
 
 
 def clues_in(outcome: OutcomeChanges, a: Run, b: Run) -> list[Clue]:
-    clues = [clue for symptom in _gravest(outcome.findings) for clue in _of_finding(symptom, a, b)]
-    if any(_gravity(change)[0] == GRAVITY["error"] for change in outcome.findings):
+    """Return the clues in the changed findings, verdict and outputs."""
+    clues = [clue for symptom in _most_severe(outcome.findings) for clue in _of_finding(symptom, a, b)]
+    if any(_severity_rank(change)[0] == SEVERITY_RANK["error"] for change in outcome.findings):
         return clues
     if {a.lock.verdict, b.lock.verdict} == {"passed", "failed"}:
         clues.append(_clue("setting", {"strict", "config.strict"}, 300, "It decides whether warnings fail the run."))
@@ -69,21 +73,21 @@ def clues_in(outcome: OutcomeChanges, a: Run, b: Run) -> list[Clue]:
     return clues
 
 
-def _gravest(findings: tuple[FindingChange, ...]) -> list[FindingChange]:
-    """An error is what needs explaining. A warning that came with it would lead away from its cause."""
-    worst = max(map(_gravity, findings), default=None)
-    return [change for change in findings if _gravity(change) == worst]
+def _most_severe(findings: tuple[FindingChange, ...]) -> list[FindingChange]:
+    """Return the most severe changes. A warning that came with an error would lead away from the error's cause."""
+    worst = max(map(_severity_rank, findings), default=None)
+    return [change for change in findings if _severity_rank(change) == worst]
 
 
-def _gravity(change: FindingChange) -> tuple[int, bool]:
-    before, after = GRAVITY[change.before], GRAVITY[change.after]
+def _severity_rank(change: FindingChange) -> tuple[int, bool]:
+    before, after = SEVERITY_RANK[change.before], SEVERITY_RANK[change.after]
     return max(before, after), after > before
 
 
 def _of_finding(symptom: FindingChange, a: Run, b: Run) -> Iterator[Clue]:
     found = symptom.finding
     it = {"new": "the new `{}`", "gone": "the `{}` that is gone", "severity": "`{}`"}[symptom.change].format(found.code)
-    said, detail = f"{found.message}\n{found.hint}", found.detail or ""
+    wording, detail = f"{found.message}\n{found.hint}", found.detail or ""
     if symptom.change == "severity":
         yield _clue("setting", {"config.ignore"}, 250, f"It sets the severity of {it}.")
     if found.file:
@@ -97,11 +101,11 @@ def _of_finding(symptom: FindingChange, a: Run, b: Run) -> Iterator[Clue]:
         yield _clue("frontend", None, 160, f"The pack's scripts run in it, and {it} is about a script.")
     if found.workflow:
         yield _clue("graph", {found.workflow}, 90, f"It is the workflow of {it}.")
-    yield _clue("peer", words_in(said) | _peers_in(detail), 140, f"It is named by {it}.")
-    models = {path for path in (*a.lock.models, *b.lock.models) if path.rpartition("/")[2] in said}
+    yield _clue("peer", words_in(wording) | _peers_in(detail), 140, f"It is named by {it}.")
+    models = {path for path in (*a.lock.models, *b.lock.models) if path.rpartition("/")[2] in wording}
     yield _clue("model", models, 200, f"It is named by {it}.")
-    yield _clue("package", code_in(said) | installed_in(said), 210, f"It is named by {it}.")
-    yield _clue("package", words_in(said), 110, f"It is named by {it}.")
+    yield _clue("package", code_in(wording) | installed_in(wording), 210, f"It is named by {it}.")
+    yield _clue("package", words_in(wording), 110, f"It is named by {it}.")
     yield from _of_traceback(detail, it)
     copy = (a if symptom.change == "gone" else b).copy
     if copy and found.file and found.file in copy.imports:
@@ -116,7 +120,7 @@ def _of_traceback(detail: str, it: str) -> Iterator[Clue]:
     yield _clue("package", code_in(detail), 100, f"It is named in the detail of {it}.")
     yield _clue("package", installed_in(detail), 90, f"The traceback of {it} passes through it.")
     yield _clue("file", set(frames), 100, f"The traceback of {it} passes through it.")
-    # Every traceback starts in ComfyUI, so only its end tells.
+    # Every traceback starts in ComfyUI, so only its last frame is evidence against ComfyUI.
     if "ComfyUI" in innermost.split("/") and not (installed_in(innermost) or _peers_in(innermost)):
         yield _clue("comfyui", None, 120, f"The traceback of {it} ends in it.")
 
@@ -135,33 +139,38 @@ def _clue(kind: Kind, names: set[str] | None, strength: int, reason: str) -> Clu
 
 
 def spellings(distribution: str) -> set[str]:
+    """Return the names by which a text may mention a distribution, including those of its modules."""
     name = canonicalize_name(distribution)
     modules = (module for module, known in DISTRIBUTIONS.items() if _bare(known.partition("<")[0]) == _bare(name))
     return {name, _bare(name), name.replace("-", ""), *map(canonicalize_name, modules)}
 
 
 def _bare(distribution: str) -> str:
-    return _DRESSING.sub("", canonicalize_name(distribution))
+    return _NAME_AFFIXES.sub("", canonicalize_name(distribution))
 
 
 def roots(module: str) -> set[str]:
-    """What of a dotted name may be a distribution's: `a.b.c` gives `a` and `a-b`."""
+    """Return the prefixes of a dotted name that may name a distribution: `a.b.c` gives `a` and `a-b`."""
     parts = module.split(".")
     return {canonicalize_name(parts[0]), canonicalize_name(".".join(parts[:2]))}
 
 
 def words_in(text: str) -> set[str]:
+    """Return every word of a text that may name a distribution."""
     return {root for word in _words(text) for root in roots(word[0])}
 
 
 def code_in(text: str) -> set[str]:
-    """The words that are written as a module or a requirement is. `requests` or `click` alone may be English."""
+    """Return the words that are written like a module or a requirement.
+
+    A bare word such as `requests` or `click` may be ordinary English, so it is left out.
+    """
     coded = (word[0] for word in _words(text) if "." in word[0] or _AS_CODE.match(text, word.end()))
     return {root for word in coded for root in roots(word)}
 
 
 def installed_in(text: str) -> set[str]:
-    """The packages whose files `text` names."""
+    """Return the installed packages whose files `text` names."""
     return {root for parts in _INSTALLED.findall(text) for root in roots(".".join(filter(None, parts)))}
 
 

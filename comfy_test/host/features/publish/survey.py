@@ -1,11 +1,11 @@
-"""What a site's folder holds: <branch>/<lane>/results.json."""
+"""The code that reads a site's folder, which has the layout <branch>/<lane>/results.json."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from comfy_test.errors import ConfigError
-from comfy_test.host.features.ci_matrix import never_in_the_matrix
+from comfy_test.host.features.ci_matrix import why_not_in_matrix
 from comfy_test.host.features.publish.stored import INDEX, RESULTS, lane_history, read_outcome
 from comfy_test.host.output.folders import branch_folder_name as branch_folder_name
 from comfy_test.host.pack.config import CONFIG_NAME, read_config
@@ -16,17 +16,18 @@ FIRST_BRANCHES = ("main", "master")
 
 
 def branch_folders(site: Path) -> list[Path]:
-    """`main` first."""
+    """Return the site's folders that have published lanes, with `main` first."""
     found = [folder for folder in _folders_in(site) if lane_folders(folder)]
     return sorted(found, key=lambda folder: folder.name not in FIRST_BRANCHES)
 
 
 def lane_folders(branch_folder: Path) -> list[Path]:
+    """Return a branch's folders that have a results.json."""
     return [folder for folder in _folders_in(branch_folder) if (folder / RESULTS).is_file()]
 
 
 def read_branch(folder: Path) -> Branch:
-    """Its published lanes, and those that its newest run's config lists and that have no result."""
+    """Return a branch with its published lanes, and the lanes that its newest config lists but that have no result."""
     outcomes = {lane.name: read_outcome(lane) for lane in lane_folders(folder)}
     readable = {name: outcome for name, outcome in outcomes.items() if outcome}
     newest = newest_of(readable)
@@ -37,7 +38,7 @@ def read_branch(folder: Path) -> Branch:
     listed = set(_listed_in(folder / newest) if newest else ()) - {name.partition("+")[0] for name in outcomes}
     for lane in lanes():
         if lane.id in listed:
-            note = never_in_the_matrix(lane) or "The config lists it, and no result was published."
+            note = why_not_in_matrix(lane) or "The config lists it, and no result was published."
             entries.append(LaneEntry(lane.id, lane.label, "not run", note))
     return Branch(folder.name, tuple(entries), latest)
 

@@ -1,4 +1,4 @@
-"""A Docker engine on which the lane of one run stays for the next."""
+"""The Docker launcher of --watch, which keeps the lane of one run for the next run."""
 
 from __future__ import annotations
 
@@ -29,24 +29,27 @@ class _Kept:
     entries: Iterator[LaneEntry]
     contents: Contents
     run_id: str
-    """Of the last run in it."""
+    """The id of the last run in the lane."""
     results: TestResult | None = None
     rounds: int = 0
 
 
 class WatchLauncher(DockerLauncher):
+    """A Docker launcher that reuses its lane for as long as no new install is needed."""
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._held = ExitStack()
         self._kept: _Kept | None = None
 
     def run(self, attempt: LaneAttempt) -> None:
+        """Run an attempt in the kept lane, or in a new lane if the change needs one."""
         besides = (wheel_stamps(attempt.resolver.request), *map(locked, attempt.peers))
         contents = Contents.of(attempt.plan, attempt.pack, besides)
         with engine_errors():
             kept, change = self._kept, self._change_to(contents)
             if kept and isinstance(change, Change):
-                self._go_on(kept, attempt, contents, change)
+                self._run_in_kept_lane(kept, attempt, contents, change)
             else:
                 if kept:
                     attempt.journal.step(f"A new lane, as {change}")
@@ -54,11 +57,12 @@ class WatchLauncher(DockerLauncher):
             attempt.keep_workspace(kept.placed.executor)
 
     def note(self, results: TestResult) -> None:
-        """Of each run. One that never reached the lane says nothing of it."""
+        """Remember a run's results, unless that run never reached the kept lane."""
         if self._kept and self._kept.run_id == results.run_id:
             self._kept.results = results
 
     def end(self) -> None:
+        """Remove the kept lane."""
         self._kept = None
         self._held.close()
 
@@ -69,9 +73,9 @@ class WatchLauncher(DockerLauncher):
             with engine_errors():
                 roles: tuple[Role, ...] = ("lane", "sidecar") if kept.placed.job.sidecar else ("lane",)
                 if not all(kept.placed.executor.state(role).running for role in roles):
-                    return "the last one has ended"
+                    return "the last lane has ended"
         except BrokenError:
-            return "the last one doesn't answer"
+            return "the last lane doesn't answer"
         return change_between(kept.contents, contents, kept.results)
 
     def _begin(self, attempt: LaneAttempt, contents: Contents) -> _Kept:
@@ -85,7 +89,7 @@ class WatchLauncher(DockerLauncher):
         consume_events(kept.entries, executor, job, began, attempt.journal, attempt.folder)
         return kept
 
-    def _go_on(self, kept: _Kept, attempt: LaneAttempt, contents: Contents, change: Change) -> None:
+    def _run_in_kept_lane(self, kept: _Kept, attempt: LaneAttempt, contents: Contents, change: Change) -> None:
         kept.contents, kept.run_id, kept.results, kept.rounds = contents, attempt.run_id, None, kept.rounds + 1
         placed, journal, planned = kept.placed, attempt.journal, attempt.plan.job
         attempt.emit_images(placed.images)

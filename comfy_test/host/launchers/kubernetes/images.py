@@ -1,4 +1,4 @@
-"""The images of a Job. The nodes pull them from the pool's registry or, with none, must hold the engine's own."""
+"""The images of a Job. The nodes pull them from the pool's registry; without one, they need the engine's images."""
 
 from __future__ import annotations
 
@@ -20,17 +20,19 @@ from comfy_test.host.images.choose import Images, chain_for, choose_images, comf
 from comfy_test.host.images.registry import name_in
 from comfy_test.host.images.releases import resolved
 from comfy_test.host.images.spec import ImageSpec
-from comfy_test.host.images.transfer import Shipper
+from comfy_test.host.images.transfer import ImageTransfer
 from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import Journal
 from comfy_test.model.lock import LockedImage, LockedImages
 
-# Not "denied": the cluster may hold a login that this machine lacks.
+# "denied" does not count as absent, because the cluster may have a login that this machine lacks.
 _ABSENT = re.compile(r"not found|manifest unknown|name unknown|no such manifest", re.IGNORECASE)
 _SelfCheck = Callable[[ImageSpec, Images], None]
 
 
 class PoolImages:
+    """The provider of the images for a pool's Jobs."""
+
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._asked_for: set[str] = set()
@@ -38,11 +40,14 @@ class PoolImages:
         self._pushing = threading.Lock()
 
     def provide(self, spec: ImageSpec, git: Git, journal: Journal, self_check: _SelfCheck) -> Images:
-        """An engine, if there is one, builds and checks what is missing. Each image's `tag` is its name in the Job."""
+        """Return a lane's images, with each `tag` set to the image's name in the Job.
+
+        If this machine has an engine, it builds and checks the missing images.
+        """
         _require_linux(spec)
         spec = resolved(spec, journal)
         if not self._pool.registry:
-            self_check(spec, images := self._the_engines(spec, git, journal))
+            self_check(spec, images := self._local_images(spec, git, journal))
             return images
         spec = replace(spec, comfyui=comfyui_for(spec, git, journal))
         images = self.name(spec, git, journal)
@@ -54,7 +59,7 @@ class PoolImages:
         return images
 
     def name(self, spec: ImageSpec, git: Git, journal: Journal) -> Images:
-        """Nothing is built, and the ids are not known yet."""
+        """Return the names of a lane's images. Nothing is built, so their ids are not known yet."""
         _require_linux(spec)
         spec = resolved(spec, journal)
         comfyui, registry = comfyui_for(spec, git, journal), self._pool.registry
@@ -71,7 +76,10 @@ class PoolImages:
         return Images(locked, chain.record, comfyui.stand_in)
 
     def as_run(self, image: LockedImage, on_the_node: str) -> LockedImage:
-        """`on_the_node` is an id or a name by digest. Only an engine that has the image can tell a digest's id."""
+        """Return the image with the id that it had on the node.
+
+        `on_the_node` is an id or a name by digest. Only an engine that has the image can turn a digest into an id.
+        """
         if "@" not in on_the_node:
             return image.model_copy(update={"id": on_the_node})
         if not self._pool.registry:
@@ -83,7 +91,7 @@ class PoolImages:
             self._ids[on_the_node] = known or on_the_node.partition("@")[2]
         return image.model_copy(update={"id": self._ids[on_the_node], "digests": (on_the_node,)})
 
-    def _the_engines(self, spec: ImageSpec, git: Git, journal: Journal) -> Images:
+    def _local_images(self, spec: ImageSpec, git: Git, journal: Journal) -> Images:
         if not _engine_answers():
             raise BrokenError(
                 "The cluster has nowhere to get the images: name a `registry` in the pool file, or with --registry."
@@ -99,7 +107,7 @@ class PoolImages:
             if absent and architecture_of(client) == self._pool.architecture:
                 journal.step(f"The registry lacks {' and '.join(absent)}")
                 sources = replace(spec.sources, registry=self._pool.registry)
-                Shipper(client, replace(spec, sources=sources), journal, self_check).push()
+                ImageTransfer(client, replace(spec, sources=sources), journal, self_check).push()
 
 
 def _require_linux(spec: ImageSpec) -> None:

@@ -1,4 +1,4 @@
-"""The pool file."""
+"""The reader of the pool file, which says where on a cluster lanes run."""
 
 from __future__ import annotations
 
@@ -33,11 +33,11 @@ _AS_IN_KUBERNETES = {
 
 
 def read_pool(file: Path | None, namespace: str | None = None) -> Pool:
-    """`namespace` is the flag's."""
+    """Return the pool from a file, or from the default file if it exists. `namespace` overrides the file's."""
     file = file.expanduser() if file else home() / "pool.yaml" if (home() / "pool.yaml").exists() else None
     document = read_yaml(file) or {} if file else {}
     try:
-        table = _tidied(document, Pool, "The file")
+        table = _normalised(document, Pool, "The file")
         if str(version := table.get("schema_version", 1)).isdecimal():
             refuse_later("It", int(version), 1)
         pool = _validated(table)
@@ -62,8 +62,11 @@ def _validated(table: dict[str, Any]) -> Pool:
         raise ConfigError(f"`{place}` can't be {fault['input']!r}. {why[0].upper()}{why[1:]}.") from None
 
 
-def _tidied(given: Any, kind: type[Table], what: str) -> dict[str, Any]:
-    """Keys may be spelt as Kubernetes spells them, and a key with no value counts as absent."""
+def _normalised(given: Any, kind: type[Table], what: str) -> dict[str, Any]:
+    """Return a table with its keys in the spelling of the model `kind`.
+
+    Keys may be spelt as Kubernetes spells them, and a key with no value counts as absent.
+    """
     names = [name for name in kind.model_fields if name != "schema_version"]
     if not isinstance(given, dict):
         raise ConfigError(f"{what} should be `key: value` lines, with the keys {', '.join(names)}.")
@@ -78,8 +81,8 @@ def _tidied(given: Any, kind: type[Table], what: str) -> dict[str, Any]:
         if isinstance(value, str) and re.fullmatch(r"|~|null", value):
             continue
         if name == "tolerations" and isinstance(value, list):
-            value = [_tidied(each, Toleration, "A toleration") for each in value]
+            value = [_normalised(each, Toleration, "A toleration") for each in value]
         elif name in _TABLES and name != "tolerations":
-            value = _tidied(value, _TABLES[name], f"`{name}`")
+            value = _normalised(value, _TABLES[name], f"`{name}`")
         table[name] = value
     return table

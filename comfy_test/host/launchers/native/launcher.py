@@ -1,4 +1,4 @@
-"""Lanes on this machine itself."""
+"""The launcher that runs lanes directly on this machine."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from comfy_test.host.lane.attempt import LaneAttempt
 from comfy_test.host.launchers.native import store
 from comfy_test.host.launchers.native.attach import attach
 from comfy_test.host.launchers.native.commands import Commands
-from comfy_test.host.launchers.native.desktop import in_the_app
+from comfy_test.host.launchers.native.desktop import run_in_desktop_app
 from comfy_test.host.launchers.native.environment import BASELINE, BUILD_LOG, base_for, bundle_for
 from comfy_test.host.launchers.native.workspace import Workspace, workspace_for
 from comfy_test.host.launchers.self_check import require_self_check_for
@@ -27,6 +27,8 @@ UNCONFINED = "There is no container: the pack's code runs unconfined, with all y
 
 
 class NativeLauncher:
+    """A launcher that runs each lane in a workspace folder on this machine, with no container."""
+
     def __init__(self, request: Request) -> None:
         assert request.native is not None
         self._model_index, self._asked = index_models(request.models), request.native
@@ -37,30 +39,30 @@ class NativeLauncher:
         self._agreed = request.pack if cloned else None
 
     def check(self) -> None:
-        """What a lane needs depends on the lane."""
+        """Do nothing, because each lane checks its own requirements."""
 
     def run(self, attempt: LaneAttempt) -> None:
-        if (
-            attempt.resolver.pack_is_untrusted and attempt.resolver.request.pack != self._agreed
-        ):  # A sweep's packs come one by one.
+        """Run a lane on an attached server, in the Desktop app, or in a fresh workspace."""
+        # The packs of a sweep are not known at the start, so each is confirmed here.
+        if attempt.resolver.pack_is_untrusted and attempt.resolver.request.pack != self._agreed:
             attempt.resolver.request.trust.require_for_running([attempt.pack.name])
         attempt.journal.step(UNCONFINED)
         if url := self._asked.server_url:
             with workspace_for(attempt) as workspace:
                 return attach(attempt, workspace, url)
-        _tell_what_needs_an_image(attempt)
-        if attempt.plan.job.cuda and not shutil.which("nvidia-smi"):  # Before gigabytes are fetched.
+        _note_ignored_settings(attempt)
+        if attempt.plan.job.cuda and not shutil.which("nvidia-smi"):  # This is checked before gigabytes are downloaded.
             raise BrokenError("This lane needs an NVIDIA GPU, and nvidia-smi is not on the PATH. Install the driver.")
         with workspace_for(attempt) as workspace:
             if is_desktop(attempt.plan.lane):
-                return in_the_app(attempt, workspace, self._job(attempt, None), self._asked)
-            return self._afresh(attempt, workspace)
+                return run_in_desktop_app(attempt, workspace, self._job(attempt, None), self._asked)
+            return self._run_fresh(attempt, workspace)
 
     def _job(self, attempt: LaneAttempt, images: Images | None) -> Job:
         model_index = attempt.with_declared_models(self._model_index)
         return attempt.job(images, model_index, None).model_copy(update={"models": _unmounted(model_index)})
 
-    def _afresh(self, attempt: LaneAttempt, workspace: Workspace) -> None:
+    def _run_fresh(self, attempt: LaneAttempt, workspace: Workspace) -> None:
         resolver, journal, root = attempt.resolver, attempt.journal, workspace.root
         spec = resolver.spec(attempt.plan.spec, journal)
         base = bundle_for(spec, journal) if spec.lane.portable else base_for(spec, resolver.git, journal)
@@ -74,17 +76,17 @@ class NativeLauncher:
         workspace.run(job, base.runner, python=root / base.python, **records)
 
     def resume(self, folder: Path) -> None:
-        """Never: a lane ends with the process that started it."""
+        """Return None, because a native lane ends with the process that started it."""
 
     def clear(self, folder: Path) -> None:
-        """And so does its workspace."""
+        """Do nothing, because a native lane's workspace is removed when its process ends."""
 
     def close(self) -> None:
-        """Nothing is held between lanes."""
+        """Do nothing, because nothing is kept between lanes."""
 
 
 def check_flags(request: Request) -> None:
-    """A flag that would go unheeded is refused."""
+    """Raise ConfigError for a flag that a native run would have to ignore."""
     asked = request.native
     assert asked is not None
     desktop = any(map(is_desktop, lanes_of(request)))
@@ -115,13 +117,14 @@ def _unmounted(model_index: ModelIndex) -> tuple[JobModel, ...]:
     return tuple(m.model_copy(update={"file": str(outside["/".join(p[:3])].joinpath(*p[3:]))}) for m, p in parts)
 
 
-def _tell_what_needs_an_image(attempt: LaneAttempt) -> None:
+def _note_ignored_settings(attempt: LaneAttempt) -> None:
     spec = attempt.plan.spec
-    lacking = [*spec.debian_packages, *["the CUDA toolkit"] * spec.cuda_toolkit]
+    lacking = [*spec.debian_packages, *(["the CUDA toolkit"] if spec.cuda_toolkit else [])]
     if lacking:
-        message = f"A native run installs nothing on this machine, so not {listed(lacking)}."
+        message = f"A native run installs nothing on this machine, so it skips {listed(lacking)}."
         attempt.journal.note("config-no-effect", message, "Install them yourself, or use `comfy-test docker run`.")
     request = attempt.resolver.request
     for flag, given in {"--memory": request.memory_bytes, "--limit processes": request.limits.get("processes")}.items():
         if given:
-            attempt.journal.note("config-no-effect", f"{flag} has no effect on a native run.", "It can go.")
+            hint = "Remove the flag, or use `comfy-test docker run`."
+            attempt.journal.note("config-no-effect", f"{flag} has no effect on a native run.", hint)
