@@ -1,1 +1,1 @@
-"""Static rules over a pack's source. Nothing here runs the pack."""
+"""Static rules that check a pack's source. No code here runs the pack."""

@@ -1,4 +1,4 @@
-"""The syntax level's advice on code that runs here but may not elsewhere."""
+"""The syntax level's warnings about code that runs in this lane but may fail on another machine."""
 
 from __future__ import annotations
 
@@ -28,21 +28,21 @@ ADVICE = (
         "device-hardcoded",
         "warning",
         _device_hardcoded,
-        "That raises on CPU and Apple machines.",
-        "Move it to `comfy.model_management.get_torch_device()`.",
+        "The call raises an error on machines without CUDA, such as Macs.",
+        "Move the tensor or model to `comfy.model_management.get_torch_device()`.",
     ),
     Rule(
         "pip-at-run",
         "warning",
         _pip_at_run,
-        "That changes the environment under a running server, and fails offline.",
+        "This changes packages while the server is running, and it fails offline.",
         "List the package in requirements.txt, and raise an error that names it if it is missing.",
     ),
     Rule(
         "default-encoding",
         "warning",
         default_encoding,
-        "On Windows the default is rarely UTF-8, so other characters are garbled or raise.",
+        "On Windows the default is rarely UTF-8, so non-ASCII characters are garbled or cause an error.",
         'Pass `encoding="utf-8"`.',
     ),
 )

@@ -1,4 +1,4 @@
-"""The coverage level: which of the pack's nodes, and of its declared input values, the workflows use."""
+"""The coverage level, which measures how many of the pack's nodes and declared input values its workflows use."""
 
 from __future__ import annotations
 
@@ -22,12 +22,16 @@ Uses = Mapping[str, list[tuple[Workflow, Json]]]
 
 
 class InputGap(Data):
+    """The values of one input that the config requires and that no workflow uses."""
+
     node: str
     input: str
     missing: list[str]
 
 
 class Coverage(Data):
+    """The measured use of a pack's nodes and input values by its workflows."""
+
     workflow_count: int
     registered_count: int
     tested_count: int
@@ -36,16 +40,16 @@ class Coverage(Data):
     tested: list[str]
     untested: list[str]
     external: list[str]
-    """Types that workflows use and the pack doesn't register."""
+    """The node types that workflows use and that the pack doesn't register."""
     warnings: list[str]
     """Why the figures may be incomplete."""
     used: dict[str, list[str]]
-    """Each node type in a workflow, with the files it is in."""
+    """For each node type that a workflow uses, the files that use it."""
     dispatched: dict[str, list[str]]
-    """Each node that a `BACKEND_MAP` selects, with the files that select it."""
+    """For each node that a `BACKEND_MAP` selects, the files that select it."""
     input_declared: dict[str, dict[str, list[str]]]
     input_hits: dict[str, dict[str, dict[str, list[str]]]]
-    """Node, input, value, and the files that use that value."""
+    """For each node, input and value, the files that use that value."""
     untested_input_values: list[InputGap]
 
 
@@ -55,7 +59,10 @@ def measure_coverage(
     declared_inputs: Mapping[str, Mapping[str, Sequence[str]]],
     registered: Sequence[str] | None = None,
 ) -> Coverage:
-    """`registered` is the live server's list of the pack's node ids; without it they are read from the source."""
+    """Measure which of the pack's nodes and declared input values the workflows use.
+
+    `registered` is the running server's list of the pack's node ids. Without it, the ids are read from the source.
+    """
     found = find_nodes(program_of(source))
     nodes = set(found.backends if registered is None else registered)
     uses = _uses(workflows)
@@ -95,6 +102,7 @@ def measure_coverage(
 
 
 def coverage_findings(coverage: Coverage, rules: Sequence[IgnoreRule] = ()) -> list[Finding]:
+    """Return the findings for the nodes and the declared input values that no workflow uses."""
     return [*_node_findings(coverage, rules), *map(_input_finding, coverage.untested_input_values)]
 
 
@@ -136,7 +144,7 @@ def _uses(workflows: Sequence[Workflow]) -> Uses:
 
 
 def _without_idle_subgraphs(workflow: Workflow) -> Workflow:
-    """A subgraph's nodes run only if an instance of it does."""
+    """Return the workflow without the nodes of those subgraphs that have no active instance."""
     graphs = graphs_of(workflow)
     if workflow.shape == "api" or len(graphs) == 1:
         return workflow
@@ -163,9 +171,12 @@ def _files_with(uses: Uses, node: str, name: str, value: str) -> list[str]:
 
 
 def _saved(workflow: Workflow, node: Json, name: str) -> list[str]:
-    """The values that the input may have. A list of widget values has no names, so any of its items may be it."""
+    """Return the values that a saved node may have for an input.
+
+    A list of widget values has no names, so any of its items may belong to the input.
+    """
     if any(slot.get("name") == name and slot.get("link") is not None for slot in tables_in(node.get("inputs"))):
-        return []  # The link decides, not the widget's stale value.
+        return []  # A linked input ignores the value that its widget still holds.
     saved = node.get("inputs" if workflow.shape == "api" else "widgets_values")
     values = [saved.get(name)] if isinstance(saved, dict) else saved if isinstance(saved, list) else []
     return [v if isinstance(v, str) else json.dumps(v) for v in values if isinstance(v, str | int | float)]

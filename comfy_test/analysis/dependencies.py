@@ -1,4 +1,4 @@
-"""The two places in which a pack lists what it needs."""
+"""Compares the two files in which a pack lists its dependencies: requirements.txt and pyproject.toml."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ PROVIDERS = {
     "onnxruntime": ("onnxruntime", "onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino"),
     "PIL": ("pillow", "pillow-simd", "pil"),
 }
-"""Distributions that install the same module, over each other's files."""
+"""For each module, the distributions that all install it and so overwrite each other's files."""
 
-# ComfyUI's requirements.txt, and what those always bring.
+# These are the packages in ComfyUI's requirements.txt, and those that they always install.
 _COMES_WITH_COMFYUI = frozenset(
     {"torch", "torchsde", "torchvision", "numpy", "einops", "transformers", "tokenizers", "kornia"}
     | {"sentencepiece", "safetensors", "aiohttp", "yarl", "pyyaml", "pillow", "scipy", "tqdm", "psutil", "alembic"}
@@ -32,15 +32,16 @@ _FAMILY = {name: names[0] for names in PROVIDERS.values() for name in names}
 
 
 def check_dependency_files(source: PackSource) -> list[Finding]:
+    """Return a finding if the pack has no dependency file, or if its two lists of dependencies differ."""
     if "pyproject.toml" in source.files or "requirements.txt" in source.files:
         return _compare_lists(source)
     message = "The pack has neither requirements.txt nor pyproject.toml."
-    hint = "List what it needs beyond ComfyUI in requirements.txt; the registry also asks for a pyproject.toml."
+    hint = "List the packages that the pack needs in requirements.txt. The registry also needs a pyproject.toml."
     return [finding("note", "no-dependency-file", message, hint)]
 
 
 def project_dependencies(source: PackSource) -> set[str] | None:
-    """The canonical names in `[project] dependencies`, or None if there is no such list."""
+    """Return the canonical names in `[project] dependencies`, or None if there is no such list."""
     listed = source.setting("project", "dependencies")
     if not isinstance(listed, list):
         return None
@@ -82,7 +83,7 @@ def _lacking(names: set[str], others: set[str]) -> list[str]:
 
 
 def _install_script_text(source: PackSource) -> str:
-    """The strings of install.py, which may install what requirements.txt leaves out."""
+    """Return the string literals of install.py, which may install what requirements.txt leaves out."""
     tree = source.parsed.get("install.py")
     nodes = ast.walk(tree) if isinstance(tree, ast.Module) else ()
     return canonicalize_name(" ".join(filter(None, map(text_of, nodes))))

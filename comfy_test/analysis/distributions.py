@@ -1,4 +1,4 @@
-"""Things that go by two names: a module and its distribution; a pack's repository and its registry id."""
+"""Matches names that differ for one thing: a module and its distribution, or a pack's repository and registry id."""
 
 from __future__ import annotations
 
@@ -48,10 +48,11 @@ DISTRIBUTIONS = {
 
 
 def distribution_of(module: str) -> str:
+    """Return the name to give to pip in order to get a module, such as `pillow` for `PIL`."""
     parts = module.split(".")
     return DISTRIBUTIONS.get(".".join(parts[:2])) or DISTRIBUTIONS.get(parts[0]) or parts[0].replace("_", "-")
 
 
 def pack_key(name: str) -> str:
-    """The same for `ComfyUI-Foo_Nodes` and `foo-nodes`."""
+    """Return a key for comparing the names of packs, which is the same for `ComfyUI-Foo_Nodes` and `foo-nodes`."""
     return re.sub(r"comfy(ui)?|[^a-z0-9]", "", name.lower())

@@ -1,4 +1,4 @@
-"""Text read in the machine's own encoding, which on Windows is rarely UTF-8."""
+"""Finds code that reads text in the machine's default encoding, which on Windows is rarely UTF-8."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _MOST_BYTES = 16 << 20
 
 
 def default_encoding(program: Program) -> Iterator[Hit]:
+    """Yield each call that reads text with no encoding. A hit is sure if it reads a non-ASCII file of the pack."""
     for call, name in program.calls():
         path = _path_read_as_text(call.node, name)
         if path is None or is_dormant(call):
@@ -45,7 +46,7 @@ def _path_read_as_text(call: ast.Call, name: str) -> ast.expr | None:
 
 
 def _shipped_files(program: Program, path: CodeSite[ast.AST]) -> Iterator[str]:
-    """The pack's files that `path` can name: it starts from `__file__` and spells the rest of the way."""
+    """Yield the pack's files that `path` can name, if it is built from `__file__` and string literals."""
     sites = _ingredients(program, path)
     anchors = [PurePosixPath(site.file.path).parent for site in sites if last_name(site.node) == "__file__"]
     if not anchors:
@@ -62,7 +63,7 @@ def _shipped_files(program: Program, path: CodeSite[ast.AST]) -> Iterator[str]:
 
 
 def _ingredients(program: Program, start: CodeSite[ast.AST]) -> list[CodeSite[ast.AST]]:
-    """The expressions that a value is made of, through variables, parameters and the pack's functions."""
+    """Return the expressions that a value is built from, through variables, parameters and the pack's functions."""
     queue = [start]
     seen = {start}
     for site in queue:

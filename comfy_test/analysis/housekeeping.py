@@ -1,4 +1,4 @@
-"""The warnings level: things in a pack's folder that are likely to be mistakes."""
+"""The warnings level, which finds likely mistakes in a pack's folder, such as model weights and absolute paths."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ _SHOWN_NOT_USED = ("tooltip", "placeholder", "description", "help")
 
 
 def check_warnings(source: PackSource) -> list[Finding]:
+    """Return the warnings about model weights in the pack and about paths that exist on only one machine."""
     return apply_rules(_RULES, program_of(source))
 
 
@@ -49,7 +50,8 @@ def _is_used_as_a_path(site: CodeSite[ast.Constant]) -> bool:
         case ast.Dict(keys=keys, values=values) if site.node in values:
             return text_of(keys[values.index(site.node)]) not in _SHOWN_NOT_USED
         case ast.Call(func=ast.Attribute(attr="get" | "post" | "put" | "delete" | "static" | "startswith") as method):
-            return site.file.dotted(method) == "os.environ.get"  # The others take a route, or only compare.
+            # The other methods take a URL route, or only compare the string.
+            return site.file.dotted(method) == "os.environ.get"
     return True
 
 
@@ -58,7 +60,7 @@ _RULES = (
         "weights",
         "warning",
         _weights,
-        "Every clone and every update of the pack carries it.",
+        "Every clone and every update of the pack downloads this file.",
         "Host weights elsewhere and load them from ComfyUI's models folder, through `folder_paths`.",
     ),
     Rule(

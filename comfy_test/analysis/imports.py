@@ -1,4 +1,4 @@
-"""The modules that a pack can't do without: third parties', and its own."""
+"""Finds the modules that a pack imports with no guard, so that it can't work without them."""
 
 from __future__ import annotations
 
@@ -13,15 +13,18 @@ from comfy_test.analysis.source import PackSource
 
 @dataclass(frozen=True)
 class ImportUse:
+    """One import of a module that belongs neither to the pack nor to the standard library."""
+
     module: str
-    """The top-level name. ComfyUI's own modules, such as `folder_paths`, are among them."""
+    """The module's top-level name. It may be one of ComfyUI's own modules, such as `folder_paths`."""
     file: str
     line: int
     in_function: bool
-    """It runs on use, not on load: it is in a function, or in a file that only functions import."""
+    """Whether the import runs on use and not on load: it is in a function, or in a file that they import."""
 
 
 def unguarded_imports(source: PackSource) -> list[ImportUse]:
+    """Return the pack's imports of outside modules that no condition and no `try` guards."""
     program = program_of(source)
     on_load = program.reach([ENTRY], lambda site: _is_unguarded(site) and not site.in_function)
     required = program.reach([ENTRY], _is_unguarded)
@@ -41,9 +44,9 @@ def unguarded_imports(source: PackSource) -> list[ImportUse]:
 
 
 def own_imports(source: PackSource) -> list[tuple[str, int, str, bool]]:
-    """Each unguarded import of one of the pack's files: the importer, the line, that file, and whether it is on load.
+    """Return each unguarded import of one of the pack's own files, with those that run on load first.
 
-    Those on load come first.
+    Each item holds the importing file, the line, the imported file, and whether the import runs on load.
     """
     program = program_of(source)
     on_load = program.reach([ENTRY], lambda site: _is_unguarded(site) and not site.in_function)

@@ -1,4 +1,4 @@
-"""A requirements file, read the way pip reads it."""
+"""Reads a requirements file in the way that pip does, or in the way that ComfyUI-Manager does."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from comfy_test.analysis.source import PackSource
 
-# UTF-32 first: its little-endian mark starts with UTF-16's.
+# UTF-32 is tested first, because its little-endian byte order mark starts with that of UTF-16.
 _ENCODINGS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
@@ -28,31 +28,36 @@ _SHORT = {"--requirement": "-r", "--editable": "-e", "--constraint": "-c"}
 
 @dataclass(frozen=True)
 class RequirementLine:
+    """One requirement or option in a requirements file."""
+
     file: str
     line: int
-    """The first, if it is continued."""
+    """The line number. For a line that is continued, it is the number of the first part."""
     text: str
     name: str | None
-    """Canonical. A URL has one only if it says `#egg=`."""
+    """The canonical name of the package. A bare URL has a name only if it has `#egg=`."""
     requirement: Requirement | None
-    """None for an option, a bare URL or path, and a line that is not valid."""
+    """The parsed requirement, or None for an option, a bare URL or path, or an invalid line."""
     option: str | None
-    """As written, except that the long forms of `-r`, `-e` and `-c` are shortened."""
+    """The option as it is written, except that the long forms of `-r`, `-e` and `-c` are shortened."""
 
 
 def read_requirements(source: PackSource, path: str = "requirements.txt") -> list[RequirementLine]:
-    """The lines that say something; none if the pack has no such file."""
+    """Return a requirements file's lines without blanks and comments, or nothing if the file is absent."""
     return [_parse(path, number, text) for number, text in _logical_lines(_text_of(source, path)) if text]
 
 
 def as_manager_reads(source: PackSource, path: str = "requirements.txt") -> list[RequirementLine]:
-    """ComfyUI-Manager joins no continued line, and cuts each at its first `#`, even inside a URL."""
+    """Return a requirements file's lines as ComfyUI-Manager reads them.
+
+    Manager does not join continued lines, and it cuts each line at its first `#`, even inside a URL.
+    """
     rows = (row.partition("#")[0].strip() for row in _text_of(source, path).splitlines())
     return [_parse(path, number, text) for number, text in enumerate(rows, start=1) if text]
 
 
 def all_requirements(source: PackSource) -> list[RequirementLine]:
-    """The lines of requirements.txt, then those of each file of the pack that `-r` names."""
+    """Return the lines of requirements.txt, followed by those of each file of the pack that `-r` includes."""
     paths = ["requirements.txt"]
     lines: list[RequirementLine] = []
     for path in paths:
@@ -66,12 +71,16 @@ def all_requirements(source: PackSource) -> list[RequirementLine]:
 
 
 def names_other_indexes(lines: Iterable[RequirementLine], env: Mapping[str, str]) -> bool:
-    """Unlike PyPI and its mirrors, another index or a folder may replace a wheel and keep its version."""
+    """Return whether the requirements or the environment name another package index or a folder of wheels.
+
+    Unlike PyPI and its mirrors, those may replace a wheel and keep its version.
+    """
     named = any(_OTHER_INDEX.search(line.text) for line in lines)
     return named or any(re.fullmatch(r"(UV|PIP)_(EXTRA_INDEX_URL|FIND_LINKS)|UV_INDEX", name) for name in env)
 
 
 def parse_requirement(text: str) -> Requirement | None:
+    """Parse a requirement specifier, or return None if it is not valid."""
     try:
         return Requirement(text)
     except (InvalidRequirement, RecursionError):

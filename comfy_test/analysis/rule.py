@@ -1,4 +1,4 @@
-"""A row of a table of rules, and how its many places become one finding."""
+"""The type of a static Python rule, and the code that merges all of a rule's hits into one finding."""
 
 from __future__ import annotations
 
@@ -17,19 +17,24 @@ _MOST_LISTED = 50
 
 @dataclass(frozen=True)
 class Hit:
+    """One place that breaks a rule, with words that say what the code does there."""
+
     file: str
     line: int | None
     what: str
     sure: bool = True
-    """If no hit is, the finding is a note whatever the rule's severity."""
+    """Whether the hit is certain. If no hit is certain, the finding is a note whatever the rule's severity."""
 
     @property
     def place(self) -> str:
+        """The place as `file:line`, or as `file` if the hit has no line."""
         return f"{self.file}:{self.line}" if self.line else self.file
 
 
 @dataclass(frozen=True)
 class Rule:
+    """A static Python rule: its code and severity, the function that finds its hits, why they matter, and the fix."""
+
     code: Code
     severity: Literal["warning", "note"]
     find: Callable[[Program], Iterable[Hit]]
@@ -38,10 +43,12 @@ class Rule:
 
 
 def hit(site: CodeSite[ast.AST], what: str, *, sure: bool = True) -> Hit:
+    """Create a hit at the file and line of a syntax node."""
     return Hit(site.file.path, site.line, what, sure)
 
 
 def apply_rules(rules: Iterable[Rule], program: Program) -> list[Finding]:
+    """Apply the rules to a program, and return one finding for each rule that has hits."""
     return [_summarise(rule, hits) for rule in rules if (hits := set(rule.find(program)))]
 
 

@@ -1,4 +1,4 @@
-"""A pack's files, as the static rules see them."""
+"""Gives the static rules access to a pack's files."""
 
 from __future__ import annotations
 
@@ -14,18 +14,22 @@ import tomli
 
 _NOT_THE_PACKS = frozenset({"__pycache__", "venv", "node_modules", "site-packages", "lib", "Lib"})
 MAX_PYTHON_BYTES = 2 * 2**20
-"""Parsing can take two hundred times a file's size in memory."""
+"""The size of the largest Python file that is parsed. Parsing can take 200 times that in memory."""
 
 
 @dataclass(frozen=True)
 class PythonFile:
+    """A Python file of the pack that parses, with its syntax tree."""
+
     path: str
     tree: ast.Module
 
 
 class PackSource:
+    """The files of a pack. Each Python file and pyproject.toml is parsed once, when it is first needed."""
+
     def __init__(self, root: Path, files: Iterable[str]) -> None:
-        """`files` are the pack's regular files: paths from `root`, with forward slashes."""
+        """Take the pack's regular files as paths relative to `root`, with forward slashes."""
         self.root = root
         self.files = sorted(files)
 
@@ -43,12 +47,12 @@ class PackSource:
 
     @cached_property
     def parsed(self) -> dict[str, ast.Module | SyntaxError]:
-        """Each scanned Python file's tree, or why it has none."""
+        """The syntax tree of each scanned Python file, or the error that prevented parsing it."""
         return {path: _parse(self.root / path) for path in self.scanned if path.endswith(".py")}
 
     @cached_property
     def python(self) -> list[PythonFile]:
-        """The Python files that parse, less those in `scripts` folders, which ComfyUI doesn't load."""
+        """The Python files that parse, except those in `scripts` folders, which ComfyUI doesn't load."""
         return [
             PythonFile(path, tree)
             for path, tree in self.parsed.items()
@@ -57,14 +61,14 @@ class PackSource:
 
     @cached_property
     def pyproject(self) -> dict[str, Any]:
-        """Empty if the file is absent or is not TOML; the syntax level reports the latter."""
+        """The content of pyproject.toml. It is empty if the file is absent, or invalid as `syntax` reports."""
         try:
             return tomli.loads(self.text("pyproject.toml"))
         except (OSError, tomli.TOMLDecodeError, RecursionError):
             return {}
 
     def setting(self, *keys: str) -> object:
-        """The value under those keys of pyproject.toml. None if it is absent, or one of them is no table."""
+        """Return the value under these nested keys of pyproject.toml, or None if there is no such value."""
         value: object = self.pyproject
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None
@@ -72,12 +76,15 @@ class PackSource:
 
     @property
     def project_name(self) -> str | None:
+        """The `name` under [project] in pyproject.toml, or None if it has none."""
         return name if isinstance(name := self.setting("project", "name"), str) else None
 
     def size(self, path: str) -> int:
+        """Return the size of one of the pack's files in bytes."""
         return (self.root / path).stat().st_size
 
     def text(self, path: str) -> str:
+        """Read one of the pack's files as UTF-8, without a BOM and with invalid bytes replaced."""
         return (self.root / path).read_text("utf-8-sig", errors="replace")
 
 
@@ -86,9 +93,11 @@ def _parse(file: Path) -> ast.Module | SyntaxError:
         return SyntaxError("the file is too large to parse")
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Invalid escape sequences are the pack's to hear about, not ours.
+            # Warnings about the pack's invalid escape sequences would only be noise here.
+            warnings.simplefilter("ignore")
             return ast.parse(file.read_bytes())
     except SyntaxError as error:
         return error
-    except (ValueError, RecursionError, MemoryError) as error:  # Null bytes before Python 3.12; endless nesting.
+    # Null bytes (before Python 3.12) and very deep nesting raise these.
+    except (ValueError, RecursionError, MemoryError) as error:
         return SyntaxError(str(error))

@@ -1,4 +1,4 @@
-"""The syntax level: source that Python refuses is an error, and the rest is advice."""
+"""The syntax level, which reports source that Python can't compile as an error, and gives advice on the rest."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from comfy_test.model.finding import Finding, finding
 
 
 def check_syntax(source: PackSource) -> list[Finding]:
+    """Return the findings about the pack's Python syntax, its dependency files and its portability."""
     return [
         *_python_errors(source),
         *_pyproject_errors(source),
@@ -31,7 +32,7 @@ def _python_errors(source: PackSource) -> Iterator[Finding]:
     for path in source.scanned:
         if path.endswith(".py") and source.size(path) > MAX_PYTHON_BYTES:
             message = f"{path} is over {MAX_PYTHON_BYTES >> 20} MiB, so no static rule has read it."
-            hint = "If it holds data, keep that in a data file, which also loads faster."
+            hint = "If the file holds data, move the data to a data file, which also loads faster."
             yield finding("note", "file-too-large", message, hint, file=path)
         elif path.endswith(".py") and (error := _compile((source.root / path).read_bytes())):
             is_script = "scripts" in PurePosixPath(path).parent.parts
@@ -48,14 +49,18 @@ def _python_errors(source: PackSource) -> Iterator[Finding]:
 
 
 def _compile(code: bytes) -> SyntaxError | None:
-    """What importing it would raise. Parsing alone lets some through, such as a `return` outside a function."""
+    """Return the SyntaxError that importing the code would raise, or None.
+
+    Parsing alone misses some errors, such as a `return` outside a function.
+    """
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             compile(code, "<pack>", "exec", dont_inherit=True)
     except SyntaxError as error:
         return error
-    except (ValueError, RecursionError, MemoryError) as error:  # Null bytes before Python 3.12; endless nesting.
+    # Null bytes (before Python 3.12) and very deep nesting raise these.
+    except (ValueError, RecursionError, MemoryError) as error:
         return SyntaxError(str(error) or "the code is nested too deeply")
     return None
 
@@ -67,7 +72,7 @@ def _pyproject_errors(source: PackSource) -> Iterator[Finding]:
         tomli.loads(source.text("pyproject.toml"))
     except (tomli.TOMLDecodeError, RecursionError) as error:
         message = f"pyproject.toml is not valid TOML: {error}"
-        hint = "Correct it: the pack loads without it, but can't be published to the registry."
+        hint = "Correct the file. The pack loads without it, but can't be published to the registry."
         yield finding(
             "warning", "syntax-error", message, hint, file="pyproject.toml", line=getattr(error, "lineno", None)
         )

@@ -1,4 +1,4 @@
-"""ComfyUI's HTTP API. Custom hooks get this as `ctx.api`."""
+"""A client for ComfyUI's HTTP API. Custom hooks get it as `ctx.api`."""
 
 from __future__ import annotations
 
@@ -16,30 +16,34 @@ from comfy_test.errors import ServerError, TestTimeoutError, VerificationError, 
 from comfy_test.model.workflow import Json
 
 VALIDATE_ONLY = "comfy_test_validate_only"
-"""The probe keeps a prompt that has this in its extra data out of the queue, once /prompt has judged it."""
+"""A key of a prompt's extra data. /prompt validates such a prompt, and the probe keeps it out of the queue."""
 
 
 @dataclass(frozen=True)
 class Answer:
-    """What /prompt said. A 200 with node errors is a partial run, which is a refusal too."""
+    """The response of /prompt. Status 200 with node errors means a partial run, which counts as a refusal too."""
 
     status: int
     body: Json
 
     @property
     def prompt_id(self) -> str | None:
+        """The id of the queued prompt, or None if the server queued nothing."""
         return self.body.get("prompt_id") if self.status == requests.codes.ok else None
 
     @property
     def node_errors(self) -> Json:
+        """The validation errors of each node, by node id."""
         return self.body.get("node_errors") or {}
 
     @property
     def accepted(self) -> bool:
+        """Whether the server queued the whole prompt, with no node errors."""
         return self.prompt_id is not None and not self.node_errors
 
     @property
     def error(self) -> Json:
+        """The response's top-level error as a dict. If the response has none, a message gives the HTTP status."""
         error = self.body.get("error")
         return error if isinstance(error, dict) else {"message": error or f"/prompt answered {self.status}"}
 
@@ -53,13 +57,16 @@ class Answer:
 
 
 class ComfyUIClient:
+    """A client for one ComfyUI server. Its methods raise ServerError if the server fails or does not answer."""
+
     def __init__(self, base_url: str, seconds: float = 120) -> None:
         self.base_url = base_url
         self.session = requests.Session()
-        self.session.trust_env = False  # No proxy stands between us and 127.0.0.1.
+        self.session.trust_env = False  # Requests to 127.0.0.1 must not go through a proxy.
         self._seconds = seconds
 
     def health_check(self) -> bool:
+        """Return whether the server answers a request."""
         try:
             self.get_system_stats()
         except ServerError:
@@ -67,38 +74,48 @@ class ComfyUIClient:
         return True
 
     def get_system_stats(self) -> Json:
+        """Return the server's versions, devices and memory, from /system_stats."""
         return dict(self._json("GET", "/system_stats"))
 
     def get_object_info(self) -> Json:
+        """Return the definition of every registered node by its id, from /object_info."""
         return dict(self._json("GET", "/object_info"))
 
     def get_queue(self) -> Json:
+        """Return the running and the pending prompts, from /queue."""
         return dict(self._json("GET", "/queue"))
 
     def get_history(self, prompt_id: str) -> Json | None:
+        """Return a prompt's entry in the history, or None if the prompt has not ended."""
         return dict(self._json("GET", f"/history/{prompt_id}")).get(prompt_id)
 
     def get_scripts(self) -> list[str]:
+        """Return the URL paths of the extension scripts that the frontend loads."""
         return list(self._json("GET", "/extensions"))
 
     def get_node_replacements(self) -> dict[str, list[Json]]:
-        """For each old node id, what may take its place. A ComfyUI from before 2026 has no such route."""
+        """Return the possible replacements for each old node id. A ComfyUI from before 2026 has none."""
         response = self._ask("GET", "/node_replacements", check=False)
         return dict(response.json()) if response.ok else {}
 
     def get_settings(self) -> Json:
+        """Return the frontend settings that the server stores."""
         return dict(self._json("GET", "/settings"))
 
     def put_settings(self, settings: Mapping[str, Any]) -> None:
+        """Store frontend settings on the server, and keep those that `settings` does not name."""
         self._ask("POST", "/settings", settings)
 
     def interrupt(self) -> None:
+        """Ask the server to interrupt the prompt that is running."""
         self._ask("POST", "/interrupt", {})
 
     def free_memory(self, unload_models: bool = True) -> None:
+        """Ask the server to clear its cache and, by default, to unload its models."""
         self._ask("POST", "/free", {"unload_models": unload_models, "free_memory": True})
 
     def post_prompt(self, prompt: Json, client_id: str | None = None, extra: Json | None = None) -> Answer:
+        """Post an API-format prompt and return the server's response, even if that is a refusal."""
         body = {"prompt": prompt, "extra_data": extra or {}, **({"client_id": client_id} if client_id else {})}
         response = self._ask("POST", "/prompt", body, check=False)
         try:
@@ -107,22 +124,29 @@ class ComfyUIClient:
             return Answer(response.status_code, {})
 
     def judge_prompt(self, prompt: Json) -> Answer:
+        """Have the server validate a prompt without running it, and return the response. This needs the probe."""
         return self.post_prompt(prompt, extra={VALIDATE_ONLY: True})
 
     def queue_prompt(self, prompt: Json) -> str:
+        """Queue an API-format prompt and return its id. Raise WorkflowError if the server refuses it."""
         return _id_of(self.post_prompt(prompt))
 
     def validate_prompt(self, prompt: Json) -> None:
+        """Validate a prompt without running it, and raise WorkflowError if the server refuses it."""
         _id_of(self.judge_prompt(prompt))
 
     def verify_nodes(self, ids: Iterable[str]) -> None:
+        """Raise VerificationError unless the server has a node for each of the ids."""
         if missing := sorted(set(ids) - set(self.get_object_info())):
             raise VerificationError(f"Not on the server: {', '.join(missing)}")
 
     def execute_workflow(
         self, prompt: Json, timeout: float = 120, log_callback: Callable[[str], None] | None = None
     ) -> Progress:
-        """Runs an API-format workflow to its end. A node's exception is in the result; a refusal is raised."""
+        """Run an API-format workflow to its end, and return what happened.
+
+        An exception in a node is part of the result. A refusal by the server raises WorkflowError.
+        """
         deadline = time.monotonic() + timeout
         with MessageSocket(self.base_url, uuid.uuid4().hex) as socket:
             progress = Progress(_id_of(self.post_prompt(prompt, socket.client_id)))

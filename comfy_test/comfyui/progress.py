@@ -1,4 +1,4 @@
-"""One prompt's course, from the messages on the WebSocket. Custom hooks get it from `execute_workflow`."""
+"""Tracks one prompt through the messages on the WebSocket. Custom hooks get the result from `execute_workflow`."""
 
 from __future__ import annotations
 
@@ -9,19 +9,21 @@ from comfy_test.model.workflow import Json
 
 @dataclass
 class Progress:
+    """The state of one prompt: which nodes ran, what they showed, and whether the prompt has ended or failed."""
+
     prompt_id: str
     outputs: dict[str, Json] = field(default_factory=dict)
     runs: set[str] = field(default_factory=set)
     cached: set[str] = field(default_factory=set)
     blocked: list[Json] = field(default_factory=list)
-    """Messages of an ExecutionBlocker: the user is shown an error, yet the prompt goes on and succeeds."""
+    """The messages of each ExecutionBlocker. The user sees an error, but the prompt goes on and succeeds."""
     error: Json | None = None
     node_id: str | None = None
-    """The node that began last."""
+    """The id of the node that started last."""
     finished: bool = False
 
     def take(self, message: Json) -> str | None:
-        """Returns a node's id if the message says that it has begun."""
+        """Update the state from a WebSocket message. Return a node's id if the message says that it started."""
         data = message.get("data")
         if not isinstance(data, dict) or data.get("prompt_id") != self.prompt_id:
             return None
@@ -45,7 +47,7 @@ class Progress:
         return None
 
     def take_history(self, entry: Json) -> None:
-        """The server's own record, which holds even if messages were lost."""
+        """Update the state from the prompt's history entry, which is complete even if messages were lost."""
         status = entry.get("status") or {}
         for kind, data in status.get("messages", ()):
             self.take({"type": kind, "data": data})
@@ -55,21 +57,26 @@ class Progress:
 
     @property
     def has_error(self) -> bool:
+        """Whether the prompt failed or was interrupted."""
         return self.error is not None
 
     @property
     def status(self) -> str:
+        """The prompt's status as a word: `error` or `success`."""
         return "error" if self.has_error else "success"
 
     def did_run(self, node_id: str) -> bool:
+        """Return whether the node started in this prompt, and was not taken from the cache."""
         return str(node_id) in self.runs
 
     def was_cached(self, node_id: str) -> bool:
+        """Return whether the server took the node's output from its cache."""
         return str(node_id) in self.cached
 
     def was_executed(self, node_id: str) -> bool:
-        """Whether it has an output in this run, by running or from the cache."""
+        """Return whether the node either ran in this prompt or was taken from the cache."""
         return self.did_run(node_id) or self.was_cached(node_id)
 
     def get_error_message(self) -> str | None:
+        """Return the message of the exception that ended the prompt, or None if there was none."""
         return str(self.error.get("exception_message", "")).strip() if self.error else None

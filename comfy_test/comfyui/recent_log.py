@@ -1,4 +1,4 @@
-"""The last few hundred writes to ComfyUI's log, which the server keeps for the frontend's terminal."""
+"""Reads ComfyUI's log through its API. The server keeps the last few hundred writes for the frontend's terminal."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _IMPORT_TIME = re.compile(r"\d seconds(?P<failed> \(IMPORT FAILED\))?: (?P<path>
 
 
 def recent_writes(api: ComfyUIClient) -> list[tuple[str, str]]:
-    """Each after its time. Empty if the server doesn't say."""
+    """Return the time and the text of each recent write to the log, or nothing if the server has no such route."""
     with suppress(requests.RequestException, LookupError, TypeError):
         entries = api.session.get(f"{api.base_url}/internal/logs/raw", timeout=5).json()["entries"]
         return [(str(entry["t"]), str(entry["m"])) for entry in entries]
@@ -23,16 +23,17 @@ def recent_writes(api: ComfyUIClient) -> list[tuple[str, str]]:
 
 
 def lines_in(text: str) -> list[str]:
+    """Split log output into lines, each as a terminal would show it."""
     return [as_shown(line) for line in text.removesuffix("\n").split("\n")] if text else []
 
 
 def as_shown(line: str) -> str:
-    """A progress bar redraws its line; the last drawing is the one that a terminal shows."""
+    """Return a line as a terminal shows it: without escape codes, and with only the last state of a progress bar."""
     return _ESCAPES.sub("", line).rstrip("\r\n").rpartition("\r")[2]
 
 
 def boot_lines(api: ComfyUIClient, file: str | None) -> list[str]:
-    """From the file, if the server's own memory no longer reaches back to its start."""
+    """Return the server's log since its start. Read `file` if the server no longer holds the start in memory."""
     lines = lines_in("".join(text for _, text in recent_writes(api)))
     if not any("Import times for custom nodes" in line for line in lines) and file and Path(file).is_file():
         return lines_in(Path(file).read_bytes().decode(errors="replace"))
@@ -40,13 +41,13 @@ def boot_lines(api: ComfyUIClient, file: str | None) -> list[str]:
 
 
 def packs_in(lines: list[str]) -> dict[str, tuple[str, bool]]:
-    """By its folder's name: each pack's path, and whether it loaded the last time."""
+    """Return each pack's path and whether its latest import succeeded, by the name of the pack's folder."""
     matches = filter(None, map(_IMPORT_TIME.search, lines))
     return {re.split(r"[/\\]", match["path"])[-1]: (match["path"], not match["failed"]) for match in matches}
 
 
 def import_lines(lines: list[str], folder: str) -> list[str]:
-    """The lines about one pack's import: how long it took and, if it failed, the traceback."""
+    """Return the log lines about one pack's import: how long it took and, if it failed, the traceback."""
     kept, traceback = [], 0
     for number, line in enumerate(lines):
         if "Traceback (most recent call last):" in line:

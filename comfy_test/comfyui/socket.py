@@ -1,4 +1,4 @@
-"""ComfyUI's WebSocket."""
+"""A client for ComfyUI's WebSocket, on which the server reports the progress of prompts."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from comfy_test.model.workflow import Json
 
 
 class MessageSocket:
-    """Connect before posting a prompt: nothing is replayed. It reconnects by itself, as the frontend does."""
+    """A connection to ComfyUI's WebSocket, which reconnects by itself as the frontend does.
+
+    Connect before you post a prompt, because the server does not repeat earlier messages.
+    """
 
     def __init__(self, base_url: str, client_id: str) -> None:
         self.client_id = client_id
@@ -36,10 +39,11 @@ class MessageSocket:
 
     @property
     def down_seconds(self) -> float:
+        """How long the connection has been down, or 0 if it is up."""
         return 0 if self._socket else time.monotonic() - self._lost
 
     def receive(self, seconds: float) -> list[Json]:
-        """The next message, if one comes in time. Binary previews are passed over."""
+        """Return a list with the next message, or an empty list if none comes in time. Skip binary previews."""
         if self._socket is None:
             time.sleep(seconds)
             with suppress(OSError, websocket.WebSocketException):
@@ -56,8 +60,8 @@ class MessageSocket:
         return [json.loads(frame)] if isinstance(frame, str) and frame else []
 
     def _connect(self, seconds: float) -> None:
-        # A socket of our own making, or the library would look for a proxy in the environment.
+        # The socket is created here, because the library would look for a proxy in the environment.
         plain = socket.create_connection((self._address.hostname, self._address.port), seconds)
         opened = websocket.create_connection(f"ws://{self._address.netloc}/ws?clientId={self.client_id}", socket=plain)
-        opened.recv()  # The first status: the server now knows this client.
+        opened.recv()  # The first status message shows that the server now knows this client.
         self._socket = opened

@@ -1,4 +1,4 @@
-"""The three shapes of a workflow file."""
+"""Reads the three formats of a workflow file: the editor's, the API's, and the API's wrapped in `{"prompt": ...}`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _MUTED, _BYPASSED = 2, 4
 
 
 def recognise(document: Any) -> tuple[Shape, Json] | None:
-    """The shape and graph of a parsed JSON document, or None if it is no workflow."""
+    """Return the format and the graph of a parsed JSON document, or None if it is not a workflow."""
     if not isinstance(document, dict):
         return None
     nodes = document.get("nodes")
@@ -24,7 +24,7 @@ def recognise(document: Any) -> tuple[Shape, Json] | None:
 
 
 def nodes_of(workflow: Workflow) -> Iterator[tuple[str, Json]]:
-    """Each node's type and saved form. Nodes inside subgraphs count; the subgraphs themselves don't."""
+    """Yield each node's type and saved data. Nodes inside subgraphs are included, but subgraph instances are not."""
     if workflow.shape == "api":
         for node in tables_in(list(workflow.graph.values())):
             if isinstance(node.get("class_type"), str):
@@ -39,7 +39,7 @@ def nodes_of(workflow: Workflow) -> Iterator[tuple[str, Json]]:
 
 
 def graphs_of(workflow: Workflow) -> list[Json]:
-    """Its own graph, and then each subgraph that it defines, at any depth."""
+    """Return the workflow's own graph, followed by each subgraph that it defines at any depth."""
     graphs = [workflow.graph]
     for graph in graphs:
         definitions = graph.get("definitions")
@@ -48,10 +48,10 @@ def graphs_of(workflow: Workflow) -> list[Json]:
 
 
 def is_switched_off(node: Json) -> bool:
-    """Whether an editor-format node is muted or bypassed, and so never reaches the server."""
+    """Return whether an editor-format node is muted or bypassed, so that it never reaches the server."""
     return node.get("mode") in (_MUTED, _BYPASSED)
 
 
 def tables_in(items: Any) -> list[Json]:
-    """The objects of what should be a list of them."""
+    """Return the JSON objects in `items`, or nothing if `items` is not a list."""
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

@@ -1,4 +1,4 @@
-"""What the runner and the sidecar say to each other."""
+"""The requests that the runner sends to the sidecar, and the sidecar's responses."""
 
 from __future__ import annotations
 
@@ -9,71 +9,87 @@ from comfy_test.model.workflow import Json, Workflow
 
 TOKEN_HEADER = "X-Comfy-Test-Token"
 PAGE_FAULT_STATUS = 422
-"""The page hung, crashed or threw, while the browser itself is sound."""
+"""The HTTP status which says that the page hung, crashed or threw, while the browser still works."""
 
 BLOCKED_DOMAINS = ("api.comfy.org", "cloud.comfy.org", "sentry.io")
-"""The frontend would send these an unpublished pack's node ids and errors, and take news and features from them."""
+"""The domains that the browser must not reach.
+
+The frontend would send them the node ids and errors of an unpublished pack, and would load news and feature flags from
+them.
+"""
 BLOCKING_FLAG = "--host-resolver-rules=" + ",".join(f"MAP *{domain} ~NOTFOUND" for domain in BLOCKED_DOMAINS)
 
 MediaKind = Literal["image", "audio", "video"]
 
 
 class Preload(Data):
-    """Begins to open `url` while nothing listens there, with its code from `files_url`."""
+    """A request to start opening `url` before anything listens there, with the page's code taken from `files_url`."""
 
     url: str
     files_url: str
 
 
 class Open(Data):
+    """A request to open the frontend and to wait until it is ready."""
+
     url: str
     preloaded: bool = False
-    """Go on with the page that was begun."""
+    """Whether to continue with the page that a `Preload` request started."""
     scripts: tuple[str, ...] = ()
     """The URL paths of the pack's scripts."""
     settings: Json | None = None
-    """The page gets these in place of the server's, and can't change those."""
+    """Settings that the page gets instead of the server's. The page then can't change the server's settings."""
     secrets: tuple[str, ...] = ()
-    """These are never drawn."""
+    """Values that the page must never draw."""
 
 
 class ScriptFailure(Data):
+    """One of the pack's scripts that failed to load, with the error."""
+
     script: str
     error: str
 
 
 class Opened(Data):
+    """The response to `Open`, which lists the pack's scripts that failed to load."""
+
     failures: tuple[ScriptFailure, ...] = ()
 
 
 class Load(Data):
+    """A request to load a workflow onto the canvas."""
+
     workflow: Workflow
     refresh_choices: bool = False
-    """Input files were added since the page opened."""
+    """Whether to refresh the lists of choices, because input files were added since the page opened."""
     convert: bool = True
-    """Whether to find out the prompt too."""
+    """Whether to convert the workflow to an API-format prompt too."""
     seed: int = 0
-    """For what scripts draw at random while the workflow is queued."""
+    """The seed of the random numbers that scripts draw while the workflow is queued."""
     replacements: Json = {}
-    """For each of its node types that is gone, the entry of /node_replacements that takes its place."""
+    """For each node type of the workflow that no longer exists, its entry in /node_replacements."""
 
 
 class Loaded(Data):
+    """The response to `Load`: the workflow as the frontend loaded it, or the reason why it failed to load."""
+
     error: str | None = None
     unproven: str | None = None
     """Why the canvas can't be shown to hold the file's graph, although the frontend reported no error."""
     missing: tuple[str, ...] = ()
     """Node types that the frontend doesn't have."""
     unbuilt: dict[str, str] = {}
-    """Node types whose constructor throws, each with its stack."""
+    """Node types whose constructor throws, each with the stack of the error."""
     prompt: Json = {}
     graph: Json = {}
-    """The editor's format, whatever the file's."""
+    """The workflow in the editor's format, whatever format the file has."""
     secrets: tuple[str, ...] = ()
-    """The values of its widgets that are named like `api_key`, which are not drawn either."""
+    """The values of the workflow's widgets that have a name like `api_key`. The page hides these too."""
 
 
 class ChangedValue(Data):
+    """A widget whose value changed when its workflow was saved and loaded again."""
+
     node: str
     widget: str
     before: str
@@ -81,28 +97,36 @@ class ChangedValue(Data):
 
 
 class Reloaded(Data):
+    """The response to a request to save the workflow and load it again, which lists the values that changed."""
+
     changed: tuple[ChangedValue, ...] = ()
 
 
 class HandleNodes(Data):
+    """A request to add, draw, edit, save, reload and remove nodes of these types in the frontend."""
+
     nodes: tuple[str, ...]
 
 
 class HandledNode(Data):
+    """What happened to one node type during a `HandleNodes` request."""
+
     node: str
     errors: dict[str, str] = {}
-    """For a step, such as `drawn`, the stack of what it threw."""
+    """For each step that failed, such as `drawn`, the stack of the error."""
     changed: tuple[ChangedValue, ...] = ()
     graph: Json = {}
-    """As it was saved, if the node was alone."""
+    """The graph as it was saved. It is empty unless the request named only this node."""
 
 
 class HandledNodes(Data):
+    """The response to `HandleNodes`, with one entry for each node type that the frontend has."""
+
     nodes: tuple[HandledNode, ...]
 
 
 class Queued(Data):
-    """The server's answer to /prompt; or with no status, why the page posted none."""
+    """The server's response to /prompt. If `status` is None, `error` says why the page posted no prompt."""
 
     status: int | None = None
     body: Json = {}
@@ -110,15 +134,17 @@ class Queued(Data):
 
 
 class ConsoleLine(Data):
+    """One message of the browser's console."""
+
     kind: str
     text: str
-    """With the stack of any error in it."""
+    """The message, including the stack of any error in it."""
     origin: str = ""
-    """The URL of the script that wrote it."""
+    """The URL of the script that wrote the message."""
 
 
 class PageEvents(Data):
-    """All that has happened in the page since the last time of asking."""
+    """The console lines and WebSocket messages of the page since the previous `Listen` request."""
 
     console: tuple[ConsoleLine, ...] = ()
     messages: tuple[Json, ...] = ()
@@ -126,19 +152,26 @@ class PageEvents(Data):
 
 
 class Listen(Data):
+    """A request for the page's new console lines and WebSocket messages."""
+
     seconds: float = 0
     """How long to wait for a first message."""
 
 
 class Recording(Data):
+    """The length of a recorded video and the time of each of its frames, in seconds."""
+
     frames: tuple[float, ...]
     seconds: float
 
 
 class StandIn(Data):
+    """A request to generate an image, audio or video file with the given suffix."""
+
     kind: MediaKind
     suffix: str
 
 
 class Nothing(Data):
-    pass
+    """The body of a request or a response that carries no data."""
+

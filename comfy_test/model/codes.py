@@ -1,4 +1,4 @@
-"""The code of every finding. They are stable: configs and scripts name them. docs/ explains each."""
+"""The codes of all findings, which docs/ explains. They must not change, because configs and scripts name them."""
 
 from typing import Literal, get_args
 
@@ -95,7 +95,7 @@ Code = Literal[
     "sys-path-shadowing",
     "cuda-packages-stubbed",
     "server-hangs",
-    # The server's end, at any level
+    # The server died or stopped answering, at any level
     "native-crash",
     "out-of-memory",
     "too-many-processes",
@@ -182,4 +182,4 @@ RETIRED_CODES = (
     "unmanaged-model",
     "unrestored-patch",
 )
-"""No check gives these, but a stored config may still name them under `ignore`."""
+"""Codes that no check reports any more, but that an existing config may still name under `ignore`."""

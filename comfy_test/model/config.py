@@ -1,4 +1,4 @@
-"""comfy-test.toml, in every dialect. Old spellings are rewritten on the way in, so the fields are today's."""
+"""The schema of comfy-test.toml. Older spellings are rewritten during validation, so the fields use current names."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ InstallRoute = Literal["git", "manager", "registry"]
 
 
 def plain_key(key: str) -> str:
+    """Return a config key in its normal form: trimmed, in lower case, and with `_` instead of `-`."""
     return key.strip().lower().replace("-", "_")
 
 
@@ -28,7 +29,7 @@ def _folded(value: Any) -> Any:
 
 
 def _no_boolean(value: Any) -> Any:
-    """pydantic would take `timeout = true` for one second."""
+    """Reject a boolean, because pydantic would read `timeout = true` as one second."""
     if isinstance(value, bool):
         raise PydanticCustomError("int_type", "Input should be a number")
     return value
@@ -51,10 +52,13 @@ LaneChoice = Annotated[
 
 
 class Table(Data):
+    """A table of the config. It accepts a key in any letter case and with `-` or `_`, and rejects unknown keys."""
+
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     @classmethod
     def key_names(cls) -> list[str]:
+        """Return the keys that this table accepts, as they are written in the file."""
         return [field.alias or name for name, field in cls.model_fields.items()]
 
     @model_validator(mode="before")
@@ -73,60 +77,72 @@ class Table(Data):
 
 
 class Excluding(Table):
+    """A selection of all workflows except those that `exclude` names."""
+
     exclude: Names
 
 
 Selection = Excluding | Names
-"""A list of names, `"all"`, `"none"`, or what to leave out."""
+"""A choice of workflows: a list of names, `"all"`, `"none"`, or a table of names to exclude."""
 
 
 class WorkflowConfig(Table):
+    """The [test.workflows] table, which says which workflows run and for how long."""
+
     cpu: Selection | None = None
-    """What runs on CPU lanes."""
+    """The workflows that run on CPU lanes."""
     cuda: Selection | None = None
-    """What runs on CUDA lanes."""
+    """The workflows that run on CUDA lanes."""
     gpu: Selection | None = None
     """The old name of `cuda`."""
     rocm: Selection | None = None
-    """Read, though no lane uses it."""
+    """The workflows for ROCm. The key is accepted, but no lane uses it."""
     timeout: Annotated[int, Field(gt=0), BeforeValidator(_no_boolean)] = 3600
-    """Seconds per workflow."""
+    """The time limit for one workflow, in seconds."""
     run: Selection | None = None
-    """Replaces the discovered set."""
+    """The workflows to use instead of those that comfy-test discovers."""
     files: Names = ()
-    """The workflows, if ComfyUI's template folders have none."""
+    """The workflow files to use if the pack has none in ComfyUI's template folders."""
     file: Names = ()
-    """The same as `files`."""
+    """Another name for `files`."""
     screenshot: Selection | bool | None = None
-    """No effect: every workflow is captured."""
+    """This key has no effect, because every workflow gets a screenshot."""
 
 
 class PlatformTestConfig(Table):
+    """The table of one lane, such as [test.linux]."""
+
     enabled: bool | None = None
-    """Overrides the list of lanes."""
+    """Whether this lane runs, whatever the list of lanes says."""
     skip_workflow: bool = False
-    """Skips both execution levels on this lane."""
+    """Whether to skip both execution levels on this lane."""
     debian_packages: DebianPackages = ()
-    """Added to those of [test], on this lane."""
+    """Debian packages to add on this lane, in addition to those under [test]."""
     compiler: bool | None = None
-    """In place of that of [test]."""
+    """The value that replaces `compiler` of [test] on this lane."""
     cuda_toolkit: bool | None = None
-    """In place of that of [test]."""
+    """The value that replaces `cuda_toolkit` of [test] on this lane."""
     comfyui_portable_version: str | None = None
-    """A release tag, or `latest`."""
+    """The release of the portable bundle: a tag, or `latest`."""
 
 
 class CoverageConfig(Table):
+    """The [test.coverage] table, which adds requirements to the `coverage` level."""
+
     inputs: dict[str, dict[str, Annotated[tuple[str, ...], Field(min_length=1)]]] = {}
     """For a node type and an input, the values that workflows must use."""
 
 
 class JavascriptConfig(Table):
+    """The [test.javascript] table, which configures the static rules for the pack's scripts."""
+
     namespaces: Names = ()
     """Further name prefixes that the pack owns."""
 
 
 class VerificationConfig(Table):
+    """The [test.verification] table, which adds requirements to the `registration` level."""
+
     expected_nodes: Names = ()
     """Node ids that must register."""
 
@@ -135,27 +151,32 @@ Tolerance = Annotated[float, Field(ge=0, le=255, allow_inf_nan=False), BeforeVal
 
 
 class WorkflowGoldens(Table):
+    """The settings for the golden outputs of one workflow."""
+
     tolerance: Tolerance | None = None
-    """In place of the overall one."""
+    """The value that replaces `tolerance` of [test.goldens] for this workflow."""
     enabled: bool = True
-    """Whether it has goldens at all."""
+    """Whether this workflow has golden outputs."""
 
 
 class GoldensConfig(Table):
+    """The [test.goldens] table, which says how outputs are compared with their goldens."""
+
     tolerance: Tolerance = 1.5
-    """How far a picture may lie from its golden: levels of 255, as a mean over the worst square of 8 by 8 pixels."""
+    """How much an image may differ from its golden: the mean, in levels of 255, over the worst 8 by 8 pixels."""
     workflows: dict[str, WorkflowGoldens] = {}
-    """By a workflow's name."""
+    """Settings for single workflows, by workflow name."""
 
     def of(self, workflow: str) -> WorkflowGoldens:
+        """Return the settings of one workflow, or the defaults if the config has none for it."""
         return self.workflows.get(workflow, WorkflowGoldens())
 
 
 def model_path(given: str) -> str:
-    """With forward slashes. It names a folder under models/, and a file in it."""
+    """Return a model's path under models/ with forward slashes. Raise ConfigError unless it has a folder and a file."""
     parts = given.strip().replace("\\", "/").removeprefix("models/").split("/")
     if len(parts) < 2 or any(part in ("", ".", "..") or min(part) < " " or ":" in part for part in parts):
-        raise ConfigError(f"'{given}' is no place for a model. Name a folder and a file, such as \"vae/name.pt\".")
+        raise ConfigError(f"'{given}' is not a valid model path. Name a folder and a file, such as \"vae/name.pt\".")
     return "/".join(parts)
 
 
@@ -163,11 +184,13 @@ ModelPath = Annotated[str, AfterValidator(model_path)]
 
 
 class ModelConfig(Table):
+    """An entry of [test.models], which says where to download a model and which hash it must have."""
+
     url: Annotated[Trimmed, Field(pattern=r"^https?://\S+$")] | None = None
     huggingface: Annotated[Trimmed, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")] | None = None
-    """A repository, as `owner/name`, in place of `url`."""
+    """A Hugging Face repository, as `owner/name`, to use instead of `url`."""
     file: Trimmed | None = None
-    """Its path in that repository. By default, its own file name."""
+    """The model's path in that repository. The default is the model's file name."""
     revision: Trimmed = "main"
     sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), BeforeValidator(_folded)]
 
@@ -179,9 +202,11 @@ class ModelConfig(Table):
 
 
 class IgnoreRule(Table):
+    """An entry of `ignore`, which turns the findings that have a code into notes."""
+
     code: Annotated[str, AfterValidator(lambda code: plain_key(code).replace("_", "-"))]
     node: str | None = None
-    """Only findings about this node type."""
+    """If set, the rule applies only to findings about this node type."""
 
 
 def _as_rule(value: Any) -> Any:
@@ -193,8 +218,10 @@ def _as_rules(value: Any) -> Any:
 
 
 class PeerPack(Table):
+    """Another pack to install from git, optionally at a tag, a branch or a commit."""
+
     repo: Trimmed
-    """`owner/repo`, or a git URL."""
+    """The pack's repository, as `owner/repo` or a git URL."""
     tag: Trimmed | None = None
     branch: Trimmed | None = None
     commit: Annotated[str, BeforeValidator(_folded)] | None = None
@@ -208,64 +235,66 @@ Peer = Annotated[PeerPack, BeforeValidator(_as_peer, json_schema_input_type=str 
 
 
 class ExerciseConfig(Table):
+    """The [test.exercise] table, which limits how nodes are run in generated graphs."""
+
     seconds: Annotated[int, Field(gt=0), BeforeValidator(_no_boolean)] = 300
-    """The budget for running nodes."""
+    """The total time for running nodes, in seconds."""
     node_seconds: Annotated[int, Field(gt=0), BeforeValidator(_no_boolean)] = 30
-    """The most for one run of one node."""
+    """The time limit for one run of one node, in seconds."""
     skip: Names = ()
-    """Node ids to leave alone."""
+    """The ids of nodes that must not be run."""
 
 
 class TestConfig(Table):
-    """The [test] table."""
+    """The [test] table, which says what is tested and in which environment."""
 
     __test__ = False
 
     levels: Names | None = None
-    """Level names, or `"all"`. Their order is ignored."""
+    """The names of the levels to run, or `"all"`. Their order is ignored."""
     comfyui_version: Annotated[Trimmed, Field(min_length=1)] = "latest"
-    """`latest`, a tag, a branch or a full commit SHA."""
+    """The version of ComfyUI: `latest`, a tag, a branch or a full commit SHA."""
     python_version: Names = ()
-    """Such as `"3.12"`. A list runs the lane once for each."""
+    """The version of Python, such as `"3.12"`. With a list, the lane runs once for each version."""
     draw_one_python: bool = False
-    """Runs only one of `python_version`, drawn at random; with no list, one of all that there are."""
+    """Whether to run only one version, chosen at random from `python_version` or else from all supported ones."""
     torch_version: Annotated[str, BeforeValidator(_folded)] | None = None
-    """A release, `latest`, or `torch/torchvision/torchaudio`."""
+    """The version of torch: a release, `latest`, or three releases as `torch/torchvision/torchaudio`."""
     frontend_version: Annotated[str, BeforeValidator(_folded)] | None = None
     """A release of comfyui-frontend-package, or `latest`, in place of the one that ComfyUI pins."""
     comfyui_args: Names = ()
     """Further arguments for ComfyUI's main.py."""
     extra_pip_indices: Names = ()
-    """An `--extra-index-url` each."""
+    """Further package indexes. The installer gets each one as an `--extra-index-url`."""
     debian_packages: DebianPackages = ()
-    """Added to the lane's image, such as `ffmpeg`."""
+    """Debian packages to add to the lane's image, such as `ffmpeg`."""
     compiler: bool = False
-    """Adds gcc, g++ and make to the lane's image."""
+    """Whether to add gcc, g++ and make to the lane's image."""
     cuda_toolkit: bool = False
-    """Adds nvcc, CUDA's headers and a compiler to the image of a CUDA lane."""
+    """Whether to add nvcc, CUDA's headers and a compiler to the image of a CUDA lane."""
     models: dict[ModelPath, ModelConfig] = {}
-    """What --download-models fetches, by its path under ComfyUI's models folder."""
+    """The models that --download-models fetches, each by its path under ComfyUI's models folder."""
     install_as: Annotated[InstallRoute, BeforeValidator(_folded)] = "git"
-    """The install route."""
+    """How the pack is installed: with git and pip, as ComfyUI-Manager does, or as the registry does."""
     res: Annotated[int, Field(ge=240, le=4320)] = 1080
-    """The browser's height; its width is 16/9 of that."""
+    """The height of the browser's window in pixels. The width is 16/9 of the height."""
     custom: Annotated[Trimmed, Field(min_length=1)] | None = None
-    """A hook file, from the pack's root. Setting it adds the `custom` level."""
+    """The path of a hook file, relative to the pack's root. Setting it adds the `custom` level."""
     strict: bool = False
-    """Warnings fail the run."""
+    """Whether warnings fail the run."""
     ignore: Annotated[
         tuple[Annotated[IgnoreRule, BeforeValidator(_as_rule, json_schema_input_type=str | IgnoreRule)], ...],
         BeforeValidator(_as_rules),
     ] = ()
     """Findings to turn into notes: a code, or `{ code = "...", node = "..." }`."""
     publish: Annotated[bool, BeforeValidator(_folded, json_schema_input_type=bool | Literal["true", "false"])] = True
-    """Read by the CI workflow alone."""
+    """Whether the CI workflow publishes the results. Only that workflow reads this key."""
     name: str | None = None
-    """No effect: a pack's name is its folder's."""
+    """This key has no effect, because a pack is named after its folder."""
     timeout: int | None = None
-    """No effect: see `workflows.timeout`."""
+    """This key has no effect. Use `timeout` under [test.workflows]."""
     cpu_only: bool | None = None
-    """No effect."""
+    """This key has no effect."""
     platforms: LaneChoice | None = None
     """The lanes for CI: `platforms = [...]`, or a boolean for each lane key."""
     lanes: LaneChoice | None = None
@@ -281,10 +310,11 @@ class TestConfig(Table):
     neighbours: Annotated[
         tuple[Peer, ...], BeforeValidator(_as_rules, json_schema_input_type=Peer | tuple[Peer, ...])
     ] = ()
-    """Packs to be tested beside, as with --with."""
+    """The packs that this pack is tested beside, as with --with."""
 
     @property
     def workflow_table(self) -> WorkflowConfig:
+        """The [test.workflows] table under either of its names, or the defaults if it is absent."""
         return self.workflows or self.workflow or WorkflowConfig()
 
 
@@ -297,20 +327,23 @@ VariableName = Annotated[str, StringConstraints(pattern=r"^[^=\s]+$")]
 
 
 class ConfigFile(Table):
-    """comfy-test.toml. [test] may also hold a table for each lane, under the lane's key."""
+    """The whole of comfy-test.toml. [test] may also hold a table for each lane, under the lane's key."""
 
     schema_version: Literal[1] = Field(default=1, alias="schema")
     test: TestConfig = TestConfig.model_construct()
     env_vars: dict[
         VariableName, Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
     ] = {}
-    """Set for the install and for ComfyUI."""
+    """Environment variables to set for the install and for ComfyUI."""
     node_packs: dict[FolderName, Peer] = {}
     """Other packs to install, by folder name."""
 
 
 def home_of(key: str) -> str | None:
-    """Where a key of ours belongs. In TOML, a line that is added in the wrong place joins the wrong table."""
+    """Return words that say which table a known key belongs in, or None for an unknown key.
+
+    In TOML, a line that is added in the wrong place becomes part of the wrong table, so this mistake is common.
+    """
     homes: dict[str, type[Table]] = {
         "at the top of the file, outside [test]": ConfigFile,
         "under [test]": TestConfig,
@@ -326,6 +359,7 @@ def home_of(key: str) -> str | None:
 
 
 def unknown_key(key: str, known: list[str]) -> ConfigError:
+    """Return the error for a key that its table does not accept. It names the right table or a similar key."""
     if home := home_of(key):
         return ConfigError(f"The key '{key}' is in the wrong table. It belongs {home}.")
     return unknown_name("key", key, known)

@@ -1,4 +1,4 @@
-"""Events: the one record of a run. Results, logs and the terminal view are all read from them."""
+"""The events that record a run. The results, the logs and the terminal view are all computed from them."""
 
 from __future__ import annotations
 
@@ -23,10 +23,12 @@ Seconds = Annotated[float, Field(ge=0, le=1e9, allow_inf_nan=False)]
 Amount = Annotated[float, Field(ge=0, le=1e12, allow_inf_nan=False)]
 
 
-# What only the host can say.
+# Only the host emits the following events.
 
 
 class RunStarted(Data):
+    """The first event of a lane's run, which names the pack, the lane, the levels and the workflows."""
+
     type: Literal["run_started"] = "run_started"
     schema_version: int = Field(default=SCHEMA, alias="schema")
     run_id: str
@@ -39,27 +41,31 @@ class RunStarted(Data):
     install_mode: str = "fresh"
     commit_hash: str | None = None
     commit_time: int | None = None
-    """In seconds since 1970."""
+    """The time of the pack's commit, in seconds since 1970."""
     dirty: bool = False
     run_url: str | None = None
     strict: bool = False
     levels: tuple[str, ...] = ()
     dropped_levels: dict[str, str] = {}
-    """Levels that the config selects and a flag took away, with the reason."""
+    """The levels that the config selects but a flag removed, each with the reason."""
     workflows: tuple[str, ...] = ()
     replay: tuple[str, ...] = ()
-    """The words of a command that runs this again."""
+    """The arguments of a command that repeats this run."""
 
 
 class RunPlanned(Data):
+    """The event that records the pack and the settings of the run, for the lock."""
+
     type: Literal["run_planned"] = "run_planned"
     pack: LockedPack
     settings: Settings
     local_wheels: tuple[str, ...] = ()
-    """As `name==version`."""
+    """The local wheels that the lane gets, each as `name==version`."""
 
 
 class ImagesChosen(Data):
+    """The event that records the images, the ComfyUI and the peer packs that the lane uses."""
+
     type: Literal["images_chosen"] = "images_chosen"
     image: str
     image_id: str
@@ -68,42 +74,44 @@ class ImagesChosen(Data):
     comfyui_commit: str | None = None
     comfyui_date: str | None = None
     peers: dict[str, str | None] = {}
-    """Each peer pack's commit."""
+    """The commit of each peer pack, by the pack's name."""
     images: LockedImages | None = None
     comfyui: LockedComfyUI | None = None
     peer_packs: dict[str, LockedPack] = {}
 
 
 class LayerUsed(Data):
-    """The lane starts with the wheels of the pack's requirements already installed."""
+    """The event which says that the lane starts with the wheels of the pack's requirements already installed."""
 
     type: Literal["layer_used"] = "layer_used"
     image: str
     packages: tuple[str, ...]
-    """As `name==version`."""
+    """The packages in the layer, each as `name==version`."""
 
 
 class LaneReused(Data):
-    """Under --watch, the lane is that of an earlier run, and gets only these files."""
+    """The event which says that --watch reuses the lane of an earlier run, and sends it only the changed files."""
 
     type: Literal["lane_reused"] = "lane_reused"
     installed_by: str
-    """That run's id."""
+    """The id of the run that installed the pack in this lane."""
     changed: tuple[str, ...]
 
 
 class Replayed(Data):
+    """The event which says that this run repeats an earlier one, and lists what it could not reproduce."""
+
     type: Literal["replayed"] = "replayed"
     of: str
     """The id of the run whose lock was followed."""
     was: str
-    """Its verdict."""
+    """The verdict of that run."""
     same_pack: bool
     not_reproduced: tuple[str, ...]
 
 
 class ScenarioResult(Data):
-    """An attempt, or a child of the one before it."""
+    """The result of one attempt at a scenario, or of a child of the attempt that is listed before it."""
 
     key: str
     child: str | None = None
@@ -112,10 +120,12 @@ class ScenarioResult(Data):
     reason: str | None = None
     seconds: Seconds = 0
     video: str | None = None
-    """From the lane's folder."""
+    """The path of the video, relative to the lane's folder."""
 
 
 class ScenariosRan(Data):
+    """The event that holds the results of the pack's scenarios."""
+
     type: Literal["scenarios_ran"] = "scenarios_ran"
     run: str
     browser: str
@@ -125,17 +135,22 @@ class ScenariosRan(Data):
 
 
 class RunEnded(Data):
+    """The last event of a lane's run, which says whether the run was complete, broken or interrupted."""
+
     type: Literal["run_ended"] = "run_ended"
     outcome: Literal["complete", "broken", "interrupted"]
     reason: str | None = None
 
 
-# What the runner says. The host uses the first three too.
+# The runner emits the following events. The host emits the first three too.
 
 
 StepKind = Literal["slow", "lane", "boot", "frontend", "baked"]
-"""What a step is, for the code that shows it: a wait of minutes, the start of the lane, of ComfyUI or of the
-frontend, or a step of the image's build that is only listed."""
+"""The kind of a step, for the code that shows it.
+
+A step is a wait of minutes (`slow`), the start of the lane, of ComfyUI (`boot`) or of the frontend, or a step of the
+image's build that is only listed (`baked`).
+"""
 PACK_CHAPTER = "install the nodepack"
 """The chapter of install.jsonl in which the pack itself is installed."""
 _KINDS_OF_STORED_STEPS = {
@@ -147,7 +162,7 @@ _KINDS_OF_STORED_STEPS = {
 
 
 class Step(Data):
-    """What is being done now. A chapter also heads a part of the install log."""
+    """The event that says what is being done now. If `chapter` is set, it also starts a part of the install log."""
 
     type: Literal["step"] = "step"
     text: str
@@ -165,6 +180,8 @@ class Step(Data):
 
 
 class Log(Data):
+    """The event that holds one line of output, with the program that wrote it."""
+
     type: Literal["log"] = "log"
     text: str
     source: Source = "tool"
@@ -172,17 +189,21 @@ class Log(Data):
 
 
 class Found(Data):
+    """The event that reports one finding."""
+
     type: Literal["found"] = "found"
     finding: Finding
 
 
 class LevelStarted(Data):
+    """The event that marks the start of a level."""
+
     type: Literal["level_started"] = "level_started"
     level: str
 
 
 class LevelEnded(Data):
-    """Whether a level that ran has passed follows from its findings and workflows."""
+    """The event that marks the end of a level. If the level ran, its findings and workflows decide its status."""
 
     type: Literal["level_ended"] = "level_ended"
     level: str
@@ -191,6 +212,8 @@ class LevelEnded(Data):
 
 
 class EnvironmentSeen(Data):
+    """The event that records the lane's Python, its installed packages and its hardware."""
+
     type: Literal["environment_seen"] = "environment_seen"
     python_version: str
     packages: dict[str, str]
@@ -201,42 +224,48 @@ class EnvironmentSeen(Data):
 
 
 class ServerSeen(Data):
+    """The event that records the versions of the running ComfyUI, and the nodes that the pack registered."""
+
     type: Literal["server_seen"] = "server_seen"
     comfyui_version: str | None
     frontend_version: str | None
     nodes: tuple[str, ...]
-    """The pack's own."""
+    """The ids of the pack's own nodes."""
     signatures: dict[str, Signature] = {}
 
 
 class WorkflowStarted(Data):
-    """For a recorded workflow, this is zero on the video's clock."""
+    """The event that marks the start of a workflow. If the workflow is recorded, its video starts here."""
 
     type: Literal["workflow_started"] = "workflow_started"
     workflow: str
     seeds: dict[str, int] = {}
-    """Its seed widgets, as `node id.input`."""
+    """The values of the workflow's seed widgets, by `node id.input`."""
 
 
 class NodeStarted(Data):
+    """The event which says that a node of the running workflow has started."""
+
     type: Literal["node_started"] = "node_started"
     node_id: str
     node: str
     at: Seconds
-    """Into the running workflow, as measured inside the server."""
+    """The seconds since the workflow started, as measured inside the server."""
 
 
 class NodeEnded(Data):
+    """The event which says that a node of the running workflow has ended."""
+
     type: Literal["node_ended"] = "node_ended"
     node_id: str
     at: Seconds
     vram_gb: Amount | None = None
     torch_vram_gb: Amount | None = None
-    """Its peaks, by NVML and by torch."""
+    """The node's peak VRAM as torch counts it. `vram_gb` is the peak that NVML measured."""
 
 
 class OutputKept(Data):
-    """What an output node of the running workflow showed: a file of the lane's folder, or text."""
+    """The event that records one output of the running workflow: a file in the lane's folder, or a text."""
 
     type: Literal["output_kept"] = "output_kept"
     node_id: str
@@ -244,15 +273,15 @@ class OutputKept(Data):
     file: OutputFile | None = None
     text: str | None = None
     position: int = 1
-    """Among all that its node showed."""
+    """The position of this output among all that its node showed, from 1."""
     sha256: str = ""
-    """Of a picture's pixels, since its file also holds the workflow; else of the content."""
+    """The hash of the content. For an image only the pixels count, as the file also holds the workflow."""
     rest_sha256: str | None = None
-    """Of what was cut off a long text."""
+    """The hash of the part that was cut off a long text."""
 
 
 class GoldenCompared(Data):
-    """An output of the running workflow against its golden. Either may be absent."""
+    """The event that compares an output of the running workflow with its golden. Either may be absent."""
 
     type: Literal["golden_compared"] = "golden_compared"
     node_id: str
@@ -263,16 +292,16 @@ class GoldenCompared(Data):
     tolerance: Amount | None = None
     old: OutputFile | None = None
     new: OutputFile | None = None
-    """Of an animation, the frame that differs most. Else the output itself is shown."""
+    """For an animation, the frame that differs most. Otherwise the report shows the output itself."""
     difference: OutputFile | None = None
     text: str | None = None
-    """The golden's."""
+    """The text of the golden."""
     detail: str | None = None
-    """The texts' difference, by lines."""
+    """A line-by-line diff of the two texts."""
 
 
 class Sampled(Data):
-    """The server's process tree, `at` seconds into the running workflow."""
+    """The event that records the resource use of the server's processes, `at` seconds into the running workflow."""
 
     type: Literal["sampled"] = "sampled"
     at: Seconds
@@ -280,16 +309,20 @@ class Sampled(Data):
     cpu_cores: Amount
     total_ram_gb: Amount
     vram_gb: Amount | None = None
-    """The peak since the last sample."""
+    """The peak VRAM since the previous sample."""
 
 
 class Recorded(Data):
+    """The event that records the length of the running workflow's video and the time of each frame."""
+
     type: Literal["recorded"] = "recorded"
     frames: tuple[Seconds, ...]
     seconds: Seconds
 
 
 class WorkflowEnded(Data):
+    """The event that holds the result of one workflow."""
+
     type: Literal["workflow_ended"] = "workflow_ended"
     workflow: str
     status: WorkflowStatus
@@ -297,11 +330,14 @@ class WorkflowEnded(Data):
     error: str | None = None
     nodes_ran: tuple[str, ...] = ()
     runs: int = 1
-    """How often it was queued, under --repeat. `seconds` are the first run's."""
+    """How often --repeat queued the workflow. `seconds` is the duration of the first run."""
 
 
 class Document(Data):
-    """A small file of the lane's folder. It travels as an event so that it is masked, and outlives the lane."""
+    """The event that holds a small file of the lane's folder.
+
+    The file is sent as an event so that its secrets are masked, and so that it is kept even if the lane is killed.
+    """
 
     type: Literal["document"] = "document"
     name: Annotated[str, StringConstraints(pattern=r"^(crash_dump\.log|models\.json|javascript\.json)$")]
@@ -309,28 +345,35 @@ class Document(Data):
 
 
 class NodeTrials(Data):
+    """How often the `exercise` level ran one node, or why it could not run it."""
+
     node: str
     runs: int = 0
     untried: int = 0
-    """Variations that were left."""
+    """The number of variations that were not tried."""
     obstacle: str | None = None
-    """Why it did not run, as words that follow its name."""
+    """Why the node did not run, as words that follow the node's name in a sentence."""
 
 
 class Exercised(Data):
+    """The event that holds the results of the `exercise` level for each node."""
+
     type: Literal["exercised"] = "exercised"
     nodes: tuple[NodeTrials, ...]
 
 
 class SecretsFound(Data):
-    """Values of widgets that are named like `api_key`. The host masks them from here on, and stores no such event."""
+    """The event that gives the host the values of widgets that have a name like `api_key`.
+
+    The host masks these values from here on, and does not store this event.
+    """
 
     type: Literal["secrets_found"] = "secrets_found"
     values: tuple[str, ...]
 
 
 class NetworkAsked(Data):
-    """The runner waits for the host to cut the lane off, or to connect it again."""
+    """The event that asks the host to cut or to restore the lane's network. The runner waits for the answer."""
 
     type: Literal["network_asked"] = "network_asked"
     number: int
@@ -338,7 +381,7 @@ class NetworkAsked(Data):
 
 
 class LevelsEnded(Data):
-    """The runner's last event."""
+    """The runner's last event, which says that all levels have ended."""
 
     type: Literal["ladder_ended"] = "ladder_ended"
 
@@ -377,7 +420,7 @@ class Entry(Data):
 
 
 class LaneEntry(Data):
-    """A line of the runner's own file. A lane can't say what only the host may."""
+    """A line of the runner's own event file. It can't hold the events that only the host may emit."""
 
     n: int
     t: Seconds

@@ -1,4 +1,4 @@
-"""What the host and the runner must agree on about installing, so that a dependency layer holds what a run would."""
+"""Installer settings that the host and the runner share, so that a dependency layer holds what a run would install."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from packaging.utils import canonicalize_name
 
 UV_LIKE_PIP = {"UV_NO_CONFIG": "1", "UV_INDEX_STRATEGY": "unsafe-best-match", "UV_HTTP_RETRIES": "1", "UV_NO_WRAP": "1"}
 RECORDS = "*.*-info"
-"""The folders in site-packages that say what is installed."""
+"""A glob for the metadata folders in site-packages, which say what is installed."""
 
 
 def versions_in(records: Iterable[str]) -> dict[str, str]:
+    """Return the version of each package by its canonical name, given the names of the metadata folders."""
     named = (stem.split("-")[:2] for record in records if "-" in (stem := PurePosixPath(record).stem))
     return dict(sorted((str(canonicalize_name(name)), version) for name, version in named))

@@ -1,4 +1,4 @@
-"""The job: one document with everything decided. The runner reads no config and no setting."""
+"""The job, which is the one document that tells the runner what to do. The runner reads no config or setting."""
 
 from __future__ import annotations
 
@@ -14,16 +14,16 @@ from comfy_test.model.options import RunOptions
 from comfy_test.model.workflow import Workflow
 
 TargetKind = Literal["venv", "portable", "wine", "wine-portable", "attached"]
-"""What the pack's Python is: runner/targets/."""
+"""The kind of Python that the pack is installed into. runner/targets/ has a class for each kind."""
 
 BUNDLE = "ComfyUI_windows_portable"
 """The folder that the portable bundle unpacks to."""
 FEWEST_RUNS_FOR_MEMORY = 3
-"""One to warm up, and two that must both add some."""
+"""The number of runs that the leak check needs: one to warm up, and two that must both add memory."""
 
 
 class Places(Data):
-    """Where things are, as the runner sees them."""
+    """The paths of the lane's programs, files and folders, as the runner sees them."""
 
     python: str = "/home/comfy/venv/bin/python"
     uv: str = "/opt/comfy-test/venv/bin/uv"
@@ -32,7 +32,7 @@ class Places(Data):
     boot_bytecode: str = "/home/comfy/.boot-bytecode.bin"
     build_log: str = "/opt/comfy-test/record/build.log"
     packs: str = "/inbox/packs"
-    """Holds the source of the pack and of each peer, by name."""
+    """The folder that holds the source of the pack and of each peer, by name."""
     work: str = "/home/comfy/work"
     events: str = "/home/comfy/work/events.jsonl"
     shell_setup: str = "/home/comfy/work/shell.sh"
@@ -40,18 +40,21 @@ class Places(Data):
     rounds: str = "/inbox/rounds"
     """Under --watch, each later job arrives in a numbered folder here."""
     answers: str = "/inbox/answers"
-    """The host's, each under the number of the runner's question."""
+    """The folder of the host's answers. Each file is named after the number of the runner's question."""
     download_cache: str | None = None
 
     @property
     def custom_nodes(self) -> Path:
+        """The folder from which ComfyUI loads packs."""
         return Path(self.comfyui, "custom_nodes")
 
 
 class JobPack(Data):
+    """A pack that the runner installs, with the list of its files."""
+
     name: str
     folder: str
-    """Its name under custom_nodes, which depends on the install route."""
+    """The pack's folder name under custom_nodes, which depends on the install route."""
     origin: str | None = None
     """A URL that people can clone."""
     files: tuple[str, ...] = ()
@@ -61,31 +64,37 @@ class JobPack(Data):
 
 
 class JobNeighbour(Data):
+    """A pack that the pack under test is tested beside, with its own workflows."""
+
     pack: JobPack
     workflows: tuple[Workflow, ...] = ()
 
 
 class JobModel(Data):
+    """A model file that is mounted into the lane."""
+
     path: str
-    """Under ComfyUI's models folder."""
+    """The model's path under ComfyUI's models folder."""
     file: str
-    """Where it is mounted."""
+    """The path at which the file is mounted."""
     sha256: str | None = None
     url: str | None = None
-    """Both are known for one from the cache."""
+    """The URL that the model came from. This and `sha256` are known for a model from the cache."""
 
 
 class Limits(Data):
+    """The limits on the time, memory, processes and output of a lane."""
+
     workflow_seconds: int = 3600
     install_seconds: int = 3600
-    """For each command of the install."""
+    """The time limit for each command of the install."""
     boot_seconds: int = 600
     constructors_seconds: int = 240
     browser_seconds: float = 120
     socket_down_seconds: int = 30
     hook_seconds: int = 3600
     hold_seconds: int = 600
-    """How long a finished runner waits to be collected."""
+    """How long a finished runner waits for the host to collect its files."""
     log_lines: int = 1_000_000
     memory_bytes: int | None = None
     log_bytes: int = 256 * 2**20
@@ -98,18 +107,20 @@ class Limits(Data):
 
 
 class SidecarJob(Data):
+    """The document that tells the sidecar which browser to drive and where to listen for the runner."""
+
     port: int = 8189
     token: str
     width: int
     height: int
     patience_seconds: float
-    """For any one thing asked of the page."""
+    """The time limit for any one request to the page."""
     env: dict[str, str] = {}
     """Proxy settings, for scripts that a pack loads from elsewhere."""
     chromium: str | None = ""
-    """Its program. Empty for the image's, and None for Playwright's own."""
+    """The path of Chromium. An empty string means the image's, and None means Playwright's own."""
     cdp_port: int | None = None
-    """Of an app whose window is driven, in place of a browser."""
+    """The debugging port of an app whose window is driven instead of a browser."""
 
 
 class Attached(Data):
@@ -117,44 +128,50 @@ class Attached(Data):
 
     url: str
     app: tuple[str, ...] = ()
-    """The command of the Desktop app, which starts it. With none, it is running already."""
+    """The command of the Desktop app, which starts ComfyUI. If it is empty, ComfyUI is running already."""
     log_file: str | None = None
     python: str = ""
     scripts: tuple[str, ...] = ()
-    """Both are known of one that is running."""
+    """The scripts that the server serves. These and `python` are known only if it is running already."""
 
 
 class GoldensJob(Data):
+    """The part of a job that says which workflows are compared with goldens, and how strictly."""
+
     backend: str = "cpu"
     tolerances: dict[str, float] = {}
-    """For each workflow whose outputs are compared."""
+    """The tolerance for each workflow whose outputs are compared."""
     updating: bool = False
 
 
 class ExerciseJob(Data):
+    """The part of a job that says when and why the `exercise` level runs."""
+
     by_name: bool = False
-    """The user named the level, so it runs even where the network can't be cut."""
+    """Whether the user named the level. It then runs even where the network can't be cut."""
     when_idle: bool = False
-    """It is added if none of the pack's workflows can run."""
+    """Whether to add the level if none of the pack's workflows can run."""
     for_a_suite: bool = False
-    """The passing graphs will be kept as the pack's own workflows."""
+    """Whether the graphs that pass will be saved as the pack's own workflows."""
 
 
 class Change(Data):
-    """What was saved since a watched lane's last job."""
+    """The files that the user saved since the previous job of a lane under --watch."""
 
     reach: Literal["workflows", "scripts", "code"]
-    """How much must run again, at the least."""
+    """The least that must run again because of this change."""
     changed: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
-    """Files and folders."""
+    """The files and folders that were removed."""
     scripts: tuple[str, ...] = ()
-    """Those of both that are no workflows."""
+    """The changed and removed paths that are not workflows."""
     workflows: tuple[str, ...] | None = None
-    """The names of those to check again, unless that is all."""
+    """The names of the workflows to check again, or None to check all of them."""
 
 
 class Job(RunOptions):
+    """All that the runner needs to know in order to test a pack in one lane."""
+
     schema_version: int = Field(default=1, alias="schema")
     platform: str
     target: TargetKind = "venv"
@@ -168,10 +185,10 @@ class Job(RunOptions):
     workflow_filter: str | None = None
     cuda_workflows: tuple[str, ...] = ()
     config: TestConfig
-    """With the flags and variables merged in."""
+    """The [test] table, with the flags and environment variables merged in."""
     comfyui_commit: str | None = None
     cuda: str | None = None
-    """On a CUDA lane, its version."""
+    """The CUDA version on a CUDA lane, and None on other lanes."""
     models: tuple[JobModel, ...] = ()
     gpu_only: bool = False
     cuda_packages: tuple[str, ...] = ()
@@ -179,34 +196,38 @@ class Job(RunOptions):
     secrets: tuple[str, ...] = ()
     """The names of the secret variables among `env`."""
     secret_values: tuple[str, ...] = ()
-    """What no output may show, of all that this job holds."""
+    """The values in this job that no output may show."""
     exercise: ExerciseJob = ExerciseJob()
     goldens: GoldensJob = GoldensJob()
     image_packages: dict[str, str] = {}
     pins: dict[str, Distribution] = {}
-    """With `image_packages`, from the lock that a replay follows."""
+    """The packages of the lock that a replay follows. `image_packages` comes from the same lock."""
     listen: str = "127.0.0.1"
     port: int = 8188
     for_a_person: bool = False
-    """Somebody will use the lane once the levels have run."""
+    """Whether a person will use the lane after the levels have run."""
     under_layer: dict[str, str] | None = None
-    """If the image has a dependency layer: the packages that it had without."""
+    """If the image has a dependency layer, the packages that the image had without that layer."""
     watched: bool = False
-    """Further jobs may follow, each with a `change`."""
+    """Whether further jobs may follow in this lane, each with a `change`."""
     change: Change | None = None
     sidecar: SidecarJob | None = None
     signing_key: str = ""
-    """It signs the runner's events and the host's later messages. No file that the pack can read may hold it."""
+    """The key that signs the runner's events and the host's later messages.
+
+    No file that the pack can read may hold it.
+    """
     cache_key: str = ""
-    """It signs the download cache's manifest, and is kept from the pack too."""
+    """The key that signs the download cache's manifest. The pack must not see this key either."""
     places: Places = Places()
     limits: Limits = Limits()
     attached: Attached | None = None
 
     def without_keys(self) -> Job:
-        """Returns the job as the pack may see it."""
+        """Return a copy of the job without its keys and the sidecar's token, which the pack may see."""
         return self.model_copy(update={"sidecar": None, "signing_key": "", "cache_key": ""})
 
     @property
     def server_url(self) -> str:
+        """The URL at which the runner reaches ComfyUI."""
         return self.attached.url if self.attached else f"http://127.0.0.1:{self.port}"

@@ -1,4 +1,4 @@
-"""A lane: one stranger's machine."""
+"""Lanes, which are the clean environments that a pack is tested in: each has an OS, a backend and an install method."""
 
 from __future__ import annotations
 
@@ -17,14 +17,18 @@ System = Literal["linux", "wine", "windows"]
 
 
 class LaneImage(Data):
-    """A null `python` is the one of images/pins.yaml, and a null `torch` is the newest of its build."""
+    """What a lane's image is built from.
+
+    If `python` is None, the version in images/pins.yaml is used. If `torch` is None, the newest release of
+    `torch_build` is used.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
     torch_build: str
     system: System = "linux"
     portable: bool = False
-    """It holds a release's portable bundle, which brings its own Python, torch and ComfyUI."""
+    """Whether the image holds the portable bundle, which brings its own Python, torch and ComfyUI."""
     torch: str | None = None
     python: str | None = None
     add_packages: DebianPackages = ()
@@ -34,12 +38,12 @@ class LaneImage(Data):
 
     @property
     def engine(self) -> str:
-        """The system of the engine that can run it."""
+        """The operating system of the Docker engine that can run this image."""
         return "windows" if self.system == "windows" else "linux"
 
 
 class Way(Data):
-    """One way to run a lane, and how far that is known to work."""
+    """One command that can run a lane, with the evidence that it works."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -49,6 +53,8 @@ class Way(Data):
 
 
 class Lane(Data):
+    """A clean environment that a pack can be tested in, with its names, its image and the ways to run it."""
+
     model_config = ConfigDict(extra="forbid")
 
     id: str
@@ -64,16 +70,17 @@ class Lane(Data):
 
     @property
     def runs_on_linux(self) -> bool:
-        """In a container of a Linux engine or cluster."""
+        """Whether the lane can run in a container of a Linux engine or cluster."""
         return self.image is not None and self.image.engine == "linux"
 
     @property
     def names(self) -> set[str]:
+        """The lane's id, key and aliases, each in its normal form."""
         return set(map(plain_name, (self.id, self.key, *self.aliases)))
 
 
 def lane_named(spelling: str, lanes: Sequence[Lane]) -> Lane:
-    """Ids, keys and aliases all work, with `-` or `_`, and with `gpu` for `cuda`."""
+    """Return the lane that has this id, key or alias. `-` and `_` are the same, and so are `gpu` and `cuda`."""
     for lane in lanes:
         if plain_name(spelling) in lane.names:
             return lane
@@ -81,4 +88,5 @@ def lane_named(spelling: str, lanes: Sequence[Lane]) -> Lane:
 
 
 def plain_name(name: str) -> str:
+    """Return a lane's name in its normal form: in lower case, with hyphens, and with `cuda` instead of `gpu`."""
     return name.strip().lower().replace("_", "-").replace("+", "-").replace("-gpu", "-cuda")

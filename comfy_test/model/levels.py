@@ -1,4 +1,4 @@
-"""The levels, and what each needs from the others."""
+"""The table of levels, which gives their order and what each level needs from the others."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from comfy_test.errors import unknown_name
 
 @dataclass(frozen=True)
 class Level:
+    """One stage of checks, with what it needs from earlier levels and what it provides to later ones."""
+
     name: str
     title: str
     """What the level does, as the report's chart of time calls it."""
@@ -18,16 +20,17 @@ class Level:
     provides: frozenset[str] = frozenset()
     on_workflows: bool = False
     on_nodes: bool = False
-    """It runs graphs of its own making."""
+    """Whether the level runs graphs that it generates itself."""
     needs_probe: bool = False
-    """It can't run in a ComfyUI that comfy-test did not start."""
+    """Whether the level needs the probe. It then can't run in a ComfyUI that comfy-test did not start."""
     spoils_lane: bool = False
-    """It may leave anything in the lane, so the lane is not used again."""
+    """Whether the level may change anything in the lane, so that the lane must not be used again."""
     in_all: bool = True
-    """`all` takes it. The other levels run only if the config gives them something to work on."""
+    """Whether `all` includes the level. The other levels run only if the config gives them something to do."""
 
     @property
     def needs_browser(self) -> bool:
+        """Whether the level needs the sidecar's browser."""
         return self.on_workflows or self.on_nodes
 
 
@@ -65,6 +68,7 @@ DEFAULT_LEVELS = tuple(name for name, level in LEVELS.items() if level.default)
 
 
 def level_named(spelling: str) -> str:
+    """Return a level's name in its normal form. Raise ConfigError if there is no such level."""
     name = spelling.strip().lower().replace("-", "_")
     if name not in LEVELS:
         raise unknown_name("level", spelling.strip(), LEVELS)
@@ -72,11 +76,12 @@ def level_named(spelling: str) -> str:
 
 
 def provider_of(need: str) -> str:
+    """Return the name of the level that provides `need`, such as `install` for `env`."""
     return next(name for name, level in LEVELS.items() if need in level.provides)
 
 
 def with_needs(selected: Iterable[str]) -> tuple[str, ...]:
-    """The selected levels and all that they need, in running order."""
+    """Return the selected levels and all the levels that they need, in running order."""
     chosen = set(selected)
     for name in reversed(LEVELS):  # A level needs only earlier ones.
         if name in chosen:
@@ -85,7 +90,10 @@ def with_needs(selected: Iterable[str]) -> tuple[str, ...]:
 
 
 def up_to(selected: Iterable[str], last: str) -> tuple[str, ...]:
-    """What `--level` does: adds `last`, and drops later levels and, if it runs workflows, the others that do."""
+    """Return the levels that `--level` selects: `last`, the selected levels before it, and what those need.
+
+    If `last` runs on workflows, the other levels that run on workflows are dropped too.
+    """
     earlier = list(LEVELS)[: list(LEVELS).index(last)]
     kept = (name for name in selected if name in earlier)
     return with_needs([last, *(name for name in kept if not (LEVELS[name].on_workflows and LEVELS[last].on_workflows))])

@@ -1,4 +1,4 @@
-"""lock.json: all that decided a run. What the run didn't get as far as is null or empty."""
+"""The format of lock.json, which records the inputs of a run. What the run did not reach is null or empty."""
 
 from __future__ import annotations
 
@@ -18,26 +18,30 @@ Commit = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?
 
 
 class LockedPack(Data):
+    """The exact source of a pack that was installed in the lane."""
+
     name: Annotated[str, StringConstraints(pattern=r"^[^/\\]*[^/\\.][^/\\]*$")]
     origin: str | None = None
     commit: Commit | None = None
     branch: str | None = None
     dirty: bool = False
     content_hash: str
-    """Of the names and contents of the files that went into the lane."""
+    """The hash of the names and contents of the files that went into the lane."""
 
 
 class LockedImage(Data):
+    """The exact image that a container of the run was started from."""
+
     tag: str
     id: str
     digests: tuple[str, ...] = ()
-    """`repository@sha256:...`, for each registry that the engine knows to have it."""
+    """The image as `repository@sha256:...`, for each registry that the engine knows to have it."""
     recipe: str
-    """A hash of the tool's own part: its Dockerfiles and what they install for the runner or the sidecar."""
+    """The hash of comfy-test's Dockerfiles and of what they install for the runner or the sidecar."""
 
 
 class ImageInputs(Data):
-    """With ComfyUI, what rebuilds the images. A source that is null was the default."""
+    """All that is needed to rebuild the images, apart from ComfyUI. A source that is null was the default."""
 
     architecture: str
     python: str
@@ -56,25 +60,29 @@ class ImageInputs(Data):
 
 
 class LockedComfyUI(Data):
+    """The exact ComfyUI that the run used."""
+
     source: str
     commit: Commit | None = None
     content_hash: str | None = None
-    """Of a plain folder, which has no commit."""
+    """The hash of the files, if ComfyUI came from a plain folder that has no commit."""
     date: str | None = None
     version: str | None = None
     frontend_version: str | None = None
     stand_in: bool = False
-    """The branch that was asked for could not be looked up, and this earlier commit took its place."""
+    """Whether this is an earlier commit, used because the requested branch could not be looked up."""
 
 
 class LockedImages(Data):
+    """The images of the lane and the sidecar, with the inputs that they were built from."""
+
     lane: LockedImage
     sidecar: LockedImage | None = None
     inputs: ImageInputs
 
 
 class DirectSource(Data):
-    """Where a distribution came from that no index supplied."""
+    """The URL of a distribution that did not come from a package index."""
 
     url: str
     commit: str | None = None
@@ -84,14 +92,16 @@ class DirectSource(Data):
 
 
 class Distribution(Data):
+    """An installed Python package, with its version and where it came from."""
+
     version: str
     source: Literal["package-index", "torch-index", "local-wheel", "direct"] = "package-index"
-    """`package-index` stands for the extra indexes too: installers don't record which one answered."""
+    """Where it came from. `package-index` includes extra indexes, as installers don't record which one."""
     direct: DirectSource | None = None
 
 
 class Settings(RunOptions):
-    """The config in force, with what flags and variables added."""
+    """The settings that the run used: the config, with what flags and environment variables added."""
 
     lane: str
     levels: tuple[str, ...]
@@ -103,41 +113,45 @@ class Settings(RunOptions):
     timeout: Annotated[int, Field(gt=0)] = 3600
     browser_seconds: Annotated[float, Field(gt=0)] = 120
     memory_bytes: Annotated[int, Field(gt=0)] | None = None
-    """Null unless it was set."""
+    """The lane's memory limit, or null if the user did not set one."""
     strict: bool = False
     update_goldens: bool = False
     python: str | None = None
     python_drawn_from: tuple[str, ...] = ()
     limits: dict[str, Annotated[int, Field(gt=0, lt=2**63)]] = {}
-    """Those that --limit changed."""
+    """The limits that --limit changed."""
     config_env: dict[str, str] = {}
     env: dict[str, str] = {}
-    """From --env. A published lock has only the names."""
+    """The variables from --env. A published lock has only their names."""
     secrets: tuple[str, ...] = ()
-    """Names alone."""
+    """The names of the secret variables, without their values."""
     exercise_when_idle: bool = False
     neighbours: tuple[FolderName, ...] = ()
-    """Which of the lock's `peers` are those."""
+    """The names of those entries in the lock's `peers` that are neighbours."""
     config: Json = {}
-    """[test], merged."""
+    """The [test] table, with the flags and environment variables merged in."""
     config_text: str | None = None
-    """The file that --config named."""
+    """The content of the file that --config named."""
     workflows: dict[str, str] = {}
-    """The hash of each one's graph."""
+    """The hash of each workflow's graph, by the workflow's name."""
 
 
 class Gpu(Data):
+    """The GPU that the run used, and the version of its driver."""
+
     name: str
     driver: str | None = None
 
 
 class Lock(Data):
+    """The recorded inputs of one lane's run, which `rerun` repeats."""
+
     schema_version: int = Field(default=1, alias="schema")
     tool_version: str
     run_id: str
     timestamp: str
     lane: str
-    """The folder's name, which may hold a variant."""
+    """The name of the lane's folder, which may include a variant."""
     verdict: Literal["passed", "failed", "broken"]
     pack: LockedPack | None = None
     peers: dict[FolderName, LockedPack] = {}
@@ -146,15 +160,15 @@ class Lock(Data):
     comfyui: LockedComfyUI | None = None
     python: str | None = None
     image_packages: dict[str, str] = {}
-    """Before the pack."""
+    """The packages that were installed before the pack was."""
     packages: dict[str, Distribution] = {}
-    """At the end of the run."""
+    """The packages that were installed at the end of the run."""
     seeds: dict[str, dict[str, int]] = {}
     """For each workflow that ran, its seed widgets as `node id.input`. The generators' seed is in `settings`."""
     models: dict[str, str] = {}
-    """The SHA-256 of each, by its path under models/."""
+    """The SHA-256 of each model, by its path under models/."""
     hardware: dict[str, str] = {}
     gpu: Gpu | None = None
     nodes: dict[str, Signature] = {}
     outputs: dict[str, dict[str, str]] = {}
-    """For each workflow, the hash of each thing that it showed, by `node id-position`."""
+    """For each workflow, the hash of each of its outputs, by `node id-position`."""

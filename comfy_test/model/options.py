@@ -1,4 +1,4 @@
-"""The options that bear on a verdict and that a replay repeats. Each is declared here alone."""
+"""The options that affect a verdict and that a replay repeats. This is the only place that declares them."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from pydantic import Field
 from comfy_test.model.base import Data
 
 LARGEST_SEED = 2**32 - 1
-"""NumPy takes no larger seed."""
+"""The largest seed that NumPy accepts."""
 
 
 class RunOptions(Data):
     """The options that go unchanged from the command line into the job, the lock, a replay and a resumed sweep.
 
-    A lock may be a stranger's, so nothing here may name a mount, a secret or a limit of the host's.
+    A lock may come from someone else, so no field here may name a mount, a secret or a limit of the host.
     """
 
     seed: Annotated[int, Field(ge=0, le=LARGEST_SEED)] = 0
@@ -23,7 +23,7 @@ class RunOptions(Data):
     novram: bool = False
     vram_debug: bool = False
     offline: bool = False
-    """The network is cut once the pack is installed, and stays cut."""
+    """Whether to cut the network after the pack is installed, for the rest of the run."""
 
     @property
     def options(self) -> RunOptions:

@@ -1,4 +1,4 @@
-"""results.json."""
+"""The format of results.json, which holds the verdict, the findings and the measurements of one lane."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ LevelStatus = Literal["passed", "failed", "skipped", "broken"]
 
 
 class LevelResult(Data):
+    """The status and the duration of one level."""
+
     name: str
     status: LevelStatus
     seconds: float = 0
@@ -22,12 +24,14 @@ class LevelResult(Data):
 
 
 class Usage(Data):
+    """The peak and the average use of one resource during a workflow."""
+
     peak: float
     avg: float
 
 
 class NodeVram(Data):
-    """A node's peaks."""
+    """The peak VRAM of one node, as NVML and torch measured it."""
 
     node_id: str
     node: str
@@ -36,9 +40,11 @@ class NodeVram(Data):
 
 
 class Resources(Data):
+    """The RAM, CPU and VRAM that the server used during one workflow."""
+
     ram: Usage
     cpu: Usage
-    """In cores."""
+    """The CPU use, in cores."""
     total_ram_gb: float
     samples: int
     vram: Usage | None = None
@@ -51,18 +57,22 @@ class Resources(Data):
 
 
 class Output(Data):
+    """One file or text that an output node of a workflow showed."""
+
     name: str
-    """`node id-position`."""
+    """The output's name, as `node id-position`."""
     node: str
     file: str | None = None
-    """From the lane's folder."""
+    """The file's path, relative to the lane's folder."""
     text: str | None = None
     sha256: str
 
 
 class GoldenResult(Data):
+    """The result of comparing one output with its golden."""
+
     name: str
-    """As the output's."""
+    """The name of the output, as in `Output.name`."""
     node: str
     verdict: GoldenVerdict
     amount: float | None = None
@@ -70,6 +80,8 @@ class GoldenResult(Data):
 
 
 class WorkflowResult(Data):
+    """The status, the duration, the resource use and the outputs of one workflow."""
+
     name: str
     status: WorkflowStatus
     duration_seconds: float = 0
@@ -86,6 +98,8 @@ class WorkflowResult(Data):
 
 
 class Summary(Data):
+    """The numbers of workflows that passed, failed and were skipped."""
+
     total: int
     passed: int
     failed: int
@@ -93,7 +107,7 @@ class Summary(Data):
 
 
 class Nodes(Data):
-    """The pack's own node types."""
+    """The node types that the pack registered, and those of them that ran."""
 
     registered: tuple[str, ...] = ()
     ran: tuple[str, ...] = ()
@@ -103,20 +117,22 @@ class Nodes(Data):
 
 
 class PackageChange(Data):
+    """A package that installing the pack added, changed or removed, with its version before and after."""
+
     name: str
     before: str | None
     after: str | None
 
 
 class Provenance(Data):
-    """What was really installed and run. What the run didn't get as far as is null."""
+    """The versions and images that the run really used. What the run did not reach is null."""
 
     comfy_test_version: str
     python_version: str | None = None
     torch_version: str | None = None
     torch_triple: dict[str, str | None] | None = None
     install_mode: str = "fresh"
-    """Or `layer` with a dependency layer, or `watch` in a lane that --watch kept from an earlier run."""
+    """`fresh`; `layer` with a dependency layer; or `watch` in a lane that --watch reused."""
     dependency_layer: str | None = None
     install_as: str
     levels: tuple[str, ...]
@@ -135,6 +151,8 @@ class Provenance(Data):
 
 
 class Replay(Data):
+    """The earlier run that this run repeats, and what could not be reproduced of it."""
+
     of: str
     """The id of the run that this one repeats."""
     was: str
@@ -143,6 +161,8 @@ class Replay(Data):
 
 
 class TestResult(Data):
+    """The result of testing a pack in one lane, which is the content of results.json."""
+
     __test__ = False
 
     schema_version: int = Field(default=1, alias="schema")

@@ -1,4 +1,4 @@
-"""What users' saved workflows rely on in a node."""
+"""Node signatures, which are the parts of a node's definition that users' saved workflows rely on."""
 
 from __future__ import annotations
 
@@ -12,28 +12,32 @@ _MOST_CHOICES = 200
 
 
 class NodeInput(Data):
+    """One input of a node, with its type and the values that it accepts."""
+
     name: str
     type: str
     required: bool
     widget: bool
-    """Its value is saved by position, among the node's other widgets."""
+    """Whether the input is a widget, whose value is saved by its position among the node's widgets."""
     control: bool = False
-    """The frontend adds a second widget after it, as it does for a seed."""
+    """Whether the frontend adds a second widget after this one, as it does for a seed."""
     choices: tuple[str, ...] | None = None
-    """None if it is no list, or a list of files or too long to keep."""
+    """The choices of a list. None if the input is not a list, lists files, or has too many choices."""
     min: float | None = None
     max: float | None = None
 
 
 class Signature(Data):
+    """The inputs and outputs of a node, in the order that saved workflows rely on."""
+
     inputs: tuple[NodeInput, ...] = ()
     outputs: tuple[str, ...] = ()
-    """Their types."""
+    """The type of each output."""
     output_names: tuple[str, ...] = ()
 
 
 def signature_of(definition: Json) -> Signature:
-    """From a node's entry in /object_info, which holds whatever the pack put there."""
+    """Return the signature in a node's /object_info entry. The entry may hold anything that the pack put there."""
     groups = _table(definition.get("input"))
     inputs = (
         _input(name, spec, group == "required")

@@ -17,12 +17,13 @@ _D = TypeVar("_D", bound=Data)
 
 
 def refuse_later(what: str, version: int, known: int) -> None:
+    """Raise ConfigError if a document's format `version` is newer than the newest that this release reads."""
     if version > known:
         raise ConfigError(f"{what} has format {version}, and this comfy-test reads up to {known}. Update comfy-test.")
 
 
 def read_stored(kind: type[_D], content: bytes, what: str) -> _D:
-    """`what` names the file in messages."""
+    """Parse a stored JSON document as `kind`, or raise ConfigError. `what` names the file in the error."""
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -40,7 +41,7 @@ def read_stored(kind: type[_D], content: bytes, what: str) -> _D:
 
 @contextmanager
 def replacing(file: Path) -> Iterator[Path]:
-    """Yields a path to write to, which is renamed to `file` if the block succeeds and is removed if it fails."""
+    """Yield a path to write to, which is renamed to `file` if the block succeeds and is removed if it fails."""
     draft = file.with_name(f".{file.name}.part")
     draft.unlink(missing_ok=True)  # A killed process may have left one, and a link must not be written through.
     try:

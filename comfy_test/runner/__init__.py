@@ -1,1 +1,1 @@
-"""The program in the lane: installs the pack, boots ComfyUI and climbs the ladder of levels."""
+"""The runner, which works inside a lane: it installs the pack, boots ComfyUI and runs the levels."""

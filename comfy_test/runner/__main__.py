@@ -1,4 +1,4 @@
-"""Usage: python -m comfy_test.runner JOB_FILE"""
+"""Starts the runner, as `python -m comfy_test.runner JOB_FILE`."""
 
 import sys
 from pathlib import Path
@@ -16,6 +16,7 @@ from comfy_test.runner.targets.download_cache import tidy_download_cache
 
 
 def main(job_file: Path) -> None:
+    """Read the job and delete its file, run the levels, and then wait for the host to collect the results."""
     protect_runner()
     job = Job.model_validate_json(job_file.read_bytes())
     job_file.unlink()

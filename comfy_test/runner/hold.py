@@ -1,4 +1,4 @@
-"""The runner's last phase. The host collects the files and removes the lane; or it has gone, and this ends it."""
+"""The runner's last phase, in which it waits for the host to collect the files and remove the lane."""
 
 from __future__ import annotations
 
@@ -17,6 +17,10 @@ from comfy_test.runner.watch import next_round
 
 
 def hold(session: Session, runtime: Runtime) -> None:
+    """Emit the last event and wait to be collected, or under --watch run further jobs.
+
+    The wait has a time limit, so the lane ends by itself if the host has gone.
+    """
     job = session.job
     if job.watched:
         _go_round(session, runtime)

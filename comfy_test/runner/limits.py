@@ -1,7 +1,4 @@
-"""Ends a lane that writes more than its limit. Most of Docker's storage drivers have no quota to do that.
-
-Says when the lane's limit on processes was met. What then fails only says `Resource temporarily unavailable`.
-"""
+"""Enforces the lane's disk limit, and reports when the lane reaches its limit on processes."""
 
 from __future__ import annotations
 
@@ -24,13 +21,20 @@ _GROUPS = (Path("/sys/fs/cgroup"), Path("/sys/fs/cgroup/pids"))
 
 
 def limit_disk(session: Session) -> None:
-    """Only a lane in a container has limits, and only there are all of these folders the lane's own."""
+    """Start a thread that ends the lane if it writes more than its limit.
+
+    Most of Docker's storage drivers have no quota to do that. Only a lane in a container has limits, and only there do
+    all the writable folders belong to the lane.
+    """
     if sys.platform == "linux" and session.job.limits.memory_bytes:
         threading.Thread(target=_watch, args=(session, time.time()), daemon=True).start()
 
 
 def _watch(session: Session, since: float) -> None:
-    """Counting the files is slow, so it waits until the disks, which others share, have lost that much room."""
+    """Wait until the lane has written too much, and then report that and exit.
+
+    Counting the files is slow, so they are counted only after the disks, which others share, have lost that much space.
+    """
     most = session.job.limits.disk_bytes
     folders = ["/outbox", *filter(None, [session.job.places.download_cache])]
     disks = {Path(folder).stat().st_dev: folder for folder in folders}.values()
@@ -42,7 +46,7 @@ def _watch(session: Session, since: float) -> None:
     try:
         message = f"The lane wrote over {most / 2**30:.3g} GiB to its disk during {session.level}, and was ended."
         hint = (
-            "Write less, or declare large models so that they are mounted. If it needs that much, raise --limit disk."
+            "Write less, or declare large models so that they are mounted. If the pack needs more, raise --limit disk."
         )
         session.report(finding("error", "disk-limit", message, hint))
         tidy_download_cache(session.job, session.target)
@@ -61,13 +65,17 @@ def _files() -> Iterator[os.stat_result]:
         for name in (*folders, *names):
             with suppress(OSError):
                 yield Path(parent, name).lstat()
-    for descriptors in Path("/proc").glob("[0-9]*/fd"):  # A deleted file takes room for as long as it is open.
+    for descriptors in Path("/proc").glob("[0-9]*/fd"):  # A deleted file takes space for as long as it is open.
         with suppress(OSError):
             yield from (file for file in map(Path.stat, descriptors.iterdir()) if not file.st_nlink)
 
 
 @contextmanager
 def minding_processes(session: Session) -> Iterator[None]:
+    """Report an error if the lane reaches its limit on processes during the block.
+
+    The code that fails at that limit says only `Resource temporarily unavailable`.
+    """
     group = next((group for group in _GROUPS if (group / "pids.events").exists()), None)
     refusals = group and (group / "pids.events").read_bytes()
     try:
@@ -77,5 +85,5 @@ def minding_processes(session: Session) -> Iterator[None]:
             most = (group / "pids.max").read_text("ascii").strip()
             limit = f"limit of {most}" if most.isdecimal() else "limit on"
             message = f"The lane met its {limit} processes and threads during {session.level}."
-            hint = "End those that the pack starts. If it needs so many, raise --limit processes."
+            hint = "End the processes and threads that the pack starts. If it needs so many, raise --limit processes."
             session.report(finding("error", "too-many-processes", message, hint))

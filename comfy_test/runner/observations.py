@@ -1,4 +1,4 @@
-"""What the probe has seen, typed. The probe itself can't import pydantic, so it writes these as plain JSON."""
+"""The types of the probe's observations. The probe can't import pydantic, so it writes them as plain JSON."""
 
 from __future__ import annotations
 
@@ -18,11 +18,15 @@ _FRAME = re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d+),? in (?P<name>\
 
 
 class Place(Data):
+    """A file and a line in the lane, either of which may be unknown."""
+
     file: LocalPath | None = None
     line: int | None = None
 
 
 class Frame(Data):
+    """One frame of a Python stack."""
+
     file: LocalPath
     line: int
     name: str
@@ -32,16 +36,18 @@ class Frame(Data):
 
 
 def frames_in(text: str) -> tuple[Frame, ...]:
-    """From a traceback or from faulthandler's dump, in the order they are written."""
+    """Parse the frames of a traceback or a faulthandler dump in their written order, without the probe's own."""
     frames = (Frame.model_validate(match.groupdict()) for match in _FRAME.finditer(text))
     return tuple(frame for frame in frames if "/runner/probe/" not in frame.file and not frame.file.startswith("<"))
 
 
 class Raised(Data):
+    """An exception, with its stack and the exception that led to it."""
+
     type: str
     message: str
     frames: tuple[Frame, ...] = ()
-    """Outermost first."""
+    """The frames of the stack, with the outermost first."""
     cause: Raised | None = None
 
     def __str__(self) -> str:
@@ -50,23 +56,28 @@ class Raised(Data):
 
     @property
     def trace(self) -> str:
+        """The stack and the message as text, after those of the exceptions that led to this one."""
         earlier = f"{self.cause.trace}\nwhich led to\n" if self.cause else ""
         return earlier + "\n".join([*map(str, self.frames), f"{self.type}: {self.message.strip()}"])
 
 
 def raised_in(error: Json) -> Raised:
-    """From the server's `execution_error` message."""
+    """Return the exception that an `execution_error` message of the server describes."""
     kind = str(error.get("exception_type")).rpartition(".")[2]
     frames = frames_in("".join(error.get("traceback") or ()))
     return Raised(type=kind, message=str(error.get("exception_message")), frames=frames)
 
 
 class NodeClass(Place):
+    """A node's class, with the place where it is defined."""
+
     class_name: str
     listed_as: str | None = None
 
 
 class Clash(Data):
+    """A node id that a pack offered although it was already registered, and whether that pack's node won."""
+
     node: str
     other: str | None
     """The pack that had the id first, or None for ComfyUI itself."""
@@ -74,16 +85,22 @@ class Clash(Data):
 
 
 class Patch(Place):
+    """A function or class of ComfyUI that a pack replaced. `refuses` says why the original's calls would fail."""
+
     target: str
     refuses: str | None = None
 
 
 class PackLoading(Data):
+    """The observation that ComfyUI has started to import a pack."""
+
     kind: Literal["pack_loading"]
     folder: str
 
 
 class PackLoaded(Data):
+    """The observation that ComfyUI has finished importing a pack, with all that the import changed."""
+
     kind: Literal["pack_loaded"]
     folder: str
     ok: bool
@@ -94,7 +111,7 @@ class PackLoaded(Data):
     entrypoint_ignored: bool
     unregistered: tuple[NodeClass, ...]
     web: dict[str, LocalPath]
-    """Folders of scripts, by their name in a URL."""
+    """The pack's folders of scripts, by their name in a URL."""
     routes: int
     patches: tuple[Patch, ...]
     sys_path: tuple[LocalPath, ...]
@@ -103,7 +120,7 @@ class PackLoaded(Data):
 
 
 class CoreChanged(Data):
-    """Once that pack has loaded, a node of ComfyUI's gives another output than before, or raises."""
+    """The observation that a core node raises or gives another output since a pack was loaded."""
 
     kind: Literal["core_changed"]
     folder: str
@@ -112,23 +129,31 @@ class CoreChanged(Data):
 
 
 class SideEffect(Place):
+    """The observation that a pack ran pip or used the network while ComfyUI started."""
+
     kind: Literal["side_effect"]
     effect: Literal["pip", "network"]
     what: str
 
 
 class Examining(Data):
+    """The observation that the probe is about to examine a node, which is to blame if a crash follows."""
+
     kind: Literal["examining"]
     node: str
 
 
 class NodeRaised(Data):
+    """The observation that a node's constructor or definition raised while the probe examined it."""
+
     kind: Literal["node_raised"]
     node: str
     error: Raised
 
 
 class NodeFault(Place):
+    """The observation that a node's definition can't work. `text` follows the node's name in a sentence."""
+
     kind: Literal["node_fault"]
     node: str
     code: Literal[
@@ -143,27 +168,35 @@ class NodeFault(Place):
 
 
 class NodeStarted(Data):
+    """The observation that ComfyUI has called a node."""
+
     kind: Literal["node_started"]
     node_id: str
     node: str
     clock: float
-    """The runner's time.monotonic()."""
+    """The time of the call, on the runner's time.monotonic() clock."""
 
 
 class NodeEnded(Data):
+    """The observation that a node has finished running."""
+
     kind: Literal["node_ended"]
     node_id: str
     clock: float
     torch_peak: int | None = None
-    """Bytes of VRAM."""
+    """The node's peak VRAM in bytes, as torch counts it."""
 
 
 class VramHeld(Data):
+    """The probe's answer that says how many bytes of VRAM torch still holds."""
+
     kind: Literal["vram_held"]
     size: int | None
 
 
 class OutputFault(Place):
+    """The observation that a node returned something other than it declares, or changed its input."""
+
     kind: Literal["output_fault"]
     node_id: str
     node: str
@@ -177,25 +210,25 @@ class OutputFault(Place):
 
 
 class NodeTraced(Place):
-    """Digests, to compare with those of another run."""
+    """Digests of a node's inputs and outputs in one run, to compare with those of another run."""
 
     kind: Literal["node_traced"] = "node_traced"
     node_id: str
     node: str
     inputs: str
     widgets: str
-    """Of the inputs that are not links."""
+    """The digest of the inputs that are not links."""
     outputs: str
     unseen_from: tuple[str, ...] = ()
-    """The nodes that hand it something that no digest covers."""
+    """The ids of the nodes that give this node a value that no digest covers, such as a model."""
     seed: str | None = None
-    """The name of its seed input."""
+    """The name of the node's seed input, if it has one."""
     is_changed: str = ""
     always_changed: bool = False
 
 
 class Grown(Data):
-    """A global or a class attribute of a pack, with the bytes that it holds now and held a run ago."""
+    """A global or a class attribute of a pack, with the bytes that it holds now and that it held one run earlier."""
 
     file: LocalPath
     name: str
@@ -205,11 +238,15 @@ class Grown(Data):
 
 
 class Settled(Data):
+    """The probe's answer after it has freed unused memory, with the packs' variables that grew."""
+
     kind: Literal["settled"]
     grown: tuple[Grown, ...]
 
 
 class WorkerDied(Data):
+    """The observation that an exception such as SystemExit ended ComfyUI's worker thread during a node."""
+
     kind: Literal["worker_died"]
     node_id: str
     node: str
@@ -217,10 +254,14 @@ class WorkerDied(Data):
 
 
 class Signal(Data):
+    """The observation that the probe has answered a request, or that ComfyUI has cleared its cache."""
+
     kind: Literal["answered", "cache_cleared"]
 
 
 class ProbeFault(Data):
+    """The observation that the probe's own code raised an exception."""
+
     kind: Literal["probe_fault"]
     trace: str
 
@@ -246,7 +287,7 @@ Observation = (
 
 
 class Observations:
-    """Reads the probe's file as it grows."""
+    """A reader of the probe's file, which keeps growing while ComfyUI runs."""
 
     def __init__(self, file: Path) -> None:
         self._file = file
@@ -255,6 +296,7 @@ class Observations:
         self._seen: list[Observation] = []
 
     def since(self, mark: int = 0) -> list[Observation]:
+        """Return the observations from position `mark` on, including any that were just written."""
         with self._file.open("rb") as growing:
             growing.seek(self._offset)
             for line in growing:
@@ -264,5 +306,6 @@ class Observations:
         return self._seen[mark:]
 
     def mark(self) -> int:
+        """Return the number of observations so far, to pass to `since` later."""
         self.since(len(self._seen))
         return len(self._seen)

@@ -1,4 +1,4 @@
-"""Runs the job's levels in order. A failure doesn't stop the climb; only a missing need does."""
+"""Runs the job's levels in order. A level runs even after a failure, unless something that it needs is missing."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ from comfy_test.runner.workflows.prepare import Preparer, UnvalidatedPreparer
 
 
 def run_levels(session: Session, runtime: Runtime) -> None:
+    """Run each level of the job, and emit its start, its end and any change to the installed packages."""
     attached = session.job.attached
     context = LevelContext(session, runtime, (UnvalidatedPreparer if attached else Preparer)(session, runtime))
     no_gpu = None
@@ -35,7 +36,7 @@ def run_levels(session: Session, runtime: Runtime) -> None:
         restore_packages(session)
         session.image_packages = session.job.under_layer or session.target.packages()
         no_gpu = _take_gpu(session)
-    # The first is the lock's word for the image, to which a replay returns.
+    # The lock takes the image's packages from this first event, and a replay restores them.
     told = _tell_environment(session, session.image_packages)
     if no_gpu:
         first, *rest = session.job.levels
@@ -52,14 +53,16 @@ def run_levels(session: Session, runtime: Runtime) -> None:
             session.events.emit(LevelStarted(level=name))
             session.events.emit(ended := _run(name, context))
             outcomes.add(ended.outcome)
-            packages = told.packages if name == "neighbours" else session.target.packages()  # Then not the pack's.
+            # After `neighbours`, the installed packages are no longer those of the pack.
+            packages = told.packages if name == "neighbours" else session.target.packages()
             if name == "install" or packages != told.packages:  # A pack may run pip at any time.
                 told = _tell_environment(session, packages)
 
 
 def _take_gpu(session: Session) -> str | None:
-    """Why a CUDA lane can't go on, if it can't."""
-    if session.job.cuda and session.job.target != "attached":  # The host has asked that one for its device.
+    """On a CUDA lane, check the GPU and store it in the session. Return the reason if it does not work."""
+    # The host has already checked the device of an attached server.
+    if session.job.cuda and session.job.target != "attached":
         try:
             session.gpu = prove_device(session.job.cuda, session.target, session.events)
         except BrokenError as error:
@@ -90,7 +93,7 @@ def _processor() -> str:
 
 
 def _levels(session: Session, outcomes_so_far: set[str]) -> Iterator[str]:
-    """Whether `exercise` is added is known only once the workflows have had their turn."""
+    """Yield the levels to run. Whether to add `exercise` is known only after the workflows have been tried."""
     job = session.job
     may_add = job.exercise.when_idle and not job.watched
     for name in _in_order(with_needs([*job.levels, "exercise"]) if may_add else job.levels):
@@ -100,7 +103,7 @@ def _levels(session: Session, outcomes_so_far: set[str]) -> Iterator[str]:
 
 
 def _in_order(levels: tuple[str, ...]) -> list[str]:
-    """Coverage waits for the server's list of nodes, if there is going to be one."""
+    """Return the levels in running order, with `coverage` after `registration` to use the server's list of nodes."""
     order = list(levels)
     if "coverage" in order and "registration" in order:
         order.remove("coverage")
@@ -119,8 +122,8 @@ def _run(name: str, context: LevelContext) -> LevelEnded:
     try:
         if reason := session.job.skipped_levels.get(name):
             raise Skipped(reason)
-        for need in LEVELS[name].needs - session.provided:
-            raise Skipped(f"needs {provider_of(need)}, which did not succeed")
+        if missing := LEVELS[name].needs - session.provided:
+            raise Skipped(f"needs {provider_of(min(missing))}, which did not succeed")
         try:
             with minding_processes(session):
                 _module_of(name).run(context)
@@ -132,7 +135,7 @@ def _run(name: str, context: LevelContext) -> LevelEnded:
         return LevelEnded(level=name, outcome="skipped", reason=str(skipped))
     except BrokenError as error:
         return LevelEnded(level=name, outcome="broken", reason=str(error))
-    except Exception as error:  # noqa: BLE001 - the process boundary: a fault of ours is a broken run.
+    except Exception as error:  # noqa: BLE001 - a bug in comfy-test makes the run broken.
         session.events.log(traceback.format_exc())
         return LevelEnded(level=name, outcome="broken", reason=f"comfy-test itself failed: {error!r}. See session.log.")
     return LevelEnded(level=name)

@@ -1,4 +1,4 @@
-"""Under --watch: takes in the files that were saved, and makes the lane ready to run what they can affect."""
+"""Under --watch, applies the files that the user saved and prepares the lane to run what they can affect."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ _OF_THE_SOURCE = ("syntax", "hazards", "javascript")
 
 
 def next_round(session: Session, runtime: Runtime, number: int) -> bool:
-    """False if none came. The session then has the round's job."""
+    """Wait for the host's next job, apply its changes, and give it to the session. Return False if none came."""
     inbox = Path(session.job.places.rounds, str(number))
-    start = inbox / "start"  # The last file that the host sends.
+    start = inbox / "start"  # The host sends this file last.
     if not wait_until(start.exists, session.job.limits.hold_seconds):
         return False
     if (text := verified(f"{session.job.signing_key}/round/{number}", (inbox / "job.json").read_bytes())) is None:
@@ -50,7 +50,10 @@ def next_round(session: Session, runtime: Runtime, number: int) -> bool:
 
 
 def _only_served(session: Session, runtime: Runtime, change: Change) -> bool:
-    """Whether ComfyUI reads each from its place at every request. Others, the pack may copy when it is imported."""
+    """Return whether all changed scripts are in a web folder, which ComfyUI reads again at every request.
+
+    The pack may copy any other file when it is imported, so a change to one needs a restart.
+    """
     folders = [Path(folder) for folder in runtime.pack.web.values()]
     files = (session.installed / name for name in (*change.changed, *change.removed) if name in change.scripts)
     return all(any(file.is_relative_to(folder) for folder in folders) for file in files)

@@ -1,4 +1,4 @@
-"""The program beside the lane: drives the real frontend in Chromium and records it."""
+"""The sidecar, which runs beside a lane, drives ComfyUI's real frontend in Chromium and records it."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Usage: python -m comfy_test.sidecar JOB_FILE"""
+"""Starts the sidecar, as `python -m comfy_test.sidecar JOB_FILE`."""
 
 import asyncio
 import sys

@@ -1,4 +1,4 @@
-"""Drives the real frontend in one page."""
+"""Drives ComfyUI's real frontend in one page of the browser."""
 
 from __future__ import annotations
 
@@ -31,10 +31,12 @@ _T = TypeVar("_T")
 
 
 class PageFaultError(Exception):
-    """The page hung, crashed or threw, while the browser itself is sound."""
+    """Raised when the page hung, crashed or threw, while the browser itself still works."""
 
 
 class Driver:
+    """Carries out the runner's requests in one page of a browser."""
+
     def __init__(self, browser: Browser, job: SidecarJob) -> None:
         self._browser = browser
         self._begin(job)
@@ -51,9 +53,10 @@ class Driver:
         self._recorder: Recorder
         self._detour: Detour
         self._last_frame: bytes | None = None
-        """Of a recording that has just been cut. It is the photograph too."""
+        """The last frame of a recording that has just stopped. It also serves as the next screenshot."""
 
     async def preload(self, asked: api.Preload) -> api.Nothing:
+        """Start to load the frontend in a new page while ComfyUI is still booting."""
         await self._new_page(asked.url)
         self._detour = Detour(self._devtools, asked)
         await self._detour.begin()
@@ -61,10 +64,12 @@ class Driver:
         return api.Nothing()
 
     async def connect(self) -> api.Nothing:
+        """Let the preloaded page send its waiting requests to ComfyUI, which is now up."""
         await self._patiently("open", self._detour.end())
         return api.Nothing()
 
     async def open(self, asked: api.Open) -> api.Opened:
+        """Open the frontend and wait until it is ready. Return the pack's scripts that failed to load."""
         if not asked.preloaded:
             await self._new_page(asked.url)
             if asked.settings is not None:
@@ -76,6 +81,7 @@ class Driver:
         return api.Opened(failures=failures)
 
     async def close(self) -> api.Nothing:
+        """Close the page, if one is open."""
         context, self._context = self._context, None
         if context:
             await context.close()
@@ -86,7 +92,7 @@ class Driver:
         self._context = await self._browser.new_context(
             viewport={"width": self._job.width, "height": self._job.height}, locale="en-US", reduced_motion="reduce"
         )
-        self._context.set_default_timeout(0)  # One deadline serves every step: see _patiently.
+        self._context.set_default_timeout(0)  # `_with_timeout` sets the time limit of every step.
         await self._take_over(await self._context.new_page())
 
     async def _take_over(self, page: Page) -> None:
@@ -99,6 +105,7 @@ class Driver:
             await self._page.add_init_script(path=PAGE_FILES / script)
 
     async def load(self, asked: api.Load) -> api.Loaded:
+        """Load a workflow onto the canvas, and return it as the frontend sees it."""
         self._workflow, self._seed = asked.workflow, asked.seed
         options = asked.model_dump(exclude={"workflow"}) | {"secret_widget": (SECRET_WIDGET, SHORTEST_GUESS)}
         answer = await self._call("load", asked.workflow.graph, asked.workflow.shape, asked.workflow.name, options)
@@ -107,53 +114,63 @@ class Driver:
         return loaded
 
     async def save_and_reload(self) -> api.Reloaded:
+        """Save the loaded workflow, load it again, and return the widget values that changed."""
         return api.Reloaded(changed=await self._call("saveAndReload", self._workflow.name))
 
     async def handle_nodes(self, asked: api.HandleNodes) -> api.HandledNodes:
+        """Add, draw, edit, save, reload and remove nodes of the given types, and return what went wrong."""
         return api.HandledNodes(nodes=await self._call("handleNodes", asked.nodes))
 
     async def photograph(self) -> bytes:
-        """A PNG that ComfyUI can open as the workflow."""
+        """Return a PNG screenshot with the workflow embedded, so that ComfyUI can open it."""
         picture, self._last_frame = self._last_frame or await self._settled("png"), None
         return _with_workflow(picture, self._graph)
 
     async def start_recording(self) -> api.Nothing:
+        """Start a video of the page. Its first frame is held until a prompt starts to run."""
         self._recorder = Recorder(await self._settled("jpeg"))
         self._listener.started.clear()
         self._recorder.start(lambda: self._capture("jpeg"), self._listener.started)
         return api.Nothing()
 
     async def queue(self) -> api.Queued:
-        # An API-format file is queued as it is: the frontend's drawing of one fills in what the file lacks.
+        """Queue the loaded workflow as the Run button does, and return the server's response."""
+        # An API-format file is queued unchanged, because the frontend fills in what such a file lacks.
         exact = self._workflow.graph if self._workflow.shape == "api" else None
         return api.Queued.model_validate(await self._call("queue", exact, self._seed, True))
 
     async def listen(self, asked: api.Listen) -> api.PageEvents:
+        """Return the page's new console lines and WebSocket messages. Raise if the browser or page was killed."""
         if not self._browser.is_connected():
             raise RuntimeError("The browser has ended.")
         await self._pulse.check()
         return await self._listener.heard(asked.seconds)
 
     async def stop_recording(self) -> api.Recording:
+        """Add a last frame to the video and stop it. Return its length and the times of its frames."""
         self._recorder.pause()
-        with suppress(PageFaultError):  # The film of a page that has hung is evidence too.
+        with suppress(PageFaultError):  # The video of a page that has hung is useful evidence too.
             self._last_frame = await self._settled("png")
         return await self._recorder.stop(self._last_frame)
 
     async def video(self) -> bytes:
+        """Return the stopped recording as an MP4 file."""
         return await self._recorder.video()
 
     async def _settled(self, kind: str) -> bytes:
         await self._call("settle")
-        return await self._patiently("be photographed", self._capture(kind))
+        return await self._patiently("take a screenshot", self._capture(kind))
 
     async def _capture(self, kind: str) -> bytes:
-        # Not page.screenshot, which also waits for fonts and restyles the page around each picture.
+        # page.screenshot is not used, because it waits for fonts and restyles the page for each image.
         options = {"format": kind, "optimizeForSpeed": True, **({"quality": 80} if kind == "jpeg" else {})}
         return base64.b64decode((await self._devtools.send("Page.captureScreenshot", options))["data"])
 
     async def _call(self, function: str, *arguments: Any) -> Any:
-        """As JSON text both ways, which is far quicker than Playwright's own way for a large graph."""
+        """Call a function of the page scripts and return its result.
+
+        Both directions use JSON text, which is much faster than Playwright's own serialisation for a large graph.
+        """
         self._last_frame = None
         call = self._page.evaluate("call => window.__comfyTest.call(...call)", [function, json.dumps(arguments)])
         return json.loads(await self._patiently(f"finish `{function}`", call))
@@ -177,8 +194,9 @@ async def _answer_for_settings(settings: Json, route: Route) -> None:
 
 
 def _with_workflow(png: bytes, graph: Json) -> bytes:
-    """Put in as a chunk after the header: to encode the picture again would take longer than to take it."""
-    text = b"workflow\0" + json.dumps(graph).encode()  # ASCII, so a tEXt chunk: the kind that every frontend reads.
+    """Insert the workflow into a PNG as a chunk after the header, which is faster than encoding it again."""
+    # The JSON is ASCII, so it fits a tEXt chunk, which is the kind that every frontend reads.
+    text = b"workflow\0" + json.dumps(graph).encode()
     out = io.BytesIO()
     PngImagePlugin.putchunk(out, b"tEXt", text)
     return png[:_PNG_HEADER_BYTES] + out.getvalue() + png[_PNG_HEADER_BYTES:]

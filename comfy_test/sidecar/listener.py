@@ -1,7 +1,4 @@
-"""What the page says: its console, and the messages on its own WebSocket.
-
-Tells a page that was killed from outside, which no script can bring about, from one that crashed.
-"""
+"""Listens to a page: to its console, to the messages on its WebSocket, and for the end of its process."""
 
 from __future__ import annotations
 
@@ -24,9 +21,11 @@ _NEWS_SECONDS = 2
 
 
 class PageListener:
+    """Collects a page's console lines and its WebSocket messages about prompts, until the runner takes them."""
+
     def __init__(self) -> None:
         self.started = asyncio.Event()
-        """Set when a prompt begins to run."""
+        """An event that is set when a prompt starts to run."""
         self._news = asyncio.Event()
         self._console: deque[ConsoleLine] = deque(maxlen=_MOST_LINES)
         self._messages: list[Json] = []
@@ -34,12 +33,14 @@ class PageListener:
         self._lost: float | None = None
 
     async def attach(self, page: Page) -> None:
+        """Start to listen to a page. Call this before the page loads the frontend."""
         await page.expose_function("__comfyTestTell", self._told)
         page.on("console", self._on_console)
         page.on("pageerror", self._on_uncaught)
         page.on("websocket", self._on_socket)
 
     async def heard(self, seconds: float) -> PageEvents:
+        """Wait up to `seconds` for a message. Return and forget all that was collected since the last call."""
         with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(self._news.wait(), seconds)
         self._news.clear()
@@ -50,11 +51,12 @@ class PageListener:
         return heard
 
     def _told(self, line: str) -> None:
-        """From console.js, which can open up an error that the console shows only as `Object`."""
+        """Store a line from console.js, which can unwrap an error that the console shows only as `Object`."""
         self._console.append(ConsoleLine.model_validate(json.loads(line)))
 
     def _on_console(self, message: ConsoleMessage) -> None:
-        # The page's own errors come through `_told`. Those with no arguments are the browser's, such as a 404.
+        # The page's own errors come through `_on_reported_line`. An error with no arguments comes from the browser,
+        # such as a 404.
         origin = message.location.get("url", "")
         if (message.type != "error" or not message.args) and not urlsplit(origin).netloc.endswith(BLOCKED_DOMAINS):
             self._add(message.type, message.text, origin)
@@ -72,7 +74,7 @@ class PageListener:
             if self._socket is None:
                 self._socket, self._lost = socket, None
             if isinstance(frame, str) and socket is self._socket:
-                with suppress(ValueError, AttributeError):  # A pack may send what it likes.
+                with suppress(ValueError, AttributeError):  # A pack may send messages of any form.
                     self._on_message(json.loads(frame))
 
         def on_close(_: WebSocket) -> None:
@@ -91,11 +93,14 @@ class PageListener:
 
 
 class Pulse:
+    """Detects that a page's process was killed from outside. A script can crash a page, but it can't cause that."""
+
     def __init__(self) -> None:
         self._ended = asyncio.Event()
         self._killed = False
 
     async def attach(self, devtools: CDPSession) -> None:
+        """Start to watch for the end of the page that `devtools` is connected to."""
         own = (await devtools.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
 
         def on_crash(crash: Json) -> None:
@@ -107,7 +112,11 @@ class Pulse:
         await devtools.send("Target.setDiscoverTargets", {"discover": True})
 
     async def check(self, complaint: str = "") -> None:
-        """`complaint` is Playwright's, which hears of a crash a moment before its cause is told."""
+        """Raise RuntimeError if the page's process was killed.
+
+        `playwright_error` is the text of an error that Playwright raised. Playwright reports a crash a moment before
+        the browser gives the cause, so after a crash this waits for the cause.
+        """
         if "crashed" in complaint:
             with suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._ended.wait(), _NEWS_SECONDS)

@@ -1,7 +1,4 @@
-"""Films the page at up to five frames a second, each frame at the time it was taken.
-
-How long to wait between frames. A frame takes a tenth of a second of a core, which a workflow may need.
-"""
+"""Records a video of the page at up to five frames a second, with each frame at the time when it was taken."""
 
 from __future__ import annotations
 
@@ -24,7 +21,7 @@ from playwright.async_api import Error
 from comfy_test.model.browser import Recording
 
 _LONGEST_STILL_MS = 1000
-"""A picture that stays the same is repeated only this often, for players to seek by."""
+"""How often a frame that does not change is repeated, so that players can seek in the video."""
 FRAME_MS = 200
 CROWDED_FRAME_MS = 1500
 
@@ -33,7 +30,10 @@ _SHORTEST_LOOK_MS = 600
 
 
 class Recorder:
-    """Its clock starts when it is made. `first` is held on screen until the workflow begins to run."""
+    """Records one video, whose clock starts when the recorder is created.
+
+    The frame `first` stays on screen until the workflow starts to run.
+    """
 
     def __init__(self, first: bytes) -> None:
         self._began = time.monotonic()
@@ -48,9 +48,11 @@ class Recorder:
         self._add(first, 0)
 
     def start(self, capture: Callable[[], Awaitable[bytes]], started: asyncio.Event) -> None:
+        """Capture frames in the background, from the moment when `started` is set."""
+
         async def film() -> None:
             await started.wait()
-            with suppress(Error):  # The page has crashed. The runner hears of that by its next request.
+            with suppress(Error):  # The page has crashed. The runner learns that from its next request.
                 while True:
                     asked = self._now()
                     frame = await capture()
@@ -63,15 +65,18 @@ class Recorder:
         self._rolling = asyncio.create_task(film())
 
     def pause(self) -> None:
+        """Stop capturing frames, but leave the video open for a last frame."""
         self._rolling.cancel()
 
     async def stop(self, last: bytes | None) -> Recording:
+        """Stop capturing and add the frame `last`, if any. Return the video's length and its frame times."""
         self.pause()
         if last is not None:
             self._add(last, self._now())
         return Recording(frames=tuple(ms / 1000 for ms in self._times), seconds=(self._times[-1] + FRAME_MS) / 1000)
 
     async def video(self) -> bytes:
+        """Wait until all frames are encoded, and return the MP4 file."""
         await asyncio.wrap_future(self._encoding)
         with self._worker:
             return await asyncio.wrap_future(self._worker.submit(self._encoder.result().finish))
@@ -86,7 +91,7 @@ class Recorder:
 
 
 class Encoder:
-    """JPEG or PNG frames with times in milliseconds, to H.264 in MP4."""
+    """Encodes JPEG or PNG frames, each with a time in milliseconds, as H.264 in an MP4 file."""
 
     def __init__(self, first: bytes) -> None:
         self._folder = tempfile.TemporaryDirectory()
@@ -102,10 +107,11 @@ class Encoder:
         self._shown: tuple[bytes, av.VideoFrame] | None = None
 
     def add(self, jpeg: bytes, ms: int) -> None:
+        """Encode a JPEG or PNG image as the frame that appears at `ms` milliseconds."""
         if self._shown is None or self._shown[0] != jpeg:
             decoder = av.CodecContext.create("png", "r") if jpeg.startswith(b"\x89PNG") else self._decoder
             frame = (decoder.decode(av.Packet(jpeg)) or decoder.decode(None))[0]
-            # JPEG uses the full range of values and video a narrower one. Left alone, the film would be too dark.
+            # JPEG uses the full range of values and video a narrower one. Without this, the video would be too dark.
             frame = frame.reformat(
                 self._codec.width,
                 self._codec.height,
@@ -113,13 +119,15 @@ class Encoder:
                 src_color_range=ColorRange.JPEG,
                 dst_color_range=ColorRange.MPEG,
             )
-            frame.pict_type = av.video.frame.PictureType.NONE  # Or every frame, being a JPEG, becomes a key frame.
+            # Otherwise every frame would become a key frame, because it came from a JPEG.
+            frame.pict_type = av.video.frame.PictureType.NONE
             self._shown = (jpeg, frame)
         frame = self._shown[1]
         frame.pts, frame.time_base = ms, Fraction(1, 1000)
         self._write(frame)
 
     def finish(self) -> bytes:
+        """Flush the encoder, and return the content of the MP4 file."""
         with self._folder:
             self._write(None)
             self._container.close()
@@ -127,19 +135,25 @@ class Encoder:
 
     def _write(self, frame: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(frame):
-            packet.duration = FRAME_MS  # It counts for the last frame alone; the others last until the next.
+            # This matters only for the last frame. Each other frame lasts until the next one.
+            packet.duration = FRAME_MS
             self._container.mux(packet)
 
 
 class Pace:
+    """Chooses the time between frames, and makes it longer while the machine has no idle CPU.
+
+    A frame takes a tenth of a second of one core, which the workflow may need.
+    """
+
     def __init__(self, statistics: Path = Path("/proc/stat")) -> None:
-        """Only Linux has that file. Elsewhere the film is never thinned."""
+        """Read idle time from `statistics`. Only Linux has that file, so elsewhere the rate is never lowered."""
         self._statistics = statistics if statistics.exists() else None
         self._looked_ms, self._idle_ms = 0, _idle(statistics) if self._statistics else 0
         self._crowded = False
 
     def gap_at(self, ms: int) -> int:
-        """`ms` counts from when this was made."""
+        """Return the milliseconds until the next frame. `ms` is the time since this object was created."""
         if self._statistics and ms - self._looked_ms >= _SHORTEST_LOOK_MS:
             idle = _idle(self._statistics)
             self._crowded = idle - self._idle_ms < _SPARE_CORES * (ms - self._looked_ms)
@@ -148,6 +162,6 @@ class Pace:
 
 
 def _idle(statistics: Path) -> float:
-    """Milliseconds that the machine's cores have had nothing to run, added up."""
+    """Return the total milliseconds for which the machine's cores have had nothing to run."""
     idle, waiting_for_disk = map(int, statistics.read_bytes().split(maxsplit=6)[4:6])
     return (idle + waiting_for_disk) * 1000 / os.sysconf("SC_CLK_TCK")

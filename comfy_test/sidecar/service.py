@@ -1,7 +1,4 @@
-"""The sidecar's HTTP face. The runner asks one thing at a time, and holds the run's token.
-
-The same driver, in the window of an app that was started with a debugging port.
-"""
+"""The sidecar's HTTP server. The runner sends one request at a time, each with the run's token."""
 
 from __future__ import annotations
 
@@ -28,7 +25,7 @@ from comfy_test.sidecar import CHROMIUM_FLAGS
 from comfy_test.sidecar.driver import Driver, PageFaultError
 from comfy_test.sidecar.stand_ins import stand_in
 
-# A replay may be in an earlier image, which has the whole browser.
+# A replay may use an older image, which has the full Chromium and no headless shell.
 CHROMIUM = shutil.which("chromium-headless-shell") or "/usr/bin/chromium"
 _ARGUMENTS = [*CHROMIUM_FLAGS, BLOCKING_FLAG]
 
@@ -37,6 +34,7 @@ _POLL_SECONDS = 0.2
 
 
 async def serve(job: SidecarJob) -> None:
+    """Start the browser and answer the runner's requests, until the runner ends."""
     # Listening comes first, so that the runner's connection waits while the browser starts.
     http = ThreadingHTTPServer(("127.0.0.1", job.port), BaseHTTPRequestHandler)
     async with async_playwright() as playwright:
@@ -88,8 +86,8 @@ def _handler(token: str, routes: dict[str, _Route], runner_gone: asyncio.Event) 
             if not hmac.compare_digest(self.headers.get(api.TOKEN_HEADER, "").encode(), token.encode()):
                 self._answer(HTTPStatus.FORBIDDEN, b"")
             elif self.path == "/lifeline":
-                # The runner holds this open for as long as it lives, so no sidecar outlasts its lane.
-                with suppress(ConnectionError):  # Windows resets it.
+                # The runner keeps this request open while it runs, so the sidecar ends when the runner does.
+                with suppress(ConnectionError):  # Windows resets the connection instead of closing it.
                     self.connection.recv(1)
                 loop.call_soon_threadsafe(runner_gone.set)
             else:
@@ -102,7 +100,7 @@ def _handler(token: str, routes: dict[str, _Route], runner_gone: asyncio.Event) 
                 return HTTPStatus.OK, result if isinstance(result, bytes) else result.model_dump_json().encode()
             except PageFaultError as fault:
                 return api.PAGE_FAULT_STATUS, str(fault).encode(errors="replace")
-            except Exception:  # noqa: BLE001 - the process boundary: the runner makes a broken run of it.
+            except Exception:  # noqa: BLE001 - the runner reports any other error as a broken run.
                 return HTTPStatus.INTERNAL_SERVER_ERROR, traceback.format_exc().encode(errors="replace")
 
         def _answer(self, status: int, body: bytes) -> None:
@@ -115,12 +113,14 @@ def _handler(token: str, routes: dict[str, _Route], runner_gone: asyncio.Event) 
 
 
 class WindowDriver(Driver):
+    """A driver for the window of an app that was started with a debugging port, such as Comfy Desktop."""
+
     def __init__(self, chromium: BrowserType, job: SidecarJob) -> None:
         self._chromium = chromium
         self._begin(job)
 
     async def close(self) -> Nothing:
-        """Only lets go: the window is the app's. What was put into it goes with the connection."""
+        """Disconnect from the window without closing it. The injected scripts go with the connection."""
         if self._context:
             self._context = None
             with suppress(Error):
@@ -139,7 +139,10 @@ class WindowDriver(Driver):
         await page.emulate_media(reduced_motion="reduce")
 
     async def _window_at(self, url: str) -> Page:
-        """The app has other pages too, such as its title bar, and opens this one only once ComfyUI is up."""
+        """Wait for the app's page that shows `url`, and return it.
+
+        The app has other pages too, such as its title bar, and opens this one only after ComfyUI is up.
+        """
         address, deadline = f"http://127.0.0.1:{self._job.cdp_port}", time.monotonic() + self._job.patience_seconds
         seen = "its debugging port is closed"
         while time.monotonic() < deadline:

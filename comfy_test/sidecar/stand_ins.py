@@ -1,4 +1,4 @@
-"""Input files for workflows whose own are not shipped. They are made here, where the codecs are."""
+"""Generates input files that a workflow needs and the pack lacks. The sidecar does this, as it has the codecs."""
 
 from __future__ import annotations
 
@@ -23,11 +23,12 @@ _AUDIO_CODECS = {".wav": "pcm_s16le", ".flac": "flac", ".mp3": "libmp3lame", ".o
 
 @cache
 def stand_in(kind: MediaKind, suffix: str) -> bytes:
+    """Return the content of a generated image, audio or video file, in the format that `suffix` names."""
     return _image(suffix) if kind == "image" else _media(suffix, with_video=kind == "video")
 
 
 def _picture(moment: float = 0) -> Image.Image:
-    """Gradients and shapes: nothing flat, so that nodes which normalise or find edges have something to work on."""
+    """Draw gradients and shapes. The image is not flat, so that nodes which normalise it or find edges can work."""
     down = Image.linear_gradient("L")
     picture = Image.merge("RGB", (down, down.rotate(90), Image.radial_gradient("L"))).resize((SIDE, SIDE))
     draw = ImageDraw.Draw(picture)

@@ -1,4 +1,4 @@
-"""The hazards level: code that tends to fail on other machines or beside other packs. It never fails a run."""
+"""The hazards level, which warns of code that tends to fail on other machines or beside other packs."""
 
 from __future__ import annotations
 
@@ -12,4 +12,5 @@ RULES = (*devices.RULES, *mutation.RULES, *packages.RULES)
 
 
 def check_hazards(source: PackSource) -> list[Finding]:
+    """Apply every hazard rule to the pack's source, and return the findings. None of them is an error."""
     return apply_rules(RULES, program_of(source))

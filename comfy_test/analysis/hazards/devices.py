@@ -1,4 +1,4 @@
-"""Code that takes a CUDA device for granted."""
+"""Rules for code that assumes that the machine has a CUDA device."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _cuda_literal(program: Program) -> Iterator[Hit]:
     moves = {call.node for call, _ in moves_to_cuda(program)}  # `device-hardcoded` reports these.
     for site in _devices_set_to_cuda(program):
         if not (site.node in moves or has_device_check(site.file, site.scope) or is_protected(program, site)):
-            yield hit(site, "fixes the device to CUDA, with no fallback")
+            yield hit(site, "sets the device to CUDA, with no fallback")
 
 
 def _devices_set_to_cuda(program: Program) -> Iterator[CodeSite[ast.AST]]:
@@ -65,14 +65,14 @@ RULES = (
         "cpu-into-cuda",
         "warning",
         _cpu_into_cuda,
-        "`torch.cuda` functions raise for any other kind of device.",
-        'Call it only `if device.type == "cuda"`.',
+        "`torch.cuda` functions raise an error for any device that is not a CUDA device.",
+        'Call the function only `if device.type == "cuda"`.',
     ),
     Rule(
         "cuda-literal",
         "warning",
         _cuda_literal,
-        "That raises on CPU and Apple machines.",
+        "This raises an error on machines without CUDA, such as Macs.",
         "Use `comfy.model_management.get_torch_device()`.",
     ),
 )

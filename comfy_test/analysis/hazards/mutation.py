@@ -1,4 +1,4 @@
-"""Changes that a node makes to its inputs, which belong to someone else."""
+"""The rule for nodes that change their inputs in place, although ComfyUI shares those objects with other nodes."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from comfy_test.analysis.program.index import CodeSite, FileIndex, argument, las
 from comfy_test.analysis.program.pack import Program, members, node_classes
 from comfy_test.analysis.rule import Hit, Rule, hit
 
-# Without case or underscores, so that CLIP_VISION and `io.ClipVision` are one.
+# The names have no capitals or underscores, so that CLIP_VISION and `io.ClipVision` both match.
 _CACHED_TYPES = frozenset(
     {"model", "vae", "clip", "clipvision", "latent", "conditioning", "controlnet", "stylemodel", "gligen"}
 )
@@ -49,13 +49,16 @@ def _changed_by(node: ast.AST) -> ast.expr | None:
         case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store() | ast.Del()):
             return node.value
         case ast.Call(func=ast.Attribute(value=receiver, attr=name)):
-            is_in_place = name.endswith("_") and not name.startswith("_")  # Torch's convention.
+            is_in_place = name.endswith("_") and not name.startswith("_")  # Torch names in-place methods so.
             return receiver if name in _MUTATORS or name.startswith(_PATCHERS) or is_in_place else None
     return None
 
 
 def _parameter_behind(file: FileIndex, node: ast.expr | None, method: ast.AST) -> str:
-    """The parameter that `node` is, or is a part of. A call on the way may have made a copy, so it ends the search."""
+    """Return the name of the parameter that `node` is or is a part of, or an empty string.
+
+    A call on the way may have made a copy, so it ends the search.
+    """
     for _ in range(_MOST_RENAMES):
         while isinstance(node, ast.Attribute | ast.Subscript):
             node = node.value

@@ -1,4 +1,4 @@
-"""Dependencies that collide, are missing, or go to the wrong Python."""
+"""Rules for dependencies that overwrite each other, are not declared, or are installed into the wrong Python."""
 
 from __future__ import annotations
 
@@ -70,20 +70,20 @@ RULES = (
         "warning",
         _dist_conflict,
         "They overwrite each other's files, and the last one installed wins.",
-        "Keep one of them.",
+        "Keep only one of these packages in requirements.txt.",
     ),
     Rule(
         "cv2-contrib",
         "warning",
         _cv2_contrib,
-        "It works only where something else happened to install it.",
+        "The code works only if something else has installed the right opencv package.",
         "Add opencv-python-headless to requirements.txt, or opencv-contrib-python-headless for a contrib module.",
     ),
     Rule(
         "bare-pip",
         "warning",
         _bare_pip,
-        "In the portable and Desktop builds that belongs to another Python, or is absent.",
+        "In the portable and Desktop builds, that pip belongs to another Python or does not exist.",
         'List the package in requirements.txt, or run `[sys.executable, "-m", "pip", ...]`.',
     ),
 )

@@ -1,4 +1,4 @@
-"""Gives each imported name its value: an export of the frontend, or of another of the pack's scripts."""
+"""Links each imported name to its value, which is an export of the frontend or of another script of the pack."""
 
 from __future__ import annotations
 
@@ -12,18 +12,19 @@ from comfy_test.analysis.javascript.language.tree import Node, Value
 from comfy_test.analysis.javascript.web_folder import WebFolder
 
 _MOST_MODULES = 64
-"""How far re-exports are followed; they may form a cycle."""
+"""The number of modules through which re-exports are followed, as they may form a cycle."""
 
 
 @dataclass
 class _Exports:
     own: dict[str, Node] = field(default_factory=dict)
     passed_on: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """The specifier, and the name in that module."""
+    """For each re-exported name, the specifier of its module and its name in that module."""
     stars: list[str] = field(default_factory=list)
 
 
 def link(folder: WebFolder) -> None:
+    """Add the exported value to the binding of each name that the folder's scripts import."""
     exports = {path: _exports(script) for path, script in folder.scripts.items()}
     for script in folder.scripts.values():
         for local, specifier, name in _imported(script):

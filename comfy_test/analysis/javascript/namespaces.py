@@ -1,4 +1,4 @@
-"""The name prefixes that a pack owns."""
+"""Works out the name prefixes that a pack owns in the browser."""
 
 from __future__ import annotations
 
@@ -16,11 +16,14 @@ _COMFYUI = re.compile(r"^comfyui[-_]")
 
 @dataclass(frozen=True)
 class Namespaces:
+    """The name prefixes that a pack owns, and whether the pack declared them or they were guessed."""
+
     names: tuple[str, ...]
     declared: bool
 
     @classmethod
     def of(cls, source: PackSource, pack_name: str, configured: Sequence[str]) -> Namespaces:
+        """Return the namespaces from pyproject.toml, or else from the pack's name, plus the configured ones."""
         project = _COMFYUI.sub("", setting(source, "project", "name").lower())
         stated = _letters(setting(source, "tool", "comfy", "DisplayName")) or _letters(project)
         further = [name.lower() for name in configured if name]
@@ -29,10 +32,11 @@ class Namespaces:
 
     @property
     def example(self) -> str:
+        """The namespace to suggest in a hint."""
         return _core(self.names[0]) if self.names else "mypack"
 
     def owns(self, name: str) -> bool:
-        """Whether `name` is a namespace or continues one with `.`, `-`, `_` or `:`."""
+        """Return whether `name` is a namespace, or continues one after `.`, `-`, `_` or `:`."""
         spelled = ""
         for word in re.split(r"[.\-_:]", name.lower()):
             spelled += word.replace(" ", "")
@@ -41,7 +45,7 @@ class Namespaces:
         return spelled in self._spellings
 
     def excludes(self, name: str) -> bool:
-        """Whether `name` is outside the namespaces, whatever its unknown parts turn out to be."""
+        """Return whether `name` is outside the namespaces, whatever its unknown parts are at run time."""
         known, unknown, _ = name.partition(UNKNOWN)
         if self.owns(known):
             return False
@@ -49,7 +53,7 @@ class Namespaces:
 
     @cached_property
     def _spellings(self) -> frozenset[str]:
-        # "Comfy" tells no pack from another, so `ComfyUI-Foo` and `foo-comfy` own `foo.` and `Comfy.Foo.`.
+        # The word "Comfy" does not identify a pack, so `ComfyUI-Foo` and `foo-comfy` own `foo.` and `Comfy.Foo.`.
         names = {_joined(name) for name in self.names} - {""}
         return frozenset(names | {start + _core(name) for name in names for start in ("", "comfy", "comfyui")})
 

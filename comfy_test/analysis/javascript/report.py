@@ -1,7 +1,4 @@
-"""Runs the rules over a pack's scripts.
-
-Imports of the frontend's legacy modules.
-"""
+"""Applies the static rules to a pack's scripts, and finds imports of the frontend's legacy modules."""
 
 from __future__ import annotations
 
@@ -27,7 +24,7 @@ from comfy_test.analysis.source import PackSource
 from comfy_test.model.finding import Finding, Severity, finding
 
 _MOST_FINDINGS = 25
-"""Of one rule in one script. More than that are folded into one, as in a minified script."""
+"""The most findings of one rule in one script. More are merged into one, as in a minified script."""
 _MOST_IN_DETAIL = 100
 _LEGACY_FOLDERS = ("/scripts/ui/", "/extensions/core/")
 # Parsing is the slow part, and a script without one of these names no legacy module.
@@ -36,13 +33,15 @@ _MENTIONS = (b"scripts/ui", b"extensions/core", b"../core/")
 
 @dataclass(frozen=True)
 class JavascriptReport:
+    """The findings of the JavaScript rules, with the folder and the namespaces that were used."""
+
     findings: list[Finding]
     files: int
     web_dir: str | None
     namespaces: Namespaces
 
     def document(self) -> dict[str, Any]:
-        """The content of `javascript.json`, whose format has no level for notes."""
+        """Return the content of `javascript.json`. Its format has no notes, so all findings are warnings."""
         return {
             "web_dir": self.web_dir,
             "namespaces": list(self.namespaces.names),
@@ -63,7 +62,11 @@ def check_javascript(
     node_ids: Collection[str] | None = None,
     web_dir: str | None = None,
 ) -> JavascriptReport:
-    """`node_ids` are the pack's own nodes, None if unknown; `web_dir` is looked for in the source if not given."""
+    """Apply every JavaScript rule to the scripts in the pack's web folder, and return the report.
+
+    `node_ids` are the pack's own nodes, or None if they are unknown. If `web_dir` is not given, it is looked for in the
+    source.
+    """
     owned = Namespaces.of(source, pack_name, namespaces)
     web_dir = find_web_dir(source) if web_dir is None else normalised(web_dir)
     if web_dir is None:
@@ -81,7 +84,7 @@ def check_javascript(
 def _too_large(path: str) -> Finding:
     limits = f"{MAX_SCRIPT_BYTES >> 20} MiB for one script and {MAX_TOTAL_BYTES >> 20} MiB for all"
     message = f"No static rule has read {path}, as the limits are {limits}."
-    return finding("note", "file-too-large", message, "If it is a bundle, lint its sources.", file=path)
+    return finding("note", "file-too-large", message, "If the file is a bundle, lint its sources.", file=path)
 
 
 def _check(script: Script, pack: Pack) -> Iterator[Finding]:
@@ -104,7 +107,8 @@ def _apply(rule: Rule, script: Script, pack: Pack) -> Iterator[Finding]:
     hits = sorted(rule.find(script, pack), key=lambda hit: hit[0].start)
     places = list(dict.fromkeys((script.line(node.start), message) for node, message in hits))
     detail = None
-    # A bundle runs on the page like any script and may be the pack's own build, so it is folded, never skipped.
+    # A bundle runs on the page like any script and may be the pack's own build, so its findings are merged and never
+    # skipped.
     if len(places) > _MOST_FINDINGS or (len(places) > 1 and script.minified):
         (line, message), *rest = places
         places = [(line, f"{message} The script has {len(rest)} more of this kind.")]
@@ -114,6 +118,7 @@ def _apply(rule: Rule, script: Script, pack: Pack) -> Iterator[Finding]:
 
 
 def legacy_imports(source: PackSource, web_dir: str) -> list[Finding]:
+    """Return one warning that lists the scripts' imports of deprecated frontend modules, if there are any."""
     folder = WebFolder(source, web_dir, source.root.name)
     places = [
         (script.path, script.line(node.start), url[1:].replace(UNKNOWN, "…"))
@@ -131,7 +136,7 @@ def legacy_imports(source: PackSource, web_dir: str) -> list[Finding]:
             "warning",
             "frontend-api-deprecated",
             f"Imports `{module}`, a deprecated module of the frontend ({count}).",
-            "Use `scripts/app.js`, `scripts/api.js` and the extension API instead; a later frontend may drop it.",
+            "Use `scripts/app.js`, `scripts/api.js` and the extension API instead. A later frontend may remove it.",
             file=file,
             line=line,
             detail="\n".join(f"{path}:{at}: {name}" for path, at, name in others) or None,

@@ -1,4 +1,4 @@
-"""A pack's web folder: where it is, which scripts the page loads from it, and where their imports lead."""
+"""Finds a pack's web folder and the scripts that the page loads from it, and resolves their imports."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ from comfy_test.analysis.javascript.language.script import Script
 from comfy_test.analysis.source import PackSource
 
 MAX_SCRIPT_BYTES, MAX_TOTAL_BYTES = 2**20, 8 * 2**20
-"""A minified script's tree takes over two hundred times its size in memory."""
+"""Limits on the scripts that are parsed. A minified script's tree takes over 200 times its size in memory."""
 
 
 def find_web_dir(source: PackSource) -> str | None:
+    """Return the pack's web folder as its source declares it, or else a usual one. Return None if it has none."""
     for candidate in _candidates(source):
         if candidate and any(path.startswith(_prefix(candidate)) for path in source.files):
             return normalised(candidate)
@@ -24,15 +25,18 @@ def find_web_dir(source: PackSource) -> str | None:
 
 
 def normalised(web_dir: str) -> str:
+    """Return a folder's path with forward slashes, and without `./` or a final slash."""
     return posixpath.normpath(web_dir.replace("\\", "/"))
 
 
 def setting(source: PackSource, *keys: str) -> str:
-    """A string from pyproject.toml; empty if it is absent or is something else."""
+    """Return a string from pyproject.toml, or an empty string if the value is absent or is not a string."""
     return value if isinstance(value := source.setting(*keys), str) else ""
 
 
 class WebFolder:
+    """The folder of a pack that ComfyUI serves to the browser."""
+
     def __init__(self, source: PackSource, web_dir: str, pack_name: str) -> None:
         self._source = source
         self._prefix = _prefix(web_dir)
@@ -42,7 +46,7 @@ class WebFolder:
 
     @cached_property
     def too_large(self) -> set[str]:
-        """The scripts that are not read. The smallest are read first."""
+        """The paths of the scripts that the size limits exclude. The smallest scripts are read first."""
         sized = sorted((self._source.size(path), path) for path in self._files if path.endswith((".js", ".mjs")))
         totals = accumulate(size for size, _ in sized)
         pairs = zip(sized, totals, strict=True)
@@ -50,7 +54,7 @@ class WebFolder:
 
     @cached_property
     def scripts(self) -> dict[str, Script]:
-        """Every `.js`, which the page loads unasked, and each `.mjs` that those import."""
+        """The scripts by path: every `.js` file, which the page always loads, and each `.mjs` that they import."""
         found = {path: self._read(path) for path in self._files - self.too_large if path.endswith(".js")}
         unreached = {path for path in self._files - self.too_large if path.endswith(".mjs")}
         waiting = list(found.values())
@@ -64,14 +68,14 @@ class WebFolder:
         return dict(sorted(found.items()))
 
     def url(self, script: Script, specifier: str) -> str | None:
-        """The path on ComfyUI's server that an import asks for. None for another host or a package name."""
+        """Return the path on ComfyUI's server that an import requests, or None for another host or a package."""
         if not specifier.startswith(("/", "./", "../")) or specifier.startswith("//"):
             return None
         folder = posixpath.dirname(f"/extensions/{self._served_as[0]}/{script.path.removeprefix(self._prefix)}")
         return posixpath.normpath(posixpath.join(folder, unquote(specifier.partition("#")[0].partition("?")[0])))
 
     def file(self, script: Script, specifier: str) -> str | None:
-        """The pack's own file that an import asks for."""
+        """Return the pack's own file that an import requests, or None if it requests something else."""
         match (self.url(script, specifier) or "").split("/", 3):
             case ["", "extensions", pack, rest] if pack in self._served_as and self._prefix + rest in self._files:
                 return self._prefix + rest

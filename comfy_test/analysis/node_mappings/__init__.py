@@ -1,1 +1,1 @@
-"""The ids of the nodes that a pack registers, worked out from its source without running it."""
+"""Works out the ids of the nodes that a pack registers from its source, without running it."""

@@ -1,4 +1,4 @@
-"""The few operations of Python itself that packs build their mappings with."""
+"""Imitates the few built-in operations of Python with which packs build their node mappings."""
 
 from __future__ import annotations
 
@@ -12,11 +12,13 @@ _STRING_METHODS = frozenset({"lower", "upper", "title", "strip", "replace", "rem
 
 
 def concatenate(pieces: list[object]) -> object:
+    """Join strings. Return UNKNOWN if a piece is not a known string, or if the result is too long."""
     texts = [piece for piece in pieces if isinstance(piece, str)]
     return "".join(texts) if len(texts) == len(pieces) and sum(map(len, texts)) <= _LONGEST_TEXT else UNKNOWN
 
 
 def operate(operator: ast.operator, left: object, right: object) -> object:
+    """Return the result of `|` on dicts or of `+` on lists or strings, and UNKNOWN for any other operation."""
     if isinstance(operator, ast.BitOr) and (isinstance(left, dict) or isinstance(right, dict)):
         return table_of(left) | table_of(right)
     if isinstance(operator, ast.Add) and (isinstance(left, list) or isinstance(right, list)):
@@ -25,16 +27,18 @@ def operate(operator: ast.operator, left: object, right: object) -> object:
 
 
 def call_builtin(name: str, arguments: list[object], keywords: dict[object, object]) -> object:
+    """Return the result of a call such as `dict(...)` or `list(...)`, or UNKNOWN for an unsupported function."""
     if name in ("dict", "OrderedDict"):
         return table_of(arguments[0] if arguments else {}) | keywords
     if name in ("list", "tuple", "sorted"):
         return items_of(arguments[0]) if arguments else []
-    if name == "Schema":  # A V3 node's `io.Schema(node_id=...)`.
+    if name == "Schema":  # This is the `io.Schema(node_id=...)` of a V3 node.
         return {"node_id": keywords.get("node_id", arguments[0] if arguments else UNKNOWN)}
     return UNKNOWN
 
 
 def call_method(receiver: object, name: str, arguments: list[object], keywords: dict[object, object]) -> object:
+    """Apply a method to a known dict, list or string. Return its result, or UNKNOWN if that is not known."""
     match receiver, name, arguments:
         case dict(table), "update", _:
             table.update(table_of(arguments[0] if arguments else {}) | keywords)

@@ -1,4 +1,4 @@
-"""The nodes that ComfyUI would get from a pack, by its mapping or its entry point."""
+"""Finds the nodes that ComfyUI would get from a pack, through its mapping or its entry point."""
 
 from __future__ import annotations
 
@@ -14,12 +14,15 @@ from comfy_test.analysis.program.pack import ENTRY, MAPPINGS, Program, writes_th
 
 @dataclass(frozen=True)
 class Registered:
+    """The nodes that a pack's source registers, and whether that list is known to be complete."""
+
     backends: dict[str, dict[str, str]]
-    """Each node id, with its class's `BACKEND_MAP`: the node that each value of the `backend` input selects."""
+    """For each node id, its class's `BACKEND_MAP`, which maps values of the `backend` input to nodes."""
     complete: bool
 
 
 def find_nodes(program: Program) -> Registered:
+    """Trace the pack's `__init__.py` without running it, and return the nodes that it registers."""
     tracer = Tracer(program)
     classes: dict[object, object] = {}
     try:
@@ -45,7 +48,7 @@ def _exported(tracer: Tracer, module: Frame) -> dict[object, object]:
 
 
 def _offered_anywhere(program: Program, tracer: Tracer) -> dict[object, object]:
-    """For a pack that gathers its nodes by code: what each file that it may load has to offer."""
+    """Return the nodes that any loaded file defines, for a pack that collects its nodes dynamically."""
     classes: dict[object, object] = {}
     for file in program.loaded:
         classes |= table_of(tracer.load(file.path).names.get(MAPPINGS, {}))
@@ -59,7 +62,7 @@ def _schema_id(tracer: Tracer, node: object) -> object:
 
 
 def _missed_a_write(program: Program, tracer: Tracer) -> bool:
-    """Whether a mapping gains entries in a statement that the tracer didn't reach, such as one in a `while`."""
+    """Return whether a mapping gains entries in a statement that the tracer skipped, such as in a `while`."""
     for declared in program.sites(ast.Global):
         if MAPPINGS in declared.node.names and (declared.scope, MAPPINGS) in declared.file.bindings:
             return True

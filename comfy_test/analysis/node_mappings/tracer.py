@@ -27,10 +27,13 @@ _DEEPEST_CALL = 6
 
 
 class TooComplexError(Exception):
-    pass
+    """Raised when tracing a pack takes more steps than the limit allows."""
+
 
 
 class Tracer:
+    """An abstract interpreter for a pack's Python, which knows only strings, lists, dicts, classes and functions."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self._frames: dict[str, Frame] = {}
@@ -40,7 +43,7 @@ class Tracer:
         self.classes: list[Class] = []
 
     def load(self, path: str) -> Frame:
-        """The names that importing the file defines."""
+        """Trace a file once, as an import would run it, and return the names that it defines."""
         if path not in self._frames:
             self._frames[path] = Frame(path)
             self._run(self._program.files[path].tree.body, self._frames[path])
@@ -49,6 +52,7 @@ class Tracer:
     def call(
         self, target: object, arguments: Sequence[object] = (), named: dict[object, object] | None = None
     ) -> object:
+        """Trace a call of one of the pack's functions and return its result. A class stands for its instance."""
         if isinstance(target, Class):
             return target
         if not isinstance(target, Function) or target.node in self._calling or len(self._calling) > _DEEPEST_CALL:
@@ -133,7 +137,7 @@ class Tracer:
         bases = [base for node in statement.bases if isinstance(base := self._value(node, frame), Class)]
         defined = frame.names[statement.name] = Class(statement.name, bases, dict(body.names.maps[0]))
         self.classes.append(defined)
-        for decorator in statement.decorator_list:  # It may be what registers the class.
+        for decorator in statement.decorator_list:  # A decorator may be what registers the class.
             self.call(self._value(decorator, frame), [defined])
 
     def _import(self, statement: ast.Import | ast.ImportFrom, frame: Frame) -> None:
@@ -150,7 +154,8 @@ class Tracer:
                 frame.names[alias.asname or alias.name] = UNKNOWN
             elif alias.name == "*":
                 frame.names.update(self._names_in(place))
-                if modules.file_of(place) not in self._program.files:  # Not scanned, so it may hold anything.
+                # The file was not scanned, so it may define anything.
+                if modules.file_of(place) not in self._program.files:
                     frame.names.setdefault(MAPPINGS, UNKNOWN)
             else:
                 frame.names[alias.asname or alias.name] = self._attribute(Module(place), alias.name)
@@ -175,7 +180,8 @@ class Tracer:
             return self._names_in(owner.place).get(name, Module((*owner.place, name)))
         if isinstance(owner, Class):
             return owner.attribute(name)
-        return owner if name == "value" and isinstance(owner, str) else UNKNOWN  # An enum's member.
+        # This reads the `value` of an enum's member.
+        return owner if name == "value" and isinstance(owner, str) else UNKNOWN
 
     def _value(self, node: ast.expr, frame: Frame) -> object:
         value = self._evaluate(node, frame)
@@ -221,7 +227,7 @@ class Tracer:
         return values
 
     def _table(self, keys: Sequence[object], nodes: list[ast.expr], frame: Frame) -> dict[object, object]:
-        """A key of None marks a `**`."""
+        """Build a dict from keys and the expressions of their values. A key of None marks a `**`."""
         table: dict[object, object] = {}
         for key, value in zip(keys, self._values(nodes, frame), strict=True):
             table.update(table_of(value) if key is None else {key: value})

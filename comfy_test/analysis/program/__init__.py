@@ -1,1 +1,1 @@
-"""What the Python rules know of a pack: its names, imports and calls, read from the syntax trees."""
+"""Indexes a pack's names, imports and calls from its syntax trees, for the Python rules to query."""

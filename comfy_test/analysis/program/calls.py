@@ -1,4 +1,4 @@
-"""Which of the pack's functions call which, and so what runs when a node executes."""
+"""The pack's call graph, which shows what code runs when a node executes."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _EVERYDAY_METHODS = frozenset({*dir(dict), *dir(list), *dir(str), *dir(set), "re
 
 
 class CallGraph:
-    """Calls are matched to definitions by name: there is no type inference."""
+    """The calls between a pack's functions. A call is matched to a definition by name, with no type inference."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
@@ -38,6 +38,7 @@ class CallGraph:
                     self._methods[site.node.name].append(site)
 
     def callees(self, call: CodeSite[ast.Call]) -> list[Definition]:
+        """Return the pack's functions and methods that a call may run."""
         file, target = call.file, call.node.func
         dotted = file.dotted(target)
         if dotted.startswith(".") or self._program.modules.owns(dotted.partition(".")[0]):
@@ -59,9 +60,11 @@ class CallGraph:
         return found if len(found) == 1 and target.attr not in _EVERYDAY_METHODS else []
 
     def callers(self, function: Scope) -> list[CodeSite[ast.Call]]:
+        """Return the calls that may run a function."""
         return self._edges[1].get(function, [])
 
     def runs_in_a_node(self, site: CodeSite[ast.AST]) -> bool:
+        """Return whether the code at `site` can run when ComfyUI executes one of the pack's nodes."""
         return site.scope in self._in_a_node and not is_dormant(site)
 
     @cached_property
@@ -84,7 +87,7 @@ class CallGraph:
 
     @cached_property
     def _loaded_at_once(self) -> set[str]:
-        """All loaded files but those that only functions import."""
+        """The paths of all loaded files, except those that are imported only inside functions."""
         program = self._program
         by_name = {file.path for file in program.loaded} - program.reach([ENTRY])
         return program.reach([ENTRY, *by_name], lambda site: not site.in_function)
@@ -96,7 +99,7 @@ class CallGraph:
             for name in (function, *_CALLED_BY_COMFYUI):
                 if isinstance(method := own.get(name), ast.FunctionDef | ast.AsyncFunctionDef):
                     yield method
-            if function not in own:  # Inherited.
+            if function not in own:  # The node inherits its function.
                 yield from (inherited.node for inherited in self._methods.get(function, []))
 
     def _from(self, roots: Iterable[Scope]) -> set[Scope]:
@@ -111,4 +114,5 @@ class CallGraph:
 
 @lru_cache(maxsize=1)
 def calls_of(program: Program) -> CallGraph:
+    """Return the call graph of a program, which is built once and shared by all rules."""
     return CallGraph(program)

@@ -1,4 +1,4 @@
-"""Where code names CUDA, and whether it looked for a GPU first."""
+"""Finds where code names CUDA, and whether it checks for a GPU first."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MOST_NODES = 200
 
 
 def names_cuda(file: FileIndex, node: ast.expr | None) -> bool:
-    """Whether it is "cuda", "cuda:N" or a `torch.device` of either."""
+    """Return whether an expression is "cuda", "cuda:N" or a `torch.device` of either."""
     if isinstance(node, ast.Call) and file.dotted(node.func) == "torch.device":
         node = argument(node, 0, "type")
     if isinstance(node, ast.JoinedStr) and node.values:
@@ -29,7 +29,7 @@ def names_cuda(file: FileIndex, node: ast.expr | None) -> bool:
 
 
 def moves_to_cuda(program: Program) -> Iterator[tuple[CodeSite[ast.Call], str]]:
-    """Each `.cuda()` and `.to("cuda")` that no check protects, and how it is written."""
+    """Yield each `.cuda()` and `.to("cuda")` that no check protects, with its spelling for a message."""
     for call, _ in program.calls():
         method = call.node.func.attr if isinstance(call.node.func, ast.Attribute) else ""
         moves = method == "cuda" or (method == "to" and _is_always_cuda(call.file, argument(call.node, 0, "device")))
@@ -38,7 +38,7 @@ def moves_to_cuda(program: Program) -> Iterator[tuple[CodeSite[ast.Call], str]]:
 
 
 def is_protected(program: Program, site: CodeSite[ast.AST]) -> bool:
-    """Whether a machine with no GPU gets past it: by a check or a handler, here or in every caller."""
+    """Return whether a check or a handler protects the code on a machine with no GPU, here or in every caller."""
     if _is_protected_in_place(site):
         return True
     callers = calls_of(program).callers(site.scope)
@@ -46,6 +46,7 @@ def is_protected(program: Program, site: CodeSite[ast.AST]) -> bool:
 
 
 def has_device_check(file: FileIndex, scope: Scope) -> bool:
+    """Return whether a function or module has a condition or an assertion about devices."""
     return scope in _checks(file)
 
 
@@ -73,7 +74,7 @@ def _is_protected_in_place(site: CodeSite[ast.AST]) -> bool:
 
 @lru_cache(maxsize=8)
 def _checks(file: FileIndex) -> dict[Scope, float]:
-    """For each scope with a device check, the first line at which one can end the scope early."""
+    """Return, for each scope with a device check, the first line at which such a check can leave the scope."""
     first: dict[Scope, float] = {}
     sites: list[CodeSite[ast.If | ast.IfExp | ast.Assert]]
     sites = [*file.sites(ast.If), *file.sites(ast.IfExp), *file.sites(ast.Assert)]

@@ -1,4 +1,4 @@
-"""Whether a piece of code always runs, and whether its failure is handled."""
+"""Works out whether a piece of code always runs, and whether its exceptions are handled."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def _caught_by(handler: ast.ExceptHandler) -> set[str]:
 
 
 def is_caught(site: CodeSite[ast.AST], exceptions: Collection[str]) -> bool:
-    """Whether a `try` or `suppress` around it takes one of `exceptions`, or everything."""
+    """Return whether a `try` or `suppress` around the code catches one of `exceptions`, or catches everything."""
     caught: set[str] = set()
     for parent, child in site.enclosing():
         if hasattr(parent, "handlers") and child in getattr(parent, "body", ()):  # `ast.TryStar` is new in 3.11.
@@ -30,7 +30,7 @@ def is_caught(site: CodeSite[ast.AST], exceptions: Collection[str]) -> bool:
 
 
 def is_conditional(site: CodeSite[ast.AST]) -> bool:
-    """Whether it is in a branch, its function's own definition included."""
+    """Return whether the code is in a branch, or in a function that is defined in a branch."""
     return any(
         (isinstance(parent, ast.If | ast.IfExp) and child is not parent.test)
         or isinstance(parent, ast.ExceptHandler | ast.match_case)
@@ -40,7 +40,7 @@ def is_conditional(site: CodeSite[ast.AST]) -> bool:
 
 
 def is_dormant(site: CodeSite[ast.AST]) -> bool:
-    """Whether it is for the type checker or for running the file as a script, so that ComfyUI never runs it."""
+    """Return whether ComfyUI never runs the code, as it is only for type checkers or for use as a script."""
     return any(
         isinstance(parent, ast.If) and is_false_in_comfyui(parent.test) and child in parent.body
         for parent, child in site.enclosing(beyond_scope=True)
@@ -48,6 +48,7 @@ def is_dormant(site: CodeSite[ast.AST]) -> bool:
 
 
 def is_false_in_comfyui(test: ast.expr) -> bool:
+    """Return whether a condition is always false on import, like `__name__ == "__main__"`."""
     if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
         sides = [test.left, test.comparators[0]]
         return "__name__" in map(last_name, sides) and "__main__" in map(text_of, sides)

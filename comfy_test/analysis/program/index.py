@@ -1,4 +1,4 @@
-"""One walk over a file's tree, after which rules look nodes up by type and names by scope."""
+"""Indexes a Python file in one walk, so that rules can look up syntax nodes by type and names by scope."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _MOST_RENAMES = 4
 
 
 class FileIndex:
+    """The syntax tree of one Python file, with each node's parent and scope and each name's bindings."""
+
     def __init__(self, path: str, tree: ast.Module) -> None:
         self.path = path
         self.tree = tree
@@ -31,16 +33,17 @@ class FileIndex:
         self.has_no_star = (tree, "*") not in self.bindings
 
     def sites(self, kind: type[Kind]) -> list[CodeSite[Kind]]:
+        """Return all syntax nodes of one type in this file."""
         return [CodeSite(self, cast(Kind, node)) for node in self._by_type.get(kind, ())]
 
     def calls(self) -> list[tuple[CodeSite[ast.Call], str]]:
-        """Each call, with the `dotted` name of what it calls."""
+        """Return each call in this file, with the `dotted` name of what it calls."""
         if self._calls is None:
             self._calls = [(call, self.dotted(call.node.func)) for call in self.sites(ast.Call)]
         return self._calls
 
     def binders(self, name: ast.Name) -> list[ast.AST]:
-        """What gives `name` a value in the nearest scope that has it: targets, parameters, imports, definitions."""
+        """Return the targets, parameters, imports and definitions that bind `name` in its nearest scope."""
         scope: Scope | None = self.scopes[name]
         while scope is not None:
             if found := self.bindings.get((scope, name.id)):
@@ -49,17 +52,21 @@ class FileIndex:
         return []
 
     def assigned(self, name: ast.Name) -> list[ast.expr]:
-        """The expressions assigned to `name` as a whole."""
+        """Return the expressions that are assigned to the variable `name` itself."""
         return [value for binder in self.binders(name)[:20] if (value := self.value_of(binder))]
 
     def value_of(self, target: ast.AST) -> ast.expr | None:
+        """Return the expression that an assignment or a `with` gives to `target`, or None for other bindings."""
         parent = self.parents[target]
         if isinstance(parent, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.NamedExpr):
             return parent.value
         return parent.context_expr if isinstance(parent, ast.withitem) else None
 
     def dotted(self, node: ast.AST) -> str:
-        """The full name of an imported or built-in thing, such as `torch.nn.Linear` for `n.Linear`; else ""."""
+        """Return the full name of an import or a built-in, such as `torch.nn.Linear` for `n.Linear`.
+
+        Return an empty string for anything else.
+        """
         attributes: list[str] = []
         for _ in range(_MOST_RENAMES):
             while isinstance(node, ast.Attribute):
@@ -84,7 +91,7 @@ class FileIndex:
         return alias.name if alias.asname else alias.name.partition(".")[0]
 
     def _walk(self) -> None:
-        # A stack, not recursion: a long chain of `+` is a tree thousands deep.
+        # This uses a stack and not recursion, because a long chain of `+` is a tree that is thousands of levels deep.
         stack: list[tuple[ast.AST, Scope, bool]] = [(self.tree, self.tree, False)]
         while stack:
             node, scope, in_class = stack.pop()
@@ -99,7 +106,7 @@ class FileIndex:
                 if field == "ctx" or not isinstance(value, (ast.AST, list)):
                     continue
                 inner, inner_in_class = scope, in_class
-                if field == "body" and isinstance(node, _FUNCTIONS):  # Defaults and decorators run outside.
+                if field == "body" and isinstance(node, _FUNCTIONS):  # Defaults and decorators run in the outer scope.
                     inner, inner_in_class = node, False
                 elif field == "body" and isinstance(node, ast.ClassDef):
                     inner_in_class = True
@@ -112,25 +119,28 @@ class FileIndex:
 
 @dataclass(frozen=True)
 class CodeSite(Generic[NodeT]):
-    """A node and the file it is in."""
+    """A syntax node together with the file that it is in."""
 
     file: FileIndex
     node: NodeT
 
     @property
     def line(self) -> int:
+        """The number of the line on which the node starts."""
         return getattr(self.node, "lineno", 1)
 
     @property
     def scope(self) -> Scope:
+        """The function or module in which the node is evaluated."""
         return self.file.scopes[self.node]
 
     @property
     def in_function(self) -> bool:
+        """Whether the node is inside a function, so that importing the file does not run it."""
         return self.scope is not self.file.tree
 
     def enclosing(self, *, beyond_scope: bool = False) -> Iterator[tuple[ast.AST, ast.AST]]:
-        """Each enclosing node, innermost first, with its child that leads here."""
+        """Yield each enclosing node with its child that leads to this one, from the innermost outwards."""
         child: ast.AST = self.node
         last = self.file.tree if beyond_scope else self.scope
         while child is not last:
@@ -140,15 +150,17 @@ class CodeSite(Generic[NodeT]):
 
 
 def last_name(node: ast.AST | None) -> str:
-    """`c` for both `a.b.c` and `c`."""
+    """Return `c` for both `a.b.c` and `c`, and an empty string for any other expression."""
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
 def text_of(node: ast.AST | None) -> str | None:
+    """Return the value of a string literal, or None for any other node."""
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
 
 
 def argument(call: ast.Call, position: int | None, keyword: str) -> ast.expr | None:
+    """Return the argument that a call passes at `position` or as `keyword`, or None if it passes neither."""
     if position is not None and position < len(call.args):
         return call.args[position]
     return next((given.value for given in call.keywords if given.arg == keyword), None)

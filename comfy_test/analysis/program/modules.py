@@ -1,4 +1,4 @@
-"""Which of the pack's files an import statement loads."""
+"""Resolves import statements to the files of the pack that they load."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ Parts = tuple[str, ...]
 
 
 class Modules:
+    """The pack's Python modules, each by its path from the pack's root."""
+
     def __init__(self, paths: Iterable[str]) -> None:
         self._files: dict[Parts, str] = {}
         self._parents: dict[str, set[Parts]] = defaultdict(set)
@@ -29,19 +31,21 @@ class Modules:
                     self._parents[name].add(parts[:depth])
 
     def owns(self, name: str) -> bool:
-        """Whether a module or a folder of modules, at any depth, has this name: `sys.path` can expose any."""
+        """Return whether a module or package at any depth has this name, as `sys.path` can expose any of them."""
         return name in self._parents
 
     def file_of(self, module: Parts) -> str | None:
+        """Return the path of a module's file, or None if the pack has no such file."""
         return self._files.get(module)
 
     def locate(self, importer: str, level: int, name: str | None) -> Parts | None:
-        """The module's place from the pack's root, or None if it is not the pack's."""
+        """Return an imported module's path from the pack's root, or None if the module is not the pack's."""
         parts = tuple(name.split(".")) if name else ()
         folder = PurePosixPath(importer).parent.parts
         if level:
             return None if level - 1 > len(folder) else folder[: len(folder) - level + 1] + parts
-        # These are imported before any pack, so a pack's file of the same name never stands in for them.
+        # ComfyUI's and Python's own modules are imported before any pack, so a pack's file of the same name never
+        # replaces them.
         if not parts or parts[0] in _COMFYUI_MODULES or parts[0] in sys.stdlib_module_names:
             return None
         bases = self._parents.get(parts[0], set())
@@ -50,6 +54,7 @@ class Modules:
         )
 
     def loaded_by(self, importer: str, statement: ast.Import | ast.ImportFrom) -> list[str]:
+        """Return the pack's files that an import statement loads, including each `__init__.py` on the way."""
         if isinstance(statement, ast.Import):
             named = [self.locate(importer, 0, alias.name) for alias in statement.names]
         else:

@@ -20,17 +20,20 @@ _MARKS_OF_A_NODE = frozenset({"INPUT_TYPES", "define_schema", "FUNCTION"})
 
 
 class Program:
+    """All Python files of a pack, with the imports between them."""
+
     def __init__(self, source: PackSource) -> None:
         self.source = source
         self.files = {file.path: FileIndex(file.path, file.tree) for file in source.python}
         self.modules = Modules(source.files)
 
     def sites(self, kind: type[Kind]) -> Iterator[CodeSite[Kind]]:
-        """The nodes of one type in the files that ComfyUI may load."""
+        """Yield the syntax nodes of one type in the files that ComfyUI may load."""
         for file in self.loaded:
             yield from file.sites(kind)
 
     def calls(self) -> Iterator[tuple[CodeSite[ast.Call], str]]:
+        """Yield each call in the files that ComfyUI may load, with the dotted name of what it calls."""
         for file in self.loaded:
             yield from file.calls()
 
@@ -45,7 +48,7 @@ class Program:
         return [self.files[path] for path in sorted(paths)]
 
     def reach(self, roots: Iterable[str], follow: Callable[[ImportSite], bool] = lambda _: True) -> set[str]:
-        """`roots` and the files that they import, by the statements that `follow` accepts."""
+        """Return `roots` and all files that they import, through the import statements that `follow` accepts."""
         queue = [path for path in roots if path in self.files]
         seen = set(queue)
         for path in queue:
@@ -58,16 +61,18 @@ class Program:
 
 @lru_cache(maxsize=1)
 def program_of(source: PackSource) -> Program:
+    """Return the index of a pack's Python files, which is built once and shared by all rules."""
     return Program(source)
 
 
 def imports_of(file: FileIndex) -> list[ImportSite]:
+    """Return a file's import statements, except those that ComfyUI never runs."""
     sites: list[ImportSite] = [*file.sites(ast.Import), *file.sites(ast.ImportFrom)]
     return [site for site in sites if not is_dormant(site)]
 
 
 def members(definition: ast.ClassDef) -> dict[str, ast.AST]:
-    """A class's methods, and the values of its attributes."""
+    """Return a class's methods and the values of its attributes, by name."""
     found: dict[str, ast.AST] = {}
     for statement in definition.body:
         if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
@@ -79,10 +84,12 @@ def members(definition: ast.ClassDef) -> dict[str, ast.AST]:
 
 
 def node_classes(file: FileIndex) -> list[CodeSite[ast.ClassDef]]:
+    """Return the classes in a file that look like ComfyUI nodes."""
     return [site for site in file.sites(ast.ClassDef) if not _MARKS_OF_A_NODE.isdisjoint(members(site.node))]
 
 
 def writes_the_mappings(node: ast.AST) -> bool:
+    """Return whether a syntax node binds NODE_CLASS_MAPPINGS or adds entries to it."""
     match node:
         case ast.alias(name=name) | ast.Name(id=name, ctx=ast.Store()):
             return name == MAPPINGS
@@ -92,7 +99,7 @@ def writes_the_mappings(node: ast.AST) -> bool:
 
 
 def _loads_by_name(file: FileIndex) -> bool:
-    """Whether it loads modules in a way that import statements don't show."""
+    """Return whether a file loads modules dynamically, in a way that import statements don't show."""
     return any(
         name.endswith("from_file_location") or (text_of(call.node.args[0]) or ".").startswith(".")
         for call, name in file.calls()

@@ -1,4 +1,4 @@
-"""Calls that start pip."""
+"""Finds the calls with which a pack runs pip."""
 
 from __future__ import annotations
 
@@ -26,13 +26,16 @@ _MOST_STEPS = 200
 
 @dataclass(frozen=True)
 class PipCall:
+    """A call that runs pip, and whether it changes packages or only reads them."""
+
     site: CodeSite[ast.Call]
     installs: bool
     from_path: bool
-    """Whichever `pip` or `python` is first on PATH runs, which need not be ComfyUI's."""
+    """Whether the call runs the first `pip` or `python` on PATH, which may not be ComfyUI's."""
 
 
 def pip_calls(program: Program, files: Iterable[FileIndex]) -> Iterator[PipCall]:
+    """Yield the calls in `files` that run pip: in the process, as a subprocess, or through a wrapper function."""
     wrappers = {call.scope for file in program.files.values() for call, name in file.calls() if name in _LAUNCHERS}
     for file in files:
         for call, name in file.calls():

@@ -1,4 +1,4 @@
-"""From an exception to its cause and its fix."""
+"""Works out the likely cause of an exception, and the fix for it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from comfy_test.runner.process.windows_paths import local, spellings
 from comfy_test.runner.session import Session
 
 Cause = tuple[Code, str]
-"""A finding's code, and its hint."""
+"""The cause of an exception, as a finding's code and its hint."""
 
 _NO_MODULE = re.compile(r"No module named '([^']+)'")
 _NO_NAME = re.compile(r"cannot import name '(?P<name>\w+)' from '(?P<module>[^']+)'")
@@ -30,7 +30,9 @@ _NO_MEMBER = re.compile(
     r"(?P<function_of>[\w.]+)\.\w+\(\) got an unexpected keyword argument '(?P<argument>\w+)'"
     r"|type object '(?P<owner>\w+)' has no attribute '(?P<member>\w+)'"
 )
-_BOTH_WAYS = "If it is gone, use what replaced it; if it is newer, say which ComfyUI the pack needs, or handle both."
+_BOTH_WAYS = (
+    "If ComfyUI removed it, use its replacement. If it is newer, state which ComfyUI the pack needs, or support both."
+)
 _NO_FILE = re.compile(r"(?:No such file or directory|\[WinError [23]\][^:]*): ['\"]([^'\"]+)['\"]")
 _NO_LIBRARY = re.compile(r"(\S+\.so[\d.]*): cannot open shared object file")
 _NO_CUDA = re.compile(r"Torch not compiled with CUDA|Found no NVIDIA driver|No CUDA GPUs are|on a CUDA device but")
@@ -38,13 +40,18 @@ MODEL_SUFFIXES = (".safetensors", ".sft", ".ckpt", ".pt", ".pt2", ".pth", ".bin"
 
 
 def is_model(name: str) -> bool:
+    """Return whether a file name has the suffix of a model file."""
     return name.lower().endswith(MODEL_SUFFIXES)
 
 
 def explained(
     session: Session, raised: Raised, lead: str, otherwise: Cause, running: bool = False, **known: Unpack[Where]
 ) -> Finding:
-    """An error that reads "`lead`: the exception", at the pack's own line, with the best cause that can be told."""
+    """Return an error finding for an exception, at the pack's own line and with the most specific known cause.
+
+    The message is `lead` followed by the exception. `otherwise` is the cause to use if no rule matches. Set `running`
+    if a node raised the exception while it ran.
+    """
     code, hint = cause_of(session, raised) or otherwise
     if running and code == "core-import-moved":
         code = "core-call-moved"
@@ -57,6 +64,7 @@ def explained(
 
 
 def cause_of(session: Session, raised: Raised) -> Cause | None:
+    """Return the cause of an exception or of one that led to it, or None if no rule matches."""
     rules: Iterable[Callable[[Session, Raised], Cause | None]] = (
         windows_cause,
         _path,
@@ -71,10 +79,10 @@ def cause_of(session: Session, raised: Raised) -> Cause | None:
 
 
 def need_behind(session: Session, raised: Raised) -> str | None:
-    """What the lane lacks, if that is all that the exception says."""
+    """Return what the lane lacks, if the exception only shows a missing GPU, server or model. Else return None."""
     if cause := cause_of(session, raised):
         return "a GPU, as the pack declares" if cause[0] == "cuda-assumed" and session.job.gpu_only else None
-    # A refused connection to this machine is a service that the user would run. Either way it is not here.
+    # A refused connection to this machine means a service that the user would run. The lane lacks that too.
     if outage_line(raised.message) and any(
         "/socket.py" in f.file or "site-packages" in f.file or "/urllib/" in f.file for f in raised.frames
     ):
@@ -86,12 +94,13 @@ def need_behind(session: Session, raised: Raised) -> str | None:
 
 
 def missing_file(raised: Raised) -> str | None:
+    """Return the path that a "file not found" exception names, or None for any other exception."""
     match = _NO_FILE.search(raised.message)
     return local(match[1]) if match else None
 
 
 def _path(session: Session, raised: Raised) -> Cause | None:
-    """A file or module of the pack's own that isn't where it was looked for."""
+    """Explain a file or module of the pack that is not where the code looked for it."""
     pack = session.job.pack
     path = _path_looked_for(session, raised)
     if path is None:
@@ -117,8 +126,8 @@ def _path(session: Session, raised: Raised) -> Cause | None:
         return "import-failed", f"{real} is not in the published archive: .comfyignore leaves it out."
     if (real := _find(wanted.replace("\\", "/"), pack.files)) is not None and not real.startswith(wanted):
         if session.target.is_windows:
-            return "case-mismatch", f"The file is {real}. An import tells letter case apart, on Windows too."
-        return "case-mismatch", f"The file is {real}. Linux tells letter case apart, and \\ from /: spell it so."
+            return "case-mismatch", f"The file is {real}. Imports are case-sensitive, on Windows too."
+        return "case-mismatch", f"The file is {real}. On Linux, paths are case-sensitive and use /, not \\."
     return None
 
 
@@ -142,13 +151,13 @@ def _path_looked_for(session: Session, raised: Raised) -> Path | None:
 
 
 def _find(wanted: str, files: Iterable[str], fold: Callable[[str], str] = str.casefold) -> str | None:
-    """The file, module or folder that `wanted` would name."""
+    """Return the file among `files` that `wanted` names as a file, a module or a folder."""
     wanted = fold(wanted)
     return next((f for f in files if fold(f) in (wanted, f"{wanted}.py") or fold(f).startswith(f"{wanted}/")), None)
 
 
 def _core(session: Session, raised: Raised) -> Cause | None:
-    """A name that ComfyUI doesn't have."""
+    """Explain an import or an attribute that ComfyUI doesn't have."""
     comfyui = Path(session.job.places.comfyui)
     if match := _NO_NAME.search(raised.message) or _NO_ATTRIBUTE.search(raised.message):
         module, name = match["module"], match["name"]
@@ -166,7 +175,7 @@ def _core(session: Session, raised: Raised) -> Cause | None:
 
 
 def _core_class(session: Session, raised: Raised) -> Cause | None:
-    """An argument or a member that a class of ComfyUI's node API doesn't have."""
+    """Explain an argument or a member that a class of ComfyUI's node API doesn't have."""
     match = _NO_MEMBER.search(raised.message)
     if not match or not raised.frames or not session.in_pack(raised.frames[-1].file):
         return None
@@ -198,14 +207,14 @@ def _module(session: Session, raised: Raised) -> Cause | None:
     if match and match[1] != top and any(f"/{top}/" in f"/{path}" for path in session.source.scanned):
         return (
             "import-failed",
-            f"`{top}` is the pack's own, and has no such module. Commit it, or see that it is fetched.",
+            f"`{top}` is the pack's own package, and has no such module. Commit the module, or download it on install.",
         )
     if own := _own_module(session, top):
         return "import-failed", f"{own} is the pack's own, and its folder is not on sys.path. Import it relatively."
     if any(PurePosixPath(path).name == top for path in session.job.pack.submodules):
         return "submodule-missing", f"`{top}` is a git submodule, which the {session.job.install_as} route left empty."
     if match and match[1] != top and session.target.can_import(top):
-        return None  # The package is there, and this part of it is not: its version has moved on.
+        return None  # The package is installed but lacks this module, so its version must have changed.
     distribution = distribution_of(match[1] if match else top)
     hint = f"Add `{distribution}` to requirements.txt."
     if canonicalize_name(distribution) in (project_dependencies(session.source) or ()):
@@ -225,7 +234,7 @@ def _library(session: Session, raised: Raised) -> Cause | None:
     hint = f"This lane has no {match[1]}, and nor will many users' machines. "
     if any("/cv2/" in frame.file for frame in raised.frames):
         return "missing-system-lib", hint + "Require opencv-python-headless, which doesn't need it."
-    return "missing-system-lib", hint + "Use a wheel that bundles it, or tell your users and set `debian_packages`."
+    return "missing-system-lib", hint + "Use a wheel that bundles it, or document it and set `debian_packages`."
 
 
 def _cuda(session: Session, raised: Raised) -> Cause | None:

@@ -1,4 +1,4 @@
-"""Findings about VRAM: a node that ran out of it, and what stays in it after /free."""
+"""Findings about VRAM: a node that ran out of it, and memory that stays allocated after /free."""
 
 from __future__ import annotations
 
@@ -10,17 +10,21 @@ from comfy_test.runner.observations import Raised
 
 HELD_BYTES = 64 * 2**20
 _OUT = re.compile(r"CUDA (error: )?out of memory|Allocation on device|CUBLAS_STATUS_ALLOC_FAILED|cudaErrorMemoryAlloc")
-# In the words of torch's own allocator, and of cudaMallocAsync, which ComfyUI prefers.
+# These match the messages of torch's own allocator and of cudaMallocAsync, which ComfyUI prefers.
 _ASKED = re.compile(r"(?:Tried to allocate|Requested\s*:) ([\d.]+ \w+)")
 _FREE = re.compile(r"of which ([\d.]+ \w+) is free|Free \(according to CUDA\)\s*: ([\d.]+ \w+)")
 
 
 def is_out_of_vram(raised: Raised) -> bool:
+    """Return whether an exception, or one that led to it, says that the GPU ran out of memory."""
     return bool(_OUT.search(raised.message)) or (raised.cause is not None and is_out_of_vram(raised.cause))
 
 
 def sizes_of(raised: Raised, total: int, torch_peak: int | None, others: int | None) -> str:
-    """Some of torch's messages give no size, so there is always one of our own."""
+    """Describe the sizes involved in an out-of-memory error.
+
+    Some of torch's messages give no size, so the text always includes the GPU's total memory.
+    """
     asked, free = _ASKED.search(raised.trace), _FREE.search(raised.trace)
     facts = [
         asked and f"it asked for {asked[1]}",
@@ -33,7 +37,7 @@ def sizes_of(raised: Raised, total: int, torch_peak: int | None, others: int | N
 
 
 def judge_held(before: int, after: int, workflow: str, nodes: Sequence[str]) -> Iterator[Finding]:
-    """`nodes` are the pack's own that ran."""
+    """Yield a warning if torch holds more VRAM after a workflow and /free. `nodes` are the pack's that ran."""
     if after - before >= HELD_BYTES and nodes:
         message = f"After {workflow} and /free, torch still holds {in_gib(after - before)} more VRAM than before."
         hint = (
@@ -44,4 +48,5 @@ def judge_held(before: int, after: int, workflow: str, nodes: Sequence[str]) -> 
 
 
 def in_gib(size: int) -> str:
+    """Format a number of bytes as GiB with two decimals."""
     return f"{size / 2**30:.2f} GiB"

@@ -1,4 +1,4 @@
-"""The causes that only Windows has."""
+"""Explains the exceptions, and finds the file names, that are a problem only on Windows."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ _POSIX_NAMES = (
     r"|clock_gettime\w*|PROT_\w+|MAP_\w+"
 )
 _HOLDERS = "os|signal|socket|select|time|mmap"
-_IF_THERE = "Guard it with `if os.name != 'nt'`, or use what works on both."
+_IF_THERE = "Guard it with `if os.name != 'nt'`, or use something that works on every system."
 _BY_PATHLIB = "Build and split paths with pathlib or os.path."
 _RULES: tuple[tuple[str, Code, str], ...] = (
     (
         r"'charmap' codec can't",
         "default-encoding",
-        'Windows reads and writes text as cp1252 unless told otherwise. Pass encoding="utf-8".',
+        'Windows reads and writes text as cp1252 by default. Pass encoding="utf-8".',
     ),
     (rf"No module named '({_POSIX_MODULES})'", "posix-only", f"Windows has no `{{}}`. {_IF_THERE}"),
     (
@@ -39,12 +39,12 @@ _RULES: tuple[tuple[str, Code, str], ...] = (
         f"Windows has no `{{}}`. {_IF_THERE}",
     ),
     (r"cannot find context for '(fork\w*)'|(preexec_fn) is not", "posix-only", f"Windows has no `{{}}`. {_IF_THERE}"),
-    (r"\[WinError 32\]", "posix-only", "Windows can't move or delete a file that is open. Close it first."),
+    (r"\[WinError 32\]", "posix-only", "Windows can't move or delete a file that is open. Close the file first."),
     (r"\[WinError 183\].* -> ", "posix-only", "On Windows a rename doesn't overwrite. Use os.replace."),
     (
         r"\[WinError 123\]|\[Errno 22\] Invalid argument: ['\"]",
         "windows-path",
-        "A name on Windows can't hold any of < > : \" | ? * or a control character. Leave those out.",
+        "A name on Windows can't hold any of < > : \" | ? * or a control character. Remove those characters.",
     ),
     (
         r"(?:\[Errno 2\]|\[WinError 3\])[^:]*: ['\"](/(?:tmp|dev|proc|etc|usr|var)\b)",
@@ -59,7 +59,7 @@ _RULES: tuple[tuple[str, Code, str], ...] = (
     (
         r"DLL load failed|Could not find module '",
         "missing-system-lib",
-        "A DLL that it needs is not on this Windows, nor on many users'. Use a wheel that bundles it.",
+        "A DLL is missing in this lane, as on many users' machines. Use a wheel that bundles the DLL.",
     ),
 )
 _AS_ESCAPE = re.compile(r"(?:bad|incomplete) escape \\|Invalid \\(?:uXXXX )?escape|'unicodeescape' codec")
@@ -68,6 +68,7 @@ _RESERVED = re.compile(r'[<>:"|?*\\\x00-\x1f]|[. ]$|^(?:con|prn|aux|nul|com\d|lp
 
 
 def windows_cause(session: Session, raised: Raised) -> tuple[Code, str] | None:
+    """Return the code and the hint for an exception that only Windows causes, or None for any other."""
     if not session.target.is_windows:
         return None
     for pattern, code, hint in _RULES:
@@ -82,7 +83,10 @@ def windows_cause(session: Session, raised: Raised) -> tuple[Code, str] | None:
     if session.target.is_embedded and wanted:
         comfyui = Path(session.job.places.comfyui)
         if (comfyui / re.sub(r"\\+", "/", wanted[1])).exists():
-            return "windows-path", "The portable bundle starts ComfyUI from the folder above. Start from `__file__`."
+            return (
+                "windows-path",
+                "The portable bundle starts ComfyUI from the folder above. Build paths from `__file__`.",
+            )
     return None
 
 
@@ -95,11 +99,14 @@ def _line_that_raised(session: Session, raised: Raised) -> str:
 
 
 def names_windows_refuses(files: Iterable[str]) -> Iterator[Finding]:
-    """A lane gets its files as an archive, and Wine's disk is Linux's, so neither would show these."""
+    """Yield findings for file names that Windows forbids, or that differ only in letter case.
+
+    A lane gets its files as an archive, and Wine uses a Linux disk, so running the pack would not show these.
+    """
     files = sorted(files)
     if refused := [file for file in files if any(map(_RESERVED.search, PurePosixPath(file).parts))]:
         message = f"Windows can't have a file of that name, so `git clone` fails there: {listed(refused)}."
-        hint = "Rename it: no < > : \" | ? * \\, no last dot or space, and no device's name such as aux or con."
+        hint = 'Rename the file. Avoid < > : " | ? * \\, a final dot or space, and device names such as aux or con.'
         yield finding("error", "windows-path", message, hint, file=refused[0])
     alike: dict[str, list[str]] = {}
     for file in files:
@@ -107,4 +114,6 @@ def names_windows_refuses(files: Iterable[str]) -> Iterator[Finding]:
     for same in (same for same in alike.values() if len(same) > 1):
         message = f"On Windows {' and '.join(same)} are one file, so a clone keeps only one of them."
         is_code = same[0].lower().endswith((".py", ".js"))
-        yield finding("error" if is_code else "warning", "case-mismatch", message, "Rename one.", file=same[0])
+        yield finding(
+            "error" if is_code else "warning", "case-mismatch", message, "Rename one of the files.", file=same[0]
+        )

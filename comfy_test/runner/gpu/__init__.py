@@ -1,1 +1,1 @@
-"""The GPU, as the lane sees it. kernel.py and vram.py also run alone, as scripts, on any Python with torch."""
+"""Checks and measures the lane's GPU. kernel.py and vram.py also run alone as scripts, on any Python with torch."""

@@ -1,4 +1,4 @@
-"""A CUDA lane's GPU. It is proved before any of the pack's code has run, so a failure is the machine's."""
+"""Checks a CUDA lane's GPU. This happens before any of the pack's code runs, so a failure is the machine's fault."""
 
 from __future__ import annotations
 
@@ -25,19 +25,23 @@ class _Card(Data):
 
 @dataclass(frozen=True)
 class Device:
+    """A GPU on which a CUDA kernel has run, with the meter for its VRAM."""
+
     name: str
     memory: int
-    """Of the first card, in bytes."""
+    """The total memory of the first GPU, in bytes."""
     meter: Meter | None
     no_meter: str | None = None
-    """Why."""
+    """Why there is no meter, if there is none."""
 
     @property
     def hardware(self) -> dict[str, str]:
+        """The GPU's name and its driver's version, as entries for the run's hardware record."""
         return {"cuda": self.name, **({"driver": self.meter.driver} if self.meter else {})}
 
 
 def prove_device(cuda: str, target: Target, events: Events) -> Device:
+    """Run a CUDA kernel with the pack's Python and return the GPU. Raise BrokenError if no kernel runs."""
     events.step("Checking that a CUDA kernel runs")
     child = target.start([target.python, str(_CHECK), cuda], Path.home(), "tool")
     code = child.wait(_CHECK_SECONDS)

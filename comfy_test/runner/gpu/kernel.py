@@ -1,7 +1,7 @@
-"""Proves that a CUDA kernel runs, or says why none does.
+"""Checks that a CUDA kernel runs, and explains the failure if none does.
 
 Usage, on any Python with torch: python kernel.py [CUDA_VERSION]
-The last line is JSON. Exits with 3 if it holds a `fault`.
+The last line of output is JSON. The exit code is 3 if that JSON holds a `fault`.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ _SIZE = 64
 
 
 def check(torch: Any, wanted: str | None) -> dict[str, Any]:
+    """Run a kernel on each GPU. Return the versions of torch and CUDA, with either the `devices` or a `fault`."""
     seen = {"torch": str(torch.__version__), "cuda": torch.version.cuda}
     if seen["cuda"] is None or wanted not in (None, seen["cuda"]):
         built = f"for CUDA {seen['cuda']}" if seen["cuda"] else "for the CPU"
@@ -39,7 +40,10 @@ def check(torch: Any, wanted: str | None) -> dict[str, Any]:
 
 
 def _run_on(torch: Any, index: int) -> dict[str, Any]:
-    """One of torch's own kernels, and one of cuBLAS's. Whole numbers this small are exact at any precision."""
+    """Run one of torch's own kernels and one of cuBLAS's on a GPU, and return the GPU's properties.
+
+    The inputs are small whole numbers, so the result is exact at any precision.
+    """
     numbers = torch.arange(_SIZE * _SIZE, dtype=torch.float32).reshape(_SIZE, _SIZE) % 7
     there = numbers.to(f"cuda:{index}")
     if not torch.equal(((there + 1) @ there).cpu(), (numbers + 1) @ numbers):

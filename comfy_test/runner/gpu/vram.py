@@ -1,9 +1,9 @@
-"""Samples VRAM through NVML: what the devices have in use, less what they had at the start.
+"""Samples VRAM through NVML, as the memory that the GPUs have in use minus what they used at the start.
 
-A process's own figure can't be had in a container, so whatever else starts to use the GPU meanwhile counts too.
+A container can't get the figure for one process, so any other program that starts to use the GPU counts too.
 
 Usage, on any Python with torch: python vram.py
-It fills 512 MiB and prints, as JSON, what NVML and torch saw of that. NVML's figure takes nvidia-ml-py.
+The script fills 512 MiB and prints, as JSON, what NVML and torch measured. NVML's figure needs nvidia-ml-py.
 """
 
 from __future__ import annotations
@@ -22,11 +22,11 @@ _SECONDS = 0.05
 
 
 class NoNvmlError(Exception):
-    """Its text is the cause."""
+    """Raised when NVML can't be used. The message gives the cause."""
 
 
 class Meter:
-    """All sizes are bytes, and all times time.monotonic()."""
+    """Measures VRAM over time. All sizes are in bytes, and all times come from time.monotonic()."""
 
     def __init__(self) -> None:
         try:
@@ -47,6 +47,7 @@ class Meter:
 
     @contextmanager
     def sampling(self) -> Iterator[None]:
+        """Take readings in a background thread for the duration of the block."""
         over, self._readings = threading.Event(), []
 
         def sample() -> None:
@@ -63,7 +64,7 @@ class Meter:
             sampler.join()
 
     def peak(self, start: float, end: float) -> int | None:
-        """If it was too short to have a reading, the first one after it."""
+        """Return the highest reading between two times, or the first one after `start` if there is none between."""
         self._read()
         with self._lock:
             first = bisect_left(self._readings, start, key=_time)
@@ -71,7 +72,7 @@ class Meter:
             return max((used for _, used in self._readings[first:last]), default=None)
 
     def _read(self) -> None:
-        with self._lock, suppress(self._nvml.NVMLError):  # A GPU that has gone fails the workflow by itself.
+        with self._lock, suppress(self._nvml.NVMLError):  # If the GPU is lost, the workflow fails anyway.
             self._readings.append((time.monotonic(), max(0, self._used() - self.others)))
 
     def _used(self) -> int:
@@ -83,11 +84,13 @@ def _time(reading: tuple[float, int]) -> float:
 
 
 def trial(torch: Any, size: int = 512 * 2**20) -> dict[str, Any]:
+    """Fill `size` bytes of VRAM, and return the peaks that torch and NVML measured."""
+
     def fill() -> int:
         torch.zeros(size, dtype=torch.uint8, device="cuda").sum(dtype=torch.uint8).item()
         return int(torch.cuda.max_memory_allocated())
 
-    torch.zeros(1, device="cuda").sum().item()  # CUDA's own context is no part of the trial.
+    torch.zeros(1, device="cuda").sum().item()  # This creates CUDA's context, which must not be measured.
     try:
         meter = Meter()
     except NoNvmlError as error:

@@ -1,4 +1,4 @@
-"""Whether every node, and every input value that the config lists, is in some workflow."""
+"""The level `coverage`, which checks that workflows use every node and every input value that the config lists."""
 
 from comfy_test.analysis.coverage import coverage_findings, measure_coverage
 from comfy_test.runner.session import Skipped
@@ -6,6 +6,7 @@ from comfy_test.runner.workflows.context import LevelContext
 
 
 def run(context: LevelContext) -> None:
+    """Report the pack's nodes and declared input values that no workflow uses."""
     session = context.session
     registered = context.runtime.nodes if "server" in session.provided else None
     if registered == []:

@@ -1,4 +1,4 @@
-"""Constructs each node inside the live server, and checks that its definition can work."""
+"""The level `instantiation`, which constructs each node in the running server and checks its definition."""
 
 from __future__ import annotations
 
@@ -16,23 +16,24 @@ _FAULTS: dict[str, tuple[Severity, Code, str]] = {
     "only-raises": (
         "warning",
         "function-missing",
-        "It is meant to raise, but users get a TypeError and not its words.",
+        "The method is meant to raise, but users get a TypeError instead of its message. Make it accept each input.",
     ),
     "definition-invalid": ("error", "definition-invalid", 'A tuple of one needs its comma: ("IMAGE",).'),
     "default-out-of-range": (
         "error",
         "default-out-of-range",
-        "A freshly added node can't be queued. Change one of them.",
+        "A freshly added node can't be queued. Change the default or the limit.",
     ),
     "is-changed-signature": (
         "warning",
         "is-changed-signature",
-        "It raises, so the node is never cached. Make it a @classmethod that takes each input, or **kwargs.",
+        "IS_CHANGED raises, so the node is never cached. Make it a @classmethod that takes each input, or **kwargs.",
     ),
 }
 
 
 def run(context: LevelContext) -> None:
+    """Have the probe construct and check each node. After a crash or a hang, restart the server and continue."""
     session, runtime = context.session, context.runtime
     if not (waiting := runtime.nodes):
         raise Skipped("the pack has no node")
@@ -70,11 +71,11 @@ def _raised(session: Session, raised: NodeRaised) -> Finding:
     if found.code == "cuda-assumed" and session.job.gpu_only:
         return found.model_copy(update={"severity": "note"})
     error = raised.error
-    # The node's own words for what it needs, such as another pack, rather than an import that just fails.
+    # The node raises an ImportError of its own to say what it needs, such as another pack.
     says_so = (
         found.code == "constructor-failed" and error.type == "ImportError" and "cannot import" not in error.message
     )
     if need_behind(session, error) or (says_so and error.frames and session.in_pack(error.frames[-1].file)):
-        hint = "It needs something that a clean ComfyUI lacks. Tell your users; another pack goes under [node_packs]."
+        hint = "The node needs something that a clean ComfyUI lacks. Document it, and list any pack under [node_packs]."
         return found.model_copy(update={"severity": "warning", "hint": hint})
     return found

@@ -1,4 +1,4 @@
-"""Static rules for the scripts that the server offers."""
+"""The level `javascript`, which applies static rules to the pack's scripts that the server serves."""
 
 import json
 
@@ -9,6 +9,7 @@ from comfy_test.runner.workflows.context import LevelContext
 
 
 def run(context: LevelContext) -> None:
+    """Apply the JavaScript rules to the pack's web folder, report the findings, and write javascript.json."""
     session, pack = context.session, context.runtime.pack
     report = check_javascript(
         session.source,

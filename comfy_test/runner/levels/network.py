@@ -1,4 +1,4 @@
-"""Asks the host to cut the lane off, and later to connect it again. The answer comes as a file."""
+"""Asks the host to cut the lane's network, and later to restore it. The host answers with a signed file."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from comfy_test.runner.session import Session
 
 @contextmanager
 def cut(session: Session) -> Iterator[str | None]:
-    """Yields why the network is still there, if it is."""
+    """Cut the network for the duration of the block. Yield None, or the reason why it could not be cut."""
     if session.job.offline:
         yield None
         return
@@ -29,9 +29,10 @@ def cut(session: Session) -> Iterator[str | None]:
 
 
 def cut_for_good(session: Session) -> None:
+    """Cut the network for the rest of the run, or raise BrokenError if that is not possible."""
     session.events.step("Cutting the network")
     if still_open := _ask(session, True):
-        session.provided.clear()  # Nothing more of the pack's may run.
+        session.provided.clear()  # No more of the pack's code may run.
         raise BrokenError(f"--network none was asked for, but {still_open}.")
 
 

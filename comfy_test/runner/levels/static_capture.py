@@ -1,7 +1,4 @@
-"""Opens the frontend with the pack's scripts in it, and loads and photographs each workflow.
-
-Addresses in a pack's scripts that spell out its folder's name, which differs with the install route.
-"""
+"""The level `static_capture`, which opens the frontend with the pack's scripts and screenshots each workflow."""
 
 from __future__ import annotations
 
@@ -23,12 +20,14 @@ _ADDRESS = re.compile(r"""["'`(][./]*extensions/([\w.-]+)/""")
 
 
 def run(context: LevelContext) -> None:
+    """Load each workflow in the frontend, take its screenshot, and report script errors and values lost on reload."""
     session, runtime = context.session, context.runtime
     if not session.job.workflows and not runtime.scripts.urls:
         raise Skipped("the pack has no workflow and no script")
     runtime.page()
     if web := next(filter(None, map(session.in_pack, runtime.pack.web.values())), None):
-        from comfy_test.analysis.javascript import legacy_imports  # Loading the parser costs time.
+        # The import is late because loading the parser is slow.
+        from comfy_test.analysis.javascript import legacy_imports
 
         session.report_all(legacy_imports(session.source, web))
         session.report_all(assumed_folders(session, runtime.pack, web))
@@ -45,7 +44,7 @@ def _capture(context: LevelContext, workflow: Workflow) -> Iterator[Finding]:
     if workflow.problem:
         yield unreadable(workflow)
         return
-    context.session.events.step(f"Photographing {workflow.name}")
+    context.session.events.step(f"Taking a screenshot of {workflow.name}")
     loaded, page = context.preparer.load(workflow), context.runtime.page()
     if fault := context.preparer.load_fault(workflow, loaded):
         yield fault
@@ -57,13 +56,14 @@ def _capture(context: LevelContext, workflow: Workflow) -> Iterator[Finding]:
             values = listed(f"`{v.widget}` {v.before[:40]} -> {v.after[:40]}" for v in changed if v.node == node)
             message = f"After {workflow.file} is saved and loaded again, {node} has other values: {values}."
             hint = (
-                "Look at what the pack's scripts do to its widgets on load. Older frontends restore values by position."
+                "Check what the pack's scripts do to its widgets on load. Older frontends restore values by position."
             )
             yield finding("error", "js-breaks-reload", message, hint, node=node, workflow=workflow.name)
     page.listen(workflow=workflow.name)
 
 
 def assumed_folders(session: Session, pack: PackLoaded, web: str) -> Iterator[Finding]:
+    """Yield a warning if a script's URL spells out the pack's folder name, which depends on the install route."""
     source, own = session.source, session.job.pack
     if own.folder not in pack.web or (published := source.project_name) is None:
         return
@@ -74,7 +74,7 @@ def assumed_folders(session: Session, pack: PackLoaded, web: str) -> Iterator[Fi
             for match in _ADDRESS.finditer(text):
                 if match[1] != in_registry and pack_key(match[1]) in (pack_key(own.name), pack_key(published)):
                     message = f"{path} fetches from extensions/{match[1]}/, but the registry installs `{in_registry}`."
-                    hint = "Those users get a 404. Make the address relative: `new URL('./file', import.meta.url)`."
+                    hint = "Registry users get a 404. Make the URL relative: `new URL('./file', import.meta.url)`."
                     line = text.count("\n", 0, match.start()) + 1
                     yield finding("warning", "folder-name-assumed", message, hint, file=path, line=line)
                     return

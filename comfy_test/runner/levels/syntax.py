@@ -1,4 +1,4 @@
-"""Whether the source compiles on the lane's Python, with advice on portability."""
+"""The level `syntax`, which checks that the source compiles on the lane's Python and gives advice on portability."""
 
 import sys
 
@@ -7,8 +7,9 @@ from comfy_test.runner.workflows.context import LevelContext
 
 
 def run(context: LevelContext) -> None:
+    """Report the pack's syntax errors, problems in its dependency files, and code that is not portable."""
     session = context.session
-    # An attached server's Python may know syntax that this one doesn't. Registration then has the last word.
+    # An attached server's Python may accept syntax that the runner's does not. The registration level then decides.
     older = session.job.attached and [*map(int, session.job.attached.python.split(".")[1:2])] > [sys.version_info.minor]
     for found in check_syntax(session.source):
         doubtful = older and found.code == "syntax-error"

@@ -1,10 +1,11 @@
-"""Has the real server judge each workflow, without running it."""
+"""The level `validation`, which has the real server validate each workflow without running it."""
 
 from comfy_test.runner.session import Skipped
 from comfy_test.runner.workflows.context import LevelContext
 
 
 def run(context: LevelContext) -> None:
+    """Validate each workflow, and report why the server or the frontend refuses it."""
     if not context.session.job.workflows:
         raise Skipped("the pack has no workflow")
     judged = 0

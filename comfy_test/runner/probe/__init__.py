@@ -1,5 +1,5 @@
-"""The probe: loaded into the ComfyUI process, where it observes and changes nothing that a pack can see.
+"""The probe, which is loaded into the ComfyUI process and observes it without changing what a pack can see.
 
-It runs on the pack's Python, so it uses the standard library alone, and only relative imports: launch.py loads it
-under a name of its own. runner/observations.py describes what it writes.
+It runs on the pack's Python, so it uses only the standard library. It uses only relative imports, because launch.py
+loads it under another name. runner/observations.py describes what it writes.
 """

@@ -1,7 +1,4 @@
-"""Puts the probe's parts in place, and answers the runner's requests.
-
-Writes every thread's stack to a file: in a crash, and when the runner asks.
-"""
+"""Installs the probe's hooks in ComfyUI, answers the runner's requests, and dumps the stacks of all threads."""
 
 from __future__ import annotations
 
@@ -33,6 +30,7 @@ _POLL_SECONDS = 0.25
 
 
 def attach(comfyui: Path, records: Path, stacks: Path) -> None:
+    """Install the probe before ComfyUI starts. Observations go to `records`, and stack dumps go to `stacks`."""
     channel = Channel(comfyui, records)
     dump_stacks_to(stacks)
     deferred_gc = DeferredGc(Path(channel.packs), lambda: watch_side_effects(channel))
@@ -53,7 +51,8 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
             watch_running(channel, execution, sys.modules["nodes"])
             tracer.watch(execution, sys.modules["nodes"])
             wrap(execution.PromptExecutor, "execute", seeds.prompt)
-            wrap(execution.PromptExecutor, "reset", deferred_gc.ending)  # If no pack was loaded.
+            # This enables the garbage collector if no pack was loaded.
+            wrap(execution.PromptExecutor, "reset", deferred_gc.ending)
             if os.environ.get("COMFY_TEST_VRAM_DEBUG"):
                 vram.log_models(wrap, channel.observing)
 
@@ -83,7 +82,7 @@ def _serve(channel: Channel, seeds: Seeds, tracer: Tracer, requests: IO[bytes]) 
 
 
 class _AfterImport:
-    """An import hook that fires once, when one of ComfyUI's modules has loaded in its own good time."""
+    """An import hook that calls a function once, after ComfyUI itself has imported a given module."""
 
     def __init__(self, name: str, then: Callable[[ModuleType], None]) -> None:
         self._name, self._then = name, then
@@ -104,9 +103,10 @@ class _AfterImport:
 
 
 def dump_stacks_to(file: Path) -> None:
+    """Arrange for every thread's stack to be written to a file, in a crash and when the runner asks."""
     dump = open_to_append(file)
     faulthandler.enable(dump)
-    # There is one handler, and ComfyUI's main.py or a pack would point it at standard error.
+    # faulthandler has only one output file, and ComfyUI's main.py or a pack would change it to standard error.
     faulthandler.enable = lambda *_, **__: None
     if sys.platform == "win32":
         asking = file.with_suffix(".asked")
@@ -116,7 +116,10 @@ def dump_stacks_to(file: Path) -> None:
 
 
 def _when_asked(asking: Path, dump: int) -> None:
-    """Windows has no signal for it. A thread needs the GIL, so native code that keeps that gives no stacks."""
+    """Dump the stacks whenever the file `asking` appears, because Windows has no signal for that.
+
+    This thread needs the GIL, so there is no dump while native code holds it.
+    """
     while True:
         time.sleep(_POLL_SECONDS)
         try:

@@ -1,4 +1,4 @@
-"""What the probe says, as lines of JSON in a file: each is on disk even if the next thing is a crash."""
+"""Writes the probe's observations to a file as lines of JSON. Each is written at once, so a crash loses none."""
 
 from __future__ import annotations
 
@@ -16,28 +16,32 @@ _OWN_FOLDER = str(Path(__file__).parent)
 
 
 class Channel:
+    """The probe's output file, with the paths of ComfyUI and of its custom_nodes folder."""
+
     def __init__(self, comfyui: Path, file: Path) -> None:
         self.comfyui = f"{comfyui}{os.sep}"
         self.packs = f"{comfyui / 'custom_nodes'}{os.sep}"
         self._descriptor = open_to_append(file)
-        # Under Wine, this process and the runner count from different zeros.
+        # Under Wine, the monotonic clocks of this process and of the runner start at different times.
         zero = os.environ.pop("COMFY_TEST_CLOCK_ZERO", None)
         self._behind = time.time() - time.monotonic() - float(zero) if zero else 0
 
     def clock(self) -> float:
-        """The runner's time.monotonic()."""
+        """Return the current time on the runner's time.monotonic() clock."""
         return time.monotonic() + self._behind
 
     def say(self, kind: str, **fields: Any) -> None:
+        """Write one observation of the given kind to the file."""
         line = json.dumps({"kind": kind, **fields}, default=repr, ensure_ascii=False)
         os.write(self._descriptor, f"{line}\n".encode(errors="replace"))
 
     def in_a_pack(self, file: str) -> bool:
+        """Return whether a path is inside ComfyUI's custom_nodes folder."""
         return file.startswith(self.packs)
 
     @contextmanager
     def observing(self) -> Iterator[None]:
-        """The boundary between the probe and ComfyUI: a fault in looking must not become the pack's."""
+        """Catch and record any exception of the probe's own code, so that it is not blamed on the pack."""
         try:
             yield
         except Exception:  # noqa: BLE001
@@ -45,10 +49,12 @@ class Channel:
 
 
 def open_to_append(file: Path) -> int:
+    """Open a file for unbuffered binary appending, and return its descriptor."""
     return os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0))
 
 
 def described(error: BaseException, depth: int = 0) -> Record:
+    """Convert an exception, its stack and its causes to the JSON form of `Raised`."""
     frames = [
         {"file": os.path.normpath(frame.f_code.co_filename), "line": line or 0, "name": frame.f_code.co_name}
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -68,7 +74,7 @@ def described(error: BaseException, depth: int = 0) -> Record:
 
 
 def place_of(function: Any) -> Record:
-    """Where a function is written, if it is written in Python."""
+    """Return the file and line where a function is defined, or an empty dict if it is not written in Python."""
     code = getattr(getattr(function, "__func__", function), "__code__", None)
     return {"file": code.co_filename, "line": code.co_firstlineno} if code else {}
 
@@ -76,5 +82,5 @@ def place_of(function: Any) -> Record:
 def _text_of(error: BaseException) -> str:
     try:
         return str(error)[:4000]
-    except Exception:  # noqa: BLE001 - a pack's own __str__.
+    except Exception:  # noqa: BLE001 - a pack's own __str__ may raise anything.
         return "(its message can't be printed)"

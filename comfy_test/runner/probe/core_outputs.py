@@ -1,4 +1,4 @@
-"""Whether ComfyUI's own nodes give the same once a pack has loaded as they gave before the first."""
+"""Checks that ComfyUI's own nodes give the same outputs after a pack has loaded as they gave before."""
 
 from __future__ import annotations
 
@@ -19,12 +19,15 @@ _TOLERANCE = 2 / 255
 
 
 class CoreOutputs:
+    """Runs some core nodes before and after each pack loads, and reports those whose output changed."""
+
     def __init__(self, channel: Channel, nodes: ModuleType) -> None:
         self._channel, self._nodes = channel, nodes
         self._before: dict[str, Any] | None = None
 
     @contextmanager
     def loading(self, arguments: dict[str, Any]) -> Iterator[bool]:
+        """Compare the core nodes' outputs around one call of `load_custom_node`. Use it with `wrap`."""
         path = str(arguments["module_path"])
         if not self._channel.in_a_pack(path) or not os.path.isdir(path):  # noqa: PTH112
             yield True
@@ -41,7 +44,7 @@ class CoreOutputs:
             self._before = now
 
     def _outputs(self) -> dict[str, Any]:
-        """Each gets inputs of its own, so that only the node that has changed is named."""
+        """Return each core node's output. Each gets its own inputs, so that only a changed node is named."""
         torch, found = sys.modules["torch"], {}
         with torch.inference_mode():
             for label, call in self._calls(torch):
@@ -83,7 +86,7 @@ class CoreOutputs:
 
 
 def _differs(before: Any, now: Any) -> bool:
-    """More outputs or keys than before change no workflow."""
+    """Return whether an output has changed. Added outputs or keys don't count, because they affect no workflow."""
     torch = sys.modules["torch"]
     if isinstance(before, torch.Tensor):
         alike = isinstance(now, torch.Tensor) and (before.shape, before.dtype) == (now.shape, now.dtype)

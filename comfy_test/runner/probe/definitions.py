@@ -1,4 +1,4 @@
-"""Examines node classes in the live server: their constructors, and definitions that can't work."""
+"""Examines node classes in the running server, to find constructors that fail and definitions that can't work."""
 
 from __future__ import annotations
 
@@ -14,12 +14,17 @@ from typing import Any
 from .channel import Channel, described, place_of
 
 Fault = tuple[str, str, Any]
-"""A finding's code, what is wrong, and the function to point at."""
+"""A fault in a definition: the finding's code, what is wrong, and the function to point at."""
 
 _LIMITS = (("min", "below its minimum", -1), ("max", "above its maximum", 1))
 
 
 def examine(channel: Channel, nodes: ModuleType, ask: str, ids: list[str], stubs: list[str]) -> None:
+    """Check the nodes `ids`, and emit an observation for each exception and fault.
+
+    If `ask` is "inputs", only their definitions are read. Otherwise each node is constructed too. The modules in
+    `stubs` are replaced by empty ones meanwhile.
+    """
     classes = {str(node): cls for node, cls in nodes.NODE_CLASS_MAPPINGS.items()}
 
     async def each() -> None:
@@ -33,7 +38,7 @@ def examine(channel: Channel, nodes: ModuleType, ask: str, ids: list[str], stubs
             for code, text, function in faults:
                 channel.say("node_fault", node=node, code=code, text=text, **place_of(function))
 
-    # As ComfyUI's worker does it: off the main thread, in an event loop and in inference mode.
+    # The nodes are examined as ComfyUI's worker runs them: off the main thread, in an event loop and in inference mode.
     with _stubbed(stubs), sys.modules["torch"].inference_mode():
         asyncio.run(each())
 
@@ -50,7 +55,7 @@ def _stubbed(names: list[str]) -> Iterator[None]:
 
 
 def _described_for_the_frontend(cls: Any) -> Iterator[Fault]:
-    """Does what /object_info does, to raise what it hides."""
+    """Read a definition as /object_info does, so that the exception which that route hides is raised."""
     for group in cls.INPUT_TYPES().values():
         group.keys()
     len(cls.RETURN_TYPES)
@@ -109,13 +114,13 @@ def _accepts(function: Any, name: str, required: list[str], optional: list[str],
 
 
 def _only_raises(function: Any) -> bool:
-    """A placeholder, which another program replaces before the workflow gets to ComfyUI."""
+    """Return whether a function never returns. It is a placeholder that another program replaces in workflows."""
     code = getattr(getattr(function, "__func__", function), "__code__", None)
     return code is not None and not any(step.opname.startswith("RETURN_") for step in dis.get_instructions(code))
 
 
 def _refuses(function: Any, given: list[str], spare: list[str] | None = None, partial: bool = False) -> str | None:
-    """Why a call with `given` by name would fail. `spare` names may be given as well, if it needs them."""
+    """Return why a call with the keywords `given` would fail, or None. `spare` names are passed if it takes them."""
     try:
         signature = inspect.signature(function, follow_wrapped=False)
     except (TypeError, ValueError):

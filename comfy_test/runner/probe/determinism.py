@@ -1,7 +1,4 @@
-"""The one thing that the probe changes: each prompt starts with the generators in a known state.
-
-ComfyUI loads packs in the order in which the disk lists them, which differs between users. This chooses one.
-"""
+"""Makes runs repeatable, by seeding the random generators and by fixing the order in which packs load."""
 
 from __future__ import annotations
 
@@ -16,12 +13,15 @@ from .channel import Channel
 
 
 class Seeds:
+    """Seeds the random generators of Python, NumPy and torch at the start of each prompt, once `seed` is set."""
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self.seed: int | None = None
 
     @contextmanager
     def prompt(self, _: dict[str, Any]) -> Iterator[bool]:
+        """Seed the generators before ComfyUI executes a prompt. Use it with `wrap`."""
         if self.seed is not None:
             with self._channel.observing():
                 random.seed(self.seed)
@@ -31,6 +31,10 @@ class Seeds:
 
 
 def load_first(custom_nodes: str, folder: str) -> None:
+    """Make ComfyUI load the pack in `folder` before the others.
+
+    ComfyUI loads packs in the order in which the disk lists them, which differs between users.
+    """
     listdir = os.listdir
 
     def ordered(path: Any = ".") -> Any:

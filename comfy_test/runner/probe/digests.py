@@ -1,4 +1,4 @@
-"""A value's digest, which is the same in another run if the value is."""
+"""Computes digests of the values that pass between nodes, so that two runs can be compared."""
 
 from __future__ import annotations
 
@@ -22,12 +22,14 @@ _LONGEST_NAMING = 4096
 
 
 class Digest:
+    """A hash of a value, which is the same in another run if the value is the same. `str()` gives the hash."""
+
     def __init__(self, comfyui: str, value: Any) -> None:
         self._scratch = (Path(comfyui, "output"), Path(comfyui, "temp"), Path(tempfile.gettempdir()))
         self._hash = hashlib.sha256()
         self._items_left = _MOST_ITEMS
         self.whole = True
-        """False if it holds something that is not looked into, such as a model."""
+        """False if the value holds something that the hash does not cover, such as a model."""
         self._add(value, 0)
 
     def __str__(self) -> str:
@@ -42,7 +44,7 @@ class Digest:
         elif kind is str:
             self._note(self._steady(value))
         elif kind is int:
-            self._note(hex(value))  # Python refuses to write a very long one in decimals.
+            self._note(hex(value))  # Python refuses to format a very long integer in decimal.
         elif value is None or kind in (float, bool, complex) or issubclass(kind, numpy.generic):
             self._note(repr(value))
         elif kind in (bytes, bytearray):
@@ -52,9 +54,9 @@ class Digest:
         elif kind is numpy.ndarray and not value.dtype.hasobject:
             self._note(f"{value.dtype} {value.shape}")
             self._hash.update(value.tobytes())
-        elif pillow and kind is pillow.Image:  # Not its subclasses, which read a file when asked.
+        elif pillow and kind is pillow.Image:  # Subclasses are left out, because they read a file on demand.
             self._note(f"{value.mode} {value.size}")
-            with suppress(ValueError):  # It has been closed.
+            with suppress(ValueError):  # The image has been closed.
                 self._hash.update(value.tobytes())
         elif kind in (dict, OrderedDict):
             self._add(sorted(value.items(), key=lambda item: item[0] if type(item[0]) is str else ""), depth)
@@ -66,7 +68,7 @@ class Digest:
             self.whole = False
 
     def _add_tensor(self, tensor: Any) -> None:
-        """In pieces, so that a large batch is never copied whole."""
+        """Hash a tensor in pieces, so that a large batch is never copied whole."""
         torch = sys.modules["torch"]
         self._note(f"{tensor.dtype} {tuple(tensor.shape)}")
         if not tensor.numel():
@@ -79,7 +81,7 @@ class Digest:
             self._hash.update(flat.view(torch.uint8).numpy())
 
     def _steady(self, text: str) -> str:
-        """Without what differs by design: an object's address, and the counted or random name of a saved file."""
+        """Return a text without what always differs between runs: object addresses and the names of saved files."""
         if len(text) <= _LONGEST_NAMING:
             text = "" if self._is_saved(text) else _WORD.sub(lambda w: "" if self._is_saved(w[0]) else w[0], text)
         return _ADDRESS.sub("", text)

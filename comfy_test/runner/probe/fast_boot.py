@@ -1,8 +1,7 @@
-"""While ComfyUI boots, the bytecode of its 4,000 modules comes from one file of the image: dockerfiles/baseline.py.
+"""Speeds up ComfyUI's boot, by reading bytecode from one file and by deferring garbage collection.
 
-Python still checks each against its source's time and size, so what an install has changed is compiled as ever.
-
-Until a pack's code can run, there is nothing to watch, and ComfyUI boots without the collector.
+dockerfiles/baseline.py puts the bytecode of ComfyUI's 4,000 modules into that file. Python still checks each module
+against the time and size of its source, so a module that an install has changed is compiled as usual.
 """
 
 from __future__ import annotations
@@ -19,7 +18,10 @@ from typing import Any
 
 
 def read_from(bundle: Path) -> Callable[[], None]:
-    """Returns what puts all back as it was. An older image has no such file."""
+    """Make imports read their bytecode from `bundle`, and return a function that undoes this.
+
+    An older image has no such file, and then nothing changes.
+    """
     try:
         places = json.loads(bundle.with_suffix(".json").read_bytes())["files"]
         descriptor = os.open(bundle, os.O_RDONLY)
@@ -33,7 +35,7 @@ def read_from(bundle: Path) -> Callable[[], None]:
 
     def undo() -> None:
         places.clear()
-        # A prestartup script may have put its own there.
+        # A prestartup script may have installed its own `get_data`.
         if vars(SourceFileLoader).get("get_data") is get_data:
             del SourceFileLoader.get_data
 
@@ -42,7 +44,10 @@ def read_from(bundle: Path) -> Callable[[], None]:
 
 
 class DeferredGc:
-    """Importing makes millions of objects and next to no garbage, yet the collector goes through them many times."""
+    """Keeps the garbage collector off until a pack's code can run, and then calls `at_its_end`.
+
+    Importing creates millions of objects and almost no garbage, but the collector would scan them many times.
+    """
 
     def __init__(self, packs: Path, at_its_end: Callable[[], None]) -> None:
         self._at_its_end = at_its_end
@@ -53,9 +58,10 @@ class DeferredGc:
             at_its_end()
 
     def end(self) -> None:
+        """Freeze the existing objects and turn the garbage collector on, if it is still deferred."""
         if self._lasts:
             self._lasts = False
-            # ComfyUI collects before each workflow, which then need not go through ComfyUI and torch themselves.
+            # ComfyUI collects garbage before each workflow. Freezing lets that skip the objects of ComfyUI and torch.
             gc.freeze()
             sys.addaudithook(_thaw_when_asked)
             gc.enable()
@@ -63,11 +69,12 @@ class DeferredGc:
 
     @contextmanager
     def ending(self, _: dict[str, Any]) -> Iterator[bool]:
+        """Call `end` before the wrapped function runs. Use it with `wrap`."""
         self.end()
         yield True
 
 
 def _thaw_when_asked(event: str, _: tuple[Any, ...]) -> None:
-    """A pack that searches the heap must find all of it."""
+    """Unfreeze all objects when code searches the heap, so that a pack which does so finds all of them."""
     if event in ("gc.get_objects", "gc.get_referrers"):
         gc.unfreeze()

@@ -1,7 +1,4 @@
-"""Watches ComfyUI load each pack.
-
-Collects the exceptions that pass through a pack's code, whether or not it lets them out.
-"""
+"""Observes ComfyUI as it loads each pack: what the pack registers and changes, and which exceptions it catches."""
 
 from __future__ import annotations
 
@@ -24,7 +21,10 @@ _FREE_TOOL_ID = 4
 
 
 class _Asked(set[str]):
-    """The ids that a pack may not take. ComfyUI asks it about every id that the pack offers, by either API."""
+    """The set of ids that a pack may not take, which records each id that is looked up in it.
+
+    ComfyUI looks up every id that the pack offers, through either node API.
+    """
 
     def __init__(self, ids: Any) -> None:
         super().__init__(ids)
@@ -36,6 +36,7 @@ class _Asked(set[str]):
 
 
 def watch_loading(channel: Channel, nodes: ModuleType, before_any: Callable[[], None] = lambda: None) -> None:
+    """Wrap ComfyUI's `load_custom_node` to observe each pack's import. `before_any` is called before each pack."""
     load = nodes.load_custom_node
     busy = False
 
@@ -75,7 +76,7 @@ def watch_loading(channel: Channel, nodes: ModuleType, before_any: Callable[[], 
 
 
 class _Witness:
-    """Notes how things stand before a pack loads, and afterwards tells the difference."""
+    """Records ComfyUI's state before a pack loads, and reports the difference afterwards."""
 
     def __init__(self, channel: Channel, nodes: ModuleType, path: str) -> None:
         self._channel, self._nodes, self._path = channel, nodes, path
@@ -118,7 +119,7 @@ class _Witness:
         return isinstance(module, ModuleType) and str(vars(module).get("__file__")).startswith(self.folder)
 
     def _caught_here(self, error: BaseException) -> bool:
-        """By the pack, or by a library that called it; not by ComfyUI's loader, nor by nobody."""
+        """Return whether the pack, or a library that called it, caught the exception before ComfyUI's loader."""
         catcher = error.__traceback__.tb_frame.f_code if error.__traceback__ else None
         return catcher is not None and catcher.co_filename not in (self._nodes.__file__, __file__)
 
@@ -155,7 +156,7 @@ def _values(mapping: Any) -> list[Any]:
 
 
 def _owner(cls: Any) -> str | None:
-    """The pack that registered a class, or None for ComfyUI itself."""
+    """Return the name of the pack that registered a class, or None if ComfyUI itself did."""
     parent, _, name = str(getattr(cls, "RELATIVE_PYTHON_MODULE", "")).partition(".")
     return name if parent == "custom_nodes" else None
 
@@ -168,7 +169,10 @@ def _place(cls: Any) -> Record:
 
 @contextmanager
 def exceptions_in(folder: str) -> Iterator[dict[int, BaseException]]:
-    """Afterwards, each one's traceback starts at the frame that caught it."""
+    """Collect the exceptions that pass through code in `folder` during the block, even if it catches them.
+
+    After the block, each exception's traceback starts at the frame that caught it.
+    """
     seen: dict[int, BaseException] = {}
 
     def raised(code: CodeType, _offset: int, error: BaseException) -> None:
@@ -196,7 +200,7 @@ def _monitoring(_folder: str, raised: Callable[[CodeType, int, BaseException], N
 
 @contextmanager
 def _tracing(folder: str, raised: Callable[[CodeType, int, BaseException], None]) -> Iterator[None]:
-    """Before Python 3.12. It sees the same, and slows the import."""
+    """Watch for exceptions with sys.settrace, before Python 3.12. This finds the same ones, but slows the import."""
 
     def trace(frame: FrameType, event: str, argument: Any) -> Any:
         if event == "exception":

@@ -13,10 +13,11 @@ from .channel import Channel, Record, place_of
 _CODE = (FunctionType, classmethod, staticmethod, type)
 
 Snapshot = dict[str, tuple[Any, str, Any]]
-"""By dotted name: the module or class, the attribute and its value."""
+"""ComfyUI's code by dotted name. Each entry holds the module or class, the attribute's name and its value."""
 
 
 def core_code(channel: Channel) -> Snapshot:
+    """Return the functions, classes and methods of all of ComfyUI's modules that are imported now."""
     found: Snapshot = {}
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if type(module) is ModuleType else None
@@ -29,10 +30,12 @@ def core_code(channel: Channel) -> Snapshot:
 
 
 def patches_since(before: Snapshot, folder: str, channel: Channel) -> Iterator[Record]:
+    """Yield a record for each function or class of ComfyUI that was replaced since the snapshot `before`."""
     for name, (owner, key, original) in before.items():
         if (now := vars(owner).get(key)) is not original:
             yield {"target": name, "refuses": _refused(original, now), **place_of(now)}
-    # What the pack itself was first to import has no "before". There, the pack's own code gives a patch away.
+    # A module that the pack was the first to import is not in the snapshot. There, a function from the pack's own files
+    # shows a patch.
     known = {id(owner) for owner, _, _ in before.values()}
     for name, (owner, _, value) in core_code(channel).items():
         if id(owner) not in known and place_of(value).get("file", "").startswith(folder):
@@ -40,12 +43,12 @@ def patches_since(before: Snapshot, folder: str, channel: Channel) -> Iterator[R
 
 
 def _code_in(owner: Any) -> list[tuple[str, Any]]:
-    # By type, not isinstance: that would wake lazy proxies.
+    # This tests the type, because isinstance would make lazy proxies load.
     return [(key, value) for key, value in list(vars(owner).items()) if issubclass(type(value), _CODE)]
 
 
 def _refused(original: Any, replacement: Any) -> str | None:
-    """Why the replacement can't take the call that the original takes, if it can't."""
+    """Return why the replacement can't take the original's arguments, or None if it can."""
     old, new = (getattr(function, "__func__", function) for function in (original, replacement))
     if not isinstance(old, FunctionType) or not isinstance(new, FunctionType):
         return None

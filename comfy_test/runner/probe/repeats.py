@@ -1,4 +1,4 @@
-"""For --repeat: what went into each node and came out of it, and what memory stays once a run is over."""
+"""Records, for --repeat, the inputs and outputs of each node and the memory that stays in use after a run."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from .running import function_of, wrap
 
 
 class Tracer:
+    """Emits digests of each node's inputs and outputs, and finds the packs' variables that grow between runs."""
+
     def __init__(self, channel: Channel) -> None:
         self._channel, self._holdings = channel, Holdings(channel)
         self._on = False
@@ -23,10 +25,11 @@ class Tracer:
         self._begun: dict[str, Record] = {}
         self._held: dict[Holder, int] | None = None
         self._growing: dict[Holder, int] = {}
-        """The holders that grew in the last run, with their sizes now. Only these are measured after each node."""
+        """The variables that grew in the last run, with their sizes. Only these are measured after each node."""
         self._growers: dict[Holder, str] = {}
 
     def watch(self, execution: ModuleType, nodes: ModuleType) -> None:
+        """Wrap ComfyUI's execution functions. The wrappers do nothing until tracing is switched on."""
         self._nodes = nodes
         wrap(execution, "execute", self._turn)
         wrap(execution, "get_output_data", self._call)
@@ -34,10 +37,11 @@ class Tracer:
             wrap(execution, "get_output_from_returns", self._returns)
 
     def switch(self, on: bool) -> None:
+        """Turn tracing on or off, and forget all earlier measurements."""
         self._on, self._begun, self._held, self._growing, self._growers = on, {}, None, {}, {}
 
     def settle(self) -> None:
-        """Gives back all memory that nothing holds, so that the process's size is what is really kept."""
+        """Free all unused memory, so that the process's size is what it really keeps. Emit the variables that grew."""
         now = self._holdings.all()
         before, self._held = now if self._held is None else self._held, now
         self._growing = {holder: size for holder, size in now.items() if size > before.get(holder, 0)}
@@ -80,7 +84,7 @@ class Tracer:
         yield True
 
     def _inputs(self, given: dict[str, list[Any]]) -> Record:
-        """Without the hidden ones, such as the whole workflow, which are no input to ComfyUI's cache either."""
+        """Return digests of a node's inputs. Hidden inputs are left out, as ComfyUI's cache ignores them too."""
         written = self._node["inputs"]
         digests = {name: self._digest(given[name]) for name in sorted(written) if name in given}
         links = {name: str(value[0]) for name, value in written.items() if type(value) is list and len(value) == 2}
@@ -91,7 +95,7 @@ class Tracer:
             "inputs": str(self._digest({name: str(digest) for name, digest in digests.items()})),
             "widgets": str(self._digest({name: str(digest) for name, digest in digests.items() if name not in links})),
             "unseen_from": [links[name] for name, digest in digests.items() if name in links and not digest.whole],
-            # By custom, a negative seed asks for a random one.
+            # By convention, a negative seed asks for a random one.
             "seed": next((name for name in seeds if any(type(v) is int and v >= 0 for v in given[name])), None),
             "is_changed": str(self._digest(changed)),
             "always_changed": any(_never_equal(answer) for answer in answers),
@@ -102,7 +106,7 @@ class Tracer:
 
 
 def _outputs_in(returned: Any) -> tuple[Any, list[Any]]:
-    """Its values, and the text that it shows. The runner looks at the pictures that it shows."""
+    """Return a node's output values and the texts that it shows. The runner compares the images that it shows."""
     if isinstance(returned, dict):
         result, ui = returned.get("result"), returned.get("ui")
     elif type(returned).__name__ == "NodeOutput":

@@ -1,4 +1,4 @@
-"""What the packs' globals and class attributes hold on to, in bytes."""
+"""Measures how many bytes the packs' globals and class attributes hold."""
 
 from __future__ import annotations
 
@@ -14,23 +14,27 @@ from .channel import Channel
 from .values import is_plain_tensor
 
 Holder = tuple[str, str]
-"""A file, and the name in it."""
+"""A global or a class attribute, as its file and its name."""
 
 _MOST_OBJECTS = 100_000
 _CONTAINERS = (list, tuple, dict, set, deque, type(functools.cache(len)))
 
 
 class Holdings:
+    """Measures the tensors, arrays, images and strings that the packs' globals and class attributes refer to."""
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._modules: dict[str, ModuleType] = {}
 
     def all(self) -> dict[Holder, int]:
+        """Find the packs' modules, and return the size in bytes of each variable that holds any data."""
         modules = ((name, module) for name, module in list(sys.modules.items()) if type(module) is ModuleType)
         self._modules = {n: m for n, m in modules if self._channel.in_a_pack(str(vars(m).get("__file__")))}
         return {holder: size for holder, value in self._holders() if (size := self._size(value))}
 
     def of(self, holders: set[Holder]) -> dict[Holder, int]:
+        """Return the size in bytes of each of these variables, in the modules that `all` last found."""
         return {holder: self._size(value) for holder, value in self._holders() if holder in holders}
 
     def _holders(self) -> Iterator[tuple[Holder, Any]]:
@@ -44,7 +48,10 @@ class Holdings:
                     yield (file, str(name)), value
 
     def _size(self, root: Any) -> int:
-        """Through containers, networks and the packs' own objects; not through ComfyUI's, which lead everywhere."""
+        """Return the bytes that a value holds, through containers, torch modules and the packs' own objects.
+
+        ComfyUI's objects are not followed, because they refer to almost everything.
+        """
         torch, numpy, pillow = sys.modules["torch"], sys.modules["numpy"], sys.modules.get("PIL.Image")
         seen, waiting, total = {id(root)}, [root], 0
         while waiting:

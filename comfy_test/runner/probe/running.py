@@ -1,4 +1,4 @@
-"""Watches each node run: what it returns against what it declares, and what it does to its inputs."""
+"""Observes each node as it runs: whether it returns what it declares, and whether it changes its inputs."""
 
 from __future__ import annotations
 
@@ -15,24 +15,28 @@ from .channel import Channel, described, place_of
 from .values import fingerprint, has_nan, is_plain_tensor, problems_as, summary
 
 VALIDATE_ONLY = "comfy_test_validate_only"
-"""In a prompt's extra data: the real /prompt route judges it, and the probe then keeps it out of the queue."""
+"""A key of a prompt's extra data. /prompt validates such a prompt, and the probe keeps it out of the queue."""
 
 _CHECKED = ("IMAGE", "MASK", "LATENT", "AUDIO")
 
 
 def watch_running(channel: Channel, execution: ModuleType, nodes: ModuleType) -> None:
+    """Wrap ComfyUI's queue and execution functions, so that the probe observes every node that runs."""
     watcher = _Watcher(channel, nodes)
     wrap(execution.PromptQueue, "put", _unless_validating)
     wrap(execution.PromptExecutor, "reset", watcher.reset)
     wrap(execution, "execute", watcher.turn)
     wrap(execution, "get_output_data", watcher.call)
-    # Async nodes hand over their results only here. An older ComfyUI has neither them nor it.
+    # Async nodes deliver their results only here. An older ComfyUI has neither async nodes nor this function.
     if hasattr(execution, "get_output_from_returns"):
         wrap(execution, "get_output_from_returns", watcher.returns)
 
 
 def wrap(owner: Any, name: str, around: Any) -> None:
-    """Runs the original inside `around(arguments by name)`, a context manager that yields whether to run it."""
+    """Replace `owner.name` with a function that runs the original inside the context manager `around`.
+
+    `around` gets the call's arguments by name, and yields whether to run the original.
+    """
     original = getattr(owner, name)
     signature = inspect.signature(original)
 
@@ -50,6 +54,7 @@ def wrap(owner: Any, name: str, around: Any) -> None:
 
 
 def function_of(cls: Any) -> Any:
+    """Return the method that ComfyUI calls to run a node class or instance, or None if it is missing."""
     return getattr(cls, "execute" if hasattr(cls, "GET_SCHEMA") else cls.FUNCTION, None)
 
 
@@ -75,14 +80,14 @@ class _Watcher:
 
     @contextmanager
     def turn(self, arguments: dict[str, Any]) -> Iterator[bool]:
-        """ComfyUI gives one node a turn at a time, and an async node a second one to hand over its results."""
+        """Observe one call of ComfyUI's `execute` for a node. An async node gets a second call for its results."""
         with self._channel.observing():
             self._id = arguments["current_item"]
             self._type = arguments["dynprompt"].get_node(self._id)["class_type"]
         try:
             yield True
         except BaseException as error:
-            # Such as SystemExit. It ends ComfyUI's worker thread, while the server goes on answering.
+            # An exception such as SystemExit ends ComfyUI's worker thread, while the server goes on answering.
             self._say("worker_died", error=described(error))
             raise
         if self._id in self._begun:
@@ -126,7 +131,7 @@ class _Watcher:
         return str(owner).startswith("custom_nodes") and not in_nodes_py
 
     def _hidden(self) -> Any:
-        """Nodes write into these, such as the workflow that is saved with an image, on purpose."""
+        """Return the node's hidden inputs. Nodes change these on purpose, such as the workflow saved in an image."""
         return self._nodes.NODE_CLASS_MAPPINGS[self._type].INPUT_TYPES().get("hidden") or ()
 
     def _say(self, kind: str, **fields: Any) -> None:
@@ -169,13 +174,14 @@ def _outputs(cls: Any, kinds: list[Any], values: Any, inputs: dict[str, Any]) ->
     given = {id(value) for values in inputs.values() for value in values}
     as_lists = list(getattr(cls, "OUTPUT_IS_LIST", None) or ())
     for slot, (declared, output) in enumerate(zip(kinds, values, strict=False)):
-        # Not by `==` alone: a wildcard type is a string that claims to equal any other.
+        # `==` can't be used, because a wildcard type is a string that claims to equal any other.
         kind = next((name for name in _CHECKED if str.__eq__(name, declared) is True), None)
         if kind is None:
             continue
         many = slot < len(as_lists) and as_lists[slot] and isinstance(output, list | tuple)
         for value in output if many else [output]:
-            # None is how nodes say "not this time", and what is only passed through is its maker's affair.
+            # Nodes return None for an output that they skip. A value that is only passed through is the fault of the
+            # node that made it.
             if value is None or _is_blocker(value) or id(value) in given:
                 continue
             what, shape = f"output {slot} ({kind})", tuple(value.shape) if is_plain_tensor(value) else None

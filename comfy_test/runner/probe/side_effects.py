@@ -1,4 +1,4 @@
-"""Sees a pack run pip or reach for the network while ComfyUI starts."""
+"""Detects a pack that runs pip or uses the network while ComfyUI starts."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ _MOST = 50
 
 
 def watch_side_effects(channel: Channel) -> None:
+    """Add an audit hook that reports the packs' pip commands and DNS look-ups until ComfyUI binds its port."""
     seen: set[tuple[str, str]] = set()
     own_name = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")
     starting = True

@@ -1,4 +1,4 @@
-"""Looks at the values that pass between nodes."""
+"""Inspects the values that pass between nodes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 Problem = tuple[str, bool, str]
-"""A finding's code, whether it breaks the type's contract outright, and what is wrong."""
+"""A fault in a value: the finding's code, whether it clearly breaks the type's contract, and what is wrong."""
 
 _MOST_ELEMENTS = 1 << 22
 _MOST_ITEMS = 2000
@@ -16,11 +16,14 @@ _DEPTH = 5
 
 
 def fingerprint(value: Any, depth: int = 0) -> Any:
-    """Differs after a change in place. Other objects than tensors, arrays and containers are not looked into."""
+    """Return a summary of a value that differs after the value is changed in place.
+
+    Only tensors, arrays and containers are inspected. Any other object is represented by its identity.
+    """
     torch, numpy = sys.modules["torch"], sys.modules["numpy"]
     if is_plain_tensor(value):
         flat = value.detach().reshape(-1)
-        # An odd stride, so that the sample of a large image doesn't miss whole channels or columns.
+        # The stride is odd, so that the sample of a large image doesn't miss whole channels or columns.
         sample = flat[:: len(flat) // _MOST_ELEMENTS * 6 + 1].contiguous().cpu()
         return tuple(value.shape), zlib.crc32(sample.view(torch.uint8).numpy()) if len(sample) else 0
     if type(value) is numpy.ndarray and not value.dtype.hasobject:
@@ -33,17 +36,18 @@ def fingerprint(value: Any, depth: int = 0) -> Any:
 
 
 def has_nan(value: Any, depth: int = 0) -> bool:
+    """Return whether a tensor, or any tensor in a container, holds NaN or infinity."""
     if is_plain_tensor(value):
         if not value.is_floating_point() or value.element_size() < 2 or not value.numel():
             return False
-        # Both ends are finite only if all is, and finding them takes no copy of a large batch.
+        # The minimum and maximum are finite only if all values are, and finding them does not copy a large batch.
         return not all(end.isfinite() for end in value.aminmax())
     items = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
     return depth < _DEPTH and any(has_nan(item, depth + 1) for item in list(items)[:_MOST_ITEMS])
 
 
 def problems_as(kind: str, value: Any) -> Iterator[Problem]:
-    """How a value falls short of the type that its node declares."""
+    """Yield the ways in which a value does not match the type that its node declares."""
     if kind == "IMAGE":
         yield from _image(value)
     elif kind == "MASK":
@@ -59,13 +63,14 @@ def problems_as(kind: str, value: Any) -> Iterator[Problem]:
 
 
 def summary(value: Any) -> str:
+    """Describe a value's type and shape for a message, such as `a Tensor of shape [1, 64, 64]`."""
     shape = getattr(value, "shape", None) if type(value).__module__.startswith(("torch", "numpy")) else None
     return f"a {type(value).__name__}" + (f" of shape {list(shape)}" if shape is not None else "")
 
 
 def _image(value: Any) -> Iterator[Problem]:
     if not isinstance(value, sys.modules["torch"].Tensor):
-        # A list of pictures of different sizes gets as far as a preview, which only iterates.
+        # A list of images of different sizes works in a preview, which only iterates over it.
         yield "wrong-shape", not isinstance(value, list), f"is {summary(value)}, not a tensor"
     elif value.ndim != 4 or value.shape[-1] > 4:
         yield "wrong-shape", True, f"has shape {list(value.shape)}, not [batch, height, width, channels]"
@@ -95,6 +100,7 @@ def _audio(value: Any) -> Iterator[Problem]:
 
 
 def is_plain_tensor(value: Any) -> bool:
+    """Return whether a value is an ordinary dense tensor, whose data can be read without side effects."""
     torch = sys.modules["torch"]
     if type(value) is not torch.Tensor:
         return False

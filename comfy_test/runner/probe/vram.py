@@ -1,4 +1,4 @@
-"""torch's own count of VRAM, and under --vram-debug a line for each model that ComfyUI loads or unloads."""
+"""Reads torch's own count of VRAM, and under --vram-debug logs each model that ComfyUI loads or unloads."""
 
 from __future__ import annotations
 
@@ -11,15 +11,17 @@ from typing import Any
 
 
 def start_peak() -> None:
+    """Reset torch's record of its peak VRAM on every GPU."""
     _over_devices("reset_peak_memory_stats")
 
 
 def peak() -> int | None:
+    """Return torch's peak VRAM in bytes since `start_peak`, or None if CUDA is not in use."""
     return _over_devices("max_memory_allocated")
 
 
 def held() -> int | None:
-    """What no longer has an owner doesn't count, and nor do the workspaces that cuBLAS keeps for itself."""
+    """Return the bytes of VRAM that torch holds, without garbage and cuBLAS's workspaces. Return None on the CPU."""
     gc.collect()
     if _over_devices("memory_allocated"):
         with suppress(AttributeError, RuntimeError):
@@ -28,7 +30,7 @@ def held() -> int | None:
 
 
 def _over_devices(function: str) -> int | None:
-    """None on the CPU. Asking must not be what starts CUDA."""
+    """Sum a `torch.cuda` function over all GPUs. Return None if CUDA has not started, and never start it."""
     cuda = sys.modules["torch"].cuda
     with suppress(RuntimeError):  # After a node's illegal access, every call fails.
         if cuda.is_initialized():
@@ -37,6 +39,8 @@ def _over_devices(function: str) -> int | None:
 
 
 def log_models(wrap: Callable[[Any, str, Any], None], observing: Callable[[], Any]) -> None:
+    """Wrap ComfyUI's loading and unloading of models, so that each prints a line with the VRAM in use."""
+
     @contextmanager
     def logged(verb: str, arguments: dict[str, Any]) -> Iterator[bool]:
         with observing():

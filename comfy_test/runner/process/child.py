@@ -1,4 +1,4 @@
-"""A child process whose output becomes events, and whose whole tree can be ended."""
+"""Runs a child process whose output becomes events, and whose whole process tree can be killed."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _DYING_SECONDS = 30
 
 
 def _has_let_go(process: psutil.Process) -> bool:
-    """Of its ports and files, which a killed process holds until its last thread has gone."""
+    """Return whether a process has released its ports and files, which it holds until its last thread ends."""
     try:
         return not process.is_running() or (process.status() == psutil.STATUS_ZOMBIE and process.num_threads() < 2)
     except psutil.Error:
@@ -37,6 +37,8 @@ def _has_let_go(process: psutil.Process) -> bool:
 
 
 class Child:
+    """A running child process. Each line of its output is emitted as a log event, and the latest lines are kept."""
+
     def __init__(
         self,
         command: Sequence[str],
@@ -59,7 +61,7 @@ class Child:
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
-        # When memory runs out, the kernel should take the pack's processes and leave the runner to say so.
+        # When memory runs out, the kernel should kill the pack's processes and leave the runner to report it.
         with suppress(OSError):
             Path(f"/proc/{self.process.pid}/oom_score_adj").write_text("1000", "ascii")
         self._readers = [
@@ -71,19 +73,22 @@ class Child:
 
     @property
     def lines(self) -> list[str]:
-        """The latest of its output, both streams together."""
+        """The latest lines of the child's output, from both streams."""
         with self._lock:
             return list(self._kept)
 
     @property
     def last_words(self) -> str:
-        """Its last line. Two pipes keep no order between them, so streams that ended together give one each."""
+        """The child's last line of output.
+
+        The two pipes keep no order between them, so if both streams ended at about the same time, each gives one line.
+        """
         with self._lock:
             ends = [self._last_lines[stream] for stream in sorted(self._last_lines)]
         return " | ".join(line for heard, line in ends if max(ends)[0] - heard < _TOGETHER_SECONDS)
 
     def wait(self, seconds: float) -> int | None:
-        """Its exit code, or None if it outlasted `seconds`. Either way nothing of it is left."""
+        """Wait for the child, and return its exit code or None after `seconds`. Kill its process tree either way."""
         try:
             return self.process.wait(seconds)
         except subprocess.TimeoutExpired:
@@ -92,6 +97,7 @@ class Child:
             self.end()
 
     def family(self) -> list[psutil.Process]:
+        """Return the child and all its descendants, or nothing if the child no longer exists."""
         try:
             parent = psutil.Process(self.process.pid)
             return [parent, *parent.children(recursive=True)]
@@ -99,20 +105,21 @@ class Child:
             return []
 
     def end(self) -> None:
+        """Kill the child and all its descendants, and wait until they are gone and their output is read."""
         family = self._still_ours()
         for process in family:
             with suppress(psutil.Error):
                 process.kill()
         if sys.platform != "win32":
-            with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies.
+            with suppress(ProcessLookupError, PermissionError):  # macOS raises PermissionError for a group of zombies.
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         wait_until(lambda: all(map(_has_let_go, family)), _DYING_SECONDS)
         for reader in self._readers:
-            reader.join(_DRAIN_SECONDS)  # A daemon that it left behind may hold the pipe for ever.
+            reader.join(_DRAIN_SECONDS)  # A daemon that the child left behind may keep the pipe open.
 
     def _still_ours(self) -> list[psutil.Process]:
-        """Once it is reaped, its number may be another's."""
+        """Return the processes to kill. After the child is reaped there are none, as its pid may be reused."""
         return self.family() if self.process.poll() is None else []
 
     def _read(self, pipe: IO[bytes], stream: Stream) -> None:

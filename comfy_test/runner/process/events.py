@@ -1,4 +1,4 @@
-"""The runner's events: numbered and signed lines in a file, which the host reads from an offset."""
+"""Writes the runner's events to a file as numbered and signed lines, which the host reads from an offset."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from comfy_test.model.signing import signed
 
 
 class Events:
+    """A thread-safe writer of events, which limits the number and the size of log lines."""
+
     def __init__(self, file: TextIO, most_log_lines: int, most_log_bytes: float = math.inf, key: str = "") -> None:
         self._file, self._key = file, key
         self._most = most_log_lines, most_log_bytes
@@ -22,18 +24,19 @@ class Events:
         self._count = 0
 
     def mute_after(self, event: LaneEvent) -> None:
-        """What ComfyUI says between two jobs belongs to neither."""
+        """Emit an event and drop all later ones until `resume`. Output between two jobs belongs to neither."""
         with self._lock:
             self.emit(event)
             self._muted = True
 
     def resume(self) -> None:
-        """For a further job, whose clock starts now."""
+        """Emit events again for a further job, with the clock and the log limits reset."""
         with self._lock:
             self._muted, self._started = False, time.monotonic()
             self._lines_left, self._bytes_left = self._most
 
     def emit(self, event: LaneEvent) -> None:
+        """Number, timestamp and sign an event, and write it to the file at once."""
         with self._lock:
             if self._muted:
                 return
@@ -44,9 +47,11 @@ class Events:
             self._count += 1
 
     def step(self, text: str, chapter: bool = False, kind: StepKind | None = None) -> None:
+        """Emit a step, which tells the user what the runner is doing now."""
         self.emit(Step(text=text, chapter=chapter, kind=kind))
 
     def log(self, text: str, source: Source = "tool", stream: Stream = "log") -> None:
+        """Emit one line of output, unless the log has reached its limit."""
         with self._lock:
             if self._lines_left > 0 and self._bytes_left > 0:
                 self._lines_left -= 1

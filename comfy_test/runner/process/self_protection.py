@@ -17,7 +17,10 @@ _CODE = Path(__file__).parents[3]
 
 
 def protect_runner() -> None:
-    """Call this before any code of the pack's runs."""
+    """On Linux, stop other processes from reading the runner's memory or changing the code that it imports.
+
+    Call this before any of the pack's code runs.
+    """
     if sys.platform != "linux":
         return
     # The kernel then refuses ptrace, /proc/PID/mem and /proc/PID/fd to other processes of this user.
@@ -39,7 +42,7 @@ class _SnapshotLoader(SourceFileLoader):
 
 
 class _SnapshotFinder(MetaPathFinder):
-    """Imports comfy-test's modules as they were when the runner started."""
+    """An import hook that loads comfy-test's modules as they were when the runner started."""
 
     def __init__(self, sources: dict[Path, bytes]) -> None:
         self._sources = sources

@@ -1,4 +1,4 @@
-"""The one way the runner waits: on a condition, with a deadline."""
+"""Waits for a condition with a deadline, which is the only way that the runner waits."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 
 def wait_until(condition: Callable[[], object], seconds: float, every: float = 0.02) -> bool:
+    """Poll a condition until it is true or `seconds` have passed, and return whether it became true."""
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() >= deadline:

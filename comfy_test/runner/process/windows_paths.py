@@ -1,4 +1,4 @@
-"""A Windows Python's paths as the runner spells them, whether the runner is on Windows too or beside Wine."""
+"""Converts paths between a Windows Python and the runner, which is either on Windows too or on Linux beside Wine."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ import re
 from pathlib import PurePosixPath
 
 WINE_DRIVES = {"C:": "/home/comfy", "I:": "/inbox"}
-"""As the Wine image links them. None leads to `/`, or a pack would find a /tmp, which Windows lacks."""
+"""The folder of each drive in the Wine image. None is `/`, or a pack would find a /tmp, which Windows lacks."""
 _OUTSIDE = "//?/unix"
 _ABSOLUTE = re.compile(r"(?:\\\\\?\\)?([A-Za-z]:)([\\/].*)", re.DOTALL)
 
 
 def local(path: str) -> str:
-    """With forward slashes. Any other path than an absolute Windows one stays as it is."""
+    """Convert an absolute Windows path to the runner's form, with forward slashes. Return any other path unchanged."""
     if not (match := _ABSOLUTE.fullmatch(path)):
         return path
     drive = match[1].upper()
@@ -21,7 +21,7 @@ def local(path: str) -> str:
 
 
 def in_wine(path: str) -> str:
-    """An absolute path of the lane's, as a program under Wine spells it."""
+    """Convert an absolute path of the lane to the form that a program under Wine uses."""
     for drive, folder in WINE_DRIVES.items():
         if PurePosixPath(path).is_relative_to(folder):
             return f"{drive}{path.removeprefix(folder) or '/'}".replace("/", "\\")
@@ -29,5 +29,5 @@ def in_wine(path: str) -> str:
 
 
 def spellings(path: str) -> list[str]:
-    """As `repr` writes it into a message, and as it is."""
+    """Return the two forms that a path can have in a message: with backslashes doubled by `repr`, and plain."""
     return [path.replace("\\", "\\\\"), path]

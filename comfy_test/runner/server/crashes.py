@@ -1,4 +1,4 @@
-"""Says why the server died, or where it hangs."""
+"""Explains why the server died, or where it hangs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _LAST_LINES = 50
 
 
 def explain_end(session: Session, server: Server, when: str, node: str | None = None) -> Finding:
-    """Also leaves crash_dump.log."""
+    """Return the finding for a server that has died, and emit crash_dump.log. `when` ends the message."""
     server.child.end()
     status, stacks, lines = server.exit_code or 0, server.stacks(), server.child.lines[-_LAST_LINES:]
     where = session.location(session.innermost(_culprit(session, stacks)))
@@ -24,7 +24,9 @@ def explain_end(session: Session, server: Server, when: str, node: str | None = 
         hint = "Use less memory at once, or raise the limit with --memory."
     elif session.job.attached:
         code, how = "server-exited", "ended"
-        hint = "Its own terminal or log says why. So does crash_dump.log, in a lane where comfy-test starts ComfyUI."
+        hint = (
+            "See the server's own terminal or log. A lane in which comfy-test starts ComfyUI also gives crash_dump.log."
+        )
     elif killer := session.target.crash(status, stacks):
         code, how = "native-crash", f"was killed by {killer}"
         hint = "crash_dump.log has the stacks and the last lines. Native code did this: a C extension, or ctypes."
@@ -42,16 +44,17 @@ def explain_end(session: Session, server: Server, when: str, node: str | None = 
 
 
 def explain_hang(session: Session, server: Server, code: Code, what: str, node: str | None = None) -> Finding:
+    """Return the finding for a server that hangs, with the line of the pack that it is running."""
     frames = _culprit(session, server.stacks())
     inner = session.innermost(frames)
     at = f" It is in {inner.name}() at {session.in_pack(inner.file)}:{inner.line}." if inner else ""
-    hint = "Fix what it waits for or loops on."
+    hint = "Look in that code for an endless loop, or for a wait that never ends."
     detail = session.shorten_paths("\n".join(map(str, frames[-15:]))) or None
     return finding("error", code, f"{what}.{at}", hint, node=node, detail=detail, **session.location(inner))
 
 
 def _culprit(session: Session, dump: str) -> list[Frame]:
-    """The stack, outermost first, of the thread that crashed; else of the one that runs a node or loads a pack."""
+    """Return the stack, outermost first, of the thread that crashed, or else that runs a node or loads a pack."""
 
     def suspicion(thread: str) -> tuple[bool, ...]:
         return (

@@ -9,7 +9,8 @@ from pathlib import Path
 from comfy_test.model.job import Job
 from comfy_test.model.workflow import Json
 
-# No tutorial, dialog, minimap or notice. A frontend passes over the settings that it doesn't have.
+# These settings turn off the tutorial, dialogs, the minimap and notices. A frontend ignores the settings that it
+# doesn't have.
 _QUIET = {
     "Comfy.TutorialCompleted": True,
     "Comfy.Locale": "en",
@@ -32,11 +33,11 @@ _QUIET = {
 
 @dataclass(frozen=True)
 class ServerOptions:
-    """What may differ between two boots of ComfyUI in one lane."""
+    """The options that may differ between two boots of ComfyUI in one lane."""
 
     arguments: tuple[str, ...] = ()
     variables: Mapping[str, str | None] = field(default_factory=dict)
-    """These win over the job's own variables. None removes a variable."""
+    """Environment variables that override the job's own. None removes a variable."""
     plugins: Mapping[str, Path] = field(default_factory=dict)
     """Packs of comfy-test's own, each by the name that it gets in `custom_nodes` while this server runs."""
 
@@ -44,7 +45,8 @@ class ServerOptions:
     def for_job(cls, job: Job) -> ServerOptions:
         """Return the options that the job asks for: the user's arguments, and the lane's device."""
         device: tuple[str, ...] = ("--cpu",)
-        if job.cuda or job.platform.startswith("macos"):  # The users of a Mac get its own GPU.
+        # On a Mac, ComfyUI uses the Mac's own GPU, as it does for users.
+        if job.cuda or job.platform.startswith("macos"):
             device = ("--novram",) if job.cuda and job.novram else ()
         return cls(arguments=(*job.config.comfyui_args, *device))
 
@@ -55,7 +57,7 @@ class ServerOptions:
 
 @dataclass(frozen=True)
 class PageOptions:
-    """What may differ between two openings of the frontend in one lane."""
+    """The options that may differ between two openings of the frontend in one lane."""
 
     settings: Json = field(default_factory=lambda: dict(_QUIET))
     preload: bool = True

@@ -18,6 +18,8 @@ from comfy_test.runner.session import Session
 
 
 class Page:
+    """One opening of the frontend, which loads workflows and reports the errors of the pack's scripts."""
+
     def __init__(
         self, session: Session, sidecar: SidecarClient, server: Server, scripts: Scripts, options: PageOptions
     ) -> None:
@@ -30,9 +32,10 @@ class Page:
         self.has_new_inputs = False
 
     def open(self, preload: Preload | None = None) -> None:
+        """Open the frontend, from `preload` if possible, and report the pack's scripts that fail to load."""
         self._session.events.step("Opening the frontend", kind="frontend")
         server, in_the_page_alone = self._server.api, None
-        if self._session.job.attached:  # Its settings are somebody's own.
+        if self._session.job.attached:  # The user's own settings on the server must not change.
             in_the_page_alone = server.get_settings() | self.options.settings
         else:
             server.put_settings(self.options.settings)
@@ -48,6 +51,7 @@ class Page:
         self.listen()
 
     def load(self, workflow: Workflow, convert: bool, replacements: Json) -> api.Loaded:
+        """Load a workflow onto the canvas. Raise BrokenError if the canvas can't be shown to hold its graph."""
         seed, refresh = self._session.job.seed, self.has_new_inputs
         asked = api.Load(
             workflow=workflow, refresh_choices=refresh, convert=convert, seed=seed, replacements=replacements
@@ -64,9 +68,11 @@ class Page:
         return loaded
 
     def photograph(self, name: str) -> None:
+        """Save a screenshot of the page as screenshots/NAME.png in the lane's output folder."""
         self.keep(f"screenshots/{name}.png", self.sidecar.fetch("/photograph"))
 
     def keep(self, path: str, content: bytes) -> None:
+        """Write a file to the lane's output folder."""
         file = Path(self._session.job.places.output, path)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
@@ -74,7 +80,7 @@ class Page:
     def listen(
         self, seconds: float = 0, workflow: str | None = None, report: Callable[[Finding], object] | None = None
     ) -> api.PageEvents:
-        """The console goes to the log, and what the pack's scripts threw to the findings."""
+        """Return the page's new events, after logging its console and reporting what the pack's scripts threw."""
         heard = self.sidecar.ask("/listen", api.Listen(seconds=seconds), api.PageEvents)
         for line in heard.console:
             if line.kind == "deprecation":
@@ -89,12 +95,15 @@ class Page:
 
 
 def explain_fault(session: Session, page: Page, fault: PageFaultError, workflow: str | None) -> Finding:
-    """With no script of the pack's in the page, a page that fails is not the pack's fault."""
+    """Return the finding for a page that hung or threw, and mark the page to be opened again.
+
+    Raise BrokenError if the page has none of the pack's scripts, because the pack can't then be the cause.
+    """
     page.spoiled = True
     if thrown := page.scripts.thrown(str(fault), "in the page", workflow):
         return thrown
     first_line = str(fault).partition("\n")[0]
     if not page.scripts.urls:
         raise BrokenError(f"In the browser, {first_line}. On a slow machine, raise COMFY_TEST_SCREENSHOT_TIMEOUT.")
-    hint = "Look in the pack's scripts for an endless loop, a hook that never resolves, or one that hinders queueing."
+    hint = "Look in the pack's scripts for an endless loop, a hook that never resolves, or one that blocks queueing."
     return finding("error", "frontend-hangs", f"With the pack's scripts in it, {first_line}.", hint, workflow=workflow)

@@ -1,9 +1,8 @@
-"""A page that the browser begins to open while ComfyUI boots. If anything is amiss, it is opened the plain way.
+"""Lets the browser fetch and parse the frontend while ComfyUI boots, to save time.
 
-Serves the frontend's files while ComfyUI boots, so that the browser has fetched and parsed them by then.
-
-None of its modules runs yet: those wait for the end of the page, which is held back until ComfyUI is up. A pack can
-change what ComfyUI serves, so such a page counts only if ComfyUI then gives the very same for each file.
+The runner serves the frontend's files itself. No module runs yet, because modules wait for the end of the HTML, which
+is held back until ComfyUI is up. A pack can change what ComfyUI serves, so the page is used only if ComfyUI then serves
+exactly the same files. Otherwise the page is opened in the normal way.
 """
 
 from __future__ import annotations
@@ -22,7 +21,7 @@ from comfy_test.model import browser as api
 from comfy_test.runner.server.sidecar_client import PageFaultError, SidecarClient
 from comfy_test.runner.session import Session
 
-# Any other, such as a content security policy, may change how the page behaves.
+# Any other header, such as a content security policy, may change how the page behaves.
 _PLAIN_HEADER = re.compile(
     "accept-ranges|cache-control|content-(length|type)|date|etag|expires|last-modified|pragma|server|vary",
     re.IGNORECASE,
@@ -32,6 +31,8 @@ _TIMEOUT_SECONDS = 10
 
 
 class Preload:
+    """A page that starts to load in the background as soon as this object is created."""
+
     def __init__(self, session: Session, sidecar: SidecarClient, url: str) -> None:
         self._session, self._sidecar = session, sidecar
         self._files = EarlyFrontend(session.target.site_packages / "comfyui_frontend_package/static")
@@ -40,7 +41,7 @@ class Preload:
         self._asking.start()
 
     def finish(self, asked: api.Open) -> api.Opened | None:
-        """With ComfyUI up. None unless the page is the one that ComfyUI would have served."""
+        """Finish opening the page now that ComfyUI is up. Return None if it must be opened in the normal way."""
         self._asking.join()
         try:
             if not self._begun:
@@ -50,22 +51,24 @@ class Preload:
             port = self._session.job.port
             if self._files.is_what_comfyui_serves(port):
                 opened = self._sidecar.ask("/open", asked.model_copy(update={"preloaded": True}), api.Opened)
-                if self._files.is_what_comfyui_serves(port):  # With those that were still on their way.
+                # This covers the files that were still loading at the first check.
+                if self._files.is_what_comfyui_serves(port):
                     return opened
-            self._session.events.log("ComfyUI serves another frontend than its package holds, so the page loads anew.")
+            self._session.events.log("ComfyUI serves another frontend than its package holds, so the page loads again.")
             return None
-        except PageFaultError:  # Only a page that was opened the plain way may be held against the pack.
+        except PageFaultError:  # Only a page that was opened in the normal way may count against the pack.
             return None
         finally:
             self._files.end()
 
     def drop(self) -> None:
-        """Its request is over on return, or it could come after a later one and replace that page."""
+        """Abandon the preloaded page. This waits for its request, which could otherwise replace a later page."""
         self._asking.join()
         self._files.end()
 
     def _begin(self, url: str) -> None:
-        # An older ComfyUI has its frontend elsewhere. A browser that fails now will again, when a level needs it.
+        # An older ComfyUI has its frontend elsewhere. A browser that fails now will fail again when a level needs it,
+        # and is reported then.
         if (self._files.folder / "index.html").is_file():
             with suppress(BrokenError, PageFaultError):
                 self._sidecar.fetch("/preload", api.Preload(url=url, files_url=self._files.url))
@@ -73,22 +76,25 @@ class Preload:
 
 
 class EarlyFrontend(ThreadingHTTPServer):
+    """An HTTP server for the frontend's files, which remembers what it served."""
+
     request_queue_size = 64
 
     def __init__(self, folder: Path) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.folder = folder
         self.served: dict[str, tuple[str, bytes | None]] = {}
-        """By path: the content's type, and the content if there was any."""
+        """For each served path, the content type and the content, which is None if the file was missing."""
         self.released = threading.Event()
         threading.Thread(target=self._serve, daemon=True).start()
 
     @property
     def url(self) -> str:
+        """The base URL of this file server."""
         return f"http://127.0.0.1:{self.server_port}"
 
     def is_what_comfyui_serves(self, port: int) -> bool:
-        """Of the files that were served since the last time of asking."""
+        """Return whether ComfyUI serves the same for each file served since the last call."""
         with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=_TIMEOUT_SECONDS)) as comfyui:
             try:
                 return all(_serves(comfyui, path, *self.served.pop(path)) for path in list(self.served))
@@ -96,6 +102,7 @@ class EarlyFrontend(ThreadingHTTPServer):
                 return False
 
     def end(self) -> None:
+        """Let the held page finish, and shut this server down in the background."""
         self.released.set()
         threading.Thread(target=self.shutdown, daemon=True).start()
 
@@ -104,7 +111,7 @@ class EarlyFrontend(ThreadingHTTPServer):
             self.serve_forever()
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """A page that is closed drops its connections."""
+        """Ignore the error, because a page that is closed drops its connections."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -121,7 +128,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.served[self.path] = kind, content
         self.send_response_only(404 if content is None else 200)
         self.send_header("Content-Type", kind)
-        # With no length, the page is over only when its connection is.
+        # The HTML is sent without a length, so it ends only when its connection closes.
         self.send_header(
             *(("Connection", "close") if self.path == "/" else ("Content-Length", str(len(content or ""))))
         )

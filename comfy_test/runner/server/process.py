@@ -1,4 +1,4 @@
-"""The ComfyUI process, with the probe in it."""
+"""Starts the ComfyUI process with the probe in it, and sends requests to the probe."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _SIGKILL = 9
 
 
 class Server:
-    """One boot of ComfyUI. A restart is a new Server."""
+    """One boot of ComfyUI. Creating this object starts the process, and a restart creates a new object."""
 
     def __init__(self, job: Job, target: Target, number: int, options: ServerOptions) -> None:
         self._job, self._target = job, target
@@ -41,7 +41,7 @@ class Server:
         """How many of the observations have been searched for faults of the probe's own."""
         self.api = ComfyUIClient(f"http://127.0.0.1:{job.port}")
         self.vram_held = 0
-        """When it was last freed."""
+        """The bytes of VRAM that torch held after memory was last freed."""
         command = [target.python, *target.python_options, str(_LAUNCHER), str(records), str(self._stacks)]
         # The order in which ComfyUI runs a workflow's branches follows from the hashes of strings.
         variables = {"COMFY_ENV_DEBUG": "1", "PYTHONHASHSEED": str(job.seed)}
@@ -53,38 +53,40 @@ class Server:
 
     @property
     def exit_code(self) -> int | None:
+        """The exit code of the ComfyUI process, or None while it runs."""
         return self.child.process.poll()
 
     @property
     def ran_out_of_memory(self) -> bool:
+        """Whether the kernel killed the process because the lane ran out of memory."""
         return self.exit_code == -_SIGKILL and _oom_kills() > self._oom_kills
 
     def wait_for_boot(self) -> bool:
-        """ComfyUI opens its port only once every pack has loaded."""
+        """Wait until ComfyUI opens its port, which it does after every pack has loaded. Return whether it did."""
         wait_until(lambda: self.exit_code is not None or self._listens(), self._job.limits.boot_seconds, 0.05)
         return self.exit_code is None and self._listens()
 
     def examine(self, ask: str, nodes: Sequence[str], stubs: Sequence[str] = ()) -> tuple[list[Observation], bool]:
-        """Has the probe look at node classes. Returns what it saw, and whether it got to the end."""
+        """Have the probe examine node classes. Return its observations, and whether it finished."""
         return self._ask({"ask": ask, "ids": nodes, "stubs": stubs})
 
     def seed(self, seed: int) -> None:
-        """Each prompt from now on starts with Python's, NumPy's and torch's generators in that state."""
+        """Have the probe seed Python's, NumPy's and torch's generators with `seed` before each later prompt."""
         if seed != self._seed:
             self._seed = seed
             self._ask({"ask": "seed", "seed": seed})
 
     def trace(self, on: bool) -> None:
-        """Whether the probe tells what goes into each node and comes out of it."""
+        """Turn on or off the probe's digests of each node's inputs and outputs."""
         self._ask({"ask": "trace", "on": on})
 
     def settle(self) -> tuple[Grown, ...]:
-        """Has the probe give back all memory that is free. Returns the packs' variables that grew since last time."""
+        """Have the probe free all unused memory. Return the packs' variables that grew since the last call."""
         seen, _ = self._ask({"ask": "settle"})
         return next((each.grown for each in seen if isinstance(each, Settled)), ())
 
     def free_vram(self) -> tuple[int, int]:
-        """Asks for all VRAM back. Returns what torch held after the last time, and what it holds now."""
+        """Ask ComfyUI to free its VRAM. Return the bytes that torch held after the last call, and holds now."""
         before = self.vram_held
         if self.clear_cache(self.observations.mark()):
             seen, _ = self._ask({"ask": "vram"})
@@ -92,7 +94,10 @@ class Server:
         return before, self.vram_held
 
     def clear_cache(self, mark: int) -> bool:
-        """Whether it has been cleared since `mark`. /free only asks, and a worker that is busy sleeps through that."""
+        """Make sure that ComfyUI has cleared its cache since `mark`, and return whether it has.
+
+        /free is only a request, and a busy worker misses it, so the request is repeated.
+        """
         for attempt in range(2 * _CLEARING_SECONDS):
             if self.wait_for_signal("cache_cleared", mark, 0.5 if attempt else 0):
                 return True
@@ -100,20 +105,22 @@ class Server:
         return False
 
     def forget(self, prompt_id: str) -> None:
-        """Takes a prompt out of the history."""
-        with suppress(requests.RequestException):  # The next request tells if the server is gone.
+        """Delete a prompt from ComfyUI's history."""
+        with suppress(requests.RequestException):  # If the server is gone, the next request shows that.
             self.api.session.post(f"{self.api.base_url}/history", json={"delete": [prompt_id]}, timeout=60)
 
     def _ask(self, request: dict[str, object]) -> tuple[list[Observation], bool]:
         mark = self.observations.mark()
         assert self.child.process.stdin is not None
-        with suppress(OSError):  # A broken pipe, which Windows calls an invalid argument.
+        with suppress(OSError):  # This is a broken pipe, which Windows reports as an invalid argument.
             self.child.process.stdin.write(json.dumps(request).encode() + b"\n")
             self.child.process.stdin.flush()
         answered = self.wait_for_signal("answered", mark, self._job.limits.constructors_seconds)
         return self.observations.since(mark), answered
 
     def wait_for_signal(self, kind: str, mark: int, seconds: float) -> bool:
+        """Wait for a `Signal` of this kind after `mark`, or for the server's end. Return whether it came."""
+
         def given() -> bool:
             return any(isinstance(seen, Signal) and seen.kind == kind for seen in self.observations.since(mark))
 
@@ -121,7 +128,7 @@ class Server:
         return given()
 
     def stacks(self) -> str:
-        """Every thread's Python stack: as it is now or, if a signal has killed the server, as it was then."""
+        """Return every thread's Python stack: as it is now, or as it was when a signal killed the server."""
         if self.exit_code is None:
             self._stacks.write_bytes(b"")
             self._target.ask_for_stacks(self.child, self._stacks)
@@ -141,7 +148,7 @@ class Server:
 
 
 def _oom_kills() -> int:
-    """How many of the lane's processes the kernel has killed for memory, under either version of cgroups."""
+    """Return how many of the lane's processes the kernel has killed for memory, under cgroups v1 or v2."""
     for counter in map(Path, _OOM_COUNTERS):
         if counter.exists() and (count := re.search(r"^oom_kill (\d+)", counter.read_text("ascii"), re.MULTILINE)):
             return int(count[1])

@@ -1,4 +1,4 @@
-"""Looks up the files that ComfyUI is going to read, while the pack installs, so that the kernel has them at hand."""
+"""Warms the kernel's file cache for ComfyUI's boot while the pack installs."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pathlib import Path
 
 
 def read_ahead(bundle: Path) -> None:
+    """Start a thread that reads the bytecode bundle, and looks up the other files that ComfyUI's boot needs."""
     threading.Thread(target=_look_up, args=(bundle,), daemon=True).start()
 
 
@@ -22,7 +23,7 @@ def _look_up(bundle: Path) -> None:
             os.posix_fadvise(content.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
         listed = json.loads(bundle.with_suffix(".json").read_bytes())
         for source in map(source_from_cache, listed["files"]):
-            # Python tries these in each package first, and that they are absent is worth knowing too.
+            # Python tries these names first in each package, and the kernel also caches that they are absent.
             absent = EXTENSION_SUFFIXES if source.endswith("__init__.py") else ()
             for path in (source, *(source.removesuffix(".py") + suffix for suffix in absent)):
                 os.access(path, os.F_OK)

@@ -22,6 +22,8 @@ from comfy_test.runner.session import Session, Skipped
 
 
 class Runtime(ExitStack):
+    """Owns the ComfyUI server and the browser's page, and holds what the registration level learned about them."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -36,22 +38,24 @@ class Runtime(ExitStack):
         self.pack: PackLoaded
         self.scripts: Scripts
         self.definitions: Json = {}
-        """/object_info."""
+        """The definition of every node, from /object_info."""
         self.replacements: Json = {}
         """For each node id that is gone, the entry of /node_replacements that takes its place."""
 
     @property
     def sidecar(self) -> SidecarClient:
+        """The client for the sidecar, which exists only if a level of the job needs a browser."""
         assert self._sidecar, "The host plans a browser for every level that runs workflows."
         return self._sidecar
 
     @property
     def nodes(self) -> list[str]:
-        """The pack's own, as far as the server offers them."""
+        """The ids of the pack's own nodes that the server lists in /object_info."""
         return [node for node in self.pack.nodes if node in self.definitions] if self.definitions else []
 
     @property
     def is_up(self) -> bool:
+        """Whether a server has been started and has not ended."""
         return self._server is not None and self._server.exit_code is None
 
     @contextmanager
@@ -75,6 +79,7 @@ class Runtime(ExitStack):
         self.server_options, self.page_options = server, page
 
     def boot(self) -> Server:
+        """Start a new ComfyUI process, and return it without waiting for the boot."""
         self._session.events.step("Restarting ComfyUI" if self._boots else "Starting ComfyUI", kind="boot")
         self._boots += 1
         self._server = Server(self._session.job, self._session.target, self._boots, self.server_options)
@@ -83,6 +88,7 @@ class Runtime(ExitStack):
         return self._server
 
     def server(self) -> Server:
+        """Return the running server, and restart it if it was stopped. Raise Skipped if it does not start."""
         if self._server is None:
             server = self.boot()
             if not server.wait_for_boot():
@@ -94,6 +100,7 @@ class Runtime(ExitStack):
         return self._server
 
     def page(self) -> Page:
+        """Return the open page, and open a new one if necessary. Raise Skipped if the last one never opened."""
         server = self.server()
         if self._page is None or self._page.spoiled or self._page.options.settings != self.page_options.settings:
             if self._page and not self._page.opened:
@@ -104,7 +111,7 @@ class Runtime(ExitStack):
         return self._page
 
     def stop(self) -> None:
-        """Ends the server, so that the next thing to need one gets a fresh one."""
+        """Kill the server, so that the next call of `server` or `page` starts a fresh one."""
         if self._server:
             self._server.child.end()
         if self._page:
@@ -114,21 +121,22 @@ class Runtime(ExitStack):
         self._server = self._preload = None
 
     def forget_page(self) -> None:
-        """Even one that never opened gets another try."""
+        """Discard the page, so that the next call of `page` tries again even if this one never opened."""
         self._page = None
 
     def close_page(self) -> None:
-        """An open page would fetch the queue and the history after each prompt."""
+        """Close the page, which would otherwise fetch the queue and the history after each prompt."""
         if self._page:
             self._page.spoiled = True
         self.sidecar.fetch("/close")
 
     def note_new_inputs(self) -> None:
+        """Record that input files were added, so that the page refreshes its lists at the next load."""
         if self._page:
             self._page.has_new_inputs = True
 
     def explain(self, error: PageFaultError | ServerError, when: str, workflow: str | None = None) -> Finding:
-        """The finding for a failed page or server. A page fails when its server does, so that comes first."""
+        """Return the finding for a failed page or server. The server is checked first, as its page fails with it."""
         if isinstance(error, ServerError):
             return self.diagnose_and_stop(error, when, workflow)
         assert self._page is not None
@@ -137,14 +145,15 @@ class Runtime(ExitStack):
         return explain_fault(self._session, self._page, error, workflow)
 
     def diagnose_and_stop(self, error: ServerError | None, when: str, workflow: str | None = None) -> Finding:
-        """The finding for a server that has died or doesn't answer. It is then ended."""
+        """Return the finding for a server that has died or does not answer, and then stop it."""
         server = self._server
         assert server is not None
-        wait_until(lambda: server.exit_code is not None, 1)  # Its sockets close a moment before it can be reaped.
+        # The server's sockets close a moment before its exit code is available.
+        wait_until(lambda: server.exit_code is not None, 1)
         if server.exit_code is not None:
             found = explain_end(self._session, server, when)
         elif error and server.api.health_check():
-            hint = "server.log has its traceback."
+            hint = "server.log has the traceback."
             found = finding("error", "server-hangs", f"{error.message} That was {when}.", hint, detail=error.details)
         else:
             found = explain_hang(self._session, server, "server-hangs", f"ComfyUI stopped answering {when}")
@@ -152,7 +161,7 @@ class Runtime(ExitStack):
         return found.model_copy(update={"workflow": workflow})
 
     def check_health(self, when: str) -> None:
-        """After each level: a death that nothing noticed is reported, and a probe that failed is not trusted."""
+        """After a level, report a server that died unnoticed, and raise BrokenError if the probe failed."""
         if self._sidecar:
             self._sidecar.reach()
         if server := self._server:

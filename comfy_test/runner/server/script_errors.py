@@ -1,4 +1,4 @@
-"""Tells which of the page's errors are the pack's: those whose stack leads into one of its scripts."""
+"""Turns the page's errors into findings. An error is the pack's only if its stack leads into one of its scripts."""
 
 from __future__ import annotations
 
@@ -20,29 +20,32 @@ _PASSES_ON = re.compile(r"\.(apply|call)\(|\(\.\.\.(args|arguments)\)")
 _FORBIDDEN = re.compile(r"Cannot redefine property|which has only a getter|Cannot assign to read only property")
 _NAMES_AN_EXTENSION = re.compile(r'(.+?) patches app\.graph|.*\(Extension: "(.+)"\)')
 _DEPRECATION_DEPTH = 3
-"""The frontend warns at most this many calls below the script's own line. A script further up only passed by."""
+"""How many calls below a script's line the frontend may warn. A script further up is not the cause."""
 
 
 class Scripts:
+    """The pack's scripts that the frontend loads, and the errors that they have caused so far."""
+
     def __init__(self, session: Session, pack: PackLoaded, served: Sequence[str]) -> None:
         self._session = session
         self._folders = {f"/extensions/{name}/": Path(folder) for name, folder in pack.web.items()}
-        # An older way, still in use: the pack copies its scripts into the frontend's own folder.
+        # Some packs still use an older method, and copy their scripts into the frontend's own folder.
         copied = set(served) - set(session.target.baseline["scripts"]) if not session.job.peers else set()
         self._copied = {unquote(url) for url in copied}
         self.urls = tuple(quote(unquote(url)) for url in served if self.file_of(url))
         self._seen: dict[tuple[str, int, str, Severity], Finding] = {}
         self.excused: set[str] = set()
-        """Workflows that lack nodes or were never offered to users. A script that trips over one gets a warning."""
+        """Workflows that lack nodes or were never offered to users. A script that fails on one gets only a warning."""
         self._unloadable: set[str] = set()
         self._deprecations: dict[str, Finding] = {}
 
     def forget(self) -> None:
-        """What workflows have done in the page, before they are loaded again."""
+        """Forget the errors that workflows have caused in the page, before the workflows are loaded again."""
         self._seen.clear()
         self.excused.clear()
 
     def file_of(self, url: str) -> str | None:
+        """Return the pack's file that a URL serves, or None if the URL is not one of the pack's scripts."""
         path = unquote(urlsplit(url).path)
         for prefix, folder in self._folders.items():
             if path.startswith(prefix):
@@ -50,15 +53,16 @@ class Scripts:
         return path if path in self._copied else None
 
     def load_failure(self, failure: ScriptFailure) -> Finding:
+        """Return the finding for a script that failed to load, and ignore its later uncaught errors."""
         file = str(self.file_of(failure.script))
         self._unloadable.add(file)
         text = self._session.source.text(file) if file in self._session.source.files else ""
         severity: Severity = "error"
         hint = "Fix the script. The frontend goes on without it, so users just find its features missing."
         if "Failed to fetch dynamically imported module" in failure.error:
-            hint = "Something that it imports is not there. Check each import's path, letter case included."
+            hint = "A module that the script imports is missing. Check each import's path, letter case included."
             if _REMOTE_IMPORT.search(text):
-                severity, hint = "warning", "It imports from another site, which this lane can't reach. Ship that file."
+                severity, hint = "warning", "This lane can't reach a site that the script imports from. Ship that file."
         if text and not re.search(r"registerExtension|scripts/app|comfyAPI", text):
             severity = "warning"
             hint = "ComfyUI imports every .js file there as a module. Name a library or worker .mjs, or move it."
@@ -67,9 +71,11 @@ class Scripts:
         return finding(severity, "js-load-failed", message, hint, file=file, line=line, detail=_short(failure.error))
 
     def thrown_in(self, line: ConsoleLine, workflow: str | None) -> Finding | None:
+        """Return the finding for a console line that shows an error of the pack's scripts, or else None."""
         if hook := _HOOK.match(line.text):
             return self.thrown(line.text[hook.end() :], f"in {hook['hook']} of {hook['extension']}", workflow)
-        # A script's wrapper is in the stack of much that isn't its doing, so elsewhere only the top frame counts.
+        # A script's wrapper appears in the stacks of many errors that it did not cause, so outside a hook only the top
+        # frame counts.
         frames = self._frames(line.text)
         uncaught = line.kind == "pageerror" or (line.kind in ("error", "caught") and not self.file_of(line.origin))
         about_loading = "loading extension" in line.text[:40].lower().replace("_", " ")
@@ -78,22 +84,26 @@ class Scripts:
         return None
 
     def deprecation_in(self, line: ConsoleLine) -> Iterator[Finding]:
-        """A warning for a deprecation that the frontend printed, if one of the pack's scripts caused it."""
+        """Yield a warning for a deprecation that the frontend printed, if a script of the pack caused it."""
         notice = _short(line.text.partition("\n")[0]).removeprefix("[DEPRECATED]").strip()[:400]
-        if self.file_of(line.origin):  # A script's own words are not the frontend's.
+        if self.file_of(line.origin):  # The script printed this warning itself, and the frontend did not.
             return
         file, number = self._culprit(line.text, _DEPRECATION_DEPTH + 1)
         if file is None and (named := _NAMES_AN_EXTENSION.match(notice)):
             file, number = self._place_of(named[1] or named[2])
         if file:
             message = f"{file} uses something that frontend {self._frontend} has deprecated: {notice}"
-            hint = "Change the script as the frontend says. A later frontend may drop what it uses."
+            hint = "Change the script as the frontend says. A later frontend may remove what the script uses."
             found = finding("warning", "frontend-api-deprecated", message, hint, file=file, line=number)
             # The frontend repeats a warning for each extension, and for each page.
             yield self._deprecations.setdefault(re.sub(r"\(Extension: .*", "", notice), found)
 
     def thrown(self, stack: str, when: str, workflow: str | None, exact: bool = False) -> Finding | None:
-        """One finding for each line that throws, however often it does. With `exact`, it has this call's `when`."""
+        """Return the finding for an error's stack, or None if none of the pack's scripts is in it.
+
+        A line that throws again gets the same finding as before. With `exact`, the finding always has this call's
+        `when`.
+        """
         file, line = self._culprit(stack)
         if file is None:
             return None
@@ -118,7 +128,7 @@ class Scripts:
         return self._session.target.packages().get("comfyui-frontend-package", "of this lane")
 
     def _place_of(self, extension: str) -> tuple[str | None, int]:
-        """The line of the pack's scripts that spells out an extension's name."""
+        """Return the file and line of the pack's scripts where an extension's name is written."""
         source, quoted = self._session.source, re.compile(rf"""["'`]{re.escape(extension)}["'`]""")
         for file in filter(None, map(self.file_of, self.urls)):
             if file in source.files and (name := quoted.search(text := source.text(file))):
@@ -126,7 +136,7 @@ class Scripts:
         return None, 0
 
     def _culprit(self, stack: str, frames: int | None = None) -> tuple[str | None, int]:
-        """The innermost of the pack's frames, less those that only pass a call on to the function they wrap."""
+        """Return the file and line of the pack's innermost frame, skipping wrappers that only pass a call on."""
         source = self._session.source
         for depth, (file, line, column) in enumerate(self._frames(stack)[:frames]):
             if file:
@@ -140,7 +150,7 @@ class Scripts:
 
 
 def _first_line(text: str) -> str:
-    """An error's own words, less the label under which the frontend reports it."""
+    """Return the first line of an error, without the label that the frontend puts before it."""
     return _short(re.sub(r"^\[Reported error\]: \S+ ", "", text.strip().partition("\n")[0]))[:300]
 
 

@@ -1,4 +1,4 @@
-"""The runner's end of the sidecar's API."""
+"""The runner's client for the sidecar's HTTP API."""
 
 from __future__ import annotations
 
@@ -23,10 +23,12 @@ _D = TypeVar("_D", bound=Data)
 
 
 class PageFaultError(Exception):
-    """The page hung, crashed or threw, while the browser itself is sound."""
+    """Raised when the page hung, crashed or threw, while the browser itself still works."""
 
 
 class SidecarClient:
+    """Sends requests to the sidecar one at a time, and detects a sidecar that has stopped answering."""
+
     def __init__(self, job: SidecarJob, held: ExitStack) -> None:
         self._job = job
         self._http = held.enter_context(requests.Session())
@@ -38,9 +40,14 @@ class SidecarClient:
         self._reaching, self._asking = threading.Lock(), threading.Lock()
 
     def ask(self, route: str, asked: Data | None, answer: type[_D]) -> _D:
+        """Send a request to the sidecar, and parse the response as the model `answer`."""
         return answer.model_validate_json(self.fetch(route, asked))
 
     def fetch(self, route: str, asked: Data | None = None) -> bytes:
+        """Send a request to the sidecar, and return the response's body.
+
+        Raise PageFaultError if the page failed, and BrokenError if the browser or the sidecar did.
+        """
         self._first_asked = self._first_asked or time.monotonic()
         if not wait_until(self.reach, self._first_asked + _START_SECONDS - time.monotonic(), 0.05):
             raise BrokenError(f"The browser's container did not answer in {_START_SECONDS} s.")
@@ -57,7 +64,7 @@ class SidecarClient:
         return response.content
 
     def _while_alive(self, route: str, body: bytes) -> requests.Response:
-        """A request may rightly take minutes, so the sidecar is asked meanwhile whether it still answers at all."""
+        """Post a request, and ping the sidecar while waiting, as a healthy request may take minutes."""
         answer: Future[requests.Response] = Future()
 
         def post() -> None:
@@ -80,7 +87,7 @@ class SidecarClient:
         raise BrokenError(f"The browser's container has not answered for {_SILENCE_SECONDS} s. It may be paused.")
 
     def _answers_ping(self) -> bool:
-        """The sidecar refuses a request with no token at once, however busy its page is."""
+        """Return False if a ping times out. The sidecar refuses one at once, however busy its page is."""
         with closing(http.client.HTTPConnection("127.0.0.1", self._job.port, timeout=_SILENCE_SECONDS)) as ping:
             try:
                 ping.request("POST", "/")
@@ -90,7 +97,10 @@ class SidecarClient:
         return True
 
     def reach(self) -> bool:
-        """Opens a request that is never answered. The sidecar ends when it closes, which is when the runner does."""
+        """Open the request that keeps the sidecar alive, and return whether it is open.
+
+        The request is never answered. It closes when the runner ends, and the sidecar then ends too.
+        """
         with self._reaching:
             if not self._reached:
                 try:

@@ -1,4 +1,4 @@
-"""The kinds of Python that a pack is installed into. runner/targets/base.py is what they all do."""
+"""The targets, which are the kinds of Python that a pack is installed into. base.py has what they all share."""
 
 from __future__ import annotations
 
@@ -19,4 +19,5 @@ _TARGETS: dict[str, type[Target]] = {
 
 
 def target_for(job: Job, events: Events) -> Target:
+    """Create the target of the kind that the job names."""
     return _TARGETS[job.target](job, events)

@@ -1,4 +1,4 @@
-"""The pack's Python: how to run it, install into it and see what it holds. runner/targets/ has the other kinds."""
+"""The base target, which runs the pack's Python, installs packages into it and lists what it has."""
 
 from __future__ import annotations
 
@@ -35,31 +35,35 @@ _FIRST_NTSTATUS_ERROR = 0xC0000000
 
 @dataclass(frozen=True)
 class CommandResult:
+    """The exit code and the output of a command that has ended."""
+
     exit_code: int | None
-    """None if it ran out of time."""
+    """The exit code, or None if the command ran out of time."""
     lines: list[str]
     said_by_uv: str = ""
-    """If it refused before pip did. It tells more of wheels."""
+    """The output of uv, if uv failed before pip was tried. It says more about wheels than pip's."""
     last_words: str = ""
 
     @property
     def output(self) -> str:
+        """The lines of output as one text."""
         return "\n".join(self.lines)
 
     @property
     def ending(self) -> str:
+        """The last 30 lines of output as one text."""
         return "\n".join(self.lines[-30:])
 
 
 class Target:
-    """A Python of the runner's own system, in a venv or in a folder of its own. Paths are the runner's throughout."""
+    """A Python for the runner's own OS, in a venv or in a folder of its own. All paths are in the runner's form."""
 
     is_windows = sys.platform == "win32"
     is_embedded = False
     python_options: tuple[str, ...] = ()
-    """For ComfyUI and pip."""
+    """Options for the interpreter when it runs ComfyUI or pip."""
     uv_options: tuple[str, ...] = ()
-    """For an install."""
+    """Further options for `uv pip install`."""
 
     def __init__(self, job: Job, events: Events) -> None:
         self._job, self._events = job, events
@@ -68,28 +72,31 @@ class Target:
         self.cache: DownloadCache | None = None
         """The download cache, while it is open. Only the runner's own uv uses it."""
         self.distrusts_cache = False
-        """uv then asks of each kept wheel whether it has been replaced."""
+        """Whether uv must check that each cached wheel has not been replaced at its source."""
         folder = Path(self.python).parent
         self._is_venv = folder.name in ("bin", "Scripts")
         self._root = folder.parent if self._is_venv else folder
 
     @cached_property
     def site_packages(self) -> Path:
+        """The folder that packages are installed into."""
         return next(self._root.glob("Lib/site-packages" if self.is_windows else "lib/python3*/site-packages"))
 
     @property
     def program_folders(self) -> list[Path]:
-        """What is put on PATH. The bundle puts nothing there."""
+        """The folders that are put on PATH. The portable bundle has none."""
         if self._is_venv:
             return [Path(self.python).parent]
         return [] if self.is_embedded else [self._root, self._root / "Scripts", self._root / "Library/bin"]
 
     @property
     def python_version(self) -> str:
+        """The full version of the pack's Python."""
         return str(self.baseline.get("python") or platform.python_version())
 
     @property
     def system(self) -> str:
+        """The name and version of the operating system that the pack runs on."""
         return platform.platform()
 
     @property
@@ -99,22 +106,22 @@ class Target:
 
     def server_command(self, arguments: Sequence[str]) -> list[str]:
         """Return ComfyUI's script with those arguments and the server's address."""
-        # Of a repeated option the last counts, so the user's can't move the server.
+        # If an option is repeated, the last one counts, so the user's arguments can't change the address.
         return ["main.py", *arguments, "--listen", self._job.listen, "--port", str(self._job.port)]
 
     def inside(self, path: str | Path) -> str:
-        """As the pack's Python spells it. `windows_paths.local` is the way back."""
+        """Return a path in the form that the pack's Python uses. `windows_paths.local` converts it back."""
         return str(Path(path))
 
     def ask_for_stacks(self, server: Child, stacks: Path) -> None:
-        """The probe then writes them to that file."""
+        """Ask the probe to write the stacks of the server's threads to the file `stacks`."""
         if sys.platform == "win32" or self.is_windows:
             stacks.with_suffix(".asked").touch()
         else:
             server.process.send_signal(signal.SIGUSR1)
 
     def crash(self, exit_code: int, stacks: str) -> str | None:
-        """What killed a process, unless it ended of its own accord."""
+        """Return the signal or Windows exception that killed a process, or None if it exited by itself."""
         if exit_code < 0:
             name = next((known.name for known in signal.Signals if known == -exit_code), f"signal {-exit_code}")
             return f"{name} ({signal.strsignal(-exit_code)})"
@@ -123,24 +130,25 @@ class Target:
         return f"the Windows exception {exit_code:#x}" if exit_code >= _FIRST_NTSTATUS_ERROR else None
 
     def gap_behind(self, found: Finding) -> str | None:
-        """What this lane lacks and its users' machines have, if that caused the finding."""
+        """Return what this lane lacks and users' machines have, if that caused the finding. Else return None."""
         return None
 
     @cached_property
     def baseline(self) -> dict[str, Any]:
-        """What the image's ComfyUI has with no pack: dockerfiles/baseline.py."""
+        """What the image's ComfyUI has with no pack installed, as dockerfiles/baseline.py recorded it."""
         return dict(json.loads(Path(self._job.places.baseline).read_bytes()))
 
     def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
-        """The image's own variables, as in an activated environment, and those that the user named."""
+        """Return the variables for a child process: the image's, those of an activated venv, and the job's."""
         path = os.pathsep.join([*map(str, self.program_folders), os.environ["PATH"]])
         active = {"PATH": path, "PYTHONUNBUFFERED": "1"}
         active |= {"VIRTUAL_ENV": str(self._root)} if self._is_venv else {"UV_PYTHON": self.python}
-        if self.is_windows:  # A console takes any character. Only a pipe, as here, would be cp1252.
+        if self.is_windows:  # A Windows console accepts any character, but a pipe like this one would use cp1252.
             active["PYTHONIOENCODING"] = "utf-8"
         return {**os.environ, **active, **self.pins.variables, **(extra or {}), **self._job.env}
 
     def run(self, command: Sequence[str], cwd: Path, extra: Mapping[str, str] | None = None) -> CommandResult:
+        """Log and run a command of the install, and wait for it up to the install's time limit."""
         self._events.log(f"$ {shlex.join([Path(command[0]).name, *command[1:]])}", "install")
         return self._wait(self.start(command, cwd, "install", extra))
 
@@ -165,15 +173,11 @@ class Target:
         return Child(command, cwd, env, self._events, source, takes_input=source == "server")
 
     def install(self, arguments: Sequence[str], cwd: Path) -> CommandResult:
-        """uv is quick, but pip is what users have: when uv refuses, pip has the last word."""
+        """Run `pip install` with uv, which is faster. If uv fails, run pip itself, because users have pip."""
         self._events.log(f"$ {shlex.join(['pip', 'install', *arguments])}", "install")
         self._events.log("(run with uv, which is quicker)", "install")
-        command = [
-            "install",
-            *self.uv_options,
-            *["--refresh"] * (self.distrusts_cache and bool(self.cache)),
-            *arguments,
-        ]
+        refresh = ["--refresh"] if self.distrusts_cache and self.cache else []
+        command = ["install", *self.uv_options, *refresh, *arguments]
         quick, pins = self._giving_way(self.pins, lambda pins: self.uv(command, cwd, pins))
         if quick.exit_code in (0, None):
             return quick
@@ -182,7 +186,7 @@ class Target:
         return replace(by_pip, said_by_uv=quick.output)
 
     def meet(self, pins: Pins, *flags: str, cwd: Path | None = None) -> Pins:
-        """Installs just those releases. Returns the ones that could be had."""
+        """Install exactly the pinned releases, without their dependencies. Return the pins that were available."""
 
         def attempt(pins: Pins) -> CommandResult:
             return (
@@ -194,11 +198,12 @@ class Target:
         return self._giving_way(pins, attempt)[1]
 
     def uv(self, arguments: Sequence[str], cwd: Path | None = None, pins: Pins | None = None) -> CommandResult:
+        """Run `uv pip` with these arguments, limited by `pins` and with the download cache if it is open."""
         variables = {**UV_LIKE_PIP, **self._only(pins or Pins()), **(self.cache.variables if self.cache else {})}
         child = self.start([self._job.places.uv, "pip", *arguments], cwd or self._root, "install", variables)
         outcome = self._wait(child)
         if self.cache:
-            with suppress(OSError):  # The next run does without what could not be listed.
+            with suppress(OSError):  # The next run downloads again what could not be recorded.
                 self.cache.record()
         return outcome
 
@@ -213,6 +218,7 @@ class Target:
         return outcome, pins
 
     def direct_sources(self) -> dict[str, DirectSource]:
+        """Return the URL of each installed package that did not come from an index, without its login."""
         found = {}
         for name, distribution in self.distributions().items():
             with suppress(ValueError, LookupError):
@@ -227,22 +233,24 @@ class Target:
         return found
 
     def distributions(self) -> dict[str, metadata.Distribution]:
-        # By folder name: reading each one's metadata takes many times as long.
+        """Return the metadata of each installed package by its canonical name."""
+        # The names come from the folders, because reading each package's metadata is many times slower.
         folders = [*self.site_packages.glob("*.dist-info"), *self.site_packages.glob("*.egg-info")]
         return {
             canonicalize_name(folder.stem.partition("-")[0]): metadata.PathDistribution(folder) for folder in folders
         }
 
     def packages(self) -> dict[str, str]:
+        """Return the version of each installed package by its canonical name."""
         return versions_in(folder.name for folder in self.site_packages.glob(RECORDS))
 
     def check(self) -> list[str]:
-        """What `pip check` reports now and didn't in the image."""
+        """Return the conflicts that `pip check` reports now and did not report in the image."""
         lines = self.run([self._job.places.uv, "pip", "check", "--no-config"], self._root).lines
         return [line for line in lines if line.startswith("The package") and line not in self.baseline["pip_check"]]
 
     def can_import(self, module: str) -> bool:
-        """Whether a top-level module of that name is in the environment or in ComfyUI."""
+        """Return whether the environment or ComfyUI has a top-level module of this name."""
         return canonicalize_name(module) in self.packages() or any(
             (folder / module).is_dir() or any(folder.glob(f"{module}.*"))
             for folder in (self.site_packages, Path(self._job.places.comfyui))

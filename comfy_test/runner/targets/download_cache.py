@@ -1,7 +1,8 @@
-"""The wheels that earlier runs of this pack downloaded. Nothing else is kept, so that an install ends as it would.
+"""The cache of wheels that earlier runs of this pack downloaded.
 
-The pack can write this folder. So the runner lists each file's hash while no code of the pack's choosing has run in
-the lane, and signs that list with a key that the pack lacks. A later run keeps only what the list vouches for.
+Nothing else is cached, so an install has the same result as it would without the cache. The pack can write to this
+folder. So the runner lists each file's hash before any code that the pack chose has run in the lane, and signs that
+manifest with a key that the pack lacks. A later run keeps only the files that match the manifest.
 """
 
 from __future__ import annotations
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
     from comfy_test.runner.process.events import Events
     from comfy_test.runner.targets.base import Target
 
-# Left out are the indexes' answers, which would hide a new or withdrawn release, and all that was built from source,
-# which would hide a missing compiler.
+# The indexes' responses are not kept, because they would hide a new or withdrawn release. Wheels that were built from
+# source are not kept, because they would hide a missing compiler.
 _KEPT = ("wheels-v", "archive-v", "CACHEDIR.TAG")
 _MANIFEST = "manifest"
 _FOLDER = "folder"
@@ -34,6 +35,8 @@ _RUN_BY_PYTHON = ("*.pth", "sitecustomize*", "usercustomize*")
 
 
 class DownloadCache:
+    """A uv cache folder with a signed manifest, which shows whether a pack has changed its files."""
+
     def __init__(self, job: Job, site_packages: Path) -> None:
         assert job.places.download_cache is not None
         self._root, self._key, self._uv = Path(job.places.download_cache), job.cache_key, job.places.uv
@@ -46,7 +49,7 @@ class DownloadCache:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Raises OSError if another lane has the cache."""
+        """Lock the cache for the duration of the block. Raise OSError if another lane has locked it."""
         import fcntl  # Windows lacks it, and only a Linux container has this cache.
 
         self._root.chmod(0o755)
@@ -58,7 +61,7 @@ class DownloadCache:
             os.close(descriptor)
 
     def check(self) -> bool:
-        """Returns whether the cache was as the manifest says. If it was not, it is emptied."""
+        """Return whether the cache matches its manifest, and empty the cache if it does not."""
         self.remove_unlisted()
         is_whole = all(_fingerprint(self._root / name) == listed for name, listed in self._listed.items())
         if not is_whole:
@@ -71,11 +74,14 @@ class DownloadCache:
         return is_whole
 
     def distrust(self) -> None:
-        """Call this before the pack's code runs. Nothing that is downloaded from then on is kept."""
+        """Stop adding downloads to the manifest. Call this before any of the pack's code runs."""
         self._is_trusted = False
 
     def record(self) -> None:
-        """Call this after uv has run. A build from source runs any code, and so does a hook in site-packages."""
+        """Write the manifest after uv has run, unless code that the pack chose may have run.
+
+        A build from source can run any code, and so can a start-up hook in site-packages.
+        """
         self._is_trusted &= not any(self._root.glob("uv/sdists-v*/*/*"))
         if not self._is_trusted:
             return
@@ -89,6 +95,7 @@ class DownloadCache:
         self._is_trusted = self._startup_hooks() == self._hooks  # A new hook runs when uv next starts Python.
 
     def remove_unlisted(self) -> None:
+        """Delete each file that the manifest does not list, or all if its signature is not valid."""
         manifest = self._root / _MANIFEST
         text = None
         with suppress(OSError):
@@ -105,9 +112,11 @@ class DownloadCache:
 
 @contextmanager
 def download_cache(job: Job, target: Target, events: Events) -> Iterator[None]:
+    """Let the target use the download cache during the block, if the job has one and it can be locked."""
     with ExitStack() as held:
         if job.places.download_cache:
-            with suppress(OSError, subprocess.SubprocessError):  # Another lane has it, or it is damaged. Do without.
+            # If the cache is locked by another lane or is damaged, the install runs without it.
+            with suppress(OSError, subprocess.SubprocessError):
                 cache = DownloadCache(job, target.site_packages)
                 held.enter_context(cache.locked())
                 if not cache.check():
@@ -122,7 +131,7 @@ def download_cache(job: Job, target: Target, events: Events) -> Iterator[None]:
 
 
 def tidy_download_cache(job: Job, target: Target) -> None:
-    """Removes what the pack has left there, unless another lane has the cache."""
+    """Remove what the pack has left in the download cache, unless another lane has locked it."""
     if job.places.download_cache:
         held = target.cache
         cache = held or DownloadCache(job, target.site_packages)
@@ -131,7 +140,7 @@ def tidy_download_cache(job: Job, target: Target) -> None:
 
 
 def _entries_under(folder: Path) -> Iterator[Path]:
-    """Yields each folder before its content, and follows no link."""
+    """Yield all entries under a folder, each folder before its content, without following links."""
     for parent, folders, files in os.walk(folder):
         for path in (Path(parent, name) for name in folders):
             if not path.is_symlink() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):

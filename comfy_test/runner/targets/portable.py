@@ -1,4 +1,4 @@
-"""The Python of the portable bundle, `python_embeded`. Its `._pth` file, and not a script's folder, makes sys.path."""
+"""The target for ComfyUI's portable bundle for Windows."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from comfy_test.runner.targets.base import Target
 
 
 class PortableTarget(Target):
+    """The bundle's `python_embeded`, whose sys.path comes from its `._pth` file and not a script's folder."""
+
     is_windows = True
     is_embedded = True
     python_options = ("-s",)
@@ -17,9 +19,10 @@ class PortableTarget(Target):
 
     @property
     def server_folder(self) -> Path:
-        """That of the bundle's .bat files, so a path relative to ComfyUI's own leads nowhere."""
+        """The folder of the bundle's .bat files. A path relative to ComfyUI's folder fails here."""
         return Path(self._job.places.comfyui).parent
 
     def server_command(self, arguments: Sequence[str]) -> list[str]:
+        """Return ComfyUI's script and arguments as the bundle's .bat files give them."""
         script, *rest = super().server_command(arguments)
         return [f"ComfyUI\\{script}", *rest, "--windows-standalone-build", "--disable-auto-launch"]

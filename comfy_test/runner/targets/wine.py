@@ -1,6 +1,6 @@
-"""A Windows Python under Wine, while the runner itself stays on Linux.
+"""The targets for a Windows Python under Wine, while the runner itself stays on Linux.
 
-Tells what only Wine lacks from what Windows lacks too. The first says nothing about the pack.
+This module also recognises failures that come from what Wine lacks and Windows has, which say nothing about the pack.
 """
 
 from __future__ import annotations
@@ -32,18 +32,23 @@ _ENDINGS = ("native-crash", "server-exited", "install-script-failed", "requireme
 _LOAD_FAILED = re.compile(r"DLL load failed|WinError 12[67]|Could not find module")
 _NO_LIBRARY = re.compile(r"Library (\S+\.dll) \(which is needed by|Could not find module '([\w.-]+)'", re.IGNORECASE)
 _OF_WINDOWS = re.compile(r"(?:api-ms-|ext-ms-|windows\.|mf|d3d|dx|directml|winml|mscoree)[\w.-]*", re.IGNORECASE)
-"""Libraries that come with Windows. A CUDA or a vendor's library is absent from a stranger's Windows too."""
+"""The libraries that come with Windows. A CUDA or vendor library is absent from a clean Windows too."""
 _NO_GIT = re.compile(r"Cannot find command 'git'|Bad git executable|Git executable not found")
 _NO_PROGRAM = re.compile(r"Can't recognize '(git|curl|tar|ssh)\b")
 _STARTS_A_PROGRAM = re.compile(r"""["'](git|curl|tar|ssh)(?:\.exe)?["' ]""")
 
 
 class WineChild(Child):
-    """Wine detaches each process from its parent, so a family is known by a variable that all of it inherits."""
+    """A child process under Wine.
+
+    Wine detaches each process from its parent, so the descendants are found by an environment variable that they
+    inherit.
+    """
 
     mark = ""
 
     def family(self) -> list[psutil.Process]:
+        """Return all processes whose environment has this child's marker."""
         marked = psutil.process_iter(["environ"])
         return [each for each in marked if (each.info["environ"] or {}).get(_FAMILY) == self.mark]
 
@@ -52,14 +57,18 @@ class WineChild(Child):
 
 
 class WineTarget(Target):
+    """A Windows Python that runs under Wine, with paths translated in commands and in variables."""
+
     is_windows = True
     _latest: Child | None = None
 
     @property
     def system(self) -> str:
+        """The version of Wine, with a reminder that this is not real Windows."""
         return f"{self.baseline['system']} on Linux, not Windows itself"
 
     def inside(self, path: str | Path) -> str:
+        """Return a path of the lane in the form that a program under Wine uses."""
         return in_wine(str(path))
 
     def _spawn(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], source: Source) -> Child:
@@ -72,6 +81,7 @@ class WineTarget(Target):
         return child
 
     def gap_behind(self, found: Finding) -> str | None:
+        """Return what Wine lacks, if the finding or the latest process's output shows that as the cause."""
         return gap_behind(found, self._latest.lines if self._latest else ())
 
     def _if_a_path(self, text: str) -> str:
@@ -80,23 +90,24 @@ class WineTarget(Target):
 
 
 class WinePortableTarget(WineTarget, PortableTarget):
-    pass
+    """The Python of the portable bundle, run under Wine."""
+
 
 
 @cache
 def _start_wine() -> None:
-    """Once, and apart: its server and services would else be the first child's family, and hold its pipes."""
+    """Start Wine's server and services once, so that they don't belong to the first child and hold its pipes."""
     quiet = subprocess.DEVNULL
     run = partial(subprocess.run, stdin=quiet, stdout=quiet, stderr=quiet, timeout=_START_SECONDS)
     try:
-        run(["wineserver", "--persistent"], check=False)  # It refuses if one is running.
+        run(["wineserver", "--persistent"], check=False)  # This fails if a server is running already.
         run(["wine", "cmd", "/c", "exit"], check=True)
     except (OSError, subprocess.SubprocessError) as error:
         raise BrokenError(f"Wine does not start in this lane: {error} It needs an amd64 machine.") from None
 
 
 def gap_behind(found: Finding, output: Sequence[str]) -> str | None:
-    """`output` is that of the process in which it went wrong."""
+    """Return what Wine lacks, if that caused a finding. `output` comes from the process that failed."""
     told, said = f"{found.message}\n{found.detail or ''}", "\n".join(output)
     ended = found.code in _ENDINGS
     if (match := _UNIMPLEMENTED.search(said)) and (ended or "0x80000100" in told or _LOAD_FAILED.search(told)):

@@ -1,4 +1,4 @@
-"""The server's input and output folders, through its API: they may be anywhere, even on another machine."""
+"""Moves input and output files through an attached server's API, because its folders may be on another machine."""
 
 from __future__ import annotations
 
@@ -19,12 +19,15 @@ _SECONDS = 120
 
 
 class Uploads(InputFiles):
+    """Input files for an attached server, which are uploaded and not copied into its folder."""
+
     def __init__(self, session: Session, runtime: Runtime) -> None:
         super().__init__(session, runtime.sidecar)
         self._runtime, self._comfyui = runtime, Path(session.job.places.work, "uploads")
         self._given: dict[Path, bytes] = {}
 
     def supply(self, value: str, workflow_file: str) -> bool:
+        """Upload the file that a widget's value names, unless the server has it. Return whether it was uploaded."""
         if not super().supply(value, workflow_file):
             return False
         api, file = self._runtime.server().api, self._session.supplied[-1]
@@ -38,13 +41,13 @@ class Uploads(InputFiles):
                 f"{api.base_url}/upload/image", form, files={"image": (name, content)}, timeout=_SECONDS
             )
         except requests.RequestException as error:
-            raise ServerError(f"ComfyUI did not take the input {name}.", str(error)) from error
+            raise ServerError(f"ComfyUI did not accept the input {name}.", str(error)) from error
         if sent.ok:
             self._given[Path(self._session.job.places.comfyui, kind, *folders, name)] = content
         return sent.ok
 
     def take_back(self) -> None:
-        """The API can't remove a file, so only those that are found in this machine's ComfyUI go."""
+        """Delete the uploads that are found in this machine's ComfyUI folder. The API can't delete a file."""
         for file, content in self._given.items():
             with suppress(OSError):
                 if file.read_bytes() == content:
@@ -52,7 +55,7 @@ class Uploads(InputFiles):
 
 
 def downloaded(session: Session, api: ComfyUIClient, shown: Json) -> Path:
-    """A folder that has the files of the history's `outputs`, as ComfyUI's own does."""
+    """Download the files in a history entry's `outputs`. Return a folder that is laid out like ComfyUI's own."""
     root = Path(session.job.places.work, "downloads")
     for value in files_shown(shown):
         asked = {key: str(value.get(key) or "") for key in ("type", "subfolder", "filename")}
@@ -65,5 +68,5 @@ def downloaded(session: Session, api: ComfyUIClient, shown: Json) -> Path:
                     (root / path).parent.mkdir(parents=True, exist_ok=True)
                     (root / path).write_bytes(answer.content)
         except requests.RequestException as error:
-            raise ServerError(f"ComfyUI did not hand over its output {path.name}.", str(error)) from error
+            raise ServerError(f"ComfyUI did not send its output {path.name}.", str(error)) from error
     return root

@@ -1,4 +1,4 @@
-"""How far two pictures or two texts lie apart."""
+"""Measures how much two images or two texts differ."""
 
 from __future__ import annotations
 
@@ -13,17 +13,19 @@ from comfy_test.comfyui.pictures import Picture
 
 SQUARE = 8
 _LEAST_SHOWN = 8
-"""The difference that a map shows at full brightness is at least this, so that rounding stays dim."""
+"""The least difference that a map shows at full brightness, so that rounding errors stay dim."""
 _DIFF_LINES = 200
 _EXCERPT = 30
 
 
 @dataclass(frozen=True)
 class Distance:
+    """The difference between two images, measured in the frame where it is largest."""
+
     amount: float
     """The largest mean difference, in levels of 255, of one channel over any square of 8 by 8 pixels."""
     frame: int
-    """Where that was, from 0."""
+    """The index, from 0, of the frame with the largest difference."""
     changed: float
     """The share of that frame's pixels that differ by more than one level."""
     levels: Image.Image
@@ -31,13 +33,17 @@ class Distance:
 
     @property
     def map(self) -> Image.Image:
-        """Black where nothing changed, and brightest where most did."""
+        """An image of the difference, which is black where nothing changed and brightest where most changed."""
         top = max(_LEAST_SHOWN, _peak(self.levels))
         return self.levels.point(lambda level: round(255 * min(level / top, 1) ** 0.5))
 
 
 def distance(old: Picture, new: Picture) -> Distance:
-    """They have one shape. A mean over the whole would drown a small change, and a maximum would count each speck."""
+    """Measure the difference between two images of the same shape.
+
+    The measure is a mean over small squares. A mean over the whole image would hide a small change, and a maximum would
+    count each noisy pixel.
+    """
     differences = (ImageChops.difference(*pair).split() for pair in zip(old.frames, new.frames, strict=True))
     measured = ((max(map(_worst_square, bands)), number, bands) for number, bands in enumerate(differences))
     amount, frame, (levels, *others) = max(measured, key=lambda each: each[0])
@@ -47,8 +53,8 @@ def distance(old: Picture, new: Picture) -> Distance:
 
 
 def text_change(old: str, new: str) -> str:
-    """Where two texts part, for a message."""
-    same = len(commonprefix([old, new]))  # noqa: RUF071 - these are no paths.
+    """Describe for a message where two texts start to differ, and by how much."""
+    same = len(commonprefix([old, new]))  # noqa: RUF071 - these are not paths.
     start, line = max(0, same - _EXCERPT // 3), old.count("\n", 0, same) + 1
     was, now = (repr(text[start : same + _EXCERPT]) for text in (old, new))
     changed = max(len(old), len(new)) - same - len(commonprefix([old[same:][::-1], new[same:][::-1]]))  # noqa: RUF071
@@ -56,12 +62,16 @@ def text_change(old: str, new: str) -> str:
 
 
 def text_diff(old: str, new: str) -> str:
+    """Return the start of a unified diff of two texts, without its header."""
     lines = difflib.unified_diff(old.split("\n"), new.split("\n"), lineterm="", n=2)
     return "\n".join(islice(lines, 2, _DIFF_LINES))
 
 
 def _worst_square(band: Image.Image) -> float:
-    """Sums over every square, not a grid of them, by adding the picture to itself at doubling offsets."""
+    """Return the largest mean over any square of a channel, at every position and not only on a grid.
+
+    The sums come from adding the image to itself at doubling offsets.
+    """
     if band.getbbox() is None:
         return 0
     sums, area = band.convert("I"), 1

@@ -1,4 +1,4 @@
-"""What each level is given to work with."""
+"""The context that each level's `run` function gets."""
 
 from __future__ import annotations
 

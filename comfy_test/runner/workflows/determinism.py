@@ -1,4 +1,4 @@
-"""Which node made two uncached runs differ: one whose outputs did, though its inputs did not."""
+"""Finds the node that made two uncached runs differ: one whose outputs differed although its inputs did not."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from comfy_test.model.finding import Finding, InFile, finding, listed
 from comfy_test.runner.observations import NodeTraced, Place
 
 Trace = Mapping[str, NodeTraced]
-"""One run's nodes by id, in the order that they ended."""
+"""The nodes of one run by id, in the order in which they ended."""
 
 
 def judge_variation(runs: Sequence[Trace], own: Collection[str], where: Callable[[Place], InFile]) -> Iterator[Finding]:
+    """Yield a finding for each node that gave different outputs for equal inputs in repeated runs."""
     told = set()
     for node_id in dict.fromkeys(node_id for run in runs for node_id in run):
         if (pair := _differing(runs, node_id)) is None:
@@ -33,7 +34,7 @@ def judge_variation(runs: Sequence[Trace], own: Collection[str], where: Callable
 
 
 def _differing(runs: Sequence[Trace], node_id: str) -> tuple[int, int] | None:
-    """The first two runs in which the node had equal inputs and unequal outputs."""
+    """Return the first two runs in which a node had equal inputs and unequal outputs, or None."""
     for first, second in combinations([number for number, run in enumerate(runs) if node_id in run], 2):
         suspects = _with_unseen_sources(node_id, runs[first])
         twins = [(one, runs[second].get(one.node_id)) for one in suspects]
@@ -45,7 +46,7 @@ def _differing(runs: Sequence[Trace], node_id: str) -> tuple[int, int] | None:
 
 
 def _with_unseen_sources(node_id: str, run: Trace) -> list[NodeTraced]:
-    """The node, and then those that feed it, however indirectly, with something that can't be compared."""
+    """Return a node, followed by those that pass it, even indirectly, a value that can't be compared."""
     found = [node_id]
     for each in found:
         found += [source for source in dict.fromkeys(run[each].unseen_from) if source in run and source not in found]
@@ -70,11 +71,11 @@ def _finding(
     if others := [_label(suspect) for suspect in suspects[1:] if suspect.node in own]:
         message += f" The cause may lie in what it got from {listed(others, 3)}, which can't be compared."
     if blamed.node not in own:
-        hint = "It is not this pack's node. The nodes after it could not be compared."
+        hint = "The node is not this pack's. The nodes after it could not be compared."
     elif blamed.seed:
-        hint = f"Draw from a generator of its own, made from `{blamed.seed}`: torch.Generator, or random.Random."
+        hint = f"Give the node its own torch.Generator or random.Random, seeded from `{blamed.seed}`."
     else:
-        hint = 'Give it a seed input. If it varies on purpose, say so: let IS_CHANGED return float("nan").'
+        hint = 'Give the node a seed input. If it varies on purpose, let IS_CHANGED return float("nan").'
     return finding(
         "warning" if blamed.node in own else "note", "non-deterministic", message, hint, node=blamed.node, **where
     )

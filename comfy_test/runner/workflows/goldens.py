@@ -1,4 +1,4 @@
-"""Holds a workflow's outputs against its goldens. They are read from the pack's source: a route may withhold them."""
+"""Compares a workflow's outputs with its goldens. These come from the pack's source, as an install may omit them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from comfy_test.runner.session import Session
 from comfy_test.runner.workflows.compare import distance, text_change, text_diff
 from comfy_test.runner.workflows.outputs import LONGEST_TEXT
 
-_IF_MEANT = "If the change is meant, run with --update-goldens and commit the result."
+_IF_MEANT = "If the change is intended, run with --update-goldens and commit the result."
 _CODES: dict[GoldenVerdict, Code] = {
     "differs": "golden-differs",
     "resized": "golden-resized",
@@ -36,7 +36,10 @@ class _Unreadable(Exception):
 
 
 def compare_goldens(session: Session, workflow: str, outputs: Sequence[OutputKept]) -> list[Finding]:
-    """For a workflow that ran to its end. While goldens are being updated, a difference is only a note."""
+    """Compare the outputs of a workflow that ran to its end with its goldens, and return the findings.
+
+    While goldens are being updated, a difference is only a note.
+    """
     job = session.job.goldens
     backends = {backend for path in session.source.files if (backend := backend_of(path))}
     if workflow not in job.tolerances or not backends:
@@ -97,7 +100,7 @@ class _Comparison:
 
     def _compare(self, golden: Golden, output: OutputKept | None) -> Iterator[Finding]:
         told: dict[str, Any] = {}
-        """What the report will show."""
+        """The fields of the event, which the report shows."""
         verdict: GoldenVerdict
         try:
             verdict, what = (self._text if golden.is_text else self._picture)(golden, output, told)
@@ -185,7 +188,7 @@ class _Comparison:
             return None
 
     def _show(self, golden: Golden, role: str, image: Image.Image) -> str:
-        """Beside the outputs, so that it is published and pruned with them."""
+        """Save an image for the report beside the outputs, so that it is published and pruned with them."""
         path = f"outputs/{self._workflow}/{Path(golden.file).stem}.{role}.png"
         file = Path(self._session.job.places.output, path)
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -21,27 +21,33 @@ _FILE_NAME = re.compile(r"(?P<path>[^\n\0]{1,240}\.[A-Za-z][A-Za-z0-9]{1,11})(?:
 
 
 def file_named(value: object) -> str | None:
-    """The file that a widget's value names, if it looks like one."""
+    """Return the file that a widget's value names, or None if the value does not look like a file name."""
     match = _FILE_NAME.fullmatch(value) if isinstance(value, str) else None
     return match["path"] if match else None
 
 
 def is_timed(value: str) -> bool:
+    """Return whether a widget's value names an audio or a video file."""
     return _KINDS.get(PurePosixPath(file_named(value) or "").suffix.lower()) in ("audio", "video")
 
 
 class InputFiles:
+    """Puts the input files of workflows into ComfyUI's folders, and remembers which of them are stand-ins."""
+
     def __init__(self, session: Session, sidecar: SidecarClient, source: PackSource | None = None) -> None:
         self._session, self._sidecar, self._source = session, sidecar, source or session.source
         self._comfyui = Path(session.job.places.comfyui)
         self.stand_ins: set[str] = set()
-        """The widget values that name one."""
+        """The widget values that name a stand-in."""
 
     def supply(self, value: str, workflow_file: str) -> bool:
-        """Puts the file where ComfyUI looks for it. False if there is none to put, or no place."""
+        """Put the file that a widget's value names where ComfyUI looks for it, and return whether that was done.
+
+        Nothing is done if the file exists, is a model, has an unsafe path, or can be neither copied nor generated.
+        """
         match = _FILE_NAME.fullmatch(value)
         spelled = match["path"] if match else "/"
-        if self._session.target.is_windows:  # With a drive it is absolute.
+        if self._session.target.is_windows:  # A path with a drive letter is absolute.
             spelled = re.sub(r"^[A-Za-z]:|\\", "/", spelled)
         path = PurePosixPath(spelled)
         if not match or path.is_absolute() or ".." in path.parts or "://" in value or is_model(path.name):
@@ -65,7 +71,7 @@ class InputFiles:
         return True
 
     def _shipped(self, path: PurePosixPath, workflow_file: str) -> str | None:
-        """Of several with that name, the one nearest to the workflow."""
+        """Return the pack's file that has this name. If there are several, prefer one in the workflow's folder."""
         name, source = path.name.rpartition("\\")[2].casefold(), self._source
         named = [file for file in source.files if PurePosixPath(file).name.casefold() == name]
         real = [file for file in named if not _is_lfs_pointer(source.root / file)]

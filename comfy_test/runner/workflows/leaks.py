@@ -1,4 +1,4 @@
-"""Whether memory grows from run to run, once caches have had time to fill."""
+"""Checks whether memory grows from run to run, after caches have had time to fill."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from comfy_test.runner.observations import Grown
 
 _MIB = 2**20
 LEAST_GROWTH = 4 * _MIB
-"""Of the server as a whole, in each run. Below it lie the allocator's own moods."""
+"""The least growth of the whole server in each run that counts as a leak. Less may be allocator noise."""
 LEAST_HELD_GROWTH = _MIB // 4
-"""Of one variable of a pack, which is counted exactly."""
+"""The least growth of one variable of a pack that counts as a leak. Variables are measured exactly."""
 
 _HINT = "Don't keep tensors in a global or a class attribute after the run, or give that cache a limit."
 
 
 @dataclass(frozen=True)
 class Reading:
-    """After a run, with ComfyUI's cache cleared."""
+    """The server's memory after a run, with ComfyUI's cache cleared, and the packs' variables that grew."""
 
     size: int
     grown: tuple[Grown, ...] = ()
@@ -31,7 +31,10 @@ class Reading:
 def judge_growth(
     readings: Sequence[Reading], own_nodes: Collection[str], in_pack: Callable[[str], str | None]
 ) -> Iterator[Finding]:
-    """`own_nodes` are the pack's that ran. The earlier half of the runs is warm-up; each of the rest must add some."""
+    """Yield findings if the server or a variable of the pack grew in every run after the warm-up.
+
+    The first half of the runs is the warm-up. `own_nodes` are the pack's nodes that ran.
+    """
     if len(readings) < FEWEST_RUNS_FOR_MEMORY:
         return
     warm = readings[-max(2, len(readings) // 2) - 1 :]
@@ -45,13 +48,13 @@ def judge_growth(
         node = holder.grown_by or _only(own_nodes)
         message = f"{node or 'The pack'} keeps {_amount(growth)} more per run: `{holder.name}` grew {when}."
         yield finding("warning", "memory-leak", message, _HINT, node=node, file=in_pack(holder.file), detail=detail)
-    # What the variables above account for is told already.
+    # The growth that the variables above account for is reported already.
     counted = sum({(holder.grown_by, holder.size): growth for holder, growth in held}.values())
     if min(steps) < LEAST_GROWTH or (ours and median(steps) < 2 * counted + LEAST_GROWTH):
         return
     message = f"The server keeps {_amount(median(steps))} more per run: it grew {when}."
     if not own_nodes or (not ours and median(steps) < counted + LEAST_GROWTH):
-        why = "Another pack holds it." if own_nodes else "None of this pack's nodes ran."
+        why = "Another pack holds the memory." if own_nodes else "None of this pack's nodes ran."
         yield finding("note", "memory-leak", message, why, detail=detail)
     else:
         message += f" Of this pack's nodes, {listed(own_nodes)} ran."

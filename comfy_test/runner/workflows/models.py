@@ -1,7 +1,4 @@
-"""The run's models: links to the mounted ones before it, and after it models.json, of those it opened or brought.
-
-Links the mounted models into ComfyUI's own folder, which stays writable, and sees which of them are opened.
-"""
+"""Links the mounted models into ComfyUI's models folder, and lists the models that a run used in models.json."""
 
 from __future__ import annotations
 
@@ -31,6 +28,7 @@ _EVENT = struct.Struct("iIII")
 
 @contextmanager
 def models_of(session: Session) -> Iterator[None]:
+    """Link the job's models for the block. Afterwards, emit models.json with those that were opened or added."""
     root = Path(session.job.places.comfyui, "models")
     links = ModelLinks(root, session.job.models)
     if links.unreadable:
@@ -49,7 +47,10 @@ def models_of(session: Session) -> Iterator[None]:
 
 
 def models_in(root: Path, opened: Iterable[JobModel] = ()) -> Json | None:
-    """An image holds no model, so any file that is no link, the run put there."""
+    """Return the content of models.json for the opened and the added models, or None if there are none.
+
+    An image holds no model, so the run must have added any file that is not a link.
+    """
     mounted = {model.path: model for model in opened if (root / model.path).is_symlink()}
     own = (path for path in root.rglob("*") if path.is_file() and not path.is_symlink())
     files = {path.relative_to(root).as_posix(): path for path in own} | {p: Path(m.file) for p, m in mounted.items()}
@@ -104,7 +105,10 @@ def _source(paths: str) -> Json:
 
 
 class ModelLinks:
-    """By inotify, since safetensors and onnxruntime open their files where Python doesn't see it."""
+    """Links mounted models into ComfyUI's own folder, which stays writable, and detects which are opened.
+
+    It uses inotify, because safetensors and onnxruntime open their files where Python doesn't see it.
+    """
 
     def __init__(self, root: Path, models: Sequence[JobModel]) -> None:
         self.unreadable: list[str] = []
@@ -117,19 +121,21 @@ class ModelLinks:
             if not os.access(model.file, os.R_OK):
                 self.unreadable.append(model.path)
                 continue
-            with suppress(FileExistsError, NotADirectoryError):  # What ComfyUI ships there stays.
+            with suppress(FileExistsError, NotADirectoryError):  # A file that ComfyUI ships at that path is kept.
                 (root / model.path).parent.mkdir(parents=True, exist_ok=True)
-                if os.path.realpath(root / model.path) != model.file:  # Under --watch, it may be there already.
+                if os.path.realpath(root / model.path) != model.file:  # Under --watch, the link may exist already.
                     (root / model.path).symlink_to(model.file)
                 watch = libc.inotify_add_watch(self._watcher, os.fsencode(model.file), _FIRST_OPEN) if libc else -1
                 self.unwatched += watch < 0
                 self._watched.setdefault(watch, []).append(model)
 
     def close(self) -> None:
+        """Stop watching the model files. The links stay."""
         if self._watcher >= 0:
             os.close(self._watcher)
 
     def opened(self) -> list[JobModel]:
+        """Return the models that any process has opened since they were linked."""
         with suppress(BlockingIOError):
             while self._watcher >= 0:
                 # A watch on a file gives events with no name, so all are of one size.

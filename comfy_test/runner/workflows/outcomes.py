@@ -1,4 +1,4 @@
-"""What a prompt's run says about the pack, with the blame on the node that earned it."""
+"""Decides what the run of a prompt says about the pack, and which node is to blame for a failure."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ from comfy_test.runner.workflows.prepare import Prepared
 
 _HINTS = {
     "return-mismatch": "Return a tuple with one value for each of RETURN_TYPES; one value needs its comma: `(x,)`.",
-    "nan-output": "Look for a division by zero, or the log or root of a negative number. It will be saved as black.",
+    "nan-output": "Look for a division by zero, or the log or root of a negative number. NaN is saved as black.",
     "wrong-shape": "Return the shape that ComfyUI's own nodes do: the next node may be any of them.",
-    "wrong-dtype": "Convert it to float32 in the range 0 to 1.",
-    "mutated-input": "Clone it first. ComfyUI caches that value, and gives it to other nodes and later runs.",
+    "wrong-dtype": "Convert the output to float32 in the range 0 to 1.",
+    "mutated-input": "Clone the input before you change it. ComfyUI caches it for other nodes and later runs.",
 }
 _TOO_SMALL = re.compile(
     r"empty image|tile cannot extend|zero-size array|sizes should be greater than 0|Kernel size can't be greater"
@@ -35,16 +35,19 @@ _LARGEST_COUNT = 16
 
 @dataclass(frozen=True)
 class PromptOutcome:
+    """The findings from running a prompt, and the reason why it stopped early if it did."""
+
     findings: tuple[Finding, ...] = ()
     failure: str | None = None
-    """Why the workflow did not reach its end. No config can ignore that."""
+    """Why the workflow did not reach its end. No config can ignore this."""
     need: str | None = None
-    """It stopped for want of something that the lane lacks."""
+    """What the lane lacks, if the workflow stopped for that reason."""
 
 
 def judge_run(
     session: Session, prepared: Prepared, progress: Progress, seen: Sequence[Observation], own: Sequence[str]
 ) -> PromptOutcome:
+    """Return the outcome of a prompt from its progress and the probe's observations. `own` are the pack's nodes."""
     faults = [fault for fault in seen if isinstance(fault, OutputFault)]
     findings = [output_finding(session, fault, own) for fault in faults]
     findings += _blocked(progress)
@@ -57,7 +60,7 @@ def judge_run(
         return PromptOutcome((*findings, found), failure=found.message)
     if need := need_behind(session, raised) or _real_file(prepared, node_id, raised):
         return PromptOutcome(tuple(findings), need=need)
-    # A bad value is its maker's fault, not that of the node that trips over it.
+    # A bad value is the fault of the node that made it, not of the node that fails on it.
     feeders = _feeders(prepared.prompt, node_id)
     for number, fault in enumerate(faults):
         if fault.node_id in feeders or (fault.node_id == node_id and fault.code == "return-mismatch"):
@@ -89,7 +92,7 @@ def _out_of_vram(
     )
     sizes = sizes_of(raised, gpu.memory, peak, gpu.meter.others if gpu.meter else None)
     message = f"{node} (node {node_id}) ran out of VRAM: {sizes}."
-    hint = "Work in smaller batches or tiles, or let ComfyUI load the model; else tell users how much it takes."
+    hint = "Work in smaller batches or tiles, or let ComfyUI load the model. Otherwise document the VRAM that it needs."
     where = session.location(session.innermost(raised.frames))
     return finding(
         "error", "cuda-out-of-memory", message, hint, node=node, detail=session.shorten_paths(raised.trace), **where
@@ -97,6 +100,7 @@ def _out_of_vram(
 
 
 def output_finding(session: Session, fault: OutputFault, own: Sequence[str]) -> Finding:
+    """Return the finding for a bad output. It is an error only if it is serious and the node is the pack's."""
     serious = fault.serious and fault.node in own  # A peer pack's node is its own author's to fix.
     joint = "'s" if fault.declared else ""
     message = f"{fault.node}{joint} {fault.text}."
@@ -109,12 +113,12 @@ def _blocked(progress: Progress) -> Iterator[Finding]:
         message = (
             f"{block.get('node_type')} (node {block.get('node_id')}) did not run. {block.get('exception_message')}"
         )
-        hint = "Users see this as an error. An ExecutionBlocker(None) blocks in silence."
+        hint = "Users see this as an error. An ExecutionBlocker(None) blocks without a message."
         yield finding("warning", "execution-blocked", message, hint, node=str(block.get("node_type")))
 
 
 def _real_file(prepared: Prepared, node_id: str, raised: Raised) -> str | None:
-    """A stand-in's length is a guess, and the node that reads it may rightly refuse it."""
+    """Name the real file as a need if a node refused a stand-in video or audio file, whose length is a guess."""
     inputs = prepared.prompt.get(node_id, {}).get("inputs", {}).values()
     clip = next((value for value in inputs if value in prepared.stand_ins and is_timed(value)), None)
     if clip and raised.type in ("Exception", "RuntimeError", "ValueError", "AssertionError"):
@@ -123,21 +127,24 @@ def _real_file(prepared: Prepared, node_id: str, raised: Raised) -> str | None:
 
 
 def _real_size(prepared: Prepared, feeders: Collection[str], raised: Raised) -> str | None:
-    """A stand-in's size is a guess too, and the workflow's numbers were chosen for the real file's."""
+    """Name the real file as a need if a stand-in's size caused the error. The workflow's numbers suit the real one."""
     values = (value for node in feeders for value in prepared.prompt.get(node, {}).get("inputs", {}).values())
     file = next((value for value in values if value in prepared.stand_ins), None)
     return f"the real {file}, as the stand-in's size gives {raised}" if file and is_about_size(raised.message) else None
 
 
 def is_about_size(message: str) -> bool:
-    """Of two sizes that differ, a small one is a count of channels or of pictures, which any file would have."""
+    """Return whether an exception's message blames the width or the height of an image.
+
+    If two sizes differ and one is small, it counts channels or images, and would be the same with any file.
+    """
     if sizes := _TWO_SIZES.search(message):
         return all(int(size) > _LARGEST_COUNT for size in sizes.groups() if size)
     return bool(_TOO_SMALL.search(message))
 
 
 def _feeders(prompt: Json, node_id: str) -> set[str]:
-    """The nodes that a node's inputs come from, however indirectly."""
+    """Return the ids of the nodes that a node's inputs come from, directly or indirectly."""
     found: set[str] = set()
     waiting = [node_id]
     while waiting:

@@ -1,4 +1,4 @@
-"""Keeps what a workflow's output nodes showed: pictures, clips, sounds and text."""
+"""Saves what a workflow's output nodes showed: images, videos, audio and text."""
 
 from __future__ import annotations
 
@@ -18,27 +18,31 @@ from comfy_test.model.workflow import Json
 from comfy_test.runner.session import Session
 
 MOST_OUTPUTS = 64
-"""For each workflow."""
+"""The largest number of outputs that is saved for one workflow."""
 LARGEST_FILE = 64 * 2**20
 LONGEST_TEXT = 20_000
-# Only what a browser shows without running any of it.
+# Only formats that a browser shows without running any code are saved.
 _MEDIA = (*PICTURE_SUFFIXES, ".mp4", ".webm", ".flac", ".mp3", ".wav", ".ogg", ".opus")
 
 
 def keep_outputs(
     session: Session, workflow: str, prompt: Json, shown: Json, copies: Path | None = None
 ) -> list[OutputKept]:
-    """`shown` is the history's `outputs`. Files are named by node and position: ComfyUI's own names are random."""
+    """Save and emit the outputs in `shown`, which is a history entry's `outputs`, and return their events.
+
+    Files are named by node and position, because ComfyUI's own names are random.
+    """
     comfyui, folder = copies or Path(session.job.places.comfyui), Path(session.job.places.output, "outputs", workflow)
     if shown:
-        shutil.rmtree(folder, ignore_errors=True)  # The other execution level's.
+        shutil.rmtree(folder, ignore_errors=True)  # This removes the outputs of the other execution level.
     every = ((node_id, *item) for node_id in sorted(shown) for item in enumerate(_items(shown[node_id], comfyui), 1))
     kept = []
     for node_id, number, item in islice(every, MOST_OUTPUTS):
         node = prompt.get(node_id, {}).get("class_type", "")
         output = OutputKept(node_id=node_id, node=node, position=number, sha256=hash_of(item))
         if isinstance(item, str):
-            # Masked here as the host would, so that a golden equals it and no excerpt shows half of a secret.
+            # The text is masked here as the host would mask it, so that it equals its golden and no excerpt shows half
+            # of a secret.
             text = plain_text(session.masked(item))
             rest = hash_of(text[LONGEST_TEXT:]) if text[LONGEST_TEXT:] else None
             kept.append(output.model_copy(update={"text": text[:LONGEST_TEXT], "rest_sha256": rest}))
@@ -52,7 +56,7 @@ def keep_outputs(
 
 
 def picture_hashes(session: Session, shown: Json) -> dict[str, str]:
-    """For each node, of all the pictures that it showed. The file of a clip or a sound may hold the time."""
+    """Return a hash of the images that each node showed. Video and audio are left out, as they may hold a time."""
     files = {node_id: _items(ui, Path(session.job.places.comfyui)) for node_id, ui in shown.items()}
     return {
         node_id: "".join(hash_of(i) for i in items if isinstance(i, Path) and i.suffix.lower() in PICTURE_SUFFIXES)
@@ -61,7 +65,10 @@ def picture_hashes(session: Session, shown: Json) -> dict[str, str]:
 
 
 def hash_of(item: Path | str) -> str:
-    """A picture's file also holds the workflow, as laid out on this screen, so only its pixels count."""
+    """Return the SHA-256 of a text or a file.
+
+    For an image only the pixels count, because its file also holds the workflow as laid out on this screen.
+    """
     if isinstance(item, str):
         return hashlib.sha256(item.encode()).hexdigest()
     try:
@@ -75,7 +82,7 @@ def hash_of(item: Path | str) -> str:
 
 
 def files_shown(shown: Json) -> Iterator[Json]:
-    """Those that `keep_outputs` may want, as the history names them."""
+    """Yield the history's entries for the files that `keep_outputs` may save."""
     lists = (values for _, ui in sorted(shown.items()) if isinstance(ui, dict) for values in ui.values())
     values = (value for each in lists for value in (each if isinstance(each, list) else [each]))
     files = (value for value in values if isinstance(value, dict) and value.get("type") in ("output", "temp"))
@@ -85,7 +92,7 @@ def files_shown(shown: Json) -> Iterator[Json]:
 def _items(ui: object, comfyui: Path) -> Iterator[Path | str]:
     for values in ui.values() if isinstance(ui, dict) else ():
         values = values if isinstance(values, list) else [values]
-        # A node that gives one string where a list is due has it cut into letters.
+        # If a node returns one string instead of a list, ComfyUI splits it into letters.
         if values and all(isinstance(value, str) and len(value) == 1 for value in values):
             values = ["".join(values)]
         for value in values:
@@ -93,7 +100,8 @@ def _items(ui: object, comfyui: Path) -> Iterator[Path | str]:
                 yield value.encode(errors="replace").decode()
             elif isinstance(value, dict) and value.get("type") in ("output", "temp"):
                 folder, inner = comfyui / value["type"], str(value.get("subfolder") or "")
-                inner = inner if (folder / inner).is_dir() else inner.replace("\\", "/")  # As Wine spells it.
+                # Under Wine, it has backslashes.
+                inner = inner if (folder / inner).is_dir() else inner.replace("\\", "/")
                 file = folder / inner / str(value.get("filename"))
                 if file.suffix.lower() in _MEDIA and file.is_file() and file.stat().st_size <= LARGEST_FILE:
                     yield file

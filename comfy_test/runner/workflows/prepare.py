@@ -1,7 +1,4 @@
-"""Gets a workflow ready, once: the frontend converts it, it gets its input files, and the server judges it.
-
-With no probe, /prompt runs what it accepts. So a workflow counts as sound until its real queueing is refused.
-"""
+"""Prepares each workflow once: the frontend converts it, it gets its input files, and the server validates it."""
 
 from __future__ import annotations
 
@@ -31,22 +28,27 @@ from comfy_test.runner.workflows.validation import (
 
 @dataclass(frozen=True)
 class Prepared:
+    """A workflow as an API-format prompt, with the findings from validating it."""
+
     prompt: Json = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     obstacle: str | None = None
-    """Why it can't run, if it can't. That is the pack's fault only if one of the findings is an error."""
+    """Why the workflow can't run, if it can't. The pack is at fault only if a finding is an error."""
     stand_ins: tuple[str, ...] = ()
     judged: bool = False
-    """The server saw it, and had all that it names."""
+    """Whether the workflow could be validated, because the lane has all that it names."""
 
     @property
     def seeds(self) -> dict[str, int]:
+        """The values of the prompt's seed inputs, by `node id.input`."""
         nodes = ((node_id, node) for node_id, node in self.prompt.items() if isinstance(node, dict))
         inputs = ((node_id, *item) for node_id, node in nodes for item in node.get("inputs", {}).items())
         return {f"{node_id}.{name}": v for node_id, name, v in inputs if "seed" in name.lower() and type(v) is int}
 
 
 class Preparer:
+    """Loads, converts and validates workflows, and keeps each result for later levels."""
+
     def __init__(self, session: Session, runtime: Runtime) -> None:
         self._session, self._runtime = session, runtime
         self._loaded: dict[str, Loaded] = {}
@@ -54,16 +56,17 @@ class Preparer:
         self._files: InputFiles | None = None
 
     def load(self, workflow: Workflow) -> Loaded:
-        """Puts it on the canvas. It is converted the first time."""
+        """Load a workflow onto the canvas. The first load also converts it to a prompt."""
         loaded = self._runtime.page().load(workflow, workflow.name not in self._loaded, self._replacements(workflow))
         self._loaded.setdefault(workflow.name, loaded)
         return loaded
 
     def give_up(self, workflow: Workflow, fault: Finding) -> None:
-        """It brought the page or the server down, and would again."""
+        """Record that a workflow made the page or the server fail, so that later levels don't try it again."""
         self._prepared[workflow.name] = _stopped_by(fault)
 
     def prepared(self, workflow: Workflow) -> Prepared:
+        """Return the prepared form of a workflow, and prepare it if this is the first call for it."""
         if workflow.name not in self._prepared:
             try:
                 self._prepared[workflow.name] = self._prepare(workflow)
@@ -74,19 +77,21 @@ class Preparer:
         return self._prepared[workflow.name]
 
     def close(self) -> None:
-        """What workflows were given goes with the lane."""
+        """Clean up the input files. There is nothing to do here, because they are removed with the lane."""
 
     def load_fault(self, workflow: Workflow, loaded: Loaded) -> Finding | None:
+        """Return the finding for a workflow that the frontend failed to load, or None if there is none."""
         node, error = next(iter(loaded.unbuilt.items()), (None, loaded.error))
         if not error:
             return None
         when = f"as {node} is constructed" if node else f"as {workflow.file} loads"
         if thrown := self._runtime.scripts.thrown(error, when, workflow.name):
             return thrown
-        if loaded.missing:  # Stand-ins for absent nodes can trip the frontend. That they are absent is told later.
+        # Placeholders for missing nodes can make the frontend fail. The missing nodes are reported later.
+        if loaded.missing:
             return None
         message = f"The frontend can't load {workflow.file}: {error.splitlines()[0][:300]}"
-        hint = "Open it in ComfyUI, mend it and save it again."
+        hint = "Open the workflow in ComfyUI, fix it and save it again."
         return workflow_fault(workflow, "workflow-load-failed", message, hint)
 
     def _prepare(self, workflow: Workflow) -> Prepared:
@@ -140,7 +145,7 @@ class Preparer:
         return replacements_in(workflow, self._runtime.replacements, self._runtime.definitions)
 
     def _stand_ins(self, prompt: Json, objections: Objections) -> Iterator[str]:
-        """Also those that an earlier workflow was given."""
+        """Return the stand-ins that a prompt names, including those that an earlier workflow was given."""
         values = (
             value for node in prompt.values() if isinstance(node, dict) for value in node.get("inputs", {}).values()
         )
@@ -149,8 +154,9 @@ class Preparer:
 
 
 def unreadable(workflow: Workflow) -> Finding:
+    """Return the finding for a workflow whose file could not be read."""
     message = f"{workflow.file} can't be read: {workflow.problem}."
-    return workflow_fault(workflow, "workflow-unreadable", message, "Export it from ComfyUI again.")
+    return workflow_fault(workflow, "workflow-unreadable", message, "Export the workflow from ComfyUI again.")
 
 
 def _stopped_by(fault: Finding) -> Prepared:
@@ -158,21 +164,29 @@ def _stopped_by(fault: Finding) -> Prepared:
 
 
 class RefusedError(Exception):
+    """Raised when a server with no probe refuses a workflow as it is queued. It holds the server's response."""
+
     def __init__(self, answer: Answer) -> None:
         self.answer = answer
 
 
 class UnvalidatedPreparer(Preparer):
+    """The preparer for a server with no probe, where /prompt runs whatever it accepts.
+
+    A workflow therefore counts as valid until the server refuses to queue it.
+    """
+
     def __init__(self, session: Session, runtime: Runtime) -> None:
         super().__init__(session, runtime)
         self._refusals: dict[str, Answer] = {}
 
     def refused(self, workflow: Workflow, answer: Answer) -> None:
-        """It is then prepared again: with an obstacle, or with the files that it lacked."""
+        """Record a refusal, so that the workflow is prepared again with an obstacle or its missing files."""
         self._refusals[workflow.name] = answer
         del self._prepared[workflow.name]
 
     def close(self) -> None:
+        """Delete the input files that were uploaded to the server, as far as that is possible."""
         if isinstance(self._files, Uploads):
             self._files.take_back()
 
@@ -184,4 +198,4 @@ class UnvalidatedPreparer(Preparer):
         if [value for value in objections.files if files.supply(value, workflow.file)]:
             self._runtime.note_new_inputs()
             return Objections()
-        return objections if objections.faults or objections.needs else Objections(needs=[f"a cure for: {answer}"])
+        return objections if objections.faults or objections.needs else Objections(needs=[f"a fix for: {answer}"])

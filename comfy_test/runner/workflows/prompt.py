@@ -1,4 +1,4 @@
-"""Queues a workflow once, and follows it to its end or to whatever keeps it from ending."""
+"""Queues a workflow once, and follows it until it ends, hangs or crashes the server."""
 
 from __future__ import annotations
 
@@ -27,8 +27,10 @@ _HISTORY_SECONDS = 2
 
 
 class PromptRun:
+    """One run of a workflow on the server."""
+
     def __init__(self, context: LevelContext, workflow: Workflow, began: float, on_clock: bool) -> None:
-        """`on_clock`: its nodes' times become events, counted from `began`."""
+        """Set up the run. With `on_clock`, the nodes' times are emitted as events, counted from `began`."""
         self.workflow, self._prepared = workflow, context.preparer.prepared(workflow)
         self._session, self._runtime = context.session, context.runtime
         self._server = context.runtime.server()
@@ -37,13 +39,15 @@ class PromptRun:
         self._starts: dict[str, float] = {}
         self.prompt_id = ""
         self.shown: Json = {}
-        """The history's `outputs`, once it has ended."""
+        """The `outputs` of the prompt's history entry, after the prompt has ended."""
 
     @property
     def observations(self) -> list[Observation]:
+        """The probe's observations since this run was set up."""
         return self._server.observations.since(self._mark)
 
     def follow(self, way: Submitter) -> PromptOutcome:
+        """Queue the workflow, wait until it ends or can't go on, and return its outcome."""
         began = self._began
         answer = way.queue()
         unprobed = self._server if isinstance(self._server, AttachedServer) else None
@@ -53,7 +57,7 @@ class PromptRun:
                 unprobed.withdraw()  # ComfyUI runs the branches that it has no objection to.
                 raise RefusedError(answer)
         if not answer.accepted:
-            # It was accepted a moment ago, so a script or a check of the pack's has changed its mind.
+            # The workflow passed validation a moment ago, so a script or a check of the pack now behaves differently.
             runtime = self._runtime
             objections = judge_answer(self.workflow, self._prepared.prompt, answer, runtime.definitions, runtime.nodes)
             return PromptOutcome(tuple(objections.faults), failure=f"ComfyUI refused it when it was queued: {answer}")
@@ -101,15 +105,16 @@ class PromptRun:
         return judge_run(self._session, self._prepared, progress, self.observations, self._runtime.nodes)
 
     def _stopped(self, seconds: float, down_seconds: float) -> Finding | None:
-        """The finding for a run that will never end by itself."""
+        """Return the finding for a run that will never end by itself, or None if it may still end."""
         session, server, limits = self._session, self._server, self._session.job.limits
-        dead = server.exit_code is not None  # Asked first: all that it ever said is then on disk.
+        # This is read first, so that all observations of a dead server are on disk.
+        dead = server.exit_code is not None
         seen = self.observations
         died = seen[-1] if seen and isinstance(seen[-1], WorkerDied) else None
         if not (dead or died or seconds > limits.workflow_seconds or down_seconds > limits.socket_down_seconds):
             return None
         last = next((each for each in reversed(seen) if isinstance(each, NodeStarted)), None)
-        if dead and session.job.attached:  # The socket's last messages die with the server.
+        if dead and session.job.attached:  # The socket's last messages are lost when the server dies.
             last = None
         node, label = (last.node, f"{last.node} (node {last.node_id})") if last else (None, "the workflow")
         if dead:
@@ -122,5 +127,5 @@ class PromptRun:
             return explain_hang(session, server, "socket-down", what, node)
         what = f"Timed out after {limits.workflow_seconds} s in {label}"
         found = explain_hang(session, server, "node-hangs", what, node)
-        advice = "If it only needs longer, raise --timeout, or `timeout` under [test.workflows]."
+        advice = "If the workflow only needs more time, raise --timeout, or `timeout` under [test.workflows]."
         return found.model_copy(update={"hint": f"{found.hint} {advice}"})

@@ -1,4 +1,4 @@
-"""--repeat: runs a workflow that has reached its end again and again, uncached, and compares the runs."""
+"""Implements --repeat, which runs a workflow several times without the cache and compares the runs."""
 
 from __future__ import annotations
 
@@ -19,21 +19,26 @@ from comfy_test.runner.workflows.submit import Submitter
 
 
 def seed_of_run(seed: int, number: int) -> int:
-    """Another for each run. Under one seed, a node that draws from a global generator would seem steady."""
+    """Return a different seed for each run.
+
+    With one seed, a node that draws from a global generator would seem to be deterministic.
+    """
     return (seed + (number - 1) * 2_654_435_761) % (LARGEST_SEED + 1)
 
 
 class Repeats:
+    """The repeated runs of one workflow, with the digests and the memory reading of each."""
+
     def __init__(self, context: LevelContext, times: int) -> None:
         self._context, self._session, self._times = context, context.session, times
         self._server = context.runtime.server()
         self._traces: list[Trace] = []
         self._readings: list[Reading] = []
         self.runs = 1
-        """How many have begun."""
+        """The number of runs that have started."""
 
     def after(self, first: PromptRun, way: Submitter, outcome: PromptOutcome) -> PromptOutcome:
-        """`outcome` is the first run's. Returns that of them all."""
+        """Repeat the run `first`, whose outcome is `outcome`, and return the outcome of all runs together."""
         findings, run = list(outcome.findings), first
         while self._take_stock(run) and self.runs < self._times:
             self.runs += 1
@@ -44,8 +49,11 @@ class Repeats:
             later = run.follow(way)
             known = {(found.code, found.node, found.severity) for found in findings}
             findings += [self._dated(f) for f in later.findings if (f.code, f.node, f.severity) not in known]
-            if later.need:  # The first run had all that it needed, so this is no lack of the lane's.
-                message, hint = f"It stopped for want of {later.need}.", "Look for what the first run used up."
+            if later.need:  # The first run had all that it needed, so the lane is not at fault.
+                message, hint = (
+                    f"The workflow stopped, as it needs {later.need}.",
+                    "Look for what the first run used up.",
+                )
                 findings.append(self._dated(finding("error", "node-raised", message, hint)))
                 return PromptOutcome(tuple(findings), failure=findings[-1].message)
             if later.failure:
@@ -60,7 +68,7 @@ class Repeats:
         return found.model_copy(update={"message": self._lead + found.message})
 
     def _take_stock(self, run: PromptRun) -> bool:
-        """False if the next run would be served from the cache."""
+        """Record a run's digests and memory. Return False if ComfyUI did not clear its cache for the next run."""
         pictures = picture_hashes(self._session, run.shown)
         traced = (seen for seen in run.observations if isinstance(seen, NodeTraced))
         self._traces.append(
@@ -84,4 +92,4 @@ class Repeats:
             yield finding("warning", "repeat-inconclusive", message, "server.log may say why.")
         elif not self._traces[0]:
             message = "This ComfyUI does not let its nodes' outputs be seen, so the runs are not compared."
-            yield finding("note", "repeat-inconclusive", message, "Use a newer one.")
+            yield finding("note", "repeat-inconclusive", message, "Use a newer ComfyUI.")

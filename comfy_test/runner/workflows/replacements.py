@@ -1,4 +1,4 @@
-"""Node replacements: the old ids that a pack or ComfyUI maps to today's nodes with `NodeReplace`."""
+"""Handles node replacements, with which a pack or ComfyUI maps old node ids to current nodes by `NodeReplace`."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from comfy_test.model.workflow import Json, Workflow
 
 
 def first_replacements(listed_by_server: Mapping[str, list[Json]], definitions: Json) -> Json:
-    """The replacement that ComfyUI uses for each id that is no longer registered."""
+    """Return the replacement that ComfyUI uses for each id that is no longer registered."""
     return {old: entries[0] for old, entries in listed_by_server.items() if entries and old not in definitions}
 
 
 def replacements_in(workflow: Workflow, replacements: Json, definitions: Json) -> Json:
-    """The replacements that apply to a workflow. ComfyUI passes over one whose new node is not registered."""
+    """Return the replacements that apply to a workflow. ComfyUI skips one whose new node is not registered."""
     used = {kind: replacements[kind] for kind, _ in nodes_of(workflow) if kind in replacements}
     return {old: entry for old, entry in used.items() if entry.get("new_node_id") in definitions}
 
 
 def with_new_input_names(prompt: Json, replacements: Json) -> Json:
-    """The prompt with each replaced node's values under the names that the server's objections use."""
+    """Return the prompt with each replaced node's inputs under the names that the server's errors use."""
 
     def renamed(node: Json) -> Json:
         mapping, inputs = replacements[node["class_type"]].get("input_mapping") or (), node.get("inputs", {})
@@ -36,6 +36,7 @@ def with_new_input_names(prompt: Json, replacements: Json) -> Json:
 
 
 def replacement_note(workflow: Workflow, replacements: Json) -> Finding:
+    """Return the note that says which old node ids of a workflow were replaced for the test."""
     pairs = listed(f'"{old}" by "{entry["new_node_id"]}"' for old, entry in replacements.items())
     message = f"{workflow.file} has old node ids, and was tested with their registered replacements: {pairs}."
     hint = "ComfyUI asks each user to replace them. Do that once, and save the workflow again."
@@ -43,9 +44,9 @@ def replacement_note(workflow: Workflow, replacements: Json) -> Finding:
 
 
 def broken_replacements(replacements: Json, registered: Collection[str], source: PackSource) -> Iterator[Finding]:
-    """A warning for each of the pack's replacements whose new node does not exist.
+    """Yield a warning for each of the pack's replacements whose new node does not exist.
 
-    The server does not say who registered a replacement, so it is the pack's if the pack's files spell out both ids.
+    The server does not say who registered a replacement, so it counts as the pack's if one of its files has both ids.
     """
     for old, entry in replacements.items():
         if (new := str(entry.get("new_node_id"))) in registered:

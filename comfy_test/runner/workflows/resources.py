@@ -18,7 +18,10 @@ _GIB = 2**30
 
 @contextmanager
 def sampled(session: Session, server: Child, began: float) -> Iterator[None]:
-    """Once a second from `began`, the zero of the video's clock, and once more at the end."""
+    """Emit the server's resource use once a second during the block, and once more at its end.
+
+    Times are counted from `began`, which is when the video starts.
+    """
     # psutil sees the host's memory, not the container's limit.
     total = round((session.job.limits.memory_bytes or psutil.virtual_memory().total) / _GIB, 1)
     over, meter = threading.Event(), session.meter
@@ -51,11 +54,12 @@ def sampled(session: Session, server: Child, began: float) -> Iterator[None]:
 
 
 def gib_of(size: int | None) -> float | None:
+    """Convert bytes to GiB with three decimals. None stays None."""
     return None if size is None else round(size / _GIB, 3)
 
 
 def kept_memory(server: Child) -> int:
-    """In bytes, without mapped files, which the kernel brings in and drops as it likes."""
+    """Return the bytes of RAM that the server's processes use, without mapped files, which the kernel manages."""
     total = 0
     for process in server.family():
         with suppress(psutil.Error):

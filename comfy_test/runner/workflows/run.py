@@ -1,4 +1,4 @@
-"""Runs the job's workflows, one verdict each. Both execution levels are this, with a different way to queue."""
+"""Runs the job's workflows for both execution levels, which differ only in how they queue a workflow."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ from comfy_test.runner.workflows.submit import Submitter
 
 
 def run_workflows(context: LevelContext, way: type[Submitter]) -> None:
+    """Run each workflow with the given kind of submitter and emit its result. Raise Skipped if none can run."""
     if not context.session.job.workflows:
         raise Skipped("the pack has no workflow")
     statuses = set()
@@ -68,7 +69,7 @@ class _Run:
         self._mark = self._server.observations.mark()
         self._seconds = 0.0
         self._outcome = PromptOutcome()
-        # Under both execution levels, the later one alone repeats.
+        # If both execution levels run, only the later one repeats.
         repeats = self._session.level == "execution" or "execution" not in self._session.job.levels
         self._times = self._session.job.repeat if repeats else 1
         self._repeats = Repeats(context, self._times)
@@ -80,7 +81,7 @@ class _Run:
             with ExitStack() as held:
                 self._run(way, held)
         except (PageFaultError, ServerError) as error:
-            if not self._outcome.failure:  # Else it only follows from that.
+            if not self._outcome.failure:  # Otherwise this error is only a result of that failure.
                 fault = self._runtime.explain(error, f"while {self._workflow.file} ran", name)
                 self._outcome = PromptOutcome((*self._outcome.findings, fault), failure=fault.message)
         outcome = self._outcome
@@ -92,7 +93,7 @@ class _Run:
         if outcome.need:
             message, hint = (
                 f"{self._workflow.file} stopped: it needs {outcome.need}.",
-                "Run it where that is to be had.",
+                "Run the workflow in a lane that has what it needs.",
             )
             self._session.report(finding("warning", "workflow-not-run", message, hint, workflow=name))
         if outcome.failure:
@@ -110,7 +111,7 @@ class _Run:
     def _run(self, kind: type[Submitter], held: ExitStack) -> None:
         session, server, name = self._session, self._server, self._workflow.name
         if server.has_run:
-            server.api.free_memory()  # ComfyUI does that while the page loads.
+            server.api.free_memory()  # ComfyUI frees the memory while the page loads.
         way = kind(self._context, self._workflow, held)
         if server.has_run:  # Nothing of the last workflow may be served from the cache in this one.
             server.clear_cache(self._mark)
@@ -133,7 +134,7 @@ class _Run:
             server.seed(session.job.seed)
 
     def _first_run(self, way: Submitter) -> tuple[PromptRun, list[ev.OutputKept]]:
-        """The one that is filmed and measured, and whose outputs are kept."""
+        """Run the workflow for the first time. Only this run is recorded and measured, and has its outputs saved."""
         way.begin()
         began = time.monotonic()
         self._session.events.emit(ev.WorkflowStarted(workflow=self._workflow.name, seeds=self._prepared.seeds))

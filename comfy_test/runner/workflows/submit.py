@@ -1,4 +1,4 @@
-"""The two ways to queue a workflow and hear of its progress."""
+"""The two ways to queue a workflow and follow its progress: through the browser, and through the API."""
 
 from __future__ import annotations
 
@@ -16,27 +16,32 @@ from comfy_test.runner.workflows.context import LevelContext
 
 
 class Submitter(Protocol):
+    """The interface for queueing one workflow, following its progress and saving its screenshot and video."""
+
     def __init__(self, context: LevelContext, workflow: Workflow, held: ExitStack) -> None:
-        """Does all that comes before the workflow's clock starts."""
+        """Do all preparation that must come before the workflow's clock starts."""
 
-    def begin(self) -> None: ...
+    def begin(self) -> None:
+        """Start the recording, if there is one, just before the workflow's clock starts."""
 
-    def queue(self) -> Answer: ...
+    def queue(self) -> Answer:
+        """Queue the workflow, and return the server's response."""
 
     def listen(self, seconds: float) -> tuple[tuple[Json, ...], float]:
-        """The socket's new messages, and for how long it has been down."""
+        """Wait up to `seconds`. Return the WebSocket's new messages, and how long it has been down."""
 
     def end(self) -> float | None:
-        """Stops the clock. Returns the length of the recording, if there is one."""
+        """Stop the recording and return its length in seconds, or return None if there is no recording."""
 
-    def keep_evidence(self) -> None: ...
+    def keep_evidence(self) -> None:
+        """Save the screenshot and the video of the run, if there are any."""
 
     def again(self) -> None:
-        """Gets ready to queue the same once more, off the clock."""
+        """Prepare to queue the same workflow again. The time for this is not measured."""
 
 
 class BrowserSubmitter:
-    """As a user does it, on film."""
+    """Queues a workflow in the frontend as a user does, and records a video of it."""
 
     def __init__(self, context: LevelContext, workflow: Workflow, held: ExitStack) -> None:
         self._context, self._workflow = context, workflow
@@ -44,30 +49,35 @@ class BrowserSubmitter:
         self.again()
 
     def again(self) -> None:
-        """From its file each time: a run may leave other values on the canvas."""
+        """Load the workflow from its file again, because a run may leave other values on the canvas."""
         if error := self._context.preparer.load(self._workflow).error:
             raise PageFaultError(f"the page could not load {self._workflow.file}: {error}")
         self._page = self._context.runtime.page()
 
     def begin(self) -> None:
+        """Start to record a video of the page."""
         self._page.sidecar.fetch("/record")
 
     def queue(self) -> Answer:
+        """Queue the workflow as the Run button does. Raise PageFaultError if the page posts no prompt."""
         queued = self._page.sidecar.ask("/queue", None, api.Queued)
         if queued.status is None:
             raise PageFaultError(f"the page could not queue the workflow: {queued.error}")
         return Answer(queued.status, queued.body)
 
     def listen(self, seconds: float) -> tuple[tuple[Json, ...], float]:
+        """Return the new messages on the page's WebSocket, and how long that socket has been down."""
         heard = self._page.listen(seconds, self._name)
         return heard.messages, heard.socket_down_seconds
 
     def end(self) -> float | None:
+        """Stop the video, emit its frame times, and return its length in seconds."""
         recording = self._page.sidecar.ask("/cut", None, api.Recording)
         self._events.emit(Recorded(frames=recording.frames, seconds=recording.seconds))
         return recording.seconds
 
     def keep_evidence(self) -> None:
+        """Save the final screenshot and the video, and report the page's last errors."""
         try:
             self._page.photograph(f"{self._name}_executed")
         finally:
@@ -76,7 +86,7 @@ class BrowserSubmitter:
 
 
 class ApiSubmitter:
-    """As a script does it. An editor-format workflow gets one still."""
+    """Posts a workflow to the API as a script does. An editor-format workflow also gets one screenshot."""
 
     def __init__(self, context: LevelContext, workflow: Workflow, held: ExitStack) -> None:
         self._context, self._workflow = context, workflow
@@ -87,22 +97,25 @@ class ApiSubmitter:
             context.runtime.page().photograph(workflow.name)
 
     def begin(self) -> None:
-        """There is nothing to film."""
+        """Do nothing, because there is no video to record."""
 
     def queue(self) -> Answer:
+        """Post the prepared prompt to /prompt, and return the server's response."""
         prepared = self._context.preparer.prepared(self._workflow)
         # Nodes read the editor's graph from here, and the frontend always sends it.
         extra = {"extra_pnginfo": {"workflow": self._workflow.graph}} if self._workflow.shape == "editor" else {}
         return self._api.post_prompt(prepared.prompt, self._socket.client_id, extra)
 
     def listen(self, seconds: float) -> tuple[tuple[Json, ...], float]:
+        """Return the new messages on the runner's own WebSocket, and how long that socket has been down."""
         return tuple(self._socket.receive(seconds)), self._socket.down_seconds
 
     def end(self) -> float | None:
+        """Return None, because there is no recording."""
         return None
 
     def keep_evidence(self) -> None:
-        """The logs are all there is."""
+        """Do nothing, because the logs are the only record of the run."""
 
     def again(self) -> None:
-        """The socket is still open."""
+        """Do nothing, because the WebSocket is still open."""

@@ -1,4 +1,4 @@
-"""Sorts what the frontend and the server hold against a workflow into faults of the pack's, and mere needs."""
+"""Sorts the frontend's and the server's objections to a workflow into faults of the pack and things the lane lacks."""
 
 from __future__ import annotations
 
@@ -25,15 +25,17 @@ _PLACEHOLDER = re.compile(r"\W*(none|null|no .*|select .*|.* not found.*)?\W*", 
 
 @dataclass
 class Objections:
+    """The reasons why a workflow can't run: faults of the pack, and things that the lane lacks."""
+
     faults: list[Finding] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)
     """What the lane lacks, each as words that can follow "needs"."""
     files: list[str] = field(default_factory=list)
-    """The values, among those needs, that name a file."""
+    """The widget values behind those needs that name a file."""
 
 
 def judge_missing(workflow: Workflow, missing: Collection[str], own: Collection[str], source: PackSource) -> Objections:
-    """A node type that nobody has was either this pack's, or is another pack's."""
+    """Decide for each unregistered node type of a workflow whether the pack lost it or another pack has it."""
     objections = Objections()
     names = {pack_key(source.root.name), pack_key(source.project_name or "")} - {""}
     lacking: dict[str, list[str]] = {}
@@ -76,6 +78,7 @@ def judge_missing(workflow: Workflow, missing: Collection[str], own: Collection[
 def judge_answer(
     workflow: Workflow, prompt: Json, answer: Answer, definitions: Json, own: Collection[str]
 ) -> Objections:
+    """Sort the errors in the server's response to a prompt into faults of the pack and things the lane lacks."""
     objections = Objections()
     for node_id, entry in answer.node_errors.items():
         node = str(entry.get("class_type"))
@@ -94,7 +97,7 @@ def judge_answer(
         objections.needs.append("an output node, without which ComfyUI runs nothing")
     elif not answer.accepted and not answer.node_errors:
         why = ": ".join(str(answer.error[key]).strip() for key in ("message", "details") if answer.error.get(key))
-        hint = "Open it in ComfyUI, mend it and save it again."
+        hint = "Open the workflow in ComfyUI, fix it and save it again."
         objections.faults.append(
             workflow_fault(workflow, "workflow-invalid", f"ComfyUI refuses {workflow.file}: {why}", hint)
         )
@@ -102,7 +105,10 @@ def judge_answer(
 
 
 def shorter_widget_lists(workflow: Workflow, as_loaded: Json, own: Collection[str]) -> Iterator[Finding]:
-    """The browser's count, not the schema's: it knows of seed controls, and of widgets that scripts add."""
+    """Yield a warning if a node of the pack has more widgets than the workflow has saved values.
+
+    The browser's count is used and not the schema's, because it includes seed controls and widgets that scripts add.
+    """
     loaded = workflow.model_copy(update={"graph": as_loaded})
     now = {(kind, str(node["id"])): node.get("widgets_values") for kind, node in nodes_of(loaded) if "id" in node}
     grown = set()
@@ -114,7 +120,7 @@ def shorter_widget_lists(workflow: Workflow, as_loaded: Json, own: Collection[st
             grown.add(kind)
     if grown:
         message = f"{workflow.file} has fewer saved values than there are widgets on {listed(sorted(grown))}."
-        hint = "If the new widget is not the last, values now land in the wrong ones. Check, and save it again."
+        hint = "Unless the new widget is the last, values go to the wrong widgets. Check them and save the workflow."
         yield finding(
             "warning",
             "workflow-shifted-widgets",
@@ -131,7 +137,8 @@ def _is_a_need(error: Json, inputs: Json, definition: Json, objections: Objectio
     if kind == "value_not_in_list":
         choices = _choices(definition, name)
         value = inputs.get(str(name))
-        # A list of files is empty in a fresh lane. A list of words that a file's name has slid into is not.
+        # A list of files is empty in a fresh lane. A list of words is not, even if shifted values put a file name into
+        # it.
         of_files = all(file_named(choice) or _PLACEHOLDER.fullmatch(str(choice)) for choice in choices)
         if not of_files and not (file_named(value) and (is_model(str(value)) or any(map(file_named, choices)))):
             return False
@@ -141,7 +148,7 @@ def _is_a_need(error: Json, inputs: Json, definition: Json, objections: Objectio
             return True
     elif kind in ("custom_validation_failed", "exception_during_validation", "exception_during_inner_validation"):
         said = f"{error.get('details')}"
-        # The node's own check fails for all of its inputs at once, so its words show which one it means.
+        # The node's own check fails for all of its inputs at once, so only its message shows which input it means.
         values = [value for value in inputs.values() if isinstance(value, str) and (file_named(value) or "/" in value)]
         quoted = [value for value in values if (file_named(value) or value).rpartition("/")[2] in said]
         values = quoted or (values if re.search(r"not (found|exist)|no such|invalid .*(file|path)", said, re.I) else [])
@@ -154,7 +161,7 @@ def _is_a_need(error: Json, inputs: Json, definition: Json, objections: Objectio
 
 
 def _is_cut_off(workflow: Workflow, node_id: str, error: Json) -> bool:
-    """An input that is linked in the file, and is missing because the author has switched a branch off."""
+    """Return whether a missing input is linked in the file, which has a branch that the author switched off."""
     saved = {str(node.get("id")): node for _, node in nodes_of(workflow)}
     if error.get("type") != "required_input_missing" or not any(map(is_switched_off, saved.values())):
         return False
@@ -163,7 +170,10 @@ def _is_cut_off(workflow: Workflow, node_id: str, error: Json) -> bool:
 
 
 def _choices_that_others_add(errors: list[Json], inputs: Json) -> list[str]:
-    """If that is all that is wrong: models and other packs add to core's lists, some under names with no suffix."""
+    """Return the errors as needs if all are unknown choices in lists that models or packs extend.
+
+    Some of those choices have no file suffix.
+    """
     needs = []
     for error in errors:
         name = str((error.get("extra_info") or {}).get("input_name"))
@@ -186,24 +196,25 @@ def _node_fault(workflow: Workflow, label: str, node: str, errors: list[Json]) -
     said = listed(dict.fromkeys(f"{e.get('message')} ({str(e.get('details'))[:160]})" for e in errors), 2)
     if kinds == {"required_input_missing"}:
         names = listed(f"`{(error.get('extra_info') or {}).get('input_name')}`" for error in errors)
-        hint = "Give it a value or a link. If the input is new, make it optional: users' own workflows lack it too."
+        hint = "Give the input a value or a link. If it is new, make it optional: users' own workflows lack it too."
         return workflow_fault(
             workflow, "workflow-missing-input", f"In {workflow.file}, {label} lacks {names}.", hint, node
         )
     if workflow.shape == "editor" and kinds & set(_BAD_VALUE):
-        hint = "The node's widgets or choices have changed since it was saved. Set them again and save it."
+        hint = "The node's widgets or choices have changed since the workflow was saved. Set them and save it again."
         return workflow_fault(workflow, "workflow-shifted-widgets", f"In {workflow.file}, {label}: {said}", hint, node)
-    hint = "Open it in ComfyUI, mend that node and save it again."
+    hint = "Open the workflow in ComfyUI, fix that node and save it again."
     return workflow_fault(workflow, "workflow-invalid", f"In {workflow.file}, {label}: {said}", hint, node)
 
 
 def workflow_fault(workflow: Workflow, code: Code, message: str, hint: str, node: str | None = None) -> Finding:
+    """Return a finding about a workflow. It is an error, or a warning if the workflow is `incidental`."""
     severity: Severity = "warning" if workflow.incidental else "error"
     return finding(severity, code, message, hint, file=workflow.file, workflow=workflow.name, node=node)
 
 
 def _makers(workflow: Workflow, node: str) -> set[str]:
-    """Newer frontends save each node's pack with it."""
+    """Return the packs that a workflow names as the source of a node type. Newer frontends save this with each node."""
     saved = [entry.get("properties") for kind, entry in nodes_of(workflow) if kind == node]
     ids = (table.get(key) for table in saved if isinstance(table, dict) for key in ("cnr_id", "aux_id"))
     return {name.rpartition("/")[2] for name in ids if isinstance(name, str) and name}
@@ -216,10 +227,10 @@ def _nearest(node: str, own: Collection[str]) -> str | None:
 
 
 def _bears_the_mark_of(node: str, own: Collection[str]) -> bool:
-    """Whether it has a prefix or suffix that all of the pack's ids have, such as `VHS_` or ` [Crystools]`."""
+    """Return whether an id has the prefix or suffix of all the pack's ids, such as `VHS_` or ` [Crystools]`."""
     if len(own) < 3:
         return False
-    prefix = os.path.commonprefix(list(own))  # noqa: RUF071 - these are no paths.
+    prefix = os.path.commonprefix(list(own))  # noqa: RUF071 - these are not paths.
     suffix = os.path.commonprefix([name[::-1] for name in own])[::-1]  # noqa: RUF071
     # A plain word, such as `Image`, may be any pack's.
     return any(

@@ -1,7 +1,7 @@
-// Passes on each console.error with the stacks of the errors in it. The frontend catches what a pack's hook throws
-// and logs it as `{ error }`, which the browser's own report of the console shows only as "Object".
-// It also passes on two kinds of console.warn: a deprecation, with the stack that shows who caused it, and an error
-// that was caught, as newer frontends do with what a listener such as onExecuted throws.
+// Reports each console.error to the sidecar, with the stacks of the errors in it. The frontend catches what a pack's
+// hook throws and logs it as `{ error }`, which the browser's own console events show only as "Object". This script
+// also reports two kinds of console.warn. One is a deprecation, with the stack that shows who caused it. The other is a
+// caught error: newer frontends log in that way what a listener such as onExecuted throws.
 (() => {
   if (window !== window.top) return;
   const LONGEST = 8000;

@@ -1,10 +1,10 @@
-// Waits for the frontend, readies its canvas for a picture, and holds what the other page scripts share.
-// They all run before the frontend's own code.
+// Waits for the frontend, prepares its canvas for a screenshot, and holds the helpers that the other page scripts
+// share. All page scripts run before the frontend's own code.
 (() => {
   if (window !== window.top) return;
   const GRACE_MS = 10000;
   const PREVIEW_MS = 5000;
-  const MARGIN = 0.8; // Of the canvas, which the frontend's bars lie over.
+  const MARGIN = 0.8; // The share of the canvas that the graph may fill, as the frontend's bars cover the rest.
   const LARGEST_SCALE = 1.5;
   localStorage.setItem("vueNodesBannerDismissed", "true");
 
@@ -62,11 +62,13 @@
     ds.offset[1] = height / ds.scale / 2 - (top + bottom) / 2;
   }
 
-  // The frontend also rings a loader whose file is a stand-in, and more heavily than the node that raised.
+  // The frontend also outlines a loader whose file is a stand-in, and more strongly than the node that raised. Only the
+  // node that raised should be outlined.
   function markOnlyTheFault() {
     const { faultyId } = window.__comfyTest.parts;
     for (const node of rootGraph().nodes) {
-      if (!node.last_serialization) node.has_errors = String(node.id) === faultyId; // A placeholder keeps its ring.
+      // The placeholder of a missing node keeps its outline.
+      if (!node.last_serialization) node.has_errors = String(node.id) === faultyId;
     }
   }
 
@@ -78,7 +80,7 @@
         markOnlyTheFault();
         window.app.canvas.draw(true, true);
       } catch (error) {
-        reportError(error); // As in the frontend's own loop. Its stack then decides whose fault it is.
+        reportError(error); // The frontend's own draw loop does the same. The stack then shows whose fault it is.
       }
     };
     const loading = () =>

@@ -8,7 +8,7 @@
 
   class UnprovenLoad extends Error {}
 
-  // The frontend puts a placeholder where a node's constructor throws, and logs the error with no word of the node.
+  // When a node's constructor throws, the frontend adds a placeholder and logs the error without naming the node.
   function unbuiltTypes() {
     const stacks = {};
     for (const type of new Set(everyNode().map((node) => node.last_serialization?.type))) {
@@ -29,7 +29,8 @@
       shape === "api"
         ? Object.values(data).map((node) => node?.class_type)
         : everyNode()
-            // As loaded, since the frontend renames some; and a muted or bypassed node never reaches the server.
+            // The types are read from the loaded graph, because the frontend renames some. A muted or bypassed node is
+            // left out, because it never reaches the server.
             .filter((node) => node.mode !== 2 && node.mode !== 4)
             .map((node) => node.last_serialization?.type ?? node.type);
     const known = (type) => type in window.LiteGraph.registered_node_types || subgraphs.has(type);
@@ -59,7 +60,7 @@
       }
     };
     const notingLogged = (log) => (...values) => {
-      if (values[0] instanceof Error) logged ??= values[0]; // Other errors are logged after some words.
+      if (values[0] instanceof Error) logged ??= values[0]; // Unrelated errors are logged with a text before them.
       return log(...values);
     };
     const quiet = { showMissingNodesDialog: false, showMissingModelsDialog: false, silentAssetErrors: true };
@@ -78,7 +79,7 @@
     delete rootGraph().extra?.[MARK];
     if (thrown) throw thrown;
     if (arrived) return;
-    emptyCanvas(); // Or the previous workflow would be photographed under this one's name.
+    emptyCanvas(); // Otherwise the screenshot of this workflow would show the previous one.
     throw logged ?? new UnprovenLoad("the frontend reported no error, yet the canvas does not hold the file's graph");
   }
 
@@ -90,7 +91,7 @@
   async function loadPrompt(prompt, name, replacements) {
     const drawn = parts.promptToDraw(prompt, replacements);
     const missing = missingTypes(drawn, "api");
-    // Some frontends load nothing if a type is missing, which would leave the last workflow in the picture.
+    // Some frontends load nothing if a type is missing, which would leave the last workflow in the screenshot.
     emptyCanvas();
     if (!missing.length) await window.app.loadApiJson(drawn, name);
     await closeOtherTabs();

@@ -5,7 +5,8 @@
   const COLUMNS = 5;
   const SPACING = 500;
 
-  // With every number the same, values that come back in each other's places would look right.
+  // Gives the number widgets different values. If all were equal, values that swap places after a reload would look
+  // right.
   function edit(node) {
     const inputs = node.constructor.nodeData?.input ?? {};
     (node.widgets ?? []).forEach((widget, place) => {
@@ -41,7 +42,7 @@
     const each = (step, work) => {
       for (const node of [...rootGraph().nodes]) if (seen.has(node.type)) attempt(node.type, step, () => work(node));
     };
-    // For a step that works on the whole graph, each node is a suspect until it is tried alone.
+    // If a step on the whole graph fails, every node gets the error. The runner then tries each node alone.
     const all = async (step, work) => {
       try {
         return await work();
@@ -55,7 +56,7 @@
         app.canvas.draw(true, true);
       });
 
-    // One that an earlier call could not remove would be in the way of these.
+    // A node whose onRemoved threw in an earlier call is still there, and would make this call fail too.
     for (const node of rootGraph().nodes) node.onRemoved = undefined;
     await loadGraph({ nodes: [], links: [], groups: [], version: 0.4 }, "nodes").catch(() => {});
     [...seen.keys()].forEach((type, number) => {

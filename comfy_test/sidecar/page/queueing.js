@@ -6,8 +6,9 @@
   let loadedNodes = null;
   let heldMessages = null;
 
-  // The frontend drops the results of a job until it has read the answer to /prompt, and a quick job ends before
-  // that. So its messages wait meanwhile. Only a listener that is added first can keep them from the frontend's.
+  // The frontend drops the results of a job until it has read the response of /prompt, and a quick job ends before
+  // that. So the job's messages are held until then. Only a listener that is added first can keep them from the
+  // frontend's own listener.
   window.WebSocket = class WebSocket extends window.WebSocket {
     constructor(...args) {
       super(...args);
@@ -25,7 +26,8 @@
     for (const deliver of deliveries) deliver();
   }
 
-  // A seed's control moves it on around each queueing. It stays as saved, so that the PNG is the author's workflow.
+  // A seed's control widget changes the seed each time the workflow is queued. This keeps the saved seed, so that the
+  // screenshot holds the author's workflow.
   function holdSeeds() {
     for (const widget of everyNode().flatMap((node) => node.widgets ?? [])) {
       const choices = widget.options?.values;
@@ -44,7 +46,8 @@
   const holdsLoadedGraph = () =>
     loadedNodes && (!loadedNodes.length || loadedNodes.some((node) => rootGraph().nodes.includes(node)));
 
-  // Queues, with `send` in the place of the request to /prompt. Says whether the frontend made one.
+  // Queues the workflow, and calls `send` instead of the request to /prompt. Returns whether the frontend made that
+  // request.
   async function queueing(send, seed) {
     const { app } = window;
     let sent = false;
@@ -67,7 +70,7 @@
     return sent;
   }
 
-  // Some scripts add links and values only while a workflow is being queued, so graphToPrompt alone won't do.
+  // Some scripts add links and values only while a workflow is being queued, so graphToPrompt is not enough.
   async function promptAsQueued(seed) {
     let prompt;
     const keep = (options) => {

@@ -1,4 +1,4 @@
-// Keeps known secrets out of pictures and videos. It changes only what is drawn, never a value.
+// Keeps known secrets out of screenshots and videos. It changes only what is drawn, never a value.
 (() => {
   if (window !== window.top) return;
   const { parts } = window.__comfyTest;
@@ -28,7 +28,8 @@
     }
   }
 
-  // Each of these acts before the browser paints. A run with no secret never gets here, and so pays nothing.
+  // Each of these patches acts before the browser paints. A run with no secret never installs them, so it is not
+  // slowed.
   function watchThePage() {
     for (const { prototype } of [CanvasRenderingContext2D, OffscreenCanvasRenderingContext2D]) {
       for (const name of ["fillText", "strokeText"]) {

@@ -1,1 +1,1 @@
-"""What a script says: its tree, its scopes and the values of its expressions."""
+"""Parses a script, and works out its scopes and the values of its expressions."""

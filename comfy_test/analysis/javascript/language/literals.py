@@ -1,4 +1,4 @@
-"""Strings, property names and destructuring patterns, as they are written."""
+"""Reads string literals, property names and destructuring patterns from a script's syntax tree."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from comfy_test.analysis.javascript.language.tree import ACCESSES, Node
 
 COMPUTED = "[…]"
-"""Stands for a property whose name is worked out at run time."""
+"""The placeholder for a property whose name is computed at run time."""
 
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 _LONGEST_KEY = 200
@@ -15,7 +15,7 @@ _MOST_KEYS = 16
 
 
 def characters(piece: Node) -> str:
-    """What a fragment or an escape sequence of a string stands for."""
+    """Return the characters that a fragment or an escape sequence of a string literal stands for."""
     if piece.type != "escape_sequence":
         return piece.text
     body = piece.text[1:]
@@ -27,6 +27,7 @@ def characters(piece: Node) -> str:
 
 
 def string(node: Node | None) -> str | None:
+    """Return the value of a string or template literal, or None for another node or a template with substitutions."""
     if node is None or node.type not in ("string", "template_string"):
         return None
     if any(piece.type == "template_substitution" for piece in node.children):
@@ -35,7 +36,7 @@ def string(node: Node | None) -> str | None:
 
 
 def key(node: Node | None) -> str:
-    """The name that `node` gives a property: `name`, `"name"`, or a variable that holds one string."""
+    """Return the property name that `node` spells as `name`, as `"name"`, or as a variable that holds one string."""
     if node is not None and node.type == "computed_property_name":
         node = node.child(0)
     if node is not None and node.type == "identifier" and node.binding and len(node.binding.values) == 1:
@@ -47,12 +48,12 @@ def key(node: Node | None) -> str:
 
 
 def accessed(node: Node | None) -> str | None:
-    """The `b` of `a.b` and `a["b"]`."""
+    """Return the name `b` for `a.b` and `a["b"]`, or None if `node` is not a property access."""
     return key(node.get("property") or node.get("index")) if node and node.type in ACCESSES else None
 
 
 def targets(pattern: Node | None) -> Iterator[tuple[Node, tuple[str, ...] | None]]:
-    """What a pattern assigns to, each with the properties that lead to it, or None if no properties do."""
+    """Yield each target that a pattern assigns to, with the property names that lead to it, or None if none do."""
     stack: list[tuple[Node | None, tuple[str, ...] | None]] = [(pattern, ())]
     while stack:
         node, keys = stack.pop()

@@ -1,4 +1,4 @@
-"""Ties each variable to its declaration, and each declaration to the values that it is given."""
+"""Links each variable to its declaration, and each declaration to the values that are assigned to it."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ _Scopes = dict[Node, dict[str, Binding]]
 
 
 def bind(nodes: list[Node]) -> None:
+    """Set the `binding` of each variable in a script's nodes, and record the values that are assigned to it."""
     _link_variables(nodes, _declare(nodes))
     for node in nodes:
         _record_values(node)
 
 
 def parameters(function: Node) -> list[Node]:
+    """Return the patterns of a function's parameters, in order."""
     if only := function.get("parameter"):
         return [only]
     listed = function.get("parameters")
@@ -31,7 +33,8 @@ def parameters(function: Node) -> list[Node]:
 def _declare(nodes: list[Node]) -> _Scopes:
     scopes: _Scopes = defaultdict(dict)
     root = nodes[0]
-    # Innermost last: the block, the function that a `var` rises to, and what `this` belongs to.
+    # Each entry holds a block, the function that a `var` is hoisted to, and the owner of `this`. The innermost entry is
+    # last.
     around = [(root, root, root)]
     for node in nodes[1:]:
         while len(around) > 1 and node.start >= around[-1][0].end:
@@ -86,7 +89,7 @@ def _member(owner: Node, name: str) -> Binding:
 
 
 def _link_variables(nodes: list[Node], scopes: _Scopes) -> None:
-    # A stack for each name, so that a look-up costs the same at any depth.
+    # Each name has its own stack, so that a look-up costs the same at any depth.
     visible: dict[str, list[Binding]] = defaultdict(list)
     entered: list[Node] = []
     for node in nodes:

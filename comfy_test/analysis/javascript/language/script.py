@@ -1,4 +1,4 @@
-"""One script, with the calls, writes and imports that rules ask about. It is parsed on first use."""
+"""One script of a pack, with the calls, writes and imports that the rules ask about."""
 
 from __future__ import annotations
 
@@ -15,11 +15,16 @@ from comfy_test.analysis.javascript.language.tree import ACCESSES, Node, Tree, p
 from comfy_test.analysis.javascript.language.values import UNKNOWN, definition, global_path, text
 
 _CROWDED_LINE = 200
-"""Syntax nodes. A full line written by hand has about 40, and an embedded image is only one."""
+"""The number of syntax nodes above which a line counts as minified.
+
+A full line written by hand has about 40, and an embedded image is only one.
+"""
 
 
 @dataclass(frozen=True)
 class Call:
+    """A call in a script, with the expression that is called and, for a method, the object that it is called on."""
+
     node: Node
     callee: Node
     receiver: Node | None
@@ -27,7 +32,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Write:
-    """`owner[key] = value`, however it is spelled."""
+    """A write to a property, such as `owner[key] = value`, `delete owner.key` or `Object.assign(owner, ...)`."""
 
     node: Node
     owner: Node
@@ -36,37 +41,42 @@ class Write:
 
 
 class Script:
+    """A JavaScript file of the pack. It is parsed when its tree is first needed."""
+
     def __init__(self, path: str, content: str) -> None:
         self.path = path
         self.source = content.encode()
 
     @cached_property
     def tree(self) -> Tree:
+        """The script's syntax tree, with each variable linked to its declaration."""
         tree = parse(self.source)
         bind(tree.nodes)
         return tree
 
     def line(self, offset: int) -> int:
+        """Return the number, from 1, of the line that holds a byte offset."""
         return bisect_left(self._line_ends, offset) + 1
 
     @cached_property
     def minified(self) -> bool:
-        """Whether most of its code stands on lines that nobody would write by hand."""
+        """Whether most of the script's code is on lines that are too dense to be written by hand."""
         per_line = Counter(self.line(node.start) for node in self.tree.nodes)
         return 2 * sum(count for count in per_line.values() if count > _CROWDED_LINE) > len(self.tree.nodes)
 
     def nodes(self, *types: str) -> Iterator[Node]:
-        """The nodes of these types, less those in statements that didn't parse."""
+        """Yield the syntax nodes of these types, except those in statements that did not parse."""
         for kind in types:
             yield from self._by_type.get(kind, ())
 
     def calls(self, *names: str) -> Iterator[Call]:
-        """Each `name(...)`, `receiver.name(...)` and `new name(...)`."""
+        """Yield each `name(...)`, `receiver.name(...)` and `new name(...)` for the given names."""
         for name in names:
             yield from self._calls.get(name, ())
 
     @cached_property
     def writes(self) -> list[Write]:
+        """All writes to properties, by assignment or through the functions of `Object` and `Reflect`."""
         return [*self._assignments(), *self._reflective_writes()]
 
     @cached_property

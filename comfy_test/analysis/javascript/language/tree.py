@@ -1,7 +1,7 @@
-"""A script's syntax tree.
+"""Parses a script into a syntax tree of plain Python objects.
 
-tree-sitter finds a node's parent by walking down from the root, which makes a walk upwards quadratic in a deep
-script. So its tree is copied once into plain nodes, without recursion.
+tree-sitter finds a node's parent by walking down from the root, which makes a walk upwards quadratic in a deep script.
+So its tree is copied once into plain nodes, without recursion.
 """
 
 from __future__ import annotations
@@ -34,9 +34,11 @@ VARIABLES = frozenset({"identifier", "shorthand_property_identifier", "shorthand
 
 @dataclass(eq=False, slots=True, repr=False)
 class Node:
+    """One node of a script's syntax tree."""
+
     type: str
     role: str | None
-    """The field of its parent that it fills."""
+    """The name of the parent's field that holds this node, such as `left` or `arguments`."""
     parent: Node | None
     source: bytes
     start: int
@@ -46,28 +48,32 @@ class Node:
     keyword: str = ""
     """The `var`, `let` or `const` with which a loop declares its variable."""
     binding: Binding | None = None
-    """What a variable or `this.name` stands for. None for a global."""
+    """The declaration that a variable or `this.name` refers to. It is None for a global."""
     members: dict[str, Binding] | None = None
     """The properties of an object literal, or of the `this` of a class body or function."""
 
     @property
     def text(self) -> str:
+        """The source code of this node."""
         return self.source[self.start : self.end].decode(errors="replace")
 
     def get(self, role: str) -> Node | None:
+        """Return the first child that has this role, or None."""
         return next((child for child in self.children if child.role == role), None)
 
     def child(self, index: int) -> Node | None:
+        """Return the child at this position, or None if there are fewer children."""
         return self.children[index] if index < len(self.children) else None
 
     def argument(self, index: int) -> Node | None:
+        """Return a call's argument at this position, or None if there is no such argument."""
         arguments = self.get("arguments")
         return arguments.child(index) if arguments and arguments.type == "arguments" else None
 
 
 @dataclass(frozen=True)
 class Value:
-    """`node`, then each of `keys` read from it. Without a node, `keys` start at `window`."""
+    """The value that results from reading each of `keys` in turn from `node`, or from `window` if `node` is None."""
 
     node: Node | None
     keys: tuple[str, ...] = ()
@@ -75,23 +81,28 @@ class Value:
 
 @dataclass(eq=False, slots=True, repr=False)
 class Binding:
+    """A declared variable or property, with its values and its uses."""
+
     values: list[Value | None] = field(default_factory=list)
-    """All that is ever assigned to it, `null` and `undefined` aside. None is a value that the source doesn't give."""
+    """Every assigned value except `null` and `undefined`. None stands for a value that is not in the source."""
     uses: list[Node] = field(default_factory=list)
     parameter: tuple[Node, int] | None = None
-    """The function that takes it, and its position."""
+    """If the variable is a parameter, its function and its position."""
 
 
 @dataclass(frozen=True)
 class Tree:
+    """The syntax nodes of one script, and the places of its syntax errors."""
+
     nodes: list[Node]
-    """Parents first, in source order; without comments, punctuation and parentheses."""
+    """The nodes in source order, with parents first. Comments, punctuation and parentheses are left out."""
     broken: list[tuple[int, int]]
     """The byte ranges of top-level statements that hold a syntax error."""
     first_error: int | None
 
 
 def parse(source: bytes) -> Tree:
+    """Parse JavaScript source. A syntax error does not raise, but is recorded in the tree."""
     root = tree_sitter.Parser(_LANGUAGE).parse(_LOOKS_LIKE_IN.sub(b"I", source)).root_node
     statements = [root] if root.is_error else root.children
     broken = [one for one in statements if one.has_error and not _ends_with_its_line(one, source)]
@@ -99,7 +110,10 @@ def parse(source: bytes) -> Tree:
 
 
 def _ends_with_its_line(statement: tree_sitter.Node, source: bytes) -> bool:
-    """The grammar wants a semicolon after an import when the next line starts with a bracket; JavaScript doesn't."""
+    """Return whether an import or export lacks only a semicolon at the end of its line.
+
+    The grammar wants one there when the next line starts with a bracket, but JavaScript does not.
+    """
     if statement.type not in ("import_statement", "export_statement"):
         return False
     faults = [child.type for child in statement.children if child.has_error]
@@ -114,7 +128,7 @@ def _first_error(node: tree_sitter.Node) -> int:
 
 def _copy(root: tree_sitter.Node, source: bytes) -> list[Node]:
     nodes = [Node("program", None, None, source, 0, len(source))]
-    # For each level of the cursor: the parent, and the role that dropped parentheses hand on to their content.
+    # Each level of the cursor has an entry: the parent, and the role that dropped parentheses pass to their content.
     above: list[tuple[Node, str | None]] = [(nodes[0], None)]
     cursor = root.walk()
     more = cursor.goto_first_child()

@@ -1,6 +1,6 @@
-"""What an expression stands for, through variables, properties and imports.
+"""Works out the value of an expression, through variables, properties and imports.
 
-Each question takes a bounded number of steps, so cycles end and a script costs time in proportion to its size.
+Each look-up takes a bounded number of steps, so cycles end and the time for a script is proportional to its size.
 """
 
 from __future__ import annotations
@@ -11,12 +11,12 @@ from comfy_test.analysis.javascript.language.literals import COMPUTED, accessed,
 from comfy_test.analysis.javascript.language.tree import ACCESSES, FUNCTIONS, VARIABLES, Binding, Node, Value
 
 UNKNOWN = "\ufffc"
-"""Stands, in a string, for a part that is only known at run time."""
+"""The placeholder, in a string, for a part that is known only at run time."""
 
 _STEPS = 48
 _STEPS_WITHOUT_TEXT = 2000
 _WINDOW = frozenset({"window", "globalThis", "self"})
-# Which parameter of an extension's hook is the shared `app`.
+# For each hook of an extension, this gives the position of the parameter that is the shared `app`.
 _APP_PARAMETER = {
     "init": 0,
     "setup": 0,
@@ -30,9 +30,10 @@ _APP_PARAMETER = {
 
 
 def origins(node: Node | None, *, reassigned: bool = False) -> Iterator[Value]:
-    """Where the value may come from: one answer for each branch of `?:`, `||` and `??`.
+    """Yield each place that a value may come from, with one for each branch of `?:`, `||` and `??`.
 
-    A variable that is assigned more than once is followed only with `reassigned`: the order of events isn't known.
+    A variable that is assigned more than once is followed only with `reassigned`, because the order of the assignments
+    is not known.
     """
     stack = [Value(node)] if node else []
     for _ in range(_STEPS):
@@ -46,20 +47,20 @@ def origins(node: Node | None, *, reassigned: bool = False) -> Iterator[Value]:
 
 
 def origin(node: Node | None) -> Value | None:
-    """Where the value comes from, if that is one place."""
+    """Return the place that a value comes from, or None unless there is exactly one."""
     found = list(origins(node))
     return found[0] if len(found) == 1 else None
 
 
 def definition(node: Node | None) -> Node | None:
-    """The literal, function or call that `node` stands for."""
+    """Return the literal, function or call that `node` refers to, or None if that is not known."""
     found = origin(node)
     return found.node if found and not found.keys else None
 
 
 def global_path(node: Node | None) -> tuple[str, ...] | None:
-    """The properties that lead from `window` to this value: `()` for `window` itself, None for a local value."""
-    # The shortest, so that `isNode ? global : window` is `window`.
+    """Return the properties that lead from `window` to a value: `()` for `window`, and None for a local value."""
+    # The shortest path is taken, so that `isNode ? global : window` counts as `window`.
     return min((_from_window(value.keys) for value in origins(node) if value.node is None), key=len, default=None)
 
 
@@ -71,11 +72,12 @@ def _from_window(keys: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def spelled(path: tuple[str, ...]) -> str:
+    """Format a path of properties for a message, such as `app.graph.links[…]`."""
     return ".".join(path).replace(f".{COMPUTED}", COMPUTED)
 
 
 def member(node: Node | None, name: str) -> Node | None:
-    """The value that an object literal gives to a property."""
+    """Return the value that an object literal gives to a property, or None if that is not known."""
     literal = definition(node)
     binding = literal.members.get(name) if literal and literal.type == "object" and literal.members else None
     first = binding.values[0] if binding and binding.values else None
@@ -83,7 +85,7 @@ def member(node: Node | None, name: str) -> Node | None:
 
 
 def hook_parameter(node: Node | None) -> tuple[str, int] | None:
-    """If `node` is a parameter of a method or of a property's function: that name, and its position."""
+    """If `node` is a parameter of a method or of a property's function, return that name and its position."""
     if node is None or node.binding is None or node.binding.parameter is None:
         return None
     function, index = node.binding.parameter
@@ -92,7 +94,7 @@ def hook_parameter(node: Node | None) -> tuple[str, int] | None:
 
 
 def text(node: Node | None, *, limit: int = 300) -> str:
-    """The string that `node` gives, with UNKNOWN for each part that isn't in the source or lies past `limit`."""
+    """Return the string value of `node`, with UNKNOWN for each part that is not in the source or is past `limit`."""
     parts: list[str] = []
     stack = [node]
     steps = min(limit, _STEPS_WITHOUT_TEXT)
@@ -158,7 +160,7 @@ def _is_app_parameter(node: Node) -> bool:
 
 
 def function_of(node: Node | None) -> Node | None:
-    """The function that `node` stands for, also through `.bind(...)`."""
+    """Return the function that `node` refers to, also through `.bind(...)`, or None if that is not known."""
     for _ in range(2):
         found = [value.node for value in origins(node, reassigned=True) if value.node and not value.keys]
         if function := next((one for one in found if one.type in FUNCTIONS), None):

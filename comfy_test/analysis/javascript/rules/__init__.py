@@ -1,4 +1,4 @@
-"""The table of rules. docs/javascript-rules.md has a row for each."""
+"""The table of JavaScript rules. The documentation has a row for each rule."""
 
 from comfy_test.analysis.javascript.rules import document, imports, messages, names, node_hooks, shared_objects, styles
 from comfy_test.analysis.javascript.rules.rule import Rule
@@ -37,21 +37,31 @@ RULES = (
         node_hooks.foreign_hooks,
         "Match only the pack's own node ids; if the node was renamed or removed, update the name.",
     ),
-    Rule("unnamespaced-extension", names.extensions, "Start it with `{namespace}.`" + _OR_DECLARE, about_names=True),
+    Rule(
+        "unnamespaced-extension", names.extensions, "Start the name with `{namespace}.`" + _OR_DECLARE, about_names=True
+    ),
     Rule(
         "unnamespaced-custom-element",
         names.custom_elements,
-        "Start it with `{namespace}-`" + _OR_DECLARE,
+        "Start the name with `{namespace}-`" + _OR_DECLARE,
         about_names=True,
     ),
     Rule(
-        "unprefixed-message-type", names.message_types, "Start it with `{namespace}:`" + _OR_DECLARE, about_names=True
+        "unprefixed-message-type",
+        names.message_types,
+        "Start the name with `{namespace}:`" + _OR_DECLARE,
+        about_names=True,
     ),
-    Rule("unprefixed-storage-key", names.storage_keys, "Start it with `{namespace}.`" + _OR_DECLARE, about_names=True),
+    Rule(
+        "unprefixed-storage-key",
+        names.storage_keys,
+        "Start the name with `{namespace}.`" + _OR_DECLARE,
+        about_names=True,
+    ),
     Rule(
         "unprefixed-broadcast-channel",
         names.broadcast_channels,
-        "Start it with `{namespace}:`" + _OR_DECLARE,
+        "Start the name with `{namespace}:`" + _OR_DECLARE,
         about_names=True,
     ),
     Rule(

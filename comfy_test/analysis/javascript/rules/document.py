@@ -1,4 +1,4 @@
-"""Listeners and elements that are put on the page itself, outside the pack's own nodes."""
+"""Rules for listeners and elements that a script adds to the page itself, outside the pack's own nodes."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ _LOOK_UPS = frozenset(
 
 
 def listeners(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each event listener that the script adds to `document`."""
     events = [(call.node, call.receiver, text(call.node.argument(0))) for call in script.calls("addEventListener")]
     events += [
         (write.node, write.owner, write.key[2:])
@@ -30,7 +31,8 @@ def listeners(script: Script, pack: Pack) -> Iterator[Hit]:
 
 
 def injections(script: Script, pack: Pack) -> Iterator[Hit]:
-    # A style sheet has nowhere else to go; the CSS rules judge what is in it.
+    """Yield each place where the script inserts an element into a part of the page that all packs share."""
+    # A style sheet must go into the page, and the CSS rules check its content.
     inserted = [(node, parent) for node, parent, content in insertions(script) if not style_element(content)]
     inserted += [(write.node, write.owner) for write in script.writes if write.key == "innerHTML" and text(write.value)]
     for node, parent in inserted:
@@ -52,7 +54,7 @@ def _shared_element(node: Node, pack: Pack) -> str | None:
         if (global_path(call.children[0]) or ())[:1] != ("document",):
             continue
         wanted = text(call.argument(0))
-        # What can't be named may well be the pack's own element.
+        # An element whose selector is not known may be the pack's own, so it is not reported.
         if all(pack.namespaces.excludes(name) for name in (wanted, *names_in(wanted))):
             return spelled((f'document.{method}("{wanted}")', *value.keys))
     return None

@@ -1,7 +1,4 @@
-"""Tells which element of the page an expression stands for.
-
-Reads the selectors out of a style sheet.
-"""
+"""Helpers for the rules, which find the DOM elements that a script creates or inserts and read CSS selectors."""
 
 from __future__ import annotations
 
@@ -13,7 +10,7 @@ from comfy_test.analysis.javascript.language.script import Script
 from comfy_test.analysis.javascript.language.tree import Node
 from comfy_test.analysis.javascript.language.values import UNKNOWN, global_path, member, origins, text
 
-# Each method that inserts content, and the position of the first argument that it inserts.
+# For each method that inserts content, this gives the position of the first argument that it inserts.
 _INSERTS = {
     **dict.fromkeys(("append", "appendChild", "prepend", "insertBefore", "before", "after"), 0),
     **dict.fromkeys(("replaceChild", "replaceChildren", "replaceWith"), 0),
@@ -31,7 +28,7 @@ _NEGATION = re.compile(r":not\([^()]*\)")
 
 
 def insertions(script: Script) -> Iterator[tuple[Node, Node, Node]]:
-    """The place, the parent and the content of each insertion."""
+    """Yield the call, the parent element and the content of each insertion into the DOM."""
     for method, first in _INSERTS.items():
         for call in script.calls(method):
             if call.receiver and (arguments := call.node.get("arguments")):
@@ -43,7 +40,7 @@ def insertions(script: Script) -> Iterator[tuple[Node, Node, Node]]:
 
 
 def style_element(node: Node | None, *keys: str) -> Node | None:
-    """The call that made the `<style>` element which `node` is, or whose `keys` it is."""
+    """Return the call that created a `<style>` element, if `node` is that element or its property `keys`."""
     for value in origins(node, reassigned=True):
         call = value.node
         if call is None or call.type != "call_expression" or value.keys != keys:
@@ -56,6 +53,7 @@ def style_element(node: Node | None, *keys: str) -> Node | None:
 
 
 def in_shadow_root(node: Node | None) -> bool:
+    """Return whether `node` may be a shadow root, or may be reached through one."""
     return any("shadowRoot" in value.keys or _attaches_shadow(value.node) for value in origins(node, reassigned=True))
 
 
@@ -72,9 +70,10 @@ def _attaches_shadow(node: Node | None) -> bool:
 
 
 def selectors(sheet: str) -> Iterator[str]:
-    """Each outermost selector. Nested ones are confined by it, and `@keyframes` and the like select nothing.
+    """Yield each outermost selector of a style sheet.
 
-    An unknown part that stands where whole rules could is given as a selector too.
+    Nested selectors are limited by the outer one, and rules such as `@keyframes` select nothing, so both are skipped.
+    An unknown part in a place where whole rules could be is yielded as a selector too.
     """
     listed: list[list[str]] = [[]]
     skipped = brackets = 0
@@ -98,5 +97,5 @@ def selectors(sheet: str) -> Iterator[str]:
 
 
 def names_in(selector: str) -> list[str]:
-    """The classes, ids, tags and attributes that an element or its surroundings must have to match."""
+    """Return the classes, ids, tags and attributes that an element or its surroundings need to match a selector."""
     return [name.removeprefix("data-") for name in _NAME.findall(_NEGATION.sub("", selector))]

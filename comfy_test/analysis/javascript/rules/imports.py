@@ -1,4 +1,4 @@
-"""Imports that a browser can't follow."""
+"""The rule for imports that a browser can't resolve."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ _URL_STARTS = ("/", "./", "../", "http:", "https:", "data:", "blob:")
 
 
 def bare_imports(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each import that names a package instead of a path or a URL."""
     for node, specifier in script.imports:
         known, unknown, _ = specifier.lower().partition(UNKNOWN)
         if not known.startswith(_URL_STARTS) and not (unknown and any(url.startswith(known) for url in _URL_STARTS)):

@@ -1,4 +1,4 @@
-"""`message` events, which every pack's listener hears, whichever frame sent them."""
+"""The rule for `message` listeners, which receive the messages of every frame, including those of other packs."""
 
 from __future__ import annotations
 
@@ -16,13 +16,17 @@ _MOST_STEPS = 32
 
 
 def unguarded_listeners(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each `message` listener on `window` that is not seen to check the sender."""
     known: dict[Node, tuple[bool, list[Node]]] = {}
     for node, handler in _handlers(script):
         function = function_of(handler)
         if function is None:
             yield node, "Listens for `message` with a handler that can't be found, so no check of the sender is seen."
         elif not any(_checks_sender(event, known) for event in parameters(function)[:1]):
-            yield node, "The `message` handler checks neither `source` nor `origin`, so it hears every frame."
+            yield (
+                node,
+                "The `message` handler checks neither `source` nor `origin`, so it accepts any frame's messages.",
+            )
 
 
 def _handlers(script: Script) -> Iterator[tuple[Node, Node]]:
@@ -36,7 +40,7 @@ def _handlers(script: Script) -> Iterator[tuple[Node, Node]]:
 
 
 def _checks_sender(event: Node, known: dict[Node, tuple[bool, list[Node]]]) -> bool:
-    """Whether the event's sender is read, here or wherever the event is handed on to."""
+    """Return whether the event's sender is read, in the handler or in any code that the event is passed to."""
     waiting = [event]
     for pattern in waiting:
         if pattern not in known:
@@ -49,7 +53,7 @@ def _checks_sender(event: Node, known: dict[Node, tuple[bool, list[Node]]]) -> b
 
 
 def _follow(pattern: Node) -> tuple[bool, list[Node]]:
-    """Whether the pattern that takes the event reads its sender, and the patterns that it hands the event to."""
+    """Return whether a pattern that takes the event reads its sender, and the patterns that it passes it to."""
     onward: list[Node | None] = []
     for name, keys in targets(pattern):
         if keys and keys[0] in _SENDER:

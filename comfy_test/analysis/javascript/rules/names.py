@@ -1,4 +1,4 @@
-"""Names that go into a table which the whole page shares."""
+"""Rules for names that the whole page shares, and that must therefore start with the pack's namespace."""
 
 from __future__ import annotations
 
@@ -15,23 +15,27 @@ _OTHER_WINDOWS = (("contentWindow",), ("source",))
 
 
 def extensions(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each extension name that is outside the pack's namespace."""
     calls = (call.node for call in script.calls("registerExtension") if global_path(call.receiver) == ("app",))
     names = ((call, member(call.argument(0), "name")) for call in calls)
     return _outside(pack, "extension name", ((call, text(name)) for call, name in names))
 
 
 def custom_elements(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each custom element whose name is outside the pack's namespace."""
     calls = (call.node for call in script.calls("define") if global_path(call.receiver) == ("customElements",))
     return _outside(pack, "custom element", ((call, text(call.argument(0))) for call in calls))
 
 
 def message_types(script: Script, pack: Pack) -> Iterator[Hit]:
-    # A worker or a port has one listener, the pack's own; a window has everyone's.
+    """Yield each message that is posted to a window with a `type` outside the pack's namespace."""
+    # Only the pack itself listens to a worker or a port, but every pack can listen to a window.
     calls = (call.node for call in script.calls("postMessage") if _posts_to_window(call.callee, call.receiver))
     return _outside(pack, "message type", ((call, text(member(call.argument(0), "type"))) for call in calls))
 
 
 def storage_keys(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each write to local or session storage whose key is outside the pack's namespace."""
     calls = (call.node for call in script.calls("setItem", "removeItem") if global_path(call.receiver) in _STORAGES)
     keys = [(call, text(call.argument(0))) for call in calls]
     keys += [
@@ -43,6 +47,7 @@ def storage_keys(script: Script, pack: Pack) -> Iterator[Hit]:
 
 
 def broadcast_channels(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each BroadcastChannel whose name is outside the pack's namespace."""
     calls = (
         call.node for call in script.calls("BroadcastChannel") if global_path(call.callee) == ("BroadcastChannel",)
     )

@@ -1,4 +1,4 @@
-"""Code that singles out a node which belongs to core or to another pack."""
+"""The rule for scripts that select by name a node which belongs to ComfyUI or to another pack."""
 
 from __future__ import annotations
 
@@ -17,19 +17,20 @@ _PARTIAL: dict[str, Callable[[str, str], bool]] = {
 
 
 def browser_nodes(script: Script) -> Iterator[str]:
-    """The node types that a script adds, which the server never hears of."""
+    """Yield the node types that a script registers in the browser, which the server does not know."""
     yield from (text(call.node.argument(0)) for call in script.calls("registerNodeType"))
     yield from (write.key for write in script.writes if hook_parameter(write.owner) == ("addCustomNodeDefs", 0))
 
 
 def foreign_hooks(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each test of a node's name that can match none of the pack's nodes, if those are known."""
     if pack.node_ids is None:
         return
     own = pack.node_ids | pack.browser_nodes
     for place, subject, other in _comparisons(script):
         name = text(other)
         if name and UNKNOWN not in name and name not in own and not _may_be_tag(subject, name):
-            yield place, f"Singles out the node {quoted(name)}, which is not one of the pack's."
+            yield place, f"Selects the node {quoted(name)}, which is not one of the pack's."
     for method, matches in _PARTIAL.items():
         for call in script.calls(method):
             if call.receiver is None or not _names_node(call.receiver):
@@ -37,11 +38,11 @@ def foreign_hooks(script: Script, pack: Pack) -> Iterator[Hit]:
             part = text(call.node.argument(0))
             if UNKNOWN in part or _may_be_tag(call.receiver, part) or any(matches(name, part) for name in own):
                 continue
-            yield call.node, f"Singles out nodes by {quoted(part)}, which matches none of the pack's."
+            yield call.node, f"Selects nodes by {quoted(part)}, which matches none of the pack's."
 
 
 def _comparisons(script: Script) -> Iterator[tuple[Node, Node, Node | None]]:
-    """The place, the node's name, and what it is compared with."""
+    """Yield each comparison of a node's name: the place, the name's expression, and what it is compared with."""
     for node in script.nodes("binary_expression"):
         if node.operator in ("==", "===", "!=", "!=="):
             for subject, other in (node.children[:2], node.children[1::-1]):
@@ -78,7 +79,7 @@ def _names_node(node: Node) -> bool:
 
 
 def _may_be_tag(subject: Node, name: str) -> bool:
-    """DOM nodes have a `nodeName` too: `INPUT`, `#text`, and in SVG `path` or `linearGradient`."""
+    """Return whether `name` may be the `nodeName` of a DOM node, such as `INPUT`, `#text` or SVG's `path`."""
     value = origin(subject)
     if value is None or value.keys[-1:] not in ((), ("nodeName",)):
         return False

@@ -1,4 +1,4 @@
-"""What a rule is given, and what it gives back."""
+"""The types that every JavaScript rule takes and returns."""
 
 from __future__ import annotations
 
@@ -12,28 +12,32 @@ from comfy_test.analysis.javascript.namespaces import Namespaces
 from comfy_test.model.codes import Code
 
 Hit = tuple[Node, str]
-"""A place and its message."""
+"""A place in a script that breaks a rule, and the message for it."""
 
 
 @dataclass(frozen=True)
 class Pack:
+    """What the rules know about the pack that a script belongs to."""
+
     namespaces: Namespaces
     node_ids: frozenset[str] | None
-    """The server's nodes of this pack. None if they aren't known."""
+    """The ids of the pack's nodes on the server, or None if they are not known."""
     browser_nodes: frozenset[str]
-    """The node types that its scripts register."""
+    """The node types that the pack's scripts register."""
 
 
 @dataclass(frozen=True)
 class Rule:
+    """A JavaScript rule: its code, the function that finds its hits in a script, and its hint."""
+
     code: Code
     find: Callable[[Script, Pack], Iterable[Hit]]
     hint: str
-    """`{namespace}` stands for the pack's namespace."""
+    """The hint of the rule's findings, in which `{namespace}` is replaced by the pack's namespace."""
     about_names: bool = False
 
 
 def quoted(name: str) -> str:
-    """A piece of the script, fit for a one-line message."""
+    """Format a piece of a script for a one-line message: in backticks, and shortened if it is long."""
     shown = " ".join(name.replace(UNKNOWN, "…").split())
     return f"`{shown}`" if len(shown) <= 80 else f"`{shown[:79]}…`"

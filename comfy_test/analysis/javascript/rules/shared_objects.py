@@ -1,4 +1,4 @@
-"""Writes to what every pack on the page shares."""
+"""Rules for writes to the objects that every pack on the page shares."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _GLOBAL_FUNCTIONS = frozenset({"fetch", "alert", "confirm", "setTimeout", "setIn
 
 
 def global_writes(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each write to a global variable."""
     for node, path in _written(script):
         if len(path) == 1 and path[0] not in _ALLOWED_GLOBALS:
             yield node, f"Writes to {quoted(spelled(('window', *path)))}, a global that every pack shares."
@@ -36,6 +37,7 @@ def global_writes(script: Script, pack: Pack) -> Iterator[Hit]:
 
 
 def document_writes(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each change to `document.cookie` or `document.adoptedStyleSheets`."""
     changed = [(node, path[:2]) for node, path in _written(script)]
     changed += [(call.node, global_path(call.receiver) or ()) for call in script.calls("push", "unshift", "splice")]
     for node, path in changed:
@@ -44,6 +46,7 @@ def document_writes(script: Script, pack: Pack) -> Iterator[Hit]:
 
 
 def monkeypatches(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each write to a property of one of the frontend's objects or of a built-in object."""
     for node, path in _written(script):
         if len(path) > 1 and _is_shared(path) and not _is_graph_content(path) and not _is_own_type(path, pack):
             yield node, f"Writes to {quoted(spelled(path))}, which every pack shares."
@@ -63,7 +66,7 @@ def _is_shared(path: tuple[str, ...]) -> bool:
 
 
 def _is_graph_content(path: tuple[str, ...]) -> bool:
-    """`app.graph.links[id].color = ...` edits one item of the user's workflow, not the frontend."""
+    """Return whether a write edits one item of the user's workflow, as `app.graph.links[id].color` does."""
     return path[0] == "app" and path[1] in ("graph", "rootGraph", "canvas") and COMPUTED in path[2:-1]
 
 

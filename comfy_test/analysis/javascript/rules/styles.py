@@ -1,4 +1,4 @@
-"""CSS that a script adds to the page."""
+"""Rules for the CSS that a script adds to the page."""
 
 from __future__ import annotations
 
@@ -13,10 +13,14 @@ from comfy_test.analysis.javascript.rules.rule import Hit, Pack, quoted
 
 _CONTENT = ("textContent", "innerHTML", "innerText")
 _READ_AT_LEAST = 500_000
-"""Characters of CSS for one script, beyond twice its size: a constant may be imported, or injected over and over."""
+"""How many characters of CSS are read for one script, in addition to twice the script's size.
+
+The CSS can be longer than the script, because a constant may be imported or be injected many times.
+"""
 
 
 def global_selectors(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each injected style sheet that has a selector outside the pack's namespace."""
     for node, sheet in _sheets(script):
         outside = [one for one in dict.fromkeys(selectors(sheet)) if all(map(pack.namespaces.excludes, names_in(one)))]
         if outside:
@@ -25,6 +29,7 @@ def global_selectors(script: Script, pack: Pack) -> Iterator[Hit]:
 
 
 def unreadable_css(script: Script, pack: Pack) -> Iterator[Hit]:
+    """Yield each injected style sheet whose selectors are computed, so that they can't be checked."""
     for node, sheet in _sheets(script):
         for selector in selectors(sheet):
             names = names_in(selector)
@@ -46,7 +51,7 @@ def _sheets(script: Script) -> Iterator[tuple[Node, str]]:
 
 
 def _injections(script: Script) -> Iterator[tuple[Node, Node | None, bool]]:
-    """The place and the content of each injection, and whether that is HTML that may hold `<style>` elements."""
+    """Yield each injection's place and content, and whether the content is HTML that may hold `<style>`."""
     inserted = list(insertions(script))
     confined = {style_element(content) for _, parent, content in inserted if in_shadow_root(parent)}
 

@@ -1,1 +1,1 @@
-"""The child process that runs a pack's custom hook, and the `ctx` that the hook gets."""
+"""The level `custom`, with the child process that runs a pack's hook and the `ctx` that the hook gets."""

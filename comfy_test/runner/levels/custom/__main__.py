@@ -1,4 +1,4 @@
-"""Usage: python __main__.py HOOK_JOB_FILE. The verdict file is left empty on a pass, else holds the exception."""
+"""Runs a pack's custom hook in this process, as `python __main__.py HOOK_JOB_FILE`."""
 
 import importlib.util
 import sys
@@ -11,6 +11,7 @@ from comfy_test.runner.observations import Raised, frames_in
 
 
 def call(asked: HookJob) -> None:
+    """Import the hook's file, and call its `run(ctx)` or `check(ctx)`."""
     file = Path(str(asked.job.config.custom)).resolve()
     sys.path[0] = str(file.parent)
     spec = importlib.util.spec_from_file_location("comfy_test_hook", file)
@@ -25,6 +26,7 @@ def call(asked: HookJob) -> None:
 
 
 def main(asked: HookJob) -> None:
+    """Run the hook and write the verdict file, which is empty after a pass and otherwise holds the exception."""
     verdict = ""
     try:
         call(asked)

@@ -1,4 +1,4 @@
-"""`ctx`, as docs/hooks.md describes it."""
+"""The `ctx` object that a pack's custom hook gets."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ _IMPORT_ERROR = re.compile(r"IMPORT FAILED|Cannot import .* module for custom no
 
 
 class HookJob(Data):
+    """What the runner passes to the hook's process: the job, facts about the server, and the verdict file's path."""
+
     job: Job
     server_pid: int | None
     comfyui_version: str | None
@@ -34,6 +36,8 @@ class HookJob(Data):
 
 @dataclass(frozen=True)
 class Paths:
+    """The lane's main folders and the pack's Python, which a hook gets as `ctx.paths`."""
+
     work_dir: Path
     comfyui_dir: Path
     custom_nodes_dir: Path
@@ -42,6 +46,8 @@ class Paths:
 
 @dataclass(frozen=True)
 class WorkflowLists:
+    """The pack's workflow files and their time limit, which a hook gets as `ctx.config.workflow`."""
+
     workflows: list[Path]
     cpu: list[Path]
     cuda: list[Path]
@@ -50,6 +56,8 @@ class WorkflowLists:
 
 @dataclass(frozen=True)
 class Config:
+    """The settings of the run, which a hook gets as `ctx.config`."""
+
     name: str
     comfyui_version: str
     python_version: str
@@ -62,7 +70,10 @@ class Config:
 
 
 class ServerHandle:
-    """The server belongs to the runner. Its lines are read from the runner's events."""
+    """The running ComfyUI, which a hook gets as `ctx.server`.
+
+    The runner owns the server's process, so its log lines are read from the runner's events.
+    """
 
     def __init__(self, base_url: str, pid: int | None, events: Path) -> None:
         self.base_url, self.pid = base_url, pid
@@ -70,13 +81,16 @@ class ServerHandle:
         self._listeners: dict[Callable[[str], None], tuple[threading.Event, threading.Thread]] = {}
 
     def get_api(self) -> ComfyUIClient:
+        """Return a new client for the server's HTTP API."""
         return ComfyUIClient(self.base_url)
 
     def get_import_errors(self) -> list[str]:
+        """Return the server's log lines which say that a pack failed to import."""
         with self._events.open("rb") as file:
             return [line for line in _server_lines(file) if _IMPORT_ERROR.search(line)]
 
     def add_log_listener(self, listener: Callable[[str], None]) -> None:
+        """Call `listener` from a background thread with each line that the server logs from now on."""
         file, removed = self._events.open("rb"), threading.Event()
         list(_server_lines(file))
 
@@ -92,6 +106,7 @@ class ServerHandle:
         self._listeners[listener][1].start()
 
     def remove_log_listener(self, listener: Callable[[str], None]) -> None:
+        """Stop calling `listener`, after it has received the lines that were logged so far."""
         if listener in self._listeners:
             removed, thread = self._listeners.pop(listener)
             removed.set()
@@ -100,7 +115,7 @@ class ServerHandle:
 
 
 def _server_lines(file: BinaryIO) -> Iterable[str]:
-    """As far as the file has whole lines."""
+    """Yield the server's log lines from the event file, up to the last complete line."""
     while (line := file.readline()).endswith(b"\n"):
         if isinstance(event := LaneEntry.model_validate_json(unverified(line)).event, Log) and event.source == "server":
             yield event.text
@@ -109,6 +124,8 @@ def _server_lines(file: BinaryIO) -> Iterable[str]:
 
 @dataclass(frozen=True)
 class Context:
+    """The `ctx` that a custom hook gets, which describes the pack, the lane and the running server."""
+
     node_dir: Path
     output_base: Path
     work_dir: Path
@@ -128,13 +145,16 @@ class Context:
     api: ComfyUIClient
 
     def log(self, message: object) -> None:
+        """Write a message to the run's log."""
         print(message, flush=True)
 
     def with_updates(self, **fields: Any) -> Context:
+        """Return a copy of this context with some fields replaced."""
         return replace(self, **fields)
 
 
 def context_for(asked: HookJob) -> Context:
+    """Build the `ctx` for a hook from what the runner passed to its process."""
     job, places, test = asked.job, asked.job.places, asked.job.config
     root = Path(places.packs, job.pack.name)
     server = ServerHandle(job.server_url, asked.server_pid, Path(places.events))

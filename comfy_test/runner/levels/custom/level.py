@@ -1,4 +1,4 @@
-"""Runs the pack's own hook, in a child process, with the server up."""
+"""The level `custom`, which runs the pack's own hook in a child process while the server is up."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from comfy_test.runner.workflows.context import LevelContext
 
 
 def run(context: LevelContext) -> None:
+    """Run the pack's hook, and report an error if it raises, exits or runs out of time."""
     session, runtime, job = context.session, context.runtime, context.session.job
     server = runtime.server()
     hook_job, verdict = (Path(job.places.work, name) for name in ("hook-job.json", "hook-verdict.json"))
@@ -28,11 +29,11 @@ def run(context: LevelContext) -> None:
     hook_job.write_text(asked.model_dump_json(), "utf-8")
     verdict.unlink(missing_ok=True)
     env = {**session.target.environment(), "PYTHONPATH": str(Path(comfy_test.__file__).parents[1])}
-    # By its file: with -m, the working folder, which is the pack's, would come first on the path.
+    # The child is started by its path. With -m, the working folder, which is the pack's, would come first on sys.path.
     command = [sys.executable, str(Path(__file__).with_name("__main__.py")), str(hook_job)]
     exit_code = Child(command, session.source.root, env, session.events, "hook").wait(job.limits.hook_seconds)
 
-    hook, hint = str(job.config.custom), "The hook is the pack's own check: mend what it found, or the hook."
+    hook, hint = str(job.config.custom), "The hook is the pack's own check. Fix what it found, or fix the hook."
     if not verdict.exists():
         how = f"exited with code {exit_code}" if exit_code is not None else f"ran past {job.limits.hook_seconds} s"
         session.report(finding("error", "hook-failed", f"{hook} {how} before it returned.", hint, file=hook))

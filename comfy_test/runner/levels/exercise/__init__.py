@@ -1,1 +1,1 @@
-"""Runs nodes in graphs that are made from their definitions. Start at course.py."""
+"""The level `exercise`, which runs nodes in graphs that are generated from their definitions. Start at level.py."""

@@ -1,4 +1,4 @@
-"""One way to run a node: its values, its links and how the graph is submitted."""
+"""Test cases for a node, which each give its values, its links and how the graph is submitted."""
 
 from __future__ import annotations
 
@@ -18,15 +18,22 @@ Sort = Literal["start", "data", "absent", "present", "choice", "low", "high", "t
 
 @dataclass(frozen=True)
 class Source:
+    """Where a linked input gets its value: from generated data of a type, a fixed value, or another node."""
+
     kind: str
-    """Empty for one that is not of MAKERS."""
+    """The key in MAKERS of the generated data. It is empty for a fixed value and for another node."""
     fixed: Any = None
     maker: tuple[Case, int] | None = None
-    """A node of the pack's, and its output. It is given the look too, or a box would not suit its picture."""
+    """The case of a pack's node that supplies the value, and the index of its output.
+
+    That node gets the same `DataShape` as the node under test, so that, for example, a box fits its image.
+    """
 
 
 @dataclass(frozen=True)
 class Case:
+    """One way to run a node, with the words that describe it in a finding."""
+
     node: Definition
     values: dict[str, Any]
     links: dict[str, Source]
@@ -35,12 +42,12 @@ class Case:
     sort: Sort = "start"
     change: str = "with its defaults"
     varied: str | None = None
-    """The input that the change is to."""
+    """The name of the input that this case changes, if it changes one."""
     puts_to_work: bool = True
 
 
 def starting_value(one: Input) -> Any:
-    """What a newly added node shows, as far as its own definition allows that."""
+    """Return the value that an input has in a newly added node, kept within the input's own limits."""
     default = one.options.get("default")
     if one.kind == "COMBO":
         choices = usable_choices(one)
@@ -59,7 +66,10 @@ def starting_value(one: Input) -> Any:
 
 
 def usable_choices(one: Input) -> list[Any]:
-    """A real model would take minutes and gigabytes, and a file such as `put_luts_here` only keeps its folder."""
+    """Return a list input's choices, except models and placeholders.
+
+    A real model would take minutes and gigabytes, and a file such as `put_luts_here` exists only to keep its folder.
+    """
     plain = (choice for choice in one.choices if not isinstance(choice, list | dict))
     return [
         choice for choice in plain if not (isinstance(choice, str) and (is_model(choice) or _PLACEHOLDER.match(choice)))

@@ -1,4 +1,4 @@
-"""ComfyUI's own kinds of data, made by its own nodes, so that any ComfyUI can run the graph."""
+"""Generates inputs of ComfyUI's own types with ComfyUI's own nodes, so that any ComfyUI can run the graph."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ _RESIZE = {"upscale_method": "bilinear", "crop": "disabled"}
 
 @dataclass(frozen=True)
 class DataShape:
-    """What all the pictures, masks, latents and sounds of one graph are like."""
+    """The size and content of all generated images, masks, latents and audio in one graph."""
 
     width: int = 64
     height: int = 64
     batch: int = 1
     one_mask: bool = False
-    """However many pictures there are."""
+    """Whether there is a single mask, however many images the batch has."""
     picture: Literal["photo", "black", "white", "alpha"] = "photo"
     mask: Literal["box", "empty", "full"] = "box"
     channels: int = 2
@@ -30,7 +30,7 @@ class DataShape:
 def _image(look: DataShape, nth: int) -> Link:
     size = {"width": look.width, "height": look.height}
     if look.picture in ("black", "white"):
-        return node("EmptyImage", **size, batch_size=look.batch, color=0xFFFFFF * (look.picture == "white"))[0]
+        return node("EmptyImage", **size, batch_size=look.batch, color=0xFFFFFF if look.picture == "white" else 0)[0]
     image = node("ImageScale", image=node("LoadImage", image="example.png")[0], **size, **_RESIZE)[0]
     image = node("ImageInvert", image=image)[0] if nth % 2 else image
     image = node("JoinImageWithAlpha", image=image, alpha=_box(look, 0))[0] if look.picture == "alpha" else image
@@ -93,7 +93,10 @@ MAKERS: dict[str, Callable[[DataShape, int], Link]] = {
     "SAMPLER": lambda *_: _SAMPLING["sampler"],
     "SIGMAS": lambda *_: node("KarrasScheduler", steps=4, sigma_max=14.6, sigma_min=0.03, rho=7.0)[0],
 }
-"""By type. Each takes the number of earlier inputs of that type, so that two inputs are not the same picture."""
+"""For each type, the function that builds a value of it.
+
+Each function also takes the number of earlier inputs of that type, so that two inputs get different images.
+"""
 
 PRIMITIVES = {
     "INT": "PrimitiveInt",
@@ -104,7 +107,10 @@ PRIMITIVES = {
 
 
 def put_to_work(kind: str, output: Link) -> Node | None:
-    """A patch on a model runs only when something samples with it."""
+    """Return an output node that uses a model-like output, or None for an output of another type.
+
+    A patch on a model runs only when something samples with that model.
+    """
     if kind == "CLIP":
         return node(SINK, source=_conditioning(0, output))
     if kind not in ("MODEL", "NOISE", "GUIDER", "SAMPLER"):

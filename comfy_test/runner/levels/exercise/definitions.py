@@ -1,4 +1,4 @@
-"""A node's definition, from /object_info."""
+"""Reads a node's definition from its entry in /object_info."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ LITERALS = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO")
 
 @dataclass(frozen=True)
 class Input:
+    """One input of a node, with the types that it accepts and its options."""
+
     name: str
     kinds: tuple[str, ...]
     options: Json
@@ -24,43 +26,50 @@ class Input:
 
     @property
     def kind(self) -> str:
+        """The first of the types that the input accepts."""
         return self.kinds[0]
 
     @property
     def is_widget(self) -> bool:
-        """The frontend then always sends a value for it."""
+        """Whether the input is a widget, for which the frontend always sends a value."""
         forced = self.options.get("forceInput") or self.options.get("defaultInput")
         return len(self.kinds) == 1 and self.kind in LITERALS and not forced
 
     def limit(self, key: str) -> float | None:
+        """Return a numeric option such as `min`, or None if it is absent or is not a finite number."""
         value = self.options.get(key)
-        return value if isinstance(value, int | float) and abs(value) < 1e300 else None  # Not infinity or NaN.
+        # The bound excludes infinity and NaN.
+        return value if isinstance(value, int | float) and abs(value) < 1e300 else None
 
 
 @dataclass(frozen=True)
 class Definition:
+    """The inputs and outputs of one node type."""
+
     name: str
     inputs: tuple[Input, ...]
     outputs: tuple[str, ...]
     hidden: frozenset[str]
     is_output: bool
     is_core: bool
-    """And runs on this machine, which an API node doesn't."""
+    """Whether the node is part of ComfyUI and runs on this machine, which an API node does not."""
     groups: Json = field(default_factory=dict, compare=False, repr=False)
     """The `input` table that `inputs` was read from."""
     chosen: Mapping[str, str] = field(default_factory=dict)
-    """The option of each dynamic combo that is not at its first."""
+    """The chosen option of each dynamic combo that is not at its first option."""
 
     def with_branch(self, combo: str, option: str) -> Definition:
-        """The node as it is once a user has chosen that option of a dynamic combo."""
+        """Return the definition that the node has after a user chooses an option of a dynamic combo."""
         chosen = {**self.chosen, combo: option}
         return replace(self, inputs=tuple(_inputs(self.groups, chosen)), chosen=chosen)
 
     def input(self, name: str) -> Input:
+        """Return the input that has this name."""
         return next(each for each in self.inputs if each.name == name)
 
 
 def definition_of(name: str, info: Json) -> Definition:
+    """Build a node's definition from its entry in /object_info."""
     groups = info.get("input") or {}
     hidden = (
         str(kind[0] if isinstance(kind, list) and kind else kind) for kind in _table(groups.get("hidden")).values()
@@ -84,7 +93,7 @@ def _inputs(groups: Json, chosen: Mapping[str, str], prefix: str = "") -> Iterat
 
 
 def _expanded(name: str, spec: Any, optional: bool, chosen: Mapping[str, str]) -> Iterator[Input]:
-    """An input that grows or nests stands for those that a new node shows."""
+    """Yield the inputs that a new node shows for one declared input, which may grow or have nested inputs."""
     kind, *rest = spec if isinstance(spec, list) and spec else [spec]
     options = _table(rest[0] if rest else None)
     template = _table(options.get("template"))

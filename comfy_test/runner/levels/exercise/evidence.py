@@ -1,4 +1,4 @@
-"""From suspicions to findings: one for each cause, seen again on a fresh server, with a workflow that shows it."""
+"""Turns suspected faults into findings: one for each cause, confirmed on a fresh server, with an example workflow."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _TO_SEE_IT = {
 
 
 def causes_of(session: Session, suspicions: Sequence[Suspicion]) -> list[list[Suspicion]]:
-    """Less those that an earlier level has reported."""
+    """Group suspected faults by their cause, and leave out those that an earlier level has reported."""
     known = {_cause(found) for found in session.reported}
     called_wrongly = {
         found.node for found in session.reported if found.code in ("function-missing", "constructor-failed")
@@ -44,7 +44,10 @@ def causes_of(session: Session, suspicions: Sequence[Suspicion]) -> list[list[Su
 
 
 def confirmed(session: Session, scheduler: Scheduler, group: list[Suspicion]) -> Iterator[Finding]:
-    """What other nodes had done to the server can't be the cause if it shows again."""
+    """Run the cases of one cause again, and yield a finding if the fault repeats.
+
+    A fault that repeats on a fresh server can't come from what other nodes had done to the server.
+    """
     nodes = dict.fromkeys(each.case.node.name for each in group)
     for batch in batches(nodes, session.job.config.ignore):
         for each in [each for each in group if each.case.node.name in batch][:_MOST_TRIES]:
@@ -54,21 +57,22 @@ def confirmed(session: Session, scheduler: Scheduler, group: list[Suspicion]) ->
 
 
 def keep_passing(session: Session, scheduler: Scheduler, faulty: set[str | None], with_pictures: bool) -> None:
+    """Save a workflow for each node that ran to its end and is not in `faulty`."""
     for name, tried in scheduler.tried.items():
         if tried.base and name not in faulty:
             graph = scheduler.graph_to_keep(tried.base, with_pictures)
-            # A workflow gets a stand-in for a picture, a clip or a sound that it names, but for nothing else.
+            # A workflow gets a stand-in only for an image, a video or an audio file that it names.
             if not re.search(rf'/{STEM}|{STEM}\.(txt|json)"', json.dumps(graph.prompt)):
                 write_workflow(session, PASSING, name, graph.for_a_plain_comfyui())
 
 
 def write_workflow(session: Session, folder: str, node: str, graph: Json) -> str:
-    """Returns its path in the lane's folder."""
+    """Save a graph under an unused name based on the node's. Return its path relative to the lane's folder."""
     stem = "-".join(re.findall(r"\w+", node))[:60] or "node"
     root = Path(session.job.places.output)
     (root / folder).mkdir(parents=True, exist_ok=True)
     taken = {file.name.casefold() for file in (root / folder).iterdir()} | {"results.json"}
-    names = (f"{stem}{f'-{number}' * (number > 1)}.json" for number in count(1))
+    names = (f"{stem}-{number}.json" if number > 1 else f"{stem}.json" for number in count(1))
     path = f"{folder}/{next(name for name in names if name.casefold() not in taken)}"
     text = json.dumps(graph, indent=1, ensure_ascii=False)
     (root / path).write_text(session.masked(text), "utf-8")
@@ -76,7 +80,7 @@ def write_workflow(session: Session, folder: str, node: str, graph: Json) -> str
 
 
 def _shows_again(scheduler: Scheduler, one: Suspicion) -> bool:
-    if one.found.code == "is-changed-stale":  # That took four runs to show.
+    if one.found.code == "is-changed-stale":  # Finding this fault already took four runs.
         return True
     return _cause(one.found) in map(_cause, scheduler.attempt(one.case, afresh=True)[1].findings)
 
@@ -85,13 +89,17 @@ def _told(session: Session, scheduler: Scheduler, one: Suspicion, others: list[s
     graph, found = scheduler.input_sources.graph(one.case, pictures=True), one.found
     path = write_workflow(session, FOLDER, one.case.node.name, graph.for_a_plain_comfyui())
     hint = f"{found.hint} {_TO_SEE_IT.get(one.case.way, 'Drop {} on ComfyUI to see it.').format(path)}"
-    hint += " Choose any SD 1.5 checkpoint in it." * graph.has_tiny_models
+    if graph.has_tiny_models:
+        hint += " Choose any SD 1.5 checkpoint in it."
     message = f"{found.message.rstrip('.')}. The same goes for {listed(others)}." if others else found.message
     return found.model_copy(update={"message": message, "hint": hint, "example": path})
 
 
 def _cause(found: Finding) -> object:
-    """A line that raises is one cause, whichever nodes lead to it. An output's fault, or a hang, is its node's."""
+    """Return a key that is equal for findings with the same cause.
+
+    A line that raises is one cause, whichever nodes lead to it. A bad output or a hang belongs to its node.
+    """
     if module := _NO_MODULE.search(found.message):
         return module[1]
     if found.detail and found.file and found.code not in _OF_A_NODE:

@@ -1,4 +1,4 @@
-"""Further ways to get a node to run at all, when it won't as it is added. A user would try these too."""
+"""Other inputs to try when a node does not run with its defaults, as a user would try them too."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _MOST_CHOICES = 4
 
 
 def further_starts(first: Case, input_sources: InputSources, paths: Sequence[str]) -> Iterator[Case]:
+    """Yield other cases that may get a node to run, such as with text, optional links or other choices."""
     inputs = first.node.inputs
     absent = (one for one in inputs if one.optional and one.name not in first.values)
     optional = {one.name: sources[0] for one in absent if (sources := input_sources.sources(one))}
@@ -49,8 +50,12 @@ def further_starts(first: Case, input_sources: InputSources, paths: Sequence[str
 
 
 def at_the_usual_size(case: Case) -> Case | None:
-    """Many defaults presume it. None if the case has that size already, or no picture."""
-    scale = USUAL_SIDE // (128 if kinds_in(case) & {"MODEL", "GUIDER"} else 64)  # Attention costs the fourth power.
+    """Return the case with larger images, up to the 512 pixels that many defaults assume.
+
+    Return None if the case has that size already, or has no image.
+    """
+    # The cost of attention grows with the fourth power of the side.
+    scale = USUAL_SIDE // (128 if kinds_in(case) & {"MODEL", "GUIDER"} else 64)
     if case.look.height >= USUAL_SIDE // 2 or not kinds_in(case) & SIZED:
         return None
     width, height = (side // 8 * 8 * scale + side % 8 for side in (case.look.width, case.look.height))
@@ -58,11 +63,12 @@ def at_the_usual_size(case: Case) -> Case | None:
 
 
 def kinds_in(case: Case) -> set[str]:
-    """The kinds of data that the look applies to."""
+    """Return the types of generated data that a case links to, which its `DataShape` applies to."""
     return {source.kind for source in case.links.values()}
 
 
 def names_a_file(one: Input) -> bool:
+    """Return whether an input is a one-line text whose name suggests a file or a folder."""
     return one.kind == "STRING" and not one.options.get("multiline") and bool(_NAMES_A_FILE.search(one.name))
 
 

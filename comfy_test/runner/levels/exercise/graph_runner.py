@@ -1,4 +1,4 @@
-"""Runs graph after graph on the real server. A hang or a crash costs that graph alone."""
+"""Runs generated graphs one after another on the real server. A hang or a crash affects only its own graph."""
 
 from __future__ import annotations
 
@@ -36,40 +36,49 @@ _NOTHING = Graph({"0": {"class_type": SINK, "inputs": {"source": 0}}}, "0")
 
 @dataclass(frozen=True)
 class Result:
+    """What happened when one graph was submitted."""
+
     ending: Ending
     seconds: float = 0
     started: bool = False
-    """Whether the node on trial was called."""
+    """Whether the node under test was called."""
     cached: bool = False
     at: str | None = None
     """The id of the node that raised, or was running."""
     raised: Raised | None = None
     faults: tuple[OutputFault, ...] = ()
     answer: Answer | None = None
-    """A refusal."""
+    """The server's response, if it refused the graph."""
     end: Finding | None = None
-    """Of a hang or a crash."""
+    """The finding that describes a hang or a crash."""
     spoke: bool = False
-    """It told the frontend of its progress, or asked something of it."""
+    """Whether the node sent the frontend a message, such as its progress or a request for input."""
     shown: Json = field(default_factory=dict)
 
     @property
     def reached(self) -> bool:
+        """Whether the node under test was called or was taken from the cache."""
         return self.started or self.cached
 
     @property
     def has_run(self) -> bool:
+        """Whether the graph passed and reached the node under test."""
         return self.ending == "passed" and self.reached
 
 
 class GraphRunner(ExitStack):
+    """Submits graphs to the server, and recovers or restarts the server after a hang or a crash."""
+
     def __init__(self, session: Session, runtime: Runtime) -> None:
         super().__init__()
         self._session, self._runtime = session, runtime
         self._connected: tuple[Server, MessageSocket] | None = None
 
     def run(self, graph: Graph, seconds: float, extra: Json | None = None, thrifty: bool = False) -> Result:
-        """`thrifty`: an allocation of over a GiB fails, in place of filling the lane."""
+        """Run a graph for at most `seconds`, and return what happened.
+
+        With `thrifty`, allocating more than one further GiB fails, instead of filling the lane's memory.
+        """
         server, socket = self._connect()
         with _bounded(server) if thrifty and not self._session.gpu else ExitStack():
             result = self._follow(server, socket, graph, seconds, extra)
@@ -80,7 +89,7 @@ class GraphRunner(ExitStack):
         return result
 
     def forget(self) -> Result:
-        """ComfyUI keeps only the last prompt's outputs and node objects."""
+        """Clear ComfyUI's cache by running a trivial graph, as it keeps only the last prompt's outputs and nodes."""
         return self.run(_NOTHING, 60)
 
     def _follow(
@@ -101,7 +110,8 @@ class GraphRunner(ExitStack):
                     progress.take(message)
                     spoke = spoke or (progress.node_id == graph.target and message.get("type") not in _ROUTINE)
         if not progress.prompt_id:
-            wait_until(lambda: server.exit_code is not None, 1)  # Its sockets close a moment before it can be reaped.
+            # The server's sockets close a moment before its exit code is available.
+            wait_until(lambda: server.exit_code is not None, 1)
         seen = server.observations.since(mark)
         starts = [each for each in seen if isinstance(each, NodeStarted)]
         result = Result(
@@ -130,7 +140,7 @@ class GraphRunner(ExitStack):
         return replace(result, ending="hung", end=explain_hang(self._session, server, "node-hangs", what, name))
 
     def _recover(self, server: Server) -> None:
-        """A restart takes ten seconds. A loop in Python can be ended without one."""
+        """Interrupt the node that hangs, or stop the server if that fails. A restart takes ten seconds."""
         with suppress(requests.RequestException):
             server.api.session.post(f"{server.api.base_url}/comfy-test-kit/abort", timeout=_RECOVERY_SECONDS)
             if self._follow(server, self._connect()[1], _NOTHING, _RECOVERY_SECONDS, None).ending == "passed":
@@ -151,7 +161,7 @@ class GraphRunner(ExitStack):
 
 @contextmanager
 def _bounded(server: Server) -> Iterator[None]:
-    if not psutil.LINUX:  # No other system sets a limit on a process that is running.
+    if not psutil.LINUX:  # Only Linux can set a limit on a process that is already running.
         yield
         return
     process = psutil.Process(server.child.process.pid)

@@ -1,4 +1,4 @@
-"""A graph as a tree of nodes, and as the prompt that ComfyUI takes."""
+"""Builds a graph as a tree of nodes, and converts it to the prompt that ComfyUI accepts."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ SINK = "PreviewAny"
 
 @dataclass(frozen=True)
 class Node:
+    """A node of a generated graph, with its inputs. `node[slot]` gives a link to one of its outputs."""
+
     kind: str
     inputs: dict[str, Any]
 
@@ -21,6 +23,7 @@ class Node:
         return Link(self, slot)
 
     def upstream(self) -> Iterator[Node]:
+        """Yield this node and every node that its inputs come from, directly or indirectly."""
         yield self
         for value in self.inputs.values():
             if isinstance(value, Link):
@@ -29,27 +32,33 @@ class Node:
 
 @dataclass(frozen=True)
 class Link:
+    """A reference to one output of a node, for use as another node's input."""
+
     node: Node
     slot: int
 
 
 def node(kind: str, /, **inputs: Any) -> Node:
+    """Create a node of the type `kind`, with the keyword arguments as its inputs."""
     return Node(kind, inputs)
 
 
 @dataclass(frozen=True)
 class Graph:
+    """An API-format prompt, with the ids of the node under test and of the nodes that show its outputs."""
+
     prompt: Json
     target: str
-    """The id of the node on trial."""
+    """The id of the node under test."""
     sinks: tuple[str, ...] = ()
 
     @property
     def has_tiny_models(self) -> bool:
+        """Whether the graph uses the small models with random weights."""
         return any(each["class_type"] == TINY_MODELS for each in self.prompt.values())
 
     def as_the_frontend_adds(self) -> Json:
-        """The extra data of a prompt that a user queues, as far as nodes commonly read it."""
+        """Return the extra data that the frontend sends with a prompt, as far as nodes commonly read it."""
         nodes = [
             {
                 "id": int(number) if number.isdecimal() else number,
@@ -68,13 +77,13 @@ class Graph:
         return {"extra_pnginfo": {"workflow": {"nodes": nodes, "links": [], "groups": [], "extra": {}, "version": 0.4}}}
 
     def for_a_plain_comfyui(self) -> Json:
-        """There, any SD 1.5 checkpoint stands where the tiny models did."""
+        """Return the prompt for a user's ComfyUI, with an SD 1.5 checkpoint instead of the tiny models."""
         loader = {"class_type": "CheckpointLoaderSimple", "inputs": {"ckpt_name": "v1-5-pruned-emaonly.safetensors"}}
         return {number: loader if each["class_type"] == TINY_MODELS else each for number, each in self.prompt.items()}
 
 
 def graph_of(target: Node, sinks: list[Node], id_prefix: str = "") -> Graph:
-    """Equal nodes become one."""
+    """Convert the node under test and its output nodes to a graph, in which equal nodes are merged."""
     prompt: Json = {}
     placed: list[Node] = []
 
@@ -88,6 +97,6 @@ def graph_of(target: Node, sinks: list[Node], id_prefix: str = "") -> Graph:
     def written(value: Any) -> Any:
         if isinstance(value, Link):
             return [place(value.node), value.slot]
-        return {"__value__": value} if isinstance(value, list) else value  # A bare list is a link.
+        return {"__value__": value} if isinstance(value, list) else value  # ComfyUI reads a bare list as a link.
 
     return Graph(prompt, place(target), tuple(map(place, sinks)))

@@ -17,7 +17,10 @@ _AT_A_TIME = 25
 
 
 def handle_each(session: Session, runtime: Runtime, nodes: Sequence[str]) -> Iterator[Finding]:
-    """Several at once, since loading a graph is slow. What goes wrong is then tried with the node alone."""
+    """Add, draw, edit, save, reload and remove each node in the frontend, and yield the findings.
+
+    Several nodes are tested at once, because loading a graph is slow. A node with a problem is then tested alone.
+    """
     for at in range(0, len(nodes), _AT_A_TIME):
         some = nodes[at : at + _AT_A_TIME]
         try:
@@ -36,7 +39,7 @@ def handle_each(session: Session, runtime: Runtime, nodes: Sequence[str]) -> Ite
 
 
 def _handled(session: Session, runtime: Runtime, nodes: Sequence[str]) -> tuple[tuple[HandledNode, ...], list[Finding]]:
-    """With what scripts threw meanwhile, outside any step, at places that have no finding yet."""
+    """Test nodes in the page. Return their results, and new errors that scripts threw outside any step."""
     page = runtime.page()
     handled = page.sidecar.ask("/handle-nodes", HandleNodes(nodes=tuple(nodes)), HandledNodes).nodes
     thrown: list[Finding] = []
@@ -46,7 +49,8 @@ def _handled(session: Session, runtime: Runtime, nodes: Sequence[str]) -> tuple[
 
 def _judged(session: Session, runtime: Runtime, handled: HandledNode, thrown: list[Finding]) -> Iterator[Finding]:
     node = handled.node
-    steps = sorted(handled.errors.items(), key=lambda step: step[0] == "loaded again")  # That removes it too.
+    # Loading again also removes the node.
+    steps = sorted(handled.errors.items(), key=lambda step: step[0] == "loaded again")
     found = [
         *(runtime.scripts.thrown(stack, f"as {node} is {step}", None, exact=True) for step, stack in steps),
         *thrown,
@@ -56,9 +60,9 @@ def _judged(session: Session, runtime: Runtime, handled: HandledNode, thrown: li
     if lost and not any(one.code == "js-breaks-reload" and one.node == node for one in session.reported):
         values = listed(f"`{each.widget}` {each.before[:40]} -> {each.after[:40]}" for each in handled.changed)
         message = f"After {node} is saved and loaded again, it has other values: {values}."
-        hint = "Look at what the pack's scripts do to its widgets as it loads. Values are saved by position."
+        hint = "Check what the pack's scripts do to the node's widgets as it loads. Values are saved by position."
         found.append(finding("error", "js-breaks-reload", message, hint))
-    # A loader that has nothing to list is not as its users have it.
+    # A loader with no files to list differs from what its users have, so it gets only a warning.
     bare = any(one.kind == "COMBO" and not one.choices for one in definition_of(node, runtime.definitions[node]).inputs)
     for one in found:
         if one and _is_new(session, one):

@@ -1,4 +1,4 @@
-"""Finds each input a source, and makes a case's graph."""
+"""Finds a source for each input of a node, and builds the graph for a case."""
 
 from __future__ import annotations
 
@@ -19,18 +19,20 @@ _SAMPLES = {"STRING": WORDS, "INT": 1, "FLOAT": 1.0, "BOOLEAN": True}
 
 
 class InputSources:
+    """Knows how to supply each type of input: with generated data, a core node, or a pack node that has run."""
+
     def __init__(self, definitions: Mapping[str, Definition]) -> None:
         self._definitions = definitions
         self._learnt: dict[str, list[Source]] = {}
         self._cores: dict[str, list[Link]] = {}
 
     def learn(self, case: Case, slots: Collection[int]) -> None:
-        """A node that has run can feed others."""
+        """Record that the node of a case has run, so that these outputs of it can supply other nodes."""
         for slot in slots:
             self._learnt.setdefault(case.node.outputs[slot], []).append(Source("", maker=(case, slot)))
 
     def first_case(self, definition: Definition) -> Case | None:
-        """The node as a user adds it, with its required inputs linked. None if something is `lacking`."""
+        """Return the node as a user adds it, with its required inputs linked, or None if one is `lacking`."""
         if self.lacking(definition):
             return None
         inputs = [one for one in definition.inputs if self._is_typed_in(one)]
@@ -38,7 +40,7 @@ class InputSources:
         return Case(definition, {one.name: starting_value(one) for one in inputs}, links)
 
     def in_branch(self, base: Case, combo: str, option: str) -> Case | None:
-        """The case with another option of a dynamic combo, and that option's inputs. None if one has no source."""
+        """Return the case with another option of a dynamic combo, or None if a new input has no source."""
         if (fresh := self.first_case(base.node.with_branch(combo, option))) is None:
             return None
 
@@ -50,6 +52,7 @@ class InputSources:
         return replace(base, node=fresh.node, values=values, links=links, change=change)
 
     def lacking(self, definition: Definition) -> str | None:
+        """Describe the first required input that nothing can supply, or return None if there is none."""
         for one in definition.inputs:
             if not (one.optional or self._is_typed_in(one) or self.sources(one)):
                 if one.kind == "COMBO":
@@ -58,6 +61,7 @@ class InputSources:
         return None
 
     def sources(self, one: Input) -> list[Source]:
+        """Return the possible sources for an input, with the preferred one first."""
         found: list[Source] = []
         for kind in (each for named in one.kinds for each in (_FOR_ANY if named == ANY else [named])):
             if kind in MAKERS:
@@ -73,12 +77,16 @@ class InputSources:
         return found
 
     def linked(self, kind: str, value: Any) -> Any:
-        """From a primitive node, where ComfyUI has one that takes the value."""
+        """Return a link from a primitive node that holds the value, or the value itself if there is none."""
         fits = kind not in ("INT", "FLOAT") or abs(value) < 2**62
         return node(PRIMITIVES[kind], value=value)[0] if PRIMITIVES.get(kind) in self._definitions and fits else value
 
     def graph(self, case: Case, pictures: bool = False) -> Graph:
-        """A first run shows every output, to tell which can feed other nodes. Later ones only need a cause to run."""
+        """Build the graph for a case.
+
+        A node's first run shows every output, to find out which can supply other nodes. Later runs show only enough for
+        ComfyUI to run the node. With `pictures`, images are shown as previews.
+        """
         target, outputs = self._node(case), list(enumerate(case.node.outputs))
         shown = outputs if case.sort == "start" else outputs[: not case.node.is_output]
         sinks = [
@@ -113,7 +121,7 @@ class InputSources:
     def _is_typed_in(self, one: Input) -> bool:
         if one.kind == "COMBO":
             return one.is_widget and bool(usable_choices(one))
-        # A pack's own type with a default and no maker is a widget of its script's.
+        # An input of the pack's own type that has a default and no source is a widget that the pack's script adds.
         own = one.kind not in (*LITERALS, *MAKERS, ANY) and len(one.kinds) == 1
         return one.is_widget or (own and one.options.get("default") is not None and not self.sources(one))
 
@@ -123,7 +131,7 @@ class InputSources:
 
     def _from_the_core(self, kind: str) -> list[Link]:
         if kind not in self._cores:
-            self._cores[kind] = []  # Ends the search at a type that is made from itself.
+            self._cores[kind] = []  # This ends the search at a type that is made from itself.
             makers = (each for each in self._definitions.values() if each.is_core and kind in each.outputs)
             cases = filter(None, map(self.first_case, makers))
             links = [self._node(case)[case.node.outputs.index(kind)] for case in cases]

@@ -1,4 +1,4 @@
-"""The conditions in which nodes are run that nobody chose to run: no network, no secrets, and the kit's nodes."""
+"""Isolates the nodes that the user did not choose to run: they get no network and no secrets."""
 
 from __future__ import annotations
 
@@ -13,13 +13,17 @@ from comfy_test.runner.session import Session
 
 KIT = "comfy-test-kit"
 _NO_RETRIES = {"HF_HUB_OFFLINE": "1", "PIP_RETRIES": "0"}
-"""Both would go on trying for many seconds."""
+"""Variables that stop Hugging Face's client and pip from retrying for many seconds without a network."""
 
 
 @contextmanager
 def isolated(session: Session, runtime: Runtime) -> Iterator[str | None]:
-    """Yields why the network is not cut, if it is not. ComfyUI is ended before and after."""
-    # On tensors this small, threads only wait for each other: on a busy machine, a hundred times as long as they work.
+    """Within the block, run ComfyUI with no network, no secrets and the test kit's nodes.
+
+    Yield None, or the reason why the network could not be cut. ComfyUI is stopped before and after the block.
+    """
+    # On tensors this small, threads only wait for each other. On a busy machine they wait a hundred times as long as
+    # they work.
     variables = {"OMP_NUM_THREADS": "1", **dict.fromkeys(session.job.secrets)}
     with cut(session) as still_open:
         variables |= {} if still_open else _NO_RETRIES

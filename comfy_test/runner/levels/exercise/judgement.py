@@ -1,6 +1,7 @@
-"""What a result says about a node. What may follow from a guess at its inputs says nothing.
+"""Decides what the result of a generated graph says about a node.
 
-Tells an exception that a node raises on purpose, with words for its user, from one that it runs into.
+A failure is not reported if a made-up input may have caused it, or if the node raised on purpose with a message for its
+user.
 """
 
 from __future__ import annotations
@@ -66,12 +67,15 @@ _FEWEST_WORDS = 2
 
 @dataclass(frozen=True)
 class Verdict:
+    """The findings from one run of a node, or the reason why the node could not run."""
+
     findings: tuple[Finding, ...] = ()
     obstacle: str | None = None
-    """Why it did not run, if that is no finding."""
+    """Why the node did not run, if the reason is not a finding."""
 
 
 def judge(session: Session, case: Case, graph: Graph, result: Result) -> Verdict:
+    """Return the findings from one run of a case, or the reason why that run says nothing about the node."""
     faults = tuple(_broken_contracts(session, case, graph, result))
     if result.ending == "passed":
         return Verdict(faults, None if result.reached else "was blocked by the node that feeds it")
@@ -81,7 +85,7 @@ def judge(session: Session, case: Case, graph: Graph, result: Result) -> Verdict
         feeder = graph.prompt.get(result.at or "", {}).get("class_type")
         return Verdict(obstacle=f"needs {feeder} to run first")
     if result.raised and result.ending == "raised":
-        # What trips over a bad output is not a second fault.
+        # An exception that a bad output causes is not a second fault.
         own = Verdict() if faults else _raised(session, case, graph, result.raised, later=result.at != graph.target)
         return Verdict((*faults, *own.findings), own.obstacle)
     return _stopped(session, case, graph, result)
@@ -89,7 +93,8 @@ def judge(session: Session, case: Case, graph: Graph, result: Result) -> Verdict
 
 def _broken_contracts(session: Session, case: Case, graph: Graph, result: Result) -> Iterator[Finding]:
     for fault in result.faults:
-        # Random weights may well give NaN, and what is made of an input of any type is its giver's affair.
+        # Random weights can give NaN. If an input accepts any type, a bad output may come from the value that it was
+        # given.
         excused = fault.code == "nan-output" and graph.has_tiny_models
         excused |= fault.code not in ("return-mismatch", "mutated-input") and any(map(_takes_anything, _linked(case)))
         # A script may change an output's type with a link or a choice, as from a picture to a latent.
@@ -119,7 +124,7 @@ def _refused(session: Session, case: Case, graph: Graph, result: Result) -> Verd
 
 
 def _raised(session: Session, case: Case, graph: Graph, raised: Raised, later: bool = False) -> Verdict:
-    """`later`: not in the node, but where its output was put to work."""
+    """Judge an exception. `later` means that it came from code that used the node's output, not from the node."""
     said, cause = session.shorten_paths(str(raised))[:200], (cause_of(session, raised) or ("", ""))[0]
     if need := need_behind(session, raised):
         return Verdict(obstacle=f"needs {need}")
@@ -134,7 +139,8 @@ def _raised(session: Session, case: Case, graph: Graph, raised: Raised, later: b
         return Verdict(obstacle=f"needs {guess}: {said}")
     if not certain and _is_of_the_machine(raised):
         return Verdict(obstacle=f"needs what the lane lacks: {said}")
-    lead = f"{'The output of ' * later}{case.node.name} raises {case.change}"
+    subject = f"The output of {case.node.name}" if later else case.node.name
+    lead = f"{subject} raises {case.change}"
     found = explained(session, raised, lead, ("node-raised", _SAY_SO), running=True, node=case.node.name)
     return Verdict((found.model_copy(update={"severity": "warning"}),))
 
@@ -157,16 +163,18 @@ def _stopped(session: Session, case: Case, graph: Graph, result: Result) -> Verd
     severity = "error" if result.end.code == "native-crash" and case.sort != "high" else "warning"
     message = f"{result.end.message} That was {case.change}."
     hint = result.end.hint
-    hint += " If it only needs longer, raise `node_seconds` under [test.exercise]." * (result.ending == "hung")
+    if result.ending == "hung":
+        hint += " If the node only needs more time, raise `node_seconds` under [test.exercise]."
     return Verdict((result.end.model_copy(update={"severity": severity, "message": message, "hint": hint}),))
 
 
 def _is_certain(session: Session, raised: Raised, later: bool) -> bool:
-    """No input could have caused it."""
+    """Return whether the exception is of a kind that no input could have caused."""
     if raised.type == "NameError":
         return bool(raised.frames and session.in_pack(raised.frames[-1].file))
     if raised.type == "TypeError" and _WRONG_CALL.search(raised.message):
-        # A patch may be meant for another model's call, so for those it counts only when ComfyUI's own hook is.
+        # A patch may be meant for another model's call, so an error in a later node does not count if the model made
+        # the call.
         return not later or not any("/comfy/model_base.py" in frame.file for frame in raised.frames[-2:])
     return bool(_NO_SUCH_MEMBER.search(raised.message))
 
@@ -177,7 +185,10 @@ def _is_of_the_machine(raised: Raised) -> bool:
 
 
 def _guess(session: Session, case: Case, graph: Graph, raised: Raised) -> str | None:
-    """An input that was made up, and may be the cause. Once the node has run, that is only what a change brings in."""
+    """Describe a made-up input that may have caused the exception, or return None if there is none.
+
+    After the node has run once, only an input that the variation brings in counts.
+    """
     in_the_pack = bool(raised.frames and session.in_pack(raised.frames[-1].file))
     if graph.has_tiny_models and not (case.sort == "data" or (in_the_pack and raised.type == "ZeroDivisionError")):
         return "a real model"
@@ -189,7 +200,7 @@ def _guess(session: Session, case: Case, graph: Graph, raised: Raised) -> str | 
         return "a workflow from the frontend"
     if not case.node.inputs and case.sort == "start" and _has_scripts(session) and not _is_of_the_machine(raised):
         return "the inputs that its script adds"
-    fresh = case.sort in ("start", "choice", "present")  # A choice may make use of an input that was idle.
+    fresh = case.sort in ("start", "choice", "present")  # A choice may use an input that was unused before.
     for one in case.node.inputs if fresh else ():
         given = one.name in case.links and (case.sort != "present" or one.name == case.varied)
         blank = one.kind == "STRING" and case.values.get(one.name) == "" and case.sort != "present"
@@ -211,14 +222,17 @@ def _takes_anything(one: Input) -> bool:
 
 
 def _is_made_up(one: Input) -> bool:
-    """A number or a text from a link is often a list or JSON that some other node makes."""
+    """Return whether a linked value is a guess. A linked number or text is often a list or JSON in real use."""
     return _takes_anything(one) or one.kind in LITERALS
 
 
 def is_deliberate(raised: Raised, comfyui: str) -> bool:
-    """By the statement that raised it, which must be the pack's or ComfyUI's. A library speaks to programmers."""
+    """Return whether a `raise` or `assert` in the pack or in ComfyUI raised with a message for the user.
+
+    An exception from a library does not count, because its message is meant for programmers.
+    """
     message, last = raised.message.strip(), next(reversed(raised.frames), None)
-    # Some scripts put no space between words.
+    # Some languages put no spaces between words, so only an ASCII message must have several.
     if (
         last is None
         or not Path(last.file).is_relative_to(comfyui)
@@ -229,7 +243,7 @@ def is_deliberate(raised: Raised, comfyui: str) -> bool:
         if statement.lineno <= last.line <= (statement.end_lineno or 0):
             if isinstance(statement, ast.Assert):
                 return raised.type == "AssertionError"
-            # Making the exception may itself have gone wrong.
+            # The code that creates the exception may itself have failed.
             slipped = raised.type in ("NameError", "AttributeError", "TypeError")
             return not slipped or (
                 isinstance(statement.exc, ast.Call) and ast.unparse(statement.exc.func) == raised.type

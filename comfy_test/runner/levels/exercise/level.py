@@ -1,4 +1,4 @@
-"""Runs each of the pack's nodes in graphs made from its definition, and handles it in the frontend."""
+"""The level `exercise`, which runs each of the pack's nodes in generated graphs and tests it in the frontend."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from comfy_test.runner.workflows.context import LevelContext
 
 
 def run(context: LevelContext) -> None:
+    """Run each node with its defaults and with varied inputs, test it in the frontend, and report the faults."""
     session, runtime, job = context.session, context.runtime, context.session.job
     if not (nodes := [node for node in runtime.nodes if node not in job.config.exercise.skip]):
         raise Skipped("the config skips every node" if runtime.nodes else "the pack has no node")
@@ -33,7 +34,7 @@ def run(context: LevelContext) -> None:
             session.events.step("Varying their inputs")
             scheduler.vary_each(runtime.pack.nodes)
             _conclude(context, scheduler)
-        if runtime.scripts.urls:  # Without one of the pack's scripts, the frontend is all ComfyUI's.
+        if runtime.scripts.urls:  # If the pack has no script, only ComfyUI's own code would be tested.
             session.events.step("Handling each node in the frontend")
             for found in handle_each(session, runtime, nodes):
                 session.report(found)
@@ -46,7 +47,7 @@ def _require_the_cut(session: Session, still_open: str | None) -> None:
         raise Skipped(f"nodes may call paid services, and {still_open}. Name the level in --levels to run it anyway")
     if still_open:
         message = f"The nodes ran with the network, as {still_open}."
-        session.report(finding("note", "network-not-cut", message, "They had none of the run's secrets."))
+        session.report(finding("note", "network-not-cut", message, "The nodes had none of the run's secrets."))
 
 
 def _conclude(context: LevelContext, scheduler: Scheduler) -> None:
@@ -72,10 +73,10 @@ def _tell(session: Session, scheduler: Scheduler, nodes: list[str]) -> None:
         message = f"{len(idle)} of {counted(len(trials), 'node')} could not be run: "
         message += f"{listed((f'{each.node} {each.obstacle}'.partition(': ')[0] for each in idle), 3)}."
         detail = "\n".join(f"{each.node} {each.obstacle}" for each in idle)
-        session.report(finding("note", "node-not-exercised", message, "Ship a workflow for each.", detail=detail))
+        session.report(finding("note", "node-not-exercised", message, "Add a workflow for each.", detail=detail))
     if untried := sum(each.untried for each in trials):
         message = f"{counted(untried, 'variation')} were not tried."
-        hint = "They follow a hang or a crash, lack an input, or did not fit in `seconds` under [test.exercise]."
+        hint = "These came after a hang or a crash, lacked an input, or did not fit in `seconds` under [test.exercise]."
         session.report(finding("note", "node-not-exercised", message, hint))
     if len(idle) == len(trials):
         raise Skipped("no node could be run")

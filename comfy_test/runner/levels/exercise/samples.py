@@ -1,4 +1,4 @@
-"""Files in ComfyUI's input folder, for nodes that load one."""
+"""Puts sample files into ComfyUI's input folder, for nodes that load a file."""
 
 from __future__ import annotations
 
@@ -18,13 +18,18 @@ REWRITABLE = (".png", ".txt", ".json")
 
 
 class Samples:
+    """The sample image, text, JSON, video and audio files in ComfyUI's input folder."""
+
     def __init__(self, comfyui: str) -> None:
         self._folder = Path(comfyui, "input")
         self._timed: dict[str, bytes] = {}
 
     @contextmanager
     def in_place(self, sidecar: SidecarClient | None, definitions: object) -> Iterator[None]:
-        """A clip takes a second to make, so only if a definition speaks of one."""
+        """Write the sample files for the duration of the block.
+
+        A video or an audio file takes a second to generate, so it is written only if a definition mentions that kind.
+        """
         words = json.dumps(definitions).lower()
         for suffix, kind in _TIMED.items():
             if sidecar and kind in words:
@@ -38,12 +43,12 @@ class Samples:
 
     @property
     def paths(self) -> list[str]:
-        """As a user might type them."""
+        """The samples' paths and names, in the forms that a user might type."""
         files = [self._folder / f"{STEM}{suffix}" for suffix in (*REWRITABLE, *self._timed)]
         return [*map(str, files), str(self._folder / STEM), *(file.name for file in files[:2])]
 
     def write(self, version: int = 0) -> None:
-        """Also puts back what a node has deleted or overwritten."""
+        """Write the samples, which restores any that a node deleted or overwrote. `version` varies the content."""
         (self._folder / STEM).mkdir(parents=True, exist_ok=True)
         picture = Image.merge("RGB", [Image.linear_gradient("L").rotate(90 * (n + version)) for n in range(3)])
         for folder in (self._folder, self._folder / STEM):

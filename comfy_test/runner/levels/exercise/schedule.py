@@ -1,6 +1,6 @@
-"""Takes a pack's nodes through their trials: first each as it is added, then its variations, within the budget.
+"""Schedules the runs of a pack's nodes within the time budget: first each with its defaults, then its variations.
 
-Whether a node that reads a file runs again when the file changes.
+It also checks that a node which reads a file runs again when the file changes.
 """
 
 from __future__ import annotations
@@ -27,32 +27,38 @@ from comfy_test.runner.session import Session
 
 _MOST_STARTS = 30
 _TO_GET_IT_GOING = 6
-"""Further starts end when this part of `node_seconds` has gone."""
+"""No more fallback inputs are tried after `node_seconds` divided by this number."""
 _PATIENCE = 20
-"""A variation may take this many times as long as the node's first run, and a sixth of `node_seconds` at least."""
+"""A variation may take this many times as long as the node's first run, and at least a sixth of `node_seconds`."""
 _AT_THE_MOST_SECONDS = 1.5
-"""For the upper end of a range, which is often just more work."""
+"""The lowest time limit for a case at the upper end of a range, which often just means more work."""
 
 
 @dataclass
 class Tried:
+    """How far the testing of one node has got."""
+
     base: Case | None = None
-    """The case in which it ran to its end."""
+    """The case in which the node ran to its end. The variations start from it."""
     seconds: float = 0
     obstacle: str | None = "was not reached in the time budget"
     runs: int = 0
     waiting: deque[Case] = field(default_factory=deque)
     unfed: int = 0
-    """How many options of its dynamic combos have an input that nothing here can supply."""
+    """How many options of the node's dynamic combos have an input that nothing here can supply."""
 
 
 @dataclass(frozen=True)
 class Suspicion:
+    """A finding that is not yet confirmed, with the case that produced it."""
+
     found: Finding
     case: Case
 
 
 class Scheduler:
+    """Runs the cases of a pack's nodes within the time budget, and collects the suspected faults."""
+
     def __init__(
         self, session: Session, graph_runner: GraphRunner, info: Json, nodes: Sequence[str], samples: Samples
     ) -> None:
@@ -65,7 +71,7 @@ class Scheduler:
         self._deadline = time.monotonic() + self._config.seconds
 
     def start_each(self) -> None:
-        """In rounds, as a node that has run may make what another needs."""
+        """Try to get each node to run once. This goes in rounds, as one node may make what another needs."""
         waiting = list(self.tried)
         while ready := [name for name in waiting if not self.input_sources.lacking(self._definitions[name])]:
             waiting = [name for name in waiting if name not in ready]
@@ -76,7 +82,10 @@ class Scheduler:
             self.tried[name].obstacle = f"needs {self.input_sources.lacking(self._definitions[name])}"
 
     def vary_each(self, places: Mapping[str, Place]) -> None:
-        """Each node gets an equal share of the time that is left; what the quick ones spare goes round again."""
+        """Run the variations of each node that has run.
+
+        Each node gets an equal share of the remaining time. What the quick nodes leave is shared out again.
+        """
         for name, tried in self.tried.items():
             if tried.base and self._seconds_left > 0:
                 tried.waiting = deque(variations_of(tried.base, self.input_sources, self._session.job.seed))
@@ -89,6 +98,7 @@ class Scheduler:
                     self._vary(tried, tried.waiting.popleft())
 
     def attempt(self, case: Case, afresh: bool = False) -> tuple[Result, Verdict]:
+        """Run one case, and return its result and its verdict. With `afresh`, clear ComfyUI's cache first."""
         if afresh:
             self._graph_runner.forget()
         graph = self.input_sources.graph(case)
@@ -97,12 +107,16 @@ class Scheduler:
             # An input that the node doesn't have never reaches it, but keeps ComfyUI from using its cache.
             again = graph.prompt[graph.target] | {"inputs": graph.prompt[graph.target]["inputs"] | {"": 2}}
             result = self._run(case, replace(graph, prompt=graph.prompt | {graph.target: again}))
-        if any(fault.code == "mutated-input" for fault in result.faults):  # It has spoilt ComfyUI's cache.
+        # The node has changed a value in ComfyUI's cache.
+        if any(fault.code == "mutated-input" for fault in result.faults):
             self._graph_runner.forget()
         return result, judge(self._session, case, graph, result)
 
     def graph_to_keep(self, base: Case, with_pictures: bool) -> Graph:
-        """Previews suit a suite better, but an output that is None would fail in one."""
+        """Return the graph to save for a node that passed, with image previews if they are wanted and work.
+
+        Previews suit a saved workflow better, but a preview fails on an output that is None.
+        """
         graph = self.input_sources.graph(base, pictures=True)
         plain = self.input_sources.graph(base)
         return graph if with_pictures and graph != plain and self._run(base, graph).ending == "passed" else plain
@@ -120,11 +134,11 @@ class Scheduler:
         until = min(self._deadline, time.monotonic() + self._config.node_seconds / _TO_GET_IT_GOING)
         case, result, verdict = self._at_any_size(first)
         if result.ending == "raised" and self.input_sources.graph(first).has_tiny_models:
-            self._graph_runner.forget()  # An earlier node may have changed them.
+            self._graph_runner.forget()  # An earlier node may have changed the cached models.
             case, result, verdict = self._at_any_size(first)
         tried.obstacle = verdict.obstacle
         if result.ending == "raised" and result.reached and result.at != self.input_sources.graph(case).target:
-            # The node itself has run. What it made may only suit another model.
+            # The node itself has run. Its output may work only with another model.
             self._suspect(verdict, case)
             case, result, verdict = self._at_any_size(replace(case, puts_to_work=False))
         findings, failing = verdict, case
@@ -137,7 +151,7 @@ class Scheduler:
             tried.base, tried.seconds, tried.obstacle = case, result.seconds, None
             self._suspect(verdict, case)
             self._learn(case, result)
-        # A node that only wants more pictures or another link has its variations to say what it does without.
+        # If the node only needed more images or another link, its variations will show what it does without them.
         if not result.has_run or (case.look == failing.look and case.links.keys() == failing.links.keys()):
             self._suspect(findings, failing)
         if findings.findings:
@@ -162,7 +176,10 @@ class Scheduler:
         )
 
     def _at_any_size(self, case: Case) -> tuple[Case, Result, Verdict]:
-        """Small pictures are quick, but what goes wrong only with them is no fault."""
+        """Run a case, and if it fails, run it again with larger images.
+
+        Small images are quick, but a failure that happens only with them is not a fault.
+        """
         result, verdict = self.attempt(case)
         failed = verdict.findings or (case.sort == "start" and result.ending == "raised")
         if failed and result.ending in ("passed", "raised") and (larger := at_the_usual_size(case)):
@@ -199,7 +216,7 @@ def _codes(verdict: Verdict) -> list[tuple[str, int | None]]:
 
 
 def readings_of(base: Case, samples: Samples) -> Iterator[Case]:
-    """The node, pointed at each file that can be rewritten."""
+    """Yield a case for each rewritable sample file that an input of the node can name."""
     for one in base.node.inputs if base.node.outputs else ():
         named = samples.paths if names_a_file(one) else [choice for choice in one.choices if STEM in str(choice)]
         for value in named if one.name in base.values else ():
@@ -210,7 +227,10 @@ def readings_of(base: Case, samples: Samples) -> Iterator[Case]:
 def stale(
     session: Session, case: Case, place: Place, samples: Samples, run: Callable[[Case, bool], Result]
 ) -> Finding | None:
-    """`run` takes whether to empty ComfyUI's cache first."""
+    """Return a warning if a node keeps its cached output after the file that it reads has changed.
+
+    `run` runs a case. Its second argument says whether to clear ComfyUI's cache first.
+    """
     samples.write()
     if (first := run(case, True)).ending != "passed":
         return None
@@ -218,7 +238,7 @@ def stale(
     cached = run(case, False)
     changed = None if cached.started or cached.ending != "passed" else run(case, True)
     samples.write()
-    # Only if the file, and nothing else, decides the output.
+    # This is a fault only if the file, and nothing else, decides the output.
     if (
         not changed
         or changed.ending != "passed"
@@ -227,5 +247,5 @@ def stale(
     ):
         return None
     message = f"{case.node.name} keeps its old output when the file that `{case.varied}` names has changed."
-    hint = "Give it an IS_CHANGED that returns a hash of the file's content, or its time of change."
+    hint = "Give the node an IS_CHANGED that returns a hash of the file's content, or its modification time."
     return finding("warning", "is-changed-stale", message, hint, node=case.node.name, **session.location(place))

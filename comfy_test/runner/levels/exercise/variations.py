@@ -1,4 +1,4 @@
-"""What real users do to a node that runs, one change at a time."""
+"""Generates the changes that real users make to a node that runs, one change at a time."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from comfy_test.runner.levels.exercise.input_sources import InputSources
 OTHER_SCRIPTS = "рыжая лиса 雪の中の狐 café 🦊"
 MOST_CHOICES = 40
 _SEED = re.compile(r"seed", re.IGNORECASE)
-# More of these is more memory or time, and no other path through the code.
+# A larger value of such an input costs more memory or time, but takes no other path through the code.
 _AN_AMOUNT = re.compile(
     r"width|height|size|res|batch|count|amount|frame|step|iter|repeat|length|duration|radius|scale|multipl|factor"
     r"|num|pad|expand|grow|blur|kernel|sigma|rows|col|second|delay|wait|sleep|time|pixel",
@@ -30,7 +30,10 @@ _LARGEST_AMOUNT, _LARGEST_NUMBER = 128, 10_000
 
 
 def variations_of(base: Case, input_sources: InputSources, seed: int) -> list[Case]:
-    """The likeliest to find a fault come first, and each input has a turn before any has its second."""
+    """Return the variations of a case that has run, with those most likely to find a fault first.
+
+    Each input is varied once before any input is varied a second time.
+    """
     draw = random.Random(f"{seed} {base.node.name}")
     each = [list(_of_input(base, one, input_sources, draw)) for one in base.node.inputs]
     in_turns = [case for case in chain.from_iterable(zip_longest(*each)) if case]
@@ -39,7 +42,7 @@ def variations_of(base: Case, input_sources: InputSources, seed: int) -> list[Ca
 
 
 def variations_in_branch(branch: Case, input_sources: InputSources, seed: int) -> list[Case]:
-    """The variations of the inputs that an option of a dynamic combo has brought."""
+    """Return the variations of the inputs that an option of a dynamic combo has added."""
     inner = (
         case
         for case in variations_of(branch, input_sources, seed)
@@ -49,7 +52,10 @@ def variations_in_branch(branch: Case, input_sources: InputSources, seed: int) -
 
 
 def with_plain_words(case: Case) -> Case:
-    """Only if this runs does the input take free text, rather than a colour, a formula or JSON."""
+    """Return the case with ordinary words in its varied input.
+
+    If that case runs, the input takes free text and not a colour, a formula or JSON.
+    """
     assert case.varied is not None
     return replace(case, values=case.values | {case.varied: WORDS})
 
@@ -127,9 +133,12 @@ def _values(one: Input, draw: random.Random) -> Iterator[tuple[Sort, Any]]:
 
 
 def _is_worth_trying(one: Input, end: float) -> bool:
-    """A huge end only says that there is none. A seed, though, is drawn from its whole range."""
+    """Return whether to try an end of an input's range.
+
+    A huge end only means that there is no limit. A seed is the exception, as it is drawn from its whole range.
+    """
     if _SEED.search(one.name) or -1 <= end <= (one.limit("default") or 1):
         return True
     if _A_PLACE.search(one.name):
-        return abs(end) < 64  # Else it lies outside any picture or batch that is at hand.
+        return abs(end) < 64  # A larger position lies outside any generated image or batch.
     return abs(end) <= (_LARGEST_AMOUNT if _AN_AMOUNT.search(one.name) else _LARGEST_NUMBER)

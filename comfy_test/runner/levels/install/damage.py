@@ -1,4 +1,4 @@
-"""What installing the pack did to the environment that ComfyUI and every other pack share."""
+"""Checks what installing the pack did to the environment that ComfyUI and every other pack share."""
 
 from __future__ import annotations
 
@@ -19,15 +19,18 @@ _OPENCV = ("opencv-python", "opencv-python-headless", "opencv-contrib-python", "
 
 
 def changes_between(before: Mapping[str, str], after: Mapping[str, str]) -> Changes:
+    """Return the old and the new version of each package that differs. None means not installed."""
     names = sorted({*before, *after})
     return {name: (before.get(name), after.get(name)) for name in names if before.get(name) != after.get(name)}
 
 
 def describe(changes: Changes) -> str:
+    """Format package changes for a message, such as `numpy 2.1.0 -> 1.26.4`."""
     return listed(f"{name} {old or '(none)'} -> {new or '(removed)'}" for name, (old, new) in changes.items())
 
 
 def judge_changes(session: Session, changes: Changes) -> Iterator[Finding]:
+    """Yield findings for harmful changes: a replaced torch, downgrades, several OpenCVs, and new conflicts."""
     blame = _Blame(session, changes)
     replaced = {name: change for name, change in changes.items() if change[0]}
     if torch := {name: replaced.pop(name) for name in _TRIPLE if name in replaced}:
@@ -39,7 +42,7 @@ def judge_changes(session: Session, changes: Changes) -> Iterator[Finding]:
     if "numpy" in replaced and is_downgrade(*replaced["numpy"]):
         why, where = blame.of("numpy")
         message = f"The install downgraded {describe({'numpy': replaced.pop('numpy')})}, {why}."
-        hint = "Lift that limit if you can: every other pack shares this numpy."
+        hint = "Remove that version limit if you can: every other pack shares this numpy."
         yield finding("warning", "numpy-downgraded", message, hint, **where)
     if lowered := {name: change for name, change in replaced.items() if change[1] is None or is_downgrade(*change)}:
         why, where = blame.of(next(iter(lowered)))
@@ -49,15 +52,16 @@ def judge_changes(session: Session, changes: Changes) -> Iterator[Finding]:
     if len(variants := [name for name in _OPENCV if changes.get(name, (None, None))[1]]) > 1:
         _, where = blame.of(variants[-1])
         message = f"Several distributions own `cv2`: {listed(f'{name} ({blame.of(name)[0]})' for name in variants)}."
-        hint = "They overwrite each other's files, so the last one installed wins. Depend on one alone."
+        hint = "They overwrite each other's files, so the last one installed wins. Depend on only one of them."
         yield finding("warning", "opencv-variants", message, hint, **where)
     if conflicts := session.target.check():
         message = f"`pip check` newly reports: {listed((line.removeprefix('The package ') for line in conflicts), 3)}."
-        hint = "Loosen the requirement behind it, or the package that lost out may fail."
+        hint = "Loosen the requirement that causes the conflict, or the package with the unmet requirement may fail."
         yield finding("warning", "dependency-conflict", message, hint, detail="\n".join(conflicts))
 
 
 def is_downgrade(old: str | None, new: str | None) -> bool:
+    """Return whether `new` is a lower version than `old`. A missing or invalid version gives False."""
     try:
         return bool(old and new and Version(new) < Version(old))
     except InvalidVersion:

@@ -1,4 +1,4 @@
-"""Reads why pip or install.py failed."""
+"""Works out from their output why pip or install.py failed."""
 
 from __future__ import annotations
 
@@ -35,10 +35,12 @@ _EXCEPTION = re.compile(r"^(?:[\w.]+\.)?(\w+)(?:: (.*))?$")
 
 
 def explain_requirements(session: Session, source: PackSource, outcome: CommandResult) -> Finding:
+    """Return the finding for a failed install of requirements. Raise BrokenError if the machine is at fault."""
     output = outcome.output
     if DISK_FULL in output:
-        raise BrokenError("The engine's disk filled up while the pack's requirements were installed. Free some.")
-    # A dead extra index in the pack's own file only makes pip warn; a failure of another kind is then the pack's.
+        raise BrokenError("The engine's disk filled up while the pack's requirements were installed. Free some space.")
+    # An unreachable extra index in the pack's own file only makes pip warn. A failure of another kind is then the
+    # pack's fault.
     lost = "from versions: none" in output or not re.search(
         r"from versions:|ResolutionImpossible|Building wheel", output
     )
@@ -55,7 +57,7 @@ def explain_requirements(session: Session, source: PackSource, outcome: CommandR
         hint = f'Use a package that has one, or make it optional and write `{name}; sys_platform != "win32"`.'
         return finding("error", "no-windows-wheel", f"{name} {lack}.", hint, detail=outcome.ending, **where)
     if tool := _NO_TOOL.search(output):
-        message = f"{name or 'A requirement'} has to be built from source, and this fails for want of a tool: "
+        message = f"{name or 'A requirement'} has to be built from source, and this fails because a tool is missing: "
         message += f"{tool['a'] or tool['b'] or tool['c']}."
         hint = "Most users have no compiler. Require a version or a package that has wheels for this Python."
         return finding("error", "needs-compiler", message, hint, detail=outcome.ending, **where)
@@ -82,6 +84,10 @@ def _lack_of_a_wheel(name: str, outcome: CommandResult) -> str | None:
 
 
 def explain_script(session: Session, outcome: CommandResult) -> Finding | None:
+    """Return the finding for a run of install.py, or None if it succeeded.
+
+    Raise BrokenError if the lane's network caused the failure.
+    """
     raised = _last_exception(outcome.lines)
     frame = session.innermost(raised.frames) if raised else None
     place = session.location(frame)
@@ -92,19 +98,25 @@ def explain_script(session: Session, outcome: CommandResult) -> Finding | None:
     if (outcome.exit_code != 0 or raised) and (cut := cut_download_line(outcome.ending)):
         raise BrokenError(f"A download of install.py was cut off: {cut[:400]}. {_CHECK_THE_NETWORK}")
     if offline and (outcome.exit_code != 0 or raised) and (outage := _outage_of_the_index(session)):
-        raise BrokenError(f"install.py failed while the package index was away: {outage[:400]}. {_CHECK_THE_NETWORK}")
+        raise BrokenError(
+            f"install.py failed while the package index was unreachable: {outage[:400]}. {_CHECK_THE_NETWORK}"
+        )
     if outcome.exit_code is None:
         message = f"install.py had not finished after {session.job.limits.install_seconds} s."
-        hint = "It has no terminal: it must not wait for input. If it only needs longer, raise --limit install."
+        hint = (
+            "The script has no terminal, so it must not wait for input. If it needs more time, raise --limit install."
+        )
         return finding("error", "install-script-failed", message, hint, **where)
     if outcome.exit_code != 0:
         cause = raised or outcome.last_words or "it printed nothing"
         message = f"install.py exited with code {outcome.exit_code}: {session.shorten_paths(str(cause))[:400]}"
-        hint = (raised and _on_windows(session, raised)) or f"Fix it: installers stop there.{offline}"
+        hint = (
+            raised and _on_windows(session, raised)
+        ) or f"Fix the script, as installers stop when it fails.{offline}"
         return finding("error", "install-script-failed", message, hint, **where)
     if raised:
         message = f"install.py printed a traceback and still exited with 0: {session.shorten_paths(str(raised))}"
-        hint = f"Let it fail, or users are told that a broken install succeeded.{offline}"
+        hint = f"Let the script exit with an error, or a broken install looks successful to users.{offline}"
         return finding("error", "install-swallows-failure", message, hint, **where)
     return None
 
@@ -121,14 +133,17 @@ def _on_windows(session: Session, raised: Raised) -> str | None:
 
 
 def _outage_of_the_index(session: Session) -> str | None:
-    """Tells a lane with no network from a script that names a dead server."""
+    """Return the error if the package index is unreachable, which shows that the lane is at fault."""
     session.events.log("(asking whether the package index answers)", "install")
     asked = session.target.uv(["install", "--dry-run", "--refresh", "--reinstall", "--no-deps", "pip"])
     return outage_line(asked.output) if asked.exit_code else None
 
 
 def _last_exception(lines: list[str]) -> Raised | None:
-    """The last traceback at the margin. An indented one is pip's, of a build that the script may have got around."""
+    """Return the exception of the last traceback that is not indented.
+
+    An indented traceback comes from a build by pip, whose failure the script may have handled.
+    """
     start = max((number for number, line in enumerate(lines) if line.startswith(_TRACEBACK)), default=None)
     if start is None:
         return None

@@ -1,4 +1,4 @@
-"""Installs the pack and its peers, and sees what that does to the environment."""
+"""The level `install`, which installs the pack and its peers and checks what that does to the environment."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from comfy_test.runner.workflows.context import LevelContext
 
 
 def run(context: LevelContext) -> None:
+    """Install the pack and its peers, and report failures and harmful changes. Then cut the network if the job asks."""
     _replay_image(context.session)
     _check_python(context.session)
     _check_system(context.session)
@@ -72,11 +73,11 @@ def _check_python(session: Session) -> None:
 def _check_system(session: Session) -> None:
     if session.job.target.startswith("wine"):
         message = f"This lane is Windows' Python and wheels under {session.target.system}."
-        session.report(finding("note", "under-wine", message, "It shows most faults of Windows, and can't show all."))
+        session.report(finding("note", "under-wine", message, "Wine shows most Windows faults, but not all."))
     if session.target.is_windows:
         session.report_all(names_windows_refuses({*session.job.pack.files} - {*session.job.pack.withheld}))
 
 
 def _of_peer(name: str, found: Finding) -> Finding:
     message = f"The peer pack {name} did not install. {found.message}"
-    return finding("warning", "peer-pack-failed", message, "Pin a commit of it that works.", detail=found.detail)
+    return finding("warning", "peer-pack-failed", message, "Pin a working commit of that pack.", detail=found.detail)

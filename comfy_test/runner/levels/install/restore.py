@@ -1,4 +1,4 @@
-"""Gets a replay's environment ready: the image's packages as they were, and pins for those that the pack brings."""
+"""Prepares a replay's environment: it restores the image's packages, and pins those that the pack installs."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from comfy_test.runner.targets.pins import Pins, requirements_file
 
 
 def restore_packages(session: Session) -> None:
+    """In a replay, restore the image's packages and pin the others to the versions in the lock."""
     job, target = session.job, session.target
     if not job.pins:
         return
@@ -33,7 +34,7 @@ def restore_packages(session: Session) -> None:
 
 
 def _index_options(source: PackSource) -> list[str]:
-    """Returns the lines of the pack's requirements that say where packages come from."""
+    """Return the lines of the pack's requirements that say where packages come from."""
     options = []
     for line in all_requirements(source):
         if line.option in ("-f", "--find-links"):
@@ -46,10 +47,10 @@ def _index_options(source: PackSource) -> list[str]:
 
 
 def set_packages(target: Target, wanted: dict[str, str]) -> None:
-    """As far as the indexes allow."""
+    """Install and remove packages until the environment has exactly `wanted`, as far as the indexes allow."""
     present = target.packages()
     target.meet(Pins({name: version for name, version in wanted.items() if present.get(name) != version}))
     present = target.packages()
-    # While any stands in for a wanted one, the extra ones may be what it needs.
+    # If a wanted version could not be installed, the version that is there may need the extra packages.
     if (extra := sorted(present.keys() - wanted.keys())) and wanted.items() <= present.items():
         target.uv(["uninstall", *extra])

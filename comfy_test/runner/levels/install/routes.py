@@ -31,12 +31,15 @@ _OPTIONS = re.compile(r"(^|\s)-")
 
 @dataclass
 class Installed:
+    """The result of installing one pack."""
+
     findings: list[Finding] = field(default_factory=list)
     usable: bool = True
-    """Its requirements went in. Without them, what follows would only fail again for the same reason."""
+    """Whether the pack's requirements were installed. If not, later steps would fail for the same reason."""
 
 
 def install_pack(session: Session, pack: JobPack, route: InstallRoute) -> Installed:
+    """Copy a pack into custom_nodes, install its requirements by `route`, and run its install.py."""
     source = PackSource(Path(session.job.places.packs, pack.name), set(pack.files) - set(pack.withheld))
     folder = session.job.places.custom_nodes / pack.folder
     for line in _by_hand(pack):
@@ -63,7 +66,7 @@ def install_pack(session: Session, pack: JobPack, route: InstallRoute) -> Instal
 
 
 def _by_hand(pack: JobPack) -> list[str]:
-    """What a person would type, so that the install log serves as a guide."""
+    """Return log lines with the commands that a person would type, so that the install log serves as a guide."""
     fetch = ["git", "clone", "--recursive", pack.origin] if pack.origin else ["cp", "-r", f"/path/to/{pack.name}"]
     commands = (["cd", "ComfyUI/custom_nodes"], [*fetch, pack.folder], ["cd", pack.folder])
     lines = [f"$ {shlex.join(command)}" for command in commands]
@@ -85,7 +88,7 @@ def _as_a_file(session: Session, source: PackSource, folder: Path) -> Installed:
 
 
 def _as_manager(session: Session, source: PackSource, folder: Path) -> Installed:
-    """One install for each line, as one argument, up to the first that fails. A later line can undo an earlier one."""
+    """Install each line by itself, as one argument, up to the first failure. A line can undo an earlier one."""
     target, installed = session.target, Installed()
     present, whole = target.packages(), {line.line: line.text for line in read_requirements(source)}
     for line in as_manager_reads(source):
@@ -93,7 +96,7 @@ def _as_manager(session: Session, source: PackSource, folder: Path) -> Installed
             session.events.log(f"ComfyUI-Manager skips this line: {line.text}", "install")
             continue
         trouble = _trouble_with(line, whole.get(line.line, ""))
-        if trouble:  # uv reads some such arguments that pip, which Manager uses, refuses.
+        if trouble:  # uv accepts some of these arguments, but pip, which Manager uses, refuses them.
             outcome = target.run([target.python, *target.python_options, "-m", "pip", "install", line.text], folder)
         else:
             outcome = target.install([line.text], folder)
@@ -107,7 +110,8 @@ def _as_manager(session: Session, source: PackSource, folder: Path) -> Installed
 
 
 def _manager_skips(line: RequirementLine, present: Mapping[str, str]) -> bool:
-    if _OPTIONS.search(re.split(r"[<>!~=]", line.text)[0]):  # To Manager, all before the first version is the name.
+    # Manager takes all text before the first version operator as the name.
+    if _OPTIONS.search(re.split(r"[<>!~=]", line.text)[0]):
         return False
     version = present.get(line.name or "") if line.name in _MANAGER_NEVER_DOWNGRADES else None
     caps = [
@@ -118,14 +122,14 @@ def _manager_skips(line: RequirementLine, present: Mapping[str, str]) -> bool:
 
 
 def _trouble_with(line: RequirementLine, as_pip_reads: str) -> tuple[str, str] | None:
-    """What Manager does to a line that means something else to it than to `pip install -r`, and what to do."""
+    """If Manager reads a line differently from `pip install -r`, return what it does and how to fix the line."""
     one_argument = "hands it to pip as one argument"
     if line.option == "-e":
-        return one_argument, "Drop the `-e`."
+        return one_argument, "Remove the `-e`."
     if line.option == "-r":
         return one_argument, "Put those requirements in this file."
     if _OPTIONS.search(line.text):
-        return one_argument, "Drop the option. Name a wheel by its URL, or install the package from install.py."
+        return one_argument, "Remove the option. Name a wheel by its URL, or install the package from install.py."
     if line.text.endswith("\\"):
         return "does not join it to the next", "Write the requirement on one line, with no options."
     if re.search(r"[#&]subdirectory=", as_pip_reads):

@@ -1,1 +1,1 @@
-"""What goes wrong only when a pack is installed beside another. Start at pairing.py."""
+"""The level `neighbours`, which finds what fails only when a pack is installed beside another. Start at pairing.py."""

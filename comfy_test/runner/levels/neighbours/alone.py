@@ -1,4 +1,4 @@
-"""What a pack has and does on its own. Only that can be lost beside another."""
+"""Measures a pack's baseline, which is what it has and does alone. Only that can be lost beside another pack."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ from comfy_test.runner.workflows.input_files import InputFiles
 
 @dataclass(frozen=True)
 class Working:
+    """A workflow or a generated graph that passed with its pack alone, and the time that it took."""
+
     label: str
     graph: Graph
     seconds: float
@@ -33,6 +35,8 @@ class Working:
 
 @dataclass(frozen=True)
 class Alone:
+    """What a pack registers, serves and can run when it is installed without its neighbour."""
+
     pack: JobPack
     source: PackSource
     loaded: PackLoaded
@@ -50,7 +54,7 @@ def on_its_own(
     snapshot: BootSnapshot,
     with_nodes: bool,
 ) -> Alone:
-    """On the server that `sight` is of."""
+    """Measure a pack's baseline on the running server, whose boot `snapshot` describes."""
     loaded, folder = snapshot.packs[pack.folder], session.job.places.custom_nodes / pack.folder
     source = PackSource(Path(session.job.places.packs, pack.name), pack.files)
     routes = [route for route in snapshot.routes if route.file and Path(route.file).is_relative_to(folder)]

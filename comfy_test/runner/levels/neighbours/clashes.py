@@ -1,4 +1,4 @@
-"""What two packs both claim."""
+"""Finds what two packs both claim: node ids, routes, module names, patches, extension names and package versions."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ _TWICE = re.compile(r"Extension named '(.+?)' already registered")
 
 
 def node_ids(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
+    """Yield an error for the node ids that both packs register."""
     for nodes in batches((n for n in ours.loaded.nodes if n in theirs.loaded.nodes), session.job.config.ignore):
         message = f"Both {ours.pack.name} and {theirs.pack.name} register {listed(nodes)}. "
-        message += "Whichever loads last wins, and nothing tells the user."
+        message += "Whichever loads last wins, and the user gets no warning."
         hint = "Give each node an id of its own, such as one with the pack's name in it."
         yield finding(
             "error", "duplicate-node-id", message, hint, node=nodes[0], **session.location(ours.loaded.nodes[nodes[0]])
@@ -27,6 +28,7 @@ def node_ids(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
 
 
 def routes(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
+    """Yield an error if both packs serve the same HTTP route."""
     keys = {route.key for route in theirs.routes}
     both = [route for route in ours.routes if route.key in keys and route.method != "HEAD"]
     # ComfyUI adds each route again under /api.
@@ -39,6 +41,7 @@ def routes(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
 
 
 def modules(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
+    """Yield an error if the packs import different modules of their own under the same top-level name."""
     own, other = ours.loaded.top_modules, theirs.loaded.top_modules
     if both := sorted(name for name in own.keys() & other.keys() if _content(own[name]) != _content(other[name])):
         message = f"Both {ours.pack.name} and {theirs.pack.name} import a module of their own as {listed(both)}. "
@@ -48,20 +51,26 @@ def modules(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
 
 
 def patched_by_both(ours: Alone, theirs: Alone) -> list[str]:
+    """Return the dotted names of ComfyUI's functions and classes that both packs replace."""
     return sorted({patch.target for patch in ours.loaded.patches} & {patch.target for patch in theirs.loaded.patches})
 
 
 def patches(session: Session, first: Alone, second: Alone, behind: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
-    """`behind` has the files that each function that both patch leads to, with the packs loaded in that order."""
+    """Yield a warning if the pack that loads second discards the first pack's patch.
+
+    For each function that both packs patch, `behind` has the files that a call reaches with the packs loaded in that
+    order.
+    """
     folder = session.job.places.custom_nodes / first.pack.folder
     if undone := [name for name, files in behind.items() if all(folder not in Path(local(f)).parents for f in files)]:
         message = f"Both {first.pack.name} and {second.pack.name} replace ComfyUI's {listed(undone)}. "
         message += f"When {second.pack.name} loads last, it undoes the other's patch."
-        hint = "Use a hook if there is one. Else keep what you replace, and pass calls on to it."
+        hint = "Use a hook if there is one. Otherwise keep the function that you replace, and pass calls on to it."
         yield finding("warning", "core-monkey-patch", message, hint)
 
 
 def extension_names(ours: Alone, theirs: Alone, console: Sequence[str]) -> Iterator[Finding]:
+    """Yield an error if the browser's console shows that both packs register the same extension name."""
     names = dict.fromkeys(name for line in console for name in _TWICE.findall(line))
     if both := [name for name in names if _script_with(name, ours) and _script_with(name, theirs)]:
         message = f"Both {ours.pack.name} and {theirs.pack.name} name a frontend extension {listed(both)}. "
@@ -71,7 +80,10 @@ def extension_names(ours: Alone, theirs: Alone, console: Sequence[str]) -> Itera
 
 
 def requirements(earlier: Alone, later: Alone, before: Mapping[str, str], now: Mapping[str, str]) -> Finding | None:
-    """What installing `later` did to the packages that `earlier` was installed with. Harm is for the caller to add."""
+    """Return a finding if installing `later` changed the packages that `earlier` was installed with.
+
+    The caller adds any harm that the change did.
+    """
     changed = _replaced(before, now)
     if not changed:
         return None
@@ -92,22 +104,22 @@ def requirements(earlier: Alone, later: Alone, before: Mapping[str, str], now: M
 
 
 def held_back(earlier: Alone, later: Alone, now: Mapping[str, str]) -> Finding | None:
-    """The packages that `later` would have got alone, and found in other versions that its requirements allow."""
+    """Return a note if `later` has other versions of packages after `earlier` than it gets alone."""
     if not (other := _replaced(later.packages, now)):
         return None
     message = (
         f"Installed after {earlier.pack.name}, {later.pack.name} has other packages than alone: {describe(other)}."
     )
-    return finding("note", "requirements-conflict", message, "Say in requirements.txt which versions it needs.")
+    return finding("note", "requirements-conflict", message, "State the needed versions in requirements.txt.")
 
 
 def _replaced(before: Mapping[str, str], now: Mapping[str, str]) -> Changes:
-    """The changes to packages that were there before."""
+    """Return the changes to the packages that were installed before."""
     return {name: change for name, change in changes_between(before, now).items() if change[0]}
 
 
 def _content(file: str) -> bytes:
-    """Two copies of one library are the same module. A package is all its files."""
+    """Return the code of a module or of a whole package, so that two copies of one library compare as equal."""
     path = Path(file)
     files = sorted(path.parent.rglob("*.py")) if path.name == "__init__.py" else [path]
     return b"\0".join(each.read_bytes() for each in files if each.is_file())

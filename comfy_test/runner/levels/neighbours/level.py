@@ -1,4 +1,4 @@
-"""Installs the pack beside each of its neighbours. It comes last, as it takes the environment apart."""
+"""The level `neighbours`, which installs the pack beside other packs. It runs last, as it changes the environment."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from comfy_test.runner.workflows.context import LevelContext
 
 
 def run(context: LevelContext) -> None:
+    """Test the pack beside each neighbour, and report what works with each pack alone but fails with both."""
     session, tried = context.session, 0
     if session.job.watched:
-        raise Skipped("--watch keeps the lane, and this level takes it apart")
-    session.target.pins = Pins()  # A replay's hold only the pack's own environment.
+        raise Skipped("--watch keeps the lane, and this level reinstalls its packages")
+    session.target.pins = Pins()  # A replay's pins apply only to the pack's own environment.
     try:
         pairing = Pairing(session, context.runtime)
     except NotAloneError as error:
@@ -24,7 +25,7 @@ def run(context: LevelContext) -> None:
             tried += 1
         except NotAloneError as error:
             message = f"The pack was not tried beside {neighbour.pack.name}, which even alone {error}"
-            session.report(finding("warning", "neighbour-failed", message, "Name a commit of it that works here."))
+            session.report(finding("warning", "neighbour-failed", message, "Name a working commit of that pack."))
     if pairing.still_open and not session.job.exercise.by_name:
         message = f"Only workflows were run, not each node, as {pairing.still_open}."
         session.report(finding("note", "network-not-cut", message, "Name `exercise` in --levels to run them anyway."))

@@ -1,4 +1,4 @@
-"""The pack beside one neighbour: each alone, then together in both orders of installing and of loading."""
+"""Tests the pack with one neighbour: each alone, and then together in both orders of installing and of loading."""
 
 from __future__ import annotations
 
@@ -29,10 +29,12 @@ from comfy_test.runner.session import Session
 
 
 class NotAloneError(Exception):
-    """A pack doesn't work even by itself. The text says how."""
+    """Raised when a pack does not work even alone. The message says how it fails, and follows its name."""
 
 
 class Pairing:
+    """Holds the baseline of the pack under test, and compares it with how the pack works beside each neighbour."""
+
     def __init__(self, session: Session, runtime: Runtime) -> None:
         self._session, self._runtime, self._job = session, runtime, session.job
         self._image = session.image_packages
@@ -40,6 +42,7 @@ class Pairing:
         self._ours = self._alone(self._job.pack, self._job.workflows)
 
     def beside(self, neighbour: JobNeighbour) -> list[Finding]:
+        """Test the pack beside one neighbour, and return the findings. Raise if the neighbour fails alone."""
         session, ours = self._session, self._ours
         session.events.step(f"Installing {neighbour.pack.name} alone")
         self._empty_the_lane()
@@ -81,7 +84,10 @@ class Pairing:
             return on_its_own(self._session, self._runtime, pack, workflows, snapshot, with_nodes)
 
     def _together(self, theirs: Alone, claims: list[Finding] | None = None) -> list[Regression]:
-        """Adds to `claims` those that only a running server shows."""
+        """Boot with both packs in each order, and return the regressions.
+
+        Clashes that only a running server shows are added to `claims`.
+        """
         session, runtime = self._session, self._runtime
         losses: dict[str, tuple[Regression, list[str]]] = {}
         with self._staged():
@@ -114,7 +120,7 @@ class Pairing:
     def _blamed(
         self, theirs: Alone, claims: list[Finding], moved: Finding | None, losses: list[Regression]
     ) -> list[Finding]:
-        """All that is lost goes with its likeliest cause, which becomes an error."""
+        """Return the findings, with all regressions attached to their most likely cause, which becomes an error."""
         by_code = {claim.code: claim for claim in reversed(claims)}  # A patch may be undone in either order.
         claims = [claim for claim in claims if claim.code != "core-monkey-patch" or claim is by_code[claim.code]]
         found = [*claims, *([moved] if moved and moved.severity != "note" else [])]
@@ -142,14 +148,14 @@ class Pairing:
         return [*others, cause.model_copy(update=update)]
 
     def _patch_in(self, losses: list[Regression], theirs: Alone) -> Finding | None:
-        """One that an exception went through, or whose signature it names."""
+        """Return a finding for a patch that a regression's exception went through or whose signature it rejects."""
         for alone in (self._ours, theirs):
             for patch in alone.loaded.patches:
                 for raised in (loss.raised for loss in losses if loss.raised):
                     went_through = any(frame.file == patch.file for frame in raised.frames)
                     if went_through or (raised.type == "TypeError" and patch.refuses):
                         message = f"{alone.pack.name} replaces ComfyUI's own {patch.target}."
-                        hint = "Use a hook if there is one. Else take *args and **kwargs, and pass them on."
+                        hint = "Use a hook if there is one. Otherwise take *args and **kwargs, and pass them on."
                         return finding("error", "core-monkey-patch", message, hint, **self._session.location(patch))
         return None
 

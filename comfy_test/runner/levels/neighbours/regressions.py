@@ -1,4 +1,4 @@
-"""What each of two packs could do alone, and can't do now."""
+"""Finds what each of two packs could do alone, and can't do beside the other."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _PATIENCE = 5
 
 @dataclass(frozen=True)
 class Regression:
+    """One thing that worked with a pack alone and fails with both packs, with words that describe it."""
+
     text: str
     raised: Raised | None = None
     working: Working | None = None
@@ -26,6 +28,7 @@ class Regression:
 def regressions_in(
     session: Session, graph_runner: GraphRunner, pair: Sequence[Alone], snapshot: BootSnapshot
 ) -> Iterator[Regression]:
+    """Compare a server that has both packs with each pack's baseline, and yield what no longer works."""
     if snapshot.end:
         yield Regression(f"ComfyUI does not start. {snapshot.end.hint}".rstrip("."), stops_boot=True)
         return
@@ -44,7 +47,7 @@ def regressions_in(
         if lost := set(alone.loaded.nodes) - set(now.nodes) - shared:
             yield Regression(f"{name} lacks {listed(sorted(lost))}", next(iter(now.swallowed), None))
         for working in alone.working:
-            # What uses an id of both packs, or one that is gone, has its cause already.
+            # A graph that uses a duplicate or a missing node id is skipped, because that cause is reported already.
             if (shared | lost).isdisjoint(each.get("class_type") for each in working.graph.prompt.values()):
                 yield from _lost(session, graph_runner, name, working)
 
@@ -54,7 +57,7 @@ def _lost(session: Session, graph_runner: GraphRunner, pack: str, working: Worki
         seconds = max(session.job.config.exercise.node_seconds, _PATIENCE * working.seconds)
         return graph_runner.run(working.graph, seconds, working.graph.as_the_frontend_adds())
 
-    # Twice, so that a node that fails now and then is not taken for one that its neighbour breaks.
+    # The graph must fail twice, so that a flaky node is not taken for one that its neighbour breaks.
     if attempt().ending != "passed" and graph_runner.forget() and (result := attempt()).ending != "passed":
         cause = result.raised or result.answer or (result.end and result.end.message.rstrip("."))
         yield Regression(

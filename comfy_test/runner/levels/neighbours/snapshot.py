@@ -1,4 +1,4 @@
-"""One boot of ComfyUI, with one pack or with two, and what it shows of each."""
+"""Boots ComfyUI with one pack or with two, and records what it shows of each."""
 
 from __future__ import annotations
 
@@ -15,25 +15,31 @@ from comfy_test.runner.server.runtime import Runtime
 
 
 class Route(Place):
+    """An HTTP route of the server, with the place of its handler."""
+
     method: str
     path: str
 
     @property
     def key(self) -> tuple[str, str]:
+        """The method and the path without the names of its parameters, which is equal for routes that collide."""
         return self.method, re.sub(r"\{[^}]*\}", "{}", self.path)
 
 
 @dataclass(frozen=True)
 class BootSnapshot:
+    """What one boot of ComfyUI showed: the packs, the routes, and changes to ComfyUI's own nodes."""
+
     packs: Mapping[str, PackLoaded]
-    """By folder, in the order of loading."""
+    """The packs by folder name, in the order in which they loaded."""
     end: Finding | None = None
-    """Why ComfyUI did not come up."""
+    """The finding that says why ComfyUI did not start, if it did not."""
     routes: Sequence[Route] = ()
     core_changes: Sequence[CoreChanged] = field(default_factory=tuple)
 
 
 def boot(runtime: Runtime) -> BootSnapshot:
+    """Restart ComfyUI, and return what the boot showed."""
     runtime.stop()
     is_up = (server := runtime.boot()).wait_for_boot()
     seen = server.observations.since()
@@ -47,7 +53,7 @@ def boot(runtime: Runtime) -> BootSnapshot:
 
 
 def ask_the_kit(server: Server, route: str, body: object = None) -> object:
-    """None if a pack has got in its way."""
+    """Call a route of the test kit and return its JSON, or None if a pack has broken the route."""
     url = f"{server.api.base_url}/comfy-test-kit/{route}"
     response = server.api.session.request("GET" if body is None else "POST", url, json=body, timeout=60)
     return response.json() if response.ok else None

@@ -1,7 +1,4 @@
-"""What a pack does, as it loads, to the process that it shares with ComfyUI and every other pack.
-
-Whether ComfyUI's own nodes still work once a pack has patched it.
-"""
+"""Checks what importing a pack does to the process that it shares with ComfyUI and every other pack."""
 
 from __future__ import annotations
 
@@ -21,31 +18,34 @@ _SECONDS = 60
 
 
 def clashes(session: Session, packs: Sequence[PackLoaded]) -> Iterator[Finding]:
+    """Yield an error for each node id that the pack shares with ComfyUI or with another pack."""
     own = session.job.pack.folder
     for pack in packs:
         for clash in pack.clashes:
             if own in (pack.folder, clash.other):
                 first = clash.other or "ComfyUI"
                 message = f"The node id \"{clash.node}\" is both {first}'s and {pack.folder}'s. "
-                message += f"{pack.folder if clash.won else first}'s wins, and nothing tells the user."
+                message += f"{pack.folder if clash.won else first}'s wins, and the user gets no warning."
                 hint = "Give the node an id of its own, such as one with the pack's name in it."
                 yield finding("error", "duplicate-node-id", message, hint, node=clash.node)
 
 
 def side_effects(session: Session, effects: Sequence[SideEffect], changes: Changes) -> Iterator[Finding]:
+    """Yield findings if the pack ran pip or used the network while ComfyUI started."""
     own = [effect for effect in effects if session.in_pack(effect.file)]
     if pips := [effect for effect in own if effect.effect == "pip"]:
         message = f"The pack runs pip while ComfyUI starts: {session.shorten_paths(pips[0].what)}"
         message += f". That changed {describe(changes)}." if changes else ""
-        hint = "Put it in requirements.txt. Packages that change under a running ComfyUI break it."
+        hint = "List the package in requirements.txt. Packages that change under a running ComfyUI break it."
         yield finding("error" if changes else "warning", "pip-at-import", message, hint, **session.location(pips[0]))
     if hosts := [effect for effect in own if effect.effect == "network"]:
         message = f"The pack uses the network while ComfyUI starts: {listed(effect.what for effect in hosts)}."
-        hint = "Do it when a node first needs it. Offline users wait for this at every start."
+        hint = "Use the network only when a node first needs it. Offline users wait for this at every start."
         yield finding("warning", "network-at-import", message, hint, **session.location(hosts[0]))
 
 
 def patches(session: Session, server: Server, pack: PackLoaded) -> Iterator[Finding]:
+    """Yield a finding if the pack replaces ComfyUI's code. It is an error if that breaks or changes a core node."""
     changes = [
         seen for seen in server.observations.since() if isinstance(seen, CoreChanged) and seen.folder == pack.folder
     ]
@@ -66,6 +66,7 @@ def patches(session: Session, server: Server, pack: PackLoaded) -> Iterator[Find
 
 
 def shadowing(session: Session, pack: PackLoaded) -> Iterator[Finding]:
+    """Yield findings if the pack's modules hide those of ComfyUI or of installed packages."""
     path = list(map(Path, dict.fromkeys(pack.sys_path)))
     comfyui = _modules_in(Path(session.job.places.comfyui))
     hint = "Leave sys.path alone and import your own modules relatively: `from . import name`."
@@ -98,7 +99,7 @@ def _node(kind: str, **inputs: object) -> Json:
 
 
 _RESIZE = {"upscale_method": "bilinear", "width": 64, "height": 64, "crop": "center"}
-# As much of the core as runs with no model.
+# This prompt uses core nodes that run without a model.
 _PROMPT = {
     "load": _node("LoadImage", image="example.png"),
     "scale": _node("ImageScale", image=["load", 0], **_RESIZE),
@@ -114,7 +115,10 @@ _PROMPT = {
 
 
 def broken_by_patches(session: Session, server: Server, pack: PackLoaded) -> tuple[str, Raised] | None:
-    """The core node that now raises, and what. It counts only if the exception leads to one of the pack's patches."""
+    """Run a workflow of core nodes, and return the node that raises with its exception, or None.
+
+    The exception counts only if it leads to one of the pack's patches.
+    """
     server.has_run = True
     try:
         error = server.api.execute_workflow(_PROMPT, _SECONDS).error

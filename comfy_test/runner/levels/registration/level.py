@@ -1,4 +1,4 @@
-"""Boots ComfyUI, and sees whether the pack loads and what it registers."""
+"""The level `registration`, which boots ComfyUI and checks that the pack loads and what it registers."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ _REFUSED_ARGUMENTS = re.compile(r"main\.py: error: (.+)")
 
 
 def run(context: LevelContext) -> None:
+    """Boot ComfyUI, and report import failures, missing nodes and the side effects of importing the pack."""
     session, runtime = context.session, context.runtime
     packages = session.target.packages()
     server = runtime.boot()
@@ -88,12 +89,12 @@ def run(context: LevelContext) -> None:
 
 
 def _require_the_gpu(session: Session, server: Server) -> None:
-    """No finding, which a config could ignore: a CUDA lane never passes on the CPU."""
+    """Raise BrokenError if ComfyUI is not on a CUDA lane's GPU. A config could ignore a mere finding."""
     devices = server.api.get_system_stats().get("devices") if session.gpu else None
     if session.gpu and (kind := (devices or [{}])[0].get("type")) != "cuda":
         raise BrokenError(
             f"ComfyUI came up on `{kind}` and not on the GPU, so this lane would test nothing of CUDA. "
-            "Look for a prestartup script or a variable that hides the GPU; server.log has ComfyUI's own words."
+            "Look for a prestartup script or a variable that hides the GPU. server.log has ComfyUI's output."
         )
 
 
@@ -105,7 +106,7 @@ def _never_came_up(context: LevelContext, server: Server, pack: PackLoaded | Non
     if not loading and (refusal := next(filter(None, map(_REFUSED_ARGUMENTS.search, server.child.lines)), None)):
         raise BrokenError(f"ComfyUI refuses its arguments, so check --comfyui-arg and `comfyui_args`: {refusal[1]}.")
     if pack and pack.error and pack.error.type in ("SystemExit", "KeyboardInterrupt"):
-        hint = "Raise an ordinary exception: this one ends the user's whole ComfyUI."
+        hint = "Raise an ordinary exception: this one shuts down the user's ComfyUI."
         return explained(session, pack.error, "Importing the pack ends ComfyUI", ("import-failed", hint))
     # This ComfyUI booted when its image was built. If the pack has not touched it since, the machine is at fault.
     scripts = {"install.py", "prestartup_script.py"} & set(session.source.files)
@@ -131,7 +132,7 @@ def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -
         return finding("error", "import-failed", "The pack has no __init__.py.", hint)
     if pack is None:
         message = f"ComfyUI did not try to load the folder {session.job.pack.folder}."
-        return finding("error", "import-failed", message, "A name that ends in .disabled is passed over.")
+        return finding("error", "import-failed", message, "ComfyUI skips a folder whose name ends in .disabled.")
     if pack.error is None:
         installed = session.target.inside(session.installed)
         said = [line for line in server.child.lines if installed in line and "seconds" not in line]
@@ -144,9 +145,9 @@ def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -
             hint,
             file="__init__.py",
         )
-    otherwise: Cause = ("import-failed", "Fix what raised it. server.log has the whole traceback.")
+    otherwise: Cause = ("import-failed", "Fix the code that raised the exception. server.log has the whole traceback.")
     if outage_line(pack.error.trace):
-        otherwise = ("network-at-import", "It can't load without the network. Fetch on first use, or have a fallback.")
+        otherwise = ("network-at-import", "The pack can't load offline. Download on first use, or add a fallback.")
     return explained(session, pack.error, "The pack fails to import", otherwise)
 
 
@@ -156,7 +157,7 @@ def _prestartup_failures(session: Session, server: Server) -> Iterator[Finding]:
     for match in filter(None, map(failure.search, server.child.lines)):
         message, hint = (
             f"prestartup_script.py raises: {session.shorten_paths(match[1])}",
-            "ComfyUI goes on without it. Fix it.",
+            "Fix the script. ComfyUI starts without it.",
         )
         yield finding("error", "prestartup-failed", message, hint, file="prestartup_script.py")
 
@@ -165,19 +166,23 @@ def _peer_failures(session: Session, packs: dict[str, PackLoaded]) -> Iterator[F
     for peer in session.job.peers:
         if (pack := packs.get(peer.folder)) and not pack.ok:
             message = f"The peer pack {peer.name} fails to import: {pack.error or 'it has nothing to register'}"
-            yield finding("warning", "peer-pack-failed", message, "Pin a commit of it that works.")
+            yield finding("warning", "peer-pack-failed", message, "Pin a working commit of that pack.")
 
 
 def _expected_nodes(session: Session, pack: PackLoaded) -> Iterator[Finding]:
     for node in session.job.config.verification.expected_nodes:
         if node not in pack.nodes:
             nearest = get_close_matches(node, pack.nodes, n=1)
-            hint = f'The closest is "{nearest[0]}".' if nearest else "Register it, or take it out of `expected_nodes`."
+            hint = (
+                f'The closest is "{nearest[0]}".'
+                if nearest
+                else "Register the node, or remove it from `expected_nodes`."
+            )
             yield finding("error", "expected-node-missing", f'The node "{node}" did not register.', hint, node=node)
 
 
 def _hidden_nodes(session: Session, server: Server, nodes: list[str]) -> Iterator[Finding]:
-    """Registered, yet absent from /object_info, so no user can add them."""
+    """Yield errors for nodes that are registered but absent from /object_info, so that no user can add them."""
     seen, _ = server.examine("inputs", nodes) if nodes else ([], True)
     errors = {raised.node: raised.error for raised in seen if isinstance(raised, NodeRaised)}
     alike: dict[str, list[str]] = {}
@@ -194,7 +199,7 @@ def _hidden_nodes(session: Session, server: Server, nodes: list[str]) -> Iterato
 
 
 def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Finding]:
-    """The pack loaded, so what it imports at once is there. What it imports later may not be."""
+    """Yield a warning for modules that the pack imports only inside functions and that are not installed."""
     added = [Path(folder) for folder in pack.sys_path if Path(folder).is_relative_to(session.job.places.comfyui)]
     first = {use.module: use for use in reversed(unguarded_imports(session.source)) if use.in_function}
     absent = [
@@ -215,7 +220,10 @@ def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Finding]:
 
 
 def _undeclared_torchaudio(session: Session) -> Iterator[Finding]:
-    """Every lane has torchaudio, as ComfyUI's README installs it with torch. So no run would miss it."""
+    """Yield a warning if the pack imports torchaudio and no requirements file lists it.
+
+    Every lane has torchaudio, because ComfyUI's README installs it with torch. So no run would fail without this check.
+    """
     comfyui = PackSource(Path(session.job.places.comfyui), ["requirements.txt"])
     if not (comfyui.root / "requirements.txt").is_file() or not session.target.can_import("torchaudio"):
         return
@@ -224,7 +232,7 @@ def _undeclared_torchaudio(session: Session) -> Iterator[Finding]:
     if use := next((use for use in unguarded_imports(session.source) if use.module == "torchaudio"), None):
         message = "The pack imports torchaudio, which neither its requirements.txt nor this ComfyUI's lists."
         hint = (
-            "It fails for users who have only ComfyUI's requirements. Add torchaudio to requirements.txt, and catch "
-            "the ImportError too: ComfyUI-Manager never installs that package."
+            "The import fails for users who have only ComfyUI's requirements. Add torchaudio to requirements.txt, "
+            "and catch the ImportError too: ComfyUI-Manager never installs that package."
         )
         yield finding("warning", "undeclared-python-dep", message, hint, file=use.file, line=use.line)

@@ -1,4 +1,4 @@
-"""Nodes that a pack has, and ComfyUI didn't get."""
+"""Finds the nodes that a pack defines but that ComfyUI did not get."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ class _Loss:
 
 
 def judge_registration(session: Session, pack: PackLoaded, has_scripts: bool, log: Sequence[str]) -> Iterator[Finding]:
+    """Yield findings for nodes that a caught exception lost, that are not registered, or for having none."""
     losses = list(_losses(session, pack))
     for loss in losses:
         yield _loss_finding(session, pack, loss, log)
@@ -45,7 +46,7 @@ def judge_registration(session: Session, pack: PackLoaded, has_scripts: bool, lo
 def _nothing_registered(session: Session, pack: PackLoaded) -> Finding:
     for raised in pack.swallowed:
         if raised.frames and session.in_pack(raised.frames[0].file):
-            otherwise: Cause = ("no-nodes", "Don't catch it, or at least print it.")
+            otherwise: Cause = ("no-nodes", "Don't catch the exception, or at least print it.")
             found = explained(session, raised, "No node registered, and this was swallowed", otherwise)
             return found.model_copy(update={"code": "swallowed-registration"})
     does_else = bool(pack.routes or pack.patches) and not pack.unregistered
@@ -65,7 +66,10 @@ def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterato
     }
 
     def on_purpose(cls: NodeClass) -> bool:
-        """Its entry is commented out or behind a switch, another class has its id, or its name marks it as retired."""
+        """Return whether a class seems to be left out on purpose.
+
+        Its entry is commented out or conditional, another class has its id, or its name marks it as retired.
+        """
         return cls.class_name in {*commented_out, *switched, *pack.nodes} or bool(_RETIRED.search(cls.class_name))
 
     groups: dict[Severity, dict[str, NodeClass]] = {}
@@ -74,13 +78,13 @@ def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterato
     for severity, group in groups.items():
         for names in batches(group, session.job.config.ignore):
             message = f"Defined as a node, but not registered: {listed(names)}."
-            hint = "Add it to the NODE_CLASS_MAPPINGS that __init__.py exports, if users should have it."
+            hint = "Add each class to the NODE_CLASS_MAPPINGS that __init__.py exports, if users should have it."
             node, where = names[0] if len(names) == 1 else None, session.location(group[names[0]])
             yield finding(severity, "node-not-registered", message, hint, node=node, **where)
 
 
 def _named_in(guard: ast.Try | None) -> Iterator[str]:
-    """What a `try` that was cut short would have registered may have been defined before it broke off."""
+    """Yield the names in a `try` statement. It may have defined classes and then failed before registering them."""
     for node in ast.walk(guard) if guard else ():
         if isinstance(node, ast.Name | ast.alias):
             yield node.id if isinstance(node, ast.Name) else node.name
@@ -97,7 +101,7 @@ def _losses(session: Session, pack: PackLoaded) -> Iterator[_Loss]:
         guard = next(
             (node for node in reversed(around) if isinstance(node, ast.Try) and _in_body(node, catcher.line)), None
         )
-        # The modules that it broke off, and the rest of the `try` that it cut short.
+        # The skipped code is each module whose import the exception ended, and the body of the `try`.
         aborted = [_tree(session, frame.file) for frame in raised.frames[1:] if frame.name == "<module>"]
         skipped: list[ast.AST] = [*filter(None, aborted), *(guard.body if guard else ())]
         found = list(_node_classes(skipped))
@@ -118,15 +122,19 @@ def _losses(session: Session, pack: PackLoaded) -> Iterator[_Loss]:
 def _loss_finding(session: Session, pack: PackLoaded, loss: _Loss, log: Sequence[str]) -> Finding:
     what = f"{counted(len(loss.classes), 'node')} ({listed(loss.classes)})" if loss.classes else "some nodes"
     lead = f"The pack caught an exception while loading, and lost {what}"
-    found = explained(session, loss.raised, lead, ("import-failed", "Fix what raised it."))
+    found = explained(session, loss.raised, lead, ("import-failed", "Fix the code that raised the exception."))
     severity = _severity(loss, log) if pack.nodes else "error"
-    hint = found.hint if severity != "error" else f"{found.hint} If these nodes are optional, print so, with that word."
+    hint = found.hint if severity != "error" else f"{found.hint} If these nodes are optional, log the word `optional`."
     code = "partial-registration" if pack.nodes else "swallowed-registration"
     return found.model_copy(update={"code": code, "severity": severity, "hint": hint})
 
 
 def _severity(loss: _Loss, log: Sequence[str]) -> Severity:
-    """A note if the pack says that they are optional, and a warning if it planned for their absence and says so."""
+    """Return the severity for lost nodes.
+
+    It is a note if the pack calls them optional, or catches only import errors and logs that. It is a warning if the
+    pack catches more and logs that. Otherwise it is an error.
+    """
     if loss.raised.type in _NEVER_PLANNED:
         return "error"
     handlers = loss.guard.handlers if loss.guard else []
@@ -159,7 +167,10 @@ def _node_classes(trees: Iterable[ast.AST]) -> Iterator[str]:
 
 
 def _tree(session: Session, file: str) -> ast.Module | None:
-    """A file that doesn't parse stands for itself by the one name that matters here."""
+    """Return the syntax tree of a pack's file, or None for any other file.
+
+    A file that doesn't parse gives a tree with only the name NODE_CLASS_MAPPINGS if it seems to define nodes.
+    """
     path = session.in_pack(file)
     if path is None or path not in session.source.files:
         return None

@@ -1,1 +1,1 @@
-"""A ComfyUI that the runner did not start, and that so has no probe: somebody's own, or the Desktop app's."""
+"""Tests a ComfyUI that the runner did not start and that therefore has no probe: the user's own, or Comfy Desktop."""

@@ -1,4 +1,4 @@
-"""What the probe would have seen of the pack's loading, as far as the server's API and log tell."""
+"""Reconstructs the probe's observations of a pack's import, as far as the server's API and log allow."""
 
 from __future__ import annotations
 
@@ -18,6 +18,10 @@ _UNDESCRIBED = re.compile(r"An error occurred while retrieving information for t
 
 
 def pack_loaded(session: Session, definitions: Json, scripts: Sequence[str], lines: list[str]) -> PackLoaded:
+    """Build the pack's `PackLoaded` from the server's definitions, scripts and log lines.
+
+    Raise BrokenError if the server shows no sign of the pack.
+    """
     folder = session.job.pack.folder
     nodes = [node for node, its in definitions.items() if its.get("python_module") == f"custom_nodes.{folder}"]
     web = _web_folders(session, scripts)
@@ -50,7 +54,7 @@ def pack_loaded(session: Session, definitions: Json, scripts: Sequence[str], lin
 
 
 def undescribed(session: Session, lines: Sequence[str]) -> Iterator[NodeRaised]:
-    """The pack's nodes that /object_info leaves out. It logs each, with a traceback."""
+    """Yield the pack's nodes that /object_info leaves out, each with the exception that the server logged."""
     _, *parts = _UNDESCRIBED.split("\n".join(lines))
     for node, after in dict(zip(parts[::2], parts[1::2], strict=True)).items():
         raised = _raised_in(after.partition(_TRACEBACK)[2])
@@ -65,7 +69,10 @@ def _raised_in(traceback: str) -> Raised | None:
 
 
 def _web_folders(session: Session, scripts: Sequence[str]) -> dict[str, str]:
-    """Scripts are served under the pack's folder's name or its project's, from the folder that has them all."""
+    """Return the pack's web folders by their name in a URL, which is the pack's folder or project name.
+
+    Each folder is the one that holds most of the scripts that are served under that name.
+    """
     names = {session.job.pack.folder, session.source.project_name}
     found = {}
     for name in filter(None, names):

@@ -1,4 +1,4 @@
-"""Stands where the server's process would: its lines come over HTTP, and it is not the runner's to end."""
+"""Follows the log of a server that the runner did not start, through its HTTP API."""
 
 from __future__ import annotations
 
@@ -17,15 +17,20 @@ _POLL_SECONDS = 0.25
 
 
 class Log(Child):
+    """A replacement for the server's `Child`, which polls the log over HTTP and never kills the user's own server."""
+
     def __init__(self, url: str, events: Events, app: Child | None = None) -> None:
-        """`app` has started the server, and takes it along when it is ended."""
+        """Set up the log of the server at `url`. `app` is the Desktop app that started the server, if any."""
         self._api, self._events, self._app = ComfyUIClient(url), events, app
         self._kept, self._lock = deque(maxlen=_KEPT_LINES), threading.Lock()
         self._over, self._asking = threading.Event(), threading.Lock()
         self._last, self._unfinished = ("", ""), ""
 
     def follow(self, pack_folder: str) -> None:
-        """Logs what the server writes from now on. Of a user's own server's past, only the pack's import counts."""
+        """Emit the server's log lines from now on.
+
+        Of the earlier lines of a user's own server, only those about the pack's import are emitted.
+        """
 
         def keep_up() -> None:
             while not self._over.wait(_POLL_SECONDS):
@@ -37,6 +42,7 @@ class Log(Child):
         threading.Thread(target=keep_up, daemon=True).start()
 
     def catch_up(self, log: bool = True) -> None:
+        """Fetch and keep the lines that are new since the last call. With `log`, also emit them as events."""
         with self._asking:
             writes = recent_writes(self._api)
             # A progress bar's write is replaced by its next one, and a coarse clock gives several the same time.
@@ -51,7 +57,7 @@ class Log(Child):
                     self._events.log(line, "server", "stderr")
 
     def family(self) -> list[psutil.Process]:
-        """ComfyUI's processes, without the app's windows."""
+        """Return ComfyUI's processes under the Desktop app, without the app's windows."""
         found: set[psutil.Process] = set()
         for process in self._app.family() if self._app else ():
             try:
@@ -62,6 +68,7 @@ class Log(Child):
         return list(found)
 
     def end(self) -> None:
+        """Stop following the log. If the Desktop app started the server, kill the app and so the server too."""
         self._over.set()
         if self._app:
             self._app.end()

@@ -1,7 +1,4 @@
-"""The server and its page, where the server is not the runner's to start.
-
-Comfy Desktop, which starts ComfyUI by itself and shows it in its own window.
-"""
+"""The runtimes for a server that the runner does not start itself: the user's own ComfyUI, and Comfy Desktop."""
 
 from __future__ import annotations
 
@@ -17,11 +14,14 @@ from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.session import Session, Skipped
 
 _GONE_SECONDS = 60
-"""Before the server, the app runs main.py several times to ask for its flags."""
+"""How long Comfy Desktop may have no ComfyUI process before its start counts as failed.
+
+Before it starts the server, the app runs main.py several times to ask for its flags.
+"""
 
 
 class AttachedRuntime(Runtime):
-    """The server is never ended, so one that is gone or stuck stays so."""
+    """The runtime for a user's own server. It is never restarted, so a dead or stuck one stays unusable."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -29,16 +29,19 @@ class AttachedRuntime(Runtime):
         session.provided.add("env")
 
     def boot(self) -> Server:
+        """Attach to the running server instead of starting one."""
         self._session.events.step(f"Attaching to {self._session.job.server_url}")
         self._server = AttachedServer(self._session)
         return self._server
 
     def server(self) -> Server:
+        """Return the attached server, or raise Skipped if it has become unusable."""
         if self._server is None:
             raise Skipped(self._unusable)
         return self._server
 
     def stop(self) -> None:
+        """Cancel the run's own prompt and leave the server running. Give the server up if it is dead or busy."""
         if self._page:
             self._page.spoiled = True
         if isinstance(server := self._server, AttachedServer):
@@ -52,7 +55,10 @@ class AttachedRuntime(Runtime):
 
 
 class DesktopRuntime(Runtime):
+    """The runtime for Comfy Desktop, which starts ComfyUI by itself and shows it in its own window."""
+
     def boot(self) -> Server:
+        """Start the Desktop app, and return its server without waiting for the boot."""
         self._session.events.step("Restarting Comfy Desktop" if self._boots else "Starting Comfy Desktop", kind="boot")
         self._boots += 1
         self._server = DesktopServer(self._session)
@@ -60,6 +66,7 @@ class DesktopRuntime(Runtime):
 
 
 def runtime_for(session: Session) -> Runtime:
+    """Return the runtime that suits the job: for the runner's own server, Comfy Desktop, or the user's server."""
     attached = session.job.attached
     return (
         Runtime(session) if attached is None else DesktopRuntime(session) if attached.app else AttachedRuntime(session)
@@ -67,6 +74,8 @@ def runtime_for(session: Session) -> Runtime:
 
 
 class DesktopServer(AttachedServer):
+    """The ComfyUI that the Desktop app starts. Creating this object starts the app."""
+
     def __init__(self, session: Session) -> None:
         assert session.job.attached is not None
         self._app = session.target.start(session.job.attached.app, Path(session.job.places.work), "tool")
@@ -74,6 +83,7 @@ class DesktopServer(AttachedServer):
         super().__init__(session, self._app)
 
     def wait_for_boot(self) -> bool:
+        """Wait until the app's server listens, and return True. Raise BrokenError if it never does."""
         assert self._job.attached is not None
         wait_until(lambda: self.exit_code is None or self._has_given_up(), self._job.limits.boot_seconds, 0.2)
         if self.exit_code is None:
@@ -84,7 +94,7 @@ class DesktopServer(AttachedServer):
         self.child.end()
         raise BrokenError(
             f"Comfy Desktop did not bring ComfyUI up. Its last line was: {''.join(lines[-1:]) or 'none'}. "
-            "The same run without --desktop tells whether the pack is the cause."
+            "The same run without --desktop shows whether the pack is the cause."
         )
 
     def _has_given_up(self) -> bool:

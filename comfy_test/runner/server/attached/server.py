@@ -1,4 +1,4 @@
-"""A server with no probe. What its API and its log can tell stands in for the probe's observations."""
+"""A server that has no probe. Its API and its log replace the probe's observations as far as they can."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ class _Noted(Observations):
 
 
 class AttachedServer(Server):
+    """A ComfyUI that the runner did not start, and that it can reach only over HTTP."""
+
     child: Log
     observations: _Noted
 
@@ -44,13 +46,13 @@ class AttachedServer(Server):
         self.api = ComfyUIClient(session.job.server_url)
         self.child = Log(self.api.base_url, session.events, app)
         self.observations, self.checked = _Noted(), 0
-        self.has_run = app is None  # Somebody's earlier prompts may be in its cache.
+        self.has_run = app is None  # The user's earlier prompts may be in the server's cache.
         self.prompt_id: str | None = None
-        """The last that the run has queued."""
+        """The id of the last prompt that the run has queued."""
 
     @property
     def exit_code(self) -> int | None:
-        """All that can be seen of its end is that its port is closed."""
+        """1 if the server's port refuses connections, and otherwise None. The real code is not known."""
         url = urlsplit(self.api.base_url)
         try:
             socket.create_connection((url.hostname, url.port or 80), timeout=5).close()
@@ -60,14 +62,16 @@ class AttachedServer(Server):
 
     @property
     def ran_out_of_memory(self) -> bool:
+        """Always False, because the runner can't see why this server ended."""
         return False
 
     def wait_for_boot(self) -> bool:
+        """Start to follow the log, work out how the pack loaded, and return True."""
         assert self._job.attached is not None
         lines = boot_lines(self.api, self._job.attached.log_file)
         self.child.follow(self._job.pack.folder)
         definitions = {}
-        with suppress(ServerError):  # Registration asks again, and says what that means.
+        with suppress(ServerError):  # The registration level asks again, and reports the failure.
             definitions = self.api.get_object_info()
         self.child.catch_up()
         lines += self.child.lines
@@ -75,10 +79,14 @@ class AttachedServer(Server):
         return True
 
     def examine(self, ask: str, nodes: Sequence[str], stubs: Sequence[str] = ()) -> tuple[list[Observation], bool]:
+        """Return the log's errors about nodes that /object_info leaves out. No node can be constructed."""
         return list(undescribed(self._session, self.child.lines)), True
 
     def note_running(self, node_id: str | None, node: str = "") -> None:
-        """From the socket, which tells only of each node's start. None is the prompt's end."""
+        """Record that a node has started and the previous one has ended. None means the prompt's end.
+
+        The WebSocket reports only the start of each node.
+        """
         seen, now = self.observations.seen, time.monotonic()
         if seen and isinstance(seen[-1], NodeStarted):
             seen.append(NodeEnded(kind="node_ended", node_id=seen[-1].node_id, clock=now))
@@ -88,14 +96,17 @@ class AttachedServer(Server):
             seen.append(NodeStarted(kind="node_started", node_id=node_id, node=node, clock=now))
 
     def clear_cache(self, mark: int) -> bool:
-        """A worker that is still winding up sleeps through /free, and nothing tells when it is done: ask twice."""
+        """Ask the server twice to clear its cache, and return True.
+
+        A worker that is still finishing a prompt misses /free, and nothing shows when it has finished.
+        """
         for _ in range(2):
             self.api.free_memory()
             self.api.get_queue()
         return True
 
     def withdraw(self) -> bool:
-        """Takes back the run's own prompt, and no other. Returns whether it is gone."""
+        """Cancel the run's own prompt and no other. Return whether it has left the queue."""
 
         def gone() -> bool:
             queue = self.api.get_queue()
@@ -110,10 +121,12 @@ class AttachedServer(Server):
         return False
 
     def seed(self, seed: int) -> None:
-        """Only the probe reaches the generators."""
+        """Do nothing, because only the probe can seed the random generators."""
 
     def free_vram(self) -> tuple[int, int]:
+        """Return zeros, because only the probe can measure what torch holds."""
         return 0, 0
 
     def stacks(self) -> str:
+        """Return an empty string, because only the probe can dump the stacks."""
         return ""

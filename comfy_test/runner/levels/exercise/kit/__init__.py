@@ -1,6 +1,6 @@
-"""A node pack of the runner's own, which is in custom_nodes only while generated graphs run.
+"""The test kit, a node pack of the runner's own that is in custom_nodes only while generated graphs run.
 
-It runs on the pack's Python, inside ComfyUI, so it uses only what ComfyUI has, and relative imports.
+It runs inside ComfyUI on the pack's Python, so it uses only ComfyUI's packages and relative imports.
 """
 
 from __future__ import annotations

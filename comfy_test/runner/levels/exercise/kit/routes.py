@@ -1,4 +1,4 @@
-"""What the runner asks of the server beyond its own API."""
+"""HTTP routes that give the runner what ComfyUI's own API does not offer."""
 
 from __future__ import annotations
 
@@ -16,10 +16,11 @@ _DEPTH = 4
 
 
 def add_to(server: Any) -> None:
+    """Add the kit's routes to the server: to abort a node, to list all routes, and to trace patched functions."""
     web = import_module("aiohttp.web")
 
     async def abort(_: Any) -> Any:
-        """Raises ComfyUI's own interruption in the node that runs, which need not look for one."""
+        """Raise ComfyUI's interruption exception in the running node, even if the node never checks for it."""
         interruption = ctypes.py_object(sys.modules["comfy.model_management"].InterruptProcessingException)
         server.prompt_queue.wipe_queue()
         for thread, frame in sys._current_frames().items():
@@ -32,7 +33,7 @@ def add_to(server: Any) -> None:
         return web.json_response(list(_routes(server.app.router)))
 
     async def behind(request: Any) -> Any:
-        """For each dotted name, the files of the functions that it leads to."""
+        """Return, for each dotted name, the files of the functions that a call to it can reach."""
         found = {name: sorted(_files_behind(pkgutil.resolve_name(name), _DEPTH)) for name in await request.json()}
         return web.json_response(found)
 
@@ -51,7 +52,10 @@ def _routes(router: Any) -> Iterator[dict[str, Any]]:
 
 
 def _files_behind(value: Any, depth: int) -> set[str]:
-    """A patch that passes calls on keeps what it replaced: in a closure, a default, a global or an attribute."""
+    """Return the files of a function and of the functions that it may pass calls on to.
+
+    A patch that passes calls on keeps the original in a closure, a default, a global or an attribute.
+    """
     function = getattr(value, "__func__", value)
     if isinstance(function, type):
         return {str(getattr(sys.modules.get(base.__module__), "__file__", "")) for base in function.__mro__}

@@ -1,4 +1,4 @@
-"""Stable Diffusion 1.5 in ComfyUI's own classes, with all its blocks, a hundredth of its weights, and those random."""
+"""A tiny Stable Diffusion 1.5 in ComfyUI's own classes, with all its blocks and a hundredth as many weights."""
 
 from __future__ import annotations
 
@@ -26,16 +26,19 @@ _POOL = 1 << 16
 
 
 class TinyModels:
+    """A node that outputs a small model, CLIP and VAE with random weights."""
+
     RETURN_TYPES = ("MODEL", "CLIP", "VAE")
     FUNCTION = "make"
     CATEGORY = "_for_testing"
 
     @classmethod
     def INPUT_TYPES(cls) -> dict[str, Any]:
+        """Declare that the node has no inputs."""
         return {"required": {}}
 
     def make(self) -> tuple[Any, Any, Any]:
-        """Anew each time, as a node may change what it is given."""
+        """Build new models on each call, because a node may change the models that it is given."""
         torch, sd, devices = map(import_module, ("torch", "comfy.sd", "comfy.model_management"))
         config = import_module("comfy.supported_models").SD15(_UNET)
         config.set_inference_dtype(torch.float32, None)
@@ -51,7 +54,10 @@ class TinyModels:
 
 
 def _fill(module: Any) -> None:
-    """ComfyUI leaves weights as it found the memory. Drawing each would take longer than the node on trial."""
+    """Fill a module's weights, which ComfyUI leaves uninitialised, from a repeated pool of random numbers.
+
+    Drawing each weight separately would take longer than running the node under test.
+    """
     torch = import_module("torch")
     pool = torch.randn(_POOL - 1, generator=torch.Generator().manual_seed(0))
     for name, weights in module.named_parameters():
