@@ -94,11 +94,11 @@ class Benchmark:
 
 
 def _cost_of_each_workflow(run: Product) -> list[float]:
-    """From the step that photographs or runs it, to the next step or the level's end."""
+    """From the step that takes its screenshot or runs it, to the next step or the level's end."""
     costs: dict[str, float] = defaultdict(float)
     marks = [entry for entry in run.events if entry["event"]["type"] in ("step", "level_ended")]
     for mark, following in pairwise(marks):
-        if named := re.fullmatch(r"(?:Photographing|Running) (\w+)", mark["event"].get("text", "")):
+        if named := re.fullmatch(r"(?:Taking a screenshot of|Running) (\w+)", mark["event"].get("text", "")):
             costs[named[1]] += following["t"] - mark["t"]
     return list(costs.values())
 

@@ -47,7 +47,7 @@ def _path_read_as_text(call: ast.Call, name: str) -> ast.expr | None:
 
 def _shipped_files(program: Program, path: CodeSite[ast.AST]) -> Iterator[str]:
     """Yield the pack's files that `path` can name, if it is built from `__file__` and string literals."""
-    sites = _ingredients(program, path)
+    sites = _parts_of(program, path)
     anchors = [PurePosixPath(site.file.path).parent for site in sites if last_name(site.node) == "__file__"]
     if not anchors:
         return
@@ -62,7 +62,7 @@ def _shipped_files(program: Program, path: CodeSite[ast.AST]) -> Iterator[str]:
             yield file
 
 
-def _ingredients(program: Program, start: CodeSite[ast.AST]) -> list[CodeSite[ast.AST]]:
+def _parts_of(program: Program, start: CodeSite[ast.AST]) -> list[CodeSite[ast.AST]]:
     """Return the expressions that a value is built from, through variables, parameters and the pack's functions."""
     queue = [start]
     seen = {start}

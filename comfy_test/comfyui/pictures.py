@@ -18,7 +18,6 @@ class UnreadablePicture(Exception):
     """Raised when an image file is damaged or too large. The message gives the reason."""
 
 
-
 @dataclass(frozen=True)
 class Picture:
     """The pixels of a still image or of an animation."""

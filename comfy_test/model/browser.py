@@ -174,4 +174,3 @@ class StandIn(Data):
 
 class Nothing(Data):
     """The body of a request or a response that carries no data."""
-

@@ -20,7 +20,7 @@ SECRET_WIDGET = (
 _SECRET_VARIABLE = re.compile(rf"{SECRET_WIDGET}|(^|_)(key|pass|pwd|pat|credentials?)$|(token|password|secret)$", re.I)
 _WELL_KNOWN_KEY = re.compile(r"\b(sk-|hf_|gh[pousr]_|github_pat_|AIza|xox[bp]-|r8_)(?=[\w-]*\d)[\w-]{20,}", re.ASCII)
 _LOGIN = re.compile(r"(?<=://)([^/\s]+)@")
-_TELLING_START = 16
+_SECRET_PREFIX_LENGTH = 16
 
 
 def credentials_in(text: str) -> list[str]:
@@ -70,5 +70,7 @@ def pattern_of(secrets: Iterable[str]) -> re.Pattern[str] | None:
     forms = {form for line in lines for form in (line, json.dumps(line)[1:-1], repr(line)[1:-1])}
     forms |= {escape(line, safe="", errors="surrogateescape") for line in lines for escape in (quote, quote_plus)}
     whole = map(re.escape, sorted(forms, key=len, reverse=True))
-    begun = sorted(rf"{re.escape(line[:_TELLING_START])}[\w+/=-]*" for line in lines if line[_TELLING_START:])
+    begun = sorted(
+        rf"{re.escape(line[:_SECRET_PREFIX_LENGTH])}[\w+/=-]*" for line in lines if line[_SECRET_PREFIX_LENGTH:]
+    )
     return re.compile("|".join([*whole, *begun])) if forms else None

@@ -23,7 +23,7 @@ def hold(session: Session, runtime: Runtime) -> None:
     """
     job = session.job
     if job.watched:
-        _go_round(session, runtime)
+        _run_watch_jobs(session, runtime)
         return
     if job.for_a_person:
         _write_shell_setup(session)
@@ -32,7 +32,7 @@ def hold(session: Session, runtime: Runtime) -> None:
     wait_until(lambda: serves and not runtime.is_up, job.limits.hold_seconds, 0.2)
 
 
-def _go_round(session: Session, runtime: Runtime) -> None:
+def _run_watch_jobs(session: Session, runtime: Runtime) -> None:
     for number in count(1):
         session.events.mute_after(LevelsEnded())
         if not next_round(session, runtime, number):

@@ -71,7 +71,7 @@ def _files() -> Iterator[os.stat_result]:
 
 
 @contextmanager
-def minding_processes(session: Session) -> Iterator[None]:
+def reporting_process_limit(session: Session) -> Iterator[None]:
     """Report an error if the lane reaches its limit on processes during the block.
 
     The code that fails at that limit says only `Resource temporarily unavailable`.

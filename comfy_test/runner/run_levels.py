@@ -18,7 +18,7 @@ from comfy_test.model.finding import finding
 from comfy_test.model.levels import LEVELS, provider_of, with_needs
 from comfy_test.runner.gpu.device import prove_device
 from comfy_test.runner.levels.install.restore import restore_packages
-from comfy_test.runner.limits import minding_processes
+from comfy_test.runner.limits import reporting_process_limit
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Session, Skipped
@@ -35,9 +35,9 @@ def run_levels(session: Session, runtime: Runtime) -> None:
     if not session.job.change:
         restore_packages(session)
         session.image_packages = session.job.under_layer or session.target.packages()
-        no_gpu = _take_gpu(session)
+        no_gpu = _check_gpu(session)
     # The lock takes the image's packages from this first event, and a replay restores them.
-    told = _tell_environment(session, session.image_packages)
+    emitted = _emit_environment(session, session.image_packages)
     if no_gpu:
         first, *rest = session.job.levels
         session.events.emit(LevelStarted(level=first))
@@ -54,12 +54,12 @@ def run_levels(session: Session, runtime: Runtime) -> None:
             session.events.emit(ended := _run(name, context))
             outcomes.add(ended.outcome)
             # After `neighbours`, the installed packages are no longer those of the pack.
-            packages = told.packages if name == "neighbours" else session.target.packages()
-            if name == "install" or packages != told.packages:  # A pack may run pip at any time.
-                told = _tell_environment(session, packages)
+            packages = emitted.packages if name == "neighbours" else session.target.packages()
+            if name == "install" or packages != emitted.packages:  # A pack may run pip at any time.
+                emitted = _emit_environment(session, packages)
 
 
-def _take_gpu(session: Session) -> str | None:
+def _check_gpu(session: Session) -> str | None:
     """On a CUDA lane, check the GPU and store it in the session. Return the reason if it does not work."""
     # The host has already checked the device of an attached server.
     if session.job.cuda and session.job.target != "attached":
@@ -73,7 +73,7 @@ def _take_gpu(session: Session) -> str | None:
     return None
 
 
-def _tell_environment(session: Session, packages: dict[str, str]) -> EnvironmentSeen:
+def _emit_environment(session: Session, packages: dict[str, str]) -> EnvironmentSeen:
     seen = EnvironmentSeen(
         python_version=session.target.python_version,
         packages=packages,
@@ -125,7 +125,7 @@ def _run(name: str, context: LevelContext) -> LevelEnded:
         if missing := LEVELS[name].needs - session.provided:
             raise Skipped(f"needs {provider_of(min(missing))}, which did not succeed")
         try:
-            with minding_processes(session):
+            with reporting_process_limit(session):
                 _module_of(name).run(context)
         except (PageFaultError, ServerError) as error:
             session.report(runtime.explain(error, f"during {name}"))

@@ -83,7 +83,7 @@ class Session:
         if found.severity != "note" and DISK_FULL in f"{found.message} {found.detail}":
             raise BrokenError(f"The lane's disk is full. Free some space. The error was: {found.message[:300]}")
         ruled = found.under(self.job.config.ignore)
-        if ruled.severity == "error" and (gap := self.target.gap_behind(found)):
+        if ruled.severity == "error" and (gap := self.target.limitation_behind(found)):
             raise BrokenError(
                 f"This lane can't test that, as {gap}. Use a real Windows lane. The error was: {found.message}"
             )

@@ -15,8 +15,8 @@ from comfy_test.runner.server.script_errors import Scripts
 from comfy_test.runner.session import Session
 
 _UNAFFECTED = "the change can't affect it"
-_OF_THE_SERVER = ("registration", "instantiation")
-_OF_THE_SOURCE = ("syntax", "hazards", "javascript")
+_SERVER_LEVELS = ("registration", "instantiation")
+_SOURCE_LEVELS = ("syntax", "hazards", "javascript")
 
 
 def next_round(session: Session, runtime: Runtime, number: int) -> bool:
@@ -36,9 +36,9 @@ def next_round(session: Session, runtime: Runtime, number: int) -> bool:
         runtime.stop()
         runtime.forget_page()
         session.provided.discard("server")
-    _take_in(session, change, inbox / "files", job.pack.withheld)
+    _apply_changes(session, change, inbox / "files", job.pack.withheld)
     shutil.rmtree(inbox)
-    spared = ["install", *(() if restart else _OF_THE_SERVER), *(_OF_THE_SOURCE if change.reach == "workflows" else ())]
+    spared = ["install", *(() if restart else _SERVER_LEVELS), *(_SOURCE_LEVELS if change.reach == "workflows" else ())]
     if change.workflows == ():
         spared += [name for name, level in LEVELS.items() if level.on_workflows]
     skipped = dict.fromkeys(spared, _UNAFFECTED) | job.skipped_levels
@@ -69,7 +69,7 @@ def _keep_server(session: Session, runtime: Runtime, change: Change) -> None:
         runtime.scripts.forget()
 
 
-def _take_in(session: Session, change: Change, files: Path, withheld: tuple[str, ...]) -> None:
+def _apply_changes(session: Session, change: Change, files: Path, withheld: tuple[str, ...]) -> None:
     for supplied in (*session.supplied, *Path(session.job.places.output).iterdir()):
         _remove(supplied)
     for root in (session.source.root, session.installed):

@@ -21,8 +21,8 @@ from comfy_test.model.job import SidecarJob
 from comfy_test.model.secrets import SECRET_WIDGET, SHORTEST_GUESS
 from comfy_test.model.workflow import Json, Workflow
 from comfy_test.sidecar import PAGE_FILES, WORKFLOW_SCRIPTS
-from comfy_test.sidecar.listener import PageListener, Pulse
-from comfy_test.sidecar.preload_routing import Detour
+from comfy_test.sidecar.listener import CrashMonitor, PageListener
+from comfy_test.sidecar.preload_routing import PreloadRouter
 from comfy_test.sidecar.recorder import Recorder
 
 _PNG_HEADER_BYTES = 33
@@ -46,26 +46,26 @@ class Driver:
         self._context: BrowserContext | None = None
         self._page: Page
         self._devtools: CDPSession
-        self._listener, self._pulse = PageListener(), Pulse()
+        self._listener, self._crash_monitor = PageListener(), CrashMonitor()
         self._workflow: Workflow
         self._seed = 0
         self._graph: Json = {}
         self._recorder: Recorder
-        self._detour: Detour
+        self._router: PreloadRouter
         self._last_frame: bytes | None = None
         """The last frame of a recording that has just stopped. It also serves as the next screenshot."""
 
     async def preload(self, asked: api.Preload) -> api.Nothing:
         """Start to load the frontend in a new page while ComfyUI is still booting."""
         await self._new_page(asked.url)
-        self._detour = Detour(self._devtools, asked)
-        await self._detour.begin()
-        await self._patiently("open", self._page.goto(asked.url, wait_until="commit"))
+        self._router = PreloadRouter(self._devtools, asked)
+        await self._router.begin()
+        await self._with_timeout("open", self._page.goto(asked.url, wait_until="commit"))
         return api.Nothing()
 
     async def connect(self) -> api.Nothing:
         """Let the preloaded page send its waiting requests to ComfyUI, which is now up."""
-        await self._patiently("open", self._detour.end())
+        await self._with_timeout("open", self._router.end())
         return api.Nothing()
 
     async def open(self, asked: api.Open) -> api.Opened:
@@ -74,7 +74,7 @@ class Driver:
             await self._new_page(asked.url)
             if asked.settings is not None:
                 await self._page.route(_SETTINGS, partial(_answer_for_settings, asked.settings))
-            await self._patiently("open", self._page.goto(asked.url, wait_until="commit"))
+            await self._with_timeout("open", self._page.goto(asked.url, wait_until="commit"))
         failures = await self._call("ready", asked.scripts, (PAGE_FILES / "quiet.css").read_text("utf-8"))
         if asked.secrets:
             await self._call("hideSecrets", asked.secrets)
@@ -93,14 +93,14 @@ class Driver:
             viewport={"width": self._job.width, "height": self._job.height}, locale="en-US", reduced_motion="reduce"
         )
         self._context.set_default_timeout(0)  # `_with_timeout` sets the time limit of every step.
-        await self._take_over(await self._context.new_page())
+        await self._attach_to(await self._context.new_page())
 
-    async def _take_over(self, page: Page) -> None:
+    async def _attach_to(self, page: Page) -> None:
         self._page = page
         self._devtools = await page.context.new_cdp_session(page)
-        self._listener, self._pulse = PageListener(), Pulse()
+        self._listener, self._crash_monitor = PageListener(), CrashMonitor()
         await self._listener.attach(self._page)
-        await self._pulse.attach(self._devtools)
+        await self._crash_monitor.attach(self._devtools)
         for script in ("console.js", *WORKFLOW_SCRIPTS, "nodes.js"):
             await self._page.add_init_script(path=PAGE_FILES / script)
 
@@ -121,7 +121,7 @@ class Driver:
         """Add, draw, edit, save, reload and remove nodes of the given types, and return what went wrong."""
         return api.HandledNodes(nodes=await self._call("handleNodes", asked.nodes))
 
-    async def photograph(self) -> bytes:
+    async def screenshot(self) -> bytes:
         """Return a PNG screenshot with the workflow embedded, so that ComfyUI can open it."""
         picture, self._last_frame = self._last_frame or await self._settled("png"), None
         return _with_workflow(picture, self._graph)
@@ -143,8 +143,8 @@ class Driver:
         """Return the page's new console lines and WebSocket messages. Raise if the browser or page was killed."""
         if not self._browser.is_connected():
             raise RuntimeError("The browser has ended.")
-        await self._pulse.check()
-        return await self._listener.heard(asked.seconds)
+        await self._crash_monitor.check()
+        return await self._listener.take_events(asked.seconds)
 
     async def stop_recording(self) -> api.Recording:
         """Add a last frame to the video and stop it. Return its length and the times of its frames."""
@@ -159,7 +159,7 @@ class Driver:
 
     async def _settled(self, kind: str) -> bytes:
         await self._call("settle")
-        return await self._patiently("take a screenshot", self._capture(kind))
+        return await self._with_timeout("take a screenshot", self._capture(kind))
 
     async def _capture(self, kind: str) -> bytes:
         # page.screenshot is not used, because it waits for fonts and restyles the page for each image.
@@ -173,18 +173,18 @@ class Driver:
         """
         self._last_frame = None
         call = self._page.evaluate("call => window.__comfyTest.call(...call)", [function, json.dumps(arguments)])
-        return json.loads(await self._patiently(f"finish `{function}`", call))
+        return json.loads(await self._with_timeout(f"finish `{function}`", call))
 
-    async def _patiently(self, doing: str, work: Awaitable[_T]) -> _T:
+    async def _with_timeout(self, doing: str, work: Awaitable[_T]) -> _T:
         try:
             return await asyncio.wait_for(work, self._job.patience_seconds)
         except asyncio.TimeoutError:
-            await self._pulse.check()
+            await self._crash_monitor.check()
             raise PageFaultError(f"the page did not {doing} in {self._job.patience_seconds:g} s") from None
         except Error as error:
             if not self._browser.is_connected():
                 raise
-            await self._pulse.check(error.message)
+            await self._crash_monitor.check(error.message)
             raise PageFaultError(f"the page could not {doing}: {error.message}") from None
 
 

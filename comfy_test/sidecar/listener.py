@@ -16,8 +16,8 @@ from comfy_test.model.workflow import Json
 
 _MOST_LINES = 5000
 _LONGEST_LINE = 8000
-_OF_A_PROMPT = ("execution_", "executing")
-_NEWS_SECONDS = 2
+_PROMPT_MESSAGE_PREFIXES = ("execution_", "executing")
+_CRASH_CAUSE_SECONDS = 2
 
 
 class PageListener:
@@ -26,7 +26,7 @@ class PageListener:
     def __init__(self) -> None:
         self.started = asyncio.Event()
         """An event that is set when a prompt starts to run."""
-        self._news = asyncio.Event()
+        self._has_messages = asyncio.Event()
         self._console: deque[ConsoleLine] = deque(maxlen=_MOST_LINES)
         self._messages: list[Json] = []
         self._socket: WebSocket | None = None
@@ -34,23 +34,23 @@ class PageListener:
 
     async def attach(self, page: Page) -> None:
         """Start to listen to a page. Call this before the page loads the frontend."""
-        await page.expose_function("__comfyTestTell", self._told)
+        await page.expose_function("__comfyTestTell", self._on_reported_line)
         page.on("console", self._on_console)
         page.on("pageerror", self._on_uncaught)
         page.on("websocket", self._on_socket)
 
-    async def heard(self, seconds: float) -> PageEvents:
+    async def take_events(self, seconds: float) -> PageEvents:
         """Wait up to `seconds` for a message. Return and forget all that was collected since the last call."""
         with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._news.wait(), seconds)
-        self._news.clear()
+            await asyncio.wait_for(self._has_messages.wait(), seconds)
+        self._has_messages.clear()
         down = time.monotonic() - self._lost if self._lost else 0
-        heard = PageEvents(console=tuple(self._console), messages=tuple(self._messages), socket_down_seconds=down)
+        events = PageEvents(console=tuple(self._console), messages=tuple(self._messages), socket_down_seconds=down)
         self._console.clear()
         self._messages.clear()
-        return heard
+        return events
 
-    def _told(self, line: str) -> None:
+    def _on_reported_line(self, line: str) -> None:
         """Store a line from console.js, which can unwrap an error that the console shows only as `Object`."""
         self._console.append(ConsoleLine.model_validate(json.loads(line)))
 
@@ -86,13 +86,13 @@ class PageListener:
             socket.on("close", on_close)
 
     def _on_message(self, message: Json) -> None:
-        if message.get("type").startswith(_OF_A_PROMPT):  # type: ignore[union-attr]
+        if message.get("type").startswith(_PROMPT_MESSAGE_PREFIXES):  # type: ignore[union-attr]
             self._messages.append(message)
-            self._news.set()
+            self._has_messages.set()
             self.started.set()
 
 
-class Pulse:
+class CrashMonitor:
     """Detects that a page's process was killed from outside. A script can crash a page, but it can't cause that."""
 
     def __init__(self) -> None:
@@ -111,14 +111,14 @@ class Pulse:
         devtools.on("Target.targetCrashed", on_crash)
         await devtools.send("Target.setDiscoverTargets", {"discover": True})
 
-    async def check(self, complaint: str = "") -> None:
+    async def check(self, playwright_error: str = "") -> None:
         """Raise RuntimeError if the page's process was killed.
 
         `playwright_error` is the text of an error that Playwright raised. Playwright reports a crash a moment before
         the browser gives the cause, so after a crash this waits for the cause.
         """
-        if "crashed" in complaint:
+        if "crashed" in playwright_error:
             with suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._ended.wait(), _NEWS_SECONDS)
+                await asyncio.wait_for(self._ended.wait(), _CRASH_CAUSE_SECONDS)
         if self._killed:
             raise RuntimeError("The page's process was killed. The machine may be out of memory.")

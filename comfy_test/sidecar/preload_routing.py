@@ -13,7 +13,7 @@ from comfy_test.model.workflow import Json
 _CODE = re.compile(r"/|/assets/[^?]+\.(m?js|css)")
 
 
-class Detour:
+class PreloadRouter:
     """Sends a page's requests for code to the runner's file server, and holds its other requests to ComfyUI."""
 
     def __init__(self, devtools: CDPSession, asked: Preload) -> None:

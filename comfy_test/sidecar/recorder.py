@@ -23,10 +23,10 @@ from comfy_test.model.browser import Recording
 _LONGEST_STILL_MS = 1000
 """How often a frame that does not change is repeated, so that players can seek in the video."""
 FRAME_MS = 200
-CROWDED_FRAME_MS = 1500
+BUSY_FRAME_MS = 1500
 
 _SPARE_CORES = 0.2
-_SHORTEST_LOOK_MS = 600
+_CHECK_INTERVAL_MS = 600
 
 
 class Recorder:
@@ -38,19 +38,19 @@ class Recorder:
     def __init__(self, first: bytes) -> None:
         self._began = time.monotonic()
         self._times: list[int] = []
-        self._pace = Pace()
+        self._frame_rate = FrameRate()
         self._latest = first
         # Frames are encoded as they come, so memory stays flat however long the workflow runs.
         self._worker = ThreadPoolExecutor(1)
         self._encoder = self._worker.submit(Encoder, first)
         self._encoding: Future[None]
-        self._rolling: asyncio.Task[None]
+        self._capturing: asyncio.Task[None]
         self._add(first, 0)
 
     def start(self, capture: Callable[[], Awaitable[bytes]], started: asyncio.Event) -> None:
         """Capture frames in the background, from the moment when `started` is set."""
 
-        async def film() -> None:
+        async def capture_frames() -> None:
             await started.wait()
             with suppress(Error):  # The page has crashed. The runner learns that from its next request.
                 while True:
@@ -60,13 +60,13 @@ class Recorder:
                     await asyncio.shield(asyncio.wrap_future(self._encoding))
                     if frame != self._latest or taken - self._times[-1] >= _LONGEST_STILL_MS:
                         self._add(frame, taken)
-                    await asyncio.sleep(max(0, asked + self._pace.gap_at(taken) - self._now()) / 1000)
+                    await asyncio.sleep(max(0, asked + self._frame_rate.interval_at(taken) - self._now()) / 1000)
 
-        self._rolling = asyncio.create_task(film())
+        self._capturing = asyncio.create_task(capture_frames())
 
     def pause(self) -> None:
         """Stop capturing frames, but leave the video open for a last frame."""
-        self._rolling.cancel()
+        self._capturing.cancel()
 
     async def stop(self, last: bytes | None) -> Recording:
         """Stop capturing and add the frame `last`, if any. Return the video's length and its frame times."""
@@ -140,7 +140,7 @@ class Encoder:
             self._container.mux(packet)
 
 
-class Pace:
+class FrameRate:
     """Chooses the time between frames, and makes it longer while the machine has no idle CPU.
 
     A frame takes a tenth of a second of one core, which the workflow may need.
@@ -149,16 +149,16 @@ class Pace:
     def __init__(self, statistics: Path = Path("/proc/stat")) -> None:
         """Read idle time from `statistics`. Only Linux has that file, so elsewhere the rate is never lowered."""
         self._statistics = statistics if statistics.exists() else None
-        self._looked_ms, self._idle_ms = 0, _idle(statistics) if self._statistics else 0
-        self._crowded = False
+        self._checked_ms, self._idle_ms = 0, _idle(statistics) if self._statistics else 0
+        self._busy = False
 
-    def gap_at(self, ms: int) -> int:
+    def interval_at(self, ms: int) -> int:
         """Return the milliseconds until the next frame. `ms` is the time since this object was created."""
-        if self._statistics and ms - self._looked_ms >= _SHORTEST_LOOK_MS:
+        if self._statistics and ms - self._checked_ms >= _CHECK_INTERVAL_MS:
             idle = _idle(self._statistics)
-            self._crowded = idle - self._idle_ms < _SPARE_CORES * (ms - self._looked_ms)
-            self._looked_ms, self._idle_ms = ms, idle
-        return CROWDED_FRAME_MS if self._crowded else FRAME_MS
+            self._busy = idle - self._idle_ms < _SPARE_CORES * (ms - self._checked_ms)
+            self._checked_ms, self._idle_ms = ms, idle
+        return BUSY_FRAME_MS if self._busy else FRAME_MS
 
 
 def _idle(statistics: Path) -> float:

@@ -66,7 +66,7 @@ def _routes(driver: Driver) -> dict[str, _Route]:
         "/handle-nodes": (api.HandleNodes, driver.handle_nodes),
         "/load": (api.Load, driver.load),
         "/reload": (api.Nothing, lambda _: driver.save_and_reload()),
-        "/photograph": (api.Nothing, lambda _: driver.photograph()),
+        "/screenshot": (api.Nothing, lambda _: driver.screenshot()),
         "/record": (api.Nothing, lambda _: driver.start_recording()),
         "/queue": (api.Nothing, lambda _: driver.queue()),
         "/listen": (api.Listen, driver.listen),
@@ -132,7 +132,7 @@ class WindowDriver(Driver):
         page = await self._window_at(url)
         self._context = page.context
         page.set_default_timeout(0)
-        await self._take_over(page)
+        await self._attach_to(page)
         size = {"width": self._job.width, "height": self._job.height, "deviceScaleFactor": 1, "mobile": False}
         await self._devtools.send("Emulation.setDeviceMetricsOverride", size)
         await self._devtools.send("Emulation.setFocusEmulationEnabled", {"enabled": True})

@@ -116,8 +116,8 @@ def test_saved_python_gets_a_new_server(watched):
 def test_the_preloaded_page_counts_unless_the_pack_changes_what_is_served(watched):
     plain, changed = ((watched[name].folder / "session.log").read_text() for name in ("first", "bad Python"))
 
-    assert "the page loads anew" not in plain
-    assert "the page loads anew" in changed
+    assert "the page loads again" not in plain
+    assert "the page loads again" in changed
     assert "[Console-log] a changed page" in changed
 
 

@@ -53,7 +53,7 @@ def test_each_fault_in_a_node_is_named_by_its_cause(tmp_path):
         "colon_in_a_name": ("windows-path", "can't hold"),
         "writes_to_tmp": ("windows-path", "has no /tmp"),
         "sets_an_alarm": ("posix-only", "`alarm`"),
-        "removes_an_open_file": ("posix-only", "Close it first"),
+        "removes_an_open_file": ("posix-only", "Close the file first"),
         "hangs_on_windows": ("node-hangs", "in hangs_on_windows()"),
         "crashes_on_windows": ("native-crash", "access violation"),
     }

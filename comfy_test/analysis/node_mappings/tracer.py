@@ -30,7 +30,6 @@ class TooComplexError(Exception):
     """Raised when tracing a pack takes more steps than the limit allows."""
 
 
-
 class Tracer:
     """An abstract interpreter for a pack's Python, which knows only strings, lists, dicts, classes and functions."""
 

@@ -14,7 +14,7 @@ from comfy_test.analysis.program.pack import ENTRY, Program, members, node_class
 Definition = CodeSite[ast.FunctionDef | ast.AsyncFunctionDef]
 
 _CALLED_BY_COMFYUI = ("__init__", "execute", "IS_CHANGED", "VALIDATE_INPUTS", "fingerprint_inputs", "validate_inputs")
-_MOST_NAMESAKES = 8
+_MOST_CANDIDATES = 8
 # `x.get()` on an unknown `x` is far more often a built-in type's method than the pack's.
 _EVERYDAY_METHODS = frozenset({*dir(dict), *dir(list), *dir(str), *dir(set), "read", "write", "close", "to"})
 
@@ -45,18 +45,18 @@ class CallGraph:
             *path, name = dotted.split(".")
             found = self._functions.get(name) or self._methods.get(name, [])
             named = [site for site in found if path and site.file.path.endswith(f"{path[-1]}.py")]
-            return (named or found)[:_MOST_NAMESAKES]
+            return (named or found)[:_MOST_CANDIDATES]
         if isinstance(target, ast.Name):
             found = self._functions.get(target.id, [])
             local = [site for site in found if site.file is file]
-            return (local if file.binders(target) else [] if file.has_no_star else found)[:_MOST_NAMESAKES]
+            return (local if file.binders(target) else [] if file.has_no_star else found)[:_MOST_CANDIDATES]
         if dotted or not isinstance(target, ast.Attribute):
             return []
         found = self._methods.get(target.attr, [])
         if last_name(target.value) in ("self", "cls"):
             owner = next((p for p, _ in call.enclosing(beyond_scope=True) if isinstance(p, ast.ClassDef)), None)
             own = [site for site in found if site.file.parents[site.node] is owner]
-            return (own or found)[:_MOST_NAMESAKES]
+            return (own or found)[:_MOST_CANDIDATES]
         return found if len(found) == 1 and target.attr not in _EVERYDAY_METHODS else []
 
     def callers(self, function: Scope) -> list[CodeSite[ast.Call]]:

@@ -30,7 +30,7 @@ _NO_MEMBER = re.compile(
     r"(?P<function_of>[\w.]+)\.\w+\(\) got an unexpected keyword argument '(?P<argument>\w+)'"
     r"|type object '(?P<owner>\w+)' has no attribute '(?P<member>\w+)'"
 )
-_BOTH_WAYS = (
+_VERSION_HINT = (
     "If ComfyUI removed it, use its replacement. If it is newer, state which ComfyUI the pack needs, or support both."
 )
 _NO_FILE = re.compile(r"(?:No such file or directory|\[WinError [23]\][^:]*): ['\"]([^'\"]+)['\"]")
@@ -171,7 +171,7 @@ def _core(session: Session, raised: Raised) -> Cause | None:
     if own := _own_module(session, top):
         hint = f"`{top}` is ComfyUI's module here, not the pack's {own}. Write `from . import {top}`."
         return "sys-path-shadowing", hint
-    return "core-import-moved", f"{_tested(session)} has no `{module}.{name}`. {_BOTH_WAYS}"
+    return "core-import-moved", f"{_tested(session)} has no `{module}.{name}`. {_VERSION_HINT}"
 
 
 def _core_class(session: Session, raised: Raised) -> Cause | None:
@@ -188,7 +188,7 @@ def _core_class(session: Session, raised: Raised) -> Cause | None:
         return None
     return (
         "core-import-moved",
-        f"In {_tested(session)}, `{owner}` has no `{match['argument'] or match['member']}`. {_BOTH_WAYS}",
+        f"In {_tested(session)}, `{owner}` has no `{match['argument'] or match['member']}`. {_VERSION_HINT}",
     )
 
 

@@ -19,26 +19,26 @@ _POSIX_NAMES = (
     r"|clock_gettime\w*|PROT_\w+|MAP_\w+"
 )
 _HOLDERS = "os|signal|socket|select|time|mmap"
-_IF_THERE = "Guard it with `if os.name != 'nt'`, or use something that works on every system."
-_BY_PATHLIB = "Build and split paths with pathlib or os.path."
+_POSIX_HINT = "Guard it with `if os.name != 'nt'`, or use something that works on every system."
+_PATHLIB_HINT = "Build and split paths with pathlib or os.path."
 _RULES: tuple[tuple[str, Code, str], ...] = (
     (
         r"'charmap' codec can't",
         "default-encoding",
         'Windows reads and writes text as cp1252 by default. Pass encoding="utf-8".',
     ),
-    (rf"No module named '({_POSIX_MODULES})'", "posix-only", f"Windows has no `{{}}`. {_IF_THERE}"),
+    (rf"No module named '({_POSIX_MODULES})'", "posix-only", f"Windows has no `{{}}`. {_POSIX_HINT}"),
     (
         rf"module '(?:{_HOLDERS})' has no attribute '({_POSIX_NAMES})'",
         "posix-only",
-        f"Windows has no `{{}}`. {_IF_THERE}",
+        f"Windows has no `{{}}`. {_POSIX_HINT}",
     ),
     (
         rf"cannot import name '({_POSIX_NAMES})' from '(?:{_HOLDERS})'",
         "posix-only",
-        f"Windows has no `{{}}`. {_IF_THERE}",
+        f"Windows has no `{{}}`. {_POSIX_HINT}",
     ),
-    (r"cannot find context for '(fork\w*)'|(preexec_fn) is not", "posix-only", f"Windows has no `{{}}`. {_IF_THERE}"),
+    (r"cannot find context for '(fork\w*)'|(preexec_fn) is not", "posix-only", f"Windows has no `{{}}`. {_POSIX_HINT}"),
     (r"\[WinError 32\]", "posix-only", "Windows can't move or delete a file that is open. Close the file first."),
     (r"\[WinError 183\].* -> ", "posix-only", "On Windows a rename doesn't overwrite. Use os.replace."),
     (
@@ -54,7 +54,7 @@ _RULES: tuple[tuple[str, Code, str], ...] = (
     (
         r"(?:\[Errno 2\]|\[WinError 3\])[^:]*: ['\"][A-Z]:\\.*\.py/",
         "windows-path",
-        f"The path was cut at `/`, and Windows separates with `\\`. {_BY_PATHLIB}",
+        f"The path was cut at `/`, and Windows separates with `\\`. {_PATHLIB_HINT}",
     ),
     (
         r"DLL load failed|Could not find module '",
@@ -78,7 +78,7 @@ def windows_cause(session: Session, raised: Raised) -> tuple[Code, str] | None:
     if _AS_ESCAPE.search(raised.message) and re.search(r"path|dir|folder|file", line, re.IGNORECASE):
         return "windows-path", "A Windows path's backslashes were read as escapes. Use re.escape or json.dumps on it."
     if raised.type in ("IndexError", "ValueError") and _CUT_AT_SLASH.search(line):
-        return "windows-path", f"That line cuts at `/`, and Windows separates a path with `\\`. {_BY_PATHLIB}"
+        return "windows-path", f"That line cuts at `/`, and Windows separates a path with `\\`. {_PATHLIB_HINT}"
     wanted = re.search(r"(?:\[Errno 2\]|\[WinError 3\])[^:]*: '([^':/\\][^':]*)'", raised.message)
     if session.target.is_embedded and wanted:
         comfyui = Path(session.job.places.comfyui)

@@ -28,7 +28,7 @@ def cut(session: Session) -> Iterator[str | None]:
             raise BrokenError(f"The lane's network did not come back: {why}")
 
 
-def cut_for_good(session: Session) -> None:
+def cut_permanently(session: Session) -> None:
     """Cut the network for the rest of the run, or raise BrokenError if that is not possible."""
     session.events.step("Cutting the network")
     if still_open := _ask(session, True):

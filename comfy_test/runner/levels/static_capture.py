@@ -48,7 +48,7 @@ def _capture(context: LevelContext, workflow: Workflow) -> Iterator[Finding]:
     loaded, page = context.preparer.load(workflow), context.runtime.page()
     if fault := context.preparer.load_fault(workflow, loaded):
         yield fault
-    page.photograph(workflow.name)
+    page.screenshot(workflow.name)
     # Only a script can make a value come back changed.
     if context.runtime.scripts.urls and not (loaded.error or loaded.unbuilt):
         changed = page.sidecar.ask("/reload", None, Reloaded).changed

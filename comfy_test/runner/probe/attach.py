@@ -75,10 +75,10 @@ def _serve(channel: Channel, seeds: Seeds, tracer: Tracer, requests: IO[bytes]) 
             elif request["ask"] == "settle":
                 tracer.settle()
             elif request["ask"] == "vram":
-                channel.say("vram_held", size=vram.held())
+                channel.emit("vram_held", size=vram.held())
             else:
                 examine(channel, sys.modules["nodes"], **request)
-        channel.say("answered")
+        channel.emit("answered")
 
 
 class _AfterImport:
@@ -94,11 +94,11 @@ class _AfterImport:
         sys.meta_path.remove(self)
         load = spec.loader.exec_module
 
-        def load_and_tell(module: ModuleType) -> None:
+        def load_and_notify(module: ModuleType) -> None:
             load(module)
             self._then(module)
 
-        spec.loader.exec_module = load_and_tell  # type: ignore[method-assign]
+        spec.loader.exec_module = load_and_notify  # type: ignore[method-assign]
         return spec
 
 

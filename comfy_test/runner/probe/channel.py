@@ -30,7 +30,7 @@ class Channel:
         """Return the current time on the runner's time.monotonic() clock."""
         return time.monotonic() + self._behind
 
-    def say(self, kind: str, **fields: Any) -> None:
+    def emit(self, kind: str, **fields: Any) -> None:
         """Write one observation of the given kind to the file."""
         line = json.dumps({"kind": kind, **fields}, default=repr, ensure_ascii=False)
         os.write(self._descriptor, f"{line}\n".encode(errors="replace"))
@@ -45,7 +45,7 @@ class Channel:
         try:
             yield
         except Exception:  # noqa: BLE001
-            self.say("probe_fault", trace=traceback.format_exc())
+            self.emit("probe_fault", trace=traceback.format_exc())
 
 
 def open_to_append(file: Path) -> int:

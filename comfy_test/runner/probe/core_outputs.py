@@ -40,7 +40,7 @@ class CoreOutputs:
             for label, before in self._before.items():
                 if label not in now or _differs(before, now[label]):
                     folder = Path(path).name
-                    self._channel.say("core_changed", folder=folder, node=label, raises=label not in now)
+                    self._channel.emit("core_changed", folder=folder, node=label, raises=label not in now)
             self._before = now
 
     def _outputs(self) -> dict[str, Any]:

@@ -29,14 +29,14 @@ def examine(channel: Channel, nodes: ModuleType, ask: str, ids: list[str], stubs
 
     async def each() -> None:
         for node in ids:
-            channel.say("examining", node=node)
+            channel.emit("examining", node=node)
             try:
                 faults = list((_described_for_the_frontend if ask == "inputs" else _built)(classes[node]))
             except BaseException as error:  # noqa: BLE001 - whatever the pack raises is the answer, even SystemExit.
-                channel.say("node_raised", node=node, error=described(error))
+                channel.emit("node_raised", node=node, error=described(error))
                 continue
             for code, text, function in faults:
-                channel.say("node_fault", node=node, code=code, text=text, **place_of(function))
+                channel.emit("node_fault", node=node, code=code, text=text, **place_of(function))
 
     # The nodes are examined as ComfyUI's worker runs them: off the main thread, in an event loop and in inference mode.
     with _stubbed(stubs), sys.modules["torch"].inference_mode():

@@ -42,7 +42,7 @@ class Digest:
         if depth > _DEPTH or self._items_left < 0:
             self.whole = False
         elif kind is str:
-            self._note(self._steady(value))
+            self._note(self._normalised(value))
         elif kind is int:
             self._note(hex(value))  # Python refuses to format a very long integer in decimal.
         elif value is None or kind in (float, bool, complex) or issubclass(kind, numpy.generic):
@@ -80,7 +80,7 @@ class Digest:
             flat.view(piece.shape).copy_(piece)
             self._hash.update(flat.view(torch.uint8).numpy())
 
-    def _steady(self, text: str) -> str:
+    def _normalised(self, text: str) -> str:
         """Return a text without what always differs between runs: object addresses and the names of saved files."""
         if len(text) <= _LONGEST_NAMING:
             text = "" if self._is_saved(text) else _WORD.sub(lambda w: "" if self._is_saved(w[0]) else w[0], text)

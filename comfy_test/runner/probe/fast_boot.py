@@ -63,7 +63,7 @@ class DeferredGc:
             self._lasts = False
             # ComfyUI collects garbage before each workflow. Freezing lets that skip the objects of ComfyUI and torch.
             gc.freeze()
-            sys.addaudithook(_thaw_when_asked)
+            sys.addaudithook(_unfreeze_on_heap_search)
             gc.enable()
             self._at_its_end()
 
@@ -74,7 +74,7 @@ class DeferredGc:
         yield True
 
 
-def _thaw_when_asked(event: str, _: tuple[Any, ...]) -> None:
+def _unfreeze_on_heap_search(event: str, _: tuple[Any, ...]) -> None:
     """Unfreeze all objects when code searches the heap, so that a pack which does so finds all of them."""
     if event in ("gc.get_objects", "gc.get_referrers"):
         gc.unfreeze()

@@ -20,7 +20,7 @@ _CONTROL_FLOW = (StopIteration, StopAsyncIteration, GeneratorExit)
 _FREE_TOOL_ID = 4
 
 
-class _Asked(set[str]):
+class _RecordingIdSet(set[str]):
     """The set of ids that a pack may not take, which records each id that is looked up in it.
 
     ComfyUI looks up every id that the pack offers, through either node API.
@@ -50,15 +50,15 @@ def watch_loading(channel: Channel, nodes: ModuleType, before_any: Callable[[], 
             yield ignore, result
             return
         busy = True
-        asked = _Asked(ignore)
-        witness = _Witness(channel, nodes, str(path))
+        asked = _RecordingIdSet(ignore)
+        observer = _LoadObserver(channel, nodes, str(path))
         try:
-            with exceptions_in(witness.folder) as exceptions:
+            with exceptions_in(observer.folder) as exceptions:
                 yield asked, result
         finally:
             busy = False
             with channel.observing():
-                witness.tell(any(result), asked.offered, list(exceptions.values()))
+                observer.report(any(result), asked.offered, list(exceptions.values()))
 
     @functools.wraps(load)
     async def load_async(module_path: str, ignore: Any = (), *rest: Any, **named: Any) -> Any:
@@ -75,7 +75,7 @@ def watch_loading(channel: Channel, nodes: ModuleType, before_any: Callable[[], 
     vars(nodes)["load_custom_node"] = load_async if inspect.iscoroutinefunction(load) else load_sync
 
 
-class _Witness:
+class _LoadObserver:
     """Records ComfyUI's state before a pack loads, and reports the difference afterwards."""
 
     def __init__(self, channel: Channel, nodes: ModuleType, path: str) -> None:
@@ -87,9 +87,9 @@ class _Witness:
         self._owners = {node: _owner(cls) for node, cls in self._registered.items()}
         self._core = core_code(channel)
         self._routes = _routes()
-        channel.say("pack_loading", folder=self._name)
+        channel.emit("pack_loading", folder=self._name)
 
-    def tell(self, ok: bool, offered: list[str], exceptions: list[BaseException]) -> None:
+    def report(self, ok: bool, offered: list[str], exceptions: list[BaseException]) -> None:
         now = self._nodes.NODE_CLASS_MAPPINGS
         own = {str(node): cls for node, cls in now.items() if self._registered.get(node) is not cls}
         modules = {name: module for name, module in list(sys.modules.items()) if self._holds(module)}
@@ -98,7 +98,7 @@ class _Witness:
         escaped = [error for error in exceptions if not self._caught_here(error)]
         swallowed = [error for error in exceptions if self._caught_here(error)]
         swallowed.sort(key=lambda error: not isinstance(error, ImportError))
-        self._channel.say(
+        self._channel.emit(
             "pack_loaded",
             folder=self._name,
             ok=ok,

@@ -11,7 +11,7 @@ from typing import Any
 
 from .channel import Channel, Record, place_of
 from .digests import Digest
-from .retained_memory import Holder, Holdings
+from .retained_memory import Holder, RetainedMemory
 from .running import function_of, wrap
 
 
@@ -19,7 +19,7 @@ class Tracer:
     """Emits digests of each node's inputs and outputs, and finds the packs' variables that grow between runs."""
 
     def __init__(self, channel: Channel) -> None:
-        self._channel, self._holdings = channel, Holdings(channel)
+        self._channel, self._retained = channel, RetainedMemory(channel)
         self._on = False
         self._id, self._node = "", Record()
         self._begun: dict[str, Record] = {}
@@ -42,7 +42,7 @@ class Tracer:
 
     def settle(self) -> None:
         """Free all unused memory, so that the process's size is what it really keeps. Emit the variables that grew."""
-        now = self._holdings.all()
+        now = self._retained.all()
         before, self._held = now if self._held is None else self._held, now
         self._growing = {holder: size for holder, size in now.items() if size > before.get(holder, 0)}
         gc.collect()
@@ -52,7 +52,7 @@ class Tracer:
             {"file": h[0], "name": h[1], "size": size, "was": before.get(h, 0), "grown_by": self._growers.get(h)}
             for h, size in self._growing.items()
         ]
-        self._channel.say("settled", grown=grown)
+        self._channel.emit("settled", grown=grown)
 
     @contextmanager
     def _turn(self, arguments: dict[str, Any]) -> Iterator[bool]:
@@ -77,8 +77,8 @@ class Tracer:
                 outputs = str(self._digest([_outputs_in(returned) for returned in arguments["return_values"]]))
                 where = place_of(function_of(self._nodes.NODE_CLASS_MAPPINGS[kind]))
                 inputs = self._begun.pop(self._id)
-                self._channel.say("node_traced", node_id=str(self._id), node=kind, outputs=outputs, **inputs, **where)
-                sizes = self._holdings.of(set(self._growing)) if self._growing else {}
+                self._channel.emit("node_traced", node_id=str(self._id), node=kind, outputs=outputs, **inputs, **where)
+                sizes = self._retained.of(set(self._growing)) if self._growing else {}
                 self._growers |= {holder: kind for holder, size in sizes.items() if size > self._growing[holder]}
                 self._growing |= sizes
         yield True

@@ -20,7 +20,7 @@ _MOST_OBJECTS = 100_000
 _CONTAINERS = (list, tuple, dict, set, deque, type(functools.cache(len)))
 
 
-class Holdings:
+class RetainedMemory:
     """Measures the tensors, arrays, images and strings that the packs' globals and class attributes refer to."""
 
     def __init__(self, channel: Channel) -> None:

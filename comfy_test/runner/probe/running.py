@@ -76,7 +76,7 @@ class _Watcher:
         yield True
         self._inputs.clear()
         self._begun.clear()
-        self._channel.say("cache_cleared")
+        self._channel.emit("cache_cleared")
 
     @contextmanager
     def turn(self, arguments: dict[str, Any]) -> Iterator[bool]:
@@ -88,11 +88,11 @@ class _Watcher:
             yield True
         except BaseException as error:
             # An exception such as SystemExit ends ComfyUI's worker thread, while the server goes on answering.
-            self._say("worker_died", error=described(error))
+            self._emit("worker_died", error=described(error))
             raise
         if self._id in self._begun:
             with self._channel.observing():
-                self._say("node_ended", clock=self._channel.clock(), torch_peak=vram.peak())
+                self._emit("node_ended", clock=self._channel.clock(), torch_peak=vram.peak())
 
     @contextmanager
     def call(self, arguments: dict[str, Any]) -> Iterator[bool]:
@@ -100,9 +100,9 @@ class _Watcher:
             inputs = arguments["input_data_all"]
             if not any(_is_blocker(value) for values in inputs.values() for value in values):
                 vram.start_peak()
-                self._say("node_started", clock=self._channel.clock())
+                self._emit("node_started", clock=self._channel.clock())
                 self._begun.add(self._id)
-                if self._is_a_packs():
+                if self._is_pack_node():
                     declared = {name: values for name, values in inputs.items() if name not in self._hidden()}
                     self._inputs[self._id] = (declared, {name: fingerprint(v) for name, v in declared.items()})
         yield True
@@ -122,10 +122,10 @@ class _Watcher:
                     if fingerprint(values) != before[name]
                 ]
                 for problem in dict.fromkeys(problems):
-                    self._say("output_fault", **problem._asdict(), **place_of(function_of(cls)))
+                    self._emit("output_fault", **problem._asdict(), **place_of(function_of(cls)))
         yield True
 
-    def _is_a_packs(self) -> bool:
+    def _is_pack_node(self) -> bool:
         owner = getattr(self._nodes.NODE_CLASS_MAPPINGS[self._type], "RELATIVE_PYTHON_MODULE", "custom_nodes")
         in_nodes_py = self._nodes.NODE_CLASS_MAPPINGS[self._type].__module__ == "nodes"
         return str(owner).startswith("custom_nodes") and not in_nodes_py
@@ -134,8 +134,8 @@ class _Watcher:
         """Return the node's hidden inputs. Nodes change these on purpose, such as the workflow saved in an image."""
         return self._nodes.NODE_CLASS_MAPPINGS[self._type].INPUT_TYPES().get("hidden") or ()
 
-    def _say(self, kind: str, **fields: Any) -> None:
-        self._channel.say(kind, node_id=str(self._id), node=self._type, **fields)
+    def _emit(self, kind: str, **fields: Any) -> None:
+        self._channel.emit(kind, node_id=str(self._id), node=self._type, **fields)
 
 
 class _Problem(NamedTuple):

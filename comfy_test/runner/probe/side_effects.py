@@ -21,12 +21,12 @@ def watch_side_effects(channel: Channel) -> None:
     own_name = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")
     starting = True
 
-    def tell(kind: str, what: str) -> None:
+    def report(kind: str, what: str) -> None:
         for frame, line in traceback.walk_stack(sys._getframe()):
             if channel.in_a_pack(frame.f_code.co_filename):
                 if (kind, what) not in seen and len(seen) < _MOST:
                     seen.add((kind, what))
-                    channel.say("side_effect", effect=kind, what=what, file=frame.f_code.co_filename, line=line)
+                    channel.emit("side_effect", effect=kind, what=what, file=frame.f_code.co_filename, line=line)
                 return
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -37,11 +37,11 @@ def watch_side_effects(channel: Channel) -> None:
             words = arguments[-1 if event == "os.system" else 1]
             command = " ".join(map(os.fsdecode, words if isinstance(words, list | tuple) else [words]))
             if _INSTALLS.search(command):
-                tell("pip", command[:500])
+                report("pip", command[:500])
         elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
             host = os.fsdecode(arguments[0] or "")
             if not _THIS_MACHINE.fullmatch(host) and host.lower() != own_name.lower():
-                tell("network", host)
+                report("network", host)
         elif event == "socket.bind" and "--port" in sys.argv:
             starting = arguments[1][1:2] != (int(sys.argv[sys.argv.index("--port") + 1]),)
 

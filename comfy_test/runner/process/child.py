@@ -25,10 +25,10 @@ _LONGEST_LINE = 16_384
 _KEPT_LINES = 5000
 _DRAIN_SECONDS = 1
 _TOGETHER_SECONDS = 1
-_DYING_SECONDS = 30
+_EXIT_SECONDS = 30
 
 
-def _has_let_go(process: psutil.Process) -> bool:
+def _has_exited(process: psutil.Process) -> bool:
     """Return whether a process has released its ports and files, which it holds until its last thread ends."""
     try:
         return not process.is_running() or (process.status() == psutil.STATUS_ZOMBIE and process.num_threads() < 2)
@@ -78,14 +78,14 @@ class Child:
             return list(self._kept)
 
     @property
-    def last_words(self) -> str:
+    def last_line(self) -> str:
         """The child's last line of output.
 
         The two pipes keep no order between them, so if both streams ended at about the same time, each gives one line.
         """
         with self._lock:
             ends = [self._last_lines[stream] for stream in sorted(self._last_lines)]
-        return " | ".join(line for heard, line in ends if max(ends)[0] - heard < _TOGETHER_SECONDS)
+        return " | ".join(line for written, line in ends if max(ends)[0] - written < _TOGETHER_SECONDS)
 
     def wait(self, seconds: float) -> int | None:
         """Wait for the child, and return its exit code or None after `seconds`. Kill its process tree either way."""
@@ -96,7 +96,7 @@ class Child:
         finally:
             self.end()
 
-    def family(self) -> list[psutil.Process]:
+    def process_tree(self) -> list[psutil.Process]:
         """Return the child and all its descendants, or nothing if the child no longer exists."""
         try:
             parent = psutil.Process(self.process.pid)
@@ -106,21 +106,21 @@ class Child:
 
     def end(self) -> None:
         """Kill the child and all its descendants, and wait until they are gone and their output is read."""
-        family = self._still_ours()
-        for process in family:
+        process_tree = self._processes_to_kill()
+        for process in process_tree:
             with suppress(psutil.Error):
                 process.kill()
         if sys.platform != "win32":
             with suppress(ProcessLookupError, PermissionError):  # macOS raises PermissionError for a group of zombies.
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
-        wait_until(lambda: all(map(_has_let_go, family)), _DYING_SECONDS)
+        wait_until(lambda: all(map(_has_exited, process_tree)), _EXIT_SECONDS)
         for reader in self._readers:
             reader.join(_DRAIN_SECONDS)  # A daemon that the child left behind may keep the pipe open.
 
-    def _still_ours(self) -> list[psutil.Process]:
+    def _processes_to_kill(self) -> list[psutil.Process]:
         """Return the processes to kill. After the child is reaped there are none, as its pid may be reused."""
-        return self.family() if self.process.poll() is None else []
+        return self.process_tree() if self.process.poll() is None else []
 
     def _read(self, pipe: IO[bytes], stream: Stream) -> None:
         with pipe:

@@ -56,7 +56,7 @@ def explain_hang(session: Session, server: Server, code: Code, what: str, node: 
 def _culprit(session: Session, dump: str) -> list[Frame]:
     """Return the stack, outermost first, of the thread that crashed, or else that runs a node or loads a pack."""
 
-    def suspicion(thread: str) -> tuple[bool, ...]:
+    def likelihood(thread: str) -> tuple[bool, ...]:
         return (
             any(sign in dump for sign in ("Fatal Python error", "Windows fatal exception"))
             and "Current thread" in thread,
@@ -66,4 +66,4 @@ def _culprit(session: Session, dump: str) -> list[Frame]:
             session.target.inside(session.installed) in thread,
         )
 
-    return list(reversed(frames_in(max(dump.split("\n\n"), key=suspicion))))
+    return list(reversed(frames_in(max(dump.split("\n\n"), key=likelihood))))

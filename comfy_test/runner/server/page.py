@@ -28,25 +28,25 @@ class Page:
         self.sidecar = sidecar
         self.scripts = scripts
         self.opened = False
-        self.spoiled = True
+        self.needs_reopening = True
         self.has_new_inputs = False
 
     def open(self, preload: Preload | None = None) -> None:
         """Open the frontend, from `preload` if possible, and report the pack's scripts that fail to load."""
         self._session.events.step("Opening the frontend", kind="frontend")
-        server, in_the_page_alone = self._server.api, None
+        server, page_settings = self._server.api, None
         if self._session.job.attached:  # The user's own settings on the server must not change.
-            in_the_page_alone = server.get_settings() | self.options.settings
+            page_settings = server.get_settings() | self.options.settings
         else:
             server.put_settings(self.options.settings)
         asked = api.Open(
             url=server.base_url,
             scripts=self.scripts.urls,
-            settings=in_the_page_alone,
+            settings=page_settings,
             secrets=tuple(self._session.secrets),
         )
         opened = (preload and preload.finish(asked)) or self.sidecar.ask("/open", asked, api.Opened)
-        self.opened, self.spoiled = True, False
+        self.opened, self.needs_reopening = True, False
         self._session.report_all(map(self.scripts.load_failure, opened.failures))
         self.listen()
 
@@ -59,7 +59,7 @@ class Page:
         loaded = self.sidecar.ask("/load", asked, api.Loaded)
         self._session.add_secrets(loaded.secrets)
         if loaded.unproven:
-            self.spoiled = True
+            self.needs_reopening = True
             raise BrokenError(f"comfy-test can't test {workflow.file} on this frontend: {loaded.unproven}.")
         self.has_new_inputs = False
         if loaded.missing or workflow.incidental:
@@ -67,9 +67,9 @@ class Page:
         self.listen(workflow=workflow.name)
         return loaded
 
-    def photograph(self, name: str) -> None:
+    def screenshot(self, name: str) -> None:
         """Save a screenshot of the page as screenshots/NAME.png in the lane's output folder."""
-        self.keep(f"screenshots/{name}.png", self.sidecar.fetch("/photograph"))
+        self.keep(f"screenshots/{name}.png", self.sidecar.fetch("/screenshot"))
 
     def keep(self, path: str, content: bytes) -> None:
         """Write a file to the lane's output folder."""
@@ -81,8 +81,8 @@ class Page:
         self, seconds: float = 0, workflow: str | None = None, report: Callable[[Finding], object] | None = None
     ) -> api.PageEvents:
         """Return the page's new events, after logging its console and reporting what the pack's scripts threw."""
-        heard = self.sidecar.ask("/listen", api.Listen(seconds=seconds), api.PageEvents)
-        for line in heard.console:
+        events = self.sidecar.ask("/listen", api.Listen(seconds=seconds), api.PageEvents)
+        for line in events.console:
             if line.kind == "deprecation":
                 self._session.report_all(self.scripts.deprecation_in(line))
             elif line.kind != "caught":  # Both kinds also arrive as an ordinary warning, which is logged.
@@ -91,7 +91,7 @@ class Page:
             # With the server gone, scripts throw through no fault of their own.
             if self._server.exit_code is None and (thrown := self.scripts.thrown_in(line, workflow)):
                 (report or self._session.report)(thrown)
-        return heard
+        return events
 
 
 def explain_fault(session: Session, page: Page, fault: PageFaultError, workflow: str | None) -> Finding:
@@ -99,7 +99,7 @@ def explain_fault(session: Session, page: Page, fault: PageFaultError, workflow:
 
     Raise BrokenError if the page has none of the pack's scripts, because the pack can't then be the cause.
     """
-    page.spoiled = True
+    page.needs_reopening = True
     if thrown := page.scripts.thrown(str(fault), "in the page", workflow):
         return thrown
     first_line = str(fault).partition("\n")[0]

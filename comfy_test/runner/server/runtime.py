@@ -102,7 +102,11 @@ class Runtime(ExitStack):
     def page(self) -> Page:
         """Return the open page, and open a new one if necessary. Raise Skipped if the last one never opened."""
         server = self.server()
-        if self._page is None or self._page.spoiled or self._page.options.settings != self.page_options.settings:
+        if (
+            self._page is None
+            or self._page.needs_reopening
+            or self._page.options.settings != self.page_options.settings
+        ):
             if self._page and not self._page.opened:
                 raise Skipped("the frontend does not open")
             self._page = Page(self._session, self.sidecar, server, self.scripts, self.page_options)
@@ -115,7 +119,7 @@ class Runtime(ExitStack):
         if self._server:
             self._server.child.end()
         if self._page:
-            self._page.spoiled = True
+            self._page.needs_reopening = True
         if self._preload:
             self._preload.drop()
         self._server = self._preload = None
@@ -127,7 +131,7 @@ class Runtime(ExitStack):
     def close_page(self) -> None:
         """Close the page, which would otherwise fetch the queue and the history after each prompt."""
         if self._page:
-            self._page.spoiled = True
+            self._page.needs_reopening = True
         self.sidecar.fetch("/close")
 
     def note_new_inputs(self) -> None:

@@ -40,9 +40,9 @@ class CommandResult:
     exit_code: int | None
     """The exit code, or None if the command ran out of time."""
     lines: list[str]
-    said_by_uv: str = ""
+    uv_output: str = ""
     """The output of uv, if uv failed before pip was tried. It says more about wheels than pip's."""
-    last_words: str = ""
+    last_line: str = ""
 
     @property
     def output(self) -> str:
@@ -129,7 +129,7 @@ class Target:
             return f"a Windows exception ({causes[-1].strip()})"
         return f"the Windows exception {exit_code:#x}" if exit_code >= _FIRST_NTSTATUS_ERROR else None
 
-    def gap_behind(self, found: Finding) -> str | None:
+    def limitation_behind(self, found: Finding) -> str | None:
         """Return what this lane lacks and users' machines have, if that caused the finding. Else return None."""
         return None
 
@@ -153,7 +153,7 @@ class Target:
         return self._wait(self.start(command, cwd, "install", extra))
 
     def _wait(self, child: Child) -> CommandResult:
-        return CommandResult(child.wait(self._job.limits.install_seconds), child.lines, last_words=child.last_words)
+        return CommandResult(child.wait(self._job.limits.install_seconds), child.lines, last_line=child.last_line)
 
     def start(
         self,
@@ -178,14 +178,14 @@ class Target:
         self._events.log("(run with uv, which is quicker)", "install")
         refresh = ["--refresh"] if self.distrusts_cache and self.cache else []
         command = ["install", *self.uv_options, *refresh, *arguments]
-        quick, pins = self._giving_way(self.pins, lambda pins: self.uv(command, cwd, pins))
+        quick, pins = self._retry_with_fewer_pins(self.pins, lambda pins: self.uv(command, cwd, pins))
         if quick.exit_code in (0, None):
             return quick
         variables = {"PIP_RETRIES": "2", **self._only(pins)}
         by_pip = self.run([self.python, *self.python_options, "-m", "pip", "install", *arguments], cwd, variables)
-        return replace(by_pip, said_by_uv=quick.output)
+        return replace(by_pip, uv_output=quick.output)
 
-    def meet(self, pins: Pins, *flags: str, cwd: Path | None = None) -> Pins:
+    def install_pins(self, pins: Pins, *flags: str, cwd: Path | None = None) -> Pins:
         """Install exactly the pinned releases, without their dependencies. Return the pins that were available."""
 
         def attempt(pins: Pins) -> CommandResult:
@@ -195,7 +195,7 @@ class Target:
                 else CommandResult(0, [])
             )
 
-        return self._giving_way(pins, attempt)[1]
+        return self._retry_with_fewer_pins(pins, attempt)[1]
 
     def uv(self, arguments: Sequence[str], cwd: Path | None = None, pins: Pins | None = None) -> CommandResult:
         """Run `uv pip` with these arguments, limited by `pins` and with the download cache if it is open."""
@@ -210,7 +210,9 @@ class Target:
     def _only(self, pins: Pins) -> dict[str, str]:
         return {**{name: no_pins() for name in self.pins.variables}, **pins.variables}
 
-    def _giving_way(self, pins: Pins, attempt: Callable[[Pins], CommandResult]) -> tuple[CommandResult, Pins]:
+    def _retry_with_fewer_pins(
+        self, pins: Pins, attempt: Callable[[Pins], CommandResult]
+    ) -> tuple[CommandResult, Pins]:
         while (outcome := attempt(pins)).exit_code and (fewer := pins.less_those_in(outcome.output)) != pins:
             names = ", ".join(sorted(pins.versions.keys() - fewer.versions.keys()))
             self._events.log(f"(again, without the lock's version of {names})", "install")
@@ -222,13 +224,13 @@ class Target:
         found = {}
         for name, distribution in self.distributions().items():
             with suppress(ValueError, LookupError):
-                told = json.loads(distribution.read_text("direct_url.json") or "")
-                vcs = told.get("vcs_info", {})
+                record = json.loads(distribution.read_text("direct_url.json") or "")
+                vcs = record.get("vcs_info", {})
                 found[name] = DirectSource(
-                    url=re.sub(r"(?<=://)(?!git@)[^/]+@", "", told["url"]),
+                    url=re.sub(r"(?<=://)(?!git@)[^/]+@", "", record["url"]),
                     commit=vcs.get("commit_id"),
                     revision=vcs.get("requested_revision"),
-                    subdirectory=told.get("subdirectory"),
+                    subdirectory=record.get("subdirectory"),
                 )
         return found
 

@@ -22,7 +22,7 @@ from comfy_test.runner.process.windows_paths import in_wine
 from comfy_test.runner.targets.base import Target
 from comfy_test.runner.targets.portable import PortableTarget
 
-_FAMILY = "COMFY_TEST_FAMILY"
+_MARKER_VARIABLE = "COMFY_TEST_FAMILY"
 _FOR_WINE_ITSELF = ("PATH", "PWD", "HOME", "TMPDIR", "WINEPREFIX", "XDG_RUNTIME_DIR")
 _START_SECONDS = 300
 _UNIMPLEMENTED = re.compile(r"[Uu]nimplemented function ([\w.-]+)")
@@ -31,7 +31,7 @@ _NO_EXPORT = re.compile(r"AttributeError: function '(\w+)' not found")
 _ENDINGS = ("native-crash", "server-exited", "install-script-failed", "requirements-failed")
 _LOAD_FAILED = re.compile(r"DLL load failed|WinError 12[67]|Could not find module")
 _NO_LIBRARY = re.compile(r"Library (\S+\.dll) \(which is needed by|Could not find module '([\w.-]+)'", re.IGNORECASE)
-_OF_WINDOWS = re.compile(r"(?:api-ms-|ext-ms-|windows\.|mf|d3d|dx|directml|winml|mscoree)[\w.-]*", re.IGNORECASE)
+_WINDOWS_LIBRARY = re.compile(r"(?:api-ms-|ext-ms-|windows\.|mf|d3d|dx|directml|winml|mscoree)[\w.-]*", re.IGNORECASE)
 """The libraries that come with Windows. A CUDA or vendor library is absent from a clean Windows too."""
 _NO_GIT = re.compile(r"Cannot find command 'git'|Bad git executable|Git executable not found")
 _NO_PROGRAM = re.compile(r"Can't recognize '(git|curl|tar|ssh)\b")
@@ -47,13 +47,13 @@ class WineChild(Child):
 
     mark = ""
 
-    def family(self) -> list[psutil.Process]:
+    def process_tree(self) -> list[psutil.Process]:
         """Return all processes whose environment has this child's marker."""
         marked = psutil.process_iter(["environ"])
-        return [each for each in marked if (each.info["environ"] or {}).get(_FAMILY) == self.mark]
+        return [each for each in marked if (each.info["environ"] or {}).get(_MARKER_VARIABLE) == self.mark]
 
-    def _still_ours(self) -> list[psutil.Process]:
-        return self.family()
+    def _processes_to_kill(self) -> list[psutil.Process]:
+        return self.process_tree()
 
 
 class WineTarget(Target):
@@ -74,15 +74,15 @@ class WineTarget(Target):
     def _spawn(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], source: Source) -> Child:
         _start_wine()
         variables = {name: value if name in _FOR_WINE_ITSELF else self._if_a_path(value) for name, value in env.items()}
-        variables |= {_FAMILY: uuid.uuid4().hex, "WINEPATH": ";".join(map(self.inside, self.program_folders))}
+        variables |= {_MARKER_VARIABLE: uuid.uuid4().hex, "WINEPATH": ";".join(map(self.inside, self.program_folders))}
         words = ["wine", *map(self._if_a_path, command)]
         self._latest = child = WineChild(words, cwd, variables, self._events, source, takes_input=source == "server")
-        child.mark = variables[_FAMILY]
+        child.mark = variables[_MARKER_VARIABLE]
         return child
 
-    def gap_behind(self, found: Finding) -> str | None:
+    def limitation_behind(self, found: Finding) -> str | None:
         """Return what Wine lacks, if the finding or the latest process's output shows that as the cause."""
-        return gap_behind(found, self._latest.lines if self._latest else ())
+        return limitation_behind(found, self._latest.lines if self._latest else ())
 
     def _if_a_path(self, text: str) -> str:
         is_one = text.startswith("/") and len(parts := Path(text).parts) > 2 and Path(*parts[:2]).is_dir()
@@ -91,7 +91,6 @@ class WineTarget(Target):
 
 class WinePortableTarget(WineTarget, PortableTarget):
     """The Python of the portable bundle, run under Wine."""
-
 
 
 @cache
@@ -106,24 +105,26 @@ def _start_wine() -> None:
         raise BrokenError(f"Wine does not start in this lane: {error} It needs an amd64 machine.") from None
 
 
-def gap_behind(found: Finding, output: Sequence[str]) -> str | None:
+def limitation_behind(found: Finding, output: Sequence[str]) -> str | None:
     """Return what Wine lacks, if that caused a finding. `output` comes from the process that failed."""
-    told, said = f"{found.message}\n{found.detail or ''}", "\n".join(output)
+    evidence, printed = f"{found.message}\n{found.detail or ''}", "\n".join(output)
     ended = found.code in _ENDINGS
-    if (match := _UNIMPLEMENTED.search(said)) and (ended or "0x80000100" in told or _LOAD_FAILED.search(told)):
+    if (match := _UNIMPLEMENTED.search(printed)) and (
+        ended or "0x80000100" in evidence or _LOAD_FAILED.search(evidence)
+    ):
         return f"Wine does not implement {match[1]}"
-    if match := _NOT_IMPLEMENTED.search(told):
+    if match := _NOT_IMPLEMENTED.search(evidence):
         return f"Wine does not implement a call ({match[0].strip()})"
-    if (match := _NO_EXPORT.search(told)) and "windll" in said.lower():
+    if (match := _NO_EXPORT.search(evidence)) and "windll" in printed.lower():
         return f"Wine has no function {match[1]}, which Windows may have"
-    if _LOAD_FAILED.search(told):
-        for name in map("".join, _NO_LIBRARY.findall(f"{told}\n{said}")):
-            if _OF_WINDOWS.fullmatch(name):
+    if _LOAD_FAILED.search(evidence):
+        for name in map("".join, _NO_LIBRARY.findall(f"{evidence}\n{printed}")):
+            if _WINDOWS_LIBRARY.fullmatch(name):
                 return f"Wine lacks {name}, which Windows has"
-    if _NO_GIT.search(told):
+    if _NO_GIT.search(evidence):
         return "this Wine has no git"
-    if ended and (match := _NO_PROGRAM.search(said)):
+    if ended and (match := _NO_PROGRAM.search(printed)):
         return f"this Wine has no {match[1]}"
-    if "[WinError 2]" in told and "_execute_child" in told and (match := _STARTS_A_PROGRAM.search(said)):
+    if "[WinError 2]" in evidence and "_execute_child" in evidence and (match := _STARTS_A_PROGRAM.search(printed)):
         return f"this Wine has no {match[1]}"
     return None

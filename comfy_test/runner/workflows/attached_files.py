@@ -46,7 +46,7 @@ class Uploads(InputFiles):
             self._given[Path(self._session.job.places.comfyui, kind, *folders, name)] = content
         return sent.ok
 
-    def take_back(self) -> None:
+    def delete_uploads(self) -> None:
         """Delete the uploads that are found in this machine's ComfyUI folder. The API can't delete a file."""
         for file, content in self._given.items():
             with suppress(OSError):

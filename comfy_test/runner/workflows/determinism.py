@@ -14,7 +14,7 @@ Trace = Mapping[str, NodeTraced]
 
 def judge_variation(runs: Sequence[Trace], own: Collection[str], where: Callable[[Place], InFile]) -> Iterator[Finding]:
     """Yield a finding for each node that gave different outputs for equal inputs in repeated runs."""
-    told = set()
+    reported = set()
     for node_id in dict.fromkeys(node_id for run in runs for node_id in run):
         if (pair := _differing(runs, node_id)) is None:
             continue
@@ -23,8 +23,8 @@ def judge_variation(runs: Sequence[Trace], own: Collection[str], where: Callable
         if any(_on_purpose(runs, suspect.node_id) for suspect in suspects):
             continue
         blamed = next((suspect for suspect in suspects if suspect.node in own), suspects[0])
-        if blamed.node not in told:
-            told.add(blamed.node)
+        if blamed.node not in reported:
+            reported.add(blamed.node)
             yield _finding(suspects, blamed, pair, own, where(blamed))
     if drifting := [_label(node) for node in runs[0].values() if len({t.widgets for t in _turns(runs, node)}) > 1]:
         message = (

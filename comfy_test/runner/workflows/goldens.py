@@ -20,7 +20,7 @@ from comfy_test.runner.session import Session
 from comfy_test.runner.workflows.compare import distance, text_change, text_diff
 from comfy_test.runner.workflows.outputs import LONGEST_TEXT
 
-_IF_MEANT = "If the change is intended, run with --update-goldens and commit the result."
+_UPDATE_HINT = "If the change is intended, run with --update-goldens and commit the result."
 _CODES: dict[GoldenVerdict, Code] = {
     "differs": "golden-differs",
     "resized": "golden-resized",
@@ -58,7 +58,7 @@ class _Comparison:
         self._session, self._workflow = session, workflow
         self._folder = folder_of(session.job.goldens.backend, workflow)
         self._tolerance = session.job.goldens.tolerances[workflow]
-        self._advice = "The report shows both. " + _IF_MEANT
+        self._advice = "The report shows both. " + _UPDATE_HINT
         self._matches = 0
 
     def findings(self, outputs: Sequence[OutputKept]) -> Iterator[Finding]:
@@ -85,7 +85,7 @@ class _Comparison:
             hint = f"Restore it from git, or delete {self._folder} and run with --update-goldens."
             raise _Unreadable(str(error), hint) from None
         if manifest.seed != self._session.job.seed:
-            self._advice = f"The golden was made with --seed {manifest.seed}, and this run has another. {_IF_MEANT}"
+            self._advice = f"The golden was made with --seed {manifest.seed}, and this run has another. {_UPDATE_HINT}"
         return manifest.outputs
 
     def _file(self, name: str) -> Path:
@@ -99,25 +99,27 @@ class _Comparison:
         return file
 
     def _compare(self, golden: Golden, output: OutputKept | None) -> Iterator[Finding]:
-        told: dict[str, Any] = {}
+        fields: dict[str, Any] = {}
         """The fields of the event, which the report shows."""
         verdict: GoldenVerdict
         try:
-            verdict, what = (self._text if golden.is_text else self._picture)(golden, output, told)
+            verdict, what = (self._text if golden.is_text else self._picture)(golden, output, fields)
             message, hint = f"{_label(golden)} {what}.", self._advice
         except _Unreadable as error:
             verdict, message, hint = "unreadable", f"{_label(golden)} is not checked. {error}", error.hint
-        if verdict == "differs" and told.get("amount"):
+        if verdict == "differs" and fields.get("amount"):
             hint += " If it is noise, raise `tolerance` under [test.goldens]."
         self._session.events.emit(
-            GoldenCompared(node_id=golden.node_id, node=golden.node, position=golden.position, verdict=verdict, **told)
+            GoldenCompared(
+                node_id=golden.node_id, node=golden.node, position=golden.position, verdict=verdict, **fields
+            )
         )
         self._matches += verdict == "matches"
         if code := _CODES.get(verdict):
             file = f"{self._folder}/{golden.file}"
-            yield finding("error", code, message, hint, node=golden.node, file=file, detail=told.get("detail"))
+            yield finding("error", code, message, hint, node=golden.node, file=file, detail=fields.get("detail"))
 
-    def _text(self, golden: Golden, output: OutputKept | None, told: dict[str, Any]) -> tuple[GoldenVerdict, str]:
+    def _text(self, golden: Golden, output: OutputKept | None, fields: dict[str, Any]) -> tuple[GoldenVerdict, str]:
         content = self._file(golden.file).read_bytes()
         try:
             wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -126,38 +128,38 @@ class _Comparison:
             raise _Unreadable(f"{self._folder}/{golden.file} is not UTF-8.") from None
         if output and (output.text, output.rest_sha256) == (old, golden.rest_sha256):
             return "matches", ""
-        told["text"] = old[:LONGEST_TEXT]
+        fields["text"] = old[:LONGEST_TEXT]
         if output is None:
             return "gone", "has a golden, but is no longer shown"
         if output.text is None:
             return "differs", "is now a file, and its golden is text"
         if output.text == old:
             return "differs", f"differs from its golden after the first {LONGEST_TEXT:,} characters"
-        told["detail"] = text_diff(told["text"], output.text)
+        fields["detail"] = text_diff(fields["text"], output.text)
         return "differs", f"differs from its golden {text_change(old, output.text)}"
 
-    def _picture(self, golden: Golden, output: OutputKept | None, told: dict[str, Any]) -> tuple[GoldenVerdict, str]:
+    def _picture(self, golden: Golden, output: OutputKept | None, fields: dict[str, Any]) -> tuple[GoldenVerdict, str]:
         try:
             old = read_strip(self._file(golden.file), golden.frames)
         except UnreadablePicture as error:
             raise _Unreadable(f"{self._folder}/{golden.file} can't be read: {error}.") from None
         new = self._picture_in(output)
         if new is None or new.shape != old.shape:
-            told["old"] = self._show(golden, "old", old.frames[0])
+            fields["old"] = self._show(golden, "old", old.frames[0])
             if output is None:
                 return "gone", "has a golden, but is no longer shown"
             if new is None:
                 return "differs", "is no longer a picture that can be read"
             return "resized", f"is {new.shape}, and its golden is {old.shape}"
         apart = distance(old, new)
-        told |= {"amount": round(apart.amount, 3), "tolerance": self._tolerance}
+        fields |= {"amount": round(apart.amount, 3), "tolerance": self._tolerance}
         if apart.amount <= self._tolerance:
             return "matches", ""
-        told["old"] = self._show(golden, "old", old.frames[apart.frame])
-        told["difference"] = self._show(golden, "difference", apart.map)
+        fields["old"] = self._show(golden, "old", old.frames[apart.frame])
+        fields["difference"] = self._show(golden, "difference", apart.map)
         frame = ""
         if golden.frames > 1:
-            told["new"], frame = self._show(golden, "new", new.frames[apart.frame]), f" in frame {apart.frame + 1}"
+            fields["new"], frame = self._show(golden, "new", new.frames[apart.frame]), f" in frame {apart.frame + 1}"
         share = f"{100 * apart.changed:.3g}% of its pixels changed by more than one level"
         return "differs", (
             f"differs from its golden by {apart.amount:.3g} levels of 255{frame}, "

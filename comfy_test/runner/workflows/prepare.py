@@ -188,7 +188,7 @@ class UnvalidatedPreparer(Preparer):
     def close(self) -> None:
         """Delete the input files that were uploaded to the server, as far as that is possible."""
         if isinstance(self._files, Uploads):
-            self._files.take_back()
+            self._files.delete_uploads()
 
     def _judge(self, workflow: Workflow, prompt: Json) -> Objections:
         self._files = files = self._files or Uploads(self._session, self._runtime)

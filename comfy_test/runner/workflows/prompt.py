@@ -34,7 +34,7 @@ class PromptRun:
         self.workflow, self._prepared = workflow, context.preparer.prepared(workflow)
         self._session, self._runtime = context.session, context.runtime
         self._server = context.runtime.server()
-        self._mark = self._told = self._server.observations.mark()
+        self._mark = self._emitted = self._server.observations.mark()
         self._began, self._on_clock = began, on_clock
         self._starts: dict[str, float] = {}
         self.prompt_id = ""
@@ -46,10 +46,10 @@ class PromptRun:
         """The probe's observations since this run was set up."""
         return self._server.observations.since(self._mark)
 
-    def follow(self, way: Submitter) -> PromptOutcome:
+    def follow(self, submitter: Submitter) -> PromptOutcome:
         """Queue the workflow, wait until it ends or can't go on, and return its outcome."""
         began = self._began
-        answer = way.queue()
+        answer = submitter.queue()
         unprobed = self._server if isinstance(self._server, AttachedServer) else None
         if unprobed:
             unprobed.prompt_id = answer.prompt_id
@@ -64,30 +64,30 @@ class PromptRun:
         self.prompt_id = str(answer.prompt_id)
         progress = Progress(self.prompt_id)
         # A node that holds the interpreter's lock stalls every request, and that must not stall this loop.
-        impatient, asked = ComfyUIClient(self._server.api.base_url, seconds=0.5), began
+        quick_client, asked = ComfyUIClient(self._server.api.base_url, seconds=0.5), began
         while not progress.finished:
-            messages, down_seconds = way.listen(_LISTEN_SECONDS)
+            messages, down_seconds = submitter.listen(_LISTEN_SECONDS)
             for message in messages:
                 if (node_id := progress.take(message)) and unprobed:
                     unprobed.note_running(node_id, self._prepared.prompt.get(node_id, {}).get("class_type", ""))
-            self._tell_nodes()
+            self._emit_node_events()
             if not progress.finished and time.monotonic() - asked > _HISTORY_SECONDS:
                 with suppress(ServerError):
-                    if entry := impatient.get_history(progress.prompt_id):
+                    if entry := quick_client.get_history(progress.prompt_id):
                         progress.take_history(entry)
                 asked = time.monotonic()
             if not progress.finished and (fault := self._stopped(time.monotonic() - began, down_seconds)):
                 return PromptOutcome((*self._judged(progress).findings, fault), failure=fault.message)
         if unprobed:
             unprobed.note_running(None)
-        self._tell_nodes()
+        self._emit_node_events()
         self.shown = (self._server.api.get_history(progress.prompt_id) or {}).get("outputs", {})
         return self._judged(progress)
 
-    def _tell_nodes(self) -> None:
+    def _emit_node_events(self) -> None:
         began = self._began
-        for seen in self._server.observations.since(self._told) if self._on_clock else ():
-            self._told += 1
+        for seen in self._server.observations.since(self._emitted) if self._on_clock else ():
+            self._emitted += 1
             if isinstance(seen, NodeStarted):
                 at = round(max(0, seen.clock - began), 3)
                 self._starts[seen.node_id] = seen.clock

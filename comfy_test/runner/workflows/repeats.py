@@ -37,24 +37,24 @@ class Repeats:
         self.runs = 1
         """The number of runs that have started."""
 
-    def after(self, first: PromptRun, way: Submitter, outcome: PromptOutcome) -> PromptOutcome:
+    def after(self, first: PromptRun, submitter: Submitter, outcome: PromptOutcome) -> PromptOutcome:
         """Repeat the run `first`, whose outcome is `outcome`, and return the outcome of all runs together."""
         findings, run = list(outcome.findings), first
-        while self._take_stock(run) and self.runs < self._times:
+        while self._record_run(run) and self.runs < self._times:
             self.runs += 1
             self._session.events.step(f"Running {run.workflow.name} again: {self.runs} of {self._times}")
-            way.again()
+            submitter.again()
             self._server.seed(seed_of_run(self._session.job.seed, self.runs))
             run = PromptRun(self._context, run.workflow, time.monotonic(), on_clock=False)
-            later = run.follow(way)
+            later = run.follow(submitter)
             known = {(found.code, found.node, found.severity) for found in findings}
-            findings += [self._dated(f) for f in later.findings if (f.code, f.node, f.severity) not in known]
+            findings += [self._with_run_number(f) for f in later.findings if (f.code, f.node, f.severity) not in known]
             if later.need:  # The first run had all that it needed, so the lane is not at fault.
                 message, hint = (
                     f"The workflow stopped, as it needs {later.need}.",
                     "Look for what the first run used up.",
                 )
-                findings.append(self._dated(finding("error", "node-raised", message, hint)))
+                findings.append(self._with_run_number(finding("error", "node-raised", message, hint)))
                 return PromptOutcome(tuple(findings), failure=findings[-1].message)
             if later.failure:
                 return PromptOutcome(tuple(findings), failure=self._lead + later.failure)
@@ -64,10 +64,10 @@ class Repeats:
     def _lead(self) -> str:
         return f"In run {self.runs} of {self._times}: "
 
-    def _dated(self, found: Finding) -> Finding:
+    def _with_run_number(self, found: Finding) -> Finding:
         return found.model_copy(update={"message": self._lead + found.message})
 
-    def _take_stock(self, run: PromptRun) -> bool:
+    def _record_run(self, run: PromptRun) -> bool:
         """Record a run's digests and memory. Return False if ComfyUI did not clear its cache for the next run."""
         pictures = picture_hashes(self._session, run.shown)
         traced = (seen for seen in run.observations if isinstance(seen, NodeTraced))

@@ -61,7 +61,7 @@ def gib_of(size: int | None) -> float | None:
 def kept_memory(server: Child) -> int:
     """Return the bytes of RAM that the server's processes use, without mapped files, which the kernel manages."""
     total = 0
-    for process in server.family():
+    for process in server.process_tree():
         with suppress(psutil.Error):
             memory = process.memory_info()
             total += memory.rss - getattr(memory, "shared", 0)
@@ -70,7 +70,7 @@ def kept_memory(server: Child) -> int:
 
 def _usage(server: Child) -> tuple[int, float]:
     ram, cpu = 0, 0.0
-    for process in server.family():
+    for process in server.process_tree():
         with suppress(psutil.Error):
             ram += process.memory_info().rss
             cpu += sum(process.cpu_times()[:4])

@@ -26,14 +26,14 @@ from comfy_test.runner.workflows.resources import sampled
 from comfy_test.runner.workflows.submit import Submitter
 
 
-def run_workflows(context: LevelContext, way: type[Submitter]) -> None:
+def run_workflows(context: LevelContext, submitter: type[Submitter]) -> None:
     """Run each workflow with the given kind of submitter and emit its result. Raise Skipped if none can run."""
     if not context.session.job.workflows:
         raise Skipped("the pack has no workflow")
     statuses = set()
     for workflow in context.session.job.workflows:
         try:
-            ended = _verdict_on(context, workflow, way)
+            ended = _verdict_on(context, workflow, submitter)
         except Skipped as no_server:
             if not context.session.job.attached:
                 raise
@@ -44,7 +44,7 @@ def run_workflows(context: LevelContext, way: type[Submitter]) -> None:
         raise Skipped("no workflow could run")
 
 
-def _verdict_on(context: LevelContext, workflow: Workflow, way: type[Submitter]) -> ev.WorkflowEnded:
+def _verdict_on(context: LevelContext, workflow: Workflow, submitter: type[Submitter]) -> ev.WorkflowEnded:
     if workflow.excluded:
         return ev.WorkflowEnded(workflow=workflow.name, status="skipped", error=workflow.excluded)
     if workflow not in context.session.workflows:
@@ -54,11 +54,11 @@ def _verdict_on(context: LevelContext, workflow: Workflow, way: type[Submitter])
     if prepared.obstacle:
         return ev.WorkflowEnded(workflow=workflow.name, status="fail" if errors else "skipped", error=prepared.obstacle)
     try:
-        return _Run(context, workflow, prepared).verdict(way)
+        return _Run(context, workflow, prepared).verdict(submitter)
     except RefusedError as refusal:
         assert isinstance(context.preparer, UnvalidatedPreparer)
         context.preparer.refused(workflow, refusal.answer)
-        return _verdict_on(context, workflow, way)
+        return _verdict_on(context, workflow, submitter)
 
 
 class _Run:
@@ -74,12 +74,12 @@ class _Run:
         self._times = self._session.job.repeat if repeats else 1
         self._repeats = Repeats(context, self._times)
 
-    def verdict(self, way: type[Submitter]) -> ev.WorkflowEnded:
+    def verdict(self, submitter: type[Submitter]) -> ev.WorkflowEnded:
         name = self._workflow.name
         self._session.events.step(f"Running {name}")
         try:
             with ExitStack() as held:
-                self._run(way, held)
+                self._run(submitter, held)
         except (PageFaultError, ServerError) as error:
             if not self._outcome.failure:  # Otherwise this error is only a result of that failure.
                 fault = self._runtime.explain(error, f"while {self._workflow.file} ran", name)
@@ -112,19 +112,19 @@ class _Run:
         session, server, name = self._session, self._server, self._workflow.name
         if server.has_run:
             server.api.free_memory()  # ComfyUI frees the memory while the page loads.
-        way = kind(self._context, self._workflow, held)
+        submitter = kind(self._context, self._workflow, held)
         if server.has_run:  # Nothing of the last workflow may be served from the cache in this one.
             server.clear_cache(self._mark)
         server.has_run = True
         server.seed(session.job.seed)
         if self._times > 1:
             server.trace(True)
-        first, outputs = self._first_run(way)
+        first, outputs = self._first_run(submitter)
         if not (self._outcome.failure or self._outcome.need):
             goldens = compare_goldens(session, name, outputs)
             self._outcome = replace(self._outcome, findings=(*self._outcome.findings, *goldens))
             if self._times > 1:
-                self._outcome = self._repeats.after(first, way, self._outcome)
+                self._outcome = self._repeats.after(first, submitter, self._outcome)
         if session.gpu and not self._outcome.failure:
             own = [node for node in dict.fromkeys(seen.node for seen in self._started()) if node in self._runtime.nodes]
             kept = judge_held(*server.free_vram(), self._workflow.file, own)
@@ -133,20 +133,20 @@ class _Run:
             server.trace(False)
             server.seed(session.job.seed)
 
-    def _first_run(self, way: Submitter) -> tuple[PromptRun, list[ev.OutputKept]]:
+    def _first_run(self, submitter: Submitter) -> tuple[PromptRun, list[ev.OutputKept]]:
         """Run the workflow for the first time. Only this run is recorded and measured, and has its outputs saved."""
-        way.begin()
+        submitter.begin()
         began = time.monotonic()
         self._session.events.emit(ev.WorkflowStarted(workflow=self._workflow.name, seeds=self._prepared.seeds))
         run = PromptRun(self._context, self._workflow, began, on_clock=True)
         with sampled(self._session, self._server.child, began):
             try:
-                self._outcome = run.follow(way)
+                self._outcome = run.follow(submitter)
                 copies = downloaded(self._session, self._server.api, run.shown) if self._session.job.attached else None
                 outputs = keep_outputs(self._session, self._workflow.name, self._prepared.prompt, run.shown, copies)
             finally:
-                self._seconds = way.end() or time.monotonic() - began
-        way.keep_evidence()
+                self._seconds = submitter.end() or time.monotonic() - began
+        submitter.keep_evidence()
         return run, outputs
 
     def _started(self) -> list[NodeStarted]:

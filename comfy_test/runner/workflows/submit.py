@@ -67,8 +67,8 @@ class BrowserSubmitter:
 
     def listen(self, seconds: float) -> tuple[tuple[Json, ...], float]:
         """Return the new messages on the page's WebSocket, and how long that socket has been down."""
-        heard = self._page.listen(seconds, self._name)
-        return heard.messages, heard.socket_down_seconds
+        events = self._page.listen(seconds, self._name)
+        return events.messages, events.socket_down_seconds
 
     def end(self) -> float | None:
         """Stop the video, emit its frame times, and return its length in seconds."""
@@ -79,7 +79,7 @@ class BrowserSubmitter:
     def keep_evidence(self) -> None:
         """Save the final screenshot and the video, and report the page's last errors."""
         try:
-            self._page.photograph(f"{self._name}_executed")
+            self._page.screenshot(f"{self._name}_executed")
         finally:
             self._page.keep(f"videos/{self._name}/driver.mp4", self._page.sidecar.fetch("/video"))
             self.listen(0)
@@ -94,7 +94,7 @@ class ApiSubmitter:
         self._socket = held.enter_context(MessageSocket(self._api.base_url, uuid.uuid4().hex))
         if workflow.shape == "editor" and "static_capture" not in context.session.job.levels:
             context.preparer.load(workflow)
-            context.runtime.page().photograph(workflow.name)
+            context.runtime.page().screenshot(workflow.name)
 
     def begin(self) -> None:
         """Do nothing, because there is no video to record."""

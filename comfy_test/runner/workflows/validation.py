@@ -49,7 +49,7 @@ def judge_missing(workflow: Workflow, missing: Collection[str], own: Collection[
         elif makers and names.isdisjoint(map(pack_key, makers)):
             other = "a newer ComfyUI" if "comfy-core" in makers else f"the pack {min(makers)}"
             lacking.setdefault(other, []).append(node)
-        elif makers or nearest or _bears_the_mark_of(node, own):
+        elif makers or nearest or _shares_affix_with(node, own):
             closest = nearest or next(iter(get_close_matches(node, own, n=1, cutoff=0.5)), None)
             message = f'{workflow.file} uses the node "{node}", which the pack does not register.'
             hint = f'The closest is "{closest}". ' if closest else ""
@@ -226,7 +226,7 @@ def _nearest(node: str, own: Collection[str]) -> str | None:
     return by_letters[close[0]] if close else None
 
 
-def _bears_the_mark_of(node: str, own: Collection[str]) -> bool:
+def _shares_affix_with(node: str, own: Collection[str]) -> bool:
     """Return whether an id has the prefix or suffix of all the pack's ids, such as `VHS_` or ` [Crystools]`."""
     if len(own) < 3:
         return False

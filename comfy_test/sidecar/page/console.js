@@ -14,13 +14,13 @@
     return value !== null && typeof value === "object" ? "" : String(value);
   }
 
-  function tell(kind, words, origin) {
+  function report(kind, words, origin) {
     window.__comfyTestTell(JSON.stringify({ kind, text: words.slice(0, LONGEST).toWellFormed(), origin }));
   }
 
   const { error, warn } = console;
   console.error = (...values) => {
-    tell("error", values.map(text).filter(Boolean).join(" "), scriptsIn(new Error().stack)[0] ?? "");
+    report("error", values.map(text).filter(Boolean).join(" "), scriptsIn(new Error().stack)[0] ?? "");
     return error.apply(console, values);
   };
   console.warn = (...values) => {
@@ -29,9 +29,9 @@
     const caught = values.find((value) => value instanceof Error);
     if (notice) {
       const { stack } = new Error();
-      tell("deprecation", `${notice.replaceAll("%c", "").split("\n")[0]}\n${stack}`, scriptsIn(stack)[0] ?? "");
+      report("deprecation", `${notice.replaceAll("%c", "").split("\n")[0]}\n${stack}`, scriptsIn(stack)[0] ?? "");
     } else if (caught) {
-      tell("caught", text(caught), scriptsIn(new Error().stack)[0] ?? "");
+      report("caught", text(caught), scriptsIn(new Error().stack)[0] ?? "");
     }
     return warn.apply(console, values);
   };

@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-from comfy_test.sidecar.recorder import CROWDED_FRAME_MS, FRAME_MS, Pace
+from comfy_test.sidecar.recorder import BUSY_FRAME_MS, FRAME_MS, FrameRate
 
 
 @pytest.mark.parametrize(
-    ("idle_cores", "gaps"), [(1, [FRAME_MS] * 3), (0.05, [FRAME_MS, CROWDED_FRAME_MS, CROWDED_FRAME_MS])]
+    ("idle_cores", "gaps"), [(1, [FRAME_MS] * 3), (0.05, [FRAME_MS, BUSY_FRAME_MS, BUSY_FRAME_MS])]
 )
 def test_the_film_thins_only_while_no_core_is_spare_and_never_at_its_start(tmp_path, idle_cores, gaps):
     def statistics_at(ms):
@@ -15,10 +15,10 @@ def test_the_film_thins_only_while_no_core_is_spare_and_never_at_its_start(tmp_p
         return ms
 
     statistics_at(0)
-    pace = Pace(tmp_path / "stat")
+    pace = FrameRate(tmp_path / "stat")
 
-    assert [pace.gap_at(statistics_at(ms)) for ms in (400, 1000, 2500)] == gaps
+    assert [pace.interval_at(statistics_at(ms)) for ms in (400, 1000, 2500)] == gaps
 
 
 def test_a_system_that_keeps_no_such_statistics_films_at_the_full_rate(tmp_path):
-    assert Pace(tmp_path / "absent").gap_at(5000) == FRAME_MS
+    assert FrameRate(tmp_path / "absent").interval_at(5000) == FRAME_MS

@@ -37,13 +37,13 @@ class Case:
     node: Definition
     values: dict[str, Any]
     links: dict[str, Source]
-    look: DataShape = field(default_factory=DataShape)
+    data_shape: DataShape = field(default_factory=DataShape)
     way: Way = "frontend"
     sort: Sort = "start"
     change: str = "with its defaults"
     varied: str | None = None
     """The name of the input that this case changes, if it changes one."""
-    puts_to_work: bool = True
+    consumes_outputs: bool = True
 
 
 def starting_value(one: Input) -> Any:

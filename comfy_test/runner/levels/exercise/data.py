@@ -27,40 +27,50 @@ class DataShape:
     channels: int = 2
 
 
-def _image(look: DataShape, nth: int) -> Link:
-    size = {"width": look.width, "height": look.height}
-    if look.picture in ("black", "white"):
-        return node("EmptyImage", **size, batch_size=look.batch, color=0xFFFFFF if look.picture == "white" else 0)[0]
+def _image(data_shape: DataShape, nth: int) -> Link:
+    size = {"width": data_shape.width, "height": data_shape.height}
+    if data_shape.picture in ("black", "white"):
+        return node(
+            "EmptyImage", **size, batch_size=data_shape.batch, color=0xFFFFFF if data_shape.picture == "white" else 0
+        )[0]
     image = node("ImageScale", image=node("LoadImage", image="example.png")[0], **size, **_RESIZE)[0]
     image = node("ImageInvert", image=image)[0] if nth % 2 else image
-    image = node("JoinImageWithAlpha", image=image, alpha=_box(look, 0))[0] if look.picture == "alpha" else image
-    return node("RepeatImageBatch", image=image, amount=look.batch)[0] if look.batch > 1 else image
+    image = (
+        node("JoinImageWithAlpha", image=image, alpha=_box(data_shape, 0))[0]
+        if data_shape.picture == "alpha"
+        else image
+    )
+    return node("RepeatImageBatch", image=image, amount=data_shape.batch)[0] if data_shape.batch > 1 else image
 
 
-def _box(look: DataShape, nth: int) -> Link:
-    ground = node("SolidMask", value=float(look.mask == "full"), width=look.width, height=look.height)[0]
-    box = node("SolidMask", value=1.0, width=look.width // 2, height=look.height // 2)[0]
-    at = {"x": look.width // (4 + 4 * nth), "y": look.height // 4}
+def _box(data_shape: DataShape, nth: int) -> Link:
+    ground = node(
+        "SolidMask", value=float(data_shape.mask == "full"), width=data_shape.width, height=data_shape.height
+    )[0]
+    box = node("SolidMask", value=1.0, width=data_shape.width // 2, height=data_shape.height // 2)[0]
+    at = {"x": data_shape.width // (4 + 4 * nth), "y": data_shape.height // 4}
     return (
         node("MaskComposite", destination=ground, source=box, **at, operation="add")[0]
-        if look.mask == "box"
+        if data_shape.mask == "box"
         else ground
     )
 
 
-def _mask(look: DataShape, nth: int) -> Link:
-    if look.batch == 1 or look.one_mask:
-        return _box(look, nth)
-    several = node("RepeatImageBatch", image=node("MaskToImage", mask=_box(look, nth))[0], amount=look.batch)
+def _mask(data_shape: DataShape, nth: int) -> Link:
+    if data_shape.batch == 1 or data_shape.one_mask:
+        return _box(data_shape, nth)
+    several = node(
+        "RepeatImageBatch", image=node("MaskToImage", mask=_box(data_shape, nth))[0], amount=data_shape.batch
+    )
     return node("ImageToMask", image=several[0], channel="red")[0]
 
 
-def _latent(look: DataShape, _: int) -> Link:
-    return node("EmptyLatentImage", width=look.width, height=look.height, batch_size=look.batch)[0]
+def _latent(data_shape: DataShape, _: int) -> Link:
+    return node("EmptyLatentImage", width=data_shape.width, height=data_shape.height, batch_size=data_shape.batch)[0]
 
 
-def _audio(look: DataShape, _: int) -> Link:
-    return node("EmptyAudio", duration=1.0, sample_rate=44100, channels=look.channels)[0]
+def _audio(data_shape: DataShape, _: int) -> Link:
+    return node("EmptyAudio", duration=1.0, sample_rate=44100, channels=data_shape.channels)[0]
 
 
 def _conditioning(nth: int, clip: Link = _MODELS[1]) -> Link:
@@ -83,7 +93,7 @@ MAKERS: dict[str, Callable[[DataShape, int], Link]] = {
     "MASK": _mask,
     "LATENT": _latent,
     "AUDIO": _audio,
-    "VIDEO": lambda look, nth: node("CreateVideo", images=_image(look, nth), fps=8.0)[0],
+    "VIDEO": lambda data_shape, nth: node("CreateVideo", images=_image(data_shape, nth), fps=8.0)[0],
     "MODEL": lambda *_: _MODELS[0],
     "CLIP": lambda *_: _MODELS[1],
     "VAE": lambda *_: _MODELS[2],
@@ -106,7 +116,7 @@ PRIMITIVES = {
 }
 
 
-def put_to_work(kind: str, output: Link) -> Node | None:
+def consumer_of(kind: str, output: Link) -> Node | None:
     """Return an output node that uses a model-like output, or None for an output of another type.
 
     A patch on a model runs only when something samples with that model.

@@ -11,39 +11,39 @@ from pathlib import Path
 from comfy_test.model.finding import Finding, batches, listed
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.exercise.samples import STEM
-from comfy_test.runner.levels.exercise.schedule import Scheduler, Suspicion
+from comfy_test.runner.levels.exercise.schedule import Scheduler, SuspectedFault
 from comfy_test.runner.session import Session
 
 FOLDER = "exercise"
 PASSING = f"{FOLDER}/passing"
 _MOST_TRIES = 2
 _NO_MODULE = re.compile(r"No module named '(\w+)'")
-_OF_A_NODE = ("return-mismatch", "wrong-shape", "wrong-dtype", "nan-output", "node-hangs")
-_TO_SEE_IT = {
+_PER_NODE_CODES = ("return-mismatch", "wrong-shape", "wrong-dtype", "nan-output", "node-hangs")
+_REPRODUCE_HINTS = {
     **dict.fromkeys(("api", "subgraph"), "Post {} to /prompt to see it."),
     "twice": "Drop {} on ComfyUI, queue it, change a value and queue it again.",
 }
 
 
-def causes_of(session: Session, suspicions: Sequence[Suspicion]) -> list[list[Suspicion]]:
+def causes_of(session: Session, suspected_faults: Sequence[SuspectedFault]) -> list[list[SuspectedFault]]:
     """Group suspected faults by their cause, and leave out those that an earlier level has reported."""
     known = {_cause(found) for found in session.reported}
     called_wrongly = {
         found.node for found in session.reported if found.code in ("function-missing", "constructor-failed")
     }
     modules = " ".join(found.message for found in session.reported if found.code == "undeclared-python-dep")
-    groups: dict[object, list[Suspicion]] = {}
-    for each in suspicions:
+    groups: dict[object, list[SuspectedFault]] = {}
+    for each in suspected_faults:
         module = _NO_MODULE.search(each.found.message)
-        told = (module and re.search(rf"\b{module[1]}\b", modules)) or (
+        reported = (module and re.search(rf"\b{module[1]}\b", modules)) or (
             each.found.node in called_wrongly and not each.found.file
         )
-        if _cause(each.found) not in known and not told:
+        if _cause(each.found) not in known and not reported:
             groups.setdefault(_cause(each.found), []).append(each)
     return [sorted(group, key=lambda each: each.found.severity != "error") for group in groups.values()]
 
 
-def confirmed(session: Session, scheduler: Scheduler, group: list[Suspicion]) -> Iterator[Finding]:
+def confirmed(session: Session, scheduler: Scheduler, group: list[SuspectedFault]) -> Iterator[Finding]:
     """Run the cases of one cause again, and yield a finding if the fault repeats.
 
     A fault that repeats on a fresh server can't come from what other nodes had done to the server.
@@ -51,8 +51,8 @@ def confirmed(session: Session, scheduler: Scheduler, group: list[Suspicion]) ->
     nodes = dict.fromkeys(each.case.node.name for each in group)
     for batch in batches(nodes, session.job.config.ignore):
         for each in [each for each in group if each.case.node.name in batch][:_MOST_TRIES]:
-            if _shows_again(scheduler, each):
-                yield _told(session, scheduler, each, [node for node in batch if node != each.case.node.name])
+            if _reproduces(scheduler, each):
+                yield _with_example(session, scheduler, each, [node for node in batch if node != each.case.node.name])
                 break
 
 
@@ -79,16 +79,16 @@ def write_workflow(session: Session, folder: str, node: str, graph: Json) -> str
     return path
 
 
-def _shows_again(scheduler: Scheduler, one: Suspicion) -> bool:
+def _reproduces(scheduler: Scheduler, one: SuspectedFault) -> bool:
     if one.found.code == "is-changed-stale":  # Finding this fault already took four runs.
         return True
     return _cause(one.found) in map(_cause, scheduler.attempt(one.case, afresh=True)[1].findings)
 
 
-def _told(session: Session, scheduler: Scheduler, one: Suspicion, others: list[str]) -> Finding:
+def _with_example(session: Session, scheduler: Scheduler, one: SuspectedFault, others: list[str]) -> Finding:
     graph, found = scheduler.input_sources.graph(one.case, pictures=True), one.found
     path = write_workflow(session, FOLDER, one.case.node.name, graph.for_a_plain_comfyui())
-    hint = f"{found.hint} {_TO_SEE_IT.get(one.case.way, 'Drop {} on ComfyUI to see it.').format(path)}"
+    hint = f"{found.hint} {_REPRODUCE_HINTS.get(one.case.way, 'Drop {} on ComfyUI to see it.').format(path)}"
     if graph.has_tiny_models:
         hint += " Choose any SD 1.5 checkpoint in it."
     message = f"{found.message.rstrip('.')}. The same goes for {listed(others)}." if others else found.message
@@ -102,6 +102,6 @@ def _cause(found: Finding) -> object:
     """
     if module := _NO_MODULE.search(found.message):
         return module[1]
-    if found.detail and found.file and found.code not in _OF_A_NODE:
+    if found.detail and found.file and found.code not in _PER_NODE_CODES:
         return found.file, found.line
     return found.code, found.node

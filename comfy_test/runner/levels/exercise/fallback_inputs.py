@@ -18,7 +18,7 @@ _TEXTS = (WORDS, "1", '[{"x": 8, "y": 8}, {"x": 24, "y": 32}, {"x": 48, "y": 40}
 _MOST_CHOICES = 4
 
 
-def further_starts(first: Case, input_sources: InputSources, paths: Sequence[str]) -> Iterator[Case]:
+def fallback_cases(first: Case, input_sources: InputSources, paths: Sequence[str]) -> Iterator[Case]:
     """Yield other cases that may get a node to run, such as with text, optional links or other choices."""
     inputs = first.node.inputs
     absent = (one for one in inputs if one.optional and one.name not in first.values)
@@ -38,7 +38,7 @@ def further_starts(first: Case, input_sources: InputSources, paths: Sequence[str
     for number in range(1, max(map(len, possible.values()), default=0)):
         yield replace(first, links={name: each[number % len(each)] for name, each in possible.items()})
     for batch in (2, 9) if kinds_in(first) & SIZED else ():
-        yield replace(first, look=replace(first.look, batch=batch))
+        yield replace(first, data_shape=replace(first.data_shape, batch=batch))
     for one in filter(names_a_file, inputs):
         yield from (_with(first, {one.name: path}) for path in paths)
     for one in (one for one in inputs if one.name in first.values):
@@ -56,10 +56,10 @@ def at_the_usual_size(case: Case) -> Case | None:
     """
     # The cost of attention grows with the fourth power of the side.
     scale = USUAL_SIDE // (128 if kinds_in(case) & {"MODEL", "GUIDER"} else 64)
-    if case.look.height >= USUAL_SIDE // 2 or not kinds_in(case) & SIZED:
+    if case.data_shape.height >= USUAL_SIDE // 2 or not kinds_in(case) & SIZED:
         return None
-    width, height = (side // 8 * 8 * scale + side % 8 for side in (case.look.width, case.look.height))
-    return replace(case, look=replace(case.look, width=width, height=height))
+    width, height = (side // 8 * 8 * scale + side % 8 for side in (case.data_shape.width, case.data_shape.height))
+    return replace(case, data_shape=replace(case.data_shape, width=width, height=height))
 
 
 def kinds_in(case: Case) -> set[str]:

@@ -51,7 +51,7 @@ class Result:
     """The server's response, if it refused the graph."""
     end: Finding | None = None
     """The finding that describes a hang or a crash."""
-    spoke: bool = False
+    sent_messages: bool = False
     """Whether the node sent the frontend a message, such as its progress or a request for input."""
     shown: Json = field(default_factory=dict)
 
@@ -74,13 +74,13 @@ class GraphRunner(ExitStack):
         self._session, self._runtime = session, runtime
         self._connected: tuple[Server, MessageSocket] | None = None
 
-    def run(self, graph: Graph, seconds: float, extra: Json | None = None, thrifty: bool = False) -> Result:
+    def run(self, graph: Graph, seconds: float, extra: Json | None = None, limit_memory: bool = False) -> Result:
         """Run a graph for at most `seconds`, and return what happened.
 
-        With `thrifty`, allocating more than one further GiB fails, instead of filling the lane's memory.
+        With `limit_memory`, allocating more than one further GiB fails, instead of filling the lane's memory.
         """
         server, socket = self._connect()
-        with _bounded(server) if thrifty and not self._session.gpu else ExitStack():
+        with _bounded(server) if limit_memory and not self._session.gpu else ExitStack():
             result = self._follow(server, socket, graph, seconds, extra)
         if result.ending == "hung":
             self._recover(server)
@@ -95,7 +95,7 @@ class GraphRunner(ExitStack):
     def _follow(
         self, server: Server, socket: MessageSocket, graph: Graph, seconds: float, extra: Json | None
     ) -> Result:
-        mark, began, spoke = server.observations.mark(), time.monotonic(), False
+        mark, began, sent_messages = server.observations.mark(), time.monotonic(), False
         progress = Progress("")
         with suppress(ServerError):
             api = ComfyUIClient(server.api.base_url, seconds)
@@ -108,7 +108,9 @@ class GraphRunner(ExitStack):
                     break
                 for message in messages:
                     progress.take(message)
-                    spoke = spoke or (progress.node_id == graph.target and message.get("type") not in _ROUTINE)
+                    sent_messages = sent_messages or (
+                        progress.node_id == graph.target and message.get("type") not in _ROUTINE
+                    )
         if not progress.prompt_id:
             # The server's sockets close a moment before its exit code is available.
             wait_until(lambda: server.exit_code is not None, 1)
@@ -121,7 +123,7 @@ class GraphRunner(ExitStack):
             cached=graph.target in progress.cached,
             at=starts[-1].node_id if starts else None,
             faults=tuple(each for each in seen if isinstance(each, OutputFault)),
-            spoke=spoke,
+            sent_messages=sent_messages,
             shown=progress.outputs,
         )
         if progress.finished:

@@ -57,7 +57,7 @@ class Graph:
         """Whether the graph uses the small models with random weights."""
         return any(each["class_type"] == TINY_MODELS for each in self.prompt.values())
 
-    def as_the_frontend_adds(self) -> Json:
+    def frontend_extra_data(self) -> Json:
         """Return the extra data that the frontend sends with a prompt, as far as nodes commonly read it."""
         nodes = [
             {

@@ -27,7 +27,7 @@ def handle_each(session: Session, runtime: Runtime, nodes: Sequence[str]) -> Ite
             handled, thrown = _handled(session, runtime, some)
             suspects = some if thrown else [each.node for each in handled if each.errors or each.changed]
         except PageFaultError:
-            runtime.page().spoiled = True
+            runtime.page().needs_reopening = True
             suspects = some
         for node in suspects:
             try:

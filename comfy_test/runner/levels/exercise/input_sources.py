@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from comfy_test.runner.levels.exercise.cases import Case, Source, starting_value, usable_choices
-from comfy_test.runner.levels.exercise.data import MAKERS, PRIMITIVES, WORDS, DataShape, put_to_work
+from comfy_test.runner.levels.exercise.data import MAKERS, PRIMITIVES, WORDS, DataShape, consumer_of
 from comfy_test.runner.levels.exercise.definitions import ANY, LITERALS, Definition, Input
 from comfy_test.runner.levels.exercise.graphs import SINK, Graph, Link, Node, graph_of, node
 
@@ -95,7 +95,7 @@ class InputSources:
             else node(SINK, source=target[slot])
             for slot, kind in shown
         ]
-        workers = (put_to_work(kind, target[slot]) for slot, kind in outputs if case.puts_to_work)
+        workers = (consumer_of(kind, target[slot]) for slot, kind in outputs if case.consumes_outputs)
         sinks += [one for one in workers if one and self._are_there(one)][:1]
         return graph_of(target, sinks, "7:" if case.way == "subgraph" else "")
 
@@ -108,15 +108,15 @@ class InputSources:
                 inputs[one.name] = self.linked(one.kind, value) if case.way == "linked" or not one.is_widget else value
             elif one.name in case.links:
                 source = case.links[one.name]
-                inputs[one.name] = self._value(source, case.look, earlier[source.kind])
+                inputs[one.name] = self._value(source, case.data_shape, earlier[source.kind])
                 earlier[source.kind] += 1
         return Node(case.node.name, inputs)
 
-    def _value(self, source: Source, look: DataShape, nth: int) -> Any:
+    def _value(self, source: Source, data_shape: DataShape, nth: int) -> Any:
         if source.maker:
             case, slot = source.maker
-            return self._node(case if look == DataShape() else replace(case, look=look))[slot]
-        return MAKERS[source.kind](look, nth) if source.kind else source.fixed
+            return self._node(case if data_shape == DataShape() else replace(case, data_shape=data_shape))[slot]
+        return MAKERS[source.kind](data_shape, nth) if source.kind else source.fixed
 
     def _is_typed_in(self, one: Input) -> bool:
         if one.kind == "COMBO":

@@ -27,18 +27,18 @@ from comfy_test.runner.session import Session
 from comfy_test.runner.workflows.outcomes import output_finding
 
 _NO_MEMORY = re.compile(r"can't allocate memory|Unable to allocate|not enough memory|bad_alloc|Insufficient memory")
-_OF_THE_MACHINE = re.compile(
+_MACHINE_ERROR = re.compile(
     r"\$?DISPLAY|X (server|connection)|XOpenDisplay|XError|libxcb|camera|offline mode|OFFLINE|huggingface\.co",
     re.IGNORECASE,
 )
-_OF_FILES = (
+_FILE_ERRORS = (
     "FileNotFoundError",
     "IsADirectoryError",
     "NotADirectoryError",
     "PermissionError",
     "UnidentifiedImageError",
 )
-_OF_PROGRAMS = (
+_EXTERNAL_ERRORS = (
     "CalledProcessError",
     "TimeoutExpired",
     "URLError",
@@ -61,7 +61,7 @@ _CERTAIN_CAUSES = (
     "undeclared-python-dep",
     "import-failed",
 )
-_SAY_SO = "Handle that input, narrow the definition, or raise an error that tells the user what to change."
+_RAISED_HINT = "Handle that input, narrow the definition, or raise an error that tells the user what to change."
 _FEWEST_WORDS = 2
 
 
@@ -137,11 +137,11 @@ def _raised(session: Session, case: Case, graph: Graph, raised: Raised, later: b
     certain = cause in _CERTAIN_CAUSES or _is_certain(session, raised, later)
     if not certain and (guess := "a real model" if later else _guess(session, case, graph, raised)):
         return Verdict(obstacle=f"needs {guess}: {said}")
-    if not certain and _is_of_the_machine(raised):
+    if not certain and _is_machine_error(raised):
         return Verdict(obstacle=f"needs what the lane lacks: {said}")
     subject = f"The output of {case.node.name}" if later else case.node.name
     lead = f"{subject} raises {case.change}"
-    found = explained(session, raised, lead, ("node-raised", _SAY_SO), running=True, node=case.node.name)
+    found = explained(session, raised, lead, ("node-raised", _RAISED_HINT), running=True, node=case.node.name)
     return Verdict((found.model_copy(update={"severity": "warning"}),))
 
 
@@ -154,7 +154,7 @@ def _stopped(session: Session, case: Case, graph: Graph, result: Result) -> Verd
         return Verdict((found.model_copy(update={"severity": "warning"}),))
     assert result.end is not None
     if result.ending == "hung" and (
-        result.spoke or case.sort in ("high", "choice", "present") or graph.has_tiny_models
+        result.sent_messages or case.sort in ("high", "choice", "present") or graph.has_tiny_models
     ):
         return Verdict(obstacle="takes too long, or waits for its user")
     if result.end.code == "out-of-memory" and case.sort != "start":
@@ -179,9 +179,9 @@ def _is_certain(session: Session, raised: Raised, later: bool) -> bool:
     return bool(_NO_SUCH_MEMBER.search(raised.message))
 
 
-def _is_of_the_machine(raised: Raised) -> bool:
-    signs = outage_line(raised.message) or _OF_THE_MACHINE.search(raised.message)
-    return bool(signs) or raised.type in (*_OF_FILES, *_OF_PROGRAMS)
+def _is_machine_error(raised: Raised) -> bool:
+    signs = outage_line(raised.message) or _MACHINE_ERROR.search(raised.message)
+    return bool(signs) or raised.type in (*_FILE_ERRORS, *_EXTERNAL_ERRORS)
 
 
 def _guess(session: Session, case: Case, graph: Graph, raised: Raised) -> str | None:
@@ -198,7 +198,7 @@ def _guess(session: Session, case: Case, graph: Graph, raised: Raised) -> str | 
         and raised.type in ("KeyError", "IndexError")
     ):
         return "a workflow from the frontend"
-    if not case.node.inputs and case.sort == "start" and _has_scripts(session) and not _is_of_the_machine(raised):
+    if not case.node.inputs and case.sort == "start" and _has_scripts(session) and not _is_machine_error(raised):
         return "the inputs that its script adds"
     fresh = case.sort in ("start", "choice", "present")  # A choice may use an input that was unused before.
     for one in case.node.inputs if fresh else ():

@@ -24,7 +24,7 @@ def run(context: LevelContext) -> None:
         raise Skipped(f"this ComfyUI is older than its node {SINK}, which the graphs need")
     samples = Samples(job.places.comfyui)
     with isolated(session, runtime) as still_open, GraphRunner(session, runtime) as graph_runner:
-        _require_the_cut(session, still_open)
+        _require_no_network(session, still_open)
         with samples.in_place(runtime.sidecar, [runtime.definitions[node]["input"] for node in nodes]):
             if not (server := runtime.boot()).wait_for_boot():
                 raise Skipped("without the network and the secrets, ComfyUI does not start")
@@ -39,10 +39,10 @@ def run(context: LevelContext) -> None:
             for found in handle_each(session, runtime, nodes):
                 session.report(found)
             runtime.close_page()
-    _tell(session, scheduler, nodes)
+    _report_trials(session, scheduler, nodes)
 
 
-def _require_the_cut(session: Session, still_open: str | None) -> None:
+def _require_no_network(session: Session, still_open: str | None) -> None:
     if still_open and not session.job.exercise.by_name:
         raise Skipped(f"nodes may call paid services, and {still_open}. Name the level in --levels to run it anyway")
     if still_open:
@@ -52,18 +52,18 @@ def _require_the_cut(session: Session, still_open: str | None) -> None:
 
 def _conclude(context: LevelContext, scheduler: Scheduler) -> None:
     session = context.session
-    faulty = {each.found.node for each in scheduler.suspicions if each.case.sort == "start"}
+    faulty = {each.found.node for each in scheduler.suspected_faults if each.case.sort == "start"}
     keep_passing(session, scheduler, faulty, session.job.exercise.for_a_suite)
-    if causes := causes_of(session, scheduler.suspicions):
+    if causes := causes_of(session, scheduler.suspected_faults):
         session.events.step(f"Confirming {counted(len(causes), 'fault')} on a fresh ComfyUI")
         context.runtime.stop()
     for group in causes:
         session.report_all(confirmed(session, scheduler, group))
 
 
-def _tell(session: Session, scheduler: Scheduler, nodes: list[str]) -> None:
+def _report_trials(session: Session, scheduler: Scheduler, nodes: list[str]) -> None:
     trials = [
-        NodeTrials(node=node, runs=tried.runs, untried=len(tried.waiting) + tried.unfed, obstacle=tried.obstacle)
+        NodeTrials(node=node, runs=tried.runs, untried=len(tried.waiting) + tried.unsupplied, obstacle=tried.obstacle)
         if (tried := scheduler.tried.get(node))
         else NodeTrials(node=node, obstacle="is not registered without the network or the secrets")
         for node in nodes

@@ -15,7 +15,7 @@ from comfy_test.model.finding import Finding, finding
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.exercise.cases import Case
 from comfy_test.runner.levels.exercise.definitions import definition_of
-from comfy_test.runner.levels.exercise.fallback_inputs import at_the_usual_size, further_starts, names_a_file
+from comfy_test.runner.levels.exercise.fallback_inputs import at_the_usual_size, fallback_cases, names_a_file
 from comfy_test.runner.levels.exercise.graph_runner import GraphRunner, Result
 from comfy_test.runner.levels.exercise.graphs import Graph
 from comfy_test.runner.levels.exercise.input_sources import InputSources
@@ -26,16 +26,16 @@ from comfy_test.runner.observations import Place
 from comfy_test.runner.session import Session
 
 _MOST_STARTS = 30
-_TO_GET_IT_GOING = 6
+_FALLBACK_TIME_DIVISOR = 6
 """No more fallback inputs are tried after `node_seconds` divided by this number."""
-_PATIENCE = 20
+_TIMEOUT_FACTOR = 20
 """A variation may take this many times as long as the node's first run, and at least a sixth of `node_seconds`."""
-_AT_THE_MOST_SECONDS = 1.5
+_UPPER_END_SECONDS = 1.5
 """The lowest time limit for a case at the upper end of a range, which often just means more work."""
 
 
 @dataclass
-class Tried:
+class NodeProgress:
     """How far the testing of one node has got."""
 
     base: Case | None = None
@@ -44,12 +44,12 @@ class Tried:
     obstacle: str | None = "was not reached in the time budget"
     runs: int = 0
     waiting: deque[Case] = field(default_factory=deque)
-    unfed: int = 0
+    unsupplied: int = 0
     """How many options of the node's dynamic combos have an input that nothing here can supply."""
 
 
 @dataclass(frozen=True)
-class Suspicion:
+class SuspectedFault:
     """A finding that is not yet confirmed, with the case that produced it."""
 
     found: Finding
@@ -66,8 +66,8 @@ class Scheduler:
         self._config = session.job.config.exercise
         self._definitions = {name: definition_of(name, each) for name, each in info.items()}
         self.input_sources = InputSources(self._definitions)
-        self.tried = {name: Tried() for name in nodes if name in info}
-        self.suspicions: list[Suspicion] = []
+        self.tried = {name: NodeProgress() for name in nodes if name in info}
+        self.suspected_faults: list[SuspectedFault] = []
         self._deadline = time.monotonic() + self._config.seconds
 
     def start_each(self) -> None:
@@ -89,7 +89,7 @@ class Scheduler:
         for name, tried in self.tried.items():
             if tried.base and self._seconds_left > 0:
                 tried.waiting = deque(variations_of(tried.base, self.input_sources, self._session.job.seed))
-                tried.unfed = self._unfed_branches(tried.base, "")
+                tried.unsupplied = self._unsupplied_branches(tried.base, "")
                 self._check_staleness(tried.base, places[name])
         while self._seconds_left > 0 and (busy := [each for each in self.tried.values() if each.waiting]):
             for number, tried in enumerate(busy):
@@ -131,7 +131,7 @@ class Scheduler:
         if not (first.node.outputs or first.node.is_output):
             tried.obstacle = "has no output, so ComfyUI never runs it"
             return
-        until = min(self._deadline, time.monotonic() + self._config.node_seconds / _TO_GET_IT_GOING)
+        until = min(self._deadline, time.monotonic() + self._config.node_seconds / _FALLBACK_TIME_DIVISOR)
         case, result, verdict = self._at_any_size(first)
         if result.ending == "raised" and self.input_sources.graph(first).has_tiny_models:
             self._graph_runner.forget()  # An earlier node may have changed the cached models.
@@ -140,9 +140,9 @@ class Scheduler:
         if result.ending == "raised" and result.reached and result.at != self.input_sources.graph(case).target:
             # The node itself has run. Its output may work only with another model.
             self._suspect(verdict, case)
-            case, result, verdict = self._at_any_size(replace(case, puts_to_work=False))
+            case, result, verdict = self._at_any_size(replace(case, consumes_outputs=False))
         findings, failing = verdict, case
-        others = further_starts(first, self.input_sources, self._samples.paths)
+        others = fallback_cases(first, self.input_sources, self._samples.paths)
         for other in islice(others, _MOST_STARTS):
             if result.has_run or result.ending in ("hung", "crashed") or time.monotonic() > until:
                 break
@@ -152,24 +152,24 @@ class Scheduler:
             self._suspect(verdict, case)
             self._learn(case, result)
         # If the node only needed more images or another link, its variations will show what it does without them.
-        if not result.has_run or (case.look == failing.look and case.links.keys() == failing.links.keys()):
+        if not result.has_run or (case.data_shape == failing.data_shape and case.links.keys() == failing.links.keys()):
             self._suspect(findings, failing)
         if findings.findings:
             tried.obstacle = None
 
-    def _vary(self, tried: Tried, case: Case) -> None:
+    def _vary(self, tried: NodeProgress, case: Case) -> None:
         case, result, verdict = self._at_any_size(case)
         if verdict.findings and case.sort == "text" and not self.attempt(with_plain_words(case))[0].has_run:
             return
         self._suspect(verdict, case)
         if result.has_run and case.sort == "choice" and case.varied in case.node.chosen:
             tried.waiting += variations_in_branch(case, self.input_sources, self._session.job.seed)
-            tried.unfed += self._unfed_branches(case, f"{case.varied}.")
+            tried.unsupplied += self._unsupplied_branches(case, f"{case.varied}.")
         if result.ending in ("hung", "crashed"):
             kept = (other for other in tried.waiting if case.sort == "high" != other.sort)
             tried.waiting = deque(kept)
 
-    def _unfed_branches(self, case: Case, prefix: str) -> int:
+    def _unsupplied_branches(self, case: Case, prefix: str) -> int:
         combos = (one for one in case.node.inputs if one.name.startswith(prefix))
         return sum(
             not self.input_sources.in_branch(case, one.name, option) for one in combos for option in one.branches
@@ -191,10 +191,10 @@ class Scheduler:
     def _run(self, case: Case, graph: Graph) -> Result:
         tried, most = self.tried[case.node.name], self._config.node_seconds
         tried.runs += 1
-        least = _AT_THE_MOST_SECONDS if case.sort == "high" else most / 6
-        seconds = most if case.sort == "start" else min(most, max(least, _PATIENCE * tried.seconds))
-        extra = None if case.way == "api" else graph.as_the_frontend_adds()
-        return self._graph_runner.run(graph, seconds, extra, thrifty=case.sort == "high")
+        least = _UPPER_END_SECONDS if case.sort == "high" else most / 6
+        seconds = most if case.sort == "start" else min(most, max(least, _TIMEOUT_FACTOR * tried.seconds))
+        extra = None if case.way == "api" else graph.frontend_extra_data()
+        return self._graph_runner.run(graph, seconds, extra, limit_memory=case.sort == "high")
 
     def _learn(self, case: Case, result: Result) -> None:
         sinks = self.input_sources.graph(case).sinks[: len(case.node.outputs)]
@@ -204,11 +204,11 @@ class Scheduler:
     def _check_staleness(self, base: Case, place: Place) -> None:
         for case in readings_of(base, self._samples):
             if found := stale(self._session, case, place, self._samples, lambda c, fresh: self.attempt(c, fresh)[0]):
-                self.suspicions.append(Suspicion(found, case))
+                self.suspected_faults.append(SuspectedFault(found, case))
                 return
 
     def _suspect(self, verdict: Verdict, case: Case) -> None:
-        self.suspicions += (Suspicion(found, case) for found in verdict.findings)
+        self.suspected_faults += (SuspectedFault(found, case) for found in verdict.findings)
 
 
 def _codes(verdict: Verdict) -> list[tuple[str, int | None]]:

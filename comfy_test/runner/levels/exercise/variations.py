@@ -35,9 +35,9 @@ def variations_of(base: Case, input_sources: InputSources, seed: int) -> list[Ca
     Each input is varied once before any input is varied a second time.
     """
     draw = random.Random(f"{seed} {base.node.name}")
-    each = [list(_of_input(base, one, input_sources, draw)) for one in base.node.inputs]
+    each = [list(_input_variations(base, one, input_sources, draw)) for one in base.node.inputs]
     in_turns = [case for case in chain.from_iterable(zip_longest(*each)) if case]
-    cases = [*_of_data(base), *_of_the_way(base), *in_turns]
+    cases = [*_data_variations(base), *_submission_variations(base), *in_turns]
     return sorted(cases, key=lambda case: case.sort == "high")
 
 
@@ -60,12 +60,12 @@ def with_plain_words(case: Case) -> Case:
     return replace(case, values=case.values | {case.varied: WORDS})
 
 
-def _of_data(base: Case) -> Iterator[Case]:
-    kinds, look = kinds_in(base), base.look
-    has_pictures, side = bool(kinds & {"IMAGE", "VIDEO"}), look.height
+def _data_variations(base: Case) -> Iterator[Case]:
+    kinds, data_shape = kinds_in(base), base.data_shape
+    has_pictures, side = bool(kinds & {"IMAGE", "VIDEO"}), data_shape.height
     changes: list[tuple[object, str, dict[str, Any]]] = [
-        (kinds & SIZED and look.batch == 1, "on a batch of 2", {"batch": 2}),
-        (kinds & SIZED and look.batch == 2, "on a batch of 1", {"batch": 1}),
+        (kinds & SIZED and data_shape.batch == 1, "on a batch of 2", {"batch": 2}),
+        (kinds & SIZED and data_shape.batch == 2, "on a batch of 1", {"batch": 1}),
         (has_pictures, "on a black picture", {"picture": "black"}),
         ("MASK" in kinds, "on an empty mask", {"mask": "empty"}),
         (kinds & SIZED, "on a picture that is wider than high", {"width": side * 3 // 2}),
@@ -73,15 +73,19 @@ def _of_data(base: Case) -> Iterator[Case]:
         (kinds & (SIZED - {"LATENT"}), "on a picture with odd sides", {"width": side + 3, "height": side + 13}),
         (has_pictures, "on a white picture", {"picture": "white"}),
         ("MASK" in kinds, "on a full mask", {"mask": "full"}),
-        ({"MASK", "IMAGE"} <= kinds and look.batch == 1, "on 2 pictures with 1 mask", {"batch": 2, "one_mask": True}),
+        (
+            {"MASK", "IMAGE"} <= kinds and data_shape.batch == 1,
+            "on 2 pictures with 1 mask",
+            {"batch": 2, "one_mask": True},
+        ),
         ("AUDIO" in kinds, "on mono sound", {"channels": 1}),
     ]
     for applies, change, fields in changes:
         if applies:
-            yield replace(base, look=replace(look, **fields), sort="data", change=change)
+            yield replace(base, data_shape=replace(data_shape, **fields), sort="data", change=change)
 
 
-def _of_the_way(base: Case) -> Iterator[Case]:
+def _submission_variations(base: Case) -> Iterator[Case]:
     yield replace(base, way="twice", sort="way", change="when it runs a second time")
     if "EXTRA_PNGINFO" in base.node.hidden:
         yield replace(base, way="api", sort="way", change="when it is posted to the API, which adds no workflow")
@@ -91,7 +95,7 @@ def _of_the_way(base: Case) -> Iterator[Case]:
         yield replace(base, way="linked", sort="way", change="when its widgets get their values from links")
 
 
-def _of_input(base: Case, one: Input, input_sources: InputSources, draw: random.Random) -> Iterator[Case]:
+def _input_variations(base: Case, one: Input, input_sources: InputSources, draw: random.Random) -> Iterator[Case]:
     name, present = one.name, one.name in base.values or one.name in base.links
     if one.optional and present:
         values, links = ({key: v for key, v in given.items() if key != name} for given in (base.values, base.links))

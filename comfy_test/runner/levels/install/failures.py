@@ -62,8 +62,10 @@ def explain_requirements(session: Session, source: PackSource, outcome: CommandR
         hint = "Most users have no compiler. Require a version or a package that has wheels for this Python."
         return finding("error", "needs-compiler", message, hint, detail=outcome.ending, **where)
     errors = [line.removeprefix("ERROR: ") for line in outcome.lines if line.startswith("ERROR: ")]
-    telling = [line for line in errors if not line.startswith(("Ignored the following", "Could not find a version"))]
-    cause = next(iter(telling or errors), None) or (f"{name} fails to build" if name else outcome.ending[-300:])
+    informative = [
+        line for line in errors if not line.startswith(("Ignored the following", "Could not find a version"))
+    ]
+    cause = next(iter(informative or errors), None) or (f"{name} fails to build" if name else outcome.ending[-300:])
     hint = "Check that line's name and versions, and that they exist for this lane's Python."
     message = f"pip can't install the requirements: {cause[:400]}"
     return finding("error", "requirements-failed", message, hint, detail=outcome.ending, **where)
@@ -71,7 +73,7 @@ def explain_requirements(session: Session, source: PackSource, outcome: CommandR
 
 def _lack_of_a_wheel(name: str, outcome: CommandResult) -> str | None:
     spelled = "[-_.]".join(canonicalize_name(name).split("-"))
-    if re.search(rf"available for `{spelled}`[^\n]* on the following platform", outcome.said_by_uv):
+    if re.search(rf"available for `{spelled}`[^\n]* on the following platform", outcome.uv_output):
         return "has wheels for other systems, and none for Windows"
     from_source = re.search(
         rf"(?i)(?:Downloading|Using cached) (?:\S*/)?{spelled}-\S+\.(?:tar\.gz|zip)", outcome.output
@@ -108,7 +110,7 @@ def explain_script(session: Session, outcome: CommandResult) -> Finding | None:
         )
         return finding("error", "install-script-failed", message, hint, **where)
     if outcome.exit_code != 0:
-        cause = raised or outcome.last_words or "it printed nothing"
+        cause = raised or outcome.last_line or "it printed nothing"
         message = f"install.py exited with code {outcome.exit_code}: {session.shorten_paths(str(cause))[:400]}"
         hint = (
             raised and _on_windows(session, raised)

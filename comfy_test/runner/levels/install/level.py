@@ -9,7 +9,7 @@ from comfy_test.model.finding import Finding, finding
 from comfy_test.runner.diagnosis.windows import names_windows_refuses
 from comfy_test.runner.levels.install.damage import changes_between, judge_changes
 from comfy_test.runner.levels.install.routes import install_pack
-from comfy_test.runner.levels.network import cut_for_good
+from comfy_test.runner.levels.network import cut_permanently
 from comfy_test.runner.session import Session
 from comfy_test.runner.targets.download_cache import download_cache
 from comfy_test.runner.workflows.context import LevelContext
@@ -23,7 +23,7 @@ def run(context: LevelContext) -> None:
     with download_cache(context.session.job, context.session.target, context.session.events):
         _install(context.session)
     if context.session.job.offline:
-        cut_for_good(context.session)
+        cut_permanently(context.session)
 
 
 def _install(session: Session) -> None:

@@ -24,12 +24,14 @@ def restore_packages(session: Session) -> None:
     pins, present = Pins.of(job.pins, requirements), target.packages()
     to_come = Pins({name: version for name, version in pins.versions.items() if present.get(name) != version})
     # install.py gets no second try, so it is given only pins that the indexes can still meet.
-    gone = to_come.versions.keys() - target.meet(to_come, "--dry-run").versions.keys()
+    gone = to_come.versions.keys() - target.install_pins(to_come, "--dry-run").versions.keys()
     for pack in (job.pack, *job.peers):
         source = PackSource(Path(job.places.packs, pack.name), pack.files)
         if gone and (options := _index_options(source)):
             lacking = Pins({name: pins.versions[name] for name in sorted(gone)})
-            gone -= target.meet(lacking, "--dry-run", "-r", requirements_file(options), cwd=source.root).versions.keys()
+            gone -= target.install_pins(
+                lacking, "--dry-run", "-r", requirements_file(options), cwd=source.root
+            ).versions.keys()
     target.pins = Pins({name: version for name, version in pins.versions.items() if name not in gone}, pins.commits)
 
 
@@ -49,7 +51,7 @@ def _index_options(source: PackSource) -> list[str]:
 def set_packages(target: Target, wanted: dict[str, str]) -> None:
     """Install and remove packages until the environment has exactly `wanted`, as far as the indexes allow."""
     present = target.packages()
-    target.meet(Pins({name: version for name, version in wanted.items() if present.get(name) != version}))
+    target.install_pins(Pins({name: version for name, version in wanted.items() if present.get(name) != version}))
     present = target.packages()
     # If a wanted version could not be installed, the version that is there may need the extra packages.
     if (extra := sorted(present.keys() - wanted.keys())) and wanted.items() <= present.items():

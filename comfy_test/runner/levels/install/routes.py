@@ -42,7 +42,7 @@ def install_pack(session: Session, pack: JobPack, route: InstallRoute) -> Instal
     """Copy a pack into custom_nodes, install its requirements by `route`, and run its install.py."""
     source = PackSource(Path(session.job.places.packs, pack.name), set(pack.files) - set(pack.withheld))
     folder = session.job.places.custom_nodes / pack.folder
-    for line in _by_hand(pack):
+    for line in _manual_commands(pack):
         session.events.log(line, "install")
     shutil.copytree(source.root, folder, symlinks=True)
     for path in pack.withheld:
@@ -54,7 +54,7 @@ def install_pack(session: Session, pack: JobPack, route: InstallRoute) -> Instal
     session.target.distrusts_cache = names_other_indexes(every, session.job.env) or any(
         line.option not in ("-r", "-c") and (line.requirement is None or line.requirement.url) for line in every
     )
-    installed = (_as_a_file if route == "git" else _as_manager)(session, source, folder)
+    installed = (_install_as_pip if route == "git" else _install_as_manager)(session, source, folder)
     if installed.usable and (folder / "install.py").is_file():
         comfyui = session.job.places.comfyui
         variables = {"COMFYUI_PATH": comfyui, "COMFYUI_FOLDERS_BASE_PATH": comfyui}
@@ -65,7 +65,7 @@ def install_pack(session: Session, pack: JobPack, route: InstallRoute) -> Instal
     return installed
 
 
-def _by_hand(pack: JobPack) -> list[str]:
+def _manual_commands(pack: JobPack) -> list[str]:
     """Return log lines with the commands that a person would type, so that the install log serves as a guide."""
     fetch = ["git", "clone", "--recursive", pack.origin] if pack.origin else ["cp", "-r", f"/path/to/{pack.name}"]
     commands = (["cd", "ComfyUI/custom_nodes"], [*fetch, pack.folder], ["cd", pack.folder])
@@ -79,7 +79,7 @@ def _remove_empty_folders(folder: Path) -> None:
             inner.rmdir()
 
 
-def _as_a_file(session: Session, source: PackSource, folder: Path) -> Installed:
+def _install_as_pip(session: Session, source: PackSource, folder: Path) -> Installed:
     if read_requirements(source):
         outcome = session.target.install(["-r", "requirements.txt"], folder)
         if outcome.exit_code != 0:
@@ -87,7 +87,7 @@ def _as_a_file(session: Session, source: PackSource, folder: Path) -> Installed:
     return Installed()
 
 
-def _as_manager(session: Session, source: PackSource, folder: Path) -> Installed:
+def _install_as_manager(session: Session, source: PackSource, folder: Path) -> Installed:
     """Install each line by itself, as one argument, up to the first failure. A line can undo an earlier one."""
     target, installed = session.target, Installed()
     present, whole = target.packages(), {line.line: line.text for line in read_requirements(source)}

@@ -24,7 +24,7 @@ from comfy_test.runner.workflows.input_files import InputFiles
 
 
 @dataclass(frozen=True)
-class Working:
+class PassingGraph:
     """A workflow or a generated graph that passed with its pack alone, and the time that it took."""
 
     label: str
@@ -34,7 +34,7 @@ class Working:
 
 
 @dataclass(frozen=True)
-class Alone:
+class PackBaseline:
     """What a pack registers, serves and can run when it is installed without its neighbour."""
 
     pack: JobPack
@@ -42,18 +42,18 @@ class Alone:
     loaded: PackLoaded
     routes: tuple[Route, ...]
     packages: dict[str, str]
-    working: tuple[Working, ...]
+    working: tuple[PassingGraph, ...]
     changes_the_core: frozenset[str]
 
 
-def on_its_own(
+def measure_baseline(
     session: Session,
     runtime: Runtime,
     pack: JobPack,
     workflows: Sequence[Workflow],
     snapshot: BootSnapshot,
     with_nodes: bool,
-) -> Alone:
+) -> PackBaseline:
     """Measure a pack's baseline on the running server, whose boot `snapshot` describes."""
     loaded, folder = snapshot.packs[pack.folder], session.job.places.custom_nodes / pack.folder
     source = PackSource(Path(session.job.places.packs, pack.name), pack.files)
@@ -62,10 +62,10 @@ def on_its_own(
         working = [*_workflows(session, runtime, graph_runner, source, workflows)]
         working += _nodes(session, runtime, graph_runner, loaded) if with_nodes else ()
     changes = frozenset(change.node for change in snapshot.core_changes)
-    return Alone(pack, source, loaded, tuple(routes), session.target.packages(), tuple(working), changes)
+    return PackBaseline(pack, source, loaded, tuple(routes), session.target.packages(), tuple(working), changes)
 
 
-def _nodes(session: Session, runtime: Runtime, graph_runner: GraphRunner, loaded: PackLoaded) -> Iterator[Working]:
+def _nodes(session: Session, runtime: Runtime, graph_runner: GraphRunner, loaded: PackLoaded) -> Iterator[PassingGraph]:
     nodes = [node for node in loaded.nodes if node not in session.job.config.exercise.skip]
     scheduler = Scheduler(
         session, graph_runner, runtime.server().api.get_object_info(), nodes, Samples(session.job.places.comfyui)
@@ -73,12 +73,12 @@ def _nodes(session: Session, runtime: Runtime, graph_runner: GraphRunner, loaded
     scheduler.start_each()
     for node, tried in scheduler.tried.items():
         if tried.base:
-            yield Working(f"the node {node}", scheduler.input_sources.graph(tried.base), tried.seconds, node)
+            yield PassingGraph(f"the node {node}", scheduler.input_sources.graph(tried.base), tried.seconds, node)
 
 
 def _workflows(
     session: Session, runtime: Runtime, graph_runner: GraphRunner, source: PackSource, flows: Sequence[Workflow]
-) -> Iterator[Working]:
+) -> Iterator[PassingGraph]:
     flows = [workflow for workflow in flows if not (workflow.problem or workflow.excluded)]
     prompts = {workflow.file: workflow.graph for workflow in flows if workflow.shape == "api"}
     if to_convert := [workflow for workflow in flows if workflow.shape == "editor"]:
@@ -95,9 +95,9 @@ def _workflows(
             files.supply(value, file)
         graph = Graph(prompt, "")
         result = (
-            graph_runner.run(graph, session.job.config.exercise.node_seconds, graph.as_the_frontend_adds())
+            graph_runner.run(graph, session.job.config.exercise.node_seconds, graph.frontend_extra_data())
             if prompt
             else None
         )
         if result and result.ending == "passed":
-            yield Working(f"the workflow {file}", graph, result.seconds)
+            yield PassingGraph(f"the workflow {file}", graph, result.seconds)

@@ -9,14 +9,14 @@ from pathlib import Path
 from comfy_test.analysis.requirements import all_requirements
 from comfy_test.model.finding import Finding, Severity, batches, finding, listed
 from comfy_test.runner.levels.install.damage import Changes, changes_between, describe, is_downgrade
-from comfy_test.runner.levels.neighbours.alone import Alone
+from comfy_test.runner.levels.neighbours.alone import PackBaseline
 from comfy_test.runner.process.windows_paths import local
 from comfy_test.runner.session import Session
 
 _TWICE = re.compile(r"Extension named '(.+?)' already registered")
 
 
-def node_ids(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
+def node_ids(session: Session, ours: PackBaseline, theirs: PackBaseline) -> Iterator[Finding]:
     """Yield an error for the node ids that both packs register."""
     for nodes in batches((n for n in ours.loaded.nodes if n in theirs.loaded.nodes), session.job.config.ignore):
         message = f"Both {ours.pack.name} and {theirs.pack.name} register {listed(nodes)}. "
@@ -27,7 +27,7 @@ def node_ids(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
         )
 
 
-def routes(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
+def routes(session: Session, ours: PackBaseline, theirs: PackBaseline) -> Iterator[Finding]:
     """Yield an error if both packs serve the same HTTP route."""
     keys = {route.key for route in theirs.routes}
     both = [route for route in ours.routes if route.key in keys and route.method != "HEAD"]
@@ -40,7 +40,7 @@ def routes(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
         )
 
 
-def modules(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
+def modules(session: Session, ours: PackBaseline, theirs: PackBaseline) -> Iterator[Finding]:
     """Yield an error if the packs import different modules of their own under the same top-level name."""
     own, other = ours.loaded.top_modules, theirs.loaded.top_modules
     if both := sorted(name for name in own.keys() & other.keys() if _content(own[name]) != _content(other[name])):
@@ -50,12 +50,14 @@ def modules(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
         yield finding("error", "sys-path-shadowing", message, hint, file=session.in_pack(own[both[0]]))
 
 
-def patched_by_both(ours: Alone, theirs: Alone) -> list[str]:
+def patched_by_both(ours: PackBaseline, theirs: PackBaseline) -> list[str]:
     """Return the dotted names of ComfyUI's functions and classes that both packs replace."""
     return sorted({patch.target for patch in ours.loaded.patches} & {patch.target for patch in theirs.loaded.patches})
 
 
-def patches(session: Session, first: Alone, second: Alone, behind: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
+def patches(
+    session: Session, first: PackBaseline, second: PackBaseline, behind: Mapping[str, Sequence[str]]
+) -> Iterator[Finding]:
     """Yield a warning if the pack that loads second discards the first pack's patch.
 
     For each function that both packs patch, `behind` has the files that a call reaches with the packs loaded in that
@@ -69,7 +71,7 @@ def patches(session: Session, first: Alone, second: Alone, behind: Mapping[str, 
         yield finding("warning", "core-monkey-patch", message, hint)
 
 
-def extension_names(ours: Alone, theirs: Alone, console: Sequence[str]) -> Iterator[Finding]:
+def extension_names(ours: PackBaseline, theirs: PackBaseline, console: Sequence[str]) -> Iterator[Finding]:
     """Yield an error if the browser's console shows that both packs register the same extension name."""
     names = dict.fromkeys(name for line in console for name in _TWICE.findall(line))
     if both := [name for name in names if _script_with(name, ours) and _script_with(name, theirs)]:
@@ -79,7 +81,9 @@ def extension_names(ours: Alone, theirs: Alone, console: Sequence[str]) -> Itera
         yield finding("error", "duplicate-extension-name", message, hint, file=_script_with(both[0], ours))
 
 
-def requirements(earlier: Alone, later: Alone, before: Mapping[str, str], now: Mapping[str, str]) -> Finding | None:
+def requirements(
+    earlier: PackBaseline, later: PackBaseline, before: Mapping[str, str], now: Mapping[str, str]
+) -> Finding | None:
     """Return a finding if installing `later` changed the packages that `earlier` was installed with.
 
     The caller adds any harm that the change did.
@@ -103,7 +107,7 @@ def requirements(earlier: Alone, later: Alone, before: Mapping[str, str], now: M
     return finding(severity, "numpy-upgraded" if raises_numpy else "requirements-conflict", message, hint)
 
 
-def held_back(earlier: Alone, later: Alone, now: Mapping[str, str]) -> Finding | None:
+def held_back(earlier: PackBaseline, later: PackBaseline, now: Mapping[str, str]) -> Finding | None:
     """Return a note if `later` has other versions of packages after `earlier` than it gets alone."""
     if not (other := _replaced(later.packages, now)):
         return None
@@ -125,6 +129,6 @@ def _content(file: str) -> bytes:
     return b"\0".join(each.read_bytes() for each in files if each.is_file())
 
 
-def _script_with(name: str, alone: Alone) -> str | None:
-    scripts = (path for path in alone.source.files if path.endswith(".js"))
-    return next((path for path in scripts if name in alone.source.text(path)), None)
+def _script_with(name: str, baseline: PackBaseline) -> str | None:
+    scripts = (path for path in baseline.source.files if path.endswith(".js"))
+    return next((path for path in scripts if name in baseline.source.text(path)), None)

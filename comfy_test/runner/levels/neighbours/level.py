@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from comfy_test.model.finding import finding
-from comfy_test.runner.levels.neighbours.pairing import NotAloneError, Pairing
+from comfy_test.runner.levels.neighbours.pairing import BaselineError, Pairing
 from comfy_test.runner.session import Skipped
 from comfy_test.runner.targets.pins import Pins
 from comfy_test.runner.workflows.context import LevelContext
@@ -17,13 +17,13 @@ def run(context: LevelContext) -> None:
     session.target.pins = Pins()  # A replay's pins apply only to the pack's own environment.
     try:
         pairing = Pairing(session, context.runtime)
-    except NotAloneError as error:
+    except BaselineError as error:
         raise Skipped(f"without the network and the secrets, the pack {error}") from None
     for neighbour in session.job.neighbours:
         try:
             session.report_all(pairing.beside(neighbour))
             tried += 1
-        except NotAloneError as error:
+        except BaselineError as error:
             message = f"The pack was not tried beside {neighbour.pack.name}, which even alone {error}"
             session.report(finding("warning", "neighbour-failed", message, "Name a working commit of that pack."))
     if pairing.still_open and not session.job.exercise.by_name:

@@ -20,7 +20,7 @@ from comfy_test.runner.levels.exercise.samples import Samples
 from comfy_test.runner.levels.install.restore import set_packages
 from comfy_test.runner.levels.install.routes import install_pack
 from comfy_test.runner.levels.neighbours import clashes
-from comfy_test.runner.levels.neighbours.alone import Alone, on_its_own
+from comfy_test.runner.levels.neighbours.alone import PackBaseline, measure_baseline
 from comfy_test.runner.levels.neighbours.regressions import Regression, regressions_in
 from comfy_test.runner.levels.neighbours.snapshot import ask_the_kit, boot
 from comfy_test.runner.server.runtime import Runtime
@@ -28,7 +28,7 @@ from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Session
 
 
-class NotAloneError(Exception):
+class BaselineError(Exception):
     """Raised when a pack does not work even alone. The message says how it fails, and follows its name."""
 
 
@@ -45,9 +45,9 @@ class Pairing:
         """Test the pack beside one neighbour, and return the findings. Raise if the neighbour fails alone."""
         session, ours = self._session, self._ours
         session.events.step(f"Installing {neighbour.pack.name} alone")
-        self._empty_the_lane()
+        self._reset_environment()
         if failure := self._install(neighbour.pack):
-            raise NotAloneError(f"does not install. {failure.message}")
+            raise BaselineError(f"does not install. {failure.message}")
         theirs = self._alone(neighbour.pack, neighbour.workflows)
 
         session.events.step(f"Installing {ours.pack.name} after {theirs.pack.name}")
@@ -72,25 +72,25 @@ class Pairing:
             )
         return found
 
-    def _alone(self, pack: JobPack, workflows: Sequence[Workflow]) -> Alone:
-        with self._staged():
+    def _alone(self, pack: JobPack, workflows: Sequence[Workflow]) -> PackBaseline:
+        with self._isolated_with_samples():
             snapshot = boot(self._runtime)
             if snapshot.end or not (loaded := snapshot.packs.get(pack.folder)) or not loaded.ok:
                 cause = (
                     snapshot.end.message if snapshot.end else (loaded and loaded.error) or "it has nothing to register"
                 )
-                raise NotAloneError(f"does not load: {self._session.shorten_paths(str(cause))}")
+                raise BaselineError(f"does not load: {self._session.shorten_paths(str(cause))}")
             with_nodes = not self.still_open or self._job.exercise.by_name
-            return on_its_own(self._session, self._runtime, pack, workflows, snapshot, with_nodes)
+            return measure_baseline(self._session, self._runtime, pack, workflows, snapshot, with_nodes)
 
-    def _together(self, theirs: Alone, claims: list[Finding] | None = None) -> list[Regression]:
+    def _together(self, theirs: PackBaseline, claims: list[Finding] | None = None) -> list[Regression]:
         """Boot with both packs in each order, and return the regressions.
 
         Clashes that only a running server shows are added to `claims`.
         """
         session, runtime = self._session, self._runtime
         losses: dict[str, tuple[Regression, list[str]]] = {}
-        with self._staged():
+        with self._isolated_with_samples():
             for first, second in ((self._ours, theirs), (theirs, self._ours)):
                 session.events.step(f"Loading {first.pack.name} before {second.pack.name}")
                 in_order = runtime.server_options.extended(variables={"COMFY_TEST_LOAD_FIRST": first.pack.folder})
@@ -105,7 +105,7 @@ class Pairing:
             for loss, orders in losses.values()
         ]
 
-    def _running_claims(self, first: Alone, second: Alone, theirs: Alone) -> Iterator[Finding]:
+    def _running_claims(self, first: PackBaseline, second: PackBaseline, theirs: PackBaseline) -> Iterator[Finding]:
         runtime, server = self._runtime, self._runtime.server()
         if targets := clashes.patched_by_both(first, second):
             behind = cast(Mapping[str, Sequence[str]], ask_the_kit(server, "behind", targets) or {})
@@ -118,7 +118,7 @@ class Pairing:
             runtime.close_page()
 
     def _blamed(
-        self, theirs: Alone, claims: list[Finding], moved: Finding | None, losses: list[Regression]
+        self, theirs: PackBaseline, claims: list[Finding], moved: Finding | None, losses: list[Regression]
     ) -> list[Finding]:
         """Return the findings, with all regressions attached to their most likely cause, which becomes an error."""
         by_code = {claim.code: claim for claim in reversed(claims)}  # A patch may be undone in either order.
@@ -147,7 +147,7 @@ class Pairing:
         others = [each for each in found if each is not cause and not (same and each.code == cause.code)]
         return [*others, cause.model_copy(update=update)]
 
-    def _patch_in(self, losses: list[Regression], theirs: Alone) -> Finding | None:
+    def _patch_in(self, losses: list[Regression], theirs: PackBaseline) -> Finding | None:
         """Return a finding for a patch that a regression's exception went through or whose signature it rejects."""
         for alone in (self._ours, theirs):
             for patch in alone.loaded.patches:
@@ -160,17 +160,17 @@ class Pairing:
         return None
 
     @contextmanager
-    def _staged(self) -> Iterator[None]:
+    def _isolated_with_samples(self) -> Iterator[None]:
         with isolated(self._session, self._runtime) as still_open, Samples(self._job.places.comfyui).in_place(None, ""):
             self.still_open = still_open
             yield
 
-    def _empty_the_lane(self) -> None:
+    def _reset_environment(self) -> None:
         for pack in (self._job.pack, *self._job.peers, *(each.pack for each in self._job.neighbours)):
             shutil.rmtree(self._folder(pack), ignore_errors=True)
         set_packages(self._session.target, self._image)
         if differing := sorted({name for name, _ in self._image.items() ^ self._session.target.packages().items()}):
-            raise NotAloneError(f"can't be tried alone: the image's {listed(differing)} can't be put back.")
+            raise BaselineError(f"can't be tried alone: the image's {listed(differing)} can't be put back.")
 
     def _install(self, pack: JobPack) -> Finding | None:
         shutil.rmtree(self._folder(pack), ignore_errors=True)

@@ -40,7 +40,7 @@ def run(context: LevelContext) -> None:
     packs = {pack.folder: pack for pack in seen if isinstance(pack, PackLoaded)}
     pack = packs.get(session.job.pack.folder)
     if not is_up:
-        session.report(_never_came_up(context, server, pack))
+        session.report(_boot_failure(context, server, pack))
         return
 
     _require_the_gpu(session, server)
@@ -49,7 +49,7 @@ def run(context: LevelContext) -> None:
     session.report_all(_prestartup_failures(session, server))
     session.report_all(_peer_failures(session, packs))
     if pack is None or not pack.ok:
-        _tell_server(session, server, ())
+        _emit_server_seen(session, server, ())
         session.report(_import_failure(session, server, pack))
         session.report_all(
             f for f in import_effects.side_effects(session, effects, changes) if f.code == "pip-at-import"
@@ -58,7 +58,7 @@ def run(context: LevelContext) -> None:
 
     runtime.pack = pack
     runtime.scripts = Scripts(session, pack, server.api.get_scripts())
-    _tell_server(session, server, tuple(pack.nodes))
+    _emit_server_seen(session, server, tuple(pack.nodes))
     losses = session.report_all(judge_registration(session, pack, bool(runtime.scripts.urls), server.child.lines))
     session.report_all(import_effects.clashes(session, list(packs.values())))
     session.report_all(import_effects.side_effects(session, effects, changes))
@@ -78,7 +78,7 @@ def run(context: LevelContext) -> None:
             finding("error", "definition-invalid", message, hint, detail="\n".join(server.child.lines[-15:]))
         )
         return
-    _tell_server(
+    _emit_server_seen(
         session, server, tuple(pack.nodes), {node: signature_of(runtime.definitions[node]) for node in runtime.nodes}
     )
     runtime.replacements = first_replacements(server.api.get_node_replacements(), runtime.definitions)
@@ -98,7 +98,7 @@ def _require_the_gpu(session: Session, server: Server) -> None:
         )
 
 
-def _never_came_up(context: LevelContext, server: Server, pack: PackLoaded | None) -> Finding:
+def _boot_failure(context: LevelContext, server: Server, pack: PackLoaded | None) -> Finding:
     session = context.session
     loading = [seen.folder for seen in server.observations.since() if isinstance(seen, PackLoading | PackLoaded)]
     when = f"while it imported {loading[-1]}" if len(loading) % 2 else "while it started"
@@ -115,7 +115,7 @@ def _never_came_up(context: LevelContext, server: Server, pack: PackLoaded | Non
     return found
 
 
-def _tell_server(
+def _emit_server_seen(
     session: Session, server: Server, nodes: tuple[str, ...], signatures: dict[str, Signature] | None = None
 ) -> None:
     version = server.api.get_system_stats().get("system", {}).get("comfyui_version")

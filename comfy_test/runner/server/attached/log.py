@@ -16,7 +16,7 @@ _KEPT_LINES = 5000
 _POLL_SECONDS = 0.25
 
 
-class Log(Child):
+class RemoteLog(Child):
     """A replacement for the server's `Child`, which polls the log over HTTP and never kills the user's own server."""
 
     def __init__(self, url: str, events: Events, app: Child | None = None) -> None:
@@ -46,8 +46,8 @@ class Log(Child):
         with self._asking:
             writes = recent_writes(self._api)
             # A progress bar's write is replaced by its next one, and a coarse clock gives several the same time.
-            told = next((n for n in range(len(writes), 0, -1) if writes[n - 1] == self._last), None)
-            new = [write for write in writes if write[0] > self._last[0]] if told is None else writes[told:]
+            known = next((n for n in range(len(writes), 0, -1) if writes[n - 1] == self._last), None)
+            new = [write for write in writes if write[0] > self._last[0]] if known is None else writes[known:]
             self._last = new[-1] if new else self._last
             whole, newline, self._unfinished = "".join([self._unfinished, *(text for _, text in new)]).rpartition("\n")
             for line in lines_in(whole + newline):
@@ -56,10 +56,10 @@ class Log(Child):
                 if log:
                     self._events.log(line, "server", "stderr")
 
-    def family(self) -> list[psutil.Process]:
+    def process_tree(self) -> list[psutil.Process]:
         """Return ComfyUI's processes under the Desktop app, without the app's windows."""
         found: set[psutil.Process] = set()
-        for process in self._app.family() if self._app else ():
+        for process in self._app.process_tree() if self._app else ():
             try:
                 if any(word.endswith("main.py") for word in process.cmdline()):
                     found.update([process, *process.children(recursive=True)])

@@ -43,7 +43,7 @@ class AttachedRuntime(Runtime):
     def stop(self) -> None:
         """Cancel the run's own prompt and leave the server running. Give the server up if it is dead or busy."""
         if self._page:
-            self._page.spoiled = True
+            self._page.needs_reopening = True
         if isinstance(server := self._server, AttachedServer):
             if server.exit_code is not None:
                 self._unusable = "the server has ended"
@@ -99,6 +99,6 @@ class DesktopServer(AttachedServer):
 
     def _has_given_up(self) -> bool:
         now = time.monotonic()
-        if self.child.family():
+        if self.child.process_tree():
             self._last_seen = now
         return self._app.process.poll() is not None or now - (self._last_seen or now) > _GONE_SECONDS

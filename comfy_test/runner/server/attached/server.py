@@ -17,14 +17,14 @@ from comfy_test.runner.observations import NodeEnded, NodeStarted, Observation, 
 from comfy_test.runner.process.child import Child
 from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.attached.loaded import pack_loaded, undescribed
-from comfy_test.runner.server.attached.log import Log
+from comfy_test.runner.server.attached.log import RemoteLog
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.session import Session
 
 _IDLE_SECONDS = 30
 
 
-class _Noted(Observations):
+class _InferredObservations(Observations):
     def __init__(self) -> None:
         self.seen: list[Observation] = []
 
@@ -38,14 +38,14 @@ class _Noted(Observations):
 class AttachedServer(Server):
     """A ComfyUI that the runner did not start, and that it can reach only over HTTP."""
 
-    child: Log
-    observations: _Noted
+    child: RemoteLog
+    observations: _InferredObservations
 
     def __init__(self, session: Session, app: Child | None = None) -> None:
         self._session, self._job = session, session.job
         self.api = ComfyUIClient(session.job.server_url)
-        self.child = Log(self.api.base_url, session.events, app)
-        self.observations, self.checked = _Noted(), 0
+        self.child = RemoteLog(self.api.base_url, session.events, app)
+        self.observations, self.checked = _InferredObservations(), 0
         self.has_run = app is None  # The user's earlier prompts may be in the server's cache.
         self.prompt_id: str | None = None
         """The id of the last prompt that the run has queued."""

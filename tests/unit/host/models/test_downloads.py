@@ -184,7 +184,7 @@ def test_what_a_config_declares(tmp_path):
     ("line", "words"),
     [
         (f'"a.pt" = {{ url = "https://a/b", sha256 = "{HASH}" }}', "Name a folder and a file"),
-        (f'"vae/../../a.pt" = {{ url = "https://a/b", sha256 = "{HASH}" }}', "no place for a model"),
+        (f'"vae/../../a.pt" = {{ url = "https://a/b", sha256 = "{HASH}" }}', "not a valid model path"),
         ('"vae/a.pt" = { url = "https://a/b" }', "lacks the key 'sha256'"),
         (f'"vae/a.pt" = {{ sha256 = "{HASH}" }}', "either `url`, or `huggingface`"),
         (f'"vae/a.pt" = {{ url = "file:///x", sha256 = "{HASH}" }}', "url"),

@@ -22,7 +22,7 @@ def test_last_words_are_the_same_whichever_pipe_is_read_first(tmp_path, script, 
     child = Child([sys.executable, "-uc", f"import sys, time; {script}"], tmp_path, os.environ, Mock(), "install")
     child.wait(60)
 
-    assert child.last_words == words
+    assert child.last_line == words
 
 
 def test_the_port_of_a_server_that_it_started_is_free_once_it_is_ended(tmp_path):

@@ -15,7 +15,7 @@ from comfy_test.runner.observations import Frame, Raised
 from comfy_test.runner.process.events import Events
 from comfy_test.runner.process.windows_paths import in_wine, local
 from comfy_test.runner.session import Session
-from comfy_test.runner.targets.wine import gap_behind
+from comfy_test.runner.targets.wine import limitation_behind
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Wine is on Linux")
 PACK = r"C:\ComfyUI\custom_nodes\pack"
@@ -86,7 +86,7 @@ def test_names_that_windows_cannot_have():
     ],
 )
 def test_only_what_windows_has_is_a_gap_of_wines(code, message, said, gap):
-    told = gap_behind(finding("error", code, message, "Fix it."), [said])
+    told = limitation_behind(finding("error", code, message, "Fix it."), [said])
 
     assert gap in told if gap else told is None
 

@@ -10,7 +10,7 @@ from comfy_test.model.options import LARGEST_SEED
 from comfy_test.runner.observations import Grown, NodeTraced
 from comfy_test.runner.probe.channel import Channel
 from comfy_test.runner.probe.digests import Digest
-from comfy_test.runner.probe.retained_memory import Holdings
+from comfy_test.runner.probe.retained_memory import RetainedMemory
 from comfy_test.runner.workflows.determinism import judge_variation
 from comfy_test.runner.workflows.leaks import Reading, judge_growth
 from comfy_test.runner.workflows.repeats import seed_of_run
@@ -146,6 +146,8 @@ def test_holdings_are_found_in_globals_classes_objects_and_caches(no_tensors, tm
     module.load(40_000)
     module.SERVER = SimpleNamespace(history=bytes(5000))
 
-    held = {name: size // 1000 for (_, name), size in Holdings(Channel(tmp_path, tmp_path / "records")).all().items()}
+    held = {
+        name: size // 1000 for (_, name), size in RetainedMemory(Channel(tmp_path, tmp_path / "records")).all().items()
+    }
 
     assert {name: size for name, size in held.items() if size} == {"Node.kept": 1, "LIST": 2, "ONE": 3, "load": 40}

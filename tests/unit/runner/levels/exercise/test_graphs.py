@@ -95,7 +95,7 @@ def test_each_option_of_a_dynamic_combo_is_tried_with_its_own_inputs():
         return ["COMFY_DYNAMICCOMBO_V3", {"options": options}]
 
     nested = combo(near={}, far={"steps": ["INT", {"default": 3}]})
-    how = combo(scale={"by": ["FLOAT", {"default": 2}]}, move={"to": nested}, unfed={"thing": ["NOBODY_MAKES_IT"]})
+    how = combo(scale={"by": ["FLOAT", {"default": 2}]}, move={"to": nested}, unsupplied={"thing": ["NOBODY_MAKES_IT"]})
     input_sources = InputSources({})
     base = input_sources.first_case(defined(how=how, name=["BOOLEAN", {"default": True}]))
 

@@ -9,7 +9,7 @@ from comfy_test.host.pack.neighbours import neighbour_named
 from comfy_test.host.plan.plan import plan_run
 from comfy_test.model.config import PeerPack
 from comfy_test.model.job import ExerciseJob
-from comfy_test.runner.levels.exercise.level import _require_the_cut
+from comfy_test.runner.levels.exercise.level import _require_no_network
 from comfy_test.runner.session import Skipped
 from tests.unit.host.samples import write
 
@@ -53,9 +53,9 @@ def test_with_the_network_there_it_runs_only_by_name_and_says_so(by_name, still_
 
     if still_open and not by_name:
         with pytest.raises(Skipped, match="--levels"):
-            _require_the_cut(session, still_open)
+            _require_no_network(session, still_open)
     else:
-        _require_the_cut(session, still_open)
+        _require_no_network(session, still_open)
         assert [note.code for note in notes] == ["network-not-cut"] * bool(still_open)
 
 
