@@ -147,7 +147,7 @@ def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -
         )
     otherwise: Cause = ("import-failed", "Fix the code that raised the exception. server.log has the whole traceback.")
     if outage_line(pack.error.trace):
-        otherwise = ("network-at-import", "The pack can't load offline. Download on first use, or add a fallback.")
+        otherwise = ("network-at-import", "The pack can't load without the network. Download on first use instead.")
     return explained(session, pack.error, "The pack fails to import", otherwise)
 
 
