@@ -1,4 +1,4 @@
-"""The runner's last phase. The host collects the files and removes the lane; or it has gone, and this ends it."""
+"""The runner's last phase, in which it waits for the host to collect the files and remove the lane."""
 
 from __future__ import annotations
 
@@ -17,9 +17,13 @@ from comfy_test.runner.watch import next_round
 
 
 def hold(session: Session, runtime: Runtime) -> None:
+    """Emit the last event and wait to be collected, or under --watch run further jobs.
+
+    The wait has a time limit, so the lane ends by itself if the host has gone.
+    """
     job = session.job
     if job.watched:
-        _go_round(session, runtime)
+        _run_watch_jobs(session, runtime)
         return
     if job.for_a_person:
         _write_shell_setup(session)
@@ -28,7 +32,7 @@ def hold(session: Session, runtime: Runtime) -> None:
     wait_until(lambda: serves and not runtime.is_up, job.limits.hold_seconds, 0.2)
 
 
-def _go_round(session: Session, runtime: Runtime) -> None:
+def _run_watch_jobs(session: Session, runtime: Runtime) -> None:
     for number in count(1):
         session.events.mute_after(LevelsEnded())
         if not next_round(session, runtime, number):

@@ -1,4 +1,4 @@
-"""Runs the job's levels in order. A failure doesn't stop the climb; only a missing need does."""
+"""Runs the job's levels in order. A level runs even after a failure, unless something that it needs is missing."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from comfy_test.model.finding import finding
 from comfy_test.model.levels import LEVELS, provider_of, with_needs
 from comfy_test.runner.gpu.device import prove_device
 from comfy_test.runner.levels.install.restore import restore_packages
-from comfy_test.runner.limits import minding_processes
+from comfy_test.runner.limits import reporting_process_limit
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Session, Skipped
@@ -28,15 +28,16 @@ from comfy_test.runner.workflows.prepare import Preparer, UnvalidatedPreparer
 
 
 def run_levels(session: Session, runtime: Runtime) -> None:
+    """Run each level of the job, and emit its start, its end and any change to the installed packages."""
     attached = session.job.attached
     context = LevelContext(session, runtime, (UnvalidatedPreparer if attached else Preparer)(session, runtime))
     no_gpu = None
     if not session.job.change:
         restore_packages(session)
         session.image_packages = session.job.under_layer or session.target.packages()
-        no_gpu = _take_gpu(session)
-    # The first is the lock's word for the image, to which a replay returns.
-    told = _tell_environment(session, session.image_packages)
+        no_gpu = _check_gpu(session)
+    # The lock takes the image's packages from this first event, and a replay restores them.
+    emitted = _emit_environment(session, session.image_packages)
     if no_gpu:
         first, *rest = session.job.levels
         session.events.emit(LevelStarted(level=first))
@@ -52,14 +53,16 @@ def run_levels(session: Session, runtime: Runtime) -> None:
             session.events.emit(LevelStarted(level=name))
             session.events.emit(ended := _run(name, context))
             outcomes.add(ended.outcome)
-            packages = told.packages if name == "neighbours" else session.target.packages()  # Then not the pack's.
-            if name == "install" or packages != told.packages:  # A pack may run pip at any time.
-                told = _tell_environment(session, packages)
+            # After `neighbours`, the installed packages are no longer those of the pack.
+            packages = emitted.packages if name == "neighbours" else session.target.packages()
+            if name == "install" or packages != emitted.packages:  # A pack may run pip at any time.
+                emitted = _emit_environment(session, packages)
 
 
-def _take_gpu(session: Session) -> str | None:
-    """Why a CUDA lane can't go on, if it can't."""
-    if session.job.cuda and session.job.target != "attached":  # The host has asked that one for its device.
+def _check_gpu(session: Session) -> str | None:
+    """On a CUDA lane, check the GPU and store it in the session. Return the reason if it does not work."""
+    # The host has already checked the device of an attached server.
+    if session.job.cuda and session.job.target != "attached":
         try:
             session.gpu = prove_device(session.job.cuda, session.target, session.events)
         except BrokenError as error:
@@ -70,7 +73,7 @@ def _take_gpu(session: Session) -> str | None:
     return None
 
 
-def _tell_environment(session: Session, packages: dict[str, str]) -> EnvironmentSeen:
+def _emit_environment(session: Session, packages: dict[str, str]) -> EnvironmentSeen:
     seen = EnvironmentSeen(
         python_version=session.target.python_version,
         packages=packages,
@@ -90,7 +93,7 @@ def _processor() -> str:
 
 
 def _levels(session: Session, outcomes_so_far: set[str]) -> Iterator[str]:
-    """Whether `exercise` is added is known only once the workflows have had their turn."""
+    """Yield the levels to run. Whether to add `exercise` is known only after the workflows have been tried."""
     job = session.job
     may_add = job.exercise.when_idle and not job.watched
     for name in _in_order(with_needs([*job.levels, "exercise"]) if may_add else job.levels):
@@ -100,7 +103,7 @@ def _levels(session: Session, outcomes_so_far: set[str]) -> Iterator[str]:
 
 
 def _in_order(levels: tuple[str, ...]) -> list[str]:
-    """Coverage waits for the server's list of nodes, if there is going to be one."""
+    """Return the levels in running order, with `coverage` after `registration` to use the server's list of nodes."""
     order = list(levels)
     if "coverage" in order and "registration" in order:
         order.remove("coverage")
@@ -119,10 +122,10 @@ def _run(name: str, context: LevelContext) -> LevelEnded:
     try:
         if reason := session.job.skipped_levels.get(name):
             raise Skipped(reason)
-        for need in LEVELS[name].needs - session.provided:
-            raise Skipped(f"needs {provider_of(need)}, which did not succeed")
+        if missing := LEVELS[name].needs - session.provided:
+            raise Skipped(f"needs {provider_of(min(missing))}, which did not succeed")
         try:
-            with minding_processes(session):
+            with reporting_process_limit(session):
                 _module_of(name).run(context)
         except (PageFaultError, ServerError) as error:
             session.report(runtime.explain(error, f"during {name}"))
@@ -132,7 +135,7 @@ def _run(name: str, context: LevelContext) -> LevelEnded:
         return LevelEnded(level=name, outcome="skipped", reason=str(skipped))
     except BrokenError as error:
         return LevelEnded(level=name, outcome="broken", reason=str(error))
-    except Exception as error:  # noqa: BLE001 - the process boundary: a fault of ours is a broken run.
+    except Exception as error:  # noqa: BLE001 - a bug in comfy-test makes the run broken.
         session.events.log(traceback.format_exc())
         return LevelEnded(level=name, outcome="broken", reason=f"comfy-test itself failed: {error!r}. See session.log.")
     return LevelEnded(level=name)

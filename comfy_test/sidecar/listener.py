@@ -1,7 +1,4 @@
-"""What the page says: its console, and the messages on its own WebSocket.
-
-Tells a page that was killed from outside, which no script can bring about, from one that crashed.
-"""
+"""Listens to a page: to its console, to the messages on its WebSocket, and for the end of its process."""
 
 from __future__ import annotations
 
@@ -19,42 +16,47 @@ from comfy_test.model.workflow import Json
 
 _MOST_LINES = 5000
 _LONGEST_LINE = 8000
-_OF_A_PROMPT = ("execution_", "executing")
-_NEWS_SECONDS = 2
+_PROMPT_MESSAGE_PREFIXES = ("execution_", "executing")
+_CRASH_CAUSE_SECONDS = 2
 
 
 class PageListener:
+    """Collects a page's console lines and its WebSocket messages about prompts, until the runner takes them."""
+
     def __init__(self) -> None:
         self.started = asyncio.Event()
-        """Set when a prompt begins to run."""
-        self._news = asyncio.Event()
+        """An event that is set when a prompt starts to run."""
+        self._has_messages = asyncio.Event()
         self._console: deque[ConsoleLine] = deque(maxlen=_MOST_LINES)
         self._messages: list[Json] = []
         self._socket: WebSocket | None = None
         self._lost: float | None = None
 
     async def attach(self, page: Page) -> None:
-        await page.expose_function("__comfyTestTell", self._told)
+        """Start to listen to a page. Call this before the page loads the frontend."""
+        await page.expose_function("__comfyTestTell", self._on_reported_line)
         page.on("console", self._on_console)
         page.on("pageerror", self._on_uncaught)
         page.on("websocket", self._on_socket)
 
-    async def heard(self, seconds: float) -> PageEvents:
+    async def take_events(self, seconds: float) -> PageEvents:
+        """Wait up to `seconds` for a message. Return and forget all that was collected since the last call."""
         with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._news.wait(), seconds)
-        self._news.clear()
+            await asyncio.wait_for(self._has_messages.wait(), seconds)
+        self._has_messages.clear()
         down = time.monotonic() - self._lost if self._lost else 0
-        heard = PageEvents(console=tuple(self._console), messages=tuple(self._messages), socket_down_seconds=down)
+        events = PageEvents(console=tuple(self._console), messages=tuple(self._messages), socket_down_seconds=down)
         self._console.clear()
         self._messages.clear()
-        return heard
+        return events
 
-    def _told(self, line: str) -> None:
-        """From console.js, which can open up an error that the console shows only as `Object`."""
+    def _on_reported_line(self, line: str) -> None:
+        """Store a line from console.js, which can unwrap an error that the console shows only as `Object`."""
         self._console.append(ConsoleLine.model_validate(json.loads(line)))
 
     def _on_console(self, message: ConsoleMessage) -> None:
-        # The page's own errors come through `_told`. Those with no arguments are the browser's, such as a 404.
+        # The page's own errors come through `_on_reported_line`. An error with no arguments comes from the browser,
+        # such as a 404.
         origin = message.location.get("url", "")
         if (message.type != "error" or not message.args) and not urlsplit(origin).netloc.endswith(BLOCKED_DOMAINS):
             self._add(message.type, message.text, origin)
@@ -72,7 +74,7 @@ class PageListener:
             if self._socket is None:
                 self._socket, self._lost = socket, None
             if isinstance(frame, str) and socket is self._socket:
-                with suppress(ValueError, AttributeError):  # A pack may send what it likes.
+                with suppress(ValueError, AttributeError):  # A pack may send messages of any form.
                     self._on_message(json.loads(frame))
 
         def on_close(_: WebSocket) -> None:
@@ -84,18 +86,21 @@ class PageListener:
             socket.on("close", on_close)
 
     def _on_message(self, message: Json) -> None:
-        if message.get("type").startswith(_OF_A_PROMPT):  # type: ignore[union-attr]
+        if message.get("type").startswith(_PROMPT_MESSAGE_PREFIXES):  # type: ignore[union-attr]
             self._messages.append(message)
-            self._news.set()
+            self._has_messages.set()
             self.started.set()
 
 
-class Pulse:
+class CrashMonitor:
+    """Detects that a page's process was killed from outside. A script can crash a page, but it can't cause that."""
+
     def __init__(self) -> None:
         self._ended = asyncio.Event()
         self._killed = False
 
     async def attach(self, devtools: CDPSession) -> None:
+        """Start to watch for the end of the page that `devtools` is connected to."""
         own = (await devtools.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
 
         def on_crash(crash: Json) -> None:
@@ -106,10 +111,14 @@ class Pulse:
         devtools.on("Target.targetCrashed", on_crash)
         await devtools.send("Target.setDiscoverTargets", {"discover": True})
 
-    async def check(self, complaint: str = "") -> None:
-        """`complaint` is Playwright's, which hears of a crash a moment before its cause is told."""
-        if "crashed" in complaint:
+    async def check(self, playwright_error: str = "") -> None:
+        """Raise RuntimeError if the page's process was killed.
+
+        `playwright_error` is the text of an error that Playwright raised. Playwright reports a crash a moment before
+        the browser gives the cause, so after a crash this waits for the cause.
+        """
+        if "crashed" in playwright_error:
             with suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._ended.wait(), _NEWS_SECONDS)
+                await asyncio.wait_for(self._ended.wait(), _CRASH_CAUSE_SECONDS)
         if self._killed:
             raise RuntimeError("The page's process was killed. The machine may be out of memory.")

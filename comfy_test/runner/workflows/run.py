@@ -1,4 +1,4 @@
-"""Runs the job's workflows, one verdict each. Both execution levels are this, with a different way to queue."""
+"""Runs the job's workflows for both execution levels, which differ only in how they queue a workflow."""
 
 from __future__ import annotations
 
@@ -26,13 +26,14 @@ from comfy_test.runner.workflows.resources import sampled
 from comfy_test.runner.workflows.submit import Submitter
 
 
-def run_workflows(context: LevelContext, way: type[Submitter]) -> None:
+def run_workflows(context: LevelContext, submitter: type[Submitter]) -> None:
+    """Run each workflow with the given kind of submitter and emit its result. Raise Skipped if none can run."""
     if not context.session.job.workflows:
         raise Skipped("the pack has no workflow")
     statuses = set()
     for workflow in context.session.job.workflows:
         try:
-            ended = _verdict_on(context, workflow, way)
+            ended = _verdict_on(context, workflow, submitter)
         except Skipped as no_server:
             if not context.session.job.attached:
                 raise
@@ -43,7 +44,7 @@ def run_workflows(context: LevelContext, way: type[Submitter]) -> None:
         raise Skipped("no workflow could run")
 
 
-def _verdict_on(context: LevelContext, workflow: Workflow, way: type[Submitter]) -> ev.WorkflowEnded:
+def _verdict_on(context: LevelContext, workflow: Workflow, submitter: type[Submitter]) -> ev.WorkflowEnded:
     if workflow.excluded:
         return ev.WorkflowEnded(workflow=workflow.name, status="skipped", error=workflow.excluded)
     if workflow not in context.session.workflows:
@@ -53,11 +54,11 @@ def _verdict_on(context: LevelContext, workflow: Workflow, way: type[Submitter])
     if prepared.obstacle:
         return ev.WorkflowEnded(workflow=workflow.name, status="fail" if errors else "skipped", error=prepared.obstacle)
     try:
-        return _Run(context, workflow, prepared).verdict(way)
+        return _Run(context, workflow, prepared).verdict(submitter)
     except RefusedError as refusal:
         assert isinstance(context.preparer, UnvalidatedPreparer)
         context.preparer.refused(workflow, refusal.answer)
-        return _verdict_on(context, workflow, way)
+        return _verdict_on(context, workflow, submitter)
 
 
 class _Run:
@@ -68,19 +69,19 @@ class _Run:
         self._mark = self._server.observations.mark()
         self._seconds = 0.0
         self._outcome = PromptOutcome()
-        # Under both execution levels, the later one alone repeats.
+        # If both execution levels run, only the later one repeats.
         repeats = self._session.level == "execution" or "execution" not in self._session.job.levels
         self._times = self._session.job.repeat if repeats else 1
         self._repeats = Repeats(context, self._times)
 
-    def verdict(self, way: type[Submitter]) -> ev.WorkflowEnded:
+    def verdict(self, submitter: type[Submitter]) -> ev.WorkflowEnded:
         name = self._workflow.name
         self._session.events.step(f"Running {name}")
         try:
             with ExitStack() as held:
-                self._run(way, held)
+                self._run(submitter, held)
         except (PageFaultError, ServerError) as error:
-            if not self._outcome.failure:  # Else it only follows from that.
+            if not self._outcome.failure:  # Otherwise this error is only a result of that failure.
                 fault = self._runtime.explain(error, f"while {self._workflow.file} ran", name)
                 self._outcome = PromptOutcome((*self._outcome.findings, fault), failure=fault.message)
         outcome = self._outcome
@@ -92,7 +93,7 @@ class _Run:
         if outcome.need:
             message, hint = (
                 f"{self._workflow.file} stopped: it needs {outcome.need}.",
-                "Run it where that is to be had.",
+                "Run the workflow in a lane that has what it needs.",
             )
             self._session.report(finding("warning", "workflow-not-run", message, hint, workflow=name))
         if outcome.failure:
@@ -110,20 +111,20 @@ class _Run:
     def _run(self, kind: type[Submitter], held: ExitStack) -> None:
         session, server, name = self._session, self._server, self._workflow.name
         if server.has_run:
-            server.api.free_memory()  # ComfyUI does that while the page loads.
-        way = kind(self._context, self._workflow, held)
+            server.api.free_memory()  # ComfyUI frees the memory while the page loads.
+        submitter = kind(self._context, self._workflow, held)
         if server.has_run:  # Nothing of the last workflow may be served from the cache in this one.
             server.clear_cache(self._mark)
         server.has_run = True
         server.seed(session.job.seed)
         if self._times > 1:
             server.trace(True)
-        first, outputs = self._first_run(way)
+        first, outputs = self._first_run(submitter)
         if not (self._outcome.failure or self._outcome.need):
             goldens = compare_goldens(session, name, outputs)
             self._outcome = replace(self._outcome, findings=(*self._outcome.findings, *goldens))
             if self._times > 1:
-                self._outcome = self._repeats.after(first, way, self._outcome)
+                self._outcome = self._repeats.after(first, submitter, self._outcome)
         if session.gpu and not self._outcome.failure:
             own = [node for node in dict.fromkeys(seen.node for seen in self._started()) if node in self._runtime.nodes]
             kept = judge_held(*server.free_vram(), self._workflow.file, own)
@@ -132,20 +133,20 @@ class _Run:
             server.trace(False)
             server.seed(session.job.seed)
 
-    def _first_run(self, way: Submitter) -> tuple[PromptRun, list[ev.OutputKept]]:
-        """The one that is filmed and measured, and whose outputs are kept."""
-        way.begin()
+    def _first_run(self, submitter: Submitter) -> tuple[PromptRun, list[ev.OutputKept]]:
+        """Run the workflow for the first time. Only this run is recorded and measured, and has its outputs saved."""
+        submitter.begin()
         began = time.monotonic()
         self._session.events.emit(ev.WorkflowStarted(workflow=self._workflow.name, seeds=self._prepared.seeds))
         run = PromptRun(self._context, self._workflow, began, on_clock=True)
         with sampled(self._session, self._server.child, began):
             try:
-                self._outcome = run.follow(way)
+                self._outcome = run.follow(submitter)
                 copies = downloaded(self._session, self._server.api, run.shown) if self._session.job.attached else None
                 outputs = keep_outputs(self._session, self._workflow.name, self._prepared.prompt, run.shown, copies)
             finally:
-                self._seconds = way.end() or time.monotonic() - began
-        way.keep_evidence()
+                self._seconds = submitter.end() or time.monotonic() - began
+        submitter.keep_evidence()
         return run, outputs
 
     def _started(self) -> list[NodeStarted]:

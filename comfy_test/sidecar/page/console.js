@@ -1,7 +1,7 @@
-// Passes on each console.error with the stacks of the errors in it. The frontend catches what a pack's hook throws
-// and logs it as `{ error }`, which the browser's own report of the console shows only as "Object".
-// It also passes on two kinds of console.warn: a deprecation, with the stack that shows who caused it, and an error
-// that was caught, as newer frontends do with what a listener such as onExecuted throws.
+// Reports each console.error to the sidecar, with the stacks of the errors in it. The frontend catches what a pack's
+// hook throws and logs it as `{ error }`, which the browser's own console events show only as "Object". This script
+// also reports two kinds of console.warn. One is a deprecation, with the stack that shows who caused it. The other is a
+// caught error: newer frontends log in that way what a listener such as onExecuted throws.
 (() => {
   if (window !== window.top) return;
   const LONGEST = 8000;
@@ -14,13 +14,13 @@
     return value !== null && typeof value === "object" ? "" : String(value);
   }
 
-  function tell(kind, words, origin) {
+  function report(kind, words, origin) {
     window.__comfyTestTell(JSON.stringify({ kind, text: words.slice(0, LONGEST).toWellFormed(), origin }));
   }
 
   const { error, warn } = console;
   console.error = (...values) => {
-    tell("error", values.map(text).filter(Boolean).join(" "), scriptsIn(new Error().stack)[0] ?? "");
+    report("error", values.map(text).filter(Boolean).join(" "), scriptsIn(new Error().stack)[0] ?? "");
     return error.apply(console, values);
   };
   console.warn = (...values) => {
@@ -29,9 +29,9 @@
     const caught = values.find((value) => value instanceof Error);
     if (notice) {
       const { stack } = new Error();
-      tell("deprecation", `${notice.replaceAll("%c", "").split("\n")[0]}\n${stack}`, scriptsIn(stack)[0] ?? "");
+      report("deprecation", `${notice.replaceAll("%c", "").split("\n")[0]}\n${stack}`, scriptsIn(stack)[0] ?? "");
     } else if (caught) {
-      tell("caught", text(caught), scriptsIn(new Error().stack)[0] ?? "");
+      report("caught", text(caught), scriptsIn(new Error().stack)[0] ?? "");
     }
     return warn.apply(console, values);
   };

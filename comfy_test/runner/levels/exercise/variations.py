@@ -1,4 +1,4 @@
-"""What real users do to a node that runs, one change at a time."""
+"""Generates the changes that real users make to a node that runs, one change at a time."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from comfy_test.runner.levels.exercise.input_sources import InputSources
 OTHER_SCRIPTS = "рыжая лиса 雪の中の狐 café 🦊"
 MOST_CHOICES = 40
 _SEED = re.compile(r"seed", re.IGNORECASE)
-# More of these is more memory or time, and no other path through the code.
+# A larger value of such an input costs more memory or time, but takes no other path through the code.
 _AN_AMOUNT = re.compile(
     r"width|height|size|res|batch|count|amount|frame|step|iter|repeat|length|duration|radius|scale|multipl|factor"
     r"|num|pad|expand|grow|blur|kernel|sigma|rows|col|second|delay|wait|sleep|time|pixel",
@@ -30,16 +30,19 @@ _LARGEST_AMOUNT, _LARGEST_NUMBER = 128, 10_000
 
 
 def variations_of(base: Case, input_sources: InputSources, seed: int) -> list[Case]:
-    """The likeliest to find a fault come first, and each input has a turn before any has its second."""
+    """Return the variations of a case that has run, with those most likely to find a fault first.
+
+    Each input is varied once before any input is varied a second time.
+    """
     draw = random.Random(f"{seed} {base.node.name}")
-    each = [list(_of_input(base, one, input_sources, draw)) for one in base.node.inputs]
+    each = [list(_input_variations(base, one, input_sources, draw)) for one in base.node.inputs]
     in_turns = [case for case in chain.from_iterable(zip_longest(*each)) if case]
-    cases = [*_of_data(base), *_of_the_way(base), *in_turns]
+    cases = [*_data_variations(base), *_submission_variations(base), *in_turns]
     return sorted(cases, key=lambda case: case.sort == "high")
 
 
 def variations_in_branch(branch: Case, input_sources: InputSources, seed: int) -> list[Case]:
-    """The variations of the inputs that an option of a dynamic combo has brought."""
+    """Return the variations of the inputs that an option of a dynamic combo has added."""
     inner = (
         case
         for case in variations_of(branch, input_sources, seed)
@@ -49,17 +52,20 @@ def variations_in_branch(branch: Case, input_sources: InputSources, seed: int) -
 
 
 def with_plain_words(case: Case) -> Case:
-    """Only if this runs does the input take free text, rather than a colour, a formula or JSON."""
+    """Return the case with ordinary words in its varied input.
+
+    If that case runs, the input takes free text and not a colour, a formula or JSON.
+    """
     assert case.varied is not None
     return replace(case, values=case.values | {case.varied: WORDS})
 
 
-def _of_data(base: Case) -> Iterator[Case]:
-    kinds, look = kinds_in(base), base.look
-    has_pictures, side = bool(kinds & {"IMAGE", "VIDEO"}), look.height
+def _data_variations(base: Case) -> Iterator[Case]:
+    kinds, data_shape = kinds_in(base), base.data_shape
+    has_pictures, side = bool(kinds & {"IMAGE", "VIDEO"}), data_shape.height
     changes: list[tuple[object, str, dict[str, Any]]] = [
-        (kinds & SIZED and look.batch == 1, "on a batch of 2", {"batch": 2}),
-        (kinds & SIZED and look.batch == 2, "on a batch of 1", {"batch": 1}),
+        (kinds & SIZED and data_shape.batch == 1, "on a batch of 2", {"batch": 2}),
+        (kinds & SIZED and data_shape.batch == 2, "on a batch of 1", {"batch": 1}),
         (has_pictures, "on a black picture", {"picture": "black"}),
         ("MASK" in kinds, "on an empty mask", {"mask": "empty"}),
         (kinds & SIZED, "on a picture that is wider than high", {"width": side * 3 // 2}),
@@ -67,15 +73,19 @@ def _of_data(base: Case) -> Iterator[Case]:
         (kinds & (SIZED - {"LATENT"}), "on a picture with odd sides", {"width": side + 3, "height": side + 13}),
         (has_pictures, "on a white picture", {"picture": "white"}),
         ("MASK" in kinds, "on a full mask", {"mask": "full"}),
-        ({"MASK", "IMAGE"} <= kinds and look.batch == 1, "on 2 pictures with 1 mask", {"batch": 2, "one_mask": True}),
+        (
+            {"MASK", "IMAGE"} <= kinds and data_shape.batch == 1,
+            "on 2 pictures with 1 mask",
+            {"batch": 2, "one_mask": True},
+        ),
         ("AUDIO" in kinds, "on mono sound", {"channels": 1}),
     ]
     for applies, change, fields in changes:
         if applies:
-            yield replace(base, look=replace(look, **fields), sort="data", change=change)
+            yield replace(base, data_shape=replace(data_shape, **fields), sort="data", change=change)
 
 
-def _of_the_way(base: Case) -> Iterator[Case]:
+def _submission_variations(base: Case) -> Iterator[Case]:
     yield replace(base, way="twice", sort="way", change="when it runs a second time")
     if "EXTRA_PNGINFO" in base.node.hidden:
         yield replace(base, way="api", sort="way", change="when it is posted to the API, which adds no workflow")
@@ -85,7 +95,7 @@ def _of_the_way(base: Case) -> Iterator[Case]:
         yield replace(base, way="linked", sort="way", change="when its widgets get their values from links")
 
 
-def _of_input(base: Case, one: Input, input_sources: InputSources, draw: random.Random) -> Iterator[Case]:
+def _input_variations(base: Case, one: Input, input_sources: InputSources, draw: random.Random) -> Iterator[Case]:
     name, present = one.name, one.name in base.values or one.name in base.links
     if one.optional and present:
         values, links = ({key: v for key, v in given.items() if key != name} for given in (base.values, base.links))
@@ -127,9 +137,12 @@ def _values(one: Input, draw: random.Random) -> Iterator[tuple[Sort, Any]]:
 
 
 def _is_worth_trying(one: Input, end: float) -> bool:
-    """A huge end only says that there is none. A seed, though, is drawn from its whole range."""
+    """Return whether to try an end of an input's range.
+
+    A huge end only means that there is no limit. A seed is the exception, as it is drawn from its whole range.
+    """
     if _SEED.search(one.name) or -1 <= end <= (one.limit("default") or 1):
         return True
     if _A_PLACE.search(one.name):
-        return abs(end) < 64  # Else it lies outside any picture or batch that is at hand.
+        return abs(end) < 64  # A larger position lies outside any generated image or batch.
     return abs(end) <= (_LARGEST_AMOUNT if _AN_AMOUNT.search(one.name) else _LARGEST_NUMBER)

@@ -1,4 +1,4 @@
-"""What two packs both claim."""
+"""Finds what two packs both claim: node ids, routes, module names, patches, extension names and package versions."""
 
 from __future__ import annotations
 
@@ -9,24 +9,26 @@ from pathlib import Path
 from comfy_test.analysis.requirements import all_requirements
 from comfy_test.model.finding import Finding, Severity, batches, finding, listed
 from comfy_test.runner.levels.install.damage import Changes, changes_between, describe, is_downgrade
-from comfy_test.runner.levels.neighbours.alone import Alone
+from comfy_test.runner.levels.neighbours.alone import PackBaseline
 from comfy_test.runner.process.windows_paths import local
 from comfy_test.runner.session import Session
 
 _TWICE = re.compile(r"Extension named '(.+?)' already registered")
 
 
-def node_ids(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
+def node_ids(session: Session, ours: PackBaseline, theirs: PackBaseline) -> Iterator[Finding]:
+    """Yield an error for the node ids that both packs register."""
     for nodes in batches((n for n in ours.loaded.nodes if n in theirs.loaded.nodes), session.job.config.ignore):
         message = f"Both {ours.pack.name} and {theirs.pack.name} register {listed(nodes)}. "
-        message += "Whichever loads last wins, and nothing tells the user."
+        message += "Whichever loads last wins, and the user gets no warning."
         hint = "Give each node an id of its own, such as one with the pack's name in it."
         yield finding(
             "error", "duplicate-node-id", message, hint, node=nodes[0], **session.location(ours.loaded.nodes[nodes[0]])
         )
 
 
-def routes(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
+def routes(session: Session, ours: PackBaseline, theirs: PackBaseline) -> Iterator[Finding]:
+    """Yield an error if both packs serve the same HTTP route."""
     keys = {route.key for route in theirs.routes}
     both = [route for route in ours.routes if route.key in keys and route.method != "HEAD"]
     # ComfyUI adds each route again under /api.
@@ -38,7 +40,8 @@ def routes(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
         )
 
 
-def modules(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
+def modules(session: Session, ours: PackBaseline, theirs: PackBaseline) -> Iterator[Finding]:
+    """Yield an error if the packs import different modules of their own under the same top-level name."""
     own, other = ours.loaded.top_modules, theirs.loaded.top_modules
     if both := sorted(name for name in own.keys() & other.keys() if _content(own[name]) != _content(other[name])):
         message = f"Both {ours.pack.name} and {theirs.pack.name} import a module of their own as {listed(both)}. "
@@ -47,21 +50,29 @@ def modules(session: Session, ours: Alone, theirs: Alone) -> Iterator[Finding]:
         yield finding("error", "sys-path-shadowing", message, hint, file=session.in_pack(own[both[0]]))
 
 
-def patched_by_both(ours: Alone, theirs: Alone) -> list[str]:
+def patched_by_both(ours: PackBaseline, theirs: PackBaseline) -> list[str]:
+    """Return the dotted names of ComfyUI's functions and classes that both packs replace."""
     return sorted({patch.target for patch in ours.loaded.patches} & {patch.target for patch in theirs.loaded.patches})
 
 
-def patches(session: Session, first: Alone, second: Alone, behind: Mapping[str, Sequence[str]]) -> Iterator[Finding]:
-    """`behind` has the files that each function that both patch leads to, with the packs loaded in that order."""
+def patches(
+    session: Session, first: PackBaseline, second: PackBaseline, behind: Mapping[str, Sequence[str]]
+) -> Iterator[Finding]:
+    """Yield a warning if the pack that loads second discards the first pack's patch.
+
+    For each function that both packs patch, `behind` has the files that a call reaches with the packs loaded in that
+    order.
+    """
     folder = session.job.places.custom_nodes / first.pack.folder
     if undone := [name for name, files in behind.items() if all(folder not in Path(local(f)).parents for f in files)]:
         message = f"Both {first.pack.name} and {second.pack.name} replace ComfyUI's {listed(undone)}. "
         message += f"When {second.pack.name} loads last, it undoes the other's patch."
-        hint = "Use a hook if there is one. Else keep what you replace, and pass calls on to it."
+        hint = "Use a hook if there is one. Otherwise keep the function that you replace, and pass calls on to it."
         yield finding("warning", "core-monkey-patch", message, hint)
 
 
-def extension_names(ours: Alone, theirs: Alone, console: Sequence[str]) -> Iterator[Finding]:
+def extension_names(ours: PackBaseline, theirs: PackBaseline, console: Sequence[str]) -> Iterator[Finding]:
+    """Yield an error if the browser's console shows that both packs register the same extension name."""
     names = dict.fromkeys(name for line in console for name in _TWICE.findall(line))
     if both := [name for name in names if _script_with(name, ours) and _script_with(name, theirs)]:
         message = f"Both {ours.pack.name} and {theirs.pack.name} name a frontend extension {listed(both)}. "
@@ -70,8 +81,13 @@ def extension_names(ours: Alone, theirs: Alone, console: Sequence[str]) -> Itera
         yield finding("error", "duplicate-extension-name", message, hint, file=_script_with(both[0], ours))
 
 
-def requirements(earlier: Alone, later: Alone, before: Mapping[str, str], now: Mapping[str, str]) -> Finding | None:
-    """What installing `later` did to the packages that `earlier` was installed with. Harm is for the caller to add."""
+def requirements(
+    earlier: PackBaseline, later: PackBaseline, before: Mapping[str, str], now: Mapping[str, str]
+) -> Finding | None:
+    """Return a finding if installing `later` changed the packages that `earlier` was installed with.
+
+    The caller adds any harm that the change did.
+    """
     changed = _replaced(before, now)
     if not changed:
         return None
@@ -91,28 +107,28 @@ def requirements(earlier: Alone, later: Alone, before: Mapping[str, str], now: M
     return finding(severity, "numpy-upgraded" if raises_numpy else "requirements-conflict", message, hint)
 
 
-def held_back(earlier: Alone, later: Alone, now: Mapping[str, str]) -> Finding | None:
-    """The packages that `later` would have got alone, and found in other versions that its requirements allow."""
+def held_back(earlier: PackBaseline, later: PackBaseline, now: Mapping[str, str]) -> Finding | None:
+    """Return a note if `later` has other versions of packages after `earlier` than it gets alone."""
     if not (other := _replaced(later.packages, now)):
         return None
     message = (
         f"Installed after {earlier.pack.name}, {later.pack.name} has other packages than alone: {describe(other)}."
     )
-    return finding("note", "requirements-conflict", message, "Say in requirements.txt which versions it needs.")
+    return finding("note", "requirements-conflict", message, "State the needed versions in requirements.txt.")
 
 
 def _replaced(before: Mapping[str, str], now: Mapping[str, str]) -> Changes:
-    """The changes to packages that were there before."""
+    """Return the changes to the packages that were installed before."""
     return {name: change for name, change in changes_between(before, now).items() if change[0]}
 
 
 def _content(file: str) -> bytes:
-    """Two copies of one library are the same module. A package is all its files."""
+    """Return the code of a module or of a whole package, so that two copies of one library compare as equal."""
     path = Path(file)
     files = sorted(path.parent.rglob("*.py")) if path.name == "__init__.py" else [path]
     return b"\0".join(each.read_bytes() for each in files if each.is_file())
 
 
-def _script_with(name: str, alone: Alone) -> str | None:
-    scripts = (path for path in alone.source.files if path.endswith(".js"))
-    return next((path for path in scripts if name in alone.source.text(path)), None)
+def _script_with(name: str, baseline: PackBaseline) -> str | None:
+    scripts = (path for path in baseline.source.files if path.endswith(".js"))
+    return next((path for path in scripts if name in baseline.source.text(path)), None)
