@@ -257,6 +257,3 @@ class Target:
             (folder / module).is_dir() or any(folder.glob(f"{module}.*"))
             for folder in (self.site_packages, Path(self._job.places.comfyui))
         )
-
-
-VenvTarget = Target

@@ -75,7 +75,7 @@ def _report_trials(session: Session, scheduler: Scheduler, nodes: list[str]) -> 
         detail = "\n".join(f"{each.node} {each.obstacle}" for each in idle)
         session.report(finding("note", "node-not-exercised", message, "Add a workflow for each.", detail=detail))
     if untried := sum(each.untried for each in trials):
-        message = f"{counted(untried, 'variation')} were not tried."
+        message = f"The level did not try {counted(untried, 'variation')}."
         hint = "These came after a hang or a crash, lacked an input, or did not fit in `seconds` under [test.exercise]."
         session.report(finding("note", "node-not-exercised", message, hint))
     if len(idle) == len(trials):
