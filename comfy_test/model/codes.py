@@ -1,165 +1,359 @@
-"""The codes of all findings, which docs/ explains. They must not change, because configs and scripts name them."""
+"""The codes of all findings. They must not change, because configs and scripts name them.
+
+scripts/generate_docs.py makes the tables of docs/findings.md from the comments below. `# == NAME` starts a table. The
+comment above a code is `SEVERITIES: MEANING`, with the usual severity first. Its first sentence is the meaning, and
+any further sentences are details.
+"""
 
 from typing import Literal, get_args
 
 Code = Literal[
-    # Setting up the run
+    # == Setting up the run
+    # note: A source could not be checked and a local copy was used, or a ComfyUI commit lacks files.
     "source-notice",
+    # note, warning: A key or flag does nothing in this run. It is a warning if it is unknown, or a Python version that
+    #   the base image overrides.
     "config-no-effect",
+    # note: An attached or Desktop run has no probe, so the checks that need the probe did not run.
     "checks-skipped",
+    # note: Some files were not copied into the lane, or not collected from it. Examples are a Python environment,
+    #   untracked weights over 50 MiB and a link that leaves the pack.
     "files-left-out",
+    # note: The first attempt broke on the cluster, and this is the second attempt.
     "retried",
+    # warning: A file holds a Git LFS pointer instead of its content.
     "lfs-pointer",
+    # error: A pack with a `PublisherId` imports a file that `.comfyignore` keeps from the registry's users. It is a
+    #   warning if only a function imports it.
     "comfyignored-import",
+    # note, warning: A declared model is not in the cache. It is a warning if it needs a login, or has no hash and is on
+    #   no hub.
     "model-not-downloaded",
+    # error: A declared model's address does not work, or the file has a different hash.
     "model-download-failed",
+    # note: The lane's user can't read a file of `--models`.
     "model-unreadable",
+    # note: NVML doesn't answer in a CUDA lane, so there are only torch's figures.
     "vram-unmeasured",
+    # note: The lane runs under Wine, and not on Windows itself.
     "under-wine",
-    # syntax
+    # == syntax
+    # error, warning: The lane's Python can't decode or compile a `.py` file. A BOM, CRLF, a coding line and emoji are
+    #   fine. It is a warning for a file in a `scripts` folder, and for a `pyproject.toml` that is not TOML.
     "syntax-error",
+    # note: A Python file or a script is too large for the static rules to read. Fix: keep data in a data file, or lint
+    #   the bundle's sources.
     "file-too-large",
+    # note: The pack has neither `requirements.txt` nor `pyproject.toml`.
     "no-dependency-file",
+    # warning, note: A package is in `[project] dependencies` but not in `requirements.txt`, the only list that
+    #   installers read. It is a note for the reverse, or if `install.py` names it. ComfyUI's own packages are not
+    #   compared.
     "dependency-lists-differ",
+    # warning: The code calls `.cuda()` or `.to("cuda")` with no device check or exception handler around it, before it
+    #   or in every caller. Fix: use `comfy.model_management.get_torch_device()`.
     "device-hardcoded",
+    # warning, note, error: The code reads text without naming an encoding. It is a warning for a non-ASCII file that
+    #   the pack ships, and a note for any other file. It is an error if cp1252 makes it raise on a Windows lane. Fix:
+    #   pass `encoding="utf-8"`.
     "default-encoding",
+    # warning: Code that a node calls uses pip to change packages. Fix: list the package in `requirements.txt`.
     "pip-at-run",
-    # coverage
+    # == coverage
+    # error, warning: No workflow uses these nodes. It is a warning if the ids are computed on import and no server
+    #   listed them.
     "node-not-covered",
+    # error: No workflow sets a value that `[test.coverage.inputs]` lists.
     "input-not-covered",
-    # warnings
+    # == warnings
+    # warning: The pack has a `.safetensors`, `.ckpt`, `.bin`, `.pth`, `.pt`, `.onnx` or `.gguf` file. Fix: load it from
+    #   ComfyUI's models folder.
     "weights",
+    # warning: A string starts in a home, mount or drive folder. Fix: start from `__file__` or
+    #   `folder_paths`.
     "abs-paths",
-    # hazards
+    # == hazards
+    # warning: A device that may be the CPU is passed to `torch.cuda.*`. Fix: check `device.type`.
     "cpu-into-cuda",
+    # warning: A node changes a MODEL, VAE, CLIP, CLIP_VISION, LATENT, CONDITIONING, CONTROL_NET, STYLE_MODEL or GLIGEN
+    #   input in place. Fix: clone or copy it first.
     "input-mutation",
+    # warning: Two requirements provide `cv2`, `onnxruntime` or `PIL`. Fix: keep one.
     "dist-conflict",
+    # warning, note: The code uses `cv2` with no OpenCV declared, or a contrib module with no contrib build. It is a
+    #   note if that use is guarded.
     "cv2-contrib",
+    # warning: The code runs `pip` or `python -m pip` from the PATH. Fix: use `sys.executable -m pip`.
     "bare-pip",
+    # warning: A device is fixed to `"cuda"` with no check in the same function. A move to it is
+    #   `device-hardcoded`. Fix: use `get_torch_device()`.
     "cuda-literal",
-    # javascript
+    # == javascript
+    # warning: A script writes to a property of `window`, `globalThis` or `self`, other than `__THREE__` and
+    #   `location`. Fix: keep the value in a module.
     "global-write",
+    # warning: A script writes to `document.cookie` or `document.adoptedStyleSheets`. Fix: use a prefixed storage
+    #   key, or a shadow root.
     "shared-document-write",
+    # warning: A script writes under `LiteGraph`, `LGraph*`, `ContextMenu`, `app`, `api`, `ComfyApp`,
+    #   `ComfyWidgets` or a built-in type, but not to a single node or link. Fix: use an extension hook or a method
+    #   of the object.
     "shared-object-monkeypatch",
+    # warning: A script listens on `document`. Fix: listen on the pack's own element; use `setPointerCapture` or
+    #   `keybindings`.
     "document-level-listener",
+    # warning: A script inserts an element other than `<style>` under `document`, or at an element looked up by a
+    #   name outside the namespaces. Fix: use `addDOMWidget`, a sidebar tab, a panel or a dialog.
     "shared-dom-injection",
+    # warning: A `message` handler on `window` reads neither `source` nor `origin`, or can't be
+    #   found. Fix: return early unless `event.source` is the pack's frame.
     "unguarded-message-listener",
+    # warning: A script compares `nodeData.name`, `nodeType.name`, `comfyClass` or `nodeName` with a node that the pack
+    #   does not register. The rule is off if the pack's nodes are unknown.
     "foreign-node-hook",
+    # warning, note: The `name` given to `app.registerExtension` is outside the namespaces.
     "unnamespaced-extension",
+    # warning, note: The tag given to `customElements.define` is outside the namespaces.
     "unnamespaced-custom-element",
+    # warning, note: The `type` of a message posted to a window or frame is outside the namespaces.
     "unprefixed-message-type",
+    # warning, note: A key written to or removed from `localStorage` or `sessionStorage` is outside the
+    #   namespaces.
     "unprefixed-storage-key",
+    # warning, note: The name of a `BroadcastChannel` is outside the namespaces.
     "unprefixed-broadcast-channel",
+    # warning, note: An injected selector has no class, id, tag or attribute in the namespaces. Fix: give
+    #   it a prefixed class, or use a shadow root.
     "global-css",
+    # warning: A script imports by package name, such as `import "three"`. Fix: bundle the package, or import it
+    #   by path.
     "unresolvable-bare-import",
+    # warning: A script injects CSS whose selectors are not literal. Fix: write the selectors out, or use a shadow root.
     "unscoped-css-injection",
+    # note: A script has a syntax error, or syntax newer than the parser, so one top-level statement was not checked.
     "js-unparsed",
-    # install
+    # == install
+    # error: pip can't install a requirement. Levels that need the environment are skipped.
     "requirements-failed",
+    # error: A requirement has no wheel for the lane's Python, and the lane has no tool to build it.
     "needs-compiler",
+    # error: On a Windows lane, a requirement has wheels only for other systems, or none and a source that doesn't
+    #   build.
     "no-windows-wheel",
+    # error, warning: A requirement has an option, a trailing `\` or `#subdirectory=`, which the `manager` and
+    #   `registry` routes don't support. It is an error if pip then fails.
     "requirements-line-by-line",
+    # error: `install.py` exits with an error or runs out of time. Later levels still run.
     "install-script-failed",
+    # error: `install.py` prints a traceback and exits with 0.
     "install-swallows-failure",
+    # error: The install changed torch, torchvision or torchaudio. The finding names the requirement.
     "torch-replaced",
+    # warning: The install downgraded numpy. The finding names the requirement.
     "numpy-downgraded",
+    # warning: Several distributions own `cv2`.
     "opencv-variants",
+    # warning: `pip check` reports something that it did not in the image.
     "dependency-conflict",
+    # warning: The install downgraded or removed another of ComfyUI's packages.
     "packages-changed",
+    # warning: A pack of `[node_packs]` does not install or load.
     "peer-pack-failed",
-    # Causes of an exception, wherever it was raised
+    # == Causes of an exception
+    # error, warning: A module is not installed. The finding names the distribution to declare. It is a warning if a
+    #   function imports it unguarded and no workflow reached that line; and for torchaudio, which every lane has, if
+    #   this ComfyUI does not require it.
     "undeclared-python-dep",
+    # error: A shared library, such as libGL, is not in the lane.
     "missing-system-lib",
+    # error, warning: A path spells out a folder name that the pack is not installed under. It is a warning if it is an
+    #   address in a script.
     "folder-name-assumed",
+    # error: A git submodule is empty on this install route.
     "submodule-missing",
+    # error, warning: A file is named with other letter case, or with backslashes. On a Windows lane, also two files
+    #   that differ only in case: a warning unless they are code.
     "case-mismatch",
+    # error: On a Windows lane, a path is split at `/`, is read as escapes, is under `/tmp`, or has a name that Windows
+    #   refuses.
     "windows-path",
+    # error: On a Windows lane, the code uses a module or function that Windows lacks, or moves or deletes an open file.
     "posix-only",
+    # error: The pack imports a name that this ComfyUI does not have.
     "core-import-moved",
+    # error: A running node uses a name that this ComfyUI does not have.
     "core-call-moved",
+    # error: CUDA is used on a CPU lane. The check is skipped if the pack declares that it needs a GPU, by an
+    #   `Environment :: GPU` classifier or by listing only CUDA lanes.
     "cuda-assumed",
-    # registration
+    # == registration
+    # error: Importing the pack raises, for a cause other than those above.
     "import-failed",
+    # error: `prestartup_script.py` raises.
     "prestartup-failed",
+    # error, warning: The pack has no node and no script. It is a warning if it adds routes or patches instead. Under
+    #   `coverage`, any pack with no node gets the error.
     "no-nodes",
+    # error, warning, note: The pack caught an exception while loading and lost some nodes. It is a note if it calls
+    #   them optional, or reports an `ImportError` that it expected. It is a warning if it reports another exception
+    #   from an import that it guards by name.
     "partial-registration",
+    # error: The pack caught an exception while loading and registered nothing.
     "swallowed-registration",
+    # warning, note: A node class was never given to ComfyUI. It is a note if that looks intended: its entry is
+    #   commented out or behind a switch, another class has its id, or its name marks it as retired or an example.
     "node-not-registered",
+    # error: An id of `expected_nodes` did not register.
     "expected-node-missing",
+    # error: ComfyUI or another pack has the same node id. The finding says which one is used.
     "duplicate-node-id",
+    # warning: The pack maps an old id, with `NodeReplace`, to a node that is not registered.
     "replacement-missing",
+    # error: A node is registered but missing from `/object_info`, so nobody can add it.
     "input-types-raises",
+    # warning, error: pip runs while ComfyUI starts. It is an error if packages changed.
     "pip-at-import",
+    # warning, error: A host is looked up while ComfyUI starts. It is an error if the pack can't load without it.
     "network-at-import",
+    # warning, error: A function or class of ComfyUI is replaced on import. It is an error if core nodes then fail in
+    #   it, or give another output.
     "core-monkey-patch",
+    # warning, error: The pack's folder hides other modules. It is an error if an import got the wrong one.
     "sys-path-shadowing",
+    # note: Constructors ran with empty modules for absent `[cuda] packages`.
     "cuda-packages-stubbed",
+    # error: The server does not boot in time, stops answering, or answers a core route with an error.
     "server-hangs",
-    # The server died or stopped answering, at any level
+    # == Server failures
+    # error: A signal killed the server. `crash_dump.log` has the stacks.
     "native-crash",
+    # error: The server was killed at the lane's memory limit.
     "out-of-memory",
+    # error: The lane's limit on processes and threads was reached.
     "too-many-processes",
+    # error: The lane wrote more than `--limit disk` allows, and was ended.
     "disk-limit",
+    # error: The server exited by itself. The finding names the packages that the install changed.
     "server-exited",
+    # error: The server's WebSocket was down for 30 s during a workflow.
     "socket-down",
-    # instantiation
+    # == instantiation
+    # error, warning: Calling the class raises or hangs. It is a warning if it only wants a model or a server, or raises
+    #   its own ImportError to ask for another pack.
     "constructor-failed",
+    # error, warning: `FUNCTION` names no method, or one that can't take the node's inputs. It is a warning if only an
+    #   optional input is refused, or the method does nothing but raise.
     "function-missing",
+    # error: A node's definition has a bare string where a tuple is required, or `INPUT_TYPES` that is not JSON.
     "definition-invalid",
+    # error: A default lies outside its own `min` and `max`.
     "default-out-of-range",
+    # warning: `IS_CHANGED` can't take the node's inputs.
     "is-changed-signature",
-    # static_capture
+    # == static_capture
+    # error: A workflow's file is not JSON, or too large; or a file in `subgraphs/` is no blueprint.
     "workflow-unreadable",
+    # error: The frontend can't build a workflow's graph.
     "workflow-load-failed",
+    # error, warning: A script can't be imported. It is a warning if it is no extension, or imports from another site.
     "js-load-failed",
+    # error, warning: A script throws: in a hook, in a node's constructor or uncaught. It is a warning over a workflow
+    #   that lacks other packs' nodes, or was found in a picture.
     "js-throws",
+    # error: A widget's value differs after saving and loading.
     "js-breaks-reload",
+    # error: A script throws because this frontend forbids replacing a property.
     "frontend-api-moved",
+    # warning: A script imports a legacy module such as `scripts/ui.js`, or makes the frontend print a deprecation.
     "frontend-api-deprecated",
+    # error: With the pack's scripts in it, the page stops responding, or does not queue the workflow that was loaded.
     "frontend-hangs",
-    # validation
+    # == validation
+    # error, warning, note: A workflow uses an id that the pack no longer has. The finding names the closest id. It is a
+    #   warning for a blueprint's node that nothing registers. It is a note if the id has a replacement, with which the
+    #   workflow then ran.
     "workflow-renamed-node",
+    # error, warning: A saved value is no longer valid. It is a warning if only the count of values differs.
     "workflow-shifted-widgets",
+    # error: A required input has no value and no link.
     "workflow-missing-input",
+    # error: The server refuses a workflow for another reason, or the workflow lacks the definition of a subgraph.
     "workflow-invalid",
+    # note, warning: A JSON file among the templates was not run. It is a warning if a workflow stopped midway because
+    #   it needs a model, a server, a GPU or the real version of a stand-in file.
     "workflow-not-run",
+    # note: A workflow runs on a generated image, mask, sound or clip.
     "stand-in-input",
-    # execution_light and execution
+    # == execution_light and execution
+    # error: A node raises an exception.
     "node-raised",
+    # error: A node ran past the time limit. The finding gives its stack.
     "node-hangs",
+    # warning: An `ExecutionBlocker` with a message kept a node from running.
     "execution-blocked",
+    # error, warning: A node returns fewer values than `RETURN_TYPES`, or no tuple. It is a warning if it returns more.
     "return-mismatch",
+    # error: An IMAGE, MASK, LATENT or AUDIO holds NaN or infinity that the node's inputs did not.
     "nan-output",
+    # error, warning: An IMAGE, MASK, LATENT or AUDIO has the wrong shape. It is a warning for shapes that most nodes
+    #   accept, such as a 2-D mask.
     "wrong-shape",
+    # warning: An IMAGE or MASK is integer or float64.
     "wrong-dtype",
+    # error: A node changes a tensor, array, list or dict that it was given.
     "mutated-input",
+    # error: A node ran out of VRAM. The finding gives what it asked for, what was held and what the GPU has.
     "cuda-out-of-memory",
+    # warning: torch holds more VRAM after a workflow and `/free` than before.
     "vram-held",
-    # Golden outputs
+    # == Golden outputs
+    # error: A picture differs from its golden by more than the tolerance, or a text differs at all.
     "golden-differs",
+    # error: A picture has another size or number of frames.
     "golden-resized",
+    # error: A golden's output is no longer shown.
     "golden-output-gone",
+    # error: A golden or its manifest is absent, damaged, of a newer format or a Git LFS pointer.
     "golden-unreadable",
+    # warning, note: A picture or text has no golden. It is one note if the pack has goldens only for other backends.
     "golden-missing",
+    # warning: `.gitignore` or a link keeps the pack's goldens out of the lane.
     "golden-hidden",
-    # --repeat
+    # == Repeats
+    # warning, note: A node's outputs differ between two uncached runs with equal inputs.
     "non-deterministic",
+    # warning, note: Memory grows with each run after the warm-up. The finding gives the growth per run.
     "memory-leak",
+    # note, warning: There were too few runs to judge memory, or a script changed a node's values between runs. It is a
+    #   warning if ComfyUI did not clear its cache.
     "repeat-inconclusive",
-    # exercise
+    # == exercise
+    # warning: A file that the node reads has changed, and its output has not.
     "is-changed-stale",
+    # note: Some nodes or variations could not be run. The finding says what each one needs.
     "node-not-exercised",
+    # note: comfy-test could not confirm that the lane was offline. The finding says what still ran.
     "network-not-cut",
-    # neighbours
+    # == neighbours
+    # warning, error: One pack's install upgrades numpy against the other pack's requirements. It is an error if
+    #   something then fails.
     "numpy-upgraded",
+    # warning, error: One pack's install changes a package against the other's requirements. It is an error if something
+    #   then fails.
     "requirements-conflict",
+    # error: Both packs serve the same method and path.
     "route-collision",
+    # error: Both packs register a frontend extension with the same name.
     "duplicate-extension-name",
+    # error: Something that worked alone fails beside the neighbour, and the cause is unknown.
     "broken-together",
+    # warning: The neighbour does not install or load even alone, so it was not tried.
     "neighbour-failed",
-    # custom
+    # == custom
+    # error: The hook can't be imported, has no entry point, raises or exits.
     "hook-failed",
-    # Scenario packs
+    # == Scenario packs
+    # error: An attempt of a scenario raised a finding, or an assertion did not hold.
     "scenario-failed",
 ]
 
