@@ -1,6 +1,6 @@
 # The list of lanes. One with an `image` runs under `comfy-test docker run`. `ways` are the commands that run it, each
 # with how far that is known to work: docs/lanes.md. `key` and `aliases` are further names that a lane answers to.
-# A user's own file extends it: docs/images.md.
+# A user's own file extends it: docs/lanes.md.
 schema: 1
 lanes:
   - id: linux-cpu

@@ -1,4 +1,4 @@
-# Runs one lane on any pack, listed or not, and publishes to that pack's repository. See docs/github.md.
+# Runs one lane on any pack, listed or not, and publishes to that pack's repository. See docs/ci.md.
 name: dispatch-test
 
 on:

@@ -1,5 +1,5 @@
 # Lets a pull request from dev through only if its head passed, and after the merge shows those results as main's.
-# See docs/github.md. The jobs name no permissions, and so have the caller's.
+# See docs/ci.md. The jobs name no permissions, and so have the caller's.
 name: pr-gate
 
 on:

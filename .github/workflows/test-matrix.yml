@@ -1,4 +1,4 @@
-# Runs the lanes that a pack's config lists, then publishes their results. See docs/github.md.
+# Runs the lanes that a pack's config lists, then publishes their results. See docs/ci.md.
 name: test-matrix
 
 on:

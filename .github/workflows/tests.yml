@@ -1,4 +1,4 @@
-# This project's own checks on the systems that .ci/run does not cover. See docs/native.md.
+# This project's own checks on the systems that .ci/run does not cover. See docs/lanes.md.
 name: tests
 
 on:

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,7 +16,7 @@ from comfy_test import load_config
 from comfy_test.cli.app import app
 
 ROOT = Path(__file__).parents[2]
-INDEX = ROOT / "docs/README.md"
+INDEX = ROOT / "docs/index.md"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CLI = typer.main.get_command(app)
 
@@ -53,7 +55,8 @@ def command_lines_in(page):
 def complaint_about(line, whole=True):
     alone = re.sub(r"\[.*?\]| [|>]+ .*", "", line)  # Less [optional parts] and what it is piped to.
     words = shlex.split(alone, comments=True)
-    words = [word for word in words if word != "--help"]
+    # These two act as soon as they are parsed, and the second would write to the shell's start-up file.
+    words = [word for word in words if word not in ("--help", "--install-completion")]
     command = CLI
     while words and hasattr(command, "commands") and not words[0].startswith("-"):
         if (name := words.pop(0)) not in command.commands:
@@ -68,14 +71,6 @@ def complaint_about(line, whole=True):
         said = error.format_message()
         return said if whole or not said.startswith("Missing") else None
     return None
-
-
-def commands_under(group, names=()):
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from commands_under(command, (*names, name))
-        elif not command.hidden:
-            yield " ".join((*names, name)), command
 
 
 @each_page
@@ -104,15 +99,18 @@ def test_a_wrong_command_line_would_be_noticed(line):
     assert complaint_about(line)
 
 
-def test_every_command_and_flag_is_in_the_manual():
-    manual = "\n".join(page.read_text("utf-8") for page in PAGES)
-    named = set(re.findall(r"--[\w-]+", manual))
-    commands = dict(commands_under(CLI))
-    options = [option for command in commands.values() for option in command.params if hasattr(option, "hidden")]
-    flags = [[*option.opts, *option.secondary_opts] for option in options if not option.hidden]
+def test_the_generated_tables_are_current():
+    done = subprocess.run([sys.executable, ROOT / "scripts/generate_docs.py", "--check"], capture_output=True)
 
-    assert [name for name in commands if not re.search(rf"`({name}|{name.split()[-1]})[ `]", manual)] == []
-    assert {names[0] for names in flags if names[0].startswith("-") and named.isdisjoint(names)} == set()
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@each_page
+def test_the_source_files_that_a_page_names_exist(page):
+    spans = [token.content for token in tokens_of(page) if token.type == "code_inline"]
+    paths = [span for span in spans if re.fullmatch(r"(comfy_test|host|runner|model|cli|executors)/[\w./]*", span)]
+
+    assert [path for path in paths if not (ROOT / path).exists() and not (ROOT / "comfy_test" / path).exists()] == []
 
 
 @each_page

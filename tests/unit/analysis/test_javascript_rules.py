@@ -185,7 +185,5 @@ def test_a_look_alike_gives_nothing(tmp_path: Path, script: str) -> None:
     assert found(tmp_path, script) == []
 
 
-def test_every_rule_has_both_kinds_of_case_and_a_row_in_the_manual() -> None:
-    manual = (Path(__file__).parents[3] / "docs/javascript-rules.md").read_text(encoding="utf-8")
+def test_every_rule_has_both_kinds_of_case() -> None:
     assert {rule.code for rule in RULES} == set(FAULTS) == set(LOOK_ALIKES)
-    assert [code for code in [*FAULTS, "js-unparsed"] if f"| `{code}` |" not in manual] == []

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 from comfy_test.comfyui import client
@@ -7,13 +6,6 @@ from comfy_test.model.finding import Finding
 from comfy_test.runner.probe import running
 
 ROOT = Path(__file__).parents[3]
-
-
-def test_the_docs_list_every_code_and_no_other():
-    pages = [(ROOT / "docs" / name).read_text() for name in ("findings.md", "python-rules.md", "javascript-rules.md")]
-    cells = re.findall(r"^\| (`[^|]+`) \| (?:error|warning|note)", "\n".join(pages), re.MULTILINE)
-
-    assert set(re.findall(r"`([^`]+)`", " ".join(cells))) == set(CODES)
 
 
 def test_every_code_is_made_somewhere():
