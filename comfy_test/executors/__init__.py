@@ -1,1 +1,1 @@
-"""Executors place processes and move files. They know nothing of levels."""
+"""Executors, which start a lane's processes and copy its files. They know nothing about levels."""

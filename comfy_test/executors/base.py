@@ -1,4 +1,4 @@
-"""What every executor does. tests/contract holds each of them to it."""
+"""The interface that every executor implements. tests/contract checks each executor against it."""
 
 from __future__ import annotations
 
@@ -10,16 +10,17 @@ from typing import IO, Literal, Protocol
 Role = Literal["lane", "sidecar", "guard"]
 Route = Literal["nvidia", "cdi"]
 DRIVER_CAPABILITIES = ("compute", "utility", "video", "graphics")
-"""Unasked, NVIDIA's toolkit gives only the first two, and so no NVENC and no EGL."""
+"""By default NVIDIA's toolkit gives only the first two, and so no NVENC and no EGL."""
 
 
 @dataclass(frozen=True)
 class Gpus:
+    """The GPUs that a lane gets, and how the engine attaches them."""
     route: Route
     devices: tuple[str, ...] = ()
-    """None named means all."""
+    """The devices to attach. An empty tuple means all of them."""
     visible: tuple[str, ...] = ()
-    """The UUIDs of those that CUDA may use, where the engine can only attach all."""
+    """The UUIDs of the GPUs that CUDA may use, where the engine can only attach all of them."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,16 @@ class Egress:
     firewall: bool = True
 
     def as_json(self) -> str:
+        """Return these settings as the JSON that guard.py reads."""
         return json.dumps(asdict(self))
 
 
 @dataclass(frozen=True)
 class Pod:
-    """A lane and perhaps a sidecar, which share 127.0.0.1. Each runs its image's own command."""
+    """The containers of one lane: the lane itself and an optional sidecar, which share 127.0.0.1.
+
+    Each container runs its image's own command.
+    """
 
     run_id: str
     lane_image: str
@@ -51,14 +56,15 @@ class Pod:
     """A port of the host's loopback (0 for any), and the lane's port that it leads to."""
     gpus: Gpus | None = None
     mounts: tuple[tuple[str, str], ...] = ()
-    """For the lane alone, and read-only: a path of the host's, and where it appears."""
+    """Read-only mounts for the lane alone. Each is a path on the host, and its path in the lane."""
     volumes: tuple[tuple[str, str], ...] = ()
-    """For the lane alone, on Docker: a volume that outlives it, and where it appears."""
+    """Docker volumes for the lane alone, which outlive it. Each is a volume's name, and its path in the lane."""
     egress: Egress = Egress()
 
 
 @dataclass(frozen=True)
 class State:
+    """Whether a container is running, and how it ended if it is not."""
     running: bool
     exit_code: int | None = None
     out_of_memory: bool = False
@@ -66,24 +72,30 @@ class State:
 
 
 class Executor(Protocol):
-    def start(self, pod: Pod) -> None: ...
+    """The interface for starting a pod, running commands in it, and copying files to and from it."""
+    def start(self, pod: Pod) -> None:
+        """Create and start the pod's containers."""
 
     def put(self, role: Role, folder: str, archive: IO[bytes]) -> None:
-        """Unpacks a tar archive into a folder that exists."""
+        """Unpack a tar archive into an existing folder of a container."""
 
     def get(self, role: Role, path: str) -> Iterator[bytes]:
-        """A tar archive of a file or folder, under its own name. Raises FileNotFoundError if there is none."""
+        """Return a tar archive of a file or folder, under its own name. Raise FileNotFoundError if it is missing."""
 
     def exec(self, role: Role, command: Sequence[str]) -> Iterator[bytes]:
-        """Standard output as it comes. It ends when the command, the container or the connection does."""
+        """Run a command in a container, and yield its standard output as it arrives.
 
-    def state(self, role: Role) -> State: ...
+        The output ends when the command, the container or the connection ends.
+        """
+
+    def state(self, role: Role) -> State:
+        """Return whether a container is running, and how it ended if it is not."""
 
     def cut_network(self) -> str | None:
-        """Leaves the pod only its loopback. Returns why that is not seen to be so, if it isn't."""
+        """Disconnect the pod from all but its loopback. Return None, or the reason why that is not confirmed."""
 
     def restore_network(self) -> str | None:
-        """Returns why it has not come back, if it hasn't."""
+        """Connect the pod to the network again. Return None, or the reason why that failed."""
 
     def stop(self) -> None:
-        """Removes all that `start` made, however far that got. May be called twice."""
+        """Remove everything that `start` created, even if it failed partway. It is safe to call this twice."""

@@ -1,6 +1,6 @@
 """The guard: a container in the lane's network namespace that sets its firewall and holds the proxy's login.
 
-It travels as the text of a command, so it imports only the standard library. The lane's image has no `nft` program,
+It is sent as the text of a command, so it imports only the standard library. The lane's image has no `nft` program,
 so the rules are sent to nf_tables over netlink. Routing rules would not do: SO_BINDTODEVICE gets around them.
 
 Its settings are the fields of `base.Egress` as JSON: in the variable EGRESS, or in the file that its argument names.
@@ -33,7 +33,7 @@ _LONGEST_HEAD = 1 << 16
 
 
 class Policy:
-    """Every address is allowed, but for those of `denied` that `allowed` doesn't name."""
+    """The addresses that a lane may reach: all of them, except those in `denied` that `allowed` doesn't name."""
 
     def __init__(self, allowed: list[tuple[str, int]], denied: list[str]) -> None:
         self.denied = [ip_network(each, strict=False) for each in (*PRIVATE, *denied, *_own_subnets())]
@@ -52,7 +52,7 @@ class Policy:
         self.allowed += dict.fromkeys(found[:])
 
     def permits(self, host: str, port: int) -> bool:
-        """A name that only the proxy can resolve is left to the proxy."""
+        """Return whether the lane may connect to a host and port. A name that doesn't resolve is left to the proxy."""
         return all(
             any(address.overlaps(network) and its_port in (0, port) for network, its_port in self.allowed)
             or not any(map(address.overlaps, self.denied))
@@ -71,7 +71,7 @@ def _networks_of(host: str) -> list[Network]:
 
 
 def _own_subnets() -> list[str]:
-    """Returns the engine's own network, which need not be in a private range."""
+    """Return the engine's own networks, which need not be in a private range."""
     subnets = []
     for row in map(str.split, _lines_in("/proc/net/route")[1:]):
         address, gateway, mask = (socket.inet_ntoa(struct.pack("=I", int(row[n], 16))) for n in (1, 2, 7))
@@ -94,12 +94,12 @@ _NETLINK_NETFILTER, _OUTPUT_HOOK = 12, 3
 
 
 def _attributes(*values: bytes | int | None) -> bytes:
-    """Returns netlink attributes whose types count from 1. None leaves one out."""
+    """Pack netlink attributes whose types count from 1. A value of None is left out."""
     packed = b""
     for kind, value in enumerate(values, 1):
         if value is not None:
             data = struct.pack(">I", value) if isinstance(value, int) else value
-            packed += struct.pack("=HH", 4 + len(data), kind | _NESTED * isinstance(value, _Nest))
+            packed += struct.pack("=HH", 4 + len(data), kind | (_NESTED if isinstance(value, _Nest) else 0))
             packed += data + bytes(-len(data) % 4)
     return packed
 
@@ -153,6 +153,7 @@ def _rules_for(policy: Policy) -> list[bytes]:
 
 
 def set_firewall(policy: Policy) -> None:
+    """Send the policy's rules to nf_tables in one batch. Raise OSError if the kernel refuses them."""
     def message(kind: int, body: bytes = b"", flags: int = 0xC01) -> bytes:  # REQUEST, CREATE and APPEND.
         family, subsystem = (1, 0) if body else (0, 10)
         return struct.pack("=IHHII", 20 + len(body), kind, flags, 0, 0) + struct.pack(">BxH", family, subsystem) + body
@@ -175,6 +176,7 @@ def set_firewall(policy: Policy) -> None:
 
 
 def relay(listener: socket.socket, proxy: SplitResult, policy: Policy) -> None:
+    """Accept the lane's connections, and forward those that the policy permits to the proxy, with its login."""
     def serve(near: socket.socket) -> None:
         with near, suppress(OSError, ValueError, IndexError):
             (_relay_socks if proxy.scheme.startswith("socks") else _relay_http)(near, proxy, policy)
@@ -215,7 +217,7 @@ def _relay_http(near: socket.socket, proxy: SplitResult, policy: Policy) -> None
 
 
 def _relay_socks(near: socket.socket, proxy: SplitResult, policy: Policy) -> None:
-    """Speaks SOCKS5, and relays only its CONNECT."""
+    """Forward one SOCKS5 connection. Only the CONNECT command is accepted."""
 
     def read(source: socket.socket, size: int) -> bytes:
         return source.recv(size, socket.MSG_WAITALL)
@@ -252,7 +254,7 @@ def _connect(proxy: SplitResult) -> socket.socket:
 
 
 def _join(near: socket.socket, far: socket.socket, hidden: bytes) -> None:
-    """`hidden` is masked in what comes back, because a proxy's error page may quote the request."""
+    """Copy data in both directions, and mask `hidden` in the replies: a proxy's error page may quote the request."""
 
     def forth() -> None:
         with suppress(OSError):
@@ -272,6 +274,7 @@ def _join(near: socket.socket, far: socket.socket, hidden: bytes) -> None:
 
 
 def main() -> None:
+    """Set the firewall, start the proxy relays, and print `READY`."""
     settings = json.loads(os.environ.get("EGRESS") or Path(sys.argv[1]).read_bytes())
     listeners = [(socket.create_server(("127.0.0.1", port)), urlsplit(url)) for port, url in settings["proxies"]]
     policy = Policy(settings["allowed"], settings["denied"])

@@ -1,1 +1,1 @@
-"""What people read: pages, summaries and videos, made from results and events. It starts nothing."""
+"""Builds the pages, summaries and videos that people read, from results and events. It starts no process."""

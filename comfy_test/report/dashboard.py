@@ -1,6 +1,7 @@
-"""A site's index pages: branches by lanes, and a frame for the report that a link names.
+"""Renders a published site's index pages and status badges.
 
-A branch's status badge. It is green only if every lane passed in a run that vouches for its commit.
+An index page lists the lanes of each branch, and shows the report that a link names in a frame. A badge is green only
+if every lane passed in a run that fully tested its commit.
 """
 
 from __future__ import annotations
@@ -23,10 +24,12 @@ _PADDING = 6
 
 
 def root_page(title: str, branches: Sequence[Branch]) -> str:
+    """Return the HTML of the site's top page, which lists every branch."""
     return _page(title, branches, at_root=True)
 
 
 def branch_page(title: str, branch: Branch) -> str:
+    """Return the HTML of one branch's page."""
     return _page(title, [branch], at_root=False)
 
 
@@ -50,13 +53,13 @@ def _took(run: PublishedRun) -> str:
 
 
 def _bars(runs: Sequence[PublishedRun]) -> list[tuple[PublishedRun, int]]:
-    """Each run with its height, in percent of the longest's."""
+    """Pair each run with the height of its bar, as a percentage of the longest run's bar."""
     longest = max((run.duration_seconds or 0 for run in runs), default=0) or 1
     return [(run, max(_LOWEST_BAR, round(100 * (run.duration_seconds or 0) / longest))) for run in runs]
 
 
 def standing(branch: Branch) -> tuple[str, str]:
-    """The branch's tone, and its state in words."""
+    """Return the state that decides a branch's colour, and a short text that sums up its lanes."""
     counts = Counter[str](lane.state for lane in branch.lanes)
     present = [state for state in _ORDER if counts[state]]
     words = present if len(present) == 1 else [f"{counts[state]} {state}" for state in present]
@@ -68,6 +71,7 @@ def standing(branch: Branch) -> tuple[str, str]:
 
 
 def badge_svg(branch: Branch) -> str:
+    """Return a branch's status badge as SVG."""
     tone, words = standing(branch)
     left, right = (round(len(text) * _LETTER_WIDTH) + 2 * _PADDING for text in (_LABEL, words))
     sizes = {"left": left, "right": right, "padding": _PADDING}

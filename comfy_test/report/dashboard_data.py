@@ -1,4 +1,4 @@
-"""What a published site knows: each branch's lanes, and their last few runs."""
+"""The data of a published site: the lanes of each branch, and their last few runs."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ State = Literal["passed", "partial", "failed", "broken", "outdated", "unreadable
 
 
 class PublishedRun(Data):
-    """One lane's run in brief. What comfy-test 0.4 didn't record is null."""
+    """A summary of one run of a lane. Fields that comfy-test 0.4 didn't record are null."""
 
     verdict: Verdict
     timestamp: datetime | None = None
@@ -28,9 +28,9 @@ class PublishedRun(Data):
     commit_hash: str | None = None
     uncommitted_changes: bool = False
     watched: bool = False
-    """It ran in a lane that --watch had kept."""
+    """Whether the run used a lane that --watch had kept."""
     shortfall: str | None = None
-    """Why it does not vouch for its commit."""
+    """The reason why the run did not fully test its commit."""
     commit_time: int | None = None
     run_id: str | None = None
     run_url: str | None = None
@@ -42,28 +42,33 @@ class PublishedRun(Data):
 
     @property
     def state(self) -> State:
-        """A pass that vouches for no commit is `partial`. An older history has only the two flags to tell that by."""
-        vouches = not (self.shortfall or self.uncommitted_changes or self.watched)
-        return "partial" if self.verdict == "passed" and not vouches else self.verdict
+        """The verdict, or `partial` for a pass that did not fully test its commit.
+
+        An older history has no `shortfall`, so there only `uncommitted_changes` and `watched` show this.
+        """
+        fully_tested = not (self.shortfall or self.uncommitted_changes or self.watched)
+        return "partial" if self.verdict == "passed" and not fully_tested else self.verdict
 
     @property
     def moment(self) -> datetime:
+        """The run's time for sorting. A run with no timestamp sorts first."""
         return self.timestamp or LONG_AGO
 
 
 class LaneHistory(Data):
+    """The last few runs of one lane on one branch."""
     runs: tuple[PublishedRun, ...] = ()
-    """Oldest first."""
+    """The runs, oldest first."""
     media_pruned: bool = False
 
     def with_runs(self, runs: Iterable[PublishedRun]) -> LaneHistory:
-        """A run that is published again counts once."""
+        """Return this history with more runs, keeping only the newest. A run that is published again counts once."""
         every = {(run.run_id, run.timestamp): run for run in (*self.runs, *runs)}.values()
         return self.model_copy(update={"runs": tuple(sorted(every, key=lambda run: run.moment)[-RUNS_KEPT:])})
 
 
 class History(Data):
-    """<branch>/history.json"""
+    """The content of <branch>/history.json."""
 
     schema_version: int = Field(default=HISTORY_SCHEMA, alias="schema")
     lanes: dict[str, LaneHistory] = Field(default_factory=dict)
@@ -71,18 +76,19 @@ class History(Data):
 
 @dataclass(frozen=True)
 class LaneStatus:
-    """As much of a results.json as a dashboard shows."""
+    """The part of a lane's results.json that the dashboard shows."""
 
     run: PublishedRun
     pack: str | None = None
     facts: tuple[str, ...] = ()
     cause: str | None = None
     caveat: str | None = None
-    """What must stand beside a pass: that no node ran."""
+    """A warning to show beside a pass: that no node ran."""
 
 
 @dataclass(frozen=True)
 class LaneEntry:
+    """One lane as the dashboard lists it, whether or not it has results."""
     name: str
     label: str
     state: State
@@ -94,15 +100,17 @@ class LaneEntry:
 
 @dataclass(frozen=True)
 class Branch:
+    """One branch of a published site, with its lanes and its newest result."""
     name: str
     lanes: tuple[LaneEntry, ...]
     newest: LaneStatus | None
 
 
 def state_of(outcome: LaneStatus, newest: LaneStatus) -> State:
-    """A result for another commit than the branch's newest says nothing of that one."""
+    """Return a lane's state, or `outdated` if its result is for another commit than the branch's newest result."""
     return outcome.run.state if outcome.run.commit_hash == newest.run.commit_hash else "outdated"
 
 
 def newest_of(outcomes: Mapping[str, LaneStatus]) -> str | None:
+    """Return the name of the lane that ran last, or None if there are no lanes."""
     return max(outcomes, key=lambda lane: outcomes[lane].run.moment, default=None)

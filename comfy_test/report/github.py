@@ -1,6 +1,7 @@
-"""GitHub's workflow commands: the annotations that we print, and how other text is kept from posing as one.
+"""Formats results for GitHub Actions, as annotations and job summaries.
 
-A job summary. It is one block of HTML, because GitHub reads no Markdown inside one.
+It also escapes other text, so that GitHub doesn't read it as a workflow command. A job summary is one block of HTML,
+because GitHub reads no Markdown inside such a block.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from comfy_test.report.visible import shortened, visible
 Kind = Literal["error", "warning"]
 
 MOST_OF_A_KIND = 10
-"""GitHub drops a step's further annotations without a word."""
+"""GitHub silently drops a step's annotations of one kind after this number."""
 _MESSAGE_LENGTH = 3000
 _IN_MESSAGE = str.maketrans({"%": "%25", "\n": "%0A"})
 _IN_PROPERTY = str.maketrans({"%": "%25", "\n": "%0A", ":": "%3A", ",": "%2C"})
@@ -33,6 +34,7 @@ _BEFORE_BLANK_LINE = re.compile(r"\n(?=[ \t]*\n)")
 
 @dataclass(frozen=True)
 class Annotation:
+    """An error or a warning that GitHub shows on a run. `str()` gives the workflow command that creates it."""
     kind: Kind
     title: str
     message: str
@@ -47,17 +49,24 @@ class Annotation:
 
 
 def defused(text: str) -> str:
-    """The runner obeys `::` at the start of a line and `##[` anywhere. JSON keeps its value through this."""
+    """Escape text so that GitHub's runner finds no workflow command in it.
+
+    The runner obeys `::` at the start of a line and `##[` anywhere. JSON text keeps its value when it is escaped.
+    """
     return _COMMAND_START.sub(r"\1 :", text).replace("##[", "##\\u005b")
 
 
 def annotations_for(runs: Sequence[TestResult], prefix: str | None) -> list[Annotation]:
-    """`prefix` leads from the repository's root to the pack's. None: the pack is not in this repository."""
+    """Return the annotations for the lanes' results, without duplicates and within GitHub's limits.
+
+    `prefix` is the path from the repository's root to the pack. It is None if the pack is not in this repository.
+    """
     every = dict.fromkeys(annotation for results in runs for annotation in _of_lane(results, prefix))
     return within_limits(list(every))
 
 
 def within_limits(every: Sequence[Annotation]) -> list[Annotation]:
+    """Keep as many errors and warnings as GitHub shows, and replace the rest with a count."""
     kept = []
     for kind in ("error", "warning"):
         alike = [annotation for annotation in every if annotation.kind == kind]
@@ -88,7 +97,7 @@ def _of_finding(kind: Kind, found: Finding, prefix: str | None) -> Annotation:
 
 
 def lane_summary(results: TestResult, room: int = MOST_BYTES) -> str:
-    """The verdict alone, if more would take over `room` bytes."""
+    """Return a lane's job summary. If the full summary is over `room` bytes, return only the verdict."""
     findings = sorted(results.findings, key=lambda found: SEVERITIES.index(found.severity))
     workflows = sorted(results.workflows, key=lambda workflow: _STATUSES.index(workflow.status))
     values = {"results": results, "findings": findings[:_MOST_FINDINGS], "workflows": workflows[:_MOST_WORKFLOWS]}
@@ -97,6 +106,7 @@ def lane_summary(results: TestResult, room: int = MOST_BYTES) -> str:
 
 
 def not_run_summary(reasons: Mapping[str, str]) -> str:
+    """Return a job summary that lists the lanes that were not run, with the reason for each."""
     return _block("github_not_run.html", reasons=reasons)
 
 

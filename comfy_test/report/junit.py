@@ -1,4 +1,7 @@
-"""junit.xml: a case for each level, workflow and scenario. What failed is a failure, and what broke is an error."""
+"""Writes junit.xml, with a test case for each level, workflow and scenario.
+
+A case that failed is a JUnit failure, and a case that is broken is a JUnit error.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from comfy_test.report.visible import visible
 
 _ELEMENTS = {"failed": "failure", "broken": "error", "skipped": "skipped"}
 _COUNTS = {"failures": "failed", "errors": "broken", "skipped": "skipped"}
-_OF_WORKFLOW: dict[str, LevelStatus] = {"pass": "passed", "fail": "failed", "skipped": "skipped"}
+_WORKFLOW_STATUSES: dict[str, LevelStatus] = {"pass": "passed", "fail": "failed", "skipped": "skipped"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class _Case:
 
 
 def junit_xml(results: TestResult) -> str:
+    """Return a lane's results as a JUnit XML document."""
     cases = list(_cases(results))
     totals = {name: sum(case.status == status for case in cases) for name, status in _COUNTS.items()}
     figures = {"tests": len(cases), **totals, "time": results.duration_seconds}
@@ -65,7 +69,7 @@ def _cases(results: TestResult) -> Iterator[_Case]:
         yield _Case("levels", name, level.status, level.seconds, level.reason, findings)
     for workflow in results.workflows:
         findings = [found for found in results.findings if found.workflow == workflow.name]
-        status = _OF_WORKFLOW[workflow.status]
+        status = _WORKFLOW_STATUSES[workflow.status]
         yield _Case("workflows", workflow.name, status, workflow.duration_seconds, workflow.error, findings)
     for attempt in attempts:
         name = " / ".join(filter(None, [attempt.key, attempt.child]))
@@ -76,16 +80,16 @@ def _add_case(suite: ElementTree.Element, case: _Case, lane: str) -> None:
     fault = next((found for found in case.findings if found.severity == "error" and found.file), None)
     place = {"file": fault.file, "line": fault.line} if fault else {}
     element = _add(suite, "testcase", classname=f"{lane}.{case.group}", name=case.name, time=case.seconds, **place)
-    story = visible(_told(case.findings))
+    text = visible(_findings_text(case.findings))
     if case.status != "passed":
         outcome = _add(element, _ELEMENTS[case.status], message=case.reason or case.status)
         if case.status == "failed":
-            outcome.text = story or visible(case.reason or "")
-    if story and case.status != "failed":
-        _add(element, "system-out").text = story
+            outcome.text = text or visible(case.reason or "")
+    if text and case.status != "failed":
+        _add(element, "system-out").text = text
 
 
-def _told(findings: Iterable[Finding]) -> str:
+def _findings_text(findings: Iterable[Finding]) -> str:
     return "\n\n".join(
         "\n".join(filter(None, [f"{f.severity} {f.code} {f.place}".strip(), f.message, f.detail, f"Next: {f.hint}"]))
         for f in findings

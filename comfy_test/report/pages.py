@@ -1,6 +1,6 @@
-"""Fills a template. A page is one file, with its styles and scripts in it, so that it works from anywhere.
+"""Renders the report's templates, and the page that shows the lanes of one run side by side.
 
-The page of one run, with its lanes side by side.
+Each page is a single file that contains its styles and scripts, so it works from any location.
 """
 
 from __future__ import annotations
@@ -24,15 +24,17 @@ from comfy_test.report.visible import visible
 _HERE = Path(__file__).parent
 _BACKTICKED = re.compile(r"`([^`\n]+)`")
 GENERATOR = "comfy-test run page"
-"""In the page's head, to tell it from another index.html."""
+"""The text in the run page's head that distinguishes it from any other index.html."""
 
 
 def page(template: str, **values: Any) -> str:
+    """Render a template with these values."""
     return environment().get_template(template).render(**values)
 
 
 @cache
 def environment() -> Environment:
+    """Return the Jinja environment of the reports, which escapes HTML and control characters."""
     loader = FileSystemLoader([_HERE / "templates", _HERE / "assets"])
     made = Environment(
         loader=loader,
@@ -47,7 +49,7 @@ def environment() -> Environment:
 
 
 def _prose(text: str) -> Markup:
-    """A message, with what it has in backticks set as code."""
+    """Escape a message, and format the parts in backticks as code."""
     return Markup(_BACKTICKED.sub(r"<code>\1</code>", str(escape(visible(text)))))
 
 
@@ -61,17 +63,17 @@ def _duration(seconds: float) -> str:
 
 
 def _segment(name: str) -> str:
-    """A name as one part of an address."""
+    """Quote a name for use as one segment of a URL."""
     return quote(name, safe="", errors="replace")
 
 
 def _script_data(value: object) -> Markup:
-    """JSON for a script element. With no `<` in it, nothing can end the element."""
+    """Return JSON for a script element. It contains no `<`, so nothing in it can end the element."""
     return Markup(json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"))
 
 
 def run_page(lanes: Mapping[str, TestResult]) -> str:
-    """`lanes` are by the name of their folder."""
+    """Return the HTML of the page that compares a run's lanes. The keys of `lanes` are their folders' names."""
     verdicts = [results.verdict for results in lanes.values()]
     levels = {lane: {level.name: level for level in results.level_results} for lane, results in lanes.items()}
     workflows = {lane: {flow.name: flow for flow in results.workflows} for lane, results in lanes.items()}

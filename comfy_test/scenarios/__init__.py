@@ -1,1 +1,1 @@
-"""Scenario packs: pytest tests that click through an extension. `control.py` is the way in."""
+"""Runs scenario packs, which are pytest tests that drive an extension's UI. Start reading at `control.py`."""

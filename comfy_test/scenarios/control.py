@@ -1,4 +1,7 @@
-"""What the command line and the web app do with packs and runs. None of the pack's code runs in this process."""
+"""The operations on scenario packs and runs that the command line and the web app share.
+
+None of the pack's code runs in this process.
+"""
 
 from __future__ import annotations
 
@@ -32,16 +35,18 @@ __all__ = ["create", "load", "pause", "redo", "resume", "run_task", "start", "st
 _START_SECONDS = 120
 
 Loader = Callable[[str], AbstractContextManager[WorkerLocation]]
-"""Gives the place in which a pack is loaded, for the site that it will run on."""
+"""Takes the site that a pack will run on, and gives the location in which the pack is loaded."""
 
 
 def on_this_machine(_: str) -> AbstractContextManager[WorkerLocation]:
+    """Return this machine as the location in which a pack is loaded, for any site."""
     return nullcontext(WorkerLocation())
 
 
 def load(folder: Path, site: str | None = None, loader: Loader = on_this_machine) -> Catalogue:
+    """Load a copy of a pack in a worker, and return its catalogue of tests."""
     source = find_pack(folder)
-    pack = read_pack(source)  # So that a fault names the user's own file.
+    pack = read_pack(source)  # It is read before it is copied, so that an error names the user's own file.
     place = loader(site_named(site or value_of("SITE") or pack.site))
     with tempfile.TemporaryDirectory(prefix="comfy-test-", ignore_cleanup_errors=True) as scratch:
         return _load_a_copy(source, Path(scratch, "pack").resolve(), place)
@@ -57,7 +62,7 @@ def create(
     lane: str = "linux-cpu",
     loader: Loader = on_this_machine,
 ) -> RunFolder:
-    """A run that has not begun. Wrong usage raises ConfigError, and leaves none."""
+    """Create the folder of a new run without starting it. Wrong usage raises ConfigError, and leaves no folder."""
     source = find_pack(folder)
     pack, version = read_pack(source), version_of(source)
     values = settings_from(pack, settings or {})
@@ -72,7 +77,7 @@ def create(
         lane = named.id
     made = new_run_folder(logs, pack.title)
     try:
-        made.save_progress(Progress())  # By which the copy leaves this folder out, if it lies in the pack.
+        made.save_progress(Progress())  # progress.json keeps this folder out of the copy, if it is inside the pack.
         catalogue = _load_a_copy(source, made.path / "pack" / version, loader(chosen["site"]))
         run = Run.model_validate(
             {
@@ -96,42 +101,45 @@ def create(
 
 
 def start(run: RunFolder) -> None:
-    """In a process that outlives this one. Returns once that has the run."""
+    """Start a run in a process that outlives this one, and wait until that process has taken over the run."""
     _detach(run, "resume")
 
 
 def pause(run: RunFolder) -> None:
-    """It takes effect when the attempt under way has ended."""
+    """Ask a run to pause when its current attempt has ended."""
     _require_going(run)
     if run.wish() != "stop":
         run.ask("pause")
 
 
 def stop(run: RunFolder) -> None:
-    """The attempt under way is dropped, and the library is put back."""
+    """Ask a run to stop. Its current attempt is discarded, and the library is put back."""
     _require_going(run)
     run.ask("stop")
 
 
 def unpause(run: RunFolder) -> bool:
-    """Whether the run had a supervisor that was paused, or about to be."""
+    """Let a run that is paused, or about to pause, continue. Return whether it was such a run."""
     if paused := run.wish() == "pause" and run.progress().live:
         run.ask(None)
     return paused
 
 
 def resume(run: RunFolder) -> None:
+    """Continue a paused run, or start a new supervisor for a run that has ended."""
     if not unpause(run):
         check_resumable(run, redo=False)
         _detach(run, "resume")
 
 
 def redo(run: RunFolder) -> None:
+    """Start a supervisor that runs the broken attempts of a run again."""
     check_resumable(run, redo=True)
     _detach(run, "redo")
 
 
 def check_resumable(run: RunFolder, redo: bool) -> None:
+    """Raise ConfigError if the run is still in progress, or if `redo` is set and no attempt is broken."""
     progress = run.progress()
     if progress.live:
         raise ConfigError(f"The run {run.id} is going already. Stop it first, or wait for its end.")
@@ -140,7 +148,7 @@ def check_resumable(run: RunFolder, redo: bool) -> None:
 
 
 def _load_a_copy(source: Path, copy: Path, place: AbstractContextManager[WorkerLocation]) -> Catalogue:
-    """So that the tests that are listed are those that a run has."""
+    """Copy a pack and load the copy, so that the listed tests are exactly those that a run has."""
     copy_pack(source, copy)
     with place as there, closing(Worker(there, subprocess.DEVNULL)) as worker:
         return worker.load(read_pack(copy), copy, source)

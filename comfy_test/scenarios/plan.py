@@ -1,4 +1,4 @@
-"""From what was asked for to the attempts that a run makes."""
+"""Works out which attempts a run makes, from its settings and its selection of tests."""
 
 from __future__ import annotations
 
@@ -14,17 +14,19 @@ _SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("fals
 
 @dataclass(frozen=True)
 class Slot:
+    """One planned attempt: its test, its number, and how many attempts that test has."""
     test: Scenario
     number: int
     of: int
 
     @property
     def key(self) -> str:
+        """The key that identifies the attempt within its run."""
         return key_of(self.test.id, self.number)
 
 
 def spelt(kind: str, name: str, known: Iterable[str]) -> str:
-    """The known name, whatever the letter case."""
+    """Return the known name that matches `name` in any letter case. Raise ConfigError if none does."""
     options = list(known)
     matches = [name] if name in options else [each for each in options if each.casefold() == name.strip().casefold()]
     if not matches:
@@ -33,7 +35,7 @@ def spelt(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 def settings_from(pack: Pack, given: Mapping[str, Value]) -> dict[str, Value]:
-    """Each setting's value. A switch may be given as text."""
+    """Return each setting's value, from `given` or else its default. A switch may be given as text."""
     declared = pack.every_setting
     values = {name: setting.default for name, setting in declared.items()}
     for key, value in given.items():
@@ -48,7 +50,7 @@ def settings_from(pack: Pack, given: Mapping[str, Value]) -> dict[str, Value]:
 
 
 def selected(catalogue: Catalogue, selection: Selection, settings: Mapping[str, Value]) -> list[Scenario]:
-    """With all that they need, in running order."""
+    """Return the selected tests and all the tests that they need, in running order."""
     tests = catalogue.tests
     ids = {spelt("test", name, (test.id for test in tests)) for name in selection.ids}
     sections = {spelt("section", name, (test.section for test in tests)) for name in selection.sections}
@@ -62,6 +64,7 @@ def selected(catalogue: Catalogue, selection: Selection, settings: Mapping[str, 
 
 
 def with_needs(tests: tuple[Scenario, ...], ids: Iterable[str]) -> list[Scenario]:
+    """Return the tests with these ids and all the tests that they need, in running order."""
     chosen = set(ids)
     for test in reversed(tests):  # A test needs only earlier ones.
         if test.id in chosen:
@@ -70,22 +73,24 @@ def with_needs(tests: tuple[Scenario, ...], ids: Iterable[str]) -> list[Scenario
 
 
 def slots_of(tests: Iterable[Scenario], label: str) -> list[Slot]:
+    """Return the attempts that these tests get in a run with this label."""
     counts = [(test, test.attempts_for(label)) for test in tests]
     return [Slot(test, number, count) for test, count in counts for number in range(1, count + 1)]
 
 
 def left_of(slots: Iterable[Slot], attempts: Mapping[str, Attempt]) -> list[Slot]:
+    """Return the planned attempts that still have to run."""
     due = overdue(attempts.values())
     return [slot for slot in slots if slot.key not in attempts or slot.key in due]
 
 
 def overdue(attempts: Collection[Attempt]) -> set[str]:
-    """The keys of those that were skipped for an item that exists by now, as after a redo that was cut short."""
+    """Return the keys of attempts that were skipped for an item that now exists, as after an interrupted redo."""
     return _with_the_skipped(set(), attempts)
 
 
 def to_redo(attempts: Collection[Attempt]) -> set[str]:
-    """The keys of the broken, and of those that were skipped for an item that one of them may now produce."""
+    """Return the keys of the broken attempts, and of those skipped for an item that a redo may produce."""
     return _with_the_skipped({attempt.key for attempt in attempts if attempt.redoable}, attempts)
 
 

@@ -1,4 +1,4 @@
-"""Runs one of a pack's tasks, with or without a run going."""
+"""Runs one of a pack's tasks, whether or not a run is in progress."""
 
 from __future__ import annotations
 
@@ -21,15 +21,16 @@ from comfy_test.scenarios.store.runs import RunFolder, runs_in
 from comfy_test.scenarios.store.sites import SiteFolder, site_named, sites_folder
 from comfy_test.scenarios.supervisor.workers import Worker, WorkerLocation
 
-_CHANGE_THE_LIBRARY = ("put-back", "load-known", "put-settings-back", "clean-up")
+_LIBRARY_CHANGING_TASKS = ("put-back", "load-known", "put-settings-back", "clean-up")
 
 
 def run_task(
     folder: Path, name: str, logs: Path, site: str | None = None, browser: str | None = None, delete: Sequence[str] = ()
 ) -> TaskResult:
-    """A refusal raises ConfigError. With `lane` for a site, it acts on the lane of the pack's latest live run.
+    """Run a task on a site, and return its result. Raise ConfigError if the task can't be run now.
 
-    `delete` names backups that clean-up would keep.
+    If the site is `lane`, the task acts on the lane of the pack's latest live run. `delete` names backups that clean-up
+    must delete although it would keep them.
     """
     source = find_pack(folder)
     pack = read_pack(source)
@@ -38,10 +39,10 @@ def run_task(
         raise ConfigError("--delete goes only with the task clean-up.")
     address = site_named(site or value_of("SITE") or pack.site)
     chosen = spelt("browser", browser or value_of("BROWSER") or pack.browser, ("chromium", "firefox"))
-    told: list[str] = []
+    notes: list[str] = []
 
-    def hear(reply: Reply | None) -> None:
-        told.extend([reply.value] if reply else [])
+    def on_reply(reply: Reply | None) -> None:
+        notes.extend([reply.value] if reply else [])
 
     with ExitStack() as stack:
         if address == LANE:
@@ -56,7 +57,7 @@ def run_task(
             runs, where = here.runs(), {"address": address, "ledger_folder": str(here.path)}
         if name == "clean-up":
             _refuse_midway(runs)
-        if name in _CHANGE_THE_LIBRARY:
+        if name in _LIBRARY_CHANGING_TASKS:
             try:
                 stack.enter_context(here.library_lock.acquire(timeout=2))
             except Timeout:
@@ -65,11 +66,11 @@ def run_task(
         worker.load(pack, source, source, collect=False)
         run_state = RunState.model_validate({"browser": chosen, "settings": settings_from(pack, {}), **where})
         try:
-            result = TaskResult.model_validate(worker.call("task", run_state, hear, name=name, named=delete))
+            result = TaskResult.model_validate(worker.call("task", run_state, on_reply, name=name, named=delete))
         except BrokenError as error:
             result = TaskResult(ok=False, text=str(error))
-    elsewhere = _out_elsewhere(source, pack, here.path) if name in ("put-back", "report") else []
-    return result.model_copy(update={"text": "\n".join([*told, result.text, *elsewhere])})
+    elsewhere = _not_put_back_elsewhere(source, pack, here.path) if name in ("put-back", "report") else []
+    return result.model_copy(update={"text": "\n".join([*notes, result.text, *elsewhere])})
 
 
 def _live_lane_run(source: Path, logs: Path, pack: Pack) -> RunFolder:
@@ -77,7 +78,7 @@ def _live_lane_run(source: Path, logs: Path, pack: Pack) -> RunFolder:
         if (now := run.progress()).live and now.container and run.run().catalogue.folder == str(source):
             return run
     advice = ["No run of this pack has a lane up. Start one, or name your own site with --site."]
-    raise ConfigError(" ".join([*advice, *_out_elsewhere(source, pack, None)]))
+    raise ConfigError(" ".join([*advice, *_not_put_back_elsewhere(source, pack, None)]))
 
 
 def _refuse_midway(runs: list[RunFolder]) -> None:
@@ -90,7 +91,10 @@ def _refuse_midway(runs: list[RunFolder]) -> None:
             )
 
 
-def _out_elsewhere(source: Path, pack: Pack, but: Path | None) -> list[str]:
-    """The same ComfyUI may have had another port, or the run another --site."""
+def _not_put_back_elsewhere(source: Path, pack: Pack, but: Path | None) -> list[str]:
+    """Return a message for each other site at which this pack has not put the library back.
+
+    The same ComfyUI may have had another port, or the run may have had another --site.
+    """
     own = [each for each in ledgers_in(sites_folder(), but) if each.is_of(pack.title, str(source))]
     return [f"This pack has not put your library back at --site {each.address}" for each in own if not each.at_rest]

@@ -1,6 +1,6 @@
-"""The connection to a Docker engine.
+"""Connects to a Docker engine, and turns its errors into messages for the user.
 
-The user's registry logins, read so that a faulty credential helper stops nothing that needs no login.
+It reads the user's registry logins so that a faulty credential helper stops nothing that needs no login.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ from comfy_test.model.finding import size_text
 MANAGED = "comfy-test.managed"
 RUN = "comfy-test.run"
 LEAST_MEMORY_GIB = 3.5
-"""ComfyUI and Chromium at rest take half of this."""
+"""The memory that one lane needs. An idle ComfyUI and Chromium use half of it."""
 
 WRONG_ENGINE = {
     "linux": "The Docker engine is in Windows-container mode and this lane is a Linux image: "
@@ -41,19 +41,22 @@ WRONG_ENGINE = {
 
 ENGINE_ERRORS = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
 _CALL_SECONDS = 600  # Importing an image or copying a large pack is one call.
-_GREETING_SECONDS = 20
+_CONNECT_SECONDS = 20
 _PACKED_AND_UNPACKED = 1.6
 
 
 @contextmanager
 def engine(needed: str | None = "linux") -> Iterator[DockerClient]:
-    """A client for an engine of that system, or of any. Whatever goes wrong while it is held is a BrokenError."""
+    """Yield a client of the user's Docker engine, and raise every engine error as a BrokenError.
+
+    `needed` is the operating system that the engine must run. None accepts any.
+    """
     address, context = _chosen()
     try:
         if address.startswith("ssh://"):
-            client = client_over_ssh(address, _GREETING_SECONDS)
+            client = client_over_ssh(address, _CONNECT_SECONDS)
         else:
-            client = docker.from_env(timeout=_GREETING_SECONDS)
+            client = docker.from_env(timeout=_CONNECT_SECONDS)
         system = client.info().get("OSType")
     except ENGINE_ERRORS as error:
         raise BrokenError(_why_absent(error, address, context)) from None
@@ -68,6 +71,7 @@ def engine(needed: str | None = "linux") -> Iterator[DockerClient]:
 
 @contextmanager
 def engine_errors() -> Iterator[None]:
+    """Raise the Docker client's errors inside the block as a BrokenError."""
     try:
         yield
     except APIError as error:
@@ -77,7 +81,7 @@ def engine_errors() -> Iterator[None]:
 
 
 def memory_of(client: DockerClient, lanes: int = 1) -> int:
-    """In bytes, for each of that many lanes at once. Too little to run one is an error."""
+    """Return the bytes of memory for each of `lanes` parallel lanes. Raise BrokenError if there is too little."""
     total = int(client.info()["MemTotal"])
     if total < LEAST_MEMORY_GIB * 2**30:
         raise BrokenError(
@@ -93,17 +97,21 @@ def memory_of(client: DockerClient, lanes: int = 1) -> int:
 
 
 def architecture_of(client: DockerClient) -> str:
-    """Such as amd64 or arm64."""
+    """Return the engine's CPU architecture, such as amd64 or arm64."""
     return str(client.version()["Arch"])
 
 
 def disk_factor(client: DockerClient) -> float:
-    """How many times its size a built image takes on disk. The containerd store also keeps each layer packed."""
+    """Return how many times its own size a built image takes on disk.
+
+    The containerd image store also keeps a compressed copy of each layer.
+    """
     status = dict(client.info().get("DriverStatus") or ())
     return _PACKED_AND_UNPACKED if "containerd" in status.get("driver-type", "") else 1.0
 
 
 def image_id(client: DockerClient, name: str) -> str | None:
+    """Return the id of an image, or None if the engine doesn't have it."""
     try:
         return str(client.images.get(name).id)
     except ImageNotFound:
@@ -111,9 +119,10 @@ def image_id(client: DockerClient, name: str) -> str | None:
 
 
 def archive_from(client: DockerClient, container: str, path: str) -> Generator[bytes]:
-    """A tar of that path. Close it to give up: until then the engine locks the container, even against removal.
+    """Yield a tar archive of a path in a container. Close the generator to cancel the download.
 
-    The client's own `get_archive` has no way to hang up.
+    Until it is closed, the engine locks the container, even against removal. The client's own `get_archive` has no way
+    to close the connection.
     """
     api = client.api
     url = f"{api.base_url}/v{api.api_version}/containers/{container}/archive"
@@ -127,7 +136,10 @@ def archive_from(client: DockerClient, container: str, path: str) -> Generator[b
 
 
 def output_of(client: DockerClient, exec_id: str) -> Generator[bytes]:
-    """Starts a command that was created. The client would leave its connection open for the garbage collector."""
+    """Start an exec that was created, yield its output, and close its connection.
+
+    The Docker client would leave the connection open until the garbage collector runs.
+    """
     stream: Any = client.api.exec_start(exec_id, stream=True)
     with stream._response:  # The stream's own `close` leaves this open, and raises over SSH.
         for chunk in stream:  # noqa: UP028 - `yield from` would call that `close`.
@@ -135,7 +147,7 @@ def output_of(client: DockerClient, exec_id: str) -> Generator[bytes]:
 
 
 def _chosen() -> tuple[str, str | None]:
-    """The engine's address, which is empty for the default one, and the Docker context that gave it."""
+    """Return the engine's address (empty for the default engine), and the Docker context that named it."""
     if address := os.environ.get("DOCKER_HOST"):
         return address, None
     name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
@@ -167,7 +179,7 @@ def _why_absent(error: Exception, address: str, context: str | None) -> str:
 
 class _Logins(AuthConfig):
     def get_all_credentials(self) -> dict[str, Any]:
-        """The client sends these with a build. Every `FROM` here names a local or a public image, which needs none."""
+        """Return no logins for a build. Every `FROM` here names a local or a public image, which needs none."""
         return {}
 
     def resolve_authconfig(self, registry: str | None = None) -> Any:
@@ -175,12 +187,13 @@ class _Logins(AuthConfig):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # The client warns of an absent helper before it raises.
                 return super().resolve_authconfig(registry)
-        except (DockerException, ValueError, LookupError, TypeError) as error:  # The last three: it printed no login.
+        except (DockerException, ValueError, LookupError, TypeError) as error:  # A helper that prints no login.
             _warn(str(self.get_credential_store(registry)), registry, str(error.__cause__ or error).rstrip("."))
             return AuthConfig({"auths": self.auths}).resolve_authconfig(registry)
 
 
 def tolerate_helpers(client: DockerClient) -> None:
+    """Make the client warn and continue without the login when a credential helper fails."""
     api: Any = client.api
     api._auth_configs = _Logins(api._auth_configs)
 

@@ -31,6 +31,7 @@ _GUARD_SECONDS = 120
 
 
 def device_request(gpus: Gpus) -> DeviceRequest:
+    """Return the Docker device request that attaches these GPUs."""
     if gpus.route == "cdi":
         return DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={name}" for name in gpus.devices or ["all"]])
     capabilities = [["gpu", *DRIVER_CAPABILITIES]]
@@ -38,17 +39,22 @@ def device_request(gpus: Gpus) -> DeviceRequest:
 
 
 def remove_run(client: DockerClient, run_id: str) -> None:
+    """Remove every container that has the label of this run."""
     found = client.api.containers(all=True, filters={"label": f"{RUN}={run_id}"})
     remove_containers(client, (container["Names"][0].lstrip("/") for container in found))
 
 
 def remove_containers(client: DockerClient, names: Iterable[str]) -> None:
-    """Lanes go last: Podman refuses to remove a container whose network another one shares."""
+    """Remove containers, with the lanes last.
+
+    Podman refuses to remove a container whose network another container shares.
+    """
     for name in sorted(names, key=lambda name: not name.endswith(("-sidecar", "-guard"))):
         remove_container(client, name)
 
 
 def remove_container(client: DockerClient, name: str) -> None:
+    """Kill and remove a container with its anonymous volumes. A missing container is not an error."""
     with suppress(APIError):  # Podman's forced removal would first wait ten seconds for it to end by itself.
         client.api.kill(name)
     try:
@@ -63,7 +69,10 @@ def remove_container(client: DockerClient, name: str) -> None:
 
 
 def create_guard(client: DockerClient, owner: str, name: str, image: str, egress: Egress, run_id: str = "") -> None:
-    """The guard shares only the network of `owner`, and has only the capability to configure that network."""
+    """Create the guard container, which sets the firewall of the container `owner`.
+
+    The guard shares only the network of `owner`, and has only the capability to configure that network.
+    """
     janitor.register(name)
     limits = {"mem_limit": "256m", "pids_limit": 2048, "cap_add": ["NET_ADMIN"], **CONFINED}
     client.api.create_container(
@@ -79,16 +88,16 @@ def create_guard(client: DockerClient, owner: str, name: str, image: str, egress
 
 
 def start_guard(client: DockerClient, name: str) -> None:
-    """Returns once the firewall is set."""
+    """Start a guard container, and wait until it has set the firewall."""
     client.api.start(name)
     deadline = time.monotonic() + _GUARD_SECONDS
     while True:
         may_go_on = client.api.inspect_container(name)["State"]["Running"] and time.monotonic() < deadline
-        said = client.api.logs(name).decode(errors="replace").strip()
-        if guard.READY in said:
+        output = client.api.logs(name).decode(errors="replace").strip()
+        if guard.READY in output:
             return
         if not may_go_on:
-            cause = said.rpartition("\n")[2] or "its guard gave no answer"
+            cause = output.rpartition("\n")[2] or "its guard gave no answer"
             raise BrokenError(
                 f"The lane's firewall can't be set ({cause}). The engine's kernel needs nf_tables. "
                 "For a pack that you trust, `--allow-egress all` runs without a firewall."
@@ -97,16 +106,18 @@ def start_guard(client: DockerClient, name: str) -> None:
 
 
 class DockerExecutor:
+    """The executor for a Docker or Podman engine."""
     _has_guard = True
 
     def __init__(self, client: DockerClient) -> None:
         self._client, self._api = client, client.api
-        # Named before they exist, so that `stop` finds a container whose creation was never answered.
+        # The names are chosen first, so that `stop` finds a container even if the request to create it got no answer.
         self._prefix = f"comfy-test-{uuid.uuid4().hex[:12]}"
         self._roles: list[Role] = []
-        self._left: list[str] = []
+        self._disconnected: list[str] = []
 
     def start(self, pod: Pod) -> None:
+        """Create and start the lane, its guard and its sidecar, and wait until the firewall is set."""
         try:
             self._create("lane", pod.lane_image, pod, **self._lane_options(pod))
         except APIError as error:
@@ -131,12 +142,15 @@ class DockerExecutor:
             guarded.result()
 
     def put(self, role: Role, folder: str, archive: IO[bytes]) -> None:
+        """Unpack a tar archive into an existing folder of a container."""
         self._api.put_archive(self.name(role), folder, archive)
 
     def get(self, role: Role, path: str) -> Iterator[bytes]:
+        """Return a tar archive of a file or folder in a container."""
         return archive_from(self._client, self.name(role), path)
 
     def exec(self, role: Role, command: Sequence[str]) -> Iterator[bytes]:
+        """Run a command in a container, and yield its standard output. A stopped container yields nothing."""
         try:
             created = self._api.exec_create(self.name(role), list(command), stderr=False)
             yield from output_of(self._client, created["Id"])
@@ -146,6 +160,7 @@ class DockerExecutor:
                 raise
 
     def state(self, role: Role) -> State:
+        """Return whether a container is running, or else its exit code and last output."""
         try:
             state = self._api.inspect_container(self.name(role))["State"]
             if state["Running"]:
@@ -158,11 +173,12 @@ class DockerExecutor:
         return State(False, state["ExitCode"], state["OOMKilled"], output)
 
     def cut_network(self) -> str | None:
+        """Disconnect the lane from its networks. Return None, or the reason why that is not confirmed."""
         lane = self.name("lane")
         try:
             for network in self._api.inspect_container(lane)["NetworkSettings"]["Networks"]:
                 self._api.disconnect_container_from_network(lane, network)
-                self._left.append(network)
+                self._disconnected.append(network)
         except APIError as error:
             return f"the engine can't disconnect the lane ({error.explanation})"
         # With no route there is no endpoint left to try. Only the heading and the loopback's own may remain.
@@ -171,24 +187,28 @@ class DockerExecutor:
         return None if is_cut else "the lane still has a route once it is disconnected"
 
     def restore_network(self) -> str | None:
-        while self._left:
-            self._api.connect_container_to_network(self.name("lane"), self._left.pop())
+        """Connect the lane again to the networks that `cut_network` disconnected it from."""
+        while self._disconnected:
+            self._api.connect_container_to_network(self.name("lane"), self._disconnected.pop())
         return None
 
     def stop(self) -> None:
+        """Remove the containers that `start` created."""
         remove_containers(self._client, map(self.name, self._roles))
         self._roles.clear()
 
     def abandon(self) -> list[str]:
-        """Returns the containers, which are then the caller's to remove."""
+        """Stop managing the containers, and return their names. The caller must then remove them."""
         roles, self._roles = self._roles, []
         return [self.name(role) for role in roles]
 
     def published_port(self) -> int:
+        """Return the port of the host that leads to the lane's published port."""
         bindings = self._api.inspect_container(self.name("lane"))["NetworkSettings"]["Ports"]
         return int(next(filter(None, bindings.values()))[0]["HostPort"])
 
     def name(self, role: Role) -> str:
+        """Return the name of the container that has this role."""
         return f"{self._prefix}-{role}"
 
     def _guard(self, pod: Pod, lane_started: Future[None]) -> None:

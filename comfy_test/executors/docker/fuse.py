@@ -1,7 +1,8 @@
-"""Makes a container's files quicker to reach where the engine keeps them on FUSE, as rootless engines may.
+"""Speeds up file access in a container whose storage is on FUSE, as it may be on a rootless engine.
 
-There, each step of each path through another user's folder makes the kernel ask the storage driver for an ACL, but
-only if that folder grants its group anything. That is half of all requests in a boot, and no user is in root's group.
+On FUSE, the kernel asks the storage driver for an ACL each time that a path goes through another user's folder, but
+only if that folder grants its group a permission. These lookups are half of all requests in a boot. No user is in
+root's group, so the group's permissions can be removed.
 """
 
 from __future__ import annotations
@@ -16,7 +17,10 @@ _FOLDERS = "/ /home /etc /opt /opt/comfy-test /usr /usr/lib /usr/lib/python3* /u
 
 
 def skip_acl_lookups(client: DockerClient, container: str, undo: bool = False) -> None:
-    """An image must not keep this: some clusters do run their users in root's group."""
+    """Remove the group's permissions from the system folders of a container on FUSE, or restore them with `undo`.
+
+    An image must not keep this change, because some clusters do run their users in root's group.
+    """
     api = client.api
     if api.inspect_container(container)["Driver"] == "fuse-overlayfs":
         command = ["sh", "-c", f"chmod -f g={'o' if undo else ''} {_FOLDERS}"]
@@ -24,5 +28,6 @@ def skip_acl_lookups(client: DockerClient, container: str, undo: bool = False) -
 
 
 def try_to_skip_acl_lookups(client: DockerClient, container: str) -> None:
-    with suppress(*ENGINE_ERRORS):  # It has ended already, which its state will tell.
+    """Call `skip_acl_lookups`, and ignore the engine's errors."""
+    with suppress(*ENGINE_ERRORS):  # The container has already ended, and its state will show that.
         skip_acl_lookups(client, container)

@@ -1,6 +1,7 @@
-"""Removes the containers that this process could not: it was killed, or the engine was away.
+"""Removes the containers that this process could not remove, because it was killed or the engine was unreachable.
 
-A second process is told of each by a line, and acts when its input closes.
+A second process reads the containers' names, one on each line, and removes them when its input closes. A name that is
+sent a second time is taken off its list.
 """
 
 from __future__ import annotations
@@ -16,23 +17,25 @@ from functools import cache
 
 _TIMEOUT_SECONDS = 300
 _POLL_SECONDS = 2
-_telling = threading.Lock()
-_minded: set[str] = set()
+_pipe_lock = threading.Lock()
+_registered: set[str] = set()
 
 
 def register(container: str) -> None:
-    _minded.add(container)
-    _tell(container)
+    """Have the janitor remove a container if this process ends before `unregister` is called."""
+    _registered.add(container)
+    _send(container)
 
 
 def unregister(container: str) -> None:
-    if container in _minded:
-        _minded.discard(container)
-        _tell(container)
+    """Take a container off the janitor's list."""
+    if container in _registered:
+        _registered.discard(container)
+        _send(container)
 
 
-def _tell(container: str) -> None:
-    with _telling, suppress(OSError):  # A run can do without.
+def _send(container: str) -> None:
+    with _pipe_lock, suppress(OSError):  # A run still works without the janitor.
         os.write(_pipe()[0], f"{container}\n".encode())
 
 
@@ -41,7 +44,7 @@ def _pipe() -> tuple[int, subprocess.Popen[bytes]]:
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb") as lines:
         quiet = subprocess.DEVNULL
-        command = [sys.executable, "-P", "-m", __name__]  # -P: the current folder may be a stranger's pack.
+        command = [sys.executable, "-P", "-m", __name__]  # -P: the current folder may be an untrusted pack.
         return writing, subprocess.Popen(command, stdin=lines, stdout=quiet, stderr=quiet, start_new_session=True)
 
 
@@ -56,7 +59,7 @@ def _main() -> None:
         from comfy_test.executors.docker.engine import engine
         from comfy_test.executors.docker.executor import remove_containers
 
-        time.sleep(_POLL_SECONDS)  # The engine may still be making one.
+        time.sleep(_POLL_SECONDS)  # The engine may still be creating a container.
         with suppress(BrokenError), engine() as client:
             remove_containers(client, left)
             left.clear()

@@ -1,8 +1,8 @@
-"""Gives two containers that can't share a network what they need of each other's 127.0.0.1.
+"""Forwards ports between two containers that can't share a network, so that each finds the other on 127.0.0.1.
 
-It travels as the text of a command, so it stands alone. It answers no address but the other container's.
-
-Usage: python -c TEXT OTHER_ADDRESS OWN_PORT OTHER_PORT PATIENCE_SECONDS
+This file is sent as the text of a command, so it imports only the standard library. From the network, it accepts only
+the other container's connections.
+Usage: python -c TEXT OTHER_ADDRESS OWN_PORT OTHER_PORT TIMEOUT_SECONDS
 """
 
 import socket
@@ -12,28 +12,31 @@ import time
 from contextlib import suppress
 
 OUTER = 20000
-"""Added to a port for its twin on the container network."""
+"""The offset from a port on 127.0.0.1 to the matching port on the container network."""
 
 
-def listen(at: tuple[str, int], allowed: str, to: tuple[str, int], patience: float) -> None:
+def listen(at: tuple[str, int], allowed: str, to: tuple[str, int], timeout: float) -> None:
+    """Accept the connections that come to `at` from the address `allowed`, and forward each one to `to`."""
     with socket.create_server(at) as listener:
         while True:
             near, (address, _) = listener.accept()
             if address == allowed:
-                threading.Thread(target=join, args=(near, to, patience), daemon=True).start()
+                threading.Thread(target=join, args=(near, to, timeout), daemon=True).start()
             else:
                 near.close()
 
 
-def join(near: socket.socket, to: tuple[str, int], patience: float) -> None:
-    with near, suppress(OSError), connect(to, time.monotonic() + patience) as far:
-        back = threading.Thread(target=carry, args=(far, near), daemon=True)
+def join(near: socket.socket, to: tuple[str, int], timeout: float) -> None:
+    """Connect to `to`, and copy data in both directions until both have ended."""
+    with near, suppress(OSError), connect(to, time.monotonic() + timeout) as far:
+        back = threading.Thread(target=copy_stream, args=(far, near), daemon=True)
         back.start()
-        carry(near, far)
+        copy_stream(near, far)
         back.join()
 
 
 def connect(to: tuple[str, int], deadline: float) -> socket.socket:
+    """Open a connection, and retry until the deadline while it is refused."""
     while True:
         try:
             return socket.create_connection(to)
@@ -43,7 +46,8 @@ def connect(to: tuple[str, int], deadline: float) -> socket.socket:
             time.sleep(0.1)
 
 
-def carry(source: socket.socket, sink: socket.socket) -> None:
+def copy_stream(source: socket.socket, sink: socket.socket) -> None:
+    """Copy data from one socket to the other until the source ends."""
     with suppress(OSError):
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while chunk := source.recv(1 << 16):
@@ -52,9 +56,9 @@ def carry(source: socket.socket, sink: socket.socket) -> None:
         sink.shutdown(socket.SHUT_WR)
 
 
-def main(other: str, own_port: int, other_port: int, patience: float) -> None:
-    """`patience` is how long a connection waits for the program at `own_port` to start listening."""
-    inward = (("0.0.0.0", OUTER + own_port), other, ("127.0.0.1", own_port), patience)
+def main(other: str, own_port: int, other_port: int, timeout: float) -> None:
+    """Forward both ports. A connection waits `timeout` seconds for the program at `own_port` to start listening."""
+    inward = (("0.0.0.0", OUTER + own_port), other, ("127.0.0.1", own_port), timeout)
     threading.Thread(target=listen, args=inward, daemon=True).start()
     listen(("127.0.0.1", other_port), "127.0.0.1", (other, OUTER + other_port), 60)
 

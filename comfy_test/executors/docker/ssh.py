@@ -1,6 +1,6 @@
-"""A Docker engine over SSH, reached as the docker command reaches it: the user's ssh runs `docker system dial-stdio`.
+"""Connects to a Docker engine over SSH as the docker command does: the user's ssh runs `docker system dial-stdio`.
 
-The client's own way needs paramiko, has no timeouts, and fails when a stream is closed early.
+The Docker client's own SSH support needs paramiko, has no timeouts, and fails when a stream is closed early.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _KEPT_CONNECTIONS = 8
 
 
 def client_over_ssh(address: str, seconds: int) -> DockerClient:
-    """`address` is `ssh://[user@]host[:port][/path/of/the/socket]`."""
+    """Return a client of the engine at `ssh://[user@]host[:port][/path/of/the/socket]`."""
     url = urlsplit(address)
     remote = ["docker", *(["--host", f"unix://{url.path}"] if url.path.strip("/") else []), "system", "dial-stdio"]
     command = ["ssh", "-T", "-o", f"ConnectTimeout={seconds}", "--", f"ssh://{url.netloc}", shlex.join(remote)]
@@ -60,21 +60,21 @@ class _Connection(HTTPConnection):
 
     def connect(self) -> None:
         # ssh has a process group of its own, so that it outlives a Ctrl-C and the containers can still be removed.
-        apart = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+        flags = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
         pipe = subprocess.PIPE
-        ssh = subprocess.Popen(self._command, stdin=pipe, stdout=pipe, start_new_session=True, creationflags=apart)
+        ssh = subprocess.Popen(self._command, stdin=pipe, stdout=pipe, start_new_session=True, creationflags=flags)
         ours, theirs = socket.socketpair()
         ours.settimeout(self.timeout if isinstance(self.timeout, int | float) else None)
         self.sock = ours
-        threading.Thread(target=_carry, args=(theirs, ssh), daemon=True).start()
+        threading.Thread(target=_copy_streams, args=(theirs, ssh), daemon=True).start()
 
 
 class _Pool(HTTPConnectionPool):
     ConnectionCls = _Connection
 
 
-def _carry(link: socket.socket, ssh: subprocess.Popen[bytes]) -> None:
-    """Copies both ways until either side ends. On Windows, a socket can't be a process's input."""
+def _copy_streams(link: socket.socket, ssh: subprocess.Popen[bytes]) -> None:
+    """Copy data in both directions until either side ends. On Windows, a socket can't be a process's input."""
     assert ssh.stdin and ssh.stdout
     requests, answers = ssh.stdin, ssh.stdout.fileno()
 

@@ -1,1 +1,1 @@
-"""Runs a pod as a Job. Start at executor.py."""
+"""Runs a lane as a Kubernetes Job. Start reading at executor.py."""

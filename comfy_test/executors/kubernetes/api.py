@@ -1,6 +1,6 @@
-"""The connection to a cluster, by the official client.
+"""Connects to a cluster through the official Kubernetes client.
 
-Its generated classes are left out: importing them takes 90 MB and two seconds, and a few plain documents serve.
+The client's generated classes are not used: importing them takes 90 MB and two seconds, and plain dicts are enough.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ Document = dict[str, Any]
 _Answer = TypeVar("_Answer")
 
 OUTAGE_SECONDS = 120
-"""For how long an API server that has answered before may be away."""
+"""How long to keep retrying an API server that has answered before."""
 WATCH_SECONDS = 60
 _ANSWER_SECONDS = 20
 _UNAUTHORIZED = 401
@@ -39,6 +39,7 @@ _GROUPS = {"jobs": "/apis/batch/v1"}
 
 
 class RefusedError(BrokenError):
+    """The API server refused a request, with this HTTP status and cause."""
     def __init__(self, status: int, cause: str) -> None:
         advice = {
             401: " Log in to the cluster again.",
@@ -49,12 +50,12 @@ class RefusedError(BrokenError):
 
 
 class DroppedError(Exception):
-    """A connection failed, and another may not."""
+    """A connection failed, and a retry may succeed."""
 
     def __init__(self, cause: object, retry_after: int = 1) -> None:
         super().__init__(cause)
         self.retry_after = retry_after
-        """In seconds."""
+        """The seconds to wait before a retry."""
 
 
 retrying = partial(Retrying, retry=retry_if_exception_type(DroppedError), reraise=True)
@@ -62,6 +63,7 @@ retrying = partial(Retrying, retry=retry_if_exception_type(DroppedError), rerais
 
 
 class Api:
+    """A client for one namespace of a cluster. It retries during an outage, and renews expired credentials."""
     def __init__(
         self,
         kubeconfig: Path | None = None,
@@ -69,7 +71,7 @@ class Api:
         namespace: str | None = None,
         while_waiting: Callable[[], object] = lambda: None,
     ) -> None:
-        """`while_waiting` may raise, to end a wait."""
+        """Read the cluster's credentials. `while_waiting` is called during each wait, and may raise to end it."""
         self._client, context, usual = _connect(kubeconfig, context)
         # The context is named from here on, since the user may switch the current one during a sweep.
         self._reconnect, self._renewing = partial(_connect, kubeconfig, context), threading.Lock()
@@ -77,7 +79,7 @@ class Api:
         websocket.setdefaulttimeout(_ANSWER_SECONDS)  # The client's own way to an exec takes no deadline.
 
     def call(self, method: str, resource: str, body: Document | None = None, **query: str) -> Document:
-        """Again and again through an outage, so each request must be safe to repeat."""
+        """Send a request and return its answer. It is retried during an outage, so it must be safe to repeat."""
         deadline = time.monotonic() + OUTAGE_SECONDS
         while True:
             try:
@@ -91,12 +93,14 @@ class Api:
                 time.sleep(1)
 
     def once(self, method: str, resource: str, body: Document | None = None, **query: str) -> Document:
+        """Send a request once, and return its answer. Raise DroppedError if the connection fails."""
         try:
             return dict(json.loads(self._open(method, resource, body, query, _ANSWER_SECONDS).data))
         except (urllib3.exceptions.HTTPError, ValueError) as error:
             raise DroppedError(error) from None
 
     def watch(self, resource: str, **query: str) -> Iterator[Document]:
+        """Yield the change events of a resource for up to `WATCH_SECONDS`."""
         query |= {"watch": "true", "timeoutSeconds": str(WATCH_SECONDS)}
         try:
             with closing(self._open("GET", resource, None, query, WATCH_SECONDS + _ANSWER_SECONDS)) as lines:
@@ -105,9 +109,11 @@ class Api:
             raise DroppedError(error) from None
 
     def exec(self, pod: str, container: str, command: list[str]) -> websocket.WebSocket:
+        """Start a command in a pod's container, and return the WebSocket that carries its input and output."""
         return self._logged_in(lambda: self._exec(pod, container, command))
 
     def unreachable(self, error: DroppedError) -> BrokenError:
+        """Return the error to show the user when the cluster does not answer."""
         cause = str(error).rpartition(">: ")[2].rstrip(".")
         return BrokenError(
             f"The cluster at {self._client.configuration.host} does not answer: {cause}. "
@@ -115,7 +121,10 @@ class Api:
         )
 
     def _logged_in(self, request: Callable[[], _Answer]) -> _Answer:
-        """After a 401 the credentials are read once more, which runs an exec plugin again and rereads a tokenFile."""
+        """Make a request, and after a 401 read the credentials again and retry it once.
+
+        Reading them again runs an exec plugin again, and rereads a tokenFile.
+        """
         used = self._client
         try:
             return request()
@@ -156,7 +165,7 @@ class Api:
         _, url, headers, content, _ = self._request(method, resource, body, list(query.items()))
         try:
             answer = self._client.call_api(method, url, headers, content, _request_timeout=(_ANSWER_SECONDS, seconds))
-        except ApiException as error:  # A certificate that isn't trusted.
+        except ApiException as error:  # The server's certificate isn't trusted.
             raise DroppedError(" ".join(str(error.reason).split())) from None
         self._has_answered, response = True, answer.response
         if response.status < 300:
@@ -176,7 +185,7 @@ def _cause_in(body: bytes) -> str:
 
 
 def _connect(kubeconfig: Path | None, context: str | None) -> tuple[ApiClient, str | None, str]:
-    """A client, with the context and the namespace that go with its credentials."""
+    """Return a client, with the context and the namespace that belong to its credentials."""
     settings = Configuration(retries=urllib3.Retry(False), connection_pool_maxsize=16)
     context, namespace = _load(settings, kubeconfig, context)
     client = ApiClient(settings)

@@ -1,4 +1,4 @@
-"""One command in a pod: its input and output over a WebSocket, and transfers that are checked."""
+"""Carries the input and output of one command in a pod over a WebSocket, and verifies file transfers."""
 
 from __future__ import annotations
 
@@ -15,28 +15,34 @@ from comfy_test.executors.kubernetes.api import DroppedError
 MOST_BYTES = 8 * 2**30
 _STDIN, _STDOUT, _STDERR = b"\0", b"\1", b"\2"
 _CHUNK_BYTES = 1 << 18
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _PING_SECONDS = 10
-_DEAF_SECONDS = 45
+_TIMEOUT_SECONDS = 45
 _TRAILER_BYTES = 8 + 32
 
 
 class Channel:
+    """The WebSocket of one command that runs in a pod."""
     def __init__(self, socket: websocket.WebSocket, still_wanted: Callable[[], object]) -> None:
-        """`still_wanted` is called in each silence, and may raise: a lost node closes no connection."""
+        """Wrap a socket. `still_wanted` is called whenever no data arrives, and may raise to end the wait.
+
+        It is needed because a node that is lost closes no connection.
+        """
         self._socket, self._still_wanted = socket, still_wanted
-        self._complaint = b""
+        self._stderr = b""
 
     def send(self, content: IO[bytes]) -> None:
+        """Write a file's content to the command's standard input."""
         while chunk := content.read(_CHUNK_BYTES):
             self._still_wanted()
             self._write(chunk)
 
     def output(self) -> Iterator[bytes]:
-        heard = pinged = time.monotonic()
-        while time.monotonic() - heard < _DEAF_SECONDS:
+        """Yield the command's standard output, until the connection closes or stops answering pings."""
+        last_received = pinged = time.monotonic()
+        while time.monotonic() - last_received < _TIMEOUT_SECONDS:
             try:
-                self._socket.settimeout(_LOOK_SECONDS)
+                self._socket.settimeout(_POLL_SECONDS)
                 if time.monotonic() - pinged > _PING_SECONDS:
                     pinged = time.monotonic()
                     self._socket.ping()
@@ -52,11 +58,11 @@ class Channel:
                 if data[:1] == _STDOUT:
                     yield data[1:]
                 elif data[:1] == _STDERR:
-                    self._complaint = (self._complaint + data[1:])[-2000:]
-            heard = time.monotonic()
+                    self._stderr = (self._stderr + data[1:])[-2000:]
+            last_received = time.monotonic()
 
     def receive(self, into: IO[bytes]) -> None:
-        """What inside/courier.py sends. Raises DroppedError unless every byte came as it was sent."""
+        """Write what inside/transfer.py sends to a file. Raise DroppedError unless its size and hash are correct."""
         chunks, held, hashed, size = self.output(), bytearray(), hashlib.sha256(), 0
 
         def take(count: int) -> bytes:
@@ -81,17 +87,18 @@ class Channel:
         self._write(b"\n")
 
     def close(self) -> None:
+        """Close the connection at once."""
         self._socket.shutdown()  # type: ignore[no-untyped-call]
 
     def _write(self, data: bytes) -> None:
         try:
-            self._socket.settimeout(_DEAF_SECONDS)
+            self._socket.settimeout(_TIMEOUT_SECONDS)
             self._socket.send_binary(_STDIN + data)
         except (websocket.WebSocketException, OSError) as error:
             raise DroppedError(error) from None
 
     def _cut_short(self, size: int) -> Exception:
-        if b"Traceback" in self._complaint:
-            cause = self._complaint.decode(errors="replace").splitlines()[-1]
+        if b"Traceback" in self._stderr:
+            cause = self._stderr.decode(errors="replace").splitlines()[-1]
             return BrokenError(f"A transfer failed in the pod: {cause}.")
         return DroppedError(f"the connection ended after {size:,} bytes")

@@ -31,21 +31,25 @@ _EXISTS, _INVALID = 409, 422
 
 
 class KubernetesExecutor:
+    """The executor for a Kubernetes cluster. Each instance manages one Job."""
     def __init__(self, api: Api, pods: Pods, pool: Pool, notes: Mapping[str, str] | None = None) -> None:
-        """`notes` become annotations."""
+        """Create an executor that has no Job yet. `notes` become the annotations of its Job."""
         self._api, self._pods, self._pool, self._notes = api, pods, pool, notes or {}
         self._run_id: str | None = None
-        self._runner_starved = False
+        self._runner_out_of_memory = False
         self._network = Network(api, self, lambda: KubernetesExecutor(api, pods, pool))
 
     def start(self, pod: Pod) -> None:
+        """Submit the pod's Job, and wait until its containers are running."""
         self.submit(pod)
         self.wait_for_start(lambda _: None)
 
     def submit(self, pod: Pod) -> None:
+        """Submit the pod's Job without waiting for it to start."""
         self.submit_job(pod.run_id, job_for(pod, self._pool, self._api.namespace, self._notes))
 
     def submit_job(self, run_id: str, job: Document) -> None:
+        """Create a Job from its manifest. A Job of that name that already exists is used as it is."""
         self._run_id = run_id
         self._pods.expect(run_id)
         try:
@@ -53,16 +57,15 @@ class KubernetesExecutor:
         except RefusedError as error:
             if error.status == _INVALID:
                 raise ConfigError(f"The cluster refused the Job: {error.cause}. Correct the pool file.") from None
-            if (
-                error.status != _EXISTS
-            ):  # It does if the answer to the first try was lost, or an earlier process made it.
+            # The Job exists if the answer to the first try was lost, or if an earlier process created it.
+            if error.status != _EXISTS:
                 raise
             self._pods.look_up(run_id)
 
-    def wait_for_start(self, tell: Callable[[str], object], seconds: int | None = None) -> None:
-        """`tell` gets each new reason for the wait."""
+    def wait_for_start(self, on_reason: Callable[[str], object], seconds: int | None = None) -> None:
+        """Wait until the Job's containers are running, and call `on_reason` with each new reason for the wait."""
         assert self._run_id is not None
-        reasons, told, deadline = (
+        reasons, reported, deadline = (
             Reasons(self._api, self._run_id),
             None,
             time.monotonic() + (seconds or self._pool.wait),
@@ -71,18 +74,20 @@ class KubernetesExecutor:
             self._api.while_waiting()
             self._check("sidecar")
             self._check("lane")
-            if (reason := reasons.now(self.pod)) not in (None, told):
-                tell(told := str(reason))
+            if (reason := reasons.now(self.pod)) not in (None, reported):
+                on_reason(reported := str(reason))
             if time.monotonic() > deadline:
-                last = (f" {told}." if told else "") + " The pool's `wait` sets the limit." * (not seconds)
+                last = f" {reported}." if reported else ""
+                last += "" if seconds else " The pool's `wait` sets the limit."
                 raise BrokenError(f"The Job did not start in {seconds or self._pool.wait} s.{last}")
 
     def adopt(self, run_id: str) -> bool:
-        """Makes an earlier process's Job this executor's. Says whether its lane still runs."""
+        """Take over a Job that an earlier process created. Return whether its lane is still running."""
         self._run_id = run_id
         return bool(self._pods.look_up(run_id)) and self.state("lane").running
 
     def put(self, role: Role, folder: str, archive: IO[bytes]) -> None:
+        """Unpack a tar archive into an existing folder of a container, and verify its hash."""
         digest, size = hashlib.file_digest(archive, "sha256").hexdigest(), archive.tell()  # type: ignore[call-overload]
 
         def send(channel: Channel) -> None:
@@ -95,6 +100,7 @@ class KubernetesExecutor:
         self._transfer(role, ["put", folder, str(size), digest], send)
 
     def get(self, role: Role, path: str) -> Iterator[bytes]:
+        """Yield a tar archive of a file or folder in a container, once all of it has arrived and is verified."""
         with tempfile.TemporaryFile() as spool:
             self._fetch(role, ["get", path], spool)
             if not spool.tell():
@@ -103,16 +109,17 @@ class KubernetesExecutor:
             yield from iter(lambda: spool.read(1 << 20), b"")
 
     def exec(self, role: Role, command: Sequence[str]) -> Iterator[bytes]:
-        def still_whole() -> None:
+        """Run a command in a container, and yield its standard output until it ends or the pod is lost."""
+        def check_containers() -> None:
             self._check(role)
             self._check("sidecar")
             self._check("guard")
 
-        with suppress(LostError), closing(self._open(role, ["run", *command], still_whole)) as channel:
+        with suppress(LostError), closing(self._open(role, ["run", *command], check_containers)) as channel:
             yield from channel.output()
 
     def state(self, role: Role) -> State:
-        """A lane that the cluster has taken away, or left without its browser, raises LostError."""
+        """Return a container's state. Raise LostError if the cluster removed the lane, or its sidecar has ended."""
         if self._run_id is None:
             return State(running=False, last_output="The Job was removed.")
         try:
@@ -125,18 +132,21 @@ class KubernetesExecutor:
             self._check("sidecar")
             return State(running=True)
         with suppress(ValueError, TypeError):  # The pack can write that file too.
-            code, output, *starved = json.loads(ending.getvalue())  # An earlier version's Job may be taken up.
-            self._runner_starved |= role == "lane" and any(starved)
-            return State(False, int(code), any(starved), str(output))
+            code, output, *oom_killed = json.loads(ending.getvalue())  # An older Job has no third item.
+            self._runner_out_of_memory |= role == "lane" and any(oom_killed)
+            return State(False, int(code), any(oom_killed), str(output))
         return State(running=False)
 
     def cut_network(self) -> str | None:
+        """Block the lane's traffic by a network policy. Return None, or the reason why that is not confirmed."""
         return self._network.cut()
 
     def restore_network(self) -> str | None:
+        """Allow the lane's traffic again. Return None, or the reason why that failed."""
         return self._network.restore()
 
     def stop(self) -> None:
+        """Delete the Job, and wait a short time for its pod to be removed."""
         if (run_id := self._run_id) is None:
             return
         try:
@@ -149,26 +159,31 @@ class KubernetesExecutor:
             self._pods.forget(run_id)
 
     def files_under(self, folder: str, most: int) -> list[str]:
-        """In the lane. It stops soon after `most`."""
+        """List the files under a folder of the lane. The listing stops soon after `most` files."""
         self._fetch("lane", ["files", folder, str(most)], listing := io.BytesIO())
         return list(json.loads(listing.getvalue()))
 
     def image_of(self, role: Role) -> str:
-        """As the node knows it: `repository@sha256:...`, or an id."""
+        """Return a container's image as the node names it: `repository@sha256:...`, or an id."""
         return str(containers_of(self.pod or {})[role]["imageID"]).rpartition("://")[2]
 
     @property
     def node(self) -> str:
+        """The name of the node that the pod runs on."""
         return str((self.pod or {})["spec"]["nodeName"])
 
     @property
     def ran_out_of_memory(self) -> bool:
-        """The kernel took the runner, which would have told of it: alone, or under cgroup v2 with all of the lane."""
+        """Whether the kernel killed the runner for lack of memory, so that the runner could not report it.
+
+        The kernel kills the runner alone or, under cgroup v2, the whole lane.
+        """
         ended = self.pod and end_of(self.pod, "lane")
-        return self._runner_starved or bool(ended and ended.out_of_memory)
+        return self._runner_out_of_memory or bool(ended and ended.out_of_memory)
 
     @property
     def pod(self) -> Document | None:
+        """The latest known state of the Job's pod, or None if it has no pod yet."""
         return self._pods.latest(self._run_id or "")
 
     def _check(self, role: Role) -> None:
@@ -189,12 +204,12 @@ class KubernetesExecutor:
 
         self._transfer(role, words, receive)
 
-    def _transfer(self, role: Role, words: list[str], carry: Callable[[Channel], None]) -> None:
+    def _transfer(self, role: Role, words: list[str], transfer: Callable[[Channel], None]) -> None:
         pauses = wait_incrementing(_POLL_SECONDS, _POLL_SECONDS)
         try:
             for attempt in retrying(stop=stop_after_attempt(_MOST_TRANSFERS), wait=pauses):
                 with attempt, closing(self._open(role, words, lambda: self._check(role))) as channel:
-                    carry(channel)
+                    transfer(channel)
         except DroppedError as error:
             self._check(role)
             raise LostError(f"A transfer to or from the pod failed {_MOST_TRANSFERS} times: {error}.") from None

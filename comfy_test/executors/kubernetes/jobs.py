@@ -1,7 +1,4 @@
-"""The Jobs that are ours, whichever process made them.
-
-The latest state of this process's pods, from one watch that they all share.
-"""
+"""Lists and removes comfy-test's Jobs on a cluster, whichever process created them."""
 
 from __future__ import annotations
 
@@ -22,19 +19,20 @@ _ABSENT = 404
 
 @dataclass(frozen=True)
 class Listed:
+    """A summary of one of comfy-test's Jobs."""
     name: str
     run_id: str
     pack: str
     lane: str
     state: str
-    """queued, waiting, running or finished."""
+    """One of queued, waiting, running and finished."""
     detail: str
     node: str | None
     created: str
 
 
 def our_jobs(api: Api) -> list[Listed]:
-    """Oldest first."""
+    """Return comfy-test's Jobs in the namespace, oldest first."""
     pods = {pod["metadata"]["labels"].get(RUN): pod for pod in api.call("GET", "pods", labelSelector=OURS)["items"]}
     jobs = api.call("GET", "jobs", labelSelector=f"{OURS},{RUN},{NETWORK}!=beacon")["items"]
     listed = (_listed(job, pods.get(job["metadata"]["labels"][RUN])) for job in jobs)
@@ -42,7 +40,7 @@ def our_jobs(api: Api) -> list[Listed]:
 
 
 def remove_job(api: Api, name: str) -> None:
-    """With its pod. No interruption ends this, so it gives up sooner than other requests."""
+    """Delete a Job and its pod. This can't be interrupted, so it stops retrying sooner than other requests do."""
     repeat = retrying(stop=stop_after_attempt(_REMOVAL_TRIES), wait=wait_fixed(1))
     try:
         repeat(api.once, "DELETE", f"jobs/{name}", propagationPolicy="Background")
@@ -54,7 +52,7 @@ def remove_job(api: Api, name: str) -> None:
 
 
 def wait_for_pods_to_go(api: Api, run_ids: set[str], seconds: float) -> list[str]:
-    """Returns the names of those that are still there."""
+    """Wait until the pods of these runs are removed. Return the names of those that remain at the time limit."""
     deadline = time.monotonic() + seconds
     while True:
         pods = (pod["metadata"] for pod in api.call("GET", "pods", labelSelector=OURS)["items"])

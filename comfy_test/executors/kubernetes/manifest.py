@@ -1,4 +1,4 @@
-"""A pod's Job, as a document. It meets the restricted Pod Security level."""
+"""Builds the Job manifest for a lane. The manifest meets the restricted Pod Security level."""
 
 from __future__ import annotations
 
@@ -18,50 +18,53 @@ MODELS = "/models"
 POOLS_MODELS = f"{MODELS}/pool"
 
 PYTHON = "/opt/comfy-test/venv/bin/python"
-_IMAGES_OWN_COMMAND = (PYTHON, "-I", "/opt/comfy-test/bootstrap.py", "wait")
+_IMAGE_COMMAND = (PYTHON, "-I", "/opt/comfy-test/bootstrap.py", "wait")
 _USER = 1000
 _LINGER_SECONDS = 60
-_LANES_MEMORY, _SIDECARS_MEMORY = "8Gi", "4Gi"
+_LANE_MEMORY, _SIDECAR_MEMORY = "8Gi", "4Gi"
 _SIDECAR_REQUESTS = {"cpu": "500m", "memory": "1Gi"}
 _GUARD_REQUESTS = {"cpu": "50m", "memory": "64Mi"}
-_ON_A_GPU = {
+_GPU_VARIABLES = {
     "LD_LIBRARY_PATH": "/usr/local/nvidia/lib64",  # GKE mounts the driver there, and leaves the path to the image.
     "NVIDIA_DRIVER_CAPABILITIES": ",".join(DRIVER_CAPABILITIES),
 }
 
 
 def job_name(run_id: str) -> str:
+    """Return the name of a run's Job."""
     return f"comfy-test-{run_id}"
 
 
 def memory_for(pool: Pool, cuda: bool) -> int:
-    return int(amount_in(_memory_limit(pool.placement(cuda).resources, _LANES_MEMORY)))
+    """Return the memory limit that a pool gives to a lane, in bytes."""
+    return int(amount_in(_memory_limit(pool.placement(cuda).resources, _LANE_MEMORY)))
 
 
 @cache
 def program(name: str) -> tuple[str, ...]:
-    """The command that runs one of inside/."""
+    """Return the command that runs one of the programs in inside/."""
     return PYTHON, "-I", "-S", "-c", (Path(__file__).parent / "inside" / f"{name}.py").read_text("utf-8")
 
 
 def job_for(pod: Pod, pool: Pool, namespace: str, notes: Mapping[str, str]) -> dict[str, Any]:
+    """Return the Job manifest that runs a pod in a pool. `notes` become annotations."""
     place = pool.placement(cuda=pod.gpus is not None)
     marks = {"labels": place.labels | {MANAGED: "true", RUN: pod.run_id}, "annotations": place.annotations | {**notes}}
     limits = place.resources.limits | {"memory": _quantity(pod.memory_bytes)}
     limits |= {GPU: str(pool.cuda.gpus)} if pod.gpus else {}
     lane = _container("lane", pod.lane_image, pool, {"cpu": "1"} | place.resources.requests, limits)
     if pod.gpus:
-        lane["env"] = [{"name": name, "value": value} for name, value in _ON_A_GPU.items()]
+        lane["env"] = [{"name": name, "value": value} for name, value in _GPU_VARIABLES.items()]
     lane["volumeMounts"].append({"name": "sent-models", "mountPath": MODELS})
     volumes: list[dict[str, Any]] = [_shared_memory("lane"), {"name": "sent-models", "emptyDir": {}}]
     if pool.models:
         mount = {"name": "models", "mountPath": POOLS_MODELS, "subPath": pool.models.sub_path, "readOnly": True}
-        lane["volumeMounts"].append(_given(mount))
+        lane["volumeMounts"].append(_without_empty(mount))
         volumes.append({"name": "models", "persistentVolumeClaim": {"claimName": pool.models.claim, "readOnly": True}})
     sidecars = []
     if pod.sidecar_image:
         own = pool.sidecar_resources
-        most = own.limits | {"memory": _memory_limit(own, _SIDECARS_MEMORY)}
+        most = own.limits | {"memory": _memory_limit(own, _SIDECAR_MEMORY)}
         sidecar = _container("sidecar", pod.sidecar_image, pool, _SIDECAR_REQUESTS | own.requests, most)
         sidecars.append(sidecar | {"restartPolicy": "Always"})
         volumes.append(_shared_memory("sidecar"))
@@ -92,12 +95,12 @@ def job_for(pod: Pod, pool: Pool, namespace: str, notes: Mapping[str, str]) -> d
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
-        "metadata": {"name": job_name(pod.run_id), "namespace": namespace, **_given(marks)},
+        "metadata": {"name": job_name(pod.run_id), "namespace": namespace, **_without_empty(marks)},
         "spec": {
             "backoffLimit": 0,  # A new pod would lack the pack. The host submits a new Job instead.
             "activeDeadlineSeconds": pool.deadline,
             "ttlSecondsAfterFinished": min(pool.hold, _LINGER_SECONDS),
-            "template": {"metadata": _given(marks), "spec": _given(spec)},
+            "template": {"metadata": _without_empty(marks), "spec": _without_empty(spec)},
         },
     }
 
@@ -111,7 +114,7 @@ def _container(name: str, image: str, pool: Pool, requests: dict[str, str], limi
         "image": image,
         # With no registry, the name would be looked up on Docker Hub, where it is not ours.
         "imagePullPolicy": "IfNotPresent" if pool.registry else "Never",
-        "command": [*program("init"), str(linger), *_IMAGES_OWN_COMMAND],
+        "command": [*program("init"), str(linger), *_IMAGE_COMMAND],
         "resources": {"requests": requests, "limits": limits},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -124,7 +127,7 @@ def _memory_limit(resources: Resources, usual: str) -> str:
 
 
 def _shared_memory(role: str) -> dict[str, Any]:
-    """Data loaders and Chromium outgrow the usual 64 MB."""
+    """Return a volume for /dev/shm. Data loaders and Chromium need more than the default 64 MB."""
     return {"name": f"{role}-shm", "emptyDir": {"medium": "Memory"}}
 
 
@@ -132,5 +135,5 @@ def _quantity(size: int) -> str:
     return f"{size >> 30}Gi" if size % 2**30 == 0 else f"{size >> 20}Mi" if size % 2**20 == 0 else str(size)
 
 
-def _given(fields: dict[str, Any]) -> dict[str, Any]:
+def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value not in (None, [], {})}

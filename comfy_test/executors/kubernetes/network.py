@@ -1,6 +1,7 @@
-"""Cuts a lane off by a label. Whether a policy then holds is up to the cluster's network plugin, so it is tried.
+"""Blocks a lane's network traffic by setting a label that a network policy selects, and tests that this worked.
 
-A small pod beside a lane that only listens. A lane that could reach it, and no longer can, is cut off.
+Only the cluster's network plugin can enforce a policy. So the test uses a *beacon*: a small pod on the lane's node that
+only accepts connections. If the lane could reach the beacon and no longer can, its traffic is blocked.
 """
 
 from __future__ import annotations
@@ -20,16 +21,17 @@ if TYPE_CHECKING:
 
 _BEACON_SECONDS = 60
 _POLICY_SECONDS = 10
-_SILENCES = 3
+_FAILURES_NEEDED = 3
 _POLL_SECONDS = 0.25
 PORT = 8190
-_LISTENS = f"import socket\nserver = socket.create_server(('', {PORT}))\nwhile True: server.accept()[0].close()"
-_CALLS = f"import socket, sys; s = socket.socket(); s.settimeout(1); print(s.connect_ex((sys.argv[1], {PORT})))"
-_FROM_THE_LANE = ("nodeName", "tolerations", "securityContext", "imagePullSecrets", "automountServiceAccountToken")
-_LITTLE = {"cpu": "10m", "memory": "48Mi"}
+_SERVER_CODE = f"import socket\nserver = socket.create_server(('', {PORT}))\nwhile True: server.accept()[0].close()"
+_CLIENT_CODE = f"import socket, sys; s = socket.socket(); s.settimeout(1); print(s.connect_ex((sys.argv[1], {PORT})))"
+_INHERITED_KEYS = ("nodeName", "tolerations", "securityContext", "imagePullSecrets", "automountServiceAccountToken")
+_RESOURCES = {"cpu": "10m", "memory": "48Mi"}
 
 
 class Network:
+    """Blocks and restores the network traffic of one lane."""
     def __init__(self, api: Api, lane: KubernetesExecutor, another: Callable[[], KubernetesExecutor]) -> None:
         self._api, self._lane, self._another = api, lane, another
         self._beacon: KubernetesExecutor | None = None
@@ -37,10 +39,13 @@ class Network:
         self._unconfirmed: str | None = None
 
     def cut(self) -> str | None:
-        """The label is set even if it can't be seen to hold. What has failed once is not waited for again."""
+        """Block the lane's traffic. Return None, or the reason why that is not confirmed.
+
+        The label is set even without confirmation. A test that has failed once is not waited for again.
+        """
         why_not = self._unconfirmed or self._find_beacon()
         self._label("cut")
-        if not (why_not or self._comes_to_reach(False)):
+        if not (why_not or self._wait_for_access(False)):
             why_not = "the cluster does not enforce the network policies of `comfy-test k8s manifests`"
         elif not why_not and not (self._beacon and self._reaches(self._beacon)):
             why_not = "the cut can't be confirmed: its beacon has ended"
@@ -48,11 +53,13 @@ class Network:
         return why_not
 
     def restore(self) -> str | None:
+        """Allow the lane's traffic again. Return None, or the reason why that failed."""
         self._label(None)
-        is_back = self._unconfirmed or not self._address or self._comes_to_reach(True)
+        is_back = self._unconfirmed or not self._address or self._wait_for_access(True)
         return None if is_back else "the lane still can't reach its beacon"
 
     def close(self) -> None:
+        """Delete the beacon's Job, if there is one."""
         if self._beacon:
             self._beacon.stop()
 
@@ -64,18 +71,21 @@ class Network:
                 self._beacon.wait_for_start(lambda _: None, _BEACON_SECONDS)
             except (BrokenError, ConfigError) as error:
                 return f"the cut can't be confirmed: its beacon did not start ({str(error).rstrip('.')})"
-        return None if self._comes_to_reach(True) else "the cut can't be confirmed: the lane never reached its beacon"
+        return None if self._wait_for_access(True) else "the cut can't be confirmed: the lane never reached its beacon"
 
     def _reaches(self, caller: KubernetesExecutor) -> bool | None:
-        """None if the pod gave no answer, which shows nothing."""
+        """Return whether a pod can connect to the beacon, or None if the pod gave no answer, which proves nothing."""
         self._address = self._address or ((self._beacon and self._beacon.pod) or {}).get("status", {}).get("podIP")
-        said = b"".join(caller.exec("lane", call(self._address))).strip() if self._address else b""
-        return said == b"0" if said else None
+        output = b"".join(caller.exec("lane", call(self._address))).strip() if self._address else b""
+        return output == b"0" if output else None
 
-    def _comes_to_reach(self, wanted: bool) -> bool:
-        """A policy takes a moment. One answer shows a way, but it takes several silences to show none."""
+    def _wait_for_access(self, wanted: bool) -> bool:
+        """Wait until the lane's access to the beacon is as wanted, and return whether it became so in time.
+
+        A policy takes a moment to apply. One connection proves access, but only several failures in a row prove none.
+        """
         deadline, in_a_row = time.monotonic() + _POLICY_SECONDS, 0
-        while in_a_row < (1 if wanted else _SILENCES) and (in_a_row or time.monotonic() < deadline):
+        while in_a_row < (1 if wanted else _FAILURES_NEEDED) and (in_a_row or time.monotonic() < deadline):
             self._api.while_waiting()
             in_a_row = in_a_row + 1 if self._reaches(self._lane) == wanted else 0
             time.sleep(0 if in_a_row else _POLL_SECONDS)
@@ -87,21 +97,25 @@ class Network:
 
 
 def call(address: str) -> list[str]:
-    """A command that prints 0 if the beacon answers, else the number of the error."""
-    return [PYTHON, "-I", "-S", "-c", _CALLS, address]
+    """Return a command that prints 0 if it can connect to the beacon, or else the error's number."""
+    return [PYTHON, "-I", "-S", "-c", _CLIENT_CODE, address]
 
 
 def beacon_job(lane: Document) -> Document:
-    """On the lane's node, which has its image; and owned by its Job, with which it goes."""
+    """Return the manifest of a lane's beacon.
+
+    The beacon runs on the lane's node, which already has the image. The lane's Job owns it, so both are deleted
+    together.
+    """
     about, own = lane["metadata"], lane["spec"]["containers"][0]
     run_id = f"{about['labels'][RUN]}-beacon"
     labels = {MANAGED: "true", RUN: run_id, NETWORK: "beacon"}
     owners = [{key: owner[key] for key in ("apiVersion", "kind", "name", "uid")} for owner in about["ownerReferences"]]
     container = {key: own[key] for key in ("name", "image", "imagePullPolicy", "securityContext")} | {
-        "command": [PYTHON, "-I", "-S", "-c", _LISTENS],
-        "resources": {"requests": _LITTLE, "limits": _LITTLE | {"cpu": "1"}},
+        "command": [PYTHON, "-I", "-S", "-c", _SERVER_CODE],
+        "resources": {"requests": _RESOURCES, "limits": _RESOURCES | {"cpu": "1"}},
     }
-    spec = {key: lane["spec"][key] for key in _FROM_THE_LANE if key in lane["spec"]}
+    spec = {key: lane["spec"][key] for key in _INHERITED_KEYS if key in lane["spec"]}
     spec |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 0, "containers": [container]}
     return {
         "apiVersion": "batch/v1",

@@ -1,4 +1,4 @@
-"""A pool: where on a cluster lanes run, and with what."""
+"""The pool file, which says where on a cluster lanes run, and with which resources."""
 
 from __future__ import annotations
 
@@ -30,15 +30,18 @@ Seconds = Annotated[int, Field(ge=1, le=30 * 24 * 3600)]
 
 
 class Table(Data):
+    """A table of the pool file. Unknown keys are errors."""
     model_config = ConfigDict(extra="forbid")
 
 
 class Resources(Table):
+    """The resource requests and limits of a container."""
     requests: Amounts = Field(default_factory=dict)
     limits: Amounts = Field(default_factory=dict)
 
 
 class Toleration(Table):
+    """A Kubernetes toleration, which lets a pod run on a tainted node."""
     key: str | None = None
     operator: Literal["Exists", "Equal"] | None = None
     value: str | None = None
@@ -47,11 +50,13 @@ class Toleration(Table):
 
 
 class Volume(Table):
+    """A PersistentVolumeClaim that holds models, and an optional folder inside it."""
     claim: Name
     sub_path: str | None = None
 
 
 class Placement(Table):
+    """The settings that decide which node a lane runs on, and with which resources."""
     node_selector: dict[str, str] = Field(default_factory=dict)
     tolerations: tuple[Toleration, ...] = ()
     runtime_class: Name | None = None
@@ -62,10 +67,12 @@ class Placement(Table):
 
 
 class CudaPlacement(Placement):
+    """The placement settings that apply only to CUDA lanes, with their number of GPUs."""
     gpus: Annotated[int, Field(ge=1)] = 1
 
 
 class Pool(Placement):
+    """The whole content of a pool file."""
     schema_version: int = Field(default=1, alias="schema")
     namespace: Name | None = None
     registry: str | None = None
@@ -76,13 +83,13 @@ class Pool(Placement):
     cuda: CudaPlacement = CudaPlacement()
     allow_egress: tuple[IPvAnyNetwork, ...] = ()
     wait: Seconds = 3600
-    """For a Job to start."""
+    """The seconds to wait for a Job to start."""
     hold: Seconds = 600
-    """For a finished lane to be collected."""
+    """The seconds that a finished lane waits for the host to collect its results."""
     deadline: Seconds = 12 * 3600
 
     def placement(self, cuda: bool) -> Placement:
-        """What `cuda` sets is added to the rest, or takes its place."""
+        """Return a lane's placement. For a CUDA lane, the `cuda` table extends or replaces the general settings."""
         if not cuda:
             return self
         own = {name: getattr(self.cuda, name) for name in Placement.model_fields}
@@ -90,6 +97,7 @@ class Pool(Placement):
 
 
 def amount_in(quantity: str) -> float:
+    """Return the number that a Kubernetes quantity, such as 500m or 8Gi, stands for."""
     return float(parse_quantity(quantity))  # type: ignore[no-untyped-call]
 
 

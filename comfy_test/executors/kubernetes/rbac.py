@@ -10,11 +10,12 @@ from comfy_test.executors.kubernetes.network import PORT
 from comfy_test.executors.kubernetes.pool import Pool
 
 NAME = "comfy-test"
-# Private, shared and link-local: other pods, the nodes, and a cloud's metadata service.
-_NOT_THE_INTERNET = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16"]
+# The private, shared and link-local ranges hold other pods, the nodes, and a cloud's metadata service.
+_PRIVATE_NETWORKS = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16"]
 
 
 def rights_for(pool: Pool, namespace: str) -> list[dict[str, Any]]:
+    """Return the manifests of the service account, its role, the role binding and the network policies."""
     def document(api: str, kind: str, name: str = NAME, **fields: Any) -> dict[str, Any]:
         metadata = {"name": name, "namespace": namespace, "labels": {MANAGED: "true"}}
         return {"apiVersion": api, "kind": kind, "metadata": metadata, **fields}
@@ -26,7 +27,7 @@ def rights_for(pool: Pool, namespace: str) -> list[dict[str, Any]]:
         {"apiGroups": [""], "resources": ["pods/exec"], "verbs": ["get", "create"]},
         {"apiGroups": [""], "resources": ["events"], "verbs": ["list"]},
     ]
-    internet = [{"cidr": "0.0.0.0/0", "except": _NOT_THE_INTERNET}, {"cidr": "2000::/3"}]
+    internet = [{"cidr": "0.0.0.0/0", "except": _PRIVATE_NETWORKS}, {"cidr": "2000::/3"}]
     ours, beacons = {"matchLabels": {MANAGED: "true"}}, {"matchLabels": {MANAGED: "true", NETWORK: "beacon"}}
     on_its_port = {"ports": [{"protocol": "TCP", "port": PORT}]}
     # Policies only ever add to each other. So the one that lets lanes out must not select a lane that is cut off.

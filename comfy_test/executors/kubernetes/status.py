@@ -1,7 +1,4 @@
-"""What a pod's state means: that it is up, why it waits, or what has befallen it.
-
-Why a Job has not started yet.
-"""
+"""Watches the state of pods, and interprets it: whether a pod is running, why it waits, or why it was lost."""
 
 from __future__ import annotations
 
@@ -20,25 +17,28 @@ _NO_START = ("CreateContainerConfigError", "CreateContainerError", "RunContainer
 _KILLED = 137
 OURS = f"{MANAGED}=true"
 GONE = "gone"
-"""A key that a pod's last state gets when the pod is no more."""
+"""A key that is set in a pod's last known state when the pod has been deleted."""
 
 
 def containers_of(pod: Document) -> dict[str, Document]:
+    """Return the statuses of a pod's lane, sidecar and guard containers, by name."""
     status = pod.get("status", {})
     listed = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     return {each["name"]: each for each in listed if each["name"] in ("lane", "sidecar", "guard")}
 
 
 def is_up(pod: Document) -> bool:
+    """Return whether the lane and the pod's other containers are all running."""
     containers = containers_of(pod)
     return "lane" in containers and all("running" in each["state"] for each in containers.values())
 
 
 def why_unscheduled(pod: Document) -> str | None:
+    """Return a message that says why a pod has no node yet, or None if it has one or no cause is known."""
     if pod["spec"].get("nodeName"):
         return None
     scheduled = _condition(pod, "PodScheduled")
-    # What follows is the scheduler's account of a preemption that it thought of.
+    # The rest of the message describes a preemption that the scheduler considered.
     cause = scheduled.get("message", "").partition(" preemption:")[0].partition(" no new claims")[0].rstrip(".")
     if scheduled.get("reason") == "SchedulingGated":
         return "Waiting in the cluster's queue"
@@ -48,28 +48,29 @@ def why_unscheduled(pod: Document) -> str | None:
 
 
 def loss_of(pod: Document) -> str | None:
-    """What the cluster has done that leaves the lane out of reach."""
+    """Return a message that says why the lane can't be reached any more, or None if nothing is wrong."""
     status, node = pod.get("status", {}), pod["spec"].get("nodeName")
     if (disruption := _condition(pod, "DisruptionTarget")).get("status") == "True":
-        return _turned_out("evicted", _cause(disruption))
+        return _eviction_message("evicted", _cause(disruption))
     if pod.get(GONE) or pod["metadata"].get("deletionTimestamp"):
         return "The pod was deleted before the run was over: by somebody, by a queue, or at the pool's `deadline`."
     if status.get("phase") == "Failed" and status.get("reason"):
-        return _turned_out("evicted" if status["reason"] == "Evicted" else "turned out", _cause(status))
+        return _eviction_message("evicted" if status["reason"] == "Evicted" else "rejected", _cause(status))
     if node_is_lost(pod):
         return f"The node {node} was lost: it no longer reports to the cluster."
     return next(filter(None, map(_why_never_started, containers_of(pod).values())), None)
 
 
 def node_is_lost(pod: Document) -> bool:
-    # A node's own report changes both. The controller that misses a node changes only the first.
+    """Return whether the pod's node has stopped reporting to the cluster."""
+    # A node's own report changes both conditions. When a node stops reporting, the controller changes only the first.
     ready, containers_ready = (_condition(pod, name) for name in ("Ready", "ContainersReady"))
     unready = ready.get("status") == "False" and ready.get("reason") != "ReadinessGatesNotReady"
     return pod.get("status", {}).get("phase") == "Unknown" or (unready and containers_ready.get("status") == "True")
 
 
 def end_of(pod: Document, role: Role) -> State | None:
-    """The sidecar's first end stands, though the cluster starts it again."""
+    """Return how a container ended, or None if it has not. A sidecar counts as ended even if it was restarted."""
     container = containers_of(pod).get(role, {})
     ended = container.get("lastState", {}).get("terminated") or container.get("state", {}).get("terminated")
     if not ended:
@@ -95,7 +96,7 @@ def _condition(pod: Document, name: str) -> Document:
     return next((each for each in pod.get("status", {}).get("conditions", ()) if each["type"] == name), {})
 
 
-def _turned_out(how: str, cause: str) -> str:
+def _eviction_message(how: str, cause: str) -> str:
     advice = " Raise `ephemeral-storage` under the pool's `resources`." if "ephemeral" in cause else ""
     return f"The pod was {how} ({cause}).{advice}"
 
@@ -105,22 +106,26 @@ def _cause(part: Document) -> str:
 
 
 class Pods:
-    """Only states count, not changes. So after a dropped watch, a new list makes up for all that was missed."""
+    """The latest state of this process's pods, from one watch that they all share.
+
+    Only states are kept, not changes. So after a dropped watch, a new listing replaces all the events that were missed.
+    """
 
     def __init__(self, api: Api) -> None:
         self._api = api
         self._latest: dict[str, Document | None] = {}
         self._changed = threading.Condition()
         self._closed = False
-        version = self._take(api.call("GET", "pods", labelSelector=OURS))
+        version = self._store_listing(api.call("GET", "pods", labelSelector=OURS))
         threading.Thread(target=self._watch, args=[version], daemon=True).start()
 
     def expect(self, run_id: str) -> None:
+        """Start keeping the state of a run's pod."""
         with self._changed:
             self._latest.setdefault(run_id, None)
 
     def look_up(self, run_id: str) -> Document | None:
-        """For a pod that is older than the interest in it."""
+        """Start keeping the state of a run's pod that may already exist, and return that state."""
         self.expect(run_id)
         found = self._api.call("GET", "pods", labelSelector=f"{RUN}={run_id}")["items"]
         with self._changed:
@@ -128,39 +133,43 @@ class Pods:
             return self._latest[run_id]
 
     def forget(self, run_id: str) -> None:
+        """Stop keeping the state of a run's pod."""
         with self._changed:
             self._latest.pop(run_id, None)
 
     def latest(self, run_id: str) -> Document | None:
+        """Return the latest known state of a run's pod, or None if no pod has been seen."""
         return self._latest.get(run_id)
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
+        """Wait until the condition holds or the time is over, and return whether it holds."""
         with self._changed:
             return bool(self._changed.wait_for(condition, seconds))
 
     def close(self) -> None:
+        """Stop watching the pods."""
         self._closed = True
 
     def _watch(self, version: str | None) -> None:
         while not self._closed:
             with suppress(DroppedError, RefusedError):
-                version = version or self._take(self._api.once("GET", "pods", labelSelector=OURS))
+                version = version or self._store_listing(self._api.once("GET", "pods", labelSelector=OURS))
                 for event in self._api.watch("pods", labelSelector=OURS, resourceVersion=version):
                     if event["type"] == "ERROR" or self._closed:
                         break
-                    self._note(event["object"] | {GONE: event["type"] == "DELETED"})
+                    self._store(event["object"] | {GONE: event["type"] == "DELETED"})
             version = None
             time.sleep(0.5)
 
-    def _take(self, listing: Document) -> str:
+    def _store_listing(self, listing: Document) -> str:
         present = {pod["metadata"]["uid"] for pod in listing["items"]}
         with self._changed:
             absent = [pod for pod in self._latest.values() if pod and pod["metadata"]["uid"] not in present]
         for pod in (*listing["items"], *(pod | {GONE: True} for pod in absent)):
-            self._note(pod)
+            self._store(pod)
         return str(listing["metadata"]["resourceVersion"])
 
-    def _note(self, pod: Document) -> None:
+    def _store(self, pod: Document) -> None:
         run_id = pod["metadata"]["labels"].get(RUN)
         with self._changed:
             # A pod that replaces the first has none of its files.

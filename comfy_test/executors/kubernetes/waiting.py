@@ -1,4 +1,4 @@
-"""Why a Job has not started yet."""
+"""Finds out why a Job has not started yet."""
 
 from __future__ import annotations
 
@@ -11,31 +11,34 @@ from comfy_test.executors.kubernetes.status import (
     why_unscheduled,
 )
 
-_FIRST_LOOK_SECONDS = 1.5
-_SLOWEST_LOOK_SECONDS = 15
+_FIRST_POLL_SECONDS = 1.5
+_LONGEST_POLL_SECONDS = 15
 _ABSENT = 404
-_PASSING = ("exceeded quota", "failed calling webhook", "serviceaccount", "status unknown for quota")
+_TEMPORARY_CAUSES = ("exceeded quota", "failed calling webhook", "serviceaccount", "status unknown for quota")
 
 
 class LostError(BrokenError):
-    """The cluster has taken the lane away, or can't give it. Another pod may fare better."""
+    """The cluster has removed the lane, or can't start it. A new pod may succeed."""
 
 
 class Reasons:
-    """What a pod's own state doesn't tell is asked for, less often the longer the wait."""
+    """Finds the reason why a Job is waiting.
+
+    When the pod's own state gives no reason, it asks the API server, and it asks less often as the wait gets longer.
+    """
 
     def __init__(self, api: Api, run_id: str) -> None:
         self._api, self._name = api, job_name(run_id)
-        self._gap = _FIRST_LOOK_SECONDS
+        self._gap = _FIRST_POLL_SECONDS
         self._due = time.monotonic() + self._gap
 
     def now(self, pod: Document | None) -> str | None:
-        """None if there is nothing new to say."""
+        """Return the current reason for the wait, or None if there is nothing new to report."""
         if pod and not pod["spec"].get("nodeName"):
             return why_unscheduled(pod)
         if time.monotonic() < self._due:
             return None
-        self._gap = min(self._gap * 1.5, _SLOWEST_LOOK_SECONDS)
+        self._gap = min(self._gap * 1.5, _LONGEST_POLL_SECONDS)
         self._due = time.monotonic() + self._gap
         return self._on_the_node(pod) if pod else self._with_no_pod()
 
@@ -51,7 +54,7 @@ class Reasons:
         if (event := self._last_event(self._name)).get("reason") != "FailedCreate":
             return None
         cause = event["message"].partition("is forbidden: ")[2] or event["message"]
-        if any(sign in cause for sign in _PASSING):
+        if any(sign in cause for sign in _TEMPORARY_CAUSES):
             return f"Waiting for the namespace: {cause}"
         raise BrokenError(f"The cluster makes no pod for the Job: {cause.rstrip('.')}. Check the pool file.")
 

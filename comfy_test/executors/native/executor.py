@@ -1,4 +1,4 @@
-"""A pod with no container: each role is a tree of processes, and an image's folders lie in a workspace."""
+"""Runs a pod without containers: each role is a tree of processes, and the image's folders are in a workspace."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ _CHUNK = 1 << 16
 
 
 class NativeExecutor:
-    """A pod's images are Pythons that have the runner's or the sidecar's packages. It sets none of its limits."""
+    """The executor that runs a lane directly on this machine. It applies none of the pod's limits.
+
+    Here a pod's images are the paths of Python interpreters that have the runner's or the sidecar's packages.
+    """
 
     def __init__(self, workspace: Path, bootstrap: Path, environments: Mapping[Role, Mapping[str, str]]) -> None:
         self._roots: dict[Role, Path] = {"lane": workspace, "sidecar": workspace / "sidecar"}
@@ -31,13 +34,14 @@ class NativeExecutor:
         self._lock = threading.Lock()
 
     def place(self, role: Role, path: str) -> str:
-        """Where a path of an image's is here. Any other text stays as it is."""
+        """Translate a path of an image to its path on this machine. Return any other text unchanged."""
         for folder, name in _FOLDERS.items():
             if f"{path}/".startswith(f"{folder}/"):
                 return str(self._roots[role].joinpath(name, *path.removeprefix(folder).split("/")))
         return {_PYTHON: self._pythons.get(role), _BOOTSTRAP: str(self._bootstrap)}.get(path) or path
 
     def start(self, pod: Pod) -> None:
+        """Create the workspace folders, and start the process of the lane and of the sidecar."""
         self._pythons = {"lane": pod.lane_image}
         if pod.sidecar_image:
             self._pythons["sidecar"] = pod.sidecar_image
@@ -51,6 +55,7 @@ class NativeExecutor:
             threading.Thread(target=self._end_commands_with, args=(role, self._running[role]), daemon=True).start()
 
     def put(self, role: Role, folder: str, archive: IO[bytes]) -> None:
+        """Unpack a tar archive into a folder of the workspace."""
         with tarfile.open(fileobj=archive) as members:
             for member in members:
                 path = Path(self.place(role, folder), member.name)
@@ -64,11 +69,13 @@ class NativeExecutor:
                     path.chmod(member.mode)
 
     def get(self, role: Role, path: str) -> Iterator[bytes]:
+        """Return a tar archive of a file or folder in the workspace."""
         if not (here := Path(self.place(role, path))).exists():
             raise FileNotFoundError(path)
         return _archived(here)
 
     def exec(self, role: Role, command: Sequence[str]) -> Iterator[bytes]:
+        """Run a command in a role's folder, and yield its standard output. A role that has ended yields nothing."""
         with self._lock:
             if not self.state(role).running:
                 return
@@ -84,6 +91,7 @@ class NativeExecutor:
             tree.end()
 
     def state(self, role: Role) -> State:
+        """Return whether a role's process is running, or else its exit code and last output."""
         if (tree := self._running.get(role)) is None:
             return State(running=False)
         if (code := tree.process.poll()) is None:
@@ -92,12 +100,15 @@ class NativeExecutor:
         return State(False, code, last_output="\n".join(lines[-30:]))
 
     def cut_network(self) -> str | None:
+        """Return the reason why a native run can't be disconnected from the network."""
         return "a native run can't cut this machine's network"
 
     def restore_network(self) -> str | None:
+        """Do nothing, because the network was never disconnected."""
         return None
 
     def stop(self) -> None:
+        """End every process that this executor started."""
         with self._lock:
             trees, self._running = [*self._running.values(), *self._commands], {}
         for tree in trees:

@@ -1,4 +1,4 @@
-"""Removes folders once this program's standard input closes, which it does however comfy-test ends.
+"""Removes folders when this program's standard input closes, which happens however comfy-test ends.
 
 Usage: python janitor.py FOLDER...
 """
@@ -15,7 +15,10 @@ PATIENCE_SECONDS = 30
 
 
 def remove(folder: Path) -> bool:
-    """A process that is being ended may still write there or, on Windows, hold a file."""
+    """Remove a folder, and return whether it is gone.
+
+    The removal is retried, because a process that is ending may still write there or, on Windows, hold a file open.
+    """
     deadline = time.monotonic() + PATIENCE_SECONDS
     shutil.rmtree(folder, ignore_errors=True)
     while folder.exists() and time.monotonic() < deadline:

@@ -1,8 +1,7 @@
-"""Runs a command, and ends all that it has started once it ends or this program's standard input closes.
+"""Runs a command, and kills every process that it started when it ends or this program's standard input closes.
 
-Usage: python keeper.py COMMAND...
-
-That input is a pipe from comfy-test, which the system closes however comfy-test ends.
+Usage: python reaper.py COMMAND...
+The standard input is a pipe from comfy-test, which the system closes however comfy-test ends.
 """
 
 import ctypes
@@ -24,7 +23,10 @@ _KILLED = 137
 
 
 def adopt_orphans() -> None:
-    """A daemon leaves its parent, its group and its session. macOS has no way to hold on to it: see `marked`."""
+    """Keep control of descendants that leave their parent, process group and session, as a daemon does.
+
+    macOS has no way to do this, so `marked` finds them there.
+    """
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     elif sys.platform == "win32":
@@ -39,7 +41,7 @@ def adopt_orphans() -> None:
 
 
 def marked(mark: str, candidates: Iterable[psutil.Process]) -> list[psutil.Process]:
-    """Those that began after this process, and have inherited its mark."""
+    """Return the candidates that started after this process and inherited its mark in their environment."""
     found, began = [], psutil.Process().create_time()
     for process in candidates:
         with suppress(psutil.Error, OSError):
@@ -49,7 +51,7 @@ def marked(mark: str, candidates: Iterable[psutil.Process]) -> list[psutil.Proce
 
 
 def end_all(mark: str) -> None:
-    """Again and again, as one may start another meanwhile."""
+    """Kill all descendants, and repeat until none is left, because one may start another in the meantime."""
     spared: set[psutil.Process] = set()
     while True:
         strays = marked(mark, psutil.process_iter()) if sys.platform == "darwin" else []
@@ -58,10 +60,11 @@ def end_all(mark: str) -> None:
         for process in left:
             with suppress(psutil.Error):
                 process.kill()
-        spared.update(psutil.wait_procs(list(left), timeout=5)[1])  # Another user's, or stuck in the kernel.
+        spared.update(psutil.wait_procs(list(left), timeout=5)[1])  # These are another user's, or are stuck.
 
 
 def main(command: list[str]) -> None:
+    """Run the command, kill its descendants afterwards, and exit with the command's exit code."""
     adopt_orphans()
     mark, over, codes = uuid.uuid4().hex, threading.Event(), []
     signal.signal(signal.SIGTERM, lambda *_: over.set())

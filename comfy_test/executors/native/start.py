@@ -1,4 +1,4 @@
-"""An image's own command, with the inbox elsewhere.
+"""Runs the command that a lane image would run, but with the inbox in another folder.
 
 Usage: python start.py BOOTSTRAP INBOX
 """

@@ -1,4 +1,4 @@
-"""Processes and folders that don't outlast comfy-test, even if it is killed."""
+"""Processes and folders that are cleaned up when comfy-test ends, even if it is killed."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 
 
 class Tree:
-    """A command and all that it starts, under keeper.py."""
+    """A command and all the processes that it starts, run under reaper.py."""
 
     def __init__(
         self,
@@ -24,32 +24,37 @@ class Tree:
         stdout: int | IO[bytes] = subprocess.PIPE,
         stderr: int = subprocess.STDOUT,
     ) -> None:
-        self.process = _on_a_lifeline("reaper.py", command, cwd=cwd, env=env, stdout=stdout, stderr=stderr)
+        self.process = _start_watchdog("reaper.py", command, cwd=cwd, env=env, stdout=stdout, stderr=stderr)
 
     def end(self) -> None:
-        _let_go(self.process)
+        """Kill the command and all its descendants, and wait for them to end."""
+        _close_and_wait(self.process)
 
 
 @contextmanager
 def removed_afterwards(*folders: Path) -> Iterator[None]:
-    janitor = _on_a_lifeline("janitor.py", folders, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    """Remove folders when the block ends, or when this process is killed."""
+    janitor = _start_watchdog("janitor.py", folders, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
         yield
     finally:
-        _let_go(janitor)
+        _close_and_wait(janitor)
         for folder in filter(Path.exists, folders):
             logging.getLogger(__name__).warning("%s could not be removed. Nothing needs it any more.", folder)
 
 
-def _on_a_lifeline(program: str, arguments: Sequence[str | Path], **options: Any) -> subprocess.Popen[bytes]:
-    """Out of the terminal's reach, so that Ctrl-C and a closed window end comfy-test first."""
+def _start_watchdog(program: str, arguments: Sequence[str | Path], **options: Any) -> subprocess.Popen[bytes]:
+    """Start a program that cleans up when its standard input, a pipe from this process, closes.
+
+    It is detached from the terminal, so that Ctrl-C and a closed window end comfy-test first.
+    """
     if sys.platform == "win32":
         options["creationflags"] = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
     command = [sys.executable, "-P", HERE / program, *arguments]
     return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **options)
 
 
-def _let_go(process: subprocess.Popen[bytes]) -> None:
+def _close_and_wait(process: subprocess.Popen[bytes]) -> None:
     assert process.stdin is not None
     process.stdin.close()
     process.wait()

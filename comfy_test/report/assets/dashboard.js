@@ -11,7 +11,7 @@ function decoded(text) {
   try {
     return decodeURIComponent(text);
   } catch {
-    return text; // A lone % that someone typed.
+    return text; // The address has a % that starts no escape.
   }
 }
 
@@ -37,7 +37,7 @@ function show() {
   missing.hidden = !lost;
   missing.querySelector("code").textContent = decoded(location.hash);
   overview.hidden = Boolean(tab);
-  // A new frame each time: steering the old one would add a step of its own to the Back button.
+  // The frame is replaced each time, because navigating the old one would add an entry to the browser's history.
   frame?.remove();
   frame = tab ? openReport(tab, inner) : null;
   tab?.scrollIntoView({ block: "nearest", inline: "nearest" });
@@ -53,7 +53,7 @@ function openReport(tab, inner) {
   return report;
 }
 
-// Keeps the address fit to share as the reader moves about the report. From file://, a frame can't be read.
+// Updates the address as the reader navigates the report, so that it can be shared. From file://, a frame can't be read.
 function followReport(report, tab) {
   if (!report.contentDocument) return;
   report.contentWindow.addEventListener("hashchange", () => {

@@ -1,1 +1,4 @@
-"""install.jsonl as a video: `log` is read, `storyboard` paces it into `screen`s, and these go to `paint` and `film`."""
+"""Turns install.jsonl into a video of a terminal.
+
+`log` reads the file, `storyboard` times its lines as screens, `paint` draws them, and `video` encodes them.
+"""

@@ -18,7 +18,7 @@ _LONGEST = 2000
 
 
 class Line(NamedTuple):
-    """Its text is as the pack wrote it: not yet fit to show."""
+    """One line of the install log. Its text is as the pack wrote it, and must be escaped before it is shown."""
 
     t: float
     kind: Kind
@@ -27,7 +27,7 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class InstallLog:
-    """Each iteration reads the file anew."""
+    """The lines of an install.jsonl file. Each iteration reads the file again."""
 
     file: Path
 

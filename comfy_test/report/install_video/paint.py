@@ -20,6 +20,7 @@ _TOP = 32
 
 
 def painted(screens: Iterable[Screen]) -> Iterator[Image.Image]:
+    """Yield an image of each screen."""
     blank = Image.new("RGB", (WIDTH, HEIGHT), BACKGROUND)
     blank.paste(BAR, (0, 0, WIDTH, _BAR_HEIGHT))
     for screen in screens:
@@ -31,21 +32,21 @@ def painted(screens: Iterable[Screen]) -> Iterator[Image.Image]:
 
 
 @lru_cache(maxsize=2 * ROWS)
-def _strip(text: str, ink: Colour, paper: Colour) -> Image.Image:
-    """Pasting kept glyphs is many times quicker than laying out text, and holds each to its cell."""
-    strip = Image.new("RGB", (WIDTH - _MARGIN, _CELL_HEIGHT), paper)
+def _strip(text: str, foreground: Colour, background: Colour) -> Image.Image:
+    """Draw one row of text from cached glyphs. This is much faster than text layout, and keeps each in its cell."""
+    strip = Image.new("RGB", (WIDTH - _MARGIN, _CELL_HEIGHT), background)
     x = 0
     for character in text:
         if character != " ":
-            strip.paste(_glyph(character, ink, paper), (x, 0))
+            strip.paste(_glyph(character, foreground, background), (x, 0))
         x += _CELL_WIDTH * cell_len(character)
     return strip
 
 
 @lru_cache(maxsize=4096)
-def _glyph(character: str, ink: Colour, paper: Colour) -> Image.Image:
-    glyph = Image.new("RGB", (_CELL_WIDTH * cell_len(character), _CELL_HEIGHT), paper)
-    ImageDraw.Draw(glyph).text((0, 0), character, ink, _font())
+def _glyph(character: str, foreground: Colour, background: Colour) -> Image.Image:
+    glyph = Image.new("RGB", (_CELL_WIDTH * cell_len(character), _CELL_HEIGHT), background)
+    ImageDraw.Draw(glyph).text((0, 0), character, foreground, _font())
     return glyph
 
 

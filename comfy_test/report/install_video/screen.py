@@ -1,6 +1,6 @@
-"""What the terminal shows at one moment. All text gets here through `harmless`.
+"""The content of the terminal at one moment, and the escape sequences that show it on a real terminal.
 
-Screens as a real terminal is told to show them. These are the only escapes that it gets.
+All text goes through `harmless`, so the terminal gets no escape sequences except those that this module writes.
 """
 
 from __future__ import annotations
@@ -30,22 +30,24 @@ INK: dict[Kind, Colour] = {
 }
 
 _ROWS_A_LINE = 6
-# No cursor, and no wrapping: where the terminal and we disagree on a character's width, only that row suffers.
+# These hide the cursor and turn off wrapping, so a character of unexpected width affects only its own row.
 _MODES = "\x1b[?25l\x1b[?7l"
 
 
 class Row(NamedTuple):
+    """One row of the terminal, with the kind that decides its colour."""
     kind: Kind
     text: str
 
 
 class Screen(NamedTuple):
+    """The terminal at one moment: its title bar and its rows."""
     bar: str
     rows: tuple[Row, ...]
 
 
 def screen_of(chapter: str, t: float, lines: Reversible[Line]) -> Screen:
-    """The last lines that fit, under a bar with the chapter and the run's own clock."""
+    """Return a screen with the last lines that fit, under a bar that shows the chapter and the run's time."""
     rows: list[Row] = []
     for line in reversed(lines):
         text = f"== {line.text} ==" if line.kind == "chapter" else line.text
@@ -59,13 +61,14 @@ def screen_of(chapter: str, t: float, lines: Reversible[Line]) -> Screen:
 
 
 def harmless(text: str) -> str:
-    """Control characters are spelled out as `cat -v` does, so no escape reaches a terminal as one."""
+    """Spell out control characters as `cat -v` does, so that a terminal obeys no escape sequence in the text."""
     if text.isascii() and text.isprintable():
         return text
     return "".join(map(_visible, unicodedata.normalize("NFC", text).expandtabs()))
 
 
 def shortened(text: str, columns: int) -> str:
+    """Escape text, and cut it to a number of terminal columns."""
     return _folded(text, columns, 1)[0]
 
 
@@ -86,11 +89,12 @@ def _folded(text: str, columns: int, most: int) -> tuple[str, ...]:
 
 
 def escapes_for(screen: Screen) -> str:
+    """Return the text and escape sequences that draw a screen on a real terminal."""
     rows = [*screen.rows, *[Row("output", "")] * (ROWS - len(screen.rows))]
     body = (_row(number, row.text, INK[row.kind], BACKGROUND) for number, row in enumerate(rows, 2))
     return "".join([_MODES, _row(1, screen.bar, INK["note"], BAR), *body])
 
 
-def _row(number: int, text: str, ink: Colour, paper: Colour) -> str:
-    colours = ";".join(map(str, (38, 2, *ink, 48, 2, *paper)))
+def _row(number: int, text: str, ink: Colour, background: Colour) -> str:
+    colours = ";".join(map(str, (38, 2, *ink, 48, 2, *background)))
     return f"\x1b[{number};1H\x1b[{colours}m\x1b[2K{text}"

@@ -1,4 +1,4 @@
-"""A storyboard and a picture for each of its shots, to H.264 in MP4."""
+"""Encodes the images of a storyboard as H.264 video in an MP4 file."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _SMPTE_170M = 6  # The matrix that the frames are converted with. Untagged, a pl
 
 
 def write_film(file: Path, board: Storyboard, pictures: Iterable[Image.Image]) -> None:
-    """The file appears whole or not at all."""
+    """Write an MP4 file from a storyboard and one image for each shot. The file is written atomically."""
     with replacing(file) as draft, av.open(str(draft), "w", "mp4", options={"movflags": "+faststart"}) as container:
         _encode(container, board, pictures)
 

@@ -1,1 +1,1 @@
-"""The report of one lane: what its events say, arranged for the page."""
+"""Builds the HTML report of one lane from its events."""

@@ -1,4 +1,4 @@
-"""One level's run of one workflow, on its own clock. Each execution level makes its own attempt."""
+"""Collects the events of one run of a workflow. Each execution level makes its own attempt, timed from zero."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from comfy_test.report.visible import visible
 
 
 class Span(NamedTuple):
-    """A node's turn."""
+    """The start and end of one execution of a node."""
 
     start: float
     end: float
@@ -19,35 +19,38 @@ class Span(NamedTuple):
 
 
 class NodeTime(NamedTuple):
+    """A node's total time, number of executions and peak VRAM in one attempt."""
     node_id: str
     node: str
     start: float
     seconds: float
-    turns: int
+    executions: int
     vram_gb: float | None = None
     torch_vram_gb: float | None = None
 
 
 @dataclass
 class WorkflowAttempt:
+    """Everything that was recorded while one level ran one workflow."""
     workflow: str
     level: str
     first: ev.Entry
     last: ev.Entry
     starts: list[ev.NodeStarted] = field(default_factory=list)
     ends: dict[int, float] = field(default_factory=dict)
-    """By the place in `starts`."""
+    """The end time of each node execution, by its index in `starts`."""
     peaks: dict[str, dict[str, float]] = field(default_factory=dict)
-    """Of VRAM, by node id as it is shown."""
+    """The VRAM peaks, by node id as the page shows it."""
     samples: list[ev.Sampled] = field(default_factory=list)
     outputs: list[ev.OutputKept] = field(default_factory=list)
     goldens: dict[tuple[str, int], ev.GoldenCompared] = field(default_factory=dict)
-    """By node id and position."""
+    """The comparisons with goldens, by node id and output position."""
     console_lines: int = 0
     recorded: ev.Recorded | None = None
     _unended: dict[str, int] = field(default_factory=dict)
 
     def add(self, entry: ev.Entry) -> None:
+        """Record the next event of the attempt."""
         self.last = entry
         match event := entry.event:
             case ev.NodeStarted():
@@ -71,28 +74,30 @@ class WorkflowAttempt:
 
     @property
     def end(self) -> ev.WorkflowEnded | None:
-        """None if the run was cut short during it."""
+        """The event that ended the workflow, or None if the run stopped during it."""
         return self.last.event if isinstance(self.last.event, ev.WorkflowEnded) else None
 
     @property
     def changes(self) -> list[tuple[ev.GoldenCompared, ev.OutputKept | None]]:
-        """Each golden that was read and not matched, with what the run showed in its place."""
+        """Each golden that was read and did not match, with the output that this run made instead."""
         outputs = {(output.node_id, output.position): output for output in self.outputs}
         changed = ("differs", "resized", "gone")
         return [(golden, outputs.get(key)) for key, golden in self.goldens.items() if golden.verdict in changed]
 
     @property
     def status(self) -> str:
+        """The workflow's status, or `broken` if the run stopped during it."""
         return self.end.status if self.end else "broken"
 
     @property
     def seconds(self) -> float:
-        told = self.recorded or self.end
-        return max(0.001, (told and told.seconds) or round(self.last.t - self.first.t, 3))
+        """The attempt's duration, which is that of its video if it has one. It is never zero."""
+        timed = self.recorded or self.end
+        return max(0.001, (timed and timed.seconds) or round(self.last.t - self.first.t, 3))
 
     @property
     def spans(self) -> list[Span]:
-        """A node that was not seen to end lasts until the next begins, or the attempt is over."""
+        """The node executions. One with no recorded end lasts until the next one starts or the attempt ends."""
         # A recording goes on showing its last frame for a moment, which is no node's time.
         over = self.recorded.frames[-1] if self.recorded and self.recorded.frames else self.seconds
         times = [*(min(node.at, over) for node in self.starts), over]
@@ -103,11 +108,11 @@ class WorkflowAttempt:
 
     @property
     def node_times(self) -> list[NodeTime]:
-        """In the order that they began. A node in a loop has several turns."""
+        """The totals for each node, in the order that the nodes started. A node in a loop runs several times."""
         totals: dict[str, NodeTime] = {}
         for span in self.spans:
             peaks = self.peaks.get(span.node_id, {})
             so_far = totals.get(span.node_id) or NodeTime(span.node_id, span.node, span.start, 0, 0, **peaks)
             seconds = so_far.seconds + span.end - span.start
-            totals[span.node_id] = so_far._replace(seconds=seconds, turns=so_far.turns + 1)
+            totals[span.node_id] = so_far._replace(seconds=seconds, executions=so_far.executions + 1)
         return list(totals.values())

@@ -1,4 +1,4 @@
-"""A lane's index.html."""
+"""Renders a lane's index.html."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LAST_LINES = 12
 
 
 def lane_page(results: TestResult, story: Story, files: Collection[str]) -> str:
-    """`files` are the paths in the lane's folder. The page refers to no other."""
+    """Return the HTML of a lane's report. `files` are the paths in the lane's folder; the page links to no others."""
     findings = sorted(story.findings, key=lambda told: SEVERITIES.index(told.finding.severity))
     return page(
         "lane/page.html",

@@ -1,4 +1,4 @@
-"""What the page needs from the events, beyond the results."""
+"""Collects what a lane's report needs from the events, beyond the results."""
 
 from __future__ import annotations
 
@@ -12,29 +12,31 @@ from comfy_test.report.lane.transcript import Line, lines_of
 
 
 class Told(NamedTuple):
+    """A finding, with the number of the event that reported it."""
     finding: Finding
     n: int
-    """The number of its event."""
+    """The number of the event, by which the page links to the log."""
 
 
 class Story:
+    """The log lines, findings, workflow attempts and timings of one lane, collected from its events."""
     def __init__(self, start: ev.RunStarted) -> None:
         self.start = start
         self.lines: list[Line] = []
         self.findings: list[Told] = []
         self.level_starts: dict[str, int] = {}
         self.attempts: dict[str, dict[str, WorkflowAttempt]] = {}
-        """By workflow, then by level."""
+        """The attempts by workflow, then by level."""
         self.ran_in: dict[str, list[str]] = {}
         """The workflows in which each node type ran."""
         self.spending = TimeBreakdown()
         self._level = SETUP
         self._running: WorkflowAttempt | None = None
 
-    def add(self, entry: ev.Entry, said: str | None) -> None:
-        """`said` is the event as session.log words it, if it does."""
-        if said is not None:
-            self.lines += lines_of(entry, said)
+    def add(self, entry: ev.Entry, text: str | None) -> None:
+        """Record the next event. `text` is its text in session.log, or None if it is not logged there."""
+        if text is not None:
+            self.lines += lines_of(entry, text)
         self.spending.add(entry)
         if self._running:
             self._running.add(entry)

@@ -1,4 +1,4 @@
-"""Where a run's time went. Each moment between its first event and its last belongs to one part."""
+"""Splits a run's time into named parts. Each moment between its first and last event belongs to one part."""
 
 from __future__ import annotations
 
@@ -10,16 +10,18 @@ from comfy_test.model.levels import LEVELS
 
 _NODES = "Inside nodes"
 _AROUND_NODES = LEVELS["execution"].title
-_OF_STEPS = {"lane": "Starting the lane", "boot": "Booting ComfyUI", "frontend": "Opening the frontend"}
+_STEP_LABELS = {"lane": "Starting the lane", "boot": "Booting ComfyUI", "frontend": "Opening the frontend"}
 
 
 class Part(NamedTuple):
+    """One part of a run's time, in seconds and as a fraction of the whole."""
     name: str
     seconds: float
     share: float
 
 
 class TimeBreakdown:
+    """Adds up the time that a run spent in each part, from its events."""
     def __init__(self) -> None:
         self._seconds: dict[str, float] = defaultdict(float)
         self._now = "Finding or building images"
@@ -30,15 +32,16 @@ class TimeBreakdown:
         self._in_nodes = 0.0
 
     def add(self, entry: ev.Entry) -> None:
+        """Count the time since the last event for the current part, and switch to the part that this event starts."""
         self._seconds[self._now] += entry.t - self._t
         self._t = entry.t
         match event := entry.event:
             case ev.ImagesChosen():
-                self._now = "Models, dependencies and a GPU's turn"
+                self._now = "Preparing models and dependencies, and waiting for a GPU"
             case ev.LevelStarted():
                 self._now = self._level = LEVELS[event.level].title if event.level in LEVELS else event.level
             case ev.Step():
-                self._now = _OF_STEPS.get(event.kind or "") or self._level or self._now
+                self._now = _STEP_LABELS.get(event.kind or "") or self._level or self._now
             case ev.ServerSeen():
                 self._now = self._level or self._now
             case ev.WorkflowStarted():
@@ -54,13 +57,13 @@ class TimeBreakdown:
                 self._now, self._level = "Collecting files", None
 
     def parts(self) -> list[Part]:
-        """The longest first. What took under a twentieth of a second is left out."""
+        """Return the parts, longest first. A part that took under 0.05 seconds is left out."""
         in_nodes = min(self._in_nodes, self._seconds[_AROUND_NODES])
         seconds = {**self._seconds, _NODES: in_nodes, _AROUND_NODES: self._seconds[_AROUND_NODES] - in_nodes}
         parts = (Part(name, spent, spent / self._t) for name, spent in seconds.items() if spent >= 0.05)
         return sorted(parts, key=lambda part: part.seconds, reverse=True)
 
     def _count_node(self, start: float, end: float) -> None:
-        """Async nodes overlap, and a moment counts once."""
+        """Add a node's execution time. Async nodes can overlap, and the overlap is counted only once."""
         self._in_nodes += max(0, end - max(start, self._counted_to))
         self._counted_to = max(self._counted_to, end)

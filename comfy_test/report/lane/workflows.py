@@ -1,7 +1,4 @@
-"""A workflow's part of the report.
-
-RAM, VRAM and CPU over an attempt's clock.
-"""
+"""Prepares each workflow's part of a lane's report, with its graphs of RAM, VRAM and CPU use."""
 
 from __future__ import annotations
 
@@ -29,60 +26,68 @@ _HEADROOM = 1.15
 
 @dataclass(frozen=True)
 class WorkflowView:
+    """Everything that the report shows about one workflow."""
     result: WorkflowResult
     attempts: list[WorkflowAttempt]
-    """In the order that they were made."""
+    """The attempts, in the order that they were made."""
     findings: list[Told]
     files: Collection[str]
 
     @property
     def name(self) -> str:
+        """The workflow's name."""
         return self.result.name
 
     @property
     def shown(self) -> WorkflowAttempt | None:
-        """The attempt that decided its status: the worst, or else the later."""
+        """The attempt that decided the workflow's status: the worst one, and the latest of equally bad ones."""
         return max(reversed(self.attempts), key=lambda attempt: _WORST_LAST.index(attempt.status), default=None)
 
     @property
     def status(self) -> str:
+        """The workflow's status, or `broken` if the run stopped during the shown attempt."""
         return "broken" if self.shown and self.shown.status == "broken" else self.result.status
 
     @property
     def unexplained(self) -> str | None:
-        """Why it didn't pass, if no finding says so."""
+        """The reason why the workflow didn't pass, if no error finding explains it."""
         explained = any(told.finding.severity == "error" for told in self.findings)
         return None if explained or self.status == "pass" else self.result.error
 
     @property
     def video(self) -> str | None:
+        """The URL of the workflow's video, or None if there is none."""
         return self.address(f"videos/{self.name}/driver.mp4")
 
     @property
     def before(self) -> str | None:
+        """The URL of the screenshot from before the workflow ran, or None if there is none."""
         return self.address(f"screenshots/{self.name}.png")
 
     @property
     def after(self) -> str | None:
+        """The URL of the screenshot from after the workflow ran, or None if there is none."""
         return self.address(f"screenshots/{self.name}_executed.png")
 
     def address(self, path: str) -> str | None:
-        """None for a file that was never made, or has been pruned."""
+        """Return the relative URL of a file in the lane's folder, or None if it was never made or has been pruned."""
         return quote(path) if path in self.files else None
 
     @staticmethod
     def element_for(path: str) -> str | None:
+        """Return the HTML element that shows a file, or None if this type of file must not be shown."""
         return _ELEMENTS.get(PurePosixPath(path).suffix.lower())
 
     @staticmethod
     def graphs(attempt: WorkflowAttempt) -> list[Graph]:
+        """Return the graphs of an attempt's resource use."""
         return list(graphs_of(attempt.samples, attempt.seconds))
 
 
 def workflow_views(
     results: TestResult, story: Story, findings: list[Told], files: Collection[str]
 ) -> Iterator[WorkflowView]:
-    """The failed come first."""
+    """Yield a view of each workflow, with the failed workflows first."""
     for result in sorted(results.workflows, key=lambda result: ("fail", "pass", "skipped").index(result.status)):
         own = [told for told in findings if told.finding.workflow == result.name]
         yield WorkflowView(result, list(story.attempts.get(result.name, {}).values()), own, files)
@@ -90,6 +95,7 @@ def workflow_views(
 
 @dataclass(frozen=True)
 class Graph:
+    """The use of one resource over the time of an attempt."""
     name: str
     unit: str
     points: list[tuple[float, float]]
@@ -97,6 +103,7 @@ class Graph:
 
     @property
     def peak(self) -> float:
+        """The highest value in the graph."""
         return max(value for _, value in self.points)
 
     @property
@@ -108,6 +115,7 @@ class Graph:
 
 
 def graphs_of(samples: Sequence[Sampled], seconds: float) -> Iterator[Graph]:
+    """Yield a graph for each of RAM, VRAM and CPU that the samples measured."""
     for attribute, name, unit in _MEASURES:
         points = [(sample.at, value) for sample in samples if (value := getattr(sample, attribute, None)) is not None]
         if points:
@@ -115,6 +123,6 @@ def graphs_of(samples: Sequence[Sampled], seconds: float) -> Iterator[Graph]:
 
 
 def _thinned(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
-    """The highest of each few, so that no peak is lost."""
+    """Reduce the number of points by keeping the highest of each group, so that no peak is lost."""
     step = -(-len(points) // _MOST_POINTS)
     return [max(points[i : i + step], key=lambda point: point[1]) for i in range(0, len(points), step)]

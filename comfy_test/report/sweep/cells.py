@@ -1,4 +1,4 @@
-"""The little that a sweep keeps of each lane's results, so that thousands fit in memory."""
+"""The small summary that a sweep keeps of each lane's results, so that thousands of them fit in memory."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _PARTICULARS = re.compile(r"\w+://\S+|(?<![\w.])/[^\s'\")]+|\b[0-9a-f]{12,}\b|\b
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    """Packs with equal causes very likely need the same fix."""
+    """The cause of a failure, without the pack's details. Packs with equal causes very likely need the same fix."""
 
     code: str
     gist: str = ""
@@ -28,11 +28,12 @@ class Cause:
 
 @dataclass(frozen=True, slots=True)
 class Cell:
+    """The result of one pack on one lane."""
     status: Status
     address: tuple[str, ...] = ()
-    """Of the lane's folder, in parts."""
+    """The path of the lane's folder, in parts."""
     causes: tuple[tuple[Cause, str], ...] = ()
-    """Each with this pack's own message."""
+    """Each cause of failure, with this pack's own message."""
     nodes: str = ""
     seconds: float = 0
     pack_commit: str | None = None
@@ -43,21 +44,25 @@ class Cell:
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """The results of one pack, by lane."""
     key: str
     """The pack's URL or folder."""
     cells: dict[str, Cell]
 
     @property
     def name(self) -> str:
+        """The pack's short name, which is the last part of its URL or folder."""
         return re.split(r"[/\\:]", self.key)[-1] or self.key
 
     @property
     def status(self) -> Status:
+        """The worst status of the pack's lanes."""
         return min((cell.status for cell in self.cells.values()), key=STATUSES.index)
 
 
 @dataclass(frozen=True)
 class Standing:
+    """The results of a sweep so far, with a row for each pack."""
     name: str
     timestamp: str
     rows: tuple[Row, ...]
@@ -65,18 +70,19 @@ class Standing:
 
     @property
     def counts(self) -> dict[Status, int]:
-        """Of lanes."""
+        """The number of lanes that have each status, with the worst status first."""
         counts = Counter(cell.status for row in self.rows for cell in row.cells.values())
         return {status: counts[status] for status in STATUSES if counts[status]}
 
     @property
     def comfyui(self) -> list[str]:
-        """The commonest first."""
+        """The ComfyUI versions that the lanes used, with the most common first."""
         seen = Counter(cell.comfyui for row in self.rows for cell in row.cells.values())
         return [version for version, _ in seen.most_common() if version]
 
 
 def cell_of(results: TestResult, address: tuple[str, ...] = ()) -> Cell:
+    """Summarize a lane's results for the sweep's table."""
     causes: dict[Cause, str] = {}
     if results.verdict == "failed":
         errors = [found for found in results.findings if found.severity == "error"]
@@ -103,7 +109,7 @@ def cell_of(results: TestResult, address: tuple[str, ...] = ()) -> Cell:
 
 
 def _cause_of(found: Finding) -> Cause:
-    """Beyond the code, only an exception tells one cause from another: the rest of a message names the pack's parts."""
+    """Return a finding's code with the exception that it quotes. The rest of its message is specific to the pack."""
     raised = _EXCEPTION.search(found.message)
     return Cause(found.code, _gist(raised[0]) if raised else "")
 

@@ -1,7 +1,4 @@
-"""A sweep's failures by cause, and its changes since an earlier one.
-
-Fills the sweep's page.
-"""
+"""Renders a sweep's page, with its failures grouped by cause and its changes since an earlier sweep."""
 
 from __future__ import annotations
 
@@ -17,21 +14,24 @@ _VERDICTS = ("passed", "failed")
 
 @dataclass(frozen=True)
 class SweepLane:
+    """One pack on one lane, with its result in the earlier sweep if it has one."""
     row: Row
     lane: str
     was: Cell | None = None
 
     @property
     def cell(self) -> Cell:
+        """The result in the current sweep."""
         return self.row.cells[self.lane]
 
     @property
     def pack_changed(self) -> bool:
-        """Then ComfyUI is not all that differs."""
+        """Whether the pack's commit changed between the sweeps, so that ComfyUI is not the only difference."""
         return self.was is not None and self.was.pack_commit != self.cell.pack_commit
 
     @property
     def lost_nodes(self) -> list[str]:
+        """The nodes that the pack registered in the earlier sweep and no longer registers."""
         if self.was is None or self.cell.registered is None:
             return []
         return sorted(set(self.was.registered or ()) - set(self.cell.registered))
@@ -39,23 +39,28 @@ class SweepLane:
 
 @dataclass
 class Changes:
+    """The lanes of a sweep, grouped by how they changed since an earlier sweep."""
     newly_failing: list[SweepLane] = field(default_factory=list)
     failing_otherwise: list[SweepLane] = field(default_factory=list)
-    """They failed before too, but have a cause that is new."""
+    """The lanes that also failed before, but now have a new cause."""
     losing_nodes: list[SweepLane] = field(default_factory=list)
-    """They no longer register some of their nodes, and are in neither list above."""
+    """The lanes that no longer register some of their nodes, and are in neither list above."""
     fixed: list[SweepLane] = field(default_factory=list)
     not_compared: list[SweepLane] = field(default_factory=list)
-    """One of the sweeps has no verdict for them."""
+    """The lanes for which one of the sweeps has no verdict."""
     unchanged: int = 0
 
 
-def places_in(standing: Standing) -> Iterator[SweepLane]:
+def lanes_in(standing: Standing) -> Iterator[SweepLane]:
+    """Return every lane of every pack in a sweep."""
     return (SweepLane(row, lane) for row in standing.rows for lane in row.cells)
 
 
 def by_cause(places: Iterable[SweepLane]) -> list[tuple[Cause, int, list[tuple[SweepLane, str]]]]:
-    """Each with its number of packs. The packs' own faults come first, and of those the commonest."""
+    """Group lanes by their new causes of failure. Return each cause with its number of packs and its lanes.
+
+    The packs' own faults come before broken runs, and the most common causes come first.
+    """
     groups: dict[Cause, list[tuple[SweepLane, str]]] = {}
     for place in places:
         old = dict(place.was.causes) if place.was else {}
@@ -67,8 +72,9 @@ def by_cause(places: Iterable[SweepLane]) -> list[tuple[Cause, int, list[tuple[S
 
 
 def changes_between(earlier: Standing, now: Standing) -> Changes:
+    """Compare each lane of a sweep with the same lane of an earlier sweep."""
     before, changes = {row.key: row.cells for row in earlier.rows}, Changes()
-    for found in places_in(now):
+    for found in lanes_in(now):
         was, cell = before.get(found.row.key, {}).get(found.lane), found.cell
         place = SweepLane(found.row, found.lane, was)
         if was is None or was.status not in _VERDICTS or cell.status not in _VERDICTS:
@@ -87,6 +93,7 @@ def changes_between(earlier: Standing, now: Standing) -> Changes:
 
 
 def sweep_page(now: Standing, earlier: Standing | None = None) -> str:
+    """Return the HTML of a sweep's page, with the changes since `earlier` if that is given."""
     return page(
         "sweep.html",
         now=now,
@@ -95,7 +102,7 @@ def sweep_page(now: Standing, earlier: Standing | None = None) -> str:
         verdict=next(iter(now.counts)),
         lanes=list(dict.fromkeys(lane for row in now.rows for lane in row.cells)),
         rows=sorted(now.rows, key=lambda row: (STATUSES.index(row.status), row.name.casefold())),
-        places=places_in(now),
+        places=lanes_in(now),
         by_cause=by_cause,
         counted=counted,
         listed=listed,

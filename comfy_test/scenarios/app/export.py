@@ -1,4 +1,4 @@
-"""Attempts with their scores and captured text, as JSON and as CSV."""
+"""Exports attempts, with their scores and captured text, as JSON or CSV."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 def rows_of(runs: list[ScoredRun]) -> list[Row]:
+    """Return a row for each attempt and each child of an attempt in these runs."""
     rows = []
     for run in runs:
         for result in run.results().every:
@@ -32,11 +33,12 @@ def rows_of(runs: list[ScoredRun]) -> list[Row]:
 
 
 def as_json(rows: list[Row]) -> bytes:
+    """Encode the rows as a JSON document."""
     return json.dumps({"schema": 1, "attempts": rows}, ensure_ascii=False, indent=1).encode(errors="replace")
 
 
 def as_csv(rows: list[Row]) -> bytes:
-    """With a BOM, which tells Excel that it is UTF-8."""
+    """Encode the rows as CSV, with a byte order mark so that Excel reads it as UTF-8."""
     named = dict.fromkeys((group, name) for group in _NAMED for row in rows for name in row[group])
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
@@ -50,7 +52,7 @@ def as_csv(rows: list[Row]) -> bytes:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run what starts like a formula."""
+    """Escape a value for CSV. A spreadsheet would run a text that starts like a formula."""
     if not isinstance(value, str):
         return value
     text = visible(value)

@@ -1,6 +1,6 @@
-"""The dashboard's arithmetic. A broken or skipped attempt is counted, and is in no rate or mean.
+"""Computes the dashboard's statistics, its ranking, and its chart of AI time against quality.
 
-AI time against quality: where each mark goes, from 0 to 1 along both axes.
+A broken or skipped attempt is counted, but is not part of any rate or mean.
 """
 
 from __future__ import annotations
@@ -20,20 +20,24 @@ _Z = 1.96
 
 @dataclass(slots=True)
 class Mean:
+    """A running mean."""
     total: float = 0
     count: int = 0
 
     def add(self, value: float | None) -> None:
+        """Include a value in the mean. None is ignored."""
         if value is not None:
             self.total += value
             self.count += 1
 
     @property
     def value(self) -> float:
+        """The mean, or 0 if there are no values."""
         return self.total / self.count if self.count else 0
 
 
 class Figures:
+    """The counts and means of a group of results."""
     def __init__(self, results: Iterable[Result] = ()) -> None:
         self.statuses: Counter[str] = Counter()
         self.findings: Counter[str] = Counter()
@@ -46,15 +50,17 @@ class Figures:
 
     @property
     def judged(self) -> int:
+        """The number of results that passed or failed."""
         return self.statuses["passed"] + self.statuses["failed"]
 
     @property
     def rate(self) -> float:
+        """The fraction of the judged results that passed, or 0 if there are none."""
         return self.statuses["passed"] / self.judged if self.judged else 0
 
     @property
     def likely(self) -> tuple[float, float]:
-        """Wilson's 95% interval of the pass rate: from 21% for 1 of 1, and from 89% for 30 of 30."""
+        """The 95% Wilson interval of the pass rate. It starts at 21% for 1 pass of 1, and at 89% for 30 of 30."""
         if not (n := self.judged):
             return (0, 1)
         middle = self.rate + _Z**2 / (2 * n)
@@ -81,6 +87,7 @@ class Figures:
 
 
 def grouped(results: Iterable[Result], key: Callable[[Result], _K]) -> dict[_K, list[Result]]:
+    """Group results by a key, and keep their order."""
     groups: dict[_K, list[Result]] = {}
     for result in results:
         groups.setdefault(key(result), []).append(result)
@@ -89,7 +96,7 @@ def grouped(results: Iterable[Result], key: Callable[[Result], _K]) -> dict[_K, 
 
 @dataclass
 class Contender:
-    """One value of the setting that is compared: as a rule, a model."""
+    """The results for one value of the setting that is compared, which is usually a model."""
 
     name: str
     colour: int
@@ -110,7 +117,11 @@ class Contender:
 
 
 def ranked(contenders: Iterable[Contender]) -> list[Contender]:
-    """By `by_test`, so that neither more attempts nor easier tests gain a place. Then by certainty, and by quality."""
+    """Set each contender's `by_test`, and return the contenders with the best first.
+
+    Ranking by `by_test` means that neither more attempts nor easier tests improve a rank. Ties are decided by the lower
+    end of the pass rate's interval, and then by quality.
+    """
     every = list(contenders)
     shared = shared_tests(every)
     for each in every:
@@ -123,12 +134,14 @@ def ranked(contenders: Iterable[Contender]) -> list[Contender]:
 
 
 def shared_tests(contenders: Iterable[Contender]) -> set[tuple[str, str | None]]:
+    """Return the tests that every contender has a pass rate for. A contender with no rates is ignored."""
     ran = [set(each.rates) for each in contenders if each.rates]
     return set.intersection(*ran) if ran else set()
 
 
 @dataclass(frozen=True)
 class Mark:
+    """One point of the chart: a contender's mean AI time and mean quality, for one test or for all."""
     contender: Contender
     test: Result | None
     """The worst attempt of the test that it stands for. None for the mark of all the contender's tests."""
@@ -139,13 +152,17 @@ class Mark:
 
 @dataclass(frozen=True)
 class Chart:
+    """The points and the time axis of the chart of AI time against quality."""
     marks: list[Mark]
     ticks: list[float]
-    """In seconds, from 0 to the axis' end."""
+    """The ticks of the time axis in seconds, from 0 to its end."""
 
 
 def time_against_quality(contenders: list[Contender]) -> Chart | None:
-    """A mark for each test, and not each attempt, or thousands would hide each other."""
+    """Return the chart, or None if no result has both an AI time and a quality.
+
+    There is a point for each test and not for each attempt, because thousands of points would hide each other.
+    """
     tests, wholes = [], []
     for contender in contenders:
         known = [each for each in contender.results if each.outcome.ai_seconds is not None and each.quality is not None]

@@ -1,6 +1,7 @@
-"""Keeps other sites and users out. Adding a pack runs its code, so no page but the app's own may make a request.
+"""Protects the web app from other web sites, from other local users, and from files that tested code wrote.
 
-Serves what strangers' code wrote. It is shown or downloaded, and never runs as a part of the app.
+Adding a pack runs its code, so only the app's own pages may make requests. A file that tested code wrote is shown or
+downloaded, and never runs as a part of the app.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from werkzeug.utils import redirect
 
 from comfy_test.scenarios.app.workspace import workspace
 
-# Any other name could be one that a stranger has pointed at 127.0.0.1. The port may be a tunnel's.
+# Any other name could be one that an attacker has pointed at 127.0.0.1. The port may be a tunnel's.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; img-src 'self' data:; "
@@ -42,7 +43,8 @@ _REPORT = (
 )
 
 
-def refuse_strangers() -> Response | None:
+def refuse_foreign_requests() -> Response | None:
+    """Return a 403 response if the request names another host or comes from another site, or else None."""
     host = request.headers.get("Host", "")
     if not _LOOPBACK.fullmatch(host):
         return _refusal("This app answers only to 127.0.0.1 and localhost.")
@@ -55,16 +57,16 @@ def refuse_strangers() -> Response | None:
 
 
 class BehindToken:
-    """Serves the app under a path that can't be guessed, which keeps out this machine's other users.
+    """WSGI middleware that serves the app under a random path, which keeps out this machine's other users.
 
-    A cookie would not do: a browser sends it to every port of 127.0.0.1, the ComfyUI under test included.
+    A cookie would not work: a browser sends it to every port of 127.0.0.1, including the ComfyUI under test.
     """
 
     def __init__(self, app: WSGIApplication) -> None:
         self._app = app
         self.path = f"/{secrets.token_urlsafe(16)}"
         self.single_use_path = f"/{secrets.token_urlsafe(16)}"
-        """Leads to `path` once. It is for a browser's command line, which every user can read."""
+        """This path redirects to `path` once. It is for a browser's command line, which every user can read."""
         self._unused = threading.Lock()
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -78,13 +80,16 @@ class BehindToken:
 
 
 def has_ticket() -> bool:
-    """A sandboxed report is another site, which asks for its own pictures. Their address can't be guessed."""
+    """Return whether the request's URL contains the secret ticket for report files.
+
+    A sandboxed report counts as another site, so it needs the ticket to load its own images.
+    """
     given = (request.view_args or {}).get("ticket", "")
     return compare_digest(given.encode(errors="replace"), workspace().ticket.encode())
 
 
 def confine(response: Response) -> Response:
-    """A response that has set one of these itself keeps it."""
+    """Add the security headers to a response. A policy or cache header that it already has is kept."""
     response.headers.setdefault("Content-Security-Policy", _POLICY)
     response.headers.setdefault("Cross-Origin-Resource-Policy", "same-origin")
     response.headers.setdefault("Referrer-Policy", "same-origin")
@@ -98,9 +103,12 @@ def _refusal(message: str) -> Response:
 
 
 def file_in(folder: Path, path: str) -> Path:
-    """Links are followed first. What is hidden stays so, such as a lane's copy of uncommitted work."""
+    """Return the file at a path inside a folder, or raise NotFound if it is missing, outside or hidden.
+
+    Links are resolved before the check. Hidden files include a lane's copy of uncommitted work.
+    """
     with suppress(OSError, ValueError, RuntimeError):
-        if not path.startswith(("/", "\\")) and ":" not in path[:2]:  # To resolve //host/share, Windows would call it.
+        if not path.startswith(("/", "\\")) and ":" not in path[:2]:  # Windows would connect to a //host/share.
             file = (folder / path).resolve()
             if file.is_file() and not any(part.startswith(".") for part in file.relative_to(folder).parts):
                 return file
@@ -108,7 +116,7 @@ def file_in(folder: Path, path: str) -> Path:
 
 
 def send_inert(file: Path) -> Response:
-    """The type comes from a short list, so that markup is shown as its source."""
+    """Send a file so that no script in it can run. Its type comes from a short list, so HTML is shown as text."""
     suffix = file.suffix.lower()
     if suffix in _MEDIA:  # In a sandbox, Chromium's own player can't load its video.
         return _send(file, _MEDIA[suffix], _INERT)
@@ -117,6 +125,7 @@ def send_inert(file: Path) -> Response:
 
 
 def send_report(file: Path) -> Response:
+    """Send a report's HTML in a sandbox, where its scripts run but can't use the app."""
     return _send(file, "text/html", _REPORT)
 
 

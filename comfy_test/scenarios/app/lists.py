@@ -1,4 +1,4 @@
-"""The dashboard's lists of attempts that deserve a look."""
+"""The dashboard's lists of notable attempts, such as the failed, the slowest and the flaky ones."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from comfy_test.scenarios.app.results import Result
 
 @dataclass(frozen=True)
 class Flaky:
+    """A test that both passed and failed with the same label, with its counts and its latest failure."""
     latest_failure: Result
     passed: int
     judged: int
@@ -18,6 +19,7 @@ class Flaky:
 
 @dataclass(frozen=True)
 class Listing:
+    """One list of the dashboard: its title, its text when empty, and the function that picks its rows."""
     title: str
     if_empty: str
     pick: Callable[[list[Result]], Sequence[Result] | Sequence[Flaky]]
@@ -32,7 +34,7 @@ def _lowest(results: list[Result]) -> list[Result]:
 
 
 def _slowest(results: list[Result]) -> list[Result]:
-    """By the model's time; by the attempt's own in a pack that measures none."""
+    """Sort the judged results by AI time, longest first. Use the attempt's duration if none has an AI time."""
     judged = [each for each in results if each.judged]
     if timed := [each for each in judged if each.outcome.ai_seconds is not None]:
         return sorted(timed, key=lambda each: -(each.outcome.ai_seconds or 0))
@@ -44,7 +46,10 @@ def _latest(status: str) -> Callable[[list[Result]], list[Result]]:
 
 
 def _flaky(results: list[Result]) -> list[Flaky]:
-    """A test that passes with one model and fails with another is not flaky. The most evenly split come first."""
+    """Return the flaky tests, with the most evenly split first.
+
+    A test that passes with one model and fails with another is not flaky.
+    """
     judged = (each for each in results if each.judged)
     flaky = []
     for same in grouped(judged, lambda each: (each.run.label, each.attempt.test, each.child)).values():

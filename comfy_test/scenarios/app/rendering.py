@@ -1,4 +1,4 @@
-"""Fills the app's templates, with the lane report's filters, macros and styles."""
+"""Renders the app's templates, which also use the lane report's filters, macros and styles."""
 
 from __future__ import annotations
 
@@ -21,27 +21,32 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Paged(Generic[_T]):
+    """One page of a long list, with its number and the number of the last page."""
     rows: Sequence[_T]
     number: int
     last: int
 
     def address(self, number: int) -> str:
+        """Return the URL of another page of this list, with the same filters."""
         query = {name: values for name, values in request.args.lists() if name in ("pack", "run", "where")}
         given: dict[str, Any] = query | (request.view_args or {})
         return url_for(request.endpoint or "", **given, page=number)
 
 
 def paged(rows: Sequence[_T]) -> Paged[_T]:
+    """Return the page of the rows that the request's `page` parameter asks for."""
     last = max(1, -(-len(rows) // _PAGE_SIZE))
     number = min(max(request.args.get("page", 1, type=int), 1), last)
     return Paged(rows[(number - 1) * _PAGE_SIZE : number * _PAGE_SIZE], number, last)
 
 
 def render(template: str, **values: Any) -> str:
+    """Render one of the app's templates for the current request."""
     return _environment().get_template(template).render(tab=request.blueprint, **values)
 
 
 def stylesheet() -> Response:
+    """Serve the app's combined stylesheet."""
     return Response(render("app.css"), mimetype="text/css")
 
 
@@ -57,7 +62,7 @@ def _environment() -> Environment:
 
 
 def _percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """Format a fraction as a percentage. Only exactly 1 becomes 100%, and only exactly 0 becomes 0%."""
     return f"{min(max(int(share * 100 + 0.5), int(share > 0)), 100 - (share < 1))}%"
 
 

@@ -1,4 +1,4 @@
-"""A run with its scores, kept in memory and brought up to date from the disk."""
+"""Keeps a run's results and scores in memory, and reloads them when they change on disk."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Name = tuple[str, str | None]
 
 @dataclass(slots=True)
 class Result:
-    """An attempt, or a child of one, which counts and is scored as an attempt of its own."""
+    """An attempt or one of its children, with its scores. A child is counted and scored like an attempt."""
 
     run_id: str
     run: Run
@@ -29,11 +29,12 @@ class Result:
     outcome: Outcome
     review: Review | None = None
     shares: dict[str, float] = field(default_factory=dict)
-    """Each score from 0 to 1, so that they can be compared whatever their range."""
+    """Each score scaled from 0 to 1, so that scores with different ranges can be compared."""
     quality: float | None = None
-    """Their mean, once it has them all."""
+    """The mean of the shares, or None until every criterion has a score."""
 
-    def take(self, review: Review) -> None:
+    def apply_review(self, review: Review) -> None:
+        """Store a review, and compute the shares and the quality from its valid scores."""
         given = review.scores if self.judged else {}
         shares = {
             name: (given[name] - each.min) / (each.max - each.min)
@@ -45,53 +46,62 @@ class Result:
 
     @property
     def rubric(self) -> Mapping[str, Criterion]:
+        """The criteria that this result is scored on, by name."""
         return self.run.catalogue.pack.rubric
 
     @property
     def judged(self) -> bool:
-        """Whether it says anything of the model."""
+        """Whether the result passed or failed. A broken or skipped result says nothing about the model."""
         return self.outcome.status in ("passed", "failed")
 
     @property
     def redone_since_review(self) -> bool:
+        """Whether the scores were given to an earlier take of the attempt."""
         return bool(self.review and self.review.scores and self.review.take != self.attempt.take)
 
     @property
     def unreviewed(self) -> bool:
+        """Whether the result still needs scores, or needs them confirmed after a redo."""
         return self.judged and bool(self.rubric) and (self.quality is None or self.redone_since_review)
 
     @property
     def title(self) -> str:
+        """The attempt's title, followed by the child's title for a child."""
         return f"{self.attempt.title} › {self.outcome.title}" if self.child else self.attempt.title
 
     @property
     def address(self) -> dict[str, Any]:
+        """The URL parameters that identify this result."""
         return {"id": self.run_id, "key": self.attempt.key, "child": self.child}
 
 
 class Results:
-    """A run's results in order. Finding one, scoring it and finding the next take no pass over them."""
+    """A run's results in order, with indexes to find one, score it and find the next unreviewed one quickly."""
 
     def __init__(self, run_id: str, run: Run, attempts: Mapping[str, Attempt]) -> None:
         self.every = [each for attempt in attempts.values() for each in _results_of(run_id, run, attempt)]
         self.places = {(each.attempt.key, each.child): place for place, each in enumerate(self.every)}
         self._unreviewed = bytearray(each.unreviewed for each in self.every)
 
-    def take(self, review: Review) -> None:
+    def apply_review(self, review: Review) -> None:
+        """Apply a review to the result that it is for, if the run has that result."""
         if (place := self.places.get((review.attempt, review.child))) is not None:
-            self.every[place].take(review)
+            self.every[place].apply_review(review)
             self._unreviewed[place] = self.every[place].unreviewed
 
     def unreviewed_from(self, place: int) -> Result | None:
+        """Return the first unreviewed result at or after an index, or None if there is none."""
         found = self._unreviewed.find(1, place)
         return self.every[found] if found >= 0 else None
 
     @property
     def unreviewed(self) -> int:
+        """The number of results that still need a review."""
         return self._unreviewed.count(1)
 
 
 class ScoredRun:
+    """A run's folder, with a cache of its run.json, its results and its scores."""
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.id = folder, folder.id
         self._lock = Lock()
@@ -102,13 +112,16 @@ class ScoredRun:
 
     @property
     def run(self) -> Run:
+        """The current content of run.json."""
         return self._stamped_run()[1]
 
     @property
     def pack(self) -> str:
+        """The id of the run's pack."""
         return pack_id(self.run.catalogue.folder)
 
     def results(self) -> Results:
+        """Return the run's results, updated with the attempts and scores that were saved since the last call."""
         with self._lock:
             if self._scores.was_rewritten():
                 self._scores, self._reviews, self._results = ScoreFile(self.folder.path), {}, None
@@ -117,13 +130,14 @@ class ScoredRun:
             if self._results is None or self._results[0] != stamp:
                 self._results = (stamp, Results(self.id, run, self.folder.attempts()))
                 for review in self._reviews.values():
-                    self._results[1].take(review)
+                    self._results[1].apply_review(review)
             for review in self._scores.news():
                 self._reviews[review.attempt, review.child] = review
-                self._results[1].take(review)
+                self._results[1].apply_review(review)
             return self._results[1]
 
     def save(self, review: Review) -> None:
+        """Append a review to the run's scores.jsonl."""
         with self._lock:
             self._scores.add(review)
 

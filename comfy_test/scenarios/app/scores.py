@@ -1,4 +1,4 @@
-"""scores.jsonl, in a run's folder: a line for each save. The last line for an attempt counts."""
+"""Reads and writes a run's scores.jsonl, which has a line for each save. An attempt's last line counts."""
 
 from __future__ import annotations
 
@@ -15,27 +15,29 @@ from comfy_test.model.stored import read_stored
 
 
 class Review(Data):
+    """The scores and the comment that a person gave to an attempt or a child."""
     schema_version: int = Field(default=1, alias="schema")
     attempt: str
     child: str | None = None
     take: int = 1
-    """The one that was looked at."""
+    """The take of the attempt that was reviewed."""
     scores: dict[str, int] = Field(default_factory=dict)
     comment: str = ""
     saved: str = ""
 
 
 class ScoreFile:
+    """A run's scores.jsonl, which is read incrementally."""
     def __init__(self, run_folder: Path) -> None:
         self._file = run_folder / "scores.jsonl"
         self._read, self._last_line = 0, b""
 
     def was_rewritten(self) -> bool:
-        """Whether someone has edited or deleted what was read."""
+        """Return whether someone has edited or deleted the part of the file that was already read."""
         return self._from(self._read - len(self._last_line))[: len(self._last_line)] != self._last_line
 
     def news(self) -> list[Review]:
-        """What has been saved since the last call, by this app or another."""
+        """Return the reviews that this app or another has saved since the last call."""
         lines = self._from(self._read).splitlines(keepends=True)
         reviews = [read_stored(Review, line, f"A line of {self._file}") for line in lines if _is_whole(line)]
         if ended := [line for line in lines if line.endswith(b"\n")]:
@@ -43,6 +45,7 @@ class ScoreFile:
         return reviews
 
     def add(self, review: Review) -> None:
+        """Append a review, and flush it to disk."""
         try:
             with FileLock(self._file.with_suffix(".lock")), self._file.open("a+b") as stream:
                 stream.seek(max(0, stream.tell() - 1))
@@ -63,7 +66,7 @@ class ScoreFile:
 
 
 def _is_whole(line: bytes) -> bool:
-    """A kill may have cut one short, and nobody was then told that it was saved."""
+    """Return whether a line is complete JSON. A kill can cut a line short, but then no save was confirmed."""
     try:
         json.loads(line)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Puts the app together."""
+"""Creates the Flask app."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from comfy_test.scenarios.app.workspace import Workspace
 
 
 def create_app(logs: Path, pack_list: Path) -> Flask:
+    """Return the web app for a logs folder. `pack_list` is the file that lists the added packs."""
     app = Flask(__package__)
     app.config["MAX_CONTENT_LENGTH"] = 2**20
     app.extensions["workspace"] = Workspace(logs.expanduser().resolve(), pack_list)
@@ -25,8 +26,8 @@ def create_app(logs: Path, pack_list: Path) -> Flask:
         app.register_blueprint(view.routes)
     app.add_url_rule("/app.css", view_func=stylesheet)
     app.register_error_handler(HTTPException, _refused)
-    app.register_error_handler(TestError, _gone_wrong)
-    app.register_error_handler(OSError, _gone_wrong)
+    app.register_error_handler(TestError, _failed)
+    app.register_error_handler(OSError, _failed)
     return app
 
 
@@ -34,7 +35,7 @@ def _refused(error: HTTPException) -> ResponseReturnValue:
     return _problem(error.code or 500, error.name, error.description or "")
 
 
-def _gone_wrong(error: TestError | OSError) -> ResponseReturnValue:
+def _failed(error: TestError | OSError) -> ResponseReturnValue:
     return _problem(400, "That can't be done", str(error))
 
 

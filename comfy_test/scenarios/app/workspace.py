@@ -1,4 +1,4 @@
-"""What the app keeps between requests. All that matters is on disk too, so it can be closed at any moment."""
+"""The state that the app keeps between requests. Everything important is also on disk, so it can stop at any time."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ _RUN_ID = re.compile(r"[^./\\:\0][^/\\:\0]{0,199}")
 
 @dataclass(frozen=True)
 class DoneTask:
+    """The last task that the app ran for a pack, with its result."""
     name: str
     site: str
     at: str
@@ -27,6 +28,7 @@ class DoneTask:
 
 
 class Workspace:
+    """The logs folder, the added packs, and a cache of the runs that were opened."""
     def __init__(self, logs: Path, pack_list: Path) -> None:
         self.logs = logs
         self.packs = AddedPacks(pack_list, logs)
@@ -35,13 +37,14 @@ class Workspace:
         self._runs: dict[str, ScoredRun] = {}
 
     def run(self, id: str) -> ScoredRun:
+        """Return the run that has this id, or abort with a 404."""
         path = self.logs / "scenarios" / id
         if not _RUN_ID.fullmatch(id) or not (path / "run.json").is_file():
             abort(404, f"There is no such run in {self.logs}.")
         return self._opened(RunFolder(path))
 
     def runs(self) -> tuple[list[ScoredRun], list[str]]:
-        """Newest first; and what is wrong with each that is left out."""
+        """Return the readable runs, newest first, and a message for each run that can't be read."""
         runs, problems = [], []
         for run in map(self._opened, runs_in(self.logs)):
             try:
@@ -52,6 +55,7 @@ class Workspace:
         return runs, problems
 
     def pack_folder(self, id: str) -> str:
+        """Return the folder of an added pack, or abort with a 404."""
         return self.packs.folders().get(id) or abort(404, "That pack is not in the list. Add its folder under Packs.")
 
     def _opened(self, folder: RunFolder) -> ScoredRun:
@@ -59,5 +63,6 @@ class Workspace:
 
 
 def workspace() -> Workspace:
+    """Return the workspace of the current Flask app."""
     found: Workspace = current_app.extensions["workspace"]
     return found

@@ -1,4 +1,4 @@
-"""What the fake model says: the next of a script, or else something that fits the request."""
+"""Chooses the fake model's answers: the next one of a script, or else a generated one that fits the request."""
 
 from __future__ import annotations
 
@@ -20,22 +20,25 @@ Json = dict[str, Any]
 
 
 class ToolCall(Table):
+    """A call of a tool that the fake model makes."""
     name: str
     arguments: JsonValue = {}  # noqa: RUF012 - pydantic copies defaults.
 
 
 class Answer(Table):
+    """One answer of the fake model, and how to send it."""
     content: JsonValue = None
-    """What is not text is sent as JSON."""
+    """The answer's content. A value that is not text is sent as JSON."""
     tool_calls: tuple[ToolCall, ...] = ()
     status: int = Field(default=200, ge=200, le=599)
-    """Any other than 200 makes an error of it, with the content as its message."""
+    """The HTTP status. Any status but 200 sends an error, with the content as its message."""
     seconds_per_word: float = Field(default=0, ge=0, le=600)
     stall: bool = False
-    """A stream then sends its words, and never ends."""
+    """If true, a stream sends its words and then never ends."""
 
 
 class Request(Data):
+    """The fields of a chat completion request that the fake model reads."""
     model: str = "fake"
     messages: list[Json] = Field(min_length=1)
     stream: bool | None = None
@@ -49,6 +52,7 @@ _Line = Annotated[Answer, BeforeValidator(lambda line: {"content": line} if isin
 
 
 def script_in(text: bytes) -> list[Answer]:
+    """Parse a script, which is a JSON list of texts or answers. Raise ConfigError if it is not valid."""
     try:
         return TypeAdapter(list[_Line]).validate_python(json.loads(text))
     except ValidationError as error:
@@ -58,40 +62,47 @@ def script_in(text: bytes) -> list[Answer]:
 
 
 def fault_in(error: ValidationError) -> str:
+    """Describe the first error of a failed validation, with its location."""
     first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))}{': ' * bool(first['loc'])}{first['msg']}."
+    return f"{'.'.join(map(str, first['loc']))}{': ' if first['loc'] else ''}{first['msg']}."
 
 
 def as_text(value: JsonValue) -> str:
+    """Return a text unchanged, and any other value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 class Model:
+    """The source of the fake model's answers. It is safe to use from several threads."""
     def __init__(self, script: Iterable[Answer] = (), seed: int | None = None) -> None:
-        self._script, self._dice, self._turn = deque(script), random.Random(seed), threading.Lock()
+        self._script, self._rng, self._lock = deque(script), random.Random(seed), threading.Lock()
 
     def play(self, script: Iterable[Answer]) -> None:
-        """In place of what is left of the last script."""
-        with self._turn:
+        """Replace the rest of the current script with a new script."""
+        with self._lock:
             self._script = deque(script)
 
     def answer(self, request: Request) -> Answer:
-        with self._turn:
+        """Return the script's next answer, or generate one for the request if the script is empty."""
+        with self._lock:
             return self._script.popleft() if self._script else self._made_up(request)
 
     def _made_up(self, request: Request) -> Answer:
         if tool := _tool_to_call(request):
-            arguments = value_of(tool.get("parameters") or {"type": "object"}, self._dice)
+            arguments = value_of(tool.get("parameters") or {"type": "object"}, self._rng)
             return Answer(tool_calls=(ToolCall(name=tool["name"], arguments=arguments),))
         wanted = request.response_format or {}
         if schema := wanted.get("json_schema", wanted).get("schema"):
-            return Answer(content=json.dumps(value_of(schema, self._dice), ensure_ascii=False))
-        text = f"{phrase(self._dice, 8)}."
+            return Answer(content=json.dumps(value_of(schema, self._rng), ensure_ascii=False))
+        text = f"{phrase(self._rng, 8)}."
         return Answer(content={"answer": text} if str(wanted.get("type")).startswith("json") else text)
 
 
 def _tool_to_call(request: Request) -> Json | None:
-    """Left to itself, it calls the first tool once and then answers, so that an agent's loop ends."""
+    """Return the tool to call for a request, or None to answer with text.
+
+    Unless the request chooses, the model calls the first tool once and then answers, so that an agent's loop ends.
+    """
     tools = {tool["function"]["name"]: tool["function"] for tool in request.tools or () if "function" in tool}
     if isinstance(request.tool_choice, dict) and (named := request.tool_choice.get("function")):
         if named["name"] not in tools:

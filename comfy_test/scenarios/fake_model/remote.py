@@ -1,4 +1,4 @@
-"""A fake model, as a test sees it."""
+"""The client through which a test controls a fake model."""
 
 from __future__ import annotations
 
@@ -16,16 +16,18 @@ _SECONDS = 30
 
 @dataclass(frozen=True)
 class FakeModel:
+    """A fake model server, as a test uses it."""
     url: str
-    """What an OpenAI client takes as its base URL."""
+    """The base URL to give to an OpenAI client."""
 
     def play(self, *answers: str | dict[str, Any]) -> None:
-        """Its next answers. What is left of them is dropped before the next attempt."""
+        """Set the model's next answers. Those that are not used are dropped before the next attempt."""
         response = self._ask("POST", "script", json=answers)
         if not response.ok:
             raise ConfigError(response.json()["error"]["message"])
 
     def answers(self) -> bool:
+        """Return whether a comfy-test fake model answers at this URL."""
         with suppress(requests.RequestException, LookupError, TypeError):
             return bool(self._ask("GET", "models").json()["data"][0]["owned_by"] == OWNER)
         return False

@@ -1,6 +1,6 @@
-"""The fake model's HTTP face. Its paths work with or without `/v1`.
+"""The fake model's HTTP server, which answers as OpenAI's chat completions do: whole, or as a stream of chunks.
 
-An answer in the shape of OpenAI's chat completions: whole, or as the chunks of a stream.
+Its paths work with or without `/v1`.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ _MODEL = {"id": "fake", "object": "model", "created": 0, "owned_by": OWNER}
 
 
 class FakeModelServer(ThreadingHTTPServer):
+    """An HTTP server that answers chat completion requests with a fake model."""
     request_queue_size = 128
 
     def __init__(self, host: str, port: int, script: Iterable[Answer] = (), seed: int | None = None) -> None:
@@ -62,8 +63,8 @@ class _Handler(BaseHTTPRequestHandler):
             if self._route == "/chat/completions":
                 request = Request.model_validate_json(body)
                 with suppress(ConnectionError):
-                    self._say(request, self.server.model.answer(request))
-            # A page may ask the model, as some extensions do; it may not put words in its mouth.
+                    self._send_answer(request, self.server.model.answer(request))
+            # A page may ask the model, as some extensions do; but it may not set the model's script.
             elif self._route == "/script" and "Origin" not in self.headers:
                 self.server.model.play(script_in(body))
                 self._send(HTTPStatus.OK, {})
@@ -77,13 +78,13 @@ class _Handler(BaseHTTPRequestHandler):
             self._refuse(HTTPStatus.BAD_REQUEST, f"A tool or the response format is malformed: {error!r}.")
 
     def log_message(self, format: str, *args: object) -> None:
-        """The app's own log is the one to read."""
+        """Log nothing, because the log of the app under test is the useful one."""
 
     @property
     def _route(self) -> str:
         return urlsplit(self.path).path.removeprefix("/v1").rstrip("/")
 
-    def _say(self, request: Request, answer: Answer) -> None:
+    def _send_answer(self, request: Request, answer: Answer) -> None:
         if answer.status != HTTPStatus.OK:
             self._refuse(answer.status, as_text(answer.content or "The script has an error here."))
         elif not request.stream:
@@ -94,7 +95,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
                 time.sleep(answer.seconds_per_word)
             if answer.stall:
-                self.rfile.read(1)  # Until the client gives up.
+                self.rfile.read(1)  # This blocks until the client disconnects.
             else:
                 self.wfile.write(b"data: [DONE]\n\n")
 
@@ -117,6 +118,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def completion(request: Request, answer: Answer) -> Json:
+    """Return an answer as one chat completion document."""
     calls = _calls(answer)
     message = {"role": "assistant", "content": _content(answer), **({"tool_calls": calls} if calls else {})}
     choice = {"index": 0, "message": message, "finish_reason": _ending(answer)}
@@ -124,6 +126,7 @@ def completion(request: Request, answer: Answer) -> Json:
 
 
 def chunks(request: Request, answer: Answer) -> Iterator[Json]:
+    """Yield an answer as the chunks of a streamed chat completion, a word at a time."""
     heading = _heading(request, "chat.completion.chunk")
 
     def chunk(delta: Json, ending: str | None = None) -> Json:
@@ -164,6 +167,6 @@ def _words(text: str) -> list[str]:
 
 
 def _usage(request: Request, answer: Answer) -> Json:
-    """Words stand for tokens."""
+    """Return the token counts of a request and its answer. Each word counts as one token."""
     asked, said = len(_words(json.dumps(request.messages))), len(_words(_content(answer) or ""))
     return {"prompt_tokens": asked, "completion_tokens": said, "total_tokens": asked + said}

@@ -1,4 +1,7 @@
-"""A made-up value of a JSON Schema. hypothesis-jsonschema draws it; this only steers it to one a person could read."""
+"""Generates a value that matches a JSON Schema.
+
+hypothesis-jsonschema generates the value. This module narrows the schema, so that a person can read the value.
+"""
 
 from __future__ import annotations
 
@@ -27,23 +30,25 @@ _DRAWING = threading.Lock()
 set_hypothesis_home_dir(user_cache_path("comfy-test") / "hypothesis")
 
 
-def phrase(dice: random.Random, words: int = 3) -> str:
-    return " ".join(dice.sample(_WORDS, words)).capitalize()
+def phrase(rng: random.Random, words: int = 3) -> str:
+    """Return a few random words, with the first one capitalized."""
+    return " ".join(rng.sample(_WORDS, words)).capitalize()
 
 
-def value_of(schema: Any, dice: random.Random) -> Any:
+def value_of(schema: Any, rng: random.Random) -> Any:
+    """Return a value that matches a schema, and a readable one if possible. Raise ConfigError if there is none."""
     for readable in (True, False):
-        plain = _Rewriter(schema, dice if readable else None).rewritten(schema, ())
+        plain = _Rewriter(schema, rng if readable else None).rewritten(schema, ())
         with suppress(HypothesisException, SchemaError, LookupError, TypeError), _DRAWING:
             Draft7Validator.check_schema(plain)
-            return _draw(plain, dice)
+            return _draw(plain, rng)
     raise ConfigError("No value can be made up for this JSON Schema: it is not valid, or nothing meets it.")
 
 
-def _draw(schema: Any, dice: random.Random) -> Any:
+def _draw(schema: Any, rng: random.Random) -> Any:
     drawn: list[Any] = []
 
-    @seed(dice.getrandbits(32))
+    @seed(rng.getrandbits(32))
     @settings(
         max_examples=3,  # The first is always the simplest.
         database=None,
@@ -61,10 +66,13 @@ def _draw(schema: Any, dice: random.Random) -> Any:
 
 
 class _Rewriter:
-    """To draft 7 with no references, which is what the library takes. With dice, it also narrows the schema."""
+    """Rewrites a schema as draft 7 without references, which hypothesis-jsonschema needs.
 
-    def __init__(self, root: Any, dice: random.Random | None) -> None:
-        self._root, self._dice, self._parts = root, dice, 0
+    If it is given a random generator, it also narrows the schema to readable values.
+    """
+
+    def __init__(self, root: Any, rng: random.Random | None) -> None:
+        self._root, self._rng, self._parts = root, rng, 0
 
     def rewritten(self, schema: Any, within: tuple[str, ...]) -> Any:
         self._parts += 1
@@ -88,7 +96,7 @@ class _Rewriter:
                 out[key] = self.rewritten(part, within)
         if "prefixItems" in out:
             out["additionalItems"], out["items"] = out.get("items", False), out.pop("prefixItems")
-        return _narrowed(out, self._dice) if self._dice and not {"enum", "const"} & {*out} else out
+        return _narrowed(out, self._rng) if self._rng and not {"enum", "const"} & {*out} else out
 
     def _target(self, reference: str) -> Any:
         target = self._root
@@ -100,7 +108,7 @@ class _Rewriter:
         raise ConfigError(f"The JSON Schema refers to '{reference}', which is not in it.")
 
 
-def _narrowed(schema: dict[str, Any], dice: random.Random) -> dict[str, Any]:
+def _narrowed(schema: dict[str, Any], rng: random.Random) -> dict[str, Any]:
     kinds = schema["type"] if isinstance(schema.get("type"), list) else [schema.get("type")]
     if "object" in kinds or "properties" in schema:
         properties = schema.get("properties", {})
@@ -111,7 +119,7 @@ def _narrowed(schema: dict[str, Any], dice: random.Random) -> dict[str, Any]:
         return schema | {"minItems": count, "maxItems": count}
     if "string" in kinds and not {"pattern", "format"} & {*schema}:
         shortest, longest = schema.get("minLength", 0), schema.get("maxLength")
-        texts = {phrase(dice).ljust(shortest, "o")[:longest] for _ in range(8)}
+        texts = {phrase(rng).ljust(shortest, "o")[:longest] for _ in range(8)}
         return schema | {"enum": sorted(texts)}
     if {"integer", "number"} & {*kinds} and not any("imum" in key for key in schema):
         return schema | {"minimum": 1, "maximum": 100}

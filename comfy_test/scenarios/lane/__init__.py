@@ -1,1 +1,1 @@
-"""A run in a lane that the tool starts, with its workers in the sidecar."""
+"""Runs scenarios in a lane that comfy-test starts, with the workers in the lane's sidecar."""

@@ -1,6 +1,7 @@
-"""A container in which a pack that is meant for a lane is loaded, so that its code never runs on the host.
+"""Builds the image that runs scenario workers, and starts a container of it for loading a pack.
 
-The sidecar's image with pytest in it, and with Firefox if that is asked for.
+The image is the sidecar's image with pytest, and with Firefox if that is asked for. A pack that is meant for a lane is
+loaded in a container, so that its code never runs on the host.
 """
 
 from __future__ import annotations
@@ -33,6 +34,7 @@ _SCENARIOS_GB, _FIREFOX_GB = 0.05, 0.45
 
 @contextmanager
 def container_for_loading(sources: Sources, journal: Journal) -> Iterator[Sidecar]:
+    """Yield a temporary container without a network, in which a worker can load a pack."""
     require_docker_client()
     lane = lane_named("linux-cpu", lanes()).image
     assert lane is not None
@@ -46,6 +48,7 @@ def container_for_loading(sources: Sources, journal: Journal) -> Iterator[Sideca
 
 
 def stages_on(sidecar: str, browser: BrowserName, sources: Sources) -> list[Stage]:
+    """Return the build stages that add pytest to a sidecar image, and Firefox if that is the browser."""
     files = {"scenarios.txt": (ROOT / "images" / "scenarios.txt").read_bytes()}
     index = {"UV_DEFAULT_INDEX": sources.package_index}
     pytest = Stage("scenarios", sidecar, _SCENARIOS_GB, index, files, settings=("package_index",))
@@ -54,6 +57,7 @@ def stages_on(sidecar: str, browser: BrowserName, sources: Sources) -> list[Stag
 
 
 def image_on(client: DockerClient, sidecar: str, browser: BrowserName, sources: Sources, journal: Journal) -> str:
+    """Return the tag of the workers' image for a sidecar image, and build it if it is missing."""
     stages = stages_on(sidecar, browser, sources)
     Builder(client, sources, Git(sources), journal).ensure(stages)
     return stages[-1].tag

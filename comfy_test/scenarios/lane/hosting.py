@@ -1,8 +1,7 @@
-"""Starts a lane with the extension in it, and holds a sitting there once ComfyUI has loaded it.
+"""Starts a lane with the extension installed, and runs the scenarios there once ComfyUI has loaded the extension.
 
-A run's results, told as events of the lane that it had.
-
-What ComfyUI did while the scenarios ran: its log, with the trace of any route that failed, and the nodes it ran.
+Afterwards it adds to the lane's events: the scenarios' results, ComfyUI's log with the traceback of any route that
+failed, and the nodes that ComfyUI ran.
 """
 
 from __future__ import annotations
@@ -56,8 +55,9 @@ from comfy_test.scenarios.supervisor.progress import ProgressWriter
 
 
 def in_a_lane(request: Request, listeners: Sequence[Listener], progress_writer: ProgressWriter, sit: Sit) -> LaneRun:
+    """Start a lane on Docker, run the scenarios in it, and return the lane's run."""
     require_docker_client()
-    run, keep_alive = progress_writer.folder.run(), _Stay(progress_writer, sit, request.secrets)
+    run, keep_alive = progress_writer.folder.run(), _ScenarioKeepAlive(progress_writer, sit, request.secrets)
     request = replace(
         request,
         pack=str(extension_of(Path(run.catalogue.folder))),
@@ -66,8 +66,8 @@ def in_a_lane(request: Request, listeners: Sequence[Listener], progress_writer: 
         install_as=("git",),
         download_cache=True,
     )
-    for earlier in run.lane_folders[-1:]:  # A supervisor that was killed has left its lane.
-        DockerLauncher(request).clear(Path(earlier))
+    if run.lane_folders:  # A supervisor that was killed has left its lane.
+        DockerLauncher(request).clear(Path(run.lane_folders[-1]))
     progress_writer.show(doing="Starting the lane")
     lane, *_ = run_on_docker(
         request, [*listeners, keep_alive.listen], partial(_ScenarioResolver, keep_alive=keep_alive)
@@ -83,14 +83,15 @@ def in_a_lane(request: Request, listeners: Sequence[Listener], progress_writer: 
     return lane
 
 
-class _Stay:
+class _ScenarioKeepAlive:
+    """Keeps the lane alive after its levels, and runs the scenarios in it."""
     def __init__(self, progress_writer: ProgressWriter, sit: Sit, secrets: Mapping[str, str]) -> None:
         self.progress_writer, self._sit, self._secrets = progress_writer, sit, secrets
         self.image = ""
         self.began = self.ended = self._stopping = False
 
     def listen(self, entry: Entry) -> None:
-        """Until the sitting begins, nothing else looks for a wish to stop."""
+        """Check for a stop request at each event, because nothing else checks before the session starts."""
         if self.began or self._stopping or isinstance(entry.event, RunStarted | RunEnded):
             return
         self._stopping = self.progress_writer.folder.wish() == "stop"
@@ -116,8 +117,8 @@ class _Stay:
         finally:
             progress_writer.show(container=None)
             journal.mask_file(progress_writer.folder.log)
-            pass_on_log(executor, job, journal, since)
-            join(progress_writer.folder, journal, folder, nodes_that_ran(executor, job))
+            emit_server_log(executor, job, journal, since)
+            emit_results(progress_writer.folder, journal, folder, nodes_that_ran(executor, job))
         self.ended = True
         attempts = progress_writer.attempts.values()
         if broken := sum("broken" in attempt.statuses for attempt in attempts):
@@ -130,7 +131,7 @@ class _Stay:
 
 
 class _ScenarioResolver(Resolver):
-    def __init__(self, request: Request, scratch: Path, keep_alive: _Stay) -> None:
+    def __init__(self, request: Request, scratch: Path, keep_alive: _ScenarioKeepAlive) -> None:
         super().__init__(request, scratch)
         self.keep_alive = self._keep_alive = keep_alive
 
@@ -145,7 +146,8 @@ class _ScenarioResolver(Resolver):
         return images
 
 
-def join(folder: RunFolder, journal: Journal, lane_folder: Path, nodes_ran: tuple[str, ...]) -> None:
+def emit_results(folder: RunFolder, journal: Journal, lane_folder: Path, nodes_ran: tuple[str, ...]) -> None:
+    """Emit a scenario run's attempts as events of the lane, with a finding for each test that failed."""
     run, attempts = folder.run(), folder.attempts().values()
     rows = tuple(row for attempt in attempts for row in _rows(attempt, _video(folder, attempt, lane_folder)))
     journal.emit(ScenariosRan(run=run.id, browser=run.browser, label=run.label, attempts=rows, nodes_ran=nodes_ran))
@@ -167,14 +169,14 @@ def _reasons(attempts: Iterable[Attempt]) -> Iterator[str | None]:
 
 
 def _rows(attempt: Attempt, video: str | None) -> Iterator[ScenarioResult]:
-    told = {"title", "status", "reason", "seconds"}
-    yield ScenarioResult(key=attempt.key, video=video, **attempt.model_dump(include=told))
+    fields = {"title", "status", "reason", "seconds"}
+    yield ScenarioResult(key=attempt.key, video=video, **attempt.model_dump(include=fields))
     for child in attempt.children:
-        yield ScenarioResult(key=attempt.key, child=child.name, **child.model_dump(include=told))
+        yield ScenarioResult(key=attempt.key, child=child.name, **child.model_dump(include=fields))
 
 
 def _video(folder: RunFolder, attempt: Attempt, lane_folder: Path) -> str | None:
-    """Under `videos/`, to be published and pruned with the lane's own."""
+    """Copy an attempt's video under the lane's `videos/`, where it is published and pruned. Return its path."""
     video = folder.files_of(attempt.key, attempt.take) / "video.mp4"
     if not video.is_file():
         return None
@@ -183,8 +185,11 @@ def _video(folder: RunFolder, attempt: Attempt, lane_folder: Path) -> str | None
     return copy.relative_to(lane_folder).as_posix()
 
 
-def pass_on_log(executor: Executor, job: Job, journal: Journal, since: float) -> None:
-    """`since` is when the lane's levels ended, on the journal's clock. A log that can't be had changes no verdict."""
+def emit_server_log(executor: Executor, job: Job, journal: Journal, since: float) -> None:
+    """Emit what ComfyUI logged after the lane's levels. A log that can't be read changes no verdict.
+
+    `since` is the time at which the levels ended, on the journal's clock.
+    """
     with (
         suppress(BrokenError, FileNotFoundError, ValidationError),
         received(executor.get("lane", job.places.events), job.limits.output_bytes) as archive,
@@ -200,7 +205,7 @@ def pass_on_log(executor: Executor, job: Job, journal: Journal, since: float) ->
 
 
 def nodes_that_ran(executor: Executor, job: Job) -> tuple[str, ...]:
-    """From the probe's record of the lane's first and only ComfyUI."""
+    """Return the node types that ran, from the probe's record of the lane's first and only ComfyUI process."""
     with (
         suppress(BrokenError, FileNotFoundError, ValueError, LookupError, TypeError),
         received(executor.get("lane", f"{job.places.work}/probe-1"), job.limits.output_bytes) as archive,

@@ -1,1 +1,1 @@
-"""Putting the user's data back. It runs in a worker, beside the pack's hooks."""
+"""Backs up and restores the user's data that scenarios change. This runs in a worker, with the pack's hooks."""

@@ -1,4 +1,4 @@
-"""What the lifecycle asks of a library, whichever way it is backed up."""
+"""The interface for backing up and restoring a library, and its implementation by a pack's hooks."""
 
 from __future__ import annotations
 
@@ -16,37 +16,48 @@ from comfy_test.scenarios.model.pack import Library
 
 
 class Backup(Data):
+    """One backup of a library. The app never deletes a pinned backup to make room for a new one."""
     id: BackupId
     note: str | None = None
     pinned: bool
 
 
 class LibraryBackend(Protocol):
-    def backups(self) -> list[Backup]: ...
+    """The operations that `LibraryGuard` needs, however the library is backed up."""
+    def backups(self) -> list[Backup]:
+        """Return the backups that exist."""
 
-    def back_up(self, note: str) -> BackupId: ...
+    def back_up(self, note: str) -> BackupId:
+        """Back up the live library with a note, and return the backup's id."""
 
-    def pin(self, backup: BackupId, pinned: bool) -> None: ...
+    def pin(self, backup: BackupId, pinned: bool) -> None:
+        """Pin or unpin a backup."""
 
-    def restore(self, backup: BackupId) -> None: ...
+    def restore(self, backup: BackupId) -> None:
+        """Replace the live library with a backup."""
 
-    def delete(self, backup: BackupId) -> None: ...
+    def delete(self, backup: BackupId) -> None:
+        """Delete a backup."""
 
     def load_known(self, path: Path) -> None:
-        """In place of all that the library holds."""
+        """Replace the whole live library with the known library at a path."""
 
-    def contents(self) -> JsonValue: ...
+    def contents(self) -> JsonValue:
+        """Return a description of what the live library contains."""
 
     def only_in(self, backup: BackupId) -> list[str] | None:
-        """What that backup has and the live library lacks, or None if only restoring it would tell."""
+        """List what a backup has and the live library lacks. Return None if only restoring it would show that."""
 
-    def read_settings(self) -> JsonValue: ...
+    def read_settings(self) -> JsonValue:
+        """Return the app's current settings."""
 
-    def write_settings(self, settings: JsonValue) -> None: ...
+    def write_settings(self, settings: JsonValue) -> None:
+        """Replace the app's settings with a value that `read_settings` returned."""
 
 
 def check_hooks(module: ModuleType, library: Library) -> None:
-    wanted = ["backups", "back_up", "pin", "restore", "delete", *["load_known"] * bool(library.known)]
+    """Raise ConfigError if a pack's hooks module lacks a required function, or conflicts with `settings_files`."""
+    wanted = ["backups", "back_up", "pin", "restore", "delete", *(["load_known"] if library.known else [])]
     if any(hasattr(module, name) for name in ("read_settings", "write_settings")):
         wanted += ["read_settings", "write_settings"]
         if library.settings_files:
@@ -56,49 +67,59 @@ def check_hooks(module: ModuleType, library: Library) -> None:
 
 
 class HookShelf:
-    """The app's own backup API, through the pack's functions. Each takes the site first."""
+    """A backend that uses the app's own backup API through the pack's hooks. Each hook takes the site first."""
 
     def __init__(self, module: ModuleType, site: object) -> None:
         self._module, self._site = module, site
 
     def backups(self) -> list[Backup]:
-        backups: list[Backup] = self._asked("backups", list[Backup])
+        """Return the backups that the `backups` hook lists."""
+        backups: list[Backup] = self._call_validated("backups", list[Backup])
         return backups
 
     def back_up(self, note: str) -> BackupId:
-        backup: BackupId = self._asked("back_up", BackupId, note)
+        """Call the `back_up` hook, and return the new backup's id."""
+        backup: BackupId = self._call_validated("back_up", BackupId, note)
         return backup
 
     def pin(self, backup: BackupId, pinned: bool) -> None:
+        """Pin or unpin a backup with the `pin` hook."""
         self._module.pin(self._site, backup, pinned)
 
     def restore(self, backup: BackupId) -> None:
+        """Replace the live library with a backup, with the `restore` hook."""
         self._module.restore(self._site, backup)
 
     def delete(self, backup: BackupId) -> None:
+        """Delete a backup with the `delete` hook."""
         self._module.delete(self._site, backup)
 
     def load_known(self, path: Path) -> None:
+        """Replace the live library with the known library, with the `load_known` hook."""
         self._module.load_known(self._site, path)
 
     def contents(self) -> JsonValue:
-        contents: JsonValue = self._asked("contents", JsonValue)
+        """Return what the `contents` hook returns, or None if the pack has no such hook."""
+        contents: JsonValue = self._call_validated("contents", JsonValue)
         return contents
 
     def only_in(self, backup: BackupId) -> list[str] | None:
+        """Return None, because hooks can't look inside a backup."""
         return None
 
     def read_settings(self) -> JsonValue:
-        settings: JsonValue = self._asked("read_settings", JsonValue)
+        """Return what the `read_settings` hook returns, or None if the pack has no such hook."""
+        settings: JsonValue = self._call_validated("read_settings", JsonValue)
         return settings
 
     def write_settings(self, settings: JsonValue) -> None:
+        """Call the `write_settings` hook, if the pack has one."""
         self._optional("write_settings")(self._site, settings)
 
     def _optional(self, name: str) -> Callable[..., object]:
         return getattr(self._module, name, lambda *_: None)
 
-    def _asked(self, name: str, kind: Any, *arguments: object) -> Any:
+    def _call_validated(self, name: str, kind: Any, *arguments: object) -> Any:
         answer = self._optional(name)(self._site, *arguments)
         try:
             return TypeAdapter(kind).validate_python(answer)

@@ -1,7 +1,8 @@
-"""The put-back lifecycle. It may be killed between any two lines, and any method may be the next to run.
+"""Switches between the user's library and a run's library, so that the user's data can always be put back.
 
-That holds by three rules. Nothing is overwritten before a pinned backup of it is in the ledger. The ledger says that
-the library is nobody's before a restore begins, and whose it is only after. A pin is in the ledger before it is set.
+The process may be killed between any two lines, and any method may be the next to run. Three rules make that safe.
+Nothing is overwritten before a pinned backup of it is in the ledger. The ledger says that the library has no owner
+before a restore begins, and names the owner only after it ends. A pin is in the ledger before it is set.
 """
 
 from __future__ import annotations
@@ -23,23 +24,24 @@ from comfy_test.scenarios.store.disk import write_whole
 
 
 class LibraryGuard:
+    """Backs up, switches and restores a site's library and settings, and records each step in the ledger."""
     def __init__(
         self,
         ledger: Ledger,
         folder: Path,
         backend: LibraryBackend,
         settings: LibraryBackend | SettingsFiles,
-        tell: Callable[[str], None],
+        on_note: Callable[[str], None],
     ) -> None:
         self.ledger = ledger if ledger.token else ledger.model_copy(update={"token": uuid.uuid4().hex[:6]})
         self.backend, self.settings = backend, settings
-        self._file, self._tell = folder / LEDGER, tell
+        self._file, self._on_note = folder / LEDGER, on_note
 
     def take(self, run: str, known: Path | None) -> bool:
-        """Makes the run's library and settings live. Returns whether it goes on with a library that it had."""
+        """Make a run's library and settings live. Return whether the run continues with a library that it had."""
         digest = known and _digest(known)
         self._write(in_use=True)
-        self._protect()
+        self._pin_all()
         self._switch_settings(run)
         if self.ledger.live == run or self._exists(self.ledger.kept.get(run)):
             self._switch(run)
@@ -47,35 +49,43 @@ class LibraryGuard:
         if self.ledger.home == run:  # Its backup is gone.
             self._write(home=USER)
         self._switch(self.ledger.home)
-        self._put_aside()
+        self._back_up_live()
         if known and digest:
             self._load(known, digest)
-        self._arrive(run)
+        self._set_live(run)
         return False
 
     def give_back(self, run: str, put_back: bool) -> None:
+        """End a run's use of the library, and restore the user's settings.
+
+        The library from before the run is restored too, unless `put_back` is false.
+        """
         if self.ledger.live == run and not put_back:
             self._write(home=run)
-        self._go_home()
+        self._restore_home()
         if self.ledger.live != USER:
-            self._tell(f"What is live is {whose(self.ledger.live)}. The put-back task returns yours.")
+            self._on_note(f"What is live is {whose(self.ledger.live)}. The put-back task returns yours.")
 
     def put_back(self) -> None:
+        """Make the user's own library and settings live."""
         self._write(home=USER)
-        self._go_home()
+        self._restore_home()
 
     def put_settings_back(self) -> None:
+        """Make the user's own settings live, and leave the library as it is."""
         self._switch_settings(USER)
 
     def load_known(self, known: Path) -> None:
+        """Back up the live library, and replace it with the known library."""
         digest = _digest(known)
-        self._put_aside()
+        self._back_up_live()
         self._load(known, digest)
-        self._arrive(KNOWN, home=KNOWN)
+        self._set_live(KNOWN, home=KNOWN)
         self.unpin()
 
     def back_up(self, what: str) -> BackupId:
-        self._protect()
+        """Make a pinned backup of the live library with `what` in its note, and return its id."""
+        self._pin_all()
         backup = self.backend.back_up(f"{self._mark} {what}")
         self.backend.pin(backup, True)
         if not any(each.id == backup and each.pinned for each in self.backend.backups()):
@@ -85,15 +95,19 @@ class LibraryGuard:
         return backup
 
     def delete(self, backup: BackupId) -> None:
+        """Remove a backup from the ledger, and then delete it."""
         made, spare = (tuple(each for each in ids if each != backup) for ids in (self.ledger.made, self.ledger.spare))
         self._write(made=made, spare=spare)
         self.backend.delete(backup)
 
     def clean_up(self, named: Collection[str] = ()) -> tuple[int, dict[BackupId, str]]:
-        """Returns how many backups went, and what each of those that stay may be the only copy of."""
+        """Delete the pack's backups, except those that may be the only copy of something and are not `named`.
+
+        Return the number of deleted backups and, for each one that is kept, what it may be the only copy of.
+        """
         if self.ledger.live != USER:
             raise ConfigError(f"What is live is {whose(self.ledger.live)}. Run the put-back task first.")
-        self._go_home()
+        self._restore_home()
         ours = list(filter(self.is_ours, self.backend.backups()))
         if strays := set(named) - {str(backup.id) for backup in ours}:
             raise ConfigError(f"The pack has no backup {listed(sorted(strays))}. The report task lists them.")
@@ -107,7 +121,10 @@ class LibraryGuard:
         return len(ours) - len(staying), staying
 
     def _only_copy(self, backup: Backup) -> str:
-        """Nothing tells a run's work from what the user saved meanwhile, so both count."""
+        """Describe what a backup may be the only copy of, or return an empty text if there is nothing.
+
+        A run's changes can't be distinguished from what the user saved in the meantime, so both count.
+        """
         if backup.id in self.ledger.spare:
             return ""
         if (files := self.backend.only_in(backup.id)) is None:
@@ -115,9 +132,10 @@ class LibraryGuard:
         owners = [owner for owner, kept in self.ledger.kept.items() if kept == backup.id]
         live = self.settings.read_settings()
         changed = any(self.ledger.kept_settings.get(owner, live) != live for owner in owners)
-        return listed([*files, *["changed settings"] * changed])
+        return listed([*files, "changed settings"] if changed else files)
 
     def unpin(self) -> None:
+        """Unpin the user's backups that were pinned temporarily, unless a run is using the library."""
         if self.ledger.pins and not self.ledger.in_use:
             for backup in self.backend.backups():
                 if backup.id in self.ledger.pins:
@@ -125,14 +143,14 @@ class LibraryGuard:
             self._write(pins=())
 
     def is_ours(self, backup: Backup) -> bool:
-        """By its note if the app keeps notes, since an id may be given out again."""
+        """Return whether a backup was made under this ledger. Its note decides if it has one, as ids may be reused."""
         return backup.note.startswith(self._mark) if backup.note else backup.id in self.ledger.made
 
     @property
     def _mark(self) -> str:
         return f"comfy-test {self.ledger.token}:"
 
-    def _go_home(self) -> None:
+    def _restore_home(self) -> None:
         self._switch(self.ledger.home)
         self._switch_settings(USER)
         owners = {self.ledger.live, *self.ledger.kept} - {USER}
@@ -148,17 +166,17 @@ class LibraryGuard:
                 f"The backup {backup} of {whose(owner)} is gone, so nothing was restored. Bring that backup back; "
                 f"or, to go on with the library that is live as your own, delete {self._file}."
             )
-        before, aside = self._listing(), self._put_aside()
+        before, aside = self._listing(), self._back_up_live()
         with self._overwriting():
             self.backend.restore(backup)
-        self._arrive(owner, spare=(*self.ledger.spare, backup))
+        self._set_live(owner, spare=(*self.ledger.spare, backup))
         if owner == USER:
             after = self._listing()
             if gone := self.backend.only_in(aside) or [entry for entry in before if entry not in after]:
-                self._tell(f"The backup {aside} keeps what is no longer in the library: {listed(gone)}.")
+                self._on_note(f"The backup {aside} keeps what is no longer in the library: {listed(gone)}.")
 
     def _listing(self) -> list[str]:
-        """What the `contents` hook lists, if there is one. Its failure must not keep anyone from their library."""
+        """Return what the `contents` hook lists, if there is one. Its failure must not prevent a restore."""
         with suppress(Exception):
             if isinstance(contents := self.backend.contents(), list):
                 return list(map(str, contents))
@@ -166,7 +184,7 @@ class LibraryGuard:
 
     @contextmanager
     def _overwriting(self) -> Iterator[None]:
-        """The settings may lie in the library, and must not change with it."""
+        """Mark the library as having no owner for the block, and keep the settings, which may be stored inside it."""
         holder, kept = self.ledger.settings_of, self.ledger.kept_settings
         if holder:
             kept = kept | {holder: self.settings.read_settings()}
@@ -177,16 +195,19 @@ class LibraryGuard:
                 self.settings.write_settings(kept[holder])
             self._write(settings_of=holder)
 
-    def _put_aside(self) -> BackupId:
-        """Whoever's it is, even nobody's: the user may have worked in it during a run, or since a kill."""
+    def _back_up_live(self) -> BackupId:
+        """Back up the live library, and record the backup for its owner.
+
+        This is done even if it has no owner, because the user may have worked in it during a run or since a kill.
+        """
         owner = self.ledger.live
         backup = self.back_up(whose(owner))
         if owner:
             self._write(kept=self.ledger.kept | {owner: backup})
-        self._tell(f"The backup {backup} holds {whose(owner)}.")
+        self._on_note(f"The backup {backup} holds {whose(owner)}.")
         return backup
 
-    def _arrive(self, owner: str, **more: Any) -> None:
+    def _set_live(self, owner: str, **more: Any) -> None:
         self._write(live=owner, kept={key: backup for key, backup in self.ledger.kept.items() if key != owner}, **more)
 
     def _load(self, known: Path, digest: str) -> None:
@@ -200,7 +221,7 @@ class LibraryGuard:
             self._write(known=(digest, imported), spare=(*self.ledger.spare, imported))
 
     def _switch_settings(self, owner: str) -> None:
-        """An owner that has none yet starts with the user's."""
+        """Make an owner's settings live. An owner that has no settings yet starts with the user's."""
         holder, kept = self.ledger.settings_of, self.ledger.kept_settings
         if holder == owner:
             return
@@ -212,10 +233,10 @@ class LibraryGuard:
             self.settings.write_settings(wanted)
         self._write(settings_of=owner, kept_settings=kept)
         if owner == USER and holder and kept[holder] != wanted:
-            self._tell(f"Your settings are back. Those that were changed meanwhile are kept in {self._file}.")
+            self._on_note(f"Your settings are back. Those that were changed meanwhile are kept in {self._file}.")
 
-    def _protect(self) -> None:
-        """So that no new backup pushes an old one out."""
+    def _pin_all(self) -> None:
+        """Pin every unpinned backup, so that the app doesn't delete an old one to make room for a new one."""
         loose = [backup for backup in self.backend.backups() if not backup.pinned]
         users = [backup.id for backup in loose if not self.is_ours(backup)]
         self._write(pins=tuple(dict.fromkeys([*self.ledger.pins, *users])))

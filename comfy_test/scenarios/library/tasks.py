@@ -1,7 +1,4 @@
-"""The tasks that are built in.
-
-From a pack's [library] to its keeper, for one process at a time.
-"""
+"""Runs the built-in library tasks, and creates the `LibraryGuard` for a pack's [library] table."""
 
 from __future__ import annotations
 
@@ -25,6 +22,7 @@ from comfy_test.scenarios.model.run import TaskResult
 
 
 def run_built_in(name: str, guard: LibraryGuard, known: Path | None, named: Collection[str] = ()) -> TaskResult:
+    """Run a built-in task. `named` are the backups that clean-up must delete even if it would keep them."""
     before = guard.ledger
     match name:
         case "put-back":
@@ -73,14 +71,18 @@ def _report(guard: LibraryGuard) -> TaskResult:
 
 
 def out_of_reach(worker_config: WorkerConfig, run_state: RunState) -> bool:
-    """A sidecar doesn't see its lane's files, and they are nobody's."""
+    """Return whether the library is a set of folders in a lane, which the worker in the sidecar can't see.
+
+    Those folders hold no user's data, so they need no backup.
+    """
     return run_state.in_lane and bool(worker_config.pack.library and worker_config.pack.library.folders)
 
 
 @contextmanager
 def keeper_of(
-    worker_config: WorkerConfig, run_state: RunState, site: object, tell: Callable[[str], None]
+    worker_config: WorkerConfig, run_state: RunState, site: object, on_note: Callable[[str], None]
 ) -> Iterator[LibraryGuard]:
+    """Yield the guard of a pack's library, and lock the ledger so that only one process uses it at a time."""
     library, folder, source = worker_config.pack.library, Path(run_state.ledger_folder), Path(worker_config.source)
     assert library is not None
     if out_of_reach(worker_config, run_state):
@@ -88,7 +90,7 @@ def keeper_of(
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "ledger.lock"):
         ledger = read_ledger(folder)
-        # While anything is out, the places stay those that it came from, whatever the pack says by now.
+        # Until everything is put back, the ledger's paths are used, even if the pack now names others.
         if ledger.at_rest:
             folders = {name: located(path, source) for name, path in library.folders.items()}
             files = () if run_state.in_lane else tuple(located(path, source) for path in library.settings_files)
@@ -96,9 +98,9 @@ def keeper_of(
             ledger = ledger.model_copy(update={"folders": folders, "settings_files": files})
             for other in ledgers_in(folder.parent) if folders else ():
                 if other.in_use and other.shares_a_folder_with(ledger):
-                    raise _not_back(other)
+                    raise _not_put_back_error(other)
         elif not ledger.is_of(worker_config.pack.title, worker_config.source):
-            raise _not_back(ledger)
+            raise _not_put_back_error(ledger)
         backend: LibraryBackend = FolderShelf(ledger.folders, ledger.settings_files, folder / "backups")
         if not ledger.folders:
             if not library.hooks:
@@ -107,10 +109,10 @@ def keeper_of(
             backend = HookShelf(module, site)
         names = {"address": run_state.address, "pack": worker_config.pack.title, "pack_folder": worker_config.source}
         settings = SettingsFiles(ledger.settings_files) if ledger.settings_files else backend
-        yield LibraryGuard(ledger.model_copy(update=names), folder, backend, settings, tell)
+        yield LibraryGuard(ledger.model_copy(update=names), folder, backend, settings, on_note)
 
 
-def _not_back(ledger: Ledger) -> ConfigError:
+def _not_put_back_error(ledger: Ledger) -> ConfigError:
     return ConfigError(
         f"The pack '{ledger.pack}' has not put this library back. Wait for its run to end, or first run: "
         f'comfy-test scenario task "{ledger.pack_folder}" put-back --site {ledger.address}'

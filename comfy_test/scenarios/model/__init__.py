@@ -1,1 +1,1 @@
-"""Typed data: a pack, a stored run, and what the supervisor and its worker say to each other."""
+"""The data types of scenarios: a pack, a stored run, and the messages between a supervisor and its worker."""

@@ -1,4 +1,4 @@
-"""scenarios.toml, and the tests that pytest finds beside it."""
+"""The data types for scenarios.toml, and for the tests that pytest finds beside it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Value = bool | str
 BrowserName = Literal["chromium", "firefox"]
 FlagKind = Literal["finding", "robot", "note"]
 Name = Annotated[str, StringConstraints(pattern=r"^\w([\w.-]{0,78}\w)?$")]
-"""It can name a file on any system."""
+"""A name that is valid as a file name on any system."""
 Count = Annotated[int, Field(ge=1, le=MOST_ATTEMPTS, strict=True)]
 Folded = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -36,6 +36,7 @@ Hook = Annotated[str, AfterValidator(_hook)]
 
 
 class Setting(Table):
+    """A setting that the user chooses for each run: a choice, a switch or a text."""
     type: Annotated[Literal["choice", "switch", "text"], Folded]
     title: str = ""
     help: str = ""
@@ -57,6 +58,7 @@ class Setting(Table):
 
 
 class Flag(Table):
+    """A kind of event that a test can raise. A finding fails the attempt, a robot flag breaks it, a note is shown."""
     kind: Annotated[FlagKind, Folded]
     help: str = ""
 
@@ -77,21 +79,22 @@ class Criterion(Table):
 
 
 class Task(Table):
+    """An action that the user can run on a site, apart from the tests."""
     run: Hook | None = None
-    """None for one that is built in."""
+    """The hook that runs the task, or None for a built-in task."""
     title: str = ""
     help: str = ""
 
 
 class Library(Table):
-    """The user's data, which scenarios change."""
+    """The [library] table, which says how to back up the user's data that scenarios change."""
 
     hooks: Annotated[str, StringConstraints(pattern=r"^\w+(\.\w+)*$")] | None = None
     """A module that calls the app's own backup API."""
     folders: dict[Name, str] = {}
     settings_files: Names = ()
     known: str | None = None
-    """What `reset` loads."""
+    """The path of the known library, which the `reset` setting loads."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Library:
@@ -105,21 +108,22 @@ BUILT_IN_FLAGS = {
     "stalled": Flag(kind="finding", help="A streamed answer stopped before its end, or never ended."),
     "page-error": Flag(kind="finding", help="One of the extension's scripts threw an error that it did not catch."),
     "site-down": Flag(kind="robot", help="The site stopped answering."),
-    "timeout": Flag(kind="robot", help="Playwright waited in vain, or the attempt ran out of time."),
+    "timeout": Flag(kind="robot", help="A Playwright wait timed out, or the attempt ran out of time."),
     "test-error": Flag(kind="robot", help="The test raised an exception, or its process ended."),
     "undeclared-flag": Flag(kind="robot", help="The test raised a flag that the pack doesn't declare."),
 }
 BUILT_IN_TASKS = {
-    "put-back": Task(title="Put my library back", help="With your settings. What it replaces is backed up first."),
-    "load-known": Task(title="Load the known library", help="Yours is backed up first; put-back returns it."),
+    "put-back": Task(title="Put my library back", help="Restores your library and settings, after a backup."),
+    "load-known": Task(title="Load the known library", help="Your library is backed up first; put-back restores it."),
     "back-up": Task(title="Back up now", help="A pinned backup of the library that is live."),
     "report": Task(title="Report", help="The library's contents, whose it is, the backups and the settings."),
     "put-settings-back": Task(title="Put the settings back", help="The library stays as it is."),
-    "clean-up": Task(title="Clean up the pack's backups", help="Yours stay, and any that may be an only copy."),
+    "clean-up": Task(title="Clean up the pack's backups", help="Keeps your backups, and any only copy of data."),
 }
 
 
 class Pack(Table):
+    """The content of scenarios.toml."""
     schema_version: int = Field(default=PACK_SCHEMA, alias="schema")
     title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     site: str = "lane"
@@ -157,7 +161,7 @@ class Pack(Table):
 
     @property
     def every_setting(self) -> dict[str, Setting]:
-        """With those that are built in."""
+        """The pack's own settings, and the built-in switches that apply to it."""
         switches = {
             FAKE_MODEL: (self.fake_model is not None, bool(self.fake_model), "Start a fake model"),
             RESET: (bool(self.library and self.library.known), False, "Load the known library first"),
@@ -171,10 +175,12 @@ class Pack(Table):
 
     @property
     def every_flag(self) -> dict[str, Flag]:
+        """The built-in flags and the pack's own flags."""
         return BUILT_IN_FLAGS | self.flags
 
     @property
     def every_task(self) -> dict[str, Task]:
+        """The built-in tasks that apply to the pack, and its own tasks."""
         known = bool(self.library and self.library.known)
         built_in = {name: task for name, task in BUILT_IN_TASKS.items() if known or name != "load-known"}
         return (built_in if self.library else {}) | self.tasks
@@ -185,7 +191,7 @@ def _per_label(value: Any) -> Any:
 
 
 class Metadata(Table):
-    """What `pytest.mark.scenario`, or the JSON file beside a test's own, may say."""
+    """A test's metadata, from `pytest.mark.scenario` or from the JSON file beside the test's file."""
 
     id: Name
     title: str
@@ -193,29 +199,32 @@ class Metadata(Table):
     tags: Names = ()
     prompt: str = ""
     attempts: Annotated[dict[str, Count], BeforeValidator(_per_label)] = {}
-    """By the run's label, or else under `default`."""
+    """The number of attempts, by the run's label or else under `default`."""
     needs: Names = ()
     when: str | None = None
-    """A switch. With it off, the test is left out."""
+    """The name of a switch. If that switch is off, the test is left out."""
 
     def attempts_for(self, label: str) -> int:
+        """Return the number of attempts that the test gets in a run with this label."""
         counts = {name.casefold(): count for name, count in self.attempts.items()}
         return counts.get(label.casefold(), counts.get("default", 1))
 
 
 class Scenario(Metadata):
+    """A test that pytest has collected, with its metadata."""
     node: str
-    """pytest's name for it: `file.py::function`."""
+    """The test's pytest node id: `file.py::function`."""
 
 
 class Catalogue(Data):
-    """A pack that has loaded."""
+    """A pack that has loaded, with its tests."""
 
     folder: str
-    """The one that holds scenarios.toml."""
+    """The folder that holds scenarios.toml."""
     pack: Pack
     tests: tuple[Scenario, ...]
-    """In running order."""
+    """The tests, in the order that they run."""
 
     def test(self, id: str) -> Scenario | None:
+        """Return the test that has this id, or None."""
         return next((test for test in self.tests if test.id == id), None)

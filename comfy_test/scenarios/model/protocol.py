@@ -1,4 +1,4 @@
-"""What the supervisor and a worker say to each other, as lines of JSON. Both are always of one version."""
+"""The messages between the supervisor and a worker, sent as lines of JSON. Both always have the same version."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Verb = Literal[
 
 
 class WorkerConfig(Data):
-    """A worker's first line. It answers with the tests."""
+    """The first message that a worker receives. The worker replies with the pack's tests."""
 
     folder: str
     """The version of the pack to load, where the worker sees it."""
@@ -23,11 +23,11 @@ class WorkerConfig(Data):
     """The pack's own folder, from which the library's relative paths start."""
     pack: Pack
     collect: bool
-    """A task needs no test, so it works while they don't load."""
+    """Whether to collect the tests. A task needs no tests, so it works even if they don't load."""
 
 
 class RunState(Data):
-    """All that outlives a worker."""
+    """The state of a run that outlives a worker. It is sent with every call."""
 
     address: str
     in_lane: bool = False
@@ -39,19 +39,20 @@ class RunState(Data):
     facts: dict[str, str] = {}
     fake_model: str | None = None
     extension_names: tuple[str, ...] = ()
-    """On the user's site, those under which the extension's scripts may be served, in lower case."""
+    """On the user's site, the lower-case names under which the extension's scripts may be served."""
     secrets: tuple[str, ...] = ()
-    """Those that the lane was given, which the page must not draw."""
+    """The secrets that the lane was given, which the page must not show."""
 
 
 class Call(Data):
+    """A request from the supervisor to a worker."""
     verb: Verb
     run_state: RunState
     arguments: dict[str, Any] = {}
 
 
 class AttemptRequest(Data):
-    """One take of one attempt."""
+    """The arguments of the call that runs one take of one attempt."""
 
     test: str
     number: int
@@ -62,6 +63,7 @@ class AttemptRequest(Data):
 
 
 class Reply(Data):
+    """A message from a worker to the supervisor."""
     kind: Literal["step", "note", "done", "done-and-dying", "misuse", "broken"]
-    """Any number of the first two come before one of the others."""
+    """Any number of `step` and `note` replies come first. One reply of another kind ends the call."""
     value: Any = None

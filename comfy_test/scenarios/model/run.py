@@ -1,4 +1,4 @@
-"""A stored run. `store.py` says where each of these lies."""
+"""The data types of a stored scenario run. `store/runs.py` says which file holds each of them."""
 
 from __future__ import annotations
 
@@ -17,11 +17,12 @@ ENDED: tuple[State, ...] = ("finished", "stopped", "interrupted")
 
 
 def key_of(test: str, number: int) -> str:
+    """Return the key that identifies an attempt within its run."""
     return f"{test}.{number}"
 
 
 class Selection(Data):
-    """A test is selected if any of the three names it. With none, all are."""
+    """The tests to run. A test is selected if any field names it. If all fields are empty, every test is."""
 
     sections: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
@@ -29,20 +30,20 @@ class Selection(Data):
 
 
 class Run(Data):
-    """run.json."""
+    """The content of run.json: what a run tests, on which site, and with which settings."""
 
     schema_version: int = Field(default=1, alias="schema")
     id: str
     created: str
     site: str
-    """An address, or `lane`."""
+    """The URL of a ComfyUI, or `lane`."""
     lane: str = "linux-cpu"
     browser: BrowserName
     settings: dict[str, Value]
     label: str
     """The value of the pack's `label` setting, such as the model's name. It may be empty. A fake model's is `fake`."""
     found_fake_model: bool = False
-    """Setup found that the app asks a fake model that was started by hand."""
+    """Whether setup found that the app uses a fake model that was started by hand."""
     selection: Selection = Selection()
     catalogue: Catalogue
     """The last version of the pack that loaded."""
@@ -50,65 +51,69 @@ class Run(Data):
     """That version's folder under `pack/`."""
     facts: dict[str, str] = {}
     remade: dict[str, JsonValue] = {}
-    """By test: an item that went with an earlier library or lane. None until the test has made it again."""
+    """By test, an item that was lost with an earlier library or lane. It is None until the test makes it again."""
     lane_folders: tuple[str, ...] = ()
-    """A lane's own folder for each time that the run has had one."""
+    """The output folder of each lane that the run has used."""
 
     @property
     def is_fake(self) -> bool:
+        """Whether a fake model answered in this run."""
         return self.found_fake_model or bool(self.settings.get(FAKE_MODEL))
 
     @model_validator(mode="after")
-    def _booked_to_who_answered(self) -> Run:
-        """The name that was typed stays in `settings`."""
+    def _label_fake_run(self) -> Run:
+        """Label a fake model's run as `fake`. The name that the user typed stays in `settings`."""
         if self.is_fake:
             object.__setattr__(self, "label", FAKE_LABEL)
         return self
 
 
 class Progress(Data):
-    """progress.json."""
+    """The content of progress.json: a run's state and its counts so far."""
 
     schema_version: int = Field(default=1, alias="schema")
     state: State = "starting"
-    """`interrupted` is never stored: it is read where the supervisor has died."""
+    """The run's state. `interrupted` is never stored: a reader reports it when the supervisor has died."""
     sitting: int = 0
-    """Counts the supervisors that the run has had."""
+    """The number of supervisors that the run has had. Each resume or redo starts another."""
     doing: str = ""
-    """A line for people: what it waits for, or the attempt and its latest step."""
+    """A line for the user: what the run waits for, or the current attempt and its latest step."""
     attempt: str | None = None
     planned: int = 0
     counts: dict[Status, int] = {}
-    """Of finished attempts, without their children."""
+    """The number of finished attempts with each status. Their children are not counted."""
     redoable: int = 0
     reason: str | None = None
     """Why the run could not go on, or could not put the library back."""
     pack_error: str | None = None
-    """Of an edit that doesn't load."""
+    """The error of an edit to the pack that doesn't load."""
     notes: tuple[str, ...] = ()
-    """Such as the names of the backups that were kept."""
+    """Messages for the user, such as the names of the backups that were kept."""
     lane_failed: bool = False
-    """The extension did not install or load, so no test ran."""
+    """Whether the extension failed to install or load, so that no test ran."""
     container: str | None = None
-    """A lane's sidecar, while it is up."""
+    """The name of the lane's sidecar container, while it is running."""
 
     @property
     def done(self) -> int:
+        """The number of finished attempts."""
         return sum(self.counts.values())
 
     @property
     def live(self) -> bool:
+        """Whether the run has not ended."""
         return self.state not in ENDED
 
 
 class RaisedFlag(Data):
+    """A flag that was raised during an attempt."""
     name: str
     kind: FlagKind
     detail: str = ""
 
 
 class Outcome(Data):
-    """What an attempt and a child have in common, less the evidence."""
+    """The result fields that an attempt and a child have in common. The evidence is stored separately."""
 
     title: str
     status: Status
@@ -120,8 +125,9 @@ class Outcome(Data):
 
 
 class Child(Outcome):
+    """The result of a sub-test inside an attempt."""
     name: str
-    """Unique within its attempt."""
+    """The child's name, which is unique within its attempt."""
 
 
 class Attempt(Outcome):
@@ -130,7 +136,7 @@ class Attempt(Outcome):
     key: str
     """`<test>.<number>`: unique in its run, and the same after a redo."""
     take: int = 1
-    """One more with each redo."""
+    """The number of times that the attempt has run. Each redo adds one."""
     test: str
     number: int
     section: str
@@ -138,62 +144,68 @@ class Attempt(Outcome):
     started: str
     children: tuple[Child, ...] = ()
     item: JsonValue = None
-    """What it produced for the tests that need it."""
+    """The value that the attempt produced for the tests that need it."""
     lacked: str | None = None
-    """The needed test for want of whose item it was skipped."""
+    """If the attempt was skipped because a needed test produced no item, the id of that test."""
 
     @property
     def statuses(self) -> set[Status]:
+        """The statuses of the attempt and of its children."""
         return {self.status, *(child.status for child in self.children)}
 
     @property
     def redoable(self) -> bool:
-        """Not with a failure in it, which another take could wipe out."""
+        """Whether the attempt has a broken part and no failed part. A redo must not erase a failure."""
         return "broken" in self.statuses and "failed" not in self.statuses
 
 
 class File(Data):
+    """A file that an attempt saved."""
     name: str
     path: str
-    """From the take's folder, with forward slashes."""
+    """The path relative to the take's folder, with forward slashes."""
 
 
 class Text(Data):
+    """A named text that an attempt captured."""
     name: str
     text: str
 
 
 class Step(Data):
+    """A step that a test logged."""
     seconds: float
-    """From the attempt's start."""
+    """The time since the attempt started."""
     text: str
 
 
 class Evidence(Data):
+    """Everything that an attempt or a child saved for a person to review."""
     screenshots: tuple[File, ...] = ()
     texts: tuple[Text, ...] = ()
     files: tuple[File, ...] = ()
     steps: tuple[Step, ...] = ()
     notes: tuple[str, ...] = ()
     trace: str | None = None
-    """pytest's account of an exception."""
+    """The traceback of an exception, as pytest formats it."""
 
 
 class Record(Data):
-    """attempt.json: one attempt in full."""
+    """The content of attempt.json: one attempt with all its evidence."""
 
     schema_version: int = Field(default=1, alias="schema")
     attempt: Attempt
     prompt: str = ""
     evidence: Evidence = Evidence()
     children: dict[str, Evidence] = {}
-    """By each child's name."""
+    """The evidence of each child, by its name."""
     collected: tuple[File, ...] = ()
-    """Named `<collector>/<file>`."""
+    """The files that collectors saved, each named `<collector>/<file>`."""
     video: str | None = None
 
 
 class TaskResult(Data):
+    """The result of a task: whether it worked, a text for the user, and optional data."""
     ok: bool
     text: str
     data: JsonValue = None

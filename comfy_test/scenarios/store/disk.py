@@ -1,4 +1,4 @@
-"""Writes that a kill, or a power cut, leaves whole or not at all."""
+"""Writes files atomically, so that a kill or a power cut never leaves a partly written file."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _TRIES = 50
 
 
 def write_whole(file: Path, content: bytes, durable: bool = True) -> None:
-    """Only its owner can read the file."""
+    """Replace a file atomically with one that only its owner can read. If `durable` is set, flush it to disk."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.", delete=False) as draft:
         draft.write(content)
@@ -32,6 +32,7 @@ def write_whole(file: Path, content: bytes, durable: bool = True) -> None:
 
 
 def sync(path: Path) -> None:
+    """Flush a file or a folder to disk, on systems that can do so."""
     if os.name == "posix":  # Windows can flush neither a folder nor what is open for reading.
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -41,5 +42,5 @@ def sync(path: Path) -> None:
 
 
 def slug(text: str) -> str:
-    """Part of a file's name."""
+    """Turn text into a short lower-case form that is safe in a file name."""
     return re.sub(r"[\W_]+", "-", text.casefold())[:50].strip("-") or "x"

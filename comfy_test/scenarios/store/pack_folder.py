@@ -1,4 +1,4 @@
-"""A scenario pack's folder: finding it, reading its pack file, and copying one version of it."""
+"""Finds a scenario pack's folder, reads its scenarios.toml, and copies one version of it."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from comfy_test.scenarios.model.pack import PACK_FILE, PACK_SCHEMA, Pack
 
 MAX_BYTES = 500 * 2**20
 MAX_FILES = 5000
-_NOT_THE_PACKS = ("__pycache__", "node_modules", "venv")
+_IGNORED_FOLDERS = ("__pycache__", "node_modules", "venv")
 
 
 def find_pack(given: Path) -> Path:
-    """From the pack's folder, its pack file, or the extension that has it in `scenarios/`."""
+    """Return a pack's folder, given that folder, its scenarios.toml, or the extension that has it in `scenarios/`."""
     path = given.expanduser().resolve()
     for folder in (path.parent,) if path.name == PACK_FILE else (path, path / "scenarios"):
         if (folder / PACK_FILE).is_file():
@@ -29,7 +29,7 @@ def find_pack(given: Path) -> Path:
 
 
 def extension_of(folder: Path) -> Path:
-    """The node pack that a lane installs for this scenario pack."""
+    """Return the folder of the node pack that a lane installs for this scenario pack."""
     for each in (folder.parent, folder):
         if (each / "__init__.py").is_file():
             return each
@@ -40,16 +40,17 @@ def extension_of(folder: Path) -> Path:
 
 
 def names_of_extension(folder: Path) -> tuple[str, ...]:
-    """ComfyUI serves an extension's scripts under its folder's name, or under its project's."""
+    """Return the names under which ComfyUI may serve the extension's scripts: its folder's and its project's."""
     try:
         extension = extension_of(folder)
     except ConfigError:
         return ()
-    project = PackSource(extension, ("pyproject.toml",) * (extension / "pyproject.toml").is_file())
+    project = PackSource(extension, ("pyproject.toml",) if (extension / "pyproject.toml").is_file() else ())
     return tuple(str(name).casefold() for name in (extension.name, project.setting("project", "name")) if name)
 
 
 def read_pack(folder: Path) -> Pack:
+    """Read and validate the scenarios.toml in a folder."""
     file = folder / PACK_FILE
     table = read_toml(file)
     if isinstance(version := entry(table, "schema"), int):
@@ -58,12 +59,13 @@ def read_pack(folder: Path) -> Pack:
 
 
 def version_of(folder: Path) -> str:
-    """Changes when any of the pack's files does."""
+    """Return a short hash that changes when any of the pack's files changes."""
     listing = [(str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in files_of(folder)]
     return hashlib.sha256(ascii(listing).encode()).hexdigest()[:12]
 
 
 def copy_pack(folder: Path, into: Path) -> None:
+    """Replace the folder `into` with a copy of the pack's files."""
     shutil.rmtree(into, ignore_errors=True)
     into.mkdir(parents=True)
     for file, _ in files_of(folder):
@@ -75,6 +77,7 @@ def copy_pack(folder: Path, into: Path) -> None:
 
 
 def files_of(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """Yield the relative path and the stat of each file of a pack. Raise ConfigError if the pack is too large."""
     count = size = 0
     for parent, folders, names in os.walk(folder, followlinks=True):
         # A logs folder may lie in the pack.
@@ -88,7 +91,7 @@ def files_of(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
                 continue
             try:
                 stat = file.stat()
-            except FileNotFoundError:  # An editor's, for the moment of a save.
+            except FileNotFoundError:  # An editor's temporary file exists only during a save.
                 continue
             count, size = count + 1, size + stat.st_size
             if count > MAX_FILES or size > MAX_BYTES:
@@ -100,6 +103,6 @@ def files_of(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
 
 
 def _belongs(folder: Path) -> bool:
-    """A link counts, unless it leads back to where it came from."""
+    """Return whether a subfolder is part of the pack. A linked folder is, unless the link makes a loop."""
     circles = folder.is_symlink() and any(each.resolve().is_relative_to(folder.resolve()) for each in folder.parents)
-    return not (folder.name[0] == "." or folder.name in _NOT_THE_PACKS or circles)
+    return not (folder.name[0] == "." or folder.name in _IGNORED_FOLDERS or circles)

@@ -1,12 +1,10 @@
-"""Runs on disk, in `<logs>/scenarios/<run>/`.
+"""Reads and writes scenario runs, and computes their verdicts. Each run is stored in `<logs>/scenarios/<run>/`.
 
 run.json, progress.json       Replaced whole.
 attempts.jsonl                A line for each finished take. Only this makes it count; a later line for a key wins.
 attempts/<key>/attempt.json   The latest take in full.
 attempts/<key>/<take>/        Its files.
 pack/                         A copy of the last version of the pack that loaded.
-
-A run's verdict, and what `--json` prints of it.
 """
 
 from __future__ import annotations
@@ -30,11 +28,12 @@ from comfy_test.scenarios.store.disk import slug, write_whole
 
 Wish = Literal["pause", "stop"]
 
-_GLANCE_SECONDS = 0.05
-"""Longer than another reader holds the lock for its own look."""
+_LOCK_CHECK_SECONDS = 0.05
+"""This is longer than another reader holds the lock when it checks for a supervisor."""
 
 
 class RunFolder:
+    """The folder of one scenario run."""
     def __init__(self, path: Path) -> None:
         self.path = path
         self.log = path / "supervisor.log"
@@ -42,21 +41,24 @@ class RunFolder:
 
     @property
     def id(self) -> str:
+        """The run's id, which is the name of its folder."""
         return self.path.name
 
     def run(self) -> Run:
+        """Read run.json."""
         file = self.path / "run.json"
         return read_stored(Run, file.read_bytes(), str(file))
 
     def progress(self) -> Progress:
+        """Read the run's progress. The state is `interrupted` if the run has not ended and has no supervisor."""
         seen = self._stored_progress()
         if not seen.live or self.supervised():
             return seen
-        seen = self._stored_progress()  # It may have ended well between the two looks.
+        seen = self._stored_progress()  # The run may have ended normally since the first read.
         return seen.model_copy(update={"state": "interrupted", "doing": "", "attempt": None}) if seen.live else seen
 
     def attempts(self) -> dict[str, Attempt]:
-        """The latest take of each, by key, in the order in which they first ran."""
+        """Return the latest take of each attempt by its key, in the order in which the attempts first ran."""
         lines = self._index.read_bytes().split(b"\n")[:-1] if self._index.exists() else []
         try:
             every = TypeAdapter(list[Attempt]).validate_json(b"[" + b",".join(lines) + b"]")
@@ -65,25 +67,30 @@ class RunFolder:
         return {attempt.key: attempt for attempt in every}
 
     def stamp(self) -> int:
-        """Changes whenever `attempts` would."""
+        """Return a number that changes whenever the result of `attempts` changes."""
         return self._index.stat().st_size if self._index.exists() else 0
 
     def record(self, key: str) -> Record:
+        """Read an attempt with all its evidence. Raise ConfigError if the run has no such attempt."""
         file = self.path / "attempts" / key / "attempt.json"
         if Path(key).name != key or not file.is_file():
             raise ConfigError(f"The run {self.id} has no attempt '{key}'.")
         return read_stored(Record, file.read_bytes(), str(file))
 
     def files_of(self, key: str, take: int) -> Path:
+        """Return the folder that holds the files of one take of an attempt."""
         return self.path / "attempts" / key / str(take)
 
     def save_run(self, run: Run) -> None:
+        """Write run.json atomically."""
         write_whole(self.path / "run.json", run.model_dump_json(indent=1).encode())
 
     def save_progress(self, progress: Progress) -> None:
+        """Write progress.json atomically."""
         write_whole(self.path / "progress.json", progress.model_dump_json().encode(), durable=False)
 
     def add(self, record: Record) -> None:
+        """Store a finished take of an attempt, and delete the files of its previous take."""
         attempt = record.attempt
         write_whole(self.path / "attempts" / attempt.key / "attempt.json", record.model_dump_json(indent=1).encode())
         with self._index.open("ab") as index:
@@ -93,23 +100,26 @@ class RunFolder:
         shutil.rmtree(self.files_of(attempt.key, attempt.take - 1), ignore_errors=True)
 
     def wish(self) -> str:
-        """What the supervisor has been asked to do."""
+        """Return what the supervisor has been asked to do: `pause`, `stop`, or an empty text."""
         with suppress(FileNotFoundError):
             return (self.path / "wish").read_text("ascii")
         return ""
 
     def ask(self, wish: Wish | None) -> None:
+        """Ask the supervisor to pause or to stop. None withdraws the request."""
         write_whole(self.path / "wish", (wish or "").encode(), durable=False)
 
     def supervised(self) -> bool:
+        """Return whether a supervisor holds the run's lock."""
         try:
-            with FileLock(self.path / "supervisor.lock").acquire(_GLANCE_SECONDS, poll_interval=0.005):
+            with FileLock(self.path / "supervisor.lock").acquire(_LOCK_CHECK_SECONDS, poll_interval=0.005):
                 return False
         except Timeout:
             return True
 
     @contextmanager
     def supervising(self) -> Iterator[None]:
+        """Hold the run's lock as its supervisor. Raise ConfigError if another supervisor holds it."""
         lock = FileLock(self.path / "supervisor.lock")
         try:
             lock.acquire(timeout=1)
@@ -129,13 +139,13 @@ class RunFolder:
 
 
 def runs_in(logs: Path) -> list[RunFolder]:
-    """Newest first."""
+    """Return the scenario runs in a logs folder, newest first."""
     files = (logs / "scenarios").glob("*/run.json")
     return sorted((RunFolder(file.parent) for file in files), key=lambda run: run.id, reverse=True)
 
 
 def run_named(logs: Path, name: str | None) -> RunFolder:
-    """By its id or its folder. With no name, the latest."""
+    """Return the run that has this id or folder, or the latest run if `name` is None."""
     if name is None:
         if runs := runs_in(logs):
             return runs[0]
@@ -147,7 +157,7 @@ def run_named(logs: Path, name: str | None) -> RunFolder:
 
 
 def new_run_folder(logs: Path, title: str) -> RunFolder:
-    """Its name is unique among logs folders too, since a site's ledger knows runs by it."""
+    """Create the folder of a new run. Its name is unique across logs folders, as a ledger identifies runs by it."""
     now = datetime.now()
     path = logs / "scenarios" / f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{uuid4().hex[:3]}-{slug(title)}"
     try:
@@ -158,7 +168,10 @@ def new_run_folder(logs: Path, title: str) -> RunFolder:
 
 
 def verdict_of(progress: Progress, attempts: Iterable[Attempt]) -> str:
-    """`interrupted` if the run has attempts left, and no fault stopped it. One that tested nothing has not passed."""
+    """Return a run's verdict: `passed`, `failed`, `broken` or `interrupted`.
+
+    It is `interrupted` if the run has attempts left and no error stopped it. A run that tested nothing has not passed.
+    """
     seen = {status for attempt in attempts for status in attempt.statuses}
     if progress.state != "finished" and not progress.reason:
         return "interrupted"
@@ -168,6 +181,7 @@ def verdict_of(progress: Progress, attempts: Iterable[Attempt]) -> str:
 
 
 def as_json(folder: RunFolder, with_attempts: bool = True) -> dict[str, Any]:
+    """Return the document that `--json` prints for a run."""
     run, progress, attempts = folder.run(), folder.progress(), folder.attempts().values()
     return {
         **run.model_dump(mode="json", exclude={"catalogue", "copy_name"}),

@@ -1,4 +1,4 @@
-"""A site's address, and the folder that holds its locks and its ledger."""
+"""Parses a site's address, and manages the folder that holds the site's locks and its ledger."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.2
 
 
 def site_named(text: str) -> str:
-    """`lane`, or an address that ends in a slash."""
+    """Normalize a site to `lane` or to a URL that ends in a slash. Raise ConfigError if it is neither."""
     if (text := text.strip()).lower() == LANE:
         return LANE
     with suppress(ValueError):
@@ -32,20 +32,25 @@ def site_named(text: str) -> str:
 
 
 def sites_folder() -> Path:
-    """Not in the logs folder: it knows where the user's data is, whichever logs folder a run has."""
+    """Return the folder that holds a subfolder for each site.
+
+    It is outside the logs folder, because it records where the user's data is, whichever logs folder a run uses.
+    """
     return home() / "scenario-sites"
 
 
 class SiteFolder:
+    """The folder that holds one site's locks, its ledger and the list of its runs."""
     def __init__(self, path: Path) -> None:
         self.path = path
         path.mkdir(parents=True, exist_ok=True)
         self.library_lock = FileLock(path / "hands.lock")
         """Held by whoever may change the library now: a run that is not paused, or a task."""
-        self._turn = FileLock(path / "turn.lock")
+        self._run_lock = FileLock(path / "turn.lock")
 
     @classmethod
     def of(cls, address: str) -> SiteFolder:
+        """Return the folder of the site at a URL. All names of the loopback count as the same host."""
         parts = urlsplit(address)
         host = "localhost" if parts.hostname in _LOOPBACK else parts.hostname
         name = f"{host}:{parts.port or (443 if parts.scheme == 'https' else 80)}{parts.path}"
@@ -53,17 +58,20 @@ class SiteFolder:
 
     @contextmanager
     def turn_of(self, run: RunFolder, waiting: Callable[[str], None]) -> Iterator[None]:
-        """The system frees the lock of a holder that dies."""
-        wait_for(self._turn, lambda: waiting(f"Waiting for the run {self._last_holder()}, which has this site"))
+        """Wait until no other run uses the site, and reserve it for this run during the block.
+
+        The system releases the lock if its holder dies.
+        """
+        wait_for(self._run_lock, lambda: waiting(f"Waiting for the run {self._last_holder()}, which has this site"))
         try:
             write_whole(self.path / "runs" / run.id, str(run.path).encode())
             write_whole(self.path / "holder", run.id.encode())
             yield
         finally:
-            self._turn.release()
+            self._run_lock.release()
 
     def runs(self) -> list[RunFolder]:
-        """All that have had the site, and whose folders are still there."""
+        """Return the runs that have used the site and whose folders still exist."""
         folders = (Path(file.read_text("utf-8")) for file in sorted(self.path.glob("runs/[!.]*")))
         return [RunFolder(folder) for folder in folders if (folder / "run.json").exists()]
 
@@ -74,6 +82,7 @@ class SiteFolder:
 
 
 def wait_for(lock: BaseFileLock, waiting: Callable[[], None]) -> None:
+    """Acquire a lock, and call `waiting` regularly until it is free."""
     while True:
         try:
             lock.acquire(timeout=_POLL_SECONDS)

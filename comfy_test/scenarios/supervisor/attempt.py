@@ -1,4 +1,4 @@
-"""One attempt, from the supervisor's side: its needs, its backup, and a record of it whatever becomes of the worker."""
+"""Runs one attempt from the supervisor's side, and records it even if the worker crashes."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from comfy_test.scenarios.store.runs import RunFolder
 from comfy_test.scenarios.supervisor.workers import WorkerLocation
 
 REHEARSAL = 0
-"""The take of a test that runs only for its item."""
+"""The take number of a test that runs only to make its item again, and is not recorded."""
 
 
 def take_of(
@@ -30,7 +30,10 @@ def take_of(
     place: WorkerLocation,
     call: Callable[..., Any],
 ) -> Record:
-    """`items` has what each test has produced, or None if that is lost; `call` asks the worker."""
+    """Run one take of an attempt and return its record. Back up the library first if the test changes it.
+
+    `items` has what each test has produced, or None if that item is lost. `call` sends a call to the worker.
+    """
     if lacked := next((need for need in slot.test.needs if need not in items), None):
         reason = f"It needs '{lacked}', which never produced its item."
         return _unrun(slot, take, status="skipped", reason=reason, lacked=lacked)
@@ -39,14 +42,14 @@ def take_of(
     files = folder.files_of(slot.key, take)
     shutil.rmtree(files, ignore_errors=True)
     needed = {need: place.with_secrets(items[need]) for need in slot.test.needs}
-    turn = AttemptRequest(
+    request = AttemptRequest(
         test=slot.test.id, number=slot.number, of=slot.of, take=take, folder=place.spot_for(files), items=needed
     )
     backup = None
     try:
         if changes_library(slot.test.tags):
             backup = call("guard", key=slot.key)
-        record = Record.model_validate(call("attempt", **dict(turn)))
+        record = Record.model_validate(call("attempt", **dict(request)))
     except TestError as error:
         record = _broken(slot, take, str(error))
     place.fetch(files)
@@ -62,11 +65,12 @@ def take_of(
 
 
 def changes_library(tags: Iterable[str]) -> bool:
+    """Return whether a test's tags say that it changes the library."""
     return CHANGES_LIBRARY in map(slug, tags)
 
 
 def with_site_down(record: Record, cause: str) -> Record:
-    """What went wrong in an attempt whose site went away is no verdict on the app, and can be redone."""
+    """Mark an attempt as broken because its site stopped answering. Its failures then don't count against the app."""
     flag = RaisedFlag(name="site-down", kind="robot", detail=cause)
     down = {"status": "broken", "reason": f"{flag.name}: {cause}"}
     attempt = record.attempt

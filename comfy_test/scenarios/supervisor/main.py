@@ -1,4 +1,4 @@
-"""Sees a run through one sitting, in this process."""
+"""Supervises one session of a scenario run, in this process."""
 
 from __future__ import annotations
 
@@ -20,10 +20,11 @@ from comfy_test.scenarios.supervisor.session import RunSession
 from comfy_test.scenarios.supervisor.workers import WorkerLocation
 
 Sit = Callable[[SiteFolder, WorkerLocation, str, str], None]
-"""Holds the sitting, given the site's folder, the workers' place, and the address and ledger that they see."""
+"""Runs the session, given the site's folder, the workers' location, and the address and ledger that they use."""
 
 
 def on_users_site(progress_writer: ProgressWriter, sit: Sit) -> None:
+    """Wait until no other run uses the user's own site, and run the session there."""
     def waiting(text: str) -> None:
         progress_writer.stop_if_asked()
         progress_writer.say(text, state="waiting")
@@ -36,7 +37,10 @@ def on_users_site(progress_writer: ProgressWriter, sit: Sit) -> None:
 def supervise(
     folder: RunFolder, redo: bool, listener: Listener, host: Callable[[ProgressWriter, Sit], None] = on_users_site
 ) -> None:
-    """Wrong usage raises ConfigError. All else ends in the run's progress."""
+    """Run the attempts that are left, or with `redo` the broken ones, on the site that `host` provides.
+
+    Wrong usage raises ConfigError. Every other error is only recorded in the run's progress.
+    """
     with interruptible(), folder.supervising(), folder.log.open("ab", buffering=0) as log:
         progress_writer, misuse = ProgressWriter(folder, listener), None
 
@@ -48,7 +52,7 @@ def supervise(
             run_state = RunState.model_validate(
                 {"run": folder.id, "resumed": bool(progress_writer.attempts), **about, **where, **known}
             )
-            RunSession(progress_writer, site, place, run_state, redo, log).hold()
+            RunSession(progress_writer, site, place, run_state, redo, log).run()
 
         try:
             host(progress_writer, sit)
@@ -68,4 +72,5 @@ def supervise(
 
 
 def is_complete(progress_writer: ProgressWriter) -> bool:
+    """Return whether the run has no attempts left."""
     return not left_of(plan_of(progress_writer.folder.run()), progress_writer.attempts)

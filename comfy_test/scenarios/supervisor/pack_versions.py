@@ -1,4 +1,4 @@
-"""The version of a pack that a run goes by. An edit takes its place only once it has loaded."""
+"""Tracks the version of a pack that a run uses. An edited version replaces it only after it has loaded."""
 
 from __future__ import annotations
 
@@ -17,11 +17,13 @@ from comfy_test.scenarios.supervisor.workers import Worker, WorkerLocation
 
 
 def plan_of(run: Run) -> list[Slot]:
+    """Return all the attempts that a run should make."""
     label = str(run.settings.get(run.catalogue.pack.label, ""))
     return slots_of(selected(run.catalogue, run.selection, run.settings), label)
 
 
 class Versions:
+    """The run's current copy of its pack, and the worker that has loaded that copy."""
     def __init__(
         self, folder: RunFolder, place: WorkerLocation, log: IO[bytes], on_error: Callable[[str | None], None]
     ) -> None:
@@ -32,21 +34,22 @@ class Versions:
 
     @property
     def worker(self) -> Worker:
-        """A new one if the last has ended."""
+        """The worker for the current version. A new one is started if the last one has ended."""
         if not (self._worker and self._worker.alive):
             self._worker = self.another(collect=True)
         return self._worker
 
     def another(self, collect: bool) -> Worker:
+        """Start a new worker that has loaded the current version. The caller must close it."""
         return self._loaded(self.run.copy_name, collect)[0]
 
     def refresh(self) -> bool:
-        """Whether an edit has taken effect."""
+        """Switch to the pack's latest version if it was edited and loads. Return whether an edit took effect."""
         try:
             if (name := version_of(self._source)) == self._seen:
                 return False
             self._seen = name
-            self._take_up(name)
+            self._switch_to(name)
         except ConfigError as error:
             self._on_error(str(error))
             return False
@@ -54,14 +57,16 @@ class Versions:
         return True
 
     def change(self, **fields: object) -> None:
+        """Change fields of the run, and save run.json."""
         self.run = Run.model_validate(dict(self.run) | fields)
         self._folder.save_run(self.run)
 
     def close(self) -> None:
+        """End the current worker."""
         if self._worker:
             self._worker.close()
 
-    def _take_up(self, name: str) -> None:
+    def _switch_to(self, name: str) -> None:
         if name == self.run.copy_name:
             return
         copies, pack = self._folder.path / "pack", read_pack(self._source)

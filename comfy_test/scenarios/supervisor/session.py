@@ -1,4 +1,4 @@
-"""A run's time on its site, from taking the library to giving it back. Each resume or redo is another sitting."""
+"""Runs one session of a run on its site, from taking the library to restoring it. A resume or redo is a new session."""
 
 from __future__ import annotations
 
@@ -22,10 +22,11 @@ from comfy_test.scenarios.supervisor.workers import WorkerLocation
 
 _POLL_SECONDS = 0.1
 _OUTAGE_SECONDS = 600
-_NEVER_CUT_SHORT = ("take", "guard", "unguard", "teardown")
+_UNINTERRUPTIBLE_CALLS = ("take", "guard", "unguard", "teardown")
 
 
 class RunSession:
+    """One session of a run: it takes the library, runs setup, the attempts and teardown, and restores the library."""
     def __init__(
         self,
         progress_writer: ProgressWriter,
@@ -40,18 +41,18 @@ class RunSession:
         self._redo = to_redo(progress_writer.attempts.values()) if redo else None
         produced = {each.test: each.item for each in progress_writer.attempts.values() if each.item is not None}
         self._items: dict[str, Any] = produced | self._versions.run.remade
-        """None for one that is not in the library that the run has now."""
-        self._rehearsed: set[str] = set()
+        """Each test's item, or None if the item is not in the library that the run has now."""
+        self._remade: set[str] = set()
         self._plan: dict[str, list[Slot]] = {}
         self._left: deque[Slot] = deque()
         self._set_up = False
-        self._lent = False
-        """Since a pause, the library that is live may be the user's."""
+        self._library_released = False
+        """Whether the live library may be the user's, because the run was paused."""
 
-    def hold(self) -> None:
-        """Ctrl-C and a wish to stop raise KeyboardInterrupt, once the library is back."""
+    def run(self) -> None:
+        """Run the session. Ctrl-C and a stop request raise KeyboardInterrupt, after the library is restored."""
         with closing(self._versions), ExitStack() as stack:
-            self._take_hands()
+            self._lock_library()
             stack.callback(self._site.library_lock.release)
             self._versions.refresh()
             self._replan()
@@ -76,9 +77,9 @@ class RunSession:
             self._replan()
             return
         slot, earlier = self._left[0], self._progress_writer.attempts.get(self._left[0].key)
-        self._rehearse_needs_of(slot)
+        self._remake_items_for(slot)
         self._progress_writer.show(state="running", attempt=slot.key, doing=_heading(slot))
-        record = self._take(slot, earlier.take + 1 if earlier else 1)
+        record = self._run_take(slot, earlier.take + 1 if earlier else 1)
         went_wrong = bool(record.attempt.statuses & {"failed", "broken"})
         is_down = went_wrong and not self._call("answers")
         with uninterrupted():
@@ -98,7 +99,7 @@ class RunSession:
         )
 
     def _wait_for_site(self) -> None:
-        """Nobody can start a lane's ComfyUI again, so there the run stops at once."""
+        """Wait until the site answers again, and repeat setup. In a lane, stop at once: nobody can restart it."""
         deadline = time.monotonic() + (0 if self._place.in_lane else _OUTAGE_SECONDS)
         while not self._call("answers"):
             if time.monotonic() >= deadline:
@@ -108,12 +109,12 @@ class RunSession:
         self._run_setup()
 
     def _lose_items(self, but: str | None = None) -> None:
-        """Each is then made again before a test that needs it."""
+        """Mark the tests' items as lost, so that each is made again before a test that needs it."""
         self._items = {test: item if test == but else None for test, item in self._items.items()}
-        self._rehearsed = set()
+        self._remade = set()
         self._versions.change(remade=dict(self._items))
 
-    def _take(self, slot: Slot, take: int) -> Record:
+    def _run_take(self, slot: Slot, take: int) -> Record:
         items = self._items
         if may_remove_items := changes_library(slot.test.tags) and take != REHEARSAL:
             self._lose_items(but=slot.test.id)
@@ -129,12 +130,12 @@ class RunSession:
                 self._versions.change(remade=remade | {slot.test.id: item})
         return record
 
-    def _rehearse_needs_of(self, slot: Slot) -> None:
+    def _remake_items_for(self, slot: Slot) -> None:
         for test in with_needs(self._versions.run.catalogue.tests, slot.test.needs) if slot.test.needs else ():
-            if self._items.get(test.id, True) is None and test.id not in self._rehearsed:
+            if self._items.get(test.id, True) is None and test.id not in self._remade:
                 self._progress_writer.say(f"Running {test.id} again, unrecorded: its item may not be in this library")
-                self._rehearsed.add(test.id)
-                self._take(last := self._plan[test.id][-1], REHEARSAL)
+                self._remade.add(test.id)
+                self._run_take(last := self._plan[test.id][-1], REHEARSAL)
                 shutil.rmtree(self._progress_writer.folder.files_of(last.key, REHEARSAL), ignore_errors=True)
 
     def _replan(self) -> None:
@@ -147,7 +148,7 @@ class RunSession:
         self._progress_writer.show(planned=len({*done, *(slot.key for slot in slots)}))
 
     def _pause(self) -> None:
-        self._lent = True
+        self._library_released = True
         self._site.library_lock.release()
         try:
             self._progress_writer.say("Paused", state="paused")
@@ -160,7 +161,7 @@ class RunSession:
         self._progress_writer.say("Going on", state="running")
         self._take_library()
 
-    def _take_hands(self) -> None:
+    def _lock_library(self) -> None:
         def waiting() -> None:
             self._progress_writer.stop_if_asked()
             self._progress_writer.say("Waiting for a task on this site", state="waiting")
@@ -169,11 +170,11 @@ class RunSession:
         self._progress_writer.show(state="starting", doing="")
 
     def _start_fake_model(self, lasting: ExitStack) -> None:
-        """In a worker of its own, to keep its address when the pack is edited."""
+        """Start the fake model in a worker of its own, so that it keeps its address when the pack is edited."""
         if self._versions.run.settings.get(FAKE_MODEL):
             host = lasting.enter_context(closing(self._versions.another(collect=False)))
             self._run_state = self._run_state.model_copy(
-                update={"fake_model": host.call("fake_model", self._run_state, self._hear)}
+                update={"fake_model": host.call("fake_model", self._run_state, self._on_reply)}
             )
 
     def _take_library(self) -> None:
@@ -181,7 +182,7 @@ class RunSession:
             # After a pause a lane is still the same one, and nothing but a task can have changed it.
             if not self._call("take") and not (self._set_up and self._place.in_lane):
                 self._lose_items()
-            self._lent = False
+            self._library_released = False
 
     def _run_setup(self) -> None:
         self._set_up = True
@@ -203,32 +204,32 @@ class RunSession:
     def _tear_down(self) -> None:
         try:
             if self._set_up and self._versions.run.catalogue.pack.teardown:
-                if self._lent:
+                if self._library_released:
                     self._take_library()
                 self._call("teardown")
         except TestError as error:
             self._progress_writer.note(f"The teardown failed: {error}")
 
     def _give_back(self) -> None:
-        """Its notes wait for its end, so that neither a closed terminal nor a full logs folder can cut it short."""
-        heard: list[Reply | None] = []
+        """Restore the library. Notes are reported afterwards, so a closed terminal or a full disk can't interrupt it."""
+        replies: list[Reply | None] = []
         try:
-            self._versions.worker.call("give_back", self._run_state, heard.append)
+            self._versions.worker.call("give_back", self._run_state, replies.append)
         except TestError as error:
-            advice = "Once that is mended, run the put-back task."
+            advice = "Once that is fixed, run the put-back task."
             self._progress_writer.fault(f"Your library could not be put back: {error} {advice}")
-        for reply in heard:
-            self._hear(reply)
+        for reply in replies:
+            self._on_reply(reply)
 
     def _call(self, verb: Verb, **arguments: Any) -> Any:
-        def hear(reply: Reply | None) -> None:
-            self._hear(reply)
-            if verb not in _NEVER_CUT_SHORT:
+        def on_reply(reply: Reply | None) -> None:
+            self._on_reply(reply)
+            if verb not in _UNINTERRUPTIBLE_CALLS:
                 self._progress_writer.stop_if_asked()
 
-        return self._versions.worker.call(verb, self._run_state, hear, **arguments)
+        return self._versions.worker.call(verb, self._run_state, on_reply, **arguments)
 
-    def _hear(self, reply: Reply | None) -> None:
+    def _on_reply(self, reply: Reply | None) -> None:
         if reply and reply.kind == "note" and not self._place.in_lane:
             self._progress_writer.note(reply.value)
         elif reply and reply.kind == "step" and self._left:

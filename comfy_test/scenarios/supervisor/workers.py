@@ -1,4 +1,4 @@
-"""The supervisor's end of a worker, and the place where one runs."""
+"""Starts a worker process and sends calls to it, on the supervisor's side."""
 
 from __future__ import annotations
 
@@ -25,16 +25,17 @@ WORKER = "comfy_test.scenarios.worker"
 APART: dict[str, Any] = (
     {"start_new_session": True} if os.name == "posix" else {"creationflags": 0x200 | 0x8000000}
 )  # CREATE_NEW_PROCESS_GROUP and CREATE_NO_WINDOW.
-"""For a process that this terminal's Ctrl-C must not reach."""
+"""The Popen options for a process that this terminal's Ctrl-C must not reach."""
 _LOAD_SECONDS = 300
 _MARGIN_SECONDS = 300
 _POLL_SECONDS = 0.1
 
-Hearer = Callable[[Reply | None], None]
-"""Gets steps and notes, and None while nothing comes. It may raise, which ends the worker."""
+ReplyListener = Callable[[Reply | None], None]
+"""Is called with each step and note, and with None while no reply arrives. If it raises, the worker is ended."""
 
 
 def require_extra(*more: str) -> None:
+    """Raise ConfigError unless the `scenarios` extra and the modules in `more` are installed."""
     if not all(map(find_spec, ("pytest", "hypothesis_jsonschema", *more))):
         raise ConfigError(
             "Scenarios need the extra of that name. In comfy-test's clone: uv tool install '.[scenarios]', "
@@ -43,40 +44,42 @@ def require_extra(*more: str) -> None:
 
 
 class WorkerGoneError(BrokenError):
-    """It crashed or hung."""
+    """The worker crashed, or gave no answer in time."""
 
 
 class WorkerLocation:
-    """This machine."""
+    """The location in which workers run. This base class is this machine."""
 
     in_lane = False
     secret_values: tuple[str, ...] = ()
 
     def command(self) -> Sequence[str]:
+        """Return the command that starts a worker."""
         require_extra()
         return [sys.executable, "-P", "-m", WORKER]
 
     def carry(self, folder: Path) -> str:
-        """Where the worker finds that version of the pack."""
+        """Make a copy of the pack available to the worker, and return the path at which the worker finds it."""
         return str(folder)
 
     def spot_for(self, folder: Path) -> str:
-        """Where the worker writes what `fetch` then brings to the folder."""
+        """Return the path at which the worker writes the files that `fetch` later brings to `folder`."""
         return str(folder)
 
     def fetch(self, folder: Path) -> None:
-        """It is there."""
+        """Bring the worker's files to `folder`. On this machine they are already there."""
 
     def masked(self, reply: Reply) -> Reply:
-        """Only a lane is given secrets."""
+        """Return a reply with its secrets masked. Only a lane is given secrets, so here it is unchanged."""
         return reply
 
     def with_secrets(self, item: JsonValue) -> JsonValue:
-        """A stored item as the test produced it."""
+        """Return a stored item as the test produced it, with any masked secrets restored."""
         return item
 
 
 class Worker:
+    """A worker process, which runs the pack's code and answers one call at a time."""
     def __init__(self, place: WorkerLocation, log: IO[bytes] | int) -> None:
         pipe = subprocess.PIPE
         self._place, self._replies = place, queue.Queue[bytes]()
@@ -87,7 +90,7 @@ class Worker:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def load(self, pack: Pack, folder: Path, source: Path, collect: bool = True) -> Catalogue:
-        """`folder` is `source`, or a copy of it. Raises ConfigError if the pack doesn't load."""
+        """Load the pack in `folder`, which is `source` or a copy of it. Raise ConfigError if the pack doesn't load."""
         worker_config = WorkerConfig(folder=self._place.carry(folder), source=str(source), pack=pack, collect=collect)
         self._seconds = pack.attempt_minutes * 60 + _MARGIN_SECONDS
         try:
@@ -96,10 +99,12 @@ class Worker:
             raise ConfigError(f"The pack doesn't load. {error}") from None
         return Catalogue(folder=str(source), pack=pack, tests=tuple(map(Scenario.model_validate, tests)))
 
-    def call(self, verb: Verb, run_state: RunState, hear: Hearer, **arguments: Any) -> Any:
-        return self._ask(Call(verb=verb, run_state=run_state, arguments=arguments), self._seconds, hear)
+    def call(self, verb: Verb, run_state: RunState, on_reply: ReplyListener, **arguments: Any) -> Any:
+        """Send a call to the worker, pass its steps and notes to `on_reply`, and return its result."""
+        return self._ask(Call(verb=verb, run_state=run_state, arguments=arguments), self._seconds, on_reply)
 
     def close(self) -> None:
+        """End the worker by closing its input, and kill it if it has not ended after ten seconds."""
         self.alive = False
         assert self._process.stdin is not None
         with suppress(OSError):
@@ -110,9 +115,9 @@ class Worker:
             self._process.kill()
             self._process.wait()
 
-    def _ask(self, question: Data, seconds: float, hear: Hearer) -> Any:
+    def _ask(self, question: Data, seconds: float, on_reply: ReplyListener) -> Any:
         try:
-            reply = self._reply_to(question, seconds, hear)
+            reply = self._reply_to(question, seconds, on_reply)
         except BaseException:
             self.close()
             raise
@@ -122,9 +127,9 @@ class Worker:
             raise (ConfigError if reply.kind == "misuse" else BrokenError)(reply.value)
         return reply.value
 
-    def _reply_to(self, question: Data, seconds: float, hear: Hearer) -> Reply:
+    def _reply_to(self, question: Data, seconds: float, on_reply: ReplyListener) -> Reply:
         assert self._process.stdin is not None
-        with suppress(OSError):  # Its end shows below.
+        with suppress(OSError):  # If the worker has ended, the loop below reports that.
             self._process.stdin.write(question.model_dump_json().encode() + b"\n")
             self._process.stdin.flush()
         deadline = time.monotonic() + seconds
@@ -132,14 +137,14 @@ class Worker:
             try:
                 line = self._replies.get(timeout=_POLL_SECONDS)
             except queue.Empty:
-                hear(None)
+                on_reply(None)
                 continue
             if not line.endswith(b"\n"):
                 self.close()
                 raise WorkerGoneError(f"The pack's process ended, with exit code {self._process.returncode}.")
             if (reply := self._place.masked(Reply.model_validate_json(line))).kind not in ("step", "note"):
                 return reply
-            hear(reply)
+            on_reply(reply)
         raise WorkerGoneError(f"The pack's process gave no answer in {seconds:.0f} s.")
 
     def _listen(self) -> None:

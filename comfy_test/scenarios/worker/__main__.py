@@ -1,4 +1,7 @@
-"""Usage: python -m comfy_test.scenarios.worker, with a supervisor on standard input and output."""
+"""Starts a worker, which talks to its supervisor on standard input and output.
+
+Usage: python -m comfy_test.scenarios.worker
+"""
 
 import os
 import sys
@@ -7,16 +10,16 @@ from comfy_test.scenarios.model.protocol import Reply, WorkerConfig
 from comfy_test.scenarios.worker.connection import Connection, answering
 from comfy_test.scenarios.worker.handlers import CallHandler
 
-line = Connection()
-worker_config = WorkerConfig.model_validate_json(line.hear())
+connection = Connection()
+worker_config = WorkerConfig.model_validate_json(connection.receive())
 os.chdir(worker_config.folder)
 sys.path.insert(0, worker_config.folder)
-handler = CallHandler(worker_config, line)
-with answering(line):
+handler = CallHandler(worker_config, connection)
+with answering(connection):
     if worker_config.collect:
         from comfy_test.scenarios.worker.plugin import serve_in_pytest
 
         serve_in_pytest(handler)
     else:
-        line.say(Reply(kind="done", value=[]))
+        connection.send(Reply(kind="done", value=[]))
         handler.serve()

@@ -1,7 +1,4 @@
-"""`attempt`: what a test records on. A child is one too.
-
-What an exception, and the flags so far, make of an attempt.
-"""
+"""The `attempt` fixture, on which a test records evidence, and the rules that turn flags and errors into a status."""
 
 from __future__ import annotations
 
@@ -34,7 +31,7 @@ _LONGEST_DETAIL = 1000
 
 @dataclass
 class Sheet:
-    """What has been recorded of an attempt, or of one child."""
+    """Everything that has been recorded for an attempt, or for one child."""
 
     title: str
     began: float = field(default_factory=time.monotonic)
@@ -46,9 +43,11 @@ class Sheet:
     evidence: Evidence = field(default_factory=Evidence)
 
     def add(self, kind: str, entry: object) -> None:
+        """Append an entry to the field of the evidence that `kind` names."""
         self.evidence = self.evidence.model_copy(update={kind: (*getattr(self.evidence, kind), entry)})
 
-    def met(self, error: BaseException, trace: str) -> None:
+    def record_error(self, error: BaseException, trace: str) -> None:
+        """Record an exception as a skip or as a flag, and keep the first traceback."""
         if isinstance(error, pytest.skip.Exception):
             self.skipped = printable(error.msg or "The test skipped itself.")
         elif flag := flag_for(error):
@@ -56,6 +55,7 @@ class Sheet:
             self.evidence = self.evidence.model_copy(update={"trace": self.evidence.trace or printable(trace)})
 
     def outcome(self) -> Outcome:
+        """Return the status, times and flags that have been recorded so far."""
         status, reason = verdict_of(self.flags, self.skipped)
         return Outcome(
             title=self.title,
@@ -69,34 +69,39 @@ class Sheet:
 
 
 class Attempt:
+    """The `attempt` fixture, through which a test records its steps, evidence, flags and times."""
     def __init__(
-        self, test: Scenario, turn: AttemptRequest, site: Site, pack: Pack, on_step: Callable[[str], None]
+        self, test: Scenario, request: AttemptRequest, site: Site, pack: Pack, on_step: Callable[[str], None]
     ) -> None:
-        self.id, self.prompt, self.number, self.of = test.id, test.prompt, turn.number, turn.of
-        self.is_last = turn.number == turn.of
+        self.id, self.prompt, self.number, self.of = test.id, test.prompt, request.number, request.of
+        self.is_last = request.number == request.of
         self.sheet = self._open = Sheet(test.title)
         self.children: dict[str, Sheet] = {}
         self.item: Any = None
-        self._turn, self._site, self._flags, self._on_step = turn, site, pack.every_flag, on_step
+        self._request, self._site, self._flags, self._on_step = request, site, pack.every_flag, on_step
         self._attempt_minutes = pack.attempt_minutes
         self._serial, self._timing_ai = count(1), False
 
     def step(self, text: str) -> None:
+        """Log a step of the test, and show it in the run's live progress."""
         self._open.add("steps", Step(seconds=round(time.monotonic() - self.sheet.began, 2), text=printable(text)))
         self._on_step(printable(text))
 
     def note(self, text: str) -> None:
+        """Add a note to the evidence."""
         self._open.add("notes", printable(text))
 
     def text(self, name: str, text: object) -> None:
+        """Save a named text, such as the model's answer, as evidence."""
         self._open.add("texts", Text(name=printable(name), text=printable(text)))
 
     def screenshot(self, name: str, of: Locator | None = None) -> None:
+        """Save a screenshot of the page, or of one element, as evidence."""
         with self._keeping("screenshots", name, ".png") as file:
             file.write_bytes((of or self._site.page).screenshot())
 
     def attach(self, name: str, content: bytes | str | Path) -> None:
-        """A Path is copied; text is the file's content."""
+        """Save a file as evidence. A Path is copied; text or bytes become the file's content."""
         suffix = Path(name).suffix or (content.suffix if isinstance(content, Path) else "")
         with self._keeping("files", name, suffix and f".{slug(suffix)}") as file:
             if isinstance(content, Path):
@@ -105,7 +110,7 @@ class Attempt:
                 file.write_bytes(content if isinstance(content, bytes) else printable(content).encode())
 
     def flag(self, name: str, detail: object = "") -> None:
-        """The test goes on after a finding or a note. A robot flag ends it, or the child that it is in."""
+        """Raise a flag. The test continues after a finding or a note; a robot flag ends it, or the current child."""
         if name in self._flags:
             self._open.flags.append(RaisedFlag(name=name, kind=self._flags[name].kind, detail=printable(detail)))
         else:
@@ -114,13 +119,13 @@ class Attempt:
             raise CannotGoOn(name)
 
     def page_threw(self, detail: str) -> None:
-        """A pack whose tests provoke such errors may declare `page-error` as a note."""
+        """Raise the `page-error` flag. A pack whose tests cause such errors on purpose may declare it as a note."""
         kind = self._flags["page-error"].kind
         self._open.flags.append(RaisedFlag(name="page-error", kind=kind, detail=printable(detail)))
 
     @contextmanager
     def timer(self, name: str, ai: bool = True) -> Iterator[None]:
-        """Times of one name add up. Unless `ai` is off, they count as AI seconds too."""
+        """Time the block. Times with the same name add up, and also count as AI time unless `ai` is false."""
         sheet, began, counts = self._open, time.monotonic(), ai and not self._timing_ai
         self._timing_ai |= counts
         try:
@@ -133,7 +138,7 @@ class Attempt:
 
     @contextmanager
     def child(self, name: str) -> Iterator[Attempt]:
-        """All that is recorded in the block is the child's. However it ends, the test goes on after it."""
+        """Record the block as a sub-test with its own result. The test continues however the block ends."""
         names = (printable(name if number == 1 else f"{name} ({number})") for number in count(1))
         name = next(name for name in names if name not in self.children)
         outer, sheet = self._open, self.children.setdefault(name, Sheet(name))
@@ -141,18 +146,19 @@ class Attempt:
         try:
             yield self
         except (Exception, CannotGoOn, pytest.skip.Exception, pytest.fail.Exception) as error:  # noqa: BLE001
-            sheet.met(error, "".join(traceback.format_exception(error)))
+            sheet.record_error(error, "".join(traceback.format_exception(error)))
         finally:
             self._open, sheet.ended = outer, time.monotonic()
 
     def produce(self, item: Any = True) -> None:
-        """Something JSON can hold, for the tests that need this one."""
+        """Store a JSON value as this test's item, for the tests that need this test."""
         self.item = json.loads(printable(json.dumps(item, ensure_ascii=False, allow_nan=False)))
 
     def item_of(self, test: str) -> Any:
-        if test not in self._turn.items:
+        """Return the item that a test in this test's `needs` produced."""
+        if test not in self._request.items:
             raise LookupError(f"'{test}' is not among this test's `needs`.")
-        return self._turn.items[test]
+        return self._request.items[test]
 
     def wait_until_idle(
         self,
@@ -163,11 +169,15 @@ class Attempt:
         flag: str = "stalled",
         limit_minutes: float | None = None,
     ) -> str:
-        """Returns the answer's text once `busy` has gone, or else once the text has stood still."""
+        """Wait for a streamed answer to end, and return its text.
+
+        The answer has ended when `busy` disappears, or else when the text stops changing for `quiet_seconds`. If it
+        stalls for `stall_minutes` or still grows after `limit_minutes`, raise `flag`.
+        """
         text, changed, was_busy = "", time.monotonic(), False
         limit, began = limit_minutes or self._attempt_minutes / 2, changed
         while True:
-            is_busy = bool(busy and busy.first.is_visible())  # Before the text, which is then at least as new.
+            is_busy = bool(busy and busy.first.is_visible())  # Read first, so the text is at least as new.
             if (now := "\n".join(answer.all_inner_texts())) != text:
                 text, changed = now, time.monotonic()
             still = time.monotonic() - changed
@@ -187,20 +197,22 @@ class Attempt:
     @contextmanager
     def _keeping(self, kind: str, name: str, suffix: str) -> Iterator[Path]:
         path = f"{kind}/{next(self._serial):02}-{slug(name.removesuffix(suffix))}{suffix}"
-        (file := Path(self._turn.folder, path)).parent.mkdir(parents=True, exist_ok=True)
+        (file := Path(self._request.folder, path)).parent.mkdir(parents=True, exist_ok=True)
         yield file
         self._open.add(kind, File(name=printable(name), path=path))
 
 
 class CannotGoOn(BaseException):
-    """A robot flag has been raised. Like pytest's own outcomes, it passes through `except Exception`."""
+    """Ends a test or a child after a robot flag. Like pytest's outcomes, `except Exception` doesn't catch it."""
 
 
 def built_in(name: str, detail: str) -> RaisedFlag:
+    """Return a raised built-in flag, with its detail cut to the length limit."""
     return RaisedFlag(name=name, kind=BUILT_IN_FLAGS[name].kind, detail=detail[:_LONGEST_DETAIL])
 
 
 def flag_for(error: BaseException) -> RaisedFlag | None:
+    """Return the flag that an exception in a test raises, or None for a skip or a robot flag's own exception."""
     if isinstance(error, CannotGoOn | pytest.skip.Exception):
         return None
     if isinstance(error, pytest.FixtureLookupError):
@@ -211,7 +223,7 @@ def flag_for(error: BaseException) -> RaisedFlag | None:
 
 
 def verdict_of(flags: Sequence[RaisedFlag], skipped: str | None) -> tuple[Status, str | None]:
-    """A fault that was seen counts, even if the test broke afterwards."""
+    """Return the status and the reason that the flags give. A finding counts even if the test broke afterwards."""
     kinds: dict[str, Status] = {"finding": "failed", "robot": "broken"}
     for kind, status in kinds.items():
         if flag := next((flag for flag in flags if flag.kind == kind), None):

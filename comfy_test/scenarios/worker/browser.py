@@ -1,4 +1,4 @@
-"""Firefox or Chromium: the system's own, or else the one that Playwright installed."""
+"""Launches Firefox or Chromium: the system's own browser, or else the one that Playwright installed."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _PROGRAMS = {
 
 
 class Browsers:
-    """One browser for a worker's life, and another if that one ends."""
+    """Keeps one browser running for a worker's lifetime, and launches another if that one ends."""
 
     def __init__(self, pack: Pack) -> None:
         self._pack = pack
@@ -30,6 +30,7 @@ class Browsers:
         self._browser: Browser | None = None
 
     def launch(self, run_state: RunState) -> Browser:
+        """Return the running browser, and launch it first if necessary."""
         if self._browser is None or not self._browser.is_connected():
             self._playwright = self._playwright or sync_playwright().start()
             expect.set_options(timeout=self._pack.step_seconds * 1000)
@@ -48,7 +49,7 @@ class Browsers:
         return self._browser
 
     def new_page(self, run_state: RunState) -> Page:
-        """With cookies and storage of its own."""
+        """Open a page that has its own cookies and storage."""
         pack = self._pack
         context = self.launch(run_state).new_context(
             viewport={"width": pack.width, "height": pack.height},
@@ -60,19 +61,20 @@ class Browsers:
         return context.new_page()
 
     def _options(self, run_state: RunState, systems_own: bool) -> dict[str, Any]:
-        # The frontend would tell the registry the node ids of a pack that is not published.
+        # The frontend would send the registry the node ids of a pack that is not published.
         if run_state.browser == "chromium":
             return {"args": [*CHROMIUM_FLAGS, BLOCKING_FLAG] if run_state.in_lane else list(CHROMIUM_FLAGS)}
         preferences = {
             # An ordinary Firefox ignores the context's scheme.
             "layout.css.prefers-color-scheme.content-override": int(self._pack.color_scheme == "light"),
-            "network.dns.localDomains": ",".join(BLOCKED_DOMAINS) * run_state.in_lane,
+            "network.dns.localDomains": ",".join(BLOCKED_DOMAINS) if run_state.in_lane else "",
         }
         return {"channel": "moz-firefox" if systems_own else None, "firefox_user_prefs": preferences}
 
 
 def close(page: Page) -> None:
-    with suppress(Error):  # It went with its browser.
+    """Close a page with its browser context."""
+    with suppress(Error):  # The page is already closed if its browser has ended.
         page.context.close()
 
 

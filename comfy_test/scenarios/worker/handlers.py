@@ -25,18 +25,20 @@ from comfy_test.scenarios.worker.site import Site
 
 
 class CallHandler:
-    def __init__(self, worker_config: WorkerConfig, line: Connection) -> None:
-        self.worker_config, self.line, self.browsers = worker_config, line, Browsers(worker_config.pack)
+    """Handles the supervisor's calls. Each verb but `attempt` runs the private method of the same name."""
+    def __init__(self, worker_config: WorkerConfig, connection: Connection) -> None:
+        self.worker_config, self.connection, self.browsers = worker_config, connection, Browsers(worker_config.pack)
 
     def serve(self, attempt: Callable[[RunState, AttemptRequest], Record] | None = None) -> NoReturn:
+        """Answer calls until the process ends. `attempt` is the function that runs an attempt."""
         while True:
-            call = Call.model_validate_json(self.line.hear())
-            with answering(self.line):
+            call = Call.model_validate_json(self.connection.receive())
+            with answering(self.connection):
                 if call.verb == "attempt" and attempt:
                     value = attempt(call.run_state, AttemptRequest(**call.arguments))
                 else:
                     value = getattr(self, f"_{call.verb}")(call.run_state, **call.arguments)
-                self.line.say(Reply(kind="done", value=value))
+                self.connection.send(Reply(kind="done", value=value))
 
     def _check(self, run_state: RunState) -> None:
         with self._site(run_state) as site:
@@ -69,7 +71,7 @@ class CallHandler:
             hook(self.worker_config.pack.teardown or "")(site)
 
     def _take(self, run_state: RunState) -> bool:
-        """Whether what the run's earlier attempts saved is still there."""
+        """Make the run's library live. Return whether the data that its earlier attempts saved is still there."""
         if not self._has_library(run_state) and not (self._known and run_state.settings.get(RESET)):
             return not run_state.in_lane
         with self._library_guard(run_state) as guard:
@@ -111,7 +113,7 @@ class CallHandler:
         library = self.worker_config.pack.library
         if not (library and library.known):
             return None
-        # The copy's, unless it lies outside the pack.
+        # The known library is read from the run's copy of the pack, unless it is outside the pack.
         places = [
             Path(folder, Path(library.known).expanduser())
             for folder in (self.worker_config.folder, self.worker_config.source)
@@ -126,8 +128,8 @@ class CallHandler:
 
     @contextmanager
     def _library_guard(self, run_state: RunState) -> Iterator[LibraryGuard]:
-        def tell(text: str) -> None:
-            self.line.say(Reply(kind="note", value=text))
+        def on_note(text: str) -> None:
+            self.connection.send(Reply(kind="note", value=text))
 
-        with self._site(run_state) as site, keeper_of(self.worker_config, run_state, site, tell) as guard:
+        with self._site(run_state) as site, keeper_of(self.worker_config, run_state, site, on_note) as guard:
             yield guard

@@ -1,4 +1,4 @@
-"""The pack's own functions, by the names that its pack file gives."""
+"""Imports the pack's own functions, by the names that scenarios.toml gives."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from comfy_test.scenarios.worker.connection import described
 
 
 def hook(name: str) -> Callable[..., Any]:
+    """Import and return the function that `module:function` names. Raise ConfigError if that fails."""
     module, _, function = name.partition(":")
     found: Callable[..., Any] | None = getattr(_module(module), function, None)
     if not callable(found):
@@ -22,6 +23,7 @@ def hook(name: str) -> Callable[..., Any]:
 
 
 def check_every_hook(pack: Pack) -> None:
+    """Import every hook that a pack names, so that a wrong name is reported before the run starts."""
     for name in (pack.setup, pack.teardown, *pack.collectors.values(), *(task.run for task in pack.tasks.values())):
         if name:
             hook(name)

@@ -1,4 +1,4 @@
-"""From pytest's items to a pack's tests, in running order."""
+"""Turns the items that pytest collected into a pack's tests, in running order."""
 
 from __future__ import annotations
 
@@ -18,13 +18,14 @@ from comfy_test.scenarios.store.disk import slug
 
 
 def scenarios_of(items: Iterable[pytest.Item], pack: Pack) -> list[Scenario]:
+    """Return the pack's tests with their metadata, in running order. Raise ConfigError if any is not valid."""
     functions = [item for item in items if isinstance(item, pytest.Function)]
     beside = {file: _json_beside(file, functions) for file in {item.path for item in functions}}
     tests: dict[str, Scenario] = {}
     for item in functions:
         test = _scenario(item, beside[item.path].get(item.originalname, {}))
-        if twin := tests.get(test.id.casefold()):
-            raise ConfigError(f"{twin.node} and {test.node} both have the id '{test.id}'. Give one another.")
+        if duplicate := tests.get(test.id.casefold()):
+            raise ConfigError(f"{duplicate.node} and {test.node} both have the id '{test.id}'. Give one another.")
         switches = [name for name, setting in pack.every_setting.items() if setting.type == "switch"]
         if test.when and test.when not in switches:
             raise ConfigError(f"{test.node}: {unknown_name('switch', test.when, switches)}")
@@ -61,7 +62,7 @@ def _scenario(item: pytest.Function, from_file: dict[str, Any]) -> Scenario:
 
 
 def _json_beside(file: Path, items: list[pytest.Function]) -> dict[str, dict[str, Any]]:
-    """Metadata by function name."""
+    """Return the metadata in the JSON file beside a test file, by function name."""
     beside = file.with_suffix(".json")
     try:
         entries = json.loads(beside.read_bytes()) if beside.exists() else {}
@@ -76,7 +77,7 @@ def _json_beside(file: Path, items: list[pytest.Function]) -> dict[str, dict[str
 
 
 def _in_order(tests: dict[str, Scenario]) -> list[Scenario]:
-    """As they are written, but each after what it needs."""
+    """Return the tests in the order that they are written, but with each one after the tests that it needs."""
     ordered: dict[str, Scenario] = {}
 
     def place(test: Scenario, within: tuple[str, ...]) -> None:

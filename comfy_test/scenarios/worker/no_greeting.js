@@ -1,4 +1,4 @@
-// A ComfyUI that nobody has opened yet greets with dialogs, which would take the first attempt's clicks.
+// A ComfyUI that nobody has opened yet shows welcome dialogs, which would block the first attempt's clicks.
 // The page is told that they were seen. The site's own settings stay as they are.
 (() => {
   const SEEN = {

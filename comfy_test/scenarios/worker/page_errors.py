@@ -1,4 +1,4 @@
-"""What goes wrong in an attempt's page: all of it is evidence, and what the extension's own scripts throw is a flag."""
+"""Collects the errors in an attempt's page. All are evidence, and those of the extension's scripts raise a flag."""
 
 from __future__ import annotations
 
@@ -20,13 +20,18 @@ _MOST_LINES = 1000
 
 
 class PageErrors:
+    """Collects one page's uncaught errors, logged errors and failed requests."""
     def __init__(self, names: Collection[str] | None, on_throw: Callable[[str], None]) -> None:
-        """`names` are those under which the extension's scripts may be served. With None, it is the only extension."""
+        """Start with no errors. `names` are those under which the extension's scripts may be served.
+
+        If `names` is None, the extension is the only one on the site.
+        """
         self.lines: list[str] = []
         self._names, self._on_throw = names, on_throw
         self._places: set[str] = set()
 
     def listen(self, page: Page) -> None:
+        """Start collecting a page's errors."""
         page.add_init_script(f"window.__comfyTestTell = (text) => console.debug({json.dumps(_MARK)} + text)")
         page.add_init_script(path=sidecar.PAGE_FILES / "console.js")
         page.on("pageerror", self._uncaught)
@@ -35,7 +40,7 @@ class PageErrors:
         page.on("response", self._answered)
 
     def catch_up(self, page: Page) -> None:
-        """Playwright hands over events only while it is called."""
+        """Receive the page's pending events. Playwright delivers events only during a call to it."""
         with suppress(Error):
             page.wait_for_timeout(50)
 
@@ -47,12 +52,12 @@ class PageErrors:
 
     def _logged(self, message: ConsoleMessage) -> None:
         if message.type == "debug" and message.text.startswith(_MARK):
-            told = json.loads(message.text.removeprefix(_MARK))
-            if told["kind"] != "deprecation":
-                self._keep(f"Logged: {told['text']}")
+            entry = json.loads(message.text.removeprefix(_MARK))
+            if entry["kind"] != "deprecation":
+                self._keep(f"Logged: {entry['text']}")
                 # The frontend catches what a hook throws, and logs it. A script that logs its own error has handled it.
-                if not self._own_file(told["origin"]):
-                    self._blame(told["text"])
+                if not self._own_file(entry["origin"]):
+                    self._blame(entry["text"])
 
     def _unanswered(self, request: Request) -> None:
         self._keep(f"{request.method} {request.url[:300]} failed: {request.failure}")
@@ -66,7 +71,10 @@ class PageErrors:
             self.lines.append(line)
 
     def _blame(self, stack: str) -> None:
-        """Only the top frame counts, as a script's wrapper is in the stack of much that isn't its doing."""
+        """Report an error if the top frame of its stack is in one of the extension's scripts.
+
+        Only the top frame counts, because a script's wrapper is in the stack of many errors that it did not cause.
+        """
         error, top = stack.strip().partition("\n")[0], _FRAME.search(stack)
         if top and (file := self._own_file(top[1])) and not _INTERRUPTED.search(error):
             if (place := f"{file}:{top[2]}") not in self._places:

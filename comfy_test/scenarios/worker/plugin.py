@@ -25,7 +25,7 @@ from comfy_test.scenarios.worker.take import Take
 
 
 def serve_in_pytest(handler: CallHandler) -> None:
-    """Returns only by raising why the pack doesn't load."""
+    """Run pytest to collect the tests and answer calls. It never returns, but raises if the pack doesn't load."""
     # A pack means the same on every machine, whatever is installed or set there, or lies in the folders above.
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
@@ -40,27 +40,32 @@ def serve_in_pytest(handler: CallHandler) -> None:
 
 
 class Plugin:
+    """The pytest plugin that provides the fixtures, and runs a test each time that the supervisor asks for it."""
     def __init__(self, handler: CallHandler) -> None:
         self.fault = ConfigError("pytest could not start: conftest.py or pytest.ini is at fault.")
         self._handler, self._uncollected = handler, False
         self._tests: dict[str, tuple[Scenario, pytest.Item]] = {}
-        self._take: Take
+        self._runner: Take
         self._called = False
 
     @pytest.fixture
     def attempt(self) -> Attempt:
-        return self._take.attempt
+        """Provide the object on which the test records its evidence."""
+        return self._runner.attempt
 
     @pytest.fixture
     def site(self) -> Site:
-        return self._take.site
+        """Provide the ComfyUI that the test runs against."""
+        return self._runner.site
 
     @pytest.fixture
     def page(self) -> Page:
-        return self._take.site.page
+        """Provide the attempt's Playwright page."""
+        return self._runner.site.page
 
     @pytest.hookimpl(wrapper=True)
     def pytest_load_initial_conftests(self) -> Generator[None, None, None]:
+        """Keep the error of a conftest.py that doesn't load."""
         try:
             return (yield)
         except Exception as error:
@@ -68,9 +73,11 @@ class Plugin:
             raise
 
     def pytest_configure(self, config: pytest.Config) -> None:
+        """Register the `scenario` mark."""
         config.addinivalue_line("markers", "scenario(id, title, section, tags, prompt, attempts, needs, when)")
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        """Keep the error of the first test file that doesn't load or that skips itself entirely."""
         if self._uncollected:
             return
         if report.skipped:  # Its tests would be in no plan, and the run would pass without them.
@@ -83,6 +90,7 @@ class Plugin:
             self._uncollected, self.fault = True, ConfigError("\n".join([f"{report.nodeid} doesn't load:", *said]))
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        """Replace pytest's loop: send the list of tests to the supervisor, and then answer its calls."""
         if self._uncollected:
             return True
         try:
@@ -93,30 +101,31 @@ class Plugin:
             return True
         items = {item.nodeid: item for item in session.items}
         self._tests = {test.id: (test, items[test.node]) for test in tests}
-        self._handler.line.say(Reply(kind="done", value=tests))
+        self._handler.connection.send(Reply(kind="done", value=tests))
         return self._handler.serve(self._attempt)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
-        report, sheet = (yield), self._take.attempt.sheet
+        """Record a test phase's exception, failure or expected failure on the current attempt."""
+        report, sheet = (yield), self._runner.attempt.sheet
         self._called |= call.when == "call"
         if hasattr(report, "wasxfail") and report.skipped:
             sheet.skipped = f"It is expected to fail. {report.wasxfail}".strip()
         elif call.excinfo:
-            sheet.met(call.excinfo.value, report.longreprtext)
+            sheet.record_error(call.excinfo.value, report.longreprtext)
         elif report.failed:
             sheet.flags.append(built_in("assertion", report.longreprtext))
         return report
 
-    def _attempt(self, run_state: RunState, turn: AttemptRequest) -> Record:
-        test, item = self._tests[turn.test]
-        self._take = Take(
-            self._handler.worker_config.pack, test, turn, run_state, self._handler.browsers, self._handler.line
+    def _attempt(self, run_state: RunState, request: AttemptRequest) -> Record:
+        test, item = self._tests[request.test]
+        self._runner = Take(
+            self._handler.worker_config.pack, test, request, run_state, self._handler.browsers, self._handler.connection
         )
-        return self._take.run(lambda: self._run(item))
+        return self._runner.run(lambda: self._run(item))
 
     def _run(self, item: pytest.Item) -> None:
-        sheet = self._take.attempt.sheet
+        sheet = self._runner.attempt.sheet
         sheet.began, self._called = time.monotonic(), False
         # With no next item, every fixture ends with the attempt.
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)

@@ -1,4 +1,4 @@
-"""`site`: what every test, hook and task is given."""
+"""The `site` object, which every test, hook and task is given."""
 
 from __future__ import annotations
 
@@ -29,11 +29,12 @@ _POLL_MS = 100
 
 
 class Site:
+    """The ComfyUI under test: its HTTP API, its page in the browser, and the run's settings."""
     def __init__(
         self, run_state: RunState, browsers: browser.Browsers, on_page: Callable[[Page], None] | None = None
     ) -> None:
         self.url = run_state.address
-        """It ends in a slash."""
+        """The site's URL, which ends in a slash."""
         self.settings = dict(run_state.settings)
         self.browser = run_state.browser
         self.resumed = run_state.resumed
@@ -45,7 +46,7 @@ class Site:
         self._session.trust_env = urlsplit(self.url).hostname not in ("127.0.0.1", "localhost", "::1")
 
     def request(self, method: str, path: str, **options: Any) -> requests.Response:
-        """`options` are those of `requests`. An error status raises."""
+        """Send an HTTP request to a path of the site, with the `options` of `requests`. Raise on an error status."""
         response = self._session.request(
             method, self.url + path.lstrip("/"), **{"timeout": _REQUEST_SECONDS, **options}
         )
@@ -53,27 +54,34 @@ class Site:
         return response
 
     def get(self, path: str) -> Any:
+        """Send a GET request to a path of the site, and return its JSON."""
         return self.request("GET", path).json()
 
     def post(self, path: str, document: Any = None) -> Any:
+        """Post a JSON document to a path of the site. Return the JSON answer, or None if it is empty."""
         response = self.request("POST", path, json=document)
         return response.json() if response.content else None
 
     def fact(self, name: str, value: object) -> None:
-        """In setup, it is kept with the run."""
+        """Record a named fact about the site. A fact that setup records is stored with the run."""
         self.facts[printable(name)] = printable(value)
 
     def refuse(self, reason: str) -> NoReturn:
+        """Stop with a reason why the pack can't run on this site, by raising BrokenError."""
         raise BrokenError(f"The pack refused: {reason}")
 
     def find_fake_model(self, url: str) -> bool:
-        """In setup, for a fake model that was started by hand. If that is what answers, it becomes `fake_model`."""
+        """Return whether a fake model answers at a URL, and if so make it `fake_model`.
+
+        Call this in setup, for a fake model that was started by hand.
+        """
         if is_fake := FakeModel(url).answers():
             self.fake_model = FakeModel(url)
         return is_fake
 
     @property
     def page(self) -> Page:
+        """The Playwright page, which is created on first use."""
         if self.opened_page is None:
             self.opened_page = self._browsers.new_page(self._run_state)
             for script in (*_SCRIPTS, _NO_GREETING):
@@ -87,7 +95,7 @@ class Site:
         return self.opened_page
 
     def open(self) -> Page:
-        """ComfyUI, once its first workflow has loaded."""
+        """Open ComfyUI in the page, wait until its first workflow has loaded, and return the page."""
         page = self.page
         page.goto(self.url, wait_until="commit", timeout=_OPEN_SECONDS * 1000)
         page.wait_for_function("() => Boolean(window.app?.canvas)", polling=_POLL_MS, timeout=_OPEN_SECONDS * 1000)
@@ -95,7 +103,7 @@ class Site:
         return page
 
     def load_workflow(self, file: str | Path) -> None:
-        """Saved from the canvas or in API format."""
+        """Load a workflow file onto the canvas. It may be saved from the canvas, or be in API format."""
         graph = json.loads(Path(file).read_bytes())
         shape = "litegraph" if isinstance(graph.get("nodes"), list) else "api"
         loaded = self._call("load", graph, shape, Path(file).stem, {})
@@ -103,7 +111,7 @@ class Site:
         assert not fault, f"{Path(file).name} did not load: {fault}"
 
     def queue(self, seconds: float = 600) -> dict[str, Any]:
-        """Runs the canvas's workflow to its end. Returns its outputs, by node id."""
+        """Run the canvas's workflow to its end, and return its outputs by node id."""
         answer = self._call("queue", None, random.getrandbits(32))
         body = answer.get("body", {})
         # ComfyUI takes a workflow of which one output is valid, and leaves the others out.
@@ -119,7 +127,7 @@ class Site:
         return dict(ended["outputs"])
 
     def attach_image(self, target: Locator, file: str | Path) -> None:
-        """`target` is a file input, or what opens the file chooser."""
+        """Upload a file through `target`, which is a file input or an element that opens the file chooser."""
         if target.evaluate("element => element.matches('input[type=file]')"):
             target.set_input_files(Path(file).resolve())
         else:
@@ -128,6 +136,7 @@ class Site:
             chooser.value.set_files(Path(file).resolve())
 
     def close(self) -> None:
+        """Close the HTTP session and the page."""
         self._session.close()
         if page := self.opened_page:
             self.opened_page = None

@@ -1,6 +1,6 @@
-"""One take of an attempt: its page, its film and its collectors, around the test that pytest runs.
+"""Runs one take of an attempt: it manages the page, the video and the collectors around the test that pytest runs.
 
-An attempt's video. Frames are only gathered; those of an attempt that passes are never encoded.
+Video frames are collected during the test, and encoded only if the attempt failed or broke.
 """
 
 from __future__ import annotations
@@ -31,32 +31,34 @@ from comfy_test.sidecar.recorder import FRAME_MS
 
 VIDEO = "video.mp4"
 MOST_FRAMES = 900
-"""The last three minutes in which something moved."""
+"""Enough frames for the last three minutes in which the page changed."""
 
 
 class Take:
+    """Runs one take of an attempt, and builds its record."""
     def __init__(
         self,
         pack: Pack,
         test: Scenario,
-        turn: AttemptRequest,
+        request: AttemptRequest,
         run_state: RunState,
         browsers: Browsers,
-        line: Connection,
+        connection: Connection,
     ) -> None:
-        self._pack, self._test, self._turn, self._line = pack, test, turn, line
-        self._folder, self._film = Path(turn.folder), FrameBuffer()
+        self._pack, self._test, self._request, self._connection = pack, test, request, connection
+        self._folder, self._video = Path(request.folder), FrameBuffer()
         self._started = datetime.now(timezone.utc).isoformat(timespec="seconds")
         self.site = Site(run_state, browsers, self._watch)
-        self.attempt = Attempt(test, turn, self.site, pack, self._tell_step)
+        self.attempt = Attempt(test, request, self.site, pack, self._send_step)
         self._errors = PageErrors(None if run_state.in_lane else run_state.extension_names, self.attempt.page_threw)
         self._ending = threading.Lock()
 
     def run(self, test: Callable[[], None]) -> stored.Record:
+        """Run the test with its collectors and its time limit, and return the attempt's record."""
         self._folder.mkdir(parents=True, exist_ok=True)
         if self.site.fake_model:
             self.site.fake_model.play()
-        limit = threading.Timer(self._pack.attempt_minutes * 60, self._give_up)
+        limit = threading.Timer(self._pack.attempt_minutes * 60, self._time_out)
         limit.start()
         with closing(self.site), ExitStack() as collectors:
             collectors.callback(limit.cancel)
@@ -66,7 +68,7 @@ class Take:
             if page := self.site.opened_page:
                 self._errors.catch_up(page)
                 if self._went_wrong():
-                    self._film.stop(page)
+                    self._video.stop(page)
             if self._errors.lines:
                 self.attempt.attach("page-errors.log", "\n".join(self._errors.lines))
         with self._ending:
@@ -74,11 +76,11 @@ class Take:
 
     def _watch(self, page: Page) -> None:
         self._errors.listen(page)
-        self._film.roll(page)
+        self._video.start(page)
 
     @contextmanager
     def _collecting(self, name: str, function: str) -> Iterator[None]:
-        """A collector that yields runs around the attempt, and any other after it."""
+        """Run a collector around the attempt if it is a generator, or else after the attempt."""
         collector, folder = hook(function), self._folder / "collectors" / name
         folder.mkdir(parents=True, exist_ok=True)
         steps = None
@@ -96,31 +98,31 @@ class Take:
         except BaseException as error:  # noqa: BLE001 - whatever it is, it is no verdict on the attempt.
             self.attempt.note(f"The collector {collector} failed: {described(error)}")
 
-    def _tell_step(self, text: str) -> None:
-        self._line.say(Reply(kind="step", value=text))
+    def _send_step(self, text: str) -> None:
+        self._connection.send(Reply(kind="step", value=text))
 
     def _went_wrong(self) -> bool:
         sheets = (self.attempt.sheet, *self.attempt.children.values())
         return any(sheet.outcome().status in ("failed", "broken") for sheet in sheets)
 
-    def _give_up(self) -> None:
-        """From another thread. The test can't be interrupted, so the worker ends with it."""
+    def _time_out(self) -> None:
+        """Report a timeout from the timer's thread, and exit the worker, because the test can't be interrupted."""
         self._ending.acquire()
         flag = built_in("timeout", f"The attempt took over {self._pack.attempt_minutes:g} minutes.")
         for sheet in (self.attempt.sheet, *self.attempt.children.values()):
             if sheet.ended is None:
                 sheet.flags.append(flag)
-        self._line.say(Reply(kind="done-and-dying", value=self._record()))
+        self._connection.send(Reply(kind="done-and-dying", value=self._record()))
         os._exit(1)
 
     def _record(self) -> stored.Record:
-        attempt, test, turn = self.attempt, self._test, self._turn
+        attempt, test, request = self.attempt, self._test, self._request
         summary = stored.Attempt(
             **dict(attempt.sheet.outcome()),
-            key=stored.key_of(test.id, turn.number),
-            take=turn.take,
+            key=stored.key_of(test.id, request.number),
+            take=request.take,
             test=test.id,
-            number=turn.number,
+            number=request.number,
             section=test.section,
             tags=test.tags,
             started=self._started,
@@ -135,23 +137,27 @@ class Take:
             evidence=attempt.sheet.evidence,
             children={name: sheet.evidence for name, sheet in attempt.children.items()},
             collected=tuple(stored.File(name=path.removeprefix("collectors/"), path=path) for path in paths),
-            video=VIDEO if self._went_wrong() and self._film.save(self._folder / VIDEO) else None,
+            video=VIDEO if self._went_wrong() and self._video.save(self._folder / VIDEO) else None,
         )
 
 
 class FrameBuffer:
+    """The latest frames of a page's screencast, kept in memory."""
     def __init__(self) -> None:
         self._frames: deque[tuple[int, bytes]] = deque(maxlen=MOST_FRAMES)
 
-    def roll(self, page: Page) -> None:
+    def start(self, page: Page) -> None:
+        """Start collecting the page's frames."""
         page.screencast.start(on_frame=self._add, quality=70, size=page.viewport_size)
 
     def stop(self, page: Page) -> None:
-        with suppress(Error):  # The film of a page that has crashed is evidence too.
+        """Stop collecting frames, and add a screenshot as the last one."""
+        with suppress(Error):  # The video of a page that has crashed is evidence too.
             page.screencast.stop()
             self._add({"data": page.screenshot(type="jpeg", quality=70, timeout=10_000)})
 
     def save(self, file: Path) -> bool:
+        """Encode the frames as an MP4 file. Return False, and write nothing, if there are no frames."""
         from comfy_test.sidecar.recorder import Encoder
 
         if not (frames := list(self._frames)):
@@ -165,7 +171,7 @@ class FrameBuffer:
         return True
 
     def _add(self, frame: Any) -> None:
-        """Of frames that come close together the last stays, since it is the one that was left on screen."""
+        """Add a frame. Of frames that come close together the last is kept, as it is the one that stayed on screen."""
         ms, picture = round(time.monotonic() * 1000), frame["data"]
         if self._frames and ms - self._frames[-1][0] < FRAME_MS:
             self._frames[-1] = (self._frames[-1][0], picture)

@@ -1,1 +1,1 @@
-"""Programs that run in the pod. They travel as the text of a command, so that any lane image serves."""
+"""Programs that run in the pod. They are sent as the text of a command, so they work with any lane image."""

@@ -1,4 +1,8 @@
-# keeper SECONDS COMMAND...: process 1. A finished container takes no exec, so this outlives COMMAND by SECONDS.
+"""Runs a command as process 1 of a container, and stays alive for some seconds after the command ends.
+
+A finished container accepts no exec, so the host needs that time to collect the results.
+Usage: python -c TEXT SECONDS COMMAND...
+"""
 import collections
 import contextlib
 import json
@@ -23,10 +27,10 @@ code = code if code >= 0 else 128 - code
 reader.join(1)
 output = b"".join(tail).decode(errors="replace")[-8000:]
 print(output, flush=True)
-# The cluster tells only of process 1 having been killed for memory.
+# The cluster reports an out-of-memory kill only for process 1.
 counters = map(pathlib.Path("/sys/fs/cgroup").joinpath, ("memory.events", "memory/memory.oom_control"))
-starved = code == 137 and any(re.search(rb"oom_kill [1-9]", file.read_bytes()) for file in counters if file.exists())
-pathlib.Path("/tmp/.ending").write_text(json.dumps([code, output, starved]), "ascii")
+oom = code == 137 and any(re.search(rb"oom_kill [1-9]", file.read_bytes()) for file in counters if file.exists())
+pathlib.Path("/tmp/.ending").write_text(json.dumps([code, output, oom]), "ascii")
 pathlib.Path("/tmp/.ending").replace("/tmp/.ended")
 if os.getpid() == 1:
     with contextlib.suppress(ProcessLookupError):

@@ -1,6 +1,7 @@
-"""The pod's end of each exec. What it sends is frames, each after its length; an empty one; the size and the hash.
+"""Runs in the pod for each exec, to transfer files or to start a command.
 
-It then waits for a byte: a runtime may drop the output that is on its way when a process ends, and still report 0.
+It sends frames, each after its length; then an empty frame; then the total size and the hash. It then waits for one
+byte, because a runtime may drop the output that is in transit when a process ends, and still report exit code 0.
 """
 
 import hashlib
@@ -16,22 +17,26 @@ ENDED = Path("/tmp/.ended")
 
 
 class Frames:
+    """A writer that sends data to standard output in frames, and keeps its size and hash."""
     def __init__(self) -> None:
         self.size, self.hash = 0, hashlib.sha256()
 
     def write(self, data: bytes) -> None:
+        """Send data as one frame."""
         if data:
             self.size += len(data)
             self.hash.update(data)
             sys.stdout.buffer.write(len(data).to_bytes(4, "big") + data)
 
     def finish(self) -> None:
+        """Send the empty frame, the size and the hash, and wait for the host to confirm."""
         sys.stdout.buffer.write(bytes(4) + self.size.to_bytes(8, "big") + self.hash.digest())
         sys.stdout.buffer.flush()
         sys.stdin.buffer.read(1)
 
 
 def put(out: Any, folder: str, size: str, digest: str) -> None:
+    """Unpack a tar archive from standard input if its hash is correct, and send back the hash of what arrived."""
     done, left, hashed = Path(f"/tmp/.put-{digest}"), int(size), hashlib.sha256()
     with tempfile.TemporaryFile() as spool:
         while left and (chunk := sys.stdin.buffer.read(min(left, 1 << 20))):
@@ -47,6 +52,7 @@ def put(out: Any, folder: str, size: str, digest: str) -> None:
 
 
 def get(out: Any, path: str) -> None:
+    """Send a tar archive of the readable files at a path, or nothing if the path is missing."""
     def readable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         return member if member.issym() or os.access(Path(path).parent / member.name, os.R_OK) else None
 
@@ -56,6 +62,7 @@ def get(out: Any, path: str) -> None:
 
 
 def files(out: Any, root: str, most: str) -> None:
+    """Send a JSON list of the files under a folder. The listing stops soon after `most` files."""
     found: list[str] = []
     for folder, folders, names in os.walk(root, followlinks=True):
         real, above = Path(folder).resolve(), (parent.resolve() for parent in Path(folder).parents)
@@ -67,6 +74,7 @@ def files(out: Any, root: str, most: str) -> None:
 
 
 def ending(out: Any) -> None:
+    """Send init.py's record of how the container's command ended, or nothing if it is still running."""
     out.write(ENDED.read_bytes() if ENDED.exists() else b"")
 
 

@@ -1,4 +1,4 @@
-// The one time that a view's parts follow. Any of them can set it.
+// A clock that keeps the parts of a view at the same time. Any part can set it.
 
 const SAME_MOMENT = 0.002;
 

@@ -1,17 +1,17 @@
-// The clipboard.
+// Makes the Copy buttons write to the clipboard.
 
 async function copy(text, button) {
   try {
     await navigator.clipboard.writeText(text);
     button.textContent = "Copied";
   } catch {
-    button.textContent = copyTheOldWay(text) ? "Copied" : "Not allowed";
+    button.textContent = copyWithExecCommand(text) ? "Copied" : "Not allowed";
   }
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
 /** Over plain HTTP, and in some frames, there is no Clipboard API. */
-function copyTheOldWay(text) {
+function copyWithExecCommand(text) {
   const supply = (event) => {
     event.clipboardData.setData("text/plain", text);
     event.preventDefault();

@@ -1,6 +1,6 @@
 // The install replay: the whole run's log as a terminal that plays.
 
-/** `n` is the number of the event to open at. Without one it opens at the end, with every line in sight. */
+/** `n` is the number of the event to open at. Without one it opens at the end, with every line visible. */
 function openReplay(view, n) {
   const lines = runLines();
   const clock = new Clock(lines.at(-1).t);
@@ -21,25 +21,25 @@ function openReplay(view, n) {
 
 function connectPlaying(clock, view) {
   const [button, speed] = [view.querySelector("[data-play]"), view.querySelector(".transport select")];
-  let turn = null;
+  let playback = null;
   const set = (playing) => {
-    turn = playing ? Symbol() : null;
+    playback = playing ? Symbol() : null;
     button.textContent = playing ? "Pause" : "Play";
     view.querySelector(".replay").classList.toggle("playing", playing);
   };
   button.addEventListener("click", () => {
-    set(!turn);
-    if (!turn) return;
+    set(!playback);
+    if (!playback) return;
     clock.seek(clock.time < clock.duration ? clock.time : 0);
-    const mine = turn;
+    const started = playback;
     everyFrame((seconds) => {
-      if (turn !== mine || !button.isConnected) return false;
+      if (playback !== started || !button.isConnected) return false;
       clock.advance(clock.time + seconds * speed.value);
       if (clock.time >= clock.duration) set(false);
       return true;
     });
   });
-  // A reader who searches wants the match to stay in sight.
+  // A reader who searches wants the match to stay visible.
   view.querySelector(".tools input").addEventListener("input", () => set(false));
 }
 

@@ -9,7 +9,7 @@ function decoded(part) {
   try {
     return decodeURIComponent(part);
   } catch {
-    return part; // Typed by hand, with a bare % in it.
+    return part; // The address has a % that starts no escape.
   }
 }
 
@@ -34,14 +34,14 @@ function route() {
 }
 
 /** Publishing prunes old media, perhaps after this page was written. */
-function sayAbsent(media) {
+function replaceMissingMedia(media) {
   const textContent = media.dataset.absent ?? "This file is no longer kept.";
   const note = Object.assign(document.createElement("p"), { className: "absent", textContent });
   (media.closest("a") ?? media).replaceWith(note);
 }
 
-addEventListener("error", ({ target }) => target.matches?.("img, video, audio") && sayAbsent(target), true);
-for (const image of [...document.images]) if (image.complete && !image.naturalWidth && image.currentSrc) sayAbsent(image);
+addEventListener("error", ({ target }) => target.matches?.("img, video, audio") && replaceMissingMedia(target), true);
+for (const image of [...document.images]) if (image.complete && !image.naturalWidth && image.currentSrc) replaceMissingMedia(image);
 
 overview.querySelector("#workflows input")?.addEventListener("input", ({ target }) => {
   for (const row of overview.querySelectorAll("#workflows li")) {
@@ -51,10 +51,10 @@ overview.querySelector("#workflows input")?.addEventListener("input", ({ target 
 
 history.scrollRestoration = "manual";
 addEventListener("hashchange", () => {
-  // What had the focus has gone with its view. The keyboard goes on from its twin, or else from the heading.
+  // The focused control is removed with its view. Focus moves to the same control in the new view, or to the heading.
   const label = stage.contains(document.activeElement) && document.activeElement.closest(".neighbours *")?.ariaLabel;
   route();
-  const twin = [...stage.querySelectorAll(".neighbours *")].find((control) => label && control.ariaLabel === label);
-  if (document.hasFocus()) (twin ?? stage.querySelector("h2"))?.focus({ preventScroll: true });
+  const sameControl = [...stage.querySelectorAll(".neighbours *")].find((control) => label && control.ariaLabel === label);
+  if (document.hasFocus()) (sameControl ?? stage.querySelector("h2"))?.focus({ preventScroll: true });
 });
 route();

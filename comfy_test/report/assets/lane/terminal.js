@@ -53,7 +53,7 @@ class Terminal {
 
   #follow(time, chosen) {
     this.#following ||= chosen;
-    // Many lines can share a moment. The one that was chosen stays so.
+    // Many lines can share a moment. The line that the reader chose stays selected.
     if (this.#choosing) return;
     const index = lastWhere(this.#lines, (line) => line.t <= time + SAME_MOMENT);
     if (index === this.#rows.current && !chosen && index >= 0) return;
@@ -69,7 +69,7 @@ class Terminal {
     this.choose(index);
   }
 
-  /** A long selection spans lines that are not drawn. */
+  /** Copies a long selection from the data, because it spans lines that are not drawn. */
   #onCopy(event) {
     const { anchorNode, focusNode } = getSelection();
     const [from, to] = [anchorNode, focusNode].map((node) => this.#rows.indexOf(node)).sort((a, b) => a - b);

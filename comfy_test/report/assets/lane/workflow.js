@@ -3,7 +3,7 @@
 function openWorkflow(view, name) {
   connectPicker(view, name);
   const source = view.querySelector("script");
-  if (!source) return; // It never ran.
+  if (!source) return; // The workflow never ran.
   const attempt = JSON.parse(source.textContent);
   const clock = new Clock(attempt.seconds);
   const video = view.querySelector(".player video");
@@ -16,8 +16,8 @@ function openWorkflow(view, name) {
     .slice(lastWhere(all, ({ n }) => n < attempt.first) + 1, lastWhere(all, ({ n }) => n <= attempt.last) + 1)
     .map((line) => ({ ...line, t: Math.min(line.t - attempt.zero, attempt.seconds) }));
   // Most nodes print nothing, and what one does print reads better under its name.
-  const turns = attempt.spans.map(([t, , id, node]) => ({ t, kind: "chapter", text: `${node} #${id}` }));
-  const logged = [...lines.filter(({ kind }) => kind !== "browser"), ...turns].sort((a, b) => a.t - b.t);
+  const headings = attempt.spans.map(([t, , id, node]) => ({ t, kind: "chapter", text: `${node} #${id}` }));
+  const logged = [...lines.filter(({ kind }) => kind !== "browser"), ...headings].sort((a, b) => a.t - b.t);
   const log = new Terminal(view.querySelector(".log"), logged, clock);
   if (attempt.failed) log.showEnd();
   const browser = view.querySelector(".console");
@@ -33,7 +33,7 @@ function connectPicker(view, name) {
 }
 
 function connectVideo(clock, video) {
-  // After a seek the video reports the time that it was sent to, which is no news.
+  // After a seek the video reports the time that it was sent to, which must not move the clock.
   const follow = () => {
     const sentTo = Math.min(clock.time, video.duration);
     if (Math.abs(video.currentTime - sentTo) > SAME_MOMENT) clock.advance(video.currentTime);
@@ -44,7 +44,7 @@ function connectVideo(clock, video) {
   clock.listen((time, chosen) => chosen && (video.currentTime = time));
 }
 
-/** Of the line that is drawn through the points. */
+/** Returns the value at a time, interpolated between the points. */
 function heightAt(points, time) {
   const index = lastWhere(points, ([at]) => at <= time);
   const [[t0, from], [t1, to]] = [points[index] ?? points[0], points[index + 1] ?? points[index]];

@@ -1,4 +1,4 @@
-// What every page's forms do.
+// The form behaviour that all pages share.
 
 document.addEventListener("change", ({ target }) => {
   if (target.form?.matches("[data-at-once]")) target.form.submit();

@@ -14,7 +14,7 @@ function choose(index) {
   for (const [place, criterion] of criteria.entries()) criterion.classList.toggle("current", place === current);
 }
 
-function tell(text, tone = "") {
+function showStatus(text, tone = "") {
   status.textContent = text;
   status.className = `last ${tone}`;
 }
@@ -34,17 +34,17 @@ async function sendUntilSaved() {
       unsaved = false;
       await send();
     }
-    tell("Saved", "passed");
+    showStatus("Saved", "passed");
   } catch (error) {
     unsaved = true;
-    tell(`Not saved. ${error.message}`, "failed");
+    showStatus(`Not saved. ${error.message}`, "failed");
   }
   sending = null;
 }
 
 function save() {
   unsaved = true;
-  tell("Saving…");
+  showStatus("Saving…");
   return (sending ??= sendUntilSaved());
 }
 
@@ -64,7 +64,7 @@ function score(digit) {
   choose(current + 1);
 }
 
-/** As in text: where there is nothing to clear, the one before goes. */
+/** Clears the current score, or the previous one if the current one is empty, as Backspace does in text. */
 function clear() {
   if (!criteria[current]?.querySelector(":checked")) choose(current - 1);
   const radio = criteria[current]?.querySelector(":checked");

@@ -1,1 +1,1 @@
-"""One blueprint for each page."""
+"""The web app's pages, with one Flask blueprint in each module."""

@@ -1,4 +1,4 @@
-"""The dashboard, its lists in full, and its exports."""
+"""The views of the dashboard, its full lists and its exports."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ routes = Blueprint("dashboard", __name__)
 
 @routes.get("/dashboard")
 def index() -> str:
+    """Show the dashboard, which compares the selected runs by one setting."""
     scope = (with_fakes := scope_asked()).without_fakes()
     results, choices = scope.results(), scope.choices
     by = asked if (asked := request.args.get("by", "")) in choices else next(iter(choices), "")
-    # A colour goes by all the pack's runs, so that a filter changes none.
+    # Colours are assigned from all the pack's runs, so that a filter doesn't change them.
     colours = {name: number for number, name in enumerate(choices.get(by, ()))}
     groups = grouped(results, lambda result: setting_of(result.run, by))
     contenders = ranked(Contender(name, colours.get(name, 0), own) for name, own in groups.items())
@@ -42,6 +43,7 @@ def index() -> str:
 
 @routes.get("/dashboard/<name>")
 def listed(name: str) -> str:
+    """Show all the rows of one of the dashboard's lists."""
     listing = LISTS.get(name) or abort(404, "The dashboard has no such list.")
     scope = scope_asked().without_fakes()
     rows = listing.pick(scope.results())
@@ -52,6 +54,7 @@ def listed(name: str) -> str:
 
 @routes.get("/scores.<any(csv, json):kind>")
 def exported(kind: str) -> Response:
+    """Send the selected runs' attempts and scores as a CSV or JSON download."""
     rows = export.rows_of(scope_asked().runs)
     content, mimetype = (
         (export.as_csv(rows), "text/csv") if kind == "csv" else (export.as_json(rows), "application/json")

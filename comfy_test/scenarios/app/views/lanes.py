@@ -1,4 +1,4 @@
-"""Lane runs: those in the logs folder, and their reports."""
+"""The views that list the lane runs in the logs folder and serve their reports."""
 
 from __future__ import annotations
 
@@ -23,8 +23,9 @@ _EVENTS, _PAGE, _SWEEP = "events.jsonl", "index.html", "sweep.jsonl"
 
 @dataclass(frozen=True)
 class Lane:
+    """One row of the list of lane runs."""
     path: str
-    """From the logs folder."""
+    """The lane's folder, relative to the logs folder."""
     results: TestResult | None
     has_report: bool
     problem: str = ""
@@ -32,6 +33,7 @@ class Lane:
 
 @routes.get("/lanes")
 def index() -> str:
+    """Show the lane runs and the sweeps, newest first."""
     logs = workspace().logs
     page = paged(_newest_first(list(logs.glob(f"*/*/*/{_EVENTS}"))))
     sweeps = [each.name for each in _newest_first(list(logs.glob(f"*/{_SWEEP}"))) if (each / _PAGE).is_file()]
@@ -42,12 +44,14 @@ def index() -> str:
 
 @routes.get("/report/<path:path>")
 def report(path: str) -> ResponseReturnValue:
+    """Redirect to a report's file, at a URL that contains the current ticket."""
     return redirect(url_for(".file", ticket=workspace().ticket, path=path))
 
 
 @routes.get("/reports/<ticket>/<path:path>")
 def file(ticket: str, path: str) -> ResponseReturnValue:
-    if not has_ticket():  # A bookmark from before a restart.
+    """Serve a report in a sandbox, or another file of a lane so that it can't run scripts."""
+    if not has_ticket():  # The URL may be a bookmark from before the app was restarted.
         return report(path)
     logs = workspace().logs
     found = file_in(logs, path)
@@ -63,7 +67,7 @@ def file(ticket: str, path: str) -> ResponseReturnValue:
 
 
 def _newest_first(files: list[Path]) -> list[Path]:
-    """Their folders."""
+    """Return the folders of these files, sorted so that the most recently changed file comes first."""
     dated = []
     for each in files:
         with suppress(OSError):

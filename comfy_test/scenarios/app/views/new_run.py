@@ -1,4 +1,4 @@
-"""New run: the settings form and the selection."""
+"""The views of the form that starts a run, with its settings and its choice of tests."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _BROWSERS: dict[str, BrowserName] = {name: name for name in get_args(BrowserName
 
 @dataclass(frozen=True)
 class Filled:
-    """What the form holds."""
+    """The values in the new-run form."""
 
     settings: Mapping[str, Value]
     ticked: frozenset[str]
@@ -34,7 +34,7 @@ class Filled:
     browser: BrowserName | None
 
     def selection(self, catalogue: Catalogue) -> Selection:
-        """A test whose switch is off is left out, though it is ticked."""
+        """Return the selection of the ticked tests. A test whose switch is off is left out, even if it is ticked."""
         possible = [test.id for test in catalogue.tests if not test.when or self.settings.get(test.when)]
         if not (ids := tuple(id for id in possible if id in self.ticked)):
             raise ConfigError("No test is selected. Tick at least one.")
@@ -43,6 +43,7 @@ class Filled:
 
 @routes.get("/new")
 def choose() -> ResponseReturnValue:
+    """Ask which pack to run, or go straight to the form if only one pack is added."""
     if len(added := cards()) == 1:
         return redirect(url_for(".form", pack=added[0].id))
     return render("choose_pack.html", cards=added)
@@ -50,7 +51,7 @@ def choose() -> ResponseReturnValue:
 
 @routes.get("/packs/<pack>/new")
 def form(pack: str) -> str:
-    """`?like=RUN` fills it as for that run."""
+    """Show the new-run form. `?like=RUN` fills it with the values of that run."""
     catalogue = _catalogue(pack)
     settings, ticked = plan.settings_from(catalogue.pack, {}), frozenset(test.id for test in catalogue.tests)
     if not (like := request.args.get("like")):
@@ -63,7 +64,7 @@ def form(pack: str) -> str:
 
 @routes.post("/packs/<pack>/preview")
 def preview(pack: str) -> ResponseReturnValue:
-    """What the run would be. A form that is not ready is no error yet."""
+    """Return the number of attempts that each test would get. An incomplete form gives a message, not an error."""
     catalogue = _catalogue(pack)
     filled = _posted(catalogue)
     try:
@@ -76,6 +77,7 @@ def preview(pack: str) -> ResponseReturnValue:
 
 @routes.post("/packs/<pack>/new")
 def start(pack: str) -> ResponseReturnValue:
+    """Create and start a run from the form, or show the form again with the error."""
     catalogue = _catalogue(pack)
     filled = _posted(catalogue)
     try:

@@ -1,4 +1,4 @@
-"""Packs: adding a folder, its tests, and its tasks."""
+"""The views that add and remove packs, show a pack's tests, and run its tasks."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ routes = Blueprint("packs", __name__)
 
 @dataclass(frozen=True)
 class Card:
+    """An added pack as the list shows it, or the problem that keeps it from being read."""
     id: str
     folder: str
     pack: Pack | None
@@ -31,7 +32,7 @@ class Card:
 
 
 def cards() -> list[Card]:
-    """From the pack files alone, which runs no code and takes no time."""
+    """Return a card for each added pack. Only scenarios.toml is read, which is fast and runs no code."""
     found = []
     for id, folder in workspace().packs.folders().items():
         try:
@@ -43,6 +44,7 @@ def cards() -> list[Card]:
 
 @routes.get("/")
 def index(problem: str = "") -> str:
+    """Show the added packs, and the packs that are not added but have runs."""
     runs, _ = workspace().runs()
     added = workspace().packs.folders()
     return render(
@@ -57,6 +59,7 @@ def index(problem: str = "") -> str:
 
 @routes.post("/")
 def add() -> ResponseReturnValue:
+    """Add the pack whose folder the form names, and redirect to its tests."""
     try:
         id = workspace().packs.add(request.form["folder"])
     except TestError as error:
@@ -66,19 +69,24 @@ def add() -> ResponseReturnValue:
 
 @routes.post("/packs/<pack>/remove")
 def remove(pack: str) -> ResponseReturnValue:
+    """Remove a pack from the list."""
     workspace().packs.remove(pack)
     return redirect(url_for(".index"), 303)
 
 
 @routes.get("/packs/<pack>")
 def tests(pack: str) -> str:
+    """Show a pack's tests, rubric and flags."""
     catalogue = workspace().packs.load(workspace().pack_folder(pack))
     return render("pack_tests.html", id=pack, folder=catalogue.folder, pack=catalogue.pack, tests=catalogue.tests)
 
 
 @routes.get("/packs/<pack>/tasks")
 def tasks(pack: str) -> str:
-    """A test file that doesn't load must not keep anyone from their library, so only the pack file is read."""
+    """Show a pack's tasks.
+
+    Only scenarios.toml is read, so that a test file that doesn't load can't stop a user from restoring their library.
+    """
     folder = workspace().pack_folder(pack)
     read, done = read_pack(Path(folder)), workspace().last_tasks.get(pack)
     latest = next((run.run.site for run in workspace().runs()[0] if run.pack == pack), None)
@@ -88,6 +96,7 @@ def tasks(pack: str) -> str:
 
 @routes.post("/packs/<pack>/tasks")
 def run_task(pack: str) -> ResponseReturnValue:
+    """Run the task that the form names, and redirect to the page that shows its result."""
     name, site = request.form["task"], request.form.get("site", "").strip()
     result = perform(workspace().pack_folder(pack), name, site)
     workspace().last_tasks[pack] = DoneTask(name, site, f"{datetime.now():%H:%M:%S}", result)
@@ -95,6 +104,7 @@ def run_task(pack: str) -> ResponseReturnValue:
 
 
 def perform(folder: str, task: str, site: str) -> TaskResult:
+    """Run a pack's task, and return an error as a failed result."""
     try:
         return control.run_task(Path(folder), task, workspace().logs, site=site or None)
     except TestError as error:

@@ -1,4 +1,4 @@
-"""Review: an attempt's evidence beside the rubric."""
+"""The views that show an attempt's evidence beside the rubric, and save its scores."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ MOST_COMMENT = 5000
 
 @routes.get("/review")
 def first() -> ResponseReturnValue:
+    """Redirect to the first unreviewed result of the selected runs, or say that there is none."""
     scope = scope_asked()
     for run in scope.runs:
         if found := run.results().unreviewed_from(0):
@@ -33,6 +34,7 @@ def first() -> ResponseReturnValue:
 
 @routes.get("/runs/<id>/attempts/<key>")
 def attempt(id: str, key: str) -> str:
+    """Show the evidence and the scoring form of an attempt or one of its children."""
     scored = workspace().run(id)
     results = scored.results()
     place, record = _place(results, key), scored.folder.record(key)
@@ -56,7 +58,10 @@ def attempt(id: str, key: str) -> str:
 
 @routes.get("/runs/<id>/attempts/<key>/next")
 def following(id: str, key: str) -> ResponseReturnValue:
-    """Later in the run, or else in later runs, or else from the start, where some may have been passed by."""
+    """Redirect to the next unreviewed result.
+
+    It looks later in this run, then in later runs, and then from the start, where the user may have skipped some.
+    """
     scored = workspace().run(id)
     results = scored.results()
     if found := results.unreviewed_from(_place(results, key) + 1):
@@ -70,6 +75,7 @@ def following(id: str, key: str) -> ResponseReturnValue:
 
 @routes.post("/runs/<id>/attempts/<key>")
 def score(id: str, key: str) -> ResponseReturnValue:
+    """Save the posted scores and comment, and return how many of the run's results are still unreviewed."""
     scored = workspace().run(id)
     results = scored.results()
     result = results.every[_place(results, key)]

@@ -1,4 +1,4 @@
-"""Runs: the list, and one run's live progress and controls."""
+"""The views of the list of runs, and of one run's live progress and controls."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ _ACTIONS = {"pause": control.pause, "stop": control.stop, "resume": control.resu
 
 @routes.get("/runs")
 def index() -> str:
+    """Show the scenario runs, newest first."""
     runs, problems = workspace().runs()
     page, rows = paged(runs), []
     for run in page.rows:
@@ -35,8 +36,9 @@ def index() -> str:
 
 @routes.get("/runs/<id>")
 def one(id: str, answer: TaskResult | None = None) -> str:
+    """Show a run's progress, controls and attempts. `answer` is the result of an action to show with them."""
     scored = workspace().run(id)
-    progress = scored.folder.progress()  # Before the results, so that a run that has ended shows them all.
+    progress = scored.folder.progress()  # It is read first, so that a run that has ended shows all its results.
     run, results, logs = scored.run, scored.results().every, workspace().logs
     lanes = [scored.folder.path / folder / "index.html" for folder in run.lane_folders]
     return render(
@@ -58,6 +60,7 @@ def one(id: str, answer: TaskResult | None = None) -> str:
 
 @routes.post("/runs/<id>")
 def act(id: str) -> ResponseReturnValue:
+    """Pause, stop, resume or redo a run, or put the user's library back."""
     scored, action = workspace().run(id), request.form["action"]
     if action == "put-back":
         result = perform(scored.run.catalogue.folder, action, scored.run.site)
@@ -71,14 +74,16 @@ def act(id: str) -> ResponseReturnValue:
 
 @routes.get("/runs/<id>/log")
 def log(id: str) -> ResponseReturnValue:
+    """Send the log of the run's supervisor."""
     folder = workspace().run(id).folder
     return send_inert(file_in(folder.path.resolve(), folder.log.name))
 
 
 @routes.get("/runs/<id>/files/<key>/<int:take>/<path:path>")
 def evidence(id: str, key: str, take: int, path: str) -> ResponseReturnValue:
+    """Send a file that one take of an attempt saved."""
     scored = workspace().run(id)
     if (key, None) not in scored.results().places:
         abort(404, "The run has no such attempt.")
-    # The user may have linked the run from another disk. A link within it is a stranger's.
+    # The user may have linked the run from another disk. A link inside the run's folder is not trusted.
     return send_inert(file_in(RunFolder(scored.folder.path.resolve()).files_of(key, take), path))
