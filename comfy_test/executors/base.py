@@ -16,6 +16,7 @@ DRIVER_CAPABILITIES = ("compute", "utility", "video", "graphics")
 @dataclass(frozen=True)
 class Gpus:
     """The GPUs that a lane gets, and how the engine attaches them."""
+
     route: Route
     devices: tuple[str, ...] = ()
     """The devices to attach. An empty tuple means all of them."""
@@ -65,6 +66,7 @@ class Pod:
 @dataclass(frozen=True)
 class State:
     """Whether a container is running, and how it ended if it is not."""
+
     running: bool
     exit_code: int | None = None
     out_of_memory: bool = False
@@ -73,6 +75,7 @@ class State:
 
 class Executor(Protocol):
     """The interface for starting a pod, running commands in it, and copying files to and from it."""
+
     def start(self, pod: Pod) -> None:
         """Create and start the pod's containers."""
 

@@ -154,6 +154,7 @@ def _rules_for(policy: Policy) -> list[bytes]:
 
 def set_firewall(policy: Policy) -> None:
     """Send the policy's rules to nf_tables in one batch. Raise OSError if the kernel refuses them."""
+
     def message(kind: int, body: bytes = b"", flags: int = 0xC01) -> bytes:  # REQUEST, CREATE and APPEND.
         family, subsystem = (1, 0) if body else (0, 10)
         return struct.pack("=IHHII", 20 + len(body), kind, flags, 0, 0) + struct.pack(">BxH", family, subsystem) + body
@@ -177,6 +178,7 @@ def set_firewall(policy: Policy) -> None:
 
 def relay(listener: socket.socket, proxy: SplitResult, policy: Policy) -> None:
     """Accept the lane's connections, and forward those that the policy permits to the proxy, with its login."""
+
     def serve(near: socket.socket) -> None:
         with near, suppress(OSError, ValueError, IndexError):
             (_relay_socks if proxy.scheme.startswith("socks") else _relay_http)(near, proxy, policy)

@@ -37,7 +37,14 @@ def _page(title: str, branches: Sequence[Branch], at_root: bool) -> str:
     def path(branch: Branch, *names: str) -> str:
         return "/".join(quote(name, safe="+", errors="replace") for name in ((branch.name,) if at_root else ()) + names)
 
-    tools = {"path": path, "standing": standing, "when": _when, "took": _took, "bars": _bars, "short": shortened}
+    tools = {
+        "path": path,
+        "branch_status": branch_status,
+        "when": _when,
+        "took": _took,
+        "bars": _bars,
+        "short": shortened,
+    }
     return visible(page("dashboard.html", schema=SITE_SCHEMA, title=title, branches=branches, at_root=at_root, **tools))
 
 
@@ -58,7 +65,7 @@ def _bars(runs: Sequence[PublishedRun]) -> list[tuple[PublishedRun, int]]:
     return [(run, max(_LOWEST_BAR, round(100 * (run.duration_seconds or 0) / longest))) for run in runs]
 
 
-def standing(branch: Branch) -> tuple[str, str]:
+def branch_status(branch: Branch) -> tuple[str, str]:
     """Return the state that decides a branch's colour, and a short text that sums up its lanes."""
     counts = Counter[str](lane.state for lane in branch.lanes)
     present = [state for state in _ORDER if counts[state]]
@@ -72,7 +79,7 @@ def standing(branch: Branch) -> tuple[str, str]:
 
 def badge_svg(branch: Branch) -> str:
     """Return a branch's status badge as SVG."""
-    tone, words = standing(branch)
+    tone, words = branch_status(branch)
     left, right = (round(len(text) * _LETTER_WIDTH) + 2 * _PADDING for text in (_LABEL, words))
     sizes = {"left": left, "right": right, "padding": _PADDING}
     return page("dashboard_badge.svg", label=_LABEL, words=words, colour=_COLOURS[tone], **sizes)

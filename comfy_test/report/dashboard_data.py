@@ -57,6 +57,7 @@ class PublishedRun(Data):
 
 class LaneHistory(Data):
     """The last few runs of one lane on one branch."""
+
     runs: tuple[PublishedRun, ...] = ()
     """The runs, oldest first."""
     media_pruned: bool = False
@@ -89,6 +90,7 @@ class LaneStatus:
 @dataclass(frozen=True)
 class LaneEntry:
     """One lane as the dashboard lists it, whether or not it has results."""
+
     name: str
     label: str
     state: State
@@ -101,6 +103,7 @@ class LaneEntry:
 @dataclass(frozen=True)
 class Branch:
     """One branch of a published site, with its lanes and its newest result."""
+
     name: str
     lanes: tuple[LaneEntry, ...]
     newest: LaneStatus | None

@@ -35,6 +35,7 @@ _BEFORE_BLANK_LINE = re.compile(r"\n(?=[ \t]*\n)")
 @dataclass(frozen=True)
 class Annotation:
     """An error or a warning that GitHub shows on a run. `str()` gives the workflow command that creates it."""
+
     kind: Kind
     title: str
     message: str

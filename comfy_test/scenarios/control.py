@@ -22,12 +22,12 @@ from comfy_test.host.settings.lanes import lanes
 from comfy_test.model.lane import lane_named
 from comfy_test.scenarios.model.pack import Catalogue, Value
 from comfy_test.scenarios.model.run import LANE, Progress, Run, Selection
-from comfy_test.scenarios.plan import settings_from, spelt, to_redo
+from comfy_test.scenarios.plan import match_name, settings_from, to_redo
 from comfy_test.scenarios.store.pack_folder import copy_pack, extension_of, find_pack, read_pack, version_of
 from comfy_test.scenarios.store.runs import RunFolder, new_run_folder
 from comfy_test.scenarios.store.sites import site_named
 from comfy_test.scenarios.supervisor.pack_versions import plan_of
-from comfy_test.scenarios.supervisor.workers import APART, Worker, WorkerLocation
+from comfy_test.scenarios.supervisor.workers import DETACHED, Worker, WorkerLocation
 from comfy_test.scenarios.tasks import run_task
 
 __all__ = ["create", "load", "pause", "redo", "resume", "run_task", "start", "stop"]
@@ -68,7 +68,7 @@ def create(
     values = settings_from(pack, settings or {})
     chosen = {
         "site": site_named(site or value_of("SITE") or pack.site),
-        "browser": spelt("browser", browser or value_of("BROWSER") or pack.browser, ("chromium", "firefox")),
+        "browser": match_name("browser", browser or value_of("BROWSER") or pack.browser, ("chromium", "firefox")),
     }
     if chosen["site"] == LANE:
         extension_of(source)
@@ -163,7 +163,7 @@ def _detach(run: RunFolder, command: str) -> None:
     before, logs = run.progress().sitting, run.path.parent.parent
     line = [sys.executable, "-P", "-m", "comfy_test", "scenario", command, str(run.path), "--logs", str(logs)]
     with run.log.open("ab") as log:
-        process = subprocess.Popen(line, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **APART)
+        process = subprocess.Popen(line, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **DETACHED)
     threading.Thread(target=process.wait, daemon=True).start()
     deadline = time.monotonic() + _START_SECONDS
     while process.returncode is None and time.monotonic() < deadline and run.progress().sitting == before:

@@ -15,6 +15,7 @@ _SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("fals
 @dataclass(frozen=True)
 class Slot:
     """One planned attempt: its test, its number, and how many attempts that test has."""
+
     test: Scenario
     number: int
     of: int
@@ -25,7 +26,7 @@ class Slot:
         return key_of(self.test.id, self.number)
 
 
-def spelt(kind: str, name: str, known: Iterable[str]) -> str:
+def match_name(kind: str, name: str, known: Iterable[str]) -> str:
     """Return the known name that matches `name` in any letter case. Raise ConfigError if none does."""
     options = list(known)
     matches = [name] if name in options else [each for each in options if each.casefold() == name.strip().casefold()]
@@ -39,9 +40,9 @@ def settings_from(pack: Pack, given: Mapping[str, Value]) -> dict[str, Value]:
     declared = pack.every_setting
     values = {name: setting.default for name, setting in declared.items()}
     for key, value in given.items():
-        setting, text = declared[name := spelt("setting", key, declared)], str(value).strip()
+        setting, text = declared[name := match_name("setting", key, declared)], str(value).strip()
         if setting.type != "switch":
-            values[name] = spelt(name, text, setting.choices) if setting.type == "choice" else text
+            values[name] = match_name(name, text, setting.choices) if setting.type == "choice" else text
         elif text.lower() in _SWITCH:
             values[name] = _SWITCH[text.lower()]
         else:
@@ -52,9 +53,9 @@ def settings_from(pack: Pack, given: Mapping[str, Value]) -> dict[str, Value]:
 def selected(catalogue: Catalogue, selection: Selection, settings: Mapping[str, Value]) -> list[Scenario]:
     """Return the selected tests and all the tests that they need, in running order."""
     tests = catalogue.tests
-    ids = {spelt("test", name, (test.id for test in tests)) for name in selection.ids}
-    sections = {spelt("section", name, (test.section for test in tests)) for name in selection.sections}
-    tags = {spelt("tag", name, (tag for test in tests for tag in test.tags)) for name in selection.tags}
+    ids = {match_name("test", name, (test.id for test in tests)) for name in selection.ids}
+    sections = {match_name("section", name, (test.section for test in tests)) for name in selection.sections}
+    tags = {match_name("tag", name, (tag for test in tests for tag in test.tags)) for name in selection.tags}
     everything = not (ids or sections or tags)
     named = [test for test in tests if everything or test.id in ids or test.section in sections or tags & {*test.tags}]
     chosen = {test.id for test in named if not test.when or settings.get(test.when)}

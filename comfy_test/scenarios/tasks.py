@@ -15,7 +15,7 @@ from comfy_test.scenarios.model.ledger import ledgers_in
 from comfy_test.scenarios.model.pack import Pack
 from comfy_test.scenarios.model.protocol import Reply, RunState
 from comfy_test.scenarios.model.run import LANE, TaskResult
-from comfy_test.scenarios.plan import settings_from, spelt
+from comfy_test.scenarios.plan import match_name, settings_from
 from comfy_test.scenarios.store.pack_folder import find_pack, read_pack
 from comfy_test.scenarios.store.runs import RunFolder, runs_in
 from comfy_test.scenarios.store.sites import SiteFolder, site_named, sites_folder
@@ -34,11 +34,11 @@ def run_task(
     """
     source = find_pack(folder)
     pack = read_pack(source)
-    name = spelt("task", name, pack.every_task)
+    name = match_name("task", name, pack.every_task)
     if delete and name != "clean-up":
         raise ConfigError("--delete goes only with the task clean-up.")
     address = site_named(site or value_of("SITE") or pack.site)
-    chosen = spelt("browser", browser or value_of("BROWSER") or pack.browser, ("chromium", "firefox"))
+    chosen = match_name("browser", browser or value_of("BROWSER") or pack.browser, ("chromium", "firefox"))
     notes: list[str] = []
 
     def on_reply(reply: Reply | None) -> None:

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from comfy_test.executors.native import reaper
-from comfy_test.executors.native.tree import Tree
+from comfy_test.executors.native.tree import ProcessTree
 
 SLEEPER = "import time; time.sleep(600)"
 # Its child is in a session of its own, and is an orphan by the time that its id is printed.
@@ -28,9 +28,9 @@ sys.exit(5)
 COMFY_TEST = f"""
 import os, sys, time
 from pathlib import Path
-from comfy_test.executors.native.tree import Tree, removed_afterwards
+from comfy_test.executors.native.tree import ProcessTree, removed_afterwards
 with removed_afterwards(Path(sys.argv[1])):
-    tree = Tree([sys.executable, "-c", {PACK!r}], sys.argv[1], os.environ)
+    tree = ProcessTree([sys.executable, "-c", {PACK!r}], sys.argv[1], os.environ)
     print(os.getpid(), int(tree.process.stdout.readline()), flush=True)
     time.sleep(600)
 """
@@ -45,7 +45,7 @@ def eventually(condition):
 
 @pytest.mark.parametrize("by_itself", [True, False])
 def test_a_daemon_ends_with_the_command(tmp_path, by_itself):
-    tree = Tree([sys.executable, "-c", PACK], tmp_path, os.environ)
+    tree = ProcessTree([sys.executable, "-c", PACK], tmp_path, os.environ)
     daemon = psutil.Process(int(tree.process.stdout.readline()))
     assert daemon.is_running()
 

@@ -17,7 +17,7 @@ import psutil
 import pytest
 import requests
 
-from comfy_test.executors.native.tree import Tree
+from comfy_test.executors.native.tree import ProcessTree
 from comfy_test.host.launchers.native.machine import free_port
 from comfy_test.host.launchers.native.store import folder_of
 from comfy_test.model.levels import DEFAULT_LEVELS
@@ -94,7 +94,7 @@ def served(workspace, *packs):
         shutil.copytree(pack, workspace / "ComfyUI/custom_nodes" / pack.name, dirs_exist_ok=True)
     with free_port() as port:
         command = [workspace / "venv/bin/python", "main.py", "--cpu", "--port", str(port)]
-        server = Tree(command, workspace / "ComfyUI", os.environ, subprocess.DEVNULL)
+        server = ProcessTree(command, workspace / "ComfyUI", os.environ, subprocess.DEVNULL)
         try:
             assert eventually(lambda: answers(f"http://127.0.0.1:{port}"))
             yield f"http://127.0.0.1:{port}"

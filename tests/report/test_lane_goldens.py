@@ -47,7 +47,7 @@ def test_it_shows_old_new_and_difference(page, visit, folder, width):
         image.scroll_into_view_if_needed()
         expect(image).to_have_js_property("naturalWidth", natural)
     expect(section.locator("pre")).to_have_text(["old", MARKUP, f"-old+{MARKUP}", "lost"])
-    expect(section.locator(".absent")).to_have_text(["It is no longer shown."])
+    expect(section.locator(".absent")).to_have_text(["This run did not show this output."])
     expect(page.locator("#stage .outputs figcaption").last).to_contain_text("matches its golden")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 

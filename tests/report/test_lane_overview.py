@@ -8,7 +8,7 @@ from comfy_test.host.output.reports import write_lane_report
 from comfy_test.host.output.results import results_of
 from comfy_test.model import event as ev
 from comfy_test.report.lane.page import lane_page
-from comfy_test.report.lane.page_data import Story
+from comfy_test.report.lane.page_data import PageData
 
 PHONE = {"width": 360, "height": 740}
 
@@ -119,11 +119,11 @@ def test_a_warning_that_fails_a_strict_run_says_so(page, visit, new_lane):
 
 def test_an_attached_run_says_what_it_does_not_prove(build_lane):
     entries = list(read_journal(build_lane() / "events.jsonl"))
-    story, results = Story(entries[0].event), results_of(entries)
+    page_data, results = PageData(entries[0].event), results_of(entries)
     for entry in entries:
-        story.add(entry, "")
+        page_data.add(entry, "")
     attached = results.provenance.model_copy(update={"install_mode": "attach"})
-    html = lane_page(results.model_copy(update={"provenance": attached}), story, ())
+    html = lane_page(results.model_copy(update={"provenance": attached}), page_data, ())
     assert "It does not prove that the pack installs" in html
     assert "Package changes" not in html
 

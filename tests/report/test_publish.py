@@ -182,7 +182,7 @@ def test_old_media_goes_first_and_only_as_much_as_is_needed(repo, run, tmp_path)
     assert notes == ["Removed the media of old/linux-cpu, to keep the site under 7.5 MB."]
     assert "videos/swirl" in repo.read("young/linux-cpu/index.html")
     assert "videos/swirl" not in repo.read("old/linux-cpu/index.html")
-    assert "removed to save room" in repo.read("old/index.html")
+    assert "removed to save space" in repo.read("old/index.html")
     with pytest.raises(ConfigError, match="With no media at all"):
         publish(Path(fresh), repo.url, 1000)
 

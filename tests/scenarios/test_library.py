@@ -14,7 +14,7 @@ import pytest
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.scenarios.library import folders, lifecycle
-from comfy_test.scenarios.library.tasks import keeper_of, run_built_in
+from comfy_test.scenarios.library.tasks import library_guard_for, run_built_in
 from comfy_test.scenarios.model.ledger import read_ledger
 from comfy_test.scenarios.model.pack import Pack
 from comfy_test.scenarios.model.protocol import RunState, WorkerConfig
@@ -86,15 +86,15 @@ class World:
         run_state = RunState(
             address="http://site/", ledger_folder=str(self.folder / "site"), browser="chromium", settings={}
         )
-        return keeper_of(worker_config, run_state, self, self.told.append)
+        return library_guard_for(worker_config, run_state, self, self.told.append)
 
     def take(self, run="a", reset=False):
         with self.guard() as guard:
             return guard.take(run, self.known if reset else None)
 
-    def give_back(self, run="a", put_back=True):
+    def release(self, run="a", put_back=True):
         with self.guard() as guard:
-            guard.give_back(run, put_back)
+            guard.release(run, put_back)
 
     def task(self, name, *named):
         with self.guard() as guard:
@@ -158,14 +158,14 @@ def test_the_users_data_comes_back_after_a_kill_at_any_write(new_world, way_back
             users = world.data()
             world.take(reset=True)
             world.add("Run's too")
-            world.give_back()
+            world.release()
             break
         if way_back == "put-back":
             world.task("put-back")
         else:
             world.take(reset=True)
             world.add("After the kill")
-            world.give_back()
+            world.release()
         assert world.data() == users, step
         assert read_ledger(world.folder / "site").at_rest
     assert step > 80
@@ -184,7 +184,7 @@ def test_it_comes_back_after_any_mix_of_runs_tasks_and_kills(new_world):
                         world.take(run, reset=dice.random() < 0.5)
                         world.add(f"{run}{number}")
                     case 1:
-                        world.give_back(run, put_back=dice.random() < 0.6)
+                        world.release(run, put_back=dice.random() < 0.6)
                     case 2:
                         world.task(dice.choice(["put-back", "load-known", "back-up", "put-settings-back", "clean-up"]))
         world.fuse.left = -1
@@ -195,7 +195,7 @@ def test_it_comes_back_after_any_mix_of_runs_tasks_and_kills(new_world):
 def test_a_stopped_run_gets_its_library_and_settings_again(world):
     assert not world.take()
     world.add("Run's")
-    world.give_back()
+    world.release()
     assert world.names() == {"Mine"}
 
     assert world.take()
@@ -206,14 +206,14 @@ def test_with_put_back_off_the_library_stays_and_the_settings_and_pins_come_back
     users = world.data()
     world.take()
     world.add("Run's")
-    world.give_back(put_back=False)
+    world.release(put_back=False)
 
     assert world.names() == {"Mine", "Run's"}
     assert world.data()[0][1:] == users[0][1:]
     with pytest.raises(ConfigError, match="the library of run a"):
         world.task("clean-up")
     world.take("b", reset=True)
-    world.give_back("b")
+    world.release("b")
     assert world.names() == {"Mine", "Run's"}
     world.task("put-back")
     assert world.data() == users
@@ -239,13 +239,13 @@ def test_what_the_user_adds_during_a_run_is_named_and_outlasts_clean_up(world):
 @pytest.mark.parametrize("new_world", ["folders"], indirect=True)
 def test_a_copy_of_folders_goes_only_if_it_holds_nothing_of_its_own(world):
     world.take()
-    world.give_back()
+    world.release()
     world.take("b")
     (world.app / "styles" / "Mine").write_text("edited")
-    world.give_back("b")
+    world.release("b")
     world.take("c")
     world.library.configure(model="mine now")
-    world.give_back("c")
+    world.release("c")
 
     deleted, *staying, _ = world.task("clean-up").text.splitlines()
     assert deleted == "Deleted 4 backups of the pack's."
@@ -261,7 +261,7 @@ def test_the_known_library_is_imported_again_only_when_it_changes(world):
         world.take(run, reset=True)
         assert world.names() == {"Known"}
         world.add("Run's")
-        world.give_back(run)
+        world.release(run)
     assert imports() == 1
     world.set_known("Newer")
     world.take("c", reset=True)
@@ -273,7 +273,7 @@ def test_clean_up_deletes_only_what_its_own_ledger_made(world):
     world.library.pin(world.library.back_up("comfy-test 000000: your library"), True)
     before = world.library.backups()
     world.take(reset=True)
-    world.give_back()
+    world.release()
     assert world.task("back-up").data["backup"]
     ours = [backup["id"] for backup in world.task("report").data["backups"] if backup["ours"]]
 
@@ -346,10 +346,10 @@ def test_settings_that_lie_in_the_library_do_not_come_back_with_it(world):
     world.take(reset=True)
     assert inside.read_text() == "the user's"
     inside.write_text("the run's")
-    world.give_back()
+    world.release()
     world.take()
     assert inside.read_text() == "the run's"
-    world.give_back(put_back=False)
+    world.release(put_back=False)
 
     world.task("put-back")
     assert inside.read_text() == "the user's"

@@ -21,7 +21,7 @@ from comfy_test.model.finding import counted
 from comfy_test.scenarios.model.pack import Catalogue, Scenario, Setting
 from comfy_test.scenarios.model.run import LANE, Attempt, Outcome
 from comfy_test.scenarios.store.runs import RunFolder, as_json, runs_in, verdict_of
-from comfy_test.scenarios.supervisor.main import Sit, on_users_site, supervise
+from comfy_test.scenarios.supervisor.main import SessionRunner, on_users_site, supervise
 from comfy_test.scenarios.supervisor.progress import ProgressWriter
 
 _ENDINGS = {
@@ -44,13 +44,13 @@ def follow(folder: RunFolder, redo: bool, machine: Request, display: DisplayOpti
         else:
             _print_attempt(console, news, folder)
 
-    def in_a_lane(progress_writer: ProgressWriter, sit: Sit) -> None:
+    def in_a_lane(progress_writer: ProgressWriter, run_session: SessionRunner) -> None:
         from comfy_test.cli.display.streams import report_runs_to_github
         from comfy_test.scenarios.lane import hosting
 
         def sit_in_view(*where: Any) -> None:
             view.__exit__()
-            sit(*where)
+            run_session(*where)
 
         with display.view(stream) as view:
             lane = hosting.in_a_lane(machine, [view], progress_writer, sit_in_view)

@@ -29,8 +29,8 @@ from comfy_test.host.request import Request
 from comfy_test.host.run import exit_code_of
 from comfy_test.model import event as ev
 from comfy_test.model.finding import counted, listed
-from comfy_test.report.sweep.cells import Standing, cell_of
-from comfy_test.report.sweep.page import by_cause, changes_between, places_in
+from comfy_test.report.sweep.cells import SweepResults, cell_of
+from comfy_test.report.sweep.page import by_cause, changes_between, lanes_in
 
 _MOST_CAUSES = 10
 
@@ -88,11 +88,11 @@ def run_sweep(
                 except KeyboardInterrupt:
                     interrupted = True
                 finally:
-                    standing, _ = write_sweep_page(ledger)
-            _conclude(console_on(stream), standing, ledger.folder)
+                    results, _ = write_sweep_page(ledger)
+            _conclude(console_on(stream), results, ledger.folder)
     if display.as_json:
         print_as_json(runs_of(ledger))
-    verdicts = ("broken" if status == "not run" else status for status in standing.counts)
+    verdicts = ("broken" if status == "not run" else status for status in results.counts)
     raise typer.Exit(EXIT_INTERRUPTED if interrupted else exit_code_of(verdicts))
 
 
@@ -124,18 +124,18 @@ def render_sweep(folder: Path, against: Path | None) -> Path:
     return folder / "index.html"
 
 
-def _conclude(console: Console, standing: Standing, folder: Path) -> None:
+def _conclude(console: Console, results: SweepResults, folder: Path) -> None:
     console.print()
-    if groups := by_cause(places_in(standing)):
+    if groups := by_cause(lanes_in(results)):
         console.print(Text("CAUSES", "bold"))
         for cause, packs, _ in groups[:_MOST_CAUSES]:
             print_indented(console, escaped_text(f"{counted(packs, 'pack'):11} {cause.code}  {cause.gist}".rstrip()))
         if groups[_MOST_CAUSES:]:
             print_indented(console, Text(f"and {len(groups) - _MOST_CAUSES} more", "dim"))
     console.print(Text("RESULTS", "bold"))
-    counts = (Text(f"{count} {status}", COLOURS.get(status, "yellow")) for status, count in standing.counts.items())
-    lanes = counted(sum(standing.counts.values()), "lane")
-    print_indented(console, Text(f"{counted(len(standing.rows), 'pack')}, {lanes}: ") + Text(", ").join(counts))
-    if standing.counts.keys() - {"passed", "failed"}:
+    counts = (Text(f"{count} {status}", COLOURS.get(status, "yellow")) for status, count in results.counts.items())
+    lanes = counted(sum(results.counts.values()), "lane")
+    print_indented(console, Text(f"{counted(len(results.rows), 'pack')}, {lanes}: ") + Text(", ").join(counts))
+    if results.counts.keys() - {"passed", "failed"}:
         print_indented(console, Text("The same command with --resume runs those that have no verdict."))
     console.print(Text("Output: ") + escaped_text(folder), soft_wrap=True)

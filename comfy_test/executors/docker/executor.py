@@ -107,6 +107,7 @@ def start_guard(client: DockerClient, name: str) -> None:
 
 class DockerExecutor:
     """The executor for a Docker or Podman engine."""
+
     _has_guard = True
 
     def __init__(self, client: DockerClient) -> None:

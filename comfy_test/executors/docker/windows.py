@@ -60,6 +60,7 @@ class RelayedExecutor(DockerExecutor):
 
 class WindowsExecutor(RelayedExecutor):
     """The executor for a Docker engine that runs Windows containers."""
+
     def __init__(self, client: DockerClient, lane_port: int, sidecar_port: int, with_gpu: bool) -> None:
         super().__init__(client, lane_port, sidecar_port)
         self._with_gpu = with_gpu

@@ -40,6 +40,7 @@ _GROUPS = {"jobs": "/apis/batch/v1"}
 
 class RefusedError(BrokenError):
     """The API server refused a request, with this HTTP status and cause."""
+
     def __init__(self, status: int, cause: str) -> None:
         advice = {
             401: " Log in to the cluster again.",
@@ -64,6 +65,7 @@ retrying = partial(Retrying, retry=retry_if_exception_type(DroppedError), rerais
 
 class Api:
     """A client for one namespace of a cluster. It retries during an outage, and renews expired credentials."""
+
     def __init__(
         self,
         kubeconfig: Path | None = None,

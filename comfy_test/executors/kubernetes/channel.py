@@ -23,6 +23,7 @@ _TRAILER_BYTES = 8 + 32
 
 class Channel:
     """The WebSocket of one command that runs in a pod."""
+
     def __init__(self, socket: websocket.WebSocket, still_wanted: Callable[[], object]) -> None:
         """Wrap a socket. `still_wanted` is called whenever no data arrives, and may raise to end the wait.
 

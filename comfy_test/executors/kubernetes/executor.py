@@ -32,6 +32,7 @@ _EXISTS, _INVALID = 409, 422
 
 class KubernetesExecutor:
     """The executor for a Kubernetes cluster. Each instance manages one Job."""
+
     def __init__(self, api: Api, pods: Pods, pool: Pool, notes: Mapping[str, str] | None = None) -> None:
         """Create an executor that has no Job yet. `notes` become the annotations of its Job."""
         self._api, self._pods, self._pool, self._notes = api, pods, pool, notes or {}
@@ -110,6 +111,7 @@ class KubernetesExecutor:
 
     def exec(self, role: Role, command: Sequence[str]) -> Iterator[bytes]:
         """Run a command in a container, and yield its standard output until it ends or the pod is lost."""
+
         def check_containers() -> None:
             self._check(role)
             self._check("sidecar")

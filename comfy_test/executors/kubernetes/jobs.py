@@ -20,6 +20,7 @@ _ABSENT = 404
 @dataclass(frozen=True)
 class Listed:
     """A summary of one of comfy-test's Jobs."""
+
     name: str
     run_id: str
     pack: str

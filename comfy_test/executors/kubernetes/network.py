@@ -32,6 +32,7 @@ _RESOURCES = {"cpu": "10m", "memory": "48Mi"}
 
 class Network:
     """Blocks and restores the network traffic of one lane."""
+
     def __init__(self, api: Api, lane: KubernetesExecutor, another: Callable[[], KubernetesExecutor]) -> None:
         self._api, self._lane, self._another = api, lane, another
         self._beacon: KubernetesExecutor | None = None

@@ -31,17 +31,20 @@ Seconds = Annotated[int, Field(ge=1, le=30 * 24 * 3600)]
 
 class Table(Data):
     """A table of the pool file. Unknown keys are errors."""
+
     model_config = ConfigDict(extra="forbid")
 
 
 class Resources(Table):
     """The resource requests and limits of a container."""
+
     requests: Amounts = Field(default_factory=dict)
     limits: Amounts = Field(default_factory=dict)
 
 
 class Toleration(Table):
     """A Kubernetes toleration, which lets a pod run on a tainted node."""
+
     key: str | None = None
     operator: Literal["Exists", "Equal"] | None = None
     value: str | None = None
@@ -51,12 +54,14 @@ class Toleration(Table):
 
 class Volume(Table):
     """A PersistentVolumeClaim that holds models, and an optional folder inside it."""
+
     claim: Name
     sub_path: str | None = None
 
 
 class Placement(Table):
     """The settings that decide which node a lane runs on, and with which resources."""
+
     node_selector: dict[str, str] = Field(default_factory=dict)
     tolerations: tuple[Toleration, ...] = ()
     runtime_class: Name | None = None
@@ -68,11 +73,13 @@ class Placement(Table):
 
 class CudaPlacement(Placement):
     """The placement settings that apply only to CUDA lanes, with their number of GPUs."""
+
     gpus: Annotated[int, Field(ge=1)] = 1
 
 
 class Pool(Placement):
     """The whole content of a pool file."""
+
     schema_version: int = Field(default=1, alias="schema")
     namespace: Name | None = None
     registry: str | None = None

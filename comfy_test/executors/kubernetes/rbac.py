@@ -16,6 +16,7 @@ _PRIVATE_NETWORKS = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.
 
 def rights_for(pool: Pool, namespace: str) -> list[dict[str, Any]]:
     """Return the manifests of the service account, its role, the role binding and the network policies."""
+
     def document(api: str, kind: str, name: str = NAME, **fields: Any) -> dict[str, Any]:
         metadata = {"name": name, "namespace": namespace, "labels": {MANAGED: "true"}}
         return {"apiVersion": api, "kind": kind, "metadata": metadata, **fields}

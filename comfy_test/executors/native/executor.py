@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from comfy_test.executors.base import Pod, Role, State
-from comfy_test.executors.native.tree import HERE, Tree
+from comfy_test.executors.native.tree import HERE, ProcessTree
 
 _FOLDERS = {"/inbox": "inbox", "/outbox": "outbox", "/home/comfy": ""}
 _PYTHON, _BOOTSTRAP = "/opt/comfy-test/venv/bin/python", "/opt/comfy-test/bootstrap.py"
@@ -29,8 +29,8 @@ class NativeExecutor:
         self._roots: dict[Role, Path] = {"lane": workspace, "sidecar": workspace / "sidecar"}
         self._bootstrap, self._environments = bootstrap, environments
         self._pythons: dict[Role, str] = {}
-        self._running: dict[Role, Tree] = {}
-        self._commands: dict[Tree, Role] = {}
+        self._running: dict[Role, ProcessTree] = {}
+        self._commands: dict[ProcessTree, Role] = {}
         self._lock = threading.Lock()
 
     def place(self, role: Role, path: str) -> str:
@@ -51,7 +51,7 @@ class NativeExecutor:
                 (root / name).mkdir(parents=True, exist_ok=True)
             with self._output(role).open("wb") as output:
                 command: list[str | Path] = [python, HERE / "start.py", self._bootstrap, root / "inbox"]
-                self._running[role] = Tree(command, root / "work", self._environments[role], output)
+                self._running[role] = ProcessTree(command, root / "work", self._environments[role], output)
             threading.Thread(target=self._end_commands_with, args=(role, self._running[role]), daemon=True).start()
 
     def put(self, role: Role, folder: str, archive: IO[bytes]) -> None:
@@ -80,7 +80,7 @@ class NativeExecutor:
             if not self.state(role).running:
                 return
             words = [self.place(role, word) for word in command]
-            tree = Tree(words, self._roots[role], self._environments[role], stderr=subprocess.DEVNULL)
+            tree = ProcessTree(words, self._roots[role], self._environments[role], stderr=subprocess.DEVNULL)
             self._commands[tree] = role
         assert tree.process.stdout is not None
         try:
@@ -117,7 +117,7 @@ class NativeExecutor:
     def _output(self, role: Role) -> Path:
         return self._roots[role] / "work" / "output.log"
 
-    def _end_commands_with(self, role: Role, tree: Tree) -> None:
+    def _end_commands_with(self, role: Role, tree: ProcessTree) -> None:
         tree.process.wait()
         with self._lock:
             commands = [command for command, its_role in self._commands.items() if its_role == role]

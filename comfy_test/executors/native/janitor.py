@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 def remove(folder: Path) -> bool:
@@ -19,7 +19,7 @@ def remove(folder: Path) -> bool:
 
     The removal is retried, because a process that is ending may still write there or, on Windows, hold a file open.
     """
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     shutil.rmtree(folder, ignore_errors=True)
     while folder.exists() and time.monotonic() < deadline:
         time.sleep(0.2)

@@ -13,7 +13,7 @@ from typing import IO, Any
 HERE = Path(__file__).parent
 
 
-class Tree:
+class ProcessTree:
     """A command and all the processes that it starts, run under reaper.py."""
 
     def __init__(

@@ -67,14 +67,14 @@ def make_install_video(run: LaneRun, mode: Mode, sources: Sources, say: Say) -> 
 def _draw(video: Path, board: Storyboard) -> None:
     # av and Pillow load here, so that reading the mode adds nothing to the time before the verdict.
     from comfy_test.report.install_video.paint import painted
-    from comfy_test.report.install_video.video import write_film
+    from comfy_test.report.install_video.video import write_video
 
-    write_film(video, board, painted(shot.screen for shot in board.shots))
+    write_video(video, board, painted(shot.screen for shot in board.shots))
 
 
 def _record(video: Path, board: Storyboard, run: LaneRun, sources: Sources, say: Say) -> bool:
     from comfy_test.host.features.install_video_xterm import screenshots_of
-    from comfy_test.report.install_video.video import write_film
+    from comfy_test.report.install_video.video import write_video
 
     def print_steps(entry: Entry) -> None:
         if isinstance(entry.event, Step):
@@ -86,7 +86,7 @@ def _record(video: Path, board: Storyboard, run: LaneRun, sources: Sources, say:
             image = terminal_image(client, run.results.provenance.image_id, sources, journal)
             screens = [shot.screen for shot in board.shots]
             with closing(screenshots_of(client, image, run.results.run_id, screens)) as pictures:
-                write_film(video, board, pictures)
+                write_video(video, board, pictures)
     except BrokenError as error:
         cause = _cause(error)
         say(f"The install video of {run.results.lane} is drawn, as it can't be recorded on an X display: {cause}")

@@ -13,7 +13,7 @@ from comfy_test.host.output.results import ResultsBuilder, results_of
 from comfy_test.model.event import RunStarted
 from comfy_test.model.result import TestResult
 from comfy_test.report.lane.page import lane_page
-from comfy_test.report.lane.page_data import Story
+from comfy_test.report.lane.page_data import PageData
 from comfy_test.report.pages import GENERATOR, run_page
 
 _PAGE = "index.html"
@@ -26,12 +26,12 @@ _LANES_UNDER = ("*", "*/*", "*/*/*")
 def write_lane_report(lane_folder: Path) -> None:
     """Render a lane's index.html from its events.jsonl, with only the media that its folder has now."""
     start = _start_of(lane_folder)
-    tally, story = ResultsBuilder(start), Story(start)
+    tally, page_data = ResultsBuilder(start), PageData(start)
     for entry in read_journal(lane_folder / _EVENTS):
         tally.add(entry)
-        story.add(entry, line_for(entry.event))
+        page_data.add(entry, line_for(entry.event))
     files = {file.relative_to(lane_folder).as_posix() for pattern in _SHOWN for file in lane_folder.glob(pattern)}
-    _write(lane_folder / _PAGE, lane_page(tally.results(), story, files))
+    _write(lane_folder / _PAGE, lane_page(tally.results(), page_data, files))
 
 
 def write_run_page(branch_folder: Path) -> None:

@@ -36,12 +36,14 @@ _MODES = "\x1b[?25l\x1b[?7l"
 
 class Row(NamedTuple):
     """One row of the terminal, with the kind that decides its colour."""
+
     kind: Kind
     text: str
 
 
 class Screen(NamedTuple):
     """The terminal at one moment: its title bar and its rows."""
+
     bar: str
     rows: tuple[Row, ...]
 

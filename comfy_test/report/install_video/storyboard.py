@@ -35,6 +35,7 @@ class Shot(NamedTuple):
 
 class Chapter(NamedTuple):
     """A chapter's name, and where it starts in the run and in the video."""
+
     name: str
     t: float
     """Seconds into the run."""
@@ -45,6 +46,7 @@ class Chapter(NamedTuple):
 @dataclass(frozen=True)
 class Storyboard:
     """The plan of a video: its shots, its chapters and its length in milliseconds."""
+
     shots: tuple[Shot, ...]
     chapters: tuple[Chapter, ...]
     ms: int

@@ -21,7 +21,7 @@ _X264 = {"preset": "superfast", "tune": "zerolatency", "crf": "32", "threads": "
 _SMPTE_170M = 6  # The matrix that the frames are converted with. Untagged, a player guesses by the size.
 
 
-def write_film(file: Path, board: Storyboard, pictures: Iterable[Image.Image]) -> None:
+def write_video(file: Path, board: Storyboard, pictures: Iterable[Image.Image]) -> None:
     """Write an MP4 file from a storyboard and one image for each shot. The file is written atomically."""
     with replacing(file) as draft, av.open(str(draft), "w", "mp4", options={"movflags": "+faststart"}) as container:
         _encode(container, board, pictures)

@@ -20,6 +20,7 @@ class Span(NamedTuple):
 
 class NodeTime(NamedTuple):
     """A node's total time, number of executions and peak VRAM in one attempt."""
+
     node_id: str
     node: str
     start: float
@@ -32,6 +33,7 @@ class NodeTime(NamedTuple):
 @dataclass
 class WorkflowAttempt:
     """Everything that was recorded while one level ran one workflow."""
+
     workflow: str
     level: str
     first: ev.Entry

@@ -11,25 +11,27 @@ from comfy_test.report.lane.time_breakdown import TimeBreakdown
 from comfy_test.report.lane.transcript import Line, lines_of
 
 
-class Told(NamedTuple):
+class FindingEntry(NamedTuple):
     """A finding, with the number of the event that reported it."""
+
     finding: Finding
     n: int
     """The number of the event, by which the page links to the log."""
 
 
-class Story:
+class PageData:
     """The log lines, findings, workflow attempts and timings of one lane, collected from its events."""
+
     def __init__(self, start: ev.RunStarted) -> None:
         self.start = start
         self.lines: list[Line] = []
-        self.findings: list[Told] = []
+        self.findings: list[FindingEntry] = []
         self.level_starts: dict[str, int] = {}
         self.attempts: dict[str, dict[str, WorkflowAttempt]] = {}
         """The attempts by workflow, then by level."""
         self.ran_in: dict[str, list[str]] = {}
         """The workflows in which each node type ran."""
-        self.spending = TimeBreakdown()
+        self.time_breakdown = TimeBreakdown()
         self._level = SETUP
         self._running: WorkflowAttempt | None = None
 
@@ -37,12 +39,12 @@ class Story:
         """Record the next event. `text` is its text in session.log, or None if it is not logged there."""
         if text is not None:
             self.lines += lines_of(entry, text)
-        self.spending.add(entry)
+        self.time_breakdown.add(entry)
         if self._running:
             self._running.add(entry)
         match event := entry.event:
             case ev.Found():
-                self.findings.append(Told(event.finding, entry.n))
+                self.findings.append(FindingEntry(event.finding, entry.n))
             case ev.LevelStarted():
                 self._level, self.level_starts[event.level] = event.level, entry.n
             case ev.WorkflowStarted():

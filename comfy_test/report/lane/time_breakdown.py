@@ -15,6 +15,7 @@ _STEP_LABELS = {"lane": "Starting the lane", "boot": "Booting ComfyUI", "fronten
 
 class Part(NamedTuple):
     """One part of a run's time, in seconds and as a fraction of the whole."""
+
     name: str
     seconds: float
     share: float
@@ -22,6 +23,7 @@ class Part(NamedTuple):
 
 class TimeBreakdown:
     """Adds up the time that a run spent in each part, from its events."""
+
     def __init__(self) -> None:
         self._seconds: dict[str, float] = defaultdict(float)
         self._now = "Finding or building images"

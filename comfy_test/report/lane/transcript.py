@@ -19,6 +19,7 @@ _OUTPUT = frozenset({"output", "browser"})
 
 class Line(NamedTuple):
     """One line of the report's log, with its time and the kind that decides its style."""
+
     n: int
     """The number of its event, by which the page links to it."""
     t: float

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from comfy_test.model.event import Sampled
 from comfy_test.model.result import TestResult, WorkflowResult
 from comfy_test.report.lane.attempts import WorkflowAttempt
-from comfy_test.report.lane.page_data import Story, Told
+from comfy_test.report.lane.page_data import FindingEntry, PageData
 
 _WORST_LAST = ("skipped", "pass", "broken", "fail")
 # Nothing else is shown or linked to. An SVG or HTML file from a pack could run scripts on the published site.
@@ -27,10 +27,11 @@ _HEADROOM = 1.15
 @dataclass(frozen=True)
 class WorkflowView:
     """Everything that the report shows about one workflow."""
+
     result: WorkflowResult
     attempts: list[WorkflowAttempt]
     """The attempts, in the order that they were made."""
-    findings: list[Told]
+    findings: list[FindingEntry]
     files: Collection[str]
 
     @property
@@ -51,7 +52,7 @@ class WorkflowView:
     @property
     def unexplained(self) -> str | None:
         """The reason why the workflow didn't pass, if no error finding explains it."""
-        explained = any(told.finding.severity == "error" for told in self.findings)
+        explained = any(entry.finding.severity == "error" for entry in self.findings)
         return None if explained or self.status == "pass" else self.result.error
 
     @property
@@ -85,17 +86,18 @@ class WorkflowView:
 
 
 def workflow_views(
-    results: TestResult, story: Story, findings: list[Told], files: Collection[str]
+    results: TestResult, page_data: PageData, findings: list[FindingEntry], files: Collection[str]
 ) -> Iterator[WorkflowView]:
     """Yield a view of each workflow, with the failed workflows first."""
     for result in sorted(results.workflows, key=lambda result: ("fail", "pass", "skipped").index(result.status)):
-        own = [told for told in findings if told.finding.workflow == result.name]
-        yield WorkflowView(result, list(story.attempts.get(result.name, {}).values()), own, files)
+        own = [entry for entry in findings if entry.finding.workflow == result.name]
+        yield WorkflowView(result, list(page_data.attempts.get(result.name, {}).values()), own, files)
 
 
 @dataclass(frozen=True)
 class Graph:
     """The use of one resource over the time of an attempt."""
+
     name: str
     unit: str
     points: list[tuple[float, float]]

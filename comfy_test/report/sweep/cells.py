@@ -29,6 +29,7 @@ class Cause:
 @dataclass(frozen=True, slots=True)
 class Cell:
     """The result of one pack on one lane."""
+
     status: Status
     address: tuple[str, ...] = ()
     """The path of the lane's folder, in parts."""
@@ -45,6 +46,7 @@ class Cell:
 @dataclass(frozen=True, slots=True)
 class Row:
     """The results of one pack, by lane."""
+
     key: str
     """The pack's URL or folder."""
     cells: dict[str, Cell]
@@ -61,8 +63,9 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Standing:
+class SweepResults:
     """The results of a sweep so far, with a row for each pack."""
+
     name: str
     timestamp: str
     rows: tuple[Row, ...]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from comfy_test.model.finding import counted, listed
 from comfy_test.report.pages import page
-from comfy_test.report.sweep.cells import STATUSES, Cause, Cell, Row, Standing
+from comfy_test.report.sweep.cells import STATUSES, Cause, Cell, Row, SweepResults
 
 _VERDICTS = ("passed", "failed")
 
@@ -15,6 +15,7 @@ _VERDICTS = ("passed", "failed")
 @dataclass(frozen=True)
 class SweepLane:
     """One pack on one lane, with its result in the earlier sweep if it has one."""
+
     row: Row
     lane: str
     was: Cell | None = None
@@ -40,6 +41,7 @@ class SweepLane:
 @dataclass
 class Changes:
     """The lanes of a sweep, grouped by how they changed since an earlier sweep."""
+
     newly_failing: list[SweepLane] = field(default_factory=list)
     failing_otherwise: list[SweepLane] = field(default_factory=list)
     """The lanes that also failed before, but now have a new cause."""
@@ -51,9 +53,9 @@ class Changes:
     unchanged: int = 0
 
 
-def lanes_in(standing: Standing) -> Iterator[SweepLane]:
+def lanes_in(results: SweepResults) -> Iterator[SweepLane]:
     """Return every lane of every pack in a sweep."""
-    return (SweepLane(row, lane) for row in standing.rows for lane in row.cells)
+    return (SweepLane(row, lane) for row in results.rows for lane in row.cells)
 
 
 def by_cause(places: Iterable[SweepLane]) -> list[tuple[Cause, int, list[tuple[SweepLane, str]]]]:
@@ -71,7 +73,7 @@ def by_cause(places: Iterable[SweepLane]) -> list[tuple[Cause, int, list[tuple[S
     return sorted(counted, key=lambda group: (group[0].code == "broken", -group[1], group[0].code))
 
 
-def changes_between(earlier: Standing, now: Standing) -> Changes:
+def changes_between(earlier: SweepResults, now: SweepResults) -> Changes:
     """Compare each lane of a sweep with the same lane of an earlier sweep."""
     before, changes = {row.key: row.cells for row in earlier.rows}, Changes()
     for found in lanes_in(now):
@@ -92,7 +94,7 @@ def changes_between(earlier: Standing, now: Standing) -> Changes:
     return changes
 
 
-def sweep_page(now: Standing, earlier: Standing | None = None) -> str:
+def sweep_page(now: SweepResults, earlier: SweepResults | None = None) -> str:
     """Return the HTML of a sweep's page, with the changes since `earlier` if that is given."""
     return page(
         "sweep.html",

@@ -21,6 +21,7 @@ from comfy_test.scenarios.store.pack_folder import find_pack, version_of
 
 class PackList(Data):
     """The stored list of the added packs' folders."""
+
     schema_version: int = Field(default=1, alias="schema")
     folders: tuple[str, ...] = ()
 
@@ -32,6 +33,7 @@ def pack_id(folder: str) -> str:
 
 class AddedPacks:
     """Reads and edits the list of added packs, and caches the packs that it has loaded."""
+
     def __init__(self, file: Path, logs: Path) -> None:
         self._file, self._logs = file, logs
         self._loaded: dict[str, tuple[str, Catalogue]] = {}

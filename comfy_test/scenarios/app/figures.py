@@ -21,6 +21,7 @@ _Z = 1.96
 @dataclass(slots=True)
 class Mean:
     """A running mean."""
+
     total: float = 0
     count: int = 0
 
@@ -38,6 +39,7 @@ class Mean:
 
 class Figures:
     """The counts and means of a group of results."""
+
     def __init__(self, results: Iterable[Result] = ()) -> None:
         self.statuses: Counter[str] = Counter()
         self.findings: Counter[str] = Counter()
@@ -142,6 +144,7 @@ def shared_tests(contenders: Iterable[Contender]) -> set[tuple[str, str | None]]
 @dataclass(frozen=True)
 class Mark:
     """One point of the chart: a contender's mean AI time and mean quality, for one test or for all."""
+
     contender: Contender
     test: Result | None
     """The worst attempt of the test that it stands for. None for the mark of all the contender's tests."""
@@ -153,6 +156,7 @@ class Mark:
 @dataclass(frozen=True)
 class Chart:
     """The points and the time axis of the chart of AI time against quality."""
+
     marks: list[Mark]
     ticks: list[float]
     """The ticks of the time axis in seconds, from 0 to its end."""

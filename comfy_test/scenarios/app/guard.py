@@ -70,6 +70,7 @@ class BehindToken:
         self._unused = threading.Lock()
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        """Pass a request under the secret path to the app, redirect the single-use path, and refuse any other."""
         first, slash, rest = environ.get("PATH_INFO", "").removeprefix("/").partition("/")
         given = f"/{first}".encode(errors="replace")
         if compare_digest(given, self.path.encode()):

@@ -12,6 +12,7 @@ from comfy_test.scenarios.app.results import Result
 @dataclass(frozen=True)
 class Flaky:
     """A test that both passed and failed with the same label, with its counts and its latest failure."""
+
     latest_failure: Result
     passed: int
     judged: int
@@ -20,6 +21,7 @@ class Flaky:
 @dataclass(frozen=True)
 class Listing:
     """One list of the dashboard: its title, its text when empty, and the function that picks its rows."""
+
     title: str
     if_empty: str
     pick: Callable[[list[Result]], Sequence[Result] | Sequence[Flaky]]

@@ -22,6 +22,7 @@ _T = TypeVar("_T")
 @dataclass(frozen=True)
 class Paged(Generic[_T]):
     """One page of a long list, with its number and the number of the last page."""
+
     rows: Sequence[_T]
     number: int
     last: int

@@ -102,6 +102,7 @@ class Results:
 
 class ScoredRun:
     """A run's folder, with a cache of its run.json, its results and its scores."""
+
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.id = folder, folder.id
         self._lock = Lock()
@@ -131,7 +132,7 @@ class ScoredRun:
                 self._results = (stamp, Results(self.id, run, self.folder.attempts()))
                 for review in self._reviews.values():
                     self._results[1].apply_review(review)
-            for review in self._scores.news():
+            for review in self._scores.read_new():
                 self._reviews[review.attempt, review.child] = review
                 self._results[1].apply_review(review)
             return self._results[1]

@@ -16,6 +16,7 @@ from comfy_test.scenarios.model.run import FAKE_LABEL, Run
 @dataclass(frozen=True)
 class Scope:
     """The pack and the runs that a page's filters select."""
+
     packs: dict[str, Run]
     """The latest run of each pack that has one."""
     pack: str

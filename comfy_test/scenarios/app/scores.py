@@ -16,6 +16,7 @@ from comfy_test.model.stored import read_stored
 
 class Review(Data):
     """The scores and the comment that a person gave to an attempt or a child."""
+
     schema_version: int = Field(default=1, alias="schema")
     attempt: str
     child: str | None = None
@@ -28,6 +29,7 @@ class Review(Data):
 
 class ScoreFile:
     """A run's scores.jsonl, which is read incrementally."""
+
     def __init__(self, run_folder: Path) -> None:
         self._file = run_folder / "scores.jsonl"
         self._read, self._last_line = 0, b""
@@ -36,7 +38,7 @@ class ScoreFile:
         """Return whether someone has edited or deleted the part of the file that was already read."""
         return self._from(self._read - len(self._last_line))[: len(self._last_line)] != self._last_line
 
-    def news(self) -> list[Review]:
+    def read_new(self) -> list[Review]:
         """Return the reviews that this app or another has saved since the last call."""
         lines = self._from(self._read).splitlines(keepends=True)
         reviews = [read_stored(Review, line, f"A line of {self._file}") for line in lines if _is_whole(line)]

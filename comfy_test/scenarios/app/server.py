@@ -20,7 +20,7 @@ def create_app(logs: Path, pack_list: Path) -> Flask:
     app = Flask(__package__)
     app.config["MAX_CONTENT_LENGTH"] = 2**20
     app.extensions["workspace"] = Workspace(logs.expanduser().resolve(), pack_list)
-    app.before_request(guard.refuse_strangers)
+    app.before_request(guard.refuse_foreign_requests)
     app.after_request(guard.confine)
     for view in (packs, new_run, runs, review, dashboard, lanes):
         app.register_blueprint(view.routes)

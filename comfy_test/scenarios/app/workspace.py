@@ -21,6 +21,7 @@ _RUN_ID = re.compile(r"[^./\\:\0][^/\\:\0]{0,199}")
 @dataclass(frozen=True)
 class DoneTask:
     """The last task that the app ran for a pack, with its result."""
+
     name: str
     site: str
     at: str
@@ -29,6 +30,7 @@ class DoneTask:
 
 class Workspace:
     """The logs folder, the added packs, and a cache of the runs that were opened."""
+
     def __init__(self, logs: Path, pack_list: Path) -> None:
         self.logs = logs
         self.packs = AddedPacks(pack_list, logs)

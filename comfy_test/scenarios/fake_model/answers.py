@@ -21,12 +21,14 @@ Json = dict[str, Any]
 
 class ToolCall(Table):
     """A call of a tool that the fake model makes."""
+
     name: str
     arguments: JsonValue = {}  # noqa: RUF012 - pydantic copies defaults.
 
 
 class Answer(Table):
     """One answer of the fake model, and how to send it."""
+
     content: JsonValue = None
     """The answer's content. A value that is not text is sent as JSON."""
     tool_calls: tuple[ToolCall, ...] = ()
@@ -39,6 +41,7 @@ class Answer(Table):
 
 class Request(Data):
     """The fields of a chat completion request that the fake model reads."""
+
     model: str = "fake"
     messages: list[Json] = Field(min_length=1)
     stream: bool | None = None
@@ -74,6 +77,7 @@ def as_text(value: JsonValue) -> str:
 
 class Model:
     """The source of the fake model's answers. It is safe to use from several threads."""
+
     def __init__(self, script: Iterable[Answer] = (), seed: int | None = None) -> None:
         self._script, self._rng, self._lock = deque(script), random.Random(seed), threading.Lock()
 

@@ -17,6 +17,7 @@ _SECONDS = 30
 @dataclass(frozen=True)
 class FakeModel:
     """A fake model server, as a test uses it."""
+
     url: str
     """The base URL to give to an OpenAI client."""
 

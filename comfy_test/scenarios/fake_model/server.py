@@ -27,6 +27,7 @@ _MODEL = {"id": "fake", "object": "model", "created": 0, "owned_by": OWNER}
 
 class FakeModelServer(ThreadingHTTPServer):
     """An HTTP server that answers chat completion requests with a fake model."""
+
     request_queue_size = 128
 
     def __init__(self, host: str, port: int, script: Iterable[Answer] = (), seed: int | None = None) -> None:

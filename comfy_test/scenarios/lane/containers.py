@@ -43,7 +43,7 @@ def container_for_loading(sources: Sources, journal: Journal) -> Iterator[Sideca
         with temporary_container(client, "scenarios", image, ("sleep", "3600"), _LIMITS) as name:
             client.api.start(name)
             place = Sidecar(name)
-            place.furnish()
+            place.copy_code()
             yield place
 
 

@@ -50,14 +50,16 @@ from comfy_test.scenarios.lane.containers import image_on
 from comfy_test.scenarios.model.run import Attempt
 from comfy_test.scenarios.store.pack_folder import extension_of
 from comfy_test.scenarios.store.runs import RunFolder
-from comfy_test.scenarios.supervisor.main import Sit, is_complete
+from comfy_test.scenarios.supervisor.main import SessionRunner, is_complete
 from comfy_test.scenarios.supervisor.progress import ProgressWriter
 
 
-def in_a_lane(request: Request, listeners: Sequence[Listener], progress_writer: ProgressWriter, sit: Sit) -> LaneRun:
+def in_a_lane(
+    request: Request, listeners: Sequence[Listener], progress_writer: ProgressWriter, run_session: SessionRunner
+) -> LaneRun:
     """Start a lane on Docker, run the scenarios in it, and return the lane's run."""
     require_docker_client()
-    run, keep_alive = progress_writer.folder.run(), _ScenarioKeepAlive(progress_writer, sit, request.secrets)
+    run, keep_alive = progress_writer.folder.run(), _ScenarioKeepAlive(progress_writer, run_session, request.secrets)
     request = replace(
         request,
         pack=str(extension_of(Path(run.catalogue.folder))),
@@ -85,8 +87,9 @@ def in_a_lane(request: Request, listeners: Sequence[Listener], progress_writer: 
 
 class _ScenarioKeepAlive:
     """Keeps the lane alive after its levels, and runs the scenarios in it."""
-    def __init__(self, progress_writer: ProgressWriter, sit: Sit, secrets: Mapping[str, str]) -> None:
-        self.progress_writer, self._sit, self._secrets = progress_writer, sit, secrets
+
+    def __init__(self, progress_writer: ProgressWriter, run_session: SessionRunner, secrets: Mapping[str, str]) -> None:
+        self.progress_writer, self._run_session, self._secrets = progress_writer, run_session, secrets
         self.image = ""
         self.began = self.ended = self._stopping = False
 
@@ -110,10 +113,12 @@ class _ScenarioKeepAlive:
         self.began, since = True, journal.now()
         place = sidecar.Sidecar(executor.name("sidecar"), journal, self._secrets, job.secret_values)
         journal.step(f"Running the scenarios in {run.browser}")
-        place.furnish()
+        place.copy_code()
         progress_writer.show(container=executor.name("sidecar"))
         try:
-            self._sit(sidecar.site_folder_of(progress_writer.folder), place, sidecar.ADDRESS, sidecar.LEDGER_FOLDER)
+            self._run_session(
+                sidecar.site_folder_of(progress_writer.folder), place, sidecar.ADDRESS, sidecar.LEDGER_FOLDER
+            )
         finally:
             progress_writer.show(container=None)
             journal.mask_file(progress_writer.folder.log)

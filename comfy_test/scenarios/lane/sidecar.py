@@ -38,6 +38,7 @@ def site_folder_of(run: RunFolder) -> SiteFolder:
 
 class Sidecar(WorkerLocation):
     """A sidecar container as the location in which workers run."""
+
     in_lane = True
 
     def __init__(
@@ -53,7 +54,7 @@ class Sidecar(WorkerLocation):
         self._container, self._journal = container, journal or Journal(io.StringIO())
         self._output_folders: dict[Path, str] = {}
 
-    def furnish(self) -> None:
+    def copy_code(self) -> None:
         """Copy the comfy-test code that a worker needs into the container."""
         self._put(list(code_of("scenarios", "sidecar", "model")))
 
@@ -65,13 +66,13 @@ class Sidecar(WorkerLocation):
         python = [BOOTSTRAP[0], "-m", WORKER]
         return ["docker", "exec", "--interactive", "--env", f"PYTHONPATH={INBOX}/code", self._container, *python]
 
-    def carry(self, folder: Path) -> str:
+    def copy_pack(self, folder: Path) -> str:
         """Copy a pack into the container, and return its path there."""
         name = f"packs/{uuid.uuid4().hex[:8]}"
         self._put([Member(f"{name}/{file.as_posix()}", folder / file, owner=_USER) for file, _ in files_of(folder)])
         return f"{INBOX}/{name}"
 
-    def spot_for(self, folder: Path) -> str:
+    def output_path_for(self, folder: Path) -> str:
         """Return a new folder in the container for the files that `fetch` later copies to `folder`."""
         self._output_folders[folder] = f"/outbox/{uuid.uuid4().hex}"
         return self._output_folders[folder]

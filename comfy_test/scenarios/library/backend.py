@@ -17,6 +17,7 @@ from comfy_test.scenarios.model.pack import Library
 
 class Backup(Data):
     """One backup of a library. The app never deletes a pinned backup to make room for a new one."""
+
     id: BackupId
     note: str | None = None
     pinned: bool
@@ -24,6 +25,7 @@ class Backup(Data):
 
 class LibraryBackend(Protocol):
     """The operations that `LibraryGuard` needs, however the library is backed up."""
+
     def backups(self) -> list[Backup]:
         """Return the backups that exist."""
 
@@ -66,7 +68,7 @@ def check_hooks(module: ModuleType, library: Library) -> None:
         raise ConfigError(f"The library's hooks, {module.__name__}.py, lack: {', '.join(lacking)}.")
 
 
-class HookShelf:
+class HookBackend:
     """A backend that uses the app's own backup API through the pack's hooks. Each hook takes the site first."""
 
     def __init__(self, module: ModuleType, site: object) -> None:

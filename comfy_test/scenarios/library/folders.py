@@ -50,6 +50,7 @@ def check_places(folders: Iterable[str], files: Iterable[str], protected: Iterab
 
 class SettingsFiles:
     """An app's settings that are stored in files."""
+
     def __init__(self, files: Iterable[str]) -> None:
         self._files = [Path(file) for file in files]
 
@@ -73,7 +74,7 @@ class SettingsFiles:
         return {str(f): f.read_text("utf-8-sig", "replace") if f.exists() else None for f in self._files}
 
 
-class FolderShelf(SettingsFiles):
+class FolderBackend(SettingsFiles):
     """A backend whose backups are plain copies of the folders, which a person can use without comfy-test.
 
     A new backup never causes an old one to be deleted.

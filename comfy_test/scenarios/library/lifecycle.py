@@ -25,6 +25,7 @@ from comfy_test.scenarios.store.disk import write_whole
 
 class LibraryGuard:
     """Backs up, switches and restores a site's library and settings, and records each step in the ledger."""
+
     def __init__(
         self,
         ledger: Ledger,
@@ -55,7 +56,7 @@ class LibraryGuard:
         self._set_live(run)
         return False
 
-    def give_back(self, run: str, put_back: bool) -> None:
+    def release(self, run: str, put_back: bool) -> None:
         """End a run's use of the library, and restore the user's settings.
 
         The library from before the run is restored too, unless `put_back` is false.

@@ -13,8 +13,8 @@ from filelock import FileLock
 
 from comfy_test.errors import ConfigError
 from comfy_test.model.finding import counted
-from comfy_test.scenarios.library.backend import HookShelf, LibraryBackend, check_hooks
-from comfy_test.scenarios.library.folders import FolderShelf, SettingsFiles, check_places, located
+from comfy_test.scenarios.library.backend import HookBackend, LibraryBackend, check_hooks
+from comfy_test.scenarios.library.folders import FolderBackend, SettingsFiles, check_places, located
 from comfy_test.scenarios.library.lifecycle import LibraryGuard
 from comfy_test.scenarios.model.ledger import USER, Ledger, ledgers_in, read_ledger, whose
 from comfy_test.scenarios.model.protocol import RunState, WorkerConfig
@@ -79,7 +79,7 @@ def out_of_reach(worker_config: WorkerConfig, run_state: RunState) -> bool:
 
 
 @contextmanager
-def keeper_of(
+def library_guard_for(
     worker_config: WorkerConfig, run_state: RunState, site: object, on_note: Callable[[str], None]
 ) -> Iterator[LibraryGuard]:
     """Yield the guard of a pack's library, and lock the ledger so that only one process uses it at a time."""
@@ -101,12 +101,12 @@ def keeper_of(
                     raise _not_put_back_error(other)
         elif not ledger.is_of(worker_config.pack.title, worker_config.source):
             raise _not_put_back_error(ledger)
-        backend: LibraryBackend = FolderShelf(ledger.folders, ledger.settings_files, folder / "backups")
+        backend: LibraryBackend = FolderBackend(ledger.folders, ledger.settings_files, folder / "backups")
         if not ledger.folders:
             if not library.hooks:
                 raise ConfigError("The library was backed up by `hooks`. Name them again, until it has been put back.")
             check_hooks(module := import_module(library.hooks), library)
-            backend = HookShelf(module, site)
+            backend = HookBackend(module, site)
         names = {"address": run_state.address, "pack": worker_config.pack.title, "pack_folder": worker_config.source}
         settings = SettingsFiles(ledger.settings_files) if ledger.settings_files else backend
         yield LibraryGuard(ledger.model_copy(update=names), folder, backend, settings, on_note)

@@ -19,6 +19,7 @@ BackupId = str | int
 
 class Ledger(Data):
     """The content of a site's ledger.json."""
+
     schema_version: int = Field(default=1, alias="schema")
     token: str = ""
     """A random text in the note of each backup that was made under this ledger. No other backup is ever deleted."""

@@ -37,6 +37,7 @@ Hook = Annotated[str, AfterValidator(_hook)]
 
 class Setting(Table):
     """A setting that the user chooses for each run: a choice, a switch or a text."""
+
     type: Annotated[Literal["choice", "switch", "text"], Folded]
     title: str = ""
     help: str = ""
@@ -59,6 +60,7 @@ class Setting(Table):
 
 class Flag(Table):
     """A kind of event that a test can raise. A finding fails the attempt, a robot flag breaks it, a note is shown."""
+
     kind: Annotated[FlagKind, Folded]
     help: str = ""
 
@@ -80,6 +82,7 @@ class Criterion(Table):
 
 class Task(Table):
     """An action that the user can run on a site, apart from the tests."""
+
     run: Hook | None = None
     """The hook that runs the task, or None for a built-in task."""
     title: str = ""
@@ -124,6 +127,7 @@ BUILT_IN_TASKS = {
 
 class Pack(Table):
     """The content of scenarios.toml."""
+
     schema_version: int = Field(default=PACK_SCHEMA, alias="schema")
     title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     site: str = "lane"
@@ -212,6 +216,7 @@ class Metadata(Table):
 
 class Scenario(Metadata):
     """A test that pytest has collected, with its metadata."""
+
     node: str
     """The test's pytest node id: `file.py::function`."""
 

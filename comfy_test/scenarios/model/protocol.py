@@ -10,7 +10,7 @@ from comfy_test.model.base import Data
 from comfy_test.scenarios.model.pack import BrowserName, Pack, Value
 
 Verb = Literal[
-    "check", "answers", "fake_model", "take", "give_back", "guard", "unguard", "setup", "teardown", "attempt", "task"
+    "check", "answers", "fake_model", "take", "release", "guard", "unguard", "setup", "teardown", "attempt", "task"
 ]  # fmt: skip
 
 
@@ -46,6 +46,7 @@ class RunState(Data):
 
 class Call(Data):
     """A request from the supervisor to a worker."""
+
     verb: Verb
     run_state: RunState
     arguments: dict[str, Any] = {}
@@ -64,6 +65,7 @@ class AttemptRequest(Data):
 
 class Reply(Data):
     """A message from a worker to the supervisor."""
+
     kind: Literal["step", "note", "done", "done-and-dying", "misuse", "broken"]
     """Any number of `step` and `note` replies come first. One reply of another kind ends the call."""
     value: Any = None

@@ -107,6 +107,7 @@ class Progress(Data):
 
 class RaisedFlag(Data):
     """A flag that was raised during an attempt."""
+
     name: str
     kind: FlagKind
     detail: str = ""
@@ -126,6 +127,7 @@ class Outcome(Data):
 
 class Child(Outcome):
     """The result of a sub-test inside an attempt."""
+
     name: str
     """The child's name, which is unique within its attempt."""
 
@@ -161,6 +163,7 @@ class Attempt(Outcome):
 
 class File(Data):
     """A file that an attempt saved."""
+
     name: str
     path: str
     """The path relative to the take's folder, with forward slashes."""
@@ -168,12 +171,14 @@ class File(Data):
 
 class Text(Data):
     """A named text that an attempt captured."""
+
     name: str
     text: str
 
 
 class Step(Data):
     """A step that a test logged."""
+
     seconds: float
     """The time since the attempt started."""
     text: str
@@ -181,6 +186,7 @@ class Step(Data):
 
 class Evidence(Data):
     """Everything that an attempt or a child saved for a person to review."""
+
     screenshots: tuple[File, ...] = ()
     texts: tuple[Text, ...] = ()
     files: tuple[File, ...] = ()
@@ -206,6 +212,7 @@ class Record(Data):
 
 class TaskResult(Data):
     """The result of a task: whether it worked, a text for the user, and optional data."""
+
     ok: bool
     text: str
     data: JsonValue = None

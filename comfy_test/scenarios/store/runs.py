@@ -34,6 +34,7 @@ _LOCK_CHECK_SECONDS = 0.05
 
 class RunFolder:
     """The folder of one scenario run."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.log = path / "supervisor.log"

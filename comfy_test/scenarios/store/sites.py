@@ -41,6 +41,7 @@ def sites_folder() -> Path:
 
 class SiteFolder:
     """The folder that holds one site's locks, its ledger and the list of its runs."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         path.mkdir(parents=True, exist_ok=True)
@@ -57,7 +58,7 @@ class SiteFolder:
         return cls(sites_folder() / f"{slug(name)}-{hashlib.sha256(name.encode()).hexdigest()[:8]}")
 
     @contextmanager
-    def turn_of(self, run: RunFolder, waiting: Callable[[str], None]) -> Iterator[None]:
+    def reserved_for(self, run: RunFolder, waiting: Callable[[str], None]) -> Iterator[None]:
         """Wait until no other run uses the site, and reserve it for this run during the block.
 
         The system releases the lock if its holder dies.

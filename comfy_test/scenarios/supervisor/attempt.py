@@ -18,11 +18,11 @@ from comfy_test.scenarios.store.disk import slug
 from comfy_test.scenarios.store.runs import RunFolder
 from comfy_test.scenarios.supervisor.workers import WorkerLocation
 
-REHEARSAL = 0
+UNRECORDED_TAKE = 0
 """The take number of a test that runs only to make its item again, and is not recorded."""
 
 
-def take_of(
+def run_take(
     slot: Slot,
     take: int,
     items: dict[str, JsonValue],
@@ -43,7 +43,7 @@ def take_of(
     shutil.rmtree(files, ignore_errors=True)
     needed = {need: place.with_secrets(items[need]) for need in slot.test.needs}
     request = AttemptRequest(
-        test=slot.test.id, number=slot.number, of=slot.of, take=take, folder=place.spot_for(files), items=needed
+        test=slot.test.id, number=slot.number, of=slot.of, take=take, folder=place.output_path_for(files), items=needed
     )
     backup = None
     try:
@@ -55,7 +55,7 @@ def take_of(
     place.fetch(files)
     if backup is None:
         return record
-    if take != REHEARSAL and record.attempt.statuses & {"failed", "broken"}:
+    if take != UNRECORDED_TAKE and record.attempt.statuses & {"failed", "broken"}:
         return _noted(record, f"The backup {backup} holds the library from before this attempt.")
     try:
         call("unguard", backup=backup)

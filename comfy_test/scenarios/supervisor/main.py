@@ -19,23 +19,27 @@ from comfy_test.scenarios.supervisor.progress import Listener, ProgressWriter
 from comfy_test.scenarios.supervisor.session import RunSession
 from comfy_test.scenarios.supervisor.workers import WorkerLocation
 
-Sit = Callable[[SiteFolder, WorkerLocation, str, str], None]
+SessionRunner = Callable[[SiteFolder, WorkerLocation, str, str], None]
 """Runs the session, given the site's folder, the workers' location, and the address and ledger that they use."""
 
 
-def on_users_site(progress_writer: ProgressWriter, sit: Sit) -> None:
+def on_users_site(progress_writer: ProgressWriter, run_session: SessionRunner) -> None:
     """Wait until no other run uses the user's own site, and run the session there."""
+
     def waiting(text: str) -> None:
         progress_writer.stop_if_asked()
         progress_writer.say(text, state="waiting")
 
     site = SiteFolder.of(address := progress_writer.folder.run().site)
-    with site.turn_of(progress_writer.folder, waiting):
-        sit(site, WorkerLocation(), address, str(site.path))
+    with site.reserved_for(progress_writer.folder, waiting):
+        run_session(site, WorkerLocation(), address, str(site.path))
 
 
 def supervise(
-    folder: RunFolder, redo: bool, listener: Listener, host: Callable[[ProgressWriter, Sit], None] = on_users_site
+    folder: RunFolder,
+    redo: bool,
+    listener: Listener,
+    host: Callable[[ProgressWriter, SessionRunner], None] = on_users_site,
 ) -> None:
     """Run the attempts that are left, or with `redo` the broken ones, on the site that `host` provides.
 
@@ -44,7 +48,7 @@ def supervise(
     with interruptible(), folder.supervising(), folder.log.open("ab", buffering=0) as log:
         progress_writer, misuse = ProgressWriter(folder, listener), None
 
-        def sit(site: SiteFolder, place: WorkerLocation, address: str, ledger: str) -> None:
+        def run_session(site: SiteFolder, place: WorkerLocation, address: str, ledger: str) -> None:
             about = folder.run().model_dump(include={"browser", "settings", "facts"})
             where = {"address": address, "ledger_folder": ledger, "in_lane": place.in_lane}
             names = names_of_extension(Path(folder.run().catalogue.folder))
@@ -55,7 +59,7 @@ def supervise(
             RunSession(progress_writer, site, place, run_state, redo, log).run()
 
         try:
-            host(progress_writer, sit)
+            host(progress_writer, run_session)
         except KeyboardInterrupt:
             pass
         except TestError as error:

@@ -24,6 +24,7 @@ def plan_of(run: Run) -> list[Slot]:
 
 class Versions:
     """The run's current copy of its pack, and the worker that has loaded that copy."""
+
     def __init__(
         self, folder: RunFolder, place: WorkerLocation, log: IO[bytes], on_error: Callable[[str | None], None]
     ) -> None:

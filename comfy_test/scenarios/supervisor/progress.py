@@ -15,6 +15,7 @@ _MOST_NOTES = 50
 
 class ProgressWriter:
     """Saves a run's progress and finished attempts, and passes them to a listener."""
+
     def __init__(self, folder: RunFolder, listener: Listener) -> None:
         self.folder, self.attempts, self._listener = folder, folder.attempts(), listener
         self.progress = earlier = folder.progress()

@@ -15,7 +15,7 @@ from comfy_test.scenarios.model.protocol import Reply, RunState, Verb
 from comfy_test.scenarios.model.run import Record
 from comfy_test.scenarios.plan import Slot, left_of, to_redo, with_needs
 from comfy_test.scenarios.store.sites import SiteFolder, wait_for
-from comfy_test.scenarios.supervisor.attempt import REHEARSAL, changes_library, take_of, with_site_down
+from comfy_test.scenarios.supervisor.attempt import UNRECORDED_TAKE, changes_library, run_take, with_site_down
 from comfy_test.scenarios.supervisor.pack_versions import Versions, plan_of
 from comfy_test.scenarios.supervisor.progress import ProgressWriter
 from comfy_test.scenarios.supervisor.workers import WorkerLocation
@@ -27,6 +27,7 @@ _UNINTERRUPTIBLE_CALLS = ("take", "guard", "unguard", "teardown")
 
 class RunSession:
     """One session of a run: it takes the library, runs setup, the attempts and teardown, and restores the library."""
+
     def __init__(
         self,
         progress_writer: ProgressWriter,
@@ -116,9 +117,9 @@ class RunSession:
 
     def _run_take(self, slot: Slot, take: int) -> Record:
         items = self._items
-        if may_remove_items := changes_library(slot.test.tags) and take != REHEARSAL:
+        if may_remove_items := changes_library(slot.test.tags) and take != UNRECORDED_TAKE:
             self._lose_items(but=slot.test.id)
-        record = take_of(slot, take, items, self._progress_writer.folder, self._place, self._call)
+        record = run_take(slot, take, items, self._progress_writer.folder, self._place, self._call)
         # What a test leaves when it produces its own item is meant for the tests that follow.
         is_meant = record.attempt.item is not None and slot.number == slot.of
         if may_remove_items and (is_meant or record.attempt.lacked):
@@ -135,8 +136,8 @@ class RunSession:
             if self._items.get(test.id, True) is None and test.id not in self._remade:
                 self._progress_writer.say(f"Running {test.id} again, unrecorded: its item may not be in this library")
                 self._remade.add(test.id)
-                self._run_take(last := self._plan[test.id][-1], REHEARSAL)
-                shutil.rmtree(self._progress_writer.folder.files_of(last.key, REHEARSAL), ignore_errors=True)
+                self._run_take(last := self._plan[test.id][-1], UNRECORDED_TAKE)
+                shutil.rmtree(self._progress_writer.folder.files_of(last.key, UNRECORDED_TAKE), ignore_errors=True)
 
     def _replan(self) -> None:
         slots, done = plan_of(self._versions.run), self._progress_writer.attempts
@@ -199,7 +200,7 @@ class RunSession:
                 self._tear_down()
             finally:
                 if not self._place.in_lane:
-                    self._give_back()
+                    self._release()
 
     def _tear_down(self) -> None:
         try:
@@ -210,11 +211,14 @@ class RunSession:
         except TestError as error:
             self._progress_writer.note(f"The teardown failed: {error}")
 
-    def _give_back(self) -> None:
-        """Restore the library. Notes are reported afterwards, so a closed terminal or a full disk can't interrupt it."""
+    def _release(self) -> None:
+        """Restore the library, and report its notes only afterwards.
+
+        That way neither a closed terminal nor a full logs folder can interrupt the restore.
+        """
         replies: list[Reply | None] = []
         try:
-            self._versions.worker.call("give_back", self._run_state, replies.append)
+            self._versions.worker.call("release", self._run_state, replies.append)
         except TestError as error:
             advice = "Once that is fixed, run the put-back task."
             self._progress_writer.fault(f"Your library could not be put back: {error} {advice}")

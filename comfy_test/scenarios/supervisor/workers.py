@@ -22,7 +22,7 @@ from comfy_test.scenarios.model.pack import Catalogue, Pack, Scenario
 from comfy_test.scenarios.model.protocol import Call, Reply, RunState, Verb, WorkerConfig
 
 WORKER = "comfy_test.scenarios.worker"
-APART: dict[str, Any] = (
+DETACHED: dict[str, Any] = (
     {"start_new_session": True} if os.name == "posix" else {"creationflags": 0x200 | 0x8000000}
 )  # CREATE_NEW_PROCESS_GROUP and CREATE_NO_WINDOW.
 """The Popen options for a process that this terminal's Ctrl-C must not reach."""
@@ -58,11 +58,11 @@ class WorkerLocation:
         require_extra()
         return [sys.executable, "-P", "-m", WORKER]
 
-    def carry(self, folder: Path) -> str:
+    def copy_pack(self, folder: Path) -> str:
         """Make a copy of the pack available to the worker, and return the path at which the worker finds it."""
         return str(folder)
 
-    def spot_for(self, folder: Path) -> str:
+    def output_path_for(self, folder: Path) -> str:
         """Return the path at which the worker writes the files that `fetch` later brings to `folder`."""
         return str(folder)
 
@@ -80,18 +80,23 @@ class WorkerLocation:
 
 class Worker:
     """A worker process, which runs the pack's code and answers one call at a time."""
+
     def __init__(self, place: WorkerLocation, log: IO[bytes] | int) -> None:
         pipe = subprocess.PIPE
         self._place, self._replies = place, queue.Queue[bytes]()
         variables = os.environ | {"PYTHONOPTIMIZE": ""}  # It would drop the assertions of the pack's helpers.
-        self._process = subprocess.Popen(place.command(), stdin=pipe, stdout=pipe, stderr=log, env=variables, **APART)
+        self._process = subprocess.Popen(
+            place.command(), stdin=pipe, stdout=pipe, stderr=log, env=variables, **DETACHED
+        )
         self._seconds = 0.0
         self.alive = True
         threading.Thread(target=self._listen, daemon=True).start()
 
     def load(self, pack: Pack, folder: Path, source: Path, collect: bool = True) -> Catalogue:
         """Load the pack in `folder`, which is `source` or a copy of it. Raise ConfigError if the pack doesn't load."""
-        worker_config = WorkerConfig(folder=self._place.carry(folder), source=str(source), pack=pack, collect=collect)
+        worker_config = WorkerConfig(
+            folder=self._place.copy_pack(folder), source=str(source), pack=pack, collect=collect
+        )
         self._seconds = pack.attempt_minutes * 60 + _MARGIN_SECONDS
         try:
             tests = self._ask(worker_config, _LOAD_SECONDS, lambda _: None)

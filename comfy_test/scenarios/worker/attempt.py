@@ -30,7 +30,7 @@ _LONGEST_DETAIL = 1000
 
 
 @dataclass
-class Sheet:
+class Recording:
     """Everything that has been recorded for an attempt, or for one child."""
 
     title: str
@@ -70,13 +70,14 @@ class Sheet:
 
 class Attempt:
     """The `attempt` fixture, through which a test records its steps, evidence, flags and times."""
+
     def __init__(
         self, test: Scenario, request: AttemptRequest, site: Site, pack: Pack, on_step: Callable[[str], None]
     ) -> None:
         self.id, self.prompt, self.number, self.of = test.id, test.prompt, request.number, request.of
         self.is_last = request.number == request.of
-        self.sheet = self._open = Sheet(test.title)
-        self.children: dict[str, Sheet] = {}
+        self.recording = self._open = Recording(test.title)
+        self.children: dict[str, Recording] = {}
         self.item: Any = None
         self._request, self._site, self._flags, self._on_step = request, site, pack.every_flag, on_step
         self._attempt_minutes = pack.attempt_minutes
@@ -84,7 +85,7 @@ class Attempt:
 
     def step(self, text: str) -> None:
         """Log a step of the test, and show it in the run's live progress."""
-        self._open.add("steps", Step(seconds=round(time.monotonic() - self.sheet.began, 2), text=printable(text)))
+        self._open.add("steps", Step(seconds=round(time.monotonic() - self.recording.began, 2), text=printable(text)))
         self._on_step(printable(text))
 
     def note(self, text: str) -> None:
@@ -116,7 +117,7 @@ class Attempt:
         else:
             self._open.flags.append(built_in("undeclared-flag", str(unknown_name("flag", name, self._flags))))
         if self._open.flags[-1].kind == "robot":
-            raise CannotGoOn(name)
+            raise AttemptAborted(name)
 
     def page_threw(self, detail: str) -> None:
         """Raise the `page-error` flag. A pack whose tests cause such errors on purpose may declare it as a note."""
@@ -126,29 +127,29 @@ class Attempt:
     @contextmanager
     def timer(self, name: str, ai: bool = True) -> Iterator[None]:
         """Time the block. Times with the same name add up, and also count as AI time unless `ai` is false."""
-        sheet, began, counts = self._open, time.monotonic(), ai and not self._timing_ai
+        recording, began, counts = self._open, time.monotonic(), ai and not self._timing_ai
         self._timing_ai |= counts
         try:
             yield
         finally:
             seconds = time.monotonic() - began
-            sheet.timers[name] = sheet.timers.get(name, 0) + seconds
+            recording.timers[name] = recording.timers.get(name, 0) + seconds
             if counts:
-                sheet.ai_seconds, self._timing_ai = (sheet.ai_seconds or 0) + seconds, False
+                recording.ai_seconds, self._timing_ai = (recording.ai_seconds or 0) + seconds, False
 
     @contextmanager
     def child(self, name: str) -> Iterator[Attempt]:
         """Record the block as a sub-test with its own result. The test continues however the block ends."""
         names = (printable(name if number == 1 else f"{name} ({number})") for number in count(1))
         name = next(name for name in names if name not in self.children)
-        outer, sheet = self._open, self.children.setdefault(name, Sheet(name))
-        self._open = sheet
+        outer, recording = self._open, self.children.setdefault(name, Recording(name))
+        self._open = recording
         try:
             yield self
-        except (Exception, CannotGoOn, pytest.skip.Exception, pytest.fail.Exception) as error:  # noqa: BLE001
-            sheet.record_error(error, "".join(traceback.format_exception(error)))
+        except (Exception, AttemptAborted, pytest.skip.Exception, pytest.fail.Exception) as error:  # noqa: BLE001
+            recording.record_error(error, "".join(traceback.format_exception(error)))
         finally:
-            self._open, sheet.ended = outer, time.monotonic()
+            self._open, recording.ended = outer, time.monotonic()
 
     def produce(self, item: Any = True) -> None:
         """Store a JSON value as this test's item, for the tests that need this test."""
@@ -202,7 +203,7 @@ class Attempt:
         self._open.add(kind, File(name=printable(name), path=path))
 
 
-class CannotGoOn(BaseException):
+class AttemptAborted(BaseException):
     """Ends a test or a child after a robot flag. Like pytest's outcomes, `except Exception` doesn't catch it."""
 
 
@@ -213,7 +214,7 @@ def built_in(name: str, detail: str) -> RaisedFlag:
 
 def flag_for(error: BaseException) -> RaisedFlag | None:
     """Return the flag that an exception in a test raises, or None for a skip or a robot flag's own exception."""
-    if isinstance(error, CannotGoOn | pytest.skip.Exception):
+    if isinstance(error, AttemptAborted | pytest.skip.Exception):
         return None
     if isinstance(error, pytest.FixtureLookupError):
         return built_in("test-error", f"There is no fixture '{error.argname}'.")

@@ -16,6 +16,7 @@ from comfy_test.scenarios.model.protocol import Reply
 
 class Connection:
     """The worker's original standard input and output, reserved for messages from and to the supervisor."""
+
     def __init__(self) -> None:
         self._in, self._out = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
         # What a pack prints goes to the log, and what it reads is not the next call.

@@ -13,7 +13,7 @@ import requests
 
 from comfy_test.errors import BrokenError
 from comfy_test.scenarios.library.lifecycle import LibraryGuard
-from comfy_test.scenarios.library.tasks import keeper_of, out_of_reach, run_built_in
+from comfy_test.scenarios.library.tasks import library_guard_for, out_of_reach, run_built_in
 from comfy_test.scenarios.model.ledger import BackupId, read_ledger
 from comfy_test.scenarios.model.pack import PUT_BACK, RESET
 from comfy_test.scenarios.model.protocol import AttemptRequest, Call, Reply, RunState, WorkerConfig
@@ -26,6 +26,7 @@ from comfy_test.scenarios.worker.site import Site
 
 class CallHandler:
     """Handles the supervisor's calls. Each verb but `attempt` runs the private method of the same name."""
+
     def __init__(self, worker_config: WorkerConfig, connection: Connection) -> None:
         self.worker_config, self.connection, self.browsers = worker_config, connection, Browsers(worker_config.pack)
 
@@ -77,7 +78,7 @@ class CallHandler:
         with self._library_guard(run_state) as guard:
             return guard.take(run_state.run, self._known if run_state.settings.get(RESET) else None)
 
-    def _give_back(self, run_state: RunState) -> None:
+    def _release(self, run_state: RunState) -> None:
         ledger = read_ledger(Path(run_state.ledger_folder))
         if (
             self._has_library(run_state)
@@ -85,7 +86,7 @@ class CallHandler:
             and ledger.is_of(self.worker_config.pack.title, self.worker_config.source)
         ):
             with self._library_guard(run_state) as guard:
-                guard.give_back(run_state.run, bool(run_state.settings.get(PUT_BACK, True)))
+                guard.release(run_state.run, bool(run_state.settings.get(PUT_BACK, True)))
 
     def _guard(self, run_state: RunState, key: str) -> BackupId | None:
         if not self._has_library(run_state):
@@ -131,5 +132,5 @@ class CallHandler:
         def on_note(text: str) -> None:
             self.connection.send(Reply(kind="note", value=text))
 
-        with self._site(run_state) as site, keeper_of(self.worker_config, run_state, site, on_note) as guard:
+        with self._site(run_state) as site, library_guard_for(self.worker_config, run_state, site, on_note) as guard:
             yield guard

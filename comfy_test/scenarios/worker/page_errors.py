@@ -21,6 +21,7 @@ _MOST_LINES = 1000
 
 class PageErrors:
     """Collects one page's uncaught errors, logged errors and failed requests."""
+
     def __init__(self, names: Collection[str] | None, on_throw: Callable[[str], None]) -> None:
         """Start with no errors. `names` are those under which the extension's scripts may be served.
 

@@ -21,7 +21,7 @@ from comfy_test.scenarios.worker.handlers import CallHandler
 from comfy_test.scenarios.worker.hooks import check_every_hook
 from comfy_test.scenarios.worker.metadata import scenarios_of
 from comfy_test.scenarios.worker.site import Site
-from comfy_test.scenarios.worker.take import Take
+from comfy_test.scenarios.worker.take import AttemptRunner
 
 
 def serve_in_pytest(handler: CallHandler) -> None:
@@ -41,11 +41,12 @@ def serve_in_pytest(handler: CallHandler) -> None:
 
 class Plugin:
     """The pytest plugin that provides the fixtures, and runs a test each time that the supervisor asks for it."""
+
     def __init__(self, handler: CallHandler) -> None:
         self.fault = ConfigError("pytest could not start: conftest.py or pytest.ini is at fault.")
         self._handler, self._uncollected = handler, False
         self._tests: dict[str, tuple[Scenario, pytest.Item]] = {}
-        self._runner: Take
+        self._runner: AttemptRunner
         self._called = False
 
     @pytest.fixture
@@ -107,28 +108,30 @@ class Plugin:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         """Record a test phase's exception, failure or expected failure on the current attempt."""
-        report, sheet = (yield), self._runner.attempt.sheet
+        report, recording = (yield), self._runner.attempt.recording
         self._called |= call.when == "call"
         if hasattr(report, "wasxfail") and report.skipped:
-            sheet.skipped = f"It is expected to fail. {report.wasxfail}".strip()
+            recording.skipped = f"It is expected to fail. {report.wasxfail}".strip()
         elif call.excinfo:
-            sheet.record_error(call.excinfo.value, report.longreprtext)
+            recording.record_error(call.excinfo.value, report.longreprtext)
         elif report.failed:
-            sheet.flags.append(built_in("assertion", report.longreprtext))
+            recording.flags.append(built_in("assertion", report.longreprtext))
         return report
 
     def _attempt(self, run_state: RunState, request: AttemptRequest) -> Record:
         test, item = self._tests[request.test]
-        self._runner = Take(
+        self._runner = AttemptRunner(
             self._handler.worker_config.pack, test, request, run_state, self._handler.browsers, self._handler.connection
         )
         return self._runner.run(lambda: self._run(item))
 
     def _run(self, item: pytest.Item) -> None:
-        sheet = self._runner.attempt.sheet
-        sheet.began, self._called = time.monotonic(), False
+        recording = self._runner.attempt.recording
+        recording.began, self._called = time.monotonic(), False
         # With no next item, every fixture ends with the attempt.
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
-        sheet.ended = time.monotonic()
-        if not self._called and sheet.outcome().status == "passed":
-            sheet.flags.append(built_in("test-error", "pytest never called the test. See pytest.ini and conftest.py."))
+        recording.ended = time.monotonic()
+        if not self._called and recording.outcome().status == "passed":
+            recording.flags.append(
+                built_in("test-error", "pytest never called the test. See pytest.ini and conftest.py.")
+            )

@@ -30,6 +30,7 @@ _POLL_MS = 100
 
 class Site:
     """The ComfyUI under test: its HTTP API, its page in the browser, and the run's settings."""
+
     def __init__(
         self, run_state: RunState, browsers: browser.Browsers, on_page: Callable[[Page], None] | None = None
     ) -> None:

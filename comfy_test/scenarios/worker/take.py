@@ -34,8 +34,9 @@ MOST_FRAMES = 900
 """Enough frames for the last three minutes in which the page changed."""
 
 
-class Take:
+class AttemptRunner:
     """Runs one take of an attempt, and builds its record."""
+
     def __init__(
         self,
         pack: Pack,
@@ -102,23 +103,23 @@ class Take:
         self._connection.send(Reply(kind="step", value=text))
 
     def _went_wrong(self) -> bool:
-        sheets = (self.attempt.sheet, *self.attempt.children.values())
-        return any(sheet.outcome().status in ("failed", "broken") for sheet in sheets)
+        recordings = (self.attempt.recording, *self.attempt.children.values())
+        return any(recording.outcome().status in ("failed", "broken") for recording in recordings)
 
     def _time_out(self) -> None:
         """Report a timeout from the timer's thread, and exit the worker, because the test can't be interrupted."""
         self._ending.acquire()
         flag = built_in("timeout", f"The attempt took over {self._pack.attempt_minutes:g} minutes.")
-        for sheet in (self.attempt.sheet, *self.attempt.children.values()):
-            if sheet.ended is None:
-                sheet.flags.append(flag)
+        for recording in (self.attempt.recording, *self.attempt.children.values()):
+            if recording.ended is None:
+                recording.flags.append(flag)
         self._connection.send(Reply(kind="done-and-dying", value=self._record()))
         os._exit(1)
 
     def _record(self) -> stored.Record:
         attempt, test, request = self.attempt, self._test, self._request
         summary = stored.Attempt(
-            **dict(attempt.sheet.outcome()),
+            **dict(attempt.recording.outcome()),
             key=stored.key_of(test.id, request.number),
             take=request.take,
             test=test.id,
@@ -126,7 +127,9 @@ class Take:
             section=test.section,
             tags=test.tags,
             started=self._started,
-            children=tuple(stored.Child(name=n, **dict(sheet.outcome())) for n, sheet in attempt.children.items()),
+            children=tuple(
+                stored.Child(name=n, **dict(recording.outcome())) for n, recording in attempt.children.items()
+            ),
             item=attempt.item,
         )
         files = (file for file in sorted(self._folder.glob("collectors/**/*")) if file.is_file())
@@ -134,8 +137,8 @@ class Take:
         return stored.Record(
             attempt=summary,
             prompt=test.prompt,
-            evidence=attempt.sheet.evidence,
-            children={name: sheet.evidence for name, sheet in attempt.children.items()},
+            evidence=attempt.recording.evidence,
+            children={name: recording.evidence for name, recording in attempt.children.items()},
             collected=tuple(stored.File(name=path.removeprefix("collectors/"), path=path) for path in paths),
             video=VIDEO if self._went_wrong() and self._video.save(self._folder / VIDEO) else None,
         )
@@ -143,6 +146,7 @@ class Take:
 
 class FrameBuffer:
     """The latest frames of a page's screencast, kept in memory."""
+
     def __init__(self) -> None:
         self._frames: deque[tuple[int, bytes]] = deque(maxlen=MOST_FRAMES)
 

@@ -3,6 +3,7 @@
 A finished container accepts no exec, so the host needs that time to collect the results.
 Usage: python -c TEXT SECONDS COMMAND...
 """
+
 import collections
 import contextlib
 import json

@@ -18,6 +18,7 @@ ENDED = Path("/tmp/.ended")
 
 class Frames:
     """A writer that sends data to standard output in frames, and keeps its size and hash."""
+
     def __init__(self) -> None:
         self.size, self.hash = 0, hashlib.sha256()
 
@@ -53,6 +54,7 @@ def put(out: Any, folder: str, size: str, digest: str) -> None:
 
 def get(out: Any, path: str) -> None:
     """Send a tar archive of the readable files at a path, or nothing if the path is missing."""
+
     def readable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         return member if member.issym() or os.access(Path(path).parent / member.name, os.R_OK) else None
 

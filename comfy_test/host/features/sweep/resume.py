@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from comfy_test.errors import ConfigError
 from comfy_test.host.features.sweep.ledger import LEDGER, Asked, Ledger
 from comfy_test.host.features.sweep.resolver import is_outdated
-from comfy_test.host.features.sweep.status import standing_of
+from comfy_test.host.features.sweep.status import sweep_results_of
 from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.pack.kept import wheels_in
 from comfy_test.host.plan.variants import lanes_of
@@ -74,7 +74,7 @@ def _to_resume(request: Request, settings: dict[str, Any], packs: tuple[str, ...
 
 def _has_ended(ledger: Ledger) -> bool:
     """Return whether every lane has run. A broken lane counts, because a long list always has a broken pack."""
-    return {"not run", "interrupted"}.isdisjoint(standing_of(ledger).counts)
+    return {"not run", "interrupted"}.isdisjoint(sweep_results_of(ledger).counts)
 
 
 def resume_key(request: Request) -> dict[str, Any]:

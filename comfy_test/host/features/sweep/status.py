@@ -11,7 +11,7 @@ from comfy_test.host.features.sweep.ledger import LEDGER, Ledger
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.model.result import TestResult
 from comfy_test.model.stored import read_stored
-from comfy_test.report.sweep.cells import Cell, Row, Standing, cell_of
+from comfy_test.report.sweep.cells import Cell, Row, SweepResults, cell_of
 from comfy_test.report.sweep.page import sweep_page
 
 _LAST_WRITTEN = "junit.xml"
@@ -44,7 +44,7 @@ def runs_of(ledger: Ledger) -> Iterator[LaneRun]:
                 yield LaneRun(folder, results)
 
 
-def standing_of(ledger: Ledger, seen_from: Path | None = None) -> Standing:
+def sweep_results_of(ledger: Ledger, seen_from: Path | None = None) -> SweepResults:
     """Return a sweep's table of packs and lanes. Links are relative to `seen_from`, or else to the sweep's folder."""
     asked, rows = ledger.asked[-1], []
     for key in asked.packs:
@@ -53,12 +53,12 @@ def standing_of(ledger: Ledger, seen_from: Path | None = None) -> Standing:
             folders = (ledger.folder_of(placed) / lane for lane in placed.lanes)
             cells = {lane.name: _cell(lane, seen_from or ledger.folder) for lane in folders}
         rows.append(Row(key, cells))
-    return Standing(ledger.folder.name, ledger.asked[0].timestamp, tuple(rows), asked.left_out)
+    return SweepResults(ledger.folder.name, ledger.asked[0].timestamp, tuple(rows), asked.left_out)
 
 
-def write_sweep_page(ledger: Ledger, against: Ledger | None = None) -> tuple[Standing, Standing | None]:
+def write_sweep_page(ledger: Ledger, against: Ledger | None = None) -> tuple[SweepResults, SweepResults | None]:
     """Write a sweep's index.html. Return its status, and that of the sweep that it is compared with."""
-    now, earlier = standing_of(ledger), standing_of(against, ledger.folder) if against else None
+    now, earlier = sweep_results_of(ledger), sweep_results_of(against, ledger.folder) if against else None
     (ledger.folder / "index.html").write_bytes(sweep_page(now, earlier).encode(errors="replace"))
     return now, earlier
 

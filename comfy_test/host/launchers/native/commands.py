@@ -14,7 +14,7 @@ from uv import find_uv_bin
 
 from comfy_test.comfyui.client import ComfyUIClient
 from comfy_test.errors import BrokenError
-from comfy_test.executors.native.tree import Tree
+from comfy_test.executors.native.tree import ProcessTree
 from comfy_test.host.io.environment import uv_environment
 from comfy_test.host.io.journal import Journal
 from comfy_test.host.io.signals import stop_if_asked, stoppable
@@ -43,7 +43,7 @@ class Commands:
 
     def attempt(self, *command: str | Path, env: Mapping[str, str] | None = None) -> tuple[bool, list[str]]:
         """Run a command, and return whether it succeeded and its lines of output."""
-        tree, lines = Tree(command, self.folder, {**self.env, **(env or {})}), []
+        tree, lines = ProcessTree(command, self.folder, {**self.env, **(env or {})}), []
         assert tree.process.stdout is not None
         try:
             for raw in stoppable(iter(tree.process.stdout)):
@@ -73,7 +73,7 @@ def record_baseline(python: Path, comfyui: Path, file: Path, commands: Commands,
     """Boot ComfyUI with no pack and record its nodes and scripts, as dockerfiles/baseline.py does in an image."""
     with free_port() as port, tempfile.TemporaryFile() as output:
         command: list[str | Path] = [python, "-s", "main.py", "--cpu", "--listen", "127.0.0.1", "--port", str(port)]
-        server, api = Tree(command, comfyui, commands.env, output), ComfyUIClient(f"http://127.0.0.1:{port}")
+        server, api = ProcessTree(command, comfyui, commands.env, output), ComfyUIClient(f"http://127.0.0.1:{port}")
         try:
             deadline = time.monotonic() + _BOOT_SECONDS
             while not (up := api.health_check()) and server.process.poll() is None and time.monotonic() < deadline:

@@ -24,6 +24,7 @@ _EVENTS, _PAGE, _SWEEP = "events.jsonl", "index.html", "sweep.jsonl"
 @dataclass(frozen=True)
 class Lane:
     """One row of the list of lane runs."""
+
     path: str
     """The lane's folder, relative to the logs folder."""
     results: TestResult | None

@@ -25,7 +25,7 @@ _BROWSERS: dict[str, BrowserName] = {name: name for name in get_args(BrowserName
 
 
 @dataclass(frozen=True)
-class Filled:
+class FormValues:
     """The values in the new-run form."""
 
     settings: Mapping[str, Value]
@@ -55,11 +55,11 @@ def form(pack: str) -> str:
     catalogue = _catalogue(pack)
     settings, ticked = plan.settings_from(catalogue.pack, {}), frozenset(test.id for test in catalogue.tests)
     if not (like := request.args.get("like")):
-        return _page(pack, catalogue, Filled(settings, ticked, value_of("SITE") or catalogue.pack.site, None))
+        return _page(pack, catalogue, FormValues(settings, ticked, value_of("SITE") or catalogue.pack.site, None))
     run = workspace().run(like).run
     if run.selection != Selection():
         ticked = frozenset(test.id for test in plan.selected(run.catalogue, run.selection, run.settings))
-    return _page(pack, catalogue, Filled(settings | run.settings, ticked, run.site, run.browser))
+    return _page(pack, catalogue, FormValues(settings | run.settings, ticked, run.site, run.browser))
 
 
 @routes.post("/packs/<pack>/preview")
@@ -99,7 +99,7 @@ def _catalogue(pack: str) -> Catalogue:
     return workspace().packs.load(workspace().pack_folder(pack))
 
 
-def _posted(catalogue: Catalogue) -> Filled:
+def _posted(catalogue: Catalogue) -> FormValues:
     sent = request.form
     settings: dict[str, Value] = {
         name: f"set.{name}" in sent if setting.type == "switch" else sent.get(f"set.{name}", setting.default)
@@ -107,10 +107,10 @@ def _posted(catalogue: Catalogue) -> Filled:
     }
     if (browser := sent.get("browser", "")) and browser not in _BROWSERS:
         abort(400, f"The browser is one of: {', '.join(_BROWSERS)}.")
-    return Filled(settings, frozenset(sent.getlist("test")), sent.get("site", "").strip(), _BROWSERS.get(browser))
+    return FormValues(settings, frozenset(sent.getlist("test")), sent.get("site", "").strip(), _BROWSERS.get(browser))
 
 
-def _page(pack: str, catalogue: Catalogue, filled: Filled, problem: str = "") -> str:
+def _page(pack: str, catalogue: Catalogue, filled: FormValues, problem: str = "") -> str:
     earlier = [run.run for run in workspace().runs()[0] if run.pack == pack]
     return render(
         "new_run.html",

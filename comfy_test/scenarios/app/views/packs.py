@@ -25,6 +25,7 @@ routes = Blueprint("packs", __name__)
 @dataclass(frozen=True)
 class Card:
     """An added pack as the list shows it, or the problem that keeps it from being read."""
+
     id: str
     folder: str
     pack: Pack | None
