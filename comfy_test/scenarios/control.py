@@ -73,7 +73,9 @@ def create(
     if chosen["site"] == LANE:
         extension_of(source)
         if not (named := lane_named(lane, lanes())).runs_on_linux:
-            raise ConfigError(f"Scenarios take a lane of a Linux engine, which {named.id} is not. Or use --site.")
+            raise ConfigError(
+                f"The lane {named.id} doesn't run on a Linux engine. Choose one that does, or use --site."
+            )
         lane = named.id
     made = new_run_folder(logs, pack.title)
     try:
@@ -142,7 +144,7 @@ def check_resumable(run: RunFolder, redo: bool) -> None:
     """Raise ConfigError if the run is still in progress, or if `redo` is set and no attempt is broken."""
     progress = run.progress()
     if progress.live:
-        raise ConfigError(f"The run {run.id} is going already. Stop it first, or wait for its end.")
+        raise ConfigError(f"The run {run.id} is already in progress. Stop it first, or wait for its end.")
     if redo and not to_redo(run.attempts().values()):
         raise ConfigError(f"The run {run.id} has no broken attempt to redo.")
 
@@ -156,7 +158,7 @@ def _load_a_copy(source: Path, copy: Path, place: AbstractContextManager[WorkerL
 
 def _require_going(run: RunFolder) -> None:
     if not (progress := run.progress()).live:
-        raise ConfigError(f"The run {run.id} is not going: it is {progress.state}.")
+        raise ConfigError(f"The run {run.id} is not in progress: it is {progress.state}.")
 
 
 def _detach(run: RunFolder, command: str) -> None:

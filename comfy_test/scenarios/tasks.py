@@ -77,7 +77,7 @@ def _live_lane_run(source: Path, logs: Path, pack: Pack) -> RunFolder:
     for run in runs_in(logs):
         if (now := run.progress()).live and now.container and run.run().catalogue.folder == str(source):
             return run
-    advice = ["No run of this pack has a lane up. Start one, or name your own site with --site."]
+    advice = ["No run of this pack has a running lane. Start one, or name your own site with --site."]
     raise ConfigError(" ".join([*advice, *_not_put_back_elsewhere(source, pack, None)]))
 
 
@@ -86,8 +86,8 @@ def _refuse_midway(runs: list[RunFolder]) -> None:
         progress = run.progress()
         if progress.live or (progress.state != "finished" and progress.done):
             raise ConfigError(
-                f"The run {run.id} is mid-way ({progress.state}), and needs its backups. "
-                f"Let it finish, or give it up by deleting {run.path}."
+                f"The run {run.id} is unfinished ({progress.state}), and needs its backups. "
+                f"Let it finish, or abandon it by deleting {run.path}."
             )
 
 

@@ -121,12 +121,12 @@ def test_a_stopped_run_gives_the_library_back_and_gets_its_own_again(bench, site
     bench.reach("2")
     assert "Pause the run first" in bench.task("put-back", code=2)
     assert f"Live: the library of run {bench.run.id}" in bench.task("report")
-    assert "going already" in bench.do("resume", code=2)
+    assert "already in progress" in bench.do("resume", code=2)
     bench.do("stop") if how == "command" else running.send_signal(signal.SIGINT)
 
     assert "1 passed, 2 left" in bench.finish(running, code=130)[0]
     assert site.data() == users
-    assert "mid-way" in bench.task("clean-up", code=2)
+    assert "is unfinished" in bench.task("clean-up", code=2)
     bench.write("test_it.py", "def (")
     running = bench.start("resume")
     bench.open("2")

@@ -65,7 +65,7 @@ class LibraryGuard:
             self._write(home=run)
         self._restore_home()
         if self.ledger.live != USER:
-            self._on_note(f"What is live is {whose(self.ledger.live)}. The put-back task returns yours.")
+            self._on_note(f"The live library is {whose(self.ledger.live)}. The put-back task restores yours.")
 
     def put_back(self) -> None:
         """Make the user's own library and settings live."""
@@ -107,7 +107,7 @@ class LibraryGuard:
         Return the number of deleted backups and, for each one that is kept, what it may be the only copy of.
         """
         if self.ledger.live != USER:
-            raise ConfigError(f"What is live is {whose(self.ledger.live)}. Run the put-back task first.")
+            raise ConfigError(f"The live library is {whose(self.ledger.live)}. Run the put-back task first.")
         self._restore_home()
         ours = list(filter(self.is_ours, self.backend.backups()))
         if strays := set(named) - {str(backup.id) for backup in ours}:

@@ -34,7 +34,7 @@ def run_built_in(name: str, guard: LibraryGuard, known: Path | None, named: Coll
         case "load-known":
             assert known is not None
             guard.load_known(known)
-            text = "The known library is live. The put-back task returns yours."
+            text = "The known library is live. The put-back task restores yours."
         case "back-up":
             backup = guard.back_up(f"{whose(before.live)}, backed up on request")
             guard.unpin()

@@ -125,7 +125,7 @@ class RunFolder:
         try:
             lock.acquire(timeout=1)
         except Timeout:
-            raise ConfigError(f"The run {self.id} is going already. Stop it first, or wait for its end.") from None
+            raise ConfigError(f"The run {self.id} is already in progress. Stop it, or wait for its end.") from None
         try:
             self.ask(None)
             if self._index.exists():  # A kill may have cut the last line short.
@@ -154,7 +154,7 @@ def run_named(logs: Path, name: str | None) -> RunFolder:
     for folder in (logs / "scenarios" / name, Path(name).expanduser()):
         if (folder / "run.json").is_file():
             return RunFolder(folder.resolve())
-    raise ConfigError(f"'{name}' is no run in {logs}, and no run's folder. See: comfy-test scenario list")
+    raise ConfigError(f"'{name}' is not a run in {logs}, nor a run's folder. See: comfy-test scenario list")
 
 
 def new_run_folder(logs: Path, title: str) -> RunFolder:

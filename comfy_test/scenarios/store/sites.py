@@ -63,7 +63,9 @@ class SiteFolder:
 
         The system releases the lock if its holder dies.
         """
-        wait_for(self._run_lock, lambda: waiting(f"Waiting for the run {self._last_holder()}, which has this site"))
+        wait_for(
+            self._run_lock, lambda: waiting(f"Waiting for the run {self._last_holder()}, which is using this site")
+        )
         try:
             write_whole(self.path / "runs" / run.id, str(run.path).encode())
             write_whole(self.path / "holder", run.id.encode())

@@ -48,7 +48,7 @@ class ProgressWriter:
     def pack_error(self, error: str | None) -> None:
         """Record the error of an edit that doesn't load, or clear it with None."""
         if error != self.progress.pack_error and error:
-            self._listener(f"The edited pack doesn't load, so the last good version goes on. {error}")
+            self._listener(f"The edited pack doesn't load, so the run uses its last good version. {error}")
         self.show(pack_error=error)
 
     def add(self, record: Record) -> None:

@@ -159,7 +159,7 @@ class RunSession:
             with uninterrupted():
                 wait_for(self._site.library_lock, lambda: None)
         self._progress_writer.stop_if_asked()
-        self._progress_writer.say("Going on", state="running")
+        self._progress_writer.say("Resuming", state="running")
         self._take_library()
 
     def _lock_library(self) -> None:

@@ -81,6 +81,6 @@ def _lane(logs: Path, folder: Path) -> Lane:
     try:
         return Lane(path, read_stored(TestResult, (folder / "results.json").read_bytes(), "results.json"), has_report)
     except FileNotFoundError:
-        return Lane(path, None, has_report, "No results: it is still going, or was killed.")
+        return Lane(path, None, has_report, "No results: the run is still in progress, or was killed.")
     except (TestError, OSError) as error:
         return Lane(path, None, has_report, str(error))

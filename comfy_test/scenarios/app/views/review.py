@@ -82,9 +82,9 @@ def score(id: str, key: str) -> ResponseReturnValue:
     if request.form.get("take", type=int) != result.attempt.take:
         abort(409, "This attempt has been redone since the page was opened. Load the page again.")
     if not result.judged:
-        abort(409, f"A {result.outcome.status} attempt says nothing of the model, and takes no score.")
+        abort(409, f"A {result.outcome.status} attempt says nothing about the model, and can't be scored.")
     if len(comment := request.form.get("comment", "").replace("\r\n", "\n")) > MOST_COMMENT:
-        abort(400, f"A comment may have {MOST_COMMENT} characters.")
+        abort(400, f"A comment may have at most {MOST_COMMENT} characters.")
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
     scores, take = _scores(result), result.attempt.take
     scored.save(Review(attempt=key, child=result.child, take=take, scores=scores, comment=comment, saved=now))
