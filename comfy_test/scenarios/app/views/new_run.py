@@ -1,4 +1,4 @@
-"""New run: the settings form and the selection."""
+"""The views of the form that starts a run, with its settings and its choice of tests."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ _BROWSERS: dict[str, BrowserName] = {name: name for name in get_args(BrowserName
 
 
 @dataclass(frozen=True)
-class Filled:
-    """What the form holds."""
+class FormValues:
+    """The values in the new-run form."""
 
     settings: Mapping[str, Value]
     ticked: frozenset[str]
@@ -34,7 +34,7 @@ class Filled:
     browser: BrowserName | None
 
     def selection(self, catalogue: Catalogue) -> Selection:
-        """A test whose switch is off is left out, though it is ticked."""
+        """Return the selection of the ticked tests. A test whose switch is off is left out, even if it is ticked."""
         possible = [test.id for test in catalogue.tests if not test.when or self.settings.get(test.when)]
         if not (ids := tuple(id for id in possible if id in self.ticked)):
             raise ConfigError("No test is selected. Tick at least one.")
@@ -43,6 +43,7 @@ class Filled:
 
 @routes.get("/new")
 def choose() -> ResponseReturnValue:
+    """Ask which pack to run, or go straight to the form if only one pack is added."""
     if len(added := cards()) == 1:
         return redirect(url_for(".form", pack=added[0].id))
     return render("choose_pack.html", cards=added)
@@ -50,20 +51,20 @@ def choose() -> ResponseReturnValue:
 
 @routes.get("/packs/<pack>/new")
 def form(pack: str) -> str:
-    """`?like=RUN` fills it as for that run."""
+    """Show the new-run form. `?like=RUN` fills it with the values of that run."""
     catalogue = _catalogue(pack)
     settings, ticked = plan.settings_from(catalogue.pack, {}), frozenset(test.id for test in catalogue.tests)
     if not (like := request.args.get("like")):
-        return _page(pack, catalogue, Filled(settings, ticked, value_of("SITE") or catalogue.pack.site, None))
+        return _page(pack, catalogue, FormValues(settings, ticked, value_of("SITE") or catalogue.pack.site, None))
     run = workspace().run(like).run
     if run.selection != Selection():
         ticked = frozenset(test.id for test in plan.selected(run.catalogue, run.selection, run.settings))
-    return _page(pack, catalogue, Filled(settings | run.settings, ticked, run.site, run.browser))
+    return _page(pack, catalogue, FormValues(settings | run.settings, ticked, run.site, run.browser))
 
 
 @routes.post("/packs/<pack>/preview")
 def preview(pack: str) -> ResponseReturnValue:
-    """What the run would be. A form that is not ready is no error yet."""
+    """Return the number of attempts that each test would get. An incomplete form gives a message, not an error."""
     catalogue = _catalogue(pack)
     filled = _posted(catalogue)
     try:
@@ -76,6 +77,7 @@ def preview(pack: str) -> ResponseReturnValue:
 
 @routes.post("/packs/<pack>/new")
 def start(pack: str) -> ResponseReturnValue:
+    """Create and start a run from the form, or show the form again with the error."""
     catalogue = _catalogue(pack)
     filled = _posted(catalogue)
     try:
@@ -97,7 +99,7 @@ def _catalogue(pack: str) -> Catalogue:
     return workspace().packs.load(workspace().pack_folder(pack))
 
 
-def _posted(catalogue: Catalogue) -> Filled:
+def _posted(catalogue: Catalogue) -> FormValues:
     sent = request.form
     settings: dict[str, Value] = {
         name: f"set.{name}" in sent if setting.type == "switch" else sent.get(f"set.{name}", setting.default)
@@ -105,10 +107,10 @@ def _posted(catalogue: Catalogue) -> Filled:
     }
     if (browser := sent.get("browser", "")) and browser not in _BROWSERS:
         abort(400, f"The browser is one of: {', '.join(_BROWSERS)}.")
-    return Filled(settings, frozenset(sent.getlist("test")), sent.get("site", "").strip(), _BROWSERS.get(browser))
+    return FormValues(settings, frozenset(sent.getlist("test")), sent.get("site", "").strip(), _BROWSERS.get(browser))
 
 
-def _page(pack: str, catalogue: Catalogue, filled: Filled, problem: str = "") -> str:
+def _page(pack: str, catalogue: Catalogue, filled: FormValues, problem: str = "") -> str:
     earlier = [run.run for run in workspace().runs()[0] if run.pack == pack]
     return render(
         "new_run.html",

@@ -1,4 +1,4 @@
-"""Review: an attempt's evidence beside the rubric."""
+"""The views that show an attempt's evidence beside the rubric, and save its scores."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ MOST_COMMENT = 5000
 
 @routes.get("/review")
 def first() -> ResponseReturnValue:
+    """Redirect to the first unreviewed result of the selected runs, or say that there is none."""
     scope = scope_asked()
     for run in scope.runs:
         if found := run.results().unreviewed_from(0):
@@ -33,6 +34,7 @@ def first() -> ResponseReturnValue:
 
 @routes.get("/runs/<id>/attempts/<key>")
 def attempt(id: str, key: str) -> str:
+    """Show the evidence and the scoring form of an attempt or one of its children."""
     scored = workspace().run(id)
     results = scored.results()
     place, record = _place(results, key), scored.folder.record(key)
@@ -56,7 +58,10 @@ def attempt(id: str, key: str) -> str:
 
 @routes.get("/runs/<id>/attempts/<key>/next")
 def following(id: str, key: str) -> ResponseReturnValue:
-    """Later in the run, or else in later runs, or else from the start, where some may have been passed by."""
+    """Redirect to the next unreviewed result.
+
+    It looks later in this run, then in later runs, and then from the start, where the user may have skipped some.
+    """
     scored = workspace().run(id)
     results = scored.results()
     if found := results.unreviewed_from(_place(results, key) + 1):
@@ -70,15 +75,16 @@ def following(id: str, key: str) -> ResponseReturnValue:
 
 @routes.post("/runs/<id>/attempts/<key>")
 def score(id: str, key: str) -> ResponseReturnValue:
+    """Save the posted scores and comment, and return how many of the run's results are still unreviewed."""
     scored = workspace().run(id)
     results = scored.results()
     result = results.every[_place(results, key)]
     if request.form.get("take", type=int) != result.attempt.take:
         abort(409, "This attempt has been redone since the page was opened. Load the page again.")
     if not result.judged:
-        abort(409, f"A {result.outcome.status} attempt says nothing of the model, and takes no score.")
+        abort(409, f"A {result.outcome.status} attempt says nothing about the model, and can't be scored.")
     if len(comment := request.form.get("comment", "").replace("\r\n", "\n")) > MOST_COMMENT:
-        abort(400, f"A comment may have {MOST_COMMENT} characters.")
+        abort(400, f"A comment may have at most {MOST_COMMENT} characters.")
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
     scores, take = _scores(result), result.attempt.take
     scored.save(Review(attempt=key, child=result.child, take=take, scores=scores, comment=comment, saved=now))
