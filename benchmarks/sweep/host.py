@@ -53,7 +53,7 @@ def _counted(*given: Any) -> Any:
 
 def _exec(_api: Api, _pod: str, _container: str, command: list[str]) -> Socket:
     next(_calls)
-    return Socket(command[len(program("courier")) :])
+    return Socket(command[len(program("transfer")) :])
 
 
 count = Path(sys.argv.pop(1))
