@@ -18,7 +18,7 @@ _MOST_BYTES = 16 << 20
 
 
 def default_encoding(program: Program) -> Iterator[Hit]:
-    """Yield each call that reads text with no encoding. A hit is sure if it reads a non-ASCII file of the pack."""
+    """Yield each call that reads text with no encoding, marked `sure` if it reads a non-ASCII file of the pack."""
     for call, name in program.calls():
         path = _path_read_as_text(call.node, name)
         if path is None or is_dormant(call):

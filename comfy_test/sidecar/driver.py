@@ -115,7 +115,7 @@ class Driver:
 
     async def save_and_reload(self) -> api.Reloaded:
         """Save the loaded workflow, load it again, and return the widget values that changed."""
-        return api.Reloaded(changed=await self._call("saveAndReload", self._workflow.name))
+        return api.Reloaded(changed=await self._call("saveAndReload", self._workflow.name, self._workflow.shape))
 
     async def handle_nodes(self, asked: api.HandleNodes) -> api.HandledNodes:
         """Add, draw, edit, save, reload and remove nodes of the given types, and return what went wrong."""

@@ -256,7 +256,7 @@ def test_the_gate_opens_only_for_passes_of_that_commit(repo, run):
     publish(run("dev/linux-cpu-slim", day=2, dirty=True).parent, repo.url, ROOMY)
     assert gate("dev", COMMIT, repo.url).objections == {
         "linux-cpu": "The run failed. Swirl (node 2) raised ValueError: no angle",
-        "linux-cpu-slim": "It ran with uncommitted changes.",
+        "linux-cpu-slim": "The pack had uncommitted changes during this run.",
     }
 
 
@@ -337,7 +337,7 @@ def test_results_are_not_promoted_onto_other_files(repo, run):
     publish(run("dev/linux-cpu", commit_hash=tested), repo.url, ROOMY)
     publish(run("main/linux-cpu", "failed", day=2, commit_hash=newer), repo.url, ROOMY)
 
-    with pytest.raises(ConfigError, match="has other files"):
+    with pytest.raises(ConfigError, match="has different files"):
         promote("dev", "main", repo.url, ROOMY, None)
     assert "comfy-test: failed" in repo.read("main/badge.svg")
 

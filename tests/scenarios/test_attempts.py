@@ -157,7 +157,7 @@ def test_each_ending_has_its_status_and_cause(done):
         "unknown-fixture.1": ("broken", "test-error"),
         "crashes.1": ("broken", "test-error"),
         "skips.1": ("skipped", "not today"),
-        "lacks.1": ("skipped", "It needs 'robot', which never produced its item."),
+        "lacks.1": ("skipped", "This test needs 'robot', which never produced its item."),
         **dict.fromkeys(["often.1", "often.2", "often.3", "children.1"], ("passed", "")),
         **dict.fromkeys(["scripted-one.1", "scripted-two.1"], ("passed", "")),
         "stalls.1": ("failed", "stalled"),

@@ -69,7 +69,7 @@ RULES = (
         "dist-conflict",
         "warning",
         _dist_conflict,
-        "They overwrite each other's files, and the last one installed wins.",
+        "These packages overwrite each other's files, and the last one installed wins.",
         "Keep only one of these packages in requirements.txt.",
     ),
     Rule(

@@ -28,6 +28,6 @@ def skip_acl_lookups(client: DockerClient, container: str, undo: bool = False) -
 
 
 def try_to_skip_acl_lookups(client: DockerClient, container: str) -> None:
-    """Call `skip_acl_lookups`, and ignore the engine's errors."""
+    """Speed up a container's file access on FUSE, and ignore the engine's errors."""
     with suppress(*ENGINE_ERRORS):  # The container has already ended, and its state will show that.
         skip_acl_lookups(client, container)

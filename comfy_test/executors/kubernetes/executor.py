@@ -41,7 +41,7 @@ class KubernetesExecutor:
         self._network = Network(api, self, lambda: KubernetesExecutor(api, pods, pool))
 
     def start(self, pod: Pod) -> None:
-        """Submit the pod's Job, and wait until its containers are running."""
+        """Create the Kubernetes Job for `pod`, and wait until its containers are running."""
         self.submit(pod)
         self.wait_for_start(lambda _: None)
 

@@ -20,7 +20,7 @@ _CHUNK = 1 << 16
 
 
 class NativeExecutor:
-    """The executor that runs a lane directly on this machine. It applies none of the pod's limits.
+    """The executor that runs a lane directly on this machine. It sets no resource limit and no firewall.
 
     Here a pod's images are the paths of Python interpreters that have the runner's or the sidecar's packages.
     """

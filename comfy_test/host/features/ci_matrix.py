@@ -15,7 +15,7 @@ from comfy_test.model.lane import Lane, lane_named
 from comfy_test.model.levels import with_needs
 
 NO_IMAGE = "This version of comfy-test has no image for it."
-NO_RUNNER = "It needs a runner with a GPU: name its labels in the workflow's `cuda-runner`."
+NO_RUNNER = "The lane needs a runner with a GPU: name its labels in the workflow's `cuda-runner`."
 OWN_RUNNER = "GitHub's runners lack a GPU and Comfy Desktop. Run it on your own, with dispatch-test.yml or the action."
 _HOSTED = {"linux": "ubuntu-latest", "windows": "windows-latest", "macos": "macos-latest"}
 

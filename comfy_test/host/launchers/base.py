@@ -32,7 +32,7 @@ class Launcher(Protocol):
         """Return the running lane of an unfinished folder. If it can't be resumed, remove it and return None."""
 
     def clear(self, folder: Path) -> None:
-        """Remove the containers or the Job that an unfinished lane's folder has left."""
+        """Remove the containers or the Kubernetes Job of the unfinished lane whose output is in `folder`."""
 
     def close(self) -> None:
         """Release the launcher's connections."""

@@ -54,7 +54,7 @@ def _capture(context: LevelContext, workflow: Workflow) -> Iterator[Finding]:
         changed = page.sidecar.ask("/reload", None, Reloaded).changed
         for node in dict.fromkeys(value.node for value in changed if value.node in context.runtime.nodes):
             values = listed(f"`{v.widget}` {v.before[:40]} -> {v.after[:40]}" for v in changed if v.node == node)
-            message = f"After {workflow.file} is saved and loaded again, {node} has other values: {values}."
+            message = f"After {workflow.file} is saved and loaded again, {node} has different values: {values}."
             hint = (
                 "Check what the pack's scripts do to its widgets on load. Older frontends restore values by position."
             )

@@ -33,7 +33,7 @@ def explain_end(session: Session, server: Server, when: str, node: str | None = 
     else:
         last = next((line for line in reversed(lines) if line.strip()), "")
         code, how = "server-exited", f"exited with code {status}"
-        hint = f"Its last line was: {session.shorten_paths(last)[:300]}"
+        hint = f"ComfyUI's last log line was: {session.shorten_paths(last)[:300]}"
         if changed := [f"{name} {old} -> {new}" for name, (old, new) in session.package_changes.items() if old]:
             hint += f" The install changed ComfyUI's packages: {listed(changed)}."
         where = session.location(session.innermost(frames_in("\n".join(lines))))

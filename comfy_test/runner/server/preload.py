@@ -54,7 +54,7 @@ class Preload:
                 # This covers the files that were still loading at the first check.
                 if self._files.is_what_comfyui_serves(port):
                     return opened
-            self._session.events.log("ComfyUI serves another frontend than its package holds, so the page loads again.")
+            self._session.events.log("ComfyUI's frontend differs from its package's, so the page loads again.")
             return None
         except PageFaultError:  # Only a page that was opened in the normal way may count against the pack.
             return None
@@ -111,7 +111,7 @@ class EarlyFrontend(ThreadingHTTPServer):
             self.serve_forever()
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """Ignore the error, because a page that is closed drops its connections."""
+        """Ignore a failed request, which is expected when the page is closed during a download."""
 
 
 class _Handler(BaseHTTPRequestHandler):

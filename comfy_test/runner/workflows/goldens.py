@@ -85,7 +85,9 @@ class _Comparison:
             hint = f"Restore it from git, or delete {self._folder} and run with --update-goldens."
             raise _Unreadable(str(error), hint) from None
         if manifest.seed != self._session.job.seed:
-            self._advice = f"The golden was made with --seed {manifest.seed}, and this run has another. {_UPDATE_HINT}"
+            self._advice = (
+                f"The golden was made with --seed {manifest.seed}, and this run's seed differs. {_UPDATE_HINT}"
+            )
         return manifest.outputs
 
     def _file(self, name: str) -> Path:

@@ -33,7 +33,7 @@ def run_workflows(context: LevelContext, submitter: type[Submitter]) -> None:
     statuses = set()
     for workflow in context.session.job.workflows:
         try:
-            ended = _verdict_on(context, workflow, submitter)
+            ended = _result_without_running(context, workflow, submitter)
         except Skipped as no_server:
             if not context.session.job.attached:
                 raise
@@ -44,7 +44,7 @@ def run_workflows(context: LevelContext, submitter: type[Submitter]) -> None:
         raise Skipped("no workflow could run")
 
 
-def _verdict_on(context: LevelContext, workflow: Workflow, submitter: type[Submitter]) -> ev.WorkflowEnded:
+def _result_without_running(context: LevelContext, workflow: Workflow, submitter: type[Submitter]) -> ev.WorkflowEnded:
     if workflow.excluded:
         return ev.WorkflowEnded(workflow=workflow.name, status="skipped", error=workflow.excluded)
     if workflow not in context.session.workflows:
@@ -54,11 +54,11 @@ def _verdict_on(context: LevelContext, workflow: Workflow, submitter: type[Submi
     if prepared.obstacle:
         return ev.WorkflowEnded(workflow=workflow.name, status="fail" if errors else "skipped", error=prepared.obstacle)
     try:
-        return _Run(context, workflow, prepared).verdict(submitter)
+        return _Run(context, workflow, prepared).result(submitter)
     except RefusedError as refusal:
         assert isinstance(context.preparer, UnvalidatedPreparer)
         context.preparer.refused(workflow, refusal.answer)
-        return _verdict_on(context, workflow, submitter)
+        return _result_without_running(context, workflow, submitter)
 
 
 class _Run:
@@ -74,7 +74,7 @@ class _Run:
         self._times = self._session.job.repeat if repeats else 1
         self._repeats = Repeats(context, self._times)
 
-    def verdict(self, submitter: type[Submitter]) -> ev.WorkflowEnded:
+    def result(self, submitter: type[Submitter]) -> ev.WorkflowEnded:
         name = self._workflow.name
         self._session.events.step(f"Running {name}")
         try:

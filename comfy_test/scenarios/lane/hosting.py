@@ -130,7 +130,9 @@ class _ScenarioKeepAlive:
             cause = next(o.reason for a in attempts for o in (a, *a.children) if o.status == "broken")
             raise BrokenError(f"{counted(broken, 'attempt')} of the scenarios broke. {cause}")
         if not is_complete(progress_writer):
-            raise BrokenError(f"The scenario run {run.id} has attempts left. Resume it.")
+            raise BrokenError(
+                f"The scenario run {run.id} is unfinished. Continue it with `comfy-test scenario resume`."
+            )
         if all(attempt.status == "skipped" for attempt in attempts):
             raise BrokenError("Every attempt of the scenarios was skipped.")
 

@@ -35,10 +35,10 @@ def run_take(
     `items` has what each test has produced, or None if that item is lost. `call` sends a call to the worker.
     """
     if lacked := next((need for need in slot.test.needs if need not in items), None):
-        reason = f"It needs '{lacked}', which never produced its item."
+        reason = f"This test needs '{lacked}', which never produced its item."
         return _unrun(slot, take, status="skipped", reason=reason, lacked=lacked)
     if lost := next((need for need in slot.test.needs if items[need] is None), None):
-        return _broken(slot, take, f"It needs '{lost}', which could not make its item again.")
+        return _broken(slot, take, f"This test needs '{lost}', which could not make its item again.")
     files = folder.files_of(slot.key, take)
     shutil.rmtree(files, ignore_errors=True)
     needed = {need: place.with_secrets(items[need]) for need in slot.test.needs}

@@ -111,7 +111,7 @@ class Plugin:
         report, recording = (yield), self._runner.attempt.recording
         self._called |= call.when == "call"
         if hasattr(report, "wasxfail") and report.skipped:
-            recording.skipped = f"It is expected to fail. {report.wasxfail}".strip()
+            recording.skipped = f"This test is expected to fail. {report.wasxfail}".strip()
         elif call.excinfo:
             recording.record_error(call.excinfo.value, report.longreprtext)
         elif report.failed:

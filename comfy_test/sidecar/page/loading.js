@@ -139,12 +139,18 @@
     return values;
   }
 
-  functions.saveAndReload = async (name) => {
-    await nextFrame();
-    const before = widgetValues();
+  async function reload(name) {
     await loadGraph(JSON.parse(JSON.stringify(rootGraph().serialize())), name);
     await closeOtherTabs();
     await nextFrame();
+  }
+
+  functions.saveAndReload = async (name, shape) => {
+    // The frontend draws an API-format file without calling the scripts' load hooks. A hook may rightly fill in a
+    // widget on the first real load, so the comparison starts after that load.
+    await (shape === "api" ? reload(name) : nextFrame());
+    const before = widgetValues();
+    await reload(name);
     const after = widgetValues();
     return [...before]
       .filter(([key, [, , value]]) => after.has(key) && after.get(key)[2] !== value)

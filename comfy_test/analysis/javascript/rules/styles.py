@@ -25,7 +25,10 @@ def global_selectors(script: Script, pack: Pack) -> Iterator[Hit]:
         outside = [one for one in dict.fromkeys(selectors(sheet)) if all(map(pack.namespaces.excludes, names_in(one)))]
         if outside:
             more = f" and {len(outside) - 1} more" if len(outside) > 1 else ""
-            yield node, f"Injects CSS for {quoted(outside[0])}{more}, outside the pack's namespace."
+            yield (
+                node,
+                f"Injects CSS for {quoted(outside[0])}{more}, which is not specific to this pack.",
+            )
 
 
 def unreadable_css(script: Script, pack: Pack) -> Iterator[Hit]:

@@ -81,7 +81,7 @@ def _found(outcome: BisectResult, answer: Commit) -> Iterator[str]:
     step = _step_of(outcome, answer)
     yield f"{answer.sha[:8]} is the first commit with the fault."
     if len(answer.parents) > 1:
-        yield "It is a merge: the fault comes from joining its sides."
+        yield "This commit is a merge, and the fault appears only when its two sides are joined."
     parent = next((each for each in outcome.steps if each.commit.sha in answer.parents), None)
     if parent and (changes := _package_changes(parent, step)):
         yield f"The cause may be a package, as these differ from its parent's: {listed(changes, 8)}."

@@ -65,7 +65,7 @@ def _packages(a: Run, b: Run) -> Iterator[Change]:
 
 
 def unreached_packages(a: Run, b: Run) -> list[Input]:
-    """Return the packages that one run installed and the other's install never reached.
+    """Return the packages that one run installed and the other did not, because its install stopped early.
 
     Such a package counts as a cause only if there is evidence against it.
     """

@@ -18,7 +18,7 @@ _BY_KIND: dict[Kind, Prior] = {
     "graph": (26, "The workflow was edited."),
     "frontend": (25, "It loads the workflows and runs the pack's scripts."),
     "setting": (24, "The run was set up differently."),
-    "model": (20, "The workflows had other weights."),
+    "model": (20, "The workflows used different model files."),
     "seed": (19, "The workflows drew other random numbers."),
     "tool": (9, "Its checks may differ."),
     "hardware": (6, "It can change times, and the last digits of outputs."),
@@ -34,7 +34,7 @@ def prior_of(change: Input, a: Run, b: Run) -> Prior:
         case "package":
             return _package(change, a, b)
         case "python" if _series(change.before) != _series(change.after):
-            return 47, "Another Python has another standard library and other wheels."
+            return 47, "A different Python has a different standard library and different wheels."
         case "python":
             return 8, "A patch release."
         case "file":

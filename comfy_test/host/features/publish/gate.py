@@ -47,7 +47,7 @@ def _objection(lane: LaneEntry, branch: str, commit: str) -> str | None:
     run = lane.outcome.run
     if run.commit_hash != commit:
         return (
-            f"Its result is for commit {(run.commit_hash or 'unknown')[:12]}, not {commit[:12]}. Run it again, "
+            f"The result is for commit {(run.commit_hash or 'unknown')[:12]}, not {commit[:12]}. Run it again, "
             f"or if the lane is no longer run, delete {branch}/{lane.name} from gh-pages."
         )
     if run.verdict != "passed":

@@ -158,7 +158,7 @@ def _require_same_files(pages: Pages, lanes: Sequence[Incoming], source: str, ta
         if run.commit_hash != tip and trees(str(run.commit_hash)) != (trees(tip) or ""):
             raise ConfigError(
                 f"{start}: {lane.folder.name} ran on {str(run.commit_hash)[:12]}, and {target} is at {tip[:12]}, "
-                f"which has other files. Test {target} itself, and publish that run."
+                f"which has different files. Test {target} itself, and publish that run."
             )
 
 

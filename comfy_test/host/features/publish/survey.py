@@ -48,7 +48,9 @@ def _published(folder: Path, outcome: LaneStatus | None, newest: LaneStatus | No
     label = next((known.label for known in lanes() if known.id == lane), lane) + (f" + {variant}" if variant else "")
     has_report = (folder / INDEX).is_file()
     if outcome is None or newest is None:
-        return LaneEntry(folder.name, label, "unreadable", f"Its {RESULTS} can't be read.", has_report=has_report)
+        return LaneEntry(
+            folder.name, label, "unreadable", f"The lane's {RESULTS} can't be read.", has_report=has_report
+        )
     state, note = state_of(outcome, newest), outcome.run.shortfall
     if state == "outdated":
         commit = f"commit {outcome.run.commit_hash[:7]}" if outcome.run.commit_hash else "an unknown commit"

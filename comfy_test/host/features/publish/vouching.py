@@ -16,8 +16,8 @@ from comfy_test.model.finding import listed
 from comfy_test.model.lock import LOCK, Lock, Settings
 
 _NOT_FRESH = {
-    "watch": "It ran under --watch, with no fresh install.",
-    "attach": "It ran on a server that was already up, which may have had other code.",
+    "watch": "This run ran under --watch, with no fresh install.",
+    "attach": "This run ran on a server that was already up, which may have had different code.",
 }
 
 
@@ -28,13 +28,13 @@ def shortfall_of(results: dict[str, Any], lane_folder: Path) -> str | None:
     """
     provenance = results.get("provenance") or {}
     if not results.get("commit_hash"):
-        return "It ran on a folder with no commit."
+        return "This run ran on a folder with no commit."
     if provenance.get("uncommitted_changes"):
-        return "It ran with uncommitted changes."
+        return "The pack had uncommitted changes during this run."
     if reason := _NOT_FRESH.get(str(provenance.get("install_mode"))):
         return reason
     if results.get("replay"):
-        return "It is a replay, with the packages and the ComfyUI of an earlier run."
+        return "This run is a replay, with the packages and the ComfyUI of an earlier run."
     if not (lane_folder / LOCK).is_file():
         return None
     try:
@@ -43,22 +43,22 @@ def shortfall_of(results: dict[str, Any], lane_folder: Path) -> str | None:
             return "The ComfyUI that it asked for could not be looked up, and an earlier one took its place."
         return _narrowing(lock.settings) if lock.settings else None
     except (ValidationError, ConfigError):
-        return f"Its {LOCK} can't be read, so what it left out is not known."
+        return f"This run's {LOCK} can't be read, so what the run skipped is not known."
 
 
 def _narrowing(settings: Settings) -> str | None:
     """Return a sentence about the checks of the config that flags or variables left out, if there are any."""
     if settings.only_workflow:
-        return "It is partial: --workflow chose among the workflows."
+        return "This run is partial: --workflow chose among the workflows."
     if not (settings.consumer_workflows and settings.developer_workflows):
-        return "It is partial: COMFY_TEST_RUN_CONSUMER or COMFY_TEST_RUN_DEV left out workflows."
+        return "This run is partial: COMFY_TEST_RUN_CONSUMER or COMFY_TEST_RUN_DEV left out workflows."
     if settings.update_goldens:
-        return "It ran with --update-goldens, which accepts any output."
+        return "This run ran with --update-goldens, which accepts any output."
     config = settings.config
     asked = (
         *levels_in(config.get("levels"), bool(config.get("custom"))),
         *(["neighbours"] if config.get("neighbours") else []),
     )
     if left_out := [level for level in dict.fromkeys(asked) if level not in settings.levels]:
-        return f"It is partial: a flag left out {listed(left_out)}."
+        return f"This run is partial: a flag left out these levels of the config: {listed(left_out)}."
     return None

@@ -33,7 +33,7 @@ def gaps_between(then: Lock, now: Lock, same_pack: bool, finished: bool = True) 
     if then.gpu != now.gpu and now.hardware:
         yield f"The GPU is {_gpu(now)}; it was {_gpu(then)}."
     if models := [path for path, digest in then.models.items() if now.models.get(path, digest) != digest]:
-        yield f"These models have other contents: {listed(models)}."
+        yield f"These model files differ from those of the original run: {listed(models)}."
     if same_pack and finished and (models := sorted(then.models.keys() - now.models.keys())):
         yield f"The run used models that this one did not: {listed(models)}. Pass --models or --download-models."
     same_levels = then.settings and now.settings and then.settings.levels == now.settings.levels
@@ -44,7 +44,9 @@ def gaps_between(then: Lock, now: Lock, same_pack: bool, finished: bool = True) 
 def _pack(label: str, then: LockedPack, now: LockedPack) -> Iterator[str]:
     if then.content_hash != now.content_hash:
         lost = then.dirty and then.commit == now.commit
-        yield f"{label} has other files" + (": its uncommitted work is only in the original .source/." if lost else ".")
+        yield f"{label} has different files" + (
+            ": its uncommitted work is only in the original .source/." if lost else "."
+        )
 
 
 def _images(then: Lock, now: Lock) -> Iterator[str]:
@@ -80,7 +82,7 @@ def _outcome(then: Lock, now: Lock) -> Iterator[str]:
     )
     if differing := sorted({f"{workflow}/{output}" for workflow, output, _ in old ^ new}):
         cpu = then.hardware.get("cpu")
-        why = f" The first run's processor was another: {cpu}." if cpu != now.hardware.get("cpu") else ""
+        why = f" The original run had a different processor: {cpu}." if cpu != now.hardware.get("cpu") else ""
         yield f"Outputs differ: {listed(differing)}.{why}"
 
 

@@ -92,7 +92,9 @@ def _unzip(file: Path, into: Path, shown: str) -> Path:
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > LARGEST_ARCHIVE:
-                raise ConfigError(f"{shown} unpacks to over {LARGEST_ARCHIVE >> 30} GiB. Unpack the one lane yourself.")
+                raise ConfigError(
+                    f"{shown} unpacks to over {LARGEST_ARCHIVE >> 30} GiB. Unzip one lane, and pass its folder."
+                )
             archive.extractall(into)
     except (zipfile.BadZipFile, OSError, RuntimeError) as error:
         raise ConfigError(f"{shown} can't be unpacked: {error}.") from None

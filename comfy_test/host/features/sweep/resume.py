@@ -66,7 +66,7 @@ def _to_resume(request: Request, settings: dict[str, Any], packs: tuple[str, ...
                 if not (flags := [flag for flag, now in settings.items() if asked.settings.get(flag, now) != now]):
                     return None if _has_ended(ledger) and is_outdated(ledger, request) else folder
                 if not (unlike or _has_ended(ledger)):
-                    unlike = f"{folder} was begun with another {listed(flags)}"
+                    unlike = f"{folder} was started with a different {listed(flags)}"
     if unlike:
         raise ConfigError(f"{unlike}. Give the same flags to resume it, or leave out --resume to start again.")
     return None

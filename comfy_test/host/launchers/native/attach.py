@@ -46,7 +46,7 @@ def attach(attempt: LaneAttempt, workspace: Workspace, url: str) -> None:
     try:
         stats, queue, scripts = api.get_system_stats(), api.get_queue(), api.get_scripts()
     except (ServerError, TypeError, ValueError) as error:
-        cause = error.message if isinstance(error, ServerError) else "Its answers are not ComfyUI's."
+        cause = error.message if isinstance(error, ServerError) else "The server does not answer as ComfyUI does."
         raise BrokenError(f"There is no ComfyUI at {url}. {cause} Start it, or correct --server-url.") from None
     if any(queue.values()):
         raise BrokenError(f"The ComfyUI at {url} is running workflows. Wait for its queue to empty, and run again.")
@@ -95,6 +95,6 @@ def _compare(attempt: LaneAttempt, installed: Path) -> None:
 
     if differing := [file for file in attempt.pack.source.files if file.endswith((".py", ".js")) and differs(file)]:
         raise ConfigError(
-            f"The server has another version of {listed(differing)}, in {installed}. "
+            f"The server has a different version of {listed(differing)}, in {installed}. "
             "Name that folder as the pack, or update it and restart ComfyUI."
         )

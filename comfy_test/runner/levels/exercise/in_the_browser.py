@@ -59,7 +59,7 @@ def _judged(session: Session, runtime: Runtime, handled: HandledNode, thrown: li
     lost = any(each.before != '""' for each in handled.changed)
     if lost and not any(one.code == "js-breaks-reload" and one.node == node for one in session.reported):
         values = listed(f"`{each.widget}` {each.before[:40]} -> {each.after[:40]}" for each in handled.changed)
-        message = f"After {node} is saved and loaded again, it has other values: {values}."
+        message = f"After {node} is saved and loaded again, it has different values: {values}."
         hint = "Check what the pack's scripts do to the node's widgets as it loads. Values are saved by position."
         found.append(finding("error", "js-breaks-reload", message, hint))
     # A loader with no files to list differs from what its users have, so it gets only a warning.

@@ -18,7 +18,7 @@ _NO_RETRIES = {"HF_HUB_OFFLINE": "1", "PIP_RETRIES": "0"}
 
 @contextmanager
 def isolated(session: Session, runtime: Runtime) -> Iterator[str | None]:
-    """Within the block, run ComfyUI with no network, no secrets and the test kit's nodes.
+    """Within the block, run ComfyUI with the helper nodes of `kit/`, and without network or secrets.
 
     Yield None, or the reason why the network could not be cut. ComfyUI is stopped before and after the block.
     """

@@ -52,7 +52,7 @@ def judge_changes(session: Session, changes: Changes) -> Iterator[Finding]:
     if len(variants := [name for name in _OPENCV if changes.get(name, (None, None))[1]]) > 1:
         _, where = blame.of(variants[-1])
         message = f"Several distributions own `cv2`: {listed(f'{name} ({blame.of(name)[0]})' for name in variants)}."
-        hint = "They overwrite each other's files, so the last one installed wins. Depend on only one of them."
+        hint = "These packages overwrite each other's files, so the last one installed wins. Depend on only one."
         yield finding("warning", "opencv-variants", message, hint, **where)
     if conflicts := session.target.check():
         message = f"`pip check` newly reports: {listed((line.removeprefix('The package ') for line in conflicts), 3)}."

@@ -112,7 +112,8 @@ def held_back(earlier: PackBaseline, later: PackBaseline, now: Mapping[str, str]
     if not (other := _replaced(later.packages, now)):
         return None
     message = (
-        f"Installed after {earlier.pack.name}, {later.pack.name} has other packages than alone: {describe(other)}."
+        f"{later.pack.name} gets different package versions when it is installed after {earlier.pack.name}: "
+        f"{describe(other)}."
     )
     return finding("note", "requirements-conflict", message, "State the needed versions in requirements.txt.")
 

@@ -34,7 +34,7 @@ def regressions_in(
         return
     for change in snapshot.core_changes:
         if not any(change.node in baseline.changes_the_core for baseline in pair):
-            yield Regression(f"ComfyUI's own {change.node} {'fails' if change.raises else 'gives another output'}")
+            yield Regression(f"ComfyUI's own {change.node} {'fails' if change.raises else 'changes its output'}")
     shared = set(pair[0].loaded.nodes) & set(pair[1].loaded.nodes)
     for baseline in pair:
         name, now = baseline.pack.name, snapshot.packs.get(baseline.pack.folder)

@@ -93,8 +93,8 @@ class DesktopServer(AttachedServer):
             self._session.events.log(line, "server")
         self.child.end()
         raise BrokenError(
-            f"Comfy Desktop did not bring ComfyUI up. Its last line was: {''.join(lines[-1:]) or 'none'}. "
-            "The same run without --desktop shows whether the pack is the cause."
+            f"Comfy Desktop did not start ComfyUI. The last log line was: {''.join(lines[-1:]) or 'none'}. "
+            "Run again without --desktop to see whether the pack is the cause."
         )
 
     def _has_given_up(self) -> bool:

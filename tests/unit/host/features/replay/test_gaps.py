@@ -32,7 +32,7 @@ OF_THE_WORLD = [
     ("gpu", {"name": "H100", "driver": "570"}, "it was H100"),
 ]
 OF_THE_PACK = [
-    ("pack/content_hash", "0", "The pack has other files"),
+    ("pack/content_hash", "0", "The pack has different files"),
     ("settings/workflows/swirl", "0", "not the same: swirl"),
     ("packages/gone", {"version": "1"}, "gone is absent (was 1)"),
     ("verdict", "failed", "it was failed"),
