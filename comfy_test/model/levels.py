@@ -16,9 +16,12 @@ class Level:
     title: str
     """What the level does, as the report's chart of time calls it."""
     default: bool = False
+    """Whether the level runs if the user names no levels."""
     needs: frozenset[str] = frozenset()
+    """What an earlier level must have provided: `env`, the installed pack, or `server`, a running ComfyUI."""
     provides: frozenset[str] = frozenset()
     on_workflows: bool = False
+    """Whether the level works on the pack's own workflows."""
     on_nodes: bool = False
     """Whether the level runs graphs that it generates itself."""
     needs_probe: bool = False

@@ -115,7 +115,7 @@ def pause(run: RunFolder) -> None:
 
 
 def stop(run: RunFolder) -> None:
-    """Ask a run to stop. Its current attempt is discarded, and the library is put back."""
+    """Ask a run to stop. Its current attempt is discarded, and the user's saved data is restored."""
     _require_going(run)
     run.ask("stop")
 

@@ -29,7 +29,7 @@ class DisplayOptions:
     verbose: Verbose = False
 
     def view(self, stream: TextIO, parallel: bool = False) -> "View":
-        """Return a view that shows a run's events on `stream`."""
+        """Return the `View` that prints a run's progress to `stream`."""
         from comfy_test.cli.display.view import View
 
         console_kinds = [kind for kind in ("error", "warning") if is_on(f"SHOW_CONSOLE_{kind.upper()}S")]

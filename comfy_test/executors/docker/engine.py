@@ -201,7 +201,7 @@ def tolerate_helpers(client: DockerClient) -> None:
 @cache
 def _warn(helper: str, registry: str | None, cause: str) -> None:
     logging.getLogger(__name__).warning(
-        "The credential helper docker-credential-%s failed (%s), so %s is asked without its login.",
+        "The credential helper docker-credential-%s failed (%s), so %s is used with no login.",
         helper,
         " ".join(cause.split()),
         registry,

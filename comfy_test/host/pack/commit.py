@@ -19,7 +19,7 @@ _LARGEST_POINTER = 400
 
 
 def differs_from_commit(root: Path, files: Iterable[str], git: Git) -> bool:
-    """Return whether a clone of HEAD would lack one of `files`, have other files, or have other contents."""
+    """Return whether one of `files` is not in HEAD, or a file of HEAD is changed or missing on disk."""
     committed = _unchanged_files(root, git)
     return committed is None or not committed.issuperset(files)
 

@@ -63,7 +63,7 @@ def _own_lane(entry: dict[str, Any], known: Sequence[Lane]) -> Lane:
         raise ConfigError(f"The name '{name}' is taken. Give the lane another id.")
     parent = lane_named(str(entry.get("extends", "linux-cpu")), known)
     if parent.image is None:
-        raise ConfigError(f"Lane {name} extends {parent.id}, which has no image.")
+        raise ConfigError(f"Lane {name} can't extend {parent.id}, which has no image. Extend a lane such as linux-cpu.")
     changes = _table(entry.get("image") or {}, _OWN_KEYS, f"The `image` of lane {name}")
     try:
         image = LaneImage.model_validate(parent.image.model_dump() | changes)

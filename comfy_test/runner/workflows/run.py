@@ -1,4 +1,7 @@
-"""Runs the job's workflows for both execution levels, which differ only in how they queue a workflow."""
+"""Runs the job's workflows, and judges each one as passed, failed or skipped.
+
+Both execution levels use this module. They differ only in how they queue a workflow.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +36,7 @@ def run_workflows(context: LevelContext, submitter: type[Submitter]) -> None:
     statuses = set()
     for workflow in context.session.job.workflows:
         try:
-            ended = _result_without_running(context, workflow, submitter)
+            ended = _result_of(context, workflow, submitter)
         except Skipped as no_server:
             if not context.session.job.attached:
                 raise
@@ -44,7 +47,8 @@ def run_workflows(context: LevelContext, submitter: type[Submitter]) -> None:
         raise Skipped("no workflow could run")
 
 
-def _result_without_running(context: LevelContext, workflow: Workflow, submitter: type[Submitter]) -> ev.WorkflowEnded:
+def _result_of(context: LevelContext, workflow: Workflow, submitter: type[Submitter]) -> ev.WorkflowEnded:
+    """Return a workflow's result. A workflow that is excluded or can't start is judged without running it."""
     if workflow.excluded:
         return ev.WorkflowEnded(workflow=workflow.name, status="skipped", error=workflow.excluded)
     if workflow not in context.session.workflows:
@@ -58,10 +62,12 @@ def _result_without_running(context: LevelContext, workflow: Workflow, submitter
     except RefusedError as refusal:
         assert isinstance(context.preparer, UnvalidatedPreparer)
         context.preparer.refused(workflow, refusal.answer)
-        return _result_without_running(context, workflow, submitter)
+        return _result_of(context, workflow, submitter)
 
 
 class _Run:
+    """One execution of a workflow that is ready to be queued."""
+
     def __init__(self, context: LevelContext, workflow: Workflow, prepared: Prepared) -> None:
         self._context, self._workflow, self._prepared = context, workflow, prepared
         self._session, self._runtime = context.session, context.runtime
@@ -75,6 +81,7 @@ class _Run:
         self._repeats = Repeats(context, self._times)
 
     def result(self, submitter: type[Submitter]) -> ev.WorkflowEnded:
+        """Run the workflow. It fails on any error, is skipped if the lane lacks what it needs, and else passes."""
         name = self._workflow.name
         self._session.events.step(f"Running {name}")
         try:

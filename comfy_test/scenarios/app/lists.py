@@ -63,7 +63,7 @@ def _flaky(results: list[Result]) -> list[Flaky]:
 
 LISTS = {
     "unreviewed": Listing("Unreviewed", "Nothing waits for a score.", _unreviewed),
-    "lowest": Listing("Lowest quality", "Nothing is reviewed yet.", _lowest),
+    "lowest": Listing("Lowest quality", "No attempt has been scored yet.", _lowest),
     "slowest": Listing("Slowest", "No attempt has passed or failed yet.", _slowest),
     "failed": Listing("Failed", "No attempt failed.", _latest("failed")),
     "flaky": Listing("Flaky", "No test has both passed and failed with one model.", _flaky),

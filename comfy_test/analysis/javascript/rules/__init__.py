@@ -78,6 +78,6 @@ RULES = (
     Rule(
         "unscoped-css-injection",
         styles.unreadable_css,
-        "Write the selectors as a literal, each with a class that starts with `{namespace}-`, or use a shadow root.",
+        "Write the CSS as a string literal, with `{namespace}-` starting each class name, or use a shadow root.",
     ),
 )

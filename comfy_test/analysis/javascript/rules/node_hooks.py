@@ -30,7 +30,7 @@ def foreign_hooks(script: Script, pack: Pack) -> Iterator[Hit]:
     for place, subject, other in _comparisons(script):
         name = text(other)
         if name and UNKNOWN not in name and name not in own and not _may_be_tag(subject, name):
-            yield place, f"Selects the node {quoted(name)}, which is not one of the pack's."
+            yield place, f"Checks for the node id {quoted(name)}, which is not one of the pack's."
     for method, matches in _PARTIAL.items():
         for call in script.calls(method):
             if call.receiver is None or not _names_node(call.receiver):

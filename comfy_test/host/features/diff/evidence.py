@@ -89,40 +89,40 @@ def _of_finding(symptom: FindingChange, a: Run, b: Run) -> Iterator[Clue]:
     it = {"new": "the new `{}`", "gone": "the `{}` that is gone", "severity": "`{}`"}[symptom.change].format(found.code)
     wording, detail = f"{found.message}\n{found.hint}", found.detail or ""
     if symptom.change == "severity":
-        yield _clue("setting", {"config.ignore"}, 250, f"It sets the severity of {it}.")
+        yield _clue("setting", {"config.ignore"}, 250, f"This setting decides the severity of {it}.")
     if found.file:
-        yield _clue("file", {found.file}, 170, f"It is where {it} points.")
+        yield _clue("file", {found.file}, 170, f"This file is the place of {it}.")
     if _from_source_alone(found):
         yield _clue("pack", None, 100, f"Only the pack's source decides {it}.")
         return
     for kind, name in _BY_CODE.get(found.code, ()):
-        yield _clue(kind, {name}, 250, f"It is the usual cause of {it}.")
+        yield _clue(kind, {name}, 250, f"Such a change is the usual cause of {it}.")
     if found.code.startswith(_SCRIPT_CODES) or (found.file or "").endswith((".js", ".mjs")):
-        yield _clue("frontend", None, 160, f"The pack's scripts run in it, and {it} is about a script.")
+        yield _clue("frontend", None, 160, f"The pack's scripts run in the frontend, and {it} is about a script.")
     if found.workflow:
-        yield _clue("graph", {found.workflow}, 90, f"It is the workflow of {it}.")
-    yield _clue("peer", words_in(wording) | _peers_in(detail), 140, f"It is named by {it}.")
+        yield _clue("graph", {found.workflow}, 90, f"This is the workflow of {it}.")
+    yield _clue("peer", words_in(wording) | _peers_in(detail), 140, f"This name appears in {it}.")
     models = {path for path in (*a.lock.models, *b.lock.models) if path.rpartition("/")[2] in wording}
-    yield _clue("model", models, 200, f"It is named by {it}.")
-    yield _clue("package", code_in(wording) | installed_in(wording), 210, f"It is named by {it}.")
-    yield _clue("package", words_in(wording), 110, f"It is named by {it}.")
+    yield _clue("model", models, 200, f"This name appears in {it}.")
+    yield _clue("package", code_in(wording) | installed_in(wording), 210, f"This name appears in {it}.")
+    yield _clue("package", words_in(wording), 110, f"This name appears in {it}.")
     yield from _of_traceback(detail, it)
     copy = (a if symptom.change == "gone" else b).copy
     if copy and found.file and found.file in copy.imports:
         imported = {root for module in copy.imports[found.file] for root in roots(module)}
-        yield _clue("package", imported, 60, f"{found.file} imports it, and is where {it} points.")
+        yield _clue("package", imported, 60, f"{found.file} imports this package, and is the place of {it}.")
 
 
 def _of_traceback(detail: str, it: str) -> Iterator[Clue]:
     frames = _FRAME.findall(detail)
     innermost = frames[-1] if frames else ""
-    yield _clue("package", installed_in(innermost), 140, f"The traceback of {it} ends in it.")
-    yield _clue("package", code_in(detail), 100, f"It is named in the detail of {it}.")
-    yield _clue("package", installed_in(detail), 90, f"The traceback of {it} passes through it.")
-    yield _clue("file", set(frames), 100, f"The traceback of {it} passes through it.")
+    yield _clue("package", installed_in(innermost), 140, f"The traceback of {it} ends in this package.")
+    yield _clue("package", code_in(detail), 100, f"This name appears in the detail of {it}.")
+    yield _clue("package", installed_in(detail), 90, f"The traceback of {it} passes through this package.")
+    yield _clue("file", set(frames), 100, f"The traceback of {it} passes through this file.")
     # Every traceback starts in ComfyUI, so only its last frame is evidence against ComfyUI.
     if "ComfyUI" in innermost.split("/") and not (installed_in(innermost) or _peers_in(innermost)):
-        yield _clue("comfyui", None, 120, f"The traceback of {it} ends in it.")
+        yield _clue("comfyui", None, 120, f"The traceback of {it} ends in ComfyUI.")
 
 
 def _peers_in(text: str) -> set[str]:

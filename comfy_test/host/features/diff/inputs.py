@@ -160,10 +160,10 @@ def not_compared(label: str, run: Run) -> Iterator[str]:
     """Yield a sentence for each part of a run that can't be compared."""
     lock = run.lock
     if not lock.packages:
-        yield f"{label} ended before it had an environment: packages, Python and hardware."
+        yield f"{label} ended before it had an environment, so packages, Python and hardware are not compared."
     elif not run.installed:
-        yield f"{label} may not have finished its install: the packages that the pack brings."
+        yield f"{label} may not have finished its install, so the packages that the pack installs are not compared."
     if not run.registered:
-        yield f"{label} has no record of the pack's nodes: changes that break saved workflows."
+        yield f"{label} has no record of the pack's nodes, so their definitions are not compared."
     if not run.results:
-        yield f"{label} has no results.json beside its lock: findings, statuses and times."
+        yield f"{label} has no results.json beside its lock, so findings, statuses and times are not compared."

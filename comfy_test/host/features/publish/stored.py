@@ -33,7 +33,7 @@ def read_outcome(lane_folder: Path) -> LaneStatus | None:
 
 
 def read_history(branch_folder: Path) -> History:
-    """Return a branch's history. A missing or damaged history starts again as an empty one."""
+    """Return a branch's published runs from history.json, or none if that file is missing or damaged."""
     try:
         history = json.loads((branch_folder / HISTORY).read_bytes())
         refuse_later(_shown(branch_folder / HISTORY, 2), history["schema"], HISTORY_SCHEMA)

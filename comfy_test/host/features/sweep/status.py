@@ -28,7 +28,7 @@ def results_in(lane: Path) -> TestResult | None:
 
 
 def ledger_in(folder: Path) -> Ledger:
-    """Return the ledger in a sweep's folder, or raise ConfigError if there is none."""
+    """Read the sweep.jsonl in a sweep's folder, or raise ConfigError if there is none."""
     ledger = Ledger(folder) if (folder / LEDGER).is_file() else None
     if not (ledger and ledger.asked):
         raise ConfigError(f"{folder} is not a sweep's folder: it has no {LEDGER}.")

@@ -44,7 +44,7 @@ def causes_of(session: Session, suspected_faults: Sequence[SuspectedFault]) -> l
 
 
 def confirmed(session: Session, scheduler: Scheduler, group: list[SuspectedFault]) -> Iterator[Finding]:
-    """Run the cases of one cause again, and yield a finding if the fault repeats.
+    """Retry the suspected faults that share a cause on a fresh server, and yield a finding if one repeats.
 
     A fault that repeats on a fresh server can't come from what other nodes had done to the server.
     """

@@ -24,7 +24,7 @@ routes = Blueprint("packs", __name__)
 
 @dataclass(frozen=True)
 class Card:
-    """An added pack as the list shows it, or the problem that keeps it from being read."""
+    """One entry of the web app's Packs page: a scenario pack, or the error from reading it."""
 
     id: str
     folder: str

@@ -13,7 +13,7 @@ def test_a_breaking_release_is_first_in_text_and_json(cli, tmp_path):
     b = store(tmp_path / "b", run(error(file="__init__.py"), brought={"tintlib": "2.0.0"}), FILES)
     text = cli("diff", a, b)
     assert (text.code, text.out.splitlines()[1]) == (0, "  1. package tintlib  1.4.0 -> 2.0.0")
-    assert "__init__.py imports it" in text.out
+    assert "__init__.py imports this package" in text.out
     assert "the pack requires it" in text.out
     document = json.loads(cli("diff", a, b, "--json").out)
     assert (document["schema"], document["causes"][0]["name"], document["b"]["verdict"]) == (1, "tintlib", "failed")
