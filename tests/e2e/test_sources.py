@@ -76,7 +76,7 @@ def settings(folder, base_image, torch_index, remote, **more):
 
 
 @pytest.fixture(scope="module")
-def resolver(tmp_path_factory, base_image):
+def mirrors(tmp_path_factory, base_image):
     folder = tmp_path_factory.mktemp("sources")
     for name, (version, code) in TINY_TORCH.items():
         wheel(
@@ -120,24 +120,24 @@ def resolver(tmp_path_factory, base_image):
         )
 
 
-def test_an_image_is_built_from_a_registry_a_torch_index_and_a_git_remote(resolver):
-    run, provenance = resolver.first, resolver.first.results["provenance"]
+def test_an_image_is_built_from_a_registry_a_torch_index_and_a_git_remote(mirrors):
+    run, provenance = mirrors.first, mirrors.first.results["provenance"]
 
     assert run.exit_code == 0, run.terminal
     assert provenance["torch_triple"] == {name: f"{version}+cpu" for name, (version, _) in TINY_TORCH.items()}
-    assert (run.results["comfyui_commit"], provenance["comfyui_date"]) == (resolver.commit, "2023-06-01")
+    assert (run.results["comfyui_commit"], provenance["comfyui_date"]) == (mirrors.commit, "2023-06-01")
     assert "Pulling the base image" in run.terminal
     assert re.search(r"They take about [\d.]+ GB; the engine has \d+ GB free", run.terminal)
 
 
-def test_comfyuis_requirements_are_of_its_day_and_the_packs_are_of_today(resolver):
-    packages = resolver.first.results["provenance"]["packages"]
+def test_comfyuis_requirements_are_of_its_day_and_the_packs_are_of_today(mirrors):
+    packages = mirrors.first.results["provenance"]["packages"]
 
     assert packages["webcolors"] == "1.13"
     assert tuple(map(int, packages["idna"].split(".")[:2])) >= (3, 10)  # 3.4 was the newest in June 2023.
 
 
-def test_an_unreachable_source_is_broken_and_names_its_setting(resolver):
+def test_an_unreachable_source_is_broken_and_names_its_setting(mirrors):
     closed = free_port()
     for setting, value in {
         "BASE_IMAGE": f"127.0.0.1:{closed}/python:slim",
@@ -145,74 +145,74 @@ def test_an_unreachable_source_is_broken_and_names_its_setting(resolver):
         "COMFYUI_REPO": f"git://127.0.0.1:{closed}/ComfyUI",
         "REGISTRY": f"127.0.0.1:{closed}",
     }.items():
-        run = resolver.run(**{setting: value})
+        run = mirrors.run(**{setting: value})
 
         assert (run.exit_code, run.results["verdict"]) == (3, "broken"), run.terminal
         assert f"COMFY_TEST_{setting}" in run.results["reason"]
         assert json.loads((run.folder / "results.json").read_text())["success"] is False
 
 
-def test_the_printed_tags_are_those_that_the_run_built(resolver):
-    tags = resolver.run("--print-images").stdout.split()
+def test_the_printed_tags_are_those_that_the_run_built(mirrors):
+    tags = mirrors.run("--print-images").stdout.split()
 
     # The action's fallback keys count on this order.
     assert [re.split("[/:]", tag)[1] for tag in tags] == ["base", "torch", "requirements", "lane"]
-    assert tags[-1] == resolver.first.results["provenance"]["image"] and set(tags) <= our_images()
+    assert tags[-1] == mirrors.first.results["provenance"]["image"] and set(tags) <= our_images()
 
 
-def test_an_image_says_what_is_inside(resolver):
-    lane = resolver.first.results["provenance"]["image"]
+def test_an_image_says_what_is_inside(mirrors):
+    lane = mirrors.first.results["provenance"]["image"]
     labels = json.loads(docker("inspect", "--format={{json .Config.Labels}}", lane))
     [row] = [row for row in json.loads(comfy_test("docker", "list", "--json").stdout)["images"] if row["name"] == lane]
 
-    assert labels["org.opencontainers.image.revision"] == resolver.commit
-    assert row["contents"] == f"torch 2.10.0 cpu, ComfyUI {resolver.commit[:8]} of 2023-06-01"
+    assert labels["org.opencontainers.image.revision"] == mirrors.commit
+    assert row["contents"] == f"torch 2.10.0 cpu, ComfyUI {mirrors.commit[:8]} of 2023-06-01"
     assert 0 < row["own_size"] < row["size"]
 
 
 @pytest.mark.slow
-def test_an_image_goes_through_a_registry_and_runs_by_digest(resolver, base_image):
+def test_an_image_goes_through_a_registry_and_runs_by_digest(mirrors, base_image):
     registry_flags = ["--registry", f"{base_image.partition('/')[0]}/team"]
-    image = resolver.first.results["provenance"]["image_id"]
-    absent = resolver.images("pull", *registry_flags)
-    pushed = resolver.images("push", *registry_flags)
+    image = mirrors.first.results["provenance"]["image_id"]
+    absent = mirrors.images("pull", *registry_flags)
+    pushed = mirrors.images("push", *registry_flags)
     assert pushed.exit_code == 0, pushed.terminal
     digest = pushed.stdout.split()[-1]
 
     docker("rmi", "--force", image)
-    known = resolver.run(*registry_flags)
+    known = mirrors.run(*registry_flags)
     docker("rmi", "--force", image)
-    pulled = resolver.rerun(known)
+    pulled = mirrors.rerun(known)
 
     assert (absent.exit_code, pushed.exit_code, known.exit_code) == (3, 0, 0), pushed.terminal + known.terminal
     assert "has no lane image" in absent.terminal and "Building" not in known.terminal
     assert [known.results["provenance"][key] for key in ("image_id", "image_digest")] == [image, digest]
     assert (pulled.exit_code, pulled.results["replay"]["not_reproduced"]) == (0, []), pulled.terminal
     assert f"Pulling {digest}" in pulled.terminal
-    assert resolver.images("pull", *registry_flags).stdout.split() == [digest]
+    assert mirrors.images("pull", *registry_flags).stdout.split() == [digest]
 
 
 @pytest.mark.slow
-def test_a_saved_image_is_used_once_it_is_loaded(resolver, tmp_path):
-    saved = resolver.images("build", "--force", "--artifact-path", tmp_path)
+def test_a_saved_image_is_used_once_it_is_loaded(mirrors, tmp_path):
+    saved = mirrors.images("build", "--force", "--artifact-path", tmp_path)
     tag, archive = saved.stdout.splitlines()
     image = docker("inspect", "--format={{.Id}}", tag)
     docker("rmi", "--force", image)
 
     with zstandard.open(archive) as packed:
         subprocess.run(["docker", "load"], input=packed.read(), check=True)
-    run = resolver.run()
+    run = mirrors.run()
 
     assert (run.exit_code, run.results["provenance"]["image_id"]) == (0, image), run.terminal
     docker("rmi", "--force", image)
 
 
 @pytest.mark.slow
-def test_four_runs_at_once_build_the_image_that_they_need_once(resolver):
-    subprocess.run(["docker", "rmi", "--force", resolver.first.results["provenance"]["image"]], check=False)
+def test_four_runs_at_once_build_the_image_that_they_need_once(mirrors):
+    subprocess.run(["docker", "rmi", "--force", mirrors.first.results["provenance"]["image"]], check=False)
 
     with ThreadPoolExecutor(4) as pool:
-        runs = list(pool.map(lambda _: resolver.run(), range(4)))
+        runs = list(pool.map(lambda _: mirrors.run(), range(4)))
 
     assert [run.exit_code for run in runs] == [0] * 4, [run.terminal for run in runs]
     assert sum(run.terminal.count("Building the lane image") for run in runs) == 1
@@ -220,23 +220,23 @@ def test_four_runs_at_once_build_the_image_that_they_need_once(resolver):
     assert len({run.folder for run in runs}) == 4
 
 
-def test_a_replay_builds_its_image_again_if_it_is_gone(resolver):
-    subprocess.run(["docker", "rmi", "--force", resolver.first.results["provenance"]["image_id"]], check=False)
+def test_a_replay_builds_its_image_again_if_it_is_gone(mirrors):
+    subprocess.run(["docker", "rmi", "--force", mirrors.first.results["provenance"]["image_id"]], check=False)
 
-    rebuilt = resolver.rerun(resolver.first)
+    rebuilt = mirrors.rerun(mirrors.first)
 
-    assert (rebuilt.exit_code, rebuilt.results["comfyui_commit"]) == (0, resolver.commit), rebuilt.terminal
+    assert (rebuilt.exit_code, rebuilt.results["comfyui_commit"]) == (0, mirrors.commit), rebuilt.terminal
     assert [gap[:27] for gap in rebuilt.results["replay"]["not_reproduced"]] == ["The lane image is a rebuild"]
 
 
-def test_a_replay_restores_packages_that_a_rebuilt_image_has_in_other_versions(resolver, tmp_path):
-    stored = shutil.copytree(resolver.first.folder, tmp_path / "stored")
+def test_a_replay_restores_packages_that_a_rebuilt_image_has_in_other_versions(mirrors, tmp_path):
+    stored = shutil.copytree(mirrors.first.folder, tmp_path / "stored")
     lock = json.loads((stored / "lock.json").read_text())
     lock["image_packages"]["webcolors"] = lock["packages"]["webcolors"]["version"] = "1.12"
     lock["packages"]["idna"]["version"] = "0.0.404"
     (stored / "lock.json").write_text(json.dumps(lock))
 
-    again = resolver.rerun(SimpleNamespace(folder=stored))
+    again = mirrors.rerun(SimpleNamespace(folder=stored))
 
     assert (again.exit_code, again.results["provenance"]["packages"]["webcolors"]) == (0, "1.12"), again.terminal
     assert re.fullmatch(
@@ -244,18 +244,18 @@ def test_a_replay_restores_packages_that_a_rebuilt_image_has_in_other_versions(r
     )
 
 
-def test_when_latest_cannot_be_checked_only_a_young_local_image_stands_in(resolver):
-    commit = commit_all(write(resolver.comfyui, {"new.py": ""}))
-    young = resolver.run("--refresh")
-    resolver.cut_off()
-    run = resolver.run("--refresh")
+def test_when_latest_cannot_be_checked_only_a_young_local_image_stands_in(mirrors):
+    commit = commit_all(write(mirrors.comfyui, {"new.py": ""}))
+    young = mirrors.run("--refresh")
+    mirrors.cut_off()
+    run = mirrors.run("--refresh")
 
     assert run.exit_code == 0, run.terminal
     assert run.results["provenance"]["image"] == young.results["provenance"]["image"]
     run.finding("source-notice", "note", "can't be checked", commit[:8])
     assert json.loads((run.folder / "lock.json").read_text())["comfyui"]["stand_in"]
     docker("rmi", "--force", young.results["provenance"]["image"])
-    assert "too old to use instead (2023-06-01)" in resolver.run("--refresh").terminal
+    assert "too old to use instead (2023-06-01)" in mirrors.run("--refresh").terminal
 
 
 def relabelled(source, folder):

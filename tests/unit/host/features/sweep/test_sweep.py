@@ -124,7 +124,7 @@ def test_resume_refuses_other_flags_and_a_sweep_that_is_still_going(sweep, launc
         busy = sweep(*packs, "--env", "KEY=private", "--resume")
 
     assert (stricter.code, busy.code, launcher.ran) == (2, 2, [])
-    assert "another --strict" in stricter.err and "still working" in busy.err
+    assert "a different --strict" in stricter.err and "still working" in busy.err
     assert "private" not in (folder / "sweep.jsonl").read_text()
 
 

@@ -89,8 +89,8 @@ def test_only_an_at_sign_after_the_name_starts_a_ref(spec, peer):
     ("flags", "config", "words"),
     [
         (["--levels", "neighbours"], "", "--with"),
-        (["--with", "nowhere"], "", "no folder, owner/repo or git URL"),
-        ([], 'neighbours = ["/etc"]', "no folder, owner/repo or git URL"),
+        (["--with", "nowhere"], "", "not a folder, owner/repo or git URL"),
+        ([], 'neighbours = ["/etc"]', "not a folder, owner/repo or git URL"),
         ([], "[test.exercise]\nseconds = 0", "seconds"),
     ],
 )
