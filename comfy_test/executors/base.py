@@ -21,7 +21,7 @@ class Gpus:
     devices: tuple[str, ...] = ()
     """The devices to attach. An empty tuple means all of them."""
     visible: tuple[str, ...] = ()
-    """The UUIDs of the GPUs that CUDA may use, where the engine can only attach all of them."""
+    """The UUIDs of the chosen GPUs. CUDA is limited to these when the engine can only attach every GPU."""
 
 
 @dataclass(frozen=True)

@@ -110,8 +110,8 @@ class View:
             print_indented(self._console, verdict_line(results))
             if results.reason:
                 print_indented(self._console, escaped_text(results.reason))
-            if results.reason and not results.interrupted:
-                print_indented(self._console, Text("The file session.log in the output folder has the whole log."))
+                if not results.interrupted:
+                    print_indented(self._console, Text("The file session.log in the output folder has the whole log."))
             for line in _workflow_lines(results):
                 print_indented(self._console, line)
             self._console.print(Text("Output: ") + escaped_text(run.folder), soft_wrap=True)

@@ -24,7 +24,8 @@ from comfy_test.executors.docker.fuse import try_to_skip_acl_lookups
 
 CONFINED: dict[str, Any] = {"cap_drop": ["ALL"], "security_opt": ["no-new-privileges"]}
 
-_CONFLICT = _NOT_RUNNING = 409
+_CONFLICT = 409
+"""The engine gives this status for a container that is not running, or that is being removed."""
 _REMOVAL_SECONDS = 60
 _PYTHON = "/opt/comfy-test/venv/bin/python"
 _GUARD_SECONDS = 120
@@ -157,7 +158,7 @@ class DockerExecutor:
             yield from output_of(self._client, created["Id"])
         except APIError as error:
             # Podman answers 500 for a container that has ended.
-            if not isinstance(error, NotFound) and error.status_code != _NOT_RUNNING and self.state(role).running:
+            if not isinstance(error, NotFound) and error.status_code != _CONFLICT and self.state(role).running:
                 raise
 
     def state(self, role: Role) -> State:
@@ -168,7 +169,7 @@ class DockerExecutor:
                 return State(running=True)
             output = self._api.logs(self.name(role), tail=30).decode(errors="replace")
         except APIError as error:
-            if isinstance(error, NotFound) or error.status_code == _NOT_RUNNING:
+            if isinstance(error, NotFound) or error.status_code == _CONFLICT:
                 return State(running=False, last_output="The container was removed.")
             raise
         return State(False, state["ExitCode"], state["OOMKilled"], output)

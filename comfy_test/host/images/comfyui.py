@@ -69,7 +69,7 @@ class ComfyUI:
     is_bundle: bool = False
     """Whether `folder` is a whole portable bundle."""
     stand_in: bool = False
-    """Whether this is the commit that a branch had earlier, because the branch can't be looked up now."""
+    """Whether an older ComfyUI commit is used because the requested branch could not be looked up."""
 
 
 def find_comfyui(repo: str, ref: str, sources: Sources, git: Git, journal: Journal, refresh: bool) -> ComfyUI:

@@ -62,7 +62,7 @@ def index_models(given: Sequence[Path]) -> ModelIndex:
 
 
 def _folders_in(path: Path) -> Iterator[tuple[str, Path]]:
-    """Yield each model folder that a path names, with its location under ComfyUI's models folder."""
+    """Yield each model folder of one --models value, with its location under ComfyUI's models folder."""
     if path.is_file():
         yield from _named_by(path)
     elif not path.is_dir():

@@ -1,4 +1,4 @@
-"""The `attempt` fixture, on which a test records evidence, and the rules that turn flags and errors into a status."""
+"""The `attempt` fixture, which records what a scenario did, and the rules that decide whether it passed."""
 
 from __future__ import annotations
 

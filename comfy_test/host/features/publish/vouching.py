@@ -16,8 +16,8 @@ from comfy_test.model.finding import listed
 from comfy_test.model.lock import LOCK, Lock, Settings
 
 _NOT_FRESH = {
-    "watch": "This run ran under --watch, with no fresh install.",
-    "attach": "This run ran on a server that was already up, which may have had different code.",
+    "watch": "This run used --watch, with no fresh install.",
+    "attach": "This run used a server that was already up, which may have had different code.",
 }
 
 
@@ -28,7 +28,7 @@ def shortfall_of(results: dict[str, Any], lane_folder: Path) -> str | None:
     """
     provenance = results.get("provenance") or {}
     if not results.get("commit_hash"):
-        return "This run ran on a folder with no commit."
+        return "This run tested a folder with no commit."
     if provenance.get("uncommitted_changes"):
         return "The pack had uncommitted changes during this run."
     if reason := _NOT_FRESH.get(str(provenance.get("install_mode"))):
@@ -53,7 +53,7 @@ def _narrowing(settings: Settings) -> str | None:
     if not (settings.consumer_workflows and settings.developer_workflows):
         return "This run is partial: COMFY_TEST_RUN_CONSUMER or COMFY_TEST_RUN_DEV left out workflows."
     if settings.update_goldens:
-        return "This run ran with --update-goldens, which accepts any output."
+        return "This run used --update-goldens, which accepts any output."
     config = settings.config
     asked = (
         *levels_in(config.get("levels"), bool(config.get("custom"))),
