@@ -37,6 +37,10 @@ Code = Literal[
     "vram-unmeasured",
     # note: The lane runs under Wine, and not on Windows itself.
     "under-wine",
+    # error: Fewer of the pack's nodes ran than `min_nodes_run` asks for.
+    "too-few-nodes-ran",
+    # error: A workflow that `must_run` lists was skipped.
+    "required-workflow-skipped",
     # == syntax
     # error, warning: The lane's Python can't decode or compile a `.py` file. A BOM, CRLF, a coding line and emoji are
     #   fine. It is a warning for a file in a `scripts` folder, and for a `pyproject.toml` that is not TOML.

@@ -209,6 +209,8 @@ class LevelEnded(Data):
     level: str
     outcome: Literal["ran", "skipped", "broken"] = "ran"
     reason: str | None = None
+    next_step: str | None = None
+    """For a skipped level, a sentence that says how to make it run, if there is anything for it to check."""
 
 
 class EnvironmentSeen(Data):
@@ -328,6 +330,8 @@ class WorkflowEnded(Data):
     status: WorkflowStatus
     seconds: Seconds = 0
     error: str | None = None
+    next_step: str | None = None
+    """For a skipped workflow, a sentence that says how to make it run."""
     nodes_ran: tuple[str, ...] = ()
     runs: int = 1
     """How often --repeat queued the workflow. `seconds` is the duration of the first run."""
@@ -353,6 +357,8 @@ class NodeTrials(Data):
     """The number of variations that were not tried."""
     obstacle: str | None = None
     """Why the node did not run, as words that follow the node's name in a sentence."""
+    next_step: str | None = None
+    """For a node that did not run, a sentence that says how to make it run."""
 
 
 class Exercised(Data):

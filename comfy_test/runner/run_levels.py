@@ -6,7 +6,6 @@ import platform
 import re
 import sys
 import traceback
-from collections.abc import Iterator
 from contextlib import closing, nullcontext
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +14,7 @@ from types import ModuleType
 from comfy_test.errors import BrokenError, ServerError
 from comfy_test.model.event import EnvironmentSeen, LevelEnded, LevelStarted
 from comfy_test.model.finding import finding
-from comfy_test.model.levels import LEVELS, provider_of, with_needs
+from comfy_test.model.levels import LEVELS, provider_of
 from comfy_test.runner.gpu.device import prove_device
 from comfy_test.runner.levels.install.restore import restore_packages
 from comfy_test.runner.limits import reporting_process_limit
@@ -47,12 +46,10 @@ def run_levels(session: Session, runtime: Runtime) -> None:
         return
     # The models of a server that was running already are not the run's.
     with nullcontext() if attached and not attached.app else models_of(session), closing(context.preparer):
-        outcomes: set[str] = set()
-        for name in _levels(session, outcomes):
+        for name in _in_order(session.job.levels):
             session.level = name
             session.events.emit(LevelStarted(level=name))
-            session.events.emit(ended := _run(name, context))
-            outcomes.add(ended.outcome)
+            session.events.emit(_run(name, context))
             # After `neighbours`, the installed packages are no longer those of the pack.
             packages = emitted.packages if name == "neighbours" else session.target.packages()
             if name == "install" or packages != emitted.packages:  # A pack may run pip at any time.
@@ -90,16 +87,6 @@ def _processor() -> str:
         return platform.processor() or platform.machine()
     named = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text("utf-8"), re.MULTILINE)
     return named[1] if named else platform.machine()
-
-
-def _levels(session: Session, outcomes_so_far: set[str]) -> Iterator[str]:
-    """Yield the levels to run. Whether to add `exercise` is known only after the workflows have been tried."""
-    job = session.job
-    may_add = job.exercise.when_idle and not job.watched
-    for name in _in_order(with_needs([*job.levels, "exercise"]) if may_add else job.levels):
-        has_nodes = "server" in session.provided and session.server_seen and session.server_seen.nodes
-        if name in job.levels or (has_nodes and not session.workflow_ran and "broken" not in outcomes_so_far):
-            yield name
 
 
 def _in_order(levels: tuple[str, ...]) -> list[str]:

@@ -44,7 +44,6 @@ class Session:
         self.server_seen: ServerSeen | None = None
         self.supplied: list[Path] = []
         """The input files that workflows were given."""
-        self.workflow_ran = False
         self.questions = count()
         """A counter that numbers the runner's questions to the host."""
         self.secrets = set(job.secret_values)

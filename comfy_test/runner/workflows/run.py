@@ -92,7 +92,6 @@ class _Run:
                 fault = self._runtime.explain(error, f"while {self._workflow.file} ran", name)
                 self._outcome = PromptOutcome((*self._outcome.findings, fault), failure=fault.message)
         outcome = self._outcome
-        self._session.workflow_ran |= not outcome.need
         stamped = [
             found if found.workflow else found.model_copy(update={"workflow": name}) for found in outcome.findings
         ]
