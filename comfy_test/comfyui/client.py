@@ -141,7 +141,11 @@ class ComfyUIClient:
             raise VerificationError(f"Not on the server: {', '.join(missing)}")
 
     def execute_workflow(
-        self, prompt: Json, timeout: float = 120, log_callback: Callable[[str], None] | None = None
+        self,
+        prompt: Json,
+        timeout: float = 120,
+        log_callback: Callable[[str], None] | None = None,
+        extra: Json | None = None,
     ) -> Progress:
         """Run an API-format workflow to its end, and return what happened.
 
@@ -149,7 +153,7 @@ class ComfyUIClient:
         """
         deadline = time.monotonic() + timeout
         with MessageSocket(self.base_url, uuid.uuid4().hex) as socket:
-            progress = Progress(_id_of(self.post_prompt(prompt, socket.client_id)))
+            progress = Progress(_id_of(self.post_prompt(prompt, socket.client_id, extra)))
             while not progress.finished:
                 if socket.down_seconds:
                     raise ServerError("ComfyUI closed its socket while the workflow ran.")

@@ -37,6 +37,8 @@ class Open(Data):
     """Whether to continue with the page that a `Preload` request started."""
     scripts: tuple[str, ...] = ()
     """The URL paths of the pack's scripts."""
+    emptied: tuple[str, ...] = ()
+    """The URL paths of scripts that the page gets as empty files."""
     settings: Json | None = None
     """Settings that the page gets instead of the server's. The page then can't change the server's settings."""
     secrets: tuple[str, ...] = ()
@@ -115,6 +117,8 @@ class HandledNode(Data):
     errors: dict[str, str] = {}
     """For each step that failed, such as `drawn`, the stack of the error."""
     changed: tuple[ChangedValue, ...] = ()
+    values: Json = {}
+    """The values that the frontend sends for the new node's widgets, which include those that scripts add."""
     graph: Json = {}
     """The graph as it was saved. It is empty unless the request named only this node."""
 
@@ -170,6 +174,10 @@ class StandIn(Data):
 
     kind: MediaKind
     suffix: str
+    size: tuple[int, int] = (512, 512)
+    """The width and height of an image."""
+    seconds: int = 10
+    """The length of a sound or a video."""
 
 
 class Nothing(Data):

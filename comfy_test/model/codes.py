@@ -1,8 +1,8 @@
 """The codes of all findings. They must not change, because configs and scripts name them.
 
 scripts/generate_docs.py makes the tables of docs/findings.md from the comments below. `# == NAME` starts a table. The
-comment above a code is `SEVERITIES: MEANING`, with the usual severity first. Its first sentence is the meaning, and
-any further sentences are details.
+comment above a code is `SEVERITIES: MEANING`, with the code's own severity first. Its first sentence is the meaning,
+and any further sentences are details. runner/verdict/policy.py says when a finding gets another severity.
 """
 
 from typing import Literal, get_args
@@ -54,8 +54,9 @@ Code = Literal[
     #   installers read. It is a note for the reverse, or if `install.py` names it. ComfyUI's own packages are not
     #   compared.
     "dependency-lists-differ",
-    # warning: The code calls `.cuda()` or `.to("cuda")` with no device check or exception handler around it, before it
-    #   or in every caller. Fix: use `comfy.model_management.get_torch_device()`.
+    # warning, note: The code calls `.cuda()` or `.to("cuda")` with no device check or exception handler around it,
+    #   before it or in every caller. It is a note in code that no node and no import reaches. Fix: use
+    #   `comfy.model_management.get_torch_device()`.
     "device-hardcoded",
     # warning, note, error: The code reads text without naming an encoding. It is a warning for a non-ASCII file that
     #   the pack ships, and a note for any other file. It is an error if cp1252 makes it raise on a Windows lane. Fix:
@@ -149,7 +150,7 @@ Code = Literal[
     "requirements-line-by-line",
     # error: `install.py` exits with an error or runs out of time. Later levels still run.
     "install-script-failed",
-    # error: `install.py` prints a traceback and exits with 0.
+    # error, warning: `install.py` prints a traceback and exits with 0. It is a warning if it ignores a failure of pip.
     "install-swallows-failure",
     # error: The install changed torch, torchvision or torchaudio. The finding names the requirement.
     "torch-replaced",
@@ -173,6 +174,9 @@ Code = Literal[
     # error, warning: A path spells out a folder name that the pack is not installed under. It is a warning if it is an
     #   address in a script.
     "folder-name-assumed",
+    # error: A file that the pack ships is opened by a relative path, which starts at ComfyUI's folder. Fix: start from
+    #   `__file__`.
+    "working-folder-assumed",
     # error: A git submodule is empty on this install route.
     "submodule-missing",
     # error, warning: A file is named with other letter case, or with backslashes. On a Windows lane, also two files
@@ -195,8 +199,8 @@ Code = Literal[
     "import-failed",
     # error: `prestartup_script.py` raises.
     "prestartup-failed",
-    # error, warning: The pack has no node and no script. It is a warning if it adds routes or patches instead. Under
-    #   `coverage`, any pack with no node gets the error.
+    # error, warning: The pack has no node and no script. It is a warning if it adds routes or patches instead, or has
+    #   only scripts and all its workflows use unknown nodes. Under `coverage`, any pack with no node gets the error.
     "no-nodes",
     # error, warning, note: The pack caught an exception while loading and lost some nodes. It is a note if it calls
     #   them optional, or reports an `ImportError` that it expected. It is a warning if it reports another exception
@@ -217,6 +221,9 @@ Code = Literal[
     "input-types-raises",
     # warning, error: pip runs while ComfyUI starts. It is an error if packages changed.
     "pip-at-import",
+    # warning, error: The pack restarts ComfyUI while it loads. It is an error if it does so at every start, or while a
+    #   workflow runs.
+    "restarts-comfyui",
     # warning, error: A host is looked up while ComfyUI starts. It is an error if the pack can't load without it.
     "network-at-import",
     # warning, error: A function or class of ComfyUI is replaced on import. It is an error if core nodes then fail in
@@ -264,7 +271,17 @@ Code = Literal[
     # error, warning: A script throws: in a hook, in a node's constructor or uncaught. It is a warning over a workflow
     #   that lacks other packs' nodes, or was found in a picture.
     "js-throws",
-    # error: A widget's value differs after saving and loading.
+    # warning: A script has an uncaught error with no stack of its own, which the page without the pack does not have.
+    "js-uncaught",
+    # warning: A script asks ComfyUI for a path that no route and no file serves.
+    "js-not-found",
+    # warning: A script stops the page with `alert()`.
+    "js-alert",
+    # error, warning: One of the pack's routes raises when the page calls it. It is a warning if `exercise` added the
+    #   node.
+    "route-raised",
+    # error: A widget's value is lost, moves to another widget or keeps changing after saving and loading. A value that
+    #   a script derives from other widgets does not count.
     "js-breaks-reload",
     # error: A script throws because this frontend forbids replacing a property.
     "frontend-api-moved",
@@ -274,33 +291,52 @@ Code = Literal[
     "frontend-hangs",
     # == validation
     # error, warning, note: A workflow uses an id that the pack no longer has. The finding names the closest id. It is a
-    #   warning for a blueprint's node that nothing registers. It is a note if the id has a replacement, with which the
+    #   warning if the id only resembles one of the pack's, and for a blueprint's node that nothing registers. It is a
+    #   note if the id has a replacement, with which the
     #   workflow then ran.
     "workflow-renamed-node",
-    # error, warning: A saved value is no longer valid. It is a warning if only the count of values differs.
+    # error, warning: A saved value is no longer valid. It is a warning if the server accepts a value that has the wrong
+    #   type for its widget.
     "workflow-shifted-widgets",
     # error: A required input has no value and no link.
     "workflow-missing-input",
     # error: The server refuses a workflow for another reason, or the workflow lacks the definition of a subgraph.
     "workflow-invalid",
-    # note, warning: A JSON file among the templates was not run. It is a warning if a workflow stopped midway because
-    #   it needs a model, a server, a GPU or the real version of a stand-in file.
+    # error, warning: A workflow has no output node, so ComfyUI refuses it. It is an error if it ends in a node of the
+    #   pack that has no outputs and lacks `OUTPUT_NODE = True`.
+    "workflow-no-output",
+    # warning, note: A workflow stopped midway, because it needs a model, a server, a device or the real version of a
+    #   stand-in file. It is a note for a JSON file among the templates that is no workflow.
     "workflow-not-run",
     # note: A workflow runs on a generated image, mask, sound or clip.
     "stand-in-input",
     # == execution_light and execution
-    # error: A node raises an exception.
+    # error, warning, note: A node raises an exception, or interrupts the prompt.
     "node-raised",
-    # error: A node ran past the time limit. The finding gives its stack.
+    # error, warning: A node ran past the time limit. The finding gives its stack.
     "node-hangs",
+    # warning: The pack's code raises, and the exception only reaches the log. The pack caught it, or it ended a thread
+    #   or an asyncio task.
+    "exception-swallowed",
+    # warning: `IS_CHANGED` or `fingerprint_inputs` raises, so the node is never cached.
+    "is-changed-raises",
+    # warning: With no model mounted, one call of a node takes over a minute, or over 4 GiB more memory.
+    "node-expensive",
+    # warning: A node shows a file that does not exist.
+    "output-file-missing",
+    # note: A workflow ended, and none of its output nodes ran.
+    "no-output-ran",
+    # note: A node queued a further prompt. That prompt ran, and was not judged.
+    "prompt-not-judged",
     # warning: An `ExecutionBlocker` with a message kept a node from running.
     "execution-blocked",
-    # error, warning: A node returns fewer values than `RETURN_TYPES`, or no tuple. It is a warning if it returns more.
+    # error, warning: A node returns fewer values than `RETURN_TYPES`, or no tuple. It is a warning if it returns more,
+    #   or leaves out an output that nothing uses.
     "return-mismatch",
-    # error: An IMAGE, MASK, LATENT or AUDIO holds NaN or infinity that the node's inputs did not.
+    # error, warning: An IMAGE, MASK, LATENT or AUDIO holds NaN or infinity that the node's inputs did not.
     "nan-output",
     # error, warning: An IMAGE, MASK, LATENT or AUDIO has the wrong shape. It is a warning for shapes that most nodes
-    #   accept, such as a 2-D mask.
+    #   accept, such as a 2-D mask; for an image with extra channels; and for an empty value that nothing uses.
     "wrong-shape",
     # warning: An IMAGE or MASK is integer or float64.
     "wrong-dtype",
@@ -362,6 +398,29 @@ Code = Literal[
 ]
 
 CODES: tuple[str, ...] = get_args(Code)
+WARNINGS = frozenset(
+    """
+    lfs-pointer dependency-lists-differ device-hardcoded default-encoding pip-at-run weights abs-paths cpu-into-cuda
+    input-mutation dist-conflict cv2-contrib bare-pip cuda-literal global-write shared-document-write
+    shared-object-monkeypatch document-level-listener shared-dom-injection unguarded-message-listener
+    foreign-node-hook unnamespaced-extension unnamespaced-custom-element unprefixed-message-type
+    unprefixed-storage-key unprefixed-broadcast-channel global-css unresolvable-bare-import unscoped-css-injection
+    numpy-downgraded opencv-variants dependency-conflict packages-changed peer-pack-failed node-not-registered
+    replacement-missing pip-at-import restarts-comfyui network-at-import core-monkey-patch sys-path-shadowing
+    is-changed-signature js-uncaught js-not-found js-alert frontend-api-deprecated workflow-not-run
+    exception-swallowed is-changed-raises node-expensive output-file-missing execution-blocked wrong-dtype vram-held
+    golden-missing golden-hidden non-deterministic memory-leak is-changed-stale numpy-upgraded requirements-conflict
+    neighbour-failed
+    """.split()  # noqa: SIM905
+)
+"""The codes whose own severity is `warning`. That of a code which is neither here nor in NOTES is `error`."""
+NOTES = frozenset(
+    """
+    source-notice config-no-effect checks-skipped files-left-out retried model-not-downloaded model-unreadable
+    vram-unmeasured under-wine file-too-large no-dependency-file js-unparsed cuda-packages-stubbed stand-in-input
+    no-output-ran prompt-not-judged repeat-inconclusive node-not-exercised network-not-cut
+    """.split()  # noqa: SIM905
+)
 
 RETIRED_CODES = (
     "cache-clear-in-loop",

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from comfy_test.model.finding import finding
 from comfy_test.runner.session import Session
 from comfy_test.runner.targets.download_cache import tidy_download_cache
+from comfy_test.runner.verdict.evidence import Evidence
 
 _WRITABLE = ("/home/comfy", "/inbox", "/outbox", "/tmp", "/var/tmp", "/run/lock")
 _POLL_SECONDS = 0.5
@@ -48,7 +48,7 @@ def _watch(session: Session, since: float) -> None:
         hint = (
             "Write less, or declare large models so that they are mounted. If the pack needs more, raise --limit disk."
         )
-        session.report(finding("error", "disk-limit", message, hint))
+        session.report(Evidence("disk-limit", message, hint))
         tidy_download_cache(session.job, session.target)
     finally:
         os._exit(1)  # The container ends with the runner, and so do the pack's processes.
@@ -86,4 +86,4 @@ def reporting_process_limit(session: Session) -> Iterator[None]:
             limit = f"limit of {most}" if most.isdecimal() else "limit on"
             message = f"The lane met its {limit} processes and threads during {session.level}."
             hint = "End the processes and threads that the pack starts. If it needs so many, raise --limit processes."
-            session.report(finding("error", "too-many-processes", message, hint))
+            session.report(Evidence("too-many-processes", message, hint))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,6 +16,11 @@ from comfy_test.runner.process.windows_paths import local
 LocalPath = Annotated[str, AfterValidator(local)]
 
 _FRAME = re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d+),? in (?P<name>\S+)')
+_EXCEPTION = re.compile(r"^(?:[\w.]+\.)?(?P<type>\w+)(?:: (?P<message>.*))?$", re.MULTILINE)
+TRACEBACK = "Traceback (most recent call last):"
+
+Inputs = dict[str, str | None]
+"""The type and shape of each input of a node's call. None stands for a link that delivered an empty list."""
 
 
 class Place(Data):
@@ -49,6 +55,20 @@ class Raised(Data):
     frames: tuple[Frame, ...] = ()
     """The frames of the stack, with the outermost first."""
     cause: Raised | None = None
+    bases: tuple[str, ...] = ()
+    """The names of the exception's base classes. This field and the next two are known only from the probe."""
+    errno: int | None = None
+    absent: tuple[LocalPath, ...] = ()
+    """The paths that don't exist, among the exception's file name and the variables of its last frame."""
+
+    def is_a(self, *classes: str) -> bool:
+        """Return whether the exception is an instance of a class that has one of these names."""
+        return not {self.type, *self.bases}.isdisjoint(classes)
+
+    @property
+    def chain(self) -> list[Raised]:
+        """This exception, followed by those that led to it."""
+        return [self, *(self.cause.chain if self.cause else ())]
 
     def __str__(self) -> str:
         first = self.message.strip().partition("\n")[0][:400]
@@ -66,6 +86,13 @@ def raised_in(error: Json) -> Raised:
     kind = str(error.get("exception_type")).rpartition(".")[2]
     frames = frames_in("".join(error.get("traceback") or ()))
     return Raised(type=kind, message=str(error.get("exception_message")), frames=frames)
+
+
+def raised_in_log(traceback: str) -> Raised | None:
+    """Return the exception of a printed traceback, which is given without its first line."""
+    if not (match := _EXCEPTION.search(traceback)):
+        return None
+    return Raised(type=match["type"], message=match["message"] or "", frames=frames_in(traceback[: match.start()]))
 
 
 class NodeClass(Place):
@@ -113,6 +140,8 @@ class PackLoaded(Data):
     web: dict[str, LocalPath]
     """The pack's folders of scripts, by their name in a URL."""
     routes: int
+    served: tuple[str, ...] = ()
+    """The paths of all routes that the server has so far."""
     patches: tuple[Patch, ...]
     sys_path: tuple[LocalPath, ...]
     top_modules: dict[str, LocalPath]
@@ -161,6 +190,7 @@ class NodeFault(Place):
         "optional-refused",
         "only-raises",
         "definition-invalid",
+        "not-json",
         "default-out-of-range",
         "is-changed-signature",
     ]
@@ -185,6 +215,49 @@ class NodeEnded(Data):
     clock: float
     torch_peak: int | None = None
     """The node's peak VRAM in bytes, as torch counts it."""
+    ram_growth: int = 0
+    """By how many bytes the node raised the server's peak memory."""
+
+
+class PromptSeen(Data):
+    """The observation that a prompt was queued, or has started to run."""
+
+    kind: Literal["prompt_queued", "prompt_started"]
+    prompt_id: str
+
+
+class Failure(Data):
+    """An exception, with the node's call in which it was raised, if there was one."""
+
+    error: Raised
+    node_id: str | None = None
+    node: str | None = None
+    inputs: Inputs = Field(default_factory=dict)
+    missed_model: str | None = None
+    """A model that the code had just asked ComfyUI for in vain."""
+
+
+class NodeFailed(Failure):
+    """The observation that an exception has ended a prompt."""
+
+    kind: Literal["node_failed"] = "node_failed"
+
+
+class Logged(Failure):
+    """The observation that an exception in a pack's code has only reached the log."""
+
+    kind: Literal["logged"]
+    route: str | None = None
+    """The method and the path of the request, if the exception ended a route."""
+    method: str | None = None
+    """The name of the node's method, if ComfyUI called it to ask whether the node has changed."""
+
+
+class Restarting(Place):
+    """The observation that ComfyUI's process is about to be replaced, with the variables that were set for that."""
+
+    kind: Literal["restarting"]
+    variables: dict[str, str]
 
 
 class VramHeld(Data):
@@ -201,8 +274,12 @@ class OutputFault(Place):
     node_id: str
     node: str
     code: Literal["return-mismatch", "nan-output", "wrong-shape", "wrong-dtype", "mutated-input"]
-    serious: bool
     text: str
+    inputs: Inputs = Field(default_factory=dict)
+    tolerated: bool = False
+    """Whether most nodes accept the value anyway."""
+    left_out: tuple[int, ...] = ()
+    """The outputs that are absent or empty, if that is the fault. It matters only if something uses one."""
     declared: str | None = None
     """The declared type of the output, if the fault is in one output."""
     value_type: str | None = None
@@ -276,6 +353,10 @@ Observation = (
     | NodeFault
     | NodeStarted
     | NodeEnded
+    | PromptSeen
+    | NodeFailed
+    | Logged
+    | Restarting
     | OutputFault
     | NodeTraced
     | Settled
@@ -284,6 +365,26 @@ Observation = (
     | Signal
     | ProbeFault
 )
+
+
+def of_prompt(seen: Sequence[Observation], prompt_id: str) -> tuple[list[Observation], set[str]]:
+    """Return the observations without those of other prompts, and the ids of the other prompts."""
+    own: list[Observation] = []
+    others, is_own = set(), True
+    for each in seen:
+        if isinstance(each, PromptSeen):
+            others |= {each.prompt_id} - {prompt_id}
+            is_own = each.prompt_id == prompt_id if each.kind == "prompt_started" else is_own
+        elif is_own:
+            own.append(each)
+    return own, others
+
+
+def failure_in(seen: Sequence[Observation], error: Json) -> NodeFailed:
+    """Return the probe's record of a prompt's `execution_error`, or what the server's message says without a probe."""
+    place = {"node_id": str(error.get("node_id")), "node": str(error.get("node_type"))}
+    probed = next((each for each in reversed(seen) if isinstance(each, NodeFailed)), None)
+    return (probed or NodeFailed(error=raised_in(error))).model_copy(update=place)
 
 
 class Observations:

@@ -13,7 +13,6 @@ from types import ModuleType
 
 from comfy_test.errors import BrokenError, ServerError
 from comfy_test.model.event import EnvironmentSeen, LevelEnded, LevelStarted
-from comfy_test.model.finding import finding
 from comfy_test.model.levels import LEVELS, provider_of
 from comfy_test.runner.gpu.device import prove_device
 from comfy_test.runner.levels.install.restore import restore_packages
@@ -21,6 +20,7 @@ from comfy_test.runner.limits import reporting_process_limit
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Session, Skipped
+from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
 from comfy_test.runner.workflows.models import models_of
 from comfy_test.runner.workflows.prepare import Preparer, UnvalidatedPreparer
@@ -54,6 +54,9 @@ def run_levels(session: Session, runtime: Runtime) -> None:
             packages = emitted.packages if name == "neighbours" else session.target.packages()
             if name == "install" or packages != emitted.packages:  # A pack may run pip at any time.
                 emitted = _emit_environment(session, packages)
+        for level, check in session.deferred:
+            session.level = level
+            session.report_all(check())
 
 
 def _check_gpu(session: Session) -> str | None:
@@ -66,7 +69,7 @@ def _check_gpu(session: Session) -> str | None:
             return str(error)
         if cause := session.gpu.no_meter:
             message = f"NVML doesn't answer in the lane ({cause}), so VRAM is only as torch counts it."
-            session.report(finding("note", "vram-unmeasured", message, "`comfy-test doctor` checks the toolkit."))
+            session.report(Evidence("vram-unmeasured", message, "`comfy-test doctor` checks the toolkit."))
     return None
 
 
@@ -110,7 +113,7 @@ def _run(name: str, context: LevelContext) -> LevelEnded:
         if reason := session.job.skipped_levels.get(name):
             raise Skipped(reason)
         if missing := LEVELS[name].needs - session.provided:
-            raise Skipped(f"needs {provider_of(min(missing))}, which did not succeed")
+            raise Skipped(f"needs {provider_of(min(missing))}, which did not succeed", "Fix that level's errors first.")
         try:
             with reporting_process_limit(session):
                 _module_of(name).run(context)
@@ -119,7 +122,7 @@ def _run(name: str, context: LevelContext) -> LevelEnded:
         finally:
             runtime.check_health(f"during {name}")
     except Skipped as skipped:
-        return LevelEnded(level=name, outcome="skipped", reason=str(skipped))
+        return LevelEnded(level=name, outcome="skipped", reason=str(skipped), next_step=skipped.next_step)
     except BrokenError as error:
         return LevelEnded(level=name, outcome="broken", reason=str(error))
     except Exception as error:  # noqa: BLE001 - a bug in comfy-test makes the run broken.

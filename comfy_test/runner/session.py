@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import count
 from pathlib import Path
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError
 from comfy_test.model.event import Found, SecretsFound, ServerSeen
-from comfy_test.model.finding import SETUP, Finding, InFile
+from comfy_test.model.finding import SETUP, Finding, InFile, Severity, listed
 from comfy_test.model.job import Job
 from comfy_test.model.secrets import MASK, pattern_of
 from comfy_test.model.workflow import Workflow
@@ -21,10 +21,16 @@ from comfy_test.runner.observations import Frame, Place
 from comfy_test.runner.process.events import Events
 from comfy_test.runner.process.windows_paths import local, spellings
 from comfy_test.runner.targets import target_for
+from comfy_test.runner.verdict.evidence import Evidence, Owner
+from comfy_test.runner.verdict.policy import finding_for, ruling_on
 
 
 class Skipped(Exception):
     """Raised by a level that has nothing to check. The message is the reason."""
+
+    def __init__(self, reason: str | None, next_step: str | None = None) -> None:
+        super().__init__(reason)
+        self.next_step = next_step
 
 
 class Session:
@@ -48,7 +54,12 @@ class Session:
         """A counter that numbers the runner's questions to the host."""
         self.secrets = set(job.secret_values)
         """Values that no output may show. Widgets such as `api_key` add theirs as workflows are loaded."""
-        self._reported: set[Finding] = set()
+        self.reported: set[Finding] = set()
+        self._causes: dict[Hashable, set[tuple[Severity, bool]]] = {}
+        self.deferred: list[tuple[str, Callable[[], Iterable[Evidence]]]] = []
+        """Checks that run after the last level, each with its own level, as a run may prove what they only suspect."""
+        self.nodes_ran: set[str] = set()
+        """The node types that a workflow has run."""
 
     def renew(self, job: Job) -> None:
         """Switch to a further job in the same lane, and forget the findings and secrets of the previous one."""
@@ -56,7 +67,8 @@ class Session:
         self.supplied.clear()
         # The other secrets are sent to the host again as each workflow is loaded.
         self.secrets = set(job.secret_values)
-        self._reported.clear()
+        for earlier in (self.reported, self._causes, self.deferred, self.nodes_ran):
+            earlier.clear()
 
     @property
     def workflows(self) -> list[Workflow]:
@@ -69,16 +81,42 @@ class Session:
         """The VRAM meter, or None if the lane has no GPU or no NVML."""
         return self.gpu.meter if self.gpu else None
 
-    @property
-    def reported(self) -> frozenset[Finding]:
-        """The findings that this job has reported so far, before the config's `ignore` rules."""
-        return frozenset(self._reported)
+    def has_reported(self, cause: Hashable) -> bool:
+        """Return whether a finding with this cause has been reported."""
+        return cause in self._causes
 
-    def report(self, found: Finding) -> Finding:
-        """Emit a finding unless it was reported before, and return it with the `ignore` rules applied.
+    def report(self, evidence: Evidence) -> Finding | None:
+        """Have the policy judge the evidence, and emit its finding. Return that finding, or None if it gives none."""
+        return next(iter(self.report_all([evidence])), None)
 
-        Raise BrokenError instead if a full disk or a limitation of the lane caused it.
+    def report_all(self, every: Iterable[Evidence]) -> list[Finding]:
+        """Have the policy judge each piece of evidence, and emit one finding for each cause that is new or worse.
+
+        Return the findings of all causes, with the `ignore` rules applied. Raise BrokenError if comfy-test itself, a
+        full disk or a limitation of the lane is the cause.
         """
+        groups: dict[tuple[Hashable, Severity, bool], list[Finding]] = {}
+        try:
+            for evidence in every:
+                if ruling_on(evidence) == "broken":
+                    raise BrokenError(f"{evidence.message} {evidence.hint}")
+                if found := finding_for(evidence):
+                    found = self._checked(found)
+                    groups.setdefault((evidence.cause or found, found.severity, found.ignored), []).append(found)
+        finally:  # What was seen before a failure of the page or the server still counts.
+            for (cause, severity, ignored), group in sorted(groups.items(), key=lambda one: one[0][1] != "error"):
+                known = self._causes.setdefault(cause, set())
+                if (severity, ignored) not in known and ("error", False) not in known:
+                    self._emit(_merged(group))
+                known.add((severity, ignored))
+        return [_merged(group) for group in groups.values()]
+
+    def report_static(self, findings: Iterable[Finding]) -> None:
+        """Emit the findings of the static rules, which `lint` shares and which have their severities already."""
+        for found in findings:
+            self._emit(self._checked(found))
+
+    def _checked(self, found: Finding) -> Finding:
         if found.severity != "note" and DISK_FULL in f"{found.message} {found.detail}":
             raise BrokenError(f"The lane's disk is full. Free some space. The error was: {found.message[:300]}")
         ruled = found.under(self.job.config.ignore)
@@ -86,14 +124,12 @@ class Session:
             raise BrokenError(
                 f"This lane can't test that, as {gap}. Use a real Windows lane. The error was: {found.message}"
             )
-        if found not in self._reported:
-            self._reported.add(found)
-            self.events.emit(Found(finding=ruled.model_copy(update={"level": self.level})))
         return ruled
 
-    def report_all(self, findings: Iterable[Finding]) -> list[Finding]:
-        """Report each of the findings, and return them with the `ignore` rules applied."""
-        return [self.report(found) for found in findings]
+    def _emit(self, found: Finding) -> None:
+        if found not in self.reported:
+            self.reported.add(found)
+            self.events.emit(Found(finding=found.model_copy(update={"level": self.level})))
 
     def add_secrets(self, values: Iterable[str]) -> None:
         """Add values that no output may show, and send the new ones to the host."""
@@ -119,6 +155,12 @@ class Session:
         """Return the innermost frame that is in the pack's own code, or None if there is none."""
         return next((frame for frame in reversed(frames) if self.in_pack(frame.file)), None)
 
+    def owner_of(self, frames: Sequence[Frame]) -> Owner:
+        """Return whose code a stack is in: the pack's, that of another pack, or none that can be told."""
+        if self.innermost(frames):
+            return "pack"
+        return "other" if any(Path(f.file).is_relative_to(self.installed.parent) for f in frames) else "unknown"
+
     def shorten_paths(self, text: str) -> str:
         """Return a text with the lane's long paths shortened to those that the pack's author knows."""
         for module in spellings(self.target.inside(self.installed).replace(".", "_x_")):
@@ -131,3 +173,13 @@ class Session:
             for start in (f"{folder.as_posix()}/", *native):
                 text = text.replace(start, "")
         return text
+
+
+def _merged(group: Sequence[Finding]) -> Finding:
+    """Return the first of the findings of one cause, with the nodes of the others named in its message."""
+    first = group[0]
+    if not (others := {each.node: each for each in group if each.node and each.node != first.node}):
+        return first
+    message = f"{first.message.rstrip('.')}. The same goes for {listed(others)}."
+    rest = "\n".join(f"{each.place} {each.message}".strip() for each in others.values())
+    return first.model_copy(update={"message": message, "detail": f"{first.detail or ''}\n\n{rest}".strip()})

@@ -63,10 +63,10 @@ def _keep_server(session: Session, runtime: Runtime, change: Change) -> None:
     if session.server_seen:
         session.events.emit(session.server_seen)
     if change.reach == "scripts":
-        runtime.scripts = Scripts(session, runtime.pack, runtime.server().api.get_scripts())
+        runtime.scripts = Scripts(session, runtime.pack, runtime.server().api.get_scripts(), runtime.scripts.routes)
         runtime.forget_page()
     else:
-        runtime.scripts.forget()
+        runtime.scripts.incomplete.clear()
 
 
 def _apply_changes(session: Session, change: Change, files: Path, withheld: tuple[str, ...]) -> None:

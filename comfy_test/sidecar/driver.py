@@ -11,7 +11,7 @@ from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from PIL import PngImagePlugin
 from playwright.async_api import Browser, BrowserContext, CDPSession, Error, Page, Route
@@ -74,6 +74,8 @@ class Driver:
             await self._new_page(asked.url)
             if asked.settings is not None:
                 await self._page.route(_SETTINGS, partial(_answer_for_settings, asked.settings))
+            if emptied := set(map(unquote, asked.emptied)):
+                await self._page.route(lambda url: unquote(urlsplit(url).path) in emptied, _answer_with_empty_script)
             await self._with_timeout("open", self._page.goto(asked.url, wait_until="commit"))
         failures = await self._call("ready", asked.scripts, (PAGE_FILES / "quiet.css").read_text("utf-8"))
         if asked.secrets:
@@ -191,6 +193,10 @@ class Driver:
 async def _answer_for_settings(settings: Json, route: Route) -> None:
     name = unquote(route.request.url.partition("/settings")[2].lstrip("/"))
     await route.fulfill(content_type="application/json", body=json.dumps(settings.get(name) if name else settings))
+
+
+async def _answer_with_empty_script(route: Route) -> None:
+    await route.fulfill(content_type="text/javascript", body="")
 
 
 def _with_workflow(png: bytes, graph: Json) -> bytes:

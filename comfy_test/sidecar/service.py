@@ -56,7 +56,7 @@ async def _driver(chromium: BrowserType, job: SidecarJob) -> Driver:
 
 def _routes(driver: Driver) -> dict[str, _Route]:
     async def make_stand_in(wanted: api.StandIn) -> bytes:
-        return await asyncio.to_thread(stand_in, wanted.kind, wanted.suffix)
+        return await asyncio.to_thread(stand_in, wanted)
 
     return {
         "/preload": (api.Preload, driver.preload),

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
-from typing_extensions import Unpack
 
 from comfy_test.analysis.dependencies import project_dependencies
 from comfy_test.analysis.distributions import distribution_of, pack_key
 from comfy_test.model.codes import Code
-from comfy_test.model.finding import Finding, Where, finding
-from comfy_test.outage import outage_line
 from comfy_test.runner.diagnosis.windows import windows_cause
-from comfy_test.runner.observations import Raised
+from comfy_test.runner.observations import Inputs, Raised
 from comfy_test.runner.process.windows_paths import local, spellings
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
 
 Cause = tuple[Code, str]
 """The cause of an exception, as a finding's code and its hint."""
@@ -36,6 +35,7 @@ _VERSION_HINT = (
 _NO_FILE = re.compile(r"(?:No such file or directory|\[WinError [23]\][^:]*): ['\"]([^'\"]+)['\"]")
 _NO_LIBRARY = re.compile(r"(\S+\.so[\d.]*): cannot open shared object file")
 _NO_CUDA = re.compile(r"Torch not compiled with CUDA|Found no NVIDIA driver|No CUDA GPUs are|on a CUDA device but")
+_MOST_OWN_FRAMES = 5
 MODEL_SUFFIXES = (".safetensors", ".sft", ".ckpt", ".pt", ".pt2", ".pth", ".bin", ".pkl", ".onnx", ".gguf", ".engine")
 
 
@@ -45,22 +45,53 @@ def is_model(name: str) -> bool:
 
 
 def explained(
-    session: Session, raised: Raised, lead: str, otherwise: Cause, running: bool = False, **known: Unpack[Where]
-) -> Finding:
-    """Return an error finding for an exception, at the pack's own line and with the most specific known cause.
+    session: Session,
+    raised: Raised,
+    lead: str,
+    otherwise: Cause,
+    *,
+    node: str | None = None,
+    inputs: Inputs | None = None,
+) -> Evidence:
+    """Return the evidence that an exception stopped something, at the pack's own line and with its known cause.
 
-    The message is `lead` followed by the exception. `otherwise` is the cause to use if no rule matches. Set `running`
+    The message is `lead` followed by the exception. `otherwise` is the cause to use if no rule matches. Give `inputs`
     if a node raised the exception while it ran.
     """
     code, hint = cause_of(session, raised) or otherwise
-    if running and code == "core-import-moved":
-        code = "core-call-moved"
-    where: Where = {
-        **session.location(session.innermost(raised.frames)),
-        "detail": session.shorten_paths(raised.trace),
-        **known,
-    }
-    return finding("error", code, f"{lead}: {session.shorten_paths(str(raised))}", hint, **where)
+    frame = session.innermost(raised.frames)
+    # A module may be imported on many lines, and one line may be reached from many nodes.
+    module = missing_module(raised) if code == "undeclared-python-dep" else None
+    return Evidence(
+        "core-call-moved" if inputs is not None and code == "core-import-moved" else code,
+        f"{lead}: {session.shorten_paths(str(raised))}",
+        hint,
+        **session.location(frame),
+        node=node,
+        detail=stack_text(session, raised, inputs),
+        cause=module or (frame and (frame.file, frame.line, raised.type)),
+        effect="stopped",
+    )
+
+
+def stack_text(session: Session, raised: Raised, inputs: Inputs | None = None) -> str:
+    """Return a finding's detail: the pack's own frames with their source lines, the inputs, and the whole stack."""
+    own = dict.fromkeys(
+        frame for each in raised.chain for frame in reversed(each.frames) if session.in_pack(frame.file)
+    )
+    lines = ["In the pack, innermost first:"] if own else []
+    for frame in list(own)[:_MOST_OWN_FRAMES]:
+        linecache.checkcache(frame.file)  # Under --watch, the file may have changed.
+        source = session.masked(linecache.getline(frame.file, frame.line).strip())[:200]
+        lines += [f"  {session.in_pack(frame.file)}:{frame.line}, in {frame.name}", f"    {source}"]
+    parts = ["\n".join(lines), inputs_text(inputs), session.shorten_paths(raised.trace)]
+    return "\n\n".join(filter(None, parts))
+
+
+def inputs_text(inputs: Inputs | None) -> str | None:
+    """Return the types and shapes of a node's inputs for a finding's detail, or None if they are not known."""
+    lines = [f"  {name}: {described or 'an empty list'}" for name, described in (inputs or {}).items()]
+    return "\n".join(["The node's inputs:", *lines]) if lines else None
 
 
 def cause_of(session: Session, raised: Raised) -> Cause | None:
@@ -78,19 +109,9 @@ def cause_of(session: Session, raised: Raised) -> Cause | None:
     return found or (cause_of(session, raised.cause) if raised.cause else None)
 
 
-def need_behind(session: Session, raised: Raised) -> str | None:
-    """Return what the lane lacks, if the exception only shows a missing GPU, server or model. Else return None."""
-    if cause := cause_of(session, raised):
-        return "a GPU, as the pack declares" if cause[0] == "cuda-assumed" and session.job.gpu_only else None
-    # A refused connection to this machine means a service that the user would run. The lane lacks that too.
-    if outage_line(raised.message) and any(
-        "/socket.py" in f.file or "site-packages" in f.file or "/urllib/" in f.file for f in raised.frames
-    ):
-        return f"a server that this lane can't reach ({session.shorten_paths(str(raised))[:200]})"
-    file = missing_file(raised)
-    if file and is_model(file) and not session.in_pack(file):
-        return f"the model {session.shorten_paths(file)}"
-    return None
+def missing_module(raised: Raised) -> str | None:
+    """Return the top-level module that an exception, or one that led to it, could not import."""
+    return next((m[1].partition(".")[0] for each in raised.chain if (m := _NO_MODULE.search(each.message))), None)
 
 
 def missing_file(raised: Raised) -> str | None:
@@ -113,6 +134,10 @@ def _path(session: Session, raised: Raised) -> Cause | None:
             hint = f"The pack is installed as `{pack.folder}`, not `{folder}`. Find its files from `__file__`."
             return "folder-name-assumed", hint
     if (wanted := session.in_pack(str(path))) is None:
+        given = (missing_file(raised) or "/").replace("\\", "/").removeprefix("./")
+        if real := _find(given, pack.files) or next((f for f in pack.files if f.endswith(f"/{given}")), None):
+            hint = f"The pack has {real}, but a relative path starts at ComfyUI's folder. Start it from `__file__`."
+            return "working-folder-assumed", hint
         return None
     for submodule in pack.submodules:
         if f"{wanted}/".startswith(f"{submodule}/") and not any(session.installed.glob(f"{submodule}/*")):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.finding import listed
 from comfy_test.runner.observations import Raised
+from comfy_test.runner.verdict.evidence import Evidence
 
 HELD_BYTES = 64 * 2**20
 _OUT = re.compile(r"CUDA (error: )?out of memory|Allocation on device|CUBLAS_STATUS_ALLOC_FAILED|cudaErrorMemoryAlloc")
@@ -36,7 +37,7 @@ def sizes_of(raised: Raised, total: int, torch_peak: int | None, others: int | N
     return "; ".join(fact for fact in facts if fact)
 
 
-def judge_held(before: int, after: int, workflow: str, nodes: Sequence[str]) -> Iterator[Finding]:
+def judge_held(before: int, after: int, workflow: str, nodes: Sequence[str]) -> Iterator[Evidence]:
     """Yield a warning if torch holds more VRAM after a workflow and /free. `nodes` are the pack's that ran."""
     if after - before >= HELD_BYTES and nodes:
         message = f"After {workflow} and /free, torch still holds {in_gib(after - before)} more VRAM than before."
@@ -44,7 +45,7 @@ def judge_held(before: int, after: int, workflow: str, nodes: Sequence[str]) -> 
             f"Look in {listed(nodes)} for a model or a tensor that is kept in a global or on the class. "
             "Wrap a model in comfy.model_patcher.ModelPatcher, so that ComfyUI can unload it."
         )
-        yield finding("warning", "vram-held", message, hint, node=nodes[0] if len(nodes) == 1 else None)
+        yield Evidence("vram-held", message, hint, node=nodes[0] if len(nodes) == 1 else None)
 
 
 def in_gib(size: int) -> str:

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from comfy_test.model.codes import Code
-from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.finding import listed
 from comfy_test.runner.observations import Raised
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
 
 _POSIX_MODULES = "fcntl|resource|pwd|grp|termios|tty|pty|posix|syslog|readline|_curses|_posixsubprocess|_posixshmem"
 _POSIX_NAMES = (
@@ -98,7 +99,7 @@ def _line_that_raised(session: Session, raised: Raised) -> str:
     return "".join(session.source.text(file).splitlines()[frame.line - 1 : frame.line])
 
 
-def names_windows_refuses(files: Iterable[str]) -> Iterator[Finding]:
+def names_windows_refuses(files: Iterable[str]) -> Iterator[Evidence]:
     """Yield findings for file names that Windows forbids, or that differ only in letter case.
 
     A lane gets its files as an archive, and Wine uses a Linux disk, so running the pack would not show these.
@@ -107,13 +108,12 @@ def names_windows_refuses(files: Iterable[str]) -> Iterator[Finding]:
     if refused := [file for file in files if any(map(_RESERVED.search, PurePosixPath(file).parts))]:
         message = f"Windows can't have a file of that name, so `git clone` fails there: {listed(refused)}."
         hint = 'Rename the file. Avoid < > : " | ? * \\, a final dot or space, and device names such as aux or con.'
-        yield finding("error", "windows-path", message, hint, file=refused[0])
+        yield Evidence("windows-path", message, hint, file=refused[0])
     alike: dict[str, list[str]] = {}
     for file in files:
         alike.setdefault(file.lower(), []).append(file)
     for same in (same for same in alike.values() if len(same) > 1):
         message = f"On Windows {' and '.join(same)} are one file, so a clone keeps only one of them."
         is_code = same[0].lower().endswith((".py", ".js"))
-        yield finding(
-            "error" if is_code else "warning", "case-mismatch", message, "Rename one of the files.", file=same[0]
-        )
+        hint = "Rename one of the files."
+        yield Evidence("case-mismatch", message, hint, file=same[0], effect="broke" if is_code else "tolerated")

@@ -13,4 +13,4 @@ def run(context: LevelContext) -> None:
         raise Skipped("the pack has scripts alone, and no node")
     coverage = measure_coverage(session.source, session.job.workflows, session.job.config.coverage.inputs, registered)
     session.events.log(f"{coverage.tested_count} of {coverage.registered_count} nodes are in a workflow")
-    session.report_all(coverage_findings(coverage, session.job.config.ignore))
+    session.report_static(coverage_findings(coverage, session.job.config.ignore))

@@ -6,4 +6,4 @@ from comfy_test.runner.workflows.context import LevelContext
 
 def run(context: LevelContext) -> None:
     """Report the findings of the hazard rules for the pack's source."""
-    context.session.report_all(check_hazards(context.session.source))
+    context.session.report_static(check_hazards(context.session.source))

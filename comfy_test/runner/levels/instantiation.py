@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from comfy_test.model.codes import Code
-from comfy_test.model.finding import Finding, Severity, finding, listed
-from comfy_test.runner.diagnosis.exceptions import explained, need_behind
-from comfy_test.runner.observations import Examining, NodeFault, NodeRaised
+from comfy_test.model.finding import listed
+from comfy_test.runner.diagnosis.failures import evidence_of
+from comfy_test.runner.observations import Examining, Failure, NodeFault, NodeRaised
 from comfy_test.runner.server.crashes import explain_end, explain_hang
 from comfy_test.runner.session import Session, Skipped
+from comfy_test.runner.verdict.evidence import Effect, Evidence
 from comfy_test.runner.workflows.context import LevelContext
 
-_FAULTS: dict[str, tuple[Severity, Code, str]] = {
-    "function-missing": ("error", "function-missing", "FUNCTION must name a method that takes each input by its name."),
-    "optional-refused": ("warning", "function-missing", "The method must take each optional input by its name too."),
+_FAULTS: dict[str, tuple[Code, Effect | None, str]] = {
+    "function-missing": ("function-missing", None, "FUNCTION must name a method that takes each input by its name."),
+    "optional-refused": ("function-missing", "tolerated", "The method must take each optional input by its name too."),
     "only-raises": (
-        "warning",
         "function-missing",
+        "tolerated",
         "The method is meant to raise, but users get a TypeError instead of its message. Make it accept each input.",
     ),
-    "definition-invalid": ("error", "definition-invalid", 'A tuple of one needs its comma: ("IMAGE",).'),
+    "definition-invalid": ("definition-invalid", None, 'A tuple of one needs its comma: ("IMAGE",).'),
     "default-out-of-range": (
-        "error",
         "default-out-of-range",
+        None,
         "A freshly added node can't be queued. Change the default or the limit.",
     ),
     "is-changed-signature": (
-        "warning",
         "is-changed-signature",
+        None,
         "IS_CHANGED raises, so the node is never cached. Make it a @classmethod that takes each input, or **kwargs.",
     ),
 }
@@ -40,21 +43,16 @@ def run(context: LevelContext) -> None:
     stubs = [name for name in session.job.cuda_packages if not session.target.can_import(name)]
     if stubs:
         message = f"Constructors ran with empty modules in place of {listed(stubs)}."
-        session.report(finding("note", "cuda-packages-stubbed", message, "A CUDA lane tests the real ones."))
+        session.report(Evidence("cuda-packages-stubbed", message, "A CUDA lane tests the real ones."))
     while waiting:
         server = runtime.server()
         seen, answered = server.examine("nodes", waiting, stubs)
-        for observed in seen:
-            if isinstance(observed, NodeRaised):
-                session.report(_raised(session, observed))
-            elif isinstance(observed, NodeFault):
-                severity, code, hint = _FAULTS[observed.code]
-                message = f"{observed.node} {observed.text}."
-                session.report(finding(severity, code, message, hint, node=observed.node, **session.location(observed)))
+        raised = [_raised(session, each) for each in seen if isinstance(each, NodeRaised)]
+        session.report_all([*raised, *(_fault(session, each) for each in seen if isinstance(each, NodeFault))])
         if answered:
             return
         node = next((observed.node for observed in reversed(seen) if isinstance(observed, Examining)), waiting[0])
-        if server.exit_code is None:
+        if not server.has_ended:
             what = f"Constructing {node} did not end in {session.job.limits.constructors_seconds} s"
             session.report(explain_hang(session, server, "constructor-failed", what, node))
         else:
@@ -63,19 +61,22 @@ def run(context: LevelContext) -> None:
         waiting = waiting[waiting.index(node) + 1 :]
 
 
-def _raised(session: Session, raised: NodeRaised) -> Finding:
+def _fault(session: Session, fault: NodeFault) -> Evidence:
+    code, effect, hint = _FAULTS[fault.code]
+    cause = (fault.file or fault.node, fault.line, fault.text)
+    message = f"{fault.node} {fault.text}."
+    return Evidence(code, message, hint, node=fault.node, cause=cause, effect=effect, **session.location(fault))
+
+
+def _raised(session: Session, raised: NodeRaised) -> Evidence:
     hint = "ComfyUI calls the class with no arguments before it runs the node. Fix its __init__."
-    found = explained(
-        session, raised.error, f"{raised.node} can't be constructed", ("constructor-failed", hint), node=raised.node
-    )
-    if found.code == "cuda-assumed" and session.job.gpu_only:
-        return found.model_copy(update={"severity": "note"})
-    error = raised.error
-    # The node raises an ImportError of its own to say what it needs, such as another pack.
-    says_so = (
-        found.code == "constructor-failed" and error.type == "ImportError" and "cannot import" not in error.message
-    )
-    if need_behind(session, error) or (says_so and error.frames and session.in_pack(error.frames[-1].file)):
+    failure = Failure(error=raised.error, node=raised.node)
+    found = evidence_of(session, failure, f"{raised.node} can't be constructed", ("constructor-failed", hint))
+    found = replace(found, code="core-import-moved") if found.code == "core-call-moved" else found
+    if found.code == "cuda-assumed" and found.need:
+        return replace(found, need=None, effect="harmless")
+    # A node raises an ImportError of its own to say what it needs, such as another pack.
+    if found.need or (found.refusal and raised.error.type == "ImportError" and found.code == "constructor-failed"):
         hint = "The node needs something that a clean ComfyUI lacks. Document it, and list any pack under [node_packs]."
-        return found.model_copy(update={"severity": "warning", "hint": hint})
+        return replace(found, need=None, doubtful=True, hint=hint)
     return found

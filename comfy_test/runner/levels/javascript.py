@@ -19,6 +19,6 @@ def run(context: LevelContext) -> None:
         web_dir=next(filter(None, map(session.in_pack, pack.web.values())), None),
     )
     session.events.emit(Document(name="javascript.json", text=json.dumps(report.document(), indent=2)))
-    session.report_all(report.findings)
+    session.report_static(report.findings)
     if not report.files:
         raise Skipped("the pack has no script")

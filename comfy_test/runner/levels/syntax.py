@@ -3,6 +3,7 @@
 import sys
 
 from comfy_test.analysis.syntax import check_syntax
+from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
 
 
@@ -12,5 +13,9 @@ def run(context: LevelContext) -> None:
     # An attached server's Python may accept syntax that the runner's does not. The registration level then decides.
     older = session.job.attached and [*map(int, session.job.attached.python.split(".")[1:2])] > [sys.version_info.minor]
     for found in check_syntax(session.source):
-        doubtful = older and found.code == "syntax-error"
-        session.report(found.model_copy(update={"severity": "warning"}) if doubtful else found)
+        if older and found.code == "syntax-error":
+            session.report(
+                Evidence("syntax-error", found.message, found.hint, file=found.file, line=found.line, doubtful=True)
+            )
+        else:
+            session.report_static([found])

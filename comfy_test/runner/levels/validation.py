@@ -11,8 +11,9 @@ def run(context: LevelContext) -> None:
     judged = 0
     for workflow in context.session.workflows:
         prepared = context.preparer.prepared(workflow)
-        context.session.report_all(prepared.findings)
+        context.session.report_all(prepared.evidence)
         context.session.events.log(f"{workflow.file}: {prepared.obstacle or 'valid'}")
         judged += prepared.judged
+    context.preparer.report_lack_of_nodes()
     if not judged:
         raise Skipped("each workflow needs something that the lane lacks")

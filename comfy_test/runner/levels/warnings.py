@@ -6,4 +6,4 @@ from comfy_test.runner.workflows.context import LevelContext
 
 def run(context: LevelContext) -> None:
     """Report model weights in the pack, and paths that exist on only one machine."""
-    context.session.report_all(check_warnings(context.session.source))
+    context.session.report_static(check_warnings(context.session.source))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import faulthandler
 import importlib.machinery
+import inspect
 import json
 import os
 import signal
@@ -76,9 +78,19 @@ def _serve(channel: Channel, seeds: Seeds, tracer: Tracer, requests: IO[bytes]) 
                 tracer.settle()
             elif request["ask"] == "vram":
                 channel.emit("vram_held", size=vram.held())
+            elif request["ask"] == "extend":
+                _extend(request["variables"], request["plugins"])
             else:
                 examine(channel, sys.modules["nodes"], **request)
         channel.emit("answered")
+
+
+def _extend(variables: dict[str, str], plugins: list[str]) -> None:
+    """Set variables in the running server, and load packs of comfy-test's own without observing them."""
+    os.environ.update(variables)
+    for plugin in plugins:
+        if inspect.iscoroutine(loading := inspect.unwrap(sys.modules["nodes"].load_custom_node)(plugin)):
+            asyncio.run(loading)
 
 
 class _AfterImport:

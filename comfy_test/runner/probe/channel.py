@@ -8,11 +8,13 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 Record = dict[str, Any]
 _OWN_FOLDER = str(Path(__file__).parent)
+_MOST_CAUSES = 6
+_MOST_VARIABLES = 100
 
 
 class Channel:
@@ -69,8 +71,21 @@ def described(error: BaseException, depth: int = 0) -> Record:
         if isinstance(error, SyntaxError)
         else _text_of(error),
         "frames": frames if len(frames) < 100 else frames[:20] + frames[-80:],
-        "cause": described(cause, depth + 1) if cause and depth < 3 else None,
+        "cause": described(cause, depth + 1) if cause and depth < _MOST_CAUSES else None,
+        "bases": [base.__name__ for base in type(error).__mro__[1:]],
+        "errno": error.errno if isinstance(error, OSError) and isinstance(error.errno, int) else None,
+        "absent": _absent_paths(error),
     }
+
+
+def _absent_paths(error: BaseException) -> list[str]:
+    """Return the paths that don't exist, among the exception's file name and the variables of its last frame."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    values = [error.filename] if isinstance(error, OSError) else []
+    values += list(frames[-1].f_locals.values())[:_MOST_VARIABLES] if frames else []
+    texts = (str(value) for value in values if type(value) is str or issubclass(type(value), PurePath))
+    paths = (text for text in texts if len(text) < 500 and text.isprintable() and "://" not in text)
+    return [path for path in dict.fromkeys(paths) if os.sep in path and not os.path.exists(path)]  # noqa: PTH110
 
 
 def place_of(function: Any) -> Record:

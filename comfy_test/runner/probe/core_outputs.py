@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from .channel import Channel
-from .running import function_of
+from .running import function_of, is_v3
 
 _METHODS = ("nearest-exact", "bilinear", "area", "bicubic", "lanczos")
 _TOLERANCE = 2 / 255
@@ -58,7 +58,7 @@ class CoreOutputs:
 
         def call(node: str, **inputs: Any) -> Any:
             cls = self._nodes.NODE_CLASS_MAPPINGS[node]
-            result = function_of(cls if hasattr(cls, "GET_SCHEMA") else cls())(**inputs)
+            result = function_of(cls if is_v3(cls) else cls())(**inputs)
             return getattr(result, "result", result)
 
         def previewed() -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import dis
 import inspect
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,10 +13,12 @@ from types import ModuleType
 from typing import Any
 
 from .channel import Channel, described, place_of
+from .running import is_v3
 
 Fault = tuple[str, str, Any]
 """A fault in a definition: the finding's code, what is wrong, and the function to point at."""
 
+_SENT = ("RETURN_TYPES", "RETURN_NAMES", "OUTPUT_IS_LIST", "OUTPUT_TOOLTIPS", "CATEGORY", "DESCRIPTION")
 _LIMITS = (("min", "below its minimum", -1), ("max", "above its maximum", 1))
 
 
@@ -31,12 +34,17 @@ def examine(channel: Channel, nodes: ModuleType, ask: str, ids: list[str], stubs
         for node in ids:
             channel.emit("examining", node=node)
             try:
-                faults = list((_described_for_the_frontend if ask == "inputs" else _built)(classes[node]))
+                instance = None if ask == "inputs" else classes[node]()
+                groups = _definition_of(classes[node])
             except BaseException as error:  # noqa: BLE001 - whatever the pack raises is the answer, even SystemExit.
                 channel.emit("node_raised", node=node, error=described(error))
                 continue
-            for code, text, function in faults:
-                channel.emit("node_fault", node=node, code=code, text=text, **place_of(function))
+            with channel.observing():  # From here on, an exception is the probe's own.
+                cls = classes[node]
+                for code, text, function in (
+                    _not_json(cls, groups) if ask == "inputs" else _faults(instance, cls, groups)
+                ):
+                    channel.emit("node_fault", node=node, code=code, text=text, **place_of(function))
 
     # The nodes are examined as ComfyUI's worker runs them: off the main thread, in an event loop and in inference mode.
     with _stubbed(stubs), sys.modules["torch"].inference_mode():
@@ -54,19 +62,26 @@ def _stubbed(names: list[str]) -> Iterator[None]:
             sys.modules.pop(name, None)
 
 
-def _described_for_the_frontend(cls: Any) -> Iterator[Fault]:
+def _definition_of(cls: Any) -> dict[str, dict[str, Any]]:
     """Read a definition as /object_info does, so that the exception which that route hides is raised."""
-    for group in cls.INPUT_TYPES().values():
-        group.keys()
+    groups = {name: {key: group[key] for key in group.keys()} for name, group in cls.INPUT_TYPES().items()}  # noqa: SIM118
     len(cls.RETURN_TYPES)
-    yield from ()
+    return groups
 
 
-def _built(cls: Any) -> Iterator[Fault]:
-    instance = cls()
-    groups = cls.INPUT_TYPES()
-    required, optional, hidden = (dict(groups.get(group) or {}) for group in ("required", "optional", "hidden"))
-    modern = hasattr(cls, "GET_SCHEMA")
+def _not_json(cls: Any, groups: dict[str, dict[str, Any]]) -> Iterator[Fault]:
+    parts = {f"input `{name}`": spec for group in groups.values() for name, spec in group.items()}
+    parts |= {name: getattr(cls, name, None) for name in _SENT}
+    for part, value in parts.items():
+        try:
+            json.dumps(value)
+        except (TypeError, ValueError) as error:
+            yield "not-json", f"has a value in {part} that can't be sent to the frontend ({error})", cls.INPUT_TYPES
+
+
+def _faults(instance: Any, cls: Any, groups: dict[str, dict[str, Any]]) -> Iterator[Fault]:
+    required, optional, hidden = (groups.get(group, {}) for group in ("required", "optional", "hidden"))
+    modern = is_v3(cls)
     if modern:
         # Inputs that grow or nest reach the function under other names than they are declared by.
         dynamic = any(str(spec[0]).startswith("COMFY_") for spec in (required | optional).values())

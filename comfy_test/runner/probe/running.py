@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from . import vram
-from .channel import Channel, described, place_of
-from .values import fingerprint, has_nan, is_plain_tensor, problems_as, summary
+from .channel import Channel, Record, described, place_of
+from .logged import LoggedExceptions, ModelLookups
+from .values import fingerprint, has_nan, inputs_of, is_empty, is_plain_tensor, problems_as, summary
 
 VALIDATE_ONLY = "comfy_test_validate_only"
 """A key of a prompt's extra data. /prompt validates such a prompt, and the probe keeps it out of the queue."""
@@ -23,7 +25,11 @@ _CHECKED = ("IMAGE", "MASK", "LATENT", "AUDIO")
 def watch_running(channel: Channel, execution: ModuleType, nodes: ModuleType) -> None:
     """Wrap ComfyUI's queue and execution functions, so that the probe observes every node that runs."""
     watcher = _Watcher(channel, nodes)
-    wrap(execution.PromptQueue, "put", _unless_validating)
+    wrap(execution.PromptQueue, "put", watcher.put)
+    wrap(execution.PromptExecutor, "execute", watcher.prompt)
+    wrap(execution.PromptExecutor, "handle_execution_error", watcher.failure)
+    mapper = "_async_map_node_over_list" if hasattr(execution, "_async_map_node_over_list") else "_map_node_over_list"
+    wrap(execution, mapper, watcher.method)
     wrap(execution.PromptExecutor, "reset", watcher.reset)
     wrap(execution, "execute", watcher.turn)
     wrap(execution, "get_output_data", watcher.call)
@@ -55,12 +61,12 @@ def wrap(owner: Any, name: str, around: Any) -> None:
 
 def function_of(cls: Any) -> Any:
     """Return the method that ComfyUI calls to run a node class or instance, or None if it is missing."""
-    return getattr(cls, "execute" if hasattr(cls, "GET_SCHEMA") else cls.FUNCTION, None)
+    return getattr(cls, "execute" if is_v3(cls) else cls.FUNCTION, None)
 
 
-@contextmanager
-def _unless_validating(arguments: dict[str, Any]) -> Iterator[bool]:
-    yield not arguments["item"][3].get(VALIDATE_ONLY)
+def is_v3(cls: Any) -> bool:
+    """Return whether a node class or instance uses the V3 API. ComfyUI tells that by the base class."""
+    return any(base.__name__ == "_ComfyNodeInternal" for base in (cls if isinstance(cls, type) else type(cls)).__mro__)
 
 
 class _Watcher:
@@ -70,6 +76,52 @@ class _Watcher:
         self._begun: set[str] = set()
         self._inputs: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
         """For each pack node that has begun and not yet returned: its inputs and their fingerprints."""
+        self._calls: dict[str, Record] = {}
+        """For each node that has begun: its id, its type, and a description of its inputs."""
+        self._began, self._peak_ram = 0.0, 0
+        self._lookups = ModelLookups(sys.modules["folder_paths"])
+        self._logged = LoggedExceptions(channel, self._lookups)
+
+    @contextmanager
+    def put(self, arguments: dict[str, Any]) -> Iterator[bool]:
+        """Observe a prompt being queued, and keep it out of the queue if it is only to be validated."""
+        queued = True
+        with self._channel.observing():
+            if queued := not arguments["item"][3].get(VALIDATE_ONLY):
+                self._channel.emit("prompt_queued", prompt_id=str(arguments["item"][1]))
+        yield queued
+
+    @contextmanager
+    def prompt(self, arguments: dict[str, Any]) -> Iterator[bool]:
+        with self._channel.observing():
+            self._calls.clear()
+            self._logged.begin_prompt()
+            self._channel.emit("prompt_started", prompt_id=str(arguments["prompt_id"]))
+        yield True
+
+    @contextmanager
+    def failure(self, arguments: dict[str, Any]) -> Iterator[bool]:
+        """Observe the exception that ends a prompt. ComfyUI's own message has neither its causes nor its class."""
+        with self._channel.observing():
+            call = self._calls.get(self._id) or {"node_id": str(self._id), "node": self._type}
+            missed = self._lookups.missed_since(self._began)
+            self._channel.emit("node_failed", error=described(arguments["ex"]), missed_model=missed, **call)
+        yield True
+
+    @contextmanager
+    def method(self, arguments: dict[str, Any]) -> Iterator[bool]:
+        """Observe an exception in a node's IS_CHANGED, of which ComfyUI logs only the message."""
+        try:
+            yield True
+        except Exception as error:
+            with self._channel.observing():
+                if arguments["func"] in ("IS_CHANGED", "fingerprint_inputs"):
+                    classes = self._nodes.NODE_CLASS_MAPPINGS.items()
+                    node = next((str(name) for name, cls in classes if cls is arguments["obj"]), None)
+                    inputs = inputs_of(arguments["input_data_all"])
+                    fields = {"node": node, "node_id": arguments.get("unique_id"), "inputs": inputs}
+                    self._channel.emit("logged", error=described(error), method=arguments["func"], **fields)
+            raise
 
     @contextmanager
     def reset(self, _: dict[str, Any]) -> Iterator[bool]:
@@ -84,6 +136,7 @@ class _Watcher:
         with self._channel.observing():
             self._id = arguments["current_item"]
             self._type = arguments["dynprompt"].get_node(self._id)["class_type"]
+            self._began, self._peak_ram = time.monotonic(), _peak_ram()
         try:
             yield True
         except BaseException as error:
@@ -92,7 +145,9 @@ class _Watcher:
             raise
         if self._id in self._begun:
             with self._channel.observing():
-                self._emit("node_ended", clock=self._channel.clock(), torch_peak=vram.peak())
+                self._logged.end_node()
+                grown = _peak_ram() - self._peak_ram
+                self._emit("node_ended", clock=self._channel.clock(), torch_peak=vram.peak(), ram_growth=grown)
 
     @contextmanager
     def call(self, arguments: dict[str, Any]) -> Iterator[bool]:
@@ -102,8 +157,11 @@ class _Watcher:
                 vram.start_peak()
                 self._emit("node_started", clock=self._channel.clock())
                 self._begun.add(self._id)
+                hidden = self._hidden() if self._is_pack_node() else ()
+                declared = {name: values for name, values in inputs.items() if name not in hidden}
+                self._calls[self._id] = {"node_id": str(self._id), "node": self._type, "inputs": inputs_of(declared)}
+                self._logged.begin_node(self._calls[self._id])
                 if self._is_pack_node():
-                    declared = {name: values for name, values in inputs.items() if name not in self._hidden()}
                     self._inputs[self._id] = (declared, {name: fingerprint(v) for name, v in declared.items()})
         yield True
 
@@ -117,12 +175,15 @@ class _Watcher:
                     problem for value in arguments["return_values"] for problem in _returned(cls, value, inputs)
                 ]
                 problems += [
-                    _Problem("mutated-input", True, f"changes its input `{name}` in place")
+                    _Problem("mutated-input", f"changes its input `{name}` in place")
                     for name, values in inputs.items()
                     if fingerprint(values) != before[name]
                 ]
                 for problem in dict.fromkeys(problems):
-                    self._emit("output_fault", **problem._asdict(), **place_of(function_of(cls)))
+                    call = self._calls.get(self._id) or {"node_id": str(self._id), "node": self._type}
+                    self._channel.emit(
+                        "output_fault", **call, **problem._asdict(), **place_of(inspect.unwrap(function_of(cls)))
+                    )
         yield True
 
     def _is_pack_node(self) -> bool:
@@ -142,8 +203,9 @@ class _Problem(NamedTuple):
     """The fields of an `OutputFault` that say what is wrong."""
 
     code: str
-    serious: bool
     text: str
+    tolerated: bool = False
+    left_out: tuple[int, ...] = ()
     declared: str | None = None
     value_type: str | None = None
     shape: tuple[int, ...] | None = None
@@ -161,11 +223,12 @@ def _returned(cls: Any, returned: Any, inputs: dict[str, Any]) -> Iterator[_Prob
         return
     declared = f"declares {len(kinds)} output{'' if len(kinds) == 1 else 's'}"
     if values is None and returned is not None:
-        yield _Problem("return-mismatch", False, f"{declared} but returns none")
+        yield _Problem("return-mismatch", f"{declared} but returns none", left_out=tuple(range(len(kinds))))
     elif not isinstance(values, tuple | list):
-        yield _Problem("return-mismatch", True, f"{declared} but returns {summary(values)}, not a tuple")
+        yield _Problem("return-mismatch", f"{declared} but returns {summary(values)}, not a tuple")
     elif len(values) != len(kinds):
-        yield _Problem("return-mismatch", len(values) < len(kinds), f"{declared} but returns {len(values)}")
+        absent = tuple(range(len(values), len(kinds)))
+        yield _Problem("return-mismatch", f"{declared} but returns {len(values)}", not absent, absent)
     if isinstance(values, tuple | list):
         yield from _outputs(cls, kinds, values, inputs)
 
@@ -185,11 +248,21 @@ def _outputs(cls: Any, kinds: list[Any], values: Any, inputs: dict[str, Any]) ->
             if value is None or _is_blocker(value) or id(value) in given:
                 continue
             what, shape = f"output {slot} ({kind})", tuple(value.shape) if is_plain_tensor(value) else None
-            for code, serious, text in problems_as(kind, value):
-                yield _Problem(code, serious, f"{what} {text}", kind, type(value).__name__, shape)
+            left_out = (slot,) if is_empty(value) else ()
+            for code, tolerated, text in problems_as(kind, value):
+                yield _Problem(code, f"{what} {text}", tolerated, left_out, kind, type(value).__name__, shape)
             if has_nan(value) and not has_nan(inputs):
-                yield _Problem("nan-output", True, f"{what} holds NaN or infinity", kind)
+                yield _Problem("nan-output", f"{what} holds NaN or infinity", declared=kind)
 
 
 def _is_blocker(value: Any) -> bool:
     return isinstance(value, sys.modules["execution"].ExecutionBlocker)
+
+
+def _peak_ram() -> int:
+    """Return the most bytes of memory that this process has used so far, or 0 on Windows."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 Problem = tuple[str, bool, str]
-"""A fault in a value: the finding's code, whether it clearly breaks the type's contract, and what is wrong."""
+"""A fault in a value: the finding's code, whether most nodes accept the value anyway, and what is wrong."""
 
 _MOST_ELEMENTS = 1 << 22
 _MOST_ITEMS = 2000
+_MOST_INPUTS = 60
 _DEPTH = 5
 
 
@@ -55,9 +56,9 @@ def problems_as(kind: str, value: Any) -> Iterator[Problem]:
     elif kind == "LATENT":
         samples = value.get("samples") if isinstance(value, dict) else None
         if samples is None:
-            yield "wrong-shape", True, f"is {summary(value)}, not a dict with `samples`"
+            yield "wrong-shape", False, f"is {summary(value)}, not a dict with `samples`"
         elif is_plain_tensor(samples) and samples.ndim < 3:
-            yield "wrong-shape", True, f"has samples of shape {list(samples.shape)}, not [batch, channels, ...]"
+            yield "wrong-shape", False, f"has samples of shape {list(samples.shape)}, not [batch, channels, ...]"
     elif kind == "AUDIO":
         yield from _audio(value)
 
@@ -68,35 +69,65 @@ def summary(value: Any) -> str:
     return f"a {type(value).__name__}" + (f" of shape {list(shape)}" if shape is not None else "")
 
 
+def inputs_of(inputs: dict[str, Any]) -> dict[str, str | None]:
+    """Describe the type and shape of each input of a call. None stands for a link that delivered an empty list."""
+    described: dict[str, str | None] = {}
+    for name, values in list(inputs.items())[:_MOST_INPUTS]:
+        several = f" (and {len(values) - 1} more)" if len(values) > 1 else ""
+        described[name] = _described(values[0]) + several if len(values) else None
+    return described
+
+
+def _described(value: Any, depth: int = 0) -> str:
+    """Describe a value without showing any text in it, which may be a secret."""
+    if is_plain_tensor(value):
+        return f"{str(value.dtype).removeprefix('torch.')} tensor {list(value.shape)} on {value.device}"
+    if value is None or type(value) in (bool, float) or (type(value) is int and value.bit_length() <= 64):
+        return repr(value)
+    if type(value) is dict and not depth:
+        tensors = [f"{key}: {_described(item, 1)}" for key, item in list(value.items())[:8] if is_plain_tensor(item)]
+        return f"dict with {', '.join(tensors)}" if tensors else f"dict of length {len(value)}"
+    if type(value) in (str, list, tuple):
+        return f"{type(value).__name__} of length {len(value)}"
+    return summary(value).removeprefix("a ")
+
+
+def is_empty(value: Any) -> bool:
+    """Return whether a value is one that nodes return for an output that they leave out, such as `{}` or 0."""
+    return type(value) in (dict, list, tuple, str, int, float, bool) and not value
+
+
 def _image(value: Any) -> Iterator[Problem]:
     if not isinstance(value, sys.modules["torch"].Tensor):
         # A list of images of different sizes works in a preview, which only iterates over it.
-        yield "wrong-shape", not isinstance(value, list), f"is {summary(value)}, not a tensor"
+        yield "wrong-shape", isinstance(value, list), f"is {summary(value)}, not a tensor"
     elif value.ndim != 4 or value.shape[-1] > 4:
-        yield "wrong-shape", True, f"has shape {list(value.shape)}, not [batch, height, width, channels]"
+        # An image with extra channels still has them last, where one with its channels first has its width.
+        stacked = value.ndim == 4 and value.shape[3] < min(value.shape[1:3])
+        yield "wrong-shape", stacked, f"has shape {list(value.shape)}, not [batch, height, width, channels]"
     elif not value.is_floating_point() or value.element_size() > 4:
-        yield "wrong-dtype", False, f"is {value.dtype}, not float32"
+        yield "wrong-dtype", True, f"is {value.dtype}, not float32"
 
 
 def _mask(value: Any) -> Iterator[Problem]:
     if not isinstance(value, sys.modules["torch"].Tensor):
-        yield "wrong-shape", True, f"is {summary(value)}, not a tensor"
+        yield "wrong-shape", False, f"is {summary(value)}, not a tensor"
     elif value.ndim != 3:
         # Most of ComfyUI's nodes reshape to [-1, height, width], which gets these two forms right.
         tolerated = value.ndim == 2 or (value.ndim == 4 and value.shape[1] == 1 and value.shape[-1] != 1)
-        yield "wrong-shape", not tolerated, f"has shape {list(value.shape)}, not [batch, height, width]"
+        yield "wrong-shape", tolerated, f"has shape {list(value.shape)}, not [batch, height, width]"
     elif not value.is_floating_point() or value.element_size() > 4:
-        yield "wrong-dtype", False, f"is {value.dtype}, not float32"
+        yield "wrong-dtype", True, f"is {value.dtype}, not float32"
 
 
 def _audio(value: Any) -> Iterator[Problem]:
     if not hasattr(value, "keys"):
-        yield "wrong-shape", True, f"is {summary(value)}, not a dict with `waveform` and `sample_rate`"
+        yield "wrong-shape", False, f"is {summary(value)}, not a dict with `waveform` and `sample_rate`"
     elif type(value) is dict:  # Another kind of mapping may do work when it is read.
         if missing := [key for key in ("waveform", "sample_rate") if key not in value]:
-            yield "wrong-shape", True, f"has no `{missing[0]}`"
+            yield "wrong-shape", False, f"has no `{missing[0]}`"
         elif getattr(value["waveform"], "ndim", None) != 3:
-            yield "wrong-shape", True, f"has {summary(value['waveform'])} as waveform, not [batch, channels, samples]"
+            yield "wrong-shape", False, f"has {summary(value['waveform'])} as waveform, not [batch, channels, samples]"
 
 
 def is_plain_tensor(value: Any) -> bool:

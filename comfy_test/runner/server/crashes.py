@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from comfy_test.model.codes import Code
 from comfy_test.model.event import Document
-from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.finding import listed
 from comfy_test.runner.observations import Frame, frames_in
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Effect, Evidence
 
 _LAST_LINES = 50
 
 
-def explain_end(session: Session, server: Server, when: str, node: str | None = None) -> Finding:
+def explain_end(session: Session, server: Server, when: str, node: str | None = None) -> Evidence:
     """Return the finding for a server that has died, and emit crash_dump.log. `when` ends the message."""
     server.child.end()
+    if restart := server.restart:
+        hint = "Don't restart ComfyUI: the user's queue is lost. Ask the user to restart it, or set up in install.py."
+        message = f"The pack restarted ComfyUI {when}."
+        return Evidence("restarts-comfyui", message, hint, node=node, effect="stopped", **session.location(restart))
     status, stacks, lines = server.exit_code or 0, server.stacks(), server.child.lines[-_LAST_LINES:]
     where = session.location(session.innermost(_culprit(session, stacks)))
     code: Code
@@ -40,17 +45,18 @@ def explain_end(session: Session, server: Server, when: str, node: str | None = 
     dump = [f"ComfyUI {how} {when}.", "", "Stacks:", stacks or "(none was written)", "", "Last lines:", *lines]
     session.events.emit(Document(name="crash_dump.log", text="\n".join(dump)))
     detail = session.shorten_paths(stacks or "\n".join(lines[-15:]))
-    return finding("error", code, f"ComfyUI {how} {when}.", hint, node=node, detail=detail, **where)
+    effect: Effect = "broke" if code == "native-crash" else "stopped"
+    return Evidence(code, f"ComfyUI {how} {when}.", hint, node=node, detail=detail, effect=effect, **where)
 
 
-def explain_hang(session: Session, server: Server, code: Code, what: str, node: str | None = None) -> Finding:
+def explain_hang(session: Session, server: Server, code: Code, what: str, node: str | None = None) -> Evidence:
     """Return the finding for a server that hangs, with the line of the pack that it is running."""
     frames = _culprit(session, server.stacks())
     inner = session.innermost(frames)
     at = f" It is in {inner.name}() at {session.in_pack(inner.file)}:{inner.line}." if inner else ""
     hint = "Look in that code for an endless loop, or for a wait that never ends."
     detail = session.shorten_paths("\n".join(map(str, frames[-15:]))) or None
-    return finding("error", code, f"{what}.{at}", hint, node=node, detail=detail, **session.location(inner))
+    return Evidence(code, f"{what}.{at}", hint, node=node, detail=detail, effect="stopped", **session.location(inner))
 
 
 def _culprit(session: Session, dump: str) -> list[Frame]:

@@ -50,6 +50,10 @@ class ServerOptions:
             device = ("--novram",) if job.cuda and job.novram else ()
         return cls(arguments=(*job.config.comfyui_args, *device))
 
+    def can_become(self, other: ServerOptions) -> bool:
+        """Return whether `other` only adds variables and plugins, which a running server can be given."""
+        return other == self.extended(other.variables, other.plugins) and None not in other.variables.values()
+
     def extended(self, variables: Mapping[str, str | None], plugins: Mapping[str, Path] | None = None) -> ServerOptions:
         """Return these options with further variables and plugins."""
         return ServerOptions(self.arguments, {**self.variables, **variables}, {**self.plugins, **(plugins or {})})
@@ -62,3 +66,5 @@ class PageOptions:
     settings: Json = field(default_factory=lambda: dict(_QUIET))
     preload: bool = True
     """Whether the browser starts to fetch the frontend while ComfyUI boots."""
+    with_scripts: bool = True
+    """Whether the page gets the pack's scripts. A control opens it without them."""

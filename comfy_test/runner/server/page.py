@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from comfy_test.errors import BrokenError
 from comfy_test.model import browser as api
-from comfy_test.model.finding import Finding, finding
 from comfy_test.model.workflow import Json, Workflow
+from comfy_test.runner.diagnosis.failures import logged_evidence
 from comfy_test.runner.server.options import PageOptions
 from comfy_test.runner.server.preload import Preload
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.server.script_errors import Scripts
 from comfy_test.runner.server.sidecar_client import PageFaultError, SidecarClient
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
 
 
 class Page:
@@ -27,9 +30,12 @@ class Page:
         self._session, self._server = session, server
         self.sidecar = sidecar
         self.scripts = scripts
+        self._log: Callable[[str], None] = lambda line: session.events.log(line, "browser")
         self.opened = False
         self.needs_reopening = True
         self.has_new_inputs = False
+        self.unowned: dict[Hashable, Evidence] = {}
+        """The page's uncaught errors that no stack ties to the pack, by their cause. A control can."""
 
     def open(self, preload: Preload | None = None) -> None:
         """Open the frontend, from `preload` if possible, and report the pack's scripts that fail to load."""
@@ -41,10 +47,14 @@ class Page:
             server.put_settings(self.options.settings)
         asked = api.Open(
             url=server.base_url,
-            scripts=self.scripts.urls,
+            scripts=self.scripts.urls if self.options.with_scripts else (),
+            emptied=() if self.options.with_scripts else self.scripts.urls,
             settings=page_settings,
             secrets=tuple(self._session.secrets),
         )
+        if preload and asked.emptied:
+            preload.drop()
+            preload = None
         opened = (preload and preload.finish(asked)) or self.sidecar.ask("/open", asked, api.Opened)
         self.opened, self.needs_reopening = True, False
         self._session.report_all(map(self.scripts.load_failure, opened.failures))
@@ -63,7 +73,7 @@ class Page:
             raise BrokenError(f"comfy-test can't test {workflow.file} on this frontend: {loaded.unproven}.")
         self.has_new_inputs = False
         if loaded.missing or workflow.incidental:
-            self.scripts.excused.add(workflow.name)
+            self.scripts.incomplete.add(workflow.name)
         self.listen(workflow=workflow.name)
         return loaded
 
@@ -77,24 +87,53 @@ class Page:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
 
+    @contextmanager
+    def holding_console(self) -> Iterator[list[str]]:
+        """Collect the console's lines in a list during the block. They are logged only if the block raises."""
+        lines: list[str] = []
+        log, self._log = self._log, lines.append
+        try:
+            yield lines
+        except BaseException:
+            for line in lines:
+                log(line)
+            raise
+        finally:
+            self._log = log
+
     def listen(
-        self, seconds: float = 0, workflow: str | None = None, report: Callable[[Finding], object] | None = None
+        self, seconds: float = 0, workflow: str | None = None, report: Callable[[Evidence], object] | None = None
     ) -> api.PageEvents:
         """Return the page's new events, after logging its console and reporting what the pack's scripts threw."""
         events = self.sidecar.ask("/listen", api.Listen(seconds=seconds), api.PageEvents)
+        found: list[Evidence] = []
         for line in events.console:
             if line.kind == "deprecation":
                 self._session.report_all(self.scripts.deprecation_in(line))
             elif line.kind != "caught":  # Both kinds also arrive as an ordinary warning, which is logged.
                 resource = f" {line.origin}" if line.text.startswith("Failed to load resource") else ""
-                self._session.events.log(f"[Console-{line.kind}] {line.text}{resource}", "browser")
+                self._log(f"[Console-{line.kind}] {line.text}{resource}")
             # With the server gone, scripts throw through no fault of their own.
-            if self._server.exit_code is None and (thrown := self.scripts.thrown_in(line, workflow)):
-                (report or self._session.report)(thrown)
+            if (fault := self.scripts.fault_in(line, workflow)) and not self._server.has_ended:
+                found.append(fault)
+        if not seconds:  # While a prompt runs, the exceptions in the log are judged with it.
+            doubtful = workflow in self.scripts.incomplete
+            logged = logged_in(self._session, self._server)
+            found += [replace(each, workflow=workflow, doubtful=doubtful) for each in logged]
+        for each in found:
+            if each.owner == "unknown":
+                self.unowned.setdefault(each.cause, each)
+            else:
+                (report or self._session.report)(each)
         return events
 
 
-def explain_fault(session: Session, page: Page, fault: PageFaultError, workflow: str | None) -> Finding:
+def logged_in(session: Session, server: Server) -> Iterator[Evidence]:
+    """Return the evidence for the pack's exceptions that have reached the server's log since the last look."""
+    return filter(None, (logged_evidence(session, each) for each in server.take_logged()))
+
+
+def explain_fault(session: Session, page: Page, fault: PageFaultError, workflow: str | None) -> Evidence:
     """Return the finding for a page that hung or threw, and mark the page to be opened again.
 
     Raise BrokenError if the page has none of the pack's scripts, because the pack can't then be the cause.
@@ -106,4 +145,4 @@ def explain_fault(session: Session, page: Page, fault: PageFaultError, workflow:
     if not page.scripts.urls:
         raise BrokenError(f"In the browser, {first_line}. On a slow machine, raise COMFY_TEST_SCREENSHOT_TIMEOUT.")
     hint = "Look in the pack's scripts for an endless loop, a hook that never resolves, or one that blocks queueing."
-    return finding("error", "frontend-hangs", f"With the pack's scripts in it, {first_line}.", hint, workflow=workflow)
+    return Evidence("frontend-hangs", f"With the pack's scripts in it, {first_line}.", hint, workflow=workflow)

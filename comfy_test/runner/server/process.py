@@ -6,7 +6,7 @@ import json
 import re
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +14,16 @@ import requests
 
 from comfy_test.comfyui.client import ComfyUIClient
 from comfy_test.model.job import Job
-from comfy_test.runner.observations import Grown, Observation, Observations, Settled, Signal, VramHeld
+from comfy_test.runner.observations import (
+    Grown,
+    Logged,
+    Observation,
+    Observations,
+    Restarting,
+    Settled,
+    Signal,
+    VramHeld,
+)
 from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.options import ServerOptions
 from comfy_test.runner.targets.base import Target
@@ -23,10 +32,15 @@ _LAUNCHER = Path(__file__).parents[1] / "probe/launch.py"
 _OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 _CLEARING_SECONDS = 30
 _SIGKILL = 9
+_LATEST = 20
+"""How many observations other threads may still write while the process replaces itself."""
 
 
 class Server:
     """One boot of ComfyUI. Creating this object starts the process, and a restart creates a new object."""
+
+    _taken = 0
+    """How many of the observations `take_logged` has looked at."""
 
     def __init__(self, job: Job, target: Target, number: int, options: ServerOptions) -> None:
         self._job, self._target = job, target
@@ -57,14 +71,35 @@ class Server:
         return self.child.process.poll()
 
     @property
+    def restart(self) -> Restarting | None:
+        """The observation that the process has replaced itself, if it has. The new process has no probe."""
+        latest = self.observations.since(max(0, self.observations.mark() - _LATEST))
+        return next((seen for seen in latest if isinstance(seen, Restarting)), None)
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the process that has the probe is gone."""
+        return self.exit_code is not None or self.restart is not None
+
+    def take_logged(self) -> list[Logged]:
+        """Return the exceptions that have only reached the log since the last call."""
+        seen = self.observations.since(self._taken)
+        self._taken += len(seen)
+        return [each for each in seen if isinstance(each, Logged)]
+
+    @property
     def ran_out_of_memory(self) -> bool:
         """Whether the kernel killed the process because the lane ran out of memory."""
         return self.exit_code == -_SIGKILL and _oom_kills() > self._oom_kills
 
     def wait_for_boot(self) -> bool:
         """Wait until ComfyUI opens its port, which it does after every pack has loaded. Return whether it did."""
-        wait_until(lambda: self.exit_code is not None or self._listens(), self._job.limits.boot_seconds, 0.05)
-        return self.exit_code is None and self._listens()
+        wait_until(lambda: self.has_ended or self._listens(), self._job.limits.boot_seconds, 0.05)
+        return not self.has_ended and self._listens()
+
+    def extend(self, variables: Mapping[str, str | None], plugins: Iterable[Path]) -> None:
+        """Have the probe set variables and load plugins. Routes can't be added to a server that is running."""
+        self._ask({"ask": "extend", "variables": variables, "plugins": list(map(self._target.inside, plugins))})
 
     def examine(self, ask: str, nodes: Sequence[str], stubs: Sequence[str] = ()) -> tuple[list[Observation], bool]:
         """Have the probe examine node classes. Return its observations, and whether it finished."""
@@ -124,7 +159,7 @@ class Server:
         def given() -> bool:
             return any(isinstance(seen, Signal) and seen.kind == kind for seen in self.observations.since(mark))
 
-        wait_until(lambda: given() or self.exit_code is not None, seconds)
+        wait_until(lambda: given() or self.has_ended, seconds)
         return given()
 
     def stacks(self) -> str:

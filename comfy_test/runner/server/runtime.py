@@ -5,20 +5,23 @@ from __future__ import annotations
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
-from comfy_test.errors import BrokenError, ServerError
-from comfy_test.model.finding import Finding, finding
+from comfy_test.errors import ServerError
 from comfy_test.model.workflow import Json
 from comfy_test.runner.observations import PackLoaded, ProbeFault
 from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.crashes import explain_end, explain_hang
 from comfy_test.runner.server.options import PageOptions, ServerOptions
-from comfy_test.runner.server.page import Page, explain_fault
+from comfy_test.runner.server.page import Page, explain_fault, logged_in
 from comfy_test.runner.server.preload import Preload
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.server.script_errors import Scripts
 from comfy_test.runner.server.sidecar_client import PageFaultError, SidecarClient
 from comfy_test.runner.session import Session, Skipped
+from comfy_test.runner.verdict.evidence import Evidence
+
+_MOST_BOOTS = 3
 
 
 class Runtime(ExitStack):
@@ -31,6 +34,8 @@ class Runtime(ExitStack):
         self._page: Page | None = None
         self._preload: Preload | None = None
         self._boots = 0
+        self._restart_variables: dict[str, str] = {}
+        """The variables that the pack set for itself when it restarted ComfyUI."""
         self.server_options, self.page_options = ServerOptions.for_job(session.job), PageOptions()
         self._sidecar = session.job.sidecar and SidecarClient(session.job.sidecar, self)
         self.callback(self.stop)
@@ -59,39 +64,62 @@ class Runtime(ExitStack):
         return self._server is not None and self._server.exit_code is None
 
     @contextmanager
-    def using(self, server: ServerOptions | None = None, page: PageOptions | None = None) -> Iterator[None]:
-        """Use other options within a block. A server or a page whose options differ is started afresh when needed."""
+    def using(
+        self, server: ServerOptions | None = None, page: PageOptions | None = None, *, in_place: bool = False
+    ) -> Iterator[None]:
+        """Use other options within a block. A server or a page whose options differ is started afresh when needed.
+
+        With `in_place`, a running server is given the further variables and plugins instead, if that is enough.
+        """
         earlier = self.server_options, self.page_options
-        self._set_options(server or self.server_options, page or self.page_options)
+        self._set_options(server or self.server_options, page or self.page_options, in_place)
         try:
             yield
         finally:
-            self._set_options(*earlier)
+            self._set_options(*earlier, in_place=False)
 
-    def _set_options(self, server: ServerOptions, page: PageOptions) -> None:
+    def _set_options(self, server: ServerOptions, page: PageOptions, in_place: bool) -> None:
         if server != self.server_options:
-            self.stop()
+            if not (in_place and self.is_up and self.server_options.can_become(server)):
+                self.stop()
             custom_nodes, before = self._session.job.places.custom_nodes, self.server_options.plugins
             for name in before.keys() - server.plugins.keys():
                 shutil.rmtree(custom_nodes / name, ignore_errors=True)
-            for name in server.plugins.keys() - before.keys():
-                shutil.copytree(server.plugins[name], custom_nodes / name)
+            added = server.plugins.keys() - before.keys()
+            folders = [shutil.copytree(server.plugins[name], custom_nodes / name) for name in added]
+            if self._server:
+                self._server.extend(server.variables, folders)
         self.server_options, self.page_options = server, page
 
-    def boot(self) -> Server:
-        """Start a new ComfyUI process, and return it without waiting for the boot."""
+    def boot(self) -> tuple[Server, bool]:
+        """Start a new ComfyUI and wait for its boot. Return the server, and whether it is up.
+
+        If the pack restarts ComfyUI while it loads, the runner starts it again, because the probe would be lost.
+        """
+        for later in reversed(range(_MOST_BOOTS)):
+            self._server = server = self._start()
+            if (is_up := server.wait_for_boot()) or not (later and (restart := server.restart)):
+                break
+            found = explain_end(self._session, server, "while it loaded")
+            self._session.report(replace(found, effect="tolerated"))
+            self._restart_variables |= restart.variables
+            self.stop()
+        return server, is_up
+
+    def _start(self) -> Server:
         self._session.events.step("Restarting ComfyUI" if self._boots else "Starting ComfyUI", kind="boot")
         self._boots += 1
-        self._server = Server(self._session.job, self._session.target, self._boots, self.server_options)
+        options = replace(self.server_options, variables={**self._restart_variables, **self.server_options.variables})
+        server = Server(self._session.job, self._session.target, self._boots, options)
         if self._sidecar and self._session.job.workflows and self.page_options.preload:
-            self._preload = Preload(self._session, self._sidecar, self._server.api.base_url)
-        return self._server
+            self._preload = Preload(self._session, self._sidecar, server.api.base_url)
+        return server
 
     def server(self) -> Server:
         """Return the running server, and restart it if it was stopped. Raise Skipped if it does not start."""
         if self._server is None:
-            server = self.boot()
-            if not server.wait_for_boot():
+            server, is_up = self.boot()
+            if not is_up:
                 self._session.provided.discard("server")
                 self._session.report(self.diagnose_and_stop(None, "when it was restarted"))
                 raise Skipped("ComfyUI did not start again")
@@ -102,17 +130,18 @@ class Runtime(ExitStack):
     def page(self) -> Page:
         """Return the open page, and open a new one if necessary. Raise Skipped if the last one never opened."""
         server = self.server()
-        if (
-            self._page is None
-            or self._page.needs_reopening
-            or self._page.options.settings != self.page_options.settings
-        ):
+        if self._page is None or self._page.needs_reopening or self._page.options != self._opening:
             if self._page and not self._page.opened:
                 raise Skipped("the frontend does not open")
-            self._page = Page(self._session, self.sidecar, server, self.scripts, self.page_options)
+            self._page = Page(self._session, self.sidecar, server, self.scripts, self._opening)
             preload, self._preload = self._preload, None
             self._page.open(preload)
         return self._page
+
+    @property
+    def _opening(self) -> PageOptions:
+        """The page's options, without the one that matters only during a boot."""
+        return replace(self.page_options, preload=False)
 
     def stop(self) -> None:
         """Kill the server, so that the next call of `server` or `page` starts a fresh one."""
@@ -139,7 +168,7 @@ class Runtime(ExitStack):
         if self._page:
             self._page.has_new_inputs = True
 
-    def explain(self, error: PageFaultError | ServerError, when: str, workflow: str | None = None) -> Finding:
+    def explain(self, error: PageFaultError | ServerError, when: str, workflow: str | None = None) -> Evidence:
         """Return the finding for a failed page or server. The server is checked first, as its page fails with it."""
         if isinstance(error, ServerError):
             return self.diagnose_and_stop(error, when, workflow)
@@ -148,32 +177,34 @@ class Runtime(ExitStack):
             return self.diagnose_and_stop(None, when, workflow)
         return explain_fault(self._session, self._page, error, workflow)
 
-    def diagnose_and_stop(self, error: ServerError | None, when: str, workflow: str | None = None) -> Finding:
+    def diagnose_and_stop(self, error: ServerError | None, when: str, workflow: str | None = None) -> Evidence:
         """Return the finding for a server that has died or does not answer, and then stop it."""
         server = self._server
         assert server is not None
         # The server's sockets close a moment before its exit code is available.
-        wait_until(lambda: server.exit_code is not None, 1)
-        if server.exit_code is not None:
+        wait_until(lambda: server.has_ended, 1)
+        if server.has_ended:
             found = explain_end(self._session, server, when)
         elif error and server.api.health_check():
             hint = "server.log has the traceback."
-            found = finding("error", "server-hangs", f"{error.message} That was {when}.", hint, detail=error.details)
+            found = Evidence("server-hangs", f"{error.message} That was {when}.", hint, detail=error.details)
         else:
             found = explain_hang(self._session, server, "server-hangs", f"ComfyUI stopped answering {when}")
         self.stop()
-        return found.model_copy(update={"workflow": workflow})
+        return replace(found, workflow=workflow)
 
     def check_health(self, when: str) -> None:
-        """After a level, report a server that died unnoticed, and raise BrokenError if the probe failed."""
+        """After a level, report what went unnoticed: a logged exception, a dead server, or a fault of the probe."""
         if self._sidecar:
             self._sidecar.reach()
         if server := self._server:
-            if server.exit_code is not None:
+            self._session.report_all(logged_in(self._session, server))
+            if server.has_ended:
                 self._session.report(self.diagnose_and_stop(None, when))
             faults = [seen for seen in server.observations.since(server.checked) if isinstance(seen, ProbeFault)]
             server.checked = server.observations.mark()
             if faults:
                 self._session.events.log(faults[0].trace)
                 cause = faults[0].trace.strip().splitlines()[-1]
-                raise BrokenError(f"comfy-test's probe failed inside this ComfyUI: {cause}. See session.log.")
+                message = f"comfy-test's probe failed inside this ComfyUI: {cause}."
+                self._session.report(Evidence("server-exited", message, "See session.log.", owner="tool"))

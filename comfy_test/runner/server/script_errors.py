@@ -1,19 +1,22 @@
-"""Turns the page's errors into findings. An error is the pack's only if its stack leads into one of its scripts."""
+"""Turns the page's errors into evidence. An error is the pack's if its stack leads into one of its scripts."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from comfy_test.model.browser import ConsoleLine, ScriptFailure
-from comfy_test.model.finding import Finding, Severity, finding
+from comfy_test.model.codes import Code
 from comfy_test.runner.observations import PackLoaded
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
 
 _FRAME = re.compile(r"(https?://\S+?):(\d+):(\d+)\)?$", re.MULTILINE)
 _HOOK = re.compile(r"Error calling extension '(?P<extension>.*?)' method '(?P<hook>\w+)' ?")
+_NOT_FOUND = re.compile(r"Failed to load resource: .* status of 40[45]")
 _REMOTE_IMPORT = re.compile(r"""(from|import)\s*\(?["']https?://""")
 _INTERRUPTED = re.compile(r"Failed to fetch|AbortError|NotAllowedError|NetworkError")
 _PASSES_ON = re.compile(r"\.(apply|call)\(|\(\.\.\.(args|arguments)\)")
@@ -26,23 +29,17 @@ _DEPRECATION_DEPTH = 3
 class Scripts:
     """The pack's scripts that the frontend loads, and the errors that they have caused so far."""
 
-    def __init__(self, session: Session, pack: PackLoaded, served: Sequence[str]) -> None:
-        self._session = session
+    def __init__(self, session: Session, pack: PackLoaded, served: Sequence[str], routes: Iterable[str] = ()) -> None:
+        """Set up for the scripts that the server offers. `routes` are the paths of its routes, if they are known."""
+        self._session, self.routes = session, tuple(filter(None, routes))
         self._folders = {f"/extensions/{name}/": Path(folder) for name, folder in pack.web.items()}
         # Some packs still use an older method, and copy their scripts into the frontend's own folder.
         copied = set(served) - set(session.target.baseline["scripts"]) if not session.job.peers else set()
         self._copied = {unquote(url) for url in copied}
         self.urls = tuple(quote(unquote(url)) for url in served if self.file_of(url))
-        self._seen: dict[tuple[str, int, str, Severity], Finding] = {}
-        self.excused: set[str] = set()
-        """Workflows that lack nodes or were never offered to users. A script that fails on one gets only a warning."""
+        self.incomplete: set[str] = set()
+        """The workflows that lack nodes or were never offered to users, which may be why a script fails on one."""
         self._unloadable: set[str] = set()
-        self._deprecations: dict[str, Finding] = {}
-
-    def forget(self) -> None:
-        """Forget the errors that workflows have caused in the page, before the workflows are loaded again."""
-        self._seen.clear()
-        self.excused.clear()
 
     def file_of(self, url: str) -> str | None:
         """Return the pack's file that a URL serves, or None if the URL is not one of the pack's scripts."""
@@ -52,26 +49,30 @@ class Scripts:
                 return self._session.in_pack(str(folder / path.removeprefix(prefix))) or path
         return path if path in self._copied else None
 
-    def load_failure(self, failure: ScriptFailure) -> Finding:
+    def load_failure(self, failure: ScriptFailure) -> Evidence:
         """Return the finding for a script that failed to load, and ignore its later uncaught errors."""
         file = str(self.file_of(failure.script))
         self._unloadable.add(file)
         text = self._session.source.text(file) if file in self._session.source.files else ""
-        severity: Severity = "error"
+        remote = False
         hint = "Fix the script. The frontend goes on without it, so users just find its features missing."
         if "Failed to fetch dynamically imported module" in failure.error:
             hint = "A module that the script imports is missing. Check each import's path, letter case included."
             if _REMOTE_IMPORT.search(text):
-                severity, hint = "warning", "This lane can't reach a site that the script imports from. Ship that file."
-        if text and not re.search(r"registerExtension|scripts/app|comfyAPI", text):
-            severity = "warning"
+                remote, hint = True, "This lane can't reach a site that the script imports from. Ship that file."
+        if is_library := bool(text and not re.search(r"registerExtension|scripts/app|comfyAPI", text)):
             hint = "ComfyUI imports every .js file there as a module. Name a library or worker .mjs, or move it."
         line = next((line for found, line, _ in self._frames(failure.error) if found == file), None)
         message = f"{file} fails to load: {_first_line(failure.error)}"
-        return finding(severity, "js-load-failed", message, hint, file=file, line=line, detail=_short(failure.error))
+        found = Evidence("js-load-failed", message, hint, file=file, line=line, detail=_short(failure.error))
+        return replace(found, doubtful=remote, effect="tolerated" if is_library else "stopped")
 
-    def thrown_in(self, line: ConsoleLine, workflow: str | None) -> Finding | None:
-        """Return the finding for a console line that shows an error of the pack's scripts, or else None."""
+    def fault_in(self, line: ConsoleLine, workflow: str | None) -> Evidence | None:
+        """Return the evidence in a console line, or None if it shows no fault that the pack's scripts may have."""
+        if line.kind == "alert":
+            return self._alert(line.text, workflow)
+        if _NOT_FOUND.match(line.text):
+            return self._not_found(unquote(urlsplit(line.origin).path), line.origin, workflow)
         if hook := _HOOK.match(line.text):
             return self.thrown(line.text[hook.end() :], f"in {hook['hook']} of {hook['extension']}", workflow)
         # A script's wrapper appears in the stacks of many errors that it did not cause, so outside a hook only the top
@@ -81,55 +82,82 @@ class Scripts:
         about_loading = "loading extension" in line.text[:40].lower().replace("_", " ")
         if uncaught and frames and frames[0][0] not in (None, *self._unloadable) and not about_loading:
             return None if _INTERRUPTED.search(_first_line(line.text)) else self.thrown(line.text, "", workflow)
-        return None
+        error = _first_line(line.text)
+        if line.kind != "pageerror" or not self.urls or _INTERRUPTED.search(error):
+            return None
+        if any(file in self._unloadable for file, _, _ in frames):
+            return None
+        message = f"With the pack's scripts in it, the page has an uncaught error: {error}"
+        hint = "Look for a promise with no `catch`, or a value that a script hands to the frontend."
+        cause = re.sub(r"\d+", "", error)
+        return Evidence(
+            "js-uncaught", message, hint, workflow=workflow, detail=_short(line.text), cause=cause, owner="unknown"
+        )
 
-    def deprecation_in(self, line: ConsoleLine) -> Iterator[Finding]:
+    def _alert(self, text: str, workflow: str | None) -> Evidence | None:
+        file, line = self._culprit(text)
+        message = f"{file} stops the page with an alert: {_first_line(text)}"
+        hint = "Fix what it complains of. To tell the user something, use `app.extensionManager.toast`."
+        found = Evidence(
+            "js-alert", message, hint, file=file, line=line, workflow=workflow, cause=(file, line, "alert")
+        )
+        return found if file else None
+
+    def _not_found(self, path: str, url: str, workflow: str | None) -> Evidence | None:
+        """Return the evidence for a 404 that no route gave on purpose, if a script of the pack spells its path."""
+        bare = re.sub(r"^/api(?=/)", "", path)
+        patterns = (re.sub(r"\\\{.*?\\\}", ".*", re.escape(route)) for route in self.routes)
+        is_routed = any(re.fullmatch(pattern, each) for pattern in patterns for each in (path, bare))
+        if is_routed or not self.routes or urlsplit(url).netloc != urlsplit(self._session.job.server_url).netloc:
+            return None
+        if bare.startswith("/extensions/") and self._unloadable and bare.endswith((".js", ".mjs")):
+            return None  # The script that imports this module has its own finding.
+        word = bare.rpartition("/")[2] if bare.startswith("/extensions/") else bare.split("/")[1]
+        file, line = self._place_of(rf"""["'`/]{re.escape(word)}["'`/?]""") if word else (None, 0)
+        message = f"{file} asks ComfyUI for {path}, which no route and no file serves."
+        hint = "Correct the path, or add the route. Make a file's address with `new URL('./file', import.meta.url)`."
+        found = Evidence(
+            "js-not-found", message, hint, file=file, line=line, workflow=workflow, cause=(file, line, 404)
+        )
+        return found if file else None
+
+    def deprecation_in(self, line: ConsoleLine) -> Iterator[Evidence]:
         """Yield a warning for a deprecation that the frontend printed, if a script of the pack caused it."""
         notice = _short(line.text.partition("\n")[0]).removeprefix("[DEPRECATED]").strip()[:400]
         if self.file_of(line.origin):  # The script printed this warning itself, and the frontend did not.
             return
         file, number = self._culprit(line.text, _DEPRECATION_DEPTH + 1)
         if file is None and (named := _NAMES_AN_EXTENSION.match(notice)):
-            file, number = self._place_of(named[1] or named[2])
+            file, number = self._place_of(rf"""["'`]{re.escape(named[1] or named[2])}["'`]""")
         if file:
             message = f"{file} uses something that frontend {self._frontend} has deprecated: {notice}"
             hint = "Change the script as the frontend says. A later frontend may remove what the script uses."
-            found = finding("warning", "frontend-api-deprecated", message, hint, file=file, line=number)
             # The frontend repeats a warning for each extension, and for each page.
-            yield self._deprecations.setdefault(re.sub(r"\(Extension: .*", "", notice), found)
+            cause = re.sub(r"\(Extension: .*", "", notice)
+            yield Evidence("frontend-api-deprecated", message, hint, file=file, line=number, cause=cause)
 
-    def thrown(self, stack: str, when: str, workflow: str | None, exact: bool = False) -> Finding | None:
-        """Return the finding for an error's stack, or None if none of the pack's scripts is in it.
-
-        A line that throws again gets the same finding as before. With `exact`, the finding always has this call's
-        `when`.
-        """
+    def thrown(self, stack: str, when: str, workflow: str | None) -> Evidence | None:
+        """Return the evidence for an error's stack, or None if none of the pack's scripts is in it."""
         file, line = self._culprit(stack)
         if file is None:
             return None
-        severity: Severity = "warning" if workflow in self.excused else "error"
         error = _first_line(stack)
-        message = " ".join(filter(None, [f"{file} throws", when])) + f": {error}"
-        where = {"file": file, "line": line, "workflow": workflow, "detail": _short(stack)}
-        frontend = self._frontend
+        code: Code = "js-throws"
+        hint = f"Fix the script for frontend {self._frontend}. The page stays up, so users see only what stops working."
         if _FORBIDDEN.search(error):
-            hint = f"Frontend {frontend} doesn't let a script replace that. Use its hooks and callbacks."
-            found = finding(severity, "frontend-api-moved", message, hint)
-        else:
-            hint = f"Fix the script for frontend {frontend}. The page stays up, so users see only what stops working."
-            found = finding(severity, "js-throws", message, hint)
-        found = found.model_copy(update=where)
-        known = self._seen.get((file, line, found.code, "error"))
-        known = known or self._seen.setdefault((file, line, found.code, severity), found)
-        return found if exact else known
+            code = "frontend-api-moved"
+            hint = f"Frontend {self._frontend} doesn't let a script replace that. Use its hooks and callbacks."
+        message = " ".join(filter(None, [f"{file} throws", when])) + f": {error}"
+        found = Evidence(code, message, hint, file=file, line=line, workflow=workflow, detail=_short(stack))
+        return replace(found, cause=(file, line, code), doubtful=workflow in self.incomplete)
 
     @property
     def _frontend(self) -> str:
         return self._session.target.packages().get("comfyui-frontend-package", "of this lane")
 
-    def _place_of(self, extension: str) -> tuple[str | None, int]:
-        """Return the file and line of the pack's scripts where an extension's name is written."""
-        source, quoted = self._session.source, re.compile(rf"""["'`]{re.escape(extension)}["'`]""")
+    def _place_of(self, pattern: str) -> tuple[str | None, int]:
+        """Return the first file and line of the pack's scripts that match a pattern."""
+        source, quoted = self._session.source, re.compile(pattern)
         for file in filter(None, map(self.file_of, self.urls)):
             if file in source.files and (name := quoted.search(text := source.text(file))):
                 return file, text.count("\n", 0, name.start()) + 1

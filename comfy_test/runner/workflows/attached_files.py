@@ -35,7 +35,7 @@ class Uploads(InputFiles):
         form, content = {"type": kind, "subfolder": "/".join(folders)}, file.read_bytes()
         try:
             if api.session.head(f"{api.base_url}/view", params=form | {"filename": name}, timeout=_SECONDS).ok:
-                self.stand_ins.discard(value)
+                self.stand_ins.pop(value, None)
                 return False
             sent = api.session.post(
                 f"{api.base_url}/upload/image", form, files={"image": (name, content)}, timeout=_SECONDS

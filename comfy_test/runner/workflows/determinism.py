@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import combinations
 
-from comfy_test.model.finding import Finding, InFile, finding, listed
+from comfy_test.model.finding import InFile, listed
 from comfy_test.runner.observations import NodeTraced, Place
+from comfy_test.runner.verdict.evidence import Evidence, Owner
 
 Trace = Mapping[str, NodeTraced]
 """The nodes of one run by id, in the order in which they ended."""
 
 
-def judge_variation(runs: Sequence[Trace], own: Collection[str], where: Callable[[Place], InFile]) -> Iterator[Finding]:
+def judge_variation(
+    runs: Sequence[Trace], own: Collection[str], where: Callable[[Place], InFile]
+) -> Iterator[Evidence]:
     """Yield a finding for each node that gave different outputs for equal inputs in repeated runs."""
     reported = set()
     for node_id in dict.fromkeys(node_id for run in runs for node_id in run):
@@ -30,7 +33,7 @@ def judge_variation(runs: Sequence[Trace], own: Collection[str], where: Callable
         message = (
             f"The values of {listed(drifting)} changed from run to run, so what follows from them is not compared."
         )
-        yield finding("note", "repeat-inconclusive", message, "Set any value that a script advances to fixed.")
+        yield Evidence("repeat-inconclusive", message, "Set any value that a script advances to fixed.")
 
 
 def _differing(runs: Sequence[Trace], node_id: str) -> tuple[int, int] | None:
@@ -65,7 +68,7 @@ def _turns(runs: Sequence[Trace], node: NodeTraced) -> list[NodeTraced]:
 
 def _finding(
     suspects: Sequence[NodeTraced], blamed: NodeTraced, pair: tuple[int, int], own: Collection[str], where: InFile
-) -> Finding:
+) -> Evidence:
     seen = suspects[0]
     message = f"{_label(seen)} gave other outputs in run {pair[1] + 1} than in run {pair[0] + 1}, with equal inputs."
     if others := [_label(suspect) for suspect in suspects[1:] if suspect.node in own]:
@@ -76,9 +79,8 @@ def _finding(
         hint = f"Give the node its own torch.Generator or random.Random, seeded from `{blamed.seed}`."
     else:
         hint = 'Give the node a seed input. If it varies on purpose, let IS_CHANGED return float("nan").'
-    return finding(
-        "warning" if blamed.node in own else "note", "non-deterministic", message, hint, node=blamed.node, **where
-    )
+    owner: Owner = "pack" if blamed.node in own else "other"
+    return Evidence("non-deterministic", message, hint, node=blamed.node, owner=owner, **where)
 
 
 def _label(node: NodeTraced) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from comfy_test.comfyui.pictures import PICTURE_SUFFIXES, Picture, UnreadablePic
 from comfy_test.errors import ConfigError
 from comfy_test.model.codes import Code
 from comfy_test.model.event import GoldenCompared, GoldenVerdict, OutputKept
-from comfy_test.model.finding import Finding, counted, finding, listed
+from comfy_test.model.finding import counted, listed
 from comfy_test.model.golden import GOLDENS, MANIFEST, Golden, Manifest, backend_of, folder_of, plain_text
 from comfy_test.model.stored import read_stored
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.compare import distance, text_change, text_diff
 from comfy_test.runner.workflows.outputs import LONGEST_TEXT
 
@@ -35,7 +37,7 @@ class _Unreadable(Exception):
         self.hint = hint
 
 
-def compare_goldens(session: Session, workflow: str, outputs: Sequence[OutputKept]) -> list[Finding]:
+def compare_goldens(session: Session, workflow: str, outputs: Sequence[OutputKept]) -> list[Evidence]:
     """Compare the outputs of a workflow that ran to its end with its goldens, and return the findings.
 
     While goldens are being updated, a difference is only a note.
@@ -46,10 +48,11 @@ def compare_goldens(session: Session, workflow: str, outputs: Sequence[OutputKep
         return []
     if job.backend in backends:
         findings = list(_Comparison(session, workflow).findings(outputs))
-        return [found.model_copy(update={"severity": "note"}) for found in findings] if job.updating else findings
+        return [replace(found, effect="harmless") for found in findings] if job.updating else findings
     if not job.updating:
         message = f"{GOLDENS} has goldens for {listed(sorted(backends))} but not for {job.backend}: none is compared."
-        session.report(finding("note", "golden-missing", message, "Run this lane with --update-goldens to store some."))
+        hint = "Run this lane with --update-goldens to store some."
+        session.report(Evidence("golden-missing", message, hint, effect="harmless"))
     return []
 
 
@@ -61,11 +64,11 @@ class _Comparison:
         self._advice = "The report shows both. " + _UPDATE_HINT
         self._matches = 0
 
-    def findings(self, outputs: Sequence[OutputKept]) -> Iterator[Finding]:
+    def findings(self, outputs: Sequence[OutputKept]) -> Iterator[Evidence]:
         try:
             goldens = self._goldens()
         except _Unreadable as error:
-            yield finding("error", "golden-unreadable", str(error), error.hint, file=f"{self._folder}/{MANIFEST}")
+            yield Evidence("golden-unreadable", str(error), error.hint, file=f"{self._folder}/{MANIFEST}")
             return
         shown = {(output.node_id, output.position): output for output in outputs}
         for golden in goldens:
@@ -100,7 +103,7 @@ class _Comparison:
                 raise _Unreadable(f"{path} is a Git LFS pointer, so nothing can be compared with it.", hint)
         return file
 
-    def _compare(self, golden: Golden, output: OutputKept | None) -> Iterator[Finding]:
+    def _compare(self, golden: Golden, output: OutputKept | None) -> Iterator[Evidence]:
         fields: dict[str, Any] = {}
         """The fields of the event, which the report shows."""
         verdict: GoldenVerdict
@@ -119,7 +122,7 @@ class _Comparison:
         self._matches += verdict == "matches"
         if code := _CODES.get(verdict):
             file = f"{self._folder}/{golden.file}"
-            yield finding("error", code, message, hint, node=golden.node, file=file, detail=fields.get("detail"))
+            yield Evidence(code, message, hint, node=golden.node, file=file, detail=fields.get("detail"))
 
     def _text(self, golden: Golden, output: OutputKept | None, fields: dict[str, Any]) -> tuple[GoldenVerdict, str]:
         content = self._file(golden.file).read_bytes()
@@ -168,7 +171,7 @@ class _Comparison:
             f"and the tolerance is {self._tolerance:g}; {share}"
         )
 
-    def _without_golden(self, outputs: Sequence[OutputKept]) -> Iterator[Finding]:
+    def _without_golden(self, outputs: Sequence[OutputKept]) -> Iterator[Evidence]:
         for output in outputs:
             self._session.events.emit(
                 GoldenCompared(node_id=output.node_id, node=output.node, position=output.position, verdict="missing")
@@ -178,7 +181,7 @@ class _Comparison:
             hint = (
                 "Run with --update-goldens, or set `enabled = false` for the workflow under [test.goldens.workflows]."
             )
-            yield finding("warning", "golden-missing", f"{self._folder} has no golden for {names}.", hint, node=node)
+            yield Evidence("golden-missing", f"{self._folder} has no golden for {names}.", hint, node=node)
 
     def _can_have_one(self, output: OutputKept) -> bool:
         return output.text is not None or self._picture_in(output) is not None

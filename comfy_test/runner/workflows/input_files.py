@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import glob
 import re
 import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from comfy_test.analysis.source import PackSource
@@ -26,19 +30,14 @@ def file_named(value: object) -> str | None:
     return match["path"] if match else None
 
 
-def is_timed(value: str) -> bool:
-    """Return whether a widget's value names an audio or a video file."""
-    return _KINDS.get(PurePosixPath(file_named(value) or "").suffix.lower()) in ("audio", "video")
-
-
 class InputFiles:
     """Puts the input files of workflows into ComfyUI's folders, and remembers which of them are stand-ins."""
 
     def __init__(self, session: Session, sidecar: SidecarClient, source: PackSource | None = None) -> None:
         self._session, self._sidecar, self._source = session, sidecar, source or session.source
         self._comfyui = Path(session.job.places.comfyui)
-        self.stand_ins: set[str] = set()
-        """The widget values that name a stand-in."""
+        self.stand_ins: dict[str, Path] = {}
+        """The file of each stand-in, by the widget value that names it."""
 
     def supply(self, value: str, workflow_file: str) -> bool:
         """Put the file that a widget's value names where ComfyUI looks for it, and return whether that was done.
@@ -58,6 +57,8 @@ class InputFiles:
             comfyui / path if path.parts[0] in ("input", "output") else comfyui / (match["folder"] or "input") / path
         )
         shipped, kind = self._shipped(path, workflow_file), _KINDS.get(path.suffix.lower())
+        if shipped and "*" in path.name:
+            target = target.with_name(PurePosixPath(shipped).name)
         if target.exists() or not (shipped or kind):
             return False
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -67,13 +68,29 @@ class InputFiles:
             shutil.copyfile(self._source.root / shipped, target)
         elif kind:
             target.write_bytes(self._sidecar.fetch("/stand-in", StandIn(kind=kind, suffix=path.suffix.lower())))
-            self.stand_ins.add(value)
+            self.stand_ins[value] = target
         return True
 
+    @contextmanager
+    def resized(self, values: Iterable[str], size: tuple[int, int], seconds: int) -> Iterator[None]:
+        """Within the block, give the stand-ins that these widget values name another size or length."""
+        usual = {file: file.read_bytes() for value in values if (file := self.stand_ins[value]).is_file()}
+        try:
+            for file in usual:
+                wanted = StandIn(
+                    kind=_KINDS[file.suffix.lower()], suffix=file.suffix.lower(), size=size, seconds=seconds
+                )
+                file.write_bytes(self._sidecar.fetch("/stand-in", wanted))
+            yield
+        finally:
+            for file, content in usual.items():
+                file.write_bytes(content)
+
     def _shipped(self, path: PurePosixPath, workflow_file: str) -> str | None:
-        """Return the pack's file that has this name. If there are several, prefer one in the workflow's folder."""
+        """Return the pack's file that has this name, in which `*` is any text. Prefer one in the workflow's folder."""
         name, source = path.name.rpartition("\\")[2].casefold(), self._source
-        named = [file for file in source.files if PurePosixPath(file).name.casefold() == name]
+        pattern = "*".join(map(glob.escape, name.split("*")))
+        named = [file for file in source.files if fnmatchcase(PurePosixPath(file).name.casefold(), pattern)]
         real = [file for file in named if not _is_lfs_pointer(source.root / file)]
         return max(real, key=lambda file: file.startswith(workflow_file.rpartition("/")[0]), default=None)
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
-from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.finding import listed
 from comfy_test.model.job import FEWEST_RUNS_FOR_MEMORY
 from comfy_test.runner.observations import Grown
+from comfy_test.runner.verdict.evidence import Evidence
 
 _MIB = 2**20
 LEAST_GROWTH = 4 * _MIB
@@ -30,7 +31,7 @@ class Reading:
 
 def judge_growth(
     readings: Sequence[Reading], own_nodes: Collection[str], in_pack: Callable[[str], str | None]
-) -> Iterator[Finding]:
+) -> Iterator[Evidence]:
     """Yield findings if the server or a variable of the pack grew in every run after the warm-up.
 
     The first half of the runs is the warm-up. `own_nodes` are the pack's nodes that ran.
@@ -47,7 +48,7 @@ def judge_growth(
     for holder, growth in {(holder.grown_by, holder.size): (holder, growth) for holder, growth in ours}.values():
         node = holder.grown_by or _only(own_nodes)
         message = f"{node or 'The pack'} keeps {_amount(growth)} more per run: `{holder.name}` grew {when}."
-        yield finding("warning", "memory-leak", message, _HINT, node=node, file=in_pack(holder.file), detail=detail)
+        yield Evidence("memory-leak", message, _HINT, node=node, file=in_pack(holder.file), detail=detail)
     # The growth that the variables above account for is reported already.
     counted = sum({(holder.grown_by, holder.size): growth for holder, growth in held}.values())
     if min(steps) < LEAST_GROWTH or (ours and median(steps) < 2 * counted + LEAST_GROWTH):
@@ -55,10 +56,10 @@ def judge_growth(
     message = f"The server keeps {_amount(median(steps))} more per run: it grew {when}."
     if not own_nodes or (not ours and median(steps) < counted + LEAST_GROWTH):
         why = "Another pack holds the memory." if own_nodes else "None of this pack's nodes ran."
-        yield finding("note", "memory-leak", message, why, detail=detail)
+        yield Evidence("memory-leak", message, why, detail=detail, owner="other")
     else:
         message += f" Of this pack's nodes, {listed(own_nodes)} ran."
-        yield finding("warning", "memory-leak", message, _HINT, node=_only(own_nodes), detail=detail)
+        yield Evidence("memory-leak", message, _HINT, node=_only(own_nodes), detail=detail)
 
 
 def _steady_holders(readings: Sequence[Reading]) -> Iterator[tuple[Grown, float]]:

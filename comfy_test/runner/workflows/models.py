@@ -14,10 +14,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from comfy_test.model.event import Document
-from comfy_test.model.finding import counted, finding, listed
+from comfy_test.model.finding import counted, listed
 from comfy_test.model.job import JobModel
 from comfy_test.model.workflow import Json
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
 
 _NO_MODEL = re.compile(r"configs/|(.*/)?(put_[^/]*$|refs/|\.locks/|[^/]*\.lock$)")
 _HUGGING_FACE = re.compile(r"models--([^/\s]+?)--([^/\s]+)|https://huggingface\.co/([^/\s]+)/([^/\s]+)")
@@ -34,7 +35,7 @@ def models_of(session: Session) -> Iterator[None]:
     if links.unreadable:
         message = f"The lane's user can't read these models, so it runs without them: {listed(links.unreadable)}."
         hint = "Let others read them: `chmod -R o+rX` on their folder. Under SELinux, label them container_file_t."
-        session.report(finding("note", "model-unreadable", message, hint))
+        session.report(Evidence("model-unreadable", message, hint))
     if links.unwatched:
         session.events.log(f"inotify can't watch {counted(links.unwatched, 'model')}, which models.json will lack.")
     yield

@@ -1,20 +1,20 @@
-"""Decides what the run of a prompt says about the pack, and which node is to blame for a failure."""
+"""Turns what was observed while a prompt ran into evidence, and finds the node that is to blame for a failure."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from comfy_test.comfyui.progress import Progress
-from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.finding import counted, listed, size_text
 from comfy_test.model.workflow import Json
-from comfy_test.runner.diagnosis.exceptions import explained, need_behind
+from comfy_test.runner.diagnosis.exceptions import inputs_text, stack_text
+from comfy_test.runner.diagnosis.failures import evidence_of
 from comfy_test.runner.diagnosis.vram import is_out_of_vram, sizes_of
 from comfy_test.runner.gpu.device import Device
-from comfy_test.runner.observations import NodeEnded, Observation, OutputFault, Raised, raised_in
+from comfy_test.runner.observations import NodeEnded, NodeFailed, NodeStarted, Observation, OutputFault, failure_in
 from comfy_test.runner.session import Session
-from comfy_test.runner.workflows.input_files import is_timed
+from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.prepare import Prepared
 
 _HINTS = {
@@ -24,132 +24,162 @@ _HINTS = {
     "wrong-dtype": "Convert the output to float32 in the range 0 to 1.",
     "mutated-input": "Clone the input before you change it. ComfyUI caches it for other nodes and later runs.",
 }
-_TOO_SMALL = re.compile(
-    r"empty image|tile cannot extend|zero-size array|sizes should be greater than 0|Kernel size can't be greater"
-)
-_TWO_SIZES = re.compile(
-    r"tensor a \((\d+)\) must match the size of tensor b \((\d+)\)|Expected size (\d+) but got size (\d+)"
-)
-_LARGEST_COUNT = 16
+_LONG_SECONDS, _MUCH_RAM = 60, 4 * 2**30
 
 
 @dataclass(frozen=True)
 class PromptOutcome:
-    """The findings from running a prompt, and the reason why it stopped early if it did."""
+    """The evidence from running a prompt."""
 
-    findings: tuple[Finding, ...] = ()
-    failure: str | None = None
-    """Why the workflow did not reach its end. No config can ignore this."""
-    need: str | None = None
-    """What the lane lacks, if the workflow stopped for that reason."""
+    evidence: tuple[Evidence, ...] = ()
+    stop: Evidence | None = None
+    """The evidence for why the prompt did not reach its end, which is not among the rest."""
+
+    def plus(self, more: Iterator[Evidence] | Sequence[Evidence]) -> PromptOutcome:
+        """Return this outcome with further evidence."""
+        return replace(self, evidence=(*self.evidence, *more))
 
 
 def judge_run(
     session: Session, prepared: Prepared, progress: Progress, seen: Sequence[Observation], own: Sequence[str]
 ) -> PromptOutcome:
     """Return the outcome of a prompt from its progress and the probe's observations. `own` are the pack's nodes."""
-    faults = [fault for fault in seen if isinstance(fault, OutputFault)]
-    findings = [output_finding(session, fault, own) for fault in faults]
-    findings += _blocked(progress)
-    if (error := progress.error) is None:
-        return PromptOutcome(tuple(findings))
-    node_id, node = str(error.get("node_id")), str(error.get("node_type"))
-    raised = raised_in(error)
+    faults = [
+        (fault, _of_a_workflow(output_evidence(session, fault, own), fault, prepared.prompt))
+        for fault in seen
+        if isinstance(fault, OutputFault)
+    ]
+    evidence = (*(found for _, found in faults), *_blocked(progress), *_expensive(session, seen, own))
+    if progress.error is None:
+        return PromptOutcome(evidence)
+    failure = failure_in(seen, progress.error)
+    node_id, raised = str(failure.node_id), failure.error
+    if progress.error.get("exception_type") == "Interrupted":
+        return PromptOutcome(evidence, _interruption(session, failure, seen))
     if session.gpu and is_out_of_vram(raised):
-        found = _out_of_vram(session, session.gpu, raised, seen, node_id, node)
-        return PromptOutcome((*findings, found), failure=found.message)
-    if need := need_behind(session, raised) or _real_file(prepared, node_id, raised):
-        return PromptOutcome(tuple(findings), need=need)
+        return PromptOutcome(evidence, _out_of_vram(session, session.gpu, failure, seen))
+    upstream = feeders_of(prepared.prompt, node_id)
+    stop = _raised(session, prepared, failure, upstream, own)
     # A bad value is the fault of the node that made it, not of the node that fails on it.
-    feeders = _feeders(prepared.prompt, node_id)
-    for number, fault in enumerate(faults):
-        if fault.node_id in feeders or (fault.node_id == node_id and fault.code == "return-mismatch"):
-            then = (
-                f" {'ComfyUI' if fault.node_id == node_id else node} then fails: {session.shorten_paths(str(raised))}"
-            )
-            update = {
-                "severity": "error",
-                "message": findings[number].message + then,
-                "detail": session.shorten_paths(raised.trace),
-            }
-            findings[number] = findings[number].model_copy(update=update)
-            return PromptOutcome(tuple(findings), failure=findings[number].message)
-    if need := _real_size(prepared, feeders, raised):
-        return PromptOutcome(tuple(findings), need=need)
+    for fault, found in faults if not stop.need else ():
+        if fault.node_id in upstream or (fault.node_id == node_id and fault.code == "return-mismatch"):
+            user = "ComfyUI" if fault.node_id == node_id else failure.node
+            message = f"{found.message} {user} then fails: {session.shorten_paths(str(raised))}"
+            detail = stack_text(session, raised, fault.inputs)
+            rest = tuple(each for each in evidence if each is not found)
+            return PromptOutcome(rest, replace(found, message=message, detail=detail, effect="stopped"))
+    return PromptOutcome(evidence, stop)
+
+
+def _raised(
+    session: Session, prepared: Prepared, failure: NodeFailed, upstream: Collection[str], own: Collection[str]
+) -> Evidence:
+    prompt, node_id = prepared.prompt, str(failure.node_id)
     hint = "Fix the node, or the workflow's values. The workflow's log has the whole traceback."
-    if prepared.stand_ins:
-        hint += f" It ran on a stand-in for {listed(prepared.stand_ins)}: if it needs the real file, ship that."
-    lead = f"{node} (node {node_id}) raised"
-    found = explained(session, raised, lead, ("node-raised", hint), running=True, node=node)
-    return PromptOutcome((*findings, found), failure=found.message)
+    stand_ins = prepared.stand_ins_of([node_id, *upstream])
+    if stand_ins:
+        hint += f" It ran on a stand-in for {listed(stand_ins)}: if it needs the real file, ship that."
+    found = evidence_of(session, failure, f"{failure.node} (node {node_id}) raised", ("node-raised", hint))
+    if stand_ins and not found.certain:
+        found = replace(found, stand_in=f"the real {listed(stand_ins)}")
+        if found.refusal and prepared.stand_ins_of([node_id]):  # The node that reads the file refuses the stand-in.
+            found = replace(found, input="generated")
+    if found.need:
+        found = replace(found, hint="Run it in a lane that has what it needs. --models gives the lane your own models.")
+    links = prompt.get(node_id, {}).get("inputs", {})
+    for name, described in failure.inputs.items():
+        if described is None and isinstance(link := links.get(name), list):
+            maker = prompt.get(str(link[0]), {}).get("class_type")
+            found = replace(found, need=f"a value from {maker} (node {link[0]}), which gave an empty list")
+            found = replace(found, hint=f"Ship a workflow in which {maker} gives at least one value.")
+    # A peer's node that gets nothing from the pack would fail without the pack too.
+    is_fed = any(prompt.get(each, {}).get("class_type") in own for each in (node_id, *upstream))
+    return replace(found, owner="other") if session.owner_of(failure.error.frames) == "other" and not is_fed else found
 
 
-def _out_of_vram(
-    session: Session, gpu: Device, raised: Raised, seen: Sequence[Observation], node_id: str, node: str
-) -> Finding:
-    peak = next(
-        (end.torch_peak for end in reversed(seen) if isinstance(end, NodeEnded) and end.node_id == node_id), None
+def _interruption(session: Session, failure: NodeFailed, seen: Sequence[Observation]) -> Evidence:
+    """Return the evidence for an interrupted prompt. ComfyUI notices an interruption only as the next node starts."""
+    frame = session.innermost(failure.error.frames)
+    earlier = [each for each in seen if isinstance(each, NodeStarted) and each.node_id != failure.node_id]
+    node, node_id = (
+        (earlier[-1].node, earlier[-1].node_id) if earlier and not frame else (failure.node, failure.node_id)
     )
-    sizes = sizes_of(raised, gpu.memory, peak, gpu.meter.others if gpu.meter else None)
-    message = f"{node} (node {node_id}) ran out of VRAM: {sizes}."
+    message = f"The prompt was interrupted while {node} (node {node_id}) ran."
+    hint = "Look there for `interrupt_processing`. If the workflow is meant to stop, exclude it under [test.workflows]."
+    return Evidence("node-raised", message, hint, node=node, effect="stopped", **session.location(frame))
+
+
+def _out_of_vram(session: Session, gpu: Device, failure: NodeFailed, seen: Sequence[Observation]) -> Evidence:
+    ends = (end for end in reversed(seen) if isinstance(end, NodeEnded) and end.node_id == failure.node_id)
+    peak = next((end.torch_peak for end in ends), None)
+    sizes = sizes_of(failure.error, gpu.memory, peak, gpu.meter.others if gpu.meter else None)
+    message = f"{failure.node} (node {failure.node_id}) ran out of VRAM: {sizes}."
     hint = "Work in smaller batches or tiles, or let ComfyUI load the model. Otherwise document the VRAM that it needs."
-    where = session.location(session.innermost(raised.frames))
-    return finding(
-        "error", "cuda-out-of-memory", message, hint, node=node, detail=session.shorten_paths(raised.trace), **where
+    where = session.location(session.innermost(failure.error.frames))
+    detail = stack_text(session, failure.error, failure.inputs)
+    return Evidence("cuda-out-of-memory", message, hint, node=failure.node, detail=detail, effect="stopped", **where)
+
+
+def output_evidence(session: Session, fault: OutputFault, own: Collection[str]) -> Evidence:
+    """Return the evidence for a bad output, or for an input that was changed. `own` are the pack's nodes."""
+    joint = "'s" if fault.declared else ""
+    return Evidence(
+        fault.code,
+        f"{fault.node}{joint} {fault.text}.",
+        _HINTS[fault.code],
+        **session.location(fault),
+        node=fault.node,
+        detail=inputs_text(fault.inputs),
+        cause=(fault.code, session.in_pack(fault.file) or fault.node, fault.line),
+        owner="pack" if fault.node in own else "other",
+        effect="tolerated" if fault.tolerated else "broke",
     )
 
 
-def output_finding(session: Session, fault: OutputFault, own: Sequence[str]) -> Finding:
-    """Return the finding for a bad output. It is an error only if it is serious and the node is the pack's."""
-    serious = fault.serious and fault.node in own  # A peer pack's node is its own author's to fix.
-    joint = "'s" if fault.declared else ""
-    message = f"{fault.node}{joint} {fault.text}."
-    where = session.location(fault)
-    return finding("error" if serious else "warning", fault.code, message, _HINTS[fault.code], node=fault.node, **where)
+def _of_a_workflow(found: Evidence, fault: OutputFault, prompt: Json) -> Evidence:
+    """Return the evidence for a bad output in a shipped workflow, where an output may be left out if it is unused."""
+    used = {slot for each in prompt for source, slot in _links_of(prompt, each) if source == fault.node_id}
+    return replace(found, effect="tolerated") if fault.left_out and used.isdisjoint(fault.left_out) else found
 
 
-def _blocked(progress: Progress) -> Iterator[Finding]:
+def _blocked(progress: Progress) -> Iterator[Evidence]:
     for block in progress.blocked:
         message = (
             f"{block.get('node_type')} (node {block.get('node_id')}) did not run. {block.get('exception_message')}"
         )
         hint = "Users see this as an error. An ExecutionBlocker(None) blocks without a message."
-        yield finding("warning", "execution-blocked", message, hint, node=str(block.get("node_type")))
+        yield Evidence("execution-blocked", message, hint, node=str(block.get("node_type")))
 
 
-def _real_file(prepared: Prepared, node_id: str, raised: Raised) -> str | None:
-    """Name the real file as a need if a node refused a stand-in video or audio file, whose length is a guess."""
-    inputs = prepared.prompt.get(node_id, {}).get("inputs", {}).values()
-    clip = next((value for value in inputs if value in prepared.stand_ins and is_timed(value)), None)
-    if clip and raised.type in ("Exception", "RuntimeError", "ValueError", "AssertionError"):
-        return f"the real {clip}, as the stand-in gives {raised}"
-    return None
+def _expensive(session: Session, seen: Sequence[Observation], own: Collection[str]) -> Iterator[Evidence]:
+    """Yield the evidence for each of the pack's nodes that takes much time or memory, unless a model explains that."""
+    starts: dict[str, NodeStarted] = {}
+    for each in () if session.job.models or session.job.attached else seen:
+        if isinstance(each, NodeStarted):
+            starts[each.node_id] = each
+        elif isinstance(each, NodeEnded) and (start := starts.get(each.node_id)) and start.node in own:
+            seconds = round(each.clock - start.clock)
+            if seconds >= _LONG_SECONDS or each.ram_growth >= _MUCH_RAM:
+                cost = f"{counted(seconds, 'second')} and {size_text(each.ram_growth)} more memory"
+                message = f"{start.node} (node {start.node_id}) took {cost} for one call."
+                hint = (
+                    "Look for a loop over pixels in Python, or a very large tensor. If the cost is normal, document it."
+                )
+                yield Evidence("node-expensive", message, hint, node=start.node, cause=("expensive", start.node))
 
 
-def _real_size(prepared: Prepared, feeders: Collection[str], raised: Raised) -> str | None:
-    """Name the real file as a need if a stand-in's size caused the error. The workflow's numbers suit the real one."""
-    values = (value for node in feeders for value in prepared.prompt.get(node, {}).get("inputs", {}).values())
-    file = next((value for value in values if value in prepared.stand_ins), None)
-    return f"the real {file}, as the stand-in's size gives {raised}" if file and is_about_size(raised.message) else None
-
-
-def is_about_size(message: str) -> bool:
-    """Return whether an exception's message blames the width or the height of an image.
-
-    If two sizes differ and one is small, it counts channels or images, and would be the same with any file.
-    """
-    if sizes := _TWO_SIZES.search(message):
-        return all(int(size) > _LARGEST_COUNT for size in sizes.groups() if size)
-    return bool(_TOO_SMALL.search(message))
-
-
-def _feeders(prompt: Json, node_id: str) -> set[str]:
+def feeders_of(prompt: Json, node_id: str) -> set[str]:
     """Return the ids of the nodes that a node's inputs come from, directly or indirectly."""
     found: set[str] = set()
     waiting = [node_id]
     while waiting:
-        links = prompt.get(waiting.pop(), {}).get("inputs", {}).values()
-        new = {str(link[0]) for link in links if isinstance(link, list) and len(link) == 2} - found
+        new = {source for source, _ in _links_of(prompt, waiting.pop())} - found
         found |= new
         waiting += new
     return found
+
+
+def _links_of(prompt: Json, node_id: str) -> Iterator[tuple[str, object]]:
+    inputs = node.get("inputs", {}).values() if isinstance(node := prompt.get(node_id), dict) else ()
+    links = (link for link in inputs if isinstance(link, list) and len(link) == 2)
+    return ((str(source), slot) for source, slot in links if isinstance(slot, int))

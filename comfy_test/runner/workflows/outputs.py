@@ -89,6 +89,21 @@ def files_shown(shown: Json) -> Iterator[Json]:
     return islice((file for file in files if str(file.get("filename")).lower().endswith(_MEDIA)), MOST_OUTPUTS)
 
 
+def absent_files(session: Session, shown: Json) -> Iterator[tuple[str, str]]:
+    """Yield the node id and the name of each file in a history entry's `outputs` that does not exist."""
+    for node_id, ui in shown.items():
+        for value in files_shown({node_id: ui}):
+            if not _path_of(value, Path(session.job.places.comfyui)).exists():
+                yield node_id, str(value.get("filename"))
+
+
+def _path_of(entry: Json, comfyui: Path) -> Path:
+    folder, inner = comfyui / str(entry["type"]), str(entry.get("subfolder") or "")
+    # Under Wine, it has backslashes.
+    inner = inner if (folder / inner).is_dir() else inner.replace("\\", "/")
+    return folder / inner / str(entry.get("filename"))
+
+
 def _items(ui: object, comfyui: Path) -> Iterator[Path | str]:
     for values in ui.values() if isinstance(ui, dict) else ():
         values = values if isinstance(values, list) else [values]
@@ -99,9 +114,6 @@ def _items(ui: object, comfyui: Path) -> Iterator[Path | str]:
             if isinstance(value, str):
                 yield value.encode(errors="replace").decode()
             elif isinstance(value, dict) and value.get("type") in ("output", "temp"):
-                folder, inner = comfyui / value["type"], str(value.get("subfolder") or "")
-                # Under Wine, it has backslashes.
-                inner = inner if (folder / inner).is_dir() else inner.replace("\\", "/")
-                file = folder / inner / str(value.get("filename"))
+                file = _path_of(value, comfyui)
                 if file.suffix.lower() in _MEDIA and file.is_file() and file.stat().st_size <= LARGEST_FILE:
                     yield file

@@ -2,41 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from comfy_test.comfyui.client import Answer
 from comfy_test.comfyui.workflows import nodes_of
 from comfy_test.errors import ServerError
 from comfy_test.model.browser import Loaded
-from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.finding import listed
 from comfy_test.model.workflow import Json, Workflow
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.attached_files import Uploads
 from comfy_test.runner.workflows.input_files import InputFiles
+from comfy_test.runner.workflows.missing_nodes import judge_missing
 from comfy_test.runner.workflows.replacements import replacement_note, replacements_in, with_new_input_names
 from comfy_test.runner.workflows.validation import (
     Objections,
     judge_answer,
-    judge_missing,
-    shorter_widget_lists,
+    misplaced_values,
     workflow_fault,
 )
+
+ADD_A_WORKFLOW = "Export one from ComfyUI into example_workflows/, or have --save-workflows write some."
+_FIX = "Open the workflow in ComfyUI, fix it and save it again."
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """A workflow as an API-format prompt, with the findings from validating it."""
+    """A workflow as an API-format prompt, with the evidence from validating it."""
 
     prompt: Json = field(default_factory=dict)
-    findings: tuple[Finding, ...] = ()
+    evidence: tuple[Evidence, ...] = ()
     obstacle: str | None = None
     """Why the workflow can't run, if it can't. The pack is at fault only if a finding is an error."""
+    next_step: str | None = None
     stand_ins: tuple[str, ...] = ()
+    has_unknown_nodes: bool = False
+    has_broken_node: bool = False
+    """Whether the workflow uses a node for which registration has reported an error."""
     judged: bool = False
     """Whether the workflow could be validated, because the lane has all that it names."""
+
+    def stand_ins_of(self, node_ids: Iterable[str]) -> list[str]:
+        """Return the stand-in files that these nodes name."""
+        values = [value for each in node_ids for value in self.prompt.get(each, {}).get("inputs", {}).values()]
+        return [name for name in self.stand_ins if name in values]
 
     @property
     def seeds(self) -> dict[str, int]:
@@ -57,11 +70,11 @@ class Preparer:
 
     def load(self, workflow: Workflow) -> Loaded:
         """Load a workflow onto the canvas. The first load also converts it to a prompt."""
-        loaded = self._runtime.page().load(workflow, workflow.name not in self._loaded, self._replacements(workflow))
+        loaded = self._runtime.page().load(workflow, workflow.name not in self._loaded, self.replacements(workflow))
         self._loaded.setdefault(workflow.name, loaded)
         return loaded
 
-    def give_up(self, workflow: Workflow, fault: Finding) -> None:
+    def give_up(self, workflow: Workflow, fault: Evidence) -> None:
         """Record that a workflow made the page or the server fail, so that later levels don't try it again."""
         self._prepared[workflow.name] = _stopped_by(fault)
 
@@ -76,10 +89,24 @@ class Preparer:
                 )
         return self._prepared[workflow.name]
 
+    @property
+    def input_files(self) -> InputFiles:
+        """The input files that the workflows were given."""
+        self._files = self._files or InputFiles(self._session, self._runtime.sidecar)
+        return self._files
+
+    def report_lack_of_nodes(self) -> None:
+        """Report a pack that registers no node, if all its workflows use nodes whose pack is unknown."""
+        every = self._prepared.values()
+        if every and not self._runtime.pack.nodes and all(each.has_unknown_nodes for each in every):
+            message = "The pack registers no node, and each of its workflows uses a node that nothing registers."
+            hint = "If those nodes are the pack's, list them in NODE_CLASS_MAPPINGS. If not, name their pack as a peer."
+            self._session.report(Evidence("no-nodes", message, hint, file="__init__.py", doubtful=True))
+
     def close(self) -> None:
         """Clean up the input files. There is nothing to do here, because they are removed with the lane."""
 
-    def load_fault(self, workflow: Workflow, loaded: Loaded) -> Finding | None:
+    def load_fault(self, workflow: Workflow, loaded: Loaded) -> Evidence | None:
         """Return the finding for a workflow that the frontend failed to load, or None if there is none."""
         node, error = next(iter(loaded.unbuilt.items()), (None, loaded.error))
         if not error:
@@ -91,13 +118,12 @@ class Preparer:
         if loaded.missing:
             return None
         message = f"The frontend can't load {workflow.file}: {error.splitlines()[0][:300]}"
-        hint = "Open the workflow in ComfyUI, fix it and save it again."
-        return workflow_fault(workflow, "workflow-load-failed", message, hint)
+        return workflow_fault(workflow, "workflow-load-failed", message, _FIX)
 
     def _prepare(self, workflow: Workflow) -> Prepared:
         if workflow.problem:
             return _stopped_by(unreadable(workflow))
-        runtime, replaced = self._runtime, self._replacements(workflow)
+        runtime, replaced = self._runtime, self.replacements(workflow)
         if workflow.shape == "api":
             kinds = dict.fromkeys(kind for kind, _ in nodes_of(workflow))
             missing = tuple(kind for kind in kinds if kind not in runtime.definitions and kind not in replaced)
@@ -107,28 +133,36 @@ class Preparer:
         if (fault := self.load_fault(workflow, loaded)) and not loaded.missing:
             return _stopped_by(fault)
         if loaded.missing:
-            objections = judge_missing(workflow, loaded.missing, runtime.pack.nodes, self._session.source)
+            objections = judge_missing(
+                workflow, loaded.missing, runtime.pack.nodes, self._session.source, runtime.definitions
+            )
         else:
             objections = self._judge(workflow, loaded.prompt)
         stand_ins = tuple(self._stand_ins(loaded.prompt, objections))
-        findings = [*filter(None, [fault]), *objections.faults]
-        if workflow.shape == "editor" and not findings:
-            findings += shorter_widget_lists(workflow, loaded.graph, runtime.pack.nodes)
+        evidence = [*filter(None, [fault]), *objections.faults, *objections.doubts]
+        if workflow.shape == "editor" and not evidence:
+            evidence += misplaced_values(workflow, loaded, runtime.definitions, runtime.pack.nodes)
         if replaced:
-            findings.append(replacement_note(workflow, replaced))
-        obstacle = objections.faults[0].message if objections.faults else None
-        if objections.needs and not obstacle:
-            obstacle = f"needs {listed(dict.fromkeys(objections.needs), 3)}"
-        elif stand_ins and not obstacle:
+            evidence.append(replacement_note(workflow, replaced))
+        obstacle, next_step = _obstacle_in(objections)
+        if stand_ins and not obstacle:
             message = f"{workflow.file} runs on a stand-in for {listed(stand_ins)}, which the pack doesn't ship."
             hint = "Ship the file anywhere in the pack, under that name, to test with the real one."
-            findings.append(
-                finding("note", "stand-in-input", message, hint, file=workflow.file, workflow=workflow.name)
-            )
-        return Prepared(loaded.prompt, tuple(findings), obstacle, stand_ins, judged=not objections.needs)
+            evidence.append(Evidence("stand-in-input", message, hint, file=workflow.file, workflow=workflow.name))
+        errors = (each for each in self._session.reported if each.severity == "error" and not each.workflow)
+        return Prepared(
+            loaded.prompt,
+            tuple(evidence),
+            obstacle,
+            next_step,
+            stand_ins,
+            has_unknown_nodes=bool(objections.unknown),
+            has_broken_node=any(node in each.message for each in errors for node in objections.undescribed),
+            judged=not objections.needs,
+        )
 
     def _judge(self, workflow: Workflow, prompt: Json) -> Objections:
-        self._files = files = self._files or InputFiles(self._session, self._runtime.sidecar)
+        files = self.input_files
         while True:
             answer = self._runtime.server().api.judge_prompt(prompt)
             objections = self._objections(workflow, prompt, answer)
@@ -138,10 +172,11 @@ class Preparer:
             self._runtime.note_new_inputs()
 
     def _objections(self, workflow: Workflow, prompt: Json, answer: Answer) -> Objections:
-        as_judged = with_new_input_names(prompt, self._replacements(workflow))
+        as_judged = with_new_input_names(prompt, self.replacements(workflow))
         return judge_answer(workflow, as_judged, answer, self._runtime.definitions, self._runtime.pack.nodes)
 
-    def _replacements(self, workflow: Workflow) -> Json:
+    def replacements(self, workflow: Workflow) -> Json:
+        """Return the server's replacements for the node types of a workflow that no longer exist."""
         return replacements_in(workflow, self._runtime.replacements, self._runtime.definitions)
 
     def _stand_ins(self, prompt: Json, objections: Objections) -> Iterator[str]:
@@ -150,17 +185,29 @@ class Preparer:
             value for node in prompt.values() if isinstance(node, dict) for value in node.get("inputs", {}).values()
         )
         named = {value for value in values if isinstance(value, str)}
-        return iter(sorted(named & (self._files.stand_ins if self._files else set()) - set(objections.files)))
+        return iter(sorted(named & set(self._files.stand_ins if self._files else ()) - set(objections.files)))
 
 
-def unreadable(workflow: Workflow) -> Finding:
+def _obstacle_in(objections: Objections) -> tuple[str | None, str | None]:
+    """Return why a workflow can't run and the next step, or None twice if it can run."""
+    if objections.undescribed:
+        reason = f"uses {listed(objections.undescribed)}, which ComfyUI can't describe. See the finding of registration"
+        return reason, "Fix that node's definition."
+    if objections.faults:
+        return objections.faults[0].message, objections.faults[0].hint
+    if objections.needs:
+        return f"needs {listed(objections.needs, 3)}", " ".join(dict.fromkeys(objections.needs.values()))
+    return None, None
+
+
+def unreadable(workflow: Workflow) -> Evidence:
     """Return the finding for a workflow whose file could not be read."""
     message = f"{workflow.file} can't be read: {workflow.problem}."
     return workflow_fault(workflow, "workflow-unreadable", message, "Export the workflow from ComfyUI again.")
 
 
-def _stopped_by(fault: Finding) -> Prepared:
-    return Prepared(findings=(fault,), obstacle=fault.message)
+def _stopped_by(fault: Evidence) -> Prepared:
+    return Prepared(evidence=(fault,), obstacle=fault.message, next_step=fault.hint)
 
 
 class RefusedError(Exception):
@@ -198,4 +245,4 @@ class UnvalidatedPreparer(Preparer):
         if [value for value in objections.files if files.supply(value, workflow.file)]:
             self._runtime.note_new_inputs()
             return Objections()
-        return objections if objections.faults or objections.needs else Objections(needs=[f"a fix for: {answer}"])
+        return objections if objections.faults or objections.needs else Objections(needs={f"a fix for: {answer}": _FIX})

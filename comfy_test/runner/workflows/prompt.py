@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from comfy_test.comfyui.client import ComfyUIClient
 from comfy_test.comfyui.progress import Progress
 from comfy_test.errors import ServerError
 from comfy_test.model import event as ev
-from comfy_test.model.finding import Finding
+from comfy_test.model.finding import counted
 from comfy_test.model.workflow import Json, Workflow
 from comfy_test.runner.diagnosis.exceptions import explained
-from comfy_test.runner.observations import NodeEnded, NodeStarted, Observation, WorkerDied
+from comfy_test.runner.observations import NodeEnded, NodeStarted, Observation, PromptSeen, WorkerDied, of_prompt
+from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.attached.server import AttachedServer
 from comfy_test.runner.server.crashes import explain_end, explain_hang
+from comfy_test.runner.server.page import logged_in
+from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
 from comfy_test.runner.workflows.outcomes import PromptOutcome, judge_run
+from comfy_test.runner.workflows.outputs import absent_files
 from comfy_test.runner.workflows.prepare import RefusedError
 from comfy_test.runner.workflows.resources import gib_of
 from comfy_test.runner.workflows.submit import Submitter
@@ -24,6 +30,8 @@ from comfy_test.runner.workflows.validation import judge_answer
 
 _LISTEN_SECONDS = 0.25
 _HISTORY_SECONDS = 2
+_ANNOUNCE_SECONDS = 20
+_FOLLOW_UP_SECONDS = 30
 
 
 class PromptRun:
@@ -38,13 +46,17 @@ class PromptRun:
         self._began, self._on_clock = began, on_clock
         self._starts: dict[str, float] = {}
         self.prompt_id = ""
+        self.progress = Progress("")
+        self._running: NodeStarted | None = None
+        self._announced, self._is_own = 0.0, True
+        self.leaves_server_busy = False
         self.shown: Json = {}
         """The `outputs` of the prompt's history entry, after the prompt has ended."""
 
     @property
     def observations(self) -> list[Observation]:
-        """The probe's observations since this run was set up."""
-        return self._server.observations.since(self._mark)
+        """The probe's observations since this run was set up, without those of any other prompt."""
+        return of_prompt(self._server.observations.since(self._mark), self.prompt_id)[0]
 
     def follow(self, submitter: Submitter) -> PromptOutcome:
         """Queue the workflow, wait until it ends or can't go on, and return its outcome."""
@@ -60,9 +72,12 @@ class PromptRun:
             # The workflow passed validation a moment ago, so a script or a check of the pack now behaves differently.
             runtime = self._runtime
             objections = judge_answer(self.workflow, self._prepared.prompt, answer, runtime.definitions, runtime.nodes)
-            return PromptOutcome(tuple(objections.faults), failure=f"ComfyUI refused it when it was queued: {answer}")
+            said = f"ComfyUI refused {self.workflow.file} when it was queued: {answer}"
+            refusal = Evidence("workflow-invalid", said, "Look at what the pack's scripts change in the prompt.")
+            stop, *rest = objections.faults or [refusal]
+            return PromptOutcome(tuple(rest), replace(stop, effect="stopped"))
         self.prompt_id = str(answer.prompt_id)
-        progress = Progress(self.prompt_id)
+        progress = self.progress = Progress(self.prompt_id)
         # A node that holds the interpreter's lock stalls every request, and that must not stall this loop.
         quick_client, asked = ComfyUIClient(self._server.api.base_url, seconds=0.5), began
         while not progress.finished:
@@ -77,22 +92,58 @@ class PromptRun:
                         progress.take_history(entry)
                 asked = time.monotonic()
             if not progress.finished and (fault := self._stopped(time.monotonic() - began, down_seconds)):
-                return PromptOutcome((*self._judged(progress).findings, fault), failure=fault.message)
+                return replace(self._judged(progress), stop=fault)
         if unprobed:
             unprobed.note_running(None)
         self._emit_node_events()
         self.shown = (self._server.api.get_history(progress.prompt_id) or {}).get("outputs", {})
-        return self._judged(progress)
+        return self._judged(progress).plus([*self._unshown(progress), *self._follow_ups()])
+
+    def _unshown(self, progress: Progress) -> Iterator[Evidence]:
+        """Yield the evidence that a workflow which reached its end has nothing to show, or shows a missing file."""
+        prompt, definitions = self._prepared.prompt, self._runtime.definitions
+        if progress.error or self._session.job.attached:
+            return
+        started = {each.node for each in self.observations if isinstance(each, NodeStarted)}
+        if started and not (self.shown or any(definitions.get(node, {}).get("output_node") for node in started)):
+            message = f"{self.workflow.file} ended, and none of its output nodes ran."
+            yield Evidence("no-output-ran", message, "A node blocked them. Ship a workflow that also gets past it.")
+        for node_id, name in absent_files(self._session, self.shown):
+            if (node := prompt.get(node_id, {}).get("class_type")) in self._runtime.nodes:
+                message = f"{node} (node {node_id}) shows the file {name}, which does not exist."
+                hint = "Users get a broken preview. Check the `filename`, `subfolder` and `type` that the node returns."
+                where = self._session.location(self._runtime.pack.nodes[node])
+                yield Evidence("output-file-missing", message, hint, node=node, cause=("unshown", node), **where)
+
+    def _follow_ups(self) -> Iterator[Evidence]:
+        """Yield a note if other prompts were queued, once they have ended, so that none runs in the next workflow."""
+        server = self._server
+        if not of_prompt(server.observations.since(self._mark), self.prompt_id)[1]:
+            return
+        self._session.events.step("Waiting for the prompts that the workflow has queued")
+        is_idle = False
+        with suppress(ServerError):
+            is_idle = wait_until(lambda: not any(server.api.get_queue().values()), _FOLLOW_UP_SECONDS, 0.2)
+        self.leaves_server_busy = not is_idle
+        others = of_prompt(server.observations.since(self._mark), self.prompt_id)[1]
+        message = f"While {self.workflow.file} ran, the pack queued {counted(len(others), 'further prompt')}, which "
+        message += "ran and " if is_idle else f"had not ended after {_FOLLOW_UP_SECONDS} s and "
+        message += "was not judged." if len(others) == 1 else "were not judged."
+        yield Evidence("prompt-not-judged", message, "Ship such a prompt as a workflow of its own to have it tested.")
 
     def _emit_node_events(self) -> None:
         began = self._began
         for seen in self._server.observations.since(self._emitted) if self._on_clock else ():
             self._emitted += 1
-            if isinstance(seen, NodeStarted):
+            if isinstance(seen, PromptSeen) and seen.kind == "prompt_started":
+                self._is_own = seen.prompt_id == self.prompt_id
+            elif isinstance(seen, NodeStarted) and self._is_own:
+                self._running, self._announced = seen, seen.clock
                 at = round(max(0, seen.clock - began), 3)
                 self._starts[seen.node_id] = seen.clock
                 self._session.events.emit(ev.NodeStarted(node_id=seen.node_id, node=seen.node, at=at))
-            elif isinstance(seen, NodeEnded):
+            elif isinstance(seen, NodeEnded) and self._is_own:
+                self._running = None
                 meter, at = self._session.meter, round(max(0, seen.clock - began), 3)
                 vram = meter.peak(self._starts.get(seen.node_id, began), seen.clock) if meter else None
                 self._session.events.emit(
@@ -100,15 +151,21 @@ class PromptRun:
                         node_id=seen.node_id, at=at, vram_gb=gib_of(vram), torch_vram_gb=gib_of(seen.torch_peak)
                     )
                 )
+        if (node := self._running) and (now := time.monotonic()) - self._announced > _ANNOUNCE_SECONDS:
+            self._announced = now
+            self._session.events.step(f"{node.node} (node {node.node_id}) has run for {now - node.clock:.0f} s")
 
     def _judged(self, progress: Progress) -> PromptOutcome:
-        return judge_run(self._session, self._prepared, progress, self.observations, self._runtime.nodes)
+        outcome = judge_run(self._session, self._prepared, progress, self.observations, self._runtime.nodes)
+        # A node that logs an exception and then fails has one fault, and not two.
+        logged = logged_in(self._session, self._server)
+        return outcome.plus([each for each in logged if not (outcome.stop and each.node == outcome.stop.node)])
 
-    def _stopped(self, seconds: float, down_seconds: float) -> Finding | None:
+    def _stopped(self, seconds: float, down_seconds: float) -> Evidence | None:
         """Return the finding for a run that will never end by itself, or None if it may still end."""
         session, server, limits = self._session, self._server, self._session.job.limits
         # This is read first, so that all observations of a dead server are on disk.
-        dead = server.exit_code is not None
+        dead = server.has_ended
         seen = self.observations
         died = seen[-1] if seen and isinstance(seen[-1], WorkerDied) else None
         if not (dead or died or seconds > limits.workflow_seconds or down_seconds > limits.socket_down_seconds):
@@ -128,4 +185,4 @@ class PromptRun:
         what = f"Timed out after {limits.workflow_seconds} s in {label}"
         found = explain_hang(session, server, "node-hangs", what, node)
         advice = "If the workflow only needs more time, raise --timeout, or `timeout` under [test.workflows]."
-        return found.model_copy(update={"hint": f"{found.hint} {advice}"})
+        return replace(found, hint=f"{found.hint} {advice}")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
-from comfy_test.model.finding import Finding, finding
 from comfy_test.model.options import LARGEST_SEED
 from comfy_test.runner.observations import NodeTraced
+from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
 from comfy_test.runner.workflows.determinism import Trace, judge_variation
 from comfy_test.runner.workflows.leaks import Reading, judge_growth
@@ -39,7 +40,7 @@ class Repeats:
 
     def after(self, first: PromptRun, submitter: Submitter, outcome: PromptOutcome) -> PromptOutcome:
         """Repeat the run `first`, whose outcome is `outcome`, and return the outcome of all runs together."""
-        findings, run = list(outcome.findings), first
+        run = first
         while self._record_run(run) and self.runs < self._times:
             self.runs += 1
             self._session.events.step(f"Running {run.workflow.name} again: {self.runs} of {self._times}")
@@ -47,25 +48,16 @@ class Repeats:
             self._server.seed(seed_of_run(self._session.job.seed, self.runs))
             run = PromptRun(self._context, run.workflow, time.monotonic(), on_clock=False)
             later = run.follow(submitter)
-            known = {(found.code, found.node, found.severity) for found in findings}
-            findings += [self._with_run_number(f) for f in later.findings if (f.code, f.node, f.severity) not in known]
-            if later.need:  # The first run had all that it needed, so the lane is not at fault.
-                message, hint = (
-                    f"The workflow stopped, as it needs {later.need}.",
-                    "Look for what the first run used up.",
-                )
-                findings.append(self._with_run_number(finding("error", "node-raised", message, hint)))
-                return PromptOutcome(tuple(findings), failure=findings[-1].message)
-            if later.failure:
-                return PromptOutcome(tuple(findings), failure=self._lead + later.failure)
-        return PromptOutcome((*findings, *self._judged()))
+            known = {(each.code, each.node, each.effect) for each in outcome.evidence}
+            new = (each for each in later.evidence if (each.code, each.node, each.effect) not in known)
+            outcome = outcome.plus([*map(self._with_run_number, new)])
+            if later.stop:  # The first run got through, so neither the lane nor a stand-in is at fault.
+                stop = replace(later.stop, need=None, stand_in=None, input="shipped")
+                return replace(outcome, stop=self._with_run_number(stop))
+        return outcome.plus(self._judged())
 
-    @property
-    def _lead(self) -> str:
-        return f"In run {self.runs} of {self._times}: "
-
-    def _with_run_number(self, found: Finding) -> Finding:
-        return found.model_copy(update={"message": self._lead + found.message})
+    def _with_run_number(self, found: Evidence) -> Evidence:
+        return replace(found, message=f"In run {self.runs} of {self._times}: {found.message}")
 
     def _record_run(self, run: PromptRun) -> bool:
         """Record a run's digests and memory. Return False if ComfyUI did not clear its cache for the next run."""
@@ -82,14 +74,14 @@ class Repeats:
         self._session.events.log(f"After run {self.runs}, the server keeps {self._readings[-1].size / 2**20:.1f} MiB")
         return True
 
-    def _judged(self) -> Iterator[Finding]:
+    def _judged(self) -> Iterator[Evidence]:
         own = self._context.runtime.nodes
         ran = dict.fromkeys(node.node for trace in self._traces for node in trace.values() if node.node in own)
         yield from judge_variation(self._traces, own, self._session.location)
         yield from judge_growth(self._readings, ran, self._session.in_pack)
         if len(self._readings) < self._times:
             message = f"ComfyUI did not clear its cache after run {self.runs} of {self._times}, so that was the last."
-            yield finding("warning", "repeat-inconclusive", message, "server.log may say why.")
+            yield Evidence("repeat-inconclusive", message, "server.log may say why.", doubtful=True)
         elif not self._traces[0]:
             message = "This ComfyUI does not let its nodes' outputs be seen, so the runs are not compared."
-            yield finding("note", "repeat-inconclusive", message, "Use a newer ComfyUI.")
+            yield Evidence("repeat-inconclusive", message, "Use a newer ComfyUI.")

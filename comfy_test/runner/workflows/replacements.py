@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator, Mapping
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.comfyui.workflows import nodes_of
-from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.finding import listed
 from comfy_test.model.workflow import Json, Workflow
+from comfy_test.runner.verdict.evidence import Evidence
 
 
 def first_replacements(listed_by_server: Mapping[str, list[Json]], definitions: Json) -> Json:
@@ -35,15 +36,17 @@ def with_new_input_names(prompt: Json, replacements: Json) -> Json:
     }
 
 
-def replacement_note(workflow: Workflow, replacements: Json) -> Finding:
+def replacement_note(workflow: Workflow, replacements: Json) -> Evidence:
     """Return the note that says which old node ids of a workflow were replaced for the test."""
     pairs = listed(f'"{old}" by "{entry["new_node_id"]}"' for old, entry in replacements.items())
     message = f"{workflow.file} has old node ids, and was tested with their registered replacements: {pairs}."
     hint = "ComfyUI asks each user to replace them. Do that once, and save the workflow again."
-    return finding("note", "workflow-renamed-node", message, hint, file=workflow.file, workflow=workflow.name)
+    return Evidence(
+        "workflow-renamed-node", message, hint, file=workflow.file, workflow=workflow.name, effect="harmless"
+    )
 
 
-def broken_replacements(replacements: Json, registered: Collection[str], source: PackSource) -> Iterator[Finding]:
+def broken_replacements(replacements: Json, registered: Collection[str], source: PackSource) -> Iterator[Evidence]:
     """Yield a warning for each of the pack's replacements whose new node does not exist.
 
     The server does not say who registered a replacement, so it counts as the pack's if one of its files has both ids.
@@ -56,4 +59,4 @@ def broken_replacements(replacements: Json, registered: Collection[str], source:
             message = f'The pack replaces the node "{old}" with "{new}", which is not registered.'
             hint = f'Correct the `new_node_id`. Until then, workflows that have "{old}" stay broken.'
             line = found[1].count("\n", 0, found[1].index(new)) + 1
-            yield finding("warning", "replacement-missing", message, hint, node=old, file=found[0], line=line)
+            yield Evidence("replacement-missing", message, hint, node=old, file=found[0], line=line)

@@ -50,9 +50,10 @@ class BrowserSubmitter:
 
     def again(self) -> None:
         """Load the workflow from its file again, because a run may leave other values on the canvas."""
-        if error := self._context.preparer.load(self._workflow).error:
-            raise PageFaultError(f"the page could not load {self._workflow.file}: {error}")
         self._page = self._context.runtime.page()
+        with self._page.holding_console() as self._load_lines:
+            if error := self._context.preparer.load(self._workflow).error:
+                raise PageFaultError(f"the page could not load {self._workflow.file}: {error}")
 
     def begin(self) -> None:
         """Start to record a video of the page."""
@@ -60,6 +61,8 @@ class BrowserSubmitter:
 
     def queue(self) -> Answer:
         """Queue the workflow as the Run button does. Raise PageFaultError if the page posts no prompt."""
+        for line in self._load_lines:  # These belong in the workflow's own log, which has only now begun.
+            self._events.log(line, "browser")
         queued = self._page.sidecar.ask("/queue", None, api.Queued)
         if queued.status is None:
             raise PageFaultError(f"the page could not queue the workflow: {queued.error}")
@@ -102,9 +105,7 @@ class ApiSubmitter:
     def queue(self) -> Answer:
         """Post the prepared prompt to /prompt, and return the server's response."""
         prepared = self._context.preparer.prepared(self._workflow)
-        # Nodes read the editor's graph from here, and the frontend always sends it.
-        extra = {"extra_pnginfo": {"workflow": self._workflow.graph}} if self._workflow.shape == "editor" else {}
-        return self._api.post_prompt(prepared.prompt, self._socket.client_id, extra)
+        return self._api.post_prompt(prepared.prompt, self._socket.client_id, extra_data_of(self._workflow))
 
     def listen(self, seconds: float) -> tuple[tuple[Json, ...], float]:
         """Return the new messages on the runner's own WebSocket, and how long that socket has been down."""
@@ -119,3 +120,8 @@ class ApiSubmitter:
 
     def again(self) -> None:
         """Do nothing, because the WebSocket is still open."""
+
+
+def extra_data_of(workflow: Workflow) -> Json:
+    """Return a prompt's extra data. Nodes read the editor's graph from it, and the frontend always sends that."""
+    return {"extra_pnginfo": {"workflow": workflow.graph}} if workflow.shape == "editor" else {}

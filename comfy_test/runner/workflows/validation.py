@@ -2,77 +2,61 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
-from difflib import get_close_matches
+from dataclasses import dataclass, field, replace
 
-from comfy_test.analysis.distributions import pack_key
-from comfy_test.analysis.source import PackSource
 from comfy_test.comfyui.client import Answer
 from comfy_test.comfyui.workflows import is_switched_off, nodes_of
+from comfy_test.model.browser import Loaded
 from comfy_test.model.codes import Code
-from comfy_test.model.finding import Finding, Severity, finding, listed
+from comfy_test.model.finding import listed
 from comfy_test.model.workflow import Json, Workflow
 from comfy_test.runner.diagnosis.exceptions import is_model
+from comfy_test.runner.verdict.evidence import Evidence, InputKind
 from comfy_test.runner.workflows.input_files import file_named
 
 _BAD_VALUE = ("value_not_in_list", "invalid_input_type", "value_smaller_than_min", "value_bigger_than_max")
-_SUBGRAPH_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PLACEHOLDER = re.compile(r"\W*(none|null|no .*|select .*|.* not found.*)?\W*", re.IGNORECASE)
+ADD_A_PEER = "Name that pack under [node_packs] in comfy-test.toml."
+_KEEP_SAVED_VALUES = (
+    "Users' own workflows break the same way, so saving this one again is no fix. Put a new input last, and make it "
+    "optional. Keep old choices and limits valid."
+)
+_WIDGET_VALUES: dict[str, tuple[type, ...]] = {
+    "STRING": (str,),
+    "BOOLEAN": (bool,),
+    "INT": (int,),
+    "FLOAT": (int, float),
+}
+_USE_THE_BLUEPRINT = "Ship a workflow that uses the blueprint."
+_UNMUTE = "Ship a copy of the workflow in which those nodes are switched on."
+_ADD_A_MODEL = "Give the lane your own models with --models, or declare the model under [test.models]."
 
 
 @dataclass
 class Objections:
     """The reasons why a workflow can't run: faults of the pack, and things that the lane lacks."""
 
-    faults: list[Finding] = field(default_factory=list)
-    needs: list[str] = field(default_factory=list)
-    """What the lane lacks, each as words that can follow "needs"."""
+    faults: list[Evidence] = field(default_factory=list)
+    doubts: list[Evidence] = field(default_factory=list)
+    """The evidence that one of the needs may be the pack's fault after all."""
+    needs: dict[str, str] = field(default_factory=dict)
+    """What the lane lacks, each as words that can follow "needs", with the next step."""
     files: list[str] = field(default_factory=list)
     """The widget values behind those needs that name a file."""
+    unknown: list[str] = field(default_factory=list)
+    """The node types behind those needs whose pack the workflow does not name."""
+    undescribed: list[str] = field(default_factory=list)
+    """The pack's own nodes that the workflow uses and that ComfyUI can't describe."""
 
-
-def judge_missing(workflow: Workflow, missing: Collection[str], own: Collection[str], source: PackSource) -> Objections:
-    """Decide for each unregistered node type of a workflow whether the pack lost it or another pack has it."""
-    objections = Objections()
-    names = {pack_key(source.root.name), pack_key(source.project_name or "")} - {""}
-    lacking: dict[str, list[str]] = {}
-    for node in missing:
-        makers = _makers(workflow, node)
-        nearest = _nearest(node, own)
-        if _SUBGRAPH_ID.fullmatch(node):
-            message = f"{workflow.file} uses the subgraph {node}, and lacks its definition."
-            hint = "No pack can supply that. Export the file from ComfyUI again."
-            objections.faults.append(workflow_fault(workflow, "workflow-invalid", message, hint))
-        elif makers and names.isdisjoint(map(pack_key, makers)):
-            other = "a newer ComfyUI" if "comfy-core" in makers else f"the pack {min(makers)}"
-            lacking.setdefault(other, []).append(node)
-        elif makers or nearest or _shares_affix_with(node, own):
-            closest = nearest or next(iter(get_close_matches(node, own, n=1, cutoff=0.5)), None)
-            message = f'{workflow.file} uses the node "{node}", which the pack does not register.'
-            hint = f'The closest is "{closest}". ' if closest else ""
-            hint += "Update the workflow, or keep the old id registered: users' own workflows break the same way."
-            objections.faults.append(workflow_fault(workflow, "workflow-renamed-node", message, hint, node))
-        elif workflow.is_blueprint:
-            message = f'The blueprint {workflow.file} uses the node "{node}", which nothing here registers.'
-            hint = "Every user of the pack is offered it. Correct the id, or name the node's pack as a peer."
-            objections.faults.append(
-                finding(
-                    "warning",
-                    "workflow-renamed-node",
-                    message,
-                    hint,
-                    workflow=workflow.name,
-                    node=node,
-                    file=workflow.file,
-                )
-            )
+    def need_file(self, value: str) -> None:
+        """Record that the lane lacks the model or the other file that a widget's value names."""
+        if is_model(value) or not file_named(value):
+            self.needs[f"the model {value}"] = _ADD_A_MODEL
         else:
-            lacking.setdefault("another pack", []).append(node)
-    objections.needs += [f"{other} (for {listed(nodes, 3)})" for other, nodes in lacking.items()]
-    return objections
+            self.needs[f"the file {value}"] = "Ship that file anywhere in the pack, under the same name."
+        self.files.append(value)
 
 
 def judge_answer(
@@ -85,16 +69,16 @@ def judge_answer(
         inputs = prompt.get(node_id, {}).get("inputs", {})
         wrong = [e for e in entry.get("errors", ()) if not _is_a_need(e, inputs, definitions.get(node, {}), objections)]
         if node not in own and (choices := _choices_that_others_add(wrong, inputs)):
-            objections.needs += choices
+            objections.needs |= dict.fromkeys(choices, f"{_ADD_A_MODEL} If a pack adds the choice, name it as a peer.")
             continue
         if wrong and workflow.is_blueprint and all(e.get("type") == "required_input_missing" for e in wrong):
-            objections.needs.append("a workflow around it, as it is a blueprint")
+            objections.needs["a workflow around it, as it is a blueprint"] = _USE_THE_BLUEPRINT
         elif wrong and all(_is_cut_off(workflow, node_id, error) for error in wrong):
-            objections.needs.append(f"its muted nodes switched on (for {node})")
+            objections.needs[f"its muted nodes switched on (for {node})"] = _UNMUTE
         elif wrong:
             objections.faults.append(_node_fault(workflow, f"{node} (node {node_id})", node, wrong))
     if answer.error.get("type") == "prompt_no_outputs":
-        objections.needs.append("an output node, without which ComfyUI runs nothing")
+        _judge_lack_of_outputs(workflow, prompt, definitions, own, objections)
     elif not answer.accepted and not answer.node_errors:
         why = ": ".join(str(answer.error[key]).strip() for key in ("message", "details") if answer.error.get(key))
         hint = "Open the workflow in ComfyUI, fix it and save it again."
@@ -104,32 +88,54 @@ def judge_answer(
     return objections
 
 
-def shorter_widget_lists(workflow: Workflow, as_loaded: Json, own: Collection[str]) -> Iterator[Finding]:
-    """Yield a warning if a node of the pack has more widgets than the workflow has saved values.
+def _judge_lack_of_outputs(
+    workflow: Workflow, prompt: Json, definitions: Json, own: Collection[str], objections: Objections
+) -> None:
+    if workflow.is_blueprint:
+        objections.needs["an output node, without which ComfyUI runs nothing"] = _USE_THE_BLUEPRINT
+        return
+    if any(is_switched_off(node) and definitions.get(kind, {}).get("output_node") for kind, node in nodes_of(workflow)):
+        objections.needs["its muted output nodes switched on"] = _UNMUTE
+        return
+    nodes = {node_id: node for node_id, node in prompt.items() if isinstance(node, dict)}
+    links = [
+        (node_id, v) for node_id, node in nodes.items() for v in node.get("inputs", {}).values() if type(v) is list
+    ]
+    ends = {node_id for node_id, _ in links} - {str(link[0]) for _, link in links if link} or set(nodes)
+    kinds = sorted(
+        {str(nodes[node_id].get("class_type")) for node_id in ends}, key=lambda kind: (kind not in own, kind)
+    )
+    # A node that takes a value and gives none can only be meant as an output.
+    sink = next((kind for kind in kinds if links and kind in own and not definitions.get(kind, {}).get("output")), None)
+    message = f"{workflow.file} has no output node, so ComfyUI refuses to run it."
+    message += f" It ends in {listed(kinds)}." if kinds else ""
+    hint = (
+        f"Set `OUTPUT_NODE = True` on {sink}." if sink else "End it in a node that saves or shows, or mark one as such."
+    )
+    found = workflow_fault(workflow, "workflow-no-output", message, hint, sink or next(iter(kinds), None))
+    objections.faults.append(found if sink else replace(found, doubtful=True))
 
-    The browser's count is used and not the schema's, because it includes seed controls and widgets that scripts add.
+
+def misplaced_values(workflow: Workflow, loaded: Loaded, definitions: Json, own: Collection[str]) -> Iterator[Evidence]:
+    """Yield the evidence that a node has gained a widget, so that a saved value now sits in one of another type.
+
+    The browser's count of widgets is used, because it includes seed controls and widgets that scripts add.
     """
-    loaded = workflow.model_copy(update={"graph": as_loaded})
-    now = {(kind, str(node["id"])): node.get("widgets_values") for kind, node in nodes_of(loaded) if "id" in node}
-    grown = set()
+    as_loaded = nodes_of(workflow.model_copy(update={"graph": loaded.graph}))
+    now = {(kind, str(node.get("id"))): node.get("widgets_values") for kind, node in as_loaded}
     for kind, node in nodes_of(workflow):
         saved, current = node.get("widgets_values"), now.get((kind, str(node.get("id"))))
-        comparable = kind in own and isinstance(saved, list) and isinstance(current, list) and not is_switched_off(node)
-        # What is left over at the end and holds nothing is a button or a preview, not an input.
-        if comparable and saved and current and any(value not in (None, "") for value in current[len(saved) :]):
-            grown.add(kind)
-    if grown:
-        message = f"{workflow.file} has fewer saved values than there are widgets on {listed(sorted(grown))}."
-        hint = "Unless the new widget is the last, values go to the wrong widgets. Check them and save the workflow."
-        yield finding(
-            "warning",
-            "workflow-shifted-widgets",
-            message,
-            hint,
-            file=workflow.file,
-            workflow=workflow.name,
-            node=min(grown),
-        )
+        if not (kind in own and isinstance(saved, list) and isinstance(current, list) and len(current) > len(saved)):
+            continue
+        for name, value in loaded.prompt.get(str(node.get("id")), {}).get("inputs", {}).items():
+            declared, *_ = inputs_in(definitions.get(kind, {})).get(name) or [None]
+            fitting = _WIDGET_VALUES.get(str(declared))
+            if fitting and type(value) in (str, bool, int, float) and type(value) not in fitting and value in saved:
+                message = f"In {workflow.file}, {kind} has gained a widget, and its {declared} input `{name}` "
+                message += f"now gets a saved {type(value).__name__}."
+                found = workflow_fault(workflow, "workflow-shifted-widgets", message, _KEEP_SAVED_VALUES, kind)
+                yield replace(found, effect="tolerated", cause=("shifted", kind))
+                break
 
 
 def _is_a_need(error: Json, inputs: Json, definition: Json, objections: Objections) -> bool:
@@ -144,7 +150,7 @@ def _is_a_need(error: Json, inputs: Json, definition: Json, objections: Objectio
             return False
         values = [value] if isinstance(value, str) else []
         if value is None and not choices:
-            objections.needs.append(f"a file to choose for `{name}`")
+            objections.needs[f"a file to choose for `{name}`"] = "Choose a file in the workflow, and save it again."
             return True
     elif kind in ("custom_validation_failed", "exception_during_validation", "exception_during_inner_validation"):
         said = f"{error.get('details')}"
@@ -155,8 +161,7 @@ def _is_a_need(error: Json, inputs: Json, definition: Json, objections: Objectio
     else:
         return False
     for value in values:
-        objections.needs.append(f"the {'model' if is_model(value) or not file_named(value) else 'file'} {value}")
-        objections.files.append(value)
+        objections.need_file(value)
     return bool(values)
 
 
@@ -184,14 +189,19 @@ def _choices_that_others_add(errors: list[Json], inputs: Json) -> list[str]:
     return needs
 
 
-def _choices(definition: Json, name: str | None) -> list[object]:
+def inputs_in(definition: Json) -> Json:
+    """Return the required and the optional inputs of a node's entry in /object_info."""
     groups = definition.get("input", {})
-    spec = {**groups.get("required", {}), **groups.get("optional", {})}.get(name or "") or [[]]
+    return {**(groups.get("required") or {}), **(groups.get("optional") or {})}
+
+
+def _choices(definition: Json, name: str | None) -> list[object]:
+    spec = inputs_in(definition).get(name or "") or [[]]
     options = spec[1] if len(spec) > 1 and isinstance(spec[1], dict) else {}
     return list(spec[0] if isinstance(spec[0], list) else options.get("options", ()))
 
 
-def _node_fault(workflow: Workflow, label: str, node: str, errors: list[Json]) -> Finding:
+def _node_fault(workflow: Workflow, label: str, node: str, errors: list[Json]) -> Evidence:
     kinds = {error.get("type") for error in errors}
     said = listed(dict.fromkeys(f"{e.get('message')} ({str(e.get('details'))[:160]})" for e in errors), 2)
     if kinds == {"required_input_missing"}:
@@ -201,39 +211,13 @@ def _node_fault(workflow: Workflow, label: str, node: str, errors: list[Json]) -
             workflow, "workflow-missing-input", f"In {workflow.file}, {label} lacks {names}.", hint, node
         )
     if workflow.shape == "editor" and kinds & set(_BAD_VALUE):
-        hint = "The node's widgets or choices have changed since the workflow was saved. Set them and save it again."
+        hint = f"The node's widgets or choices have changed since the workflow was saved. {_KEEP_SAVED_VALUES}"
         return workflow_fault(workflow, "workflow-shifted-widgets", f"In {workflow.file}, {label}: {said}", hint, node)
     hint = "Open the workflow in ComfyUI, fix that node and save it again."
     return workflow_fault(workflow, "workflow-invalid", f"In {workflow.file}, {label}: {said}", hint, node)
 
 
-def workflow_fault(workflow: Workflow, code: Code, message: str, hint: str, node: str | None = None) -> Finding:
-    """Return a finding about a workflow. It is an error, or a warning if the workflow is `incidental`."""
-    severity: Severity = "warning" if workflow.incidental else "error"
-    return finding(severity, code, message, hint, file=workflow.file, workflow=workflow.name, node=node)
-
-
-def _makers(workflow: Workflow, node: str) -> set[str]:
-    """Return the packs that a workflow names as the source of a node type. Newer frontends save this with each node."""
-    saved = [entry.get("properties") for kind, entry in nodes_of(workflow) if kind == node]
-    ids = (table.get(key) for table in saved if isinstance(table, dict) for key in ("cnr_id", "aux_id"))
-    return {name.rpartition("/")[2] for name in ids if isinstance(name, str) and name}
-
-
-def _nearest(node: str, own: Collection[str]) -> str | None:
-    by_letters = {re.sub(r"[\W_]", "", name.casefold()): name for name in own}
-    close = get_close_matches(re.sub(r"[\W_]", "", node.casefold()), by_letters, n=1, cutoff=0.85)
-    return by_letters[close[0]] if close else None
-
-
-def _shares_affix_with(node: str, own: Collection[str]) -> bool:
-    """Return whether an id has the prefix or suffix of all the pack's ids, such as `VHS_` or ` [Crystools]`."""
-    if len(own) < 3:
-        return False
-    prefix = os.path.commonprefix(list(own))  # noqa: RUF071 - these are not paths.
-    suffix = os.path.commonprefix([name[::-1] for name in own])[::-1]  # noqa: RUF071
-    # A plain word, such as `Image`, may be any pack's.
-    return any(
-        len(mark) >= 3 and has(mark) and not mark.strip().isalpha()
-        for mark, has in ((prefix, node.startswith), (suffix, node.endswith))
-    )
+def workflow_fault(workflow: Workflow, code: Code, message: str, hint: str, node: str | None = None) -> Evidence:
+    """Return the evidence for a fault in a workflow's file."""
+    kind: InputKind = "incidental" if workflow.incidental else "shipped"
+    return Evidence(code, message, hint, file=workflow.file, workflow=workflow.name, node=node, input=kind)

@@ -1,7 +1,8 @@
 // Reports each console.error to the sidecar, with the stacks of the errors in it. The frontend catches what a pack's
 // hook throws and logs it as `{ error }`, which the browser's own console events show only as "Object". This script
 // also reports two kinds of console.warn. One is a deprecation, with the stack that shows who caused it. The other is a
-// caught error: newer frontends log in that way what a listener such as onExecuted throws.
+// caught error: newer frontends log in that way what a listener such as onExecuted throws. Each alert is
+// reported too, with its stack.
 (() => {
   if (window !== window.top) return;
   const LONGEST = 8000;
@@ -34,6 +35,11 @@
       report("caught", text(caught), scriptsIn(new Error().stack)[0] ?? "");
     }
     return warn.apply(console, values);
+  };
+  const { alert } = window;
+  window.alert = (words) => {
+    report("alert", `${String(words).replaceAll("\n", " ")}\n${new Error().stack}`, "");
+    return alert.call(window, words);
   };
   Error.stackTraceLimit = 50;
 })();

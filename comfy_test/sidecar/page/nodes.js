@@ -29,6 +29,31 @@
     return Array.isArray(entries) && entries.includes(widget.value) && !entries.includes(JSON.parse(value));
   }
 
+  // Returns what the frontend would send for a node's widgets. A widget's own `serializeValue` may upload or wait for
+  // the user, so it is not called.
+  function sentValues(node) {
+    const sent = (node.widgets ?? []).filter((one) => one.name && one.options?.serialize !== false && one.value != null);
+    return JSON.parse(JSON.stringify(Object.fromEntries(sent.map((one) => [one.name, one.value]))));
+  }
+
+  const valueIn = (values, key) => values.get(key)?.[2];
+
+  // Returns the changes that lose a user's value. A script may instead derive a value from other widgets. Such a value is
+  // no other widget's, stays as it is over a further reload, and follows when the others are edited.
+  async function withoutDerived(changes, before, after, reload) {
+    await reload();
+    const settled = widgetValues();
+    for (const node of rootGraph().nodes) edit(node);
+    const edited = widgetValues();
+    await reload();
+    const last = widgetValues();
+    const isAnothers = (values, key, value) => [...values].some(([other, [, , its]]) => other !== key && its === value);
+    return changes.filter(({ key }) => {
+      const moved = isAnothers(before, key, valueIn(after, key)) && isAnothers(edited, key, valueIn(last, key));
+      return moved || valueIn(settled, key) !== valueIn(after, key) || valueIn(last, key) === valueIn(after, key);
+    });
+  }
+
   window.__comfyTest.functions.handleNodes = async (types) => {
     const { app, LiteGraph } = window;
     const seen = new Map(types.filter((type) => type in LiteGraph.registered_node_types).map((node) => [node, { node, errors: {} }]));
@@ -69,6 +94,13 @@
     });
     await nextFrame();
     await draw();
+    for (const node of rootGraph().nodes) {
+      try {
+        seen.get(node.type).values = sentValues(node);
+      } catch {
+        // A value that is not JSON can't be sent, so the node's definition is used instead.
+      }
+    }
     each("edited", edit);
     await nextFrame();
     await nextFrame();
@@ -83,10 +115,19 @@
     for (const [key, [node, widget, value]] of before) {
       const now = after.get(key)?.[2] ?? value;
       if (now === value || !seen.has(node) || wasRelisted(node, widget, value)) continue;
-      (seen.get(node).changed ??= []).push({ node, widget, before: value, after: now });
+      (seen.get(node).changed ??= []).push({ key, node, widget, before: value, after: now });
+    }
+    const [alone] = seen.size === 1 ? seen.values() : [];
+    if (alone?.changed && !Object.keys(alone.errors).length) {
+      const reload = async () => {
+        await loadGraph(JSON.parse(JSON.stringify(rootGraph().serialize())), "nodes");
+        await closeOtherTabs();
+        await nextFrame();
+        await nextFrame();
+      };
+      alone.changed = (await all("loaded again", () => withoutDerived(alone.changed, before, after, reload))) ?? [];
     }
     each("removed", (node) => rootGraph().remove(node));
-    const [alone] = seen.size === 1 ? seen.values() : [];
     const bare = alone && { nodes: [{ id: 1, type: alone.node, pos: [100, 100] }], links: [], version: 0.4 };
     if (alone) alone.graph = saved && !alone.errors.added ? JSON.parse(saved) : bare;
     return [...seen.values()];

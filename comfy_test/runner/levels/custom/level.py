@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import comfy_test
-from comfy_test.model.finding import finding
 from comfy_test.runner.levels.custom.context import HookJob
 from comfy_test.runner.observations import Raised
 from comfy_test.runner.process.child import Child
+from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
 
 
@@ -36,11 +36,9 @@ def run(context: LevelContext) -> None:
     hook, hint = str(job.config.custom), "The hook is the pack's own check. Fix what it found, or fix the hook."
     if not verdict.exists():
         how = f"exited with code {exit_code}" if exit_code is not None else f"ran past {job.limits.hook_seconds} s"
-        session.report(finding("error", "hook-failed", f"{hook} {how} before it returned.", hint, file=hook))
+        session.report(Evidence("hook-failed", f"{hook} {how} before it returned.", hint, file=hook))
     elif text := verdict.read_text("utf-8"):
         raised = Raised.model_validate_json(text)
         line = next((frame.line for frame in reversed(raised.frames) if frame.file.endswith(hook)), None)
         detail = raised.trace.replace(f"{session.source.root}/", "")
-        session.report(
-            finding("error", "hook-failed", f"{hook} failed: {raised}", hint, file=hook, line=line, detail=detail)
-        )
+        session.report(Evidence("hook-failed", f"{hook} failed: {raised}", hint, file=hook, line=line, detail=detail))

@@ -28,6 +28,8 @@ class Source:
 
     That node gets the same `DataShape` as the node under test, so that, for example, a box fits its image.
     """
+    is_guess: bool = False
+    """Whether the input's type says too little about its content to be sure that this value suits the node."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +68,12 @@ def starting_value(one: Input) -> Any:
 
 
 def usable_choices(one: Input) -> list[Any]:
-    """Return a list input's choices, except models and placeholders.
+    """Return a list input's choices, except placeholders and the models that are not mounted or not small.
 
-    A real model would take minutes and gigabytes, and a file such as `put_luts_here` exists only to keep its folder.
+    A large model would take minutes and gigabytes, and a file such as `put_luts_here` exists only to keep its folder.
     """
     plain = (choice for choice in one.choices if not isinstance(choice, list | dict))
-    return [
-        choice for choice in plain if not (isinstance(choice, str) and (is_model(choice) or _PLACEHOLDER.match(choice)))
-    ]
+    unusable = {
+        c for c in one.choices if isinstance(c, str) and (is_model(c) or _PLACEHOLDER.match(c))
+    } - one.small_models
+    return [choice for choice in plain if choice not in unusable]

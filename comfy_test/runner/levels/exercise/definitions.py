@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from comfy_test.model.workflow import Json
+from comfy_test.runner.levels.exercise.data import MAKERS
 
 ANY = "*"
 LITERALS = ("INT", "FLOAT", "STRING", "BOOLEAN", "COMBO")
@@ -23,6 +24,8 @@ class Input:
     choices: tuple[Any, ...] = ()
     branches: tuple[str, ...] = ()
     """The other options of a dynamic combo, each of which gives the node other inputs."""
+    small_models: frozenset[str] = frozenset()
+    """The choices that name a mounted model which is small enough to load."""
 
     @property
     def kind(self) -> str:
@@ -57,6 +60,8 @@ class Definition:
     """The `input` table that `inputs` was read from."""
     chosen: Mapping[str, str] = field(default_factory=dict)
     """The chosen option of each dynamic combo that is not at its first option."""
+    sent: Json = field(default_factory=dict)
+    """The values that the frontend sends for the widgets that scripts add. These are not among `inputs`."""
 
     def with_branch(self, combo: str, option: str) -> Definition:
         """Return the definition that the node has after a user chooses an option of a dynamic combo."""
@@ -68,22 +73,37 @@ class Definition:
         return next(each for each in self.inputs if each.name == name)
 
 
-def definition_of(name: str, info: Json) -> Definition:
-    """Build a node's definition from its entry in /object_info."""
-    groups = info.get("input") or {}
+def definition_of(name: str, info: Json, sent: Json | None = None, small_models: Collection[str] = ()) -> Definition:
+    """Build a node's definition from its entry in /object_info, and the values that the frontend sends for it."""
+    groups, added = _as_in_the_frontend(info.get("input") or {}, sent or {})
     hidden = (
         str(kind[0] if isinstance(kind, list) and kind else kind) for kind in _table(groups.get("hidden")).values()
     )
     module = str(info.get("python_module"))
     return Definition(
         name=name,
-        inputs=tuple(_inputs(groups, {})),
+        inputs=tuple(replace(one, small_models=frozenset(small_models)) for one in _inputs(groups, {})),
         outputs=tuple(kind if isinstance(kind, str) else "COMBO" for kind in info.get("output") or ()),
         hidden=frozenset(hidden),
         is_output=bool(info.get("output_node")),
         is_core=module == "nodes" or (module.startswith("comfy_extras") and not info.get("api_node")),
         groups=groups,
+        sent=added,
     )
+
+
+def _as_in_the_frontend(groups: Json, sent: Json) -> tuple[Json, Json]:
+    """Return a node's inputs with the texts that scripts fill in, and apart from them the widgets that scripts make."""
+    groups, added = dict(groups), {name: value for name, value in sent.items() if "." not in name}
+    for group in ("required", "optional") if sent else ():
+        groups[group] = specs = dict(_table(groups.get(group)))
+        for name in specs.keys() & added.keys():
+            kind, *rest = specs[name] if isinstance(specs[name], list) and specs[name] else [specs[name]]
+            if isinstance(kind, str) and kind not in (*LITERALS, *MAKERS, ANY) and not kind.startswith("COMFY_"):
+                del specs[name]
+            elif isinstance(value := added.pop(name), str) and kind == "STRING":
+                specs[name] = [kind, _table(rest[0] if rest else None) | {"default": value}]
+    return groups, added
 
 
 def _inputs(groups: Json, chosen: Mapping[str, str], prefix: str = "") -> Iterator[Input]:

@@ -16,15 +16,24 @@ from comfy_test.comfyui.client import Answer, ComfyUIClient
 from comfy_test.comfyui.progress import Progress
 from comfy_test.comfyui.socket import MessageSocket
 from comfy_test.errors import ServerError
-from comfy_test.model.finding import Finding
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.exercise.graphs import SINK, Graph
-from comfy_test.runner.observations import NodeStarted, OutputFault, Raised, WorkerDied, raised_in
+from comfy_test.runner.observations import (
+    Logged,
+    NodeFailed,
+    NodeStarted,
+    OutputFault,
+    Raised,
+    WorkerDied,
+    failure_in,
+    of_prompt,
+)
 from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.crashes import explain_end, explain_hang
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
 
 Ending = Literal["passed", "refused", "raised", "hung", "crashed"]
 
@@ -46,10 +55,15 @@ class Result:
     at: str | None = None
     """The id of the node that raised, or was running."""
     raised: Raised | None = None
+    failure: NodeFailed | None = None
+    """The record of the exception, if one ended the prompt."""
     faults: tuple[OutputFault, ...] = ()
+    logged: tuple[Logged, ...] = ()
+    queued_more: bool = False
+    """Whether a node queued a prompt of its own."""
     answer: Answer | None = None
     """The server's response, if it refused the graph."""
-    end: Finding | None = None
+    end: Evidence | None = None
     """The finding that describes a hang or a crash."""
     sent_messages: bool = False
     """Whether the node sent the frontend a message, such as its progress or a request for input."""
@@ -84,7 +98,7 @@ class GraphRunner(ExitStack):
             result = self._follow(server, socket, graph, seconds, extra)
         if result.ending == "hung":
             self._recover(server)
-        elif result.ending == "crashed":
+        elif result.ending == "crashed" or result.queued_more:
             self._runtime.stop()
         return result
 
@@ -102,7 +116,7 @@ class GraphRunner(ExitStack):
             if not (answer := api.post_prompt(graph.prompt, socket.client_id, extra)).prompt_id:
                 return Result("refused", answer=answer)
             progress = Progress(answer.prompt_id)
-            while not progress.finished and time.monotonic() - began < seconds and server.exit_code is None:
+            while not progress.finished and time.monotonic() - began < seconds and not server.has_ended:
                 messages = socket.receive(0.1)
                 if not messages and any(isinstance(seen, WorkerDied) for seen in server.observations.since(mark)):
                     break
@@ -113,8 +127,8 @@ class GraphRunner(ExitStack):
                     )
         if not progress.prompt_id:
             # The server's sockets close a moment before its exit code is available.
-            wait_until(lambda: server.exit_code is not None, 1)
-        seen = server.observations.since(mark)
+            wait_until(lambda: server.has_ended, 1)
+        seen, others = of_prompt(server.observations.since(mark), progress.prompt_id)
         starts = [each for each in seen if isinstance(each, NodeStarted)]
         result = Result(
             "passed",
@@ -123,20 +137,20 @@ class GraphRunner(ExitStack):
             cached=graph.target in progress.cached,
             at=starts[-1].node_id if starts else None,
             faults=tuple(each for each in seen if isinstance(each, OutputFault)),
+            logged=tuple(server.take_logged()),
+            queued_more=bool(others and progress.prompt_id),
             sent_messages=sent_messages,
             shown=progress.outputs,
         )
         if progress.finished:
-            error = progress.error
-            return (
-                replace(result, ending="raised", at=str(error.get("node_id")), raised=raised_in(error))
-                if error
-                else result
-            )
+            if not progress.error:
+                return result
+            failure = failure_in(seen, progress.error)
+            return replace(result, ending="raised", at=failure.node_id, raised=failure.error, failure=failure)
         name = graph.prompt.get(graph.target, {}).get("class_type", "the workflow")
         if died := next((each for each in seen if isinstance(each, WorkerDied)), None):
             return replace(result, ending="crashed", raised=died.error)
-        if server.exit_code is not None:
+        if server.has_ended:
             return replace(result, ending="crashed", end=explain_end(self._session, server, f"while {name} ran", name))
         what = f"{name} did not end in {seconds:.0f} s"
         return replace(result, ending="hung", end=explain_hang(self._session, server, "node-hangs", what, name))

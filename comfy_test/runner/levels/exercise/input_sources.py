@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -15,6 +16,9 @@ from comfy_test.runner.levels.exercise.graphs import SINK, Graph, Link, Node, gr
 
 MOST_SOURCES = 3
 _FOR_ANY = ("STRING", "IMAGE", "INT", "MASK")
+_CONTAINER = re.compile(
+    r"(^|_)(LIST|ARRAY|TUPLE|SET|DICT|DICTIONARY|JSON|OBJECT|DATA|ANY|NUMBER|VALUE)S?($|_)", re.IGNORECASE
+)
 _SAMPLES = {"STRING": WORDS, "INT": 1, "FLOAT": 1.0, "BOOLEAN": True}
 
 
@@ -56,7 +60,7 @@ class InputSources:
         for one in definition.inputs:
             if not (one.optional or self._is_typed_in(one) or self.sources(one)):
                 if one.kind == "COMBO":
-                    return f"a {'model' if one.choices else 'file or choice'} for `{one.name}`"
+                    return f"a {'small mounted model' if one.choices else 'file or choice'} for `{one.name}`"
                 return f"a {' or '.join(one.kinds)}"
         return None
 
@@ -74,7 +78,13 @@ class InputSources:
             else:
                 made = self._learnt.get(kind) or [Source("", link) for link in self._from_the_core(kind)]
                 found += made[:MOST_SOURCES]
-        return found
+        return [replace(each, is_guess=True) for each in found] if self._says_too_little(one) else found
+
+    def _says_too_little(self, one: Input) -> bool:
+        """Return whether an input's type leaves its content open. A linked number or text is often a list or JSON."""
+        makers = (each for each in self._definitions.values() if not each.is_core and one.kind in each.outputs)
+        has_rivals = one.kind in self._learnt and one.kind not in MAKERS and len(list(makers)) > 1
+        return has_rivals or ANY in one.kinds or one.kind in LITERALS or bool(_CONTAINER.search(one.kind))
 
     def linked(self, kind: str, value: Any) -> Any:
         """Return a link from a primitive node that holds the value, or the value itself if there is none."""
@@ -100,7 +110,7 @@ class InputSources:
         return graph_of(target, sinks, "7:" if case.way == "subgraph" else "")
 
     def _node(self, case: Case) -> Node:
-        inputs: dict[str, Any] = {}
+        inputs = dict(case.node.sent)
         earlier: Counter[str] = Counter()
         for one in case.node.inputs:
             if one.name in case.values:

@@ -1,4 +1,4 @@
-"""Isolates the nodes that the user did not choose to run: they get no network and no secrets."""
+"""Isolates the nodes that the user did not choose to run: they get no secrets, and don't wait for a network."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from comfy_test.runner.levels.network import cut
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.session import Session
 
@@ -17,17 +16,14 @@ _NO_RETRIES = {"HF_HUB_OFFLINE": "1", "PIP_RETRIES": "0"}
 
 
 @contextmanager
-def isolated(session: Session, runtime: Runtime) -> Iterator[str | None]:
-    """Within the block, run ComfyUI with the helper nodes of `kit/`, and without network or secrets.
+def isolated(session: Session, runtime: Runtime, has_network: bool) -> Iterator[None]:
+    """Within the block, run ComfyUI with the helper nodes of `kit/`, and without the run's secrets.
 
-    Yield None, or the reason why the network could not be cut. ComfyUI is stopped before and after the block.
+    A running server is kept if the run has no secret, which saves a boot. ComfyUI is stopped after the block.
     """
     # On tensors this small, threads only wait for each other. On a busy machine they wait a hundred times as long as
     # they work.
-    variables = {"OMP_NUM_THREADS": "1", **dict.fromkeys(session.job.secrets)}
-    with cut(session) as still_open:
-        variables |= {} if still_open else _NO_RETRIES
-        server = runtime.server_options.extended(variables, plugins={KIT: Path(__file__).with_name("kit")})
-        with runtime.using(server, replace(runtime.page_options, preload=False)):
-            runtime.close_page()
-            yield still_open
+    variables = {"OMP_NUM_THREADS": "1", **dict.fromkeys(session.job.secrets), **({} if has_network else _NO_RETRIES)}
+    server = runtime.server_options.extended(variables, plugins={KIT: Path(__file__).with_name("kit")})
+    with runtime.using(server, replace(runtime.page_options, preload=False), in_place=True):
+        yield

@@ -8,10 +8,11 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from pathlib import Path
 
-from comfy_test.model.finding import Finding, finding
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.exercise.cases import Case
 from comfy_test.runner.levels.exercise.definitions import definition_of
@@ -24,8 +25,10 @@ from comfy_test.runner.levels.exercise.samples import REWRITABLE, STEM, Samples
 from comfy_test.runner.levels.exercise.variations import variations_in_branch, variations_of, with_plain_words
 from comfy_test.runner.observations import Place
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
 
 _MOST_STARTS = 30
+_LARGEST_MODEL = 256 * 2**20
 _FALLBACK_TIME_DIVISOR = 6
 """No more fallback inputs are tried after `node_seconds` divided by this number."""
 _TIMEOUT_FACTOR = 20
@@ -42,6 +45,8 @@ class NodeProgress:
     """The case in which the node ran to its end. The variations start from it."""
     seconds: float = 0
     obstacle: str | None = "was not reached in the time budget"
+    is_reached: bool = False
+    """Whether the node's turn came within the time budget."""
     runs: int = 0
     waiting: deque[Case] = field(default_factory=deque)
     unsupplied: int = 0
@@ -50,9 +55,9 @@ class NodeProgress:
 
 @dataclass(frozen=True)
 class SuspectedFault:
-    """A finding that is not yet confirmed, with the case that produced it."""
+    """Evidence that is not yet confirmed, with the case that produced it."""
 
-    found: Finding
+    found: Evidence
     case: Case
 
 
@@ -60,11 +65,22 @@ class Scheduler:
     """Runs the cases of a pack's nodes within the time budget, and collects the suspected faults."""
 
     def __init__(
-        self, session: Session, graph_runner: GraphRunner, info: Json, nodes: Sequence[str], samples: Samples
+        self,
+        session: Session,
+        graph_runner: GraphRunner,
+        info: Json,
+        nodes: Sequence[str],
+        samples: Samples,
+        sent: Mapping[str, Json] | None = None,
     ) -> None:
+        """Set up for these nodes. `info` is /object_info, and `sent` has each node's values in the frontend."""
         self._session, self._graph_runner, self._samples = session, graph_runner, samples
         self._config = session.job.config.exercise
-        self._definitions = {name: definition_of(name, each) for name, each in info.items()}
+        small = {each.path.partition("/")[2] for each in session.job.models if _is_small(Path(each.file))}
+        self._definitions = {
+            name: definition_of(name, each, (sent or {}).get(name), small if name in nodes else ())
+            for name, each in info.items()
+        }
         self.input_sources = InputSources(self._definitions)
         self.tried = {name: NodeProgress() for name in nodes if name in info}
         self.suspected_faults: list[SuspectedFault] = []
@@ -79,6 +95,7 @@ class Scheduler:
                 if self._seconds_left > 0:
                     self._start(name)
         for name in waiting:
+            self.tried[name].is_reached = True
             self.tried[name].obstacle = f"needs {self.input_sources.lacking(self._definitions[name])}"
 
     def vary_each(self, places: Mapping[str, Place]) -> None:
@@ -112,6 +129,11 @@ class Scheduler:
             self._graph_runner.forget()
         return result, judge(self._session, case, graph, result)
 
+    def other_modes(self, case: Case) -> Iterator[Case]:
+        """Yield cases in which the node works in another way: with optional links, a batch, or other choices."""
+        yield from filter(None, [self.tried[case.node.name].base])
+        yield from fallback_cases(case, self.input_sources, ())
+
     def graph_to_keep(self, base: Case, with_pictures: bool) -> Graph:
         """Return the graph to save for a node that passed, with image previews if they are wanted and work.
 
@@ -128,6 +150,7 @@ class Scheduler:
     def _start(self, name: str) -> None:
         tried, first = self.tried[name], self.input_sources.first_case(self._definitions[name])
         assert first is not None
+        tried.is_reached = True
         if not (first.node.outputs or first.node.is_output):
             tried.obstacle = "has no output, so ComfyUI never runs it"
             return
@@ -141,7 +164,7 @@ class Scheduler:
             # The node itself has run. Its output may work only with another model.
             self._suspect(verdict, case)
             case, result, verdict = self._at_any_size(replace(case, consumes_outputs=False))
-        findings, failing = verdict, case
+        first_verdict, failing = verdict, case
         others = fallback_cases(first, self.input_sources, self._samples.paths)
         for other in islice(others, _MOST_STARTS):
             if result.has_run or result.ending in ("hung", "crashed") or time.monotonic() > until:
@@ -153,19 +176,19 @@ class Scheduler:
             self._learn(case, result)
         # If the node only needed more images or another link, its variations will show what it does without them.
         if not result.has_run or (case.data_shape == failing.data_shape and case.links.keys() == failing.links.keys()):
-            self._suspect(findings, failing)
-        if findings.findings:
+            self._suspect(first_verdict, failing)
+        if first_verdict.evidence:
             tried.obstacle = None
 
     def _vary(self, tried: NodeProgress, case: Case) -> None:
         case, result, verdict = self._at_any_size(case)
-        if verdict.findings and case.sort == "text" and not self.attempt(with_plain_words(case))[0].has_run:
+        if verdict.evidence and case.sort == "text" and not self.attempt(with_plain_words(case))[0].has_run:
             return
         self._suspect(verdict, case)
         if result.has_run and case.sort == "choice" and case.varied in case.node.chosen:
             tried.waiting += variations_in_branch(case, self.input_sources, self._session.job.seed)
             tried.unsupplied += self._unsupplied_branches(case, f"{case.varied}.")
-        if result.ending in ("hung", "crashed"):
+        if result.ending in ("hung", "crashed") or result.queued_more:
             kept = (other for other in tried.waiting if case.sort == "high" != other.sort)
             tried.waiting = deque(kept)
 
@@ -181,7 +204,7 @@ class Scheduler:
         Small images are quick, but a failure that happens only with them is not a fault.
         """
         result, verdict = self.attempt(case)
-        failed = verdict.findings or (case.sort == "start" and result.ending == "raised")
+        failed = verdict.evidence or (case.sort == "start" and result.ending == "raised")
         if failed and result.ending in ("passed", "raised") and (larger := at_the_usual_size(case)):
             again, judged = self.attempt(larger)
             if _codes(judged) != _codes(verdict) or again.has_run != result.has_run:
@@ -208,11 +231,17 @@ class Scheduler:
                 return
 
     def _suspect(self, verdict: Verdict, case: Case) -> None:
-        self.suspected_faults += (SuspectedFault(found, case) for found in verdict.findings)
+        self.suspected_faults += (SuspectedFault(found, case) for found in verdict.evidence)
+
+
+def _is_small(model: Path) -> bool:
+    with suppress(OSError):
+        return model.stat().st_size <= _LARGEST_MODEL
+    return False
 
 
 def _codes(verdict: Verdict) -> list[tuple[str, int | None]]:
-    return [(found.code, found.line) for found in verdict.findings]
+    return [(found.code, found.line) for found in verdict.evidence]
 
 
 def readings_of(base: Case, samples: Samples) -> Iterator[Case]:
@@ -226,7 +255,7 @@ def readings_of(base: Case, samples: Samples) -> Iterator[Case]:
 
 def stale(
     session: Session, case: Case, place: Place, samples: Samples, run: Callable[[Case, bool], Result]
-) -> Finding | None:
+) -> Evidence | None:
     """Return a warning if a node keeps its cached output after the file that it reads has changed.
 
     `run` runs a case. Its second argument says whether to clear ComfyUI's cache first.
@@ -248,4 +277,4 @@ def stale(
         return None
     message = f"{case.node.name} keeps its old output when the file that `{case.varied}` names has changed."
     hint = "Give the node an IS_CHANGED that returns a hash of the file's content, or its modification time."
-    return finding("warning", "is-changed-stale", message, hint, node=case.node.name, **session.location(place))
+    return Evidence("is-changed-stale", message, hint, node=case.node.name, **session.location(place))

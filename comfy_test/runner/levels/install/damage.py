@@ -9,8 +9,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from comfy_test.analysis.requirements import RequirementLine, all_requirements, parse_requirement
-from comfy_test.model.finding import Finding, Where, finding, listed
+from comfy_test.model.finding import Where, listed
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
 
 Changes = dict[str, tuple[str | None, str | None]]
 
@@ -29,35 +30,33 @@ def describe(changes: Changes) -> str:
     return listed(f"{name} {old or '(none)'} -> {new or '(removed)'}" for name, (old, new) in changes.items())
 
 
-def judge_changes(session: Session, changes: Changes) -> Iterator[Finding]:
+def judge_changes(session: Session, changes: Changes) -> Iterator[Evidence]:
     """Yield findings for harmful changes: a replaced torch, downgrades, several OpenCVs, and new conflicts."""
     blame = _Blame(session, changes)
     replaced = {name: change for name, change in changes.items() if change[0]}
     if torch := {name: replaced.pop(name) for name in _TRIPLE if name in replaced}:
         why, where = next(filter(lambda found: found[1], map(blame.of, torch)), blame.of(next(iter(torch))))
         hint = "Don't pin torch: each user's build matches their GPU, and another breaks ComfyUI for them."
-        yield finding(
-            "error", "torch-replaced", f"The install replaced torch: {describe(torch)}, {why}.", hint, **where
-        )
+        yield Evidence("torch-replaced", f"The install replaced torch: {describe(torch)}, {why}.", hint, **where)
     if "numpy" in replaced and is_downgrade(*replaced["numpy"]):
         why, where = blame.of("numpy")
         message = f"The install downgraded {describe({'numpy': replaced.pop('numpy')})}, {why}."
         hint = "Remove that version limit if you can: every other pack shares this numpy."
-        yield finding("warning", "numpy-downgraded", message, hint, **where)
+        yield Evidence("numpy-downgraded", message, hint, **where)
     if lowered := {name: change for name, change in replaced.items() if change[1] is None or is_downgrade(*change)}:
         why, where = blame.of(next(iter(lowered)))
         message = f"The install downgraded or removed what ComfyUI had: {describe(lowered)}. "
         message += f"{next(iter(lowered))} changed {why}."
-        yield finding("warning", "packages-changed", message, "Loosen the requirement if you can.", **where)
+        yield Evidence("packages-changed", message, "Loosen the requirement if you can.", **where)
     if len(variants := [name for name in _OPENCV if changes.get(name, (None, None))[1]]) > 1:
         _, where = blame.of(variants[-1])
         message = f"Several distributions own `cv2`: {listed(f'{name} ({blame.of(name)[0]})' for name in variants)}."
         hint = "These packages overwrite each other's files, so the last one installed wins. Depend on only one."
-        yield finding("warning", "opencv-variants", message, hint, **where)
+        yield Evidence("opencv-variants", message, hint, **where)
     if conflicts := session.target.check():
         message = f"`pip check` newly reports: {listed((line.removeprefix('The package ') for line in conflicts), 3)}."
         hint = "Loosen the requirement that causes the conflict, or the package with the unmet requirement may fail."
-        yield finding("warning", "dependency-conflict", message, hint, detail="\n".join(conflicts))
+        yield Evidence("dependency-conflict", message, hint, detail="\n".join(conflicts))
 
 
 def is_downgrade(old: str | None, new: str | None) -> bool:

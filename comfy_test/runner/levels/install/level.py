@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 
 from comfy_test.model.event import PACK_CHAPTER
-from comfy_test.model.finding import Finding, finding
 from comfy_test.runner.diagnosis.windows import names_windows_refuses
 from comfy_test.runner.levels.install.damage import changes_between, judge_changes
 from comfy_test.runner.levels.install.routes import install_pack
 from comfy_test.runner.levels.network import cut_permanently
 from comfy_test.runner.session import Session
 from comfy_test.runner.targets.download_cache import download_cache
+from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
 
 
@@ -63,21 +63,19 @@ def _check_python(session: Session) -> None:
         hint = "Unset --base-image (COMFY_TEST_BASE_IMAGE), or set it to an image with that Python."
         if session.target.is_embedded:
             message = f"Python {wanted} has no effect on this lane: the portable bundle brings Python {actual}."
-            session.report(
-                finding("note", "config-no-effect", message, "`comfyui_portable_version` chooses the bundle.")
-            )
+            session.report(Evidence("config-no-effect", message, "`comfyui_portable_version` chooses the bundle."))
         else:
-            session.report(finding("warning", "config-no-effect", message, hint))
+            session.report(Evidence("config-no-effect", message, hint, doubtful=True))
 
 
 def _check_system(session: Session) -> None:
     if session.job.target.startswith("wine"):
         message = f"This lane is Windows' Python and wheels under {session.target.system}."
-        session.report(finding("note", "under-wine", message, "Wine shows most Windows faults, but not all."))
+        session.report(Evidence("under-wine", message, "Wine shows most Windows faults, but not all."))
     if session.target.is_windows:
         session.report_all(names_windows_refuses({*session.job.pack.files} - {*session.job.pack.withheld}))
 
 
-def _of_peer(name: str, found: Finding) -> Finding:
+def _of_peer(name: str, found: Evidence) -> Evidence:
     message = f"The peer pack {name} did not install. {found.message}"
-    return finding("warning", "peer-pack-failed", message, "Pin a working commit of that pack.", detail=found.detail)
+    return Evidence("peer-pack-failed", message, "Pin a working commit of that pack.", detail=found.detail)

@@ -18,11 +18,12 @@ from comfy_test.analysis.requirements import (
 )
 from comfy_test.analysis.source import PackSource
 from comfy_test.model.config import InstallRoute
-from comfy_test.model.finding import Finding, Severity, counted, finding
+from comfy_test.model.finding import counted
 from comfy_test.model.job import JobPack
 from comfy_test.runner.levels.install.failures import explain_requirements, explain_script
 from comfy_test.runner.session import Session
 from comfy_test.runner.targets.base import CommandResult
+from comfy_test.runner.verdict.evidence import Effect, Evidence
 
 _MANAGER_NEVER_INSTALLS = ("torch", "torchvision", "torchaudio", "torchsde")
 _MANAGER_NEVER_DOWNGRADES = ("transformers", "safetensors", "kornia")
@@ -33,7 +34,7 @@ _OPTIONS = re.compile(r"(^|\s)-")
 class Installed:
     """The result of installing one pack."""
 
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Evidence] = field(default_factory=list)
     usable: bool = True
     """Whether the pack's requirements were installed. If not, later steps would fail for the same reason."""
 
@@ -137,11 +138,13 @@ def _trouble_with(line: RequirementLine, as_pip_reads: str) -> tuple[str, str] |
     return None
 
 
-def _line_fault(line: RequirementLine, trouble: tuple[str, str], outcome: CommandResult) -> Finding:
+def _line_fault(line: RequirementLine, trouble: tuple[str, str], outcome: CommandResult) -> Evidence:
     what, hint = trouble
     failed = outcome.exit_code != 0
     result = "pip then fails, and Manager installs nothing after it" if failed else "The line may not do what it says"
     message = f"ComfyUI-Manager reads `{line.text}` by itself, and {what}. {result}."
-    severity: Severity = "error" if failed else "warning"
+    effect: Effect = "stopped" if failed else "tolerated"
     detail = outcome.ending if failed else None
-    return finding(severity, "requirements-line-by-line", message, hint, detail=detail, file=line.file, line=line.line)
+    return Evidence(
+        "requirements-line-by-line", message, hint, detail=detail, file=line.file, line=line.line, effect=effect
+    )

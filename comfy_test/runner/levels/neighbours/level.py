@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from comfy_test.model.finding import finding
 from comfy_test.runner.levels.neighbours.pairing import BaselineError, Pairing
 from comfy_test.runner.session import Skipped
 from comfy_test.runner.targets.pins import Pins
+from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
 
 
@@ -25,9 +25,9 @@ def run(context: LevelContext) -> None:
             tried += 1
         except BaselineError as error:
             message = f"The pack was not tried beside {neighbour.pack.name}, which even alone {error}"
-            session.report(finding("warning", "neighbour-failed", message, "Name a working commit of that pack."))
+            session.report(Evidence("neighbour-failed", message, "Name a working commit of that pack."))
     if pairing.still_open and not session.job.exercise.by_name:
         message = f"Only workflows were run, not each node, as {pairing.still_open}."
-        session.report(finding("note", "network-not-cut", message, "Name `exercise` in --levels to run them anyway."))
+        session.report(Evidence("network-not-cut", message, "Name `exercise` in --levels to run them anyway."))
     if not tried:
         raise Skipped("no neighbour works alone")

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import cast
 
 from comfy_test.model import browser as api
-from comfy_test.model.finding import Finding, finding, listed
+from comfy_test.model.finding import listed
 from comfy_test.model.job import JobNeighbour, JobPack
 from comfy_test.model.workflow import Workflow
-from comfy_test.runner.levels.exercise.evidence import write_workflow
+from comfy_test.runner.levels.exercise.confirmation import write_workflow
 from comfy_test.runner.levels.exercise.graph_runner import GraphRunner
 from comfy_test.runner.levels.exercise.isolation import isolated
 from comfy_test.runner.levels.exercise.samples import Samples
@@ -23,9 +23,11 @@ from comfy_test.runner.levels.neighbours import clashes
 from comfy_test.runner.levels.neighbours.alone import PackBaseline, measure_baseline
 from comfy_test.runner.levels.neighbours.regressions import Regression, regressions_in
 from comfy_test.runner.levels.neighbours.snapshot import ask_the_kit, boot
+from comfy_test.runner.levels.network import cut
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
 
 
 class BaselineError(Exception):
@@ -41,7 +43,7 @@ class Pairing:
         self.still_open: str | None = None
         self._ours = self._alone(self._job.pack, self._job.workflows)
 
-    def beside(self, neighbour: JobNeighbour) -> list[Finding]:
+    def beside(self, neighbour: JobNeighbour) -> list[Evidence]:
         """Test the pack beside one neighbour, and return the findings. Raise if the neighbour fails alone."""
         session, ours = self._session, self._ours
         session.events.step(f"Installing {neighbour.pack.name} alone")
@@ -54,7 +56,7 @@ class Pairing:
         for pack in (ours.pack, *self._job.peers):
             if failure := self._install(pack):
                 message = f"After {theirs.pack.name}, {pack.name} does not install. {failure.message}"
-                return [failure.model_copy(update={"message": message})]
+                return [replace(failure, message=message)]
         claims = [*clashes.node_ids(session, ours, theirs), *clashes.routes(session, ours, theirs)]
         claims += clashes.modules(session, ours, theirs)
         moved = clashes.requirements(theirs, ours, theirs.packages, both := session.target.packages())
@@ -83,7 +85,7 @@ class Pairing:
             with_nodes = not self.still_open or self._job.exercise.by_name
             return measure_baseline(self._session, self._runtime, pack, workflows, snapshot, with_nodes)
 
-    def _together(self, theirs: PackBaseline, claims: list[Finding] | None = None) -> list[Regression]:
+    def _together(self, theirs: PackBaseline, claims: list[Evidence] | None = None) -> list[Regression]:
         """Boot with both packs in each order, and return the regressions.
 
         Clashes that only a running server shows are added to `claims`.
@@ -105,7 +107,7 @@ class Pairing:
             for loss, orders in losses.values()
         ]
 
-    def _running_claims(self, first: PackBaseline, second: PackBaseline, theirs: PackBaseline) -> Iterator[Finding]:
+    def _running_claims(self, first: PackBaseline, second: PackBaseline, theirs: PackBaseline) -> Iterator[Evidence]:
         runtime, server = self._runtime, self._runtime.server()
         if targets := clashes.patched_by_both(first, second):
             behind = cast(Mapping[str, Sequence[str]], ask_the_kit(server, "behind", targets) or {})
@@ -118,12 +120,12 @@ class Pairing:
             runtime.close_page()
 
     def _blamed(
-        self, theirs: PackBaseline, claims: list[Finding], moved: Finding | None, losses: list[Regression]
-    ) -> list[Finding]:
+        self, theirs: PackBaseline, claims: list[Evidence], moved: Evidence | None, losses: list[Regression]
+    ) -> list[Evidence]:
         """Return the findings, with all regressions attached to their most likely cause, which becomes an error."""
         by_code = {claim.code: claim for claim in reversed(claims)}  # A patch may be undone in either order.
         claims = [claim for claim in claims if claim.code != "core-monkey-patch" or claim is by_code[claim.code]]
-        found = [*claims, *([moved] if moved and moved.severity != "note" else [])]
+        found = [*claims, *([moved] if moved and moved.effect != "harmless" else [])]
         if not losses:
             return found
         never_starts = any(loss.stops_boot for loss in losses)
@@ -131,23 +133,21 @@ class Pairing:
         likeliest += [self._patch_in(losses, theirs), moved, by_code.get("core-monkey-patch")]
         names = f"{self._ours.pack.name} and {theirs.pack.name}"
         hint = "Each works alone. Look for what they share: a global, a patched function, a file or a package."
-        cause = next(filter(None, likeliest), finding("error", "broken-together", f"{names} clash.", hint))
-        update = {
-            "severity": "error",
-            "message": f"{cause.message} Together, {listed((loss.text for loss in losses), 2)}.",
-            "detail": "\n\n".join(
-                f"{loss.text}\n{self._session.shorten_paths(loss.raised.trace if loss.raised else '')}".strip()
-                for loss in losses[:20]
-            ),
-        }
+        cause = next(filter(None, likeliest), Evidence("broken-together", f"{names} clash.", hint))
+        message = f"{cause.message} Together, {listed((loss.text for loss in losses), 2)}."
+        detail = "\n\n".join(
+            f"{loss.text}\n{self._session.shorten_paths(loss.raised.trace if loss.raised else '')}".strip()
+            for loss in losses[:20]
+        )
+        example = None
         if working := next((loss.working for loss in losses if loss.working), None):
             graph = working.graph.for_a_plain_comfyui()
-            update["example"] = write_workflow(self._session, "neighbours", working.node or "workflow", graph)
+            example = write_workflow(self._session, "neighbours", working.node or "workflow", graph)
         same = cause.code == "core-monkey-patch"
         others = [each for each in found if each is not cause and not (same and each.code == cause.code)]
-        return [*others, cause.model_copy(update=update)]
+        return [*others, replace(cause, message=message, detail=detail, example=example, effect="broke")]
 
-    def _patch_in(self, losses: list[Regression], theirs: PackBaseline) -> Finding | None:
+    def _patch_in(self, losses: list[Regression], theirs: PackBaseline) -> Evidence | None:
         """Return a finding for a patch that a regression's exception went through or whose signature it rejects."""
         for alone in (self._ours, theirs):
             for patch in alone.loaded.patches:
@@ -156,13 +156,18 @@ class Pairing:
                     if went_through or (raised.type == "TypeError" and patch.refuses):
                         message = f"{alone.pack.name} replaces ComfyUI's own {patch.target}."
                         hint = "Use a hook if there is one. Otherwise take *args and **kwargs, and pass them on."
-                        return finding("error", "core-monkey-patch", message, hint, **self._session.location(patch))
+                        return Evidence("core-monkey-patch", message, hint, **self._session.location(patch))
         return None
 
     @contextmanager
     def _isolated_with_samples(self) -> Iterator[None]:
-        with isolated(self._session, self._runtime) as still_open, Samples(self._job.places.comfyui).in_place(None, ""):
-            self.still_open = still_open
+        self._runtime.stop()
+        self._runtime.close_page()
+        with (
+            cut(self._session) as self.still_open,
+            isolated(self._session, self._runtime, bool(self.still_open)),
+            Samples(self._job.places.comfyui).in_place(None, ""),
+        ):
             yield
 
     def _reset_environment(self) -> None:
@@ -172,7 +177,7 @@ class Pairing:
         if differing := sorted({name for name, _ in self._image.items() ^ self._session.target.packages().items()}):
             raise BaselineError(f"can't be tried alone: the image's {listed(differing)} can't be put back.")
 
-    def _install(self, pack: JobPack) -> Finding | None:
+    def _install(self, pack: JobPack) -> Evidence | None:
         shutil.rmtree(self._folder(pack), ignore_errors=True)
         installed = install_pack(self._session, pack, self._job.install_as if pack == self._job.pack else "git")
         return None if installed.usable else installed.findings[-1]

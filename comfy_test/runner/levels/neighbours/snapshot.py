@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
-from comfy_test.model.finding import Finding
 from comfy_test.runner.observations import CoreChanged, PackLoaded, Place
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.server.runtime import Runtime
+from comfy_test.runner.verdict.evidence import Evidence
 
 
 class Route(Place):
@@ -32,7 +32,7 @@ class BootSnapshot:
 
     packs: Mapping[str, PackLoaded]
     """The packs by folder name, in the order in which they loaded."""
-    end: Finding | None = None
+    end: Evidence | None = None
     """The finding that says why ComfyUI did not start, if it did not."""
     routes: Sequence[Route] = ()
     core_changes: Sequence[CoreChanged] = field(default_factory=tuple)
@@ -41,7 +41,7 @@ class BootSnapshot:
 def boot(runtime: Runtime) -> BootSnapshot:
     """Restart ComfyUI, and return what the boot showed."""
     runtime.stop()
-    is_up = (server := runtime.boot()).wait_for_boot()
+    server, is_up = runtime.boot()
     seen = server.observations.since()
     packs = {pack.folder: pack for pack in seen if isinstance(pack, PackLoaded)}
     if not is_up:

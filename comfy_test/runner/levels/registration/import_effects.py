@@ -6,18 +6,20 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from comfy_test.analysis.requirements import all_requirements
 from comfy_test.errors import TestTimeoutError, WorkflowError
-from comfy_test.model.finding import Finding, Severity, finding, listed
+from comfy_test.model.finding import listed
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.install.damage import Changes, describe
 from comfy_test.runner.observations import CoreChanged, PackLoaded, Raised, SideEffect, raised_in
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Effect, Evidence
 
 _SECONDS = 60
 
 
-def clashes(session: Session, packs: Sequence[PackLoaded]) -> Iterator[Finding]:
+def clashes(session: Session, packs: Sequence[PackLoaded]) -> Iterator[Evidence]:
     """Yield an error for each node id that the pack shares with ComfyUI or with another pack."""
     own = session.job.pack.folder
     for pack in packs:
@@ -27,24 +29,30 @@ def clashes(session: Session, packs: Sequence[PackLoaded]) -> Iterator[Finding]:
                 message = f"The node id \"{clash.node}\" is both {first}'s and {pack.folder}'s. "
                 message += f"{pack.folder if clash.won else first}'s wins, and the user gets no warning."
                 hint = "Give the node an id of its own, such as one with the pack's name in it."
-                yield finding("error", "duplicate-node-id", message, hint, node=clash.node)
+                yield Evidence("duplicate-node-id", message, hint, node=clash.node)
 
 
-def side_effects(session: Session, effects: Sequence[SideEffect], changes: Changes) -> Iterator[Finding]:
+def side_effects(session: Session, effects: Sequence[SideEffect], changes: Changes) -> Iterator[Evidence]:
     """Yield findings if the pack ran pip or used the network while ComfyUI started."""
     own = [effect for effect in effects if session.in_pack(effect.file)]
     if pips := [effect for effect in own if effect.effect == "pip"]:
         message = f"The pack runs pip while ComfyUI starts: {session.shorten_paths(pips[0].what)}"
         message += f". That changed {describe(changes)}." if changes else ""
         hint = "List the package in requirements.txt. Packages that change under a running ComfyUI break it."
-        yield finding("error" if changes else "warning", "pip-at-import", message, hint, **session.location(pips[0]))
+        where = session.location(pips[0])
+        yield Evidence("pip-at-import", message, hint, effect="broke" if changes else None, **where)
+        declared = {line.name for line in all_requirements(session.source)}
+        if added := [name for name, (old, _) in changes.items() if not old and name not in declared]:
+            message = f"The pack installs {listed(added)} while ComfyUI starts, and requirements.txt lacks that."
+            hint = "Add the package that the code imports to requirements.txt."
+            yield Evidence("undeclared-python-dep", message, hint, effect="tolerated", **where)
     if hosts := [effect for effect in own if effect.effect == "network"]:
         message = f"The pack uses the network while ComfyUI starts: {listed(effect.what for effect in hosts)}."
         hint = "Use the network only when a node first needs it. Offline users wait for this at every start."
-        yield finding("warning", "network-at-import", message, hint, **session.location(hosts[0]))
+        yield Evidence("network-at-import", message, hint, **session.location(hosts[0]))
 
 
-def patches(session: Session, server: Server, pack: PackLoaded) -> Iterator[Finding]:
+def patches(session: Session, server: Server, pack: PackLoaded) -> Iterator[Evidence]:
     """Yield a finding if the pack replaces ComfyUI's code. It is an error if that breaks or changes a core node."""
     changes = [
         seen for seen in server.observations.since() if isinstance(seen, CoreChanged) and seen.folder == pack.folder
@@ -61,18 +69,20 @@ def patches(session: Session, server: Server, pack: PackLoaded) -> Iterator[Find
         message += f" ComfyUI's own {broken[0]} now fails: {session.shorten_paths(str(broken[1]))}"
     elif differing := [change.node for change in changes if not change.raises]:
         message += f" With no node of the pack's in a workflow, the output of {listed(differing)} now differs."
-    severity: Severity = "error" if broken or differing else "warning"
-    yield finding(severity, "core-monkey-patch", message, hint, **session.location(worst))
+    effect: Effect | None = "broke" if broken or differing else None
+    yield Evidence("core-monkey-patch", message, hint, effect=effect, **session.location(worst))
 
 
-def shadowing(session: Session, pack: PackLoaded) -> Iterator[Finding]:
+def shadowing(session: Session, pack: PackLoaded) -> Iterator[Evidence]:
     """Yield findings if the pack's modules hide those of ComfyUI or of installed packages."""
     path = list(map(Path, dict.fromkeys(pack.sys_path)))
     comfyui = _modules_in(Path(session.job.places.comfyui))
     hint = "Leave sys.path alone and import your own modules relatively: `from . import name`."
     if taken := sorted(set(pack.top_modules) & comfyui):
         message = f"`import {taken[0]}` now gives the pack's module, to ComfyUI and to every other pack."
-        yield finding("error", "sys-path-shadowing", message, hint, file=session.in_pack(pack.top_modules[taken[0]]))
+        yield Evidence(
+            "sys-path-shadowing", message, hint, file=session.in_pack(pack.top_modules[taken[0]]), effect="broke"
+        )
         return
     for place, folder in enumerate(path):
         if folder.is_relative_to(session.installed):
@@ -80,7 +90,7 @@ def shadowing(session: Session, pack: PackLoaded) -> Iterator[Finding]:
             if hidden := sorted(_modules_in(folder) & {name for later in behind for name in _modules_in(later)}):
                 where = f"its folder {folder.relative_to(session.installed).as_posix()}".removesuffix(" .")
                 message = f"The pack puts {where} early on sys.path, where it hides the modules {listed(hidden)}."
-                yield finding("warning", "sys-path-shadowing", message, hint)
+                yield Evidence("sys-path-shadowing", message, hint)
 
 
 def _modules_in(folder: Path) -> set[str]:

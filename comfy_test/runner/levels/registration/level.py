@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 
 from comfy_test.analysis.distributions import distribution_of
@@ -13,17 +14,18 @@ from comfy_test.analysis.requirements import all_requirements
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError, ServerError
 from comfy_test.model.event import ServerSeen
-from comfy_test.model.finding import Finding, batches, finding, listed
+from comfy_test.model.finding import batches, listed
 from comfy_test.model.signature import Signature, signature_of
 from comfy_test.outage import outage_line
 from comfy_test.runner.diagnosis.exceptions import Cause, explained
 from comfy_test.runner.levels.install.damage import changes_between
 from comfy_test.runner.levels.registration import import_effects
 from comfy_test.runner.levels.registration.lost_nodes import judge_registration
-from comfy_test.runner.observations import NodeRaised, PackLoaded, PackLoading, SideEffect
+from comfy_test.runner.observations import NodeFault, NodeRaised, PackLoaded, PackLoading, SideEffect
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.server.script_errors import Scripts
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
 from comfy_test.runner.workflows.replacements import broken_replacements, first_replacements
 
@@ -34,8 +36,7 @@ def run(context: LevelContext) -> None:
     """Boot ComfyUI, and report import failures, missing nodes and the side effects of importing the pack."""
     session, runtime = context.session, context.runtime
     packages = session.target.packages()
-    server = runtime.boot()
-    is_up = server.wait_for_boot()
+    server, is_up = runtime.boot()
     seen = server.observations.since()
     packs = {pack.folder: pack for pack in seen if isinstance(pack, PackLoaded)}
     pack = packs.get(session.job.pack.folder)
@@ -45,6 +46,8 @@ def run(context: LevelContext) -> None:
 
     _require_the_gpu(session, server)
     changes = changes_between(packages, session.target.packages())
+    if changes:
+        session.package_changes = changes_between(session.image_packages, session.target.packages())
     effects = [effect for effect in seen if isinstance(effect, SideEffect)]
     session.report_all(_prestartup_failures(session, server))
     session.report_all(_peer_failures(session, packs))
@@ -52,12 +55,14 @@ def run(context: LevelContext) -> None:
         _emit_server_seen(session, server, ())
         session.report(_import_failure(session, server, pack))
         session.report_all(
-            f for f in import_effects.side_effects(session, effects, changes) if f.code == "pip-at-import"
+            f for f in import_effects.side_effects(session, effects, changes) if f.code != "network-at-import"
         )
         return
 
     runtime.pack = pack
-    runtime.scripts = Scripts(session, pack, server.api.get_scripts())
+    runtime.scripts = Scripts(
+        session, pack, server.api.get_scripts(), [p for each in packs.values() for p in each.served]
+    )
     _emit_server_seen(session, server, tuple(pack.nodes))
     losses = session.report_all(judge_registration(session, pack, bool(runtime.scripts.urls), server.child.lines))
     session.report_all(import_effects.clashes(session, list(packs.values())))
@@ -65,18 +70,14 @@ def run(context: LevelContext) -> None:
     session.report_all(import_effects.patches(session, server, pack))
     session.report_all(import_effects.shadowing(session, pack))
     session.report_all(_expected_nodes(session, pack))
-    session.report_all(_imports_on_use(session, pack))
+    session.deferred.append((session.level, partial(_imports_on_use, session, pack)))
     session.report_all(_undeclared_torchaudio(session))
     try:
         runtime.definitions = server.api.get_object_info()
     except ServerError as error:
         if not server.api.health_check():
             raise
-        message = f"With the pack installed, ComfyUI can't list its nodes, so the frontend won't open. {error.message}"
-        hint = "A node's INPUT_TYPES holds something that is not JSON, such as a set or a Path. See server.log."
-        session.report(
-            finding("error", "definition-invalid", message, hint, detail="\n".join(server.child.lines[-15:]))
-        )
+        session.report_all(_undescribable(session, server, pack, error))
         return
     _emit_server_seen(
         session, server, tuple(pack.nodes), {node: signature_of(runtime.definitions[node]) for node in runtime.nodes}
@@ -86,6 +87,24 @@ def run(context: LevelContext) -> None:
     session.report_all(_hidden_nodes(session, server, [node for node in pack.nodes if node not in runtime.definitions]))
     if pack.nodes or not any(found.severity == "error" for found in losses):
         session.provided.add("server")
+
+
+def _undescribable(session: Session, server: Server, pack: PackLoaded, error: ServerError) -> list[Evidence]:
+    """Return the evidence for why /object_info fails, which names each node and input that is not JSON."""
+    lead = "ComfyUI can't list its nodes, so the frontend won't open."
+    hint = "A definition may hold only what JSON can: use a list instead of a set, and a string instead of a Path."
+    faults = [each for each in server.examine("inputs", list(pack.nodes))[0] if isinstance(each, NodeFault)]
+    return [
+        Evidence(
+            "definition-invalid",
+            f"{each.node} {each.text}. {lead}",
+            hint,
+            node=each.node,
+            cause=(each.file, each.line, each.text),
+            **session.location(each),
+        )
+        for each in faults
+    ] or [Evidence("definition-invalid", f"{lead} {error.message}", hint, detail="\n".join(server.child.lines[-15:]))]
 
 
 def _require_the_gpu(session: Session, server: Server) -> None:
@@ -98,7 +117,7 @@ def _require_the_gpu(session: Session, server: Server) -> None:
         )
 
 
-def _boot_failure(context: LevelContext, server: Server, pack: PackLoaded | None) -> Finding:
+def _boot_failure(context: LevelContext, server: Server, pack: PackLoaded | None) -> Evidence:
     session = context.session
     loading = [seen.folder for seen in server.observations.since() if isinstance(seen, PackLoading | PackLoaded)]
     when = f"while it imported {loading[-1]}" if len(loading) % 2 else "while it started"
@@ -125,21 +144,20 @@ def _emit_server_seen(
     session.events.emit(seen)
 
 
-def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -> Finding:
+def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -> Evidence:
     # An attached server's folder may be on another machine.
     if not ((session.source.root if session.job.attached else session.installed) / "__init__.py").is_file():
         hint = "ComfyUI imports that file, at the pack's root, and nothing else."
-        return finding("error", "import-failed", "The pack has no __init__.py.", hint)
+        return Evidence("import-failed", "The pack has no __init__.py.", hint)
     if pack is None:
         message = f"ComfyUI did not try to load the folder {session.job.pack.folder}."
-        return finding("error", "import-failed", message, "ComfyUI skips a folder whose name ends in .disabled.")
+        return Evidence("import-failed", message, "ComfyUI skips a folder whose name ends in .disabled.")
     if pack.error is None:
         installed = session.target.inside(session.installed)
         said = [line for line in server.child.lines if installed in line and "seconds" not in line]
         message = f"ComfyUI can't load the pack: {session.shorten_paths(said[-1]) if said else 'it gave no reason'}"
         hint = "__init__.py must export NODE_CLASS_MAPPINGS (empty for a pack of scripts alone) or comfy_entrypoint."
-        return finding(
-            "error",
+        return Evidence(
             "no-nodes" if "due to the lack of" in message else "import-failed",
             message,
             hint,
@@ -151,7 +169,7 @@ def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -
     return explained(session, pack.error, "The pack fails to import", otherwise)
 
 
-def _prestartup_failures(session: Session, server: Server) -> Iterator[Finding]:
+def _prestartup_failures(session: Session, server: Server) -> Iterator[Evidence]:
     installed = re.escape(session.target.inside(session.installed))
     failure = re.compile(rf"Failed to execute startup-script: {installed}[/\\]\S+ / (.*)")
     for match in filter(None, map(failure.search, server.child.lines)):
@@ -159,17 +177,17 @@ def _prestartup_failures(session: Session, server: Server) -> Iterator[Finding]:
             f"prestartup_script.py raises: {session.shorten_paths(match[1])}",
             "Fix the script. ComfyUI starts without it.",
         )
-        yield finding("error", "prestartup-failed", message, hint, file="prestartup_script.py")
+        yield Evidence("prestartup-failed", message, hint, file="prestartup_script.py")
 
 
-def _peer_failures(session: Session, packs: dict[str, PackLoaded]) -> Iterator[Finding]:
+def _peer_failures(session: Session, packs: dict[str, PackLoaded]) -> Iterator[Evidence]:
     for peer in session.job.peers:
         if (pack := packs.get(peer.folder)) and not pack.ok:
             message = f"The peer pack {peer.name} fails to import: {pack.error or 'it has nothing to register'}"
-            yield finding("warning", "peer-pack-failed", message, "Pin a working commit of that pack.")
+            yield Evidence("peer-pack-failed", message, "Pin a working commit of that pack.")
 
 
-def _expected_nodes(session: Session, pack: PackLoaded) -> Iterator[Finding]:
+def _expected_nodes(session: Session, pack: PackLoaded) -> Iterator[Evidence]:
     for node in session.job.config.verification.expected_nodes:
         if node not in pack.nodes:
             nearest = get_close_matches(node, pack.nodes, n=1)
@@ -178,10 +196,10 @@ def _expected_nodes(session: Session, pack: PackLoaded) -> Iterator[Finding]:
                 if nearest
                 else "Register the node, or remove it from `expected_nodes`."
             )
-            yield finding("error", "expected-node-missing", f'The node "{node}" did not register.', hint, node=node)
+            yield Evidence("expected-node-missing", f'The node "{node}" did not register.', hint, node=node)
 
 
-def _hidden_nodes(session: Session, server: Server, nodes: list[str]) -> Iterator[Finding]:
+def _hidden_nodes(session: Session, server: Server, nodes: list[str]) -> Iterator[Evidence]:
     """Yield errors for nodes that are registered but absent from /object_info, so that no user can add them."""
     seen, _ = server.examine("inputs", nodes) if nodes else ([], True)
     errors = {raised.node: raised.error for raised in seen if isinstance(raised, NodeRaised)}
@@ -195,10 +213,10 @@ def _hidden_nodes(session: Session, server: Server, nodes: list[str]) -> Iterato
         if node in errors:
             yield explained(session, errors[node], lead, ("input-types-raises", hint), node=node)
         else:
-            yield finding("error", "input-types-raises", f"{lead}. See server.log.", hint, node=node)
+            yield Evidence("input-types-raises", f"{lead}. See server.log.", hint, node=node)
 
 
-def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Finding]:
+def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Evidence]:
     """Yield a warning for modules that the pack imports only inside functions and that are not installed."""
     added = [Path(folder) for folder in pack.sys_path if Path(folder).is_relative_to(session.job.places.comfyui)]
     first = {use.module: use for use in reversed(unguarded_imports(session.source)) if use.in_function}
@@ -206,6 +224,7 @@ def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Finding]:
         use
         for name, use in reversed(first.items())
         if name not in session.job.cuda_packages
+        and not session.has_reported(name)
         and not session.target.can_import(name)
         and not any((folder / name).exists() or (folder / f"{name}.py").exists() for folder in added)
     ]
@@ -214,12 +233,18 @@ def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Finding]:
         distributions = listed(distribution_of(use.module) for use in absent)
         hint = f"Add {distributions} to requirements.txt, or catch the ImportError."
         detail = "\n".join(f"{use.file}:{use.line}: {use.module}" for use in absent)
-        yield finding(
-            "warning", "undeclared-python-dep", message, hint, file=absent[0].file, line=absent[0].line, detail=detail
+        yield Evidence(
+            "undeclared-python-dep",
+            message,
+            hint,
+            file=absent[0].file,
+            line=absent[0].line,
+            detail=detail,
+            doubtful=True,
         )
 
 
-def _undeclared_torchaudio(session: Session) -> Iterator[Finding]:
+def _undeclared_torchaudio(session: Session) -> Iterator[Evidence]:
     """Yield a warning if the pack imports torchaudio and no requirements file lists it.
 
     Every lane has torchaudio, because ComfyUI's README installs it with torch. So no run would fail without this check.
@@ -235,4 +260,4 @@ def _undeclared_torchaudio(session: Session) -> Iterator[Finding]:
             "The import fails for users who have only ComfyUI's requirements. Add torchaudio to requirements.txt, "
             "and catch the ImportError too: ComfyUI-Manager never installs that package."
         )
-        yield finding("warning", "undeclared-python-dep", message, hint, file=use.file, line=use.line)
+        yield Evidence("undeclared-python-dep", message, hint, file=use.file, line=use.line, doubtful=True)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from comfy_test.model.finding import Finding, Severity, batches, counted, finding, listed
+from comfy_test.model.codes import Code
+from comfy_test.model.finding import batches, counted, listed
 from comfy_test.runner.diagnosis.exceptions import Cause, explained
 from comfy_test.runner.observations import NodeClass, PackLoaded, Raised
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Effect, Evidence
 
 _NEVER_PLANNED = ("SyntaxError", "IndentationError", "NameError")
 _COMMENTED_ENTRY = re.compile(r"""^\s*#\s*(["'].*["']\s*:.*|[\w.]+,?\s*)$""", re.MULTILINE)
@@ -28,7 +30,7 @@ class _Loss:
     in_loop: bool
 
 
-def judge_registration(session: Session, pack: PackLoaded, has_scripts: bool, log: Sequence[str]) -> Iterator[Finding]:
+def judge_registration(session: Session, pack: PackLoaded, has_scripts: bool, log: Sequence[str]) -> Iterator[Evidence]:
     """Yield findings for nodes that a caught exception lost, that are not registered, or for having none."""
     losses = list(_losses(session, pack))
     for loss in losses:
@@ -36,26 +38,26 @@ def judge_registration(session: Session, pack: PackLoaded, has_scripts: bool, lo
     if not (pack.nodes or losses or pack.clashes):
         if pack.entrypoint_ignored:
             message = "No node registered: NODE_CLASS_MAPPINGS is there, so ComfyUI never calls comfy_entrypoint."
-            yield finding("error", "no-nodes", message, "Remove the empty NODE_CLASS_MAPPINGS.", file="__init__.py")
+            yield Evidence("no-nodes", message, "Remove the empty NODE_CLASS_MAPPINGS.", file="__init__.py")
         elif not has_scripts:
             yield _nothing_registered(session, pack)
     lost = {name for loss in losses for name in (*loss.classes, *_named_in(loss.guard))}
     yield from _unregistered(session, pack, lost)
 
 
-def _nothing_registered(session: Session, pack: PackLoaded) -> Finding:
+def _nothing_registered(session: Session, pack: PackLoaded) -> Evidence:
     for raised in pack.swallowed:
         if raised.frames and session.in_pack(raised.frames[0].file):
             otherwise: Cause = ("no-nodes", "Don't catch the exception, or at least print it.")
             found = explained(session, raised, "No node registered, and this was swallowed", otherwise)
-            return found.model_copy(update={"code": "swallowed-registration"})
+            return replace(found, code="swallowed-registration")
     does_else = bool(pack.routes or pack.patches) and not pack.unregistered
     message = "The pack loads, but registers no node and has no script."
     hint = "List its node classes in NODE_CLASS_MAPPINGS in __init__.py."
-    return finding("warning" if does_else else "error", "no-nodes", message, hint, file="__init__.py")
+    return Evidence("no-nodes", message, hint, file="__init__.py", effect="tolerated" if does_else else None)
 
 
-def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterator[Finding]:
+def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterator[Evidence]:
     classes = [cls for cls in pack.unregistered if cls.class_name not in lost]
     if not classes:
         return
@@ -72,15 +74,15 @@ def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterato
         """
         return cls.class_name in {*commented_out, *switched, *pack.nodes} or bool(_RETIRED.search(cls.class_name))
 
-    groups: dict[Severity, dict[str, NodeClass]] = {}
+    groups: dict[Effect | None, dict[str, NodeClass]] = {}
     for cls in classes:
-        groups.setdefault("note" if on_purpose(cls) else "warning", {})[cls.listed_as or cls.class_name] = cls
-    for severity, group in groups.items():
+        groups.setdefault("harmless" if on_purpose(cls) else None, {})[cls.listed_as or cls.class_name] = cls
+    for effect, group in groups.items():
         for names in batches(group, session.job.config.ignore):
             message = f"Defined as a node, but not registered: {listed(names)}."
             hint = "Add each class to the NODE_CLASS_MAPPINGS that __init__.py exports, if users should have it."
             node, where = names[0] if len(names) == 1 else None, session.location(group[names[0]])
-            yield finding(severity, "node-not-registered", message, hint, node=node, **where)
+            yield Evidence("node-not-registered", message, hint, node=node, effect=effect, **where)
 
 
 def _named_in(guard: ast.Try | None) -> Iterator[str]:
@@ -119,24 +121,24 @@ def _losses(session: Session, pack: PackLoaded) -> Iterator[_Loss]:
             yield _Loss(raised, classes, guard, in_loop)
 
 
-def _loss_finding(session: Session, pack: PackLoaded, loss: _Loss, log: Sequence[str]) -> Finding:
+def _loss_finding(session: Session, pack: PackLoaded, loss: _Loss, log: Sequence[str]) -> Evidence:
     what = f"{counted(len(loss.classes), 'node')} ({listed(loss.classes)})" if loss.classes else "some nodes"
     lead = f"The pack caught an exception while loading, and lost {what}"
     found = explained(session, loss.raised, lead, ("import-failed", "Fix the code that raised the exception."))
-    severity = _severity(loss, log) if pack.nodes else "error"
-    hint = found.hint if severity != "error" else f"{found.hint} If these nodes are optional, log the word `optional`."
-    code = "partial-registration" if pack.nodes else "swallowed-registration"
-    return found.model_copy(update={"code": code, "severity": severity, "hint": hint})
+    effect = _effect(loss, log) if pack.nodes else "stopped"
+    hint = found.hint if effect != "stopped" else f"{found.hint} If these nodes are optional, log the word `optional`."
+    code: Code = "partial-registration" if pack.nodes else "swallowed-registration"
+    return replace(found, code=code, effect=effect, hint=hint, cause=(code, found.cause, loss.classes))
 
 
-def _severity(loss: _Loss, log: Sequence[str]) -> Severity:
-    """Return the severity for lost nodes.
+def _effect(loss: _Loss, log: Sequence[str]) -> Effect:
+    """Return what the loss of nodes means, going by how far the pack planned for it.
 
-    It is a note if the pack calls them optional, or catches only import errors and logs that. It is a warning if the
-    pack catches more and logs that. Otherwise it is an error.
+    It is harmless if the pack calls them optional, or catches only import errors and logs that. It is handled if the
+    pack catches more and logs that. Otherwise the exception has stopped their import.
     """
     if loss.raised.type in _NEVER_PLANNED:
-        return "error"
+        return "stopped"
     handlers = loss.guard.handlers if loss.guard else []
     speaks = any(isinstance(node, ast.Call) for handler in handlers for node in ast.walk(handler))
     subjects = {PurePosixPath(frame.file).stem for frame in loss.raised.frames[1:]} - {"__init__"}
@@ -144,11 +146,11 @@ def _severity(loss: _Loss, log: Sequence[str]) -> Severity:
     about_it = [line for line in log if any(subject in line for subject in subjects)]
     words = " ".join([*about_it, *(ast.unparse(handler) for handler in handlers if speaks)])
     if re.search(r"\boptional\b", words, re.IGNORECASE):
-        return "note"
+        return "harmless"
     if loss.in_loop or not speaks:
-        return "error"
+        return "stopped"
     expected = all(h.type and re.search("Import|ModuleNotFound", ast.unparse(h.type)) for h in handlers)
-    return "note" if expected else "warning"
+    return "harmless" if expected else "handled"
 
 
 def _imports_by_name(guard: ast.Try | None) -> bool:

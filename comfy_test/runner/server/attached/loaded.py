@@ -9,11 +9,9 @@ from urllib.parse import unquote
 from comfy_test.comfyui.recent_log import packs_in
 from comfy_test.errors import BrokenError
 from comfy_test.model.workflow import Json
-from comfy_test.runner.observations import NodeClass, NodeRaised, PackLoaded, Raised, frames_in
+from comfy_test.runner.observations import TRACEBACK, NodeClass, NodeRaised, PackLoaded, raised_in_log
 from comfy_test.runner.session import Session
 
-_TRACEBACK = "Traceback (most recent call last):"
-_EXCEPTION = re.compile(r"^(?:[\w.]+\.)?(?P<type>\w+)(?:: (?P<message>.*))?$", re.MULTILINE)
 _UNDESCRIBED = re.compile(r"An error occurred while retrieving information for the '(.+)' node\.")
 
 
@@ -33,7 +31,7 @@ def pack_loaded(session: Session, definitions: Json, scripts: Sequence[str], lin
         )
     nodes += [each.node for each in undescribed(session, lines) if each.node not in definitions]
     failures = [n for n, line in enumerate(lines) if f"Cannot import {path} module for custom nodes" in line]
-    error = _raised_in("\n".join(lines[: failures[-1]]).rpartition(_TRACEBACK)[2]) if failures and not ok else None
+    error = raised_in_log("\n".join(lines[: failures[-1]]).rpartition(TRACEBACK)[2]) if failures and not ok else None
     texts = (session.source.text(file) for file in session.source.scanned if file.endswith(".py"))
     return PackLoaded(
         kind="pack_loaded",
@@ -57,15 +55,9 @@ def undescribed(session: Session, lines: Sequence[str]) -> Iterator[NodeRaised]:
     """Yield the pack's nodes that /object_info leaves out, each with the exception that the server logged."""
     _, *parts = _UNDESCRIBED.split("\n".join(lines))
     for node, after in dict(zip(parts[::2], parts[1::2], strict=True)).items():
-        raised = _raised_in(after.partition(_TRACEBACK)[2])
+        raised = raised_in_log(after.partition(TRACEBACK)[2])
         if raised and session.innermost(raised.frames):
             yield NodeRaised(kind="node_raised", node=node, error=raised)
-
-
-def _raised_in(traceback: str) -> Raised | None:
-    if not (match := _EXCEPTION.search(traceback)):
-        return None
-    return Raised(type=match["type"], message=match["message"] or "", frames=frames_in(traceback[: match.start()]))
 
 
 def _web_folders(session: Session, scripts: Sequence[str]) -> dict[str, str]:

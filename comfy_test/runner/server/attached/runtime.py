@@ -28,11 +28,9 @@ class AttachedRuntime(Runtime):
         self._unusable: str | None = None
         session.provided.add("env")
 
-    def boot(self) -> Server:
-        """Attach to the running server instead of starting one."""
+    def _start(self) -> Server:
         self._session.events.step(f"Attaching to {self._session.job.server_url}")
-        self._server = AttachedServer(self._session)
-        return self._server
+        return AttachedServer(self._session)
 
     def server(self) -> Server:
         """Return the attached server, or raise Skipped if it has become unusable."""
@@ -57,12 +55,10 @@ class AttachedRuntime(Runtime):
 class DesktopRuntime(Runtime):
     """The runtime for Comfy Desktop, which starts ComfyUI by itself and shows it in its own window."""
 
-    def boot(self) -> Server:
-        """Start the Desktop app, and return its server without waiting for the boot."""
+    def _start(self) -> Server:
         self._session.events.step("Restarting Comfy Desktop" if self._boots else "Starting Comfy Desktop", kind="boot")
         self._boots += 1
-        self._server = DesktopServer(self._session)
-        return self._server
+        return DesktopServer(self._session)
 
 
 def runtime_for(session: Session) -> Runtime:

@@ -5,8 +5,10 @@ import pytest
 from comfy_test.analysis.source import PackSource
 from comfy_test.comfyui.client import Answer
 from comfy_test.model.workflow import Workflow
-from comfy_test.runner.workflows.outcomes import is_about_size
-from comfy_test.runner.workflows.validation import judge_answer, judge_missing
+from comfy_test.model.browser import Loaded
+from comfy_test.runner.verdict.policy import ruling_on
+from comfy_test.runner.workflows.missing_nodes import judge_missing
+from comfy_test.runner.workflows.validation import judge_answer, misplaced_values
 
 WORKFLOW = Workflow(name="w", file="workflows/w.json", graph={"nodes": []})
 
@@ -16,7 +18,7 @@ def judged(node, name, value, choices):
     answer = Answer(400, {"node_errors": {"1": {"class_type": node, "errors": errors}}})
     definitions = {node: {"input": {"required": {name: [choices]}}}}
     objections = judge_answer(WORKFLOW, {"1": {"inputs": {name: value}}}, answer, definitions, own=["Ours"])
-    return [found.code for found in objections.faults], objections.needs
+    return [found.code for found in objections.faults], [*objections.needs]
 
 
 @pytest.mark.parametrize(
@@ -54,21 +56,64 @@ def test_an_input_that_a_muted_node_would_feed_is_no_fault(mode, link, codes):
     assert ([found.code for found in objections.faults], bool(objections.needs)) == (codes, not codes)
 
 
-def test_nodes_of_other_packs_are_one_need(tmp_path):
-    objections = judge_missing(WORKFLOW, ["FaceSwap", "Upscaler"], ["Ours"], PackSource(tmp_path, ()))
+def with_missing(tmp_path, saved, own, definitions=None):
+    workflow = Workflow(name="w", file="workflows/w.json", shape="api", graph=dict(enumerate(saved)))
+    missing = [node["class_type"] for node in saved]
+    return judge_missing(workflow, missing, own, PackSource(tmp_path / "ComfyUI-Tone-Curves", ()), definitions or {})
 
-    assert (objections.faults, objections.needs) == ([], ["another pack (for FaceSwap, Upscaler)"])
+
+def test_nodes_of_other_packs_are_one_need(tmp_path):
+    objections = with_missing(tmp_path, [{"class_type": "FaceSwap"}, {"class_type": "Upscaler"}], ["Ours"])
+
+    assert (objections.faults, [*objections.needs]) == ([], ["another pack (for FaceSwap, Upscaler)"])
 
 
 @pytest.mark.parametrize(
-    ("message", "about_size"),
+    ("missing", "inputs", "own", "ruling"),
     [
-        ("cannot write empty image", True),
-        ("The size of tensor a (512) must match the size of tensor b (1728) at non-singleton dimension 1", True),
-        ("The size of tensor a (3) must match the size of tensor b (512) at non-singleton dimension 3", False),
-        ("Sizes of tensors must match except in dimension 0. Expected size 4 but got size 3", False),
-        ("division by zero", False),
+        ("Soften Image", {}, "SoftenImage", "error"),
+        ("SoftenImage", {"radius": 1}, "SoftenImageV2", "error"),
+        ("SoftenImgae", {"radius": 1}, "SoftenImage", "error"),
+        ("ToneCurvesGlow", {}, "SoftenImage", "error"),
+        ("Glow (Tone Curves)", {}, "SoftenImage", "error"),
+        ("SoftenImageKJ", {"sigma": 1}, "SoftenImage", "warning"),
+        ("SoftenImage+", {"radius": 1}, "SoftenImage", "warning"),
+        ("Soften The Image", {"radius": 1}, "XY Soften The Image", "warning"),
+        ("Sharpen", {}, "SoftenImage", None),
     ],
 )
-def test_only_a_width_or_height_is_a_stand_ins_fault(message, about_size):
-    assert is_about_size(message) == about_size
+def test_a_rename_needs_more_proof_than_a_similar_id(tmp_path, missing, inputs, own, ruling):
+    definitions = {own: {"input": {"required": {"radius": ["INT"]}}}}
+
+    objections = with_missing(tmp_path, [{"class_type": missing, "inputs": inputs}], [own], definitions)
+
+    assert [ruling_on(each) for each in objections.faults + objections.doubts] == [ruling] * bool(ruling)
+    assert bool(objections.needs) == (ruling != "error")
+
+
+def test_a_node_that_comfyui_cannot_describe_is_no_rename(tmp_path):
+    objections = with_missing(tmp_path, [{"class_type": "Ours"}], ["Ours"])
+
+    assert (objections.faults, objections.undescribed) == ([], ["Ours"])
+
+
+@pytest.mark.parametrize(("loaded", "count"), [({"size": 8, "label": "new"}, 0), ({"label": 8, "size": 1}, 1)])
+def test_a_new_widget_counts_only_if_a_saved_value_does_not_fit(loaded, count):
+    def graph(values):
+        return {"nodes": [{"id": 1, "type": "Ours", "widgets_values": values}]}
+
+    definitions = {"Ours": {"input": {"required": {"size": ["INT"], "label": ["STRING"]}}}}
+    in_the_page = Loaded(graph=graph([*loaded.values()]), prompt={"1": {"inputs": loaded}})
+
+    found = misplaced_values(WORKFLOW.model_copy(update={"graph": graph([8])}), in_the_page, definitions, ["Ours"])
+
+    assert [ruling_on(each) for each in found] == ["warning"] * count
+
+
+def test_the_advice_for_shifted_values_keeps_users_workflows_working():
+    errors = [{"type": "invalid_input_type", "extra_info": {"input_name": "size"}}]
+    answer = Answer(400, {"node_errors": {"1": {"class_type": "Ours", "errors": errors}}})
+
+    [found] = judge_answer(WORKFLOW, {}, answer, {}, own=["Ours"]).faults
+
+    assert "Put a new input last, and make it optional" in found.hint

@@ -11,7 +11,8 @@ from typing import Any
 NODE_CLASS_MAPPINGS: dict[str, Any] = {}
 
 if "server" in sys.modules and "folder_paths" in sys.modules:
-    from . import routes, tiny_models
+    from . import late_settings, routes, tiny_models
 
+    late_settings.apply()
     routes.add_to(sys.modules["server"].PromptServer.instance)
     NODE_CLASS_MAPPINGS["ComfyTestTinyModels"] = tiny_models.TinyModels

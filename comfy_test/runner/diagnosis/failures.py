@@ -1,0 +1,156 @@
+"""Turns an exception that the probe saw into evidence: whose it is, what the lane refused, and what it proves."""
+
+from __future__ import annotations
+
+import ast
+import errno
+import re
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from comfy_test.runner.diagnosis.exceptions import Cause, cause_of, explained, is_model, missing_file, missing_module
+from comfy_test.runner.observations import Failure, Logged, Raised
+from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
+
+_NO_CONNECTION = ("ConnectionError", "ConnectionRefusedError", "gaierror", "ConnectError", "ConnectTimeout")
+_NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ETIMEDOUT)
+_DEVICES = {
+    "a clipboard": r"pyperclip|pyperclipimg|clipboard|xerox|:grabclipboard",
+    "a display": r"ImageGrab\.py|tkinter|Xlib|mss|pyautogui|mouseinfo|pynput|screeninfo|moderngl|glcontext|pyglet|glfw",
+    "a sound device": r"sounddevice\.py|pyaudio|soundcard",
+    "a desktop session": r"dbus|dbus_fast|dbus_next|jeepney|plyer",
+}
+"""For each device that a lane lacks, the libraries and functions that open it."""
+_GPU_MODULES = ("triton", "flash_attn", "sageattention", "sageattn3", "xformers", "tensorrt", "cupy", "bitsandbytes")
+_WRONG_CALL = re.compile(
+    r"got an unexpected keyword argument|got multiple values|required (positional|keyword)|takes .* positional"
+)
+_CERTAIN_CAUSES = (
+    "core-import-moved",
+    "case-mismatch",
+    "folder-name-assumed",
+    "working-folder-assumed",
+    "submodule-missing",
+    "missing-system-lib",
+    "undeclared-python-dep",
+    "import-failed",
+)
+_FEWEST_WORDS = 2
+
+
+def evidence_of(session: Session, failure: Failure, lead: str, otherwise: Cause) -> Evidence:
+    """Return the evidence for an exception in a node, a route or a thread. `explained` describes the arguments."""
+    raised = failure.error
+    refusal = is_deliberate(raised, session.job.places.comfyui)
+    return replace(
+        explained(session, raised, lead, otherwise, node=failure.node, inputs=failure.inputs),
+        certain=not refusal and _is_certain(session, raised),
+        refusal=refusal,
+        need=need_behind(session, raised, failure.missed_model),
+    )
+
+
+def logged_evidence(session: Session, logged: Logged) -> Evidence | None:
+    """Return the evidence for an exception that only reached the log, or None if it says nothing about the pack."""
+    if session.owner_of(logged.error.frames) != "pack":
+        return None
+    if logged.route:
+        hint = "Fix the route. The script that calls it gets status 500, and its feature does not work."
+        return evidence_of(session, logged, f"The route {logged.route} raises", ("route-raised", hint))
+    if logged.error.is_a("ImportError"):  # The pack has fallen back from an optional dependency.
+        return None
+    if logged.method:
+        lead = f"The {logged.method} of {logged.node} raises"
+        hint = f"ComfyUI then runs the node every time. {logged.method} does not get the values of linked inputs."
+        cause: Cause = ("is-changed-raises", hint)
+    else:
+        lead = f"{logged.node or 'The pack'} raises an exception that only reaches the log"
+        cause = ("exception-swallowed", "Fix its cause, or let it end the node. Users get no sign that this failed.")
+    return replace(evidence_of(session, logged, lead, cause), code=cause[0], effect="handled")
+
+
+def need_behind(session: Session, raised: Raised, missed_model: str | None = None) -> str | None:
+    """Return the model, the connection or the device that the lane refused before this exception, or else None."""
+    if not session.gpu and (module := missing_module(raised)) in (*_GPU_MODULES, *session.job.cuda_packages):
+        return f"a GPU, for {module}"
+    if cause := cause_of(session, raised):
+        return "a GPU, as the pack declares" if cause[0] == "cuda-assumed" and session.job.gpu_only else None
+    if raised.type == "NameError":
+        return None
+    for each in raised.chain:
+        # A refused connection to this machine means a service that the user would run. The lane lacks that too.
+        is_lost = each.is_a(*_NO_CONNECTION, "LocalEntryNotFoundError") or each.errno in _NO_ROUTE
+        if is_lost and not each.is_a("BrokenPipeError"):
+            return f"a server that this lane can't reach ({session.shorten_paths(str(raised))[:200]})"
+        if device := _device_behind(session, each):
+            return device
+    model = missed_model or next(filter(None, (_absent_model(session, each) for each in raised.chain)), None)
+    return model and f"the model {session.shorten_paths(model)}"
+
+
+def _device_behind(session: Session, raised: Raised) -> str | None:
+    # Only what lies below the pack's last frame counts, and the pack's own folders may have any name.
+    last = session.innermost(raised.frames)
+    below = raised.frames[raised.frames.index(last) + 1 :] if last else raised.frames
+    names = {name for frame in below for name in (*Path(frame.file).parts, f":{frame.name}")}
+    names |= {"clipboard"} if missing_file(raised) in ("xclip", "xsel", "wl-paste", "wl-copy", "pbpaste") else set()
+    return next((device for device, code in _DEVICES.items() if any(re.fullmatch(code, n) for n in names)), None)
+
+
+def _absent_model(session: Session, raised: Raised) -> str | None:
+    """Return a model's path that was absent where a file was not found, or where the code chose to raise."""
+    if not (raised.is_a("FileNotFoundError") or is_deliberate(raised, session.job.places.comfyui)):
+        return None
+    models = Path(session.job.places.comfyui, "models")
+    paths = [named] if (named := missing_file(raised)) else raised.absent
+    return next((path for path in paths if is_model(path) or Path(path).is_relative_to(models)), None)
+
+
+def _is_certain(session: Session, raised: Raised) -> bool:
+    in_the_pack = bool(raised.frames and session.in_pack(raised.frames[-1].file))
+    cause = cause_of(session, raised.model_copy(update={"cause": None}))
+    if cause and cause[0] in _CERTAIN_CAUSES:
+        return session.owner_of(raised.frames) == "pack"
+    return in_the_pack and (raised.type == "NameError" or is_wrong_call(raised))
+
+
+def is_wrong_call(raised: Raised) -> bool:
+    """Return whether Python refused a call because its arguments don't fit the function's signature."""
+    return raised.type == "TypeError" and bool(_WRONG_CALL.search(raised.message))
+
+
+def is_deliberate(raised: Raised, comfyui: str) -> bool:
+    """Return whether a `raise` or `assert` in the pack or in ComfyUI raised with a message for the user.
+
+    An exception from a library does not count, because its message is meant for programmers.
+    """
+    message, last = raised.message.strip(), next(reversed(raised.frames), None)
+    # Some languages put no spaces between words, so only an ASCII message must have several.
+    if (
+        last is None
+        or not Path(last.file).is_relative_to(comfyui)
+        or (len(message.split()) < _FEWEST_WORDS and message.isascii())
+    ):
+        return False
+    for statement in _raisers(last.file):
+        if statement.lineno <= last.line <= (statement.end_lineno or 0):
+            if isinstance(statement, ast.Assert):
+                return raised.type == "AssertionError"
+            # The code that creates the exception may itself have failed.
+            slipped = raised.type in ("NameError", "AttributeError", "TypeError")
+            return not slipped or (
+                isinstance(statement.exc, ast.Call) and ast.unparse(statement.exc.func) == raised.type
+            )
+    return False
+
+
+@cache
+def _raisers(file: str) -> list[ast.Raise | ast.Assert]:
+    try:
+        return [
+            each for each in ast.walk(ast.parse(Path(file).read_bytes())) if isinstance(each, ast.Raise | ast.Assert)
+        ]
+    except (OSError, SyntaxError, ValueError):
+        return []

@@ -1,0 +1,57 @@
+"""The control for a fault in the page that no stack ties to the pack: the same steps without the pack's scripts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from os.path import commonprefix
+
+from comfy_test.model.browser import ChangedValue
+from comfy_test.model.finding import listed
+from comfy_test.runner.server.page import Page
+from comfy_test.runner.server.runtime import Runtime
+from comfy_test.runner.server.sidecar_client import PageFaultError
+from comfy_test.runner.verdict.controls import without_pack
+from comfy_test.runner.verdict.evidence import Evidence
+
+_SHOWN, _CONTEXT = 40, 10
+_HINT = (
+    "Check what the pack's scripts do to the node's widgets as it loads. Older frontends restore values by position."
+)
+
+
+def without_scripts(
+    runtime: Runtime, suspects: Sequence[Evidence], steps: Callable[[Page], Iterable[Evidence]]
+) -> list[Evidence]:
+    """Return the suspects, each with whether `steps` meets its cause in a page without the pack's scripts."""
+
+    def causes() -> list[Hashable] | None:
+        with runtime.using(page=replace(runtime.page_options, with_scripts=False)):
+            try:
+                page = runtime.page()
+                met = [each.cause for each in steps(page)]
+                page.listen()
+            except PageFaultError:
+                runtime.forget_page()
+                return None
+        return [*met, *page.unowned]
+
+    return without_pack(suspects, causes)
+
+
+def reload_evidence(changed: Sequence[ChangedValue], subject: str | None = None) -> Iterator[Evidence]:
+    """Yield the evidence for each node whose values changed when it, or the workflow `subject`, was loaded again."""
+    for node in dict.fromkeys(value.node for value in changed):
+        own = [value for value in changed if value.node == node]
+        message = f"After {subject or node} is saved and loaded again, {node if subject else 'it'} has different "
+        message += f"values: {listed(map(_difference, own))}."
+        cause = ("reload", node, frozenset(value.widget for value in own))
+        yield Evidence("js-breaks-reload", message, _HINT, node=node, cause=cause)
+
+
+def _difference(value: ChangedValue) -> str:
+    """Describe a change, with the part of a long value in which it lies."""
+    is_long = max(len(value.before), len(value.after)) > _SHOWN
+    start = max(0, len(commonprefix([value.before, value.after])) - _CONTEXT) if is_long else 0  # noqa: RUF071
+    before, after = ("..." * bool(start) + text[start : start + _SHOWN] for text in (value.before, value.after))
+    return f"`{value.widget}` {before} -> {after}"

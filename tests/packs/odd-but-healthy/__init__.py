@@ -1,0 +1,104 @@
+"""Nodes that look faulty to a careless check, and work for their users."""
+
+from types import SimpleNamespace
+
+import folder_paths
+import torch
+from PIL import ImageFont, ImageGrab
+
+NODE_CLASS_MAPPINGS = {}
+WEB_DIRECTORY = "web"
+IMAGE = ("IMAGE",)
+
+
+def node(*returns, name=None, optional=None, members=None, **required):
+    def register(function):
+        fields = {"RETURN_TYPES": returns, "FUNCTION": "run", "run": staticmethod(function), **(members or {})}
+        fields["INPUT_TYPES"] = classmethod(lambda _: {"required": required, "optional": optional or {}})
+        NODE_CLASS_MAPPINGS[name or function.__name__] = type(function.__name__, (), fields)
+        return function
+
+    return register
+
+
+@node("INT", members={"GET_SCHEMA": staticmethod(SimpleNamespace)})
+def HasASchemaMethod():
+    return (1,)
+
+
+@node("STRING", name="Reverse The Letters (Odd)", text=("STRING", {"default": "abc"}))
+def Reverse(text):
+    return (text[::-1],)
+
+
+@node("STRING", audio=(["tune.wav"], {"audio_upload": True}), optional={"audioUI": ("AUDIO_UI",)})
+def Plays(audio, **_):
+    return (audio,)
+
+
+@node("INT", side=("INT", {"default": 8}), area=("INT", {"default": 64, "max": 10_000}))
+def ShowsTheArea(side, area):
+    return (side,)
+
+
+@node("IMAGE", image=IMAGE)
+def Triples(image):
+    return (image.repeat(1, 1, 1, 3),)
+
+
+@node("STRING", lora=("STRING", {"forceInput": True}))
+def FindsALora(lora):
+    with open(folder_paths.get_full_path("loras", lora), "rb"):
+        return (lora,)
+
+
+@node("MASK", members={"OUTPUT_IS_LIST": (True,)})
+def FindsNoMasks():
+    return ([],)
+
+
+@node("STRING", optional={"knob": ("ODD_KNOB",)})
+def Turns(knob=None):
+    return (knob.upper(),)
+
+
+@node("IMAGE", "AUDIO", image=IMAGE, optional={"sound": ("AUDIO",)})
+def MayPassSound(image, sound=None):
+    return image, sound or {}
+
+
+@node("IMAGE", image=IMAGE, black=("FLOAT", {"default": 0, "min": 0, "max": 1}))
+def Levels(image, black):
+    return (((image - black) / (1 - black)).clamp(0, 1),)
+
+
+@node("DICT")
+def MakesADict():
+    return ({"name": "fox"},)
+
+
+@node("INT", table=("DICT",))
+def AddsUpADict(table):
+    return (sum(table.values()),)
+
+
+@node("IMAGE")
+def Pastes():
+    return (torch.zeros(1, *ImageGrab.grabclipboard().size, 3),)
+
+
+@node("INT")
+def MeasuresText():
+    return (int(ImageFont.truetype("DejaVuSans.ttf", 12).getlength("fox")),)
+
+
+for axis in ("Rows", "Columns"):
+
+    @node("IMAGE", name=f"Sets{axis}", image=IMAGE, count=("INT", {"default": 8, "min": 0, "max": 16}))
+    def Resizes(image, count):
+        return (torch.nn.functional.interpolate(image.movedim(-1, 1), (count, count)).movedim(1, -1),)
+
+
+@node("INT", name="Odd: Needs", thing=("NOBODY_MAKES_THIS",))
+def Needs(thing):
+    return (0,)
