@@ -9,12 +9,16 @@ from comfy_test.analysis.program.calls import calls_of
 from comfy_test.analysis.program.devices import moves_to_cuda
 from comfy_test.analysis.program.pack import Program
 from comfy_test.analysis.program.pip import pip_calls
+from comfy_test.analysis.program.reach import reached_scopes
 from comfy_test.analysis.rule import Hit, Rule, hit
 
 
 def _device_hardcoded(program: Program) -> Iterator[Hit]:
-    for call, spelling in moves_to_cuda(program):
-        yield hit(call, f"calls {spelling} without checking for a GPU")
+    moves = list(moves_to_cuda(program))
+    reached = reached_scopes(program) if moves else set()
+    for call, spelling in moves:
+        where = "" if call.scope in reached else ", in code that no node seems to reach"
+        yield hit(call, f"calls {spelling} without checking for a GPU{where}", sure=not where)
 
 
 def _pip_at_run(program: Program) -> Iterator[Hit]:

@@ -10,10 +10,13 @@ from itertools import accumulate
 from urllib.parse import unquote
 
 from comfy_test.analysis.javascript.language.script import Script
+from comfy_test.analysis.program.index import FileIndex, last_name, text_of
+from comfy_test.analysis.program.pack import ENTRY, program_of
 from comfy_test.analysis.source import PackSource
 
 MAX_SCRIPT_BYTES, MAX_TOTAL_BYTES = 2**20, 8 * 2**20
 """Limits on the scripts that are parsed. A minified script's tree takes over 200 times its size in memory."""
+_MOST_STEPS = 200
 
 
 def find_web_dir(source: PackSource) -> str | None:
@@ -92,12 +95,41 @@ def _prefix(web_dir: str) -> str:
 
 def _candidates(source: PackSource) -> Iterator[str]:
     yield setting(source, "tool", "comfy", "web")
-    module = source.parsed.get("__init__.py")
-    for node in ast.walk(module) if isinstance(module, ast.Module) else ():
-        match node:
-            case (
-                ast.Assign(targets=[ast.Name(id="WEB_DIRECTORY")], value=ast.Constant(value=str(folder)))
-                | ast.AnnAssign(target=ast.Name(id="WEB_DIRECTORY"), value=ast.Constant(value=str(folder)))
-            ):
-                yield folder
+    for file, value in _declarations(source):
+        if parts := [part.strip("/\\") for part in _literals(file, value)]:
+            yield from (posixpath.join(*parts), posixpath.join(posixpath.dirname(file.path), *parts))
     yield from ("web", "javascript")
+
+
+def may_serve_scripts(source: PackSource) -> bool:
+    """Return whether the pack has scripts, and its code declares a web folder in some way."""
+    return any(path.endswith(".js") for path in source.scanned) and any(
+        word in source.text(file.path) for file in source.python for word in ("WEB_DIRECTORY", "EXTENSION_WEB_DIRS")
+    )
+
+
+def _declarations(source: PackSource) -> Iterator[tuple[FileIndex, ast.expr]]:
+    """Yield each value that the code gives to `WEB_DIRECTORY` or to an entry of ComfyUI's `EXTENSION_WEB_DIRS`."""
+    for file in sorted(program_of(source).loaded, key=lambda file: file.path != ENTRY):
+        names = [site.node for site in file.sites(ast.Name) if site.node.id == "WEB_DIRECTORY"]
+        entries = [
+            site.node for site in file.sites(ast.Subscript) if last_name(site.node.value) == "EXTENSION_WEB_DIRS"
+        ]
+        for target in (*names, *entries):
+            if (value := file.value_of(target)) and value is not target:
+                yield file, value
+
+
+def _literals(file: FileIndex, value: ast.expr) -> Iterator[str]:
+    """Yield the strings that a path is built from, in order, also through variables that are assigned once."""
+    stack: list[ast.AST] = [value]
+    for _ in range(_MOST_STEPS):
+        if not stack:
+            return
+        node = stack.pop()
+        if part := text_of(node):
+            yield part
+        elif isinstance(node, ast.Name):
+            stack += assigned if len(assigned := file.assigned(node)) == 1 else []
+        else:
+            stack += reversed(list(ast.iter_child_nodes(node)))

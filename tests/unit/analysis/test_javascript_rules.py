@@ -70,6 +70,9 @@ FAULTS = {
         "const ids = new Set(['AcmeBlur', 'KSampler']); ids.has(nodeType.name)",
         "function f(nodeName) { return nodeName === 'KSampler' }",
         "nodeData.name.startsWith('Other')",
+        "app.registerExtension({name: 'acme.x', nodeCreated(n) { if (n.comfyClass === 'KSampler') f(n) }})",
+        "function patch(n) { if (n.comfyClass === 'KSampler') n.onExecuted = f }",
+        "for (const n of app.graph._nodes) if (n.comfyClass === 'KSampler') n.addWidget('button')",
         HOOK % "const { name } = def; if (name === 'KSampler') f()",
     ],
     "unnamespaced-extension": [
@@ -127,6 +130,10 @@ LOOK_ALIKES = {
     ],
     "document-level-listener": ["box.addEventListener('click', f); (document => document.addEventListener('a', f))"],
     "shared-dom-injection": [
+        "const l = document.createElement('link'); l.rel = 'stylesheet'; document.body.appendChild(l)",
+        "document.getElementsByTagName('head')[0].appendChild(made())",
+        "$el('link', { parent: document.head, rel: 'stylesheet' })",
+        "document.head.insertAdjacentHTML('beforeend', '<link rel=stylesheet href=a.css>')",
         "const box = document.createElement('div'); box.append(a)",
         "document.getElementById('acme-panel').append(a); document.querySelector('#acme-panel p').append(a)",
     ],
@@ -142,6 +149,10 @@ LOOK_ALIKES = {
         "nodeData.name === 'AcmeBlur' || nodeData.name.startsWith('Acme') || widget.name === 'seed'",
         "LiteGraph.registerNodeType('Memo', Memo); node.comfyClass === 'Memo'",
         "el.nodeName === 'INPUT' || el.nodeName === 'path' || el.nodeName === '#text'",
+        "const from = app.graph.getNodeById(link.origin_id); if (from.comfyClass === 'LoadImage') f(from.widgets)",
+        "function isLoader(node) { return ['LoadImage'].includes(node.comfyClass) }",
+        "app.graph._nodes.find((n) => n.comfyClass?.startsWith('Load'))",
+        "this.getInputNode(0)?.constructor.nodeData.name === 'LoadImage'",
         "nodeData.name === wanted || typeof node.comfyClass === 'string'",
     ],
     "unnamespaced-extension": [

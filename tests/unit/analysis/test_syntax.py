@@ -131,6 +131,31 @@ def test_no_dependency_file_is_a_note(tmp_path):
     assert (found.severity, found.code) == ("note", "no-dependency-file")
 
 
+MODEL = "class Net(Base):\n def forward(self, x):\n  return x.cuda()\n def fit(self):\n  pass\n"
+TRAINER = "class Net:\n def fit(self):\n  self.cuda()\ndef helper(x):\n return x\n"
+
+
+@pytest.mark.parametrize(
+    ("entry", "module", "severity"),
+    [
+        ("from .m import Net\n" + NODE + "Net()(1)", MODEL, "warning"),
+        ("from .m import Net as Other\n" + NODE + "Other()(1)", MODEL, "warning"),
+        ("from .m import Net\nclass Mine(Net): pass\n" + NODE + "Mine()(1)", MODEL, "warning"),
+        ("from .m import Net\nclass Mine(Net): pass\n" + NODE + "pass", MODEL, "note"),
+        ("from .m import Net\n" + NODE + "Net().fit()", TRAINER, "warning"),
+        ("from .m import Net, helper\n" + NODE + "helper(Net())", TRAINER, "note"),
+        ("from . import m\n" + NODE + "map(m.move, [])", "def move(x):\n x.cuda()", "warning"),
+        ("from . import m", "def train():\n x.cuda()\nif __name__ == '__main__':\n train()", "note"),
+        ("from . import m", "@routes.get('/a')\nasync def a(request):\n x.cuda()", "warning"),
+        (NODE + "from . import m", "x.cuda()", "warning"),
+        ("def extra():\n from . import m", "x.cuda()", "note"),
+    ],
+)
+def test_a_move_to_cuda_is_a_warning_only_where_a_node_or_the_import_reaches(tmp_path, entry, module, severity):
+    [found] = check_syntax(pack(tmp_path, {"requirements.txt": "", "__init__.py": entry, "m.py": module}))
+    assert (found.code, found.severity) == ("device-hardcoded", severity)
+
+
 def test_many_places_are_one_finding(tmp_path):
     [found] = check_syntax(pack(tmp_path, {"requirements.txt": "", "__init__.py": "\n" + "x.cuda()\n" * 3}))
     assert found.place == "__init__.py:2"

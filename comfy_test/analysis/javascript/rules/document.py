@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from comfy_test.analysis.javascript.language.literals import accessed
 from comfy_test.analysis.javascript.language.script import Script
 from comfy_test.analysis.javascript.language.tree import Node
 from comfy_test.analysis.javascript.language.values import UNKNOWN, global_path, origins, spelled, text
-from comfy_test.analysis.javascript.rules.elements import insertions, names_in, style_element
+from comfy_test.analysis.javascript.rules.elements import created_as, insertions, names_in
 from comfy_test.analysis.javascript.rules.rule import Hit, Pack, quoted
 
 _LOOK_UPS = frozenset(
     {"getElementById", "querySelector", "querySelectorAll", "getElementsByTagName", "getElementsByClassName"}
 )
+_HEAD = re.compile(r'document\.(head\b|\w+\("head"\))')
+_ONE_LINK = re.compile(r"\s*<link\b[^<>]*>\s*", re.IGNORECASE)
 
 
 def listeners(script: Script, pack: Pack) -> Iterator[Hit]:
@@ -32,15 +35,19 @@ def listeners(script: Script, pack: Pack) -> Iterator[Hit]:
 
 def injections(script: Script, pack: Pack) -> Iterator[Hit]:
     """Yield each place where the script inserts an element into a part of the page that all packs share."""
-    # A style sheet must go into the page, and the CSS rules check its content.
-    inserted = [(node, parent) for node, parent, content in insertions(script) if not style_element(content)]
+    # A style sheet or a library must go into the page, and takes no room there. The CSS rules check a sheet's content.
+    inserted = [(node, parent) for node, parent, content in insertions(script) if not _only_loads(content)]
     inserted += [(write.node, write.owner) for write in script.writes if write.key == "innerHTML" and text(write.value)]
     for node, parent in inserted:
-        if place := _shared_element(parent, pack):
+        if (place := _shared_element(parent, pack)) and not _HEAD.match(place):
             yield node, f"Inserts an element into {quoted(place)}, which every pack shares."
     for call in script.calls("write", "writeln"):
         if global_path(call.receiver) == ("document",):
             yield call.node, "Inserts an element into `document`, which every pack shares."
+
+
+def _only_loads(content: Node) -> bool:
+    return bool(created_as(content, ("style", "link", "script")) or _ONE_LINK.fullmatch(text(content)))
 
 
 def _shared_element(node: Node, pack: Pack) -> str | None:

@@ -41,13 +41,18 @@ def insertions(script: Script) -> Iterator[tuple[Node, Node, Node]]:
 
 def style_element(node: Node | None, *keys: str) -> Node | None:
     """Return the call that created a `<style>` element, if `node` is that element or its property `keys`."""
+    return created_as(node, ("style",), keys)
+
+
+def created_as(node: Node | None, tags: tuple[str, ...], keys: tuple[str, ...] = ()) -> Node | None:
+    """Return the call that created an element with one of `tags`, if `node` is that element or its property `keys`."""
     for value in origins(node, reassigned=True):
         call = value.node
         if call is None or call.type != "call_expression" or value.keys != keys:
             continue
         if global_path(call.children[0]) == ("Object", "assign"):
             call = call.argument(0)
-        if call and call.type == "call_expression" and _makes_style(call):
+        if call and call.type == "call_expression" and _tag_made_by(call) in tags:
             return call
     return None
 
@@ -57,12 +62,12 @@ def in_shadow_root(node: Node | None) -> bool:
     return any("shadowRoot" in value.keys or _attaches_shadow(value.node) for value in origins(node, reassigned=True))
 
 
-def _makes_style(call: Node) -> bool:
+def _tag_made_by(call: Node) -> str:
     callee = call.children[0]
     is_el = (callee.text if callee.type == "identifier" else accessed(callee)) == "$el"
     if not is_el and global_path(callee) != ("document", "createElement"):
-        return False
-    return text(call.argument(0)).lower().partition(".")[0] == "style"
+        return ""
+    return text(call.argument(0)).lower().partition(".")[0]
 
 
 def _attaches_shadow(node: Node | None) -> bool:
