@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from comfy_test.cli.flags.options import Logs
 from comfy_test.errors import ConfigError
 from comfy_test.host.settings.env import default_logs_folder, home
 
@@ -16,7 +17,6 @@ _USUAL_PORT = 8190
 _PORT = typer.Option(
     min=0, max=65535, metavar="N", help=f"The port on 127.0.0.1. Default: {_USUAL_PORT}, or a free one."
 )
-_LOGS = typer.Option("--logs", "--logs-dir", metavar="DIR", help="Where runs are kept.", show_default=False)
 
 
 def report(
@@ -64,7 +64,7 @@ def has_display() -> bool:
 
 def serve(
     port: Annotated[int | None, _PORT] = None,
-    logs: Annotated[Path | None, _LOGS] = None,
+    logs: Logs = None,
     show: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser, if there is a display.")] = True,
 ) -> None:
     """Start scenario runs, score their attempts and compare models, in a browser."""

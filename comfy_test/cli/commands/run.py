@@ -1,13 +1,12 @@
 """The `comfy-test run` command, which tests a pack with no container."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from comfy_test.cli.display.options import DisplayOptions
-from comfy_test.cli.flags.options import Text, Texts, option, split, takes, without
+from comfy_test.cli.flags.options import Logs, Text, Texts, option, split, takes, without
 from comfy_test.cli.flags.packs import PackSelection, selection_of
 from comfy_test.errors import ConfigError
 from comfy_test.host.settings.env import default_logs_folder, is_on, value_of
@@ -68,9 +67,7 @@ def run(
     lanes: tuple[str, ...],
     native: "Native",
     display: DisplayOptions,
-    logs: Annotated[
-        Path | None, option("--logs", "--logs-dir", text="Where runs are kept.", metavar="DIR", variable="LOGS_DIR")
-    ] = None,
+    logs: Logs = None,
     jobs: Annotated[int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Run this many lanes at a time.")] = 1,
     dev: Annotated[bool, typer.Option("--dev", hidden=True)] = False,
 ) -> None:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from comfy_test.cli.commands import scenario_tools
-from comfy_test.cli.commands.scenario_tools import Browser, Logs, Site, logs_folder
+from comfy_test.cli.commands.scenario_tools import Browser, Site, logs_folder
 from comfy_test.cli.display.options import DisplayOptions
 from comfy_test.cli.flags.machine import machine_of
-from comfy_test.cli.flags.options import Text, Texts, option, split, takes
+from comfy_test.cli.flags.options import Logs, Text, Texts, option, split, takes
 from comfy_test.cli.flags.versions import versions_of
 from comfy_test.errors import ConfigError
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from comfy_test.cli.flags.options import Text, Texts, option, split
+from comfy_test.cli.flags.options import Logs, Text, Texts, option, split
 from comfy_test.errors import EXIT_BROKEN, EXIT_PASSED, ConfigError
 from comfy_test.host.settings.env import default_logs_folder
 
@@ -25,7 +25,6 @@ Site = Annotated[
 Browser = Annotated[
     Text, option(text="Use chromium or firefox. Default: the pack's.", metavar="NAME", variable="BROWSER")
 ]
-Logs = Annotated[Path | None, option("--logs", "--logs-dir", text="Where runs are kept.", metavar="DIR")]
 AsJson = Annotated[bool, option("--json", text="Print JSON.")]
 
 

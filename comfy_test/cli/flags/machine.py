@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from comfy_test.cli.flags.options import Text, Texts, option, split, takes
+from comfy_test.cli.flags.options import Logs, Text, Texts, option, split, takes
 from comfy_test.errors import ConfigError
 from comfy_test.host.settings.env import default_logs_folder
 from comfy_test.host.settings.limits import egress_in, is_offline, limits_in, servers_in, size_in
@@ -78,9 +78,7 @@ def machine_of(
     secret: Annotated[
         Texts, option(text="Pass a variable of this shell, masked in all output.", metavar="NAME")
     ] = None,
-    logs: Annotated[
-        Path | None, option("--logs", "--logs-dir", text="Where runs are kept.", metavar="DIR", variable="LOGS_DIR")
-    ] = None,
+    logs: Logs = None,
     memory: Annotated[
         Text, option(text="The lane's memory limit, such as 8g.", metavar="SIZE", variable="MEMORY")
     ] = None,

@@ -3,7 +3,8 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -17,6 +18,11 @@ def option(*names: str, text: str, metavar: str | None = None, variable: str | N
     """Return a Typer option with the help `text`, which reads COMFY_TEST_<variable> if that is given."""
     envvar = variable and f"COMFY_TEST_{variable}"
     return typer.Option(*names, help=text, metavar=metavar, envvar=envvar, show_default=False)
+
+
+Logs = Annotated[
+    Path | None, option("--logs", "--logs-dir", text="Where runs are kept.", metavar="DIR", variable="LOGS_DIR")
+]
 
 
 def takes(**groups: Callable[..., Any]) -> Callable[[Callable[..., _R]], Callable[..., _R]]:

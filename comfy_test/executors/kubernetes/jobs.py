@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
+from http import HTTPStatus
 
 from tenacity import stop_after_attempt, wait_fixed
 
@@ -14,7 +15,6 @@ from comfy_test.executors.kubernetes.status import OURS, is_up, loss_of, why_uns
 
 PACK, LANE = "comfy-test.pack", "comfy-test.lane"
 _REMOVAL_TRIES = 10
-_ABSENT = 404
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def remove_job(api: Api, name: str) -> None:
     try:
         repeat(api.once, "DELETE", f"jobs/{name}", propagationPolicy="Background")
     except RefusedError as error:
-        if error.status != _ABSENT:
+        if error.status != HTTPStatus.NOT_FOUND:
             raise
     except DroppedError as error:
         raise api.unreachable(error) from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from http import HTTPStatus
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.kubernetes.api import Api, Document, RefusedError
@@ -13,7 +14,6 @@ from comfy_test.executors.kubernetes.status import (
 
 _FIRST_POLL_SECONDS = 1.5
 _LONGEST_POLL_SECONDS = 15
-_ABSENT = 404
 _TEMPORARY_CAUSES = ("exceeded quota", "failed calling webhook", "serviceaccount", "status unknown for quota")
 
 
@@ -46,7 +46,7 @@ class Reasons:
         try:
             job = self._api.call("GET", f"jobs/{self._name}")
         except RefusedError as error:
-            if error.status == _ABSENT:
+            if error.status == HTTPStatus.NOT_FOUND:
                 raise LostError("The Job was deleted before it started.") from None
             raise
         if job["spec"].get("suspend"):

@@ -44,6 +44,7 @@ from comfy_test.host.request import Request
 from comfy_test.model.event import Entry, RunStarted
 from comfy_test.model.finding import counted, finding
 from comfy_test.model.job import Job, JobModel
+from comfy_test.model.stored import replacing
 
 _DELIVERED = ".delivered.jsonl"
 """The file with the host's events up to the delivery, while a lane runs. Later events can be read from the pod."""
@@ -128,8 +129,8 @@ class KubernetesLauncher:
             began = deliver(executor, job, attempt.inbox(job), journal)
             (attempt.folder / _KEY).touch(0o600)
             (attempt.folder / _KEY).write_text(job.signing_key, "ascii")
-            shutil.copyfile(attempt.folder / EVENTS, draft := attempt.folder / f"{_DELIVERED}.new")
-            draft.replace(attempt.folder / _DELIVERED)
+            with replacing(attempt.folder / _DELIVERED) as draft:
+                shutil.copyfile(attempt.folder / EVENTS, draft)
             _follow_and_collect(executor, job, began, attempt)
 
     def resume(self, folder: Path) -> RunningLane | None:
