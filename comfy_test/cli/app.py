@@ -26,6 +26,7 @@ from comfy_test.cli.display.help import lay_out_help
 from comfy_test.cli.display.streams import guard_output, tolerant_streams
 from comfy_test.errors import EXIT_BROKEN, EXIT_INTERRUPTED, TestError
 from comfy_test.host.settings.env import load_settings_file
+from comfy_test.report.visible import visible
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 docker = typer.Typer()
@@ -101,7 +102,7 @@ def main() -> None:
         load_settings_file()
         app(prog_name="comfy-test")
     except TestError as error:
-        print(f"comfy-test: {error}", file=sys.stderr)
+        print(visible(f"comfy-test: {error}"), file=sys.stderr)
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(EXIT_INTERRUPTED)

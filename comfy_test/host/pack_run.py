@@ -17,7 +17,7 @@ from comfy_test.host.lane.attempt import LaneAttempt
 from comfy_test.host.lane.resolver import Resolver
 from comfy_test.host.launchers.base import Launcher
 from comfy_test.host.output.folders import claim_run_folder
-from comfy_test.host.output.recording import LaneRun, run_and_record
+from comfy_test.host.output.recording import LaneRun, results_so_far, run_and_record
 from comfy_test.host.output.reports import write_run_page
 from comfy_test.host.pack.checkout import Checkout, name_in, url_of
 from comfy_test.host.pack.config import CONFIG_NAME, PackConfig, levels_in
@@ -83,6 +83,7 @@ class PackRun:
                 "strict": plan.job.config.strict,
                 "levels": plan.job.levels,
                 "dropped_levels": plan.dropped_levels,
+                "next_steps": plan.next_steps,
                 "workflows": tuple(workflow.name for workflow in plan.job.workflows),
                 "replay": ("comfy-test", "rerun", "."),
             }
@@ -100,6 +101,8 @@ class PackRun:
             self.resolver.begin(journal)
             try:
                 steps(attempt)
+                for found in plan.requirements.findings(results_so_far(folder)) if plan.requirements else ():
+                    attempt.report(found)
             finally:
                 worth_retrying = attempt.worth_retrying
                 self.resolver.conclude(journal, folder)
@@ -116,9 +119,7 @@ class PackRun:
         request, journal = self.resolver.request, attempt.journal
         attempt.pack = keep(as_sent(self.pack, attempt.plan.job.install_as), attempt.folder)
         wheels = tuple(wheels_in(request.local_wheels).values())
-        when_idle = self.resolver.job(attempt.plan.job).exercise.when_idle
-        settings = attempt.plan.settings.model_copy(update={"exercise_when_idle": when_idle})
-        journal.emit(RunPlanned(pack=locked(attempt.pack), settings=settings, local_wheels=wheels))
+        journal.emit(RunPlanned(pack=locked(attempt.pack), settings=attempt.plan.settings, local_wheels=wheels))
         if self.config.file:
             (attempt.folder / CONFIG_NAME).write_bytes(journal.masked(self.config.file.read_text("utf-8-sig")).encode())
         for found in attempt.plan.findings:

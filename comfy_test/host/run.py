@@ -60,7 +60,7 @@ def run_on(
             return never_started(request, error, list(listeners))
         pack = replace(pack, name=as_utf8(pack.name))
         config = read_config(pack.root, pack.source.files, request.config)
-        plans = plan_run(request, pack, config, resolver.git)
+        plans = plan_run(request, pack, config, resolver.git, resolver.keep_alive is not None)
         if resolver.keep_alive and len(plans) > 1:
             raise ConfigError(f"The flags select {len(plans)} lanes. Name one lane, and one of each version and route.")
         folder = claim_run_folder(request.logs, pack.name, request.branch or pack.branch, datetime.now())

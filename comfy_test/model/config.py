@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
@@ -99,6 +100,8 @@ class WorkflowConfig(Table):
     """The workflows for ROCm. The key is accepted, but no lane uses it."""
     timeout: Annotated[int, Field(gt=0), BeforeValidator(_no_boolean)] = 3600
     """The time limit for one workflow, in seconds."""
+    must_run: Names = ()
+    """The workflows that fail the run if they are skipped: their names, or `"all"`."""
     run: Selection | None = None
     """The workflows to use instead of those that comfy-test discovers."""
     files: Names = ()
@@ -245,6 +248,21 @@ class ExerciseConfig(Table):
     """The ids of nodes that must not be run."""
 
 
+def _count_or_share(value: Any) -> Any:
+    text = value.replace(" ", "") if isinstance(value, str) else ""
+    if re.fullmatch(_PERCENTAGE, text):
+        return text
+    if type(value) is int and value >= 0:
+        return value
+    raise ConfigError(f'`min_nodes_run` is {value!r}. Give a count such as 5, or a whole percentage such as "80%".')
+
+
+_PERCENTAGE = r"^(100|[1-9][0-9]?)%$"
+CountOrShare = Annotated[
+    Annotated[int, Field(ge=0)] | Annotated[str, Field(pattern=_PERCENTAGE)], BeforeValidator(_count_or_share)
+]
+
+
 class TestConfig(Table):
     """The [test] table, which says what is tested and in which environment."""
 
@@ -282,6 +300,8 @@ class TestConfig(Table):
     """The path of a hook file, relative to the pack's root. Setting it adds the `custom` level."""
     strict: bool = False
     """Whether warnings fail the run."""
+    min_nodes_run: CountOrShare | None = None
+    """The run fails if fewer of the pack's nodes ran: a count, or a percentage such as `"80%"`."""
     ignore: Annotated[
         tuple[Annotated[IgnoreRule, BeforeValidator(_as_rule, json_schema_input_type=str | IgnoreRule)], ...],
         BeforeValidator(_as_rules),

@@ -47,7 +47,9 @@ class RunStarted(Data):
     strict: bool = False
     levels: tuple[str, ...] = ()
     dropped_levels: dict[str, str] = {}
-    """The levels that the config selects but a flag removed, each with the reason."""
+    """The levels that the config selects but the run leaves out, each with the reason."""
+    next_steps: dict[str, str] = {}
+    """For each reason why the host skips a level or a workflow, a sentence that says how to make it run."""
     workflows: tuple[str, ...] = ()
     replay: tuple[str, ...] = ()
     """The arguments of a command that repeats this run."""

@@ -145,12 +145,10 @@ class GoldensJob(Data):
 
 
 class ExerciseJob(Data):
-    """The part of a job that says when and why the `exercise` level runs."""
+    """The part of a job that says why the `exercise` level runs."""
 
     by_name: bool = False
     """Whether the user named the level. It then runs even where the network can't be cut."""
-    when_idle: bool = False
-    """Whether to add the level if none of the pack's workflows can run."""
     for_a_suite: bool = False
     """Whether the graphs that pass will be saved as the pack's own workflows."""
 

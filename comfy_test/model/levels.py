@@ -54,7 +54,15 @@ LEVELS = {
         Level("validation", "Validating workflows", default=True, needs=_SERVER, on_workflows=True, needs_probe=True),
         Level("execution_light", "Loading and recording workflows", needs=_SERVER, on_workflows=True),
         Level("execution", "Loading and recording workflows", default=True, needs=_SERVER, on_workflows=True),
-        Level("exercise", "Running generated graphs", needs=_SERVER, on_nodes=True, needs_probe=True, spoils_lane=True),
+        Level(
+            "exercise",
+            "Running generated graphs",
+            default=True,
+            needs=_SERVER,
+            on_nodes=True,
+            needs_probe=True,
+            spoils_lane=True,
+        ),
         Level("custom", "Running the pack's hook", needs=_SERVER, in_all=False),
         Level(
             "neighbours",

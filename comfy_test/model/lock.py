@@ -126,6 +126,9 @@ class Settings(RunOptions):
     secrets: tuple[str, ...] = ()
     """The names of the secret variables, without their values."""
     exercise_when_idle: bool = False
+    """Whether the runner could add `exercise` to `levels` by itself. Only locks of earlier releases have it set."""
+    exercise_left_out: bool = False
+    """Whether the command line left out `exercise`, which the config alone would have run."""
     neighbours: tuple[FolderName, ...] = ()
     """The names of those entries in the lock's `peers` that are neighbours."""
     config: Json = {}

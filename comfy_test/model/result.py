@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
 from typing import Any, Literal
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field, SerializerFunctionWrapHandler, computed_field, model_serializer
 
 from comfy_test.model.base import Data
 from comfy_test.model.event import GoldenVerdict, NodeTrials, ScenariosRan, WorkflowStatus
-from comfy_test.model.finding import Finding
+from comfy_test.model.finding import Finding, counted, listed
 
 Verdict = Literal["passed", "failed", "broken"]
 LevelStatus = Literal["passed", "failed", "skipped", "broken"]
@@ -21,6 +22,7 @@ class LevelResult(Data):
     status: LevelStatus
     seconds: float = 0
     reason: str | None = None
+    next_step: str | None = None
 
 
 class Usage(Data):
@@ -86,6 +88,7 @@ class WorkflowResult(Data):
     status: WorkflowStatus
     duration_seconds: float = 0
     error: str | None = None
+    next_step: str | None = None
     hardware: dict[str, str] | None = None
     resources: Resources | None = None
     outputs: tuple[Output, ...] = ()
@@ -113,7 +116,39 @@ class Nodes(Data):
     ran: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{len(self.ran)} of {len(self.registered)} nodes ran"
+        return f"{len(self.ran)} of {len(self.registered)} nodes ran" if self.registered else "the pack has no node"
+
+    def were_listed(self, levels: Collection[str]) -> bool:
+        """Return whether a run that finished these levels loaded the pack, so that its nodes are known."""
+        return bool(self.registered) or "registration" in levels
+
+    def caveat(self, levels: Collection[str]) -> str | None:
+        """Return why the pass of a run that finished these levels says nothing about the nodes, or else None."""
+        if not self.were_listed(levels):
+            return "the pack was not loaded"
+        return "no node ran" if self.registered and not self.ran else None
+
+
+SkipKind = Literal["level", "workflow", "node"]
+
+
+class Skip(Data):
+    """The levels, workflows or nodes that did not run for one reason."""
+
+    kind: SkipKind
+    names: tuple[str, ...]
+    reason: str
+    next_step: str | None = None
+
+    @property
+    def subject(self) -> str:
+        """What was skipped, such as `node Blur` or `5 nodes (A, B, C and 2 more)`."""
+        if not self.names[1:]:
+            return f"{self.kind} {self.names[0]}"
+        return f"{counted(len(self.names), self.kind)} ({listed(self.names, 3)})"
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.reason}"
 
 
 class PackageChange(Data):
@@ -174,6 +209,7 @@ class TestResult(Data):
     reason: str | None = None
     """Why the run was broken or cut short."""
     interrupted: bool = False
+    strict: bool = False
     replay: Replay | None = None
     commit_hash: str | None
     commit_time: int | None = None
@@ -192,3 +228,66 @@ class TestResult(Data):
     exercised: tuple[NodeTrials, ...] = ()
     scenarios: ScenariosRan | None = None
     provenance: Provenance
+
+    @property
+    def loaded(self) -> bool:
+        """Whether ComfyUI loaded the pack, so that its nodes are known."""
+        return self.nodes.were_listed(self.provenance.levels)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def caveat(self) -> str | None:
+        """Why a pass says nothing about the pack's nodes, as words that follow "passed, but"."""
+        return self.nodes.caveat(self.provenance.levels) if self.verdict == "passed" else None
+
+    @property
+    def tone(self) -> str:
+        """The status whose colour the verdict is shown in. A pass with a caveat is never green."""
+        return "skipped" if self.caveat else self.verdict
+
+    @property
+    def basis(self) -> list[str]:
+        """The counts that the verdict rests on, such as `2 of 3 nodes ran`. What the run did not learn is left out."""
+        summary, passed = self.summary, self.verdict == "passed"
+        facts = [str(self.nodes)] if self.nodes.registered or (passed and self.loaded) else []
+        if summary.passed or summary.failed or (passed and self.loaded and summary.total):
+            facts.append(f"{summary.passed} of {counted(summary.total, 'workflow')} passed")
+        return facts
+
+    @property
+    def failed_by_warnings(self) -> bool:
+        """Whether the run would have passed if it had not been strict."""
+        severities = {found.severity for found in self.findings}
+        return self.strict and "warning" in severities and "error" not in severities and not self.summary.failed
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def skips(self) -> tuple[Skip, ...]:
+        """Everything that did not run, grouped by its reason and its next step."""
+        groups: dict[tuple[SkipKind, str, str | None], list[str]] = {}
+        for kind, name, reason, step in self._skipped():
+            groups.setdefault((kind, reason or "no reason was recorded", step), []).append(name)
+        return tuple(
+            Skip(kind=kind, names=tuple(names), reason=reason, next_step=step)
+            for (kind, reason, step), names in groups.items()
+        )
+
+    def _skipped(self) -> Iterator[tuple[SkipKind, str, str | None, str | None]]:
+        levels = {level.name: level for level in self.level_results}
+        yield from (("level", e.name, e.reason, e.next_step) for e in levels.values() if e.status == "skipped")
+        yield from (("workflow", e.name, e.error, e.next_step) for e in self.workflows if e.status == "skipped")
+        trials, ran, exercise = {each.node: each for each in self.exercised}, {*self.nodes.ran}, levels.get("exercise")
+        reason, step = "not reached by any workflow", "Add a workflow that uses the node, or run the level `exercise`."
+        if self.reason:
+            reason, step = "the run ended early", ""
+        elif exercise and (trials or exercise.status != "skipped"):
+            reason += ", and left out of `exercise`"
+            step = "Add a workflow that uses the node, or check `skip` under [test.exercise]."
+        elif exercise:
+            reason += ", and `exercise` was skipped"
+            step = exercise.next_step or "Add a workflow that uses the node."
+        for node in (node for node in self.nodes.registered if node not in ran):
+            if (tried := trials.get(node)) and tried.obstacle:
+                yield "node", node, tried.obstacle, tried.next_step or "Add a workflow that uses the node."
+            else:
+                yield "node", node, reason, step or None

@@ -1,7 +1,7 @@
 """Renders a published site's index pages and status badges.
 
 An index page lists the lanes of each branch, and shows the report that a link names in a frame. A badge is green only
-if every lane passed in a run that fully tested its commit.
+if every lane passed in a run that fully tested its commit, and a node ran in one of them.
 """
 
 from __future__ import annotations
@@ -72,9 +72,10 @@ def branch_status(branch: Branch) -> tuple[str, str]:
     words = present if len(present) == 1 else [f"{counts[state]} {state}" for state in present]
     if present[0] in ("failed", "broken"):
         return present[0], ", ".join(words)
-    passes = [lane.outcome for lane in branch.lanes if lane.state == "passed" and lane.outcome]
-    caveat = passes[0].caveat if passes and all(outcome.caveat for outcome in passes) else None
-    return "passed" if present == ["passed"] else "partial", ", ".join(filter(None, [*words, caveat]))
+    caveats = [lane.caveat for lane in branch.lanes if lane.state == "passed"]
+    if caveats and all(caveats):
+        return "partial", ", ".join([*words, f"but {caveats[0]}"])
+    return "passed" if present == ["passed"] else "partial", ", ".join(words)
 
 
 def badge_svg(branch: Branch) -> str:

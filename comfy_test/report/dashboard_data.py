@@ -31,6 +31,8 @@ class PublishedRun(Data):
     """Whether the run used a lane that --watch had kept."""
     shortfall: str | None = None
     """The reason why the run did not fully test its commit."""
+    caveat: str | None = None
+    """Why a pass says nothing about the pack's nodes, as words that follow "passed, but"."""
     commit_time: int | None = None
     run_id: str | None = None
     run_url: str | None = None
@@ -48,6 +50,11 @@ class PublishedRun(Data):
         """
         fully_tested = not (self.shortfall or self.uncommitted_changes or self.watched)
         return "partial" if self.verdict == "passed" and not fully_tested else self.verdict
+
+    @property
+    def tone(self) -> State:
+        """The state whose colour the run is shown in. A pass with a caveat is never green."""
+        return "partial" if self.caveat else self.state
 
     @property
     def moment(self) -> datetime:
@@ -83,8 +90,6 @@ class LaneStatus:
     pack: str | None = None
     facts: tuple[str, ...] = ()
     cause: str | None = None
-    caveat: str | None = None
-    """A warning to show beside a pass: that no node ran."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,11 @@ class LaneEntry:
     outcome: LaneStatus | None = None
     history: LaneHistory = field(default_factory=LaneHistory)
     has_report: bool = False
+
+    @property
+    def caveat(self) -> str | None:
+        """Why the lane's pass says nothing about the pack's nodes."""
+        return self.outcome.run.caveat if self.outcome and self.state == "passed" else None
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ MOST_BYTES = 2**20
 """GitHub drops a step's whole summary if it is larger."""
 _MOST_FINDINGS = 30
 _MOST_WORKFLOWS = 100
+_MOST_SKIPS = 20
 _STATUSES = ("fail", "pass", "skipped")
 _BEFORE_BLANK_LINE = re.compile(r"\n(?=[ \t]*\n)")
 
@@ -83,7 +84,12 @@ def _of_lane(results: TestResult, prefix: str | None) -> Iterator[Annotation]:
         yield Annotation("error", f"{results.lane}: the run broke, through no fault of the pack", results.reason)
     if results.verdict == "failed" and not any(found.severity == "error" for found in results.findings):
         causes = [f"{level.name}: {level.reason}" for level in results.level_results if level.status == "failed"]
-        yield Annotation("error", f"{results.lane} failed", "\n".join(causes) or "Warnings fail a strict run.")
+        causes += ["Warnings are a failure under --strict."] if results.failed_by_warnings or not causes else []
+        yield Annotation("error", f"{results.lane} failed", "\n".join(causes))
+    if results.caveat:
+        steps = [f"Skipped {skip}\nNext: {skip.next_step}" for skip in results.skips if skip.next_step]
+        message = "\n".join(steps[:3]) or "Run the level `execution` or `exercise`."
+        yield Annotation("warning", f"{results.lane} passed, but {results.caveat}", message)
     for found in results.findings:
         if found.severity != "note":
             yield _of_finding(found.severity, found, prefix)
@@ -102,6 +108,7 @@ def lane_summary(results: TestResult, room: int = MOST_BYTES) -> str:
     findings = sorted(results.findings, key=lambda found: SEVERITIES.index(found.severity))
     workflows = sorted(results.workflows, key=lambda workflow: _STATUSES.index(workflow.status))
     values = {"results": results, "findings": findings[:_MOST_FINDINGS], "workflows": workflows[:_MOST_WORKFLOWS]}
+    values["skips"] = [skip for skip in results.skips if skip.next_step][:_MOST_SKIPS]
     whole = _block("github_summary.html", brief=False, **values)
     return whole if len(whole.encode()) <= room else _block("github_summary.html", brief=True, **values)
 

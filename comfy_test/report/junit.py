@@ -1,4 +1,4 @@
-"""Writes junit.xml, with a test case for each level, workflow and scenario.
+"""Writes junit.xml, with a test case for each level, workflow and scenario, and for each node that did not run.
 
 A case that failed is a JUnit failure, and a case that is broken is a JUnit error.
 """
@@ -26,6 +26,7 @@ class _Case:
     seconds: float
     reason: str | None
     findings: list[Finding]
+    next_step: str | None = None
 
 
 def junit_xml(results: TestResult) -> str:
@@ -38,7 +39,8 @@ def junit_xml(results: TestResult) -> str:
     properties = _add(suite, "properties")
     facts = {
         "verdict": results.verdict,
-        "nodes": results.nodes,
+        "caveat": results.caveat,
+        "nodes": results.nodes if results.loaded else None,
         "commit": results.commit_hash,
         "comfyui_commit": results.comfyui_commit,
         "image": results.provenance.image,
@@ -66,11 +68,18 @@ def _cases(results: TestResult) -> Iterator[_Case]:
         yield _Case("run", "run", "broken", 0, results.reason, [])
     for name, level in levels.items():
         findings = [found for found in results.findings if found.level == name]
-        yield _Case("levels", name, level.status, level.seconds, level.reason, findings)
+        yield _Case("levels", name, level.status, level.seconds, level.reason, findings, level.next_step)
     for workflow in results.workflows:
         findings = [found for found in results.findings if found.workflow == workflow.name]
         status = _WORKFLOW_STATUSES[workflow.status]
-        yield _Case("workflows", workflow.name, status, workflow.duration_seconds, workflow.error, findings)
+        yield _Case(
+            "workflows", workflow.name, status, workflow.duration_seconds, workflow.error, findings, workflow.next_step
+        )
+    for skip in results.skips:
+        if skip.kind == "node":
+            yield from (_Case("nodes", node, "skipped", 0, skip.reason, [], skip.next_step) for node in skip.names)
+    if results.caveat and not results.loaded:
+        yield _Case("nodes", "all", "skipped", 0, results.caveat, [], "Run the level `execution` or `exercise`.")
     for attempt in attempts:
         name = " / ".join(filter(None, [attempt.key, attempt.child]))
         yield _Case(SCENARIOS, name, attempt.status, attempt.seconds, attempt.reason, [])
@@ -85,6 +94,8 @@ def _add_case(suite: ElementTree.Element, case: _Case, lane: str) -> None:
         outcome = _add(element, _ELEMENTS[case.status], message=case.reason or case.status)
         if case.status == "failed":
             outcome.text = text or visible(case.reason or "")
+        elif case.next_step:
+            outcome.text = visible(f"Next: {case.next_step}")
     if text and case.status != "failed":
         _add(element, "system-out").text = text
 

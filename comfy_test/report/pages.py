@@ -79,8 +79,10 @@ def run_page(lanes: Mapping[str, TestResult]) -> str:
     workflows = {lane: {flow.name: flow for flow in results.workflows} for lane, results in lanes.items()}
     names = dict.fromkeys(name for flows in workflows.values() for name in flows)
     failed = {flow.name for results in lanes.values() for flow in results.workflows if flow.status == "fail"}
+    caveats = [results.caveat for results in lanes.values()]
     return page(
         "run.html",
+        caveat=caveats[0] if all(caveats) else None,
         generator=GENERATOR,
         lanes=lanes,
         verdicts=verdicts,

@@ -109,7 +109,7 @@ def test_the_badge_says_when_no_node_ran(tmp_path, new_lane):
     lane = new_lane(tmp_path / "main/linux-cpu", levels=("install", "registration"), workflows=())
     lane.install()
     lane.finish()
-    assert badge(tmp_path)[0] == "passed, 0 of 3 nodes ran"
+    assert badge(tmp_path) == ("passed, but no node ran", False)
 
 
 def test_generate_index_renders_a_branch_only_when_asked(tmp_path, build_lane):

@@ -21,9 +21,9 @@ def outcomes(suite):
 
 
 def test_a_passed_run_has_a_clean_case_for_each_level_and_workflow(build_lane):
-    suite = suite_of(build_lane())
-    assert outcomes(suite) == dict.fromkeys(["install", "registration", "execution", "gradient", "swirl"])
-    assert [suite.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["5", "0", "0", "0"]
+    suite, idle = suite_of(build_lane()), {"Unused": "skipped"}
+    assert outcomes(suite) == dict.fromkeys(["install", "registration", "execution", "gradient", "swirl"]) | idle
+    assert [suite.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["6", "0", "0", "1"]
 
 
 def test_a_failure_has_its_place_evidence_and_next_step(build_lane):
@@ -45,7 +45,7 @@ def test_a_broken_run_is_an_error_and_nothing_in_it_passes(build_lane):
 def test_a_run_that_fails_outside_any_level_still_has_a_failure(new_lane, severity, strict):
     lane = new_lane(levels=("install", "registration"), workflows=(), strict=strict)
     lane.find(severity, "config-no-effect", "A key has no effect.")
-    lane.install()
+    lane.install(nodes=())
     assert outcomes(suite_of(lane.finish())) == {"setup": "failure", "install": None, "registration": None}
 
 

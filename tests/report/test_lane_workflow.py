@@ -121,7 +121,7 @@ def test_a_workflow_that_was_cut_short_or_never_began_says_so(page, visit, new_l
     expect(page.locator("#stage .finding")).to_contain_text("The run ended during this workflow.")
     expect(page.locator(".log .line")).to_have_text(["last words"])
     page.get_by_label("Workflow", exact=True).select_option("swirl")
-    expect(page.locator("#stage .finding")).to_contain_text("Skipped: The run was cut short.")
+    expect(page.locator("#stage .finding")).to_contain_text("Skipped: the run ended before it")
 
 
 @pytest.mark.parametrize("rendered_again", [True, False])

@@ -206,6 +206,7 @@ def test_wrong_folders_are_refused(repo, run, tmp_path):
     with pytest.raises(ConfigError, match=r"several packs \(One, Two\)"):
         publish(tmp_path / "logs", repo.url, ROOMY)
     (lane / "results.json").write_text("[]")
+    (lane / "events.jsonl").unlink()
     with pytest.raises(ConfigError, match="not a result of comfy-test"):
         publish(lane, repo.url, ROOMY)
 
@@ -286,6 +287,21 @@ def test_promote_makes_main_a_copy_of_dev_with_a_picture(repo, run, tmp_path):
         promote("devel", "main", repo.url, ROOMY, None)
 
 
+def test_a_newer_run_that_was_killed_is_published_in_place_of_an_older_pass(repo, build_lane, new_lane, tmp_path):
+    build_lane("passed", tmp_path / "logs/Swatches-1/main/linux-cpu")
+    killed = new_lane(
+        tmp_path / "logs/Swatches-2/main/linux-cpu", run_id="later", timestamp="2026-02-01T00:00:00+00:00"
+    )
+    (killed.finish(None) / "results.json").unlink()
+    (tmp_path / "logs/Swatches-3/main/linux-cpu").mkdir(parents=True)
+    (tmp_path / "logs/Swatches-3/main/linux-cpu/events.jsonl").touch()
+
+    [note] = publish(tmp_path / "logs", repo.url, ROOMY).notes
+
+    assert repo.verdicts("main", "linux-cpu") == ["passed", "broken"]
+    assert ("comfy-test: broken" in repo.read("badge.svg"), "Swatches-3" in note) == (True, True)
+
+
 def change_lock(lane, **parts):
     settings = Settings(lane="linux-cpu", levels=parts.pop("levels", DEFAULT_LEVELS)).model_dump()
     lock = json.loads((lane / "lock.json").read_text()) | {"comfyui": parts.pop("comfyui", None)}
@@ -298,6 +314,8 @@ def change_lock(lane, **parts):
     [
         ({}, {}, None),
         ({}, {"levels": ["install"], "config": {"levels": ["install"]}}, None),
+        ({}, {"levels": DEFAULT_LEVELS[:-1]}, None),
+        ({}, {"levels": DEFAULT_LEVELS[:-1], "exercise_left_out": True}, "levels of the config: exercise"),
         ({}, {"only_workflow": "one"}, "--workflow"),
         ({}, {"levels": ["install"]}, "levels of the config: syntax"),
         ({}, {"config": {"custom": "hook.py"}}, "levels of the config: custom"),

@@ -68,7 +68,7 @@ def test_the_package_works_with_only_what_a_lane_has(tmp_path):
 
 
 def test_reading_configs(root):
-    assert comfy_test.discover_config(root).levels[-1] == "execution"
+    assert comfy_test.discover_config(root).levels[-1] == "exercise"
     write(root, {"comfy-test.toml": '[test]\nlevels = "registration"', "ci.toml": "[test]\nres = 720"})
     assert comfy_test.discover_config(str(root)).levels == ("install", "registration")
     assert comfy_test.load_config(str(root / "ci.toml")).res == 720

@@ -58,6 +58,8 @@ def lint(
             status = "failed" if result.faults else "skipped" if result.skipped else "passed"
             severities = Counter(found.severity for found in result.findings)
             counts = ", ".join(counted(severities[s], s) for s in SEVERITIES if severities[s])
+            if result.faults and not severities["error"]:
+                counts += "; warnings fail because of --strict or the config's `strict`"
             line = f"{result.name:12}{counts or result.skipped or ''}".rstrip()
             console.print(Text.assemble((f"{status:8}", COLOURS[status]), line))
     if not report.passed:

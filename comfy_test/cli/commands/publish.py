@@ -73,7 +73,8 @@ def gate(
     judgement = site.gate(branch, commit, repo)
     console = console_on(sys.stdout)
     for lane in judgement.passed:
-        console.print(escaped_text(f"passed   {lane}", "green"))
+        but = f", but {judgement.caveats[lane]}" if lane in judgement.caveats else ""
+        console.print(escaped_text(f"passed   {lane}{but}", "yellow" if but else "green"))
     for lane, reason in judgement.not_run.items():
         console.print(escaped_text(f"not run  {lane}: {reason}", "yellow"))
     for lane, objection in judgement.objections.items():

@@ -133,7 +133,7 @@ def _conclude(console: Console, results: SweepResults, folder: Path) -> None:
         if groups[_MOST_CAUSES:]:
             print_indented(console, Text(f"and {len(groups) - _MOST_CAUSES} more", "dim"))
     console.print(Text("RESULTS", "bold"))
-    counts = (Text(f"{count} {status}", COLOURS.get(status, "yellow")) for status, count in results.counts.items())
+    counts = (Text(f"{count} {label}", COLOURS.get(label, "yellow")) for label, count in results.labels.items())
     lanes = counted(sum(results.counts.values()), "lane")
     print_indented(console, Text(f"{counted(len(results.rows), 'pack')}, {lanes}: ") + Text(", ").join(counts))
     if results.counts.keys() - {"passed", "failed"}:

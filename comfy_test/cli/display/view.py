@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TextIO
@@ -20,11 +21,13 @@ from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.output.results import ResultsBuilder
 from comfy_test.model import event as ev
 from comfy_test.model.finding import counted
-from comfy_test.model.result import LevelResult, Replay, TestResult
+from comfy_test.model.result import LevelResult, Replay, Skip, TestResult
+from comfy_test.report.visible import shortened
 
 _WORDS = {"passed": "PASS", "failed": "FAIL", "broken": "BROKEN"}
 _PLAIN_PROGRESS_SECONDS = 15
 _MOST_LIVE_LANES = 10
+_MOST_PASSED, _MOST_STEPS, _MOST_REASONS, _LONGEST_SKIP = 20, 6, 3, 240
 _INSTALL_MODE_NOTES = {
     "watch": "not a fresh install",
     "attach": "attached: the install was not tested",
@@ -102,7 +105,7 @@ class View:
                 self._log(entry, event)
 
     def conclude(self, runs: Sequence[LaneRun]) -> None:
-        """Print each lane's findings, verdict, workflows and output folder."""
+        """Print each lane's findings, verdict, workflows, skips and output folder."""
         for run in runs:
             results = run.results
             self._print_causes(results)
@@ -112,7 +115,7 @@ class View:
                 print_indented(self._console, escaped_text(results.reason))
                 if not results.interrupted:
                     print_indented(self._console, Text("The file session.log in the output folder has the whole log."))
-            for line in _workflow_lines(results):
+            for line in (*_workflow_lines(results), *_skip_lines(results)):
                 print_indented(self._console, line)
             self._console.print(Text("Output: ") + escaped_text(run.folder), soft_wrap=True)
 
@@ -191,21 +194,24 @@ def _level_line(level: LevelResult) -> Text:
 def verdict_line(results: TestResult) -> Text:
     """Return the line that shows a lane's verdict, counts and duration."""
     counts = [[found.severity for found in results.findings].count(severity) for severity in ("error", "warning")]
-    facts = [str(results.nodes)] if results.nodes.registered or results.verdict == "passed" else []
+    facts = results.basis
     facts += [counted(count, noun) for count, noun in zip(counts, ("error", "warning"), strict=True) if count]
+    if results.failed_by_warnings:
+        facts[-1] += " (a failure under --strict)"
     if note := _INSTALL_MODE_NOTES.get(results.provenance.install_mode):
         facts.append(note)
     word = "INTERRUPTED" if results.interrupted else _WORDS[results.verdict]
-    verdict = Text(f"{results.lane}: {word}", f"bold {COLOURS[results.verdict]}")
+    word += f", but {results.caveat}" if results.caveat else ""
+    verdict = Text(f"{results.lane}: {word}", f"bold {COLOURS[results.tone]}")
     return verdict + Text(f"  {', '.join([*facts, f'{results.duration_seconds:.0f} s'])}", "not bold default")
 
 
 def _workflow_lines(results: TestResult) -> list[Text]:
-    if results.verdict == "broken" and not (results.provenance.image or results.hardware):
-        return []
-    width = max((len(workflow.name) for workflow in results.workflows), default=0)
+    hidden = {each.name for each in [w for w in results.workflows if w.status == "pass"][_MOST_PASSED:]}
+    shown = [each for each in results.workflows if each.status != "skipped" and each.name not in hidden]
+    width = max((len(workflow.name) for workflow in shown), default=0)
     lines = []
-    for workflow in results.workflows:
+    for workflow in shown:
         line = Text(f"{workflow.status:8}", COLOURS[workflow.status]) + escaped_text(
             f"{workflow.name:{width}}  ", "default"
         )
@@ -213,9 +219,38 @@ def _workflow_lines(results: TestResult) -> list[Text]:
             peaks = [f"peak RAM {used.ram.peak:.2f} GiB", f"VRAM {used.vram.peak:.2f} GiB" if used.vram else None]
             peaks += [None if used.torch_vram_peak is None else f"{used.torch_vram_peak:.2f} GiB by torch"]
             line.append(f"{workflow.duration_seconds:5.1f} s  {', '.join(filter(None, peaks))}", "dim default")
-        elif workflow.status == "skipped":
-            line += escaped_text(workflow.error, "dim default")
         elif workflow.duration_seconds:
             line.append(f"{workflow.duration_seconds:5.1f} s", "dim default")
         lines.append(line)
+    if hidden:
+        lines.append(Text(f"{'pass':8}", COLOURS["pass"]) + Text(f"and {len(hidden)} more", "dim default"))
     return lines
+
+
+def _skip_lines(results: TestResult) -> list[Text]:
+    """Return the lines that say what did not run and why. Skips with the same next step share it."""
+    if results.verdict == "broken" and not (results.provenance.image or results.hardware):
+        return []
+    by_step: dict[str | None, list[Skip]] = {}
+    for skip in results.skips:
+        # A level with nothing to check had its line during the run. After a failure, its findings matter more.
+        if {"level": skip.next_step, "workflow": True, "node": _nodes_matter(results)}[skip.kind]:
+            by_step.setdefault(skip.next_step, []).append(skip)
+    lines, steps = [], list(by_step.items())
+    for step, skips in steps[:_MOST_STEPS]:
+        texts = [shortened(" ".join(str(skip).split()), _LONGEST_SKIP) for skip in skips[:_MOST_REASONS]]
+        texts += [_more(skips[_MOST_REASONS:])] if skips[_MOST_REASONS:] else []
+        lines += [Text("skipped ", COLOURS["skipped"]) + escaped_text(text, "default") for text in texts]
+        lines += [Text(f"{'':8}Next: ", "cyan") + escaped_text(step, "default")] if step else []
+    if rest := [skip for _, skips in steps[_MOST_STEPS:] for skip in skips]:
+        lines.append(Text("skipped ", COLOURS["skipped"]) + Text(_more(rest), "default"))
+    return lines
+
+
+def _nodes_matter(results: TestResult) -> bool:
+    return results.verdict == "passed" or any(found.code == "too-few-nodes-ran" for found in results.findings)
+
+
+def _more(skips: Sequence[Skip]) -> str:
+    counts = Counter(skip.kind for skip in skips for _ in skip.names)
+    return f"{' and '.join(counted(n, f'more {kind}') for kind, n in counts.items())}; the report has the reasons"

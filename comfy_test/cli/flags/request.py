@@ -42,9 +42,7 @@ def request_of(
     ] = None,
     strict: Annotated[bool, option("--strict", text="Fail on warnings too.")] = False,
     timeout: Annotated[int | None, typer.Option(min=1, metavar="SECONDS", help="Each workflow's time limit.")] = None,
-    seed: Annotated[
-        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="The random seed for Python, NumPy and torch.")
-    ] = 0,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="The random seed for Python, NumPy and torch.")] = 0,
     repeat: Annotated[
         int, typer.Option(min=1, metavar="N", help="Run each workflow N times; find varying outputs and leaks.")
     ] = 1,
@@ -63,7 +61,10 @@ def request_of(
 ) -> "Request":
     """Return the request that the flags and variables describe."""
     from comfy_test.host.pack.workflows import Filters
+    from comfy_test.model.options import LARGEST_SEED
 
+    if seed > LARGEST_SEED:
+        raise ConfigError(f"--seed takes a number from 0 to {LARGEST_SEED}, which is the largest that NumPy accepts.")
     desktops = {
         "macos-desktop": desktop_mac,
         "windows-desktop": desktop_windows,

@@ -11,6 +11,7 @@ from comfy_test.errors import ConfigError
 from comfy_test.host.pack.config import PackConfig, read_config
 from comfy_test.host.plan.native import SYSTEM_OF, is_desktop
 from comfy_test.host.settings.lanes import lanes
+from comfy_test.model.config import plain_key
 from comfy_test.model.lane import Lane, lane_named
 from comfy_test.model.levels import with_needs
 
@@ -103,10 +104,13 @@ def matrix_for(
 
 
 def _levels(config: PackConfig) -> tuple[str, ...]:
-    """Return the levels that CI runs.
+    """Return the levels that CI passes to --levels, or none if it leaves the choice to the run.
 
+    A level in that flag counts as named, and `exercise` would then run on a runner whose network can't be cut.
     Configs written for 0.4 count on CI to execute their `cpu` workflows, whatever their levels.
     """
+    if config.test.levels is None or "all" in map(plain_key, config.test.levels):
+        return ()
     if config.test.workflow_table.cpu is None or "execution" in config.levels:
         return config.levels
     return with_needs([*(name for name in config.levels if name != "execution_light"), "execution"])

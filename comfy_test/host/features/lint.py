@@ -10,11 +10,13 @@ from comfy_test.analysis.coverage import Coverage, measure_coverage
 from comfy_test.analysis.hazards import check_hazards
 from comfy_test.analysis.housekeeping import check_warnings
 from comfy_test.analysis.javascript import check_javascript
+from comfy_test.analysis.javascript.web_folder import may_serve_scripts
+from comfy_test.analysis.source import PackSource
 from comfy_test.analysis.syntax import check_syntax
 from comfy_test.errors import ConfigError, unknown_name
-from comfy_test.host.pack.checkout import Checkout, open_local
+from comfy_test.host.pack.checkout import Checkout, open_local, require_a_pack
 from comfy_test.host.pack.config import PackConfig, read_config
-from comfy_test.host.pack.workflows import discover, workflows_under
+from comfy_test.host.pack.workflows import Discovered, discover, workflows_under
 from comfy_test.model.finding import Finding
 from comfy_test.model.workflow import Json
 
@@ -77,7 +79,7 @@ def lint_pack(folder: Path, checks: Iterable[str], strict: bool) -> LintReport:
     for name in names:
         if name not in (*_CHECKS, "all"):
             raise unknown_name("check", name, (*_CHECKS, "all"))
-    pack = open_local(folder)
+    pack = open_local(require_a_pack(folder))
     config = read_config(pack.root, pack.source.files)
     chosen = [name for name in _CHECKS if name in names or (name in _ALL and "all" in names)]
     results = tuple(_check(name, pack, config, strict or config.test.strict) for name in chosen)
@@ -87,15 +89,22 @@ def lint_pack(folder: Path, checks: Iterable[str], strict: bool) -> LintReport:
 
 def coverage_of(folder: Path, workflows_folder: Path | None) -> Coverage:
     """Return which of a pack's nodes are used by its workflows, or by those in `workflows_folder`."""
-    pack = open_local(folder)
+    pack = open_local(require_a_pack(folder))
     config = read_config(pack.root, pack.source.files)
     if workflows_folder is None:
-        workflows = list(discover(pack.source).workflows)
+        discovered = discover(pack.source)
     elif workflows_folder.is_dir():
-        workflows = workflows_under(workflows_folder)
+        discovered = Discovered(tuple(workflows_under(workflows_folder)))
     else:
         raise ConfigError(f"--workflows names {workflows_folder}, which is not a folder.")
-    return measure_coverage(pack.source, workflows, config.test.coverage.inputs)
+    found = measure_coverage(pack.source, discovered.workflows, config.test.coverage.inputs)
+    return found.model_copy(update={"warnings": [*found.warnings, *(note.message for note in discovered.findings)]})
+
+
+def _why_no_script(source: PackSource) -> str:
+    if may_serve_scripts(source):
+        return "the folder of the scripts can't be told without a run: use `comfy-test docker run --level javascript`"
+    return "no script was found"
 
 
 def _check(name: str, pack: Checkout, config: PackConfig, strict: bool) -> CheckResult:
@@ -110,7 +119,7 @@ def _check(name: str, pack: Checkout, config: PackConfig, strict: bool) -> Check
         report = check_javascript(
             source, pack_name=pack.name, namespaces=config.test.javascript.namespaces, node_ids=ids
         )
-        found, extra, skipped = report.findings, report.document(), None if report.files else "no script was found"
+        found, extra, skipped = report.findings, report.document(), None if report.files else _why_no_script(source)
     elif name == "accel":
         found = [f for f in (*check_syntax(source), *check_hazards(source)) if f.code in _ABOUT_DEVICES]
     else:

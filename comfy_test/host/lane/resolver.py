@@ -15,7 +15,7 @@ from comfy_test.host.images.choose import Images, choose_images
 from comfy_test.host.images.spec import ImageSpec
 from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import Journal
-from comfy_test.host.pack.checkout import Checkout, clone, open_folder, url_of
+from comfy_test.host.pack.checkout import Checkout, clone, open_folder, or_a_mistyped_folder, url_of
 from comfy_test.host.pack.neighbours import Neighbour
 from comfy_test.host.pack.trust import remember_own
 from comfy_test.host.plan.plan import open_pack
@@ -78,7 +78,8 @@ class Resolver:
         """Return a neighbour pack, from its folder or from a clone."""
         if isinstance(neighbour.source, Path):
             return open_folder(neighbour.source, self.git, [self.request.logs.resolve()], self.request.max_pack_bytes)
-        return self.peer(neighbour.name, neighbour.source, journal)
+        with or_a_mistyped_folder(neighbour.source.repo):
+            return self.peer(neighbour.name, neighbour.source, journal)
 
     def spec(self, spec: ImageSpec, journal: Journal) -> ImageSpec:
         """Return the image spec to use. By default it is the planned one."""

@@ -106,17 +106,19 @@ def running_in(folder: Path, wait_seconds: float = -1) -> Iterator[None]:
                 (folder / _RUNNING).unlink()
 
 
-def conclude_killed_runs(folder: Path) -> None:
-    """Write the results of each killed run under `folder`.
+def conclude_killed_runs(folder: Path) -> list[Path]:
+    """Write the results of each killed run under `folder`, and return the lanes that still have none.
 
     No junit.xml is written, because a sweep would then not resume the lane.
     """
-    for events in (file for under in _LANES_UNDER for file in folder.glob(under + EVENTS)):
+    every = [file for under in _LANES_UNDER for file in folder.glob(under + EVENTS)]
+    for events in every:
         if not _is_json(events.parent / "results.json") and events.stat().st_size:
             with suppress(Timeout), running_in(events.parent, 0):
                 if (first := next(read_journal(events), None)) and isinstance(first.event, RunStarted):
                     (events.parent / RESERVE).unlink(missing_ok=True)
                     write_derived(events.parent)
+    return [events.parent for events in every if not (events.parent / "results.json").exists()]
 
 
 def _is_json(file: Path) -> bool:

@@ -104,7 +104,8 @@ class ResultsBuilder:
     def level(self, name: str) -> LevelResult:
         """Return the result of one level, from the events so far."""
         if name in self._start.dropped_levels:
-            return LevelResult(name=name, status="skipped", reason=self._start.dropped_levels[name])
+            reason = self._start.dropped_levels[name]
+            return LevelResult(name=name, status="skipped", reason=reason, next_step=self._next_step(reason))
         end, seconds = self._ended.get(name, (None, self._t - self._began.get(name, self._t)))
         seconds = round(seconds, 2)
         faults = [f.code for f in self._findings if f.level == name and f.fails(self._start.strict)]
@@ -116,15 +117,16 @@ class ResultsBuilder:
             return LevelResult(name=name, status="failed", seconds=seconds, reason=", ".join(dict.fromkeys(faults)))
         if end is not None:
             status = "passed" if end.outcome == "ran" else end.outcome
-            return LevelResult(name=name, status=status, seconds=seconds, reason=end.reason)
+            step = end.next_step or self._next_step(end.reason)
+            return LevelResult(name=name, status=status, seconds=seconds, reason=end.reason, next_step=step)
         if name in self._began:
             return LevelResult(name=name, status="broken", seconds=seconds, reason=self._why_cut_short())
-        return LevelResult(name=name, status="skipped", reason="the run ended before it")
+        return LevelResult(name=name, status="skipped", reason=self._why_unreached())
 
     def results(self) -> TestResult:
         """Return the lane's results and verdict, from the events so far."""
         start = self._start
-        # The runner may add a level.
+        # In a run of an earlier release, the runner may have added a level.
         levels = tuple(
             self.level(name) for name in LEVELS if name in (*start.levels, *start.dropped_levels, *self._began)
         )
@@ -142,7 +144,8 @@ class ResultsBuilder:
             verdict=verdict,
             success=verdict == "passed",
             reason=reason,
-            interrupted=self._end is not None and self._end.outcome == "interrupted",
+            interrupted=self._interrupted,
+            strict=start.strict,
             replay=self._replay,
             commit_hash=start.commit_hash,
             commit_time=start.commit_time,
@@ -176,6 +179,7 @@ class ResultsBuilder:
             status=end.status,
             duration_seconds=round(end.seconds, 2),
             error=end.error,
+            next_step=None if ran else end.next_step or self._next_step(end.error),
             hardware=self._environment.hardware if ran and self._environment else None,
             resources=resources_of(self._samples) if ran and self._running == end.workflow else None,
             outputs=tuple(self._outputs) if self._running == end.workflow else (),
@@ -196,9 +200,25 @@ class ResultsBuilder:
             return self._workflows[name]
         if fault := next((f for f in self._findings if f.workflow == name and f.severity == "error"), None):
             return WorkflowResult(name=name, status="fail", error=fault.message)
-        executing = [self.level(level) for level in ("execution", "execution_light") if level in self._start.levels]
-        reason = executing[0].reason if executing else "no execution level was selected"
-        return WorkflowResult(name=name, status="skipped", error=reason)
+        level = next((level for level in ("execution", "execution_light") if level in self._start.levels), None)
+        if level is None:
+            why, hint = "no execution level was selected", "Run the level `execution`."
+            return WorkflowResult(name=name, status="skipped", error=why, next_step=hint)
+        # The level's own reason may be that other workflows failed, which is not why this one was skipped.
+        end, _ = self._ended.get(level, (None, 0))
+        reason = (end.reason or f"{level} ended before it") if end else self._why_unreached()
+        step = (end and end.next_step) or self._next_step(reason)
+        return WorkflowResult(name=name, status="skipped", error=reason, next_step=step)
+
+    def _next_step(self, reason: str | None) -> str | None:
+        return self._start.next_steps.get(reason or "")
+
+    @property
+    def _interrupted(self) -> bool:
+        return self._end is not None and self._end.outcome == "interrupted"
+
+    def _why_unreached(self) -> str:
+        return "the run was interrupted" if self._interrupted else "the run ended before it"
 
     def _why_cut_short(self) -> str:
         return (self._end and self._end.reason) or _CUT_SHORT

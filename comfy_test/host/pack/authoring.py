@@ -16,7 +16,7 @@ from pydantic_core.core_schema import NullableSchema, WithDefaultSchema
 from comfy_test.analysis.javascript.web_folder import find_web_dir
 from comfy_test.comfyui.workflows import nodes_of
 from comfy_test.errors import ConfigError
-from comfy_test.host.pack.checkout import Checkout, open_local
+from comfy_test.host.pack.checkout import Checkout, open_local, require_a_pack
 from comfy_test.host.pack.config import CONFIG_NAME, find_config
 from comfy_test.host.pack.files import WEIGHTS
 from comfy_test.host.pack.workflows import discover
@@ -24,15 +24,13 @@ from comfy_test.host.settings.lanes import lanes
 from comfy_test.model.codes import CODES
 from comfy_test.model.config import CONFIG_SCHEMA, ConfigFile, PlatformTestConfig
 from comfy_test.model.finding import counted, listed
-from comfy_test.model.levels import DEFAULT_LEVELS, LEVELS, with_needs
+from comfy_test.model.levels import LEVELS
 from comfy_test.model.workflow import Workflow
 
 
 def write_first_config(folder: Path, replace: bool) -> Path:
     """Write a short comfy-test.toml for a pack, and return its path."""
-    if folder.is_dir() and not (any(folder.glob("*.py")) or (folder / "pyproject.toml").exists()):
-        raise ConfigError(f"{folder.resolve()} is not a node pack: it has no __init__.py. Name the pack's own folder.")
-    pack = open_local(folder)
+    pack = open_local(require_a_pack(folder))
     file = find_config(pack.root) or pack.root / CONFIG_NAME
     if file.exists() and not replace:
         raise ConfigError(f"{file} is there already. Pass --force to replace it.")
@@ -45,16 +43,17 @@ def write_first_config(folder: Path, replace: bool) -> Path:
 
 
 def _lines(pack: Checkout) -> Iterator[str]:
-    levels = with_needs([*DEFAULT_LEVELS, *(["javascript"] if find_web_dir(pack.source) else [])])
     yield "# Every key is optional. `comfy-test schema` lists them all."
     yield f"schema = {CONFIG_SCHEMA}"
     yield "\n[test]"
-    yield f"levels = {json.dumps(levels)}"
+    yield '# min_nodes_run = "80%"  # Fail if fewer of the nodes ran.'
+    if find_web_dir(pack.source):
+        yield "# The pack has scripts. `comfy-test lint` checks them, and so does the level `javascript`."
     yield "\n[test.workflows]"
     if workflows := discover(pack.source).workflows:
         yield f"# Found {counted(len(workflows), 'workflow')}: {listed(_quoted(w.name) for w in workflows)}."
     else:
-        yield "# No workflow was found, so no node will run. Save some into example_workflows/."
+        yield "# No workflow was found, so nodes run only in generated graphs. Save some into example_workflows/."
     if heavy := [workflow for workflow in workflows if _names_a_model(workflow)]:
         yield "# A workflow whose model is absent is skipped. To leave out those that name a model:"
         yield f"# cpu = {{ exclude = [{', '.join(_quoted(workflow.file) for workflow in heavy)}] }}"

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
@@ -132,6 +133,38 @@ def open_folder(folder: Path, git: Git, apart: Collection[Path] = (), max_bytes:
                 remote = git("config", "remote.origin.url", cwd=root)
                 origin = without_credentials(remote) if remote.startswith(("https://", "http://")) else None
     return Checkout(root.name, root, files, origin, commit, branch, dirty, commit_time)
+
+
+@contextmanager
+def or_a_mistyped_folder(spec: str) -> Iterator[None]:
+    """If the clone of `owner/repo` fails and `owner` is a local folder, add that the folder has no such entry."""
+    try:
+        yield
+    except (BrokenError, ConfigError) as error:
+        path = Path(spec)
+        if not (_GITHUB.fullmatch(spec) and path.parent.is_dir()):
+            raise
+        near = get_close_matches(path.name, [entry.name for entry in path.parent.glob("*") if entry.is_dir()], 1)
+        guess = f" Did you mean '{path.parent}/{near[0]}'?" if near else ""
+        raise type(error)(f"There is no folder {spec}, so it was taken for a repository.{guess} {error}") from None
+
+
+def require_a_pack(folder: Path) -> Path:
+    """Return `folder`, or raise ConfigError if it is not a pack's own folder.
+
+    A pack that only lacks its __init__.py is accepted, so that a run can report that fault.
+    """
+    if not folder.is_dir():
+        raise ConfigError(f"{folder} is not a folder.")
+    names = {path.name for path in folder.iterdir()}
+    if names & {"__init__.py", "pyproject.toml"}:
+        return folder
+    # ComfyUI's custom_nodes has a loose Python file beside the packs.
+    inner = (path.parent for path in folder.glob("*/__init__.py"))
+    holds_packs = any((each / sign).exists() for each in inner for sign in ("pyproject.toml", "requirements.txt"))
+    if holds_packs or not any(name.endswith(".py") for name in names):
+        raise ConfigError(f"{folder.resolve()} is not a node pack: it has no __init__.py. Name the pack's own folder.")
+    return folder
 
 
 def open_local(folder: Path) -> Checkout:

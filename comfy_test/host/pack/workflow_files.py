@@ -1,13 +1,13 @@
-"""The reader of a workflow in a JSON file or a PNG."""
+"""The reader of a workflow in a JSON file or a picture."""
 
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 
-from PIL import PngImagePlugin
-
 from comfy_test.comfyui.workflows import graphs_of, recognise, tables_in
+from comfy_test.host.pack.embedded import PICTURES, text_in_picture
 from comfy_test.model.finding import size_text
 from comfy_test.model.job import Limits
 from comfy_test.model.workflow import Workflow, is_blueprint_path
@@ -15,16 +15,14 @@ from comfy_test.model.workflow import Workflow, is_blueprint_path
 MAX_WORKFLOW_BYTES = Limits.model_fields["workflow_bytes"].default
 _TOO_DEEP = "it is nested too deeply"
 _WORKFLOW_MARKERS = (b'"last_node_id"', b'"class_type"', b'"links"')
-
-# Pillow's own limit, against decompression bombs, is lower than real workflows go.
-PngImagePlugin.MAX_TEXT_CHUNK = MAX_WORKFLOW_BYTES
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 def read_workflow(root: Path, path: str, promised: bool, most_bytes: int | None = None) -> Workflow | None:
     """Return the workflow in a file, or None. `promised` means that its folder or the config says it has one."""
     file = root / path
-    if file.suffix.lower() == ".png":
-        text = _inside_png(file)
+    if file.suffix.lower() in PICTURES:
+        text = text_in_picture(file, MAX_WORKFLOW_BYTES)
         workflow = _parsed(text, path) if text else None
         return workflow and workflow.model_copy(update={"incidental": not promised})
     promised |= is_blueprint_path(path)
@@ -52,7 +50,9 @@ def _starts_with_a_subgraph(workflow: Workflow) -> bool:
 
 def _parsed(content: bytes | str, path: str) -> Workflow | None:
     try:
-        found = recognise(json.loads(content))
+        # A browser accepts a lone surrogate, which is left when a text is cut inside an emoji. UTF-8 has none.
+        whole = _HALF_A_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", json.dumps(json.loads(content), ensure_ascii=False))
+        found = recognise(json.loads(whole))
     except UnicodeDecodeError:
         return _unreadable(path, "it is not UTF-8")
     except RecursionError:
@@ -65,19 +65,9 @@ def _parsed(content: bytes | str, path: str) -> Workflow | None:
     try:
         Workflow.model_validate_json(workflow.model_dump_json())
     except ValueError as error:
-        return _unreadable(path, "it holds half of a character" if "surrogate" in str(error) else _TOO_DEEP)
+        return _unreadable(path, "its name is not UTF-8" if "surrogate" in str(error) else _TOO_DEEP)
     return workflow
 
 
 def _unreadable(path: str, problem: str) -> Workflow:
     return Workflow(name=Path(path).stem, file=path, problem=problem)
-
-
-def _inside_png(file: Path) -> str | None:
-    try:
-        # ComfyUI writes its text before the pixels, and an exported picture has it there too, so none is decoded.
-        with PngImagePlugin.PngImageFile(file) as image:
-            text = image.info.get("workflow") or image.info.get("prompt")
-    except (OSError, SyntaxError, ValueError):  # The file is not really a PNG. It may be a Git LFS pointer.
-        return None
-    return text if isinstance(text, str) else None

@@ -11,9 +11,10 @@ from pathlib import Path, PurePosixPath
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import ConfigError, unknown_name
+from comfy_test.host.pack.embedded import OTHER_MEDIA, PICTURES, seems_to_hold_a_workflow
 from comfy_test.host.pack.workflow_files import read_workflow
 from comfy_test.model.config import Excluding, Selection, WorkflowConfig
-from comfy_test.model.finding import Finding, finding
+from comfy_test.model.finding import Finding, finding, listed
 from comfy_test.model.golden import MANIFEST, backend_of
 from comfy_test.model.lane import Backend
 from comfy_test.model.workflow import Workflow
@@ -23,6 +24,8 @@ _IN_ORDER = (*TEMPLATE_FOLDERS, *(f"{folder}/tests" for folder in TEMPLATE_FOLDE
 _DEVELOPERS = frozenset({"test", "tests"})
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]+$|^\.+')
 _RESERVED = re.compile(r"install|con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
+_NOT_NAMED = "--workflow names another"
+_NOT_LISTED = "not in the config's list for {} lanes"
 
 
 @dataclass(frozen=True)
@@ -40,16 +43,20 @@ def templates_in(source: PackSource) -> list[str]:
 
 
 def workflows_under(folder: Path) -> list[Workflow]:
-    """Return the workflows in the JSON files under a folder that the user named, at any depth."""
+    """Return the workflows in the JSON files and pictures under a folder that the user named, at any depth."""
     paths = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-    return [found for path in paths if _is(path, ".json") and (found := read_workflow(folder, path, promised=True))]
+    return [
+        found
+        for path in paths
+        if _is(path, ".json", *PICTURES) and (found := read_workflow(folder, path, promised=True))
+    ]
 
 
 def discover(source: PackSource, most_bytes: int | None = None) -> Discovered:
     """Find a pack's workflows: first in ComfyUI's template folders, then in other JSON files, then in pictures."""
     templates = templates_in(source)
     goldens = tuple(path.removesuffix(MANIFEST) for path in source.files if backend_of(path))
-    others = [p for suffix in (".json", ".png") for p in source.scanned if _is(p, suffix) and p not in templates]
+    others = [p for suffix in (".json", *PICTURES) for p in source.scanned if _is(p, suffix) and p not in templates]
     others = [path for path in others if not path.startswith(goldens)]
     found: dict[str, Workflow] = {}
     findings = []
@@ -65,8 +72,14 @@ def discover(source: PackSource, most_bytes: int | None = None) -> Discovered:
     workflows = list(found.values())
     for path in others:
         workflow = read_workflow(source.root, path, promised=False, most_bytes=most_bytes)
-        if workflow and not (_is(path, ".png") and any(_is_picture_of(workflow, other) for other in workflows)):
+        if workflow and not (_is(path, *PICTURES) and any(_is_picture_of(workflow, other) for other in workflows)):
             workflows.append(workflow)
+    names = {workflow.name for workflow in workflows}
+    media = (path for path in source.scanned if _is(path, *OTHER_MEDIA) and Path(path).stem not in names)
+    if unread := [path for path in media if seems_to_hold_a_workflow(source.root / path)]:
+        message = f"A workflow is read only from JSON, PNG and WebP files, so it is skipped in {listed(unread)}."
+        hint = "Open the file in ComfyUI, and save its workflow into example_workflows/."
+        findings.append(finding("note", "workflow-not-run", message, hint, file=unread[0]))
     return Discovered(tuple(workflows), tuple(findings))
 
 
@@ -101,14 +114,34 @@ def select(
 
     def excluded(workflow: Workflow) -> str | None:
         if only and workflow.file not in only:
-            return "--workflow names another"
-        return None if workflow.file in running else f"not in the config's list for {backend} lanes"
+            return _NOT_NAMED
+        return None if workflow.file in running else _NOT_LISTED.format(backend)
 
     candidates = [w for w in index.in_run.values() if (filters.developer if _is_developers(w) else filters.consumer)]
     return tuple(
         workflow.model_copy(update={"name": name, "excluded": excluded(workflow)})
         for workflow, name in zip(candidates, _file_names(candidates), strict=True)
     )
+
+
+def steps_to_include(backend: Backend) -> dict[str, str]:
+    """Return the next step for each reason that `select` gives in `excluded`."""
+    return {
+        _NOT_NAMED: "Run again without --workflow.",
+        _NOT_LISTED.format(backend): f"To run a workflow on this lane, add it to `{backend}` under [test.workflows].",
+    }
+
+
+def files_that_must_run(source: PackSource, known: Sequence[Workflow], names: Sequence[str]) -> set[str]:
+    """Return the files that `must_run` names. `all` covers only the workflows that the author offers as runnable."""
+    # A blueprint may lack the inputs that a user would connect, so it is required only by name.
+    index = _WorkflowIndex(source, (w.model_copy(update={"incidental": True}) if w.is_blueprint else w for w in known))
+    try:
+        chosen = index.chosen(tuple(names))
+    except ConfigError as error:
+        existing = listed(sorted({workflow.name for workflow in known}), 30) or "none"
+        raise ConfigError(f"`must_run` is wrong: {error} The pack's workflows: {existing}.") from None
+    return {path for path in chosen if not index.in_run[path].incidental}
 
 
 class _WorkflowIndex:
@@ -154,7 +187,7 @@ class _WorkflowIndex:
 
     def _path(self, name: str) -> str:
         spelled = name.strip().replace("\\", "/").removeprefix("./")
-        forms = (spelled, f"{spelled}.json", f"{spelled}.png")
+        forms = (spelled, f"{spelled}.json", *(spelled + suffix for suffix in PICTURES))
         with_folders = "/" in spelled
         for fold in (str, _folded):
             candidates = {fold(form) for form in forms}
@@ -203,9 +236,9 @@ def _is_developers(workflow: Workflow) -> bool:
     return not _DEVELOPERS.isdisjoint(_folder(workflow.file).lower().split("/"))
 
 
-def _is(path: str, suffix: str) -> bool:
+def _is(path: str, *suffixes: str) -> bool:
     # macOS writes a `._name` file beside each file that it copies to another kind of disk.
-    return path.lower().endswith(suffix) and not Path(path).name.startswith(".")
+    return path.lower().endswith(suffixes) and not Path(path).name.startswith(".")
 
 
 def _folder(path: str) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.pack.config import PackConfig, levels_in
@@ -11,14 +12,66 @@ from comfy_test.host.request import Request
 from comfy_test.model.config import TestConfig, plain_key
 from comfy_test.model.finding import Finding, finding
 from comfy_test.model.job import FEWEST_RUNS_FOR_MEMORY, ExerciseJob
+from comfy_test.model.lane import Lane
 from comfy_test.model.levels import LEVELS, level_named, up_to, with_needs
 
 EXECUTION = ("execution_light", "execution")
+_NO_PROBE = "needs comfy-test's probe, which this ComfyUI lacks"
 
 
-def levels_for(
-    request: Request, config: PackConfig, neighbours: Sequence[Neighbour]
-) -> tuple[tuple[str, ...], dict[str, str]]:
+@dataclass(frozen=True)
+class LeftOut:
+    """Why the host leaves out a level, and how to make it run."""
+
+    reason: str
+    next_step: str
+
+
+@dataclass(frozen=True)
+class LevelChoice:
+    """The levels of a run or of one of its lanes."""
+
+    levels: tuple[str, ...]
+    dropped: Mapping[str, LeftOut]
+    """The levels that the config selects, and that are not in the job."""
+    exercise_by_default: bool
+    """Whether `exercise` is among the levels although nobody asked for it."""
+    skipped: Mapping[str, LeftOut] = field(default_factory=dict)
+    """The levels that the runner skips if they are in the job."""
+
+    def on(self, lane: Lane, skip_workflow: bool, has_probe: bool) -> LevelChoice:
+        """Return the choice for one lane."""
+        skipped, choice = {} if has_probe else _without_probe(), self
+        if skip_workflow:
+            why = LeftOut(f"skip_workflow is set for {lane.id}", "Remove `skip_workflow` from the lane's table.")
+            skipped |= dict.fromkeys(EXECUTION, why)
+            choice = self.without_default_exercise(why)
+        return replace(choice, skipped=skipped)
+
+    def without_default_exercise(self, why: LeftOut) -> LevelChoice:
+        """Return the choice without `exercise`, unless the user asked for that level."""
+        if not self.exercise_by_default:
+            return self
+        levels = tuple(name for name in self.levels if name != "exercise")
+        return LevelChoice(levels, {**self.dropped, "exercise": why}, exercise_by_default=False)
+
+    @property
+    def next_steps(self) -> dict[str, str]:
+        """The next step for each reason why a level is left out."""
+        return {each.reason: each.next_step for each in (*self.dropped.values(), *self.skipped.values())}
+
+
+def _without_probe() -> dict[str, LeftOut]:
+    why = LeftOut(_NO_PROBE, "Use a lane in which comfy-test starts ComfyUI, such as that of `comfy-test docker run`.")
+    skipped = {name: why for name, level in LEVELS.items() if level.needs_probe}
+    return skipped | {"validation": replace(why, reason=f"{_NO_PROBE}; a workflow is judged when it is executed")}
+
+
+def _by_flag(flag: str, verb: str = "leaves it out") -> LeftOut:
+    return LeftOut(f"{flag} {verb}", f"Run again without {flag}.")
+
+
+def levels_for(request: Request, config: PackConfig, neighbours: Sequence[Neighbour], watched: bool) -> LevelChoice:
     """Return the levels to run, and the reason for each level of the config that a flag drops."""
     levels, dropped = with_needs([*config.levels, *(["neighbours"] if neighbours else [])]), {}
     if request.levels is not None:
@@ -26,11 +79,11 @@ def levels_for(
         of_the_config: list[str] = [name for name in levels if not LEVELS[name].in_all]
         levels = levels_in(request.levels, hook=everything and bool(config.test.custom))
         levels = with_needs([*levels, "neighbours"] if everything and neighbours else levels)
-        dropped = {name: "--levels leaves it out" for name in of_the_config if name not in levels}
-    if request.last_level:
-        last = level_named(request.last_level)
+        dropped = {name: _by_flag("--levels") for name in of_the_config if name not in levels}
+    last = request.last_level and level_named(request.last_level)
+    if last:
         kept = up_to(levels, last)
-        dropped |= {name: f"--level {last} drops it" for name in levels if name not in kept}
+        dropped |= {name: _by_flag(f"--level {last}", "drops it") for name in levels if name not in kept}
         levels = kept
     implied = ["neighbours"] if request.neighbours and neighbours else []
     if request.save_workflows:
@@ -45,22 +98,27 @@ def levels_for(
     if request.options.offline and "neighbours" in levels:
         if request.neighbours:
             raise ConfigError("Neighbours are installed after the pack has run, so --with can't have --network none.")
-        levels, dropped["neighbours"] = tuple(n for n in levels if n != "neighbours"), "--network none leaves it out"
+        levels, dropped["neighbours"] = tuple(n for n in levels if n != "neighbours"), _by_flag("--network none")
     if request.update_goldens and set(EXECUTION).isdisjoint(levels):
         raise ConfigError("--update-goldens needs workflows to run. Add the level execution or execution_light.")
-    return levels, {name: reason for name, reason in dropped.items() if name not in levels}
+    chosen = request.levels is not None or config.test.levels is not None or "exercise" in (last, *implied)
+    dropped = {name: why for name, why in dropped.items() if name not in levels}
+    choice = LevelChoice(levels, dropped, exercise_by_default="exercise" in levels and not chosen)
+    narrowing = {
+        "--watch": watched,
+        "--workflow": request.filters.only,
+        "--update-goldens": request.update_goldens,
+        f"--level {last}": last,
+    }
+    flag = next((flag for flag, given in narrowing.items() if given), None)
+    return choice.without_default_exercise(_by_flag(flag)) if flag else choice
 
 
-def exercise_for(request: Request, test: TestConfig, levels: Sequence[str], skips: bool) -> ExerciseJob:
-    """Return the job's settings for the `exercise` level, which may also run if the user has not narrowed the run."""
+def exercise_for(request: Request, test: TestConfig) -> ExerciseJob:
+    """Return the job's settings for the `exercise` level."""
     chosen = test.levels if request.levels is None else request.levels
-    narrowed = chosen is not None or request.last_level or request.filters.only or skips or request.update_goldens
     asked = (*(chosen or ()), request.last_level or "")
-    return ExerciseJob(
-        by_name="exercise" in map(plain_key, asked),
-        when_idle=not narrowed and "exercise" not in levels,
-        for_a_suite=request.save_workflows is not None,
-    )
+    return ExerciseJob(by_name="exercise" in map(plain_key, asked), for_a_suite=request.save_workflows is not None)
 
 
 def limits_of_repeat(request: Request, levels: Sequence[str]) -> list[Finding]:

@@ -10,7 +10,8 @@ import json
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -20,17 +21,27 @@ from comfy_test.host.images.spec import ImageSpec, places_in, target_in
 from comfy_test.host.io.files import scratch_folder
 from comfy_test.host.io.git import Git
 from comfy_test.host.models.declared import Declared, declared_by
-from comfy_test.host.pack.checkout import Checkout, clone, name_in, open_folder, url_of
+from comfy_test.host.pack.checkout import (
+    Checkout,
+    clone,
+    name_in,
+    open_folder,
+    or_a_mistyped_folder,
+    require_a_pack,
+    url_of,
+)
 from comfy_test.host.pack.config import PackConfig, read_config
 from comfy_test.host.pack.files import list_files
 from comfy_test.host.pack.neighbours import Neighbour, neighbour_at, others_among
 from comfy_test.host.pack.routes import declares_gpu_only, delivered, imports_left_out
-from comfy_test.host.pack.workflows import Filters, discover, select, templates_in
+from comfy_test.host.pack.workflows import Filters, discover, select, steps_to_include, templates_in
 from comfy_test.host.plan.environment import WHEELS as WHEELS
 from comfy_test.host.plan.environment import environment_for, proxy_variables, secrets_in_lane
 from comfy_test.host.plan.environment import secrets_of as secrets_of
 from comfy_test.host.plan.goldens import check_names, hidden_goldens, tolerances_of
-from comfy_test.host.plan.levels import EXECUTION, exercise_for, levels_for, limits_of_repeat
+from comfy_test.host.plan.levels import exercise_for, levels_for, limits_of_repeat
+from comfy_test.host.plan.native import install_mode
+from comfy_test.host.plan.requirements import Requirements, required_files, requirements_for
 from comfy_test.host.plan.variants import variants_of
 from comfy_test.host.request import Request
 from comfy_test.host.settings.env import workspaces_folder
@@ -62,31 +73,38 @@ class Plan:
     settings: Settings
     models: tuple[Declared, ...] = ()
     neighbours: tuple[Neighbour, ...] = ()
+    next_steps: dict[str, str] = field(default_factory=dict)
+    """The next step for each reason why the plan leaves out a level or a workflow."""
+    requirements: Requirements = field(default_factory=Requirements)
 
 
-def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> list[Plan]:
-    """Return a plan for each combination of lane, versions and install route."""
+def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, watched: bool = False) -> list[Plan]:
+    """Return a plan for each combination of lane, versions and install route. A `watched` lane is used again."""
     test = _merged(request, config.test, pack)
     named = (*request.neighbours, *map(neighbour_at, test.neighbours))
     neighbours = others_among(named, [pack.name, *config.peers])
-    levels, dropped = levels_for(request, config, neighbours)
+    of_the_run = levels_for(request, config, neighbours, watched)
     source = _workflow_source(request, pack, git)
     seconds = request.timeout or test.workflow_table.timeout
     limits = Limits(workflow_seconds=seconds, browser_seconds=request.browser_seconds, **request.limits)
     discovered = discover(source, limits.workflow_bytes)
     routes = list(dict.fromkeys(request.install_as)) or [test.install_as]
     findings = (*pack.files.findings, *config.findings, *discovered.findings)
-    findings += (*limits_of_repeat(request, levels), *(() if request.update_goldens else hidden_goldens(pack)))
-    findings += _neighbours_left_out(named, neighbours)
-    on_cuda = select(source, discovered.workflows, test.workflow_table, "cuda", Filters())
+    findings += tuple(limits_of_repeat(request, of_the_run.levels))
+    findings += (*(() if request.update_goldens else hidden_goldens(pack)), *_neighbours_left_out(named, neighbours))
+    by_config = partial(select, source, discovered.workflows, test.workflow_table, filters=Filters())
+    on_cuda = by_config("cuda")
+    required, notes = required_files(source, discovered.workflows, test.workflow_table, (*by_config("cpu"), *on_cuda))
+    findings += notes
     plans = []
-    browser = any(LEVELS[name].needs_browser for name in levels)
+    browser = any(LEVELS[name].needs_browser for name in of_the_run.levels)
     for variant, route in product(variants_of(request, config, browser), routes):
         lane, spec = variant.lane, variant.spec
         workflows = select(source, discovered.workflows, test.workflow_table, lane.backend, request.filters)
         check_names(test.goldens, {workflow.name for workflow in (*discovered.workflows, *on_cuda, *workflows)})
         tolerances = tolerances_of(test.goldens, (workflow.name for workflow in workflows))
         skips = config.lane_tables.get(lane.id, PlatformTestConfig()).skip_workflow
+        choice = of_the_run.on(lane, skips, has_probe=install_mode(request, lane) == "fresh")
         job = Job(
             **request.options.model_dump(),
             platform=lane.platform,
@@ -94,8 +112,8 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
             places=places_in(spec.lane),
             pack=delivered(pack, route),
             install_as=route,
-            levels=levels,
-            skipped_levels=dict.fromkeys(EXECUTION if skips else (), f"skip_workflow is set for {lane.id}"),
+            levels=choice.levels,
+            skipped_levels={name: why.reason for name, why in choice.skipped.items()},
             workflows=workflows,
             workflow_filter=",".join(request.filters.only) or None,
             cuda_workflows=tuple(workflow.file for workflow in on_cuda if not workflow.excluded),
@@ -106,7 +124,7 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
             env=environment_for(request, config),
             secret_values=secrets_in_lane(request, config, workflows),
             secrets=tuple(request.secrets),
-            exercise=exercise_for(request, test, levels, skips),
+            exercise=exercise_for(request, test),
             goldens=GoldensJob(backend=lane.backend, tolerances=tolerances, updating=request.update_goldens),
             sidecar=_sidecar(request, test) if browser else None,
             limits=limits,
@@ -114,9 +132,15 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git) -> 
         name = _folder_name(request, lane, [*variant.marks, *([route] if len(routes) > 1 and route != "git" else [])])
         own = findings if spec.cuda else (*findings, *_flags_with_no_effect(request))
         own += tuple(imports_left_out(pack)) if route != "registry" else ()
-        beside = neighbours if "neighbours" in levels else ()
+        beside = neighbours if "neighbours" in job.levels else ()
         settings = _settings(request, config, lane, job, variant.drawn_from, beside)
-        plans.append(Plan(name, lane, spec, job, dropped, own, settings, _models(job, config), beside))
+        here = [each.file for each in by_config(lane.backend) if each.file in required and not each.excluded]
+        needs, notes = requirements_for(request, config, job, here)
+        dropped = {name: why.reason for name, why in choice.dropped.items()}
+        steps = choice.next_steps | steps_to_include(lane.backend)
+        plans.append(
+            Plan(name, lane, spec, job, dropped, own + notes, settings, _models(job, config), beside, steps, needs)
+        )
     return plans
 
 
@@ -140,6 +164,7 @@ def _settings(
         python=next(iter(job.config.python_version), None),
         python_drawn_from=drawn_from,
         limits=request.limits,
+        exercise_left_out="exercise" in {*config.levels} - {*job.levels} and "execution" not in job.skipped_levels,
         config_env=config.env_vars,
         env=request.env,
         secrets=tuple(request.secrets),
@@ -242,7 +267,7 @@ def open_pack(request: Request, scratch: Path, git: Git) -> Checkout:
         if (url := url_of(request.pack)) is None:
             raise ConfigError(f"'{request.pack}' is not a folder, an owner/repo on GitHub or a git URL.")
         folder = scratch / "pack" / name_in(url)
-        clone(url, folder, git, request.branch, request.trust, named_by_user=True)
-    if not any(path.suffix == ".py" or path.name == "pyproject.toml" for path in folder.iterdir()):
-        raise ConfigError(f"{folder.resolve()} is not a node pack: it has no __init__.py. Name the pack's own folder.")
+        with or_a_mistyped_folder(request.pack):
+            clone(url, folder, git, request.branch, request.trust, named_by_user=True)
+    require_a_pack(folder)
     return open_folder(folder, git, [request.logs.resolve(), workspaces_folder().resolve()], request.max_pack_bytes)

@@ -12,6 +12,7 @@ from comfy_test.model.result import TestResult
 
 Status = Literal["failed", "broken", "interrupted", "not run", "passed"]
 STATUSES: tuple[Status, ...] = ("failed", "broken", "interrupted", "not run", "passed")
+IDLE_PASS = "passed, but no node ran"
 
 _LONGEST = 300
 _EXCEPTION = re.compile(r"\b[A-Z]\w*(?:Error|Exception): .*")
@@ -41,6 +42,13 @@ class Cell:
     comfyui: str | None = None
     registered: tuple[str, ...] | None = None
     """The ids of the pack's nodes, or None if the run did not get as far as registering them."""
+    no_node_ran: bool = False
+    """Whether the lane passed without running a node, although the pack may have some."""
+
+    @property
+    def label(self) -> str:
+        """The status as it is shown."""
+        return IDLE_PASS if self.no_node_ran else self.status
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +86,12 @@ class SweepResults:
         return {status: counts[status] for status in STATUSES if counts[status]}
 
     @property
+    def labels(self) -> dict[str, int]:
+        """The same as `counts`, with the passes in which no node ran counted apart."""
+        counts = Counter(cell.label for row in self.rows for cell in row.cells.values())
+        return {label: counts[label] for label in (*STATUSES[:-1], IDLE_PASS, "passed") if counts[label]}
+
+    @property
     def comfyui(self) -> list[str]:
         """The ComfyUI versions that the lanes used, with the most common first."""
         seen = Counter(cell.comfyui for row in self.rows for cell in row.cells.values())
@@ -103,7 +117,8 @@ def cell_of(results: TestResult, address: tuple[str, ...] = ()) -> Cell:
         status="interrupted" if results.interrupted else results.verdict,
         address=address,
         causes=tuple(causes.items()),
-        nodes=str(results.nodes) if results.nodes.registered or results.verdict == "passed" else "",
+        nodes=", ".join(results.basis) or results.caveat or "",
+        no_node_ran=bool(results.caveat),
         registered=results.nodes.registered if "registration" in results.provenance.levels else None,
         seconds=results.duration_seconds,
         pack_commit=results.commit_hash,

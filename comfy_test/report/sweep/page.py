@@ -101,7 +101,7 @@ def sweep_page(now: SweepResults, earlier: SweepResults | None = None) -> str:
         now=now,
         earlier=earlier,
         changes=earlier and changes_between(earlier, now),
-        verdict=next(iter(now.counts)),
+        verdict=next(iter(now.labels)),
         lanes=list(dict.fromkeys(lane for row in now.rows for lane in row.cells)),
         rows=sorted(now.rows, key=lambda row: (STATUSES.index(row.status), row.name.casefold())),
         places=lanes_in(now),

@@ -1,6 +1,10 @@
+import io
 import json
 
-from tests.unit.host.samples import api, editor, write
+import pytest
+from PIL import Image, PngImagePlugin
+
+from tests.unit.host.samples import api, editor, png, write
 
 
 def test_a_gap_is_listed_and_fails_only_when_strict(cli, pack):
@@ -33,6 +37,38 @@ def test_workflows_from_another_folder(cli, pack, tmp_path):
 
 
 def test_a_pack_with_no_nodes(cli, root):
-    done = cli("coverage", root)
+    done = cli("coverage", write(root, {"__init__.py": ""}))
     assert (done.code, "No node was found" in done.err) == (2, True)
     assert [cli("coverage", root, "--json", *flags).code for flags in ([], ["--strict"])] == [0, 1]
+
+
+def in_a_webp(text):
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x010F] = f"workflow:{text}"
+    Image.new("RGB", (2, 2)).save(file, "WEBP", exif=exif)
+    return file.getvalue()
+
+
+def after_the_pixels(kind, text):
+    chunk, plain = io.BytesIO(), png()
+    PngImagePlugin.putchunk(chunk, kind, b"workflow\0" + text.encode())
+    return plain[:-12] + chunk.getvalue() + plain[-12:]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.webp", in_a_webp(editor("Sharpen"))),
+        ("a.png", after_the_pixels(b"tEXt", editor("Sharpen"))),
+        ("b.png", after_the_pixels(b"comf", editor("Sharpen"))),
+        ("workflows/a.json", editor("Sharpen", values=["HALF"]).replace("HALF", "\\ud83c")),
+    ],
+    ids=["webp", "late-text", "animated-png", "half-a-character"],
+)
+def test_a_workflow_that_a_browser_opens_is_read(cli, pack, name, content):
+    assert "2 of 2 nodes" in cli("coverage", write(pack, {name: content})).out
+
+
+def test_a_workflow_in_other_media_gets_a_note(cli, pack):
+    files = {"demo.mp4": bytes(10**6) + editor("Sharpen").encode(), "plain.mp4": bytes(9), "damaged.webp": "RIFF"}
+    assert "skipped in demo.mp4." in cli("coverage", write(pack, files)).out

@@ -190,3 +190,23 @@ def test_flag_beats_variable_beats_settings_file_beats_config(cli, pack, home, m
     monkeypatch.setenv("COMFY_TEST_PYTHON_VERSION", "3.12")
     assert chosen() == ("3.12", "2.9.0")
     assert chosen("--python", "3.13", "--torch-version", "latest") == ("3.13", "latest")
+
+
+@pytest.mark.parametrize("as_neighbour", [False, True])
+def test_a_mistyped_folder_is_not_only_taken_for_a_repository(cli, pack, tmp_path, as_neighbour):
+    (tmp_path / "packs/Swatches").mkdir(parents=True)
+    done = cli("docker", "run", *([pack, "--with"] if as_neighbour else []), "packs/Swatchs", "--logs", "logs")
+    assert "There is no folder packs/Swatchs" in done.out + done.err
+    assert "Did you mean 'packs/Swatches'?" in done.out + done.err
+
+
+def test_an_error_shows_no_character_that_reorders_text(cli, pack):
+    done = cli(
+        "docker", "run", write(pack, {"workflows/blu\u202er.json": '{"nodes": [], "links": []}'}), "-W", "zzzzzzzz"
+    )
+    assert ("blu\ufffdr" in done.err, "\u202e" in done.err) == (True, False)
+
+
+def test_a_seed_that_numpy_refuses_is_wrong_usage(cli, pack):
+    done = cli("docker", "run", pack, "--seed", 2**32)
+    assert (done.code, "--seed" in done.err) == (2, True)

@@ -33,11 +33,12 @@ def test_it_leaves_no_workflow_out_but_shows_how(cli, pack):
     assert running(pack) == ["blur", "odd", "z-later"]
 
 
-def test_a_web_folder_adds_the_javascript_level(cli, pack):
+def test_it_lists_no_levels_and_says_how_to_check_scripts(cli, pack):
     cli("init", write(pack, {"eslint.config.js": ""}))
-    assert "javascript" not in read_config(pack).levels
+    assert "javascript" not in (pack / "comfy-test.toml").read_text("utf-8")
     cli("init", write(pack, {"web/a.js": ""}), "--force")
-    assert "javascript" in read_config(pack).levels
+    assert "javascript" in (pack / "comfy-test.toml").read_text("utf-8")
+    assert read_config(pack).test.levels is None
 
 
 def test_a_config_is_replaced_only_by_force(cli, pack):

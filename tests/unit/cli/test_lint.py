@@ -17,7 +17,7 @@ def test_a_clean_pack(cli, pack, monkeypatch):
 
 
 def test_nothing_to_read_is_not_shown_as_passed(cli, root):
-    assert "passed" not in cli("lint", root).out
+    assert "passed" not in cli("lint", write(root, {"pyproject.toml": "", "requirements.txt": ""})).out
     assert json.loads(cli("lint", root, "--json").out)["results"]["syntax"]["skipped"] == "no Python file was found"
 
 
@@ -53,7 +53,7 @@ def test_repeats_of_a_code_are_counted_unless_verbose(cli, pack):
 
 
 def test_a_finding_of_two_checks_is_shown_once(cli, pack):
-    out = cli("lint", write(pack, {"__init__.py": CUDA}), "-k", "syntax,accel").out
+    out = cli("lint", write(pack, {"__init__.py": "x.cuda()"}), "-k", "syntax,accel").out
     assert (out.count("device-hardcoded"), out.count("1 warning")) == (1, 2)
 
 
@@ -107,3 +107,36 @@ def test_a_huge_file_gets_a_note_and_is_not_parsed(cli, pack, name):
     done = cli("lint", pack)
 
     assert (done.code, f"file-too-large  {name}" in done.out) == (0, True), done.out
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'import nodes, os\nnodes.EXTENSION_WEB_DIRS["x"] = os.path.join(os.path.dirname(__file__), "ui", "js")',
+        'HERE = Path(__file__).parent\nWEB_DIRECTORY = str(HERE / "ui" / "js")',
+        'FOLDER = "ui"\nWEB_DIRECTORY = f"./{FOLDER}/js"',
+        "from .settings import WEB_DIRECTORY",
+    ],
+)
+def test_the_scripts_of_a_computed_web_folder_are_checked(cli, pack, code):
+    files = {"__init__.py": code, "ui/js/a.js": "window.cache = 1"}
+    files |= {"settings.py": 'WEB_DIRECTORY = "./ui/js"'}
+    assert "global-write  ui/js/a.js:1" in cli("lint", write(pack, files)).out
+
+
+def test_a_web_folder_that_only_a_run_can_tell_is_not_called_absent(cli, pack):
+    done = cli("lint", write(pack, {"__init__.py": "WEB_DIRECTORY = choose()", "ui/a.js": ""}))
+    assert "can't be told without a run" in done.out
+
+
+@pytest.mark.parametrize("command", ["lint", "coverage"])
+@pytest.mark.parametrize("folder", ["empty", "web", ".."])
+def test_a_folder_that_is_no_pack_is_wrong_usage(cli, pack, command, folder):
+    write(pack, {"web/a.js": "", "../loose_node.py": ""}).joinpath("empty").mkdir()
+    done = cli(command, pack / folder)
+    assert (done.code, "is not a node pack" in done.err) == (2, True)
+
+
+def test_a_failure_by_warnings_names_strict(cli, pack):
+    done = cli("lint", write(pack, {"web/a.js": "window.cache = 1"}), "--strict")
+    assert (done.code, "--strict" in done.out) == (1, True)

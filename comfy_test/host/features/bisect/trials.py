@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from docker import DockerClient
@@ -28,6 +28,7 @@ from comfy_test.host.pack.kept import keep
 from comfy_test.host.plan.plan import plan_run
 from comfy_test.host.request import Request
 from comfy_test.host.run import run_on_docker
+from comfy_test.model.job import ExerciseJob, Job
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Subject:
     pack_is_untrusted: bool
     scratch: Path
     """The folder into which peer packs are cloned once."""
+    exercise: ExerciseJob = field(default_factory=ExerciseJob)
+    """The user's own choice for `exercise`."""
 
 
 def subject_of(request: Request, scratch: Path) -> Subject:
@@ -66,7 +69,8 @@ def subject_of(request: Request, scratch: Path) -> Subject:
         )
     request, pack = frozen(request, pack, scratch, resolver.git)
     # If the config picks a random Python, all steps use the same one.
-    return Subject(replace(request, python=plans[0].spec.python), pack, resolver.pack_is_untrusted, scratch)
+    request = replace(request, python=plans[0].spec.python)
+    return Subject(request, pack, resolver.pack_is_untrusted, scratch, plans[0].job.exercise)
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,10 @@ class _AtCommit(Resolver):
 
     def pack(self) -> Checkout:
         return self._runner.subject.pack
+
+    def job(self, job: Job) -> Job:
+        # The search names levels in order to run less. Only the user may give generated graphs the network.
+        return job.model_copy(update={"exercise": self._runner.subject.exercise})
 
     def images(self, client: DockerClient, spec: ImageSpec, journal: Journal) -> Images:
         try:

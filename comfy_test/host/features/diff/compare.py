@@ -22,8 +22,8 @@ _POINTED_AT = 1000
 def compare(a: Run, b: Run) -> Diff:
     """Return all differences between two runs."""
     outcome = outcome_between(a, b)
-    causes = causes_of(outcome, a, b)
     breaking = tuple(breaks_between(a.lock.nodes, b.lock.nodes)) if b.registered else ()
+    causes = causes_of(outcome, a, b, {each.node for each in breaking})
     gaps = [*not_compared("A", a), *not_compared("B", b)]
     if a.lock.pack and b.lock.pack and a.lock.pack.content_hash != b.lock.pack.content_hash:
         lacking = (label for label, run in (("A", a), ("B", b)) if not run.copy)
@@ -52,7 +52,7 @@ def next_step(change: Input, a: Run, b: Run) -> str | None:
             return _package(change, a, b)
         case "comfyui" if old.comfyui and new.comfyui and old.comfyui.commit and new.comfyui.commit:
             return f"Find the commit: comfy-test bisect PACK --good {old.comfyui.commit} --bad {new.comfyui.commit}"
-        case "pack" | "file" | "graph":
+        case "pack" | "file" | "graph" | "node":
             return f"Try the pack, or a fix, in A's environment: {_rerun(a)} --pack PATH"
         case "frontend" | "comfyui" | "python":
             return f"Try a fix in B's environment: {_rerun(b)} --pack PATH"
@@ -78,15 +78,20 @@ def _rerun(run: Run) -> str:
     return shlex.join(["comfy-test", "rerun", run.source, *(["--lane", run.lane] if run.lane else [])])
 
 
-def causes_of(outcome: OutcomeChanges, a: Run, b: Run) -> tuple[Cause, ...]:
-    """Return the changed inputs as causes, the likeliest first."""
+def causes_of(outcome: OutcomeChanges, a: Run, b: Run, redefined: set[str]) -> tuple[Cause, ...]:
+    """Return the changed inputs as causes, the likeliest first. A `redefined` node is one if a finding is about it."""
     clues = sorted(clues_in(outcome, a, b), key=lambda clue: -clue.strength)
     # A failed install's log lists every package, so only the failure's own message counts for a package that was never
     # installed.
     failures = {word for run in (a, b) for word in _install_failures(run)}
     unreached = [change for change in unreached_packages(a, b) if failures & spellings(change.name)]
+    nodes = (
+        Input(kind="node", name=n, before="defined", after="redefined" if n in b.lock.nodes else None)
+        for n in redefined
+    )
+    blamed = [node for node in nodes if any(clue.points_at(node) for clue in clues)]
     ranked = []
-    for change in (*inputs_between(a, b), *unreached):
+    for change in (*inputs_between(a, b), *unreached, *blamed):
         weight, reason = prior_of(change, a, b)
         if clue := next((clue for clue in clues if clue.points_at(change)), None):
             weight += _POINTED_AT + clue.strength

@@ -90,6 +90,12 @@ def _of_finding(symptom: FindingChange, a: Run, b: Run) -> Iterator[Clue]:
     wording, detail = f"{found.message}\n{found.hint}", found.detail or ""
     if symptom.change == "severity":
         yield _clue("setting", {"config.ignore"}, 250, f"This setting decides the severity of {it}.")
+    if (
+        symptom.change == "new"
+        and a.lock.settings
+        and found.level in LEVELS.keys() - {*a.lock.settings.levels, *a.levels}
+    ):
+        yield _clue("setting", {"levels"}, 300, f"Only B has the level {found.level}, which reports {it}.")
     if found.file:
         yield _clue("file", {found.file}, 170, f"This file is the place of {it}.")
     if _from_source_alone(found):
@@ -99,6 +105,8 @@ def _of_finding(symptom: FindingChange, a: Run, b: Run) -> Iterator[Clue]:
         yield _clue(kind, {name}, 250, f"Such a change is the usual cause of {it}.")
     if found.code.startswith(_SCRIPT_CODES) or (found.file or "").endswith((".js", ".mjs")):
         yield _clue("frontend", None, 160, f"The pack's scripts run in the frontend, and {it} is about a script.")
+    nodes = {found.node} if found.node else {node for node in a.lock.nodes if node in _WORD.findall(found.message)}
+    yield _clue("node", nodes, 260, f"Its definition no longer fits saved workflows, and it is the node of {it}.")
     if found.workflow:
         yield _clue("graph", {found.workflow}, 90, f"This is the workflow of {it}.")
     yield _clue("peer", words_in(wording) | _peers_in(detail), 140, f"This name appears in {it}.")

@@ -143,7 +143,7 @@ def _hardware(lock: Lock) -> dict[str, str | None]:
 
 
 def _settings(settings: Settings) -> dict[str, str]:
-    table = settings.model_dump(mode="json", exclude={"seed", "workflows"})
+    table = settings.model_dump(mode="json", exclude={"seed", "workflows", "exercise_when_idle", "exercise_left_out"})
     table["config_text"] = settings.config_text and hashlib.sha256(settings.config_text.encode()).hexdigest()
     return dict(_leaves("", table))
 

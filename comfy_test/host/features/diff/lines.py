@@ -73,7 +73,7 @@ def _by_kind(causes: Sequence[Cause]) -> Iterator[DiffLine]:
 
 
 def _cause(cause: Cause) -> str:
-    if cause.kind in ("file", "graph", "model"):
+    if cause.kind in ("file", "graph", "node", "model"):
         fate = "added" if cause.before is None else "removed" if cause.after is None else "changed"
         return f"{cause.kind} {cause.name}  {fate}"
     return _change(cause) if cause.kind in _NAMED_IN_FULL or cause.name == "seed" else f"{cause.kind} {_change(cause)}"

@@ -23,6 +23,7 @@ Kind = Literal[
     "pack",
     "file",
     "graph",
+    "node",
     "peer",
     "setting",
     "seed",
@@ -33,6 +34,7 @@ Kind = Literal[
 BreakCode = Literal[
     "node-removed",
     "widget-removed",
+    "widget-renamed",
     "widget-inserted",
     "widgets-reordered",
     "control-changed",

@@ -26,7 +26,13 @@ def breaks_between(old: Mapping[str, Signature], new: Mapping[str, Signature]) -
             message = "The id is gone." + (f" The nearest new id is `{nearest}`." if nearest else "")
             yield Break(code="node-removed", node=node, message=message)
             continue
-        for code, name, message in (*_widgets(then, now), *_inputs(then, now), *_outputs(then, now)):
+        renamed = _renamed_widgets(then, now)
+        for before, after in renamed.items():
+            message = f"The widget `{before}` is now `{after}`: API-format workflows still give the old name."
+            yield Break(code="widget-renamed", node=node, input=before, message=message)
+        inputs = tuple(each.model_copy(update={"name": renamed.get(each.name, each.name)}) for each in then.inputs)
+        same = then.model_copy(update={"inputs": inputs})
+        for code, name, message in (*_widgets(same, now), *_inputs(same, now), *_outputs(same, now)):
             yield Break(code=code, node=node, input=name, message=message)
 
 
@@ -36,6 +42,14 @@ def _nearest(node: str, signature: Signature, added: Mapping[str, Signature]) ->
 
     best = max(added, key=likeness, default=None)
     return best if best is not None and likeness(best) >= _ALIKE else None
+
+
+def _renamed_widgets(then: Signature, now: Signature) -> dict[str, str]:
+    """Return the new name of each widget whose place a new widget of the same type has taken."""
+    old, new = ([each for each in signature.inputs if each.widget] for signature in (then, now))
+    kept = {each.name for each in then.inputs} & {each.name for each in now.inputs}
+    pairs = ((a, b) for a, b in zip(old, new, strict=False) if kept.isdisjoint((a.name, b.name)))
+    return {a.name: b.name for a, b in pairs if a.type == b.type}
 
 
 def _widgets(then: Signature, now: Signature) -> _Found:

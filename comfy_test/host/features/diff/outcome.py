@@ -9,6 +9,7 @@ from typing import Literal
 
 from comfy_test.host.features.diff.model import Change, FindingChange, OutcomeChanges, Timing, changes, flat
 from comfy_test.host.features.diff.run import Run
+from comfy_test.host.plan import requirements
 from comfy_test.model.finding import SETUP, Finding
 from comfy_test.model.result import TestResult
 
@@ -94,6 +95,8 @@ def _looked_for(found: Finding, a: Run, b: Run) -> bool:
     """Return whether run B made the check behind a finding of run A. If not, the finding is not gone."""
     if found.level == SETUP:
         return b.lock.settings is not None or b.lock.verdict != "broken"
+    if found.level == requirements.LEVEL:
+        return not (b.results and b.results.reason)
     workflow = found.workflow or ""
     passed_over = b.workflows.get(workflow) == "skipped" and a.workflows.get(workflow) != "skipped"
     return b.finished(found.level) and not (passed_over and found.level.startswith("execution"))

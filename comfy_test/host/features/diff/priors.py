@@ -16,6 +16,7 @@ _BY_KIND: dict[Kind, Prior] = {
     "comfyui": (46, "The pack runs on another ComfyUI."),
     "peer": (34, "It shares ComfyUI and its packages with the pack."),
     "graph": (26, "The workflow was edited."),
+    "node": (26, "The node's inputs or outputs changed."),
     "frontend": (25, "It loads the workflows and runs the pack's scripts."),
     "setting": (24, "The run was set up differently."),
     "model": (20, "The workflows used different model files."),
@@ -37,6 +38,8 @@ def prior_of(change: Input, a: Run, b: Run) -> Prior:
             return 47, "A different Python has a different standard library and different wheels."
         case "python":
             return 8, "A patch release."
+        case "graph" if b.workflows.get(change.name) == "pass" and b.lock.verdict == "failed":
+            return 3, "The workflow was edited, and it passes."
         case "file":
             return (23, "It is part of the pack's code.") if change.name.endswith(_RUNS) else (2, "It is not code.")
         case "pack" if a.lock.pack and b.lock.pack and a.lock.pack.content_hash == b.lock.pack.content_hash:

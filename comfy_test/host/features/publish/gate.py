@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from comfy_test.host.features.ci_matrix import NO_IMAGE, OWN_RUNNER
 from comfy_test.host.features.publish.gh_pages import pages_of, remote_named
@@ -21,6 +21,8 @@ class Judgement:
     objections: dict[str, str]
     not_run: dict[str, str]
     """The listed lanes that this version can't run. They don't fail the gate, because they could never pass."""
+    caveats: dict[str, str] = field(default_factory=dict)
+    """The lanes whose pass says nothing about the pack's nodes, each with the reason."""
 
 
 def gate(branch: str, commit: str, repo: str | None) -> Judgement:
@@ -38,7 +40,8 @@ def judge(branch: Branch, commit: str) -> Judgement:
     not_run = {lane.name: str(lane.note) for lane in branch.lanes if lane.note in (NO_IMAGE, OWN_RUNNER)}
     judged = {lane.name: _objection(lane, branch.name, commit) for lane in branch.lanes if lane.name not in not_run}
     objections = {lane: objection for lane, objection in judged.items() if objection}
-    return Judgement([lane for lane in judged if lane not in objections], objections, not_run)
+    caveats = {lane.name: lane.caveat for lane in branch.lanes if lane.caveat}
+    return Judgement([lane for lane in judged if lane not in objections], objections, not_run, caveats)
 
 
 def _objection(lane: LaneEntry, branch: str, commit: str) -> str | None:

@@ -20,6 +20,7 @@ from comfy_test.host.features.publish.stored import (
     read_outcome,
     write_lane_history,
 )
+from comfy_test.host.output.recording import conclude_killed_runs
 from comfy_test.model.finding import listed
 from comfy_test.report.dashboard_data import LaneStatus, PublishedRun
 
@@ -40,6 +41,17 @@ class Incoming:
     def place(self) -> str:
         """The lane's path on the site, as <branch>/<lane>."""
         return f"{self.branch}/{self.folder.name}"
+
+
+def conclude_runs(top: Path) -> list[Path]:
+    """Write the results of the killed runs under `top`, so that an older pass can't stand in for one.
+
+    Return the lanes that still have no results.
+    """
+    try:
+        return conclude_killed_runs(top)
+    except OSError as error:
+        raise ConfigError(f"A run under {top} was cut short, and its results can't be written: {error}.") from None
 
 
 def find_lanes(top: Path) -> list[Incoming]:

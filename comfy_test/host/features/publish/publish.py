@@ -22,6 +22,7 @@ from comfy_test.host.features.publish.incoming import (
     Incoming,
     add_to_history,
     check_name,
+    conclude_runs,
     find_lanes,
     place,
     why_kept,
@@ -61,6 +62,7 @@ class Published:
 
 def publish(folder: Path, repo: str | None, max_bytes: float) -> Published:
     """Publish the lanes under `folder` to the repository's gh-pages branch."""
+    unfinished = conclude_runs(folder)
     lanes = find_lanes(folder)
     git = Git(Sources())
     remote = remote_named(repo, git)
@@ -82,7 +84,8 @@ def publish(folder: Path, repo: str | None, max_bytes: float) -> Published:
             return notes + _put([lane for lane in lanes if lane not in kept], site, remote, max_bytes)
 
         notes, pushed = pages.change(edit, f"Publish {listed(places)}")
-    return Published(remote, places, notes, pushed)
+    left_out = [f"Left out {lane}, which is still running or ended before its first event." for lane in unfinished]
+    return Published(remote, places, [*notes, *left_out], pushed)
 
 
 def promote(source: str, target: str, repo: str | None, max_bytes: float, browser: str | None) -> Published:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from comfy_test.host.features.publish.vouching import shortfall_of
-from comfy_test.model.result import TestResult
+from comfy_test.model.result import Nodes, TestResult
 from comfy_test.model.stored import refuse_later
 from comfy_test.report.dashboard import SITE_SCHEMA
 from comfy_test.report.dashboard_data import HISTORY_SCHEMA, History, LaneHistory, LaneStatus, PublishedRun
@@ -78,21 +78,23 @@ def _outcome(results: dict[str, Any], lane_folder: Path) -> LaneStatus:
     given = {name: results.get(name) for name in names} | {"shortfall": shortfall_of(results, lane_folder)}
     provenance = results.get("provenance") or {}
     uncommitted, watched = bool(provenance.get("uncommitted_changes")), provenance.get("install_mode") == "watch"
-    run = PublishedRun.model_validate(
-        {**given, "verdict": verdict, "uncommitted_changes": uncommitted, "watched": watched}
-    )
     facts, caveat = [], None
-    if (nodes := results.get("nodes")) and (nodes["registered"] or verdict == "passed"):
-        facts.append(f"{len(nodes['ran'])} of {len(nodes['registered'])} nodes ran")
-        caveat = None if nodes["ran"] else facts[0]
+    if "nodes" in results:  # comfy-test 0.4 did not record them.
+        nodes, levels = Nodes.model_validate(results["nodes"]), provenance.get("levels") or ()
+        caveat = nodes.caveat(levels) if verdict == "passed" else None
+        facts += [str(nodes)] if nodes.registered or (verdict == "passed" and not caveat) else []
+    run = PublishedRun.model_validate(
+        {**given, "verdict": verdict, "uncommitted_changes": uncommitted, "watched": watched, "caveat": caveat}
+    )
     if (summary := results.get("summary")) and summary.get("total") and verdict != "broken":
         facts.append(f"{summary.get('passed', 0)} of {summary['total']} workflows passed")
     pack, cause = results.get("pack"), None if verdict == "passed" else _cause(results)
-    return LaneStatus(run, str(pack) if pack else None, tuple(facts), cause, caveat)
+    return LaneStatus(run, str(pack) if pack else None, tuple(facts), cause)
 
 
 def _cause(results: dict[str, Any]) -> str | None:
     causes = [found["message"] for found in results.get("findings") or () if found["severity"] == "error"]
     causes += [results.get("reason")]
     causes += [workflow.get("error") for workflow in results.get("workflows") or () if workflow["status"] == "fail"]
+    causes += ["Warnings are a failure under --strict."] if results.get("strict") else []
     return next((str(cause) for cause in causes if cause), None)

@@ -59,6 +59,8 @@ def _narrowing(settings: Settings) -> str | None:
         *levels_in(config.get("levels"), bool(config.get("custom"))),
         *(["neighbours"] if config.get("neighbours") else []),
     )
-    if left_out := [level for level in dict.fromkeys(asked) if level not in settings.levels]:
+    # `exercise` was no default level of earlier releases, and is none on a lane with `skip_workflow`.
+    excused = () if settings.exercise_left_out or config.get("levels") else ("exercise",)
+    if left_out := [level for level in dict.fromkeys(asked) if level not in (*settings.levels, *excused)]:
         return f"This run is partial: a flag left out these levels of the config: {listed(left_out)}."
     return None

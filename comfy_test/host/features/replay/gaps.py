@@ -25,6 +25,7 @@ def gaps_between(then: Lock, now: Lock, same_pack: bool, finished: bool = True) 
             yield f"These workflows are not the same: {listed(sorted(names))}."
     if same_pack and then.pack and now.pack:
         yield from _pack("The pack", then.pack, now.pack)
+    yield from _config(then, now)
     for name in sorted(then.peers.keys() & now.peers.keys()):
         yield from _pack(f"The peer pack {name}", then.peers[name], now.peers[name])
     yield from _images(then, now)
@@ -39,6 +40,22 @@ def gaps_between(then: Lock, now: Lock, same_pack: bool, finished: bool = True) 
     same_levels = then.settings and now.settings and then.settings.levels == now.settings.levels
     if same_pack and same_levels and finished:
         yield from _outcome(then, now)
+
+
+def _config(then: Lock, now: Lock) -> Iterator[str]:
+    """Yield what the config of another copy of the pack changes in the environment."""
+    if not (then.settings and now.settings):
+        return
+    if then.comfyui and now.comfyui:  # A lock has its peers from the time that it has its ComfyUI.
+        if added := sorted(now.peers.keys() - then.peers.keys()):
+            yield f"This run has peer packs that the original run did not have: {listed(added)}."
+        if absent := sorted(then.peers.keys() - now.peers.keys() - set(then.settings.neighbours)):
+            yield f"The original run had peer packs that this one lacks: {listed(absent)}."
+    if names := {name for name, _ in then.settings.config_env.items() ^ now.settings.config_env.items()}:
+        yield f"These variables of the config are not the same: {listed(sorted(names))}."
+    for key in ("extra_pip_indices", "debian_packages", "compiler", "cuda_toolkit"):
+        if (then.settings.config.get(key) or None) != (now.settings.config.get(key) or None):
+            yield f"The config's `{key}` is not the same."
 
 
 def _pack(label: str, then: LockedPack, now: LockedPack) -> Iterator[str]:

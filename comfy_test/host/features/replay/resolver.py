@@ -32,7 +32,8 @@ from comfy_test.model.config import PeerPack
 from comfy_test.model.event import Replayed
 from comfy_test.model.job import ExerciseJob, Job
 from comfy_test.model.lane import lane_named
-from comfy_test.model.lock import LockedPack
+from comfy_test.model.levels import with_needs
+from comfy_test.model.lock import Lock, LockedPack
 from comfy_test.model.secrets import MASK
 
 _VERDICTS = {"passed": "passed", "failed": "failed", "broken": "was broken"}
@@ -40,12 +41,27 @@ _REPLAYED_LIMITS = ("install_seconds", "boot_seconds", "constructors_seconds", "
 """The limits that a lock may set. The others protect this machine, so only its user may raise them."""
 
 
+def _with_levels_that_ran(stored: StoredRun) -> Lock:
+    """Return the lock, with `exercise` among its levels if the runner of an earlier release added that level."""
+    lock, settings = stored.lock, stored.lock.settings
+    if not (settings and settings.exercise_when_idle):
+        return lock
+    if results := stored.results():
+        ran = bool(results.exercised) or any(
+            level.name == "exercise" and level.status != "skipped" for level in results.level_results
+        )
+    else:  # That runner added the level if the pack had nodes and no workflow ran.
+        ran = bool(lock.nodes) and not lock.seeds
+    levels = with_needs([*settings.levels, "exercise"]) if ran else settings.levels
+    return lock.model_copy(update={"settings": settings.model_copy(update={"levels": levels})})
+
+
 class ReplayResolver(Resolver):
     """A resolver that takes the pack, images, packages and settings from a stored run's lock."""
 
     def __init__(self, stored: StoredRun, other_pack: str | None, own: Request, scratch: Path) -> None:
         """Build the request from the lock. `own` has this user's sources, secrets and logs folder."""
-        self._stored, self._lock, self._other_pack = stored, stored.lock, other_pack
+        self._stored, self._lock, self._other_pack = stored, _with_levels_that_ran(stored), other_pack
         super().__init__(self._request(own, scratch), scratch)
 
     def pack(self) -> Checkout:
@@ -91,9 +107,8 @@ class ReplayResolver(Resolver):
     def job(self, job: Job) -> Job:
         """Return the job with its packages pinned to the locked versions."""
         # `by_name` is never set, because only the user, and not a lock, may give generated graphs the network.
-        exercise = ExerciseJob(when_idle=bool(self._lock.settings and self._lock.settings.exercise_when_idle))
         then = {"image_packages": self._lock.image_packages, "pins": self._lock.packages}
-        return job.model_copy(update={**then, "exercise": exercise})
+        return job.model_copy(update={**then, "exercise": ExerciseJob()})
 
     def conclude(self, journal: Journal, folder: Path) -> None:
         """Emit an event that lists what the replay did not reproduce."""

@@ -6,13 +6,7 @@ from comfy_test.host.lane.attempt import LaneAttempt
 from comfy_test.host.settings.env import value_of
 from comfy_test.model.finding import listed
 from comfy_test.model.job import Attached, ExerciseJob, Job
-from comfy_test.model.levels import LEVELS
 
-_NO_PROBE = "needs comfy-test's probe, which this ComfyUI lacks"
-_SKIPPED = {
-    **{name: _NO_PROBE for name, level in LEVELS.items() if level.needs_probe},
-    "validation": f"{_NO_PROBE}; a workflow is judged when it is executed",
-}
 _UNCHECKED = (
     "With no probe in this ComfyUI, these checks are skipped: nodes lost or clashing on import, side effects and "
     "patches on import, each node's outputs, and the stacks of a hang or a crash. Generators are not seeded."
@@ -38,7 +32,6 @@ def without_probe(attempt: LaneAttempt, job: Job, attached: Attached) -> Job:
     return job.model_copy(
         update={
             "attached": attached,
-            "skipped_levels": _SKIPPED | job.skipped_levels,
             "exercise": ExerciseJob(),
             "config": job.config.model_copy(update={"python_version": ()}),
         }

@@ -139,3 +139,31 @@ def test_workflows_that_were_never_executed_have_not_passed():
 def test_a_planned_workflow_with_no_outcome_breaks_the_run():
     results = tally(*level("install"), *level("execution", *workflow("a")), COMPLETE)
     assert (results.verdict, results.reason) == ("broken", "The level execution ended with no outcome for b.")
+
+
+@pytest.mark.parametrize(
+    ("end", "reason"),
+    [
+        ([ev.RunEnded(outcome="interrupted")], "the run was interrupted"),
+        ([ev.RunEnded(outcome="broken", reason="Lost.")], "the run ended before it"),
+        ([ev.LevelEnded(level="execution", outcome="skipped", reason="no server"), COMPLETE], "no server"),
+    ],
+)
+def test_other_workflows_failures_are_not_why_one_was_skipped(end, reason):
+    results = tally(*level("install"), ev.LevelStarted(level="execution"), *workflow("a", "fail"), *end)
+    assert results.workflows[1].error == reason
+
+
+def test_each_skip_has_its_next_step_from_the_runner_or_else_the_host():
+    flows = [*workflow("a", "skipped", error="no model", next_step="Get it."), *workflow("b", "skipped", error="flag")]
+    trials = ev.Exercised(nodes=[ev.NodeTrials(node="Blur", obstacle="needs a VAE", next_step="Give one.")])
+    events = (*level("install", *SEEN), *level("execution", *flows), *level("exercise", trials), COMPLETE)
+    results = tally(*events, dropped_levels={"custom": "flag"}, next_steps={"flag": "Drop the flag."})
+    assert [(skip.subject, skip.next_step[:14]) for skip in results.skips] == [
+        ("level custom", "Drop the flag."),
+        ("workflow a", "Get it."),
+        ("workflow b", "Drop the flag."),
+        ("node Blur", "Give one."),
+        ("node Sharpen", "Add a workflow"),
+    ]
+    assert (results.verdict, results.success, results.model_dump()["caveat"]) == ("passed", True, "no node ran")

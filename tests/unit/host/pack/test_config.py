@@ -5,7 +5,16 @@ from comfy_test.host.pack.config import read_config
 from comfy_test.model import config as model
 from tests.unit.host.samples import SAVED, write
 
-DEFAULTS = ("syntax", "install", "registration", "instantiation", "static_capture", "validation", "execution")
+DEFAULTS = (
+    "syntax",
+    "install",
+    "registration",
+    "instantiation",
+    "static_capture",
+    "validation",
+    "execution",
+    "exercise",
+)
 FULL = """# Größe, 设置
 [test]
 levels = ["execution-light", "syntax"]

@@ -15,7 +15,7 @@ from tests.unit.host.samples import NODES, SAVED, editor, write
 
 FLOWS = ("workflows/big.json", "workflows/small.json", "workflows/tests/dev.json", "checks/flows/apart.json")
 ALL = "big small dev apart"
-DEFAULTS = "syntax install registration instantiation static_capture validation execution"
+DEFAULTS = "syntax install registration instantiation static_capture validation execution exercise"
 BOOLEAN_LANES = "linux-cpu linux-cuda windows-cpu windows-cuda windows-portable-cpu windows-portable-cuda macos-cpu"
 UNSAID = {"levels": DEFAULTS, "lanes": "linux-cpu", "cpu": ALL, "cuda": ALL, "timeout": 3600, "notes": 0}
 STYLES = {

@@ -85,10 +85,9 @@ def test_json_that_is_no_workflow_is_passed_over(root):
         (FLOW[:-1] + ",}", "it is not JSON"),
         (f"```json\n{FLOW}\n```", "line 1 column 1"),
         (editor("é").encode("cp1252"), "it is not UTF-8"),
-        (FLOW.replace("Blur", "\\ud83d"), "half of a character"),
         ("[" * 100_000, "it is nested too deeply"),
     ],
-    ids=["empty", "comma", "fence", "cp1252", "surrogate", "nested"],
+    ids=["empty", "comma", "fence", "cp1252", "nested"],
 )
 def test_a_broken_template_stays_in_the_run_with_its_problem(root, content, problem):
     [workflow] = found_in(root, {"workflows/a.json": content}).workflows

@@ -45,6 +45,13 @@ def test_a_request_beats_the_config_which_beats_the_default(root):
     assert choices(*plans(root, CONFIG, **asked)) == ("3.10", "2.9.0", "latest", "git", 5)
 
 
+def test_an_attached_run_lists_exercise_as_skipped_with_a_next_step(root):
+    [plan] = plans(root, native=Native(server_url="http://127.0.0.1:1"))
+
+    assert "exercise" in plan.job.levels
+    assert "docker run" in plan.next_steps[plan.job.skipped_levels["exercise"]]
+
+
 def test_a_list_of_pythons_is_a_matrix(root):
     listed = plans(root, CONFIG, install_as=("git", "registry"))
 
@@ -105,6 +112,7 @@ def test_a_hook_that_a_flag_drops_is_shown_as_dropped(root):
     assert list(plans(root, HOOK, last_level="execution")[0].dropped_levels) == [
         "static_capture",
         "validation",
+        "exercise",
         "custom",
     ]
 

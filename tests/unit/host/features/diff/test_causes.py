@@ -4,7 +4,7 @@ import pytest
 
 from comfy_test.host.features.diff.compare import compare
 from comfy_test.host.features.diff.run import PackCopy
-from tests.unit.host.features.diff.runs import BAD, GOOD, IMAGE, error, pack, run, stopped, traceback
+from tests.unit.host.features.diff.runs import BAD, GOOD, IMAGE, LEVELS, NODES, error, pack, run, stopped, traceback
 
 SITE = "/opt/venv/lib/python3.13/site-packages"
 DOZENS = {name: "2.0.0" for name in IMAGE if name.startswith("filler")}
@@ -150,3 +150,20 @@ def test_comfyuis_own_package_is_not_to_be_pinned():
 def test_a_bare_lock_that_passed_still_makes_errors_new():
     b = run(error("'numpy' has no x"), image=DOZENS | {"numpy": "2.3.2"})
     assert ranking(replace(run(), results=None), b)[0] == "numpy"
+
+
+def test_a_redefined_node_that_fails_outranks_edits_to_workflows_that_pass():
+    inserted = {"name": "mode", "type": "INT", "required": False, "widget": True}
+    nodes = {"Blur": {"inputs": [inserted, *NODES["Blur"]["inputs"]]}}
+    fault = error(node="Blur", workflow="other")
+    after = run(
+        fault, flow="pass", nodes=nodes, pack=pack("2"), settings={"workflows": {"blur": "g2"}}, python="3.13.6"
+    )
+
+    assert [cause.kind for cause in compare(run(outputs={}), after).causes] == ["node", "pack", "python", "graph"]
+
+
+def test_a_level_that_only_the_later_run_has_explains_its_findings():
+    after = run(error(level="exercise"), settings={"levels": [*LEVELS, "exercise"]}, pack=pack("2"))
+
+    assert compare(run(), after).causes[0].name == "levels"

@@ -4,10 +4,13 @@ import json
 
 import pytest
 
+from comfy_test.host.features.replay.resolver import ReplayResolver
 from comfy_test.host.features.replay.stored import open_stored
 from comfy_test.host.io.journal import read_journal
 from comfy_test.host.output.lock import lock_of
 from comfy_test.host.output.results import results_of
+from comfy_test.host.pack.trust import Trust
+from comfy_test.host.request import Request
 from comfy_test.host.settings.sources import Sources
 from tests.unit.host.features.replay.conftest import SAMPLES
 
@@ -43,3 +46,20 @@ def test_a_later_format_is_refused(cli, lane, name, command):
     done = cli(*command, lane.parents[1] if name == "results.json" else lane)
 
     assert (done.code, "has format 2, and this comfy-test reads up to 1" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("with_results", [True, False])
+@pytest.mark.parametrize("ran", [True, False])
+def test_a_lock_whose_runner_could_add_exercise_replays_it_only_if_it_ran(lane, tmp_path, ran, with_results):
+    lock, results = (json.loads((lane / name).read_bytes()) for name in ("lock.json", "results.json"))
+    lock["settings"]["exercise_when_idle"] = True
+    if ran:
+        lock["seeds"] = {}
+        results["level_results"].append({"name": "exercise", "status": "passed"})
+    (lane / "lock.json").write_text(json.dumps(lock))
+    (lane / "results.json").write_text(json.dumps(results if with_results else results | {"run_id": "another"}))
+
+    with open_stored(str(lane), Sources()) as stored:
+        levels = ReplayResolver(stored, None, Request(trust=Trust(everything=True)), tmp_path).request.levels
+
+    assert list(levels) == lock["settings"]["levels"] + ["exercise"] * ran

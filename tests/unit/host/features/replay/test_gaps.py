@@ -65,3 +65,14 @@ def test_an_image_with_the_same_digest_is_the_same_under_another_stores_id(lane,
 def test_a_replay_that_did_not_finish_never_claims_to_be_the_same(lane):
     assert gaps(lane, "run_id", "another") == []
     assert "did not finish" in gaps(lane, "run_id", "another", finished=False)[0]
+
+
+def test_what_another_copys_config_adds_or_removes_is_a_difference(lane):
+    plain = Lock.model_validate_json((lane / "lock.json").read_bytes())
+    settings = plain.settings.model_copy(update={"config_env": {"THREADS": "2"}})
+    other = plain.model_copy(update={"peers": {"Helper": plain.pack}, "settings": settings})
+
+    added, variables = gaps_between(plain, other, same_pack=False)
+
+    assert ("did not have: Helper" in added, "THREADS" in variables) == (True, True)
+    assert "lacks: Helper" in next(gaps_between(other, plain, same_pack=False))

@@ -31,7 +31,7 @@ NEW_WORKFLOW = {"workflows/a.json": editor("Blur", "Save")}
 
 def contents(root, **asked):
     pack = open_local(root)
-    [plan] = plan_run(Request(**asked), pack, read_config(root, pack.source.files, None), Git(Sources()))
+    [plan] = plan_run(Request(**asked), pack, read_config(root, pack.source.files, None), Git(Sources()), watched=True)
     return Contents.of(plan, pack)
 
 
