@@ -72,8 +72,12 @@ class LoggedExceptions:
         """Forget the exceptions so far, so that each prompt reports its own."""
         self._emitted.clear()
 
+    def end_prompt(self) -> None:
+        """Stop attributing exceptions to the last node. Until now, one of its tasks or threads may have raised."""
+        self._node = {}
+
     def begin_node(self, node: Record) -> None:
-        """Start to collect the exceptions in a node's call. `node` has the fields that describe the call."""
+        """Start to collect the exceptions in a call of a pack's node. `node` has the fields that describe the call."""
         self._node, self._raised, self._raises = node, {}, 0
         self._began, self._began_at = datetime.now().isoformat(), time.monotonic()
         # Before Python 3.12, only a trace function sees a caught exception, and it would slow every node.
@@ -92,7 +96,7 @@ class LoggedExceptions:
             for error in list(self._raised.values()):
                 if len(said := error["message"].partition("\n")[0][:80]) >= _SHORTEST_MESSAGE and said in written:
                     self._emit(error, self._began_at)
-        self._node, self._raised = {}, {}
+        self._raised = {}
 
     def _on_raise(self, code: CodeType, _offset: int, error: BaseException) -> None:
         # The exception is described at once. Keeping it would keep its frames' tensors alive.

@@ -98,6 +98,7 @@ class _Watcher:
             self._logged.begin_prompt()
             self._channel.emit("prompt_started", prompt_id=str(arguments["prompt_id"]))
         yield True
+        self._logged.end_prompt()
 
     @contextmanager
     def failure(self, arguments: dict[str, Any]) -> Iterator[bool]:
@@ -160,8 +161,8 @@ class _Watcher:
                 hidden = self._hidden() if self._is_pack_node() else ()
                 declared = {name: values for name, values in inputs.items() if name not in hidden}
                 self._calls[self._id] = {"node_id": str(self._id), "node": self._type, "inputs": inputs_of(declared)}
-                self._logged.begin_node(self._calls[self._id])
                 if self._is_pack_node():
+                    self._logged.begin_node(self._calls[self._id])
                     self._inputs[self._id] = (declared, {name: fingerprint(v) for name, v in declared.items()})
         yield True
 
