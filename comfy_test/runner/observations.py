@@ -401,9 +401,10 @@ class Observations:
         with self._file.open("rb") as growing:
             growing.seek(self._offset)
             for line in growing:
-                if line.endswith(b"\n"):
-                    self._offset += len(line)
-                    self._seen.append(self._parser.validate_json(line))
+                if not line.endswith(b"\n"):  # The probe is still writing it, and its rest may follow at once.
+                    break
+                self._offset += len(line)
+                self._seen.append(self._parser.validate_json(line))
         return self._seen[mark:]
 
     def mark(self) -> int:

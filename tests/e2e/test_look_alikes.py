@@ -44,4 +44,4 @@ def test_a_pack_of_scripts_alone(tmp_path):
 
     assert (run.exit_code, run.complaints) == (0, [])
     assert (run.levels["static_capture"], run.levels["execution"]) == ("passed", "skipped")
-    assert "0 of 0 nodes ran" in run.terminal
+    assert "the pack has no node" in run.terminal

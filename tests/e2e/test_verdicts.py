@@ -67,12 +67,10 @@ def faulty(tmp_path_factory):
 def test_a_healthy_pack_gets_no_error_and_only_the_warnings_that_state_a_fact(healthy):
     assert healthy.exit_code == 0, healthy.terminal
     assert sorted((found["code"], found["node"] or found["workflow"]) for found in healthy.complaints) == [
-        ("nan-output", "Levels"),
         ("workflow-not-run", "lora"),
         ("workflow-not-run", "no_masks"),
         ("workflow-renamed-node", "Reverse The Letters"),
         ("wrong-shape", "MayPassSound"),
-        ("wrong-shape", "Triples"),
     ], healthy.terminal
 
 
@@ -101,6 +99,8 @@ def test_exercise_runs_beside_workflows_and_says_what_it_could_not_run(healthy):
         "Odd: Needs": "needs a NOBODY_MAKES_THIS",
     }
     healthy.finding("node-not-exercised", "note", "Odd: Needs needs")
+    healthy.finding("nan-output", "note", "`black` = 1.0")
+    healthy.finding("wrong-shape", "note", "[1, 64, 64, 9]")
     healthy.finding("node-raised", "note", "`count` = 0", "The same goes for SetsColumns")
 
 

@@ -18,7 +18,7 @@ InputKind = Literal["shipped", "incidental", "generated", "degenerate", "blank"]
 - `incidental`: a workflow inside a picture, which the author does not promise to keep working.
 - `generated`: comfy-test made it, and it is an ordinary input.
 - `degenerate`: comfy-test made it, and it is an edge: the end of a range, an empty mask, an optional input left out.
-- `blank`: comfy-test made it, and it asks for nothing: a 0 or an empty text.
+- `blank`: comfy-test made it, and it asks for nothing: a 0, an empty text, an empty range, or no value for a widget.
 """
 
 Effect = Literal["stopped", "broke", "handled", "tolerated", "harmless"]

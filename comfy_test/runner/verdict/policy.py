@@ -20,12 +20,12 @@ _TABLE: tuple[tuple[Callable[[Evidence], object], Ruling], ...] = (
     (lambda e: e.stand_in and e.with_other_input == "changed", "not run"),
     # Nobody has promised that a generated graph works, so there it takes a control to rule a stand-in out.
     (lambda e: e.stand_in and e.input in MADE_UP and e.with_other_input != "same", "not run"),
-    (lambda e: e.effect == "harmless" or (e.input == "blank" and e.effect == "stopped" and not e.certain), "note"),
+    (lambda e: e.effect == "harmless" or (e.input == "blank" and not e.certain), "note"),
     (lambda e: e.owner == "other" and e.effect != "stopped" and _own_severity(e) != "error", "note"),
     (lambda e: e.owner != "pack" or e.doubtful or "untried" in (e.without_pack, e.with_other_input), "warning"),
     (lambda e: e.effect in ("handled", "tolerated") or e.input == "incidental", "warning"),
     (lambda e: e.certain, "error"),
-    (lambda e: e.input in ("degenerate", "blank") or e.with_other_input == "changed", "warning"),
+    (lambda e: e.input == "degenerate" or e.with_other_input == "changed", "warning"),
     (lambda e: e.input == "generated" and e.effect == "stopped", "warning"),
     (lambda e: e.effect in ("stopped", "broke"), "error"),
 )

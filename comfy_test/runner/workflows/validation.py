@@ -53,7 +53,7 @@ class Objections:
     def need_file(self, value: str) -> None:
         """Record that the lane lacks the model or the other file that a widget's value names."""
         if is_model(value) or not file_named(value):
-            self.needs[f"the model {value}"] = _ADD_A_MODEL
+            self.needs[f"the model {value}" if value else "a model"] = _ADD_A_MODEL
         else:
             self.needs[f"the file {value}"] = "Ship that file anywhere in the pack, under the same name."
         self.files.append(value)

@@ -46,6 +46,8 @@ class Case:
     varied: str | None = None
     """The name of the input that this case changes, if it changes one."""
     consumes_outputs: bool = True
+    asks_for_nothing: bool = False
+    """Whether the change is a 0, an empty text, an empty range, or a widget's value left out."""
 
 
 def starting_value(one: Input) -> Any:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from comfy_test.runner.diagnosis.exceptions import explained, missing_file
+from comfy_test.analysis.distributions import distribution_of
+from comfy_test.runner.diagnosis.exceptions import explained, missing_file, missing_module
 from comfy_test.runner.diagnosis.failures import evidence_of, is_wrong_call, logged_evidence
 from comfy_test.runner.diagnosis.vram import is_out_of_vram
 from comfy_test.runner.levels.exercise.cases import Case
@@ -17,7 +18,7 @@ from comfy_test.runner.levels.exercise.graph_runner import Result
 from comfy_test.runner.levels.exercise.graphs import Graph
 from comfy_test.runner.observations import Failure, OutputFault, Raised, raised_in
 from comfy_test.runner.session import Session
-from comfy_test.runner.verdict.evidence import Evidence, InputKind
+from comfy_test.runner.verdict.evidence import Effect, Evidence, InputKind
 from comfy_test.runner.verdict.policy import finding_for
 from comfy_test.runner.workflows.outcomes import output_evidence
 
@@ -29,6 +30,7 @@ _NO_MEMORY = re.compile(r"can't allocate memory|not enough memory|bad_alloc|Insu
 _A_GPU = re.compile(r"cuda|gpu|mps|xpu|nvidia|nvenc|triton|tensorrt|rtx", re.IGNORECASE)
 _NO_SUCH_MEMBER = re.compile(r"('(ModelPatcher|CLIP|VAE)' object|module '[\w.]+') has no attribute")
 _RAISED_HINT = "Handle that input, narrow the definition, or raise an error that tells the user what to change."
+_ALPHA_HINT = "Background removers give RGBA. Work on `image[..., :3]`, or raise an error that says so."
 _ZERO_HINT = "Raise the input's `min` above 0, or handle the 0."
 
 
@@ -60,25 +62,37 @@ def judge(session: Session, case: Case, graph: Graph, result: Result) -> Verdict
 
 
 def _input_of(case: Case) -> InputKind:
-    is_edge = case.sort in ("absent", "low", "high") or case.data_shape.mask == "empty" or _is_blank(case)
+    is_edge = case.sort in ("absent", "low", "high") or case.data_shape.mask == "empty" or case.asks_for_nothing
     return "degenerate" if is_edge else "generated"
 
 
-def _is_blank(case: Case) -> bool:
-    return case.sort in ("low", "high", "text") and case.values.get(case.varied or "") in (0, "")
+def _with_shared_cause(case: Case, found: Evidence, raised: Raised | None = None) -> Evidence:
+    """Return the evidence with one cause for the whole pack, if its input is of a kind that many nodes fail on."""
+    if found.certain:
+        return found
+    if raised and case.data_shape.picture == "alpha":
+        return replace(found, cause="alpha", hint=_ALPHA_HINT)
+    if not case.asks_for_nothing:
+        return found
+    # A division by an input that the definition lets be 0 is a slip. A library that refuses a size of 0 is right.
+    is_zero = case.values.get(case.varied or "") == 0
+    if is_zero and (raised.is_a("ZeroDivisionError") if raised else found.code == "nan-output"):
+        return replace(found, cause=("zero", found.code), hint=_ZERO_HINT)
+    return replace(found, input="blank", cause=("blank", found.code))
 
 
 def _bad_outputs(session: Session, case: Case, graph: Graph, result: Result) -> Iterator[Evidence]:
     for fault in result.faults:
         if fault.node_id == graph.target:
             found = output_evidence(session, fault, [case.node.name])
-            yield replace(
+            found = replace(
                 found,
                 message=f"{found.message.removesuffix('.')}, {case.change}.",
                 input=_input_of(case),
-                effect="tolerated" if _is_grey_batch(fault) else found.effect,
+                effect=_effect_of_shape(fault) or found.effect,
                 stand_in=_stand_in_behind(session, case, graph, fault),
             )
+            yield _with_shared_cause(case, found)
 
 
 def _stand_in_behind(session: Session, case: Case, graph: Graph, fault: OutputFault) -> str | None:
@@ -92,10 +106,15 @@ def _stand_in_behind(session: Session, case: Case, graph: Graph, fault: OutputFa
     return None
 
 
-def _is_grey_batch(fault: OutputFault) -> bool:
-    """Return whether an IMAGE output is [batch, height, width], which ComfyUI previews and saves."""
+def _effect_of_shape(fault: OutputFault) -> Effect | None:
+    """Return the effect of an IMAGE with an odd shape that a pack may pass among its own nodes on purpose."""
     shape = fault.shape or ()
-    return fault.declared == "IMAGE" and len(shape) == 3 and shape[0] < 10 <= min(shape[1:])
+    if fault.declared != "IMAGE" or fault.code != "wrong-shape":
+        return None
+    if len(shape) == 4 and fault.tolerated:
+        return "harmless"  # Extra channels don't come about by accident.
+    # ComfyUI previews and saves [batch, height, width].
+    return "tolerated" if len(shape) == 3 and shape[0] < 10 <= min(shape[1:]) else None
 
 
 def _logged(session: Session, case: Case, graph: Graph, result: Result) -> Iterator[Evidence]:
@@ -128,11 +147,9 @@ def _raised(session: Session, case: Case, graph: Graph, failure: Failure, later:
     lead = f"{f'The output of {name}' if later else name} raises {case.change}"
     found = replace(evidence_of(session, failure, lead, ("node-raised", _RAISED_HINT)), node=name)
     found = _on_generated_inputs(session, case, graph, raised, found, later)
-    if _is_blank(case) and not found.certain:
-        # These come by the dozen, so the pack gets one finding for them all.
-        found = replace(found, input="blank", cause="blank")
-        if raised.is_a("ZeroDivisionError"):
-            found = replace(found, input="degenerate", cause="zero", hint=_ZERO_HINT)
+    found = _with_shared_cause(case, found, raised)
+    if found.code == "undeclared-python-dep" and _is_optional(session, missing_module(raised)):
+        found = replace(found, effect="tolerated")
     if finding_for(found):
         return Verdict((found,))
     said = SAID + session.shorten_paths(str(raised))[:200]
@@ -208,6 +225,23 @@ def _outside_the_pack(session: Session, case: Case, raised: Raised) -> str | Non
     file = missing_file(raised)
     is_typed = any(PurePosixPath(file or "").name in str(value) for value in case.values.values())
     return None if session.in_pack(file) and not is_typed else "a file or a program that the lane lacks"
+
+
+def _is_optional(session: Session, module: str | None) -> bool:
+    """Return whether the pack tells its users to install a module's package themselves, if they want its feature."""
+    source = session.source
+    names = "|".join(re.escape(name).replace("\\-", "[-_]") for name in (module or "", distribution_of(module or "")))
+    mention = re.compile(rf"(?i)(?<![\w-])({names})(?![\w-])")
+    for file in (file for file in source.files if "/" not in file):
+        if file.lower().startswith("readme"):
+            text = "\n".join(line for line in source.text(file).splitlines() if re.search("(?i)install|optional", line))
+        elif file == "pyproject.toml":
+            text = source.text(file).partition("optional-dependencies]")[2].partition("\n[")[0]
+        else:  # A mention here is a comment, or a line of a further file such as requirements-extra.txt.
+            text = source.text(file) if re.fullmatch(r"(?i).*requirements.*\.txt", file) else ""
+        if mention.search(text):
+            return True
+    return False
 
 
 def _has_scripts(session: Session) -> bool:

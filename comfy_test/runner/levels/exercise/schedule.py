@@ -170,6 +170,10 @@ class Scheduler:
             if result.has_run or result.ending in ("hung", "crashed") or time.monotonic() > until:
                 break
             case, result, verdict = self._at_any_size(replace(other, change="on generated inputs"))
+        changed = [name for name, value in case.values.items() if value != failing.values.get(name)]
+        if result.has_run and changed and all(failing.values.get(name) == 0 for name in changed):
+            failing = replace(failing, asks_for_nothing=True, varied=changed[0])  # Only a default of 0 was in the way.
+            first_verdict = self.attempt(failing)[1]
         if result.has_run:
             tried.base, tried.seconds, tried.obstacle = case, result.seconds, None
             self._suspect(verdict, case)
@@ -207,6 +211,8 @@ class Scheduler:
         failed = verdict.evidence or (case.sort == "start" and result.ending == "raised")
         if failed and result.ending in ("passed", "raised") and (larger := at_the_usual_size(case)):
             again, judged = self.attempt(larger)
+            if again.ending == "hung":  # The time limit was meant for small images, so neither run proves a fault.
+                return case, result, Verdict(obstacle=None if result.has_run else "needs more time for larger images")
             if _codes(judged) != _codes(verdict) or again.has_run != result.has_run:
                 return larger, again, judged
         return case, result, verdict

@@ -26,6 +26,8 @@ _AN_AMOUNT = re.compile(
     re.IGNORECASE,
 )
 _A_PLACE = re.compile(r"(^|_)([xy]\d?|left|right|top|bottom|start|end|offset|shift|index|skip)($|_)", re.IGNORECASE)
+_LOWER_BOUND = re.compile(r"(^|[\W_])(min|minimum|low|lower|black|start|begin)($|[\W_])", re.IGNORECASE)
+_UPPER_BOUND = re.compile(r"(^|[\W_])(max|maximum|high|upper|white|end|stop)($|[\W_])", re.IGNORECASE)
 _LARGEST_AMOUNT, _LARGEST_NUMBER = 128, 10_000
 
 
@@ -99,7 +101,8 @@ def _input_variations(base: Case, one: Input, input_sources: InputSources, draw:
     name, present = one.name, one.name in base.values or one.name in base.links
     if one.optional and present:
         values, links = ({key: v for key, v in given.items() if key != name} for given in (base.values, base.links))
-        yield replace(base, values=values, links=links, sort="absent", change=f"without `{name}`", varied=name)
+        without = replace(base, values=values, links=links, sort="absent", change=f"without `{name}`", varied=name)
+        yield replace(without, asks_for_nothing=one.is_widget)  # The frontend always sends a widget's value.
     elif one.optional and input_sources.sources(one):
         yield replace(
             base,
@@ -114,7 +117,14 @@ def _input_variations(base: Case, one: Input, input_sources: InputSources, draw:
     for sort, value in _values(one, draw) if present else ():
         if name not in base.values or value != base.values[name]:
             change = f"with `{name}` = {json.dumps(value, ensure_ascii=False)[:80]}"
-            yield replace(base, values=base.values | {name: value}, sort=sort, change=change, varied=name)
+            case = replace(base, values=base.values | {name: value}, sort=sort, change=change, varied=name)
+            yield replace(case, asks_for_nothing=sort != "choice" and (not value or _empties_a_range(one, value)))
+
+
+def _empties_a_range(one: Input, value: Any) -> bool:
+    """Return whether a value moves the lower bound of a range to its top, or the upper bound to its bottom."""
+    moved = (_LOWER_BOUND, one.limit("max")), (_UPPER_BOUND, one.limit("min"))
+    return any(bound.search(one.name) and value == far_end for bound, far_end in moved)
 
 
 def _values(one: Input, draw: random.Random) -> Iterator[tuple[Sort, Any]]:

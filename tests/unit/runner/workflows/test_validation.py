@@ -4,8 +4,8 @@ import pytest
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.comfyui.client import Answer
-from comfy_test.model.workflow import Workflow
 from comfy_test.model.browser import Loaded
+from comfy_test.model.workflow import Workflow
 from comfy_test.runner.verdict.policy import ruling_on
 from comfy_test.runner.workflows.missing_nodes import judge_missing
 from comfy_test.runner.workflows.validation import judge_answer, misplaced_values
