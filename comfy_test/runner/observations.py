@@ -140,8 +140,6 @@ class PackLoaded(Data):
     web: dict[str, LocalPath]
     """The pack's folders of scripts, by their name in a URL."""
     routes: int
-    served: tuple[str, ...] = ()
-    """The paths of all routes that the server has so far."""
     patches: tuple[Patch, ...]
     sys_path: tuple[LocalPath, ...]
     top_modules: dict[str, LocalPath]
@@ -267,6 +265,13 @@ class VramHeld(Data):
     size: int | None
 
 
+class RoutesListed(Data):
+    """The probe's answer that lists the paths of the server's routes, without its folders of static files."""
+
+    kind: Literal["routes_listed"]
+    paths: tuple[str, ...]
+
+
 class OutputFault(Place):
     """The observation that a node returned something other than it declares, or changed its input."""
 
@@ -361,6 +366,7 @@ Observation = (
     | NodeTraced
     | Settled
     | VramHeld
+    | RoutesListed
     | WorkerDied
     | Signal
     | ProbeFault

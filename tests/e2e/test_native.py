@@ -26,7 +26,8 @@ from tests.e2e.harness import COMMAND, EXAMPLE, NO_FILM, comfy_test, copy_of, do
 pytestmark = pytest.mark.slow  # The first makes an environment of some gigabytes, and each copies it.
 
 FAULTY = ("undeclared-python-dep", "node-raised", "workflow-missing-input")
-USUAL = ("--levels", ",".join(DEFAULT_LEVELS))  # Unless they are named, a container alone may add `exercise`.
+# Unless it is named, only a container runs `exercise`.
+USUAL = ("--levels", ",".join(level for level in DEFAULT_LEVELS if level != "exercise"))
 ON_WINDOWS = "import comfy_test.host.plan.native as l; l.this_system = lambda: 'windows'; import comfy_test.__main__"
 
 

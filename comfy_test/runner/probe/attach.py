@@ -78,6 +78,11 @@ def _serve(channel: Channel, seeds: Seeds, tracer: Tracer, requests: IO[bytes]) 
                 tracer.settle()
             elif request["ask"] == "vram":
                 channel.emit("vram_held", size=vram.held())
+            elif request["ask"] == "routes":
+                router = sys.modules["server"].PromptServer.instance.app.router
+                served = (each for each in router.resources() if "directory" not in each.get_info())
+                # An application that is added under a prefix serves every path below it.
+                channel.emit("routes_listed", paths=[r.canonical + "{rest}" * ("app" in r.get_info()) for r in served])
             elif request["ask"] == "extend":
                 _extend(request["variables"], request["plugins"])
             else:

@@ -86,7 +86,7 @@ class _LoadObserver:
         self._web = dict(nodes.EXTENSION_WEB_DIRS)
         self._owners = {node: _owner(cls) for node, cls in self._registered.items()}
         self._core = core_code(channel)
-        self._routes = len(_routes())
+        self._routes = _routes()
         channel.emit("pack_loading", folder=self._name)
 
     def report(self, ok: bool, offered: list[str], exceptions: list[BaseException]) -> None:
@@ -109,8 +109,7 @@ class _LoadObserver:
             entrypoint_ignored=exported is not None and hasattr(entry, "comfy_entrypoint"),
             unregistered=list(self._unregistered(modules, [*now.values(), *_values(exported)], offered)),
             web={name: str(path) for name, path in self._nodes.EXTENSION_WEB_DIRS.items() if name not in self._web},
-            routes=len(_routes()) - self._routes,
-            served=_routes(),
+            routes=_routes() - self._routes,
             patches=list(patches_since(self._core, self.folder, self._channel)),
             sys_path=[os.path.abspath(entry) for entry in map(str, sys.path)],  # noqa: PTH100
             top_modules={name: vars(module)["__file__"] for name, module in modules.items() if name.isidentifier()},
@@ -148,12 +147,8 @@ class _LoadObserver:
                     yield {"class_name": cls.__name__, "listed_as": ids.get(id(cls)), **_place(cls)}
 
 
-def _routes() -> list[str]:
-    """Return the path of each route of the server. A folder of static files has an empty one."""
-    server = sys.modules["server"].PromptServer.instance
-    added = [resource.get_info() | {"canonical": resource.canonical} for resource in server.app.router.resources()]
-    paths = ["" if "directory" in each else each["canonical"] + ("/{rest}" if "app" in each else "") for each in added]
-    return [*paths, *(str(getattr(route, "path", "")) for route in server.routes)]
+def _routes() -> int:
+    return len(sys.modules["server"].PromptServer.instance.routes)
 
 
 def _values(mapping: Any) -> list[Any]:

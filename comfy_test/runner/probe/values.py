@@ -56,11 +56,8 @@ def problems_as(kind: str, value: Any) -> Iterator[Problem]:
     elif kind == "LATENT":
         samples = value.get("samples") if isinstance(value, dict) else None
         if samples is None:
-            yield (
-                "wrong-shape",
-                False,
-                "has no `samples`" if type(value) is dict else f"is {summary(value)}, not a dict",
-            )
+            lack = "has no" if type(value) is dict else f"is {summary(value)}, not a dict with"
+            yield "wrong-shape", False, f"{lack} `samples`"
         elif is_plain_tensor(samples) and samples.ndim < 3:
             yield "wrong-shape", False, f"has samples of shape {list(samples.shape)}, not [batch, channels, ...]"
     elif kind == "AUDIO":

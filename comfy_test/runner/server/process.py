@@ -20,6 +20,7 @@ from comfy_test.runner.observations import (
     Observation,
     Observations,
     Restarting,
+    RoutesListed,
     Settled,
     Signal,
     VramHeld,
@@ -104,6 +105,11 @@ class Server:
     def examine(self, ask: str, nodes: Sequence[str], stubs: Sequence[str] = ()) -> tuple[list[Observation], bool]:
         """Have the probe examine node classes. Return its observations, and whether it finished."""
         return self._ask({"ask": ask, "ids": nodes, "stubs": stubs})
+
+    def routes(self) -> tuple[str, ...]:
+        """Return the paths of the server's routes, in which `{name}` stands for any text."""
+        seen, _ = self._ask({"ask": "routes"})
+        return next((each.paths for each in seen if isinstance(each, RoutesListed)), ())
 
     def seed(self, seed: int) -> None:
         """Have the probe seed Python's, NumPy's and torch's generators with `seed` before each later prompt."""

@@ -31,7 +31,7 @@ class Scripts:
 
     def __init__(self, session: Session, pack: PackLoaded, served: Sequence[str], routes: Iterable[str] = ()) -> None:
         """Set up for the scripts that the server offers. `routes` are the paths of its routes, if they are known."""
-        self._session, self.routes = session, tuple(filter(None, routes))
+        self._session, self.routes = session, tuple(routes)
         self._folders = {f"/extensions/{name}/": Path(folder) for name, folder in pack.web.items()}
         # Some packs still use an older method, and copy their scripts into the frontend's own folder.
         copied = set(served) - set(session.target.baseline["scripts"]) if not session.job.peers else set()

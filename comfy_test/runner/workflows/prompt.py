@@ -17,7 +17,7 @@ from comfy_test.runner.diagnosis.exceptions import explained
 from comfy_test.runner.observations import NodeEnded, NodeStarted, Observation, PromptSeen, WorkerDied, of_prompt
 from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.attached.server import AttachedServer
-from comfy_test.runner.server.crashes import explain_end, explain_hang
+from comfy_test.runner.server.crashes import ENDED, explain_end, explain_hang
 from comfy_test.runner.server.page import logged_in
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
@@ -92,7 +92,8 @@ class PromptRun:
                         progress.take_history(entry)
                 asked = time.monotonic()
             if not progress.finished and (fault := self._stopped(time.monotonic() - began, down_seconds)):
-                return replace(self._judged(progress), stop=fault)
+                stop = replace(fault, cause=(ENDED, fault.node)) if fault.node else fault
+                return replace(self._judged(progress), stop=stop)
         if unprobed:
             unprobed.note_running(None)
         self._emit_node_events()

@@ -63,7 +63,7 @@ async def StartsATask(image):
     async def forgotten():
         return int("many")
 
-    asyncio.ensure_future(forgotten())
+    asyncio.ensure_future(forgotten())  # noqa: RUF006
     await asyncio.sleep(0.1)
     return (image,)
 
@@ -119,7 +119,7 @@ def Restarts(image):
 
 
 def brightened(image):
-    return image * gain
+    return image * gain  # noqa: F821
 
 
 @node()

@@ -13,6 +13,7 @@ from comfy_test.runner.levels.exercise.judgement import SAID
 from comfy_test.runner.levels.exercise.samples import Samples
 from comfy_test.runner.levels.exercise.schedule import NodeProgress, Scheduler
 from comfy_test.runner.levels.network import cut
+from comfy_test.runner.server.crashes import ENDED
 from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
@@ -29,6 +30,8 @@ def run(context: LevelContext) -> None:
         raise Skipped("the pack has no node")
     if SINK not in runtime.definitions:
         raise Skipped(f"this ComfyUI is older than its node {SINK}, which the graphs need", "Use a newer ComfyUI.")
+    # A node that has hung or ended the server in a workflow would only cost that time again.
+    nodes = [node for node in nodes if not session.has_reported((ENDED, node))]
     # The nodes that no workflow has reached come first, in case the time runs out.
     nodes.sort(key=lambda node: node in session.nodes_ran)
     samples = Samples(job.places.comfyui)

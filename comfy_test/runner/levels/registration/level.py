@@ -60,9 +60,7 @@ def run(context: LevelContext) -> None:
         return
 
     runtime.pack = pack
-    runtime.scripts = Scripts(
-        session, pack, server.api.get_scripts(), [p for each in packs.values() for p in each.served]
-    )
+    runtime.scripts = Scripts(session, pack, server.api.get_scripts(), server.routes())
     _emit_server_seen(session, server, tuple(pack.nodes))
     losses = session.report_all(judge_registration(session, pack, bool(runtime.scripts.urls), server.child.lines))
     session.report_all(import_effects.clashes(session, list(packs.values())))

@@ -120,6 +120,10 @@ class AttachedServer(Server):
             return wait_until(gone, _IDLE_SECONDS, 0.2)
         return False
 
+    def routes(self) -> tuple[str, ...]:
+        """Return no paths, because only the probe can list the routes."""
+        return ()
+
     def seed(self, seed: int) -> None:
         """Do nothing, because only the probe can seed the random generators."""
 
