@@ -12,7 +12,7 @@ Code = Literal[
     # note: A source could not be checked and a local copy was used, or a ComfyUI commit lacks files.
     "source-notice",
     # note, warning: A key or flag does nothing in this run. It is a warning if it is unknown, or a Python version that
-    #   the base image overrides.
+    #   the base image overrides. It also reports a requirement that a narrowed or broken run can't enforce.
     "config-no-effect",
     # note: An attached or Desktop run has no probe, so the checks that need the probe did not run.
     "checks-skipped",
@@ -107,14 +107,14 @@ Code = Literal[
     # warning: A script listens on `document`. Fix: listen on the pack's own element; use `setPointerCapture` or
     #   `keybindings`.
     "document-level-listener",
-    # warning: A script inserts an element other than `<style>` under `document`, or at an element looked up by a
+    # warning: A script inserts a visible element under `document`, or at an element looked up by a
     #   name outside the namespaces. Fix: use `addDOMWidget`, a sidebar tab, a panel or a dialog.
     "shared-dom-injection",
     # warning: A `message` handler on `window` reads neither `source` nor `origin`, or can't be
     #   found. Fix: return early unless `event.source` is the pack's frame.
     "unguarded-message-listener",
-    # warning: A script compares `nodeData.name`, `nodeType.name`, `comfyClass` or `nodeName` with a node that the pack
-    #   does not register. The rule is off if the pack's nodes are unknown.
+    # warning: A script hooks or changes a node that the pack does not register. Only reading a node's type does not
+    #   count. The rule is off if the pack's nodes are unknown.
     "foreign-node-hook",
     # warning, note: The `name` given to `app.registerExtension` is outside the namespaces.
     "unnamespaced-extension",
@@ -306,7 +306,7 @@ Code = Literal[
     #   pack that has no outputs and lacks `OUTPUT_NODE = True`.
     "workflow-no-output",
     # warning, note: A workflow stopped midway, because it needs a model, a server, a device or the real version of a
-    #   stand-in file. It is a note for a JSON file among the templates that is no workflow.
+    #   stand-in file. It is a note for a file among the templates in which no workflow could be read.
     "workflow-not-run",
     # note: A workflow runs on a generated image, mask, sound or clip.
     "stand-in-input",
