@@ -1,4 +1,4 @@
-# Debian and Python, plus what an ordinary desktop has: git, libGL, glib and a font. No compiler, no ffmpeg.
+# Debian and Python, plus what an ordinary desktop has: git, libGL, libEGL, glib, libgomp and a font. No compiler, no ffmpeg.
 #
 # All the Dockerfiles keep to the legacy builder's syntax, and to few instructions: on some storage drivers each
 # one walks the whole image.
@@ -18,7 +18,7 @@ RUN set -e; cd /opt/comfy-test; mkdir record; \
         . /etc/os-release; rm -f /etc/apt/sources.list.d/debian.sources; \
         echo "deb $DEBIAN_MIRROR $VERSION_CODENAME main" > /etc/apt/sources.list; \
     fi; \
-    bash step.sh apt-install git libgl1 libglib2.0-0 fontconfig fonts-dejavu-core; \
+    bash step.sh apt-install git libgl1 libegl1 libglib2.0-0 libgomp1 fontconfig fonts-dejavu-core; \
     useradd --create-home --uid 1000 comfy; \
     install -d -m 1777 /inbox; install -d -o comfy -g comfy /outbox; \
     python3 -m compileall -q -j0 "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" >/dev/null || true; \
