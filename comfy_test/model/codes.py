@@ -305,8 +305,8 @@ Code = Literal[
     # error, warning: A workflow has no output node, so ComfyUI refuses it. It is an error if it ends in a node of the
     #   pack that has no outputs and lacks `OUTPUT_NODE = True`.
     "workflow-no-output",
-    # warning, note: A workflow stopped midway, because it needs a model, a server, a device or the real version of a
-    #   stand-in file. It is a note for a file among the templates in which no workflow could be read.
+    # warning, note: A workflow stopped midway, because it needs the real version of a stand-in file. It is a note if it
+    #   needs a model, a server or a device, and for a file among the templates in which no workflow could be read.
     "workflow-not-run",
     # note: A workflow runs on a generated image, mask, sound or clip.
     "stand-in-input",

@@ -67,8 +67,8 @@ def faulty(tmp_path_factory):
 def test_a_healthy_pack_gets_no_error_and_only_the_warnings_that_state_a_fact(healthy):
     assert healthy.exit_code == 0, healthy.terminal
     assert sorted((found["code"], found["node"] or found["workflow"]) for found in healthy.complaints) == [
-        ("workflow-not-run", "lora"),
-        ("workflow-not-run", "no_masks"),
+        ("nan-output", "NormalisesALatent"),
+        ("undeclared-python-dep", "ReadsBarcodes"),
         ("workflow-renamed-node", "Reverse The Letters"),
         ("wrong-shape", "MayPassSound"),
     ], healthy.terminal

@@ -112,7 +112,8 @@ def _is_certain(session: Session, raised: Raised) -> bool:
     in_the_pack = bool(raised.frames and session.in_pack(raised.frames[-1].file))
     cause = cause_of(session, raised.model_copy(update={"cause": None}))
     if cause and cause[0] in _CERTAIN_CAUSES:
-        return session.owner_of(raised.frames) == "pack"
+        # A library may import a package only for an option of its own.
+        return in_the_pack if cause[0] == "undeclared-python-dep" else session.owner_of(raised.frames) == "pack"
     return in_the_pack and (raised.type == "NameError" or is_wrong_call(raised))
 
 

@@ -136,9 +136,9 @@ class _Run:
             next_step = "Ship that file anywhere in the pack, under the same name."
         message = f"{self._workflow.file} stopped: it {reason}."
         detail = "\n\n".join(filter(None, [stop.message, stop.detail]))
-        self._session.report(
-            Evidence("workflow-not-run", message, next_step, workflow=self._workflow.name, detail=detail)
-        )
+        found = Evidence("workflow-not-run", message, next_step, workflow=self._workflow.name, detail=detail)
+        # What the lane lacks is nothing that the author could ship.
+        self._session.report(replace(found, effect="harmless") if stop.need else found)
         return reason, next_step
 
     def _run(self, kind: type[Submitter], held: ExitStack) -> None:

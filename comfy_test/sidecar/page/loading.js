@@ -123,6 +123,32 @@
     return { ...loaded, secrets: parts.hideSecretWidgets(...(options.secret_widget ?? [])) };
   };
 
+  function isHidden(widget) {
+    if (widget.hidden || widget.options?.hidden || /hidden|converted/i.test(widget.type)) return true;
+    try {
+      return widget.computeSize?.()[1] <= 0;
+    } catch {
+      return false; // A script's own widget may need arguments.
+    }
+  }
+
+  // Returns the values that a widget has once its own is lost.
+  function blanksOf(node, widget) {
+    const { required, optional } = node.constructor.nodeData.input;
+    return ["null", '""', JSON.stringify({ ...required, ...optional }[widget.name][1]?.default)];
+  }
+
+  // Returns the widgets whose values differ. A script may keep a time or a counter in a hidden widget, so a hidden value
+  // counts only if it is gone, or is now another widget's.
+  function changesBetween(before, after) {
+    const earlier = [...before.values()].map(([, , text]) => text);
+    return [...before].flatMap(([key, [node, widget, value, blanks]]) => {
+      const now = after.get(key)?.[2] ?? value;
+      const counts = now !== value && (!blanks || blanks.includes(now) || earlier.includes(now));
+      return counts ? [{ key, node, widget, before: value, after: now }] : [];
+    });
+  }
+
   function widgetValues() {
     const values = new Map();
     for (const node of rootGraph().nodes) {
@@ -132,7 +158,7 @@
         if (isInput && (widget.value === null || typeof widget.value !== "object")) {
           // A script may keep the graph's id in a widget, and a copy that is opened beside its original gets a new one.
           const text = JSON.stringify(widget.value ?? null).replaceAll(rootGraph().id ?? "<graph>", "<graph>");
-          values.set(`${node.id}/${widget.name}`, [node.type, widget.name, text]);
+          values.set(`${node.id}/${widget.name}`, [node.type, widget.name, text, isHidden(widget) && blanksOf(node, widget)]);
         }
       }
     }
@@ -151,11 +177,8 @@
     await (shape === "api" ? reload(name) : nextFrame());
     const before = widgetValues();
     await reload(name);
-    const after = widgetValues();
-    return [...before]
-      .filter(([key, [, , value]]) => after.has(key) && after.get(key)[2] !== value)
-      .map(([key, [node, widget, value]]) => ({ node, widget, before: value, after: after.get(key)[2] }));
+    return changesBetween(before, widgetValues());
   };
 
-  Object.assign(parts, { loadGraph, closeOtherTabs, widgetValues });
+  Object.assign(parts, { loadGraph, closeOtherTabs, widgetValues, changesBetween });
 })();

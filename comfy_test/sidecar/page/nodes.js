@@ -1,7 +1,7 @@
 // Does to nodes what every user does: adds, draws, edits, saves, loads again and removes them.
 (() => {
   if (window !== window.top) return;
-  const { rootGraph, nextFrame, describe, loadGraph, closeOtherTabs, widgetValues } = window.__comfyTest.parts;
+  const { rootGraph, nextFrame, describe, loadGraph, closeOtherTabs, widgetValues, changesBetween } = window.__comfyTest.parts;
   const COLUMNS = 5;
   const SPACING = 500;
 
@@ -112,10 +112,8 @@
     await nextFrame();
     await draw();
     const after = widgetValues();
-    for (const [key, [node, widget, value]] of before) {
-      const now = after.get(key)?.[2] ?? value;
-      if (now === value || !seen.has(node) || wasRelisted(node, widget, value)) continue;
-      (seen.get(node).changed ??= []).push({ key, node, widget, before: value, after: now });
+    for (const change of changesBetween(before, after)) {
+      if (seen.has(change.node) && !wasRelisted(change.node, change.widget, change.before)) (seen.get(change.node).changed ??= []).push(change);
     }
     const [alone] = seen.size === 1 ? seen.values() : [];
     if (alone?.changed && !Object.keys(alone.errors).length) {

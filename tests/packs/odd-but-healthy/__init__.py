@@ -72,6 +72,23 @@ def Levels(image, black):
     return (((image - black) / (1 - black)).clamp(0, 1),)
 
 
+@node("STRING", stamp=("STRING", {"default": "never"}))
+def Stamps(stamp):
+    return (stamp,)
+
+
+@node("LATENT", latent=("LATENT",))
+def NormalisesALatent(latent):
+    return ({"samples": latent["samples"] / latent["samples"].std()},)
+
+
+@node("STRING")
+def ReadsBarcodes():
+    import pyzbar
+
+    return (pyzbar.__version__,)
+
+
 @node("DICT")
 def MakesADict():
     return ({"name": "fox"},)

@@ -12,6 +12,7 @@ from pathlib import Path
 from comfy_test.model.finding import batches
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.exercise.cases import Case
+from comfy_test.runner.levels.exercise.judgement import SharedCause
 from comfy_test.runner.levels.exercise.samples import STEM
 from comfy_test.runner.levels.exercise.schedule import Scheduler, SuspectedFault
 from comfy_test.runner.session import Session
@@ -34,13 +35,15 @@ def causes_of(session: Session, suspected_faults: Sequence[SuspectedFault]) -> l
     codes = ("function-missing", "constructor-failed", "is-changed-signature")
     called_wrongly = {found.node for found in session.reported if found.code in codes}
     groups: dict[object, list[SuspectedFault]] = {}
-    for each in sorted(
-        suspected_faults, key=lambda each: (ruling_on(each.found) != "error", not needs_confirming(each))
-    ):
-        found = each.found
-        is_known = found.cause and session.has_reported(found.cause) and not found.certain
+    ranked = sorted(suspected_faults, key=lambda each: (ruling_on(each.found) != "error", not needs_confirming(each)))
+    plain = {each.found.cause for each in ranked}
+    for each in ranked:
+        found, shared = each.found, each.found.cause if isinstance(each.found.cause, SharedCause) else None
+        own = shared.own if shared else found.cause
+        # An ordinary input shows the fault better than an odd one, and so does a shipped workflow.
+        is_known = own and not found.certain and (session.has_reported(own) or (shared and own in plain))
         if not (is_known or (found.node in called_wrongly and not found.file)):
-            groups.setdefault(_cause(found), []).append(each)
+            groups.setdefault(shared.kind if shared else _cause(found), []).append(each)
     return list(groups.values())
 
 
@@ -60,6 +63,9 @@ def confirmed(session: Session, scheduler: Scheduler, group: list[SuspectedFault
             found = _with_example(session, scheduler, one)
             if found.code in ("return-mismatch", "wrong-shape") and ruling_on(found) == "error":
                 found = replace(found, with_other_input=_in_other_modes(scheduler, one.case))
+                # An empty value holds the place of an unused output on purpose. A tuple that is too short does not.
+                if found.code == "wrong-shape" and found.with_other_input == "changed":
+                    found = replace(found, effect="harmless")
             yield found
             others = (each.found for each in own if each.found.node != found.node)
             yield from (replace(found, node=o.node, message=o.message, file=o.file, line=o.line) for o in others)

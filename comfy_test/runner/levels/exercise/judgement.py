@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from comfy_test.analysis.distributions import distribution_of
 from comfy_test.runner.diagnosis.exceptions import explained, missing_file, missing_module
@@ -13,7 +14,7 @@ from comfy_test.runner.diagnosis.failures import evidence_of, is_wrong_call, log
 from comfy_test.runner.diagnosis.vram import is_out_of_vram
 from comfy_test.runner.levels.exercise.cases import Case
 from comfy_test.runner.levels.exercise.definitions import ANY
-from comfy_test.runner.levels.exercise.fallback_inputs import names_a_file
+from comfy_test.runner.levels.exercise.fallback_inputs import kinds_in, names_a_file
 from comfy_test.runner.levels.exercise.graph_runner import Result
 from comfy_test.runner.levels.exercise.graphs import Graph
 from comfy_test.runner.observations import Failure, OutputFault, Raised, raised_in
@@ -31,7 +32,16 @@ _A_GPU = re.compile(r"cuda|gpu|mps|xpu|nvidia|nvenc|triton|tensorrt|rtx", re.IGN
 _NO_SUCH_MEMBER = re.compile(r"('(ModelPatcher|CLIP|VAE)' object|module '[\w.]+') has no attribute")
 _RAISED_HINT = "Handle that input, narrow the definition, or raise an error that tells the user what to change."
 _ALPHA_HINT = "Background removers give RGBA. Work on `image[..., :3]`, or raise an error that says so."
+_ZEROS_HINT = "The input was an empty latent or silence, which is all zeros. Guard each division by its norm or range."
 _ZERO_HINT = "Raise the input's `min` above 0, or handle the 0."
+
+
+class SharedCause(NamedTuple):
+    """The cause of a fault on a kind of input that many nodes fail on, for which the pack gets one finding."""
+
+    kind: str
+    own: Hashable
+    """The cause that the fault has by itself."""
 
 
 @dataclass(frozen=True)
@@ -71,14 +81,16 @@ def _with_shared_cause(case: Case, found: Evidence, raised: Raised | None = None
     if found.certain:
         return found
     if raised and case.data_shape.picture == "alpha":
-        return replace(found, cause="alpha", hint=_ALPHA_HINT)
+        return replace(found, cause=SharedCause("alpha", found.cause), hint=_ALPHA_HINT)
+    if found.code == "nan-output" and kinds_in(case) & {"LATENT", "AUDIO"}:  # Core's nodes make these of zeros only.
+        return replace(found, input="degenerate", cause=SharedCause("zeros", found.cause), hint=_ZEROS_HINT)
     if not case.asks_for_nothing:
         return found
     # A division by an input that the definition lets be 0 is a slip. A library that refuses a size of 0 is right.
     is_zero = case.values.get(case.varied or "") == 0
     if is_zero and (raised.is_a("ZeroDivisionError") if raised else found.code == "nan-output"):
-        return replace(found, cause=("zero", found.code), hint=_ZERO_HINT)
-    return replace(found, input="blank", cause=("blank", found.code))
+        return replace(found, cause=SharedCause(f"zero {found.code}", found.cause), hint=_ZERO_HINT)
+    return replace(found, input="blank", cause=SharedCause(f"blank {found.code}", found.cause))
 
 
 def _bad_outputs(session: Session, case: Case, graph: Graph, result: Result) -> Iterator[Evidence]:
@@ -230,8 +242,9 @@ def _outside_the_pack(session: Session, case: Case, raised: Raised) -> str | Non
 def _is_optional(session: Session, module: str | None) -> bool:
     """Return whether the pack tells its users to install a module's package themselves, if they want its feature."""
     source = session.source
-    names = "|".join(re.escape(name).replace("\\-", "[-_]") for name in (module or "", distribution_of(module or "")))
-    mention = re.compile(rf"(?i)(?<![\w-])({names})(?![\w-])")
+    distribution = distribution_of(module or "").removesuffix("-headless")
+    names = "|".join(re.escape(name).replace("\\-", "[-_]") for name in (module or "", distribution))
+    mention = re.compile(rf"(?i)(?<![\w-])({names})(?!\w)")
     for file in (file for file in source.files if "/" not in file):
         if file.lower().startswith("readme"):
             text = "\n".join(line for line in source.text(file).splitlines() if re.search("(?i)install|optional", line))
