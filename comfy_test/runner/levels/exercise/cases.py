@@ -47,7 +47,7 @@ class Case:
     """The name of the input that this case changes, if it changes one."""
     consumes_outputs: bool = True
     asks_for_nothing: bool = False
-    """Whether the change is a 0, an empty text, an empty range, or a widget's value left out."""
+    """Whether the change is a 0 or less, an empty text, an empty range, or a widget's value left out."""
 
 
 def starting_value(one: Input) -> Any:

@@ -118,11 +118,13 @@ def _input_variations(base: Case, one: Input, input_sources: InputSources, draw:
         if name not in base.values or value != base.values[name]:
             change = f"with `{name}` = {json.dumps(value, ensure_ascii=False)[:80]}"
             case = replace(base, values=base.values | {name: value}, sort=sort, change=change, varied=name)
-            yield replace(case, asks_for_nothing=sort != "choice" and (not value or _empties_a_range(one, value)))
+            yield replace(case, asks_for_nothing=sort != "choice" and _is_senseless(one, value))
 
 
-def _empties_a_range(one: Input, value: Any) -> bool:
-    """Return whether a value moves the lower bound of a range to its top, or the upper bound to its bottom."""
+def _is_senseless(one: Input, value: Any) -> bool:
+    """Return whether a value is empty, is far below 0 for a positive input, or moves a bound to its range's far end."""
+    if not value or (one.kind != "STRING" and value < -1 and (one.limit("default") or 0) > 0):
+        return True
     moved = (_LOWER_BOUND, one.limit("max")), (_UPPER_BOUND, one.limit("min"))
     return any(bound.search(one.name) and value == far_end for bound, far_end in moved)
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from comfy_test.runner.diagnosis.failures import is_deliberate
 from comfy_test.runner.levels.exercise.definitions import definition_of
 from comfy_test.runner.levels.exercise.input_sources import InputSources
-from comfy_test.runner.levels.exercise.judgement import is_deliberate
 from comfy_test.runner.levels.exercise.variations import MOST_CHOICES, variations_in_branch, variations_of
 from comfy_test.runner.observations import Raised, frames_in
 
