@@ -277,8 +277,8 @@ Code = Literal[
     "js-not-found",
     # warning: A script stops the page with `alert()`.
     "js-alert",
-    # error, warning: One of the pack's routes raises when the page calls it. It is a warning if `exercise` added the
-    #   node.
+    # error, warning: One of the pack's routes raises when the page calls it. It is a warning if the workflow lacks
+    #   nodes, or the node has no file to list.
     "route-raised",
     # error: A widget's value is lost, moves to another widget or keeps changing after saving and loading. A value that
     #   a script derives from other widgets does not count.

@@ -25,7 +25,7 @@ from comfy_test.runner.workflows.outcomes import PromptOutcome
 from comfy_test.runner.workflows.outputs import keep_outputs
 from comfy_test.runner.workflows.prepare import ADD_A_WORKFLOW, Prepared, RefusedError, UnvalidatedPreparer
 from comfy_test.runner.workflows.prompt import PromptRun
-from comfy_test.runner.workflows.repeats import Repeats
+from comfy_test.runner.workflows.repeats.runs import Repeats
 from comfy_test.runner.workflows.resources import sampled
 from comfy_test.runner.workflows.stand_in_control import controlled
 from comfy_test.runner.workflows.submit import Submitter, extra_data_of

@@ -81,9 +81,7 @@ class NodeHandler:
         is_bare = any(one.kind == "COMBO" and not one.choices for one in inputs)
         for one in filter(self._is_new, filter(None, [*found, *thrown])):
             message = f"{one.message} ({node} has no file to list here.)" if is_bare else one.message
-            # A route gets whatever a new node's widgets hold, which a user may never send.
-            kind = "generated" if one.code == "route-raised" else one.input
-            yield replace(one, node=node, message=message, doubtful=is_bare, input=kind)
+            yield replace(one, node=node, message=message, doubtful=is_bare)
 
     def _is_new(self, found: Evidence) -> bool:
         is_same_reload = any(

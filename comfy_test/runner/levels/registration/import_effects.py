@@ -35,11 +35,12 @@ def clashes(session: Session, packs: Sequence[PackLoaded]) -> Iterator[Evidence]
 def side_effects(session: Session, effects: Sequence[SideEffect], changes: Changes) -> Iterator[Evidence]:
     """Yield findings if the pack ran pip or used the network while ComfyUI started."""
     own = [effect for effect in effects if session.in_pack(effect.file)]
-    if pips := [effect for effect in own if effect.effect == "pip"]:
-        message = f"The pack runs pip while ComfyUI starts: {session.shorten_paths(pips[0].what)}"
+    pip = next((effect for effect in own if effect.effect == "pip"), None)
+    if pip or (changes and not session.job.peers):  # A change shows an installer that the probe did not see.
+        message = f"The pack runs pip while ComfyUI starts{f': {session.shorten_paths(pip.what)}' if pip else ''}"
         message += f". That changed {describe(changes)}." if changes else ""
         hint = "List the package in requirements.txt. Packages that change under a running ComfyUI break it."
-        where = session.location(pips[0])
+        where = session.location(pip)
         yield Evidence("pip-at-import", message, hint, effect="broke" if changes else None, **where)
         declared = {line.name for line in all_requirements(session.source)}
         if added := [name for name, (old, _) in changes.items() if not old and name not in declared]:

@@ -17,6 +17,8 @@ from comfy_test.runner.process.windows_paths import in_wine, local
 from comfy_test.runner.server.options import ServerOptions
 from comfy_test.runner.session import Session
 from comfy_test.runner.targets.wine import limitation_behind
+from comfy_test.runner.verdict.evidence import Evidence
+from comfy_test.runner.verdict.policy import ruling_on
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Wine is on Linux")
 PACK = r"C:\ComfyUI\custom_nodes\pack"
@@ -64,7 +66,7 @@ def test_an_exception_under_windows_gets_its_cause_and_the_packs_own_line(messag
 def test_names_that_windows_cannot_have():
     files = ["a/Aux.py", "auxiliary.py", "b:c.txt", "Util.py", "util.py", "README.md", "readme.md", "con-fig.json"]
 
-    found = [(each.severity, each.message.rpartition(": ")[2]) for each in names_windows_refuses(files)]
+    found = [(ruling_on(each), each.message.rpartition(": ")[2]) for each in names_windows_refuses(files)]
 
     assert [severity for severity, _ in found] == ["error", "warning", "error"]
     assert found[0][1] == "a/Aux.py, b:c.txt."
@@ -93,11 +95,11 @@ def test_only_what_windows_has_is_a_gap_of_wines(code, message, said, gap):
 
 
 def test_a_gap_is_no_finding_under_wine_and_is_one_elsewhere():
-    found = finding("error", "requirements-failed", "Cannot find command 'git'", "Fix it.")
+    found = Evidence("requirements-failed", "Cannot find command 'git'", "Fix it.")
 
     with pytest.raises(BrokenError, match="no git"):
         session_in().report(found)
-    assert session_in("windows").report(found) == found
+    assert session_in("windows").report(found).severity == "error"
 
 
 def test_how_the_server_is_started():

@@ -72,7 +72,8 @@ def test_only_the_policy_picks_a_severity_in_the_runner():
         for node in ast.walk(tree) if file.name != "policy.py" else ():
             names_one = isinstance(node, ast.Constant) and node.value in ("warning", "note", "severity")
             makes_one = isinstance(node, ast.Call) and ast.unparse(node.func) in ("finding", "Finding")
-            picking += [f"{file.name}:{node.lineno}"] * (makes_one or (names_one and id(node) not in reading))
+            if makes_one or (names_one and id(node) not in reading):
+                picking.append(f"{file.name}:{node.lineno}")
 
     assert picking == []
 

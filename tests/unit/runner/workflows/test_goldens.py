@@ -15,6 +15,7 @@ from comfy_test.model.config import TestConfig
 from comfy_test.model.job import GoldensJob, Job, JobPack, Places
 from comfy_test.runner.process.events import Events
 from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.policy import finding_for
 from comfy_test.runner.workflows.compare import distance
 from comfy_test.runner.workflows.goldens import compare_goldens
 from comfy_test.runner.workflows.outputs import LONGEST_TEXT, keep_outputs
@@ -68,7 +69,7 @@ class Lane:
 
     def compare(self, *items, **job):
         session, outputs = self.show(items, **job)
-        self.findings = compare_goldens(session, "w", outputs)
+        self.findings = [finding_for(each) for each in compare_goldens(session, "w", outputs)]
         return [(found.severity, found.code) for found in self.findings]
 
     def _saved(self, number, item):

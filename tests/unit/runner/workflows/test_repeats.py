@@ -11,9 +11,10 @@ from comfy_test.runner.observations import Grown, NodeTraced
 from comfy_test.runner.probe.channel import Channel
 from comfy_test.runner.probe.digests import Digest
 from comfy_test.runner.probe.retained_memory import RetainedMemory
-from comfy_test.runner.workflows.determinism import judge_variation
-from comfy_test.runner.workflows.leaks import Reading, judge_growth
-from comfy_test.runner.workflows.repeats import seed_of_run
+from comfy_test.runner.verdict.policy import ruling_on
+from comfy_test.runner.workflows.repeats.determinism import judge_variation
+from comfy_test.runner.workflows.repeats.leaks import Reading, judge_growth
+from comfy_test.runner.workflows.repeats.runs import seed_of_run
 
 MIB = 2**20
 
@@ -26,7 +27,7 @@ def varied(*nodes):
             now = {name: value[number] if isinstance(value, list) else value for name, value in fields.items()}
             steady = {"inputs": "i", "widgets": "w", "outputs": "o"}
             run[str(node_id)] = NodeTraced(node_id=str(node_id), node=kind, **steady | now)
-    return [(found.severity, found.code, found.node) for found in judge_variation(runs, ["A", "B"], lambda _: {})]
+    return [(ruling_on(found), found.code, found.node) for found in judge_variation(runs, ["A", "B"], lambda _: {})]
 
 
 ABC = ["a", "b", "c"]
@@ -81,7 +82,7 @@ def grown(sizes, nodes=("A",), held=0, file="pack/nodes.py"):
 
     readings = [Reading(size * MIB, holders(n) if held and n else ()) for n, size in enumerate(sizes)]
     findings = judge_growth(readings, nodes, lambda path: path[5:] if path.startswith("pack/") else None)
-    return [(found.severity, found.node, found.message.split(" keeps ")[1].split(" more")[0]) for found in findings]
+    return [(ruling_on(found), found.node, found.message.split(" keeps ")[1].split(" more")[0]) for found in findings]
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,9 @@ def test_an_input_that_a_muted_node_would_feed_is_no_fault(mode, link, codes):
 
 
 def with_missing(tmp_path, saved, own, definitions=None):
-    workflow = Workflow(name="w", file="workflows/w.json", shape="api", graph=dict(enumerate(saved)))
+    workflow = Workflow(
+        name="w", file="workflows/w.json", shape="api", graph={str(n): node for n, node in enumerate(saved)}
+    )
     missing = [node["class_type"] for node in saved]
     return judge_missing(workflow, missing, own, PackSource(tmp_path / "ComfyUI-Tone-Curves", ()), definitions or {})
 

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from comfy_test.runner.diagnosis.failures import is_deliberate
+from comfy_test.runner.levels.exercise.cases import usable_choices
 from comfy_test.runner.levels.exercise.definitions import definition_of
 from comfy_test.runner.levels.exercise.input_sources import InputSources
 from comfy_test.runner.levels.exercise.variations import MOST_CHOICES, variations_in_branch, variations_of
@@ -68,7 +69,11 @@ def test_the_seed_decides_which_of_many_choices_are_tried_and_no_model_is():
 
 @pytest.mark.parametrize(
     ("spec", "lacking"),
-    [(["CONTROL_NET"], "a CONTROL_NET"), ([[]], "a file or choice for `a`"), ([["x.ckpt"]], "a model for `a`")],
+    [
+        (["CONTROL_NET"], "a CONTROL_NET"),
+        ([[]], "a file or choice for `a`"),
+        ([["x.ckpt"]], "a small mounted model for `a`"),
+    ],
 )
 def test_what_cannot_be_fed_is_named_unless_it_is_optional(spec, lacking):
     assert (InputSources({}).lacking(defined(a=spec)), InputSources({}).lacking(defined(optional={"a": spec}))) == (
@@ -136,3 +141,21 @@ def test_only_a_raise_with_words_for_the_user_is_a_refusal(tmp_path, code, delib
         is_deliberate(Raised(type=caught.typename, message=str(caught.value), frames=frames), str(tmp_path))
         is deliberate
     )
+
+
+def test_a_widget_that_a_script_makes_is_sent_with_the_frontends_value():
+    inputs = {"required": {"dial": ["DIAL"], "state": ["STRING"], "image": ["IMAGE"]}}
+    sent = {"dial": "north", "state": "{}", "image": "preview"}
+
+    definition = definition_of("Ours", {"input": inputs}, sent)
+
+    assert definition.sent == {"dial": "north"}
+    assert [(one.name, one.options.get("default")) for one in definition.inputs] == [("state", "{}"), ("image", None)]
+
+
+def test_only_a_small_mounted_model_is_a_usable_choice():
+    info = {"input": {"required": {"model": [["large.safetensors", "small.pth", "none"]]}}}
+
+    [one] = definition_of("Loader", info, small_models={"small.pth"}).inputs
+
+    assert usable_choices(one) == ["small.pth", "none"]

@@ -15,8 +15,9 @@ def test_with_the_network_there_it_runs_only_by_name_and_says_so(by_name, still_
     session = SimpleNamespace(job=SimpleNamespace(exercise=ExerciseJob(by_name=by_name)), report=notes.append)
 
     if still_open and not by_name:
-        with pytest.raises(Skipped, match="--levels"):
+        with pytest.raises(Skipped, match="paid services") as skipped:
             _require_no_network(session, still_open)
+        assert "--levels" in skipped.value.next_step
     else:
         _require_no_network(session, still_open)
         assert [note.code for note in notes] == ["network-not-cut"] * bool(still_open)

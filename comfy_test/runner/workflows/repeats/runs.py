@@ -1,4 +1,4 @@
-"""Implements --repeat, which runs a workflow several times without the cache and compares the runs."""
+"""Runs a workflow several times without the cache, and compares the runs."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from comfy_test.model.options import LARGEST_SEED
 from comfy_test.runner.observations import NodeTraced
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
-from comfy_test.runner.workflows.determinism import Trace, judge_variation
-from comfy_test.runner.workflows.leaks import Reading, judge_growth
 from comfy_test.runner.workflows.outcomes import PromptOutcome
 from comfy_test.runner.workflows.outputs import picture_hashes
 from comfy_test.runner.workflows.prompt import PromptRun
+from comfy_test.runner.workflows.repeats.determinism import Trace, judge_variation
+from comfy_test.runner.workflows.repeats.leaks import Reading, judge_growth
 from comfy_test.runner.workflows.resources import kept_memory
 from comfy_test.runner.workflows.submit import Submitter
 

@@ -1,0 +1,130 @@
+"""Real exceptions, as the probe describes them, and what the runner makes of them."""
+
+import io
+import json
+import runpy
+
+import pytest
+
+from comfy_test.comfyui.progress import Progress
+from comfy_test.model.config import TestConfig
+from comfy_test.model.job import Job, JobPack, Places
+from comfy_test.runner.diagnosis.failures import evidence_of
+from comfy_test.runner.observations import Failure, NodeEnded, NodeFailed, NodeStarted, Raised
+from comfy_test.runner.probe.channel import described
+from comfy_test.runner.process.events import Events
+from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
+from comfy_test.runner.verdict.policy import ruling_on
+from comfy_test.runner.workflows.input_files import InputFiles
+from comfy_test.runner.workflows.outcomes import judge_run
+from comfy_test.runner.workflows.prepare import Prepared
+from tests.e2e.harness import write
+
+FILES = {"node.py": "", "weights/tiny.pth": "", "imgs/p1.png": "picture"}
+
+
+def session_in(folder, **config):
+    places = Places(
+        packs=str(folder / "packs"), comfyui=str(folder / "ComfyUI"), python=str(folder / "venv/bin/python")
+    )
+    write(folder / "packs/Pack", FILES)
+    (folder / "ComfyUI/models").mkdir(parents=True)
+    pack = JobPack(name="Pack", folder="Pack", files=tuple(FILES))
+    job = Job(platform="linux", pack=pack, levels=(), config=TestConfig(**config), places=places)
+    told = io.StringIO()
+    session = Session(job, Events(told, 100))
+    session.told = told
+    return session
+
+
+def raised_by(code, file):
+    write(file.parent, {file.name: code})
+    with pytest.raises(Exception, match=r".*") as caught:
+        runpy.run_path(str(file), {"MODELS": str(file.parents[2] / "models")})
+    return Raised.model_validate(described(caught.value))
+
+
+@pytest.mark.parametrize(
+    ("code", "need"),
+    [
+        ("open(f'{MODELS}/loras/style.safetensors')", "the model ComfyUI/models/loras/style.safetensors"),
+        (
+            "path = f'{MODELS}/face'\nraise RuntimeError('Download the face model first.')",
+            "the model ComfyUI/models/face",
+        ),
+        ("try: raise ConnectionRefusedError\nexcept OSError: raise RuntimeError('Start Ollama.')", "a server"),
+        ("import triton", "a GPU, for triton"),
+        # Words alone excuse nothing, and nor does a file that the pack ships.
+        ("raise RuntimeError('connection refused: no such model.safetensors')", None),
+        ("open('weights/tiny.pth')", None),
+        ("raise BrokenPipeError", None),
+        ("path = f'{MODELS}/face'\n{}['key']", None),
+    ],
+)
+def test_only_what_the_lane_was_seen_to_refuse_is_a_need(tmp_path, code, need):
+    session = session_in(tmp_path)
+    failure = Failure(error=raised_by(code, session.installed / "node.py"))
+
+    found = evidence_of(session, failure, "It raised", ("node-raised", "Fix it."))
+
+    assert (found.need and found.need[: len(need)]) == need
+
+
+@pytest.mark.parametrize(
+    ("code", "certain"),
+    [("imgae", True), ("len(1, 2, x=3)", False), ("(lambda a: a)(b=1)", True), ("{}['key']", False), ("1 / 0", False)],
+)
+def test_what_no_input_could_cause(tmp_path, code, certain):
+    session = session_in(tmp_path)
+    failure = Failure(error=raised_by(code, session.installed / "node.py"))
+
+    assert evidence_of(session, failure, "It raised", ("node-raised", "Fix it.")).certain == certain
+
+
+@pytest.mark.parametrize(("feeder", "ruling"), [("EmptyImage", "warning"), ("Ours", "error")])
+def test_a_peers_failure_is_the_packs_only_if_the_pack_feeds_it(tmp_path, feeder, ruling):
+    session = session_in(tmp_path)
+    prompt = {"1": {"class_type": feeder}, "2": {"class_type": "Theirs", "inputs": {"image": ["1", 0]}}}
+    failed = NodeFailed(error=raised_by("1 / 0", session.installed.with_name("Peer") / "node.py"))
+    progress = Progress("", error={"node_id": "2", "node_type": "Theirs"})
+
+    assert ruling_on(judge_run(session, Prepared(prompt), progress, [failed], ["Ours"]).stop) == ruling
+
+
+@pytest.mark.parametrize(("seconds", "gib", "words"), [(59, 3, []), (200, 0, ["200 seconds"]), (1, 8, ["8.0 GiB"])])
+def test_a_node_that_takes_minutes_or_gigabytes_is_named(tmp_path, seconds, gib, words):
+    seen = [
+        NodeStarted(kind="node_started", node_id="1", node="Ours", clock=10),
+        NodeEnded(kind="node_ended", node_id="1", clock=10 + seconds, ram_growth=gib * 2**30),
+    ]
+
+    evidence = judge_run(session_in(tmp_path), Prepared(), Progress(""), seen, ["Ours"]).evidence
+
+    assert [word for each in evidence for word in words if word in each.message] == words
+    assert [each.node for each in evidence] == ["Ours"] * len(words)
+
+
+def test_one_cause_is_one_finding_unless_it_gets_worse_or_a_rule_ignores_one_node(tmp_path):
+    session = session_in(tmp_path, ignore=[{"code": "node-raised", "node": "C"}])
+
+    def raising(node, **facts):
+        return Evidence("node-raised", f"{node} raises.", "Fix it.", node=node, cause="line 3", **facts)
+
+    session.report(raising("A", doubtful=True))
+    session.report_all([raising("A"), raising("B")])
+    later = session.report(raising("D"))
+
+    emitted = [json.loads(line[line.index("{") :])["event"]["finding"] for line in session.told.getvalue().splitlines()]
+    assert [(each["severity"], each["message"]) for each in emitted] == [
+        ("warning", "A raises."),
+        ("error", "A raises. The same goes for B."),
+    ]
+    assert (later.severity, session.report(raising("C")).severity) == ("error", "note")
+
+
+def test_a_glob_gets_the_packs_own_match_and_no_stand_in(tmp_path):
+    files = InputFiles(session_in(tmp_path), sidecar=None)
+
+    assert files.supply("imgs/p*.png", "workflows/w.json")
+    assert ((tmp_path / "ComfyUI/input/imgs/p1.png").read_text(), files.stand_ins) == ("picture", {})
