@@ -10,7 +10,7 @@ from pathlib import Path
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError
 from comfy_test.model.event import Found, SecretsFound, ServerSeen
-from comfy_test.model.finding import SETUP, Finding, InFile, Severity, listed
+from comfy_test.model.finding import SETUP, SEVERITIES, Finding, InFile, Severity, listed
 from comfy_test.model.job import Job
 from comfy_test.model.secrets import MASK, pattern_of
 from comfy_test.model.workflow import Workflow
@@ -85,6 +85,17 @@ class Session:
         """Return whether a finding with this cause has been reported."""
         return cause in self._causes
 
+    def is_new(self, evidence: Evidence) -> bool:
+        """Return whether the evidence would give a finding, because its cause is new or is now shown to be worse."""
+        found = finding_for(evidence)
+        return found is not None and self._is_new(evidence.cause or found, found.under(self.job.config.ignore))
+
+    def _is_new(self, cause: Hashable, found: Finding) -> bool:
+        known = (
+            SEVERITIES.index(severity) for severity, ignored in self._causes.get(cause, ()) if ignored == found.ignored
+        )
+        return all(SEVERITIES.index(found.severity) < rank for rank in known)
+
     def report(self, evidence: Evidence) -> Finding | None:
         """Have the policy judge the evidence, and emit its finding. Return that finding, or None if it gives none."""
         return next(iter(self.report_all([evidence])), None)
@@ -104,11 +115,10 @@ class Session:
                     found = self._checked(found)
                     groups.setdefault((evidence.cause or found, found.severity, found.ignored), []).append(found)
         finally:  # What was seen before a failure of the page or the server still counts.
-            for (cause, severity, ignored), group in sorted(groups.items(), key=lambda one: one[0][1] != "error"):
-                known = self._causes.setdefault(cause, set())
-                if (severity, ignored) not in known and ("error", False) not in known:
-                    self._emit(_merged(group))
-                known.add((severity, ignored))
+            for key in sorted(groups, key=lambda key: SEVERITIES.index(key[1])):
+                if self._is_new(key[0], groups[key][0]):
+                    self._emit(_merged(groups[key]))
+                self._causes.setdefault(key[0], set()).add(key[1:])
         return [_merged(group) for group in groups.values()]
 
     def report_static(self, findings: Iterable[Finding]) -> None:

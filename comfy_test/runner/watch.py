@@ -67,6 +67,7 @@ def _keep_server(session: Session, runtime: Runtime, change: Change) -> None:
         runtime.forget_page()
     else:
         runtime.scripts.incomplete.clear()
+        runtime.scripts.settled.clear()
 
 
 def _apply_changes(session: Session, change: Change, files: Path, withheld: tuple[str, ...]) -> None:

@@ -131,7 +131,8 @@ def test_a_healthy_pack_boots_once(healthy):
         ("node-raised", "error", "Typo", ["NameError", "The same goes for SameTypo"]),
         ("route-raised", "error", None, ["POST /api/quiet/styles", '{}["styles"]']),
         ("js-not-found", "warning", None, ["/quiet/palettes", "web/quiet.js"]),
-        ("js-uncaught", "warning", None, []),
+        ("js-uncaught", "warning", None, ["HasAScript"]),
+        ("js-uncaught", "warning", None, ["ShowsNothing", "nothing to show"]),
         ("js-alert", "warning", None, ["The styles are missing", "web/quiet.js"]),
     ],
 )
@@ -140,7 +141,7 @@ def test_each_fault_that_leaves_no_mark_is_found(faulty, code, severity, node, w
 
 
 def test_each_cause_gives_one_finding(faulty):
-    assert len(faulty.complaints) == 17, faulty.terminal
+    assert len(faulty.complaints) == 18, faulty.terminal
 
 
 def test_a_finding_shows_the_packs_own_frames_and_the_inputs_first(faulty):

@@ -12,5 +12,5 @@ RULES = (*devices.RULES, *mutation.RULES, *packages.RULES)
 
 
 def check_hazards(source: PackSource) -> list[Finding]:
-    """Apply every hazard rule to the pack's source, and return the findings. None of them is an error."""
+    """Return the findings for code that tends to fail on other machines. None of them is an error."""
     return apply_rules(RULES, program_of(source))

@@ -36,7 +36,7 @@ def job_name(run_id: str) -> str:
 
 
 def memory_for(pool: Pool, cuda: bool) -> int:
-    """Return the memory limit that a pool gives to a lane, in bytes."""
+    """Return a lane's memory limit in bytes, from the settings in the cluster's pool file."""
     return int(amount_in(_memory_limit(pool.placement(cuda).resources, _LANE_MEMORY)))
 
 

@@ -32,7 +32,7 @@ _VIDEO = "videos/install/driver.mp4"
 
 
 def install_video_mode() -> Mode:
-    """Return how the install video is made, from COMFY_TEST_INSTALL_VIDEO."""
+    """Return how the video of the pack's installation is made, which COMFY_TEST_INSTALL_VIDEO sets."""
     value = os.environ.get(_VARIABLE, "").strip() or "terminal"
     for mode in _MODES:
         if mode == value.lower():

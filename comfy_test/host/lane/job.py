@@ -58,7 +58,7 @@ def follow_job(executor: Executor, job: Job, began: float, journal: Journal, fol
 
 
 def entries_of(executor: Executor, job: Job) -> Iterator[LaneEntry]:
-    """Return an iterator over the lane's events. For a watched lane, it continues from one job to the next."""
+    """Return an iterator over the lane's events. Under --watch, it continues from one job to the next."""
     limits = job.limits
     longest_wait = max(limits.workflow_seconds, limits.install_seconds, limits.hook_seconds, limits.browser_seconds)
     silence = max(longest_wait, limits.boot_seconds, limits.constructors_seconds) + _MARGIN_SECONDS

@@ -115,9 +115,10 @@ def missing_module(raised: Raised) -> str | None:
 
 
 def missing_file(raised: Raised) -> str | None:
-    """Return the path that a "file not found" exception names, or None for any other exception."""
-    match = _NO_FILE.search(raised.message)
-    return local(match[1]) if match else None
+    """Return the absent path that an exception names, or None if it names none."""
+    if match := _NO_FILE.search(raised.message):
+        return local(match[1])
+    return next((path for path in raised.absent if path in raised.message), None)
 
 
 def _path(session: Session, raised: Raised) -> Cause | None:
@@ -135,7 +136,11 @@ def _path(session: Session, raised: Raised) -> Cause | None:
             return "folder-name-assumed", hint
     if (wanted := session.in_pack(str(path))) is None:
         given = (missing_file(raised) or "/").replace("\\", "/").removeprefix("./")
-        if real := _find(given, pack.files) or next((f for f in pack.files if f.endswith(f"/{given}")), None):
+        shipped = (
+            f for f in pack.files if f"{f}/".startswith(f"{given}/") or ("/" in given and f.endswith(f"/{given}"))
+        )
+        is_a_program = any(frame.name == "_execute_child" for frame in raised.frames) and "/" not in given
+        if not is_a_program and (real := next(shipped, None)):
             hint = f"The pack has {real}, but a relative path starts at ComfyUI's folder. Start it from `__file__`."
             return "working-folder-assumed", hint
         return None

@@ -27,27 +27,23 @@ _GPU_MODULES = ("triton", "flash_attn", "sageattention", "sageattn3", "xformers"
 _WRONG_CALL = re.compile(
     r"got an unexpected keyword argument|got multiple values|required (positional|keyword)|takes .* positional"
 )
-_CERTAIN_CAUSES = (
-    "core-import-moved",
-    "case-mismatch",
-    "folder-name-assumed",
-    "working-folder-assumed",
-    "submodule-missing",
-    "missing-system-lib",
-    "undeclared-python-dep",
-    "import-failed",
-)
+_WRONG_PATHS = ("case-mismatch", "folder-name-assumed", "working-folder-assumed", "submodule-missing")
+_CERTAIN_CAUSES = ("core-import-moved", "missing-system-lib", "undeclared-python-dep", "import-failed")
+_SLIPS = ("NameError", "AttributeError", "TypeError")
 _FEWEST_WORDS = 2
 
 
 def evidence_of(session: Session, failure: Failure, lead: str, otherwise: Cause) -> Evidence:
     """Return the evidence for an exception in a node, a route or a thread. `explained` describes the arguments."""
     raised = failure.error
-    refusal = is_deliberate(raised, session.job.places.comfyui)
+    # A handler that turns every exception into a message of its own does not make a slip a refusal.
+    has_slipped = any(each.is_a(*_SLIPS) and _in_the_pack(session, each) for each in raised.chain[1:])
+    refusal = is_deliberate(raised, session.job.places.comfyui) and not has_slipped
+    certain = _is_certain(session, raised, refusal)
     return replace(
         explained(session, raised, lead, otherwise, node=failure.node, inputs=failure.inputs),
-        certain=not refusal and _is_certain(session, raised),
-        refusal=refusal,
+        certain=certain,
+        refusal=refusal and not certain,
         need=need_behind(session, raised, failure.missed_model),
     )
 
@@ -86,6 +82,10 @@ def need_behind(session: Session, raised: Raised, missed_model: str | None = Non
             return f"a server that this lane can't reach ({session.shorten_paths(str(raised))[:200]})"
         if device := _device_behind(session, each):
             return device
+    # A node may look for an optional model, go on without it, and then fail for another reason.
+    is_about_it = raised.is_a("FileNotFoundError") or "NoneType" in raised.message
+    if not (is_about_it or is_deliberate(raised, session.job.places.comfyui)):
+        missed_model = None
     model = missed_model or next(filter(None, (_absent_model(session, each) for each in raised.chain)), None)
     return model and f"the model {session.shorten_paths(model)}"
 
@@ -108,13 +108,18 @@ def _absent_model(session: Session, raised: Raised) -> str | None:
     return next((path for path in paths if is_model(path) or Path(path).is_relative_to(models)), None)
 
 
-def _is_certain(session: Session, raised: Raised) -> bool:
-    in_the_pack = bool(raised.frames and session.in_pack(raised.frames[-1].file))
-    cause = cause_of(session, raised.model_copy(update={"cause": None}))
-    if cause and cause[0] in _CERTAIN_CAUSES:
+def _is_certain(session: Session, raised: Raised, refusal: bool) -> bool:
+    code, _ = cause_of(session, raised.model_copy(update={"cause": None})) or ("", "")
+    if code in _WRONG_PATHS or (code in _CERTAIN_CAUSES and not refusal):
         # A library may import a package only for an option of its own.
-        return in_the_pack if cause[0] == "undeclared-python-dep" else session.owner_of(raised.frames) == "pack"
-    return in_the_pack and (raised.type == "NameError" or is_wrong_call(raised))
+        only_directly = code == "undeclared-python-dep"
+        return _in_the_pack(session, raised) if only_directly else session.owner_of(raised.frames) == "pack"
+    slips = (each for each in raised.chain if each.type == "NameError" or (each is raised and is_wrong_call(each)))
+    return not refusal and any(_in_the_pack(session, each) for each in slips)
+
+
+def _in_the_pack(session: Session, raised: Raised) -> bool:
+    return bool(raised.frames and session.in_pack(raised.frames[-1].file))
 
 
 def is_wrong_call(raised: Raised) -> bool:
@@ -140,7 +145,7 @@ def is_deliberate(raised: Raised, comfyui: str) -> bool:
             if isinstance(statement, ast.Assert):
                 return raised.type == "AssertionError"
             # The code that creates the exception may itself have failed.
-            slipped = raised.type in ("NameError", "AttributeError", "TypeError")
+            slipped = raised.type in _SLIPS
             return not slipped or (
                 isinstance(statement.exc, ast.Call) and ast.unparse(statement.exc.func) == raised.type
             )

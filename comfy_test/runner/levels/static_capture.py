@@ -28,7 +28,7 @@ def run(context: LevelContext) -> None:
     session, runtime = context.session, context.runtime
     if not session.job.workflows and not runtime.scripts.urls:
         raise Skipped("the pack has no workflow and no script")
-    suspects = [*runtime.page().unowned.values()]
+    suspects = runtime.page().take_unowned()
     if web := next(filter(None, map(session.in_pack, runtime.pack.web.values())), None):
         # The import is late because loading the parser is slow.
         from comfy_test.analysis.javascript import legacy_imports
@@ -59,7 +59,7 @@ def _capture(context: LevelContext, workflow: Workflow) -> list[Evidence]:
     page.screenshot(workflow.name)
     changed = _changed_by_reload(context, page, workflow, loaded)
     page.listen(workflow=workflow.name)
-    return [*changed, *(each for each in page.unowned.values() if each.workflow == workflow.name)]
+    return [*changed, *page.take_unowned()]
 
 
 def _load_each(context: LevelContext, workflows: Sequence[Workflow], page: Page) -> Iterator[Evidence]:
@@ -76,7 +76,9 @@ def _changed_by_reload(context: LevelContext, page: Page, workflow: Workflow, lo
     changed = [
         each for each in page.sidecar.ask("/reload", None, Reloaded).changed if each.node in context.runtime.nodes
     ]
-    return [replace(found, workflow=workflow.name) for found in reload_evidence(changed, workflow.file)]
+    return [
+        replace(found, workflow=workflow.name) for found in reload_evidence(context.session, changed, workflow.file)
+    ]
 
 
 def assumed_folders(session: Session, pack: PackLoaded, web: str) -> Iterator[Evidence]:

@@ -55,8 +55,11 @@ def open_to_append(file: Path) -> int:
     return os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0))
 
 
-def described(error: BaseException, depth: int = 0) -> Record:
-    """Convert an exception, its stack and its causes to the JSON form of `Raised`."""
+def described(error: BaseException, depth: int = 0, is_live: bool = False) -> Record:
+    """Convert an exception, its stack and its causes to the JSON form of `Raised`.
+
+    Set `is_live` if a frame of the stack may still be running. Reading its variables would keep their values alive.
+    """
     frames = [
         {"file": os.path.normpath(frame.f_code.co_filename), "line": line or 0, "name": frame.f_code.co_name}
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -71,10 +74,10 @@ def described(error: BaseException, depth: int = 0) -> Record:
         if isinstance(error, SyntaxError)
         else _text_of(error),
         "frames": frames if len(frames) < 100 else frames[:20] + frames[-80:],
-        "cause": described(cause, depth + 1) if cause and depth < _MOST_CAUSES else None,
+        "cause": described(cause, depth + 1, is_live) if cause and depth < _MOST_CAUSES else None,
         "bases": [base.__name__ for base in type(error).__mro__[1:]],
         "errno": error.errno if isinstance(error, OSError) and isinstance(error.errno, int) else None,
-        "absent": _absent_paths(error),
+        "absent": [] if is_live else _absent_paths(error),
     }
 
 

@@ -16,6 +16,7 @@ from .channel import Channel, Record, described
 _FREE_TOOL_ID = 3
 _MOST_RAISES = 50
 """How many raises are looked at in one call of a node, which may catch exceptions in a loop."""
+_CONTROL_FLOW = (StopIteration, StopAsyncIteration)
 _SHORTEST_MESSAGE = 5
 _LOOKUP_SECONDS = 1
 
@@ -24,12 +25,12 @@ class ModelLookups:
     """Records which models ComfyUI's `get_full_path` was asked for and did not find."""
 
     def __init__(self, folder_paths: ModuleType) -> None:
-        self._missed: dict[str, tuple[int, float]] = {}
+        self._missed: dict[str, float] = {}
         look_up = folder_paths.get_full_path
 
         def get_full_path(folder_name: str, filename: str) -> Any:
             if (path := look_up(folder_name, filename)) is None:
-                self._missed[str(filename)] = threading.get_ident(), time.monotonic()
+                self._missed[str(filename)] = time.monotonic()
             else:  # A node may try several folders.
                 self._missed.pop(str(filename), None)
             return path
@@ -37,9 +38,8 @@ class ModelLookups:
         vars(folder_paths)["get_full_path"] = get_full_path
 
     def missed_since(self, clock: float) -> str | None:
-        """Return a model that this thread has looked for in vain since that time, or None."""
-        here = threading.get_ident()
-        return next((name for name, (by, at) in list(self._missed.items()) if by == here and at >= clock), None)
+        """Return a model that was looked for in vain since that time, or None."""
+        return next((name for name, at in list(self._missed.items()) if at >= clock), None)
 
 
 class LoggedExceptions:
@@ -100,11 +100,14 @@ class LoggedExceptions:
 
     def _on_raise(self, code: CodeType, _offset: int, error: BaseException) -> None:
         # The exception is described at once. Keeping it would keep its frames' tensors alive.
-        if self._raises < _MOST_RAISES and self._channel.in_a_pack(code.co_filename) and isinstance(error, Exception):
+        if self._raises >= _MOST_RAISES or not self._channel.in_a_pack(code.co_filename):
+            return
+        # An `await` or a loop ends with an exception too, which has no traceback.
+        if isinstance(error, Exception) and error.__traceback__ and not isinstance(error, _CONTROL_FLOW):
             self._raises += 1
             with self._channel.observing():
-                record = described(error)
-                self._raised[hash((record["type"], *record["frames"][-1].values()))] = record
+                if (record := described(error, is_live=True))["frames"]:
+                    self._raised[hash((record["type"], *record["frames"][-1].values()))] = record
 
     def _formatted(self, error: Any) -> None:
         if not isinstance(error, Exception) or isinstance(error, SyntaxError):
@@ -122,7 +125,7 @@ class LoggedExceptions:
             request = frames[0].f_locals.get("request") if "aiohttp" in files[0] else None
             route = f"{request.method} {request.path}" if request is not None else None
             since = self._began_at if self._node and not route else time.monotonic() - _LOOKUP_SECONDS
-            self._emit(described(error), since, route)
+            self._emit(described(error, is_live=not route), since, route)
 
     def _emit(self, error: Record, since: float, route: str | None = None) -> None:
         key = error["type"], error["frames"][-1]["file"], error["frames"][-1]["line"]

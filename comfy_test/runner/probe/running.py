@@ -78,7 +78,9 @@ class _Watcher:
         """For each pack node that has begun and not yet returned: its inputs and their fingerprints."""
         self._calls: dict[str, Record] = {}
         """For each node that has begun: its id, its type, and a description of its inputs."""
-        self._began, self._peak_ram = 0.0, 0
+        self._began: dict[str, float] = {}
+        """When each node of the prompt got its first turn."""
+        self._peak_ram = 0
         self._lookups = ModelLookups(sys.modules["folder_paths"])
         self._logged = LoggedExceptions(channel, self._lookups)
 
@@ -95,6 +97,7 @@ class _Watcher:
     def prompt(self, arguments: dict[str, Any]) -> Iterator[bool]:
         with self._channel.observing():
             self._calls.clear()
+            self._began.clear()
             self._logged.begin_prompt()
             self._channel.emit("prompt_started", prompt_id=str(arguments["prompt_id"]))
         yield True
@@ -105,7 +108,7 @@ class _Watcher:
         """Observe the exception that ends a prompt. ComfyUI's own message has neither its causes nor its class."""
         with self._channel.observing():
             call = self._calls.get(self._id) or {"node_id": str(self._id), "node": self._type}
-            missed = self._lookups.missed_since(self._began)
+            missed = self._lookups.missed_since(self._began.get(self._id, time.monotonic()))
             self._channel.emit("node_failed", error=described(arguments["ex"]), missed_model=missed, **call)
         yield True
 
@@ -137,7 +140,8 @@ class _Watcher:
         with self._channel.observing():
             self._id = arguments["current_item"]
             self._type = arguments["dynprompt"].get_node(self._id)["class_type"]
-            self._began, self._peak_ram = time.monotonic(), _peak_ram()
+            self._began.setdefault(self._id, time.monotonic())
+            self._peak_ram = _peak_ram()
         try:
             yield True
         except BaseException as error:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -34,8 +34,7 @@ class Page:
         self.opened = False
         self.needs_reopening = True
         self.has_new_inputs = False
-        self.unowned: dict[Hashable, Evidence] = {}
-        """The page's uncaught errors that no stack ties to the pack, by their cause. A control can."""
+        self._unowned = scripts.unowned if options.with_scripts else {}
 
     def open(self, preload: Preload | None = None) -> None:
         """Open the frontend, from `preload` if possible, and report the pack's scripts that fail to load."""
@@ -76,6 +75,12 @@ class Page:
             self.scripts.incomplete.add(workflow.name)
         self.listen(workflow=workflow.name)
         return loaded
+
+    def take_unowned(self) -> list[Evidence]:
+        """Return and forget the uncaught errors that no stack ties to the pack, and that have had no control."""
+        taken = [each for cause, each in self._unowned.items() if cause not in self.scripts.settled]
+        self._unowned.clear()
+        return taken
 
     def screenshot(self, name: str) -> None:
         """Save a screenshot of the page as screenshots/NAME.png in the lane's output folder."""
@@ -122,7 +127,7 @@ class Page:
             found += [replace(each, workflow=workflow, doubtful=doubtful) for each in logged]
         for each in found:
             if each.owner == "unknown":
-                self.unowned.setdefault(each.cause, each)
+                self._unowned.setdefault(each.cause, each)
             else:
                 (report or self._session.report)(each)
         return events

@@ -11,6 +11,7 @@ from comfy_test.model.finding import listed
 from comfy_test.runner.server.page import Page
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.server.sidecar_client import PageFaultError
+from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.controls import without_pack
 from comfy_test.runner.verdict.evidence import Evidence
 
@@ -34,23 +35,29 @@ def without_scripts(
             except PageFaultError:
                 runtime.forget_page()
                 return None
-        return [*met, *page.unowned]
+        return [*met, *(each.cause for each in page.take_unowned())]
 
-    return without_pack(suspects, causes)
+    judged = without_pack(suspects, causes)
+    runtime.scripts.settled |= {each.cause for each in judged if each.owner == "unknown"}
+    return judged
 
 
-def reload_evidence(changed: Sequence[ChangedValue], subject: str | None = None) -> Iterator[Evidence]:
+def reload_evidence(
+    session: Session, changed: Sequence[ChangedValue], subject: str | None = None
+) -> Iterator[Evidence]:
     """Yield the evidence for each node whose values changed when it, or the workflow `subject`, was loaded again."""
     for node in dict.fromkeys(value.node for value in changed):
         own = [value for value in changed if value.node == node]
         message = f"After {subject or node} is saved and loaded again, {node if subject else 'it'} has different "
-        message += f"values: {listed(map(_difference, own))}."
-        cause = ("reload", node, frozenset(value.widget for value in own))
+        message += f"values: {listed(_difference(session, value) for value in own)}."
+        cause = ("reload", node)
         yield Evidence("js-breaks-reload", message, _HINT, node=node, cause=cause)
 
 
-def _difference(value: ChangedValue) -> str:
+def _difference(session: Session, value: ChangedValue) -> str:
     """Describe a change, with the part of a long value in which it lies."""
+    if session.masked(value.before + value.after) != value.before + value.after:  # An excerpt could not be masked.
+        return f"`{value.widget}`"
     is_long = max(len(value.before), len(value.after)) > _SHOWN
     start = max(0, len(commonprefix([value.before, value.after])) - _CONTEXT) if is_long else 0  # noqa: RUF071
     before, after = ("..." * bool(start) + text[start : start + _SHOWN] for text in (value.before, value.after))

@@ -33,6 +33,8 @@ class Runtime(ExitStack):
         self._server: Server | None = None
         self._page: Page | None = None
         self._preload: Preload | None = None
+        self._stopped: list[Server] = []
+        """The servers that were stopped since `check_health` last looked at their observations."""
         self._boots = 0
         self._restart_variables: dict[str, str] = {}
         """The variables that the pack set for itself when it restarted ComfyUI."""
@@ -147,6 +149,7 @@ class Runtime(ExitStack):
         """Kill the server, so that the next call of `server` or `page` starts a fresh one."""
         if self._server:
             self._server.child.end()
+            self._stopped.append(self._server)
         if self._page:
             self._page.needs_reopening = True
         if self._preload:
@@ -197,10 +200,11 @@ class Runtime(ExitStack):
         """After a level, report what went unnoticed: a logged exception, a dead server, or a fault of the probe."""
         if self._sidecar:
             self._sidecar.reach()
-        if server := self._server:
+        if self._server and self._server.has_ended:
+            self._session.report(self.diagnose_and_stop(None, when))
+        servers, self._stopped = [*self._stopped, *filter(None, [self._server])], []
+        for server in servers:
             self._session.report_all(logged_in(self._session, server))
-            if server.has_ended:
-                self._session.report(self.diagnose_and_stop(None, when))
             faults = [seen for seen in server.observations.since(server.checked) if isinstance(seen, ProbeFault)]
             server.checked = server.observations.mark()
             if faults:

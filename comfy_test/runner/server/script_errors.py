@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -39,6 +39,10 @@ class Scripts:
         self.urls = tuple(quote(unquote(url)) for url in served if self.file_of(url))
         self.incomplete: set[str] = set()
         """The workflows that lack nodes or were never offered to users, which may be why a script fails on one."""
+        self.unowned: dict[Hashable, Evidence] = {}
+        """The uncaught errors that no stack ties to the pack, by their cause. A control can."""
+        self.settled: set[Hashable] = set()
+        """The causes of those that have had their control."""
         self._unloadable: set[str] = set()
 
     def file_of(self, url: str) -> str | None:

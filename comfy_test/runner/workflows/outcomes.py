@@ -61,7 +61,9 @@ def judge_run(
     upstream = feeders_of(prepared.prompt, node_id)
     stop = _raised(session, prepared, failure, upstream, own)
     # A bad value is the fault of the node that made it, not of the node that fails on it.
-    for fault, found in faults if not stop.need else ():
+    for fault, found in () if stop.need or stop.certain else faults:
+        if found.owner != "pack" and (fault.tolerated or fault.code == "mutated-input"):
+            continue  # This is too slight to excuse the node that fails.
         if fault.node_id in upstream or (fault.node_id == node_id and fault.code == "return-mismatch"):
             user = "ComfyUI" if fault.node_id == node_id else failure.node
             message = f"{found.message} {user} then fails: {session.shorten_paths(str(raised))}"
@@ -105,7 +107,8 @@ def _interruption(session: Session, failure: NodeFailed, seen: Sequence[Observat
         (earlier[-1].node, earlier[-1].node_id) if earlier and not frame else (failure.node, failure.node_id)
     )
     message = f"The prompt was interrupted while {node} (node {node_id}) ran."
-    hint = "Look there for `interrupt_processing`. If the workflow is meant to stop, exclude it under [test.workflows]."
+    hint = "Look in that node's code for a call of `interrupt_processing`. "
+    hint += "If the workflow is meant to stop, exclude it under [test.workflows]."
     return Evidence("node-raised", message, hint, node=node, effect="stopped", **session.location(frame))
 
 
@@ -114,7 +117,7 @@ def _out_of_vram(session: Session, gpu: Device, failure: NodeFailed, seen: Seque
     peak = next((end.torch_peak for end in ends), None)
     sizes = sizes_of(failure.error, gpu.memory, peak, gpu.meter.others if gpu.meter else None)
     message = f"{failure.node} (node {failure.node_id}) ran out of VRAM: {sizes}."
-    hint = "Work in smaller batches or tiles, or let ComfyUI load the model. Otherwise document the VRAM that it needs."
+    hint = "Work in smaller batches or tiles, or wrap the model in a ModelPatcher, which ComfyUI can offload."
     where = session.location(session.innermost(failure.error.frames))
     detail = stack_text(session, failure.error, failure.inputs)
     return Evidence("cuda-out-of-memory", message, hint, node=failure.node, detail=detail, effect="stopped", **where)
@@ -130,7 +133,7 @@ def output_evidence(session: Session, fault: OutputFault, own: Collection[str]) 
         **session.location(fault),
         node=fault.node,
         detail=inputs_text(fault.inputs),
-        cause=(fault.code, session.in_pack(fault.file) or fault.node, fault.line),
+        cause=(fault.code, session.in_pack(fault.file) or fault.node, fault.line, fault.declared),
         owner="pack" if fault.node in own else "other",
         effect="tolerated" if fault.tolerated else "broke",
     )

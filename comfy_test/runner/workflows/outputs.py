@@ -56,7 +56,7 @@ def keep_outputs(
 
 
 def picture_hashes(session: Session, shown: Json) -> dict[str, str]:
-    """Return a hash of the images that each node showed. Video and audio are left out, as they may hold a time."""
+    """Return a hash of the images that each node showed. Video and audio are left out, as they may hold a date."""
     files = {node_id: _items(ui, Path(session.job.places.comfyui)) for node_id, ui in shown.items()}
     return {
         node_id: "".join(hash_of(i) for i in items if isinstance(i, Path) and i.suffix.lower() in PICTURE_SUFFIXES)

@@ -21,9 +21,10 @@ _LEAST_SECONDS, _TIME_FACTOR = 60, 20
 def controlled(
     context: LevelContext, prepared: Prepared, stop: Evidence, node_id: str, extra: Json, seconds: float
 ) -> Evidence:
-    """Return the evidence for a node's exception, with whether the node gets through on another stand-in.
+    """Run a failed workflow again with stand-ins of other sizes, and return `stop` with the result added.
 
-    `extra` is the prompt's extra data, and `seconds` is how long the failed run took.
+    `stop` is the evidence of the failure at the node `node_id`. `extra` is the prompt's extra data, and `seconds` is
+    how long the failed run took.
     """
     nodes = [node_id, *feeders_of(prepared.prompt, node_id)]
     names, files = prepared.stand_ins_of(nodes), context.preparer.input_files

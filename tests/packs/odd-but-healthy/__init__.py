@@ -1,5 +1,6 @@
 """Nodes that look faulty to a careless check, and work for their users."""
 
+import asyncio
 from types import SimpleNamespace
 
 import folder_paths
@@ -47,7 +48,8 @@ def Triples(image):
 
 
 @node("STRING", lora=("STRING", {"forceInput": True}))
-def FindsALora(lora):
+async def FindsALora(lora):
+    await asyncio.gather(asyncio.sleep(0.05))
     with open(folder_paths.get_full_path("loras", lora), "rb"):
         return (lora,)
 

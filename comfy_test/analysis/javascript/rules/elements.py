@@ -45,7 +45,10 @@ def style_element(node: Node | None, *keys: str) -> Node | None:
 
 
 def created_as(node: Node | None, tags: tuple[str, ...], keys: tuple[str, ...] = ()) -> Node | None:
-    """Return the call that created an element with one of `tags`, if `node` is that element or its property `keys`."""
+    """Return the call that created the HTML element behind `node`, if the element has one of `tags`.
+
+    `keys` is the path of properties from the element to `node`. It is empty if `node` is the element itself.
+    """
     for value in origins(node, reassigned=True):
         call = value.node
         if call is None or call.type != "call_expression" or value.keys != keys:

@@ -15,7 +15,7 @@ from comfy_test.report.dashboard_data import Branch, LaneEntry
 
 @dataclass(frozen=True)
 class Judgement:
-    """The decision of `gate` for each published lane."""
+    """Which published lanes passed on a commit, and why the others did not."""
 
     passed: list[str]
     objections: dict[str, str]

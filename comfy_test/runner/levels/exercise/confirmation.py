@@ -41,7 +41,7 @@ def causes_of(session: Session, suspected_faults: Sequence[SuspectedFault]) -> l
         found, shared = each.found, each.found.cause if isinstance(each.found.cause, SharedCause) else None
         own = shared.own if shared else found.cause
         # An ordinary input shows the fault better than an odd one, and so does a shipped workflow.
-        is_known = own and not found.certain and (session.has_reported(own) or (shared and own in plain))
+        is_known = own and (not session.is_new(replace(found, cause=own)) or (shared and own in plain))
         if not (is_known or (found.node in called_wrongly and not found.file)):
             groups.setdefault(shared.kind if shared else _cause(found), []).append(each)
     return list(groups.values())

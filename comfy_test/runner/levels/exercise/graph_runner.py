@@ -17,6 +17,7 @@ from comfy_test.comfyui.progress import Progress
 from comfy_test.comfyui.socket import MessageSocket
 from comfy_test.errors import ServerError
 from comfy_test.model.workflow import Json
+from comfy_test.runner.diagnosis.failures import logged_evidence
 from comfy_test.runner.levels.exercise.graphs import SINK, Graph
 from comfy_test.runner.observations import (
     Logged,
@@ -130,6 +131,10 @@ class GraphRunner(ExitStack):
             wait_until(lambda: server.has_ended, 1)
         seen, others = of_prompt(server.observations.since(mark), progress.prompt_id)
         starts = [each for each in seen if isinstance(each, NodeStarted)]
+        logged = server.take_logged()
+        # A thread that raises between two prompts belongs to no graph.
+        strays = filter(None, (logged_evidence(self._session, each) for each in logged if not each.node))
+        self._session.report_all(replace(each, input="generated") for each in strays)
         result = Result(
             "passed",
             time.monotonic() - began,
@@ -137,7 +142,7 @@ class GraphRunner(ExitStack):
             cached=graph.target in progress.cached,
             at=starts[-1].node_id if starts else None,
             faults=tuple(each for each in seen if isinstance(each, OutputFault)),
-            logged=tuple(server.take_logged()),
+            logged=tuple(each for each in logged if each.node),
             queued_more=bool(others and progress.prompt_id),
             sent_messages=sent_messages,
             shown=progress.outputs,

@@ -16,7 +16,6 @@ from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
-from comfy_test.runner.verdict.policy import finding_for
 
 _AT_A_TIME = 25
 
@@ -51,6 +50,7 @@ class NodeHandler:
                 except (PageFaultError, ServerError) as error:
                     fault = runtime.explain(error, f"while {node} was in the frontend")
                     found.append(replace(fault, node=node, message=f"{fault.message} That was with {node}."))
+        found = [each for each in found if self._session.is_new(each)]
         unproven = [each for each in found if each.owner == "unknown" or each.code == "js-breaks-reload"]
         again = list(dict.fromkeys(str(each.node) for each in unproven))
         found = [each for each in found if each not in unproven]
@@ -59,14 +59,13 @@ class NodeHandler:
 
     def _handled(self, page: Page, nodes: Sequence[str]) -> tuple[tuple[HandledNode, ...], list[Evidence]]:
         """Test nodes in the page. Return their results, and the new evidence from outside any step."""
-        page.unowned.clear()
         handled = page.sidecar.ask("/handle-nodes", HandleNodes(nodes=tuple(nodes)), HandledNodes).nodes
         if page.options.with_scripts:
             self.sent |= {each.node: each.values for each in handled}
             self._graphs |= {each.node: each.graph for each in handled}
         thrown: list[Evidence] = []
         page.listen(report=thrown.append)
-        return handled, [each for each in (*thrown, *page.unowned.values()) if self._is_new(each)]
+        return handled, [each for each in (*thrown, *page.take_unowned()) if self._session.is_new(each)]
 
     def _alone(self, page: Page, node: str) -> Iterator[Evidence]:
         handled, thrown = self._handled(page, [node])
@@ -75,24 +74,18 @@ class NodeHandler:
         found = [page.scripts.thrown(stack, f"as {node} is {step}", None) for step, stack in steps]
         # A script may keep its own state in a blank field. Only a value that was there can be lost.
         changed = [value for each in handled for value in each.changed]
-        found += reload_evidence(changed) if any(value.before != '""' for value in changed) else ()
+        found += reload_evidence(self._session, changed) if any(value.before != '""' for value in changed) else ()
         # A loader with no files to list differs from what its users have.
         inputs = definition_of(node, self._runtime.definitions[node]).inputs
         is_bare = any(one.kind == "COMBO" and not one.choices for one in inputs)
-        for one in filter(self._is_new, filter(None, [*found, *thrown])):
+        for one in filter(None, [*found, *thrown]):
             message = f"{one.message} ({node} has no file to list here.)" if is_bare else one.message
             yield replace(one, node=node, message=message, doubtful=is_bare)
-
-    def _is_new(self, found: Evidence) -> bool:
-        is_same_reload = any(
-            old.code == found.code == "js-breaks-reload" and old.node == found.node for old in self._session.reported
-        )
-        return not (is_same_reload or (found.cause and self._session.has_reported(found.cause)))
 
     def _with_examples(self, every: Sequence[Evidence]) -> Iterator[Evidence]:
         paths: dict[object, str] = {}
         for found in every:
-            if (graph := self._graphs.get(found.node or "")) and finding_for(found):
+            if (graph := self._graphs.get(found.node or "")) and self._session.is_new(found):
                 if (key := found.cause or found) not in paths:
                     paths[key] = write_workflow(self._session, FOLDER, str(found.node), graph)
                 yield replace(found, example=paths[key], hint=f"{found.hint} {paths[key]} holds the node.")

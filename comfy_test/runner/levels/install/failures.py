@@ -70,7 +70,13 @@ def explain_requirements(session: Session, source: PackSource, outcome: CommandR
             hint = "Save the file as UTF-8. pip reads any other in the system's encoding, which differs between users."
             return Evidence("requirements-failed", f"{file} is not UTF-8, so pip can't read it.", hint, file=file)
         message = f"pip fails on the requirements: {raised}"
-        return Evidence("requirements-failed", message, "See install.jsonl.", detail=outcome.ending, **where)
+        return Evidence(
+            "requirements-failed",
+            message,
+            "Read pip's traceback in install.jsonl, in the run's folder.",
+            detail=outcome.ending,
+            **where,
+        )
     errors = [line.removeprefix("ERROR: ") for line in outcome.lines if line.startswith("ERROR: ")]
     informative = [
         line for line in errors if not line.startswith(("Ignored the following", "Could not find a version"))
@@ -117,7 +123,7 @@ def explain_script(session: Session, outcome: CommandResult) -> Evidence | None:
     )
     offline = " It could not reach a server from this lane." if outage_line(outcome.output) else ""
     if (outcome.exit_code != 0 or raised) and (cut := cut_download_line(outcome.ending)):
-        raise BrokenError(f"A download of install.py was cut off: {cut[:400]}. {_CHECK_THE_NETWORK}")
+        raise BrokenError(f"A download that install.py started was cut off: {cut[:400]}. {_CHECK_THE_NETWORK}")
     if offline and (outcome.exit_code != 0 or raised) and (outage := _outage_of_the_index(session)):
         raise BrokenError(
             f"install.py failed while the package index was unreachable: {outage[:400]}. {_CHECK_THE_NETWORK}"

@@ -7,12 +7,14 @@ import runpy
 import pytest
 
 from comfy_test.comfyui.progress import Progress
+from comfy_test.model.browser import ChangedValue
 from comfy_test.model.config import TestConfig
 from comfy_test.model.job import Job, JobPack, Places
 from comfy_test.runner.diagnosis.failures import evidence_of
 from comfy_test.runner.observations import Failure, NodeEnded, NodeFailed, NodeStarted, Raised
 from comfy_test.runner.probe.channel import described
 from comfy_test.runner.process.events import Events
+from comfy_test.runner.server.page_control import reload_evidence
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.verdict.policy import ruling_on
@@ -58,6 +60,7 @@ def raised_by(code, file):
         # Words alone excuse nothing, and nor does a file that the pack ships.
         ("raise RuntimeError('connection refused: no such model.safetensors')", None),
         ("open('weights/tiny.pth')", None),
+        ("path = 'weights/tiny.pth'\nraise FileNotFoundError(f'No weights at {path}')", None),
         ("raise BrokenPipeError", None),
         ("path = f'{MODELS}/face'\n{}['key']", None),
     ],
@@ -73,13 +76,42 @@ def test_only_what_the_lane_was_seen_to_refuse_is_a_need(tmp_path, code, need):
 
 @pytest.mark.parametrize(
     ("code", "certain"),
-    [("imgae", True), ("len(1, 2, x=3)", False), ("(lambda a: a)(b=1)", True), ("{}['key']", False), ("1 / 0", False)],
+    [
+        ("try: imgae\nexcept Exception as error: raise RuntimeError(f'It failed: {error}')", True),
+        ("import subprocess\nsubprocess.run(['weights'], env={'PATH': ''})", False),
+        ("imgae", True),
+        ("len(1, 2, x=3)", False),
+        ("(lambda a: a)(b=1)", True),
+        ("{}['key']", False),
+        ("1 / 0", False),
+    ],
 )
 def test_what_no_input_could_cause(tmp_path, code, certain):
     session = session_in(tmp_path)
     failure = Failure(error=raised_by(code, session.installed / "node.py"))
 
     assert evidence_of(session, failure, "It raised", ("node-raised", "Fix it.")).certain == certain
+
+
+@pytest.mark.parametrize(("code", "need"), [("open(None)", "the model style"), ("'picture'.nosuch()", None)])
+def test_a_failed_look_up_excuses_only_a_failure_on_its_result(tmp_path, code, need):
+    session = session_in(tmp_path)
+    failure = Failure(error=raised_by(code, session.installed / "node.py"), missed_model="style")
+
+    assert evidence_of(session, failure, "It raised", ("node-raised", "Fix it.")).need == need
+
+
+def test_no_part_of_a_secret_that_changes_on_reload_is_shown(tmp_path):
+    session, key = session_in(tmp_path), "sk-" + "0123456789" * 5
+    session.add_secrets([key])
+    changed = [
+        ChangedValue(node="A", widget=name, before=old, after=old[:45])
+        for name, old in [("key", key), ("text", "x" * 45 + "tail")]
+    ]
+
+    [found] = reload_evidence(session, changed)
+
+    assert found.message.endswith("values: `key`, `text` ...xxxxxxxxxxtail -> ...xxxxxxxxxx.")
 
 
 @pytest.mark.parametrize(("feeder", "ruling"), [("EmptyImage", "warning"), ("Ours", "error")])
