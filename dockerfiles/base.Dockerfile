@@ -1,4 +1,5 @@
-# Debian and Python, plus what an ordinary desktop has: git, libGL, libEGL, glib, libgomp and a font. No compiler, no ffmpeg.
+# Debian and Python, plus what an ordinary desktop has: git, libGL, libEGL, glib, libgomp and a font.
+# The image has no compiler and no ffmpeg.
 #
 # All the Dockerfiles keep to the legacy builder's syntax, and to few instructions: on some storage drivers each
 # one walks the whole image.

@@ -1,4 +1,4 @@
-"""Makes Wine's prefix. Its drives are those of comfy_test/runner/windows_paths.py."""
+"""Makes Wine's prefix. Its drives are those of comfy_test/runner/process/windows_paths.py."""
 
 import filecmp
 import os
