@@ -19,13 +19,14 @@ from benchmarks.floor import floor
 from benchmarks.memory import memory_of
 from benchmarks.new_commit import lane_image
 from benchmarks.old_tool import OldTool
-from benchmarks.product import COMMAND, ENVIRONMENT, Product, product
+from benchmarks.product import COMMAND, ENVIRONMENT, SEVEN_LEVELS, Product, product
 from benchmarks.watching import watched
 
 PARTS = ("3", "30", "heavy", "watch", "image", "overhead", "help", "memory")
 _RATIOS = [
     *((f"{pack}: 0.4.15", f"{pack}: comfy-test") for pack in ("3", "30", "heavy")),
     *((f"{pack}: comfy-test", f"{pack}: floor") for pack in ("3", "30", "heavy")),
+    ("3: comfy-test with exercise", "3: floor"),
     ("heavy: comfy-test --dependency-layer", "heavy: floor"),
     ("30: each of the last 10 workflows", "30: each of the first 10 workflows"),
     ("watch: changed workflow", "3: floor"),
@@ -65,7 +66,7 @@ class Benchmark:
         elif part == "image":
             found = {"a new commit": lane_image(self._provenance)}
         elif part == "overhead":
-            bare, run = floor(self._packs[part], self._provenance), product(self._packs[part])
+            bare, run = floor(self._packs[part], self._provenance), product(self._packs[part], *SEVEN_LEVELS)
             found = {"floor": _executed_in(bare.server_log), "recorded and probed": _executed_in(run.server_log)}
         elif part == "help":
             found = _help()
@@ -79,9 +80,12 @@ class Benchmark:
 
     def _runs(self, part: str, with_old: bool) -> dict[str, float]:
         pack, layered = self._packs[part], "--dependency-layer"
-        found = {"floor": floor(pack, self._provenance).seconds, "comfy-test": (run := product(pack)).seconds}
+        found = {"floor": floor(pack, self._provenance).seconds}
+        found["comfy-test"] = (run := product(pack, *SEVEN_LEVELS)).seconds
+        if part == "3":
+            found["comfy-test with exercise"] = product(pack).seconds
         if part == "heavy":
-            found[f"comfy-test {layered}"] = product(pack, layered).seconds
+            found[f"comfy-test {layered}"] = product(pack, *SEVEN_LEVELS, layered).seconds
         if part == "30":
             costs = _cost_of_each_workflow(run)
             found["each of the first 10 workflows"] = statistics.median(costs[:10])

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.floor import docker
-from benchmarks.product import COMMAND, ENVIRONMENT
+from benchmarks.product import COMMAND, ENVIRONMENT, SEVEN_LEVELS
 
 _SAMPLE_SECONDS = 10
 # Proportional sizes: Chromium's processes share much, and the video on its way to disk is no process's.
@@ -23,7 +23,7 @@ def memory_of(pack: Path) -> dict[str, float]:
     """In MB."""
     sidecar, host = [], 0.0
     with tempfile.TemporaryDirectory() as logs:
-        command = [*COMMAND, "docker", "run", str(pack), "--logs", logs]
+        command = [*COMMAND, "docker", "run", str(pack), *SEVEN_LEVELS, "--logs", logs]
         with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.DEVNULL) as run:
             due = 0.0
             while run.poll() is None:

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 COMMAND = [str(Path(sys.executable).with_name("comfy-test"))]
 # An installed tool has its bytecode, whatever this shell says.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+SEVEN_LEVELS = ("--levels", "syntax,install,registration,instantiation,static_capture,validation,execution")
+"""The default levels but for `exercise`, which neither the floor nor comfy-test 0.4.15 has."""
 
 
 class Product(NamedTuple):

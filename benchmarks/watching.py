@@ -10,12 +10,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.packs import append, write_workflow
-from benchmarks.product import COMMAND, ENVIRONMENT
+from benchmarks.product import COMMAND, ENVIRONMENT, SEVEN_LEVELS
 
 
 def watched(pack: Path) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as logs:
-        command = [*COMMAND, "docker", "run", str(pack), "--watch", "--json", "--logs", logs]
+        command = [*COMMAND, "docker", "run", str(pack), *SEVEN_LEVELS, "--watch", "--json", "--logs", logs]
         with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as watch:
 
             def verdict_after(save: Callable[[], None], workflows: int) -> float:
