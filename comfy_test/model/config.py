@@ -248,6 +248,15 @@ class ExerciseConfig(Table):
     """The ids of nodes that must not be run."""
 
 
+class StandInsConfig(Table):
+    """The [test.stand_ins] table, which says how workflows run on stand-in models."""
+
+    families: dict[str, Annotated[str, BeforeValidator(_folded)]] = {}
+    """The family of a model whose name does not tell it, by the name that the workflows use."""
+    seconds: Annotated[int, Field(gt=0), BeforeValidator(_no_boolean)] = 120
+    """The time after which a workflow on stand-in models is given up and counts as not run, in seconds."""
+
+
 def _count_or_share(value: Any) -> Any:
     text = value.replace(" ", "") if isinstance(value, str) else ""
     if re.fullmatch(_PERCENTAGE, text):
@@ -327,6 +336,7 @@ class TestConfig(Table):
     verification: VerificationConfig = VerificationConfig.model_construct()
     goldens: GoldensConfig = GoldensConfig.model_construct()
     exercise: ExerciseConfig = ExerciseConfig.model_construct()
+    stand_ins: StandInsConfig = StandInsConfig.model_construct()
     neighbours: Annotated[
         tuple[Peer, ...], BeforeValidator(_as_rules, json_schema_input_type=Peer | tuple[Peer, ...])
     ] = ()
@@ -374,6 +384,7 @@ def home_of(key: str) -> str | None:
         "under [test.verification]": VerificationConfig,
         "under [test.goldens]": GoldensConfig,
         "under [test.exercise]": ExerciseConfig,
+        "under [test.stand_ins]": StandInsConfig,
     }
     return next((home for home, table in homes.items() if plain_key(key) in table.key_names()), None)
 

@@ -11,6 +11,7 @@ from comfy_test.model.base import Data
 from comfy_test.model.finding import Finding
 from comfy_test.model.lock import DirectSource, LockedComfyUI, LockedImages, LockedPack, Settings
 from comfy_test.model.signature import Signature
+from comfy_test.model.workflow import StandIns
 
 SCHEMA = 1
 
@@ -337,6 +338,7 @@ class WorkflowEnded(Data):
     nodes_ran: tuple[str, ...] = ()
     runs: int = 1
     """How often --repeat queued the workflow. `seconds` is the duration of the first run."""
+    stand_ins: StandIns | None = None
 
 
 class Document(Data):

@@ -24,6 +24,8 @@ class RunOptions(Data):
     vram_debug: bool = False
     offline: bool = False
     """Whether to cut the network after the pack is installed, for the rest of the run."""
+    stand_ins: bool = True
+    """Whether a workflow that needs an absent model or pack runs on stand-ins."""
 
     @property
     def options(self) -> RunOptions:

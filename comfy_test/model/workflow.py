@@ -36,6 +36,35 @@ class Workflow(Data):
         return is_blueprint_path(self.file)
 
 
+class StandInModel(Data):
+    """An absent model file, in whose place a workflow got a narrow model with random weights."""
+
+    path: str
+    """The file's path under ComfyUI's models folder, such as `checkpoints/dream.safetensors`."""
+    kind: str
+    """What it was built as, such as `SDXL`, `Wan VAE` or `LoRA`."""
+    guessed: bool = False
+    """Whether nothing named the model's family, so that it was guessed."""
+
+
+class StandIns(Data):
+    """How a run of a workflow differed from the one that its users get."""
+
+    models: tuple[StandInModel, ...] = ()
+    caps: tuple[str, ...] = ()
+    """Each number that was lowered, in words such as `width from 1024 to 128`."""
+    replaced: tuple[str, ...] = ()
+    """The node types of absent packs that only show or save. ComfyUI's own previews took their place."""
+    left_out: tuple[str, ...] = ()
+    """The node types that did not run, as they or their inputs come from an absent pack. The run was partial."""
+
+    @property
+    def label(self) -> str:
+        """The words that stand beside the workflow's status."""
+        marks = {"on stand-in models": self.models, "partial": self.left_out, "with stand-in previews": self.replaced}
+        return ", ".join(mark for mark, applies in marks.items() if applies)
+
+
 def is_blueprint_path(path: str) -> bool:
     """Return whether a path from the pack's root names a blueprint, which is a JSON file in subgraphs/."""
     folder, _, name = path.rpartition("/")
