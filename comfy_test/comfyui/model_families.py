@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import re
-import sys
 from functools import cache
 from pathlib import Path
 
+import tomli
+
 from comfy_test.model.base import Data
 from comfy_test.model.workflow import Json
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 Tensors = dict[str, tuple[int, ...]]
 
@@ -42,6 +38,12 @@ class Variant(Row):
     narrow: Json = {}
     encoders: tuple[str, ...] = ()
     vae: str = ""
+    checkpoint_tensors: Tensors = {}
+    """The tensors by which ComfyUI finds the text encoders in a checkpoint."""
+
+    def is_suggested_by(self, words: str) -> bool:
+        """Return whether the node types and file names of a graph suggest this kind of model."""
+        return bool(self.nodes and re.search(self.nodes, words))
 
 
 class Family(Variant):
@@ -53,8 +55,6 @@ class Family(Variant):
     """The values of `type` in a text encoder's loader that mean this family."""
     clip_vision: str = "h"
     is_video: bool = False
-    checkpoint_tensors: Tensors
-    """The tensors by which ComfyUI finds the text encoders in a checkpoint."""
     variants: tuple[Variant, ...] = (Variant(),)
     """The last variant is the usual one."""
     controlnets: tuple[Row, ...] = ()
@@ -73,7 +73,7 @@ class Families(Data):
 @cache
 def model_families() -> Families:
     """Return the table of the families."""
-    return Families.model_validate(tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")))
+    return Families.model_validate(tomli.loads(Path(__file__).with_suffix(".toml").read_text("utf-8")))
 
 
 def found_in(pattern: str, file: str) -> bool:

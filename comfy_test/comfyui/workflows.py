@@ -52,6 +52,36 @@ def is_switched_off(node: Json) -> bool:
     return node.get("mode") in (_MUTED, _BYPASSED)
 
 
+def mute(node: Json) -> None:
+    """Mute an editor-format node."""
+    node["mode"] = _MUTED
+
+
+def running_in(prompt: Json, definitions: Json) -> set[str]:
+    """Return the ids of a prompt's output nodes and of all that they depend on, which is what ComfyUI runs."""
+    nodes = {key: node for key, node in prompt.items() if isinstance(node, dict) and "class_type" in node}
+    ends = [key for key, node in nodes.items() if definitions.get(node["class_type"], {}).get("output_node")]
+    return {each for end in ends for each in (end, *feeders_of(prompt, end)) if each in nodes}
+
+
+def feeders_of(prompt: Json, node_id: str) -> set[str]:
+    """Return the ids of the nodes that a node's inputs come from, directly or indirectly."""
+    found: set[str] = set()
+    waiting = [node_id]
+    while waiting:
+        new = {source for source, _ in links_of(prompt, waiting.pop())} - found
+        found |= new
+        waiting += new
+    return found
+
+
+def links_of(prompt: Json, node_id: str) -> Iterator[tuple[str, int]]:
+    """Yield the source and the output's index of each link into a node of a prompt."""
+    inputs = node.get("inputs", {}).values() if isinstance(node := prompt.get(node_id), dict) else ()
+    links = (link for link in inputs if isinstance(link, list) and len(link) == 2)
+    return ((str(source), slot) for source, slot in links if isinstance(slot, int))
+
+
 def tables_in(items: Any) -> list[Json]:
     """Return the JSON objects in `items`, or nothing if `items` is not a list."""
     return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []

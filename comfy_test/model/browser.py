@@ -129,6 +129,13 @@ class HandledNodes(Data):
     nodes: tuple[HandledNode, ...]
 
 
+class Queue(Data):
+    """A request to queue the loaded workflow."""
+
+    prompt: Json | None = None
+    """The prompt to post in place of the frontend's own conversion of an editor-format workflow."""
+
+
 class Queued(Data):
     """The server's response to /prompt. If `status` is None, `error` says why the page posted no prompt."""
 

@@ -135,10 +135,10 @@ class Driver:
         self._recorder.start(lambda: self._capture("jpeg"), self._listener.started)
         return api.Nothing()
 
-    async def queue(self) -> api.Queued:
+    async def queue(self, asked: api.Queue) -> api.Queued:
         """Queue the loaded workflow as the Run button does, and return the server's response."""
         # An API-format file is queued unchanged, because the frontend fills in what such a file lacks.
-        exact = self._workflow.graph if self._workflow.shape == "api" else None
+        exact = self._workflow.graph if self._workflow.shape == "api" else asked.prompt
         return api.Queued.model_validate(await self._call("queue", exact, self._seed, True))
 
     async def listen(self, asked: api.Listen) -> api.PageEvents:

@@ -68,7 +68,7 @@ def _routes(driver: Driver) -> dict[str, _Route]:
         "/reload": (api.Nothing, lambda _: driver.save_and_reload()),
         "/screenshot": (api.Nothing, lambda _: driver.screenshot()),
         "/record": (api.Nothing, lambda _: driver.start_recording()),
-        "/queue": (api.Nothing, lambda _: driver.queue()),
+        "/queue": (api.Queue, driver.queue),
         "/listen": (api.Listen, driver.listen),
         "/cut": (api.Nothing, lambda _: driver.stop_recording()),
         "/video": (api.Nothing, lambda _: driver.video()),

@@ -69,6 +69,8 @@ def logged_evidence(session: Session, logged: Logged) -> Evidence | None:
 
 def need_behind(session: Session, raised: Raised, missed_model: str | None = None) -> str | None:
     """Return the model, the connection or the device that the lane refused before this exception, or else None."""
+    if raised.type == "NoStandInError":
+        return raised.message
     if not session.gpu and (module := missing_module(raised)) in (*_GPU_MODULES, *session.job.cuda_packages):
         return f"a GPU, for {module}"
     if cause := cause_of(session, raised):

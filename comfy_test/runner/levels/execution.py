@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from comfy_test.model.browser import Queue
 from comfy_test.model.workflow import Workflow
 from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.page import Page
@@ -10,6 +11,7 @@ from comfy_test.runner.server.page_control import without_scripts
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
 from comfy_test.runner.workflows.run import run_workflows
+from comfy_test.runner.workflows.stand_ins.offer import offered
 from comfy_test.runner.workflows.submit import BrowserSubmitter
 
 
@@ -31,9 +33,11 @@ def run(context: LevelContext) -> None:
 def _run_each(context: LevelContext, workflows: Sequence[Workflow], page: Page) -> list[Evidence]:
     api, seconds = context.runtime.server().api, context.session.job.limits.workflow_seconds
     for workflow in workflows:
-        page.load(workflow, False, context.preparer.replacements(workflow))
-        page.sidecar.fetch("/queue")
-        if not wait_until(lambda: not any(api.get_queue().values()), seconds, 0.2):
-            api.interrupt()
+        prepared = context.preparer.prepared(workflow)
+        context.preparer.load(workflow)
+        with offered(context.runtime, prepared.offer):
+            page.sidecar.fetch("/queue", Queue(prompt=prepared.part and prepared.prompt))
+            if not wait_until(lambda: not any(api.get_queue().values()), seconds, 0.2):
+                api.interrupt()
         page.sidecar.fetch("/screenshot")  # The page has shown the results once it has settled for this.
     return []

@@ -13,6 +13,7 @@ from typing import Any
 
 Record = dict[str, Any]
 _OWN_FOLDER = str(Path(__file__).parent)
+PLUGIN_PREFIX = "comfy-test-plugin-"
 _MOST_CAUSES = 6
 _MOST_VARIABLES = 100
 
@@ -38,8 +39,8 @@ class Channel:
         os.write(self._descriptor, f"{line}\n".encode(errors="replace"))
 
     def in_a_pack(self, file: str) -> bool:
-        """Return whether a path is inside ComfyUI's custom_nodes folder."""
-        return file.startswith(self.packs)
+        """Return whether a path is inside a pack in ComfyUI's custom_nodes folder."""
+        return file.startswith(self.packs) and not is_plugin(file)
 
     @contextmanager
     def observing(self) -> Iterator[None]:
@@ -48,6 +49,11 @@ class Channel:
             yield
         except Exception:  # noqa: BLE001
             self.emit("probe_fault", trace=traceback.format_exc())
+
+
+def is_plugin(file: str) -> bool:
+    """Return whether a file is of one of comfy-test's own plugins in custom_nodes."""
+    return f"custom_nodes{os.sep}{PLUGIN_PREFIX}" in file
 
 
 def open_to_append(file: Path) -> int:
@@ -63,7 +69,7 @@ def described(error: BaseException, depth: int = 0, is_live: bool = False) -> Re
     frames = [
         {"file": os.path.normpath(frame.f_code.co_filename), "line": line or 0, "name": frame.f_code.co_name}
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_code.co_filename.startswith(("<frozen", _OWN_FOLDER))
+        if not frame.f_code.co_filename.startswith(("<frozen", _OWN_FOLDER)) and not is_plugin(frame.f_code.co_filename)
     ]
     if isinstance(error, SyntaxError) and error.filename:
         frames.append({"file": error.filename, "line": error.lineno or 0, "name": "<module>"})

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from comfy_test.errors import ServerError
 from comfy_test.model.workflow import Json
@@ -80,6 +81,11 @@ class Runtime(ExitStack):
         finally:
             self._set_options(*earlier, in_place=False)
 
+    def add_plugins(self, plugins: Mapping[str, Path]) -> list[Path]:
+        """Load further plugins into the running server and into each later one. Return their installed folders."""
+        self._set_options(self.server_options.extended({}, plugins), self.page_options, in_place=True)
+        return [self._session.job.places.custom_nodes / name for name in plugins]
+
     def _set_options(self, server: ServerOptions, page: PageOptions, in_place: bool) -> None:
         if server != self.server_options:
             if not (in_place and self.is_up and self.server_options.can_become(server)):
@@ -88,7 +94,7 @@ class Runtime(ExitStack):
             for name in before.keys() - server.plugins.keys():
                 shutil.rmtree(custom_nodes / name, ignore_errors=True)
             added = server.plugins.keys() - before.keys()
-            folders = [shutil.copytree(server.plugins[name], custom_nodes / name) for name in added]
+            folders = [shutil.copytree(server.plugins[name], custom_nodes / name, dirs_exist_ok=True) for name in added]
             if self._server:
                 self._server.extend(server.variables, folders)
         self.server_options, self.page_options = server, page

@@ -17,6 +17,7 @@ from comfy_test.runner.diagnosis.exceptions import is_model
 from comfy_test.runner.workflows.validation import ADD_A_PEER, Objections, inputs_in, workflow_fault
 
 _SUBGRAPH_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+NEWER_COMFYUI = "Run with a newer --comfyui-version."
 _SHORTEST_NAME = 8
 """A shorter name of a pack, such as `upscale`, is a word that any pack's ids may have."""
 
@@ -62,15 +63,13 @@ def judge_missing(
                 found = workflow_fault(workflow, "workflow-renamed-node", message, hint, node)
                 objections.doubts.append(replace(found, cause=("renamed", node), doubtful=True))
     for other, nodes in lacking.items():
-        step = "Run with a newer --comfyui-version." if other == "a newer ComfyUI" else ADD_A_PEER
+        step = NEWER_COMFYUI if other == "a newer ComfyUI" else ADD_A_PEER
         objections.needs[f"{other} (for {listed(nodes, 3)})"] = step
-    # The server can't validate this workflow, so it would name the absent models only after the nodes were there.
-    for model in _absent_models(workflow, definitions):
-        objections.need_file(model)
     return objections
 
 
-def _absent_models(workflow: Workflow, definitions: Json) -> Iterator[str]:
+def absent_models(workflow: Workflow, definitions: Json) -> Iterator[str]:
+    """Yield the absent models that a workflow names. The server would name them only once it had all the nodes."""
     for kind, node in nodes_of(workflow):
         saved = node.get("inputs" if workflow.shape == "api" else "widgets_values")
         values = saved.values() if isinstance(saved, dict) else saved if isinstance(saved, list) else ()

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from comfy_test.comfyui.progress import Progress
+from comfy_test.comfyui.workflows import feeders_of, links_of
 from comfy_test.model.finding import counted, listed, size_text
 from comfy_test.model.workflow import Json
 from comfy_test.runner.diagnosis.exceptions import inputs_text, stack_text
@@ -24,6 +25,8 @@ _HINTS = {
     "wrong-dtype": "Convert the output to float32 in the range 0 to 1.",
     "mutated-input": "Clone the input before you change it. ComfyUI caches it for other nodes and later runs.",
 }
+_OF_THE_VALUES = ("nan-output", "node-expensive", "execution-blocked", "no-output-ran")
+"""The findings that random weights or a missing branch can cause."""
 _LONG_SECONDS, _MUCH_RAM = 60, 4 * 2**30
 
 
@@ -71,6 +74,16 @@ def judge_run(
             rest = tuple(each for each in evidence if each is not found)
             return PromptOutcome(rest, replace(found, message=message, detail=detail, effect="stopped"))
     return PromptOutcome(evidence, stop)
+
+
+def on_stand_ins(outcome: PromptOutcome) -> PromptOutcome:
+    """Return the outcome of a run on stand-in models or of a partial run, in which some evidence proves nothing."""
+
+    def marked(found: Evidence) -> Evidence:
+        depends = found.code in _OF_THE_VALUES or (found.effect == "handled" and not found.certain)
+        return replace(found, input="generated", stand_in="its real models and packs") if depends else found
+
+    return PromptOutcome(tuple(map(marked, outcome.evidence)), outcome.stop and marked(outcome.stop))
 
 
 def _raised(
@@ -141,7 +154,7 @@ def output_evidence(session: Session, fault: OutputFault, own: Collection[str]) 
 
 def _of_a_workflow(found: Evidence, fault: OutputFault, prompt: Json) -> Evidence:
     """Return the evidence for a bad output in a shipped workflow, where an output may be left out if it is unused."""
-    used = {slot for each in prompt for source, slot in _links_of(prompt, each) if source == fault.node_id}
+    used = {slot for each in prompt for source, slot in links_of(prompt, each) if source == fault.node_id}
     return replace(found, effect="tolerated") if fault.left_out and used.isdisjoint(fault.left_out) else found
 
 
@@ -169,20 +182,3 @@ def _expensive(session: Session, seen: Sequence[Observation], own: Collection[st
                     "Look for a loop over pixels in Python, or a very large tensor. If the cost is normal, document it."
                 )
                 yield Evidence("node-expensive", message, hint, node=start.node, cause=("expensive", start.node))
-
-
-def feeders_of(prompt: Json, node_id: str) -> set[str]:
-    """Return the ids of the nodes that a node's inputs come from, directly or indirectly."""
-    found: set[str] = set()
-    waiting = [node_id]
-    while waiting:
-        new = {source for source, _ in _links_of(prompt, waiting.pop())} - found
-        found |= new
-        waiting += new
-    return found
-
-
-def _links_of(prompt: Json, node_id: str) -> Iterator[tuple[str, object]]:
-    inputs = node.get("inputs", {}).values() if isinstance(node := prompt.get(node_id), dict) else ()
-    links = (link for link in inputs if isinstance(link, list) and len(link) == 2)
-    return ((str(source), slot) for source, slot in links if isinstance(slot, int))

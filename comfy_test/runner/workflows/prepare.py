@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from comfy_test.comfyui.client import Answer
 from comfy_test.comfyui.workflows import nodes_of
 from comfy_test.errors import ServerError
 from comfy_test.model.browser import Loaded
 from comfy_test.model.finding import listed
-from comfy_test.model.workflow import Json, Workflow
+from comfy_test.model.workflow import Json, StandIns, Workflow
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.attached_files import Uploads
 from comfy_test.runner.workflows.input_files import InputFiles
-from comfy_test.runner.workflows.missing_nodes import judge_missing
+from comfy_test.runner.workflows.missing_nodes import NEWER_COMFYUI, absent_models, judge_missing
 from comfy_test.runner.workflows.replacements import replacement_note, replacements_in, with_new_input_names
+from comfy_test.runner.workflows.stand_ins.choice import Choice, choices_for
+from comfy_test.runner.workflows.stand_ins.model_files import ModelFiles
+from comfy_test.runner.workflows.stand_ins.offer import Capped, Offer, offered
+from comfy_test.runner.workflows.stand_ins.partial import SINK, Part, largest_part, without_nodes
 from comfy_test.runner.workflows.validation import (
     Objections,
     judge_answer,
@@ -39,17 +43,35 @@ class Prepared:
     obstacle: str | None = None
     """Why the workflow can't run, if it can't. The pack is at fault only if a finding is an error."""
     next_step: str | None = None
-    stand_ins: tuple[str, ...] = ()
+    stand_in_files: tuple[str, ...] = ()
+    choices: tuple[Choice, ...] = ()
+    """The ways to stand in for its absent models. It runs with the first, and a control tries the others."""
+    part: Part | None = None
+    """The part that `prompt` is, if the workflow uses nodes of absent packs."""
+    absent_packs: tuple[str, str] = ("", "")
+    """The reason that names those packs, and the next step."""
     has_unknown_nodes: bool = False
     has_broken_node: bool = False
     """Whether the workflow uses a node for which registration has reported an error."""
     judged: bool = False
     """Whether the workflow could be validated, because the lane has all that it names."""
 
+    @property
+    def offer(self) -> Offer | None:
+        """The stand-in models that the workflow runs on, if there are any."""
+        return self.choices[0].offer if self.choices else None
+
+    def described(self, capped: Capped) -> StandIns | None:
+        """Return how a run with these caps differs from the one that users get, or None if it does not."""
+        models = self.choices[0].described() if self.choices else ()
+        replaced, left_out = (self.part.replaced, self.part.left_out) if self.part else ((), ())
+        found = StandIns(models=models, caps=(*capped.steps, *capped.size), replaced=replaced, left_out=left_out)
+        return found if models or self.part else None
+
     def stand_ins_of(self, node_ids: Iterable[str]) -> list[str]:
         """Return the stand-in files that these nodes name."""
         values = [value for each in node_ids for value in self.prompt.get(each, {}).get("inputs", {}).values()]
-        return [name for name in self.stand_ins if name in values]
+        return [name for name in self.stand_in_files if name in values]
 
     @property
     def seeds(self) -> dict[str, int]:
@@ -67,12 +89,20 @@ class Preparer:
         self._loaded: dict[str, Loaded] = {}
         self._prepared: dict[str, Prepared] = {}
         self._files: InputFiles | None = None
+        self._model_files = ModelFiles(runtime)
+        self._parts: dict[str, Workflow] = {}
+        """For each workflow that runs in part, the form that the canvas gets."""
 
     def load(self, workflow: Workflow) -> Loaded:
         """Load a workflow onto the canvas. The first load also converts it to a prompt."""
-        loaded = self._runtime.page().load(workflow, workflow.name not in self._loaded, self.replacements(workflow))
+        shown = self._parts.get(workflow.name, workflow)
+        loaded = self._runtime.page().load(shown, workflow.name not in self._loaded, self.replacements(workflow))
         self._loaded.setdefault(workflow.name, loaded)
         return loaded
+
+    def choose(self, workflow: Workflow, choice: Choice) -> None:
+        """Have a workflow run on these stand-in models from now on."""
+        self._prepared[workflow.name] = replace(self._prepared[workflow.name], choices=(choice,))
 
     def give_up(self, workflow: Workflow, fault: Evidence) -> None:
         """Record that a workflow made the page or the server fail, so that later levels don't try it again."""
@@ -132,13 +162,16 @@ class Preparer:
             loaded = self._loaded.get(workflow.name) or self.load(workflow)
         if (fault := self.load_fault(workflow, loaded)) and not loaded.missing:
             return _stopped_by(fault)
+        packs, part = Objections(), None
         if loaded.missing:
-            objections = judge_missing(
+            packs = judge_missing(
                 workflow, loaded.missing, runtime.pack.nodes, self._session.source, runtime.definitions
             )
+            objections, part, choices = self._without_packs(workflow, loaded.missing, packs)
         else:
-            objections = self._judge(workflow, loaded.prompt)
-        stand_ins = tuple(self._stand_ins(loaded.prompt, objections))
+            objections, choices = self._with_models(workflow, loaded.prompt)
+        prompt = part.prompt if part else loaded.prompt
+        stand_ins = tuple(self._stand_ins(prompt, objections))
         evidence = [*filter(None, [fault]), *objections.faults, *objections.doubts]
         if workflow.shape == "editor" and not evidence:
             evidence += misplaced_values(workflow, loaded, runtime.definitions, runtime.pack.nodes)
@@ -151,15 +184,61 @@ class Preparer:
             evidence.append(Evidence("stand-in-input", message, hint, file=workflow.file, workflow=workflow.name))
         errors = (each for each in self._session.reported if each.severity == "error" and not each.workflow)
         return Prepared(
-            loaded.prompt,
+            prompt,
             tuple(evidence),
             obstacle,
             next_step,
             stand_ins,
-            has_unknown_nodes=bool(objections.unknown),
+            choices,
+            part,
+            packs.need,
+            has_unknown_nodes=bool(packs.unknown),
             has_broken_node=any(node in each.message for each in errors for node in objections.undescribed),
             judged=not objections.needs,
         )
+
+    @property
+    def _may_stand_in(self) -> bool:
+        return self._session.job.stand_ins and not self._session.job.attached
+
+    def _with_models(self, workflow: Workflow, prompt: Json) -> tuple[Objections, tuple[Choice, ...]]:
+        """Validate a prompt, with stand-ins for its absent models if it lacks some and has no fault."""
+        objections = self._judge(workflow, prompt)
+        files = self._model_files.named_in(prompt) if self._may_stand_in and not objections.faults else []
+        choices = choices_for(workflow, prompt, files, self._session.job.config.stand_ins.families)
+        if not choices[0].offer.files:
+            return objections, ()
+        with offered(self._runtime, choices[0].offer):
+            remaining = self._judge(workflow, prompt)
+        # A fault that shows only now comes from a node that looks into the files which it lists.
+        return (objections, ()) if remaining.faults else (remaining, tuple(choices))
+
+    def _without_packs(
+        self, workflow: Workflow, missing: tuple[str, ...], packs: Objections
+    ) -> tuple[Objections, Part | None, tuple[Choice, ...]]:
+        """Validate the part of a workflow that needs no absent pack, if it has one. `packs` names those packs."""
+        runtime, whole = self._runtime, replace(packs, needs=dict(packs.needs), files=[])
+        is_other_packs = not (
+            packs.faults or packs.doubts or packs.undescribed or NEWER_COMFYUI in packs.needs.values()
+        )
+        if self._may_stand_in and is_other_packs and not workflow.is_blueprint and SINK in runtime.definitions:
+            muted = without_nodes(workflow, missing)
+            is_editor = workflow.shape == "editor"
+            converted = (
+                runtime.page().load(muted, True, self.replacements(workflow)).prompt if is_editor else muted.graph
+            )
+            validate = runtime.server().api.judge_prompt
+            part = largest_part(workflow, converted, missing, runtime.definitions, runtime.nodes, validate)
+            if any(node["class_type"] in part.wanted for node in part.prompt.values()):
+                objections, choices = self._with_models(workflow, part.prompt)
+                # A node that has lost a link may hold a value that its author never used.
+                if not (objections.needs or (objections.faults and part.left_out)):
+                    self._parts[workflow.name] = muted if is_editor else muted.model_copy(update={"graph": part.prompt})
+                    return objections, part, choices
+                whole.needs |= objections.needs
+        for model in absent_models(workflow, runtime.definitions):
+            whole.need_file(model)
+        return whole, None, ()
 
     def _judge(self, workflow: Workflow, prompt: Json) -> Objections:
         files = self.input_files
@@ -196,7 +275,7 @@ def _obstacle_in(objections: Objections) -> tuple[str | None, str | None]:
     if objections.faults:
         return objections.faults[0].message, objections.faults[0].hint
     if objections.needs:
-        return f"needs {listed(objections.needs, 3)}", " ".join(dict.fromkeys(objections.needs.values()))
+        return objections.need
     return None, None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,14 +15,23 @@ from comfy_test.model import event as ev
 from comfy_test.model.finding import counted
 from comfy_test.model.workflow import Json, Workflow
 from comfy_test.runner.diagnosis.exceptions import explained
-from comfy_test.runner.observations import NodeEnded, NodeStarted, Observation, PromptSeen, WorkerDied, of_prompt
+from comfy_test.runner.observations import (
+    NodeEnded,
+    NodeFailed,
+    NodeStarted,
+    Observation,
+    PromptSeen,
+    WorkerDied,
+    failure_in,
+    of_prompt,
+)
 from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.attached.server import AttachedServer
 from comfy_test.runner.server.crashes import ENDED, explain_end, explain_hang
 from comfy_test.runner.server.page import logged_in
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
-from comfy_test.runner.workflows.outcomes import PromptOutcome, judge_run
+from comfy_test.runner.workflows.outcomes import PromptOutcome, judge_run, on_stand_ins
 from comfy_test.runner.workflows.outputs import absent_files
 from comfy_test.runner.workflows.prepare import RefusedError
 from comfy_test.runner.workflows.resources import gib_of
@@ -50,6 +60,8 @@ class PromptRun:
         self._running: NodeStarted | None = None
         self._announced, self._is_own = 0.0, True
         self.leaves_server_busy = False
+        self.failure: NodeFailed | None = None
+        """The exception that ended the prompt, if one did."""
         self.shown: Json = {}
         """The `outputs` of the prompt's history entry, after the prompt has ended."""
 
@@ -97,6 +109,7 @@ class PromptRun:
         if unprobed:
             unprobed.note_running(None)
         self._emit_node_events()
+        self.failure = failure_in(self.observations, progress.error) if progress.error else None
         self.shown = (self._server.api.get_history(progress.prompt_id) or {}).get("outputs", {})
         return self._judged(progress).plus([*self._unshown(progress), *self._follow_ups()])
 
@@ -160,16 +173,18 @@ class PromptRun:
         outcome = judge_run(self._session, self._prepared, progress, self.observations, self._runtime.nodes)
         # A node that logs an exception and then fails has one fault, and not two.
         logged = logged_in(self._session, self._server)
-        return outcome.plus([each for each in logged if not (outcome.stop and each.node == outcome.stop.node)])
+        outcome = outcome.plus([each for each in logged if not (outcome.stop and each.node == outcome.stop.node)])
+        return on_stand_ins(outcome) if self._prepared.offer or self._prepared.part else outcome
 
     def _stopped(self, seconds: float, down_seconds: float) -> Evidence | None:
         """Return the finding for a run that will never end by itself, or None if it may still end."""
         session, server, limits = self._session, self._server, self._session.job.limits
+        most = min(limits.workflow_seconds, session.job.config.stand_ins.seconds if self._prepared.offer else math.inf)
         # This is read first, so that all observations of a dead server are on disk.
         dead = server.has_ended
         seen = self.observations
         died = seen[-1] if seen and isinstance(seen[-1], WorkerDied) else None
-        if not (dead or died or seconds > limits.workflow_seconds or down_seconds > limits.socket_down_seconds):
+        if not (dead or died or seconds > most or down_seconds > limits.socket_down_seconds):
             return None
         last = next((each for each in reversed(seen) if isinstance(each, NodeStarted)), None)
         if dead and session.job.attached:  # The socket's last messages are lost when the server dies.
@@ -183,7 +198,7 @@ class PromptRun:
         if down_seconds > limits.socket_down_seconds:
             what = f"ComfyUI's socket was down for {limits.socket_down_seconds} s while {label} ran"
             return explain_hang(session, server, "socket-down", what, node)
-        what = f"Timed out after {limits.workflow_seconds} s in {label}"
+        what = f"Timed out after {most} s in {label}"
         found = explain_hang(session, server, "node-hangs", what, node)
         advice = "If the workflow only needs more time, raise --timeout, or `timeout` under [test.workflows]."
         return replace(found, hint=f"{found.hint} {advice}")

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from comfy_test.errors import ServerError
 from comfy_test.model import event as ev
+from comfy_test.model.finding import listed
 from comfy_test.model.workflow import Workflow
 from comfy_test.runner.diagnosis.vram import judge_held
 from comfy_test.runner.observations import NodeStarted
@@ -27,7 +28,10 @@ from comfy_test.runner.workflows.prepare import ADD_A_WORKFLOW, Prepared, Refuse
 from comfy_test.runner.workflows.prompt import PromptRun
 from comfy_test.runner.workflows.repeats.runs import Repeats
 from comfy_test.runner.workflows.resources import sampled
-from comfy_test.runner.workflows.stand_in_control import controlled
+from comfy_test.runner.workflows.stand_ins.choice import Choice
+from comfy_test.runner.workflows.stand_ins.file_control import controlled
+from comfy_test.runner.workflows.stand_ins.model_control import ModelControls
+from comfy_test.runner.workflows.stand_ins.offer import Capped, offered
 from comfy_test.runner.workflows.submit import Submitter, extra_data_of
 
 
@@ -54,7 +58,16 @@ def _skipped(workflow: Workflow, reason: str, next_step: str | None) -> ev.Workf
     return ev.WorkflowEnded(workflow=workflow.name, status="skipped", error=reason, next_step=next_step)
 
 
-def _result_of(context: LevelContext, workflow: Workflow, submitter: type[Submitter]) -> ev.WorkflowEnded:
+class _PassesWith(Exception):
+    """Raised when a control has found other stand-ins or larger caps, with which a failed workflow passes."""
+
+    def __init__(self, choice: Choice) -> None:
+        self.choice = choice
+
+
+def _result_of(
+    context: LevelContext, workflow: Workflow, submitter: type[Submitter], is_second_run: bool = False
+) -> ev.WorkflowEnded:
     """Return a workflow's result. A workflow that is excluded or can't start is judged without running it."""
     if workflow.excluded:
         return _skipped(workflow, workflow.excluded, "Check -W, and the lists under [test.workflows].")
@@ -67,7 +80,10 @@ def _result_of(context: LevelContext, workflow: Workflow, submitter: type[Submit
     if prepared.obstacle:
         return _skipped(workflow, prepared.obstacle, prepared.next_step)
     try:
-        return _Run(context, workflow, prepared).result(submitter)
+        return _Run(context, workflow, prepared, is_second_run).result(submitter)
+    except _PassesWith as better:
+        context.preparer.choose(workflow, better.choice)
+        return _result_of(context, workflow, submitter, is_second_run=True)
     except RefusedError as refusal:
         assert isinstance(context.preparer, UnvalidatedPreparer)
         context.preparer.refused(workflow, refusal.answer)
@@ -77,8 +93,9 @@ def _result_of(context: LevelContext, workflow: Workflow, submitter: type[Submit
 class _Run:
     """One execution of a workflow that is ready to be queued."""
 
-    def __init__(self, context: LevelContext, workflow: Workflow, prepared: Prepared) -> None:
+    def __init__(self, context: LevelContext, workflow: Workflow, prepared: Prepared, is_second_run: bool) -> None:
         self._context, self._workflow, self._prepared = context, workflow, prepared
+        self._is_second_run, self._capped = is_second_run, Capped()
         self._session, self._runtime = context.session, context.runtime
         self._server = context.runtime.server()
         self._mark = self._server.observations.mark()
@@ -108,25 +125,31 @@ class _Run:
         errors = [stop.message] if stop and ruling_on(stop) == "error" else []
         errors += [each.message for each in found if each.severity == "error"]
         reason, next_step = self._why_skipped(stop) if stop and not errors else (None, None)
+        idle = sorted(part.wanted - set(self._nodes_ran)) if (part := self._prepared.part) and part.left_out else []
+        if idle and not (errors or stop):
+            lacking, next_step = self._prepared.absent_packs
+            reason = f"{lacking}, without which {listed(idle, 3)} can't run"
         if self._is_spoilt or (stop and not stop.need):
             self._runtime.stop()  # Whatever state it left must not decide the next workflow's verdict.
         self._session.nodes_ran.update(self._nodes_ran)
         return ev.WorkflowEnded(
             workflow=name,
-            status="fail" if errors else "skipped" if stop else "pass",
+            status="fail" if errors else "skipped" if reason else "pass",
             seconds=self._seconds,
             error=errors[0] if errors else reason,
             next_step=next_step,
             nodes_ran=self._nodes_ran,
             runs=self._repeats.runs,
+            stand_ins=self._prepared.described(self._capped),
         )
 
     def _why_skipped(self, stop: Evidence) -> tuple[str, str]:
         """Return the reason and the next step for a workflow that stopped through no proven fault of the pack."""
         if ruling_on(stop) in ("warning", "note"):
             return stop.message, stop.hint
-        reason, next_step = f"needs {stop.need}", stop.hint
-        if not stop.need:
+        reason, next_step = f"needs {stop.need or stop.stand_in}", stop.hint
+        is_of_a_file = not stop.need and any(name in str(stop.stand_in) for name in self._prepared.stand_in_files)
+        if is_of_a_file:
             cause = (
                 "the node refuses the stand-in"
                 if stop.with_other_input is None
@@ -138,7 +161,7 @@ class _Run:
         detail = "\n\n".join(filter(None, [stop.message, stop.detail]))
         found = Evidence("workflow-not-run", message, next_step, workflow=self._workflow.name, detail=detail)
         # What the lane lacks is nothing that the author could ship.
-        self._session.report(replace(found, effect="harmless") if stop.need else found)
+        self._session.report(found if is_of_a_file else replace(found, effect="harmless"))
         return reason, next_step
 
     def _run(self, kind: type[Submitter], held: ExitStack) -> None:
@@ -152,15 +175,15 @@ class _Run:
         server.seed(session.job.seed)
         if self._times > 1:
             server.trace(True)
-        first, outputs = self._first_run(submitter)
-        if not (stop := self._outcome.stop):
-            self._outcome = self._outcome.plus(compare_goldens(session, name, outputs))
-            if self._times > 1:
-                self._outcome = self._repeats.after(first, submitter, self._outcome)
-        elif stop.stand_in and first.progress.error and ruling_on(stop) == "error":
-            node_id, extra = str(first.progress.error.get("node_id")), extra_data_of(self._workflow)
-            stop = controlled(self._context, self._prepared, stop, node_id, extra, self._seconds)
-            self._outcome = replace(self._outcome, stop=stop)
+        with offered(self._runtime, self._prepared.offer) as self._capped:
+            first, outputs = self._first_run(submitter)
+            if not self._outcome.stop:
+                if not self._prepared.described(self._capped):
+                    self._outcome = self._outcome.plus(compare_goldens(session, name, outputs))
+                if self._times > 1:
+                    self._outcome = self._repeats.after(first, submitter, self._outcome)
+        if (stop := self._outcome.stop) and self._repeats.runs == 1:
+            self._outcome = replace(self._outcome, stop=self._with_controls(stop, first))
         has_failed = self._outcome.stop and not self._outcome.stop.need
         if session.gpu and not has_failed:
             own = [node for node in self._nodes_ran if node in self._runtime.nodes]
@@ -168,6 +191,27 @@ class _Run:
         if self._times > 1 and not has_failed:  # A hook may use this server next.
             server.trace(False)
             server.seed(session.job.seed)
+
+    def _with_controls(self, stop: Evidence, run: PromptRun) -> Evidence:
+        """Return the evidence for why the first run stopped, with what the controls say about its stand-ins."""
+        prepared, failure, offer = self._prepared, run.failure, self._prepared.offer
+        if ruling_on(stop) == "not run":
+            return stop
+        if prepared.part and failure and failure.node_id in prepared.part.altered and not stop.certain:
+            reason, hint = prepared.absent_packs
+            stand_in = f"{reason.removeprefix('needs ')}, as {failure.node} fails without those nodes"
+            return replace(stop, stand_in=stand_in, with_other_input="changed", refusal=False, hint=hint)
+        if offer:
+            settled = ModelControls(self._context, self._workflow, prepared).settle(stop, failure, self._capped)
+            if isinstance(settled, Choice) and not self._is_second_run:
+                raise _PassesWith(settled)
+            # A workflow that passes in a control and fails again here fails only now and then.
+            stop = replace(stop, doubtful=True) if isinstance(settled, Choice) else settled
+        if stop.stand_in and failure and ruling_on(stop) == "error":
+            with offered(self._runtime, offer and replace(offer, caps=offer.caps and offer.caps.larger()[0])):
+                extra = extra_data_of(self._workflow)
+                return controlled(self._context, prepared, stop, str(failure.node_id), extra, self._seconds)
+        return stop
 
     def _first_run(self, submitter: Submitter) -> tuple[PromptRun, list[ev.OutputKept]]:
         """Run the workflow for the first time. Only this run is recorded and measured, and has its outputs saved."""

@@ -63,7 +63,8 @@ class BrowserSubmitter:
         """Queue the workflow as the Run button does. Raise PageFaultError if the page posts no prompt."""
         for line in self._load_lines:  # These belong in the workflow's own log, which has only now begun.
             self._events.log(line, "browser")
-        queued = self._page.sidecar.ask("/queue", None, api.Queued)
+        prepared = self._context.preparer.prepared(self._workflow)
+        queued = self._page.sidecar.ask("/queue", api.Queue(prompt=prepared.part and prepared.prompt), api.Queued)
         if queued.status is None:
             raise PageFaultError(f"the page could not queue the workflow: {queued.error}")
         return Answer(queued.status, queued.body)

@@ -18,7 +18,7 @@ from comfy_test.runner.workflows.input_files import file_named
 
 _BAD_VALUE = ("value_not_in_list", "invalid_input_type", "value_smaller_than_min", "value_bigger_than_max")
 _PLACEHOLDER = re.compile(r"\W*(none|null|no .*|select .*|.* not found.*)?\W*", re.IGNORECASE)
-ADD_A_PEER = "Name that pack under [node_packs] in comfy-test.toml."
+ADD_A_PEER = "Pass --with-peers, or name that pack under [node_packs] in comfy-test.toml."
 _KEEP_SAVED_VALUES = (
     "Users' own workflows break the same way, so saving this one again is no fix. Put a new input last, and make it "
     "optional. Keep old choices and limits valid."
@@ -31,7 +31,7 @@ _WIDGET_VALUES: dict[str, tuple[type, ...]] = {
 }
 _USE_THE_BLUEPRINT = "Ship a workflow that uses the blueprint."
 _UNMUTE = "Ship a copy of the workflow in which those nodes are switched on."
-_ADD_A_MODEL = "Give the lane your own models with --models, or declare the model under [test.models]."
+ADD_A_MODEL = "Give the lane your own models with --models, or declare the model under [test.models]."
 
 
 @dataclass
@@ -50,10 +50,15 @@ class Objections:
     undescribed: list[str] = field(default_factory=list)
     """The pack's own nodes that the workflow uses and that ComfyUI can't describe."""
 
+    @property
+    def need(self) -> tuple[str, str]:
+        """The reason that names all needs, and their next steps."""
+        return f"needs {', '.join(self.needs)}", " ".join(dict.fromkeys(self.needs.values()))
+
     def need_file(self, value: str) -> None:
         """Record that the lane lacks the model or the other file that a widget's value names."""
         if is_model(value) or not file_named(value):
-            self.needs[f"the model {value}" if value else "a model"] = _ADD_A_MODEL
+            self.needs[f"the model {value}" if value else "a model"] = ADD_A_MODEL
         else:
             self.needs[f"the file {value}"] = "Ship that file anywhere in the pack, under the same name."
         self.files.append(value)
@@ -69,7 +74,7 @@ def judge_answer(
         inputs = prompt.get(node_id, {}).get("inputs", {})
         wrong = [e for e in entry.get("errors", ()) if not _is_a_need(e, inputs, definitions.get(node, {}), objections)]
         if node not in own and (choices := _choices_that_others_add(wrong, inputs)):
-            objections.needs |= dict.fromkeys(choices, f"{_ADD_A_MODEL} If a pack adds the choice, name it as a peer.")
+            objections.needs |= dict.fromkeys(choices, f"{ADD_A_MODEL} If a pack adds the choice, name it as a peer.")
             continue
         if wrong and workflow.is_blueprint and all(e.get("type") == "required_input_missing" for e in wrong):
             objections.needs["a workflow around it, as it is a blueprint"] = _USE_THE_BLUEPRINT
@@ -141,7 +146,7 @@ def misplaced_values(workflow: Workflow, loaded: Loaded, definitions: Json, own:
 def _is_a_need(error: Json, inputs: Json, definition: Json, objections: Objections) -> bool:
     kind, name = error.get("type"), (error.get("extra_info") or {}).get("input_name")
     if kind == "value_not_in_list":
-        choices = _choices(definition, name)
+        choices = choices_of(definition, name) or []
         value = inputs.get(str(name))
         # A list of files is empty in a fresh lane. A list of words is not, even if shifted values put a file name into
         # it.
@@ -195,10 +200,11 @@ def inputs_in(definition: Json) -> Json:
     return {**(groups.get("required") or {}), **(groups.get("optional") or {})}
 
 
-def _choices(definition: Json, name: str | None) -> list[object]:
-    spec = inputs_in(definition).get(name or "") or [[]]
+def choices_of(definition: Json, name: str | None) -> list[object] | None:
+    """Return the choices of a node's input, or None if that input is no list."""
+    spec = inputs_in(definition).get(name or "") or [None]
     options = spec[1] if len(spec) > 1 and isinstance(spec[1], dict) else {}
-    return list(spec[0] if isinstance(spec[0], list) else options.get("options", ()))
+    return spec[0] if isinstance(spec[0], list) else list(options.get("options", ())) if spec[0] == "COMBO" else None
 
 
 def _node_fault(workflow: Workflow, label: str, node: str, errors: list[Json]) -> Evidence:

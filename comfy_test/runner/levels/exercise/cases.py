@@ -13,7 +13,7 @@ from comfy_test.runner.levels.exercise.definitions import Definition, Input
 _PLACEHOLDER = re.compile(r"put[_ ].*here", re.IGNORECASE)
 
 Way = Literal["frontend", "api", "subgraph", "twice", "linked"]
-Sort = Literal["start", "data", "absent", "present", "choice", "low", "high", "text", "way"]
+Sort = Literal["start", "data", "family", "absent", "present", "choice", "low", "high", "text", "way"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ class Case:
     varied: str | None = None
     """The name of the input that this case changes, if it changes one."""
     consumes_outputs: bool = True
+    refuses_sd15: bool = False
+    """Whether the node has said that it can't work with SD 1.5."""
     asks_for_nothing: bool = False
     """Whether the change is a 0 or less, an empty text, an empty range, or a widget's value left out."""
 

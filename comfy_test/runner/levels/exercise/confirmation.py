@@ -122,8 +122,8 @@ def _with_example(session: Session, scheduler: Scheduler, one: SuspectedFault) -
     graph, found = scheduler.input_sources.graph(one.case, pictures=True), one.found
     path = write_workflow(session, FOLDER, one.case.node.name, graph.for_a_plain_comfyui())
     hint = f"{found.hint} {_REPRODUCE_HINTS.get(one.case.way, 'Drop {} on ComfyUI to see it.').format(path)}"
-    if graph.has_tiny_models:
-        hint += " Choose any SD 1.5 checkpoint in it."
+    if graph.offer:
+        hint += " Its loaders name the usual files of the family that was tried."
     return replace(found, hint=hint, example=path, cause=_cause(found))
 
 

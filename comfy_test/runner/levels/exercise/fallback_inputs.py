@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from comfy_test.comfyui.model_families import model_families
 from comfy_test.runner.levels.exercise.cases import Case, usable_choices
-from comfy_test.runner.levels.exercise.data import WORDS
+from comfy_test.runner.levels.exercise.data import MODEL_KINDS, OTHER_FAMILIES, WORDS
 from comfy_test.runner.levels.exercise.definitions import Input
 from comfy_test.runner.levels.exercise.input_sources import InputSources
 
@@ -20,6 +21,7 @@ _MOST_CHOICES = 4
 
 def fallback_cases(first: Case, input_sources: InputSources, paths: Sequence[str]) -> Iterator[Case]:
     """Yield other cases that may get a node to run, such as with text, optional links or other choices."""
+    yield from in_other_families(first)
     inputs = first.node.inputs
     absent = (one for one in inputs if one.optional and one.name not in first.values)
     optional = {one.name: sources[0] for one in absent if (sources := input_sources.sources(one))}
@@ -47,6 +49,15 @@ def fallback_cases(first: Case, input_sources: InputSources, paths: Sequence[str
         )
         others = [choice for choice in usable_choices(one) if choice != first.values[one.name]]
         yield from (_with(first, {one.name: choice}) for choice in others[:_MOST_CHOICES])
+
+
+def in_other_families(case: Case) -> Iterator[Case]:
+    """Yield the case with the models and the latent of each later family, if the node takes such an input."""
+    families = OTHER_FAMILIES[(("sd15", *OTHER_FAMILIES).index(case.data_shape.family)) :]
+    for family in families if kinds_in(case) & {*MODEL_KINDS, "LATENT"} else ():
+        label = model_families().families[family].label
+        change = f"on a stand-in for {label}" if kinds_in(case) & MODEL_KINDS else f"on a latent of {label}"
+        yield replace(case, data_shape=replace(case.data_shape, family=family), change=change)
 
 
 def at_the_usual_size(case: Case) -> Case | None:

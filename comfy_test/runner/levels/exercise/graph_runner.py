@@ -18,7 +18,7 @@ from comfy_test.comfyui.socket import MessageSocket
 from comfy_test.errors import ServerError
 from comfy_test.model.workflow import Json
 from comfy_test.runner.diagnosis.failures import logged_evidence
-from comfy_test.runner.levels.exercise.graphs import SINK, Graph
+from comfy_test.runner.levels.exercise.graphs import Graph
 from comfy_test.runner.observations import (
     Logged,
     NodeFailed,
@@ -35,6 +35,8 @@ from comfy_test.runner.server.process import Server
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
+from comfy_test.runner.workflows.stand_ins.offer import offered
+from comfy_test.runner.workflows.stand_ins.partial import SINK
 
 Ending = Literal["passed", "refused", "raised", "hung", "crashed"]
 
@@ -95,7 +97,8 @@ class GraphRunner(ExitStack):
         With `limit_memory`, allocating more than one further GiB fails, instead of filling the lane's memory.
         """
         server, socket = self._connect()
-        with _bounded(server) if limit_memory and not self._session.gpu else ExitStack():
+        bound = _bounded(server) if limit_memory and not self._session.gpu else ExitStack()
+        with offered(self._runtime, graph.offer), bound:
             result = self._follow(server, socket, graph, seconds, extra)
         if result.ending == "hung":
             self._recover(server)

@@ -3,13 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+from comfy_test.comfyui.workflows import tables_in
 from comfy_test.model.workflow import Json
+from comfy_test.runner.workflows.stand_ins.offer import Offer
+from comfy_test.runner.workflows.stand_ins.recipes import Model, Recipe, recipe_of
 
-TINY_MODELS = "ComfyTestTinyModels"
-SINK = "PreviewAny"
+_MODEL_INPUTS = {
+    "ckpt_name": "checkpoints",
+    "unet_name": "diffusion_models",
+    "clip_name": "text_encoders",
+    "vae_name": "vae",
+}
+_WAN = Model.usual("wan")
+STAND_INS = {
+    "v1-5-pruned-emaonly.safetensors": Model.usual("sd15").checkpoint(),
+    "flux1-dev-fp8.safetensors": Model.usual("flux").checkpoint(),
+    "wan2.1_t2v_14B_fp8_scaled.safetensors": _WAN.diffusion_model(),
+    "umt5_xxl_fp8_e4m3fn_scaled.safetensors": recipe_of(_WAN.encoders[0]),
+    "wan_2.1_vae.safetensors": recipe_of(_WAN.vae),
+}
+"""The stand-in models of generated graphs, by the names of the real files that a saved graph gets."""
+PREFIX = "comfy-test-"
+"""What those names start with while a graph runs, so that a real model is never loaded in their place."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +72,18 @@ class Graph:
     sinks: tuple[str, ...] = ()
 
     @property
-    def has_tiny_models(self) -> bool:
-        """Whether the graph uses the small models with random weights."""
-        return any(each["class_type"] == TINY_MODELS for each in self.prompt.values())
+    def offer(self) -> Offer | None:
+        """The stand-in models that the graph loads, if it loads any."""
+        files: dict[str, dict[str, Recipe]] = {}
+        for inputs, slot in self._stand_in_inputs(self.prompt):
+            files.setdefault(_MODEL_INPUTS[slot], {})[inputs[slot]] = STAND_INS[inputs[slot].removeprefix(PREFIX)]
+        return Offer(files) if files else None
+
+    @staticmethod
+    def _stand_in_inputs(prompt: Json) -> list[tuple[Json, str]]:
+        names = [PREFIX + name for name in STAND_INS]
+        every = [each.get("inputs", {}) for each in tables_in(list(prompt.values()))]
+        return [(inputs, slot) for inputs in every for slot in _MODEL_INPUTS if inputs.get(slot) in names]
 
     def frontend_extra_data(self) -> Json:
         """Return the extra data that the frontend sends with a prompt, as far as nodes commonly read it."""
@@ -77,9 +105,11 @@ class Graph:
         return {"extra_pnginfo": {"workflow": {"nodes": nodes, "links": [], "groups": [], "extra": {}, "version": 0.4}}}
 
     def for_a_plain_comfyui(self) -> Json:
-        """Return the prompt for a user's ComfyUI, with an SD 1.5 checkpoint instead of the tiny models."""
-        loader = {"class_type": "CheckpointLoaderSimple", "inputs": {"ckpt_name": "v1-5-pruned-emaonly.safetensors"}}
-        return {number: loader if each["class_type"] == TINY_MODELS else each for number, each in self.prompt.items()}
+        """Return the prompt for a user's ComfyUI, with the names of real models in place of the stand-ins."""
+        prompt = deepcopy(self.prompt)
+        for inputs, slot in self._stand_in_inputs(prompt):
+            inputs[slot] = inputs[slot].removeprefix(PREFIX)
+        return prompt
 
 
 def graph_of(target: Node, sinks: list[Node], id_prefix: str = "") -> Graph:

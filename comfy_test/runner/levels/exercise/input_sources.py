@@ -12,7 +12,8 @@ from typing import Any
 from comfy_test.runner.levels.exercise.cases import Case, Source, starting_value, usable_choices
 from comfy_test.runner.levels.exercise.data import MAKERS, PRIMITIVES, WORDS, DataShape, consumer_of
 from comfy_test.runner.levels.exercise.definitions import ANY, LITERALS, Definition, Input
-from comfy_test.runner.levels.exercise.graphs import SINK, Graph, Link, Node, graph_of, node
+from comfy_test.runner.levels.exercise.graphs import Graph, Link, Node, graph_of, node
+from comfy_test.runner.workflows.stand_ins.partial import SINK
 
 MOST_SOURCES = 3
 _FOR_ANY = ("STRING", "IMAGE", "INT", "MASK")
@@ -105,7 +106,9 @@ class InputSources:
             else node(SINK, source=target[slot])
             for slot, kind in shown
         ]
-        workers = (consumer_of(kind, target[slot]) for slot, kind in outputs if case.consumes_outputs)
+        workers = (
+            consumer_of(kind, target[slot], case.data_shape.family) for slot, kind in outputs if case.consumes_outputs
+        )
         sinks += [one for one in workers if one and self._are_there(one)][:1]
         return graph_of(target, sinks, "7:" if case.way == "subgraph" else "")
 

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from comfy_test.analysis.distributions import distribution_of
+from comfy_test.comfyui.model_families import found_in, model_families
 from comfy_test.runner.diagnosis.exceptions import explained, missing_file, missing_module
 from comfy_test.runner.diagnosis.failures import evidence_of, is_wrong_call, logged_evidence
 from comfy_test.runner.diagnosis.vram import is_out_of_vram
@@ -33,6 +34,9 @@ _NO_SUCH_MEMBER = re.compile(r"('(ModelPatcher|CLIP|VAE)' object|module '[\w.]+'
 _RAISED_HINT = "Handle that input, narrow the definition, or raise an error that tells the user what to change."
 _ALPHA_HINT = "Background removers give RGBA. Work on `image[..., :3]`, or raise an error that says so."
 _ZEROS_HINT = "The input was an empty latent or silence, which is all zeros. Guard each division by its norm or range."
+_OWN_FAMILY = "a model of the family that it is made for"
+_STALE_HINT = "ComfyUI now calls that function with other arguments. Accept `*args` and `**kwargs`, and pass them on."
+_VIDEO_HINT = "A latent of Wan or Qwen-Image has 16 channels and five dimensions. Take its sides from `shape[-2:]`."
 _ZERO_HINT = "Raise the input's `min` above 0, or handle the 0."
 
 
@@ -51,6 +55,7 @@ class Verdict:
     evidence: tuple[Evidence, ...] = ()
     obstacle: str | None = None
     """Why the node did not run, if the reason gives no finding."""
+    is_refusal: bool = False
 
 
 def judge(session: Session, case: Case, graph: Graph, result: Result) -> Verdict:
@@ -108,8 +113,10 @@ def _bad_outputs(session: Session, case: Case, graph: Graph, result: Result) -> 
 
 
 def _stand_in_behind(session: Session, case: Case, graph: Graph, fault: OutputFault) -> str | None:
-    if fault.code == "nan-output" and graph.has_tiny_models:  # Random weights can give NaN.
+    if fault.code == "nan-output" and graph.offer:  # Random weights can give NaN.
         return "a real model"
+    if case.data_shape.family != "sd15" and fault.code not in ("return-mismatch", "mutated-input"):
+        return _OWN_FAMILY
     if fault.code not in ("return-mismatch", "mutated-input") and _takes_anything(case):
         return "a value of the right type"
     # A script may change an output's type with a link or a choice, as from a picture to a latent.
@@ -167,7 +174,9 @@ def _raised(session: Session, case: Case, graph: Graph, failure: Failure, later:
     said = SAID + session.shorten_paths(str(raised))[:200]
     if found.need:
         return Verdict(obstacle=f"needs {found.need}")
-    return Verdict(obstacle=f"refuses{said}" if found.refusal else f"needs {found.stand_in}{said}")
+    return Verdict(
+        obstacle=f"refuses{said}" if found.refusal else f"needs {found.stand_in}{said}", is_refusal=found.refusal
+    )
 
 
 def _on_generated_inputs(
@@ -180,11 +189,36 @@ def _on_generated_inputs(
     by_the_model = later and any("/comfy/model_base.py" in frame.file for frame in raised.frames[-2:])
     is_wrong_anyway = (is_wrong_call(raised) and not by_the_model) or _NO_SUCH_MEMBER.search(raised.message)
     stand_in = None if found.certain or is_wrong_anyway else guess or _outside_the_pack(session, case, raised)
+    if (family := case.data_shape.family) != "sd15" and not (found.certain and not is_wrong_call(raised)):
+        made_for = _families_named(case, raised)
+        if made_for == {family} or (case.refuses_sd15 and not made_for):
+            certain = certain or (later and is_wrong_call(raised) and _is_the_packs_function(session, raised))
+            found = replace(found, hint=_STALE_HINT) if certain and later else found
+        elif family == "wan" and not (graph.offer or made_for):
+            found = replace(found, hint=_VIDEO_HINT, cause=SharedCause("video", found.cause))
+        else:
+            certain, stand_in = False, _OWN_FAMILY
     if raised.is_a("MemoryError") or _NO_MEMORY.search(raised.message) or is_out_of_vram(raised):
         stand_in = "more memory"
     if found.code == "cuda-assumed" and _A_GPU.search(" ".join(map(str, [case.node.name, *case.values.values()]))):
         stand_in = "a GPU"
     return replace(found, input=_input_of(case), certain=certain, stand_in=stand_in)
+
+
+def _families_named(case: Case, raised: Raised) -> set[str]:
+    """Return the families that a node's id, or the function that was called wrongly, is named after."""
+    table = model_families()
+    function = raised.message.partition("(")[0] if is_wrong_call(raised) else ""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", f"{case.node.name} {function}")
+    named = {key for key, each in table.families.items() if each.matches(words) or found_in(rf"(^|_){key[:7]}", words)}
+    return named | ({"another"} if found_in(table.unsupported, words) else set())
+
+
+def _is_the_packs_function(session: Session, raised: Raised) -> bool:
+    """Return whether the function that a wrong call names is one that the pack defines."""
+    names = (name for name in raised.message.partition("(")[0].split(".") if name.isidentifier())
+    definition = re.compile(rf"\b(def|class) +{next(names, '<none>')}\b")
+    return any(definition.search(session.source.text(file)) for file in session.source.scanned if file.endswith(".py"))
 
 
 def _stopped(session: Session, case: Case, graph: Graph, result: Result) -> Verdict:
@@ -200,7 +234,7 @@ def _stopped(session: Session, case: Case, graph: Graph, result: Result) -> Verd
         found = replace(
             found, hint=f"{found.hint} If it only needs more time, raise `node_seconds` under [test.exercise]."
         )
-        if result.sent_messages or case.sort in ("high", "choice", "present") or graph.has_tiny_models:
+        if result.sent_messages or case.sort in ("high", "choice", "present") or graph.offer:
             found = replace(found, stand_in="more time, or an answer from its user")
     if found.code == "out-of-memory" and case.sort != "start":
         found = replace(found, stand_in="more memory")
@@ -213,7 +247,7 @@ def _guess(session: Session, case: Case, graph: Graph, raised: Raised) -> str | 
     After the node has run once, only an input that the variation brings in counts.
     """
     in_the_pack = bool(raised.frames and session.in_pack(raised.frames[-1].file))
-    if graph.has_tiny_models and not (case.sort == "data" or (in_the_pack and raised.type == "ZeroDivisionError")):
+    if graph.offer and not (case.sort == "data" or (in_the_pack and raised.type == "ZeroDivisionError")):
         return "a real model"
     if case.node.hidden & {"EXTRA_PNGINFO", "PROMPT"} and case.sort != "way" and raised.is_a("KeyError", "IndexError"):
         return "a workflow from the frontend"

@@ -6,7 +6,6 @@ from comfy_test.model.event import Exercised, NodeTrials
 from comfy_test.model.finding import counted, listed
 from comfy_test.runner.levels.exercise.confirmation import causes_of, confirmed, keep_passing, needs_confirming
 from comfy_test.runner.levels.exercise.graph_runner import GraphRunner
-from comfy_test.runner.levels.exercise.graphs import SINK
 from comfy_test.runner.levels.exercise.in_the_browser import NodeHandler
 from comfy_test.runner.levels.exercise.isolation import isolated
 from comfy_test.runner.levels.exercise.judgement import SAID
@@ -17,6 +16,7 @@ from comfy_test.runner.server.crashes import ENDED
 from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
+from comfy_test.runner.workflows.stand_ins.partial import SINK
 
 _SHIP_A_WORKFLOW = "Ship a workflow that uses each such node, and give the lane what it needs."
 

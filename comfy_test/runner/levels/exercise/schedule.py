@@ -16,7 +16,12 @@ from pathlib import Path
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.exercise.cases import Case
 from comfy_test.runner.levels.exercise.definitions import definition_of
-from comfy_test.runner.levels.exercise.fallback_inputs import at_the_usual_size, fallback_cases, names_a_file
+from comfy_test.runner.levels.exercise.fallback_inputs import (
+    at_the_usual_size,
+    fallback_cases,
+    in_other_families,
+    names_a_file,
+)
 from comfy_test.runner.levels.exercise.graph_runner import GraphRunner, Result
 from comfy_test.runner.levels.exercise.graphs import Graph
 from comfy_test.runner.levels.exercise.input_sources import InputSources
@@ -108,6 +113,14 @@ class Scheduler:
                 tried.waiting = deque(variations_of(tried.base, self.input_sources, self._session.job.seed))
                 tried.unsupplied = self._unsupplied_branches(tried.base, "")
                 self._check_staleness(tried.base, places[name])
+        # The nodes take turns on one family, because ComfyUI keeps only the last graph's models.
+        others = [(each, case) for each in self.tried.values() if each.base for case in in_other_families(each.base)]
+        others.sort(key=lambda pair: (pair[1].data_shape.family, not self.input_sources.graph(pair[1]).offer))
+        for tried, case in others:
+            if self._seconds_left > 0:
+                self._vary(tried, replace(case, sort="family"))
+            else:
+                tried.waiting.append(case)
         while self._seconds_left > 0 and (busy := [each for each in self.tried.values() if each.waiting]):
             for number, tried in enumerate(busy):
                 until = time.monotonic() + self._seconds_left / (len(busy) - number)
@@ -156,7 +169,7 @@ class Scheduler:
             return
         until = min(self._deadline, time.monotonic() + self._config.node_seconds / _FALLBACK_TIME_DIVISOR)
         case, result, verdict = self._at_any_size(first)
-        if result.ending == "raised" and self.input_sources.graph(first).has_tiny_models:
+        if result.ending == "raised" and self.input_sources.graph(first).offer:
             self._graph_runner.forget()  # An earlier node may have changed the cached models.
             case, result, verdict = self._at_any_size(first)
         tried.obstacle = verdict.obstacle
@@ -165,11 +178,19 @@ class Scheduler:
             self._suspect(verdict, case)
             case, result, verdict = self._at_any_size(replace(case, consumes_outputs=False))
         first_verdict, failing = verdict, case
-        others = fallback_cases(first, self.input_sources, self._samples.paths)
+        others = fallback_cases(
+            replace(first, refuses_sd15=verdict.is_refusal), self.input_sources, self._samples.paths
+        )
         for other in islice(others, _MOST_STARTS):
             if result.has_run or result.ending in ("hung", "crashed") or time.monotonic() > until:
                 break
-            case, result, verdict = self._at_any_size(replace(other, change="on generated inputs"))
+            is_other_family = other.data_shape.family != first.data_shape.family
+            case, result, verdict = self._at_any_size(
+                other if is_other_family else replace(other, change="on generated inputs")
+            )
+            if is_other_family and not result.has_run and any(found.certain for found in verdict.evidence):
+                self._suspect(verdict, case)
+                tried.obstacle = None
         changed = [name for name, value in case.values.items() if value != failing.values.get(name)]
         if result.has_run and changed and all(failing.values.get(name) == 0 for name in changed):
             failing = replace(failing, asks_for_nothing=True, varied=changed[0])  # Only a default of 0 was in the way.
@@ -192,7 +213,7 @@ class Scheduler:
         if result.has_run and case.sort == "choice" and case.varied in case.node.chosen:
             tried.waiting += variations_in_branch(case, self.input_sources, self._session.job.seed)
             tried.unsupplied += self._unsupplied_branches(case, f"{case.varied}.")
-        if result.ending in ("hung", "crashed") or result.queued_more:
+        if (result.ending in ("hung", "crashed") and case.sort != "family") or result.queued_more:
             kept = (other for other in tried.waiting if case.sort == "high" != other.sort)
             tried.waiting = deque(kept)
 
@@ -221,7 +242,7 @@ class Scheduler:
         tried, most = self.tried[case.node.name], self._config.node_seconds
         tried.runs += 1
         least = _UPPER_END_SECONDS if case.sort == "high" else most / 6
-        seconds = most if case.sort == "start" else min(most, max(least, _TIMEOUT_FACTOR * tried.seconds))
+        seconds = most if case.sort in ("start", "family") else min(most, max(least, _TIMEOUT_FACTOR * tried.seconds))
         extra = None if case.way == "api" else graph.frontend_extra_data()
         return self._graph_runner.run(graph, seconds, extra, limit_memory=case.sort == "high")
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from comfy_test.comfyui.workflows import feeders_of
 from comfy_test.errors import ServerError, TestTimeoutError, WorkflowError
 from comfy_test.model.workflow import Json
 from comfy_test.runner.verdict.controls import with_other_inputs
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
-from comfy_test.runner.workflows.outcomes import feeders_of
 from comfy_test.runner.workflows.prepare import Prepared
 
 _LEAST_LARGE, _LARGEST = 2048, 4096

@@ -1,0 +1,115 @@
+"""Cuts a workflow down to the largest part that runs without its absent packs and reaches the pack's own nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from copy import deepcopy
+from dataclasses import dataclass
+
+from comfy_test.comfyui.client import Answer
+from comfy_test.comfyui.workflows import feeders_of, is_switched_off, links_of, mute, nodes_of, running_in, tables_in
+from comfy_test.model.workflow import Json, Workflow
+
+SINK = "PreviewAny"
+_PREVIEWS = {"IMAGE": ("PreviewImage", "images")}
+
+
+@dataclass(frozen=True)
+class Part:
+    """The part of a workflow that can run, and what it lacks."""
+
+    prompt: Json
+    replaced: tuple[str, ...]
+    """The absent node types that feed nothing, and so only show or save."""
+    left_out: tuple[str, ...]
+    wanted: frozenset[str]
+    """The pack's node types that would run if no pack were absent."""
+    altered: frozenset[str]
+    """The ids of the nodes that get another input than the author meant, directly or through other nodes."""
+
+
+def without_nodes(workflow: Workflow, absent: Collection[str]) -> Workflow:
+    """Return an editor-format workflow with these node types muted, so that the frontend converts the rest."""
+    copy = workflow.model_copy(deep=True)
+    for kind, node in nodes_of(copy) if workflow.shape == "editor" else ():
+        if kind in absent and not is_switched_off(node):
+            mute(node)
+    return copy
+
+
+def largest_part(
+    workflow: Workflow,
+    converted: Json,
+    absent: Collection[str],
+    definitions: Json,
+    own: Collection[str],
+    validate: Callable[[Json], Answer],
+) -> Part:
+    """Return the part of a workflow that needs no absent node. `converted` is the prompt of `without_nodes`."""
+    saved = [(kind, node) for kind, node in nodes_of(workflow) if not is_switched_off(node)]
+    whole = {key: node for key, node in converted.items() if isinstance(node, dict) and "class_type" in node}
+    if workflow.shape == "api":
+        feeding = {
+            whole[source]["class_type"] for key in whole for source, _ in links_of(whole, key) if source in whole
+        }
+    else:
+        feeding = {kind for kind, node in saved if any(slot.get("links") for slot in tables_in(node.get("outputs")))}
+    kinds = {node["class_type"] for node in whole.values()}
+    wanted = {k for k in kinds if k in own and (k in feeding or definitions.get(k, {}).get("output_node"))}
+    cut = {key for key in whole if _is_cut(workflow, whole, key)} if feeding & set(absent) else set()
+    prompt, gone = deepcopy(whole), {key for key, node in whole.items() if node["class_type"] in absent}
+    while True:
+        cut |= _remove(prompt, gone)
+        shown = prompt | _previews(prompt, definitions, wanted)
+        errors = validate(shown).node_errors.items() if feeding & set(absent) else ()
+        lacking = {key for key, e in errors if any(x.get("type") == "required_input_missing" for x in e["errors"])}
+        if not (gone := lacking & prompt.keys()):
+            break
+    running = running_in(shown, definitions)
+    lost = kinds - {shown[key]["class_type"] for key in running} - set(absent)
+    left_out = [*(kind for kind in absent if kind in feeding), *sorted(lost if feeding & set(absent) else ())]
+    return Part(
+        {key: node for key, node in shown.items() if key in running},
+        replaced=tuple(kind for kind in absent if kind not in feeding),
+        left_out=tuple(left_out),
+        wanted=frozenset(wanted),
+        altered=frozenset(key for key in running if cut & {key, *feeders_of(shown, key)}),
+    )
+
+
+def _is_cut(workflow: Workflow, prompt: Json, key: str) -> bool:
+    """Return whether an input of a node is linked in an editor-format file, and not in its prompt."""
+    inputs, number = prompt[key].get("inputs", {}), key.rpartition(":")[2]
+    same = (n for kind, n in nodes_of(workflow) if str(n.get("id")) == number and kind == prompt[key]["class_type"])
+    slots = (slot for node in same for slot in tables_in(node.get("inputs")))
+    return any(slot.get("link") is not None and not isinstance(inputs.get(slot.get("name")), list) for slot in slots)
+
+
+def _remove(prompt: Json, gone: Collection[str]) -> set[str]:
+    """Remove nodes from a prompt, with the links that come from them. Return the ids of the nodes that lost one."""
+    for key in gone:
+        del prompt[key]
+    cut = set()
+    for key, node in prompt.items():
+        inputs = node.get("inputs", {})
+        for name in [name for name, link in inputs.items() if isinstance(link, list) and link and str(link[0]) in gone]:
+            del inputs[name]
+            cut.add(key)
+    return cut
+
+
+def _previews(prompt: Json, definitions: Json, wanted: Collection[str]) -> Json:
+    """Return a preview for each of the pack's nodes that no output node depends on any more."""
+    reached = running_in(prompt, definitions)
+    unreached = [key for key, node in prompt.items() if node["class_type"] in wanted and key not in reached]
+    previews = {}
+    for key in unreached:
+        # A patch on a model runs only when something samples, so the preview goes to the end of the branch.
+        below = [each for each in prompt if key in feeders_of(prompt, each)]
+        used = {source for each in below for source, _ in links_of(prompt, each)}
+        for last in (each for each in (key, *below) if each not in used):
+            if outputs := definitions.get(prompt[last]["class_type"], {}).get("output"):
+                is_core = prompt[last]["class_type"] not in wanted  # A pack's unused picture may be None.
+                kind, name = _PREVIEWS.get(str(outputs[0]) if is_core else "", (SINK, "source"))
+                previews[f"preview-{last}"] = {"class_type": kind, "inputs": {name: [last, 0]}}
+    return previews
