@@ -14,7 +14,7 @@ from comfy_test.model.workflow import Json
 Tensors = dict[str, tuple[int, ...]]
 
 
-class Row(Data):
+class FileKind(Data):
     """A kind of model file, with the pattern that its names match."""
 
     label: str = ""
@@ -30,7 +30,7 @@ class Row(Data):
         return found_in(self.name, file)
 
 
-class Variant(Row):
+class Variant(FileKind):
     """A member of a family that has other inputs or another count of blocks. What it leaves out is the family's."""
 
     nodes: str = ""
@@ -57,7 +57,7 @@ class Family(Variant):
     is_video: bool = False
     variants: tuple[Variant, ...] = (Variant(),)
     """The last variant is the usual one."""
-    controlnets: tuple[Row, ...] = ()
+    controlnets: tuple[FileKind, ...] = ()
 
 
 class Families(Data):
@@ -65,9 +65,9 @@ class Families(Data):
 
     unsupported: str
     families: dict[str, Family]
-    encoders: dict[str, Row]
-    vaes: dict[str, Row]
-    clip_visions: dict[str, Row]
+    encoders: dict[str, FileKind]
+    vaes: dict[str, FileKind]
+    clip_visions: dict[str, FileKind]
 
 
 @cache

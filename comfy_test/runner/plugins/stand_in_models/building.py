@@ -74,15 +74,16 @@ _is_building: list[bool] = []
 
 @contextmanager
 def _building(recipes: list[Any]) -> Iterator[None]:
-    changes: dict[str, tuple[str, Callable[..., Any]]] = {
-        **{name: ("__init__", functools.partial(_with_arguments, given)) for name, given in _NARROW.items()},
-        "comfy.model_detection:": ("model_config_from_unet", functools.partial(_model_config, recipes[0])),
-        "torch.nn:Module": ("load_state_dict", _load_or_draw),
+    changes: dict[tuple[str, str], Callable[..., Any]] = {
+        **{(name, "__init__"): functools.partial(_with_arguments, given) for name, given in _NARROW.items()},
+        ("comfy.model_detection", "model_config_from_unet"): functools.partial(_model_config, recipes[0]),
+        ("comfy.model_detection", "convert_diffusers_mmdit"): lambda _, tensors, *__: dict(tensors),
+        ("torch.nn:Module", "load_state_dict"): _load_or_draw,
     }
     # One loader may get both a real text encoder and a stand-in.
-    changes |= {name: ("__init__", narrow) for recipe in recipes for name, narrow in _encoders_of(recipe).items()}
+    changes |= {(name, "__init__"): narrow for recipe in recipes for name, narrow in _encoders_of(recipe).items()}
     with ExitStack() as patches:
-        for target, (name, around) in changes.items():
+        for (target, name), around in changes.items():
             with suppress(ImportError, AttributeError):  # An older ComfyUI lacks the newer families.
                 owner = resolve_name(target)
                 patches.enter_context(mock.patch.object(owner, name, wrapped(getattr(owner, name), around)))
@@ -133,7 +134,9 @@ def _language_model(original: Any, model: Any, config: Any, *arguments: Any, **n
 
 def _model_config(recipe: Any, _original: Any, *_: Any, **__: Any) -> Any:
     """Let ComfyUI choose the model's class from the real sizes, and then narrow them."""
-    found = sys.modules["comfy.model_detection"].model_config_from_unet_config(dict(recipe["config"]))
+    detection = sys.modules["comfy.model_detection"]
+    source = inspect.getsource(detection)  # The class of an older ComfyUI refuses a key that its detection never sets.
+    found = detection.model_config_from_unet_config({k: v for k, v in recipe["config"].items() if k in source})
     if found is None:
         raise LookupError("it does not know that family")
     found.unet_config |= recipe["narrow"]

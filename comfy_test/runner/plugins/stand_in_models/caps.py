@@ -13,16 +13,31 @@ _FRAMES = ("length", "num_frames", "frames_number")
 _MULTIPLE, _SMALLEST_SIDE = 32, 64
 _MOST_POSITIONS = 40_000
 """The most positions of a latent that are sampled. A picture of 1600 by 1600 pixels has this many."""
+_SIDE_FOR_A_THREAD = 256
 _BLOWN_UP = 8
 """A picture whose area grows by this factor is being scaled to a fixed size."""
 
 
 def install() -> None:
     """Wrap the places where sizes and steps enter a workflow."""
+    wrap("execution:PromptExecutor.execute", _prompt)
     wrap("execution:get_input_data", _inputs)
     wrap("nodes:LoadImage.load_image", _loaded_picture)
     wrap("comfy.utils:common_upscale", _scaled)
     wrap("comfy.samplers:CFGGuider.sample", _sample)
+
+
+def _prompt(original: Any, *arguments: Any, **named: Any) -> Any:
+    """Run a capped prompt on few threads. On tensors this small, more threads only wait for each other."""
+    torch, caps = sys.modules["torch"], offer().get("caps")
+    if not caps:
+        return original(*arguments, **named)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(min(threads, caps["side"] // _SIDE_FOR_A_THREAD))
+    try:
+        return original(*arguments, **named)
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _side(caps: Any, side: int) -> int:

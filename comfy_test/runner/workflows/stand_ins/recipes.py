@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from comfy_test.comfyui.model_families import Family, Row, Tensors, Variant, model_families
+from comfy_test.comfyui.model_families import Family, FileKind, Tensors, Variant, model_families
 from comfy_test.model.workflow import Json
 
 _MARK: Tensors = {"comfy_test.stand_in": (1,)}
@@ -49,12 +49,12 @@ class Model:
         return cls(found, found.variants[-1])
 
     @property
-    def encoders(self) -> list[Row]:
+    def encoders(self) -> list[FileKind]:
         """The text encoders that go with the model, in the order in which workflows name them."""
         return [model_families().encoders[name] for name in self.variant.encoders or self.family.encoders]
 
     @property
-    def vae(self) -> Row:
+    def vae(self) -> FileKind:
         """The VAE that goes with the model."""
         return model_families().vaes[self.variant.vae or self.family.vae]
 
@@ -81,7 +81,7 @@ class Model:
         )
 
 
-def recipe_of(row: Row) -> Recipe:
+def recipe_of(row: FileKind) -> Recipe:
     """Return the recipe of a text encoder, a VAE or a vision model."""
     return Recipe(row.label, row.tensors, tuple(filter(None, [row.tokenizer])))
 
@@ -92,7 +92,7 @@ def upscaler(name: str) -> Recipe:
     return Recipe("upscaler", scale=int(factor[1] or factor[2]) if factor else 4)
 
 
-def first_match(rows: Iterable[Row], name: str) -> Row | None:
+def first_match(rows: Iterable[FileKind], name: str) -> FileKind | None:
     """Return the first row that a file's name matches, or None."""
     return next((row for row in rows if row.matches(name)), None)
 
