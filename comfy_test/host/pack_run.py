@@ -23,6 +23,8 @@ from comfy_test.host.pack.checkout import Checkout, name_in, url_of
 from comfy_test.host.pack.config import CONFIG_NAME, PackConfig, levels_in
 from comfy_test.host.pack.kept import keep, keep_wheels, locked, wheels_in
 from comfy_test.host.pack.routes import as_sent
+from comfy_test.host.pack.trust import repository_key
+from comfy_test.host.pack.workflow_peers import makers_in
 from comfy_test.host.plan.environment import secrets_of
 from comfy_test.host.plan.native import install_mode
 from comfy_test.host.plan.plan import Plan
@@ -30,6 +32,7 @@ from comfy_test.host.plan.variants import lanes_of
 from comfy_test.host.request import Request
 from comfy_test.host.settings.env import workspaces_folder
 from comfy_test.model.event import RunPlanned, RunStarted
+from comfy_test.model.finding import finding
 
 FIRST_ATTEMPT = "first-attempt.log"
 
@@ -141,6 +144,37 @@ class PackRun:
             attempt.neighbours += (
                 keep(self.resolver.neighbour(n, attempt.journal), attempt.folder) for n in attempt.plan.neighbours
             )
+            if attempt.plan.job.with_peers and "install" in attempt.plan.job.levels:
+                self._fetch_workflow_peers(attempt)
+
+    def _fetch_workflow_peers(self, attempt: LaneAttempt) -> None:
+        """Add the packs that the workflows name to the peers. One that can't be had gets a note."""
+
+        def missing(name: str, why: str) -> None:
+            message = f"The pack {name}, which a workflow names, is not installed. {why}"
+            attempt.report(finding("note", "peer-not-found", message, "Name its repository under [node_packs]."))
+
+        def names_of(pack: Checkout) -> set[str]:
+            """Return what identifies a pack: its folder's name, its Registry id and its repository."""
+            names = (pack.name, pack.source.project_name, pack.origin and repository_key(pack.origin))
+            return {name.casefold() for name in names if name}
+
+        taken = {name for pack in (self.pack, *attempt.peers, *attempt.neighbours) for name in names_of(pack)}
+        makers = makers_in(attempt.plan.job.workflows, self.pack, taken)
+        for name, named in self.resolver.workflow_peers(makers, missing):
+            if not taken.isdisjoint((name.casefold(), repository_key(named.repo))):
+                continue
+            try:
+                peer = self.resolver.peer(name, named, attempt.journal)
+            except (BrokenError, ConfigError) as error:
+                missing(name, str(error))
+                continue
+            if "__init__.py" not in peer.source.files:
+                missing(name, f"{named.repo} is not a node pack, as it has no __init__.py.")
+            elif taken.isdisjoint(names_of(peer)):
+                attempt.peers.append(keep(peer, attempt.folder))
+                attempt.workflow_peers.append(name)
+                taken |= names_of(peer)
 
 
 def never_started(request: Request, error: TestError, listeners: Sequence[Listener]) -> list[LaneRun]:

@@ -26,6 +26,8 @@ Code = Literal[
     # error: A pack with a `PublisherId` imports a file that `.comfyignore` keeps from the registry's users. It is a
     #   warning if only a function imports it.
     "comfyignored-import",
+    # note: `--with-peers` can't find or clone a pack that a workflow names. The run goes on without it.
+    "peer-not-found",
     # note, warning: A declared model is not in the cache. It is a warning if it needs a login, or has no hash and is on
     #   no hub.
     "model-not-downloaded",
@@ -162,7 +164,7 @@ Code = Literal[
     "dependency-conflict",
     # warning: The install downgraded or removed another of ComfyUI's packages.
     "packages-changed",
-    # warning: A pack of `[node_packs]` does not install or load.
+    # warning: A pack of `[node_packs]` or of `--with-peers` does not install or load.
     "peer-pack-failed",
     # == Causes of an exception
     # error, warning: A module is not installed. The finding names the distribution to declare. It is a warning if a
@@ -416,6 +418,7 @@ WARNINGS = frozenset(
 """The codes whose own severity is `warning`. That of a code which is neither here nor in NOTES is `error`."""
 NOTES = frozenset(
     """
+    peer-not-found
     source-notice config-no-effect checks-skipped files-left-out retried model-not-downloaded model-unreadable
     vram-unmeasured under-wine file-too-large no-dependency-file js-unparsed cuda-packages-stubbed stand-in-input
     no-output-ran prompt-not-judged repeat-inconclusive node-not-exercised network-not-cut

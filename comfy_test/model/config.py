@@ -10,6 +10,7 @@ from pydantic_core import PydanticCustomError
 
 from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.model.base import Data
+from comfy_test.model.secrets import without_credentials
 
 CONFIG_FILE_NAMES = ("comfy-test.toml",)
 CONFIG_SCHEMA = 1
@@ -187,7 +188,7 @@ ModelPath = Annotated[str, AfterValidator(model_path)]
 
 
 class ModelConfig(Table):
-    """An entry of [test.models], which says where to download a model and which hash it must have."""
+    """An entry of [test.models], which says where a model comes from and which hash it must have."""
 
     url: Annotated[Trimmed, Field(pattern=r"^https?://\S+$")] | None = None
     huggingface: Annotated[Trimmed, Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")] | None = None
@@ -195,12 +196,18 @@ class ModelConfig(Table):
     file: Trimmed | None = None
     """The model's path in that repository. The default is the model's file name."""
     revision: Trimmed = "main"
-    sha256: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), BeforeValidator(_folded)]
+    path: Annotated[Trimmed, Field(min_length=1)] | None = None
+    """A small file that the pack ships, relative to the pack's root, to use instead of a download."""
+    sha256: Annotated[Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$")] | None, BeforeValidator(_folded)] = None
+    """The file's hash. A model that is downloaded must have one."""
 
     @model_validator(mode="after")
     def _one_source(self) -> ModelConfig:
-        if (self.url is None) == (self.huggingface is None) or (self.url and self.file):
-            raise ConfigError("A model under [test.models] takes either `url`, or `huggingface` and `file`.")
+        if [self.url, self.huggingface, self.path].count(None) != 2 or (self.file and not self.huggingface):
+            raise ConfigError("A model under [test.models] takes either `url`, or `huggingface` and `file`, or `path`.")
+        if not (self.sha256 or self.path):
+            source = without_credentials(self.url or str(self.huggingface))
+            raise ConfigError(f"Under [test.models], the model from {source} lacks the key 'sha256'.")
         return self
 
 
@@ -300,7 +307,7 @@ class TestConfig(Table):
     cuda_toolkit: bool = False
     """Whether to add nvcc, CUDA's headers and a compiler to the image of a CUDA lane."""
     models: dict[ModelPath, ModelConfig] = {}
-    """The models that --download-models fetches, each by its path under ComfyUI's models folder."""
+    """The models that the pack ships or that --download-models fetches, each by its path under models/."""
     install_as: Annotated[InstallRoute, BeforeValidator(_folded)] = "git"
     """How the pack is installed: with git and pip, as ComfyUI-Manager does, or as the registry does."""
     res: Annotated[int, Field(ge=240, le=4320)] = 1080

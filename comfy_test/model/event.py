@@ -80,6 +80,8 @@ class ImagesChosen(Data):
     """The commit of each peer pack, by the pack's name."""
     images: LockedImages | None = None
     comfyui: LockedComfyUI | None = None
+    workflow_peers: tuple[str, ...] = ()
+    """The names of those peer packs that --with-peers found."""
     peer_packs: dict[str, LockedPack] = {}
 
 

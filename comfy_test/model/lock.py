@@ -10,7 +10,7 @@ from comfy_test.model.base import Data
 from comfy_test.model.config import FolderName, InstallRoute
 from comfy_test.model.options import RunOptions
 from comfy_test.model.signature import Signature
-from comfy_test.model.workflow import Json
+from comfy_test.model.workflow import Json, StandIns
 
 LOCK = "lock.json"
 
@@ -105,6 +105,8 @@ class Settings(RunOptions):
 
     lane: str
     levels: tuple[str, ...]
+    stand_ins: bool = False
+    """Whether stand-ins were on. A lock that lacks this field is from a release that had none."""
     install_as: InstallRoute = "git"
     only_workflow: str | tuple[str, ...] | None = None
     """The names and globs of --workflow."""
@@ -158,6 +160,8 @@ class Lock(Data):
     verdict: Literal["passed", "failed", "broken"]
     pack: LockedPack | None = None
     peers: dict[FolderName, LockedPack] = {}
+    workflow_peers: tuple[FolderName, ...] = ()
+    """The names of those entries in `peers` that --with-peers found."""
     settings: Settings | None = None
     images: LockedImages | None = None
     comfyui: LockedComfyUI | None = None
@@ -175,3 +179,10 @@ class Lock(Data):
     nodes: dict[str, Signature] = {}
     outputs: dict[str, dict[str, str]] = {}
     """For each workflow, the hash of each of its outputs, by `node id-position`."""
+    stand_ins: dict[str, StandIns] = {}
+    """For each workflow that ran with stand-ins, what they were."""
+
+    def unlike_workflows(self, other: Lock) -> list[str]:
+        """Return the workflows that ran in both runs with different stand-ins, so that their outputs must differ."""
+        mine, theirs = ({*lock.seeds, *lock.outputs, *lock.stand_ins} for lock in (self, other))
+        return sorted(name for name in mine & theirs if self.stand_ins.get(name) != other.stand_ins.get(name))

@@ -26,6 +26,8 @@ class RunOptions(Data):
     """Whether to cut the network after the pack is installed, for the rest of the run."""
     stand_ins: bool = True
     """Whether a workflow that needs an absent model or pack runs on stand-ins."""
+    with_peers: bool = False
+    """Whether the packs that the workflows name are installed as peers."""
 
     @property
     def options(self) -> RunOptions:

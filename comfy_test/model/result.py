@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Literal
 
 from pydantic import Field, SerializerFunctionWrapHandler, computed_field, model_serializer
@@ -10,6 +10,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, computed_field, model
 from comfy_test.model.base import Data
 from comfy_test.model.event import GoldenVerdict, NodeTrials, ScenariosRan, WorkflowStatus
 from comfy_test.model.finding import Finding, counted, listed
+from comfy_test.model.workflow import StandIns
 
 Verdict = Literal["passed", "failed", "broken"]
 LevelStatus = Literal["passed", "failed", "skipped", "broken"]
@@ -94,10 +95,26 @@ class WorkflowResult(Data):
     outputs: tuple[Output, ...] = ()
     goldens: tuple[GoldenResult, ...] = ()
     runs: int = 0
+    stand_ins: StandIns | None = None
+
+    @property
+    def mark(self) -> str:
+        """The words that stand beside the status, such as `on stand-in models`. They are empty for an unchanged run."""
+        return self.stand_ins.label if self.stand_ins else ""
 
     @model_serializer(mode="wrap")
     def _without_absent_resources(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
         return {key: value for key, value in serialise(self).items() if key != "resources" or value}
+
+
+def stand_in_counts(runs: Sequence[StandIns]) -> list[str]:
+    """Return how many of these runs of workflows had each kind of stand-in, such as `2 ran on stand-in models`."""
+    counts = {
+        "ran on stand-in models": sum(bool(each.models) for each in runs),
+        "ran in part": sum(bool(each.left_out) for each in runs),
+        "ran with stand-in previews": sum(bool(each.replaced) for each in runs),
+    }
+    return [f"{count} {words}" for words, count in counts.items() if count]
 
 
 class Summary(Data):
@@ -139,13 +156,16 @@ class Skip(Data):
     names: tuple[str, ...]
     reason: str
     next_step: str | None = None
+    mark: str = ""
+    """For workflows that were tried with stand-ins, the words that say so."""
 
     @property
     def subject(self) -> str:
         """What was skipped, such as `node Blur` or `5 nodes (A, B, C and 2 more)`."""
+        mark = f", {self.mark}" if self.mark else ""
         if not self.names[1:]:
-            return f"{self.kind} {self.names[0]}"
-        return f"{counted(len(self.names), self.kind)} ({listed(self.names, 3)})"
+            return f"{self.kind} {self.names[0]}{mark}"
+        return f"{counted(len(self.names), self.kind)} ({listed(self.names, 3)}){mark}"
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.reason}"
@@ -252,7 +272,8 @@ class TestResult(Data):
         facts = [str(self.nodes)] if self.nodes.registered or (passed and self.loaded) else []
         if summary.passed or summary.failed or (passed and self.loaded and summary.total):
             facts.append(f"{summary.passed} of {counted(summary.total, 'workflow')} passed")
-        return facts
+        ran = [flow.stand_ins for flow in self.workflows if flow.stand_ins and flow.status != "skipped"]
+        return facts + stand_in_counts(ran)
 
     @property
     def failed_by_warnings(self) -> bool:
@@ -264,12 +285,14 @@ class TestResult(Data):
     @property
     def skips(self) -> tuple[Skip, ...]:
         """Everything that did not run, grouped by its reason and its next step."""
-        groups: dict[tuple[SkipKind, str, str | None], list[str]] = {}
+        groups: dict[tuple[SkipKind, str, str | None, str], list[str]] = {}
+        marks = {("workflow", flow.name): flow.mark for flow in self.workflows}
         for kind, name, reason, step in self._skipped():
-            groups.setdefault((kind, reason or "no reason was recorded", step), []).append(name)
+            key = (kind, reason or "no reason was recorded", step, marks.get((kind, name), ""))
+            groups.setdefault(key, []).append(name)
         return tuple(
-            Skip(kind=kind, names=tuple(names), reason=reason, next_step=step)
-            for (kind, reason, step), names in groups.items()
+            Skip(kind=kind, names=tuple(names), reason=reason, next_step=step, mark=mark)
+            for (kind, reason, step, mark), names in groups.items()
         )
 
     def _skipped(self) -> Iterator[tuple[SkipKind, str, str | None, str | None]]:

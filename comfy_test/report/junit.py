@@ -27,6 +27,7 @@ class _Case:
     reason: str | None
     findings: list[Finding]
     next_step: str | None = None
+    mark: str = ""
 
 
 def junit_xml(results: TestResult) -> str:
@@ -72,9 +73,8 @@ def _cases(results: TestResult) -> Iterator[_Case]:
     for workflow in results.workflows:
         findings = [found for found in results.findings if found.workflow == workflow.name]
         status = _WORKFLOW_STATUSES[workflow.status]
-        yield _Case(
-            "workflows", workflow.name, status, workflow.duration_seconds, workflow.error, findings, workflow.next_step
-        )
+        seconds, step = workflow.duration_seconds, workflow.next_step
+        yield _Case("workflows", workflow.name, status, seconds, workflow.error, findings, step, workflow.mark)
     for skip in results.skips:
         if skip.kind == "node":
             yield from (_Case("nodes", node, "skipped", 0, skip.reason, [], skip.next_step) for node in skip.names)
@@ -90,14 +90,17 @@ def _add_case(suite: ElementTree.Element, case: _Case, lane: str) -> None:
     place = {"file": fault.file, "line": fault.line} if fault else {}
     element = _add(suite, "testcase", classname=f"{lane}.{case.group}", name=case.name, time=case.seconds, **place)
     text = visible(_findings_text(case.findings))
+    # The mark stays out of the case's name, by which CI systems follow a test from run to run.
+    if case.mark:
+        _add(_add(element, "properties"), "property", name="stand_ins", value=case.mark)
     if case.status != "passed":
         outcome = _add(element, _ELEMENTS[case.status], message=case.reason or case.status)
         if case.status == "failed":
             outcome.text = text or visible(case.reason or "")
         elif case.next_step:
             outcome.text = visible(f"Next: {case.next_step}")
-    if text and case.status != "failed":
-        _add(element, "system-out").text = text
+    if output := [part for part in (case.mark and f"Run: {case.mark}", case.status != "failed" and text) if part]:
+        _add(element, "system-out").text = "\n\n".join(output)
 
 
 def _findings_text(findings: Iterable[Finding]) -> str:

@@ -82,3 +82,16 @@ def test_the_users_folders_are_read_only_and_only_what_was_opened_is_listed(tmp_
     }
     assert files["loras/a.pt"]["sha256"] == hashlib.sha256(b"a lora").hexdigest()
     assert [file.name for file in (home / "webui/Lora").iterdir()] == ["a.pt"]
+
+
+def test_the_models_that_a_pack_ships_need_no_flag(tmp_path):
+    graph = {"1": {"class_type": "Uses", "inputs": {"vae": "tiny.safetensors", "loras": "a.pt"}}}
+    config = '[test.models]\n"vae/tiny.safetensors" = { path = "tests/vae.bin" }\n"loras/a.pt" = { path = "tests/a" }\n'
+    files = {"__init__.py": PACK, "workflows/uses.json": json.dumps(graph), "comfy-test.toml": config}
+    pack = write(tmp_path / "Ships", files | {"requirements.txt": "", "tests/a": "shipped"})
+    (pack / "tests/vae.bin").write_bytes(EMPTY_SAFETENSORS)
+
+    run = docker_run(pack, tmp_path, "--levels", "execution_light")
+
+    assert (run.exit_code, run.workflows["uses"]["status"]) == (0, "pass"), run.terminal
+    assert files_in(run)["loras/a.pt"]["sha256"] == hashlib.sha256(b"shipped").hexdigest()

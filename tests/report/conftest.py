@@ -144,7 +144,7 @@ class LaneBuilder:
             self.log("Starting server", after=3)
             self.emit(ev.ServerSeen(comfyui_version="0.9.0", frontend_version="1.30.0", nodes=nodes))
 
-    def workflow(self, name, error=None, media=True):
+    def workflow(self, name, error=None, media=True, stand_ins=None):
         """Six seconds: Gradient runs from 1 s and Swirl from 3 s, and "<name> says <n>" is logged at n seconds."""
         self.emit(ev.WorkflowStarted(workflow=name), 0.1)
         nodes = {1: {"node_id": "1", "node": "Gradient"}, 3: {"node_id": "2", "node": "Swirl"}}
@@ -164,7 +164,8 @@ class LaneBuilder:
             where = {"file": "swatches.py", "line": 41, "node": "Swirl", "detail": "Traceback:\n  ValueError: no angle"}
             self.find("error", "node-raised", error, level="execution", workflow=name, **where)
         status, ran = "fail" if error else "pass", ("Gradient", "Swirl")
-        self.emit(ev.WorkflowEnded(workflow=name, status=status, seconds=_VIDEO_SECONDS, error=error, nodes_ran=ran))
+        facts = {"seconds": _VIDEO_SECONDS, "error": error, "nodes_ran": ran, "stand_ins": stand_ins}
+        self.emit(ev.WorkflowEnded(workflow=name, status=status, **facts))
 
     def finish(self, outcome="complete", reason=None):
         """Writes events.jsonl and all that follows from it. With no outcome, the run was killed."""

@@ -12,13 +12,13 @@ HEADINGS = {
     "Common options": "--lane --levels --level --workflow --config --branch --strict --watch --json --verbose --logs",
     "More checks": "--install-as --with --repeat --seed --update-goldens --save-workflows --novram --vram-debug",
     "Versions": "--comfyui-version --python --torch-version --frontend-version --comfyui-arg --refresh",
-    "What the lane gets": "--env --secret --models --download-models --gpus",
+    "What the lane gets": "--env --secret --models --download-models --no-stand-ins --with-peers --gpus",
     "Limits and trust": "--timeout --memory --max-pack-size --limit --network --allow-egress --trust --allow-repo",
     "Many packs": "--packs-from --resume --jobs",
     "Cluster": "--pool --namespace --kubeconfig --context",
     "Sources": (
         "--comfyui-repo --comfyui-date --base-image --debian-mirror --torch-index --package-index --ca-bundle "
-        "--proxy --conda-channel --registry --portable-releases --windows-base-image"
+        "--proxy --conda-channel --registry --comfy-registry --portable-releases --windows-base-image"
     ),
 }
 """The flags that several commands share, in the order in which --help lists them."""

@@ -19,7 +19,7 @@ from comfy_test.cli.display.view import View, verdict_line
 from comfy_test.errors import EXIT_INTERRUPTED
 from comfy_test.host.features.install_video import install_video_mode, make_install_video
 from comfy_test.host.features.sweep.pack_list import PackList, each_once
-from comfy_test.host.features.sweep.resume import opened
+from comfy_test.host.features.sweep.resume import as_begun, opened
 from comfy_test.host.features.sweep.status import ledger_in, runs_of, write_sweep_page
 from comfy_test.host.features.sweep.sweep import Sweep, check_flags
 from comfy_test.host.io.signals import interruptible, stop_if_asked
@@ -84,7 +84,7 @@ def run_sweep(
                 if asked.left_out:
                     view.say(f"Left out, as they are not git repositories: {listed(asked.left_out)}.")
                 try:
-                    Sweep(launcher, request, ledger, [view], after_lane).run(packs)
+                    Sweep(launcher, as_begun(request, ledger), ledger, [view], after_lane).run(packs)
                 except KeyboardInterrupt:
                     interrupted = True
                 finally:

@@ -101,6 +101,10 @@ class View:
                     self._print(entry, escaped_text(event.text, "dim"))
             case ev.NodeStarted():
                 self._lane.last_line = f"{event.node} (node {event.node_id})"
+            case ev.WorkflowEnded(stand_ins=stand_ins) if stand_ins and stand_ins.label:
+                self._lane.last_line = f"{event.workflow}: {event.status}, {stand_ins.label}"
+                if not self._console.is_terminal:
+                    self._print(entry, escaped_text(self._lane.last_line, "dim"))
             case ev.Log():
                 self._log(entry, event)
 
@@ -221,6 +225,8 @@ def _workflow_lines(results: TestResult) -> list[Text]:
             line.append(f"{workflow.duration_seconds:5.1f} s  {', '.join(filter(None, peaks))}", "dim default")
         elif workflow.duration_seconds:
             line.append(f"{workflow.duration_seconds:5.1f} s", "dim default")
+        if workflow.mark:
+            line.append(f"  {workflow.mark}", "yellow")
         lines.append(line)
     if hidden:
         lines.append(Text(f"{'pass':8}", COLOURS["pass"]) + Text(f"and {len(hidden)} more", "dim default"))

@@ -43,6 +43,9 @@ def sources_of(
     registry: Annotated[
         Text, option(text="Pull images from here before building.", metavar="HOST/PATH", variable="REGISTRY")
     ] = None,
+    comfy_registry: Annotated[
+        Text, option(text="The Comfy Registry's API, for --with-peers.", metavar="URL", variable="COMFY_REGISTRY")
+    ] = None,
     portable_releases: Annotated[
         Text, option(text="Download portable bundles from here.", metavar="URL", variable="PORTABLE_RELEASES")
     ] = None,
@@ -65,6 +68,7 @@ def sources_of(
         ca_bundle=ca_bundle and ca_bundle.expanduser(),
         proxy=proxy,
         conda_channel=conda_channel,
+        comfy_registry=comfy_registry,
         portable_releases=portable_releases,
         windows_base_image=windows_base_image,
         registry=registry and registry.strip().removesuffix("/"),

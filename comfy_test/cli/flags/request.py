@@ -46,6 +46,12 @@ def request_of(
     repeat: Annotated[
         int, typer.Option(min=1, metavar="N", help="Run each workflow N times; find varying outputs and leaks.")
     ] = 1,
+    no_stand_ins: Annotated[
+        bool, option("--no-stand-ins", text="Skip a workflow whose model or pack is absent; use no stand-in.")
+    ] = False,
+    with_peers: Annotated[
+        bool, option("--with-peers", text="Install the other packs that the workflows name.")
+    ] = False,
     versions: dict[str, Any],
     comfyui_arg: Annotated[
         Texts, option(text="An argument for ComfyUI, such as --cache-none; repeat for more.", metavar="ARG")
@@ -71,6 +77,7 @@ def request_of(
         "windows-desktop-cuda": desktop_windows_cuda,
     }
     options = {"seed": seed, "repeat": repeat, "novram": novram, "vram_debug": vram_debug or bool(is_on("VRAM_DEBUG"))}
+    options |= {"stand_ins": not no_stand_ins, "with_peers": with_peers}
     return replace(
         machine,
         pack=pack,

@@ -23,7 +23,7 @@ from comfy_test.host.pack.workflows import discover
 from comfy_test.host.plan.plan import Plan
 from comfy_test.model.event import Found, ImagesChosen
 from comfy_test.model.finding import Finding
-from comfy_test.model.job import Job, JobNeighbour
+from comfy_test.model.job import Job, JobModel, JobNeighbour
 
 
 @dataclass
@@ -41,6 +41,8 @@ class LaneAttempt:
     jobs: int
     """The number of lanes that run at a time."""
     peers: list[Checkout] = field(default_factory=list)
+    workflow_peers: list[str] = field(default_factory=list)
+    """The names of those peers that --with-peers found."""
     neighbours: list[Checkout] = field(default_factory=list)
     worth_retrying: bool = False
     """Whether to try again if the lane breaks. A launcher sets it if the lane may well succeed on another node."""
@@ -63,12 +65,16 @@ class LaneAttempt:
             images=images.locked,
             comfyui=comfyui,
             peer_packs={peer.name: locked(peer) for peer in (*self.peers, *self.neighbours)},
+            workflow_peers=tuple(self.workflow_peers),
         )
         self.journal.emit(chosen)
 
     def with_declared_models(self, owned: ModelIndex) -> ModelIndex:
         """Return a copy of the model index with the pack's declared models added, and report those that are missing."""
-        model_index = owned.copy()
+        model_index, job = owned.copy(), self.plan.job
+        for path in model_index.lacking(self.plan.fixtures):  # These need no mount, as the lane gets the whole pack.
+            file = f"{job.places.packs}/{job.pack.name}/{self.plan.fixtures[path]}"
+            model_index.models[path] = JobModel(path=path, file=file)
         for found in supply(model_index, self.plan.models, self.resolver.request, self.journal):
             self.report(found)
         return model_index

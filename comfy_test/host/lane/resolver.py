@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Protocol
 
 from docker import DockerClient
 
-from comfy_test.errors import ConfigError
+from comfy_test.errors import ConfigError, TestError
 from comfy_test.executors.base import Pod
 from comfy_test.executors.docker.executor import DockerExecutor
 from comfy_test.host.images.choose import Images, choose_images
@@ -18,6 +19,7 @@ from comfy_test.host.io.journal import Journal
 from comfy_test.host.pack.checkout import Checkout, clone, open_folder, or_a_mistyped_folder, url_of
 from comfy_test.host.pack.neighbours import Neighbour
 from comfy_test.host.pack.trust import remember_own
+from comfy_test.host.pack.workflow_peers import Maker, WorkflowPeer, peers_for
 from comfy_test.host.plan.plan import open_pack
 from comfy_test.host.request import Request
 from comfy_test.model.config import PeerPack
@@ -65,10 +67,20 @@ class Resolver:
             # A peer is fetched with the host's permissions, so an untrusted pack may not name the host's files.
             if url.startswith("file:") and self.pack_is_untrusted:
                 raise ConfigError(f"The peer pack {name} is a file:// URL, which only a local pack may name.")
-            clone(
-                url, folder, self.git, peer.commit or peer.tag or peer.branch, self.request.trust, self.user_named(name)
-            )
+            ref, from_workflow = peer.commit or peer.tag or peer.branch, isinstance(peer, WorkflowPeer)
+            named_by_user = self.user_named(name) and not from_workflow
+            try:
+                clone(url, folder, self.git, ref, self.request.trust, named_by_user, only_public=from_workflow)
+            except TestError:
+                shutil.rmtree(folder, ignore_errors=True)  # The next lane must not take it for a whole clone.
+                raise
         return open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes)
+
+    def workflow_peers(
+        self, makers: list[Maker], missing: Callable[[str, str], None]
+    ) -> Iterable[tuple[str, WorkflowPeer]]:
+        """Return the peers of --with-peers, with their names. `missing` gets each that is not found, and the reason."""
+        return peers_for(makers, self.request.sources, missing)
 
     def user_named(self, peer: str) -> bool:
         """Return whether the user chose a peer or neighbour, by a flag or in the config of their own pack."""

@@ -29,8 +29,6 @@ from comfy_test.model.finding import Finding, finding, listed, size_text
 
 _MAX_TRIES_WITHOUT_PROGRESS = 3
 _PARTIAL, _PAST_THE_END = 206, 416
-_ONE_FOLDER = {"unet": "diffusion_models", "clip": "text_encoders", "t2i_adapter": "controlnet"}
-"""The folders that ComfyUI treats as one, because it lists the files of each pair together."""
 
 
 class GatedError(DownloadError):
@@ -155,8 +153,8 @@ def supply(
     if not declared:
         return
     cache, absent = ModelCache(request.sources, request.secrets), []
-    owned = set(map(_as_listed, model_index.models))
-    for model in (model for model in declared if _as_listed(model.path) not in owned):
+    by_path = {model.path: model for model in declared}
+    for model in map(by_path.__getitem__, model_index.lacking(by_path)):
         file, url = cache.find(model), without_credentials(model.url)
         if file is None and not model.may_be_fetched:
             message = f"{model.path} is not downloaded: it has no SHA-256, and {url} is on no known model hub."
@@ -181,8 +179,3 @@ def supply(
         message = f"Declared, and not downloaded: {listed(model.path for model in absent)}."
         hint = "Pass --download-models to fetch each once, or --models with a folder that has them."
         yield finding("note", "model-not-downloaded", message, hint, file=absent[0].file)
-
-
-def _as_listed(path: str) -> str:
-    folder, _, rest = path.partition("/")
-    return f"{_ONE_FOLDER.get(folder, folder)}/{rest}"

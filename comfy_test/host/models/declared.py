@@ -54,8 +54,9 @@ def hub() -> str:
 
 
 def declared_by(test: TestConfig, config_file: str, workflows: Iterable[Workflow]) -> tuple[Declared, ...]:
-    """Return the models that a config and its workflows declare. If both name a path, the config wins."""
-    found = {path: Declared(path, _url(path, model), model.sha256, config_file) for path, model in test.models.items()}
+    """Return the downloads that a config and its workflows declare. If both name a path, the config wins."""
+    remote = {path: model for path, model in test.models.items() if not model.path}
+    found = {path: Declared(path, _url(path, model), model.sha256, config_file) for path, model in remote.items()}
     for workflow in workflows:
         for model in () if workflow.excluded or workflow.incidental else _in_workflow(workflow):
             found.setdefault(model.path, model)

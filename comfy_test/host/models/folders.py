@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +17,8 @@ MAX_MOUNTS = 500
 _NO_MODELS = ("base_path", "is_default", "custom_nodes")
 _FOLDER_OF = {"download_model_base": ""}
 """The Desktop app's name for a whole models folder."""
+_ONE_FOLDER = {"unet": "diffusion_models", "clip": "text_encoders", "t2i_adapter": "controlnet"}
+"""The folders that ComfyUI treats as one, because it lists the files of each pair together."""
 
 
 @dataclass
@@ -40,6 +42,11 @@ class ModelIndex:
                 f"--models names over {MAX_FILES:,} files, or links to over {MAX_MOUNTS} places. Name a smaller folder."
             )
 
+    def lacking(self, paths: Iterable[str]) -> list[str]:
+        """Return those of the paths for which ComfyUI would find no model in this index."""
+        owned = set(map(_as_listed, self.models))
+        return [path for path in paths if _as_listed(path) not in owned]
+
     def on_the_host(self) -> dict[str, Path]:
         """Return the host's file for each model in a mounted folder, by its path in the lane."""
         roots = {inside: outside for outside, inside in self.mounts.items()}
@@ -51,6 +58,11 @@ class ModelIndex:
     def copy(self) -> ModelIndex:
         """Return a copy that can be changed without changing this index."""
         return ModelIndex(dict(self.mounts), dict(self.models))
+
+
+def _as_listed(path: str) -> str:
+    folder, _, rest = path.partition("/")
+    return f"{_ONE_FOLDER.get(folder, folder)}/{rest}"
 
 
 def index_models(given: Sequence[Path]) -> ModelIndex:

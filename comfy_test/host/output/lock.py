@@ -27,6 +27,7 @@ def lock_of(entries: Iterable[ev.Entry], results: TestResult) -> Lock:
             case ev.ImagesChosen(comfyui=comfyui) if comfyui:
                 seen = {"version": results.comfyui_version, "frontend_version": results.provenance.frontend_version}
                 known |= {"images": event.images, "peers": event.peer_packs, "comfyui": comfyui.model_copy(update=seen)}
+                known["workflow_peers"] = event.workflow_peers
             case ev.EnvironmentSeen():
                 environments.append(event)
             case ev.ServerSeen():
@@ -49,6 +50,7 @@ def lock_of(entries: Iterable[ev.Entry], results: TestResult) -> Lock:
         hardware=hardware,
         gpu=Gpu(name=hardware["cuda"], driver=hardware.get("driver")) if "cuda" in hardware else None,
         outputs={w.name: {output.name: output.sha256 for output in w.outputs} for w in results.workflows if w.outputs},
+        stand_ins={w.name: w.stand_ins for w in results.workflows if w.stand_ins},
         **known,
     )
 

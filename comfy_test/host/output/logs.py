@@ -34,7 +34,8 @@ def line_for(event: ev.Event) -> str | None:
         case ev.LevelEnded(reason=str()):
             return f"Level {event.level} {event.outcome}: {event.reason}"
         case ev.WorkflowEnded():
-            return f"Workflow {event.workflow}: {event.status}" + (f" ({event.error})" if event.error else "")
+            status = ", ".join(filter(None, [event.status, event.stand_ins.label if event.stand_ins else ""]))
+            return f"Workflow {event.workflow}: {status}" + (f" ({event.error})" if event.error else "")
         case ev.Replayed():
             return "\n".join(f"Not reproduced: {gap}" for gap in event.not_reproduced) or "Reproduced in full"
         case ev.RunEnded():

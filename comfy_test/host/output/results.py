@@ -185,6 +185,7 @@ class ResultsBuilder:
             outputs=tuple(self._outputs) if self._running == end.workflow else (),
             goldens=tuple(self._goldens) if self._running == end.workflow else (),
             runs=end.runs if self._running == end.workflow else 0,
+            stand_ins=end.stand_ins,
         )
         # Both execution levels may run a workflow. The worse outcome counts.
         earlier = self._workflows.get(end.workflow)

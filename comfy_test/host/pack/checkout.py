@@ -16,7 +16,7 @@ from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.io.git import TOKEN_VARIABLES, Git, GitError
 from comfy_test.host.pack.commit import differs_from_commit
 from comfy_test.host.pack.files import MAX_BYTES, PackFiles, list_files
-from comfy_test.host.pack.trust import Trust
+from comfy_test.host.pack.trust import Trust, public_url
 from comfy_test.host.settings.sources import Sources, setting, without_credentials
 
 _GITHUB = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+")
@@ -57,11 +57,15 @@ def name_in(url: str) -> str:
     return name
 
 
-def clone(url: str, into: Path, git: Git, ref: str | None, trust: Trust, named_by_user: bool) -> None:
+def clone(
+    url: str, into: Path, git: Git, ref: str | None, trust: Trust, named_by_user: bool, only_public: bool = False
+) -> None:
     """Make a shallow clone with submodules. `ref` is a branch, a tag or a commit's SHA.
 
-    The user's login is used only for a repository that the user has named or allowed.
+    The user's login is used only for a repository that the user has named or allowed. With `only_public`, the
+    repository and its submodules must be on a public host.
     """
+    url = public_url(url) if only_public else url
     shown, with_login = without_credentials(url), git
     git = git if named_by_user or trust.allows_login_for(url) else git.without_logins()
     into.mkdir(parents=True)
@@ -79,10 +83,10 @@ def clone(url: str, into: Path, git: Git, ref: str | None, trust: Trust, named_b
     if (into / ".gitmodules").exists():
         advice = "Check its URL in .gitmodules, and that its commit is pushed"
         with _explained(f"A submodule of {shown}", advice, trust.everything):
-            _clone_submodules(into, with_login, trust)
+            _clone_submodules(into, with_login, trust, only_public)
 
 
-def _clone_submodules(folder: Path, git: Git, trust: Trust) -> None:
+def _clone_submodules(folder: Path, git: Git, trust: Trust, only_public: bool) -> None:
     """Clone the submodules one at a time, because the pack names each of them and so each needs its own permission."""
     plain = git.without_logins()
     plain("submodule", "init", "--quiet", cwd=folder)  # This turns relative URLs into absolute ones.
@@ -92,11 +96,13 @@ def _clone_submodules(folder: Path, git: Git, trust: Trust) -> None:
         return
     for key, _, path in (row.partition("\n") for row in rows.split("\0")[:-1]):
         if url := plain("config", "--default=", f"{key.removesuffix('.path')}.url", cwd=folder):
+            if only_public:
+                public_url(url)
             allowed = git if trust.allows_login_for(url) else plain
             allowed("submodule", "update", "--quiet", "--depth=1", "--", path, cwd=folder)
             inner = (folder / path).resolve()
             if folder.resolve() in inner.parents and (inner / ".gitmodules").exists():
-                _clone_submodules(inner, git, trust)
+                _clone_submodules(inner, git, trust, only_public)
 
 
 @contextmanager

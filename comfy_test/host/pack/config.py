@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from comfy_test.comfyui.model_families import model_families
 from comfy_test.errors import ConfigError, unknown_name
 from comfy_test.host.pack.toml_tables import entry, read_toml, validated
 from comfy_test.host.settings.lanes import lanes
@@ -82,7 +84,7 @@ def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None)
             if rule.code not in (*CODES, *RETIRED_CODES):
                 raise unknown_name("finding code", rule.code, CODES)
         return PackConfig(
-            parsed.test,
+            _with_family_keys(parsed.test),
             file,
             levels_in(parsed.test.levels, hook=parsed.test.custom is not None),
             _lanes_for_ci(parsed.test, lane_tables),
@@ -94,6 +96,26 @@ def read_config(root: Path, files: Iterable[str] = (), file: Path | None = None)
         )
     except ConfigError as error:
         raise ConfigError(f"{file}: {error}") from None
+
+
+def _with_family_keys(test: TestConfig) -> TestConfig:
+    """Return the table with each family of [test.stand_ins] as its key, so that `SD 1.5` becomes `sd15`."""
+    if not test.stand_ins.families:
+        return test
+    known = model_families().families
+    keys = {_letters(spelling): key for key, family in known.items() for spelling in (key, family.label)}
+    families = {}
+    for model, name in test.stand_ins.families.items():
+        if _letters(name) not in keys:
+            raise ConfigError(
+                f"Under [test.stand_ins], {model} has the unknown family '{name}'. Choose from: {', '.join(known)}."
+            )
+        families[model] = keys[_letters(name)]
+    return test.model_copy(update={"stand_ins": test.stand_ins.model_copy(update={"families": families})})
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def levels_in(names: Iterable[str] | None, hook: bool) -> tuple[str, ...]:

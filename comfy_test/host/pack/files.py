@@ -78,6 +78,12 @@ def list_files(
     )
 
 
+def is_lfs_pointer(path: Path) -> bool:
+    """Return whether a file is a Git LFS pointer. The file is always opened, so an unreadable one raises OSError."""
+    with path.open("rb") as content:
+        return path.stat().st_size in _LFS_POINTER_SIZES and content.read(len(_LFS_POINTER)) == _LFS_POINTER
+
+
 def _tracked(root: Path, git: Git) -> dict[str, str]:
     if not any((folder / ".git").exists() for folder in (root, *root.parents)):
         return {}
@@ -174,9 +180,8 @@ class _Walk:
             return
         self._count(name, status.st_size)
         # Every file is opened, so that an unreadable file gets its error message here.
-        with path.open("rb") as content:
-            if status.st_size in _LFS_POINTER_SIZES and content.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                self.pointers.append(name)
+        if is_lfs_pointer(path):
+            self.pointers.append(name)
         # Users get git's executable bit. Windows has no such bit, and on some mounts every file has it.
         yield Member(name, path, executable=mode == _EXECUTABLE if mode else bool(status.st_mode & stat.S_IXUSR))
 

@@ -20,6 +20,12 @@ from comfy_test.host.settings.sources import BOOTSTRAP, PACKAGE_INDEX, Sources, 
 from comfy_test.model.secrets import without_credentials
 
 LOCKED_SOURCES = ("base_image", "debian_mirror", "torch_index", "package_index", "conda_channel")
+PUBLIC_HOSTS = ("github.com", "gitlab.com", "codeberg.org", "bitbucket.org", "gitee.com")
+_REPOSITORY = re.compile(
+    r"(?:https?://(?:www\.)?(?=[\w.]+/)|git@(?=[\w.]+:))([\w.]+)[/:]"
+    r"(\w[\w.-]*/\w[\w.-]*?)(?:\.git)?(?:/|/(?:tree|blob)/\S*)?",
+    re.ASCII,
+)
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,13 @@ def repository_key(name: str) -> str:
     if re.fullmatch(r"\w[\w-]*/[\w.-]+", name):
         return f"github.com/{name}"
     return re.sub(r"^\w+://", "", re.sub(r"^[\w.-]+@([\w.-]+):", r"\1/", name))
+
+
+def public_url(address: str) -> str:
+    """Return the HTTPS URL of a repository on a public host. Raise ConfigError for any other address."""
+    if (found := _REPOSITORY.fullmatch(address.strip())) and (host := found[1].lower()) in PUBLIC_HOSTS:
+        return f"https://{host}/{found[2]}.git"
+    raise ConfigError(f"{without_credentials(address):.200} is not a repository on one of {', '.join(PUBLIC_HOSTS)}.")
 
 
 def _record_of(source: str) -> Path:

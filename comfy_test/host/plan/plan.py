@@ -21,6 +21,7 @@ from comfy_test.host.images.spec import ImageSpec, places_in, target_in
 from comfy_test.host.io.files import scratch_folder
 from comfy_test.host.io.git import Git
 from comfy_test.host.models.declared import Declared, declared_by
+from comfy_test.host.models.fixtures import fixtures_of
 from comfy_test.host.pack.checkout import (
     Checkout,
     clone,
@@ -76,11 +77,14 @@ class Plan:
     next_steps: dict[str, str] = field(default_factory=dict)
     """The next step for each reason why the plan leaves out a level or a workflow."""
     requirements: Requirements = field(default_factory=Requirements)
+    fixtures: dict[str, str] = field(default_factory=dict)
+    """The pack's own file for each model that it ships, by the model's path under ComfyUI's models folder."""
 
 
 def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, watched: bool = False) -> list[Plan]:
     """Return a plan for each combination of lane, versions and install route. A `watched` lane is used again."""
     test = _merged(request, config.test, pack)
+    fixtures = fixtures_of(test.models, pack)
     named = (*request.neighbours, *map(neighbour_at, test.neighbours))
     neighbours = others_among(named, [pack.name, *config.peers])
     of_the_run = levels_for(request, config, neighbours, watched)
@@ -138,9 +142,8 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, wat
         needs, notes = requirements_for(request, config, job, here)
         dropped = {name: why.reason for name, why in choice.dropped.items()}
         steps = choice.next_steps | steps_to_include(lane.backend)
-        plans.append(
-            Plan(name, lane, spec, job, dropped, own + notes, settings, _models(job, config), beside, steps, needs)
-        )
+        models, own = _models(job, config), own + notes
+        plans.append(Plan(name, lane, spec, job, dropped, own, settings, models, beside, steps, needs, fixtures))
     return plans
 
 

@@ -21,6 +21,7 @@ from comfy_test.model.finding import finding
 from comfy_test.model.lock import LockedPack, Settings
 from comfy_test.model.options import RunOptions
 from comfy_test.model.secrets import MASK
+from comfy_test.model.workflow import StandIns
 from tests.unit.host.samples import api, png, run_started, write
 
 FOLDER = "tests/goldens/cpu/blur"
@@ -207,3 +208,15 @@ def test_repeat_says_what_it_cant_tell(pack):
     assert [found.code for found in plan(pack, options=RunOptions(repeat=3), levels=("install",)).findings] == [
         "config-no-effect"
     ]
+
+
+@pytest.mark.parametrize("stand_ins", [{"models": [{"path": "vae/a.pt", "kind": "SD VAE"}]}, {"left_out": ["Other"]}])
+def test_a_run_with_stand_ins_makes_no_golden_and_removes_none(update, pack, stand_ins):
+    update(blur=["real words", PICTURE])
+    before = held(pack / FOLDER)
+    ends = {n: ev.WorkflowEnded(workflow=n, status="pass", stand_ins=StandIns(**stand_ins)) for n in ("blur", "new")}
+
+    done = update(**{name: ["noise", end] for name, end in ends.items()})
+
+    assert (done.code, held(pack / FOLDER), (pack / "tests/goldens/cpu/new").exists()) == (0, before, False)
+    assert " ".join(done.out.split()).count("a run with stand-ins makes no golden") == 2

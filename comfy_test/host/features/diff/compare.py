@@ -15,6 +15,7 @@ from comfy_test.host.features.diff.outcome import SEVERITY_RANK, outcome_between
 from comfy_test.host.features.diff.priors import prior_of
 from comfy_test.host.features.diff.run import Run
 from comfy_test.host.images.stages import TRIPLE
+from comfy_test.model.finding import listed
 
 _POINTED_AT = 1000
 
@@ -28,6 +29,8 @@ def compare(a: Run, b: Run) -> Diff:
     if a.lock.pack and b.lock.pack and a.lock.pack.content_hash != b.lock.pack.content_hash:
         lacking = (label for label, run in (("A", a), ("B", b)) if not run.copy)
         gaps += [f"{label} has no intact copy of the pack in .source/: which files changed." for label in lacking]
+    if unlike := a.lock.unlike_workflows(b.lock):
+        gaps.append(f"A and B did not have the same stand-ins, so outputs are not compared for {listed(unlike)}.")
     return Diff(
         causes=causes,
         breaking=breaking,

@@ -12,6 +12,7 @@ from comfy_test.host.features.diff.run import Run
 from comfy_test.host.images.names import same_image
 from comfy_test.host.settings.sources import without_credentials
 from comfy_test.model.lock import Distribution, Lock, LockedComfyUI, LockedImage, LockedImages, LockedPack, Settings
+from comfy_test.model.workflow import StandIns
 
 FRONTEND = "comfyui-frontend-package"
 NOT_INSTALLED = "not installed"
@@ -27,6 +28,7 @@ def inputs_between(a: Run, b: Run) -> list[Input]:
         *_of("python", _one("Python", old.python, new.python)),
         *_of("seed", changes(flat(old.seeds, set(old.seeds)), flat(new.seeds, set(new.seeds)), shared_only=True)),
         *_of("model", changes(old.models, new.models, shared_only={old.verdict, new.verdict} != {"passed"})),
+        *_of("setting", _stand_ins(old, new)),
         *_of("hardware", changes(_hardware(old), _hardware(new), shared_only=not (old.hardware and new.hardware))),
         *_of("tool", _one("comfy-test", old.tool_version, new.tool_version)),
     ]
@@ -114,6 +116,20 @@ def _pack(name: str, old: LockedPack | None, new: LockedPack | None) -> list[Cha
         for p in (old, new)
     )
     return [Change(name=name, before=before, after=after)]
+
+
+def _stand_ins(old: Lock, new: Lock) -> Iterator[Change]:
+    for name in old.unlike_workflows(new):
+        before, after = (_in_words(lock.stand_ins.get(name)) for lock in (old, new))
+        yield Change(name=f"stand-ins of {name}", before=before, after=after)
+
+
+def _in_words(stand_ins: StandIns | None) -> str | None:
+    if stand_ins is None:
+        return None
+    models = (f"{model.path} as {model.kind}" for model in stand_ins.models)
+    nodes = (f"without {node}" for node in (*stand_ins.replaced, *stand_ins.left_out))
+    return ", ".join([*models, *nodes, *stand_ins.caps])
 
 
 def _peers(old: Lock, new: Lock) -> Iterator[Change]:

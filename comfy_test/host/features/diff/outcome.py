@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Literal
 
 from comfy_test.host.features.diff.model import Change, FindingChange, OutcomeChanges, Timing, changes, flat
@@ -29,7 +29,7 @@ def outcome_between(a: Run, b: Run) -> OutcomeChanges:
             levels=tuple(changes(a.levels, b.levels)),
             workflows=tuple(changes(a.workflows, b.workflows)),
             outputs=outputs,
-            times=tuple(_times(a.results, b.results)),
+            times=tuple(_times(a.results, b.results, a.lock.unlike_workflows(b.lock))),
         )
     # A run that passed had no errors, whatever else its results would say.
     errors = (found for found in b.findings if found.severity == "error" and a.lock.verdict == "passed")
@@ -99,24 +99,28 @@ def _looked_for(found: Finding, a: Run, b: Run) -> bool:
         return not (b.results and b.results.reason)
     workflow = found.workflow or ""
     passed_over = b.workflows.get(workflow) == "skipped" and a.workflows.get(workflow) != "skipped"
+    passed_over |= workflow in b.lock.stand_ins and workflow not in a.lock.stand_ins
     return b.finished(found.level) and not (passed_over and found.level.startswith("execution"))
 
 
 def _outputs(a: Run, b: Run) -> Iterator[Change]:
-    for name in sorted({*a.lock.outputs, *b.lock.outputs}):
+    for name in sorted({*a.lock.outputs, *b.lock.outputs} - {*a.lock.unlike_workflows(b.lock)}):
         whole = all(run.workflows.get(name) == "pass" for run in (a, b)) or all(
             run.lock.verdict == "passed" and name in run.lock.outputs for run in (a, b)
         )
         yield from changes(flat(a.lock.outputs, {name}), flat(b.lock.outputs, {name}), shared_only=not whole)
 
 
-def _times(a: TestResult, b: TestResult) -> Iterator[Timing]:
-    """Yield the changed durations of what passed in both runs. The time until a failure means nothing."""
+def _times(a: TestResult, b: TestResult, unlike: Collection[str]) -> Iterator[Timing]:
+    """Yield the changed durations of what passed in both runs. The time until a failure means nothing.
+
+    Nor does the time of an `unlike` workflow, which had other stand-ins in one run.
+    """
     old, new = _seconds(a), _seconds(b)
     for (kind, name), before in old.items():
         after = new.get((kind, name), before)
         low, high = sorted((before, after))
-        if high - low >= TIME_SECONDS and high >= low * TIME_FACTOR:
+        if high - low >= TIME_SECONDS and high >= low * TIME_FACTOR and not (kind == "workflow" and name in unlike):
             yield Timing(kind=kind, name=name, before=before, after=after)
 
 

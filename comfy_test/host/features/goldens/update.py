@@ -69,6 +69,8 @@ def update_goldens(request: Request, runs: Sequence[LaneRun]) -> Update:
                 continue
             if not config.of(workflow.name).enabled:
                 summaries[path] = "left as it was; the config switches it off"
+            elif workflow.stand_ins:
+                summaries[path] = f"left as it was; a run with stand-ins makes no golden ({workflow.mark})"
             elif workflow.name not in outputs:
                 why = "did not run to its end" if workflow.status == "skipped" else "had an error"
                 summaries[path] = f"left as it was; the workflow {why}"
@@ -96,7 +98,7 @@ def _backend_of(run: LaneRun) -> str:
 
 
 def _clean_outputs(run: LaneRun) -> dict[str, list[ev.OutputKept]]:
-    """Return the outputs of the workflows that passed at every level that ran them.
+    """Return the outputs of the workflows that passed, with no stand-in, at every level that ran them.
 
     The lane's folder has the files of the last such level.
     """
@@ -109,7 +111,7 @@ def _clean_outputs(run: LaneRun) -> dict[str, list[ev.OutputKept]]:
                 current = []
             case ev.OutputKept():
                 current.append(event)
-            case ev.WorkflowEnded(status="pass"):
+            case ev.WorkflowEnded(status="pass", stand_ins=None):
                 outputs[event.workflow], current = current, []
             case ev.WorkflowEnded():
                 flawed.add(event.workflow)

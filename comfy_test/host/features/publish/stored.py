@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from comfy_test.host.features.publish.vouching import shortfall_of
-from comfy_test.model.result import Nodes, TestResult
+from comfy_test.model.result import Nodes, TestResult, stand_in_counts
 from comfy_test.model.stored import refuse_later
+from comfy_test.model.workflow import StandIns
 from comfy_test.report.dashboard import SITE_SCHEMA
 from comfy_test.report.dashboard_data import HISTORY_SCHEMA, History, LaneHistory, LaneStatus, PublishedRun
 
@@ -88,6 +89,8 @@ def _outcome(results: dict[str, Any], lane_folder: Path) -> LaneStatus:
     )
     if (summary := results.get("summary")) and summary.get("total") and verdict != "broken":
         facts.append(f"{summary.get('passed', 0)} of {summary['total']} workflows passed")
+        ran = (flow for flow in results.get("workflows") or () if flow.get("stand_ins") and flow["status"] != "skipped")
+        facts += stand_in_counts([StandIns.model_validate(flow["stand_ins"]) for flow in ran])
     pack, cause = results.get("pack"), None if verdict == "passed" else _cause(results)
     return LaneStatus(run, str(pack) if pack else None, tuple(facts), cause)
 

@@ -94,8 +94,11 @@ def _packages(then: Lock, now: Lock, same_pack: bool) -> Iterator[str]:
 def _outcome(then: Lock, now: Lock) -> Iterator[str]:
     if then.verdict != now.verdict:
         yield f"The verdict is {now.verdict}; it was {then.verdict}."
+    if unlike := then.unlike_workflows(now):
+        yield f"These workflows did not run on the same stand-ins, so their outputs are not compared: {listed(unlike)}."
     old, new = (
-        {(name, *item) for name, shown in lock.outputs.items() for item in shown.items()} for lock in (then, now)
+        {(name, *item) for name, shown in lock.outputs.items() if name not in unlike for item in shown.items()}
+        for lock in (then, now)
     )
     if differing := sorted({f"{workflow}/{output}" for workflow, output, _ in old ^ new}):
         cpu = then.hardware.get("cpu")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from comfy_test.host.pack.config import CONFIG_NAME
 from comfy_test.host.pack.kept import KEPT_WHEELS, locked, restore
 from comfy_test.host.pack.neighbours import Neighbour
 from comfy_test.host.pack.trust import LOCKED_SOURCES
+from comfy_test.host.pack.workflow_peers import Maker, WorkflowPeer
 from comfy_test.host.pack.workflows import Filters
 from comfy_test.host.plan.plan import open_pack
 from comfy_test.host.request import Request
@@ -97,6 +99,15 @@ class ReplayResolver(Resolver):
             return super().peer(name, peer, journal)
         kept = restore(then, self._stored.folder)
         return kept or super().peer(name, peer.model_copy(update={"commit": then.commit}), journal)
+
+    def workflow_peers(
+        self, makers: list[Maker], missing: Callable[[str, str], None]
+    ) -> Iterable[tuple[str, WorkflowPeer]]:
+        """Return the peers that --with-peers found in the stored run, so that the Registry is not asked."""
+        if not self._lock.comfyui:  # A lock has its peers from the time that it has its ComfyUI.
+            return super().workflow_peers(makers, missing)
+        found = ((name, then) for name, then in self._lock.peers.items() if name in self._lock.workflow_peers)
+        return [(name, WorkflowPeer(repo=then.origin or name)) for name, then in found]
 
     def images(self, client: DockerClient, spec: ImageSpec, journal: Journal) -> Images:
         """Return the locked images, or choose them as usual if the stored run had none."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ from comfy_test.host.plan.variants import lanes_of
 from comfy_test.host.request import Request
 from comfy_test.host.settings.sources import without_credentials
 from comfy_test.model.finding import listed
+
+_NO_STAND_INS = "--no-stand-ins"
 
 
 @contextmanager
@@ -41,6 +43,13 @@ def opened(request: Request, packs: tuple[str, ...], left_out: tuple[str, ...], 
         ledger, now = Ledger(folder), datetime.now(timezone.utc).isoformat(timespec="seconds")
         ledger.add(Asked(timestamp=now, settings=settings, packs=packs, left_out=left_out))
         yield ledger
+
+
+def as_begun(request: Request, ledger: Ledger) -> Request:
+    """Return the request, without stand-ins if the sweep was begun by a release that had none."""
+    if _NO_STAND_INS in ledger.asked[0].settings:
+        return request
+    return replace(request, options=request.options.model_copy(update={"stand_ins": False}))
 
 
 def sweep_of(file: Path, logs: Path) -> Path | None:
@@ -84,6 +93,7 @@ def resume_key(request: Request) -> dict[str, Any]:
     """
     config = request.config.read_bytes() if request.config and request.config.is_file() else None
     repo = request.sources.comfyui_repo
+    options = {name: value for name, value in request.options if name not in ("offline", "stand_ins")}
     return {
         "--lane": [lane.id for lane in lanes_of(request)],
         "--levels": request.levels and list(request.levels),
@@ -101,7 +111,8 @@ def resume_key(request: Request) -> dict[str, Any]:
         "--with": [neighbour.name for neighbour in request.neighbours],
         "--strict": request.strict,
         "--timeout": request.timeout,
-        **{f"--{name.replace('_', '-')}": value for name, value in request.options if name != "offline"},
+        **{f"--{name.replace('_', '-')}": value for name, value in options.items()},
+        _NO_STAND_INS: not request.options.stand_ins,
         "--models": [str(path.expanduser().absolute()) for path in request.models],
         "--download-models": request.download_models,
         "--env": hashlib.sha256(ascii(sorted(request.env.items())).encode()).hexdigest(),

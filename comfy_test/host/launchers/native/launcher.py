@@ -25,6 +25,8 @@ from comfy_test.model.secrets import without_credentials
 
 UNCONFINED = "There is no container: the pack's code runs unconfined, with all your rights on this machine"
 
+_WORKFLOW_PEERS = "the packs that --with-peers installs"
+
 
 class NativeLauncher:
     """A launcher that runs each lane in a workspace folder on this machine, with no container."""
@@ -35,7 +37,7 @@ class NativeLauncher:
         cloned = [each.name for each in request.neighbours if not isinstance(each.source, Path)]
         if not Path(request.pack or ".").expanduser().is_dir():
             cloned.insert(0, without_credentials(request.pack))
-        request.trust.require_for_running(cloned)
+        request.trust.require_for_running([*cloned, *([_WORKFLOW_PEERS] if request.options.with_peers else [])])
         self._agreed = request.pack if cloned else None
 
     def check(self) -> None:
@@ -100,6 +102,8 @@ def check_flags(request: Request) -> None:
             "--server-url uses one server as it is. Leave out --desktop, the flags for models, and further lanes, "
             "versions, routes and jobs."
         )
+    if asked.server_url and request.options.with_peers:
+        raise ConfigError("--server-url installs nothing on the server. Leave out --with-peers.")
     if request.options.offline:
         raise ConfigError("Only a container's network can be cut. Use `comfy-test docker run --network none`.")
     needing = {
@@ -112,9 +116,8 @@ def check_flags(request: Request) -> None:
 
 
 def _unmounted(model_index: ModelIndex) -> tuple[JobModel, ...]:
-    outside = {inside: path for path, inside in model_index.mounts.items()}
-    parts = ((model, model.file.split("/")) for model in model_index.models.values())
-    return tuple(m.model_copy(update={"file": str(outside["/".join(p[:3])].joinpath(*p[3:]))}) for m, p in parts)
+    outside = model_index.on_the_host()
+    return tuple(m.model_copy(update={"file": str(outside.get(m.file, m.file))}) for m in model_index.models.values())
 
 
 def _note_ignored_settings(attempt: LaneAttempt) -> None:

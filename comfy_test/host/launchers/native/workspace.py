@@ -22,7 +22,7 @@ from comfy_test.host.launchers.native.machine import free_port, installed_browse
 from comfy_test.host.plan.plan import WHEELS
 from comfy_test.host.settings.data import ROOT
 from comfy_test.host.settings.env import workspaces_folder
-from comfy_test.model.job import Job, Places, SidecarJob
+from comfy_test.model.job import Job, JobModel, Places, SidecarJob
 
 _NEVER_KEPT = ("inbox", "outbox", "work", "sidecar")
 """The folders that even --persist removes, because they have the run's secrets."""
@@ -47,6 +47,7 @@ class Workspace:
             places = {name: path and executor.place("lane", path) for name, path in job.places}
             here = {
                 "places": Places.model_validate(places | {"uv": UV} | {k: str(path) for k, path in known.items()}),
+                "models": tuple(_placed(model, job.places.packs, executor) for model in job.models),
                 "port": held.enter_context(free_port()),
                 "env": {k: executor.place("lane", value) if value == WHEELS else value for k, value in job.env.items()},
             }
@@ -77,6 +78,12 @@ class Workspace:
                     f"Playwright's Chromium can't be installed: {' '.join(lines[-3:])}. Install Chromium."
                 )
         return job.model_copy(update={"port": port, "chromium": browser})
+
+
+def _placed(model: JobModel, packs: str, executor: NativeExecutor) -> JobModel:
+    """Return a model that the pack ships with its file's path in the workspace, and any other model unchanged."""
+    shipped = model.file.startswith(f"{packs}/")
+    return model.model_copy(update={"file": executor.place("lane", model.file)}) if shipped else model
 
 
 @contextmanager

@@ -108,3 +108,24 @@ def test_comfyuis_arguments_come_from_the_flag_or_else_the_config(planned, flags
 @pytest.mark.parametrize("argument", ["--port=1", "--listen 0.0.0.0", "--front-end-version"])
 def test_an_argument_that_comfy_test_decides_is_refused(planned, argument):
     assert planned(f"--comfyui-arg={argument}").code == 2
+
+
+def test_stand_ins_are_on_unless_the_flag_turns_them_off(planned):
+    plans = (planned(), planned("--no-stand-ins"))
+
+    assert [(plan.job.stand_ins, plan.settings.stand_ins) for plan in plans] == [(True, True), (False, False)]
+
+
+def test_the_job_has_the_key_of_each_family(planned):
+    spellings = {"SD 1.5": "sd15", "Flux.1": "flux", "FLUX": "flux", "flux-2": "flux2", " qwen_image": "qwen-image"}
+    lines = "".join(f'"{number}.safetensors" = "{name}"\n' for number, name in enumerate(spellings))
+
+    families = planned(config=f"[test.stand_ins.families]\n{lines}").job.config.stand_ins.families
+
+    assert families == {f"{number}.safetensors": key for number, key in enumerate(spellings.values())}
+
+
+def test_an_unknown_family_stops_the_command_with_the_known_ones(planned):
+    done = planned(config='[test.stand_ins]\nfamilies = { "a.safetensors" = "sd2" }')
+
+    assert (done.code, "unknown family 'sd2'. Choose from: sd15, sdxl" in " ".join(done.err.split())) == (2, True)

@@ -106,3 +106,16 @@ def test_statuses_and_outputs():
 @pytest.mark.parametrize(("old", "new", "matters"), [(0.1, 3, False), (100, 120, False), (4, 9, True), (60, 0, True)])
 def test_only_a_large_change_of_time_matters(old, new, matters):
     assert bool(compare(run(seconds=old), run(seconds=new)).times) == matters
+
+
+def test_a_run_on_stand_ins_is_not_compared_with_one_on_real_models():
+    stand_ins = {"blur": {"models": [{"path": "vae/a.pt", "kind": "SD VAE"}]}}
+    noise = run(stand_ins=stand_ins, outputs={"blur": {"2-1": "d" * 64}})
+
+    diff = compare(run(seconds=60), noise)
+
+    assert (diff.outputs, diff.times, diff.identical) == ((), (), False)
+    assert [(cause.name, cause.after) for cause in diff.causes] == [("stand-ins of blur", "vae/a.pt as SD VAE")]
+    assert "outputs are not compared for blur" in diff.not_compared[0]
+    assert [change.name for change in compare(run(stand_ins=stand_ins), noise).outputs] == ["blur/2-1"]
+    assert compare(run(error(code="golden-differs", workflow="blur")), noise).findings == ()

@@ -63,3 +63,14 @@ def test_a_lock_whose_runner_could_add_exercise_replays_it_only_if_it_ran(lane, 
         levels = ReplayResolver(stored, None, Request(trust=Trust(everything=True)), tmp_path).request.levels
 
     assert list(levels) == lock["settings"]["levels"] + ["exercise"] * ran
+
+
+@pytest.mark.parametrize(("stored", "on"), [({}, False), ({"stand_ins": False}, False), ({"stand_ins": True}, True)])
+def test_a_replay_has_stand_ins_only_if_its_lock_says_so(lane, tmp_path, stored, on):
+    lock = json.loads((lane / "lock.json").read_bytes())
+    (lane / "lock.json").write_text(json.dumps(lock | {"settings": lock["settings"] | stored}))
+
+    with open_stored(str(lane), Sources()) as run:
+        assert (
+            ReplayResolver(run, None, Request(trust=Trust(everything=True)), tmp_path).request.options.stand_ins is on
+        )

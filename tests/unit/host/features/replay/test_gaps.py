@@ -76,3 +76,13 @@ def test_what_another_copys_config_adds_or_removes_is_a_difference(lane):
 
     assert ("did not have: Helper" in added, "THREADS" in variables) == (True, True)
     assert "lacks: Helper" in next(gaps_between(other, plain, same_pack=False))
+
+
+def test_outputs_on_other_stand_ins_are_not_compared(lane):
+    then, now = (json.loads((lane / "lock.json").read_bytes()) for _ in range(2))
+    then["stand_ins"], then["outputs"]["swirl"]["4-1"] = {"swirl": {"left_out": ["Other"]}}, "0"
+
+    [gap] = gaps_between(Lock(**then), Lock(**now), same_pack=True)
+    [same] = gaps_between(Lock(**then), Lock(**now, stand_ins=then["stand_ins"]), same_pack=True)
+
+    assert ("not compared: swirl" in gap, same) == (True, "Outputs differ: swirl/4-1.")

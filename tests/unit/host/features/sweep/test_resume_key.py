@@ -44,4 +44,6 @@ def test_each_field_of_a_request_changes_the_key_or_has_no_bearing(name):
 
 @pytest.mark.parametrize("name", RunOptions.model_fields)
 def test_each_run_option_changes_the_key(name):
-    assert resume_key(Request(options=RunOptions().model_copy(update={name: "other"}))) != resume_key(Request())
+    other = False if getattr(RunOptions(), name) is True else "other"
+
+    assert resume_key(Request(options=RunOptions().model_copy(update={name: other}))) != resume_key(Request())

@@ -160,3 +160,16 @@ def test_report_says_which_packs_a_change_broke(cli, sweep, launcher, tmp_path):
     assert done.err.splitlines()[2] == "1 fail for a new cause, 1 pass now, 1 unchanged, 1 not compared"
     assert cli("report", tmp_path / "logs", "--no-open").out == done.out
     assert cli("report", after, "--against", tmp_path).code == 2
+
+
+@pytest.mark.parametrize("older", [True, False])
+def test_a_sweep_from_before_stand_ins_goes_on_without_them(sweep, tmp_path, older):
+    packs = packs_in(tmp_path, {"a": "", "b": "", "c": "", "d": ""})
+    sweep(*packs[:2])
+    if older:
+        ledger = next(tmp_path.glob("logs/sweep-*/sweep.jsonl"))
+        ledger.write_text(ledger.read_text().replace('"--no-stand-ins":false,', ""))
+
+    for count in (3, 4):
+        folder = Path(json.loads(sweep(*packs[:count], "--resume").out)[-1]["dir"])
+        assert json.loads((folder / "lock.json").read_bytes())["settings"]["stand_ins"] is not older
