@@ -74,11 +74,9 @@ class Model:
         """Return the recipe of a ControlNet for the model, or None if the family has none."""
         if not (rows := self.family.controlnets):
             return None
-        row, own = first_match(rows, name) or rows[-1], self.diffusion_model()
-        channels = {key: value for key, value in self.family.config.items() if key == "in_channels"}
-        return replace(
-            own, label=f"{own.label} ControlNet", tensors=row.tensors, config=own.config | channels | row.config
-        )
+        row, family = first_match(rows, name) or rows[-1], self.family
+        config = _with_nulls(family.config | row.config)
+        return Recipe(f"{family.label} ControlNet", row.tensors, config=config, narrow=family.narrow)
 
 
 def recipe_of(row: FileKind) -> Recipe:

@@ -1,0 +1,124 @@
+"""Which stand-in an absent model gets, and which part of a workflow runs without its absent packs."""
+
+import pytest
+
+from comfy_test.comfyui.client import Answer
+from comfy_test.comfyui.model_families import model_families
+from comfy_test.model.workflow import Workflow
+from comfy_test.runner.workflows.stand_ins.choice import ModelFile, choices_for
+from comfy_test.runner.workflows.stand_ins.partial import largest_part
+from comfy_test.runner.workflows.stand_ins.recipes import Model
+
+
+def node(kind, **inputs):
+    return {"class_type": kind, "inputs": inputs}
+
+
+def choices(files, others=(), named=None, graph=None):
+    """The choices for a graph in which one node uses a loader for each file, and each of the other nodes."""
+    prompt = {str(number): each for number, each in enumerate([*(node("Loader") for _ in files), *others])}
+    prompt["end"] = node("End", **{key: [key, 0] for key in prompt})
+    found = [ModelFile(str(number), *file) for number, file in enumerate(files)]
+    return choices_for(Workflow(name="w", file="w.json", graph=graph or {}), prompt, found, named or {})
+
+
+def kinds(choice):
+    return [model.kind + "?" * model.guessed for model in choice.described()]
+
+
+@pytest.mark.parametrize(
+    ("name", "others", "expected"),
+    [
+        ("v1-5-pruned-emaonly.ckpt", [], ["SD 1.5"]),
+        ("SDXL\\Dream Mix.SAFETENSORS", [], ["SDXL"]),
+        ("FLUX1/flux-2-klein-4b.safetensors", [], ["Flux.2"]),
+        ("sd3.5_large.safetensors", [], ["SD 3.5"]),
+        ("swan_lake.safetensors", [], ["SD 1.5?", "SDXL?", "Flux.1?"]),
+        ("ponyMix.safetensors", [], ["SDXL?", "SD 1.5?", "Flux.1?"]),
+        ("混合.safetensors", [node("EmptyLatentImage", width=1024)], ["SDXL?", "SD 1.5?", "Flux.1?"]),
+        ("mix.safetensors", [node("FluxGuidance")], ["Flux.1?"]),
+        ("mix.safetensors", [node("CLIPLoader", type="qwen_image")], ["Qwen-Image?"]),
+        ("mix.safetensors", [node("CLIPLoader", type="mochi")], []),
+        ("ltx-2-19b-dev.safetensors", [], []),
+        ("flux1-dev-Q4.gguf", [], []),
+    ],
+)
+def test_the_family_comes_from_the_name_or_else_is_guessed_from_the_graph(name, others, expected):
+    assert [kind for choice in choices([("checkpoints", name)], others) for kind in kinds(choice)] == expected
+
+
+def test_the_config_and_the_workflows_metadata_name_a_family():
+    file = [("checkpoints", "sub/flux mix.safetensors")]
+    metadata = {"models": [{"name": "mix.safetensors", "url": "https://example.com/Z-Image/mix.safetensors"}]}
+
+    assert [*map(kinds, choices(file, named={"Flux Mix.safetensors": "sdxl"}))] == [["SDXL"]]
+    assert [*map(kinds, choices([("checkpoints", "mix.safetensors")], graph=metadata))] == [["Z-Image"]]
+
+
+def test_the_other_files_follow_the_diffusion_model():
+    names = {"diffusion_models": "wan2.2_i2v.safetensors", "vae": "Wan2.2/vae.pth", "text_encoders": "text.pth"}
+
+    [choice] = choices([*names.items(), ("upscale_models", "2xAnime.pth"), ("controlnet", "depth.pth")])
+
+    assert kinds(choice) == ["Wan", "Wan VAE", "UMT5", "upscaler"]
+    assert choice.offer.files["diffusion_models"]["wan2.2_i2v.safetensors"].config["in_dim"] == 36
+    assert (choice.offer.files["upscale_models"]["2xAnime.pth"].scale, choice.offer.caps.frames) == (2, 9)
+
+
+def test_a_real_diffusion_model_is_neither_replaced_nor_capped():
+    [choice] = choices([("checkpoints", "sdxl.safetensors", False), ("loras", "style.safetensors")])
+
+    assert (kinds(choice), choice.offer.caps) == (["LoRA"], None)
+
+
+@pytest.mark.parametrize("family", model_families().families.values(), ids=model_families().families)
+def test_each_variant_names_rows_that_exist_and_can_be_widened(family):
+    for variant in family.variants:
+        recipe = Model(family, variant).checkpoint()
+
+        assert recipe.wider().narrow != recipe.narrow
+        assert "None" not in recipe.config.values()
+
+
+DEFINITIONS = {
+    "Source": {"output": ["IMAGE"]},
+    "Own": {"output": ["IMAGE"]},
+    "OwnToo": {"output": ["IMAGE"]},
+    **{kind: {"output_node": True} for kind in ("Save", "PreviewAny", "PreviewImage")},
+}
+
+
+def part_of(prompt):
+    def validate(asked):
+        lacking = [key for key, each in asked.items() if each["class_type"] != "Source" and not each["inputs"]]
+        return Answer(400, {"node_errors": {key: {"errors": [{"type": "required_input_missing"}]} for key in lacking}})
+
+    workflow = Workflow(name="w", file="w.json", shape="api", graph=prompt)
+    return largest_part(workflow, prompt, ["Theirs"], DEFINITIONS, ["Own", "OwnToo"], validate)
+
+
+def chain(*types):
+    return {str(n): node(kind, **({"image": [str(n - 1), 0]} if n else {})) for n, kind in enumerate(types)}
+
+
+def test_a_node_that_only_shows_is_replaced_by_a_preview():
+    part = part_of(chain("Source", "Own", "Theirs"))
+
+    assert [each["class_type"] for each in part.prompt.values()] == ["Source", "Own", "PreviewAny"]
+    assert (part.replaced, part.left_out, part.altered) == (("Theirs",), (), set())
+
+
+def test_all_that_depends_on_an_absent_node_is_left_out():
+    part = part_of(chain("Source", "Own", "Theirs", "OwnToo", "Save"))
+
+    assert [each["class_type"] for each in part.prompt.values()] == ["Source", "Own", "PreviewAny"]
+    assert (part.left_out, part.wanted) == (("Theirs", "OwnToo", "Save"), {"Own", "OwnToo"})
+
+
+def test_a_node_that_can_do_without_its_link_stays_and_counts_as_altered():
+    prompt = chain("Source", "Own", "Save") | {"9": node("Theirs")}
+    prompt["1"]["inputs"]["mask"] = ["9", 0]
+
+    part = part_of(prompt)
+
+    assert (part.prompt["1"]["inputs"], part.altered) == ({"image": ["0", 0]}, {"1", "2"})
