@@ -125,6 +125,8 @@ class _Run:
         errors = [stop.message] if stop and ruling_on(stop) == "error" else []
         errors += [each.message for each in found if each.severity == "error"]
         reason, next_step = self._why_skipped(stop) if stop and not errors else (None, None)
+        if stop and not errors:  # A node that stopped for lack of something has shown nothing about itself.
+            self._nodes_ran = tuple(node for node in self._nodes_ran if node != stop.node)
         idle = sorted(part.wanted - set(self._nodes_ran)) if (part := self._prepared.part) and part.left_out else []
         if idle and not (errors or stop):
             lacking, next_step = self._prepared.absent_packs
