@@ -24,6 +24,10 @@ class RunOptions(Data):
     vram_debug: bool = False
     offline: bool = False
     """Whether to cut the network after the pack is installed, for the rest of the run."""
+    stand_ins: bool = True
+    """Whether a workflow that needs an absent model or pack runs on stand-ins."""
+    with_peers: bool = False
+    """Whether the packs that the workflows name are installed as peers."""
 
     @property
     def options(self) -> RunOptions:
