@@ -69,7 +69,7 @@ def test_look_alikes_and_clear_refusals_are_no_findings(sound):
     assert {node: obstacle.partition(":")[0] for node, obstacle in idle.items()} == {
         "ForAnotherModel": "needs a real model",
         "FedByScript": "needs the inputs that its script adds",
-        "GrabsTheScreen": "needs what the lane lacks",
+        "GrabsTheScreen": "needs a display",
     }
 
 

@@ -160,6 +160,7 @@ def test_exercise_tries_each_family_and_blames_no_node_for_being_made_for_one(so
     sound.finding("node-raised", "warning", "on a latent of Wan", "The same goes for UnpacksTheShape")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("workflow", "culprit", "words"),
     [
@@ -176,6 +177,7 @@ def test_a_fault_that_no_control_removes_is_an_error_of_its_node(failing, workfl
     assert (found["severity"], found["node"], words in found["message"]) == ("error", culprit, True)
 
 
+@pytest.mark.slow
 def test_a_failure_that_a_width_a_cap_or_a_guess_causes_is_no_fault(failing):
     width, capped, guessed = (failing.workflows[name] for name in ("real_width", "capped", "guessed"))
 

@@ -111,6 +111,7 @@ def test_a_healthy_pack_boots_once(healthy):
     assert "Restarting ComfyUI" not in steps[: steps.index("Varying their inputs")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "severity", "node", "words"),
     [
@@ -140,21 +141,24 @@ def test_each_fault_that_leaves_no_mark_is_found(faulty, code, severity, node, w
     faulty.finding(code, severity, *words, node=node)
 
 
+@pytest.mark.slow
 def test_each_cause_gives_one_finding(faulty):
     assert len(faulty.complaints) == 18, faulty.terminal
 
 
+@pytest.mark.slow
 def test_a_finding_shows_the_packs_own_frames_and_the_inputs_first(faulty):
     lines = faulty.finding("node-raised", "error", node="Typo")["detail"].splitlines()
 
     assert [line.strip() for line in lines[2:8:2]] == [
-        "return image * gain",
+        "return image * gain  # noqa: F821",
         "return (brightened(image),)",
         "The node's inputs:",
     ]
     assert lines[7] == "  image: float32 tensor [1, 64, 64, 3] on cpu"
 
 
+@pytest.mark.slow
 def test_a_workflows_console_log_has_the_lines_from_its_loading(faulty):
     assert "The styles are missing" in (faulty.folder / "logs/HasAScript_console.log").read_text()
 
