@@ -22,13 +22,14 @@ from benchmarks.old_tool import OldTool
 from benchmarks.product import COMMAND, ENVIRONMENT, SEVEN_LEVELS, Product, product
 from benchmarks.watching import watched
 
-PARTS = ("3", "30", "heavy", "watch", "image", "overhead", "help", "memory")
+PARTS = ("3", "30", "heavy", "stand-ins", "watch", "image", "overhead", "help", "memory")
 _RATIOS = [
     *((f"{pack}: 0.4.15", f"{pack}: comfy-test") for pack in ("3", "30", "heavy")),
     *((f"{pack}: comfy-test", f"{pack}: floor") for pack in ("3", "30", "heavy")),
     ("3: comfy-test with exercise", "3: floor"),
     ("heavy: comfy-test --dependency-layer", "heavy: floor"),
     ("30: each of the last 10 workflows", "30: each of the first 10 workflows"),
+    ("stand-ins: the median workflow", "3: floor"),
     ("watch: changed workflow", "3: floor"),
     ("watch: changed Python", "3: floor"),
     ("image: a new commit", "3: floor"),
@@ -45,6 +46,7 @@ class Benchmark:
             "3": packs.with_workflows(folder / "3", 3),
             "30": packs.with_workflows(folder / "30", 30),
             "heavy": packs.with_heavy_requirements(folder / "heavy"),
+            "stand-ins": packs.with_absent_models(folder / "stand-ins"),
             "watch": packs.with_workflows(folder / "watch", 3),
             "overhead": packs.with_one_long_node(folder / "overhead", "Convolve", 30),
         }
@@ -63,6 +65,8 @@ class Benchmark:
     def measure(self, part: str, with_old: bool) -> None:
         if part == "watch":
             found = {f"changed {what}": seconds for what, seconds in watched(self._packs[part]).items()}
+        elif part == "stand-ins":
+            found = _stand_ins(product(self._packs[part], *SEVEN_LEVELS, films=False))
         elif part == "image":
             found = {"a new commit": lane_image(self._provenance)}
         elif part == "overhead":
@@ -107,6 +111,19 @@ def _cost_of_each_workflow(run: Product) -> list[float]:
     return list(costs.values())
 
 
+def _stand_ins(run: Product) -> dict[str, float]:
+    """A workflow's cost has its screenshot and its video. A family that this ComfyUI lacks is left out."""
+    costs = _cost_of_each_workflow(run)
+    passed = [
+        (cost, each) for cost, each in zip(costs, run.results["workflows"], strict=True) if each["status"] == "pass"
+    ]
+    return {
+        "families that ran": len(passed),
+        "the median workflow": statistics.median(cost for cost, _ in passed),
+        "the peak of memory": max(each["resources"]["ram"]["peak"] for _, each in passed) * 2**30 / 1e6,
+    }
+
+
 def _executed_in(server_log: str) -> float:
     """By ComfyUI's own clock."""
     return float(re.findall(r"Prompt executed in ([\d.]+) seconds", server_log)[0])
@@ -128,7 +145,7 @@ def _print(figures: dict[str, list[float]]) -> None:
     print(f"{os.cpu_count()} cores. Seconds, but for memory, which is in MB.")
     print(f"{'':44} {'median':>7} {'least':>7} {'most':>7} {'rounds':>7}")
     for name, values in figures.items():
-        print(f"{name:44} {medians[name]:7.3g} {min(values):7.3g} {max(values):7.3g} {len(values):7}")
+        print(f"{name:44} {medians[name]:7.4g} {min(values):7.4g} {max(values):7.4g} {len(values):7}")
     for above, below in _RATIOS:
         if {above, below} <= medians.keys():
             print(f"{medians[above] / medians[below]:6.2f}  {above}  /  {below}")

@@ -4,8 +4,16 @@ import json
 import shutil
 from pathlib import Path
 
+from comfy_test.comfyui.model_families import model_families
+from comfy_test.runner.workflows.stand_ins.model_control import core_graph
+
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples/ComfyUI-Swatches"
 _CONFIG = '[test]\nres = 1080\n\n[test.platforms]\nplatforms = ["linux"]\n\n[test.workflows]\ncpu = "all"\n'
+_VIDEO_LATENTS = {
+    "wan": "EmptyHunyuanLatentVideo",
+    "hunyuan-video": "EmptyHunyuanLatentVideo",
+    "ltxv": "EmptyLTXVLatentVideo",
+}
 _HEAVY = {
     "opencv-python-headless": "cv2",
     "scikit-image": "skimage.filters",
@@ -42,6 +50,19 @@ def with_one_long_node(folder: Path, node: str, steps: int) -> Path:
     (pack / "requirements.txt").touch()
     prompt = {"1": {"class_type": node, "inputs": {"steps": steps}}}
     (pack / "workflows/long.json").write_text(json.dumps(prompt), "utf-8")
+    return pack
+
+
+def with_absent_models(folder: Path) -> Path:
+    """One workflow for each family of stand-in models, with the steps and the sizes that users give it."""
+    pack = with_workflows(folder, 0)
+    for family in model_families().families:
+        prompt = core_graph(f"{family}_2.safetensors" if family == "wan" else f"{family}.safetensors")
+        prompt["3"]["inputs"] |= {"width": 1024, "height": 1024}
+        prompt["4"]["inputs"] |= {"steps": 20, "cfg": 5}
+        if latent := _VIDEO_LATENTS.get(family):
+            prompt["3"] = {"class_type": latent, "inputs": {"width": 832, "height": 480, "length": 81, "batch_size": 1}}
+        (pack / f"workflows/{family.replace('-', '_')}.json").write_text(json.dumps(prompt), "utf-8")
     return pack
 
 

@@ -87,11 +87,12 @@ def test_the_saved_graphs_leave_the_authors_own_file_alone(sound):
 
 
 @pytest.mark.slow
-def test_the_saved_graphs_are_a_suite_that_passes_and_then_the_level_is_not_added(sound, tmp_path):
-    run = docker_run(sound.pack, tmp_path)
+def test_the_saved_graphs_are_a_suite_that_passes(sound, tmp_path):
+    run = docker_run(sound.pack, tmp_path, "--levels", "execution_light")
 
-    assert (run.exit_code, run.complaints, "exercise" in run.levels) == (0, [], False), run.terminal
-    assert {name for name, flow in run.workflows.items() if flow["status"] != "pass"} == {"Samples"}
+    assert (run.exit_code, run.complaints) == (0, []), run.terminal
+    assert {flow["status"] for flow in run.workflows.values()} == {"pass"}
+    assert run.workflows["Samples"]["stand_ins"]["models"][0]["kind"] == "SD 1.5"
 
 
 @pytest.mark.slow
