@@ -42,6 +42,7 @@ _NARROW: dict[str, dict[str, Any]] = {
 _VOCABULARY, _LARGEST_TABLE = 1021, 4096
 _POOL = 65_537
 _LORA_LAYERS = 8
+_is_building: list[bool] = []
 
 
 def install() -> None:
@@ -65,11 +66,9 @@ def _build(original: Any, *arguments: Any, **named: Any) -> Any:
         with _building(recipes):
             return original(*arguments, **named)
     except Exception as error:
-        what = f"a real model, as this ComfyUI can't build the stand-in for {recipes[0]['label']} ({error!r:.200})"
+        labels = " and ".join(recipe["label"] for recipe in recipes)
+        what = f"a real model, as this ComfyUI can't build the stand-in for {labels} ({error!r:.200})"
         raise NoStandInError(what) from error
-
-
-_is_building: list[bool] = []
 
 
 @contextmanager
