@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from comfy_test.comfyui.client import Answer
-from comfy_test.comfyui.workflows import nodes_of
+from comfy_test.comfyui.workflows import is_switched_off, nodes_of
 from comfy_test.errors import ServerError
 from comfy_test.model.browser import Loaded
 from comfy_test.model.finding import listed
@@ -197,14 +197,16 @@ class Preparer:
             judged=not objections.needs,
         )
 
-    @property
-    def _may_stand_in(self) -> bool:
-        return self._session.job.stand_ins and not self._session.job.attached
+    def _may_stand_in(self, workflow: Workflow) -> bool:
+        """Return whether a workflow may run on stand-ins. One with an API node would send noise to a paid service."""
+        kinds = (kind for kind, node in nodes_of(workflow) if not is_switched_off(node))
+        is_paid = any(self._runtime.definitions.get(kind, {}).get("api_node") for kind in kinds)
+        return self._session.job.stand_ins and not (self._session.job.attached or is_paid)
 
     def _with_models(self, workflow: Workflow, prompt: Json) -> tuple[Objections, tuple[Choice, ...]]:
         """Validate a prompt, with stand-ins for its absent models if it lacks some and has no fault."""
         objections = self._judge(workflow, prompt)
-        files = self._model_files.named_in(prompt) if self._may_stand_in and not objections.faults else []
+        files = self._model_files.named_in(prompt) if self._may_stand_in(workflow) and not objections.faults else []
         choices = choices_for(workflow, prompt, files, self._session.job.config.stand_ins.families)
         if not choices[0].offer.files:
             return objections, ()
@@ -221,7 +223,12 @@ class Preparer:
         is_other_packs = not (
             packs.faults or packs.doubts or packs.undescribed or NEWER_COMFYUI in packs.needs.values()
         )
-        if self._may_stand_in and is_other_packs and not workflow.is_blueprint and SINK in runtime.definitions:
+        if (
+            self._may_stand_in(workflow)
+            and is_other_packs
+            and not workflow.is_blueprint
+            and SINK in runtime.definitions
+        ):
             muted = without_nodes(workflow, missing)
             is_editor = workflow.shape == "editor"
             converted = (

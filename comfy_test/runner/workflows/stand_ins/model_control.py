@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from comfy_test.comfyui.workflows import feeders_of
+from comfy_test.comfyui.workflows import feeders_of, running_in
 from comfy_test.errors import ServerError, TestTimeoutError, WorkflowError
 from comfy_test.model.finding import listed
 from comfy_test.model.workflow import Json, Workflow
@@ -103,11 +103,8 @@ class ModelControls:
         for key in above:
             name, rewired = prompt[key]["class_type"], _bypassed(prompt, key, runtime.definitions)
             branch = {each: rewired[each] for each in (node_id, *feeders_of(rewired, node_id)) if each in rewired}
-            branch |= (
-                {"preview": {"class_type": SINK, "inputs": {"source": [node_id, 0]}}}
-                if not runtime.definitions.get(prompt[node_id]["class_type"], {}).get("output_node")
-                else {}
-            )
+            if not running_in(branch, runtime.definitions):
+                branch["preview"] = {"class_type": SINK, "inputs": {"source": [node_id, 0]}}
             if key not in branch and self._try(self._choice.offer, f"without {name}", branch).has_passed:
                 message = f"After {name} (node {key}), {stop.message}"
                 hint = f"The workflow passes when {name} is bypassed, so look at what that node returns or patches."
