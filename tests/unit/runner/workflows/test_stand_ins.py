@@ -122,3 +122,9 @@ def test_a_node_that_can_do_without_its_link_stays_and_counts_as_altered():
     part = part_of(prompt)
 
     assert (part.prompt["1"]["inputs"], part.altered) == ({"image": ["0", 0]}, {"1", "2"})
+
+
+def test_a_variant_that_the_name_gives_is_not_changed_by_another_model_of_the_graph():
+    [choice] = choices([("diffusion_models", "flux2_dev.safetensors"), ("text_encoders", "qwen_3_4b.safetensors")])
+
+    assert choice.offer.files["diffusion_models"]["flux2_dev.safetensors"].config["context_in_dim"] == 15360
