@@ -251,8 +251,8 @@ Code = Literal[
     # error: The server's WebSocket was down for 30 s during a workflow.
     "socket-down",
     # == instantiation
-    # error, warning: Calling the class raises or hangs. It is a warning if it only wants a model or a server, or raises
-    #   its own ImportError to ask for another pack.
+    # error, warning, note: Calling the class raises or hangs. It is a warning if it only wants a model, or raises its
+    #   own ImportError to ask for another pack. It is a note if it can't reach a server.
     "constructor-failed",
     # error, warning: `FUNCTION` names no method, or one that can't take the node's inputs. It is a warning if only an
     #   optional input is refused, or the method does nothing but raise.
@@ -275,7 +275,8 @@ Code = Literal[
     "js-throws",
     # warning: A script has an uncaught error with no stack of its own, which the page without the pack does not have.
     "js-uncaught",
-    # warning: A script asks ComfyUI for a path that no route and no file serves.
+    # warning, note: A script asks ComfyUI for a path that no route and no file serves. It is a note if an install from
+    #   the Registry has that path.
     "js-not-found",
     # warning: A script stops the page with `alert()`.
     "js-alert",
@@ -287,7 +288,8 @@ Code = Literal[
     "js-breaks-reload",
     # error: A script throws because this frontend forbids replacing a property.
     "frontend-api-moved",
-    # warning: A script imports a legacy module such as `scripts/ui.js`, or makes the frontend print a deprecation.
+    # warning, note: A script imports a legacy module such as `scripts/ui.js`, or makes the frontend print a
+    #   deprecation. It is a note if the script uses the replacement beside it.
     "frontend-api-deprecated",
     # error: With the pack's scripts in it, the page stops responding, or does not queue the workflow that was loaded.
     "frontend-hangs",
@@ -308,7 +310,8 @@ Code = Literal[
     #   pack that has no outputs and lacks `OUTPUT_NODE = True`.
     "workflow-no-output",
     # warning, note: A workflow stopped midway, because it needs the real version of a stand-in file. It is a note if it
-    #   needs a model, a server or a device, and for a file among the templates in which no workflow could be read.
+    #   needs a real model, a pack, a server or a device, and for a file among the templates in which no workflow could
+    #   be read.
     "workflow-not-run",
     # note: A workflow runs on a generated image, mask, sound or clip.
     "stand-in-input",

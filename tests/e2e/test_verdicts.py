@@ -96,9 +96,12 @@ def test_exercise_runs_beside_workflows_and_says_what_it_could_not_run(healthy):
     assert idle == {
         "AddsUpADict": "needs a real value for `table`",
         "Pastes": "needs a clipboard",
+        "ConnectsWhenConstructed": "needs a server that this lane can't reach (ConnectionRefusedError",
         "Odd: Needs": "needs a NOBODY_MAKES_THIS",
     }
     healthy.finding("node-not-exercised", "note", "Odd: Needs needs")
+    healthy.finding("constructor-failed", "note", node="ConnectsWhenConstructed")
+    healthy.finding("js-not-found", "note", "/extensions/odd/odd.txt")
     healthy.finding("nan-output", "note", "`black` = 1.0")
     healthy.finding("wrong-shape", "note", "[1, 64, 64, 9]")
     healthy.finding("node-raised", "note", "`count` = 0", "The same goes for SetsColumns")

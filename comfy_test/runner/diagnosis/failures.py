@@ -77,11 +77,9 @@ def need_behind(session: Session, raised: Raised, missed_model: str | None = Non
         return "a GPU, as the pack declares" if cause[0] == "cuda-assumed" and session.job.gpu_only else None
     if raised.type == "NameError":
         return None
+    if is_lost_connection(raised):
+        return f"a server that this lane can't reach ({session.shorten_paths(str(raised))[:200]})"
     for each in raised.chain:
-        # A refused connection to this machine means a service that the user would run. The lane lacks that too.
-        is_lost = each.is_a(*_NO_CONNECTION, "LocalEntryNotFoundError") or each.errno in _NO_ROUTE
-        if is_lost and not each.is_a("BrokenPipeError"):
-            return f"a server that this lane can't reach ({session.shorten_paths(str(raised))[:200]})"
         if device := _device_behind(session, each):
             return device
     # A node may look for an optional model, go on without it, and then fail for another reason.
@@ -90,6 +88,12 @@ def need_behind(session: Session, raised: Raised, missed_model: str | None = Non
         missed_model = None
     model = missed_model or next(filter(None, (_absent_model(session, each) for each in raised.chain)), None)
     return model and f"the model {session.shorten_paths(model)}"
+
+
+def is_lost_connection(raised: Raised) -> bool:
+    """Return whether a server could not be reached. That may be a local service, which the user would run."""
+    causes = (each for each in raised.chain if not each.is_a("BrokenPipeError"))
+    return any(each.is_a(*_NO_CONNECTION, "LocalEntryNotFoundError") or each.errno in _NO_ROUTE for each in causes)
 
 
 def _device_behind(session: Session, raised: Raised) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from comfy_test.model.codes import Code
 from comfy_test.model.finding import listed
-from comfy_test.runner.diagnosis.failures import evidence_of
+from comfy_test.runner.diagnosis.failures import evidence_of, is_lost_connection
 from comfy_test.runner.observations import Examining, Failure, NodeFault, NodeRaised
 from comfy_test.runner.server.crashes import explain_end, explain_hang
 from comfy_test.runner.session import Session, Skipped
@@ -75,6 +75,8 @@ def _raised(session: Session, raised: NodeRaised) -> Evidence:
     found = replace(found, code="core-import-moved") if found.code == "core-call-moved" else found
     if found.code == "cuda-assumed" and found.need:
         return replace(found, need=None, effect="harmless")
+    if found.need and is_lost_connection(raised.error):  # A user's machine reaches that server.
+        return replace(found, need=None, effect="harmless", hint="The node connects to a server as it is constructed.")
     # A node raises an ImportError of its own to say what it needs, such as another pack.
     if found.need or (found.refusal and raised.error.type == "ImportError" and found.code == "constructor-failed"):
         hint = "The node needs something that a clean ComfyUI lacks. Document it, and list any pack under [node_packs]."

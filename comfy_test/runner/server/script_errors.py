@@ -22,6 +22,8 @@ _INTERRUPTED = re.compile(r"Failed to fetch|AbortError|NotAllowedError|NetworkEr
 _PASSES_ON = re.compile(r"\.(apply|call)\(|\(\.\.\.(args|arguments)\)")
 _FORBIDDEN = re.compile(r"Cannot redefine property|which has only a getter|Cannot assign to read only property")
 _NAMES_AN_EXTENSION = re.compile(r'(.+?) patches app\.graph|.*\(Extension: "(.+)"\)')
+_NAMES_A_REPLACEMENT = re.compile(r"[Uu]se `?[\w.]*\.(\w+)")
+_NEAR_LINES = 4
 _DEPRECATION_DEPTH = 3
 """How many calls below a script's line the frontend may warn. A script further up is not the cause."""
 
@@ -123,6 +125,12 @@ class Scripts:
         found = Evidence(
             "js-not-found", message, hint, file=file, line=line, workflow=workflow, cause=(file, line, 404)
         )
+        # The lane's folder has the repository's name, and most users' has the Registry's.
+        (folder, _, rest), source = bare.removeprefix("/extensions/").partition("/"), self._session.source
+        is_shipped = any(each.endswith(f"/{rest}") for each in source.files)
+        if is_shipped and folder == (source.project_name or "").strip().lower():
+            hint = "Only an install from the Registry has that folder. Use `new URL('./file', import.meta.url)`."
+            found = replace(found, effect="harmless", hint=hint)
         return found if file else None
 
     def deprecation_in(self, line: ConsoleLine) -> Iterator[Evidence]:
@@ -138,7 +146,11 @@ class Scripts:
             hint = "Change the script as the frontend says. A later frontend may remove what the script uses."
             # The frontend repeats a warning for each extension, and for each page.
             cause = re.sub(r"\(Extension: .*", "", notice)
-            yield Evidence("frontend-api-deprecated", message, hint, file=file, line=number, cause=cause)
+            found = Evidence("frontend-api-deprecated", message, hint, file=file, line=number, cause=cause)
+            # A script that uses the replacement too keeps the old name only for older frontends.
+            near = self._session.source.text(file).splitlines()[max(0, number - _NEAR_LINES) : number + _NEAR_LINES]
+            is_fallback = (new := _NAMES_A_REPLACEMENT.search(notice)) and any(f".{new[1]}" in each for each in near)
+            yield replace(found, effect="harmless") if is_fallback else found
 
     def thrown(self, stack: str, when: str, workflow: str | None) -> Evidence | None:
         """Return the evidence for an error's stack, or None if none of the pack's scripts is in it."""

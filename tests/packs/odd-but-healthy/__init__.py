@@ -1,6 +1,7 @@
 """Nodes that look faulty to a careless check, and work for their users."""
 
 import asyncio
+import socket
 from types import SimpleNamespace
 
 import folder_paths
@@ -120,4 +121,22 @@ for axis in ("Rows", "Columns"):
 
 @node("INT", name="Odd: Needs", thing=("NOBODY_MAKES_THIS",))
 def Needs(thing):
+    return (0,)
+
+
+@node("INT", file_path=("STRING", {"default": ""}), lines=("BOOLEAN", {}), note=("STRING", {"multiline": True}))
+def MeasuresAFile(file_path, lines, note):
+    try:
+        return (int(open(file_path or "a.count").read()),)
+    except Exception as error:
+        print(f"The file has no count: {error}")
+        return (0,)
+
+
+def connect(_):
+    socket.create_connection(("127.0.0.1", 9))
+
+
+@node("INT", members={"__init__": connect})
+def ConnectsWhenConstructed():
     return (0,)

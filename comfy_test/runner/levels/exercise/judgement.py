@@ -142,7 +142,10 @@ def _logged(session: Session, case: Case, graph: Graph, result: Result) -> Itera
         is_own = logged.node == case.node.name and not (logged.method and case.way == "linked")
         if is_own and (found := logged_evidence(session, logged)):
             found = replace(found, message=f"{found.message.rstrip('.')}. That was {case.change}.")
-            yield _on_generated_inputs(session, case, graph, logged.error, found)
+            found = _on_generated_inputs(session, case, graph, logged.error, found)
+            # A node that catches everything also "ran" on a made-up path or text, so each variation still has those.
+            guess = None if found.certain else _guess(session, replace(case, sort="start"), graph, logged.error)
+            yield replace(found, stand_in=found.stand_in or guess)
 
 
 def _refused(session: Session, case: Case, graph: Graph, result: Result) -> Verdict:

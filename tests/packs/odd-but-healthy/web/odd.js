@@ -9,8 +9,10 @@ app.registerExtension({
   },
   nodeCreated(node) {
     if (node.comfyClass === "Stamps") node.widgets[0].hidden = true;
+    if (node.comfyClass === "MeasuresAFile") node.areas = new Set([node.widgets[2].element, node.widgets[2].inputEl]);
   },
   setup() {
     fetch("/api/userdata/odd-settings.json"); // ComfyUI answers 404 until the user has saved some.
+    fetch(["/extensions", "odd", "odd.txt"].join("/"));
   },
 });
