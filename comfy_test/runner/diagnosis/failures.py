@@ -77,6 +77,9 @@ def need_behind(session: Session, raised: Raised, missed_model: str | None = Non
         return "a GPU, as the pack declares" if cause[0] == "cuda-assumed" and session.job.gpu_only else None
     if raised.type == "NameError":
         return None
+    # On a CPU, torch.compile builds C++. It wraps the exception, and keeps only its class's name.
+    if any(each.type == "InvalidCxxCompiler" or each.message.startswith("InvalidCxxCompiler") for each in raised.chain):
+        return "a C++ compiler for torch.compile, which `compiler = true` adds"
     if is_lost_connection(raised):
         return f"a server that this lane can't reach ({session.shorten_paths(str(raised))[:200]})"
     for each in raised.chain:

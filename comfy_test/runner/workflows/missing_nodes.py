@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -65,6 +66,10 @@ def judge_missing(
     for other, nodes in lacking.items():
         step = NEWER_COMFYUI if other == "a newer ComfyUI" else ADD_A_PEER
         objections.needs[f"{other} (for {listed(nodes, 3)})"] = step
+    # A pack may register a node only beside the pack that the node works with.
+    for found in [each for each in objections.faults if lacking and each.node and _is_still_defined(each.node, source)]:
+        objections.faults.remove(found)
+        objections.needs[f"{found.node}, which the pack may register only beside that pack"] = ADD_A_PEER
     return objections
 
 
@@ -77,6 +82,12 @@ def absent_models(workflow: Workflow, definitions: Json) -> Iterator[str]:
         for value in values if not is_switched_off(node) else ():
             if isinstance(value, str) and "\n" not in value and is_model(value) and repr(value) not in offered:
                 yield value
+
+
+def _is_still_defined(node: str, source: PackSource) -> bool:
+    """Return whether the pack's code, apart from its comments, still spells a node's id."""
+    every = (each for file in source.python for each in ast.walk(file.tree))
+    return any(isinstance(each, ast.Constant) and each.value == node for each in every)
 
 
 def _makers(workflow: Workflow, node: str) -> set[str]:

@@ -119,3 +119,19 @@ def test_the_advice_for_shifted_values_keeps_users_workflows_working():
     [found] = judge_answer(WORKFLOW, {}, answer, {}, own=["Ours"]).faults
 
     assert "Put a new input last, and make it optional" in found.hint
+
+
+@pytest.mark.parametrize(
+    ("code", "others", "faults"),
+    [('N = {"Ours_Bridge": 1}', ["Theirs"], 0), ('N = {"Ours_Bridge": 1}', [], 1), ('# "Ours_Bridge"', ["Theirs"], 1)],
+)
+def test_a_node_that_the_pack_still_defines_may_wait_for_the_workflows_other_pack(tmp_path, code, others, faults):
+    (tmp_path / "__init__.py").write_text(code)
+    missing = ["Ours_Bridge", *others]
+    workflow = Workflow(name="w", file="w.json", shape="api", graph={kind: {"class_type": kind} for kind in missing})
+
+    objections = judge_missing(
+        workflow, missing, ["Ours_A", "Ours_B", "Ours_C"], PackSource(tmp_path, ["__init__.py"]), {}
+    )
+
+    assert len(objections.faults) == faults
