@@ -57,6 +57,7 @@ def raised_by(code, file):
         ),
         ("try: raise ConnectionRefusedError\nexcept OSError: raise RuntimeError('Start Ollama.')", "a server"),
         ("import triton", "a GPU, for triton"),
+        ("class InvalidCxxCompiler(Exception): pass\nraise InvalidCxxCompiler", "a C++ compiler"),
         # Words alone excuse nothing, and nor does a file that the pack ships.
         ("raise RuntimeError('connection refused: no such model.safetensors')", None),
         ("open('weights/tiny.pth')", None),
