@@ -156,13 +156,14 @@ Code = Literal[
     "install-swallows-failure",
     # error: The install changed torch, torchvision or torchaudio. The finding names the requirement.
     "torch-replaced",
-    # warning: The install downgraded numpy. The finding names the requirement.
+    # warning, note: The install downgraded numpy. The finding names the requirement. It is a note if the limit is that
+    #   of a dependency which the pack does not pin.
     "numpy-downgraded",
     # warning: Several distributions own `cv2`.
     "opencv-variants",
     # warning: `pip check` reports something that it did not in the image.
     "dependency-conflict",
-    # warning: The install downgraded or removed another of ComfyUI's packages.
+    # warning, note: The install downgraded or removed another of ComfyUI's packages. It is a note in the same case.
     "packages-changed",
     # warning: A pack of `[node_packs]` or of `--with-peers` does not install or load.
     "peer-pack-failed",

@@ -95,7 +95,9 @@ def _described(value: Any, depth: int = 0) -> str:
 
 def is_empty(value: Any) -> bool:
     """Return whether a value is one that nodes return for an output that they leave out, such as `{}` or 0."""
-    return type(value) in (dict, list, tuple, str, int, float, bool) and not value
+    if type(value) is dict and all(each is None for each in value.values()):
+        return True
+    return type(value) in (list, tuple, str, int, float, bool) and not value
 
 
 def _image(value: Any) -> Iterator[Problem]:

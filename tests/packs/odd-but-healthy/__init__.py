@@ -140,3 +140,14 @@ def connect(_):
 @node("INT", members={"__init__": connect})
 def ConnectsWhenConstructed():
     return (0,)
+
+
+@node("IMAGE", "LATENT", image=IMAGE, optional={"latent": ("LATENT",)})
+def MayPassALatent(image, latent=None):
+    return image, latent or {"samples": None}
+
+
+@node("IMAGE", images=IMAGE)
+def ComparesFourExposures(images):
+    change = images[3] - images[0]
+    return ((change / change.abs().max()).abs()[None],)

@@ -18,6 +18,7 @@ from comfy_test.runner.levels.exercise.definitions import ANY
 from comfy_test.runner.levels.exercise.fallback_inputs import kinds_in, names_a_file
 from comfy_test.runner.levels.exercise.graph_runner import Result
 from comfy_test.runner.levels.exercise.graphs import Graph
+from comfy_test.runner.levels.exercise.samples import STEM
 from comfy_test.runner.observations import Failure, OutputFault, Raised, raised_in
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Effect, Evidence, InputKind
@@ -115,6 +116,8 @@ def _bad_outputs(session: Session, case: Case, graph: Graph, result: Result) -> 
 def _stand_in_behind(session: Session, case: Case, graph: Graph, fault: OutputFault) -> str | None:
     if fault.code == "nan-output" and graph.offer:  # Random weights can give NaN.
         return "a real model"
+    if fault.code == "nan-output" and case.data_shape.batch > 2:  # The node needs many pictures, and got copies of one.
+        return "pictures that differ"
     if case.data_shape.family != "sd15" and fault.code not in ("return-mismatch", "mutated-input"):
         return _OWN_FAMILY
     if fault.code not in ("return-mismatch", "mutated-input") and _takes_anything(case):
@@ -260,7 +263,15 @@ def _guess(session: Session, case: Case, graph: Graph, raised: Raised) -> str | 
     for one in case.node.inputs if fresh else ():
         given = one.name in case.links and (case.sort != "present" or one.name == case.varied)
         blank = one.kind == "STRING" and case.values.get(one.name) == "" and case.sort != "present"
-        if blank or (given and case.links[one.name].is_guess) or (names_a_file(one) and case.sort == "start"):
+        is_a_sample = (
+            case.sort != "present" and STEM in str(case.values.get(one.name)) and not one.options.get("image_upload")
+        )
+        if (
+            blank
+            or is_a_sample
+            or (given and case.links[one.name].is_guess)
+            or (names_a_file(one) and case.sort == "start")
+        ):
             return f"a real value for `{one.name}`"
     return None
 

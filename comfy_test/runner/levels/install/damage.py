@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -42,12 +43,14 @@ def judge_changes(session: Session, changes: Changes) -> Iterator[Evidence]:
         why, where = blame.of("numpy")
         message = f"The install downgraded {describe({'numpy': replaced.pop('numpy')})}, {why}."
         hint = "Remove that version limit if you can: every other pack shares this numpy."
-        yield Evidence("numpy-downgraded", message, hint, **where)
+        yield blame.weighed(Evidence("numpy-downgraded", message, hint, **where), ["numpy"])
     if lowered := {name: change for name, change in replaced.items() if change[1] is None or is_downgrade(*change)}:
         why, where = blame.of(next(iter(lowered)))
         message = f"The install downgraded or removed what ComfyUI had: {describe(lowered)}. "
         message += f"{next(iter(lowered))} changed {why}."
-        yield Evidence("packages-changed", message, "Loosen the requirement if you can.", **where)
+        yield blame.weighed(
+            Evidence("packages-changed", message, "Loosen the requirement if you can.", **where), lowered
+        )
     if len(variants := [name for name in _OPENCV if changes.get(name, (None, None))[1]]) > 1:
         _, where = blame.of(variants[-1])
         message = f"Several distributions own `cv2`: {listed(f'{name} ({blame.of(name)[0]})' for name in variants)}."
@@ -81,19 +84,36 @@ class _Blame:
         }
 
     def of(self, package: str) -> tuple[str, Where]:
-        old = self._changes[package][0]
-
-        def forces(wanted: Requirement | None) -> bool:
-            return old is None or wanted is None or bool(wanted.url) or not wanted.specifier.contains(old, True)
-
-        if (line := self._lines.get(package)) and forces(line.requirement):
+        if line := self._own_limit(package):
             return f"because of `{line.text}`", _place(line)
-        for name, requirements in self._requires.items():
-            for wanted in requirements:
-                if canonicalize_name(wanted.name) == package and forces(wanted) and (line := self._root_of(name)):
-                    limit = f"{wanted.name}{wanted.specifier}"
-                    return f"because `{line.text}` leads to {name}, which requires {limit}", _place(line)
+        if found := self._limit_of_a_dependency(package):
+            line, name, wanted = found
+            return f"because `{line.text}` leads to {name}, which requires {wanted.name}{wanted.specifier}", _place(
+                line
+            )
         return ("by install.py", {"file": "install.py"}) if self._has_script else ("through its requirements", {})
+
+    def weighed(self, found: Evidence, packages: Iterable[str]) -> Evidence:
+        """Return the evidence as harmless if each limit is that of a dependency which the pack does not pin."""
+        limits = [None if self._own_limit(each) else self._limit_of_a_dependency(each) for each in packages]
+        if all(each and not _is_pinned(each[0].requirement) for each in limits):
+            return replace(found, effect="harmless", hint="The limit is a dependency's, and not one of the pack's own.")
+        return found
+
+    def _forces(self, package: str, wanted: Requirement | None) -> bool:
+        old = self._changes[package][0]
+        return old is None or wanted is None or bool(wanted.url) or not wanted.specifier.contains(old, True)
+
+    def _own_limit(self, package: str) -> RequirementLine | None:
+        line = self._lines.get(package)
+        return line if line and self._forces(package, line.requirement) else None
+
+    def _limit_of_a_dependency(self, package: str) -> tuple[RequirementLine, str, Requirement] | None:
+        for name, requirements in self._requires.items():
+            for wanted in (each for each in requirements if canonicalize_name(each.name) == package):
+                if self._forces(package, wanted) and (line := self._root_of(name)):
+                    return line, name, wanted
+        return None
 
     def _root_of(self, package: str) -> RequirementLine | None:
         waiting = [package]
@@ -105,6 +125,10 @@ class _Blame:
             ]
             waiting += [user for user in users if user not in waiting]
         return None
+
+
+def _is_pinned(wanted: Requirement | None) -> bool:
+    return wanted is None or bool(wanted.url) or any(each.operator in ("==", "===", "~=") for each in wanted.specifier)
 
 
 def _place(line: RequirementLine) -> Where:
