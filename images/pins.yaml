@@ -57,3 +57,4 @@ sizes:
   wine: 1.3
   bundle: 6.0
   sidecar: 1.0
+  host: 0.5

@@ -43,6 +43,8 @@ k8s = typer.Typer(no_args_is_help=True, help="Run lanes as Jobs on a Kubernetes 
 app.add_typer(k8s, name="k8s")
 k8s.command("run")(k8s_run.run)
 k8s.command("manifests")(k8s_run.manifests)
+k8s.command("doctor")(k8s_run.doctor)
+k8s.command("pull-ahead")(k8s_run.pull_ahead)
 k8s.command("list")(k8s_jobs.list_jobs)
 k8s.command("clean")(k8s_jobs.clean)
 app.add_typer(scenario.app, name="scenario")

@@ -19,9 +19,10 @@ from comfy_test.host.launchers.base import Launcher
 from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.output.recording import LaneRun, results_so_far, run_and_record
 from comfy_test.host.output.reports import write_run_page
-from comfy_test.host.pack.checkout import Checkout, name_in, url_of
+from comfy_test.host.pack.checkout import Checkout, name_in
 from comfy_test.host.pack.config import CONFIG_NAME, PackConfig, levels_in
 from comfy_test.host.pack.kept import keep, keep_wheels, locked, wheels_in
+from comfy_test.host.pack.remote import remote_of
 from comfy_test.host.pack.routes import as_sent
 from comfy_test.host.plan.environment import secrets_of
 from comfy_test.host.plan.native import install_mode
@@ -32,6 +33,8 @@ from comfy_test.host.settings.env import workspaces_folder
 from comfy_test.model.event import RunPlanned, RunStarted
 
 FIRST_ATTEMPT = "first-attempt.log"
+_MOST_ATTEMPTS = 30
+"""The number of further attempts after which even a preempted lane is given up."""
 
 
 @dataclass(frozen=True)
@@ -48,26 +51,31 @@ class PackRun:
     _cloning: threading.Lock = field(default_factory=threading.Lock)
 
     def lane(self, plan: Plan) -> LaneRun:
-        """Run one lane, and retry it once if its launcher asks. An earlier attempt that still runs is resumed."""
+        """Run one lane, and again if it breaks and its launcher asks. An earlier attempt that still runs is resumed."""
         folder = self.folder / plan.name
+        logs: list[bytes] = []
         if running := self.launcher.resume(folder) if folder.exists() else None:
-            run, again = self._attempt(plan, running.start, running.finish)
+            run, broken = self._attempt(plan, running.start, running.finish)
         else:
-            run, again = self._new_attempt(plan)
-        if again:
-            log = (folder / "session.log").read_bytes()
-            run, _ = self._new_attempt(plan, run.results.reason)
-            (folder / FIRST_ATTEMPT).write_bytes(log)
+            run, broken = self._new_attempt(plan)
+        retried = 0
+        while broken and len(logs) < _MOST_ATTEMPTS and (broken.preempted or retried < broken.retries):
+            retried += 0 if broken.preempted else 1
+            logs.append((folder / "session.log").read_bytes())
+            why = "was preempted, which costs no retry" if broken.preempted else "was broken"
+            run, broken = self._new_attempt(
+                plan, f"This is attempt {len(logs) + 1}. The last {why}: {run.results.reason}"
+            )
+            (folder / FIRST_ATTEMPT).write_bytes(b"".join(logs))
         packages = run.results.provenance.packages
         keep_wheels(self.resolver.request.local_wheels, packages, folder, every="neighbours" in plan.job.levels)
         return run
 
-    def _new_attempt(self, plan: Plan, after: str | None = None) -> tuple[LaneRun, bool]:
+    def _new_attempt(self, plan: Plan, note: str | None = None) -> tuple[LaneRun, LaneAttempt | None]:
         def steps(attempt: LaneAttempt) -> None:
             self._keep_inputs(attempt)
-            if after:
-                message = f"This is the second attempt. The first was broken: {after}"
-                attempt.journal.note("retried", message, f"{FIRST_ATTEMPT} has its log.")
+            if note:
+                attempt.journal.note("retried", note, f"{FIRST_ATTEMPT} has its log.")
             self._fetch_peers(attempt)
             self.launcher.run(attempt)
 
@@ -90,12 +98,15 @@ class PackRun:
         )
         return self._attempt(plan, start, steps)
 
-    def _attempt(self, plan: Plan, start: RunStarted, steps: Callable[[LaneAttempt], None]) -> tuple[LaneRun, bool]:
-        """Run the lane once. Return its result, and whether to retry it."""
-        folder, worth_retrying = self.folder / plan.name, False
+    def _attempt(
+        self, plan: Plan, start: RunStarted, steps: Callable[[LaneAttempt], None]
+    ) -> tuple[LaneRun, LaneAttempt | None]:
+        """Run the lane once. Return its result, with the attempt if it broke and was not interrupted."""
+        folder = self.folder / plan.name
+        attempt: LaneAttempt | None = None
 
         def steps_with_resolver(journal: Journal) -> None:
-            nonlocal worth_retrying
+            nonlocal attempt
             workspace = self._kept / plan.name / "ComfyUI"
             attempt = LaneAttempt(start.run_id, plan, self.resolver, self.pack, journal, folder, workspace, self.jobs)
             self.resolver.begin(journal)
@@ -104,12 +115,11 @@ class PackRun:
                 for found in plan.requirements.findings(results_so_far(folder)) if plan.requirements else ():
                     attempt.report(found)
             finally:
-                worth_retrying = attempt.worth_retrying
                 self.resolver.conclude(journal, folder)
 
         secrets = (*secrets_of(self.resolver.request, self.config), *plan.job.secret_values)
         run = run_and_record(folder, start, steps_with_resolver, secrets, self.listeners)
-        return run, worth_retrying and bool(run.results.reason) and not run.results.interrupted
+        return run, attempt if run.results.reason and not run.results.interrupted else None
 
     @property
     def _kept(self) -> Path:
@@ -150,7 +160,7 @@ def never_started(request: Request, error: TestError, listeners: Sequence[Listen
         raise BrokenError(str(error))
 
     try:
-        name = name_in(url_of(request.pack) or str(Path(request.pack).resolve()))
+        name = remote.name if (remote := remote_of(request.pack)) else name_in(str(Path(request.pack).resolve()))
     except ConfigError:
         name = "pack"
     folder = claim_run_folder(request.logs, name, request.branch, datetime.now())

@@ -27,6 +27,8 @@ class LockedPack(Data):
     dirty: bool = False
     content_hash: str
     """The hash of the names and contents of the files that went into the lane."""
+    release: str | None = None
+    """The pack as `id@version`, if it came from the Comfy Registry."""
 
 
 class LockedImage(Data):

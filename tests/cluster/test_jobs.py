@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from comfy_test.executors.kubernetes.manifest import GPU
+from comfy_test.executors.kubernetes.pool import GPU
 from tests.cluster.harness import HELD, wait_until
 from tests.cluster.relay import relayed
 from tests.e2e.harness import COMMAND, comfy_test, write

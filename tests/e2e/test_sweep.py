@@ -18,9 +18,9 @@ def test_a_killed_sweep_is_resumed_and_leaves_no_container(tmp_path):
     listing = write(tmp_path, {"packs.txt": "\n".join(scripts)}) / "packs.txt"
     words = ["docker", "run", "--packs-from", listing, "--levels", "install", "--logs", tmp_path / "logs"]
     with subprocess.Popen([*COMMAND, *words], env=os.environ | NO_FILM, stdout=subprocess.DEVNULL) as first:
-        wait_until(lambda: any("begun" in log.read_text() for log in tmp_path.glob("logs/cut-*/*/*/session.log")))
+        wait_until(lambda: any("begun" in log.read_text() for log in tmp_path.glob("logs/*/cut-*/*/*/session.log")))
         first.kill()
-    done, cut = (next(tmp_path.glob(f"logs/{name}-*/*/*/events.jsonl")).read_text() for name in scripts)
+    done, cut = (next(tmp_path.glob(f"logs/*/{name}-*/*/*/events.jsonl")).read_text() for name in scripts)
     label = "label=comfy-test.run=" + cut.partition('"run_id":"')[2][:12]
     assert docker("ps", "--quiet", "--filter", label)
 

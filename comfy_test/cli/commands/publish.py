@@ -8,7 +8,7 @@ from urllib.parse import quote
 import typer
 
 from comfy_test.cli.display.streams import report_not_run_to_github
-from comfy_test.errors import EXIT_FAILED
+from comfy_test.errors import EXIT_FAILED, ConfigError
 
 if TYPE_CHECKING:
     from comfy_test.host.features.publish.publish import Published
@@ -23,14 +23,28 @@ _SITE_MB = 900  # GitHub Pages allows a site of 1 GB.
 
 
 def publish(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A lane's folder, or any folder above it.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's folder, a lane's, or any above a lane.")],
     repo: Repo = None,
+    to: Annotated[
+        Path | None, typer.Option("--to", metavar="DIR", help="Write a sweep's public copy here, and push nothing.")
+    ] = None,
     max_site_mb: SiteLimit = _SITE_MB,
 ) -> None:
     """Put results on the repository's gh-pages branch, with a dashboard and a badge."""
     from comfy_test.host.features.publish import publish as site
+    from comfy_test.host.features.publish.sweep import export_sweep, publish_sweep
+    from comfy_test.host.features.sweep.ledger import LEDGER
+    from comfy_test.host.features.sweep.status import ledger_in
 
-    _print_published(site.publish(folder, repo, max_site_mb * 1e6))
+    if to:
+        try:
+            print(export_sweep(ledger_in(folder), to.expanduser()))
+        except OSError as error:
+            raise ConfigError(f"The copy can't be written to {to}: {error.strerror}. Name another folder.") from None
+    elif (folder / LEDGER).is_file():
+        _print_published(publish_sweep(ledger_in(folder), repo, max_site_mb * 1e6), on_the_dashboard=False)
+    else:
+        _print_published(site.publish(folder, repo, max_site_mb * 1e6))
 
 
 def promote(
@@ -48,7 +62,7 @@ def promote(
     _print_published(site.promote(source, target, repo, max_site_mb * 1e6, preview_with))
 
 
-def _print_published(published: "Published") -> None:
+def _print_published(published: "Published", on_the_dashboard: bool = True) -> None:
     from comfy_test.cli.display.text import console_on, escaped_text
 
     console = console_on(sys.stdout)
@@ -58,7 +72,8 @@ def _print_published(published: "Published") -> None:
     console.print(escaped_text(f"{heading} gh-pages of {published.remote}:"), soft_wrap=True)
     for place in published.places:
         site = published.remote.site_url
-        console.print(escaped_text(f"  {site}#{quote(place, safe='/+')}" if site else f"  {place}"), soft_wrap=True)
+        address = f"#{quote(place, safe='/+')}" if on_the_dashboard else f"{quote(place)}/"
+        console.print(escaped_text(f"  {site}{address}" if site else f"  {place}"), soft_wrap=True)
 
 
 def gate(

@@ -23,7 +23,7 @@ def report(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help=_FOLDER, show_default=False)] = None,
     show: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser, if there is a display.")] = True,
     against: Annotated[
-        Path | None, typer.Option(metavar="SWEEP", help="Show what has changed since this earlier sweep.")
+        str | None, typer.Option(metavar="SWEEP", help="Show what has changed since this sweep, or `previous`.")
     ] = None,
 ) -> None:
     """Render the latest run's report again, and open it."""
@@ -31,17 +31,15 @@ def report(
 
     from comfy_test.cli.display.sweep import render_sweep
     from comfy_test.host.features.sweep.ledger import LEDGER
-    from comfy_test.host.features.sweep.resume import sweep_of
+    from comfy_test.host.features.sweep.series import last_used_sweep
     from comfy_test.host.output.recording import conclude_killed_runs
     from comfy_test.host.output.reports import render_latest
 
     folder = (folder or _last_used_logs()).expanduser().resolve()
     try:
         conclude_killed_runs(folder)
-        if against or (folder / LEDGER).is_file():
-            page = render_sweep(folder, against and against.expanduser().resolve())
-        elif sweep := sweep_of(page := render_latest(folder), folder):
-            page = render_sweep(sweep, None)
+        sweep = folder if (folder / LEDGER).is_file() else last_used_sweep(folder)
+        page = render_sweep(sweep or folder, against) if sweep or against else render_latest(folder)
     except OSError as error:
         raise ConfigError(f"The report can't be made: {error}. Copy the run to a folder of your own.") from None
     print(page)

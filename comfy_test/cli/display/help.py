@@ -14,11 +14,11 @@ HEADINGS = {
     "Versions": "--comfyui-version --python --torch-version --frontend-version --comfyui-arg --refresh",
     "What the lane gets": "--env --secret --models --download-models --gpus",
     "Limits and trust": "--timeout --memory --max-pack-size --limit --network --allow-egress --trust --allow-repo",
-    "Many packs": "--packs-from --resume --jobs",
+    "Many packs": "--packs-from --resume --name --from --against --keep --jobs",
     "Cluster": "--pool --namespace --kubeconfig --context",
     "Sources": (
         "--comfyui-repo --comfyui-date --base-image --debian-mirror --torch-index --package-index --ca-bundle "
-        "--proxy --conda-channel --registry --portable-releases --windows-base-image"
+        "--proxy --conda-channel --registry --portable-releases --windows-base-image --comfy-registry"
     ),
 }
 """The flags that several commands share, in the order in which --help lists them."""

@@ -49,6 +49,9 @@ def sources_of(
     windows_base_image: Annotated[
         Text, option(text="The base image of Windows containers.", metavar="IMAGE", variable="WINDOWS_BASE_IMAGE")
     ] = None,
+    comfy_registry: Annotated[
+        Text, option(text="Get id@version packs from this API.", metavar="URL", variable="COMFY_REGISTRY")
+    ] = None,
 ) -> "Sources":
     """Return the download sources that the flags and variables set."""
     from comfy_test.host.settings.sources import Sources, setting
@@ -67,6 +70,7 @@ def sources_of(
         conda_channel=conda_channel,
         portable_releases=portable_releases,
         windows_base_image=windows_base_image,
+        comfy_registry=comfy_registry,
         registry=registry and registry.strip().removesuffix("/"),
     )
 

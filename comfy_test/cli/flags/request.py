@@ -28,7 +28,7 @@ def _old(*names: str) -> Any:
 @takes(versions=versions_of, machine=machine_of)
 def request_of(
     *,
-    pack: Annotated[str, typer.Argument(help="A folder, owner/repo on GitHub, or a git URL.")] = ".",
+    pack: Annotated[str, typer.Argument(help="A folder, owner/repo[@REF], a git URL or id@version.")] = ".",
     lane: Lanes = None,
     levels: Annotated[Text, option(text="Run these levels, or all, and the levels they need.", metavar="A,B")] = None,
     level: Annotated[Text, option("--level", "-l", text="Add this level and skip later ones.", metavar="NAME")] = None,

@@ -1,5 +1,6 @@
 """The flags that choose lanes and their versions, also for the image commands, which have no pack."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,7 +8,9 @@ from comfy_test.cli.flags.machine import sources_of
 from comfy_test.cli.flags.options import Texts, option, split, takes
 
 if TYPE_CHECKING:
+    from comfy_test.host.pack.config import PackConfig
     from comfy_test.host.plan.variants import Variant
+    from comfy_test.host.request import Request
     from comfy_test.host.settings.sources import Sources
 
 
@@ -37,8 +40,24 @@ def versions_of(
     return {"refresh": refresh, **{field: ",".join(split(values)) or None for field, values in lists.items()}}
 
 
+@dataclass(frozen=True)
+class ImageChoice:
+    """The lanes and versions that an image command's flags select."""
+
+    request: "Request"
+    config: "PackConfig"
+    browser: bool
+
+    @property
+    def variants(self) -> list["Variant"]:
+        """The selected variants of the lanes."""
+        from comfy_test.host.plan.variants import variants_of
+
+        return list(variants_of(self.request, self.config, self.browser))
+
+
 @takes(versions=versions_of, sources=sources_of)
-def chosen_variants(
+def image_choice(
     *,
     lane: Lanes = None,
     config: Annotated[
@@ -47,10 +66,9 @@ def chosen_variants(
     no_browser: Annotated[bool, option("--no-browser", text="Leave the browser's image out.")] = False,
     versions: dict[str, Any],
     sources: "Sources",
-) -> list["Variant"]:
-    """Return the lane variants that the flags select. `--lane all` means every lane that has a Linux image."""
+) -> ImageChoice:
+    """Return the lanes and versions that the flags select. `--lane all` means every lane that has a Linux image."""
     from comfy_test.host.pack.config import PackConfig, read_config
-    from comfy_test.host.plan.variants import variants_of
     from comfy_test.host.request import Request
     from comfy_test.host.settings.lanes import lanes
 
@@ -58,4 +76,10 @@ def chosen_variants(
     if "all" in map(str.lower, names):
         names = tuple(each.id for each in lanes() if each.runs_on_linux)
     settings = read_config(config.parent, file=config) if config else PackConfig()
-    return list(variants_of(Request(lanes=names, sources=sources, **versions), settings, browser=not no_browser))
+    return ImageChoice(Request(lanes=names, sources=sources, **versions), settings, not no_browser)
+
+
+@takes(choice=image_choice)
+def chosen_variants(choice: ImageChoice) -> list["Variant"]:
+    """Return the lane variants that the flags select."""
+    return choice.variants

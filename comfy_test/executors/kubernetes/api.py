@@ -81,7 +81,10 @@ class Api:
         websocket.setdefaulttimeout(_ANSWER_SECONDS)  # The client's own way to an exec takes no deadline.
 
     def call(self, method: str, resource: str, body: Document | None = None, **query: str) -> Document:
-        """Send a request and return its answer. It is retried during an outage, so it must be safe to repeat."""
+        """Send a request and return its answer. It is retried during an outage, so it must be safe to repeat.
+
+        `resource` is one of the namespace's, or else a whole path that starts with a slash.
+        """
         deadline = time.monotonic() + OUTAGE_SECONDS
         while True:
             try:
@@ -154,6 +157,7 @@ class Api:
 
     def _request(self, method: str, resource: str, body: Document | None, query: list[tuple[str, str]]) -> Any:
         path = f"{_GROUPS.get(resource.partition('/')[0], '/api/v1')}/namespaces/{self.namespace}/{resource}"
+        path = resource if resource.startswith("/") else path
         content = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Accept": "application/json", "Content-Type": content}
         return self._client.param_serialize(

@@ -7,7 +7,7 @@ import io
 import json
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from typing import IO
 
@@ -18,27 +18,36 @@ from comfy_test.executors.base import Pod, Role, State
 from comfy_test.executors.kubernetes.api import OUTAGE_SECONDS, Api, Document, DroppedError, RefusedError, retrying
 from comfy_test.executors.kubernetes.channel import Channel
 from comfy_test.executors.kubernetes.jobs import remove_job
-from comfy_test.executors.kubernetes.manifest import job_for, job_name, program
+from comfy_test.executors.kubernetes.manifest import Purpose, job_for, job_name, program
 from comfy_test.executors.kubernetes.network import Network
 from comfy_test.executors.kubernetes.pool import Pool
-from comfy_test.executors.kubernetes.status import GONE, Pods, containers_of, end_of, is_up, loss_of, node_is_lost
+from comfy_test.executors.kubernetes.status import (
+    GONE,
+    Pods,
+    containers_of,
+    end_of,
+    is_up,
+    loss_of,
+    node_is_lost,
+    was_preempted,
+)
 from comfy_test.executors.kubernetes.waiting import LostError, Reasons
 
 _POLL_SECONDS = 0.25
 _REMOVAL_SECONDS = 20
 _MOST_TRANSFERS = 6
-_EXISTS, _INVALID = 409, 422
+_EXISTS, _INVALID = 409, (400, 422)
 
 
 class KubernetesExecutor:
     """The executor for a Kubernetes cluster. Each instance manages one Job."""
 
-    def __init__(self, api: Api, pods: Pods, pool: Pool, notes: Mapping[str, str] | None = None) -> None:
-        """Create an executor that has no Job yet. `notes` become the annotations of its Job."""
-        self._api, self._pods, self._pool, self._notes = api, pods, pool, notes or {}
+    def __init__(self, api: Api, pods: Pods, pool: Pool, purpose: Purpose | None = None) -> None:
+        """Create an executor that has no Job yet."""
+        self._api, self._pods, self._pool, self._purpose = api, pods, pool, purpose or Purpose()
         self._run_id: str | None = None
         self._runner_out_of_memory = False
-        self._network = Network(api, self, lambda: KubernetesExecutor(api, pods, pool))
+        self.network = Network(api, self, lambda: KubernetesExecutor(api, pods, pool))
 
     def start(self, pod: Pod) -> None:
         """Create the Kubernetes Job for `pod`, and wait until its containers are running."""
@@ -47,16 +56,16 @@ class KubernetesExecutor:
 
     def submit(self, pod: Pod) -> None:
         """Submit the pod's Job without waiting for it to start."""
-        self.submit_job(pod.run_id, job_for(pod, self._pool, self._api.namespace, self._notes))
+        self.submit_job(pod.run_id, job_for(pod, self._pool, self._api.namespace, self._purpose))
 
     def submit_job(self, run_id: str, job: Document) -> None:
         """Create a Job from its manifest. A Job of that name that already exists is used as it is."""
         self._run_id = run_id
         self._pods.expect(run_id)
         try:
-            self._api.call("POST", "jobs", job)
+            self._api.call("POST", "jobs", job, fieldValidation="Strict")
         except RefusedError as error:
-            if error.status == _INVALID:
+            if error.status in _INVALID:
                 raise ConfigError(f"The cluster refused the Job: {error.cause}. Correct the pool file.") from None
             # The Job exists if the answer to the first try was lost, or if an earlier process created it.
             if error.status != _EXISTS:
@@ -64,20 +73,21 @@ class KubernetesExecutor:
             self._pods.look_up(run_id)
 
     def wait_for_start(self, on_reason: Callable[[str], object], seconds: int | None = None) -> None:
-        """Wait until the Job's containers are running, and call `on_reason` with each new reason for the wait."""
+        """Wait until the Job's containers are running, and call `on_reason` with each new reason for the wait.
+
+        The limit is `seconds`, or else the pool's `wait`, which does not count the time in a queue that moves.
+        """
         assert self._run_id is not None
-        reasons, reported, deadline = (
-            Reasons(self._api, self._run_id),
-            None,
-            time.monotonic() + (seconds or self._pool.wait),
-        )
+        reasons, reported, since = Reasons(self._api, self._run_id), None, time.monotonic()
         while not self._pods.wait(lambda: self.pod and is_up(self.pod), _POLL_SECONDS):
             self._api.while_waiting()
             self._check("sidecar")
             self._check("lane")
             if (reason := reasons.now(self.pod)) not in (None, reported):
                 on_reason(reported := str(reason))
-            if time.monotonic() > deadline:
+            if not (seconds or (self.pod and self.pod["spec"].get("nodeName"))):
+                since = max(since, self._pods.queue_moved)
+            if time.monotonic() - since > (seconds or self._pool.wait):
                 last = f" {reported}." if reported else ""
                 last += "" if seconds else " The pool's `wait` sets the limit."
                 raise BrokenError(f"The Job did not start in {seconds or self._pool.wait} s.{last}")
@@ -141,18 +151,18 @@ class KubernetesExecutor:
 
     def cut_network(self) -> str | None:
         """Block the lane's traffic by a network policy. Return None, or the reason why that is not confirmed."""
-        return self._network.cut()
+        return self.network.cut()
 
     def restore_network(self) -> str | None:
         """Allow the lane's traffic again. Return None, or the reason why that failed."""
-        return self._network.restore()
+        return self.network.restore()
 
     def stop(self) -> None:
         """Delete the Job, and wait a short time for its pod to be removed."""
         if (run_id := self._run_id) is None:
             return
         try:
-            self._network.close()
+            self.network.close()
             remove_job(self._api, job_name(run_id))
             if self.pod and not node_is_lost(self.pod):
                 self._pods.wait(lambda: self.pod and self.pod.get(GONE), _REMOVAL_SECONDS)
@@ -168,6 +178,15 @@ class KubernetesExecutor:
     def image_of(self, role: Role) -> str:
         """Return a container's image as the node names it: `repository@sha256:...`, or an id."""
         return str(containers_of(self.pod or {})[role]["imageID"]).rpartition("://")[2]
+
+    def was_preempted(self) -> bool:
+        """Return whether the pod was removed for other work: by the scheduler, or by a queue that suspends its Job."""
+        if not (self._run_id and self.pod and loss_of(self.pod)):
+            return False
+        with suppress(DroppedError, RefusedError):
+            if self._api.once("GET", f"jobs/{job_name(self._run_id)}")["spec"].get("suspend"):
+                return True
+        return was_preempted(self.pod)
 
     @property
     def node(self) -> str:

@@ -8,12 +8,12 @@ from http import HTTPStatus
 
 from tenacity import stop_after_attempt, wait_fixed
 
+from comfy_test.errors import ConfigError
 from comfy_test.executors.docker.engine import RUN
 from comfy_test.executors.kubernetes.api import Api, Document, DroppedError, RefusedError, retrying
-from comfy_test.executors.kubernetes.manifest import NETWORK
+from comfy_test.executors.kubernetes.manifest import LANE, NETWORK, OWNER, PACK, SWEEP, label_value
 from comfy_test.executors.kubernetes.status import OURS, is_up, loss_of, why_unscheduled
 
-PACK, LANE = "comfy-test.pack", "comfy-test.lane"
 _REMOVAL_TRIES = 10
 
 
@@ -30,12 +30,17 @@ class Listed:
     detail: str
     node: str | None
     created: str
+    sweep: str
+    owner: str
 
 
-def our_jobs(api: Api) -> list[Listed]:
-    """Return comfy-test's Jobs in the namespace, oldest first."""
+def our_jobs(api: Api, sweep: str | None = None, owner: str | None = None) -> list[Listed]:
+    """Return comfy-test's Jobs in the namespace, oldest first. `sweep` and `owner` select among them."""
+    if any(value is not None and not label_value(value) for value in (sweep, owner)):
+        raise ConfigError("--sweep and --owner need a name with a letter or a digit from ASCII.")
+    chosen = [f"{label}={label_value(value)}" for label, value in ((SWEEP, sweep), (OWNER, owner)) if value is not None]
     pods = {pod["metadata"]["labels"].get(RUN): pod for pod in api.call("GET", "pods", labelSelector=OURS)["items"]}
-    jobs = api.call("GET", "jobs", labelSelector=f"{OURS},{RUN},{NETWORK}!=beacon")["items"]
+    jobs = api.call("GET", "jobs", labelSelector=",".join([OURS, RUN, f"{NETWORK}!=beacon", *chosen]))["items"]
     listed = (_listed(job, pods.get(job["metadata"]["labels"][RUN])) for job in jobs)
     return sorted(listed, key=lambda job: (job.created, job.name))
 
@@ -77,4 +82,6 @@ def _listed(job: Document, pod: Document | None) -> Listed:
         detail=(loss_of(pod) or why_unscheduled(pod) or "") if pod else "",
         node=pod["spec"].get("nodeName") if pod else None,
         created=about["creationTimestamp"],
+        sweep=about["labels"].get(SWEEP, ""),
+        owner=about["labels"].get(OWNER, ""),
     )

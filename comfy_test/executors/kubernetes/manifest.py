@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from comfy_test.executors.base import DRIVER_CAPABILITIES, Pod
 from comfy_test.executors.docker.engine import MANAGED, RUN
-from comfy_test.executors.kubernetes.pool import Pool, Resources, amount_in
+from comfy_test.executors.kubernetes.patch import patched
+from comfy_test.executors.kubernetes.pool import Placement, Pool, Resources, amount_in
+from comfy_test.model.job import Places
 
-GPU = "nvidia.com/gpu"
+PACK, LANE = "comfy-test.pack", "comfy-test.lane"
+SWEEP, OWNER = "comfy-test.sweep", "comfy-test.owner"
+NEWEST = "newest"
+"""The start of each image tag that a push may move to another image."""
 NETWORK = "comfy-test.network"
 """A label that the network policies select: `cut` on a lane, or `beacon`."""
 MODELS = "/models"
@@ -19,7 +25,8 @@ POOLS_MODELS = f"{MODELS}/pool"
 
 PYTHON = "/opt/comfy-test/venv/bin/python"
 _IMAGE_COMMAND = (PYTHON, "-I", "/opt/comfy-test/bootstrap.py", "wait")
-_USER = 1000
+USER = 1000
+UNPRIVILEGED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 _LINGER_SECONDS = 60
 _LANE_MEMORY, _SIDECAR_MEMORY = "8Gi", "4Gi"
 _SIDECAR_REQUESTS = {"cpu": "500m", "memory": "1Gi"}
@@ -28,6 +35,21 @@ _GPU_VARIABLES = {
     "LD_LIBRARY_PATH": "/usr/local/nvidia/lib64",  # GKE mounts the driver there, and leaves the path to the image.
     "NVIDIA_DRIVER_CAPABILITIES": ",".join(DRIVER_CAPABILITIES),
 }
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What a Job tests, and for whom. The pack and the lane become annotations, and the others become labels."""
+
+    pack: str = ""
+    lane: str = ""
+    sweep: str = ""
+    owner: str = ""
+
+
+def label_value(text: str) -> str:
+    """Return text in the form that a label allows: at most 63 letters, digits and inner punctuation."""
+    return re.sub(r"[^\w.-]+", "-", text, flags=re.ASCII)[:63].strip("-_.")
 
 
 def job_name(run_id: str) -> str:
@@ -46,12 +68,16 @@ def program(name: str) -> tuple[str, ...]:
     return PYTHON, "-I", "-S", "-c", (Path(__file__).parent / "inside" / f"{name}.py").read_text("utf-8")
 
 
-def job_for(pod: Pod, pool: Pool, namespace: str, notes: Mapping[str, str]) -> dict[str, Any]:
-    """Return the Job manifest that runs a pod in a pool. `notes` become annotations."""
+def job_for(pod: Pod, pool: Pool, namespace: str, purpose: Purpose) -> dict[str, Any]:
+    """Return the Job manifest that runs a pod in a pool."""
     place = pool.placement(cuda=pod.gpus is not None)
-    marks = {"labels": place.labels | {MANAGED: "true", RUN: pod.run_id}, "annotations": place.annotations | {**notes}}
+    labels = {MANAGED: "true", RUN: pod.run_id, SWEEP: label_value(purpose.sweep), OWNER: label_value(purpose.owner)}
+    marks = {
+        "labels": place.labels | without_empty(labels),
+        "annotations": place.annotations | without_empty({PACK: purpose.pack, LANE: purpose.lane}),
+    }
     limits = place.resources.limits | {"memory": _quantity(pod.memory_bytes)}
-    limits |= {GPU: str(pool.cuda.gpus)} if pod.gpus else {}
+    limits |= {pool.cuda.resource: str(pool.cuda.gpus)} if pod.gpus else {}
     lane = _container("lane", pod.lane_image, pool, {"cpu": "1"} | place.resources.requests, limits)
     if pod.gpus:
         lane["env"] = [{"name": name, "value": value} for name, value in _GPU_VARIABLES.items()]
@@ -59,7 +85,7 @@ def job_for(pod: Pod, pool: Pool, namespace: str, notes: Mapping[str, str]) -> d
     volumes: list[dict[str, Any]] = [_shared_memory("lane"), {"name": "sent-models", "emptyDir": {}}]
     if pool.models:
         mount = {"name": "models", "mountPath": POOLS_MODELS, "subPath": pool.models.sub_path, "readOnly": True}
-        lane["volumeMounts"].append(_without_empty(mount))
+        lane["volumeMounts"].append(without_empty(mount))
         volumes.append({"name": "models", "persistentVolumeClaim": {"claimName": pool.models.claim, "readOnly": True}})
     sidecars = []
     if pod.sidecar_image:
@@ -74,13 +100,35 @@ def job_for(pod: Pod, pool: Pool, namespace: str, notes: Mapping[str, str]) -> d
         volumes.append(_shared_memory("guard"))
     spec = {
         "restartPolicy": "Never",
+        **confined_in(pool, place),
+        "terminationGracePeriodSeconds": 2,
+        "initContainers": sidecars,
+        "containers": [lane],
+        "volumes": volumes,
+    }
+    spec = patched(patched(spec, pool.pod), pool.cuda.pod if pod.gpus else {})
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": job_name(pod.run_id), "namespace": namespace, **without_empty(marks)},
+        "spec": {
+            "backoffLimit": 0,  # A new pod would lack the pack. The host submits a new Job instead.
+            "activeDeadlineSeconds": pool.deadline,
+            "ttlSecondsAfterFinished": min(pool.hold, _LINGER_SECONDS),
+            "template": {"metadata": without_empty(marks), "spec": without_empty(spec)},
+        },
+    }
+
+
+def confined_in(pool: Pool, place: Placement) -> dict[str, Any]:
+    """Return the fields of a pod's spec that place it on the pool's nodes, at the restricted Pod Security level."""
+    fields = {
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "terminationGracePeriodSeconds": 2,
         "securityContext": {
             "runAsNonRoot": True,
-            "runAsUser": _USER,
-            "runAsGroup": _USER,
+            "runAsUser": USER,
+            "runAsGroup": USER,
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "nodeSelector": {"kubernetes.io/os": "linux", "kubernetes.io/arch": pool.architecture} | place.node_selector,
@@ -88,21 +136,8 @@ def job_for(pod: Pod, pool: Pool, namespace: str, notes: Mapping[str, str]) -> d
         "runtimeClassName": place.runtime_class,
         "priorityClassName": place.priority_class,
         "imagePullSecrets": pool.pull_secret and [{"name": pool.pull_secret}],
-        "initContainers": sidecars,
-        "containers": [lane],
-        "volumes": volumes,
     }
-    return {
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {"name": job_name(pod.run_id), "namespace": namespace, **_without_empty(marks)},
-        "spec": {
-            "backoffLimit": 0,  # A new pod would lack the pack. The host submits a new Job instead.
-            "activeDeadlineSeconds": pool.deadline,
-            "ttlSecondsAfterFinished": min(pool.hold, _LINGER_SECONDS),
-            "template": {"metadata": _without_empty(marks), "spec": _without_empty(spec)},
-        },
-    }
+    return without_empty(fields)
 
 
 def _container(name: str, image: str, pool: Pool, requests: dict[str, str], limits: dict[str, str]) -> dict[str, Any]:
@@ -113,10 +148,10 @@ def _container(name: str, image: str, pool: Pool, requests: dict[str, str], limi
         "name": name,
         "image": image,
         # With no registry, the name would be looked up on Docker Hub, where it is not ours.
-        "imagePullPolicy": "IfNotPresent" if pool.registry else "Never",
-        "command": [*program("init"), str(linger), *_IMAGE_COMMAND],
+        "imagePullPolicy": ("Always" if f":{NEWEST}" in image else "IfNotPresent") if pool.registry else "Never",
+        "command": [*program("init"), str(linger), Places().events, *_IMAGE_COMMAND],
         "resources": {"requests": requests, "limits": limits},
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "securityContext": UNPRIVILEGED,
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": f"{name}-shm", "mountPath": "/dev/shm"}],
     }
@@ -135,5 +170,6 @@ def _quantity(size: int) -> str:
     return f"{size >> 30}Gi" if size % 2**30 == 0 else f"{size >> 20}Mi" if size % 2**20 == 0 else str(size)
 
 
-def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if value not in (None, [], {})}
+def without_empty(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields of a manifest that have a value."""
+    return {key: value for key, value in fields.items() if value not in (None, "", [], {})}

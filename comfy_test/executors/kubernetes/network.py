@@ -24,6 +24,7 @@ _POLICY_SECONDS = 10
 _FAILURES_NEEDED = 3
 _POLL_SECONDS = 0.25
 PORT = 8190
+NOT_ENFORCED = "the cluster does not enforce the network policies of `comfy-test k8s manifests`"
 _SERVER_CODE = f"import socket\nserver = socket.create_server(('', {PORT}))\nwhile True: server.accept()[0].close()"
 _CLIENT_CODE = f"import socket, sys; s = socket.socket(); s.settimeout(1); print(s.connect_ex((sys.argv[1], {PORT})))"
 _INHERITED_KEYS = ("nodeName", "tolerations", "securityContext", "imagePullSecrets", "automountServiceAccountToken")
@@ -47,11 +48,15 @@ class Network:
         why_not = self._unconfirmed or self._find_beacon()
         self._label("cut")
         if not (why_not or self._wait_for_access(False)):
-            why_not = "the cluster does not enforce the network policies of `comfy-test k8s manifests`"
+            why_not = NOT_ENFORCED
         elif not why_not and not (self._beacon and self._reaches(self._beacon)):
             why_not = "the cut can't be confirmed: its beacon has ended"
         self._unconfirmed = why_not
         return why_not
+
+    def assume_not_enforced(self) -> None:
+        """Skip the test of each later cut, because another lane has found that the cluster enforces no policy."""
+        self._unconfirmed = NOT_ENFORCED
 
     def restore(self) -> str | None:
         """Allow the lane's traffic again. Return None, or the reason why that failed."""

@@ -10,7 +10,6 @@ from contextlib import suppress
 from comfy_test.executors.base import Role, State
 from comfy_test.executors.docker.engine import MANAGED, RUN
 from comfy_test.executors.kubernetes.api import Api, Document, DroppedError, RefusedError
-from comfy_test.executors.kubernetes.manifest import GPU
 
 _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "RegistryUnavailable", "SignatureValidationFailed")
 _NO_START = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError", "ImageInspectError")
@@ -42,7 +41,8 @@ def why_unscheduled(pod: Document) -> str | None:
     cause = scheduled.get("message", "").partition(" preemption:")[0].partition(" no new claims")[0].rstrip(".")
     if scheduled.get("reason") == "SchedulingGated":
         return "Waiting in the cluster's queue"
-    if f"Insufficient {GPU}" in cause:
+    limits = pod["spec"]["containers"][0].get("resources", {}).get("limits", {})
+    if any(f"Insufficient {name}" in cause for name in limits if "/" in name):
         return f"Waiting for a GPU: none is free ({cause})"
     return f"Waiting for a node: {cause}" if cause else None
 
@@ -59,6 +59,18 @@ def loss_of(pod: Document) -> str | None:
     if node_is_lost(pod):
         return f"The node {node} was lost: it no longer reports to the cluster."
     return next(filter(None, map(_why_never_started, containers_of(pod).values())), None)
+
+
+def was_preempted(pod: Document) -> bool:
+    """Return whether the scheduler removed a pod to make room for one of a higher priority."""
+    disruption = _condition(pod, "DisruptionTarget")
+    return (disruption.get("status"), disruption.get("reason")) == ("True", "PreemptionByScheduler")
+
+
+def lacks_an_image(pod: Document) -> bool:
+    """Return whether the node can't get the image of one of the pod's containers."""
+    reasons = (each["state"].get("waiting", {}).get("reason") for each in containers_of(pod).values())
+    return any(reason in (*_NO_IMAGE, "ErrImageNeverPull") for reason in reasons)
 
 
 def node_is_lost(pod: Document) -> bool:
@@ -86,8 +98,8 @@ def _why_never_started(container: Document) -> str | None:
         return f"The node lacks the image {image}. Load it there, or name a `registry` in the pool file."
     if reason in _NO_IMAGE and "QPS exceeded" not in waiting.get("message", ""):
         return (
-            f"The image {image} can't be pulled ({_cause(waiting)}). Push it with `comfy-test docker push`, and "
-            "check the pool's `registry` and `pull_secret`."
+            f"The image {image} can't be pulled. Push it with `comfy-test docker push`, and check the pool's "
+            f"`registry` and `pull_secret`. The node reports: {_cause(waiting)}."
         )
     return f"The {container['name']} container can't be started ({_cause(waiting)})." if reason in _NO_START else None
 
@@ -116,6 +128,7 @@ class Pods:
         self._latest: dict[str, Document | None] = {}
         self._changed = threading.Condition()
         self._closed = False
+        self._last_ended = 0.0
         version = self._store_listing(api.call("GET", "pods", labelSelector=OURS))
         threading.Thread(target=self._watch, args=[version], daemon=True).start()
 
@@ -140,6 +153,16 @@ class Pods:
     def latest(self, run_id: str) -> Document | None:
         """Return the latest known state of a run's pod, or None if no pod has been seen."""
         return self._latest.get(run_id)
+
+    @property
+    def queue_moved(self) -> float:
+        """The last time at which the queue was seen to move, on the monotonic clock.
+
+        It moves while a pod of this process runs, and whenever any of comfy-test's pods leaves a node.
+        """
+        with self._changed:
+            running = any(pod and not pod.get(GONE) and is_up(pod) for pod in self._latest.values())
+            return time.monotonic() if running else self._last_ended
 
     def wait(self, condition: Callable[[], object], seconds: float) -> bool:
         """Wait until the condition holds or the time is over, and return whether it holds."""
@@ -172,6 +195,8 @@ class Pods:
     def _store(self, pod: Document) -> None:
         run_id = pod["metadata"]["labels"].get(RUN)
         with self._changed:
+            if pod.get(GONE) and pod["spec"].get("nodeName"):
+                self._last_ended = time.monotonic()
             # A pod that replaces the first has none of its files.
             if run_id in self._latest and (self._latest[run_id] or pod)["metadata"]["uid"] == pod["metadata"]["uid"]:
                 self._latest[run_id] = pod

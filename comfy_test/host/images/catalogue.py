@@ -17,7 +17,7 @@ from comfy_test.model.base import Data
 RECORD = "comfy-test.record"
 KEPT = 5
 _OUR_TAG = re.compile(
-    r"comfy-test/(debian|temporary):.+|.+/(base|python|wine|torch|requirements|lane|static|system|toolkit|sidecar|scenarios|firefox|terminal|dependencies):[0-9a-f]{16}"
+    r"comfy-test/(debian|temporary):.+|.+/(base|python|wine|torch|requirements|lane|static|system|toolkit|sidecar|scenarios|firefox|terminal|dependencies|host):[0-9a-f]{16}"
 )
 
 

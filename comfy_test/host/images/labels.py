@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from datetime import datetime, timezone
+from importlib.metadata import version
 
 from comfy_test.host.images.catalogue import RECORD, ImageRecord
 from comfy_test.host.images.portable import version_in
 from comfy_test.host.images.stages import Stage
 
 TITLE, DESCRIPTION, REVISION = (f"org.opencontainers.image.{key}" for key in ("title", "description", "revision"))
+SOURCE, VERSION, CREATED = (f"org.opencontainers.image.{key}" for key in ("source", "version", "created"))
 _FIXED = {
     "base": "Debian, Python, uv and git",
     "sidecar": "Chromium, Playwright, PyAV and fonts",
+    "host": "The comfy-test command",
     "static": "Python and the runner",
     "wine": "Wine, and uv for Windows",
     "scenarios": "The sidecar and pytest",
@@ -22,8 +26,9 @@ _FIXED = {
 
 
 def labels_of(stage: Stage, record: ImageRecord | None) -> dict[str, str]:
-    """Return the labels for a stage's image."""
+    """Return the labels for a stage's image. They are no part of its tag."""
     labels = {TITLE: f"comfy-test {stage.kind}", DESCRIPTION: _FIXED.get(stage.kind) or _contents(stage, record)}
+    labels |= {VERSION: version("comfy-test"), CREATED: datetime.now(timezone.utc).isoformat(timespec="seconds")}
     if (stage.system, stage.kind) == ("windows", "base"):
         labels[DESCRIPTION] = "Windows, Python, uv and git"
     if record and stage.kind in ("torch", "lane"):
@@ -33,6 +38,8 @@ def labels_of(stage: Stage, record: ImageRecord | None) -> dict[str, str]:
         labels |= {f"comfy-test.{key}": value for key, value in facts.items() if value}
     if record and stage.kind == "lane":
         labels |= {REVISION: record.comfyui_commit or record.comfyui_hash or "", RECORD: record.model_dump_json()}
+        if "://" in record.comfyui_source:  # The source goes with the revision, and a folder is no source for others.
+            labels[SOURCE] = record.comfyui_source
     return labels
 
 

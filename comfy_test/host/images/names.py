@@ -18,7 +18,7 @@ from comfy_test.executors.docker.executor import remove_container
 from comfy_test.host.io.signals import uninterrupted
 from comfy_test.model.lock import LockedImage
 
-PUBLISHED = ("requirements", "lane", "system", "toolkit", "sidecar")
+PUBLISHED = ("requirements", "lane", "system", "toolkit", "sidecar", "host")
 """The stages that are pushed to a registry. With `requirements` there, a newer ComfyUI needs only its lane stage."""
 
 _ADDED_BY_PODMAN = re.compile(r"^(localhost|docker\.io)/(?=comfy-test/)")

@@ -6,13 +6,24 @@ import re
 from dataclasses import dataclass
 
 from packaging.version import Version
+from pydantic import Field
 
 from comfy_test.errors import BrokenError
 from comfy_test.host.images.comfyui import LATEST, ComfyUI
 from comfy_test.host.settings.data import CudaBuild, pins
 from comfy_test.host.settings.sources import PACKAGE_INDEX, Sources, setting
+from comfy_test.model.base import Data
 from comfy_test.model.job import BUNDLE, Places, TargetKind
 from comfy_test.model.lane import LaneImage
+from comfy_test.model.lock import LockedComfyUI, LockedImages
+
+
+class KnownImages(Data):
+    """The exact images of a lane that exist already, with the ComfyUI that they have."""
+
+    schema_version: int = Field(default=1, alias="schema")
+    images: LockedImages
+    comfyui: LockedComfyUI
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,8 @@ class ImageSpec:
     portable_version: str | None = None
     on_the_host: bool = False
     """Whether the lane is installed in a folder of this machine, and not built as an image."""
+    known: KnownImages | None = None
+    """The images that an earlier step found for this spec. A cluster runs them if its registry has them."""
 
     @property
     def python_version(self) -> str:

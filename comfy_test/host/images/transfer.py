@@ -17,10 +17,12 @@ from comfy_test.executors.docker.engine import architecture_of, image_id
 from comfy_test.host.images.build import Builder, smoke_test
 from comfy_test.host.images.chain import Chain, portable_chain
 from comfy_test.host.images.choose import Images, choose_images, comfyui_for, lacking, own_chain
+from comfy_test.host.images.comfyui import LATEST
 from comfy_test.host.images.names import PUBLISHED
+from comfy_test.host.images.nightly.newest import push_as_newest
 from comfy_test.host.images.registry import digest_in, name_in, pull_furthest, push
 from comfy_test.host.images.releases import resolved
-from comfy_test.host.images.spec import ImageSpec
+from comfy_test.host.images.spec import ImageSpec, KnownImages
 from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import Journal
 from comfy_test.model.stored import replacing
@@ -44,7 +46,7 @@ class ImageTransfer:
         self, client: DockerClient, spec: ImageSpec, journal: Journal, self_check: Callable[[ImageSpec, Images], None]
     ) -> None:
         self._client, self._journal, self._git = client, journal, Git(spec.sources)
-        self._self_check, spec = self_check, resolved(spec, journal)
+        self._asked, self._self_check, spec = spec, self_check, resolved(spec, journal)
         self._comfyui = comfyui_for(spec, self._git, journal)
         self._spec = replace(spec, comfyui=self._comfyui)
         self._portable = portable_chain(architecture_of(client), spec, self._comfyui)
@@ -76,6 +78,14 @@ class ImageTransfer:
         pairs += [(built.sidecar, self._portable.sidecar)] if built.sidecar else []
         published = [(tag, stage) for tag, stage in pairs if stage.kind in PUBLISHED and image_id(client, tag)]
         return [push(client, tag, name_in(registry, stage), self._journal) for tag, stage in published]
+
+    def mark_as_newest(self) -> None:
+        """Make the pushed images those that `--comfyui-version pushed` takes, if they have ComfyUI's latest commit."""
+        if self._asked.comfyui_version != LATEST or self._asked.lane.engine != "linux":
+            return
+        chosen = choose_images(self._client, self._spec, self._git, self._journal)
+        known = KnownImages(images=chosen.locked, comfyui=chosen.comfyui)
+        push_as_newest(self._client, self._registry, self._asked, known, self._journal)
 
     def pull(self) -> list[str]:
         """Pull the images from the registry without building any, and return their names by digest."""

@@ -42,8 +42,10 @@ class LaneAttempt:
     """The number of lanes that run at a time."""
     peers: list[Checkout] = field(default_factory=list)
     neighbours: list[Checkout] = field(default_factory=list)
-    worth_retrying: bool = False
-    """Whether to try again if the lane breaks. A launcher sets it if the lane may well succeed on another node."""
+    retries: int = 0
+    """How often the lane may be tried again if it breaks. A launcher sets it if another node may well succeed."""
+    preempted: bool = False
+    """Whether the cluster removed the lane to make room for other work. The next attempt is then not a retry."""
 
     def report(self, found: Finding) -> None:
         """Emit a finding, with the config's `ignore` rules applied."""

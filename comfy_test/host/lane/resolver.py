@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
@@ -15,8 +16,9 @@ from comfy_test.host.images.choose import Images, choose_images
 from comfy_test.host.images.spec import ImageSpec
 from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import Journal
-from comfy_test.host.pack.checkout import Checkout, clone, open_folder, or_a_mistyped_folder, url_of
+from comfy_test.host.pack.checkout import Checkout, open_folder, or_a_mistyped_folder
 from comfy_test.host.pack.neighbours import Neighbour
+from comfy_test.host.pack.remote import RemotePack, remote_of
 from comfy_test.host.pack.trust import remember_own
 from comfy_test.host.plan.plan import open_pack
 from comfy_test.host.request import Request
@@ -42,8 +44,11 @@ class Resolver:
         self.request, self.scratch = request, scratch
         self.git = Git(request.sources)
         self.keep_alive: KeepAlive | None = None
+        self.sweep = ""
+        """The name of the sweep that the run is a part of, if there is one."""
         self.pack_is_untrusted = False
         """Whether the pack was cloned or restored, and so is not a folder of the user's."""
+        self._peers: dict[str, Checkout] = {}
 
     def pack(self) -> Checkout:
         """Open the requested pack, and clone it first if it is remote."""
@@ -56,19 +61,28 @@ class Resolver:
         """Do any work that comes before a lane's other steps. By default there is none."""
 
     def peer(self, name: str, peer: PeerPack, journal: Journal) -> Checkout:
-        """Return a peer pack, which is cloned on first use."""
-        folder = self.scratch / "peers" / name
-        if not folder.exists():
+        """Return a peer pack, which is fetched on first use."""
+        if name not in self._peers:
             journal.step(f"Cloning the peer pack {name}")
-            if (url := url_of(peer.repo)) is None:
-                raise ConfigError(f"The peer pack {name} is '{peer.repo}', which is not an owner/repo or a git URL.")
+            if (remote := remote_of(peer.repo)) is None:
+                raise ConfigError(
+                    f"The peer pack {name} is '{peer.repo}', which is not an owner/repo, a git URL or an id@version."
+                )
             # A peer is fetched with the host's permissions, so an untrusted pack may not name the host's files.
-            if url.startswith("file:") and self.pack_is_untrusted:
+            if remote.source.startswith("file:") and self.pack_is_untrusted:
                 raise ConfigError(f"The peer pack {name} is a file:// URL, which only a local pack may name.")
-            clone(
-                url, folder, self.git, peer.commit or peer.tag or peer.branch, self.request.trust, self.user_named(name)
+            shutil.rmtree(
+                folder := self.scratch / "peers" / name, ignore_errors=True
+            )  # An earlier try may have failed.
+            self._peers[name] = self.fetch(
+                remote.at(peer.commit or peer.tag or peer.branch), folder, self.user_named(name)
             )
-        return open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes)
+        return self._peers[name]
+
+    def fetch(self, remote: RemotePack, into: Path, named_by_user: bool) -> Checkout:
+        """Clone or download a pack with the request's sources and limits."""
+        request = self.request
+        return remote.fetch(into, self.git, request.sources, request.trust, request.max_pack_bytes, named_by_user)
 
     def user_named(self, peer: str) -> bool:
         """Return whether the user chose a peer or neighbour, by a flag or in the config of their own pack."""

@@ -35,6 +35,8 @@ class Checkout:
     branch: str | None = None
     dirty: bool = False
     commit_time: int | None = None
+    release: str | None = None
+    """The pack as `id@version`, if its files are an archive from the Comfy Registry."""
 
     @cached_property
     def source(self) -> PackSource:

@@ -58,6 +58,7 @@ def locked(pack: Checkout) -> LockedPack:
         branch=pack.branch,
         dirty=pack.dirty,
         content_hash=digest.hexdigest(),
+        release=pack.release,
     )
 
 
@@ -102,6 +103,7 @@ def restore(pack: LockedPack, lane_folder: Path) -> Checkout | None:
     if not all((root / name).is_file() for name in listing.files) or any(p.is_symlink() for p in _all_of(root)):
         return None
     copy = Checkout(pack.name, root, _files(root, listing), pack.origin, pack.commit, pack.branch, pack.dirty)
+    copy = replace(copy, release=pack.release)
     return copy if locked(copy) == pack else None
 
 

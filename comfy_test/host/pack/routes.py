@@ -29,7 +29,7 @@ _TRAILING_SPACES = re.compile(r"((?:\\.|[^\\])*?) *")
 
 def as_sent(pack: Checkout, route: InstallRoute) -> Checkout:
     """Return the pack with the files that a route sends. The registry adds `includes` even if git ignores them."""
-    if route == "registry" and pack.files.including and (forced := includes_of(pack.source)):
+    if route == "registry" and not pack.release and pack.files.including and (forced := includes_of(pack.source)):
         return replace(pack, files=pack.files.including(forced))
     return pack
 
@@ -47,7 +47,7 @@ def delivered(pack: Checkout, route: InstallRoute) -> JobPack:
     whole = JobPack(
         name=pack.name, folder=_as_cloned(pack.name), origin=pack.origin, files=files, submodules=_submodules(pack)
     )
-    if route != "registry":
+    if route != "registry" or pack.release:  # The Registry's archive has exactly the files that its users get.
         return whole
     name = (pack.source.project_name or "").strip()
     usable = re.fullmatch(r"\w[\w.-]*", name)

@@ -23,16 +23,14 @@ from comfy_test.host.io.git import Git
 from comfy_test.host.models.declared import Declared, declared_by
 from comfy_test.host.pack.checkout import (
     Checkout,
-    clone,
-    name_in,
     open_folder,
     or_a_mistyped_folder,
     require_a_pack,
-    url_of,
 )
 from comfy_test.host.pack.config import PackConfig, read_config
 from comfy_test.host.pack.files import list_files
 from comfy_test.host.pack.neighbours import Neighbour, neighbour_at, others_among
+from comfy_test.host.pack.remote import FORMS, remote_of
 from comfy_test.host.pack.routes import declares_gpu_only, delivered, imports_left_out
 from comfy_test.host.pack.workflows import Filters, discover, select, steps_to_include, templates_in
 from comfy_test.host.plan.environment import WHEELS as WHEELS
@@ -88,7 +86,7 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, wat
     seconds = request.timeout or test.workflow_table.timeout
     limits = Limits(workflow_seconds=seconds, browser_seconds=request.browser_seconds, **request.limits)
     discovered = discover(source, limits.workflow_bytes)
-    routes = list(dict.fromkeys(request.install_as)) or [test.install_as]
+    routes = list(dict.fromkeys(request.install_as)) or ["registry" if pack.release else test.install_as]
     findings = (*pack.files.findings, *config.findings, *discovered.findings)
     findings += tuple(limits_of_repeat(request, of_the_run.levels))
     findings += (*(() if request.update_goldens else hidden_goldens(pack)), *_neighbours_left_out(named, neighbours))
@@ -264,10 +262,14 @@ def open_pack(request: Request, scratch: Path, git: Git) -> Checkout:
     """Return the pack that a request names. A remote pack is cloned into `scratch`."""
     folder = Path(request.pack or ".").expanduser()
     if not folder.is_dir():
-        if (url := url_of(request.pack)) is None:
-            raise ConfigError(f"'{request.pack}' is not a folder, an owner/repo on GitHub or a git URL.")
-        folder = scratch / "pack" / name_in(url)
+        if (remote := remote_of(request.pack)) is None:
+            raise ConfigError(f"'{request.pack}' is not {FORMS}.")
+        folder, most = scratch / "pack" / remote.name, request.max_pack_bytes
         with or_a_mistyped_folder(request.pack):
-            clone(url, folder, git, request.branch, request.trust, named_by_user=True)
+            pack = remote.at(request.branch).fetch(
+                folder, git, request.sources, request.trust, most, named_by_user=True
+            )
+        require_a_pack(folder)
+        return pack
     require_a_pack(folder)
     return open_folder(folder, git, [request.logs.resolve(), workspaces_folder().resolve()], request.max_pack_bytes)

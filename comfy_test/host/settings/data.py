@@ -55,17 +55,20 @@ def pins() -> ImagePins:
     return ImagePins.model_validate(yaml.safe_load((ROOT / "images/pins.yaml").read_bytes()))
 
 
-def read_yaml(file: Path) -> Any:
-    """Read a user's YAML file, or raise ConfigError. Every scalar is text, so that `python: 3.10` is not 3.1."""
+def read_yaml(file: Path, typed: bool = False) -> Any:
+    """Read a user's YAML file, or raise ConfigError.
+
+    Unless `typed` is set, every scalar is text, so that `python: 3.10` is not 3.1.
+    """
     try:
         if file.stat().st_size > MAX_YAML_BYTES:
             raise ConfigError(f"{file} is over {MAX_YAML_BYTES >> 20} MiB, which is too large for a settings file.")
-        return yaml.load(file.read_bytes(), yaml.BaseLoader)
+        return yaml.load(file.read_bytes(), yaml.SafeLoader if typed else yaml.BaseLoader)
     except OSError as error:
         raise ConfigError(f"{file} can't be read: {error.strerror}.") from None
     except yaml.reader.ReaderError:
         raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise ConfigError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     except RecursionError:
         raise ConfigError(f"{file} is not valid YAML: it is nested too deeply.") from None

@@ -40,6 +40,7 @@ class Sources:
     registry: str | None = None
     portable_releases: str | None = None
     windows_base_image: str | None = None
+    comfy_registry: str | None = None
 
     def __post_init__(self) -> None:
         if self.registry and not _REGISTRY.fullmatch(self.registry):

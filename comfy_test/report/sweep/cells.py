@@ -44,6 +44,14 @@ class Cell:
     """The ids of the pack's nodes, or None if the run did not get as far as registering them."""
     no_node_ran: bool = False
     """Whether the lane passed without running a node, although the pack may have some."""
+    run_id: str = ""
+    carried: bool = False
+    """Whether this result is from before the sweep that holds it, because that sweep's own says nothing."""
+
+    @property
+    def has_verdict(self) -> bool:
+        """Whether the lane says anything about its pack."""
+        return self.status in ("passed", "failed")
 
     @property
     def label(self) -> str:
@@ -78,6 +86,10 @@ class SweepResults:
     timestamp: str
     rows: tuple[Row, ...]
     left_out: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Sentences about a limit that affects every lane."""
+    stopped: str | None = None
+    """The reason why the sweep gave up, if it did."""
 
     @property
     def counts(self) -> dict[Status, int]:
@@ -120,6 +132,7 @@ def cell_of(results: TestResult, address: tuple[str, ...] = ()) -> Cell:
         nodes=", ".join(results.basis) or results.caveat or "",
         no_node_ran=bool(results.caveat),
         registered=results.nodes.registered if "registration" in results.provenance.levels else None,
+        run_id=results.run_id,
         seconds=results.duration_seconds,
         pack_commit=results.commit_hash,
         comfyui=" ".join(filter(None, [(results.comfyui_commit or "")[:8], day and f"of {day}"])) or None,

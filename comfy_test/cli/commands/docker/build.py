@@ -4,18 +4,21 @@ import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from comfy_test.cli.display.options import DisplayOptions, Verbose
 from comfy_test.cli.flags.options import Text, option, takes
-from comfy_test.cli.flags.versions import chosen_variants
+from comfy_test.cli.flags.versions import ImageChoice, chosen_variants, image_choice
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.settings.env import archives_folder
+from comfy_test.report.visible import visible
 
 if TYPE_CHECKING:
     from comfy_test.host.images.transfer import ImageTransfer
+    from comfy_test.host.io.journal import Journal
     from comfy_test.host.plan.variants import Variant
 
 _Variants = list["Variant"]
@@ -44,12 +47,42 @@ def build(
         print(*built, *files, sep="\n", flush=True)
 
 
-@takes(variants=chosen_variants)
-def push(variants: _Variants, verbose: Verbose = False) -> None:
+@takes(choice=image_choice)
+def push(
+    choice: ImageChoice,
+    pool: Annotated[
+        Path | None, option(text="Take the registry, mirrors and allowed images from this pool file.", metavar="FILE")
+    ] = None,
+    packs_from: Annotated[
+        Path | None, option(text="Also push the images that these packs' configs ask for.", metavar="FILE")
+    ] = None,
+    host: Annotated[bool, option("--host", text="Push the image of this command, and no lane.")] = False,
+    verbose: Verbose = False,
+) -> None:
     """Push a lane's images to --registry, and print their digests. Missing images are built first."""
-    for variant in _with_a_registry(variants):
+    from comfy_test.executors.docker.engine import engine
+    from comfy_test.executors.kubernetes.pool import Pool
+    from comfy_test.host.features.pool.wanted import variants_wanted_by
+    from comfy_test.host.images.nightly.host_image import push_host_image
+    from comfy_test.host.launchers.kubernetes.cluster import with_pool
+    from comfy_test.host.launchers.kubernetes.pool_file import read_pool
+
+    settings = read_pool(pool) if pool else Pool()
+    choice = replace(choice, request=(request := with_pool(choice.request, settings)))
+    variants = _with_a_registry(choice.variants)
+    if host:
+        with _journal_for(variants[0], verbose) as journal, engine() as client:
+            digest = push_host_image(client, request.sources, journal)
+        print(digest)
+        return
+    if packs_from:
+        variants += variants_wanted_by(
+            packs_from, request, variants, settings.images, lambda text: print(visible(text), file=sys.stderr)
+        )
+    for variant in variants:
         with _image_transfer(variant, verbose) as transfer:
             digests = transfer.push()
+            transfer.mark_as_newest()
         print(*digests, sep="\n", flush=True)
 
 
@@ -69,23 +102,30 @@ def _with_a_registry(variants: _Variants) -> _Variants:
 
 
 @contextmanager
+def _journal_for(variant: "Variant", verbose: bool) -> Iterator["Journal"]:
+    from comfy_test.host.io.journal import Journal
+    from comfy_test.host.io.signals import interruptible
+
+    with interruptible(), DisplayOptions(verbose=verbose).view(sys.stderr) as view:
+        journal = Journal(io.StringIO(), variant.spec.sources.logins(*variant.spec.extra_indexes), [view])
+        try:
+            yield journal
+        except BrokenError as error:
+            message = str(error) if verbose else f"{error} --verbose shows the whole output."
+            raise BrokenError(journal.masked(message)) from None
+
+
+@contextmanager
 def _image_transfer(variant: "Variant", verbose: bool) -> Iterator["ImageTransfer"]:
     from comfy_test.executors.docker.engine import engine
     from comfy_test.host.images.transfer import ImageTransfer
-    from comfy_test.host.io.journal import Journal
-    from comfy_test.host.io.signals import interruptible
     from comfy_test.host.launchers.docker.launcher import DockerLauncher
     from comfy_test.host.launchers.self_check import require_self_check
     from comfy_test.host.request import Request
 
-    with interruptible(), DisplayOptions(verbose=verbose).view(sys.stderr) as view:
-        journal = Journal(io.StringIO(), variant.spec.sources.logins(*variant.spec.extra_indexes), [view])
+    with _journal_for(variant, verbose) as journal:
         journal.step(f"The images of {variant.name}")
-        try:
-            with engine(variant.spec.lane.engine) as client:
-                request = Request(lanes=(variant.lane.id,), sources=variant.spec.sources)
-                self_check = partial(require_self_check, DockerLauncher, request, journal=journal)
-                yield ImageTransfer(client, variant.spec, journal, self_check)
-        except BrokenError as error:
-            message = str(error) if verbose else f"{error} --verbose shows the whole output."
-            raise BrokenError(journal.masked(message)) from None
+        with engine(variant.spec.lane.engine) as client:
+            request = Request(lanes=(variant.lane.id,), sources=variant.spec.sources)
+            self_check = partial(require_self_check, DockerLauncher, request, journal=journal)
+            yield ImageTransfer(client, variant.spec, journal, self_check)

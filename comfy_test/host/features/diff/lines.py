@@ -56,7 +56,7 @@ def _causes(diff: Diff) -> dict[str, list[DiffLine]]:
         return {"CHANGES": list(_by_kind(diff.causes))}
     lines: list[DiffLine] = []
     for rank, cause in enumerate(diff.causes[:_EXPLAINED], 1):
-        lines += [DiffLine(f"{rank}. {_cause(cause)}", 1, "strong"), DiffLine(cause.reason, 2)]
+        lines += [DiffLine(f"{rank}. {change_text(cause)}", 1, "strong"), DiffLine(cause.reason, 2)]
         # Causes after the first get a next step only if there is evidence, because three guesses do not help.
         step = DiffLine(f"Next: {cause.next}", 2, "next")
         if cause.next and (rank == 1 or cause.evidence) and step not in lines:
@@ -67,12 +67,13 @@ def _causes(diff: Diff) -> dict[str, list[DiffLine]]:
 def _by_kind(causes: Sequence[Cause]) -> Iterator[DiffLine]:
     kinds: dict[str, list[DiffLine]] = defaultdict(list)
     for cause in causes:
-        kinds[cause.kind].append(DiffLine(_cause(cause), 1))
+        kinds[cause.kind].append(DiffLine(change_text(cause), 1))
     for kind, lines in kinds.items():
         yield from lines if kind == "package" else _capped(lines, f"{kind} changes")
 
 
-def _cause(cause: Cause) -> str:
+def change_text(cause: Cause) -> str:
+    """Return a changed input as one short line, such as `package numpy  1.26.4 -> 2.0.0`."""
     if cause.kind in ("file", "graph", "node", "model"):
         fate = "added" if cause.before is None else "removed" if cause.after is None else "changed"
         return f"{cause.kind} {cause.name}  {fate}"

@@ -46,7 +46,7 @@ from comfy_test.report.dashboard_data import LONG_AGO
 PREVIEW = "gallery-preview.png"
 _SIZE = (1200, 700)
 _SECONDS = 60
-_MEDIA = ("videos", "outputs", "screenshots")
+MEDIA = ("videos", "outputs", "screenshots")
 
 
 @dataclass(frozen=True)
@@ -204,17 +204,17 @@ def prune(site: Path, max_bytes: float, fresh: Collection[str]) -> list[str]:
         outcome = read_outcome(lane)
         return place(lane) in fresh, lane.parent.name in FIRST_BRANCHES, outcome.run.moment if outcome else LONG_AGO
 
-    size, pruned = _size(site), []
+    size, pruned = size_of(site), []
     for lane in sorted((lane for branch in branch_folders(site) for lane in lane_folders(branch)), key=worth):
-        media = [lane / name for name in _MEDIA if (lane / name).is_dir()]
+        media = [lane / name for name in MEDIA if (lane / name).is_dir()]
         if size > max_bytes and media:
-            size -= _size(lane)
+            size -= size_of(lane)
             for folder in media:
                 shutil.rmtree(folder)
             with suppress(ConfigError):  # An old lane's unreadable events must not stop every later publish.
                 render_again(lane)
             write_lane_history(lane, lane_history(lane).model_copy(update={"media_pruned": True}))
-            size += _size(lane)
+            size += size_of(lane)
             pruned.append(place(lane))
     if size > max_bytes:
         raise ConfigError(
@@ -224,5 +224,6 @@ def prune(site: Path, max_bytes: float, fresh: Collection[str]) -> list[str]:
     return pruned
 
 
-def _size(folder: Path) -> int:
+def size_of(folder: Path) -> int:
+    """Return the number of bytes in the files under a folder."""
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

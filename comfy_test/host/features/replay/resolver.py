@@ -18,10 +18,11 @@ from comfy_test.host.lane.resolver import Resolver
 from comfy_test.host.output.derived import EVENTS
 from comfy_test.host.output.lock import lock_of
 from comfy_test.host.output.recording import results_so_far
-from comfy_test.host.pack.checkout import Checkout, clone, open_folder, url_of
+from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.config import CONFIG_NAME
 from comfy_test.host.pack.kept import KEPT_WHEELS, locked, restore
 from comfy_test.host.pack.neighbours import Neighbour
+from comfy_test.host.pack.remote import remote_of
 from comfy_test.host.pack.trust import LOCKED_SOURCES
 from comfy_test.host.pack.workflows import Filters
 from comfy_test.host.plan.plan import open_pack
@@ -56,6 +57,18 @@ def _with_levels_that_ran(stored: StoredRun) -> Lock:
     return lock.model_copy(update={"settings": settings.model_copy(update={"levels": levels})})
 
 
+def find_pack(resolver: Resolver, then: LockedPack, lane_folder: Path) -> Checkout | None:
+    """Return a stored run's pack: its kept copy, or else its commit or release fetched again with no login."""
+    if kept := restore(then, lane_folder):
+        return kept
+    remote = remote_of(then.release or (f"{then.origin}@{then.commit}" if then.origin and then.commit else ""))
+    if remote is None or remote.source.startswith("file:"):
+        return None
+    found = resolver.fetch(remote, resolver.scratch / "pack" / then.name, named_by_user=False)
+    same = locked(found).content_hash == then.content_hash
+    return replace(found, branch=then.branch, dirty=then.dirty and same)
+
+
 class ReplayResolver(Resolver):
     """A resolver that takes the pack, images, packages and settings from a stored run's lock."""
 
@@ -73,7 +86,7 @@ class ReplayResolver(Resolver):
             # The folder's name is part of the environment that is replayed.
             return replace(other, name=self._lock.pack.name)
         self.pack_is_untrusted = True
-        if pack := self._find(self._lock.pack):
+        if pack := find_pack(self, self._lock.pack, self._stored.folder):
             return pack
         raise ConfigError(
             f"{self._stored.shown} has no copy of the pack, and its lock names no remote and commit. "
@@ -117,18 +130,6 @@ class ReplayResolver(Resolver):
         gaps = tuple(gaps_between(self._lock, now, same_pack, finished=not results.reason))
         journal.emit(Replayed(of=self._lock.run_id, was=self._lock.verdict, same_pack=same_pack, not_reproduced=gaps))
 
-    def _find(self, then: LockedPack) -> Checkout | None:
-        if kept := restore(then, self._stored.folder):
-            return kept
-        url = then.origin and url_of(then.origin)
-        if not (url and then.commit) or url.startswith("file:"):
-            return None
-        folder = self.scratch / "pack" / then.name
-        clone(url, folder, self.git, then.commit, self.request.trust, named_by_user=False)
-        found = open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes)
-        same = locked(found).content_hash == then.content_hash
-        return replace(found, branch=then.branch, dirty=then.dirty and same)
-
     def _request(self, own: Request, scratch: Path) -> Request:
         lock, settings = self._lock, self._lock.settings
         if settings is None or lock.pack is None:
@@ -147,7 +148,7 @@ class ReplayResolver(Resolver):
         only = (settings.only_workflow,) if isinstance(settings.only_workflow, str) else settings.only_workflow or ()
         # The default build of a CUDA lane may have changed since the stored run.
         on_cuda = lane_named(settings.lane, lanes()).backend == "cuda"
-        origins = {name: peer.origin for name, peer in lock.peers.items()}
+        origins = {name: peer.origin or peer.release for name, peer in lock.peers.items()}
         wheels = self._stored.folder / KEPT_WHEELS
         has_wheels = wheels.is_dir() and not any(p.is_symlink() for p in (wheels.parent, wheels, *wheels.iterdir()))
         return replace(

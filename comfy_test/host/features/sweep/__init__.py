@@ -1,1 +1,1 @@
-"""The sweep, which tests many packs in one command with any launcher. Start reading at `sweep.py`."""
+"""The sweep, which tests many packs in one command with any launcher. Start reading at `run.py`."""

@@ -1,4 +1,4 @@
-"""The file of --packs-from, which has one pack per line or is ComfyUI-Manager's custom-node-list.json."""
+"""The file of --packs-from, which has one pack per line or is ComfyUI-Manager's list; and the Comfy Registry's list."""
 
 from __future__ import annotations
 
@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from comfy_test.errors import ConfigError
-from comfy_test.host.pack.checkout import url_of
-from comfy_test.host.settings.sources import without_credentials
+from comfy_test.host.pack.comfy_registry import listed_packs
+from comfy_test.host.pack.remote import FORMS, remote_of
+from comfy_test.host.settings.sources import Sources, without_credentials
 
+WHOLE_REGISTRY = "registry"
+"""The value of --packs-from that means every pack in the Comfy Registry."""
 MAX_BYTES = 64 * 2**20
 MAX_PACKS = 100_000
 _COMMENT = re.compile(r"(^|\s)#(\s|$).*|^\s*#.*")
@@ -24,16 +27,32 @@ class PackList:
 
     packs: tuple[str, ...]
     left_out: tuple[str, ...] = ()
-    """The titles of the entries in the Manager's list that are not git repositories."""
+    """The titles of the list's entries that have no git repository or no version to install."""
 
 
-def pack_list(named: Sequence[str], file: Path | None) -> PackList:
+def pack_list(named: Sequence[str], file: Path | None, sources: Sources) -> PackList:
     """Return the packs from the command line, followed by those in `file`."""
     for pack in named:
-        if not (url_of(pack) or _is_folder(Path(pack).expanduser())):
-            raise ConfigError(f"'{pack}' is not a folder, an owner/repo on GitHub or a git URL.")
-    in_file = read_pack_list(file) if file else PackList(())
-    return PackList((*named, *in_file.packs), in_file.left_out)
+        if not (remote_of(pack) or _is_folder(Path(pack).expanduser())):
+            raise ConfigError(f"'{without_credentials(pack)}' is not {FORMS}.")
+    if file is None:
+        return PackList(tuple(named))
+    more = _in_the_registry(sources) if is_whole_registry(file) else read_pack_list(file)
+    return PackList((*named, *more.packs), more.left_out)
+
+
+def is_whole_registry(file: Path) -> bool:
+    """Return whether a value of --packs-from means the Comfy Registry. A file of that name comes first."""
+    return str(file).lower() == WHOLE_REGISTRY and not file.is_file()
+
+
+def _in_the_registry(sources: Sources) -> PackList:
+    versions = dict(listed_packs(sources))
+    named = {name: f"{name}@{version}" for name, version in versions.items() if version}
+    packs = {name: spec for name, spec in named.items() if (remote := remote_of(spec)) and remote.in_registry}
+    if not packs:
+        raise ConfigError("The Comfy Registry lists no pack that has a version to install. Check --comfy-registry.")
+    return PackList(tuple(packs.values()), tuple(name for name in versions if name not in packs))
 
 
 def read_pack_list(file: Path) -> PackList:
@@ -50,27 +69,36 @@ def read_pack_list(file: Path) -> PackList:
         raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     found = _parse_manager_list(file, text) if text.lstrip().startswith(("{", "[")) else _lines(file, text)
     if not found.packs:
-        raise ConfigError(f"{file} names no pack. Write one per line: a folder, owner/repo or a git URL.")
+        raise ConfigError(f"{file} names no pack. Write one per line: {FORMS}.")
     if len(found.packs) > MAX_PACKS:
         raise ConfigError(f"{file} names over {MAX_PACKS:,} packs. Split it.")
     return found
 
 
 def key_of(pack: str) -> str:
-    """Return a key that is the same for each spelling of one pack, and that has no credentials."""
+    """Return a key that is the same for each spelling and each commit of one pack, and that has no credentials."""
     folder = Path(pack or ".").expanduser()
-    if (url := url_of(pack)) is None or _is_folder(folder):
-        return str(folder.resolve())
-    url = without_credentials(url).rstrip("/").removesuffix(".git")
+    if (remote := remote_of(pack)) is None or _is_folder(folder):
+        return str(folder.resolve()).encode(errors="backslashreplace").decode()
+    if remote.in_registry:
+        return f"{WHOLE_REGISTRY}:{remote.source.lower()}"
+    url = without_credentials(remote.source).rstrip("/").removesuffix(".git").encode(errors="backslashreplace").decode()
     return url.lower() if url.lower().startswith("https://github.com/") else url
 
 
 def each_once(packs: Iterable[str]) -> dict[str, str]:
-    """Return the packs by key, in order and without duplicates."""
+    """Return the packs by key, in order and without duplicates. A second commit of one pack has it in its key."""
     found: dict[str, str] = {}
     for pack in packs:
-        found.setdefault(key_of(pack).encode(errors="backslashreplace").decode(), pack)
+        if (key := key_of(pack)) in found and _ref_of(pack) != _ref_of(found[key]):
+            key = f"{key}@{_ref_of(pack) or 'HEAD'}"
+        found.setdefault(key, pack)
     return found
+
+
+def _ref_of(pack: str) -> str | None:
+    remote = remote_of(pack)
+    return remote.ref if remote and not _is_folder(Path(pack).expanduser()) else None
 
 
 def _lines(file: Path, text: str) -> PackList:
@@ -81,11 +109,8 @@ def _lines(file: Path, text: str) -> PackList:
         # A relative folder is first looked for beside the list, and then in the current folder.
         places = (file.expanduser().parent / Path(pack).expanduser(), Path(pack).expanduser())
         folder = next(filter(_is_folder, places), None) if "\0" not in pack else None
-        if not (folder or (url_of(pack) and pack.isprintable())):
-            shown = without_credentials(pack)[:200]
-            raise ConfigError(
-                f"{file}, line {number}: {shown!r} is not a folder, an owner/repo on GitHub or a git URL."
-            )
+        if not (folder or (remote_of(pack) and pack.isprintable())):
+            raise ConfigError(f"{file}, line {number}: {without_credentials(pack)[:200]!r} is not {FORMS}.")
         packs.append(str(folder.resolve()) if folder else pack)
     return PackList(tuple(packs))
 

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import threading
 from dataclasses import replace
 from pathlib import Path
 
-from comfy_test.errors import TestError
+from typing_extensions import Self
+
+from comfy_test.errors import ConfigError, TestError
 from comfy_test.host.features.sweep.ledger import Ledger, Pinned
 from comfy_test.host.images.choose import comfyui_for
 from comfy_test.host.images.comfyui import LATEST, ComfyUI, UnreachableError
+from comfy_test.host.images.nightly.newest import PUSHED
 from comfy_test.host.images.releases import resolved
 from comfy_test.host.images.spec import ImageSpec
+from comfy_test.host.io.files import key_for
 from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import Journal
 from comfy_test.host.lane.resolver import Resolver
+from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.config import PackConfig
+from comfy_test.host.pack.remote import remote_of
+from comfy_test.host.plan.plan import Plan
 from comfy_test.host.plan.variants import variants_of
 from comfy_test.host.request import Request
+from comfy_test.host.settings.sources import without_credentials
 
 _FRONTEND = "the frontend"
 """The ledger's names for torch and the frontend have spaces, so that no ref of ComfyUI's is mistaken for them."""
@@ -35,6 +44,9 @@ class Pins:
     def pinned(self, spec: ImageSpec, git: Git, journal: Journal) -> ImageSpec:
         """Return the spec with the sweep's pinned versions, and pin those that are needed for the first time."""
         ref = spec.comfyui_version
+        spec = replace(spec, known=self._ledger.images.get(image_key(spec)))
+        if ref == PUSHED:
+            return spec
         with self._looking:
             if ref not in self._found:
                 self._found[ref] = self._find(spec, git, journal)
@@ -69,10 +81,21 @@ class Pins:
         return found
 
 
+def image_key(spec: ImageSpec) -> str:
+    """Return a hash of what a spec asks its images to have."""
+    versions = [spec.comfyui_version, spec.python_version, spec.torch_version, spec.frontend, spec.portable_version]
+    extras = [spec.debian_packages, spec.cuda_toolkit, spec.browser, spec.known and spec.known.images.lane.id]
+    return key_for(
+        [spec.lane.model_dump(mode="json"), *versions, *extras, "/" in spec.torch_version and spec.extra_indexes]
+    )
+
+
 def is_outdated(ledger: Ledger, request: Request) -> bool:
     """Return whether a name that the sweep pinned now means another version, or can't be looked up."""
     git, unread, known = Git(request.sources), Journal(io.StringIO()), ledger.commits
     now: dict[str, str | None] = {}
+    if request.comfyui_version == PUSHED:  # Only a Job can tell which lane is the newest.
+        return True
     try:
         for variant in variants_of(request, PackConfig()):
             spec = replace(variant.spec, refresh=True)
@@ -100,12 +123,37 @@ def _content_of(spec: ImageSpec) -> str:
 
 
 class SweepResolver(Resolver):
-    """A resolver that uses the versions that its sweep has pinned."""
+    """A resolver for one pack of a sweep, which uses the versions that the sweep has pinned."""
 
     def __init__(self, request: Request, scratch: Path, pins: Pins) -> None:
         super().__init__(request, scratch)
-        self._pins = pins
+        self._pins, self.lane = pins, ""
+        self.unavailable: str | None = None
+        """The reason why the lane's images can't be had, if their trial has failed."""
+
+    def for_lane(self, lane: str) -> Self:
+        """Return a copy of this resolver for one of the pack's lanes."""
+        own = copy.copy(self)
+        own.lane = lane
+        return own
+
+    def selected(self, plans: list[Plan]) -> list[Plan]:
+        """Return the plans to run. By default these are all of them."""
+        return plans
+
+    def exact_name(self, pack: Checkout) -> str | None:
+        """Return the name under which --packs-from would get this very commit or version of the pack."""
+        if not (self.pack_is_untrusted and (remote := remote_of(self.request.pack))):
+            return str(pack.root).encode(errors="backslashreplace").decode()
+        return pack.release or f"{without_credentials(remote.source)}@{pack.commit}"
+
+    def asked_for(self, spec: ImageSpec) -> ImageSpec:
+        """Return what the lane asks of its images, before any `latest` is pinned. By default it is the planned spec."""
+        return spec
 
     def spec(self, spec: ImageSpec, journal: Journal) -> ImageSpec:
         """Return the image spec with the sweep's pinned versions."""
-        return self._pins.pinned(spec, self.git, journal)
+        if self.unavailable:
+            raise ConfigError(self.unavailable)
+        asked = self.asked_for(spec)
+        return asked if asked.known else self._pins.pinned(asked, self.git, journal)

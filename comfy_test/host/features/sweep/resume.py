@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from datetime import datetime, timezone
 from pathlib import Path
@@ -13,8 +13,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from comfy_test.errors import ConfigError
-from comfy_test.host.features.sweep.ledger import LEDGER, Asked, Ledger
+from comfy_test.host.features.sweep.ledger import Asked, Ledger
 from comfy_test.host.features.sweep.resolver import is_outdated
+from comfy_test.host.features.sweep.series import sweeps_in
 from comfy_test.host.features.sweep.status import sweep_results_of
 from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.pack.kept import wheels_in
@@ -23,50 +24,71 @@ from comfy_test.host.request import Request
 from comfy_test.host.settings.sources import without_credentials
 from comfy_test.model.finding import listed
 
+LOCK_FILE = ".lock"
+
 
 @contextmanager
-def opened(request: Request, packs: tuple[str, ...], left_out: tuple[str, ...], resume: bool) -> Iterator[Ledger]:
+def opened(request: Request, asked: Asked, resume: bool) -> Iterator[Ledger]:
     """Lock a new or resumed sweep's folder, and yield its ledger.
 
-    If there is nothing to resume, a new sweep begins, so that a script can always pass --resume.
+    If there is nothing to resume, a new sweep begins, so that a script can always pass --resume or --name.
     """
-    settings = resume_key(request)
-    folder = _to_resume(request, settings, packs) if resume else None
-    folder = folder or claim_run_folder(request.logs, "sweep", None, datetime.now()).parent
-    try:
-        lock = FileLock(folder / ".lock", blocking=False).acquire()
-    except Timeout:
-        raise ConfigError(f"Another comfy-test is still working on {folder}. Wait for it, or stop it.") from None
-    with lock:
-        ledger, now = Ledger(folder), datetime.now(timezone.utc).isoformat(timespec="seconds")
-        ledger.add(Asked(timestamp=now, settings=settings, packs=packs, left_out=left_out))
+    folder = _named(request.logs, asked) if asked.name else _to_resume(request, asked) if resume else None
+    with opened_at(folder or claim_run_folder(request.logs, "sweep", None, datetime.now()).parent, asked) as ledger:
         yield ledger
 
 
-def sweep_of(file: Path, logs: Path) -> Path | None:
-    """Return the folder of the latest sweep, if `file` is in one of that sweep's runs."""
-    for ledger in map(Ledger, _sweeps_in(logs)[:1]):
-        if any(file.is_relative_to(ledger.folder_of(placed)) for placed in ledger.placed.values()):
+@contextmanager
+def opened_at(folder: Path, asked: Asked) -> Iterator[Ledger]:
+    """Lock a sweep's folder, record what is asked of the sweep, and yield its ledger."""
+    with locked_sweep(folder):
+        ledger = Ledger(folder)
+        ledger.add(asked.model_copy(update={"schema_version": ledger.schema}))
+        yield ledger
+
+
+def locked_sweep(folder: Path) -> AbstractContextManager[object]:
+    """Take the lock of a sweep's folder, or raise ConfigError if another process has it."""
+    try:
+        return FileLock(folder / LOCK_FILE, blocking=False).acquire()
+    except Timeout:
+        raise ConfigError(f"Another comfy-test is still working on {folder}. Wait for it, or stop it.") from None
+
+
+def asking(request: Request, packs: Iterable[str], repeats: Ledger | None = None, **more: Any) -> Asked:
+    """Return the ledger's line for a sweep of these packs that begins or is resumed now."""
+    settings = resume_key(request) | {"--from": repeats and repeats.asked[0].timestamp}
+    now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+    return Asked(timestamp=now, settings=settings, packs=tuple(packs), **more)
+
+
+def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Return the flags that differ between two sweeps. A flag that the stored sweep lacks counts as equal."""
+    return [flag for flag, value in now.items() if then.get(flag, value) != value]
+
+
+def _named(logs: Path, asked: Asked) -> Path | None:
+    for ledger in map(Ledger, sweeps_in(logs)):
+        if ledger.asked and ledger.asked[0].name == asked.name:
+            if flags := differences(ledger.asked[-1].settings, asked.settings):
+                raise ConfigError(
+                    f"{ledger.folder} was started with a different {listed(flags)}. Give the same flags to resume it, "
+                    "or another --name to start again."
+                )
             return ledger.folder
     return None
 
 
-def _sweeps_in(logs: Path) -> list[Path]:
-    """Return the sweeps in a logs folder, the most recently changed first."""
-    files = sorted(logs.glob(f"sweep-*/{LEDGER}"), key=lambda file: file.stat().st_mtime_ns, reverse=True)
-    return [file.parent for file in files if file.stat().st_size]
-
-
-def _to_resume(request: Request, settings: dict[str, Any], packs: tuple[str, ...]) -> Path | None:
+def _to_resume(request: Request, asked: Asked) -> Path | None:
     unlike = None
-    for folder in _sweeps_in(request.logs):
-        for asked in (ledger := Ledger(folder)).asked[-1:]:
-            if not set(packs).isdisjoint(asked.packs):
-                # A flag that a stored sweep does not list was added later, and counts as unchanged.
-                if not (flags := [flag for flag, now in settings.items() if asked.settings.get(flag, now) != now]):
-                    return None if _has_ended(ledger) and is_outdated(ledger, request) else folder
-                if not (unlike or _has_ended(ledger)):
-                    unlike = f"{folder} was started with a different {listed(flags)}"
+    for ledger in map(Ledger, sweeps_in(request.logs)):
+        if ledger.asked and not set(asked.packs).isdisjoint(ledger.asked[-1].packs):
+            if not (flags := differences(ledger.asked[-1].settings, asked.settings)):
+                is_over = ledger.stopped or _has_ended(ledger)
+                return None if is_over and is_outdated(ledger, request) else ledger.folder
+            # A sweep that gave up may well need other flags.
+            if not (unlike or ledger.stopped or _has_ended(ledger)):
+                unlike = f"{ledger.folder} was started with a different {listed(flags)}"
     if unlike:
         raise ConfigError(f"{unlike}. Give the same flags to resume it, or leave out --resume to start again.")
     return None

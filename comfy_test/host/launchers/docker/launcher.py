@@ -27,6 +27,7 @@ from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import Journal
 from comfy_test.host.lane.attempt import LaneAttempt
 from comfy_test.host.lane.job import run_job, started
+from comfy_test.host.launchers.base import TrialResult
 from comfy_test.host.launchers.docker.caches import downloads
 from comfy_test.host.launchers.docker.caches.layer import Layer, layer_for
 from comfy_test.host.launchers.docker.gpu.turns import offer_for, reserve_gpus
@@ -69,6 +70,14 @@ class DockerLauncher:
         with engine(systems.pop() if len(systems) == 1 else None) as client:
             memory_of(client, self._jobs)
 
+    def try_out(self, attempt: LaneAttempt) -> TrialResult:
+        """Check that the engine has a GPU if the lane needs one, and get and check the lane's images."""
+        with engine(attempt.plan.spec.lane.engine) as client:
+            if attempt.plan.spec.lane.engine != "windows":
+                offer_for(client, attempt.plan.spec, attempt.resolver.request.gpus, attempt.jobs == 1, attempt.journal)
+            require_self_check_for(DockerLauncher, attempt, *_images_for(client, attempt))
+        return TrialResult()
+
     def run(self, attempt: LaneAttempt) -> None:
         """Start a lane's containers, run its job, and remove them."""
         with engine(attempt.plan.spec.lane.engine) as client, self.placed(client, attempt) as placed:
@@ -91,11 +100,7 @@ class DockerLauncher:
         if on_windows and (resolver.keep_alive or request.gpus):
             raise ConfigError("`docker up`, `docker shell` and --gpus are for Linux engines. Use another lane.")
         offer = None if on_windows else offer_for(client, attempt.plan.spec, request.gpus, attempt.jobs == 1, journal)
-        spec = resolver.spec(attempt.plan.spec, journal)
-        if needs_only_python(spec, resolver.job(attempt.plan.job)):
-            images = static_images(client, spec, resolver.git, journal)
-        else:
-            images = resolver.images(client, spec, journal)
+        spec, images = _images_for(client, attempt)
         attempt.emit_images(images)
         require_self_check_for(DockerLauncher, attempt, spec, images)
         if request.models:
@@ -138,6 +143,14 @@ def _remove(containers: list[str]) -> None:
             remove_containers(client, containers)
     except BrokenError as error:
         logging.getLogger(__name__).warning("%s To clean up: docker rm --force %s", error, " ".join(containers))
+
+
+def _images_for(client: DockerClient, attempt: LaneAttempt) -> tuple[ImageSpec, Images]:
+    resolver, journal = attempt.resolver, attempt.journal
+    spec = resolver.spec(attempt.plan.spec, journal)
+    if needs_only_python(spec, resolver.job(attempt.plan.job)):
+        return spec, static_images(client, spec, resolver.git, journal)
+    return spec, resolver.images(client, spec, journal)
 
 
 def _with_caches(client: DockerClient, attempt: LaneAttempt, job: Job, pod: Pod) -> tuple[Job, Pod, Layer | None]:

@@ -13,13 +13,16 @@ from docker.errors import APIError
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.docker.engine import architecture_of, engine, image_id
+from comfy_test.executors.kubernetes.executor import KubernetesExecutor
 from comfy_test.executors.kubernetes.pool import Pool
 from comfy_test.host.images import stages
+from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.chain import portable_chain
 from comfy_test.host.images.choose import Images, chain_for, choose_images, comfyui_for, inputs_of
+from comfy_test.host.images.nightly.newest import PUSHED, newest_lane
 from comfy_test.host.images.registry import name_in
 from comfy_test.host.images.releases import resolved
-from comfy_test.host.images.spec import ImageSpec
+from comfy_test.host.images.spec import ImageSpec, KnownImages
 from comfy_test.host.images.transfer import ImageTransfer
 from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import Journal
@@ -28,6 +31,7 @@ from comfy_test.model.lock import LockedImage, LockedImages
 # "denied" does not count as absent, because the cluster may have a login that this machine lacks.
 _ABSENT = re.compile(r"not found|manifest unknown|name unknown|no such manifest", re.IGNORECASE)
 _SelfCheck = Callable[[ImageSpec, Images], None]
+_LastPushed = Callable[[ImageSpec], KnownImages]
 
 
 class PoolImages:
@@ -37,14 +41,19 @@ class PoolImages:
         self._pool = pool
         self._asked_for: set[str] = set()
         self._ids: dict[str, str] = {}
+        self._pushed: dict[tuple[str, bool], KnownImages] = {}
         self._pushing = threading.Lock()
 
-    def provide(self, spec: ImageSpec, git: Git, journal: Journal, self_check: _SelfCheck) -> Images:
-        """Return a lane's images, with each `tag` set to the image's name in the Job.
+    def provide(
+        self, spec: ImageSpec, git: Git, journal: Journal, self_check: _SelfCheck, last_pushed: _LastPushed
+    ) -> Images:
+        """Return a lane's images, with each `tag` set to the image's name in the pool's registry.
 
         If this machine has an engine, it builds and checks the missing images.
         """
         _require_linux(spec)
+        if found := self.existing(spec, last_pushed):
+            return found
         spec = resolved(spec, journal)
         if not self._pool.registry:
             self_check(spec, images := self._local_images(spec, git, journal))
@@ -57,6 +66,25 @@ class PoolImages:
                 self._push_absent(names - self._asked_for, spec, journal, self_check)
                 self._asked_for |= names
         return images
+
+    def existing(self, spec: ImageSpec, last_pushed: _LastPushed) -> Images | None:
+        """Return the spec's known images if the registry has them, or else its newest if it asks for those."""
+        if spec.known and (found := self._in_the_registry(spec.known, spec)):
+            return found
+        if spec.comfyui_version != PUSHED:
+            return None
+        name = newest_lane(self._pool.registry or "", spec)
+        with self._pushing:
+            if (name, spec.browser) not in self._pushed:
+                self._pushed[name, spec.browser] = self._relocated(last_pushed(spec))
+        if found := self._in_the_registry(self._pushed[name, spec.browser], spec):
+            return found
+        raise BrokenError(f"{name} is not for {self._pool.architecture}. Push it from an engine of that architecture.")
+
+    def names_of(self, images: Images) -> tuple[str, str | None]:
+        """Return the names of the lane's and the sidecar's images in a Job: by digest where that is known."""
+        lane, sidecar = images.locked.lane, images.locked.sidecar
+        return self._digest_of(lane) or lane.tag, (self._digest_of(sidecar) or sidecar.tag) if sidecar else None
 
     def name(self, spec: ImageSpec, git: Git, journal: Journal) -> Images:
         """Return the names of a lane's images. Nothing is built, so their ids are not known yet."""
@@ -75,11 +103,55 @@ class PoolImages:
         locked = LockedImages(lane=lane, sidecar=sidecar if spec.browser else None, inputs=inputs)
         return Images(locked, chain.record, comfyui.stand_in)
 
-    def as_run(self, image: LockedImage, on_the_node: str) -> LockedImage:
+    def as_run(self, images: Images, executor: KubernetesExecutor) -> Images:
+        """Return the images with the ids and digests that they have in a running Job."""
+        lane, sidecar = images.locked.lane, images.locked.sidecar
+        seen = {
+            "lane": self._on_the_node(lane, executor.image_of("lane")),
+            "sidecar": sidecar and self._on_the_node(sidecar, executor.image_of("sidecar")),
+        }
+        return replace(images, locked=images.locked.model_copy(update=seen))
+
+    def _digest_of(self, image: LockedImage) -> str | None:
+        ours = (name for name in image.digests if self._pool.registry and name.startswith(f"{self._pool.registry}/"))
+        return next(ours, None)
+
+    def _relocated(self, known: KnownImages) -> KnownImages:
+        """Return pushed images under the pool's registry, which the machine that pushed may know by another name."""
+        moved = {}
+        for role, image in (("lane", known.images.lane), ("sidecar", known.images.sidecar)):
+            if image:
+                tag, *digests = (f"{self._pool.registry}/{n.rpartition('/')[2]}" for n in (image.tag, *image.digests))
+                moved[role] = image.model_copy(update={"tag": tag, "digests": tuple(digests)})
+        return known.model_copy(update={"images": known.images.model_copy(update=moved)})
+
+    def _in_the_registry(self, known: KnownImages, spec: ImageSpec) -> Images | None:
+        """Return known images if the pool's registry has all that a spec needs. They may come from a stored run."""
+        locked, comfyui, inputs = known.images, known.comfyui, known.images.inputs
+        needed = [locked.lane, *([locked.sidecar] if spec.browser else [])]
+        usable = all(image and self._digest_of(image) and stages.runs_in(image.recipe) for image in needed)
+        if not usable or inputs.architecture != self._pool.architecture:
+            return None
+        record = ImageRecord(
+            recipe=locked.lane.recipe,
+            **inputs.model_dump(include={"torch_build", "torch", "python", "frontend"}),
+            sources={},
+            comfyui_source=comfyui.source,
+            comfyui_commit=comfyui.commit,
+            comfyui_date=comfyui.date,
+            comfyui_hash=comfyui.content_hash,
+            base="",
+            requirements="",
+        )
+        return Images(locked if spec.browser else locked.model_copy(update={"sidecar": None}), record, comfyui.stand_in)
+
+    def _on_the_node(self, image: LockedImage, on_the_node: str) -> LockedImage:
         """Return the image with the id that it had on the node.
 
         `on_the_node` is an id or a name by digest. Only an engine that has the image can turn a digest into an id.
         """
+        if self._digest_of(image):
+            return image
         if "@" not in on_the_node:
             return image.model_copy(update={"id": on_the_node})
         if not self._pool.registry:

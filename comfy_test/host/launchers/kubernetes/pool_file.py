@@ -9,15 +9,26 @@ from typing import Any
 from pydantic import ValidationError
 
 from comfy_test.errors import ConfigError, unknown_name
-from comfy_test.executors.kubernetes.pool import CudaPlacement, Pool, Resources, Table, Toleration, Volume
+from comfy_test.executors.kubernetes.pool import (
+    AllowedImages,
+    CudaPlacement,
+    Mirrors,
+    Pool,
+    Resources,
+    Table,
+    Toleration,
+    Volume,
+)
 from comfy_test.host.settings.data import read_yaml
 from comfy_test.host.settings.env import home
-from comfy_test.host.settings.sources import Sources
+from comfy_test.host.settings.sources import Sources, without_credentials
 from comfy_test.model.config import plain_key
 from comfy_test.model.stored import refuse_later
 
 _TABLES: dict[str, type[Table]] = {
     "cuda": CudaPlacement,
+    "images": AllowedImages,
+    "mirrors": Mirrors,
     "models": Volume,
     "resources": Resources,
     "sidecar_resources": Resources,
@@ -40,12 +51,27 @@ def read_pool(file: Path | None, namespace: str | None = None) -> Pool:
         table = _normalised(document, Pool, "The file")
         if str(version := table.get("schema_version", 1)).isdecimal():
             refuse_later("It", int(version), 1)
+        if file and ("pod" in table or "pod" in table.get("cuda", {})):
+            _type_patches(table, read_yaml(file, typed=True))
         pool = _validated(table)
+        if file and pool.mirrors.ca_bundle:
+            if not (bundle := file.absolute().parent / Path(pool.mirrors.ca_bundle).expanduser()).is_file():
+                raise ConfigError(f"`mirrors.ca_bundle` names {bundle}, which is not a file.")
+            pool = pool.model_copy(update={"mirrors": pool.mirrors.model_copy(update={"ca_bundle": str(bundle)})})
         if pool.registry:
             pool = pool.model_copy(update={"registry": Sources(registry=pool.registry.removesuffix("/")).registry})
     except ConfigError as error:
         raise ConfigError(f"{file}: {error}") from None
     return pool.model_copy(update={"namespace": _validated({"namespace": namespace}).namespace or pool.namespace})
+
+
+def _type_patches(table: dict[str, Any], typed: dict[Any, Any]) -> None:
+    """Replace the patches in `table` with those in `typed`, as Kubernetes needs their numbers and booleans."""
+    for key, value in typed.items():
+        if (name := plain_key(str(key))) == "pod" and name in table:
+            table[name] = value
+        elif name == "cuda" and isinstance(value, dict):
+            _type_patches(table[name], value)
 
 
 def _validated(table: dict[str, Any]) -> Pool:
@@ -59,7 +85,9 @@ def _validated(table: dict[str, Any]) -> Pool:
         names = fault["type"] == "string_pattern_mismatch"
         why = "A name is lower-case letters, digits and hyphens" if names else fault["msg"]
         why = why.removeprefix("Value error, ").replace("a valid tuple", "a list, each item after `- `")
-        raise ConfigError(f"`{place}` can't be {fault['input']!r}. {why[0].upper()}{why[1:]}.") from None
+        # A patch is too long to quote, and an address may have a login.
+        given = "is wrong" if "pod" in fault["loc"][:2] else f"can't be {without_credentials(repr(fault['input']))}"
+        raise ConfigError(f"`{place}` {given}. {why[0].upper()}{why[1:]}.") from None
 
 
 def _normalised(given: Any, kind: type[Table], what: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.host.images.choose import Images
 from comfy_test.host.lane.attempt import LaneAttempt
+from comfy_test.host.launchers.base import TrialResult
 from comfy_test.host.launchers.native import store
 from comfy_test.host.launchers.native.attach import attach
 from comfy_test.host.launchers.native.commands import Commands
@@ -40,6 +41,10 @@ class NativeLauncher:
 
     def check(self) -> None:
         """Do nothing, because each lane checks its own requirements."""
+
+    def try_out(self, attempt: LaneAttempt) -> TrialResult:
+        """Do nothing, because a native lane has no image."""
+        return TrialResult()
 
     def run(self, attempt: LaneAttempt) -> None:
         """Run a lane on an attached server, in the Desktop app, or in a fresh workspace."""

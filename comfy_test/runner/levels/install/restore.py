@@ -17,7 +17,8 @@ def restore_packages(session: Session) -> None:
     job, target = session.job, session.target
     if not job.pins:
         return
-    if target.packages() != job.image_packages:
+    # A sweep that is repeated on another ComfyUI has pins, and keeps the packages of that ComfyUI's image.
+    if job.image_packages and target.packages() != job.image_packages:
         session.events.step("restore the image's packages", chapter=True)
         set_packages(target, job.image_packages)
     requirements = session.source.text("requirements.txt") if "requirements.txt" in session.source.files else ""

@@ -80,6 +80,73 @@ def test_a_pool_can_ask_for_disk_and_an_eviction_for_disk_says_so(printed):
     assert "Raise `ephemeral-storage`" in loss_of(evicted)
 
 
+PATCHED = """\
+owner: Ann Lee
+pod:
+  hostUsers: false
+  enableServiceLinks: null
+  securityContext: {fsGroup: 2000}
+  volumes: [{name: cache, emptyDir: {}}]
+  containers:
+    - name: lane
+      env: [{name: WORKERS, value: "2"}]
+      volumeMounts: [{name: cache, mountPath: /cache}]
+  initContainers: [{name: sidecar, env: [{name: TZ, value: UTC}]}]
+cuda:
+  resource: nvidia.com/mig-1g.10gb
+  pod:
+    containers: [{name: lane, env: [{name: LD_LIBRARY_PATH, value: /opt/driver}]}]
+"""
+
+
+@pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
+def test_a_patch_keeps_its_types_and_is_merged_by_name_and_a_mig_slice_replaces_the_gpu(printed, saved):
+    done = printed(saved(PATCHED), "--lane", "linux-cpu,linux-cuda")
+
+    cpu, cuda = ({each["name"]: each["value"] for each in pod["containers"][0]["env"]} for pod in done.pods)
+    assert (cpu, cuda["WORKERS"], cuda["LD_LIBRARY_PATH"]) == ({"WORKERS": "2"}, "2", "/opt/driver")
+    pod, lane = done.pods[1], done.pods[1]["containers"][0]
+    assert lane["resources"]["limits"] == {"memory": "8Gi", "nvidia.com/mig-1g.10gb": "1"}
+    assert (pod["hostUsers"], "enableServiceLinks" in pod) == (False, False)
+    assert {"fsGroup": 2000, "runAsNonRoot": True}.items() <= pod["securityContext"].items()
+    assert [mount["mountPath"] for mount in lane["volumeMounts"]] == ["/dev/shm", "/models", "/cache"]
+    assert pod["initContainers"][0]["env"] == [{"name": "TZ", "value": "UTC"}]
+    assert done.jobs[0]["metadata"]["labels"]["comfy-test.owner"] == "Ann-Lee"
+
+
+def test_the_patch_of_a_sidecar_adds_none_to_a_lane_that_has_no_browser(printed):
+    assert "initContainers" not in printed(PATCHED, "--levels", "install").pods[0]
+
+
+def test_the_pools_mirrors_name_the_same_images_as_the_flags_and_a_flag_beats_them(printed, tmp_path):
+    write(tmp_path, {"our ca.pem": "a certificate"})
+    pool = "registry: r.invalid\nmirrors: {ca_bundle: our ca.pem, debian_mirror: 'http://apt.invalid'}"
+    flags = ["--ca-bundle", tmp_path / "our ca.pem", "--debian-mirror", "http://apt.invalid"]
+    runs = [[pool], ["registry: r.invalid", *flags], [pool, "--debian-mirror", "http://other.invalid"]]
+
+    by_pool, by_flags, beaten = (printed(*run).pods[0]["containers"][0]["image"] for run in runs)
+
+    assert by_pool == by_flags != beaten
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "refused"),
+    [
+        ('python_version = "3.12"\ndebian_packages = ["ffmpeg"]', [], None),
+        ('python_version = "3.10"', [], "images.python"),
+        ('python_version = "3.10"', ["--python", "3.10"], None),
+        ('debian_packages = ["ffmpeg", "blender"]', [], "debian_packages = blender"),
+        ('comfyui_version = "v0.3.0"', [], "images.comfyui"),
+    ],
+)
+def test_a_packs_config_gets_only_the_images_that_the_pool_allows(printed, pack, config, flags, refused):
+    write(pack, {"comfy-test.toml": f"[test]\n{config}\n"})
+
+    done = printed("images: {python: [3.12], debian_packages: [ffmpeg]}", *flags)
+
+    assert (done.code, (refused or "") in done.err) == (2 if refused else 0, True), done.err
+
+
 def test_keys_may_be_spelt_as_in_kubernetes(printed):
     [pod] = printed("nodeSelector: {A: b}\nruntimeClassName: x\nPull-Secret: y\nmodels:\nlabels: ~\n").pods
 
@@ -132,6 +199,15 @@ def test_with_no_registry_no_image_is_looked_for_on_docker_hub(printed):
         ("node_selector: {a: b}\nnodeSelector: {a: c}", "twice"),
         ("registry: https://a.invalid", "no scheme"),
         ("allow_egress: [mirror]", "allow_egress"),
+        ("cuda: {resource: gpu}", "`cuda.resource` can't be"),
+        ("pod: {spec: {}}", "directly under `pod`"),
+        ("pod: [a]", "`pod` is wrong"),
+        ("cuda: {pod: {containers: [{name: lane, image: a}]}}", "sets the `image` of `lane`"),
+        ("pod: {containers: [{name: sidecar}]}", "`initContainers`"),
+        ("mirrors: {package_index: 'https://me:hunter2@a.invalid'}", "may hold no login"),
+        ("mirrors: {ca_bundle: absent.pem}", "`mirrors.ca_bundle` names"),
+        ("mirrors: {pypi: a}", "Unknown key 'pypi'"),
+        ("images: {python: 3.12}", "a list"),
         ("schema: 2", "Update comfy-test"),
         ("- a", "key: value"),
         ("namespace: é".encode("cp1252"), "UTF-8"),
@@ -141,7 +217,7 @@ def test_a_wrong_pool_is_refused_with_the_file_and_the_cause(printed, pool, word
     done = printed(pool)
 
     assert (done.code, done.out) == (2, "")
-    assert words in done.err and "my pool.yaml" in done.err
+    assert words in done.err and "my pool.yaml" in done.err and "hunter2" not in done.err
 
 
 def test_the_manifests_give_no_right_to_secrets_and_no_way_into_the_cluster(cli, tmp_path):
@@ -151,7 +227,8 @@ def test_the_manifests_give_no_right_to_secrets_and_no_way_into_the_cluster(cli,
         each["kind"]: each for each in yaml.safe_load_all(done.out) if each["metadata"]["name"] == "comfy-test"
     }
     assert {each["metadata"]["namespace"] for each in documents.values()} == {"lanes"}
-    assert [rule["resources"] for rule in documents["Role"]["rules"]] == [["jobs"], ["pods"], ["pods/exec"], ["events"]]
+    resources = [name for rule in documents["Role"]["rules"] for name in rule["resources"]]
+    assert resources == ["jobs", "pods", "pods/exec", "events", "resourcequotas"]
     policy = documents["NetworkPolicy"]["spec"]
     blocks = [each["ipBlock"] for each in policy["egress"][1]["to"]]
     assert "ingress" not in policy and "169.254.0.0/16" in blocks[0]["except"] and {"cidr": "10.1.0.0/16"} in blocks

@@ -41,10 +41,23 @@ def test_each_spelling_of_a_pack_is_one_pack_and_its_key_shows_no_login():
     assert each_once(spellings) == {"https://github.com/ann/one": "Ann/One"}
 
 
+def test_a_pack_has_the_same_key_at_each_commit_or_version_and_a_second_commit_is_kept():
+    packs = ["ann/One@ABCDEF12", "ann/one@abcdef12", "git@git.invalid:b/two.git@v1", "Blur@1.2.3", "ann/One@main"]
+
+    assert list(each_once(packs)) == [
+        "https://github.com/ann/one",
+        "git@git.invalid:b/two",
+        "registry:blur",
+        "https://github.com/ann/one@main",
+    ]
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
         ("ann/One\n\nann One", "line 3"),
+        ("ann/One@", "line 1"),
+        ("blur@1.2", "id@version"),
         ("x" * 500, "line 1"),
         ("a\0b", "line 1"),
         ("# nothing\n", "names no pack"),

@@ -6,28 +6,10 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from tests.unit.host.features.sweep.scripted import ScriptedSite, packs_in
+from tests.unit.host.features.sweep.scripted import packs_in
 from tests.unit.host.samples import commit, write
 
 MOVED = "ImportError: cannot import name 'tiled' from 'comfy.utils' (/home/comfy/ComfyUI/comfy/utils.py)"
-
-
-@pytest.fixture
-def launcher(monkeypatch):
-    monkeypatch.setattr("comfy_test.host.launchers.docker.launcher.DockerLauncher", launcher := ScriptedSite())
-    monkeypatch.setenv("COMFY_TEST_INSTALL_VIDEO", "off")
-    return launcher
-
-
-@pytest.fixture
-def sweep(cli, launcher, tmp_path):
-    def run(*arguments):
-        launcher.ran.clear()
-        done = cli("docker", "run", *arguments, "--logs", tmp_path / "logs", "--json")
-        done.verdicts = [(lane["pack"], lane["verdict"]) for lane in json.loads(done.out or "[]")]
-        return done
-
-    return run
 
 
 def test_each_pack_has_its_usual_folder_and_one_that_cannot_be_tested_stops_no_other(sweep, tmp_path):
@@ -39,7 +21,7 @@ def test_each_pack_has_its_usual_folder_and_one_that_cannot_be_tested_stops_no_o
     expected = {"a": "passed", "b": "failed", "c": "broken", "d": "failed", "absent": "broken"}
     assert (done.code, done.verdicts) == (1, [pair for pair in expected.items() for _ in range(2)])
     first = Path(json.loads(done.out)[0]["dir"])
-    assert first.relative_to(tmp_path / "logs").parts[1:] == ("local", "linux-cpu")
+    assert first.relative_to(tmp_path / "logs").parts[::2] == (done.folder.name, "local")
     assert (first.parent / "index.html").is_file()
     assert "2 packs     import-failed  ImportError: cannot import name 'tiled' from 'comfy.utils' (…)" in done.err
     assert "5 packs, 10 lanes: 4 failed, 4 broken, 2 passed" in done.err
@@ -110,8 +92,8 @@ def test_lost_nodes_are_a_regression(cli, sweep, tmp_path):
 
     done = cli("report", after, "--against", before, "--no-open")
 
-    assert done.err.splitlines()[1:3] == ["1 lane lost nodes", "  shrinks linux-cpu: Sharpen"]
-    assert "1 unchanged" in done.err and "Lost Sharpen" in (after / "index.html").read_text()
+    assert done.err.splitlines()[2] == "    shrinks linux-cpu: The pack no longer registers Sharpen."
+    assert "1 unchanged" in done.err and "no longer registers Sharpen" in (after / "index.html").read_text()
 
 
 def test_resume_refuses_other_flags_and_a_sweep_that_is_still_going(sweep, launcher, tmp_path):
@@ -136,7 +118,7 @@ def test_a_ledger_cannot_lead_out_of_the_logs_folder(sweep, tmp_path):
 
     done = sweep(*packs, "--resume")
 
-    assert (done.code, packs[1].is_dir(), "line 4" in done.err) == (2, True, True)
+    assert (done.code, packs[1].is_dir(), "line 5" in done.err) == (2, True, True)
 
 
 @pytest.mark.parametrize("flags", [["--levels", "instal"], ["--python", "2.7"], ["--update-goldens"], ["absent"]])
@@ -156,7 +138,36 @@ def test_report_says_which_packs_a_change_broke(cli, sweep, launcher, tmp_path):
     done = cli("report", after, "--against", before, "--no-open")
 
     assert (done.code, done.out) == (0, f"{after / 'index.html'}\n")
-    assert done.err.splitlines()[1].startswith("  breaks linux-cpu: breaks can't be imported: ImportError")
-    assert done.err.splitlines()[2] == "1 fail for a new cause, 1 pass now, 1 unchanged, 1 not compared"
+    assert done.err.splitlines()[2].startswith("    breaks linux-cpu: breaks can't be imported: ImportError")
+    assert done.err.endswith("1 fail for a new cause, 1 pass now, 1 unchanged, 1 not compared\n")
     assert cli("report", tmp_path / "logs", "--no-open").out == done.out
     assert cli("report", after, "--against", tmp_path).code == 2
+
+
+def test_a_comparison_is_still_on_the_page_after_resume(cli, sweep, tmp_path):
+    before = sweep(*packs_in(tmp_path, {"a": "", "b": ""})).folder
+    after = sweep(*(packs := packs_in(tmp_path, {"a": MOVED, "b": ""}))).folder
+    cli("report", after, "--against", "previous", "--no-open")
+
+    assert sweep(*packs, "--resume").folder == after
+    assert f"Since {before.name}" in (after / "index.html").read_text()
+
+
+def test_a_named_sweep_is_continued_whatever_has_moved_and_another_name_starts_anew(sweep, launcher, tmp_path):
+    first = commit(tmp_path / "ComfyUI", {"requirements.txt": ""})
+    flags = [*packs_in(tmp_path, {"a": "", "b": ""}), "--comfyui-repo", tmp_path / "ComfyUI", "--name"]
+    launcher.outage = {"b"}
+    monday = sweep(*flags, "monday").folder
+    later, launcher.outage = commit(tmp_path / "ComfyUI", {"main.py": ""}), set()
+
+    assert (sweep(*flags, "monday").folder, sweep(*flags, "tuesday").folder != monday) == (monday, True)
+    assert launcher.commits == [first, first, first, later, later]
+    assert "another --name" in sweep(*flags, "monday", "--strict").err
+
+
+def test_report_opens_a_single_run_that_is_newer_than_the_last_sweep(cli, sweep, tmp_path):
+    packs = packs_in(tmp_path, {"a": "", "b": ""})
+    sweep(*packs)
+    single = json.loads(sweep(packs[0]).out)[0]["dir"]
+
+    assert cli("report", tmp_path / "logs", "--no-open").out == f"{Path(single, 'index.html')}\n"
