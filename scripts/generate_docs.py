@@ -22,7 +22,7 @@ from comfy_test.model import codes
 DOCS = Path(__file__).parents[1] / "docs"
 REGION = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 CODE = re.compile(r'^    # ((?:(?:error|warning|note)(?:, )?)+): (.+(?:\n    #   .+)*)\n    "(.+)",$', re.MULTILINE)
-MAIN_COMMANDS = {"docker run", "k8s manifests"}
+MAIN_COMMANDS = {"docker run", "k8s clean"}
 """A flag of one of these commands is printed under its heading of --help. All other flags are listed by command."""
 
 Flag = tuple[str, str]

@@ -1,4 +1,5 @@
-# Builds every lane on ComfyUI's latest commit and pushes it to this repository's packages. See docs/images.md.
+# Builds every lane on ComfyUI's latest commit, and pushes those and the command to this repository's packages.
+# See docs/images.md.
 name: images
 
 on:
@@ -56,3 +57,21 @@ jobs:
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
           digests=$(comfy-test docker push --lane "$LANE" --registry "ghcr.io/${GITHUB_REPOSITORY,,}")
           printf '<pre>\n%s\n</pre>\n' "$digests" >>"$GITHUB_STEP_SUMMARY"
+
+  host:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    permissions:
+      contents: read
+      packages: write
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - run: .github/scripts/install
+      - name: Build and push the image of the command
+        env:
+          TOKEN: ${{ github.token }}
+        run: |
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
+          comfy-test docker push --host --registry "ghcr.io/${GITHUB_REPOSITORY,,}"

@@ -111,7 +111,7 @@ class Started:
 
         def seen():
             assert self.process.poll() is None, self.terminal
-            return sum(text in log.read_text() for log in self.folder.glob("logs/*/*/*/session.log")) >= times
+            return sum(text in file.read_text() for file in self.folder.glob("logs/**/session.log")) >= times
 
         wait_until(seen)
 
@@ -171,13 +171,28 @@ class Tool:
                 process.wait(120)
 
 
+@contextmanager
+def advertised(cluster, resource):
+    """The node claims to have one of a resource, such as a GPU."""
+    cluster.needs_to_be_ours()
+    status, path = cluster.kind("v1", "Node").status, f"/status/capacity/{resource.replace('/', '~1')}"
+
+    def advertise(count):
+        patch = [{"op": "add", "path": path, "value": count}]
+        status.patch(body=patch, name="local", content_type="application/json-patch+json")
+
+    advertise("1")
+    yield
+    advertise("0")
+
+
 HELD = "import os, time\nprint('held', flush=True)\nwhile not os.path.exists('/tmp/go'): time.sleep(0.05)\n"
 """An install.py that waits for `Tool.release`."""
 
 
-def wait_until(condition, seconds=240):
+def wait_until(condition, seconds=240, pause=0.1):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline
-        time.sleep(0.1)
+        time.sleep(pause)
     return found

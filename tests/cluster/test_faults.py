@@ -128,7 +128,7 @@ def test_a_killed_sweep_is_resumed_with_the_job_that_still_runs(tool):
     started = tool.start(*flags)
     started.until("held")
     started.end(by=signal.SIGKILL)
-    [finished] = (json.loads(file.read_text()) for file in tool.folder.glob("logs/*/*/*/results.json"))
+    [finished] = (json.loads(file.read_text()) for file in tool.folder.glob("logs/*/*/*/*/results.json"))
     [job] = tool.cluster.all("Job", "batch/v1")
 
     resumed = tool.start(*flags, "--resume")
@@ -148,7 +148,7 @@ def test_a_killed_sweep_is_resumed_with_the_job_that_still_runs(tool):
     taken_up = tool.folder / run.lanes[1]["dir"]
     assert (taken_up / "session.log").read_text().count("held") == 1
     assert json.loads((taken_up / "lock.json").read_text())["pack"]["name"] == "running"
-    assert (run.exit_code, len(list(tool.folder.glob("logs/*")))) == (1, 4)
+    assert (run.exit_code, len(list(tool.folder.glob("logs/*")))) == (1, 1)
 
 
 @pytest.mark.slow

@@ -6,13 +6,12 @@ import os
 import random
 import signal
 import subprocess
-from contextlib import contextmanager
 
 import pytest
 import yaml
 
 from comfy_test.executors.kubernetes.pool import GPU
-from tests.cluster.harness import HELD, wait_until
+from tests.cluster.harness import HELD, advertised, wait_until
 from tests.cluster.relay import relayed
 from tests.e2e.harness import COMMAND, comfy_test, write
 
@@ -54,22 +53,8 @@ def test_a_large_output_and_every_event_arrive_whole_over_connections_that_drop(
     assert (run.folder / "large.bin").read_bytes() == random.Random(1).randbytes(200 * 2**20)
 
 
-@contextmanager
-def one_gpu(cluster):
-    cluster.needs_to_be_ours()
-    status, path = cluster.kind("v1", "Node").status, f"/status/capacity/{GPU.replace('/', '~1')}"
-
-    def advertise(count):
-        patch = [{"op": "add", "path": path, "value": count}]
-        status.patch(body=patch, name="local", content_type="application/json-patch+json")
-
-    advertise("1")
-    yield
-    advertise("0")
-
-
 def test_with_one_gpu_two_cuda_jobs_run_one_after_the_other(tool):
-    with one_gpu(tool.cluster):
+    with advertised(tool.cluster, GPU):
         started = tool.start(tool.pack("first", HELD), tool.pack("second", HELD), "--lane", "linux-cu132")
         started.until("held")
         started.until("Waiting for a GPU: none is free")

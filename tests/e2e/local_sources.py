@@ -23,12 +23,12 @@ def free_port():
 
 
 @contextmanager
-def _serving(command, port):
+def _serving(command, port, address="127.0.0.1"):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None:
                 with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    if probe.connect_ex((address, port)) == 0:
                         break
                 time.sleep(0.05)
             yield
@@ -48,11 +48,11 @@ def registry(folder):
 
 
 @contextmanager
-def git_remote(repository):
+def git_remote(repository, address="127.0.0.1"):
     port, programs = free_port(), subprocess.check_output(["git", "--exec-path"], text=True).strip()
-    options = ["--export-all", "--listen=127.0.0.1", f"--port={port}", f"--base-path={repository.parent}"]
-    with _serving([f"{programs}/git-daemon", *options], port):
-        yield f"git://127.0.0.1:{port}/{repository.name}"
+    options = ["--export-all", f"--listen={address}", f"--port={port}", f"--base-path={repository.parent}"]
+    with _serving([f"{programs}/git-daemon", *options], port, address):
+        yield f"git://{address}:{port}/{repository.name}"
 
 
 class _Quiet(SimpleHTTPRequestHandler):

@@ -166,6 +166,7 @@ def test_an_image_says_what_is_inside(mirrors):
     [row] = [row for row in json.loads(comfy_test("docker", "list", "--json").stdout)["images"] if row["name"] == lane]
 
     assert labels["org.opencontainers.image.revision"] == mirrors.commit
+    assert all(labels[f"org.opencontainers.image.{key}"] for key in ("source", "version", "created"))
     assert row["contents"] == f"torch 2.10.0 cpu, ComfyUI {mirrors.commit[:8]} of 2023-06-01"
     assert 0 < row["own_size"] < row["size"]
 

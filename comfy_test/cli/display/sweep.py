@@ -25,6 +25,7 @@ from comfy_test.host.features.sweep.run import PREVIOUS, SweepOutcome, SweepRequ
 from comfy_test.host.features.sweep.series import previous_of
 from comfy_test.host.features.sweep.status import ledger_in, runs_of
 from comfy_test.host.features.sweep.sweep import check_flags
+from comfy_test.host.images.nightly.newest import PUSHED
 from comfy_test.host.io.signals import interruptible, stop_if_asked
 from comfy_test.host.launchers.base import Launcher
 from comfy_test.host.output.recording import LaneRun
@@ -149,8 +150,12 @@ def _conclude(console: Console, outcome: SweepOutcome) -> None:
     counts = (Text(f"{count} {label}", COLOURS.get(label, "yellow")) for label, count in results.labels.items())
     lanes = counted(sum(results.counts.values()), "lane")
     print_indented(console, Text(f"{counted(len(results.rows), 'pack')}, {lanes}: ") + Text(", ").join(counts))
-    if results.counts.keys() - {"passed", "failed"}:
-        print_indented(console, Text("The same command with --resume runs those that have no verdict."))
+    asked = outcome.ledger.asked[0]
+    # With no name, --resume takes a finished sweep of the newest pushed lane for outdated.
+    can_resume = asked.name or asked.settings.get("--comfyui-version") != PUSHED or "interrupted" in results.counts
+    if can_resume and results.counts.keys() - {"passed", "failed"}:
+        command = "The same command" if asked.name else "The same command with --resume"
+        print_indented(console, Text(f"{command} runs those that have no verdict."))
     if outcome.history:
         console.print(Text("Across nights: ") + escaped_text(outcome.history), soft_wrap=True)
     console.print(Text("Output: ") + escaped_text(folder), soft_wrap=True)

@@ -31,7 +31,7 @@ def variants_wanted_by(
                 pack = open_pack(replace(request, pack=name), scratch, git)
                 wanted = list(variants_of(request, read_config(pack.root, pack.source.files), specs[0].browser))
             for variant in wanted:
-                require_allowed(variant.spec, specs, allowed)
+                require_allowed(variant.spec, request, allowed)
                 found.setdefault(image_key(variant.spec), variant)
         except TestError as error:
             say(f"Left out {key}: {error}")

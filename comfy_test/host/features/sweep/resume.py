@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from comfy_test.errors import ConfigError
 from comfy_test.host.features.sweep.ledger import Asked, Ledger
 from comfy_test.host.features.sweep.resolver import is_outdated
-from comfy_test.host.features.sweep.series import sweeps_in
+from comfy_test.host.features.sweep.series import sweep_named, sweeps_in
 from comfy_test.host.features.sweep.status import sweep_results_of
 from comfy_test.host.output.folders import claim_run_folder
 from comfy_test.host.pack.kept import wheels_in
@@ -68,15 +68,14 @@ def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
 
 
 def _named(logs: Path, asked: Asked) -> Path | None:
-    for ledger in map(Ledger, sweeps_in(logs)):
-        if ledger.asked and ledger.asked[0].name == asked.name:
-            if flags := differences(ledger.asked[-1].settings, asked.settings):
-                raise ConfigError(
-                    f"{ledger.folder} was started with a different {listed(flags)}. Give the same flags to resume it, "
-                    "or another --name to start again."
-                )
-            return ledger.folder
-    return None
+    folder = sweep_named(logs, str(asked.name))
+    for then in Ledger(folder).asked[-1:] if folder else ():
+        if flags := differences(then.settings, asked.settings):
+            raise ConfigError(
+                f"{folder} was started with a different {listed(flags)}. Give the same flags to resume it, "
+                "or another --name to start again."
+            )
+    return folder
 
 
 def _to_resume(request: Request, asked: Asked) -> Path | None:

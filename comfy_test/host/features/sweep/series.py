@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.features.sweep.ledger import LEDGER, Ledger
@@ -18,6 +19,11 @@ def sweeps_in(logs: Path) -> list[Path]:
     """Return the folders of the sweeps in a logs folder, the one that began last first."""
     files = (file for file in logs.glob(f"sweep-*/{LEDGER}") if file.stat().st_size)
     return sorted((file.parent for file in files), key=_start_of, reverse=True)
+
+
+def sweep_named(logs: Path, name: str) -> Path | None:
+    """Return the folder of the sweep that was started with this --name. A damaged sweep beside it is no obstacle."""
+    return next((folder for folder in sweeps_in(logs) if _first_line(folder).get("name") == name), None)
 
 
 def last_used_sweep(logs: Path) -> Path | None:
@@ -65,7 +71,10 @@ def _of_the_same_test(ledger: Ledger) -> Iterator[Ledger]:
 
 def _start_of(folder: Path) -> tuple[str, int, str]:
     """Return a key that sorts sweeps by their start. A file's own time does not survive a copy."""
-    timestamp = ""
-    with suppress(OSError, ValueError, LookupError, TypeError), (folder / LEDGER).open("rb") as lines:
-        timestamp = str(json.loads(lines.readline())["timestamp"])
-    return timestamp, len(folder.name), folder.name
+    return str(_first_line(folder).get("timestamp", "")), len(folder.name), folder.name
+
+
+def _first_line(folder: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, TypeError), (folder / LEDGER).open("rb") as lines:
+        return dict(json.loads(lines.readline()))
+    return {}

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from comfy_test.errors import ConfigError
 from comfy_test.executors.kubernetes.pool import AllowedImages
 from comfy_test.host.images.spec import ImageSpec
+from comfy_test.host.pack.config import PackConfig
+from comfy_test.host.plan.variants import variants_of
+from comfy_test.host.request import Request
 
 
-def require_allowed(spec: ImageSpec, of_the_flags: Sequence[ImageSpec], allowed: AllowedImages | None) -> None:
+def require_allowed(spec: ImageSpec, request: Request, allowed: AllowedImages | None) -> None:
     """Raise ConfigError if a pack's config chooses an image that neither the flags nor the pool allow."""
     if allowed is None:
         return
+    of_the_flags = [variant.spec for variant in variants_of(request, PackConfig())]
     for key, values in _choices(spec).items():
         usual = {value for each in of_the_flags for value in _choices(each)[key]}
         listed = getattr(allowed, key)

@@ -18,9 +18,7 @@ from comfy_test.host.io.journal import Journal
 from comfy_test.host.launchers.kubernetes.allowed import require_allowed
 from comfy_test.host.launchers.kubernetes.cluster import Cluster, pod_for, registry_of
 from comfy_test.host.launchers.kubernetes.images import PoolImages
-from comfy_test.host.pack.config import PackConfig
 from comfy_test.host.plan.plan import plan_only
-from comfy_test.host.plan.variants import variants_of
 from comfy_test.host.request import Request
 
 
@@ -29,7 +27,7 @@ def jobs_for(request: Request, cluster: Cluster) -> Iterator[dict[str, Any]]:
     git, pool = Git(request.sources), cluster.pool_for(request.sources)
     pack, plans = plan_only(request, git)
     for plan in plans:
-        require_allowed(plan.spec, [variant.spec for variant in variants_of(request, PackConfig())], pool.images)
+        require_allowed(plan.spec, request, pool.images)
         pod = pod_for(uuid.uuid4().hex[:12], plan.spec, image_names(plan.spec, pool, git), pool, request)
         yield job_for(pod, pool, namespace_of(cluster), Purpose(pack, plan.name, owner=pool.owner or ""))
 

@@ -35,9 +35,8 @@ from comfy_test.host.launchers.self_check import require_self_check_for
 from comfy_test.host.models.folders import MAX_FILES, ModelIndex, index_models
 from comfy_test.host.output.derived import EVENTS
 from comfy_test.host.output.recording import start_in
-from comfy_test.host.pack.config import CONFIG_NAME, PackConfig
+from comfy_test.host.pack.config import CONFIG_NAME
 from comfy_test.host.pack.kept import SOURCE
-from comfy_test.host.plan.variants import variants_of
 from comfy_test.host.request import Request
 from comfy_test.model.event import Entry, RunStarted
 from comfy_test.model.finding import counted, finding
@@ -61,7 +60,7 @@ class KubernetesLauncher:
 
     def __init__(self, cluster: Cluster, request: Request, leave_jobs: bool = False) -> None:
         """Prepare to run a request's lanes. With `leave_jobs`, an interrupt leaves running Jobs to be resumed."""
-        self._connection, self._request, self._leave_jobs = Connection(cluster, request.sources), request, leave_jobs
+        self._connection, self._leave_jobs = Connection(cluster, request.sources), leave_jobs
         self._pool = self._connection.pool
         self._images = PoolImages(self._pool)
         self._model_index = index_models(request.models)
@@ -155,8 +154,7 @@ class KubernetesLauncher:
 
     def _images_for(self, attempt: LaneAttempt) -> Images:
         resolver, journal = attempt.resolver, attempt.journal
-        of_the_flags = [variant.spec for variant in variants_of(self._request, PackConfig())]
-        require_allowed(attempt.plan.spec, of_the_flags, self._pool.images)
+        require_allowed(attempt.plan.spec, resolver.request, self._pool.images)
         self_check = partial(require_self_check_for, DockerLauncher, attempt)
         spec = resolver.spec(attempt.plan.spec, journal)
         return self._images.provide(spec, resolver.git, journal, self_check, self._trial_jobs(attempt).last_pushed)

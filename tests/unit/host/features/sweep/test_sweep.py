@@ -158,6 +158,7 @@ def test_a_named_sweep_is_continued_whatever_has_moved_and_another_name_starts_a
     flags = [*packs_in(tmp_path, {"a": "", "b": ""}), "--comfyui-repo", tmp_path / "ComfyUI", "--name"]
     launcher.outage = {"b"}
     monday = sweep(*flags, "monday").folder
+    write(tmp_path / "logs/sweep-damaged", {"sweep.jsonl": "{}\n"})
     later, launcher.outage = commit(tmp_path / "ComfyUI", {"main.py": ""}), set()
 
     assert (sweep(*flags, "monday").folder, sweep(*flags, "tuesday").folder != monday) == (monday, True)
