@@ -13,21 +13,21 @@ from comfy_test.report.visible import shortened, visible
 
 Blame = Literal["comfyui", "image", "dependency", "pack", "other", "unconfirmed", "flaky"]
 BLAMES: dict[Blame, tuple[str, str]] = {
-    "comfyui": ("Broken by ComfyUI", "The same pack and packages work on the earlier ComfyUI, and fail again on this."),
+    "comfyui": ("Caused by ComfyUI", "The same pack and packages work on the earlier ComfyUI, and fail again on this."),
     "image": (
-        "Broken by the new image",
+        "Caused by the new image",
         "The pack works on the earlier image. torch or another package of the image differs.",
     ),
     "dependency": (
-        "Broken by a dependency",
+        "Caused by a dependency",
         "The pack fails on the earlier ComfyUI too, and a package or a peer has changed.",
     ),
     "pack": (
-        "Broken by the pack's own change",
+        "Caused by the pack's own change",
         "The pack fails on the earlier ComfyUI too, and its files have changed.",
     ),
     "other": (
-        "Broken by something else",
+        "Caused by something else",
         "The pack fails on the earlier ComfyUI too, for a cause outside its files and packages.",
     ),
     "unconfirmed": ("Not confirmed", "A second run is missing or has no verdict, so the cause is only an estimate."),

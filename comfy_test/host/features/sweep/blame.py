@@ -18,7 +18,7 @@ from comfy_test.host.features.sweep.ledger import Ledger
 from comfy_test.host.features.sweep.status import address_of, exact_name_in, lock_in
 from comfy_test.model.finding import listed
 from comfy_test.report.sweep.cells import Cell, SweepResults, cell_of
-from comfy_test.report.sweep.changes import Changes, SweepLane, is_regression
+from comfy_test.report.sweep.changes import Changes, SweepLane, by_cause, is_regression
 from comfy_test.report.sweep.regressions import Blame, Regression, Regressions
 
 _NOT_COMFYUI: dict[str, Blame] = {
@@ -43,7 +43,9 @@ def regressions_in(ledger: Ledger, now: SweepResults, earlier: SweepResults, cha
     stored = read_regressions(ledger.folder)
     known = {(each.earlier_run_id, each.run_id): each for each in stored.regressions} if stored else {}
     again, found = (Ledger(ledger.folder / ON_THE_OLD), Ledger(ledger.folder / ON_THE_NEW)), []
-    for place in changes.regressions:
+    # Lanes with the same cause stand together, and the most common cause comes first.
+    grouped = {id(place): place for _, _, members in by_cause(changes.regressions) for place, _ in members}
+    for place in (grouped | {id(place): place for place in changes.regressions}).values():
         assert place.was is not None
         regression = _regression(ledger, place, place.was, again)
         # Without the earlier run, the cause can't be found again.

@@ -66,7 +66,7 @@ def test_the_whole_list_is_swept_and_a_new_version_is_compared_with_the_last(swe
     assert [name for name, _ in first.verdicts] == ["Blur", "sharpen", "tiles"]
     assert "nothing to fetch: unpublished, banned-pack" in first.err
     assert (second.code, (second.folder / "regressions.txt").read_text().split()[-1]) == (1, "tiles@2.0.1")
-    assert "Broken by the pack's own change" in second.err
+    assert "Caused by the pack's own change" in second.err
 
 
 @pytest.mark.parametrize(
