@@ -18,6 +18,7 @@ from comfy_test.cli.app import main
 from comfy_test.executors.kubernetes.api import Api
 from comfy_test.executors.kubernetes.manifest import program
 from comfy_test.model import event as ev
+from comfy_test.model.signing import signed
 
 _PACKAGES = {f"package-{number}": "1.0.0" for number in range(120)}
 _EVENTS: list[ev.LaneEvent] = [
@@ -27,7 +28,10 @@ _EVENTS: list[ev.LaneEvent] = [
     ev.LevelEnded(level="syntax"),
     ev.LevelsEnded(),
 ]
-_LINES = "".join(f"{ev.LaneEntry(n=n, t=0, event=event).model_dump_json()}\n" for n, event in enumerate(_EVENTS))
+_KEY = "0" * 64
+"""The signing key of every job, because the stand-in does not read the job that it is sent."""
+_ENTRIES = (ev.LaneEntry(n=n, t=0, event=event).model_dump_json().encode() for n, event in enumerate(_EVENTS))
+_LINES = b"".join(signed(_KEY, entry) + b"\n" for entry in _ENTRIES)
 _calls = itertools.count()
 _request = Api._request
 
@@ -37,7 +41,7 @@ class Socket:
         answer = words[-1].encode() if words[0] == "put" else b""
         frames = (len(answer).to_bytes(4, "big") + answer if answer else b"") + bytes(4)
         checked = frames + len(answer).to_bytes(8, "big") + hashlib.sha256(answer).digest()
-        self._left = [(ABNF.OPCODE_BINARY, b"\1" + (_LINES.encode() if words[0] == "run" else checked))]
+        self._left = [(ABNF.OPCODE_BINARY, b"\1" + (_LINES if words[0] == "run" else checked))]
 
     def recv_data(self, control_frame: bool) -> tuple[int, bytes]:
         return self._left.pop() if self._left else (ABNF.OPCODE_CLOSE, b"")
@@ -58,7 +62,7 @@ def _exec(_api: Api, _pod: str, _container: str, command: list[str]) -> Socket:
 
 count = Path(sys.argv.pop(1))
 try:
-    with mock.patch.multiple(Api, _request=_counted, exec=_exec):
+    with mock.patch.multiple(Api, _request=_counted, exec=_exec), mock.patch("secrets.token_hex", lambda *_: _KEY):
         main()
 finally:
     count.write_text(str(next(_calls)), "ascii")

@@ -30,7 +30,7 @@ PREVIOUS = "previous"
 """The value of --against that means the last sweep of the same packs."""
 
 
-class Progress(Protocol):
+class SweepProgress(Protocol):
     """The receiver of a sweep's events and messages."""
 
     def __call__(self, entry: Entry) -> None:
@@ -80,7 +80,7 @@ class SweepOutcome:
     """The page across nights, if there is one."""
 
 
-def run_sweep(launcher: Launcher, request: Request, asked: SweepRequest, progress: Progress) -> SweepOutcome:
+def run_sweep(launcher: Launcher, request: Request, asked: SweepRequest, progress: SweepProgress) -> SweepOutcome:
     """Run or resume a sweep, and write its reports even if it is interrupted."""
     packs, repeat = asked.packs_by_key(), Repeat(asked.repeats) if asked.repeats else None
     launcher.check()
@@ -110,7 +110,7 @@ def run_sweep(launcher: Launcher, request: Request, asked: SweepRequest, progres
         return SweepOutcome(ledger, report, early_code or _exit_code(report, compares), write_history(ledger))
 
 
-def _choose_baseline(ledger: Ledger, asked: SweepRequest, progress: Progress) -> bool:
+def _choose_baseline(ledger: Ledger, asked: SweepRequest, progress: SweepProgress) -> bool:
     """Store the results that the sweep is compared with. Return whether the user asked for a comparison."""
     earlier = previous_of(ledger) if asked.against_previous else asked.against or asked.repeats
     if earlier and earlier.folder == ledger.folder:
@@ -128,14 +128,14 @@ def _run(
     ledger: Ledger,
     packs: Mapping[str, str],
     repeat: Repeat | None,
-    progress: Progress,
+    progress: SweepProgress,
 ) -> TestError | None:
     counts = sweep_results_of(ledger).counts
     progress.expect(sum(count for status, count in counts.items() if status not in ("passed", "failed")))
     return Sweep(launcher, request, ledger, [progress], progress.ended, repeat).run(packs)
 
 
-def _run_regressions_again(launcher: Launcher, request: Request, ledger: Ledger, progress: Progress) -> None:
+def _run_regressions_again(launcher: Launcher, request: Request, ledger: Ledger, progress: SweepProgress) -> None:
     """Run each regression with this sweep's pack and packages, on this sweep's images and on the earlier ones."""
     earlier = baseline_in(ledger.folder)
     places = changes_between(earlier, sweep_results_of(ledger)).regressions if earlier else []

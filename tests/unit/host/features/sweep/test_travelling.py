@@ -109,6 +109,7 @@ def test_a_sweep_of_format_1_opens_and_is_published(cli, old_logs, tmp_path):
 
 
 def test_a_sweep_of_format_1_is_resumed_repeated_and_removed(sweep, launcher, old_logs, tmp_path, monkeypatch):
+    monkeypatch.delenv("COMFY_TEST_TORCH_VERSION")  # The stored sweep named none.
     commit(tmp_path / "remotes/new", {"__init__.py": "", "outcome": ""})
     mirror = {
         "COUNT": "1",
