@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import re
+import threading
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -23,13 +24,15 @@ from comfy_test.report.visible import visible
 
 _HERE = Path(__file__).parent
 _BACKTICKED = re.compile(r"`([^`\n]+)`")
+_RENDERING = threading.RLock()
 GENERATOR = "comfy-test run page"
 """The text in the run page's head that distinguishes it from any other index.html."""
 
 
 def page(template: str, **values: Any) -> str:
     """Render a template with these values."""
-    return environment().get_template(template).render(**values)
+    with _RENDERING:  # Lanes that end together would each compile the same templates, at several megabytes each.
+        return environment().get_template(template).render(**values)
 
 
 @cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from comfy_test.executors.base import Egress
@@ -22,8 +23,10 @@ def for_lane(job: Job, packs: Sequence[Checkout], wheels: Path | None) -> Iterat
     for pack in packs:
         yield Member(f"packs/{pack.name}", owner=_LANE_USER)
         yield from (member.under(f"packs/{pack.name}", _LANE_USER) for member in pack.files.members)
-    if cache := job.places.download_cache:  # A new volume belongs to root, so the lane's user must be made its owner.
-        yield Member(PurePosixPath(cache).name, owner=_LANE_USER)
+    if (
+        downloads := job.places.download_cache
+    ):  # A new volume belongs to root, so the lane's user must be made its owner.
+        yield Member(PurePosixPath(downloads).name, owner=_LANE_USER)
     if wheels:
         yield Member("wheels")
         yield from (Member(f"wheels/{file.name}", file) for file in sorted(wheels.iterdir()) if file.is_file())
@@ -59,9 +62,12 @@ def for_guard(egress: Egress) -> Iterator[Member]:
     yield Member("start", b"guard\n")
 
 
-def code_of(*packages: str) -> Iterator[Member]:
-    """Yield the top-level modules of comfy-test and the files of the named subpackages."""
+@cache
+def code_of(*packages: str) -> tuple[Member, ...]:
+    """Return the top-level modules of comfy-test and the files of the named subpackages. A sweep reads them once."""
     files = [*PACKAGE.glob("*.py"), *(file for package in packages for file in (PACKAGE / package).rglob("*"))]
-    for file in sorted(files):
-        if file.is_file() and "__pycache__" not in file.parts:
-            yield Member(f"code/comfy_test/{file.relative_to(PACKAGE).as_posix()}", file)
+    return tuple(
+        Member(f"code/comfy_test/{file.relative_to(PACKAGE).as_posix()}", file.read_bytes())
+        for file in sorted(files)
+        if file.is_file() and "__pycache__" not in file.parts
+    )
