@@ -138,6 +138,7 @@ def set_up_by_hand(cluster, folder):
 def test_two_nights_blame_the_commit_for_one_pack_and_a_release_for_another(pool, tmp_path):
     cluster, results, wheels = pool.cluster, tmp_path / "results", tmp_path / "wheels"
     wheel(wheels, "tints", "1.0", {"tints.py": "def mix(): pass\n"})
+    shutil.copytree(EXAMPLE, tmp_path / "packs/swatches", ignore=shutil.ignore_patterns("__pycache__"))
     with index(wheels) as links, git_remote(tmp_path / "packs/any", urlsplit(links).hostname) as remote:
         packs = {
             "on-core": {"__init__.py": f"from comfy.fleeting import NAME\n{NODE}"},
@@ -150,7 +151,6 @@ def test_two_nights_blame_the_commit_for_one_pack_and_a_release_for_another(pool
             "patient": {"__init__.py": NODE, "install.py": "import time; time.sleep(30)\n"},
             "swatches": {},
         }
-        shutil.copytree(EXAMPLE, tmp_path / "packs/swatches", ignore=shutil.ignore_patterns("__pycache__"))
         for name, files in packs.items():
             commit_all(write(tmp_path / "packs" / name, files))
         small = {"requests": {"cpu": "100m", "memory": "64Mi"}}
