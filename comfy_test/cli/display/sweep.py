@@ -56,7 +56,13 @@ class SweepView(View):
     def expect(self, lanes: int) -> None:
         """Start counting towards this number of lanes."""
         self._expected, self._done = lanes, 0
-        self._began = self._counted = time.monotonic()
+        self._began = self._counted = 0.0
+
+    def __call__(self, entry: ev.Entry) -> None:
+        """Update the display. The clock for the time left starts with the first lane, and so after the first pull."""
+        if isinstance(entry.event, ev.RunStarted) and not self._began:
+            self._began = self._counted = time.monotonic()
+        super().__call__(entry)
 
     def ended(self, run: LaneRun) -> None:
         """Print a finished lane's verdict and the first cause of its failure, and now and then the time left."""
