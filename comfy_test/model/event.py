@@ -11,6 +11,7 @@ from comfy_test.model.base import Data
 from comfy_test.model.finding import Finding
 from comfy_test.model.lock import DirectSource, LockedComfyUI, LockedImages, LockedPack, Settings
 from comfy_test.model.signature import Signature
+from comfy_test.model.workflow import StandIns
 
 SCHEMA = 1
 
@@ -79,6 +80,8 @@ class ImagesChosen(Data):
     """The commit of each peer pack, by the pack's name."""
     images: LockedImages | None = None
     comfyui: LockedComfyUI | None = None
+    workflow_peers: tuple[str, ...] = ()
+    """The names of those peer packs that --with-peers found."""
     peer_packs: dict[str, LockedPack] = {}
 
 
@@ -337,6 +340,7 @@ class WorkflowEnded(Data):
     nodes_ran: tuple[str, ...] = ()
     runs: int = 1
     """How often --repeat queued the workflow. `seconds` is the duration of the first run."""
+    stand_ins: StandIns | None = None
 
 
 class Document(Data):

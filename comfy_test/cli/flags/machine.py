@@ -43,14 +43,14 @@ def sources_of(
     registry: Annotated[
         Text, option(text="Pull images from here before building.", metavar="HOST/PATH", variable="REGISTRY")
     ] = None,
+    comfy_registry: Annotated[
+        Text, option(text="Use this API as the Comfy Registry.", metavar="URL", variable="COMFY_REGISTRY")
+    ] = None,
     portable_releases: Annotated[
         Text, option(text="Download portable bundles from here.", metavar="URL", variable="PORTABLE_RELEASES")
     ] = None,
     windows_base_image: Annotated[
         Text, option(text="The base image of Windows containers.", metavar="IMAGE", variable="WINDOWS_BASE_IMAGE")
-    ] = None,
-    comfy_registry: Annotated[
-        Text, option(text="Get id@version packs from this API.", metavar="URL", variable="COMFY_REGISTRY")
     ] = None,
 ) -> "Sources":
     """Return the download sources that the flags and variables set."""
@@ -68,9 +68,9 @@ def sources_of(
         ca_bundle=ca_bundle and ca_bundle.expanduser(),
         proxy=proxy,
         conda_channel=conda_channel,
+        comfy_registry=comfy_registry,
         portable_releases=portable_releases,
         windows_base_image=windows_base_image,
-        comfy_registry=comfy_registry,
         registry=registry and registry.strip().removesuffix("/"),
     )
 

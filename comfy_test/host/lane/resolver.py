@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Protocol
 
@@ -20,6 +20,7 @@ from comfy_test.host.pack.checkout import Checkout, open_folder, or_a_mistyped_f
 from comfy_test.host.pack.neighbours import Neighbour
 from comfy_test.host.pack.remote import RemotePack, remote_of
 from comfy_test.host.pack.trust import remember_own
+from comfy_test.host.pack.workflow_peers import Maker, WorkflowPeer, peers_for
 from comfy_test.host.plan.plan import open_pack
 from comfy_test.host.request import Request
 from comfy_test.model.config import PeerPack
@@ -71,18 +72,22 @@ class Resolver:
             # A peer is fetched with the host's permissions, so an untrusted pack may not name the host's files.
             if remote.source.startswith("file:") and self.pack_is_untrusted:
                 raise ConfigError(f"The peer pack {name} is a file:// URL, which only a local pack may name.")
-            shutil.rmtree(
-                folder := self.scratch / "peers" / name, ignore_errors=True
-            )  # An earlier try may have failed.
-            self._peers[name] = self.fetch(
-                remote.at(peer.commit or peer.tag or peer.branch), folder, self.user_named(name)
-            )
+            folder, from_workflow = self.scratch / "peers" / name, isinstance(peer, WorkflowPeer)
+            shutil.rmtree(folder, ignore_errors=True)  # An earlier lane may have left a part of a clone.
+            remote = remote.at(peer.commit or peer.tag or peer.branch)
+            self._peers[name] = self.fetch(remote, folder, self.user_named(name) and not from_workflow, from_workflow)
         return self._peers[name]
 
-    def fetch(self, remote: RemotePack, into: Path, named_by_user: bool) -> Checkout:
+    def fetch(self, remote: RemotePack, into: Path, named_by_user: bool, only_public: bool = False) -> Checkout:
         """Clone or download a pack with the request's sources and limits."""
-        request = self.request
-        return remote.fetch(into, self.git, request.sources, request.trust, request.max_pack_bytes, named_by_user)
+        sources, trust, most = self.request.sources, self.request.trust, self.request.max_pack_bytes
+        return remote.fetch(into, self.git, sources, trust, most, named_by_user, only_public)
+
+    def workflow_peers(
+        self, makers: list[Maker], missing: Callable[[str, str], None]
+    ) -> Iterable[tuple[str, WorkflowPeer]]:
+        """Return the peers of --with-peers, with their names. `missing` gets each that is not found, and the reason."""
+        return peers_for(makers, self.request.sources, missing)
 
     def user_named(self, peer: str) -> bool:
         """Return whether the user chose a peer or neighbour, by a flag or in the config of their own pack."""

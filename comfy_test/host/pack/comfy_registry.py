@@ -1,11 +1,13 @@
-"""The client of the Comfy Registry, which lists its packs and downloads a pack as ComfyUI-Manager does."""
+"""The client of the Comfy Registry's API, which calls a pack a node. It downloads a pack as ComfyUI-Manager does."""
 
 from __future__ import annotations
 
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import IO, TypeVar
@@ -19,8 +21,8 @@ from comfy_test.host.io.http import get
 from comfy_test.host.settings.sources import Sources, setting, without_credentials
 from comfy_test.model.finding import size_text
 
-ADDRESS = "https://api.comfy.org"
-ID, VERSION = r"[A-Za-z0-9][\w.-]*", r"\d+\.\d+\.\d+"
+COMFY_REGISTRY = "https://api.comfy.org"
+ID, VERSION = r"\w[\w.-]{0,99}", r"\d+\.\d+\.\d+"
 LATEST = "latest"
 _PAGE_SIZE, _MOST_PAGES, _TRIES = 100, 10_000, 3
 _WITHDRAWN = ("Banned", "Deleted")
@@ -42,6 +44,30 @@ class _Entry(BaseModel):
 class _Page(BaseModel):
     nodes: list[_Entry] | None
     total_pages: int = Field(alias="totalPages")
+
+
+@cache
+def repository_of(pack_id: str, sources: Sources) -> str | None:
+    """Return the repository that a pack's publisher gave, which is untrusted text, or None if there is none.
+
+    Raise ConfigError if the Registry has banned the pack, and BrokenError if the Registry can't be used.
+    """
+    if not re.fullmatch(ID, pack_id, re.ASCII):
+        return None
+    try:
+        with get(f"{_address(sources)}/nodes/{pack_id}", sources, untrusted=True) as response:
+            if response.status_code == requests.codes.not_found:
+                return None
+            response.raise_for_status()
+            entry = response.json()
+    except requests.RequestException as error:
+        cause = without_credentials(str(error))
+        raise BrokenError(f"The Comfy Registry can't be asked: {cause}. Check {setting('comfy_registry')}.") from None
+    if not isinstance(entry, dict):
+        return None
+    if entry.get("status") == "NodeStatusBanned":
+        raise ConfigError("The Comfy Registry has banned that pack.")
+    return repository if isinstance(repository := entry.get("repository"), str) else None
 
 
 def listed_packs(sources: Sources) -> Iterator[tuple[str, str | None]]:
@@ -77,8 +103,12 @@ def download(pack: str, version: str, into: Path, sources: Sources, max_bytes: i
     return release.version or version
 
 
+def _address(sources: Sources) -> str:
+    return (sources.comfy_registry or COMFY_REGISTRY).rstrip("/")
+
+
 def _ask(kind: type[_Answer], path: str, what: str, sources: Sources) -> _Answer:
-    url = f"{(sources.comfy_registry or ADDRESS).rstrip('/')}/{path}"
+    url = f"{_address(sources)}/{path}"
     with tempfile.TemporaryFile() as file:
         _fetch(url, file, what, sources, 64 * 2**20, untrusted=False)
         try:

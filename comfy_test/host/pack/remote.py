@@ -38,11 +38,18 @@ class RemotePack:
         return replace(self, ref=self.ref or ref)
 
     def fetch(
-        self, into: Path, git: Git, sources: Sources, trust: Trust, max_bytes: int, named_by_user: bool
+        self,
+        into: Path,
+        git: Git,
+        sources: Sources,
+        trust: Trust,
+        max_bytes: int,
+        named_by_user: bool,
+        only_public: bool = False,
     ) -> Checkout:
         """Clone or download the pack into a new folder, and open it."""
         if not self.in_registry:
-            clone(self.source, into, git, self.ref, trust, named_by_user)
+            clone(self.source, into, git, self.ref, trust, named_by_user, only_public)
             return open_folder(into, git, max_bytes=max_bytes)
         version = download(self.source, self.ref or LATEST, into, sources, max_bytes)
         # Users get every file of the archive, whatever its .gitignore says.

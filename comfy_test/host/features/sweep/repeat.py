@@ -6,7 +6,7 @@ The earlier sweep may be someone else's. So like a lock, it chooses no secret, m
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.features.replay.images import images_of
-from comfy_test.host.features.replay.resolver import find_pack
+from comfy_test.host.features.replay.resolver import find_pack, workflow_peers_in
 from comfy_test.host.features.sweep.ledger import Ledger
 from comfy_test.host.features.sweep.resolver import Pins, SweepResolver
-from comfy_test.host.features.sweep.resume import differences, resume_key
+from comfy_test.host.features.sweep.resume import as_begun, differences, resume_key
 from comfy_test.host.features.sweep.status import exact_name_in, lock_in
 from comfy_test.host.images.choose import Images
 from comfy_test.host.images.comfyui import LATEST
@@ -28,6 +28,7 @@ from comfy_test.host.images.spec import ImageSpec, KnownImages
 from comfy_test.host.io.journal import Journal
 from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.kept import restore
+from comfy_test.host.pack.workflow_peers import Maker, WorkflowPeer
 from comfy_test.host.pack.workflows import Filters
 from comfy_test.host.plan.plan import Plan
 from comfy_test.host.request import Request
@@ -52,7 +53,11 @@ _TAKEN_OVER: dict[str, tuple[str, Any]] = {
     "--timeout": ("timeout", int | None),
 }
 """The flags that a repeat takes from the earlier sweep, each with its field of the request and that field's type."""
-PUBLIC_FLAGS = (*_TAKEN_OVER, "--workflow", "--seed", "--repeat", "--novram", "--vram-debug", "--network", "--from")
+PUBLIC_FLAGS = (
+    *_TAKEN_OVER,
+    *("--workflow", "--network", "--from", "--no-stand-ins"),
+    *(f"--{name.replace('_', '-')}" for name in RunOptions.model_fields),
+)
 """The settings of a sweep that say nothing about the machine, and so stay in a public copy."""
 _COMFYUI_MARK = re.compile(r"\+comfyui-[^+]*")
 
@@ -74,6 +79,7 @@ def request_like(earlier: Ledger, own: Request) -> Request:
         }
         options = {name: unset.get(f"--{name.replace('_', '-')}", value) for name, value in own.options}
         options["offline"] = own.options.offline or unset.get("--network") == "none"
+        options["stand_ins"] = as_begun(own, earlier).options.stand_ins and not unset.get("--no-stand-ins")
         taken["options"] = RunOptions.model_validate(options)
         if filters := unset.get("--workflow"):
             only = filters["only"].split(",") if filters["only"] else ()
@@ -131,6 +137,13 @@ class RepeatResolver(SweepResolver):
             return super().peer(name, peer, journal)
         exact = PeerPack(repo=then.release) if then.release else peer.model_copy(update={"commit": then.commit})
         return restore(then, self._folders[lane]) or super().peer(name, exact, journal)
+
+    def workflow_peers(
+        self, makers: list[Maker], missing: Callable[[str, str], None]
+    ) -> Iterable[tuple[str, WorkflowPeer]]:
+        """Return the peers that --with-peers found in the earlier run, so that the Registry is not asked."""
+        lock = self._earlier[1]
+        return workflow_peers_in(lock) if lock and lock.comfyui else super().workflow_peers(makers, missing)
 
     def asked_for(self, spec: ImageSpec) -> ImageSpec:
         """Return the spec with the images of the run in `on`, or else with the earlier run's torch."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from comfy_test.host.settings.sources import without_credentials
 from comfy_test.model.finding import listed
 
 LOCK_FILE = ".lock"
+_NO_STAND_INS = "--no-stand-ins"
 
 
 @contextmanager
@@ -45,6 +46,13 @@ def opened_at(folder: Path, asked: Asked) -> Iterator[Ledger]:
         ledger = Ledger(folder)
         ledger.add(asked.model_copy(update={"schema_version": ledger.schema}))
         yield ledger
+
+
+def as_begun(request: Request, ledger: Ledger) -> Request:
+    """Return the request, without stand-ins if the sweep was begun by a release that had none."""
+    if _NO_STAND_INS in ledger.asked[0].settings:
+        return request
+    return replace(request, options=request.options.model_copy(update={"stand_ins": False}))
 
 
 def locked_sweep(folder: Path) -> AbstractContextManager[object]:
@@ -105,6 +113,7 @@ def resume_key(request: Request) -> dict[str, Any]:
     """
     config = request.config.read_bytes() if request.config and request.config.is_file() else None
     repo = request.sources.comfyui_repo
+    options = {name: value for name, value in request.options if name not in ("offline", "stand_ins")}
     return {
         "--lane": [lane.id for lane in lanes_of(request)],
         "--levels": request.levels and list(request.levels),
@@ -122,7 +131,8 @@ def resume_key(request: Request) -> dict[str, Any]:
         "--with": [neighbour.name for neighbour in request.neighbours],
         "--strict": request.strict,
         "--timeout": request.timeout,
-        **{f"--{name.replace('_', '-')}": value for name, value in request.options if name != "offline"},
+        **{f"--{name.replace('_', '-')}": value for name, value in options.items()},
+        _NO_STAND_INS: not request.options.stand_ins,
         "--models": [str(path.expanduser().absolute()) for path in request.models],
         "--download-models": request.download_models,
         "--env": hashlib.sha256(ascii(sorted(request.env.items())).encode()).hexdigest(),

@@ -14,7 +14,7 @@ from comfy_test.host.features.sweep.ledger import Ledger
 from comfy_test.host.features.sweep.pack_list import PackList, each_once, key_of
 from comfy_test.host.features.sweep.repeat import Repeat
 from comfy_test.host.features.sweep.reports import SweepReport, write_history, write_reports
-from comfy_test.host.features.sweep.resume import asking, opened, opened_at
+from comfy_test.host.features.sweep.resume import as_begun, asking, opened, opened_at
 from comfy_test.host.features.sweep.series import previous_of
 from comfy_test.host.features.sweep.status import exact_name_in, sweep_results_of
 from comfy_test.host.features.sweep.sweep import Sweep
@@ -89,7 +89,7 @@ def run_sweep(launcher: Launcher, request: Request, asked: SweepRequest, progres
         progress.say(f"{'Resuming' if ledger.placed else 'Sweeping'} {counted(len(packs), 'pack')}: {ledger.folder}")
         if line.left_out:
             progress.say(f"Left out, as the list gives nothing to fetch: {listed(line.left_out)}.")
-        compares = _choose_baseline(ledger, asked, progress)
+        request, compares = as_begun(request, ledger), _choose_baseline(ledger, asked, progress)
         try:
             error = _run(launcher, request, ledger, packs, repeat, progress)
             if compares and not error:

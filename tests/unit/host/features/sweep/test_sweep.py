@@ -172,3 +172,16 @@ def test_report_opens_a_single_run_that_is_newer_than_the_last_sweep(cli, sweep,
     single = json.loads(sweep(packs[0]).out)[0]["dir"]
 
     assert cli("report", tmp_path / "logs", "--no-open").out == f"{Path(single, 'index.html')}\n"
+
+
+@pytest.mark.parametrize("older", [True, False])
+def test_a_sweep_from_before_stand_ins_goes_on_without_them(sweep, tmp_path, older):
+    packs = packs_in(tmp_path, {"a": "", "b": "", "c": "", "d": ""})
+    sweep(*packs[:2])
+    if older:
+        ledger = next(tmp_path.glob("logs/sweep-*/sweep.jsonl"))
+        ledger.write_text(ledger.read_text().replace('"--no-stand-ins":false,', ""))
+
+    for count in (3, 4):
+        folder = Path(json.loads(sweep(*packs[:count], "--resume").out)[-1]["dir"])
+        assert json.loads((folder / "lock.json").read_bytes())["settings"]["stand_ins"] is not older
