@@ -106,7 +106,7 @@ def job_for(pod: Pod, pool: Pool, namespace: str, purpose: Purpose) -> dict[str,
         "containers": [lane],
         "volumes": volumes,
     }
-    spec = patched(patched(spec, pool.pod), pool.cuda.pod if pod.gpus else {})
+    spec = patched(patched(without_empty(spec), pool.pod), pool.cuda.pod if pod.gpus else {})
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -115,7 +115,7 @@ def job_for(pod: Pod, pool: Pool, namespace: str, purpose: Purpose) -> dict[str,
             "backoffLimit": 0,  # A new pod would lack the pack. The host submits a new Job instead.
             "activeDeadlineSeconds": pool.deadline,
             "ttlSecondsAfterFinished": min(pool.hold, _LINGER_SECONDS),
-            "template": {"metadata": without_empty(marks), "spec": without_empty(spec)},
+            "template": {"metadata": without_empty(marks), "spec": spec},
         },
     }
 

@@ -30,7 +30,7 @@ def patched(spec: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
     """Return a pod's spec with a patch merged in. The patch of a sidecar or a guard that the pod lacks is left out."""
     absent = set(_OUR_CONTAINERS["initContainers"]) - {each["name"] for each in spec.get("initContainers", ())}
     containers = [each for each in patch.get("initContainers", ()) if each["name"] not in absent]
-    return dict(_merged(spec, patch | {"initContainers": containers}))
+    return dict(_merged(spec, patch | {"initContainers": containers or spec.get("initContainers")}))
 
 
 def _merged(old: Any, new: Any) -> Any:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from comfy_test.errors import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_USAGE, ConfigError
-from comfy_test.executors.kubernetes.manifest import PYTHON, UNPRIVILEGED, USER, confined_in, without_empty
+from comfy_test.executors.kubernetes.manifest import PYTHON, UNPRIVILEGED, USER, confined_in
 from comfy_test.executors.kubernetes.patch import patched
 from comfy_test.executors.kubernetes.pool import Pool, checked_quantity
 from comfy_test.executors.kubernetes.rbac import NAME, manifest_in
@@ -99,7 +99,7 @@ def puller_for(images: Iterable[str], cuda: bool, pool: Pool, namespace: str) ->
     containers = [_container(f"image-{n}", image, ["sleep", str(_PULL_SECONDS)]) for n, image in enumerate(images, 1)]
     spec |= {"terminationGracePeriodSeconds": 0, "containers": containers}
     labels = _about(name, namespace)["labels"]
-    template = {"metadata": {"labels": labels}, "spec": without_empty(spec)}
+    template = {"metadata": {"labels": labels}, "spec": spec}
     return manifest_in(
         namespace, "apps/v1", "DaemonSet", name, spec={"selector": {"matchLabels": labels}, "template": template}
     )

@@ -68,6 +68,8 @@ def request_like(earlier: Ledger, own: Request) -> Request:
     Raise ConfigError if a flag still differs, unless it chooses a version.
     """
     then, usual, now = earlier.asked[-1].settings, resume_key(Request()), resume_key(own)
+    if not as_begun(Request(), earlier).options.stand_ins:
+        then = then | {"--no-stand-ins": True}
     unset = {flag: value for flag, value in then.items() if flag in now and now[flag] == usual[flag]}
     # The earlier run's lock says which release a `latest` was.
     unset = {flag: value for flag, value in unset.items() if not (flag in _MAY_DIFFER and value == LATEST)}
@@ -79,7 +81,7 @@ def request_like(earlier: Ledger, own: Request) -> Request:
         }
         options = {name: unset.get(f"--{name.replace('_', '-')}", value) for name, value in own.options}
         options["offline"] = own.options.offline or unset.get("--network") == "none"
-        options["stand_ins"] = as_begun(own, earlier).options.stand_ins and not unset.get("--no-stand-ins")
+        options["stand_ins"] = own.options.stand_ins and not unset.get("--no-stand-ins")
         taken["options"] = RunOptions.model_validate(options)
         if filters := unset.get("--workflow"):
             only = filters["only"].split(",") if filters["only"] else ()
