@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from tests.cluster.harness import wait_until
+from tests.cluster.test_nightly import NODE
 from tests.comfy_registry import comfy_registry, zipped
 from tests.e2e.harness import COMMAND, NO_FILM, comfy_test, wheel, write
 from tests.e2e.local_sources import docker, index
@@ -36,7 +37,7 @@ def test_a_killed_sweep_is_resumed_and_leaves_no_container(tmp_path):
 @pytest.mark.slow
 def test_a_release_that_breaks_a_registry_pack_is_blamed_and_from_keeps_the_old_one(tmp_path):
     wheel(tmp_path / "wheels", "tints", "1.0", {"tints.py": "def mix(): pass\n"})
-    code = "from tints import mix\nfrom .dist import built\nNODE_CLASS_MAPPINGS = {}\n"
+    code = "from tints import mix\nfrom .dist import built\n" + NODE
     archive = zipped({"__init__.py": code, "requirements.txt": "tints\n", ".gitignore": "dist/\n", "dist/built.py": ""})
     with index(tmp_path / "wheels") as links, comfy_registry({"tinted": {"1.0.0": archive}}) as server:
         flags = ["--comfy-registry", server.url, "--env", f"UV_FIND_LINKS={links}", "--logs", tmp_path / "logs"]
