@@ -33,7 +33,8 @@ cuda:
 
 
 @pytest.fixture
-def printed(cli, pack, tmp_path):
+def printed(cli, pack, tmp_path, monkeypatch):
+    monkeypatch.setenv("COMFY_TEST_TORCH_VERSION", "2.10.0")  # No index answers for `latest` here.
     comfyui = write(tmp_path / "ComfyUI", {"main.py": "", "requirements.txt": ""})
 
     def run(pool, *flags):
