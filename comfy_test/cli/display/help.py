@@ -14,7 +14,7 @@ HEADINGS = {
     "Versions": "--comfyui-version --python --torch-version --frontend-version --comfyui-arg --refresh",
     "What the lane gets": "--env --secret --models --download-models --no-stand-ins --with-peers --gpus",
     "Limits and trust": "--timeout --memory --max-pack-size --limit --network --allow-egress --trust --allow-repo",
-    "Many packs": "--packs-from --resume --jobs",
+    "Many packs": "--packs-from --resume --name --from --against --keep --jobs",
     "Cluster": "--pool --namespace --kubeconfig --context",
     "Sources": (
         "--comfyui-repo --comfyui-date --base-image --debian-mirror --torch-index --package-index --ca-bundle "

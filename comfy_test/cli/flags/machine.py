@@ -44,7 +44,7 @@ def sources_of(
         Text, option(text="Pull images from here before building.", metavar="HOST/PATH", variable="REGISTRY")
     ] = None,
     comfy_registry: Annotated[
-        Text, option(text="The Comfy Registry's API, for --with-peers.", metavar="URL", variable="COMFY_REGISTRY")
+        Text, option(text="Use this API as the Comfy Registry.", metavar="URL", variable="COMFY_REGISTRY")
     ] = None,
     portable_releases: Annotated[
         Text, option(text="Download portable bundles from here.", metavar="URL", variable="PORTABLE_RELEASES")

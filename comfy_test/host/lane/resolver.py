@@ -9,15 +9,16 @@ from typing import Protocol
 
 from docker import DockerClient
 
-from comfy_test.errors import ConfigError, TestError
+from comfy_test.errors import ConfigError
 from comfy_test.executors.base import Pod
 from comfy_test.executors.docker.executor import DockerExecutor
 from comfy_test.host.images.choose import Images, choose_images
 from comfy_test.host.images.spec import ImageSpec
 from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import Journal
-from comfy_test.host.pack.checkout import Checkout, clone, open_folder, or_a_mistyped_folder, url_of
+from comfy_test.host.pack.checkout import Checkout, open_folder, or_a_mistyped_folder
 from comfy_test.host.pack.neighbours import Neighbour
+from comfy_test.host.pack.remote import RemotePack, remote_of
 from comfy_test.host.pack.trust import remember_own
 from comfy_test.host.pack.workflow_peers import Maker, WorkflowPeer, peers_for
 from comfy_test.host.plan.plan import open_pack
@@ -44,8 +45,11 @@ class Resolver:
         self.request, self.scratch = request, scratch
         self.git = Git(request.sources)
         self.keep_alive: KeepAlive | None = None
+        self.sweep = ""
+        """The name of the sweep that the run is a part of, if there is one."""
         self.pack_is_untrusted = False
         """Whether the pack was cloned or restored, and so is not a folder of the user's."""
+        self._peers: dict[str, Checkout] = {}
 
     def pack(self) -> Checkout:
         """Open the requested pack, and clone it first if it is remote."""
@@ -58,23 +62,26 @@ class Resolver:
         """Do any work that comes before a lane's other steps. By default there is none."""
 
     def peer(self, name: str, peer: PeerPack, journal: Journal) -> Checkout:
-        """Return a peer pack, which is cloned on first use."""
-        folder = self.scratch / "peers" / name
-        if not folder.exists():
+        """Return a peer pack, which is fetched on first use."""
+        if name not in self._peers:
             journal.step(f"Cloning the peer pack {name}")
-            if (url := url_of(peer.repo)) is None:
-                raise ConfigError(f"The peer pack {name} is '{peer.repo}', which is not an owner/repo or a git URL.")
+            if (remote := remote_of(peer.repo)) is None:
+                raise ConfigError(
+                    f"The peer pack {name} is '{peer.repo}', which is not an owner/repo, a git URL or an id@version."
+                )
             # A peer is fetched with the host's permissions, so an untrusted pack may not name the host's files.
-            if url.startswith("file:") and self.pack_is_untrusted:
+            if remote.source.startswith("file:") and self.pack_is_untrusted:
                 raise ConfigError(f"The peer pack {name} is a file:// URL, which only a local pack may name.")
-            ref, from_workflow = peer.commit or peer.tag or peer.branch, isinstance(peer, WorkflowPeer)
-            named_by_user = self.user_named(name) and not from_workflow
-            try:
-                clone(url, folder, self.git, ref, self.request.trust, named_by_user, only_public=from_workflow)
-            except TestError:
-                shutil.rmtree(folder, ignore_errors=True)  # The next lane must not take it for a whole clone.
-                raise
-        return open_folder(folder, self.git, max_bytes=self.request.max_pack_bytes)
+            folder, from_workflow = self.scratch / "peers" / name, isinstance(peer, WorkflowPeer)
+            shutil.rmtree(folder, ignore_errors=True)  # An earlier lane may have left a part of a clone.
+            remote = remote.at(peer.commit or peer.tag or peer.branch)
+            self._peers[name] = self.fetch(remote, folder, self.user_named(name) and not from_workflow, from_workflow)
+        return self._peers[name]
+
+    def fetch(self, remote: RemotePack, into: Path, named_by_user: bool, only_public: bool = False) -> Checkout:
+        """Clone or download a pack with the request's sources and limits."""
+        sources, trust, most = self.request.sources, self.request.trust, self.request.max_pack_bytes
+        return remote.fetch(into, self.git, sources, trust, most, named_by_user, only_public)
 
     def workflow_peers(
         self, makers: list[Maker], missing: Callable[[str, str], None]
