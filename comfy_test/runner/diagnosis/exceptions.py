@@ -239,7 +239,7 @@ def _module(session: Session, raised: Raised) -> Cause | None:
             "import-failed",
             f"`{top}` is the pack's own package, and has no such module. Commit the module, or download it on install.",
         )
-    if own := _own_module(session, top):
+    if own := top if top == session.job.pack.name else _own_module(session, top):
         return "import-failed", f"{own} is the pack's own, and its folder is not on sys.path. Import it relatively."
     if any(PurePosixPath(path).name == top for path in session.job.pack.submodules):
         return "submodule-missing", f"`{top}` is a git submodule, which the {session.job.install_as} route left empty."

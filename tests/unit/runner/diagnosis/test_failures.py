@@ -161,3 +161,12 @@ def test_a_glob_gets_the_packs_own_match_and_no_stand_in(tmp_path):
 
     assert files.supply("imgs/p*.png", "workflows/w.json")
     assert ((tmp_path / "ComfyUI/input/imgs/p1.png").read_text(), files.stand_ins) == ("picture", {})
+
+
+def test_a_pack_that_imports_its_own_folder_is_not_told_to_install_itself(tmp_path):
+    session = session_in(tmp_path)
+    failure = Failure(error=raised_by("import Pack.nodes", session.installed / "node.py"))
+
+    found = evidence_of(session, failure, "It raised", ("node-raised", "Fix it."))
+
+    assert (found.code, found.hint.endswith("Import it relatively.")) == ("import-failed", True)
