@@ -19,7 +19,7 @@ Code = Literal[
     # note: Some files were not copied into the lane, or not collected from it. Examples are a Python environment,
     #   untracked weights over 50 MiB and a link that leaves the pack.
     "files-left-out",
-    # note: The first attempt broke on the cluster, and this is the second attempt.
+    # note: An earlier attempt broke on the cluster, and this is a further one.
     "retried",
     # warning: A file holds a Git LFS pointer instead of its content.
     "lfs-pointer",

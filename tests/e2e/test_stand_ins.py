@@ -155,9 +155,9 @@ def test_exercise_tries_each_family_and_blames_no_node_for_being_made_for_one(so
     assert sorted((found["severity"], found["node"]) for found in sound.complaints) == [
         ("error", "WrapsFluxForward"),
         ("error", "WrapsWanAttention"),
-        ("warning", "ShiftsFourChannels"),
+        ("warning", "UnpacksTheShape"),
     ], sound.terminal
-    sound.finding("node-raised", "warning", "on a latent of Wan", "The same goes for UnpacksTheShape")
+    sound.finding("node-raised", "warning", "on a latent of Wan", "The same goes for ShiftsFourChannels")
 
 
 @pytest.mark.slow
