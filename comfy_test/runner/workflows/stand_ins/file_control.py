@@ -38,6 +38,7 @@ def controlled(
                 progress = api.execute_workflow(prepared.prompt, limit, extra=extra)
         except (ServerError, TestTimeoutError, WorkflowError):
             return None
+        context.runtime.server().take_logged()  # What the pack logs in a control says nothing about the workflow.
         if progress.error and str(progress.error.get("node_id")) == node_id:
             return True
         return False if progress.was_executed(node_id) else None
