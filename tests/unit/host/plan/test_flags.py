@@ -78,8 +78,8 @@ def test_only_an_at_sign_after_the_name_starts_a_ref(spec, peer):
     ("flags", "config", "words"),
     [
         (["--levels", "neighbours"], "", "--with"),
-        (["--with", "nowhere"], "", "not a folder, owner/repo or git URL"),
-        ([], 'neighbours = ["/etc"]', "not a folder, owner/repo or git URL"),
+        (["--with", "nowhere"], "", "not a folder, owner/repo, git URL or id@version"),
+        ([], 'neighbours = ["/etc"]', "not a folder, owner/repo, git URL or id@version"),
         ([], "[test.exercise]\nseconds = 0", "seconds"),
     ],
 )

@@ -15,7 +15,7 @@ from tests.e2e.harness import write
 def test_a_missing_part_of_the_packs_own_package_is_no_requirement(tmp_path, module, code, words):
     session = SimpleNamespace(
         source=PackSource(write(tmp_path, {"modules/acme/core.py": ""}), ["modules/acme/core.py"]),
-        job=SimpleNamespace(pack=SimpleNamespace(submodules=())),
+        job=SimpleNamespace(pack=SimpleNamespace(name="Pack", submodules=())),
         target=SimpleNamespace(can_import=lambda _: False),
     )
 
