@@ -42,7 +42,7 @@ def sound(tmp_path_factory):
         ("NeedsItsOption", "node-raised", "warning", ["without `mask`"]),
         ("CountsNodes", "node-raised", "warning", ["posted to the API"]),
         ("CountsNodes", "node-raised", "warning", ["in a subgraph"]),
-        ("OldPatch", "node-raised", "warning", ["takes 2 positional arguments", "SD 1.5 checkpoint"]),
+        ("OldPatch", "node-raised", "warning", ["takes 2 positional arguments", "the usual files of the family"]),
         ("Walks", "node-hangs", "warning", ["`step` = 0"]),
         ("Crashes", "native-crash", "error", ["SIGSEGV", "`unsafe` = true"]),
         ("StaleLoader", "is-changed-stale", "warning", ["`file`"]),

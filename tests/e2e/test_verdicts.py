@@ -96,6 +96,7 @@ def test_exercise_runs_beside_workflows_and_says_what_it_could_not_run(healthy):
     assert idle == {
         "AddsUpADict": "needs a real value for `table`",
         "Pastes": "needs a clipboard",
+        "FindsALora": "needs the model a red fox in the snow",
         "ConnectsWhenConstructed": "needs a server that this lane can't reach (ConnectionRefusedError",
         "Odd: Needs": "needs a NOBODY_MAKES_THIS",
     }

@@ -52,7 +52,11 @@ class ServerOptions:
 
     def can_become(self, other: ServerOptions) -> bool:
         """Return whether `other` only adds variables and plugins, which a running server can be given."""
-        return other == self.extended(other.variables, other.plugins) and None not in other.variables.values()
+        return other == self.extended(other.variables, other.plugins) and None not in self.changes(other).values()
+
+    def changes(self, other: ServerOptions) -> dict[str, str | None]:
+        """Return the variables of `other` that these options don't have already."""
+        return dict(other.variables.items() - self.variables.items())
 
     def extended(self, variables: Mapping[str, str | None], plugins: Mapping[str, Path] | None = None) -> ServerOptions:
         """Return these options with further variables and plugins."""

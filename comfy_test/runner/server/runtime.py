@@ -96,7 +96,7 @@ class Runtime(ExitStack):
             added = server.plugins.keys() - before.keys()
             folders = [shutil.copytree(server.plugins[name], custom_nodes / name, dirs_exist_ok=True) for name in added]
             if self._server:
-                self._server.extend(server.variables, folders)
+                self._server.extend(self.server_options.changes(server), folders)
         self.server_options, self.page_options = server, page
 
     def boot(self) -> tuple[Server, bool]:
