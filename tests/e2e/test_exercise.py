@@ -67,7 +67,6 @@ def test_look_alikes_and_clear_refusals_are_no_findings(sound):
     assert (sound.exit_code, sound.complaints) == (0, []), sound.terminal
     idle = {each["node"]: each["obstacle"] for each in sound.results["exercised"] if each["obstacle"]}
     assert {node: obstacle.partition(":")[0] for node, obstacle in idle.items()} == {
-        "ForAnotherModel": "needs a real model",
         "FedByScript": "needs the inputs that its script adds",
         "GrabsTheScreen": "needs a display",
     }

@@ -182,9 +182,11 @@ class Scheduler:
             replace(first, refuses_sd15=verdict.is_refusal), self.input_sources, self._samples.paths
         )
         for other in islice(others, _MOST_STARTS):
-            if result.has_run or result.ending in ("hung", "crashed") or time.monotonic() > until:
-                break
             is_other_family = other.data_shape.family != first.data_shape.family
+            # A slow machine must not decide whether a node gets the family that it is made for.
+            is_late = time.monotonic() > (self._deadline if is_other_family else until)
+            if result.has_run or result.ending in ("hung", "crashed") or is_late:
+                break
             case, result, verdict = self._at_any_size(
                 other if is_other_family else replace(other, change="on generated inputs")
             )
