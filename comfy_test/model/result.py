@@ -99,7 +99,7 @@ class WorkflowResult(Data):
 
     @property
     def mark(self) -> str:
-        """The words that stand beside the status, such as `on stand-in models`. They are empty for an unchanged run."""
+        """The mark that reports show beside a workflow's status, such as `on stand-in models`, or else nothing."""
         return self.stand_ins.label if self.stand_ins else ""
 
     @model_serializer(mode="wrap")

@@ -207,8 +207,8 @@ class Preparer:
         """Validate a prompt, with stand-ins for its absent models if it lacks some and has no fault."""
         objections = self._judge(workflow, prompt)
         files = self._model_files.named_in(prompt) if self._may_stand_in(workflow) and not objections.faults else []
-        choices = choices_for(workflow, prompt, files, self._session.job.config.stand_ins.families)
-        if not choices[0].offer.files:
+        choices = choices_for(workflow, prompt, files, self._session.job.config.stand_ins.families) if files else []
+        if not (choices and choices[0].offer.files):
             return objections, ()
         with offered(self._runtime, choices[0].offer):
             remaining = self._judge(workflow, prompt)

@@ -33,7 +33,7 @@ def jobs_for(request: Request, cluster: Cluster) -> Iterator[dict[str, Any]]:
 
 
 def image_names(spec: ImageSpec, pool: Pool, git: Git) -> tuple[str, str | None]:
-    """Return the names of a lane's image and its sidecar's, as far as they are known without a Job."""
+    """Return the names of the lane image and the sidecar image, as far as they are known before a Job starts."""
     if spec.comfyui_version == PUSHED:
         registry = registry_of(pool, f"--comfyui-version {PUSHED}")
         return newest_lane(registry, spec), newest_sidecar(registry) if spec.browser else None

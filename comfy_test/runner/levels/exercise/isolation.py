@@ -16,7 +16,7 @@ _NO_RETRIES = {"HF_HUB_OFFLINE": "1", "PIP_RETRIES": "0"}
 
 @contextmanager
 def isolated(session: Session, runtime: Runtime, has_network: bool) -> Iterator[None]:
-    """Within the block, run ComfyUI with the test kit, and without the run's secrets.
+    """Within the block, run ComfyUI with the plugin `kit`, and without the run's secrets.
 
     A running server is kept if the run has no secret, which saves a boot. ComfyUI is stopped after the block.
     """

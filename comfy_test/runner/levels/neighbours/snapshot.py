@@ -53,7 +53,7 @@ def boot(runtime: Runtime) -> BootSnapshot:
 
 
 def ask_the_kit(server: Server, route: str, body: object = None) -> object:
-    """Call a route of the test kit and return its JSON, or None if a pack has broken the route."""
+    """Call a route of the plugin `kit` and return its JSON, or None if a pack has broken the route."""
     url = f"{server.api.base_url}/comfy-test-kit/{route}"
     response = server.api.session.request("GET" if body is None else "POST", url, json=body, timeout=60)
     return response.json() if response.ok else None

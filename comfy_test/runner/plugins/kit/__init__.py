@@ -1,4 +1,4 @@
-"""The test kit, a plugin that is loaded while generated graphs run."""
+"""A plugin for generated graphs, which adds the runner's own routes to ComfyUI and limits torch's threads."""
 
 from __future__ import annotations
 

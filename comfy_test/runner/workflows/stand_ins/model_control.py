@@ -47,7 +47,7 @@ class ModelControls:
 
     def settle(self, stop: Evidence, failure: NodeFailed | None, capped: Capped) -> Evidence | Choice:
         """Return `stop` with the results of the controls, or else the stand-ins with which the workflow passes."""
-        if stop.need or stop.code in _CONTRACT_CODES or stop.code == "workflow-invalid":
+        if stop.code in _CONTRACT_CODES or stop.code == "workflow-invalid":
             return stop
         if failure is None:
             if stop.code in ("node-hangs", "socket-down", "out-of-memory"):
@@ -97,9 +97,8 @@ class ModelControls:
     def _without_the_pack(self, stop: Evidence, node_id: str) -> Evidence:
         """Bypass the pack's nodes above a node that failed outside the pack's code, and blame them if that helps."""
         prompt, runtime = self._prepared.prompt, self._context.runtime
-        above = [
-            key for key in prompt if key in feeders_of(prompt, node_id) and prompt[key]["class_type"] in runtime.nodes
-        ]
+        feeders, own = feeders_of(prompt, node_id), runtime.nodes
+        above = [key for key in prompt if key in feeders and prompt[key]["class_type"] in own]
         for key in above:
             name, rewired = prompt[key]["class_type"], _bypassed(prompt, key, runtime.definitions)
             branch = {each: rewired[each] for each in (node_id, *feeders_of(rewired, node_id)) if each in rewired}

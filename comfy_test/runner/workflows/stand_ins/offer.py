@@ -46,7 +46,7 @@ class Caps:
 
 @dataclass(frozen=True)
 class Offer:
-    """The stand-ins that ComfyUI offers while one prompt is validated or runs."""
+    """The absent model files that ComfyUI lists and loads as stand-ins for one prompt, and that prompt's caps."""
 
     files: Mapping[str, Mapping[str, Recipe]] = field(default_factory=dict)
     """The recipe of each file, by its folder and then by its name."""
@@ -60,7 +60,7 @@ class Offer:
 
 @dataclass
 class Capped:
-    """What the plugin has lowered during an offer, in words. It is filled in when the offer ends."""
+    """The steps and sizes that were lowered in a run, in words. They are filled in when `offered` ends."""
 
     steps: list[str] = field(default_factory=list)
     size: list[str] = field(default_factory=list)
@@ -68,7 +68,10 @@ class Capped:
 
 @contextmanager
 def offered(runtime: Runtime, offer: Offer | None) -> Iterator[Capped]:
-    """Within the block, have ComfyUI offer these stand-ins. The plugin is loaded when it is first needed."""
+    """Within the block, make ComfyUI list the offer's absent model files, and load each as a stand-in model.
+
+    The plugin that does this is loaded when it is first needed.
+    """
     capped = Capped()
     if not (offer and offer.files):
         yield capped

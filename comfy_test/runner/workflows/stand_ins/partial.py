@@ -56,18 +56,19 @@ def largest_part(
         feeding = {kind for kind, node in saved if any(slot.get("links") for slot in tables_in(node.get("outputs")))}
     kinds = {node["class_type"] for node in whole.values()}
     wanted = {k for k in kinds if k in own and (k in feeding or definitions.get(k, {}).get("output_node"))}
-    cut = {key for key in whole if _is_cut(workflow, whole, key)} if feeding & set(absent) else set()
+    is_partial = not feeding.isdisjoint(absent)
+    cut = {key for key in whole if _is_cut(workflow, whole, key)} if is_partial else set()
     prompt, gone = deepcopy(whole), {key for key, node in whole.items() if node["class_type"] in absent}
     while True:
         cut |= _remove(prompt, gone)
         shown = prompt | _previews(prompt, definitions, wanted)
-        errors = validate(shown).node_errors.items() if feeding & set(absent) else ()
+        errors = validate(shown).node_errors.items() if is_partial else ()
         lacking = {key for key, e in errors if any(x.get("type") == "required_input_missing" for x in e["errors"])}
         if not (gone := lacking & prompt.keys()):
             break
     running = running_in(shown, definitions)
     lost = kinds - {shown[key]["class_type"] for key in running} - set(absent)
-    left_out = [*(kind for kind in absent if kind in feeding), *sorted(lost if feeding & set(absent) else ())]
+    left_out = [*(kind for kind in absent if kind in feeding), *sorted(lost if is_partial else ())]
     return Part(
         {key: node for key, node in shown.items() if key in running},
         replaced=tuple(kind for kind in absent if kind not in feeding),
