@@ -13,7 +13,7 @@ from comfy_test.analysis.source import PackSource
 
 @dataclass(frozen=True)
 class ImportUse:
-    """One import of a module that belongs neither to the pack nor to the standard library."""
+    """One import of a module that does not belong to the pack."""
 
     module: str
     """The module's top-level name. It may be one of ComfyUI's own modules, such as `folder_paths`."""
@@ -23,8 +23,9 @@ class ImportUse:
     """Whether the import runs on use and not on load: it is in a function, or in a file that they import."""
 
 
-def unguarded_imports(source: PackSource) -> list[ImportUse]:
-    """Return the pack's imports of outside modules that no condition and no `try` guards."""
+def unguarded_imports(source: PackSource, standard: bool = False) -> list[ImportUse]:
+    """Return the pack's imports of outside modules that nothing guards. `standard` adds Python's own modules."""
+    left_out = {"__main__", *(() if standard else sys.stdlib_module_names)}
     program = program_of(source)
     on_load = program.reach([ENTRY], lambda site: _is_unguarded(site) and not site.in_function)
     required = program.reach([ENTRY], _is_unguarded)
@@ -38,7 +39,7 @@ def unguarded_imports(source: PackSource) -> list[ImportUse]:
             ImportUse(name, path, site.line, site.in_function or path not in on_load)
             for site in sites
             for name in _top_names(site) - optional
-            if name not in sys.stdlib_module_names and name != "__main__" and not program.modules.owns(name)
+            if name not in left_out and not program.modules.owns(name)
         ]
     return sorted(uses, key=lambda use: (use.file, use.line, use.module))
 

@@ -19,6 +19,9 @@ them.
 """
 BLOCKING_FLAG = "--host-resolver-rules=" + ",".join(f"MAP *{domain} ~NOTFOUND" for domain in BLOCKED_DOMAINS)
 
+PATH_PREFIX = "/behind-a-proxy"
+"""A path under which the plugin `kit` serves all of ComfyUI too, as a reverse proxy does."""
+
 MediaKind = Literal["image", "audio", "video"]
 
 
@@ -56,6 +59,8 @@ class Opened(Data):
     """The response to `Open`, which lists the pack's scripts that failed to load."""
 
     failures: tuple[ScriptFailure, ...] = ()
+    nodes2: bool = False
+    """Whether the frontend draws its nodes with Nodes 2.0."""
 
 
 class Load(Data):
@@ -104,29 +109,112 @@ class Reloaded(Data):
     changed: tuple[ChangedValue, ...] = ()
 
 
-class HandleNodes(Data):
-    """A request to add, draw, edit, save, reload and remove nodes of these types in the frontend."""
+class EditNodes(Data):
+    """A request for an editing session on nodes of these types, or to press their buttons."""
+
+    nodes: tuple[str, ...]
+    secrets: dict[str, tuple[str, ...]] = {}
+    """For each node type, the widgets that are named like a secret."""
+
+
+class Look(Data):
+    """What a newly added node shows under one renderer."""
+
+    painted: int = 0
+    """How many pixels of its body its drawing hooks paint when they are called."""
+    widgets: int = 0
+    hidden: tuple[str, ...] = ()
+    """The inputs whose widgets are not shown."""
+
+
+class Loss(Data):
+    """Something that a node did not keep over a step. `step` follows "is" in a sentence, and `text` follows "it"."""
+
+    step: str
+    kind: str
+    text: str
+
+
+class EditedNode(Data):
+    """What happened to one node type in an editing session."""
+
+    node: str
+    errors: dict[str, str] = {}
+    """For each step that threw, such as `pasted`, the stack of the error."""
+    changed: tuple[ChangedValue, ...] = ()
+    losses: tuple[Loss, ...] = ()
+    values: Json = {}
+    """The values that the frontend sends for the new node's widgets, which include those that scripts add."""
+    look: Look | None = None
+    unsaved_secrets: tuple[str, ...] = ()
+    """The widgets of `EditNodes.secrets` whose value a saved workflow does not hold."""
+
+
+class FailedStep(Data):
+    """A step on the whole graph that threw, with the stack of the error."""
+
+    step: str
+    error: str
+
+
+class EditedNodes(Data):
+    """The response to `EditNodes`, with one entry for each node type that the frontend has."""
+
+    nodes: tuple[EditedNode, ...]
+    failure: FailedStep | None = None
+    """The step that ended the session early."""
+    graph: Json = {}
+    """The graph as it was first saved."""
+
+
+class ShowNode(Data):
+    """A request for a picture of one node under a renderer. The page keeps that renderer."""
+
+    node: str
+    nodes2: bool
+
+
+class RunNode(Data):
+    """A request to draw an API-format prompt and to queue it, with its node of this type in a subgraph or not."""
+
+    node: str
+    prompt: Json
+    in_subgraph: bool = False
+
+
+class NodeRun(Data):
+    """The response to `RunNode`."""
+
+    has_run: bool = False
+    reacted: bool = False
+    """Whether the node's title or widgets show anything new after the run."""
+    widgets: tuple[int, ...] = ()
+    """How many widgets the node has after each run. A node that reacted is run three times."""
+    graph: Json = {}
+
+
+class UseCore(Data):
+    """A request to use ComfyUI's own features. `nodes` are the types that ComfyUI itself has."""
 
     nodes: tuple[str, ...]
 
 
-class HandledNode(Data):
-    """What happened to one node type during a `HandleNodes` request."""
+class CoreFault(Data):
+    """A feature of ComfyUI's own that did not do what it should, in words that are the same on every page."""
 
-    node: str
+    kind: Literal["request", "key", "menu", "registry"]
+    text: str
+
+
+class CoreUsed(Data):
+    """The response to `UseCore`."""
+
+    faults: tuple[CoreFault, ...] = ()
     errors: dict[str, str] = {}
-    """For each step that failed, such as `drawn`, the stack of the error."""
-    changed: tuple[ChangedValue, ...] = ()
-    values: Json = {}
-    """The values that the frontend sends for the new node's widgets, which include those that scripts add."""
+    """For each action that threw, the stack of the error."""
+    settings: tuple[str, ...] = ()
+    """The ids of the settings that the page has."""
     graph: Json = {}
-    """The graph as it was saved. It is empty unless the request named only this node."""
-
-
-class HandledNodes(Data):
-    """The response to `HandleNodes`, with one entry for each node type that the frontend has."""
-
-    nodes: tuple[HandledNode, ...]
 
 
 class Queue(Data):
@@ -152,6 +240,9 @@ class ConsoleLine(Data):
     """The message, including the stack of any error in it."""
     origin: str = ""
     """The URL of the script that wrote the message."""
+    node: str | None = None
+    step: str | None = None
+    """What an editing session was doing at that time, and to `node` if that is known."""
 
 
 class PageEvents(Data):

@@ -234,6 +234,13 @@ Code = Literal[
     "core-monkey-patch",
     # warning, error: The pack's folder hides other modules. It is an error if an import got the wrong one.
     "sys-path-shadowing",
+    # warning, error: The pack changes what all packs share, on import or in a node, and does not put it back. Examples
+    #   are the working folder, torch's default dtype, `torch.load` and a function of ComfyUI. It is an error if a node
+    #   does it and core nodes then give another output.
+    "shared-state-changed",
+    # warning: An import has no guard, and fails on many users' machines. Examples are `pkg_resources`, a module that a
+    #   newer Python has dropped, `tkinter` and `fcntl`.
+    "import-not-portable",
     # note: Constructors ran with empty modules for absent `[cuda] packages`.
     "cuda-packages-stubbed",
     # error: The server does not boot in time, stops answering, or answers a core route with an error.
@@ -272,7 +279,8 @@ Code = Literal[
     # error, warning: A script can't be imported. It is a warning if it is no extension, or imports from another site.
     "js-load-failed",
     # error, warning: A script throws: in a hook, in a node's constructor or uncaught. It is a warning over a workflow
-    #   that lacks other packs' nodes, or was found in a picture.
+    #   that lacks other packs' nodes or was found in a picture, and if it takes Nodes 2.0, a subgraph, a button
+    #   or a generated graph.
     "js-throws",
     # warning: A script has an uncaught error with no stack of its own, which the page without the pack does not have.
     "js-uncaught",
@@ -281,8 +289,8 @@ Code = Literal[
     "js-not-found",
     # warning: A script stops the page with `alert()`.
     "js-alert",
-    # error, warning: One of the pack's routes raises when the page calls it. It is a warning if the workflow lacks
-    #   nodes, or the node has no file to list.
+    # error, warning, note: One of the pack's routes raises. It is a warning if the workflow lacks nodes, the node has
+    #   no file to list, or `exercise` called a route that takes no values. It is a note on made-up values.
     "route-raised",
     # error: A widget's value is lost, moves to another widget or keeps changing after saving and loading. A value that
     #   a script derives from other widgets does not count.
@@ -346,8 +354,12 @@ Code = Literal[
     "wrong-shape",
     # warning: An IMAGE or MASK is integer or float64.
     "wrong-dtype",
-    # error: A node changes a tensor, array, list or dict that it was given.
+    # error, warning: A node changes a tensor, array, list or dict that it was given. It is a warning if the node
+    #   patches a MODEL or a CLIP without cloning it.
     "mutated-input",
+    # warning: A node changes or deletes a file in the input folder, writes outside ComfyUI's folders for data, or
+    #   leaves a temporary file. A place that one of the node's inputs names does not count.
+    "file-left-behind",
     # error: A node ran out of VRAM. The finding gives what it asked for, what was held and what the GPU has.
     "cuda-out-of-memory",
     # warning: torch holds more VRAM after a workflow and `/free` than before.
@@ -376,6 +388,27 @@ Code = Literal[
     # == exercise
     # warning: A file that the node reads has changed, and its output has not.
     "is-changed-stale",
+    # warning: A node is still in a loop or a wait 3 s after Cancel.
+    "cancel-ignored",
+    # warning: A widget takes a key, a token or a password, which ComfyUI saves in every workflow and picture.
+    "secret-in-widget",
+    # warning: A node loses a value, a link or its size, or keeps growing, over a step such as Paste, Undo or a change
+    #   of tabs. It also reports a node that shows no result in a subgraph.
+    "js-loses-state",
+    # warning: Nodes 2.0 does not show what a node paints on the canvas, or shows a widget that the node hides there.
+    "nodes2-differs",
+    # warning, error: With the pack's scripts, a request, a key, a menu, a setting or a node of ComfyUI's own differs
+    #   from what it is without them. It is an error if a request to run a workflow loses something.
+    "core-feature-broken",
+    # warning: A script imports or fetches from the server's root, which fails behind a reverse proxy with a path.
+    "js-root-relative-url",
+    # warning, note: A route returns, writes or deletes a file outside ComfyUI's folders. It is a note if the route only
+    #   lists a folder there.
+    "route-path-escape",
+    # warning: A route keeps the server from answering others: for over a second, or while it waits for another host.
+    "route-blocks-server",
+    # note: The pack's routes were not called, because the network was not cut or the time ran out.
+    "routes-not-called",
     # note: Some nodes or variations could not be run. The finding says what each one needs.
     "node-not-exercised",
     # note: comfy-test could not confirm that the lane was offline. The finding says what still ran.
@@ -416,13 +449,14 @@ WARNINGS = frozenset(
     is-changed-signature js-uncaught js-not-found js-alert frontend-api-deprecated workflow-not-run
     exception-swallowed is-changed-raises node-expensive output-file-missing execution-blocked wrong-dtype vram-held
     golden-missing golden-hidden non-deterministic memory-leak is-changed-stale numpy-upgraded requirements-conflict
-    neighbour-failed
+    neighbour-failed shared-state-changed import-not-portable file-left-behind cancel-ignored secret-in-widget
+    js-loses-state nodes2-differs core-feature-broken js-root-relative-url route-path-escape route-blocks-server
     """.split()  # noqa: SIM905
 )
 """The codes whose own severity is `warning`. That of a code which is neither here nor in NOTES is `error`."""
 NOTES = frozenset(
     """
-    peer-not-found
+    peer-not-found routes-not-called
     source-notice config-no-effect checks-skipped files-left-out retried model-not-downloaded model-unreadable
     vram-unmeasured under-wine file-too-large no-dependency-file js-unparsed cuda-packages-stubbed stand-in-input
     no-output-ran prompt-not-judged repeat-inconclusive node-not-exercised network-not-cut

@@ -40,6 +40,8 @@ class Finding(Data):
     """Evidence that is too long for the message: a stack, or the end of a log."""
     example: str | None = None
     """The path, relative to the lane's folder, of a workflow that shows the problem."""
+    pictures: tuple[str, ...] = ()
+    """The paths, relative to the lane's folder, of screenshots that show the problem."""
     ignored: bool = False
 
     def fails(self, strict: bool) -> bool:

@@ -118,6 +118,14 @@ class Patch(Place):
     refuses: str | None = None
 
 
+class StateChange(Place):
+    """A change to state that all packs share. `text` is a verb with its object."""
+
+    text: str
+    pattern: str | None = None
+    """If the place is unknown, the pattern of a line of source that makes such a change."""
+
+
 class PackLoading(Data):
     """The observation that ComfyUI has started to import a pack."""
 
@@ -141,6 +149,7 @@ class PackLoaded(Data):
     """The pack's folders of scripts, by their name in a URL."""
     routes: int
     patches: tuple[Patch, ...]
+    state: tuple[StateChange, ...] = ()
     sys_path: tuple[LocalPath, ...]
     top_modules: dict[str, LocalPath]
     """The pack's files that were imported under a top-level name."""
@@ -156,10 +165,10 @@ class CoreChanged(Data):
 
 
 class SideEffect(Place):
-    """The observation that a pack ran pip or used the network while ComfyUI started."""
+    """The observation that a pack ran pip or used the network while ComfyUI started, or in its thread later."""
 
     kind: Literal["side_effect"]
-    effect: Literal["pip", "network"]
+    effect: Literal["pip", "network", "blocking"]
     what: str
 
 
@@ -215,6 +224,21 @@ class NodeEnded(Data):
     """The node's peak VRAM in bytes, as torch counts it."""
     ram_growth: int = 0
     """By how many bytes the node raised the server's peak memory."""
+    cpu: float = 0
+    """The processor time of the node's own thread, in seconds."""
+
+
+class LeftBehind(Place):
+    """The observation that a call of a pack's node has left changed state or a file behind."""
+
+    kind: Literal["left_behind"]
+    node: str
+    node_id: str
+    what: Literal["state", "input-file", "stray-file", "temporary-file"]
+    path: LocalPath | None = None
+    changes: tuple[StateChange, ...] = ()
+    differing: tuple[str, ...] = ()
+    """ComfyUI's own nodes whose output has changed with the state."""
 
 
 class PromptSeen(Data):
@@ -358,6 +382,7 @@ Observation = (
     | NodeFault
     | NodeStarted
     | NodeEnded
+    | LeftBehind
     | PromptSeen
     | NodeFailed
     | Logged

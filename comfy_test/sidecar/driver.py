@@ -20,12 +20,14 @@ from comfy_test.model import browser as api
 from comfy_test.model.job import SidecarJob
 from comfy_test.model.secrets import SECRET_WIDGET, SHORTEST_GUESS
 from comfy_test.model.workflow import Json, Workflow
-from comfy_test.sidecar import PAGE_FILES, WORKFLOW_SCRIPTS
+from comfy_test.sidecar import EDITING_SCRIPTS, PAGE_FILES, WORKFLOW_SCRIPTS
 from comfy_test.sidecar.listener import CrashMonitor, PageListener
 from comfy_test.sidecar.preload_routing import PreloadRouter
 from comfy_test.sidecar.recorder import Recorder
 
 _PNG_HEADER_BYTES = 33
+_SESSION_STEPS = 3
+"""An editing session is many steps, so it gets this many times the time limit of one."""
 _SETTINGS = re.compile(r"^http://[^/]+(/api)?/settings(/[^/]+)?$")
 _T = TypeVar("_T")
 
@@ -74,13 +76,15 @@ class Driver:
             await self._new_page(asked.url)
             if asked.settings is not None:
                 await self._page.route(_SETTINGS, partial(_answer_for_settings, asked.settings))
+            if api.PATH_PREFIX in asked.url:
+                await self._listener.listen_for_strays(self._devtools, asked.url)
             if emptied := set(map(unquote, asked.emptied)):
                 await self._page.route(lambda url: unquote(urlsplit(url).path) in emptied, _answer_with_empty_script)
             await self._with_timeout("open", self._page.goto(asked.url, wait_until="commit"))
         failures = await self._call("ready", asked.scripts, (PAGE_FILES / "quiet.css").read_text("utf-8"))
         if asked.secrets:
             await self._call("hideSecrets", asked.secrets)
-        return api.Opened(failures=failures)
+        return api.Opened(failures=failures, nodes2=await self._call("usesNodes2"))
 
     async def close(self) -> api.Nothing:
         """Close the page, if one is open."""
@@ -103,7 +107,8 @@ class Driver:
         self._listener, self._crash_monitor = PageListener(), CrashMonitor()
         await self._listener.attach(self._page)
         await self._crash_monitor.attach(self._devtools)
-        for script in ("console.js", *WORKFLOW_SCRIPTS, "nodes.js"):
+        await page.expose_function("__comfyTestPress", page.keyboard.press)
+        for script in ("console.js", *WORKFLOW_SCRIPTS, *EDITING_SCRIPTS):
             await self._page.add_init_script(path=PAGE_FILES / script)
 
     async def load(self, asked: api.Load) -> api.Loaded:
@@ -119,9 +124,27 @@ class Driver:
         """Save the loaded workflow, load it again, and return the widget values that changed."""
         return api.Reloaded(changed=await self._call("saveAndReload", self._workflow.name, self._workflow.shape))
 
-    async def handle_nodes(self, asked: api.HandleNodes) -> api.HandledNodes:
-        """Add, draw, edit, save, reload and remove nodes of the given types, and return what went wrong."""
-        return api.HandledNodes(nodes=await self._call("handleNodes", asked.nodes))
+    async def edit_nodes(self, asked: api.EditNodes) -> api.EditedNodes:
+        """Run an editing session on nodes of the given types, and return what went wrong."""
+        return api.EditedNodes.model_validate(await self._call("editNodes", asked.model_dump(), steps=_SESSION_STEPS))
+
+    async def press_buttons(self, asked: api.EditNodes) -> api.EditedNodes:
+        """Add nodes of the given types, press their buttons, and return what threw."""
+        pressed = await self._call("pressButtons", asked.model_dump(), steps=_SESSION_STEPS)
+        return api.EditedNodes.model_validate(pressed)
+
+    async def show_node(self, asked: api.ShowNode) -> bytes:
+        """Return a PNG screenshot of one node under the given renderer."""
+        await self._call("showNode", asked.model_dump())
+        return await self._settled("png")
+
+    async def run_node(self, asked: api.RunNode) -> api.NodeRun:
+        """Run a node from the page, and return how it showed the result."""
+        return api.NodeRun.model_validate(await self._call("runNode", asked.model_dump(), steps=_SESSION_STEPS))
+
+    async def use_core(self, asked: api.UseCore) -> api.CoreUsed:
+        """Use ComfyUI's own features, and return those that did not work."""
+        return api.CoreUsed.model_validate(await self._call("useCore", asked.model_dump(), steps=_SESSION_STEPS))
 
     async def screenshot(self) -> bytes:
         """Return a PNG screenshot with the workflow embedded, so that ComfyUI can open it."""
@@ -168,21 +191,22 @@ class Driver:
         options = {"format": kind, "optimizeForSpeed": True, **({"quality": 80} if kind == "jpeg" else {})}
         return base64.b64decode((await self._devtools.send("Page.captureScreenshot", options))["data"])
 
-    async def _call(self, function: str, *arguments: Any) -> Any:
+    async def _call(self, function: str, *arguments: Any, steps: int = 1) -> Any:
         """Call a function of the page scripts and return its result.
 
         Both directions use JSON text, which is much faster than Playwright's own serialisation for a large graph.
         """
         self._last_frame = None
         call = self._page.evaluate("call => window.__comfyTest.call(...call)", [function, json.dumps(arguments)])
-        return json.loads(await self._with_timeout(f"finish `{function}`", call))
+        return json.loads(await self._with_timeout(f"finish `{function}`", call, steps))
 
-    async def _with_timeout(self, doing: str, work: Awaitable[_T]) -> _T:
+    async def _with_timeout(self, doing: str, work: Awaitable[_T], steps: int = 1) -> _T:
+        seconds = steps * self._job.patience_seconds
         try:
-            return await asyncio.wait_for(work, self._job.patience_seconds)
+            return await asyncio.wait_for(work, seconds)
         except asyncio.TimeoutError:
             await self._crash_monitor.check()
-            raise PageFaultError(f"the page did not {doing} in {self._job.patience_seconds:g} s") from None
+            raise PageFaultError(f"the page did not {doing} in {seconds:g} s") from None
         except Error as error:
             if not self._browser.is_connected():
                 raise

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from playwright.async_api import CDPSession, ConsoleMessage, Error, Page, WebSocket
 
-from comfy_test.model.browser import BLOCKED_DOMAINS, ConsoleLine, PageEvents
+from comfy_test.model.browser import BLOCKED_DOMAINS, PATH_PREFIX, ConsoleLine, PageEvents
 from comfy_test.model.workflow import Json
 
 _MOST_LINES = 5000
@@ -38,6 +38,22 @@ class PageListener:
         page.on("console", self._on_console)
         page.on("pageerror", self._on_uncaught)
         page.on("websocket", self._on_socket)
+
+    async def listen_for_strays(self, devtools: CDPSession, url: str) -> None:
+        """Add a line of the kind `stray` for each request to the server of `url` that is not below its path."""
+
+        def on_request(sent: Json) -> None:
+            asked, initiator = sent["request"]["url"], sent["initiator"]
+            if urlsplit(asked).netloc == urlsplit(url).netloc and not asked.startswith(url):
+                # An import has no stack, only the script that holds it.
+                frames = initiator.get("stack", {}).get("callFrames") or [initiator]
+                stack = (
+                    f"{one.get('url')}:{one.get('lineNumber', 0) + 1}:{one.get('columnNumber', 0)}" for one in frames
+                )
+                self._add("stray", "\n".join(stack), asked)
+
+        devtools.on("Network.requestWillBeSent", on_request)
+        await devtools.send("Network.enable")
 
     async def take_events(self, seconds: float) -> PageEvents:
         """Wait up to `seconds` for a message. Return and forget all that was collected since the last call."""
@@ -81,7 +97,7 @@ class PageListener:
             if socket is self._socket:
                 self._socket, self._lost = None, time.monotonic()
 
-        if urlsplit(socket.url).path in ("/ws", "/api/ws"):
+        if urlsplit(socket.url).path.removeprefix(PATH_PREFIX) in ("/ws", "/api/ws"):
             socket.on("framereceived", on_frame)
             socket.on("close", on_close)
 

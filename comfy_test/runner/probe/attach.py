@@ -23,6 +23,7 @@ from .core_outputs import CoreOutputs
 from .definitions import examine
 from .determinism import Seeds, load_first
 from .fast_boot import DeferredGc, read_from
+from .leftovers import Leftovers
 from .loading import watch_loading
 from .repeats import Tracer
 from .running import watch_running, wrap
@@ -49,8 +50,9 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
     def watch(execution: ModuleType) -> None:
         with channel.observing():
             watch_loading(channel, sys.modules["nodes"], before_packs)
-            wrap(sys.modules["nodes"], "load_custom_node", CoreOutputs(channel, sys.modules["nodes"]).loading)
-            watch_running(channel, execution, sys.modules["nodes"])
+            core_outputs = CoreOutputs(channel, sys.modules["nodes"])
+            wrap(sys.modules["nodes"], "load_custom_node", core_outputs.loading)
+            watch_running(channel, execution, sys.modules["nodes"], Leftovers(channel, core_outputs.differing))
             tracer.watch(execution, sys.modules["nodes"])
             wrap(execution.PromptExecutor, "execute", seeds.prompt)
             # This enables the garbage collector if no pack was loaded.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -42,6 +43,13 @@ class CoreOutputs:
                     folder = Path(path).name
                     self._channel.emit("core_changed", folder=folder, node=label, raises=label not in now)
             self._before = now
+
+    def differing(self) -> list[str]:
+        """Return the core nodes whose output has changed since the last pack loaded, or since the last call."""
+        state = random.getstate()  # A preview draws its file's name, and the pack's own draws must stay the same.
+        before, self._before = self._before or {}, self._outputs()
+        random.setstate(state)
+        return [label for label in before if _differs(before[label], self._before.get(label))]
 
     def _outputs(self) -> dict[str, Any]:
         """Return each core node's output. Each gets its own inputs, so that only a changed node is named."""

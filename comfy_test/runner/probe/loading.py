@@ -13,6 +13,7 @@ from typing import Any
 
 from .channel import Channel, Record, described, place_of
 from .patches import core_code, patches_since
+from .shared_state import SharedState
 
 _MOST_SWALLOWED = 100
 _MOST = 2000
@@ -87,6 +88,7 @@ class _LoadObserver:
         self._owners = {node: _owner(cls) for node, cls in self._registered.items()}
         self._core = core_code(channel)
         self._routes = _routes()
+        self._state = SharedState(channel)
         channel.emit("pack_loading", folder=self._name)
 
     def report(self, ok: bool, offered: list[str], exceptions: list[BaseException]) -> None:
@@ -111,6 +113,7 @@ class _LoadObserver:
             web={name: str(path) for name, path in self._nodes.EXTENSION_WEB_DIRS.items() if name not in self._web},
             routes=_routes() - self._routes,
             patches=list(patches_since(self._core, self.folder, self._channel)),
+            state=list(self._state.changes()),
             sys_path=[os.path.abspath(entry) for entry in map(str, sys.path)],  # noqa: PTH100
             top_modules={name: vars(module)["__file__"] for name, module in modules.items() if name.isidentifier()},
         )

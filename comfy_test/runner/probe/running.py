@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 from . import vram
 from .channel import Channel, Record, described, place_of
+from .leftovers import Leftovers
 from .logged import LoggedExceptions, ModelLookups
-from .values import fingerprint, has_nan, inputs_of, is_empty, is_plain_tensor, problems_as, summary
+from .values import fingerprint, has_nan, inputs_of, is_empty, is_plain_tensor, patches_of, problems_as, summary
 
 VALIDATE_ONLY = "comfy_test_validate_only"
 """A key of a prompt's extra data. /prompt validates such a prompt, and the probe keeps it out of the queue."""
@@ -22,9 +23,9 @@ VALIDATE_ONLY = "comfy_test_validate_only"
 _CHECKED = ("IMAGE", "MASK", "LATENT", "AUDIO")
 
 
-def watch_running(channel: Channel, execution: ModuleType, nodes: ModuleType) -> None:
+def watch_running(channel: Channel, execution: ModuleType, nodes: ModuleType, leftovers: Leftovers) -> None:
     """Wrap ComfyUI's queue and execution functions, so that the probe observes every node that runs."""
-    watcher = _Watcher(channel, nodes)
+    watcher = _Watcher(channel, nodes, leftovers)
     wrap(execution.PromptQueue, "put", watcher.put)
     wrap(execution.PromptExecutor, "execute", watcher.prompt)
     wrap(execution.PromptExecutor, "handle_execution_error", watcher.failure)
@@ -70,8 +71,10 @@ def is_v3(cls: Any) -> bool:
 
 
 class _Watcher:
-    def __init__(self, channel: Channel, nodes: ModuleType) -> None:
-        self._channel, self._nodes = channel, nodes
+    def __init__(self, channel: Channel, nodes: ModuleType, leftovers: Leftovers) -> None:
+        self._channel, self._nodes, self._leftovers = channel, nodes, leftovers
+        self._cpu = 0.0
+        self._patches: dict[str, Any] = {}
         self._id = self._type = ""
         self._begun: set[str] = set()
         self._inputs: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
@@ -152,7 +155,10 @@ class _Watcher:
             with self._channel.observing():
                 self._logged.end_node()
                 grown = _peak_ram() - self._peak_ram
-                self._emit("node_ended", clock=self._channel.clock(), torch_peak=vram.peak(), ram_growth=grown)
+                costs = {"torch_peak": vram.peak(), "ram_growth": grown, "cpu": time.thread_time() - self._cpu}
+                self._emit("node_ended", clock=self._channel.clock(), **costs)
+                for left in self._leftovers.end(self._nodes.NODE_CLASS_MAPPINGS[self._type]):
+                    self._emit("left_behind", **left)
 
     @contextmanager
     def call(self, arguments: dict[str, Any]) -> Iterator[bool]:
@@ -168,6 +174,9 @@ class _Watcher:
                 if self._is_pack_node():
                     self._logged.begin_node(self._calls[self._id])
                     self._inputs[self._id] = (declared, {name: fingerprint(v) for name, v in declared.items()})
+                    self._patches = {name: patches_of(values) for name, values in declared.items()}
+                    self._leftovers.begin(declared)
+                self._cpu = time.thread_time()
         yield True
 
     @contextmanager
@@ -183,6 +192,11 @@ class _Watcher:
                     _Problem("mutated-input", f"changes its input `{name}` in place")
                     for name, values in inputs.items()
                     if fingerprint(values) != before[name]
+                ]
+                problems += [
+                    _Problem("mutated-input", f"patches its input `{name}` without cloning it", tolerated=True)
+                    for name, values in inputs.items()
+                    if (now := patches_of(values)) != self._patches.get(name, now)
                 ]
                 for problem in dict.fromkeys(problems):
                     call = self._calls.get(self._id) or {"node_id": str(self._id), "node": self._type}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+import threading
 import traceback
 from typing import Any
 
@@ -20,7 +21,8 @@ _MOST = 50
 def watch_side_effects(channel: Channel) -> None:
     """Add an audit hook that reports the packs' pip commands and DNS look-ups until ComfyUI binds its port.
 
-    The hook reports at any time that this process is about to be replaced, which ends the probe.
+    After that, the hook reports a look-up that blocks the server's own thread. It reports at any time that this process
+    is about to be replaced, which ends the probe.
     """
     seen: set[tuple[str, str]] = set()
     own_name = os.uname().nodename if hasattr(os, "uname") else os.environ.get("COMPUTERNAME", "")
@@ -36,6 +38,11 @@ def watch_side_effects(channel: Channel) -> None:
                     channel.emit("side_effect", effect=kind, what=what, file=frame.f_code.co_filename, line=line)
                 return
 
+    def report_host(kind: str, name: Any) -> None:
+        host = os.fsdecode(name or "")
+        if not _THIS_MACHINE.fullmatch(host) and host.lower() != own_name.lower():
+            report(kind, host)
+
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         nonlocal starting
         if event == "os.exec" and os.getpid() == own_id:
@@ -43,6 +50,8 @@ def watch_side_effects(channel: Channel) -> None:
             file, line = next((place for place in stack if channel.in_a_pack(place[0])), (None, None))
             later = {os.fsdecode(name): os.fsdecode(value) for name, value in (arguments[2] or os.environ).items()}
             channel.emit("restarting", file=file, line=line, variables=dict(later.items() - variables.items()))
+        if not starting and event == "socket.getaddrinfo" and threading.current_thread() is threading.main_thread():
+            report_host("blocking", arguments[0])
         if not starting or not event.startswith(("s", "os.system", "exec")):
             return
         if event == "exec":
@@ -54,9 +63,7 @@ def watch_side_effects(channel: Channel) -> None:
             if _INSTALLS.search(command):
                 report("pip", command[:500])
         elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
-            host = os.fsdecode(arguments[0] or "")
-            if not _THIS_MACHINE.fullmatch(host) and host.lower() != own_name.lower():
-                report("network", host)
+            report_host("network", arguments[0])
         elif event == "socket.bind" and "--port" in sys.argv:
             starting = arguments[1][1:2] != (int(sys.argv[sys.argv.index("--port") + 1]),)
 

@@ -36,6 +36,20 @@ def fingerprint(value: Any, depth: int = 0) -> Any:
     return repr(value) if type(value) in (int, float, str, bool) else id(value)
 
 
+def patches_of(values: Any) -> list[Any]:
+    """Return the names of what is patched in each MODEL or CLIP among the values. Sampling changes none of them."""
+    base = sys.modules["comfy.model_patcher"].ModelPatcher
+    patchers = (vars(value).get("patcher") if type(value).__name__ == "CLIP" else value for value in values)
+
+    def names(table: Any, depth: int = 0) -> Any:
+        if type(table) is dict and depth < _DEPTH:
+            return {key: inner for key, value in table.items() if (inner := names(value, depth + 1))}
+        return len(table) if type(table) is list else callable(table) and id(table)
+
+    own = (each for each in patchers if issubclass(type(each), base))
+    return [(names(each.model_options), names(each.object_patches), names(each.patches)) for each in own]
+
+
 def has_nan(value: Any, depth: int = 0) -> bool:
     """Return whether a tensor, or any tensor in a container, holds NaN or infinity."""
     if is_plain_tensor(value):

@@ -53,12 +53,17 @@ def explain_end(session: Session, server: Server, when: str, node: str | None = 
 
 def explain_hang(session: Session, server: Server, code: Code, what: str, node: str | None = None) -> Evidence:
     """Return the finding for a server that hangs, with the line of the pack that it is running."""
-    frames = _culprit(session, server.stacks())
+    frames = busy_stack(session, server)
     inner = session.innermost(frames)
     at = f" It is in {inner.name}() at {session.in_pack(inner.file)}:{inner.line}." if inner else ""
     hint = "Look in that code for an endless loop, or for a wait that never ends."
     detail = session.shorten_paths("\n".join(map(str, frames[-15:]))) or None
     return Evidence(code, f"{what}.{at}", hint, node=node, detail=detail, effect="stopped", **session.location(inner))
+
+
+def busy_stack(session: Session, server: Server) -> list[Frame]:
+    """Return the stack, outermost first, of the server's thread that is running a node or loading a pack."""
+    return _culprit(session, server.stacks())
 
 
 def _culprit(session: Session, dump: str) -> list[Frame]:

@@ -72,3 +72,5 @@ class PageOptions:
     """Whether the browser starts to fetch the frontend while ComfyUI boots."""
     with_scripts: bool = True
     """Whether the page gets the pack's scripts. A control opens it without them."""
+    under_prefix: bool = False
+    """Whether the page is opened under a path prefix, as behind a reverse proxy. This needs the plugin `kit`."""

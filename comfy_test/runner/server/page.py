@@ -31,7 +31,7 @@ class Page:
         self.sidecar = sidecar
         self.scripts = scripts
         self._log: Callable[[str], None] = lambda line: session.events.log(line, "browser")
-        self.opened = False
+        self.opened = self.uses_nodes2 = False
         self.needs_reopening = True
         self.has_new_inputs = False
         self._unowned = scripts.unowned if options.with_scripts else {}
@@ -44,10 +44,12 @@ class Page:
             page_settings = server.get_settings() | self.options.settings
         else:
             server.put_settings(self.options.settings)
+        prefix = api.PATH_PREFIX if self.options.under_prefix else ""
+        scripts = tuple(prefix + url for url in self.scripts.urls)
         asked = api.Open(
-            url=server.base_url,
-            scripts=self.scripts.urls if self.options.with_scripts else (),
-            emptied=() if self.options.with_scripts else self.scripts.urls,
+            url=server.base_url + (prefix and f"{prefix}/"),
+            scripts=scripts if self.options.with_scripts else (),
+            emptied=() if self.options.with_scripts else scripts,
             settings=page_settings,
             secrets=tuple(self._session.secrets),
         )
@@ -55,7 +57,12 @@ class Page:
             preload.drop()
             preload = None
         opened = (preload and preload.finish(asked)) or self.sidecar.ask("/open", asked, api.Opened)
-        self.opened, self.needs_reopening = True, False
+        self.opened, self.needs_reopening, self.uses_nodes2 = True, False, opened.nodes2
+        if prefix:
+            # A script that is fetched from the root as well runs twice. The first page has shown the other errors.
+            self.listen(report=lambda _: None)
+            self._unowned.clear()
+            return
         self._session.report_all(map(self.scripts.load_failure, opened.failures))
         self.listen()
 
@@ -113,6 +120,9 @@ class Page:
         events = self.sidecar.ask("/listen", api.Listen(seconds=seconds), api.PageEvents)
         found: list[Evidence] = []
         for line in events.console:
+            if line.kind == "stray":
+                self.scripts.note_stray(line)
+                continue
             if line.kind == "deprecation":
                 self._session.report_all(self.scripts.deprecation_in(line))
             elif line.kind != "caught":  # Both kinds also arrive as an ordinary warning, which is logged.
@@ -120,7 +130,7 @@ class Page:
                 self._log(f"[Console-{line.kind}] {line.text}{resource}")
             # With the server gone, scripts throw through no fault of their own.
             if (fault := self.scripts.fault_in(line, workflow)) and not self._server.has_ended:
-                found.append(fault)
+                found.append(_during(fault, line))
         if not seconds:  # While a prompt runs, the exceptions in the log are judged with it.
             doubtful = workflow in self.scripts.incomplete
             logged = logged_in(self._session, self._server)
@@ -131,6 +141,16 @@ class Page:
             else:
                 (report or self._session.report)(each)
         return events
+
+
+def _during(fault: Evidence, line: api.ConsoleLine) -> Evidence:
+    """Return the evidence with the node and the step of the editing session in which its line was written."""
+    if not line.step:
+        return fault
+    message = f"{fault.message.rstrip('.')}. That was as {line.node or 'a node'} was {line.step}."
+    return replace(
+        fault, message=message, node=line.node, effect="tolerated" if "subgraph" in line.step else fault.effect
+    )
 
 
 def logged_in(session: Session, server: Server) -> Iterator[Evidence]:

@@ -99,7 +99,7 @@ class Server:
         return not self.has_ended and self._listens()
 
     def extend(self, variables: Mapping[str, str | None], plugins: Iterable[Path]) -> None:
-        """Have the probe set variables and load plugins. Routes can't be added to a server that is running."""
+        """Have the probe set variables and load plugins."""
         self._ask({"ask": "extend", "variables": variables, "plugins": list(map(self._target.inside, plugins))})
 
     def examine(self, ask: str, nodes: Sequence[str], stubs: Sequence[str] = ()) -> tuple[list[Observation], bool]:

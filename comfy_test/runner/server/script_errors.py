@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from comfy_test.model.browser import ConsoleLine, ScriptFailure
+from comfy_test.model.browser import PATH_PREFIX, ConsoleLine, ScriptFailure
 from comfy_test.model.codes import Code
 from comfy_test.runner.observations import PackLoaded
 from comfy_test.runner.session import Session
@@ -46,10 +46,11 @@ class Scripts:
         self.settled: set[Hashable] = set()
         """The causes of those that have had their control."""
         self._unloadable: set[str] = set()
+        self._strays: dict[tuple[str, int], str] = {}
 
     def file_of(self, url: str) -> str | None:
         """Return the pack's file that a URL serves, or None if the URL is not one of the pack's scripts."""
-        path = unquote(urlsplit(url).path)
+        path = _path_of(url)
         for prefix, folder in self._folders.items():
             if path.startswith(prefix):
                 return self._session.in_pack(str(folder / path.removeprefix(prefix))) or path
@@ -78,7 +79,7 @@ class Scripts:
         if line.kind == "alert":
             return self._alert(line.text, workflow)
         if _NOT_FOUND.match(line.text):
-            return self._not_found(unquote(urlsplit(line.origin).path), line.origin, workflow)
+            return self._not_found(_path_of(line.origin), line.origin, workflow)
         if hook := _HOOK.match(line.text):
             return self.thrown(line.text[hook.end() :], f"in {hook['hook']} of {hook['extension']}", workflow)
         # A script's wrapper appears in the stacks of many errors that it did not cause, so outside a hook only the top
@@ -119,7 +120,7 @@ class Scripts:
         if bare.startswith("/extensions/") and self._unloadable and bare.endswith((".js", ".mjs")):
             return None  # The script that imports this module has its own finding.
         word = bare.rpartition("/")[2] if bare.startswith("/extensions/") else bare.split("/")[1]
-        file, line = self._place_of(rf"""["'`/]{re.escape(word)}["'`/?]""") if word else (None, 0)
+        file, line = self.place_of(rf"""["'`/]{re.escape(word)}["'`/?]""") if word else (None, 0)
         message = f"{file} asks ComfyUI for {path}, which no route and no file serves."
         hint = "Correct the path, or add the route. Make a file's address with `new URL('./file', import.meta.url)`."
         found = Evidence(
@@ -133,6 +134,24 @@ class Scripts:
             found = replace(found, effect="harmless", hint=hint)
         return found if file else None
 
+    def note_stray(self, line: ConsoleLine) -> None:
+        """Remember a request that left the page's path prefix, if a script of the pack spells it from the root."""
+        file, number = self._culprit(line.text)
+        source, path = self._session.source, _path_of(line.origin)
+        if file and file in source.files:
+            spelt = re.compile(rf"""["'`(}}](\.\./)*(\.\.)?/{re.escape(path.split("/")[1])}\b""")
+            if lines := [at for at, text in enumerate(source.text(file).split("\n"), 1) if spelt.search(text)]:
+                self._strays.setdefault((file, min(lines, key=lambda at: abs(at - number))), path)
+
+    def take_strays(self) -> Iterator[Evidence]:
+        """Yield one piece of evidence for all the requests that left the path prefix, and forget them."""
+        strays, self._strays = sorted(self._strays.items()), {}
+        for (file, line), path in strays[:1]:
+            message = f"{file} asks for {path} at the server's root, so it fails where ComfyUI is served under a path."
+            hint = "Import by a relative path, such as `../../scripts/app.js`. Use `api.fetchApi` and `api.apiURL`."
+            detail = "\n".join(f"{each}:{at}: {asked}" for (each, at), asked in strays)
+            yield Evidence("js-root-relative-url", message, hint, file=file, line=line, detail=detail)
+
     def deprecation_in(self, line: ConsoleLine) -> Iterator[Evidence]:
         """Yield a warning for a deprecation that the frontend printed, if a script of the pack caused it."""
         notice = _short(line.text.partition("\n")[0]).removeprefix("[DEPRECATED]").strip()[:400]
@@ -140,7 +159,7 @@ class Scripts:
             return
         file, number = self._culprit(line.text, _DEPRECATION_DEPTH + 1)
         if file is None and (named := _NAMES_AN_EXTENSION.match(notice)):
-            file, number = self._place_of(rf"""["'`]{re.escape(named[1] or named[2])}["'`]""")
+            file, number = self.place_of(rf"""["'`]{re.escape(named[1] or named[2])}["'`]""")
         if file:
             message = f"{file} uses something that frontend {self._frontend} has deprecated: {notice}"
             hint = "Change the script as the frontend says. A later frontend may remove what the script uses."
@@ -171,11 +190,12 @@ class Scripts:
     def _frontend(self) -> str:
         return self._session.target.packages().get("comfyui-frontend-package", "of this lane")
 
-    def _place_of(self, pattern: str) -> tuple[str | None, int]:
-        """Return the first file and line of the pack's scripts that match a pattern."""
+    def place_of(self, pattern: str, near: str = "") -> tuple[str | None, int]:
+        """Return the first file and line of the pack's scripts that match a pattern, in a file with `near` if any."""
         source, quoted = self._session.source, re.compile(pattern)
-        for file in filter(None, map(self.file_of, self.urls)):
-            if file in source.files and (name := quoted.search(text := source.text(file))):
+        files = [file for file in map(self.file_of, self.urls) if file and file in source.files]
+        for file in sorted(files, key=lambda file: bool(near) and near not in source.text(file)):
+            if name := quoted.search(text := source.text(file)):
                 return file, text.count("\n", 0, name.start()) + 1
         return None, 0
 
@@ -193,10 +213,14 @@ class Scripts:
         return [(self.file_of(url), int(line), int(column)) for url, line, column in _FRAME.findall(stack)]
 
 
+def _path_of(url: str) -> str:
+    return unquote(urlsplit(url).path).removeprefix(PATH_PREFIX)
+
+
 def _first_line(text: str) -> str:
     """Return the first line of an error, without the label that the frontend puts before it."""
     return _short(re.sub(r"^\[Reported error\]: \S+ ", "", text.strip().partition("\n")[0]))[:300]
 
 
 def _short(text: str) -> str:
-    return re.sub(r"http://127\.0\.0\.1:\d+", "", text)
+    return re.sub(rf"http://127\.0\.0\.1:\d+({PATH_PREFIX})?", "", text)

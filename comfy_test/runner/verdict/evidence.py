@@ -51,6 +51,7 @@ class Evidence:
     workflow: str | None = None
     detail: str | None = None
     example: str | None = None
+    pictures: tuple[str, ...] = ()
 
     cause: Hashable = None
     """A key that is equal for all evidence of one fault, such as the line that raises. One cause gives one finding."""

@@ -11,9 +11,18 @@ from comfy_test.model.finding import counted, listed, size_text
 from comfy_test.model.workflow import Json
 from comfy_test.runner.diagnosis.exceptions import inputs_text, stack_text
 from comfy_test.runner.diagnosis.failures import evidence_of
+from comfy_test.runner.diagnosis.leftovers import leftover_evidence
 from comfy_test.runner.diagnosis.vram import is_out_of_vram, sizes_of
 from comfy_test.runner.gpu.device import Device
-from comfy_test.runner.observations import NodeEnded, NodeFailed, NodeStarted, Observation, OutputFault, failure_in
+from comfy_test.runner.observations import (
+    LeftBehind,
+    NodeEnded,
+    NodeFailed,
+    NodeStarted,
+    Observation,
+    OutputFault,
+    failure_in,
+)
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.prepare import Prepared
@@ -53,6 +62,8 @@ def judge_run(
         if isinstance(fault, OutputFault)
     ]
     evidence = (*(found for _, found in faults), *_blocked(progress), *_expensive(session, seen, own))
+    left = (each for each in seen if isinstance(each, LeftBehind) and each.node in own)
+    evidence += tuple(found for each in left for found in leftover_evidence(session, each))
     if progress.error is None:
         return PromptOutcome(evidence)
     failure = failure_in(seen, progress.error)

@@ -16,7 +16,8 @@
   }
 
   function report(kind, words, origin) {
-    window.__comfyTestTell(JSON.stringify({ kind, text: words.slice(0, LONGEST).toWellFormed(), origin }));
+    const doing = window.__comfyTest?.parts.doing;
+    window.__comfyTestTell(JSON.stringify({ kind, text: words.slice(0, LONGEST).toWellFormed(), origin, ...doing }));
   }
 
   const { error, warn } = console;

@@ -180,5 +180,5 @@
     return changesBetween(before, widgetValues());
   };
 
-  Object.assign(parts, { loadGraph, closeOtherTabs, widgetValues, changesBetween });
+  Object.assign(parts, { loadGraph, closeOtherTabs, isHidden, widgetValues, changesBetween });
 })();

@@ -19,7 +19,7 @@ _ALLOWED = re.compile(
     r"results\.json|index\.html|junit\.xml|lock\.json|events\.jsonl|install\.jsonl|comfy-test\.toml"
     r"|(models|javascript)\.json|(session|server|crash_dump|first-attempt)\.log|logs/[^/]+\.(log|csv)"
     r"|screenshots/[^/]+\.png|videos/[^/]+/[^/]+\.(mp4|json|jpg|png)|outputs/[^/]+/[^/]+"
-    r"|(exercise|exercise/passing|neighbours)/[^/]+\.json"
+    r"|(exercise|exercise/passing|neighbours)/[^/]+\.json|exercise/[^/]+\.png"
 )
 _TEXT = (".json", ".jsonl", ".log", ".html", ".xml", ".csv", ".toml")
 _SHORTEST_AMBIENT = 16

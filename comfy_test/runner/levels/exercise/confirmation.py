@@ -22,6 +22,7 @@ from comfy_test.runner.verdict.policy import ruling_on
 
 FOLDER = "exercise"
 PASSING = f"{FOLDER}/passing"
+_PROVEN = ("is-changed-stale", "shared-state-changed", "file-left-behind")
 _MOST_TRIES = 2
 _MOST_MODES = 12
 _REPRODUCE_HINTS = {
@@ -48,8 +49,8 @@ def causes_of(session: Session, suspected_faults: Sequence[SuspectedFault]) -> l
 
 
 def needs_confirming(suspect: SuspectedFault) -> bool:
-    """Return whether a fault is worth a fresh server. A note is not, and a stale output took four runs to find."""
-    return ruling_on(suspect.found) != "note" and suspect.found.code != "is-changed-stale"
+    """Return whether a fault is worth a fresh server. A note is not, and nor is a fault that has its proof."""
+    return ruling_on(suspect.found) != "note" and suspect.found.code not in _PROVEN
 
 
 def confirmed(session: Session, scheduler: Scheduler, group: list[SuspectedFault]) -> Iterator[Evidence]:
@@ -81,10 +82,14 @@ def keep_passing(session: Session, scheduler: Scheduler, faulty: set[str | None]
                 write_workflow(session, PASSING, name, graph.for_a_plain_comfyui())
 
 
+def file_stem(node: str) -> str:
+    """Return a name for the files about a node, which is safe on every system."""
+    return "-".join(re.findall(r"\w+", node))[:60] or "node"
+
+
 def write_workflow(session: Session, folder: str, node: str, graph: Json) -> str:
     """Save a graph under an unused name based on the node's. Return its path relative to the lane's folder."""
-    stem = "-".join(re.findall(r"\w+", node))[:60] or "node"
-    root = Path(session.job.places.output)
+    stem, root = file_stem(node), Path(session.job.places.output)
     (root / folder).mkdir(parents=True, exist_ok=True)
     taken = {file.name.casefold() for file in (root / folder).iterdir()} | {"results.json"}
     names = (f"{stem}-{number}.json" if number > 1 else f"{stem}.json" for number in count(1))

@@ -20,7 +20,10 @@ from comfy_test.model.workflow import Json
 from comfy_test.runner.diagnosis.failures import logged_evidence
 from comfy_test.runner.levels.exercise.graphs import Graph
 from comfy_test.runner.observations import (
+    Frame,
+    LeftBehind,
     Logged,
+    NodeEnded,
     NodeFailed,
     NodeStarted,
     OutputFault,
@@ -30,7 +33,8 @@ from comfy_test.runner.observations import (
     of_prompt,
 )
 from comfy_test.runner.process.waiting import wait_until
-from comfy_test.runner.server.crashes import explain_end, explain_hang
+from comfy_test.runner.server.crashes import busy_stack, explain_end, explain_hang
+from comfy_test.runner.server.kit_client import ask_the_kit
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.session import Session
@@ -40,6 +44,10 @@ from comfy_test.runner.workflows.stand_ins.partial import SINK
 
 Ending = Literal["passed", "refused", "raised", "hung", "crashed"]
 
+CANCEL_SECONDS = 3
+"""How long a node may go on after Cancel."""
+_UNDER_WAY_SECONDS = 0.3
+_IDLE_PERCENT = 10
 _SPARE_BYTES = 2**30
 _RECOVERY_SECONDS = 3
 _ROUTINE = ("status", "executing", "executed", "progress_state", "execution_start", "execution_cached")
@@ -62,6 +70,11 @@ class Result:
     """The record of the exception, if one ended the prompt."""
     faults: tuple[OutputFault, ...] = ()
     logged: tuple[Logged, ...] = ()
+    left: tuple[LeftBehind, ...] = ()
+    cpu_seconds: float = 0
+    """The processor time of the node under test."""
+    is_idle: bool = False
+    """Whether the server hardly used the processor while the graph hung."""
     queued_more: bool = False
     """Whether a node queued a prompt of its own."""
     answer: Answer | None = None
@@ -102,9 +115,37 @@ class GraphRunner(ExitStack):
             result = self._follow(server, socket, graph, seconds, extra)
         if result.ending == "hung":
             self._recover(server)
-        elif result.ending == "crashed" or result.queued_more:
+        elif result.ending == "crashed" or result.queued_more or any(left.differing for left in result.left):
             self._runtime.stop()
         return result
+
+    def ignores_cancel(self, graph: Graph) -> list[Frame]:
+        """Run a graph, and press Cancel while its node runs. Return the node's stack if it is still running later."""
+        server, socket = self._connect()
+        mark, frames = server.observations.mark(), []
+        with suppress(ServerError), ExitStack() if self._session.gpu else _bounded(server, 2 * _SPARE_BYTES):
+            answer = server.api.post_prompt(graph.prompt, socket.client_id, graph.frontend_extra_data())
+            progress = Progress(answer.prompt_id or "")
+
+            def has_ended() -> bool:
+                for message in socket.receive(0.05):
+                    progress.take(message)
+                return progress.finished or server.has_ended or not answer.prompt_id
+
+            def has_started() -> bool:
+                starts = (each for each in server.observations.since(mark) if isinstance(each, NodeStarted))
+                return any(each.node_id == graph.target for each in starts)
+
+            wait_until(lambda: has_ended() or has_started(), self._session.job.config.exercise.node_seconds)
+            if not wait_until(has_ended, _UNDER_WAY_SECONDS):
+                server.api.interrupt()
+            if not wait_until(has_ended, CANCEL_SECONDS):
+                frames = busy_stack(self._session, server) if has_started() else []
+                self._recover(server)
+        server.take_logged()  # The case is far from an ordinary input, so nothing else about it is judged.
+        if server.has_ended:
+            self._runtime.stop()
+        return frames
 
     def forget(self) -> Result:
         """Clear ComfyUI's cache by running a trivial graph, as it keeps only the last prompt's outputs and nodes."""
@@ -146,6 +187,8 @@ class GraphRunner(ExitStack):
             at=starts[-1].node_id if starts else None,
             faults=tuple(each for each in seen if isinstance(each, OutputFault)),
             logged=tuple(each for each in logged if each.node),
+            left=tuple(each for each in seen if isinstance(each, LeftBehind) and each.node_id == graph.target),
+            cpu_seconds=sum(each.cpu for each in seen if isinstance(each, NodeEnded) and each.node_id == graph.target),
             queued_more=bool(others and progress.prompt_id),
             sent_messages=sent_messages,
             shown=progress.outputs,
@@ -161,12 +204,13 @@ class GraphRunner(ExitStack):
         if server.has_ended:
             return replace(result, ending="crashed", end=explain_end(self._session, server, f"while {name} ran", name))
         what = f"{name} did not end in {seconds:.0f} s"
-        return replace(result, ending="hung", end=explain_hang(self._session, server, "node-hangs", what, name))
+        end = explain_hang(self._session, server, "node-hangs", what, name)
+        return replace(result, ending="hung", end=end, is_idle=_is_idle(server))
 
     def _recover(self, server: Server) -> None:
         """Interrupt the node that hangs, or stop the server if that fails. A restart takes ten seconds."""
         with suppress(requests.RequestException):
-            server.api.session.post(f"{server.api.base_url}/comfy-test-kit/abort", timeout=_RECOVERY_SECONDS)
+            ask_the_kit(server, "abort", {}, _RECOVERY_SECONDS)
             if self._follow(server, self._connect()[1], _NOTHING, _RECOVERY_SECONDS, None).ending == "passed":
                 return
         self._runtime.stop()
@@ -183,14 +227,20 @@ class GraphRunner(ExitStack):
         return self._connected
 
 
+def _is_idle(server: Server) -> bool:
+    with suppress(psutil.Error):
+        return bool(psutil.Process(server.child.process.pid).cpu_percent(0.3) < _IDLE_PERCENT)
+    return False
+
+
 @contextmanager
-def _bounded(server: Server) -> Iterator[None]:
+def _bounded(server: Server, spare_bytes: int = _SPARE_BYTES) -> Iterator[None]:
     if not psutil.LINUX:  # Only Linux can set a limit on a process that is already running.
         yield
         return
     process = psutil.Process(server.child.process.pid)
     with suppress(psutil.Error):
-        process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + _SPARE_BYTES, psutil.RLIM_INFINITY))
+        process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + spare_bytes, psutil.RLIM_INFINITY))
     try:
         yield
     finally:

@@ -190,6 +190,9 @@ def _on_generated_inputs(
 ) -> Evidence:
     """Return the evidence for an exception, with the kind of its input and with what was made up for it."""
     guess = "a real model" if later else _guess(session, case, graph, raised)
+    # A library that needs a further package for the call that the node makes by default needs it for every user.
+    if found.code == "undeclared-python-dep" and case.sort == "start" and not (later or found.need):
+        found = replace(found, certain=not session.in_pack(raised.frames[-1].file) or found.certain)
     certain = found.certain and not (guess and is_wrong_call(raised))
     # A patch may be meant for another model's call, so a wrong call does not count if the model made it.
     by_the_model = later and any("/comfy/model_base.py" in frame.file for frame in raised.frames[-2:])
@@ -240,7 +243,9 @@ def _stopped(session: Session, case: Case, graph: Graph, result: Result) -> Verd
         found = replace(
             found, hint=f"{found.hint} If it only needs more time, raise `node_seconds` under [test.exercise]."
         )
-        if result.sent_messages or case.sort in ("high", "choice", "present") or graph.offer:
+        # A node that does nothing meanwhile may wait for a script to call one of the pack's routes.
+        is_asking = result.sent_messages or (result.is_idle and _has_scripts(session))
+        if is_asking or case.sort in ("high", "choice", "present") or graph.offer:
             found = replace(found, stand_in="more time, or an answer from its user")
     if found.code == "out-of-memory" and case.sort != "start":
         found = replace(found, stand_in="more memory")
@@ -257,7 +262,9 @@ def _guess(session: Session, case: Case, graph: Graph, raised: Raised) -> str | 
         return "a real model"
     if case.node.hidden & {"EXTRA_PNGINFO", "PROMPT"} and case.sort != "way" and raised.is_a("KeyError", "IndexError"):
         return "a workflow from the frontend"
-    if not case.node.inputs and case.sort == "start" and _has_scripts(session):
+    if (not case.node.inputs and case.sort == "start" and _has_scripts(session)) or (
+        raised.is_a("KeyError", "IndexError", "StopIteration") and _gets_inputs_from_a_script(session, case)
+    ):
         return "the inputs that its script adds"
     fresh = case.sort in ("start", "choice", "present")  # A choice may use an input that was unused before.
     for one in case.node.inputs if fresh else ():
@@ -307,6 +314,11 @@ def _is_optional(session: Session, module: str | None) -> bool:
 
 def _has_scripts(session: Session) -> bool:
     return any(path.endswith(".js") for path in session.source.files)
+
+
+def _gets_inputs_from_a_script(session: Session, case: Case) -> bool:
+    scripts = (session.source.text(path) for path in session.source.scanned if path.endswith(".js"))
+    return any(case.node.name in text and "addInput(" in text for text in scripts)
 
 
 def _takes_anything(case: Case) -> bool:

@@ -1,18 +1,22 @@
-"""The level `exercise`, which runs each of the pack's nodes in generated graphs and tests it in the frontend."""
+"""The level `exercise`, which runs each of the pack's nodes in generated graphs, and uses the pack as its users do."""
 
 from __future__ import annotations
 
 from comfy_test.model.event import Exercised, NodeTrials
 from comfy_test.model.finding import counted, listed
+from comfy_test.runner.levels.exercise.cancelling import ignored_cancels
 from comfy_test.runner.levels.exercise.confirmation import causes_of, confirmed, keep_passing, needs_confirming
+from comfy_test.runner.levels.exercise.frontend.checks import FrontendChecks
 from comfy_test.runner.levels.exercise.graph_runner import GraphRunner
-from comfy_test.runner.levels.exercise.in_the_browser import NodeHandler
 from comfy_test.runner.levels.exercise.isolation import isolated
 from comfy_test.runner.levels.exercise.judgement import SAID
+from comfy_test.runner.levels.exercise.routes.check import check_routes
 from comfy_test.runner.levels.exercise.samples import Samples
 from comfy_test.runner.levels.exercise.schedule import NodeProgress, Scheduler
+from comfy_test.runner.levels.exercise.secret_widgets import saved_secrets
 from comfy_test.runner.levels.network import cut
 from comfy_test.runner.server.crashes import ENDED
+from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
@@ -22,12 +26,11 @@ _SHIP_A_WORKFLOW = "Ship a workflow that uses each such node, and give the lane 
 
 
 def run(context: LevelContext) -> None:
-    """Run each node with its defaults and with varied inputs, test it in the frontend, and report the faults."""
+    """Run each node with its defaults and with varied inputs, use it in the frontend, and call the pack's routes."""
     session, runtime, job = context.session, context.runtime, context.session.job
-    if not (nodes := [node for node in runtime.nodes if node not in job.config.exercise.skip]):
-        if runtime.nodes:
-            raise Skipped("the config skips every node", "Shorten `skip` under [test.exercise].")
-        raise Skipped("the pack has no node")
+    nodes = [node for node in runtime.nodes if node not in job.config.exercise.skip]
+    if not (nodes or runtime.scripts.urls or runtime.pack.routes):
+        raise _nothing_to_run(runtime)
     if SINK not in runtime.definitions:
         raise Skipped(f"this ComfyUI is older than its node {SINK}, which the graphs need", "Use a newer ComfyUI.")
     # A node that has hung or ended the server in a workflow would only cost that time again.
@@ -44,19 +47,35 @@ def run(context: LevelContext) -> None:
         ):
             if not (runtime.is_up or runtime.boot()[1]):
                 raise Skipped("without the network and the secrets, ComfyUI does not start", "See server.log.")
-            handler = NodeHandler(session, runtime)
-            if runtime.scripts.urls:  # If the pack has no script, only ComfyUI's own code would be tested.
-                session.events.step("Handling each node in the frontend")
-                handler.handle_each(nodes)
-            runtime.close_page()
+            # If the pack has no script, only ComfyUI's own code would be tested in the browser.
+            frontend = FrontendChecks(session, runtime, nodes) if runtime.scripts.urls else None
+            if frontend:
+                frontend.before_running()
+            else:
+                runtime.close_page()
+            session.report_all(
+                saved_secrets(session, runtime, nodes, frontend.canvas.unsaved_secrets if frontend else {})
+            )
             info = runtime.server().api.get_object_info()
-            scheduler = Scheduler(session, graph_runner, info, nodes, samples, handler.sent)
+            scheduler = Scheduler(session, graph_runner, info, nodes, samples, frontend.canvas.sent if frontend else {})
             session.events.step(f"Running {counted(len(nodes), 'node')} as they are added")
             scheduler.start_each()
-            session.events.step("Varying their inputs")
+            if frontend:
+                with scheduler.paused():
+                    frontend.after_running(scheduler.prompts_for_scripts())
+            session.events.step("Cancelling long runs, and varying the inputs")
+            session.report_all(ignored_cancels(session, scheduler, graph_runner))
             scheduler.vary_each(runtime.pack.nodes)
             _conclude(context, scheduler)
-    _report_trials(session, scheduler, nodes)
+            check_routes(session, runtime, still_open)
+    if nodes:
+        _report_trials(session, scheduler, nodes)
+
+
+def _nothing_to_run(runtime: Runtime) -> Skipped:
+    if runtime.nodes:
+        return Skipped("the config skips every node", "Shorten `skip` under [test.exercise].")
+    return Skipped("the pack has no node")
 
 
 def _require_no_network(session: Session, still_open: str | None) -> None:

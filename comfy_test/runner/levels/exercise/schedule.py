@@ -8,12 +8,13 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
 from comfy_test.model.workflow import Json
+from comfy_test.runner.diagnosis.leftovers import leftover_evidence
 from comfy_test.runner.levels.exercise.cases import Case
 from comfy_test.runner.levels.exercise.definitions import definition_of
 from comfy_test.runner.levels.exercise.fallback_inputs import (
@@ -48,7 +49,12 @@ class NodeProgress:
 
     base: Case | None = None
     """The case in which the node ran to its end. The variations start from it."""
+    hung: Case | None = None
+    """The first case, if the node did not come to an end in it."""
     seconds: float = 0
+    cpu_seconds: float = 0
+    talks_to_scripts: bool = False
+    """Whether the node sent the frontend a message, or a result that ComfyUI's own previews don't show."""
     obstacle: str | None = "was not reached in the time budget"
     is_reached: bool = False
     """Whether the node's turn came within the time budget."""
@@ -97,7 +103,7 @@ class Scheduler:
         while ready := [name for name in waiting if not self.input_sources.lacking(self._definitions[name])]:
             waiting = [name for name in waiting if name not in ready]
             for name in ready:
-                if self._seconds_left > 0:
+                if self.seconds_left > 0:
                     self._start(name)
         for name in waiting:
             self.tried[name].is_reached = True
@@ -109,7 +115,7 @@ class Scheduler:
         Each node gets an equal share of the remaining time. What the quick nodes leave is shared out again.
         """
         for name, tried in self.tried.items():
-            if tried.base and self._seconds_left > 0:
+            if tried.base and self.seconds_left > 0:
                 tried.waiting = deque(variations_of(tried.base, self.input_sources, self._session.job.seed))
                 tried.unsupplied = self._unsupplied_branches(tried.base, "")
                 self._check_staleness(tried.base, places[name])
@@ -117,13 +123,13 @@ class Scheduler:
         others = [(each, case) for each in self.tried.values() if each.base for case in in_other_families(each.base)]
         others.sort(key=lambda pair: (pair[1].data_shape.family, not self.input_sources.graph(pair[1]).offer))
         for tried, case in others:
-            if self._seconds_left > 0:
+            if self.seconds_left > 0:
                 self._vary(tried, replace(case, sort="family"))
             else:
                 tried.waiting.append(case)
-        while self._seconds_left > 0 and (busy := [each for each in self.tried.values() if each.waiting]):
+        while self.seconds_left > 0 and (busy := [each for each in self.tried.values() if each.waiting]):
             for number, tried in enumerate(busy):
-                until = time.monotonic() + self._seconds_left / (len(busy) - number)
+                until = time.monotonic() + self.seconds_left / (len(busy) - number)
                 while tried.waiting and time.monotonic() < until:
                     self._vary(tried, tried.waiting.popleft())
 
@@ -137,6 +143,8 @@ class Scheduler:
             # An input that the node doesn't have never reaches it, but keeps ComfyUI from using its cache.
             again = graph.prompt[graph.target] | {"inputs": graph.prompt[graph.target]["inputs"] | {"": 2}}
             result = self._run(case, replace(graph, prompt=graph.prompt | {graph.target: again}))
+        for left in result.left:
+            self.suspected_faults += (SuspectedFault(found, case) for found in leftover_evidence(self._session, left))
         # The node has changed a value in ComfyUI's cache.
         if any(fault.code == "mutated-input" for fault in result.faults):
             self._graph_runner.forget()
@@ -157,8 +165,22 @@ class Scheduler:
         return graph if with_pictures and graph != plain and self._run(base, graph).ending == "passed" else plain
 
     @property
-    def _seconds_left(self) -> float:
+    def seconds_left(self) -> float:
+        """What is left of the time budget."""
         return self._deadline - time.monotonic()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Leave the time of the block out of the budget."""
+        left = self.seconds_left
+        yield
+        self._deadline = time.monotonic() + left
+
+    def prompts_for_scripts(self) -> dict[str, Json]:
+        """Return a graph that has passed for each node that sends results to scripts and needs no model."""
+        bases = {name: tried.base for name, tried in self.tried.items() if tried.base and tried.talks_to_scripts}
+        graphs = {name: self.input_sources.graph(base) for name, base in bases.items()}
+        return {name: graph.prompt for name, graph in graphs.items() if not graph.offer}
 
     def _start(self, name: str) -> None:
         tried, first = self.tried[name], self.input_sources.first_case(self._definitions[name])
@@ -197,8 +219,16 @@ class Scheduler:
         if result.has_run and changed and all(failing.values.get(name) == 0 for name in changed):
             failing = replace(failing, asks_for_nothing=True, varied=changed[0])  # Only a default of 0 was in the way.
             first_verdict = self.attempt(failing)[1]
+        tried.hung = case if result.ending == "hung" and result.started else None
         if result.has_run:
-            tried.base, tried.seconds, tried.obstacle = case, result.seconds, None
+            tried.base, tried.seconds, tried.cpu_seconds, tried.obstacle = (
+                case,
+                result.seconds,
+                result.cpu_seconds,
+                None,
+            )
+            shown = result.shown.get(self.input_sources.graph(case).target) or {}
+            tried.talks_to_scripts = result.sent_messages or bool(shown.keys() - {"images", "animated", "audio"})
             self._suspect(verdict, case)
             self._learn(case, result)
         # If the node only needed more images or another link, its variations will show what it does without them.

@@ -15,8 +15,9 @@ from comfy_test.runner.levels.exercise.graph_runner import GraphRunner
 from comfy_test.runner.levels.exercise.graphs import Graph
 from comfy_test.runner.levels.exercise.samples import Samples
 from comfy_test.runner.levels.exercise.schedule import Scheduler
-from comfy_test.runner.levels.neighbours.snapshot import BootSnapshot, Route
+from comfy_test.runner.levels.neighbours.snapshot import BootSnapshot
 from comfy_test.runner.observations import PackLoaded
+from comfy_test.runner.server.kit_client import Route
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Session

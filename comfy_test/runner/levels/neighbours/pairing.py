@@ -22,8 +22,9 @@ from comfy_test.runner.levels.install.routes import install_pack
 from comfy_test.runner.levels.neighbours import clashes
 from comfy_test.runner.levels.neighbours.alone import PackBaseline, measure_baseline
 from comfy_test.runner.levels.neighbours.regressions import Regression, regressions_in
-from comfy_test.runner.levels.neighbours.snapshot import ask_the_kit, boot
+from comfy_test.runner.levels.neighbours.snapshot import boot
 from comfy_test.runner.levels.network import cut
+from comfy_test.runner.server.kit_client import ask_the_kit
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Session

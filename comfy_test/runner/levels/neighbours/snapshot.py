@@ -2,28 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pydantic import TypeAdapter
-
-from comfy_test.runner.observations import CoreChanged, PackLoaded, Place
-from comfy_test.runner.server.process import Server
+from comfy_test.runner.observations import CoreChanged, PackLoaded
+from comfy_test.runner.server.kit_client import Route, routes_of
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.verdict.evidence import Evidence
-
-
-class Route(Place):
-    """An HTTP route of the server, with the place of its handler."""
-
-    method: str
-    path: str
-
-    @property
-    def key(self) -> tuple[str, str]:
-        """The method and the path without the names of its parameters, which is equal for routes that collide."""
-        return self.method, re.sub(r"\{[^}]*\}", "{}", self.path)
 
 
 @dataclass(frozen=True)
@@ -47,13 +32,4 @@ def boot(runtime: Runtime) -> BootSnapshot:
     if not is_up:
         return BootSnapshot(packs, runtime.diagnose_and_stop(None, "while it started"))
     changes = [each for each in seen if isinstance(each, CoreChanged)]
-    return BootSnapshot(
-        packs, None, TypeAdapter(list[Route]).validate_python(ask_the_kit(server, "routes") or []), changes
-    )
-
-
-def ask_the_kit(server: Server, route: str, body: object = None) -> object:
-    """Call a route of the plugin `kit` and return its JSON, or None if a pack has broken the route."""
-    url = f"{server.api.base_url}/comfy-test-kit/{route}"
-    response = server.api.session.request("GET" if body is None else "POST", url, json=body, timeout=60)
-    return response.json() if response.ok else None
+    return BootSnapshot(packs, None, routes_of(server), changes)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from comfy_test.analysis.distributions import distribution_of
 from comfy_test.analysis.imports import unguarded_imports
+from comfy_test.analysis.portability import unportable_imports
 from comfy_test.analysis.requirements import all_requirements
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError, ServerError
@@ -18,6 +19,7 @@ from comfy_test.model.finding import batches, listed
 from comfy_test.model.signature import Signature, signature_of
 from comfy_test.outage import outage_line
 from comfy_test.runner.diagnosis.exceptions import Cause, explained
+from comfy_test.runner.diagnosis.leftovers import state_evidence
 from comfy_test.runner.levels.install.damage import changes_between
 from comfy_test.runner.levels.registration import import_effects
 from comfy_test.runner.levels.registration.lost_nodes import judge_registration
@@ -66,6 +68,8 @@ def run(context: LevelContext) -> None:
     session.report_all(import_effects.clashes(session, list(packs.values())))
     session.report_all(import_effects.side_effects(session, effects, changes))
     session.report_all(import_effects.patches(session, server, pack))
+    session.report_all(state_evidence(session, pack.state))
+    session.report_all(_unportable_imports(session))
     session.report_all(import_effects.shadowing(session, pack))
     session.report_all(_expected_nodes(session, pack))
     session.deferred.append((session.level, partial(_imports_on_use, session, pack)))
@@ -240,6 +244,13 @@ def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Evidence]:
             detail=detail,
             doubtful=True,
         )
+
+
+def _unportable_imports(session: Session) -> Iterator[Evidence]:
+    for use, absence in unportable_imports(session.source):
+        if use.module not in session.job.cuda_packages:
+            message = f"`import {use.module}` has no guard, and fails {absence.where}."
+            yield Evidence("import-not-portable", message, absence.hint, file=use.file, line=use.line, cause=use.module)
 
 
 def _undeclared_torchaudio(session: Session) -> Iterator[Evidence]:

@@ -13,10 +13,14 @@ from types import FunctionType
 from typing import Any
 
 _DEPTH = 4
+_PATH_PREFIX = "/behind-a-proxy"  # This is PATH_PREFIX of model/browser.py, which a plugin can't import.
 
 
 def add_to(server: Any) -> None:
-    """Add the kit's routes to the server: to abort a node, to list all routes, and to trace patched functions."""
+    """Add the kit's routes to the server: to abort a node, to list all routes, and to trace patched functions.
+
+    The server also answers each of its own routes under a path prefix from then on, as a reverse proxy would.
+    """
     web = import_module("aiohttp.web")
 
     async def abort(_: Any) -> Any:
@@ -37,9 +41,18 @@ def add_to(server: Any) -> None:
         found = {name: sorted(_files_behind(pkgutil.resolve_name(name), _DEPTH)) for name in await request.json()}
         return web.json_response(found)
 
-    server.routes.post("/comfy-test-kit/abort")(abort)
-    server.routes.get("/comfy-test-kit/routes")(routes)
-    server.routes.post("/comfy-test-kit/behind")(behind)
+    # The server's own router takes no further route once it runs.
+    own, resolve = web.UrlDispatcher(), server.app.router.resolve
+    own.add_post("/comfy-test-kit/abort", abort)
+    own.add_get("/comfy-test-kit/routes", routes)
+    own.add_post("/comfy-test-kit/behind", behind)
+
+    async def resolve_too(request: Any) -> Any:
+        if request.path.startswith(f"{_PATH_PREFIX}/"):
+            request = request.clone(rel_url=request.raw_path.removeprefix(_PATH_PREFIX))
+        return await (own.resolve if request.path.startswith("/comfy-test-kit/") else resolve)(request)
+
+    server.app.router.resolve = resolve_too
 
 
 def _routes(router: Any) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,82 @@
+"""Checks that ComfyUI's own requests, keys, menus and settings are the same with the pack's scripts as without them."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from comfy_test.model.browser import CoreUsed, UseCore
+from comfy_test.runner.levels.exercise.frontend.suspects import Repeat, Suspect, errors_in
+from comfy_test.runner.server.page import Page
+from comfy_test.runner.server.runtime import Runtime
+from comfy_test.runner.session import Session
+from comfy_test.runner.verdict.evidence import Evidence
+
+_CLUES = {
+    "request": (
+        r"\.(queuePrompt|graphToPrompt|fetchApi|interrupt|fetch)\s*=[^=]",
+        "A wrapper must pass on every argument and return the result: `return original.apply(this, arguments)`.",
+    ),
+    "key": (
+        r"""["']key(down|up)["']|\.(processKey|onkeydown)\s*=[^=]|keybindings|["'](copy|paste)["']""",
+        "Stop a key's event only while the pack's own element has the focus, and leave ComfyUI's shortcuts alone.",
+    ),
+    "menu": (
+        r"\.get\w+MenuOptions\s*=[^=]",
+        "Add entries with the hooks `getCanvasMenuItems` and `getNodeMenuItems`, and keep those that are there.",
+    ),
+    "registry": (
+        r"Object\.prototype\.\w+\s*=[^=]|unregisterNodeType|registered_node_types",
+        "Leave ComfyUI's own node types and JavaScript's own prototypes as they are.",
+    ),
+}
+"""For each kind of fault, the pattern of the line that most likely causes it, and the hint."""
+
+
+def core_faults(runtime: Runtime, page: Page, after_use: bool = False) -> Iterator[Suspect]:
+    """Use ComfyUI's own features, and yield those that don't work. `after_use` says that nodes have been used."""
+    used = _use_core(runtime, page)
+    repeat = Repeat("core", partial(core_faults, runtime))
+    lead = "After the pack's nodes have been used" if after_use else "With the pack's scripts"
+    for kind, (pattern, hint) in _CLUES.items():
+        file, line = page.scripts.place_of(pattern)
+        for text in (each.text for each in used.faults if each.kind == kind):
+            found = Evidence(
+                "core-feature-broken",
+                f"{lead}, in a workflow of ComfyUI's own nodes, {text}.",
+                hint,
+                file=file,
+                line=line or None,
+                cause=text,
+                # A pack may take over a key or a menu on purpose. A request that loses a field runs something else.
+                effect="broke" if kind == "request" else None,
+            )
+            yield Suspect(found, used.graph, repeat)
+    thrown = [page.scripts.thrown(stack, when, None) for when, stack in used.errors.items()]
+    for found in (*filter(None, thrown), *errors_in(page)):
+        yield Suspect(found, used.graph, repeat if found.owner == "unknown" else None)
+
+
+def changed_settings(session: Session, runtime: Runtime, page: Page) -> Iterator[Suspect]:
+    """Yield each stored setting that a script names and that has changed. The control clears the pack's own."""
+    stored = runtime.server().api.get_settings()
+    changed = {name: value for name, value in stored.items() if page.options.settings.get(name) != value}
+
+    def not_comfyuis(control: Page) -> Iterator[Suspect]:
+        known = _use_core(runtime, control).settings
+        return (Suspect(Evidence("core-feature-broken", "", "", cause=name)) for name in changed if name not in known)
+
+    for name, value in changed.items():
+        file, line = page.scripts.place_of(rf"""\b(set|store)\w*\(\s*["'`]{re.escape(name)}["'`]""")
+        if file and name.startswith(("Comfy.", "LiteGraph.")):
+            message = f"As the page loads, {file} sets the user's own setting {name} to {json.dumps(value)[:80]}."
+            hint = "ComfyUI stores that for all workflows, even after the pack is removed. Let the user choose it."
+            found = Evidence("core-feature-broken", session.masked(message), hint, file=file, line=line, cause=name)
+            yield Suspect(found, repeat=Repeat("settings", not_comfyuis))
+
+
+def _use_core(runtime: Runtime, page: Page) -> CoreUsed:
+    own = tuple(name for name, each in runtime.definitions.items() if each.get("python_module") == "nodes")
+    return page.sidecar.ask("/use-core", UseCore(nodes=own), CoreUsed)

@@ -1,0 +1,113 @@
+// Uses ComfyUI's own features on ComfyUI's own nodes, and lists those that do not do what they should.
+(() => {
+  if (window !== window.top) return;
+  const { functions, parts } = window.__comfyTest;
+  const { rootGraph, everyNode, until, watching, clearCanvas, addNode, recordChange, countingTasks, idle } = parts;
+  const ACTION_MS = 3000;
+  const IMAGE = { width: 48, height: 32, batch_size: 1, color: 255 };
+
+  const nodesOf = (type) => rootGraph().nodes.filter((node) => node.type === type);
+  const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+
+  async function layOut() {
+    for (const node of everyNode()) node.onRemoved = undefined;
+    await clearCanvas();
+    const source = addNode("EmptyImage", [0, 0]);
+    for (const widget of source.widgets) widget.value = IMAGE[widget.name] ?? widget.value;
+    const previews = [0, 1].map((row) => addNode("PreviewImage", [400, row * 200]));
+    for (const preview of previews) source.connect(0, preview, 0);
+    await idle();
+    recordChange();
+    return [source, ...previews].map((node) => String(node.id));
+  }
+
+  // Runs `work`, and returns the bodies that it posts to a route. The server does not get them.
+  async function postsOf(route, count, work) {
+    const bodies = [];
+    const diverted = (fetch) => (url, options) => {
+      if (!String(url).endsWith(route) || options?.method !== "POST") return fetch(url, options);
+      bodies.push(JSON.parse(options.body || "{}"));
+      return Promise.resolve(Response.json({ prompt_id: crypto.randomUUID(), number: 1, node_errors: {} }));
+    };
+    await watching(window, "fetch", diverted, async () => {
+      Promise.resolve().then(work).catch(() => {}); // A script's wrapper may never return.
+      await until(() => bodies.length >= count, ACTION_MS);
+      await until(() => !(window.app.queueSubmission ?? window.app).processingQueue, ACTION_MS);
+    });
+    return bodies;
+  }
+
+  async function requests(check, [source, first, second]) {
+    const { app } = window;
+    const [plain] = await postsOf("/prompt", 1, () => app.queuePrompt(0));
+    check("request", "Run sends no request", plain);
+    if (!plain) return;
+    const lost = (action, field, holds) => check("request", `the request of ${action} has lost \`${field}\``, holds);
+    lost("Run", "client_id", plain.client_id);
+    lost("Run", "extra_data.extra_pnginfo.workflow", plain.extra_data?.extra_pnginfo?.workflow?.nodes?.length);
+    const holdsImage = Object.entries(IMAGE).every(([name, value]) => plain.prompt?.[source]?.inputs[name] === value);
+    const holdsLinks = [first, second].every((id) => same(plain.prompt?.[id]?.inputs.images, [source, 0]));
+    check("request", "the request of Run does not hold the nodes and values that are on the canvas", holdsImage && holdsLinks);
+    lost("Run (Front)", "front", (await postsOf("/prompt", 1, () => app.queuePrompt(-1)))[0]?.front);
+    const [partial] = await postsOf("/prompt", 1, () => app.queuePrompt(0, 1, [first]));
+    // A script may instead leave the other branch out of the prompt.
+    lost("Run for one branch", "partial_execution_targets", same(partial?.partial_execution_targets, [first]) || (partial && !partial.prompt[second]));
+    check("request", "a batch count of 2 sends one request", (await postsOf("/prompt", 2, () => app.queuePrompt(0, 2))).length > 1);
+    lost("Cancel", "prompt_id", (await postsOf("/interrupt", 1, () => app.api.interrupt("a-job")))[0]?.prompt_id);
+  }
+
+  async function keys(check) {
+    const { canvas } = window.app;
+    const source = () => nodesOf("EmptyImage")[0];
+    const press = async (key, what, hasWorked) => {
+      canvas.deselectAll();
+      if (source()) canvas.select(source());
+      canvas.canvas.focus();
+      for (const one of key.split(" and ")) await window.__comfyTestPress(one.replace("Ctrl", "ControlOrMeta").replace(/\b[A-Z]$/, (letter) => letter.toLowerCase()));
+      await until(hasWorked, ACTION_MS);
+      check("key", `${key} does not ${what}`, hasWorked());
+      await idle();
+    };
+    let isQueued;
+    const queueing = postsOf("/prompt", 1, () => {}).then((bodies) => (isQueued = bodies.length > 0));
+    await press("Ctrl+Enter", "run the workflow", () => isQueued);
+    await queueing;
+    await press("Ctrl+B", "bypass a node", () => source()?.mode === 4);
+    await press("Ctrl+M", "mute a node", () => source()?.mode === 2);
+    await press("Ctrl+A", "select all nodes", () => canvas.selectedItems.size > 1);
+    await press("Ctrl+C and Ctrl+V", "copy a node", () => nodesOf("EmptyImage").length > 1);
+    const count = rootGraph().nodes.length;
+    recordChange();
+    await press("Delete", "remove a node", () => rootGraph().nodes.length < count);
+    if (rootGraph().nodes.length === count) return;
+    recordChange();
+    await press("Ctrl+Z", "undo a step", () => rootGraph().nodes.length === count);
+  }
+
+  async function menus(check) {
+    const { canvas } = window.app;
+    const holds = (entries, name) => entries.some((entry) => entry?.content?.includes(name));
+    check("menu", "the canvas's menu has lost Add Group", holds(canvas.getCanvasMenuOptions(), "Add Group"));
+    const entries = canvas.getNodeMenuOptions(nodesOf("PreviewImage")[0]);
+    for (const name of ["Bypass", "Clone"]) check("menu", `a node's menu has lost ${name}`, holds(entries, name));
+  }
+
+  async function registries(check, _, types) {
+    const gone = types.filter((type) => !(type in window.LiteGraph.registered_node_types));
+    check("registry", `ComfyUI's own ${gone.slice(0, 5).join(", ")} can't be added`, !gone.length);
+    const [added] = Object.keys(Object.prototype);
+    check("registry", `every object of the page has the key \`${added}\``, !added);
+  }
+
+  functions.useCore = ({ nodes }) =>
+    countingTasks(async () => {
+      const [faults, errors] = [[], {}];
+      const check = (kind, text, holds) => holds || faults.push({ kind, text });
+      const ids = await layOut();
+      const graph = JSON.parse(JSON.stringify(rootGraph().serialize()));
+      for (const [step, part] of Object.entries({ "as a workflow is queued": requests, "as a menu opens": menus, "as a key is pressed": keys, "": registries })) {
+        await part(check, ids, nodes).catch((error) => (errors[step] = parts.describe(error)));
+      }
+      return { faults, errors, graph, settings: Object.keys(window.app.extensionManager.setting.settings ?? {}) };
+    });
+})();

@@ -1,0 +1,50 @@
+// Measures what a node shows under the renderer that is in use: the canvas, or Nodes 2.0.
+(() => {
+  if (window !== window.top) return;
+  const { functions, parts } = window.__comfyTest;
+  const { isHidden, inputsOf, clearCanvas, addNode, countingTasks, idle } = parts;
+  const SETTING = "Comfy.VueNodes.Enabled";
+  const HOOKS = ["onDrawBackground", "onDrawForeground"];
+
+  // Returns how many pixels of the node's body its drawing hooks paint. A badge in the title bar is not counted.
+  function paintedPixels(node) {
+    const [width, height] = [...node.size].map((side) => Math.min(2000, Math.max(1, Math.ceil(side))));
+    const canvas = Object.assign(document.createElement("canvas"), { width, height });
+    const context = canvas.getContext("2d", { willReadFrequently: true });
+    try {
+      for (const hook of HOOKS) node[hook]?.(context, window.app.canvas, canvas);
+    } catch {
+      return 0; // If the frontend calls the hook, it throws there too.
+    }
+    return new Uint32Array(context.getImageData(0, 0, width, height).data.buffer).filter(Boolean).length;
+  }
+
+  function namesShownIn(element) {
+    const visible = [...element.querySelectorAll("*")].filter((each) => !each.childElementCount && each.checkVisibility());
+    return visible.flatMap((each) => [each.textContent.trim(), each.getAttribute("placeholder")]);
+  }
+
+  function lookOf(node) {
+    const widgets = (node.widgets ?? []).filter((widget) => widget.name in inputsOf(node));
+    const look = { painted: paintedPixels(node), widgets: node.widgets?.length ?? 0 };
+    if (!window.LiteGraph.vueNodesMode) return { ...look, hidden: widgets.filter(isHidden).map((widget) => widget.name) };
+    const body = document.querySelector(`[data-node-id="${node.id}"] .lg-node-widgets`);
+    const shown = body ? namesShownIn(body) : [];
+    return { ...look, hidden: widgets.filter((widget) => !shown.includes(widget.label ?? widget.name)).map((widget) => widget.name) };
+  }
+
+  functions.usesNodes2 = () => Boolean(window.LiteGraph.vueNodesMode);
+
+  // Shows one node alone, under the given renderer.
+  functions.showNode = ({ node, nodes2 }) =>
+    countingTasks(async () => {
+      await clearCanvas();
+      await window.app.extensionManager.setting.set(SETTING, nodes2);
+      await idle();
+      addNode(node, [0, 0]);
+      await idle();
+      return null;
+    });
+
+  Object.assign(parts, { lookOf });
+})();

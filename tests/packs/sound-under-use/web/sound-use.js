@@ -1,0 +1,46 @@
+import { api } from "../../scripts/api.js";
+import { app } from "../../scripts/app.js";
+
+const setUps = {
+  Drawn(node) {
+    const draw = (context, _node, _width, top) => context.fillRect(10, top, 40, 40);
+    node.addCustomWidget({ name: "swatch", type: "swatch", options: { serialize: false }, computeSize: () => [60, 44], draw });
+  },
+  HidesInBoth(node) {
+    node.widgets[1].hidden = node.widgets[1].options.hidden = true;
+  },
+  RestoresLate(node) {
+    node.onConfigure = () => {
+      const saved = node.widgets[0].value;
+      node.widgets[0].value = 0;
+      setTimeout(() => {
+        node.widgets[0].value = saved;
+        node.graph.setDirtyCanvas(true);
+      }, 200);
+    };
+  },
+  ShowsOnce(node) {
+    const result = node.addWidget("text", "result", "", () => {}, { serialize: false });
+    node.onExecuted = ({ text }) => (result.value = text[0]);
+  },
+  KeepsItsKey(node) {
+    node.widgets[0].serializeValue = () => "";
+    node.onSerialize = (saved) => {
+      saved.widgets_values[0] = "";
+      if (saved.widgets_values_named) saved.widgets_values_named.api_key = "";
+    };
+  },
+};
+
+app.registerExtension({
+  name: "SoundUnderUse.Used",
+  settings: [{ id: "Comfy.SoundUnderUse.Seen", name: "Seen", type: "boolean", defaultValue: false }],
+  nodeCreated: (node) => setUps[node.comfyClass]?.(node),
+  setup() {
+    api.fetchApi("/notes/first/read");
+    const original = api.queuePrompt;
+    api.queuePrompt = function (...values) {
+      return original.apply(this, values);
+    };
+  },
+});
