@@ -22,7 +22,7 @@ from comfy_test.runner.workflows.replacements import replacement_note, replaceme
 from comfy_test.runner.workflows.stand_ins.choice import Choice, choices_for
 from comfy_test.runner.workflows.stand_ins.model_files import ModelFiles
 from comfy_test.runner.workflows.stand_ins.offer import Capped, Offer, offered
-from comfy_test.runner.workflows.stand_ins.partial import SINK, Part, largest_part, without_nodes
+from comfy_test.runner.workflows.stand_ins.partial import SINK, Part, largest_part, with_named_links, without_nodes
 from comfy_test.runner.workflows.validation import (
     Objections,
     judge_answer,
@@ -229,13 +229,14 @@ class Preparer:
             and not workflow.is_blueprint
             and SINK in runtime.definitions
         ):
-            muted = without_nodes(workflow, missing)
+            linked = with_named_links(workflow, missing)
+            muted = without_nodes(linked, missing)
             is_editor = workflow.shape == "editor"
             converted = (
                 runtime.page().load(muted, True, self.replacements(workflow)).prompt if is_editor else muted.graph
             )
             validate = runtime.server().api.judge_prompt
-            part = largest_part(workflow, converted, missing, runtime.definitions, runtime.nodes, validate)
+            part = largest_part(linked, converted, missing, runtime.definitions, runtime.nodes, validate)
             if any(node["class_type"] in part.wanted for node in part.prompt.values()):
                 objections, choices = self._with_models(workflow, part.prompt)
                 # A node that has lost a link may hold a value that its author never used.

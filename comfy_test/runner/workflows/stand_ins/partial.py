@@ -28,6 +28,34 @@ class Part:
     """The ids of the nodes that get another input than the author meant, directly or through other nodes."""
 
 
+def with_named_links(workflow: Workflow, absent: Collection[str]) -> Workflow:
+    """Return an editor-format workflow with a plain link for each pair of absent nodes that pass a value by a name.
+
+    Many workflows have such Set and Get nodes, which exist only in the frontend. Each has one text, which is the name.
+    """
+    copy = workflow.model_copy(deep=True)
+    nodes = {node.get("id"): node for node in tables_in(copy.graph.get("nodes"))}
+    saved = copy.graph.get("links") if workflow.shape == "editor" else None
+    links = [link for link in saved or () if isinstance(link, list) and len(link) > 4 and link[1] in nodes]
+    names = {
+        key: values[0]
+        for key, node in nodes.items()
+        if node.get("type") in absent and isinstance(values := node.get("widgets_values"), list)
+        if [type(value) for value in values] == [str] and len(node.get("inputs") or ()) <= 1
+    }
+    sources = {names[link[3]]: link for link in links if link[3] in names}
+    # A name that is only set may be the text of any other node, and a name's source may be another name.
+    read = {name for key, name in names.items() if name in sources and not nodes[key].get("inputs")}
+    for link in links * len(read):
+        if names.get(link[1]) in read and (source := sources[names[link[1]]]) is not link:
+            for slot in tables_in(nodes[link[1]].get("outputs")):
+                slot["links"] = [each for each in slot.get("links") or () if each != link[0]]
+            link[1:3] = source[1:3]
+            for slot in tables_in(nodes[link[1]].get("outputs"))[link[2] :][:1]:
+                slot["links"] = [*(slot.get("links") or ()), link[0]]
+    return copy
+
+
 def without_nodes(workflow: Workflow, absent: Collection[str]) -> Workflow:
     """Return an editor-format workflow with these node types muted, so that the frontend converts the rest."""
     copy = workflow.model_copy(deep=True)

@@ -6,7 +6,7 @@ from comfy_test.comfyui.client import Answer
 from comfy_test.comfyui.model_families import model_families
 from comfy_test.model.workflow import Workflow
 from comfy_test.runner.workflows.stand_ins.choice import ModelFile, choices_for
-from comfy_test.runner.workflows.stand_ins.partial import largest_part
+from comfy_test.runner.workflows.stand_ins.partial import largest_part, with_named_links
 from comfy_test.runner.workflows.stand_ins.recipes import Model
 
 
@@ -128,3 +128,20 @@ def test_a_variant_that_the_name_gives_is_not_changed_by_another_model_of_the_gr
     [choice] = choices([("diffusion_models", "flux2_dev.safetensors"), ("text_encoders", "qwen_3_4b.safetensors")])
 
     assert choice.offer.files["diffusion_models"]["flux2_dev.safetensors"].config["context_in_dim"] == 15360
+
+
+def test_absent_nodes_that_pass_a_value_by_name_become_a_plain_link():
+    def saved(number, kind, values, has_input=True, links=()):
+        slots = {"inputs": [{"name": "in"}] * has_input, "outputs": [{"links": list(links)}]}
+        return {"id": number, "type": kind, "widgets_values": values, **slots}
+
+    nodes = [saved(1, "Source", [], False, [1]), saved(2, "Set", ["a"]), saved(3, "Get", ["a"], False, [2])]
+    nodes += [saved(4, "Set", ["b"]), saved(5, "Get", ["b"], False, [3]), saved(6, "Own", [])]
+    nodes += [saved(7, "Get", ["never set"], False, [4]), saved(8, "Own", [])]
+    links = [[3, 5, 0, 6, 0, "*"], [1, 1, 0, 2, 0, "*"], [2, 3, 0, 4, 0, "*"], [4, 7, 0, 8, 0, "*"]]
+    workflow = Workflow(name="w", file="w.json", shape="editor", graph={"nodes": nodes, "links": links})
+
+    graph = with_named_links(workflow, ["Set", "Get"]).graph
+
+    assert [link[1] for link in graph["links"]] == [1, 1, 1, 7]
+    assert [sorted(each["outputs"][0]["links"]) for each in graph["nodes"][::2]] == [[1, 2, 3], [], [], [4]]
