@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import datetime, timezone
 from pathlib import Path
@@ -22,7 +22,7 @@ from comfy_test.host.settings.lanes import lanes
 from comfy_test.model.lane import lane_named
 from comfy_test.scenarios.model.pack import Catalogue, Value
 from comfy_test.scenarios.model.run import LANE, Progress, Run, Selection
-from comfy_test.scenarios.plan import match_name, settings_from, to_redo
+from comfy_test.scenarios.plan import chosen_to_redo, match_name, settings_from, to_redo
 from comfy_test.scenarios.store.pack_folder import copy_pack, extension_of, find_pack, read_pack, version_of
 from comfy_test.scenarios.store.runs import RunFolder, new_run_folder
 from comfy_test.scenarios.store.sites import site_named
@@ -61,6 +61,7 @@ def create(
     browser: str | None = None,
     lane: str = "linux-cpu",
     loader: Loader = on_this_machine,
+    headed: bool = False,
 ) -> RunFolder:
     """Create the folder of a new run without starting it. Wrong usage raises ConfigError, and leaves no folder."""
     source = find_pack(folder)
@@ -71,6 +72,10 @@ def create(
         "browser": match_name("browser", browser or value_of("BROWSER") or pack.browser, ("chromium", "firefox")),
     }
     if chosen["site"] == LANE:
+        if headed:
+            raise ConfigError(
+                "A lane has no display. Use --headed with --site, such as that of `comfy-test docker up`."
+            )
         extension_of(source)
         if not (named := lane_named(lane, lanes())).runs_on_linux:
             raise ConfigError(
@@ -91,6 +96,7 @@ def create(
                 "catalogue": catalogue,
                 "copy_name": version,
                 "lane": lane,
+                "headed": headed,
                 **chosen,
             }
         )
@@ -130,23 +136,29 @@ def unpause(run: RunFolder) -> bool:
 def resume(run: RunFolder) -> None:
     """Continue a paused run, or start a new supervisor for a run that has ended."""
     if not unpause(run):
-        check_resumable(run, redo=False)
+        check_resumable(run)
         _detach(run, "resume")
 
 
-def redo(run: RunFolder) -> None:
-    """Start a supervisor that runs the broken attempts of a run again."""
-    check_resumable(run, redo=True)
-    _detach(run, "redo")
+def redo(run: RunFolder, keys: Sequence[str] = ()) -> None:
+    """Start a supervisor that runs the named attempts of a run again, or else its broken ones."""
+    attempts_to_redo(run, keys)
+    _detach(run, "redo", *(f"--attempt={key}" for key in keys))
 
 
-def check_resumable(run: RunFolder, redo: bool) -> None:
-    """Raise ConfigError if the run is still in progress, or if `redo` is set and no attempt is broken."""
-    progress = run.progress()
-    if progress.live:
+def check_resumable(run: RunFolder) -> None:
+    """Raise ConfigError if the run is still in progress."""
+    if run.progress().live:
         raise ConfigError(f"The run {run.id} is already in progress. Stop it first, or wait for its end.")
-    if redo and not to_redo(run.attempts().values()):
-        raise ConfigError(f"The run {run.id} has no broken attempt to redo.")
+
+
+def attempts_to_redo(run: RunFolder, keys: Sequence[str]) -> set[str]:
+    """Return the attempts that a redo runs: those named, or else the broken ones. Raise ConfigError if it can't."""
+    check_resumable(run)
+    attempts = run.corrections().attempts(run.attempts())
+    if not (chosen := chosen_to_redo(keys, attempts) if keys else to_redo(attempts.values())):
+        raise ConfigError(f"The run {run.id} has no broken attempt to redo. To redo another, name it with --attempt.")
+    return chosen
 
 
 def _load_a_copy(source: Path, copy: Path, place: AbstractContextManager[WorkerLocation]) -> Catalogue:
@@ -161,9 +173,9 @@ def _require_going(run: RunFolder) -> None:
         raise ConfigError(f"The run {run.id} is not in progress: it is {progress.state}.")
 
 
-def _detach(run: RunFolder, command: str) -> None:
+def _detach(run: RunFolder, *command: str) -> None:
     before, logs = run.progress().sitting, run.path.parent.parent
-    line = [sys.executable, "-P", "-m", "comfy_test", "scenario", command, str(run.path), "--logs", str(logs)]
+    line = [sys.executable, "-P", "-m", "comfy_test", "scenario", *command, str(run.path), "--logs", str(logs)]
     with run.log.open("ab") as log:
         process = subprocess.Popen(line, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **DETACHED)
     threading.Thread(target=process.wait, daemon=True).start()

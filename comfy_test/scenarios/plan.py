@@ -95,6 +95,11 @@ def to_redo(attempts: Collection[Attempt]) -> set[str]:
     return _with_the_skipped({attempt.key for attempt in attempts if attempt.redoable}, attempts)
 
 
+def chosen_to_redo(keys: Iterable[str], attempts: Mapping[str, Attempt]) -> set[str]:
+    """Return the attempts that the user named, with those skipped for an item that their redo may produce."""
+    return _with_the_skipped({match_name("attempt", key, attempts) for key in keys}, attempts.values())
+
+
 def _with_the_skipped(keys: set[str], attempts: Collection[Attempt]) -> set[str]:
     sources = {attempt.test for attempt in attempts if attempt.key in keys or attempt.item is not None}
     for attempt in attempts:

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import Timeout
 
@@ -16,7 +17,7 @@ from comfy_test.scenarios.model.pack import Pack
 from comfy_test.scenarios.model.protocol import Reply, RunState
 from comfy_test.scenarios.model.run import LANE, TaskResult
 from comfy_test.scenarios.plan import match_name, settings_from
-from comfy_test.scenarios.store.pack_folder import find_pack, read_pack
+from comfy_test.scenarios.store.pack_folder import copy_pack, find_pack, read_pack
 from comfy_test.scenarios.store.runs import RunFolder, runs_in
 from comfy_test.scenarios.store.sites import SiteFolder, site_named, sites_folder
 from comfy_test.scenarios.supervisor.workers import Worker, WorkerLocation
@@ -62,8 +63,12 @@ def run_task(
                 stack.enter_context(here.library_lock.acquire(timeout=2))
             except Timeout:
                 raise ConfigError("A run, or another task, is using this site. Pause the run first.") from None
+        copy = source
+        if pack.extends:  # Only a copy has the modules of both packs.
+            copy = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)), "pack").resolve()
+            copy_pack(source, copy)
         worker = stack.enter_context(closing(Worker(place, subprocess.DEVNULL)))
-        worker.load(pack, source, source, collect=False)
+        worker.load(pack, copy, source, collect=False)
         run_state = RunState.model_validate({"browser": chosen, "settings": settings_from(pack, {}), **where})
         try:
             result = TaskResult.model_validate(worker.call("task", run_state, on_reply, name=name, named=delete))
@@ -87,7 +92,7 @@ def _refuse_midway(runs: list[RunFolder]) -> None:
         if progress.live or (progress.state != "finished" and progress.done):
             raise ConfigError(
                 f"The run {run.id} is unfinished ({progress.state}), and needs its backups. "
-                f"Let it finish, or abandon it by deleting {run.path}."
+                f"Let it finish, or abandon it with: comfy-test scenario delete {run.id}"
             )
 
 

@@ -113,7 +113,7 @@ def test_the_library_comes_back_when_the_logs_folder_is_full(bench, site, monkey
 
     monkeypatch.setattr(RunFolder, "save_progress", until_full)
     with pytest.raises(OSError, match="No space"):
-        supervise(control.create(bench.pack, bench.logs), False, lambda _: None)
+        supervise(control.create(bench.pack, bench.logs), (), lambda _: None)
 
     assert site.data() == users
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from comfy_test.cli.commands import scenario_tools
+from comfy_test.cli.commands import scenario_records, scenario_tools
 from comfy_test.cli.commands.scenario_tools import Browser, Site, logs_folder
 from comfy_test.cli.display.options import DisplayOptions
 from comfy_test.cli.flags.machine import machine_of
@@ -41,6 +41,7 @@ def run(
     site: Site = None,
     browser: Browser = None,
     lane: Annotated[str, typer.Option(metavar="ID", help="The lane to use, if the site is a lane.")] = "linux-cpu",
+    headed: Annotated[bool, option("--headed", text="Show the browser's window. It needs --site.")] = False,
     display: DisplayOptions,
     machine: "Request",
 ) -> None:
@@ -52,7 +53,7 @@ def run(
     selection = Selection(sections=split(section), tags=split(tag), ids=split(test))
     given = dict(map(_setting, settings or ()))
     loader = partial(scenario_tools.place_to_load, machine.sources)
-    follow(create(pack, machine.logs, given, selection, site, browser, lane, loader), False, machine, display)
+    follow(create(pack, machine.logs, given, selection, site, browser, lane, loader, headed), (), machine, display)
 
 
 @app.command()
@@ -64,21 +65,27 @@ def resume(*, run: Run = None, display: DisplayOptions, machine: "Request") -> N
     from comfy_test.scenarios.store.runs import run_named
 
     if not unpause(folder := run_named(machine.logs, run)):
-        check_resumable(folder, redo=False)
-        follow(folder, False, machine, display)
+        check_resumable(folder)
+        follow(folder, (), machine, display)
     print_json(folder) if display.as_json else print(f"The run {folder.id} continues in the process that started it.")
 
 
 @app.command()
 @takes(machine=_request_of, display=DisplayOptions)
-def redo(*, run: Run = None, display: DisplayOptions, machine: "Request") -> None:
+def redo(
+    *,
+    run: Run = None,
+    attempt: Annotated[Texts, option(text="Redo this attempt, such as new-style.2, instead.", metavar="KEY")] = None,
+    display: DisplayOptions,
+    machine: "Request",
+) -> None:
     """Run a run's broken attempts again, with the pack as it is now."""
     from comfy_test.cli.display.scenario import follow
-    from comfy_test.scenarios.control import check_resumable
+    from comfy_test.scenarios.control import attempts_to_redo
     from comfy_test.scenarios.store.runs import run_named
 
-    check_resumable(folder := run_named(machine.logs, run), redo=True)
-    follow(folder, True, machine, display)
+    folder = run_named(machine.logs, run)
+    follow(folder, attempts_to_redo(folder, split(attempt)), machine, display)
 
 
 @app.command()
@@ -101,6 +108,9 @@ def stop(run: Run = None, logs: Logs = None) -> None:
     print(f"The run {folder.id} is stopping.")
 
 
+for command in (scenario_records.exclude, scenario_records.relabel, scenario_records.overrule, scenario_records.delete):
+    app.command()(command)
+app.command()(scenario_tools.init)
 app.command()(scenario_tools.task)
 app.command("list")(scenario_tools.list_pack_or_runs)
 app.command()(scenario_tools.fake_model)

@@ -1,4 +1,4 @@
-"""The commands `comfy-test scenario task`, `list` and `fake-model`."""
+"""The commands `comfy-test scenario init`, `task`, `list` and `fake-model`."""
 
 import io
 import json
@@ -54,6 +54,15 @@ def place_to_load(sources: "Sources", site: str) -> Iterator["WorkerLocation"]:
         container_for_loading(sources, Journal(io.StringIO(), sources.logins(), [view])) as place,
     ):
         yield place
+
+
+def init(extension: Annotated[Path, typer.Argument(help="The folder of your extension.")] = Path()) -> None:
+    """Write a first scenario pack into an extension's folder."""
+    from comfy_test.scenarios.store.pack_folder import write_starter
+
+    for file in write_starter(extension):
+        print(f"Wrote {file}")
+    print("Run it with `comfy-test scenario run` in the extension's folder.")
 
 
 def task(

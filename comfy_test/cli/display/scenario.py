@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -33,7 +34,7 @@ _ENDINGS = {
 _UNWRAPPED_WIDTH = 400
 
 
-def follow(folder: RunFolder, redo: bool, machine: Request, display: DisplayOptions) -> NoReturn:
+def follow(folder: RunFolder, redo: Collection[str], machine: Request, display: DisplayOptions) -> NoReturn:
     """Supervise a scenario run, print each attempt and the verdict, and exit with the run's code."""
     run, stream = folder.run(), sys.stderr if display.as_json else sys.stdout
     console = console_on(stream)
@@ -91,10 +92,10 @@ def _print_attempt(console: Console, attempt: Attempt, folder: RunFolder) -> Non
 
 
 def _conclude(console: Console, folder: RunFolder) -> str:
-    run, progress, attempts = folder.run(), folder.progress(), folder.attempts().values()
+    run, progress, attempts = folder.run(), folder.progress(), folder.corrections().attempts(folder.attempts()).values()
     verdict = verdict_of(progress, attempts)
     children = [child.status for attempt in attempts for child in attempt.children]
-    facts = [counts_of(progress.counts, progress.planned)]
+    facts = [counts_of(Counter(attempt.status for attempt in attempts), progress.planned)]
     facts += [f"{children.count(s)} {s} among the children" for s in ("failed", "broken") if s in children]
     heading = escaped_text(
         f"{run.catalogue.pack.title}: {_ENDINGS[verdict][0]}", f"bold {COLOURS.get(verdict, 'yellow')}"
@@ -132,7 +133,16 @@ def list_runs(logs: Path, in_json: bool) -> None:
     if in_json:
         print(json.dumps(runs, indent=2))
     elif runs:
-        rows = ((r["id"], r["label"], r["site"], r["state"], counts_of(r["counts"], r["planned"])) for r in runs)
+        rows = (
+            (
+                r["id"],
+                r["label"],
+                r["site"],
+                r["state"] + (", excluded" if r["excluded"] else ""),
+                counts_of(r["counts"], r["planned"]),
+            )
+            for r in runs
+        )
         _print(("Run", "Label", "Site", "State", "Attempts"), rows)
     else:
         print(f"There is no scenario run in {logs}. To list a pack's tests, name the pack.")

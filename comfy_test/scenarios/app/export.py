@@ -9,15 +9,15 @@ from typing import Any
 
 from comfy_test.report.visible import visible
 from comfy_test.scenarios.app.results import Result, ScoredRun
-from comfy_test.scenarios.model.run import Evidence, Record
+from comfy_test.scenarios.model.run import Record
 
 Row = dict[str, Any]
 
 _PLAIN = (
     *("run", "label", "section", "test", "attempt", "child", "take", "title", "status", "reason", "flags"),
-    *("seconds", "ai_seconds", "scored_take", "comment", "prompt"),
+    *("seconds", "ai_seconds", "scored_take", "comment", "prompt", "overruled_from", "not_applicable"),
 )
-_NAMED = {"scores": "score", "timers": "timer", "settings": "setting", "texts": "text"}
+_NAMED = {"scores": "score", "timers": "timer", "settings": "setting", "facts": "fact", "texts": "text"}
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
@@ -45,6 +45,7 @@ def as_csv(rows: list[Row]) -> bytes:
     writer.writerow([*_PLAIN, *(_cell(f"{_NAMED[group]}:{name}") for group, name in named)])
     for row in rows:
         flat = row | {"flags": " ".join(flag["name"] for flag in row["flags"])}
+        flat["not_applicable"] = " ".join(row["not_applicable"])
         writer.writerow(
             map(_cell, [*(flat[name] for name in _PLAIN), *(row[group].get(name) for group, name in named)])
         )
@@ -62,7 +63,8 @@ def _cell(value: object) -> object:
 def _row(result: Result, record: Record) -> Row:
     attempt, outcome, review = result.attempt, result.outcome, result.review
     texts: dict[str, list[str]] = {}
-    for each in (record.children.get(result.child, Evidence()) if result.child else record.evidence).texts:
+    evidence = result.evidence_in(record)
+    for each in evidence.texts:
         texts.setdefault(each.name, []).append(each.text)
     return {
         "run": result.run_id,
@@ -76,7 +78,10 @@ def _row(result: Result, record: Record) -> Row:
         "scores": review.scores if review else {},
         "scored_take": review.take if review and review.scores else None,
         "comment": review.comment if review else "",
-        "prompt": record.prompt,
+        "not_applicable": review.not_applicable if review else (),
+        "overruled_from": outcome.overruled_from,
+        "prompt": evidence.prompt or record.prompt,
+        "facts": result.run.facts,
         "settings": result.run.settings,
         "texts": {name: "\n\n".join(same) for name, same in texts.items()},
     }

@@ -12,7 +12,7 @@ from math import ceil, floor, log10, sqrt
 from statistics import fmean
 from typing import TypeVar
 
-from comfy_test.scenarios.app.results import Result
+from comfy_test.scenarios.app.results import Name, Result
 
 _K = TypeVar("_K", bound=Hashable)
 _Z = 1.96
@@ -80,7 +80,7 @@ class Figures:
         self.ai_seconds.add(outcome.ai_seconds)
         self.quality.add(result.quality)
         for flag in outcome.flags:
-            if flag.kind == "finding":
+            if flag.kind == "finding" and outcome.status == "failed":
                 self.findings[flag.name] += 1
         for name, share in result.shares.items():
             self.scores[name].add(share)
@@ -105,17 +105,33 @@ class Contender:
     results: list[Result]
     figures: Figures = field(init=False)
     sections: dict[str, Figures] = field(init=False)
-    rates: dict[tuple[str, str | None], float] = field(init=False)
-    """The pass rate of each test and child that was judged."""
+    tests: dict[Name, Figures] = field(init=False)
+    """The figures of each test and child that was judged."""
+    changes: dict[Name, float] = field(init=False)
+    """For each test that the last two runs both judged, by how much its pass rate rose between them."""
     by_test: float = 0
-    """The mean of those rates, over the tests that every contender ran."""
+    """The mean of their pass rates, over the tests that every contender ran."""
+    rests_on: int = 0
+    """How many attempts those tests had."""
 
     def __post_init__(self) -> None:
         self.figures = Figures(self.results)
         by_section = grouped(self.results, lambda result: result.attempt.section)
         self.sections = {section: Figures(results) for section, results in by_section.items()}
-        by_test = grouped((each for each in self.results if each.judged), lambda each: (each.attempt.test, each.child))
-        self.rates = {test: fmean(each.outcome.status == "passed" for each in own) for test, own in by_test.items()}
+        judged = [each for each in self.results if each.judged]
+        self.tests = _by_test(judged)
+        runs = list(grouped(judged, lambda each: each.run_id).values())
+        before, last = map(_by_test, runs[-2:]) if len(runs) > 1 else ({}, {})
+        self.changes = {test: last[test].rate - before[test].rate for test in last if test in before}
+
+    @property
+    def change(self) -> float | None:
+        """The mean of `changes`, or None if there are none."""
+        return round(fmean(self.changes.values()), 9) if self.changes else None
+
+
+def _by_test(results: Iterable[Result]) -> dict[Name, Figures]:
+    return {test: Figures(own) for test, own in grouped(results, lambda each: each.test).items()}
 
 
 def ranked(contenders: Iterable[Contender]) -> list[Contender]:
@@ -127,7 +143,9 @@ def ranked(contenders: Iterable[Contender]) -> list[Contender]:
     every = list(contenders)
     shared = shared_tests(every)
     for each in every:
-        each.by_test = round(fmean(each.rates[test] for test in shared or each.rates), 9) if each.rates else 0
+        counted = [each.tests[test] for test in shared or each.tests] if each.tests else []
+        each.by_test = round(fmean(one.rate for one in counted), 9) if counted else 0
+        each.rests_on = sum(one.judged for one in counted)
 
     def merit(each: Contender) -> tuple[bool, float, float, float]:
         return (each.figures.judged > 0, each.by_test, each.figures.likely[0], each.figures.quality.value)
@@ -135,9 +153,9 @@ def ranked(contenders: Iterable[Contender]) -> list[Contender]:
     return sorted(every, key=merit, reverse=True)
 
 
-def shared_tests(contenders: Iterable[Contender]) -> set[tuple[str, str | None]]:
+def shared_tests(contenders: Iterable[Contender]) -> set[Name]:
     """Return the tests that every contender has a pass rate for. A contender with no rates is ignored."""
-    ran = [set(each.rates) for each in contenders if each.rates]
+    ran = [set(each.tests) for each in contenders if each.tests]
     return set.intersection(*ran) if ran else set()
 
 
@@ -170,7 +188,7 @@ def time_against_quality(contenders: list[Contender]) -> Chart | None:
     tests, wholes = [], []
     for contender in contenders:
         known = [each for each in contender.results if each.outcome.ai_seconds is not None and each.quality is not None]
-        for same in grouped(known, lambda each: (each.attempt.test, each.child)).values():
+        for same in grouped(known, lambda each: each.test).values():
             tests.append(_mark(contender, min(same, key=lambda each: each.quality or 0), same))
         if known:
             wholes.append(_mark(contender, None, known))

@@ -11,8 +11,11 @@ from typing import Any, Generic, TypeVar
 from flask import Response, request, url_for
 from jinja2 import ChoiceLoader, Environment, FileSystemLoader
 
+from comfy_test.errors import TestError
 from comfy_test.report import pages
 from comfy_test.report.visible import shortened
+from comfy_test.scenarios.model.ledger import USER, ledgers_in, whose
+from comfy_test.scenarios.store.sites import sites_folder
 
 _HERE = Path(__file__).parent
 _PAGE_SIZE = 100
@@ -43,12 +46,20 @@ def paged(rows: Sequence[_T]) -> Paged[_T]:
 
 def render(template: str, **values: Any) -> str:
     """Render one of the app's templates for the current request."""
-    return _environment().get_template(template).render(tab=request.blueprint, **values)
+    return _environment().get_template(template).render(tab=request.blueprint, live_libraries=_live_libraries, **values)
 
 
 def stylesheet() -> Response:
     """Serve the app's combined stylesheet."""
     return Response(render("app.css"), mimetype="text/css")
+
+
+def _live_libraries() -> list[tuple[str, str, bool]]:
+    """Return each site whose library a run has used, with whose library is live there, and whether it is the user's."""
+    try:
+        return [(each.address, whose(each.live), each.live == USER) for each in ledgers_in(sites_folder())]
+    except (TestError, OSError) as error:
+        return [("a site", f"an unknown library ({error})", False)]
 
 
 @cache

@@ -11,7 +11,8 @@ from typing import Any
 from comfy_test.scenarios.app.added_packs import pack_id
 from comfy_test.scenarios.app.scores import Review, ScoreFile
 from comfy_test.scenarios.model.pack import Criterion
-from comfy_test.scenarios.model.run import Attempt, Outcome, Run
+from comfy_test.scenarios.model.run import Attempt, Evidence, Outcome, Record, Run
+from comfy_test.scenarios.store.corrections import Corrections
 from comfy_test.scenarios.store.runs import RunFolder
 
 Name = tuple[str, str | None]
@@ -31,7 +32,8 @@ class Result:
     shares: dict[str, float] = field(default_factory=dict)
     """Each score scaled from 0 to 1, so that scores with different ranges can be compared."""
     quality: float | None = None
-    """The mean of the shares, or None until every criterion has a score."""
+    """The mean of the shares, or None until every criterion that applies has a score."""
+    is_scored: bool = False
 
     def apply_review(self, review: Review) -> None:
         """Store a review, and compute the shares and the quality from its valid scores."""
@@ -42,12 +44,14 @@ class Result:
             if name in given and each.min <= given[name] <= each.max
         }
         self.review, self.shares = review, shares
-        self.quality = fmean(shares.values()) if shares and len(shares) == len(self.rubric) else None
+        self.is_scored = self.rubric.keys() <= {*shares, *review.not_applicable}
+        self.quality = fmean(shares.values()) if shares and self.is_scored else None
 
     @property
     def rubric(self) -> Mapping[str, Criterion]:
         """The criteria that this result is scored on, by name."""
-        return self.run.catalogue.pack.rubric
+        every, own = self.run.catalogue.pack.rubric, self.outcome.rubric
+        return every if own is None else {name: every[name] for name in own if name in every}
 
     @property
     def judged(self) -> bool:
@@ -57,17 +61,28 @@ class Result:
     @property
     def redone_since_review(self) -> bool:
         """Whether the scores were given to an earlier take of the attempt."""
-        return bool(self.review and self.review.scores and self.review.take != self.attempt.take)
+        return bool(
+            self.review and (self.review.scores or self.review.not_applicable) and self.review.take != self.attempt.take
+        )
 
     @property
     def unreviewed(self) -> bool:
         """Whether the result still needs scores, or needs them confirmed after a redo."""
-        return self.judged and bool(self.rubric) and (self.quality is None or self.redone_since_review)
+        return self.judged and bool(self.rubric) and (not self.is_scored or self.redone_since_review)
 
     @property
     def title(self) -> str:
         """The attempt's title, followed by the child's title for a child."""
         return f"{self.attempt.title} › {self.outcome.title}" if self.child else self.attempt.title
+
+    @property
+    def test(self) -> Name:
+        """The id of the result's test, and of the child if it is one."""
+        return self.attempt.test, self.child
+
+    def evidence_in(self, record: Record) -> Evidence:
+        """Return this result's part of its attempt's record."""
+        return record.children.get(self.child, Evidence()) if self.child else record.evidence
 
     @property
     def address(self) -> dict[str, Any]:
@@ -108,13 +123,18 @@ class ScoredRun:
         self._lock = Lock()
         self._scores = ScoreFile(folder.path)
         self._reviews: dict[Name, Review] = {}
-        self._run: tuple[object, Run] | None = None
+        self._run: tuple[object, Run, Corrections] | None = None
         self._results: tuple[object, Results] | None = None
 
     @property
     def run(self) -> Run:
-        """The current content of run.json."""
+        """The current content of run.json, with its corrected label."""
         return self._stamped_run()[1]
+
+    @property
+    def corrections(self) -> Corrections:
+        """What a person has corrected in this run."""
+        return self._stamped_run()[2]
 
     @property
     def pack(self) -> str:
@@ -126,10 +146,9 @@ class ScoredRun:
         with self._lock:
             if self._scores.was_rewritten():
                 self._scores, self._reviews, self._results = ScoreFile(self.folder.path), {}, None
-            version, run = self._stamped_run()
-            stamp = (version, self.folder.stamp())
+            stamp, run, corrections = self._stamped_run()
             if self._results is None or self._results[0] != stamp:
-                self._results = (stamp, Results(self.id, run, self.folder.attempts()))
+                self._results = (stamp, Results(self.id, run, corrections.attempts(self.folder.attempts())))
                 for review in self._reviews.values():
                     self._results[1].apply_review(review)
             for review in self._scores.read_new():
@@ -142,11 +161,12 @@ class ScoredRun:
         with self._lock:
             self._scores.add(review)
 
-    def _stamped_run(self) -> tuple[object, Run]:
+    def _stamped_run(self) -> tuple[object, Run, Corrections]:
         stat = (self.folder.path / "run.json").stat()
-        stamp, known = (stat.st_ino, stat.st_mtime_ns, stat.st_size), self._run
+        stamp, known = (stat.st_ino, stat.st_mtime_ns, stat.st_size, self.folder.stamp()), self._run
         if known is None or known[0] != stamp:
-            known = self._run = (stamp, self.folder.run())
+            corrections = self.folder.corrections()
+            known = self._run = (stamp, corrections.run(self.folder.run()), corrections)
         return known
 
 

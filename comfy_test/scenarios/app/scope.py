@@ -12,6 +12,9 @@ from comfy_test.scenarios.app.workspace import workspace
 from comfy_test.scenarios.model.pack import Criterion
 from comfy_test.scenarios.model.run import FAKE_LABEL, Run
 
+FACT = "fact:"
+"""What the name of a fact starts with where it stands for a setting."""
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -22,7 +25,7 @@ class Scope:
     pack: str
     of_pack: list[ScoredRun]
     runs: list[ScoredRun]
-    """The runs that match the filters, oldest first."""
+    """The runs that match the filters, oldest first. An excluded run is among them only if the filters name it."""
     where: dict[str, str]
     problems: list[str]
 
@@ -41,9 +44,10 @@ class Scope:
 
     @property
     def choices(self) -> dict[str, list[str]]:
-        """The values that each setting has had in the pack's runs. The label setting comes first."""
+        """The values that each setting has had in the pack's runs. The label setting comes first, and facts last."""
         runs = [run.run for run in self.of_pack]
         names = dict.fromkeys(name for run in runs for name in (run.catalogue.pack.label, *run.settings))
+        names |= dict.fromkeys(FACT + name for run in runs for name in run.facts)
         return {name: sorted({setting_of(run, name) for run in runs}, key=str.casefold) for name in names}
 
     @property
@@ -53,7 +57,9 @@ class Scope:
 
 
 def setting_of(run: Run, name: str) -> str:
-    """Return a run's value of a setting as text. A switch is `on` or `off`."""
+    """Return a run's value of a setting or of a fact as text. A switch is `on` or `off`."""
+    if name.startswith(FACT):
+        return run.facts.get(name.removeprefix(FACT), "")
     value = FAKE_LABEL if run.is_fake and name == run.catalogue.pack.label else run.settings.get(name, "")
     return value if isinstance(value, str) else "on" if value else "off"
 
@@ -74,6 +80,7 @@ def scope_asked(pack: str | None = None) -> Scope:
     runs = [
         run
         for run in reversed(of_pack)
-        if only in (None, "", run.id) and all(setting_of(run.run, name) == value for name, value in where.items())
+        if (run.id == only if only else not run.corrections.excluded)
+        and all(setting_of(run.run, name) == value for name, value in where.items())
     ]
     return Scope({run.pack: run.run for run in reversed(every)}, pack, of_pack, runs, where, problems)

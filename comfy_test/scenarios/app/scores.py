@@ -23,6 +23,8 @@ class Review(Data):
     take: int = 1
     """The take of the attempt that was reviewed."""
     scores: dict[str, int] = Field(default_factory=dict)
+    not_applicable: tuple[str, ...] = ()
+    """The criteria that say nothing about this result."""
     comment: str = ""
     saved: str = ""
 

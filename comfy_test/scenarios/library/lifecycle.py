@@ -12,6 +12,7 @@ import os
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ class LibraryGuard:
         if self.ledger.home == run:  # Its backup is gone.
             self._write(home=USER)
         self._switch(self.ledger.home)
-        self._back_up_live()
+        self._back_up_live(f", before run {run}")
         if known and digest:
             self._load(known, digest)
         self._set_live(run)
@@ -172,6 +173,7 @@ class LibraryGuard:
             self.backend.restore(backup)
         self._set_live(owner, spare=(*self.ledger.spare, backup))
         if owner == USER:
+            self._on_note("Your library is back.")
             after = self._listing()
             if gone := self.backend.only_in(aside) or [entry for entry in before if entry not in after]:
                 self._on_note(f"The backup {aside} keeps what is no longer in the library: {listed(gone)}.")
@@ -196,13 +198,13 @@ class LibraryGuard:
                 self.settings.write_settings(kept[holder])
             self._write(settings_of=holder)
 
-    def _back_up_live(self) -> BackupId:
+    def _back_up_live(self, when: str = "") -> BackupId:
         """Back up the live library, and record the backup for its owner.
 
         This is done even if it has no owner, because the user may have worked in it during a run or since a kill.
         """
         owner = self.ledger.live
-        backup = self.back_up(whose(owner))
+        backup = self.back_up(whose(owner) + (when or f", on {datetime.now():%Y-%m-%d at %H:%M}"))
         if owner:
             self._write(kept=self.ledger.kept | {owner: backup})
         self._on_note(f"The backup {backup} holds {whose(owner)}.")

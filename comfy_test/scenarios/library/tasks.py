@@ -65,7 +65,7 @@ def _report(guard: LibraryGuard) -> TaskResult:
         f"Backups: {len(data['backups'])}",
         *(f"  {b['id']}  {'pinned' if b['pinned'] else 'loose '}  {b['note'] or ''}".rstrip() for b in data["backups"]),
         f"Settings ({'yours' if ledger.settings_of == USER else 'not yours'}): "
-        + json.dumps(data["settings"], ensure_ascii=False),
+        + (shown if isinstance(shown := data["settings"], str) else json.dumps(shown, ensure_ascii=False)),
     ]
     return TaskResult(ok=True, text="\n".join(lines), data=data)
 

@@ -130,6 +130,8 @@ class Pack(Table):
 
     schema_version: int = Field(default=PACK_SCHEMA, alias="schema")
     title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    extends: str | None = None
+    """The folder of another scenario pack, whose keys and whose files other than tests this pack takes."""
     site: str = "lane"
     browser: Annotated[BrowserName, Folded] = "chromium"
     width: int = Field(default=1600, ge=200, le=7680)
@@ -194,6 +196,14 @@ def _per_label(value: Any) -> Any:
     return value if isinstance(value, dict) else {"default": value}
 
 
+class ChildMetadata(Table):
+    """The metadata of a sub-test, which `attempt.child` starts by its id."""
+
+    title: str = ""
+    prompt: str = ""
+    rubric: Names | None = None
+
+
 class Metadata(Table):
     """A test's metadata, from `pytest.mark.scenario` or from the JSON file beside the test's file."""
 
@@ -207,6 +217,9 @@ class Metadata(Table):
     needs: Names = ()
     when: str | None = None
     """The name of a switch. If that switch is off, the test is left out."""
+    rubric: Names | None = None
+    """The criteria of the pack's rubric that this test is scored on. None stands for all of them."""
+    children: dict[str, ChildMetadata] = {}
 
     def attempts_for(self, label: str) -> int:
         """Return the number of attempts that the test gets in a run with this label."""

@@ -33,6 +33,7 @@ class RunState(Data):
     in_lane: bool = False
     ledger_folder: str
     browser: BrowserName
+    headed: bool = False
     settings: dict[str, Value]
     run: str = ""
     resumed: bool = False

@@ -39,6 +39,8 @@ class Run(Data):
     """The URL of a ComfyUI, or `lane`."""
     lane: str = "linux-cpu"
     browser: BrowserName
+    headed: bool = False
+    """Whether the browser shows its window."""
     settings: dict[str, Value]
     label: str
     """The value of the pack's `label` setting, such as the model's name. It may be empty. A fake model's is `fake`."""
@@ -123,13 +125,17 @@ class Outcome(Data):
     ai_seconds: float | None = None
     timers: dict[str, float] = {}
     flags: tuple[RaisedFlag, ...] = ()
+    rubric: tuple[str, ...] | None = None
+    """The criteria that this result is scored on. None stands for all of the pack's."""
+    overruled_from: Status | None = None
+    """The status that the test gave, if a correction has changed it. attempts.jsonl never has this set."""
 
 
 class Child(Outcome):
     """The result of a sub-test inside an attempt."""
 
     name: str
-    """The child's name, which is unique within its attempt."""
+    """The child's id, which is unique within its attempt."""
 
 
 class Attempt(Outcome):
@@ -194,6 +200,10 @@ class Evidence(Data):
     notes: tuple[str, ...] = ()
     trace: str | None = None
     """The traceback of an exception, as pytest formats it."""
+    prompt: str = ""
+    """A child's own prompt."""
+    began: float = 0
+    """When a child began, in seconds since its attempt did."""
 
 
 class Record(Data):
@@ -208,6 +218,7 @@ class Record(Data):
     collected: tuple[File, ...] = ()
     """The files that collectors saved, each named `<collector>/<file>`."""
     video: str | None = None
+    playwright_trace: str | None = None
 
 
 class TaskResult(Data):

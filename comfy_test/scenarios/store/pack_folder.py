@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +18,10 @@ from comfy_test.scenarios.model.pack import PACK_FILE, PACK_SCHEMA, Pack
 
 MAX_BYTES = 500 * 2**20
 MAX_FILES = 5000
+_BASE_FILE = "extended-scenarios.toml"
+"""The name that the scenarios.toml of an extended pack has in a copy."""
+_A_TEST = re.compile(r"(test_.*|.*_test)\.(py|json)")
+_STARTER = Path(__file__).with_name("starter")
 _IGNORED_FOLDERS = ("__pycache__", "node_modules", "venv")
 
 
@@ -50,17 +56,62 @@ def names_of_extension(folder: Path) -> tuple[str, ...]:
 
 
 def read_pack(folder: Path) -> Pack:
-    """Read and validate the scenarios.toml in a folder."""
-    file = folder / PACK_FILE
+    """Read and validate the scenarios.toml in a folder, with the keys of the pack that it extends."""
+    own = _read_alone(folder / PACK_FILE)
+    if not own.extends:
+        return own
+    base = _read_alone(folder / _BASE_FILE if (folder / _BASE_FILE).is_file() else _base_of(folder, own) / PACK_FILE)
+    if base.extends:
+        raise ConfigError(f"{folder / PACK_FILE} extends a pack that extends another. Name the first one instead.")
+    given = {name: getattr(own, name) for name in own.model_fields_set}
+    tables = {name: getattr(base, name) | value for name, value in given.items() if isinstance(value, dict)}
+    return base.model_copy(update=given | tables)
+
+
+def _read_alone(file: Path) -> Pack:
     table = read_toml(file)
     if isinstance(version := entry(table, "schema"), int):
         refuse_later(str(file), version, PACK_SCHEMA)
     return validated(Pack, table, file)
 
 
+def _base_of(folder: Path, pack: Pack) -> Path:
+    if not ((base := (folder / str(pack.extends)).resolve()) / PACK_FILE).is_file():
+        raise ConfigError(f"{folder / PACK_FILE} extends {base}, which has no {PACK_FILE}.")
+    return base
+
+
+def _sources_of(folder: Path) -> dict[Path, tuple[Path, os.stat_result]]:
+    """Return the file behind each path in a copy of a pack. That is its own, or one of the pack that it extends."""
+    own = {file: (folder / file, stat) for file, stat in files_of(folder)}
+    if Path(_BASE_FILE) in own or not (pack := _read_alone(folder / PACK_FILE)).extends:
+        return own
+    base = _base_of(folder, pack)
+    shared = {file: (base / file, stat) for file, stat in files_of(base) if not _A_TEST.fullmatch(file.name)}
+    shared[Path(_BASE_FILE)] = shared[Path(PACK_FILE)]
+    return shared | own
+
+
+def write_starter(extension: Path) -> list[Path]:
+    """Write a first scenario pack into an extension's folder, and return its files. No file is overwritten."""
+    folder = (extension := extension.expanduser().resolve()) / "scenarios"
+    if not (extension / "__init__.py").is_file():
+        raise ConfigError(f"{extension} has no __init__.py. Name the folder of your extension.")
+    files = {folder / each.name.removesuffix(".txt"): each for each in sorted(_STARTER.iterdir())}
+    if taken := next((file for file in files if file.exists()), None):
+        raise ConfigError(f"{taken} exists already, so nothing was written.")
+    folder.mkdir(exist_ok=True)
+    for file, template in files.items():
+        title = json.dumps(extension.name, ensure_ascii=False)
+        file.write_text(template.read_text("utf-8").replace('"TITLE"', title), "utf-8")
+    return list(files)
+
+
 def version_of(folder: Path) -> str:
     """Return a short hash that changes when any of the pack's files changes."""
-    listing = [(str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in files_of(folder)]
+    listing = [
+        (str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in _sources_of(folder).values()
+    ]
     return hashlib.sha256(ascii(listing).encode()).hexdigest()[:12]
 
 
@@ -68,12 +119,12 @@ def copy_pack(folder: Path, into: Path) -> None:
     """Replace the folder `into` with a copy of the pack's files."""
     shutil.rmtree(into, ignore_errors=True)
     into.mkdir(parents=True)
-    for file, _ in files_of(folder):
+    for file, (source, _) in _sources_of(folder).items():
         (into / file).parent.mkdir(parents=True, exist_ok=True)
         try:
-            shutil.copyfile(folder / file, into / file)
+            shutil.copyfile(source, into / file)
         except OSError as error:
-            raise ConfigError(f"{folder / file} can't be copied: {error.strerror}.") from None
+            raise ConfigError(f"{source} can't be copied: {error.strerror}.") from None
 
 
 def files_of(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:

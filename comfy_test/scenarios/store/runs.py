@@ -3,7 +3,8 @@
 run.json, progress.json       Replaced whole.
 attempts.jsonl                A line for each finished take. Only this makes it count; a later line for a key wins.
 attempts/<key>/attempt.json   The latest take in full.
-attempts/<key>/<take>/        Its files.
+attempts/<key>/<take>/        Its files. An earlier take stays, with its attempt.json, unless it was broken.
+corrections.jsonl             What a person has changed since.
 pack/                         A copy of the last version of the pack that loaded.
 """
 
@@ -11,6 +12,7 @@ from __future__ import annotations
 
 import os
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -24,6 +26,7 @@ from pydantic import TypeAdapter, ValidationError
 from comfy_test.errors import ConfigError
 from comfy_test.model.stored import read_stored
 from comfy_test.scenarios.model.run import Attempt, Progress, Record, Run
+from comfy_test.scenarios.store.corrections import Corrections, read_corrections
 from comfy_test.scenarios.store.disk import slug, write_whole
 
 Wish = Literal["pause", "stop"]
@@ -60,16 +63,23 @@ class RunFolder:
 
     def attempts(self) -> dict[str, Attempt]:
         """Return the latest take of each attempt by its key, in the order in which the attempts first ran."""
+        return {attempt.key: attempt for attempt in self.takes()}
+
+    def takes(self) -> list[Attempt]:
+        """Return every take of every attempt, with the oldest first."""
         lines = self._index.read_bytes().split(b"\n")[:-1] if self._index.exists() else []
         try:
-            every = TypeAdapter(list[Attempt]).validate_json(b"[" + b",".join(lines) + b"]")
+            return TypeAdapter(list[Attempt]).validate_json(b"[" + b",".join(lines) + b"]")
         except ValidationError as error:
             raise ConfigError(f"{self._index} is damaged: {error.errors()[0]['msg']}.") from None
-        return {attempt.key: attempt for attempt in every}
+
+    def corrections(self) -> Corrections:
+        """Read what a person has corrected in this run."""
+        return read_corrections(self.path)
 
     def stamp(self) -> int:
-        """Return a number that changes whenever the result of `attempts` changes."""
-        return self._index.stat().st_size if self._index.exists() else 0
+        """Return a number that changes whenever the result of `attempts` or of `corrections` changes."""
+        return sum(file.stat().st_size for file in (self._index, self.path / "corrections.jsonl") if file.exists())
 
     def record(self, key: str) -> Record:
         """Read an attempt with all its evidence. Raise ConfigError if the run has no such attempt."""
@@ -91,14 +101,22 @@ class RunFolder:
         write_whole(self.path / "progress.json", progress.model_dump_json().encode(), durable=False)
 
     def add(self, record: Record) -> None:
-        """Store a finished take of an attempt, and delete the files of its previous take."""
-        attempt = record.attempt
+        """Store a finished take of an attempt, and delete the files of its previous take if that was broken."""
+        attempt, earlier = record.attempt, self.files_of(record.attempt.key, record.attempt.take - 1)
+        replaced = self.record(attempt.key) if attempt.take > 1 else None
+        if (
+            replaced
+            and replaced.attempt.take < attempt.take
+            and not (replaced.attempt.redoable or replaced.attempt.lacked)
+        ):
+            write_whole(earlier / "attempt.json", replaced.model_dump_json(indent=1).encode())
         write_whole(self.path / "attempts" / attempt.key / "attempt.json", record.model_dump_json(indent=1).encode())
         with self._index.open("ab") as index:
             index.write(attempt.model_dump_json().encode() + b"\n")
             index.flush()
             os.fsync(index.fileno())
-        shutil.rmtree(self.files_of(attempt.key, attempt.take - 1), ignore_errors=True)
+        if not (earlier / "attempt.json").exists():
+            shutil.rmtree(earlier, ignore_errors=True)
 
     def wish(self) -> str:
         """Return what the supervisor has been asked to do: `pause`, `stop`, or an empty text."""
@@ -183,12 +201,16 @@ def verdict_of(progress: Progress, attempts: Iterable[Attempt]) -> str:
 
 def as_json(folder: RunFolder, with_attempts: bool = True) -> dict[str, Any]:
     """Return the document that `--json` prints for a run."""
-    run, progress, attempts = folder.run(), folder.progress(), folder.attempts().values()
+    corrections, progress = folder.corrections(), folder.progress()
+    run, attempts = corrections.run(folder.run()), corrections.attempts(folder.attempts()).values()
     return {
         **run.model_dump(mode="json", exclude={"catalogue", "copy_name"}),
         "pack": run.catalogue.pack.title,
         "verdict": None if progress.live else verdict_of(progress, attempts),
-        **progress.model_dump(mode="json", include={"state", "planned", "counts", "reason", "pack_error", "notes"}),
+        **progress.model_dump(mode="json", include={"state", "planned", "reason", "pack_error", "notes"}),
+        "counts": dict(Counter(attempt.status for attempt in attempts)),
+        "excluded": corrections.excluded,
+        "corrections": [each.model_dump(mode="json") for each in corrections.every],
         **({"attempts": [attempt.model_dump(mode="json") for attempt in attempts]} if with_attempts else {}),
         "dir": str(folder.path),
     }

@@ -86,7 +86,7 @@ def _broken(slot: Slot, take: int, cause: str) -> Record:
 
 def _unrun(slot: Slot, take: int, **outcome: Any) -> Record:
     test, now = slot.test, datetime.now(timezone.utc).isoformat(timespec="seconds")
-    about = test.model_dump(include={"title", "section", "tags"})
+    about = test.model_dump(include={"title", "section", "tags", "rubric"})
     attempt = Attempt(key=slot.key, take=take, test=test.id, number=slot.number, started=now, **about, **outcome)
     return Record(attempt=attempt, prompt=test.prompt)
 

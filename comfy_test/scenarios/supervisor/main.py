@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,11 +37,11 @@ def on_users_site(progress_writer: ProgressWriter, run_session: SessionRunner) -
 
 def supervise(
     folder: RunFolder,
-    redo: bool,
+    redo: Collection[str],
     listener: Listener,
     host: Callable[[ProgressWriter, SessionRunner], None] = on_users_site,
 ) -> None:
-    """Run the attempts that are left, or with `redo` the broken ones, on the site that `host` provides.
+    """Run the attempts that are left, or else those of `redo`, on the site that `host` provides.
 
     Wrong usage raises ConfigError. Every other error is only recorded in the run's progress.
     """
@@ -49,7 +49,7 @@ def supervise(
         progress_writer, misuse = ProgressWriter(folder, listener), None
 
         def run_session(site: SiteFolder, place: WorkerLocation, address: str, ledger: str) -> None:
-            about = folder.run().model_dump(include={"browser", "settings", "facts"})
+            about = folder.run().model_dump(include={"browser", "headed", "settings", "facts"})
             where = {"address": address, "ledger_folder": ledger, "in_lane": place.in_lane}
             names = names_of_extension(Path(folder.run().catalogue.folder))
             known = {"extension_names": names, "secrets": place.secret_values}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import time
 from collections import deque
+from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
 from typing import IO, Any
 
@@ -13,7 +14,7 @@ from comfy_test.host.io.signals import uninterrupted
 from comfy_test.scenarios.model.pack import FAKE_MODEL
 from comfy_test.scenarios.model.protocol import Reply, RunState, Verb
 from comfy_test.scenarios.model.run import Record
-from comfy_test.scenarios.plan import Slot, left_of, to_redo, with_needs
+from comfy_test.scenarios.plan import Slot, left_of, with_needs
 from comfy_test.scenarios.store.sites import SiteFolder, wait_for
 from comfy_test.scenarios.supervisor.attempt import UNRECORDED_TAKE, changes_library, run_take, with_site_down
 from comfy_test.scenarios.supervisor.pack_versions import Versions, plan_of
@@ -34,12 +35,12 @@ class RunSession:
         site: SiteFolder,
         place: WorkerLocation,
         run_state: RunState,
-        redo: bool,
+        redo: Collection[str],
         log: IO[bytes],
     ) -> None:
         self._progress_writer, self._site, self._place, self._run_state = progress_writer, site, place, run_state
         self._versions = Versions(progress_writer.folder, place, log, progress_writer.pack_error)
-        self._redo = to_redo(progress_writer.attempts.values()) if redo else None
+        self._redo = set(redo) if redo else None
         produced = {each.test: each.item for each in progress_writer.attempts.values() if each.item is not None}
         self._items: dict[str, Any] = produced | self._versions.run.remade
         """Each test's item, or None if the item is not in the library that the run has now."""

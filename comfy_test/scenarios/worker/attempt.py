@@ -18,7 +18,7 @@ from playwright.sync_api import Locator
 from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
 
 from comfy_test.errors import unknown_name
-from comfy_test.scenarios.model.pack import BUILT_IN_FLAGS, Pack, Scenario
+from comfy_test.scenarios.model.pack import BUILT_IN_FLAGS, ChildMetadata, Pack, Scenario
 from comfy_test.scenarios.model.protocol import AttemptRequest
 from comfy_test.scenarios.model.run import Evidence, File, Outcome, RaisedFlag, Status, Step, Text
 from comfy_test.scenarios.store.disk import slug
@@ -34,6 +34,7 @@ class Recording:
     """Everything that has been recorded for an attempt, or for one child."""
 
     title: str
+    rubric: tuple[str, ...] | None = None
     began: float = field(default_factory=time.monotonic)
     ended: float | None = None
     flags: list[RaisedFlag] = field(default_factory=list)
@@ -65,6 +66,7 @@ class Recording:
             ai_seconds=self.ai_seconds and round(self.ai_seconds, 3),
             timers={name: round(seconds, 3) for name, seconds in self.timers.items()},
             flags=tuple(self.flags),
+            rubric=self.rubric,
         )
 
 
@@ -76,10 +78,11 @@ class Attempt:
     ) -> None:
         self.id, self.prompt, self.number, self.of = test.id, test.prompt, request.number, request.of
         self.is_last = request.number == request.of
-        self.recording = self._open = Recording(test.title)
+        self.recording = self._open = Recording(test.title, test.rubric)
         self.children: dict[str, Recording] = {}
         self.item: Any = None
         self._request, self._site, self._flags, self._on_step = request, site, pack.every_flag, on_step
+        self._test, self._criteria = test, pack.rubric
         self._attempt_minutes = pack.attempt_minutes
         self._serial, self._timing_ai = count(1), False
 
@@ -137,19 +140,37 @@ class Attempt:
             if counts:
                 recording.ai_seconds, self._timing_ai = (recording.ai_seconds or 0) + seconds, False
 
+    def score_on(self, *criteria: str) -> None:
+        """Have this attempt, or the current child, scored on these criteria only. With none, it needs no score."""
+        if strays := [name for name in criteria if name not in self._criteria]:
+            raise unknown_name("criterion", strays[0], self._criteria)
+        self._open.rubric = criteria
+
     @contextmanager
-    def child(self, name: str) -> Iterator[Attempt]:
-        """Record the block as a sub-test with its own result. The test continues however the block ends."""
+    def child(self, name: str, title: str = "", prompt: str = "") -> Iterator[Attempt]:
+        """Record the block as a sub-test with its own result. The test continues however the block ends.
+
+        `name` is its id. Its title and prompt are by default those under that id in the test's `children`.
+        """
+        declared = self._test.children.get(name, ChildMetadata())
         names = (printable(name if number == 1 else f"{name} ({number})") for number in count(1))
         name = next(name for name in names if name not in self.children)
-        outer, recording = self._open, self.children.setdefault(name, Recording(name))
-        self._open = recording
+        rubric = self._test.rubric if declared.rubric is None else declared.rubric
+        recording = self.children[name] = Recording(printable(title or declared.title or name), rubric)
+        began = round(recording.began - self.recording.began, 2)
+        recording.evidence = Evidence(prompt=printable(prompt or declared.prompt), began=began)
+        outer = self._open, self.id, self.prompt
+        self._open, self.id, self.prompt = (
+            recording,
+            f"{self._test.id}/{name}",
+            recording.evidence.prompt or self.prompt,
+        )
         try:
             yield self
         except (Exception, AttemptAborted, pytest.skip.Exception, pytest.fail.Exception) as error:  # noqa: BLE001
             recording.record_error(error, "".join(traceback.format_exception(error)))
         finally:
-            self._open, recording.ended = outer, time.monotonic()
+            (self._open, self.id, self.prompt), recording.ended = outer, time.monotonic()
 
     def produce(self, item: Any = True) -> None:
         """Store a JSON value as this test's item, for the tests that need this test."""

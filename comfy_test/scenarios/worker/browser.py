@@ -35,16 +35,17 @@ class Browsers:
             self._playwright = self._playwright or sync_playwright().start()
             expect.set_options(timeout=self._pack.step_seconds * 1000)
             kind = getattr(self._playwright, run_state.browser)
-            program = next(filter(None, map(shutil.which, _PROGRAMS[run_state.browser])), None)
+            names = (name for name in _PROGRAMS[run_state.browser] if not (run_state.headed and "headless" in name))
+            program = next(filter(None, map(shutil.which, names)), None)
             if not program and not Path(kind.executable_path).exists():
                 raise BrokenError(f"{run_state.browser.capitalize()} is not installed. {_advice(run_state.browser)}")
             try:
-                self._browser = kind.launch(executable_path=program, **self._options(run_state, bool(program)))
+                options = self._options(run_state, bool(program))
+                self._browser = kind.launch(executable_path=program, headless=not run_state.headed, **options)
             except Error as error:
                 cause = error.message.splitlines()[0]
-                raise BrokenError(
-                    f"{program or run_state.browser} doesn't start: {cause}. {_advice(run_state.browser)}"
-                ) from None
+                advice = "--headed needs a display." if run_state.headed else _advice(run_state.browser)
+                raise BrokenError(f"{program or run_state.browser} doesn't start: {cause}. {advice}") from None
         assert self._browser is not None
         return self._browser
 

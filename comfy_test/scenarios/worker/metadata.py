@@ -29,6 +29,10 @@ def scenarios_of(items: Iterable[pytest.Item], pack: Pack) -> list[Scenario]:
         switches = [name for name, setting in pack.every_setting.items() if setting.type == "switch"]
         if test.when and test.when not in switches:
             raise ConfigError(f"{test.node}: {unknown_name('switch', test.when, switches)}")
+        rubrics = (test.rubric, *(child.rubric for child in test.children.values()))
+        for name in (name for rubric in rubrics for name in rubric or ()):
+            if name not in pack.rubric:
+                raise ConfigError(f"{test.node}: {unknown_name('criterion', name, pack.rubric)}")
         tests[test.id.casefold()] = test
     if not tests:
         raise ConfigError("The pack has no test. pytest looks for `def test_...` in files named test_*.py.")

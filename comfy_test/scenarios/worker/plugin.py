@@ -75,7 +75,7 @@ class Plugin:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         """Register the `scenario` mark."""
-        config.addinivalue_line("markers", "scenario(id, title, section, tags, prompt, attempts, needs, when)")
+        config.addinivalue_line("markers", "scenario(id, title, section, tags, prompt, attempts, needs, when, ...)")
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         """Keep the error of the first test file that doesn't load or that skips itself entirely."""

@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 import random
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 from urllib.parse import quote, urlsplit
 
 import requests
@@ -19,21 +18,30 @@ from comfy_test.errors import BrokenError
 from comfy_test.scenarios.fake_model.remote import FakeModel
 from comfy_test.scenarios.model.protocol import RunState
 from comfy_test.scenarios.worker import browser
+from comfy_test.scenarios.worker.canvas import Canvas, act, call_page
 from comfy_test.scenarios.worker.connection import printable
 
-_SCRIPTS = [sidecar.PAGE_FILES / name for name in sidecar.WORKFLOW_SCRIPTS]
+_SCRIPTS = [sidecar.PAGE_FILES / name for name in (*sidecar.WORKFLOW_SCRIPTS, "canvas.js", "actions.js")]
 _NO_GREETING = Path(__file__).with_name("no_greeting.js")
 _REQUEST_SECONDS = 120
 _OPEN_SECONDS = 120
 _POLL_MS = 100
 
 
+class PageWatcher(Protocol):
+    """What an attempt does to collect the evidence of its page."""
+
+    def listen(self, page: Page) -> None:
+        """Start to collect a new page's errors."""
+
+    def record(self, page: Page) -> None:
+        """Start the page's video and trace."""
+
+
 class Site:
     """The ComfyUI under test: its HTTP API, its page in the browser, and the run's settings."""
 
-    def __init__(
-        self, run_state: RunState, browsers: browser.Browsers, on_page: Callable[[Page], None] | None = None
-    ) -> None:
+    def __init__(self, run_state: RunState, browsers: browser.Browsers, watcher: PageWatcher | None = None) -> None:
         self.url = run_state.address
         """The site's URL, which ends in a slash."""
         self.settings = dict(run_state.settings)
@@ -42,7 +50,8 @@ class Site:
         self.facts = dict(run_state.facts)
         self.fake_model = FakeModel(run_state.fake_model) if run_state.fake_model else None
         self.opened_page: Page | None = None
-        self._run_state, self._browsers, self._on_page = run_state, browsers, on_page
+        self._run_state, self._browsers, self._watcher = run_state, browsers, watcher
+        self._is_recording = False
         self._session = requests.Session()
         self._session.trust_env = urlsplit(self.url).hostname not in ("127.0.0.1", "localhost", "::1")
 
@@ -83,37 +92,52 @@ class Site:
     @property
     def page(self) -> Page:
         """The Playwright page, which is created on first use."""
-        if self.opened_page is None:
-            self.opened_page = self._browsers.new_page(self._run_state)
-            for script in (*_SCRIPTS, _NO_GREETING):
-                self.opened_page.add_init_script(path=script)
-            if self._run_state.secrets:
-                self.opened_page.add_init_script(
-                    f"__comfyTest.parts.hideSecrets({json.dumps(self._run_state.secrets)})"
-                )
-            if self._on_page:
-                self._on_page(self.opened_page)
-        return self.opened_page
+        page = self._unrecorded_page()
+        if self._watcher and not self._is_recording:
+            self._is_recording = True
+            self._watcher.record(page)
+        return page
+
+    @property
+    def canvas(self) -> Canvas:
+        """The graph in the page. ComfyUI is opened first, if it is not open yet."""
+        return Canvas(self.open() if self._unrecorded_page().url == "about:blank" else self.page)
 
     def open(self) -> Page:
-        """Open ComfyUI in the page, wait until its first workflow has loaded, and return the page."""
-        page = self.page
-        page.goto(self.url, wait_until="commit", timeout=_OPEN_SECONDS * 1000)
-        page.wait_for_function("() => Boolean(window.app?.canvas)", polling=_POLL_MS, timeout=_OPEN_SECONDS * 1000)
-        self._call("ready", [], "")
+        """Open ComfyUI in the page with an empty workflow, wait until it is ready, and return the page."""
+        # Recording the frontend while it loads would take longer than most tests.
+        page = self._unrecorded_page()
+        try:
+            page.goto(self.url, wait_until="commit", timeout=_OPEN_SECONDS * 1000)
+            page.wait_for_function("() => Boolean(window.app?.canvas)", polling=_POLL_MS, timeout=_OPEN_SECONDS * 1000)
+            call_page(page, "ready", [], "")
+        finally:
+            page = self.page
         return page
+
+    def _unrecorded_page(self) -> Page:
+        if self.opened_page is None:
+            self.opened_page = page = self._browsers.new_page(self._run_state)
+            for script in (*_SCRIPTS, _NO_GREETING):
+                page.add_init_script(path=script)
+            if self._run_state.secrets:
+                page.add_init_script(f"__comfyTest.parts.hideSecrets({json.dumps(self._run_state.secrets)})")
+            if self._watcher:
+                self._watcher.listen(page)
+        return self.opened_page
 
     def load_workflow(self, file: str | Path) -> None:
         """Load a workflow file onto the canvas. It may be saved from the canvas, or be in API format."""
         graph = json.loads(Path(file).read_bytes())
         shape = "litegraph" if isinstance(graph.get("nodes"), list) else "api"
-        loaded = self._call("load", graph, shape, Path(file).stem, {})
+        loaded = call_page(self.page, "load", graph, shape, Path(file).stem, {})
         fault = loaded.get("error") or loaded.get("unproven") or loaded.get("unbuilt") or loaded.get("missing")
         assert not fault, f"{Path(file).name} did not load: {fault}"
 
     def queue(self, seconds: float = 600) -> dict[str, Any]:
-        """Run the canvas's workflow to its end, and return its outputs by node id."""
-        answer = self._call("queue", None, random.getrandbits(32))
+        """Run the canvas's workflow until the page shows its results, and return its outputs by node id."""
+        act(self.page, "watchPrompts")
+        answer = call_page(self.page, "queue", None, random.getrandbits(32))
         body = answer.get("body", {})
         # ComfyUI takes a workflow of which one output is valid, and leaves the others out.
         prompt = not body.get("node_errors") and body.get("prompt_id")
@@ -123,6 +147,7 @@ class Site:
             if time.monotonic() > deadline:
                 raise PlaywrightTimeoutError(f"The workflow did not end in {seconds:g} s.")
             self.page.wait_for_timeout(_POLL_MS)
+        act(self.page, "waitForResults", prompt)
         kind, details = ended["status"]["messages"][-1]
         assert ended["status"]["status_str"] == "success", f"{kind}: {details.get('exception_message', '')}"
         return dict(ended["outputs"])
@@ -142,7 +167,3 @@ class Site:
         if page := self.opened_page:
             self.opened_page = None
             browser.close(page)
-
-    def _call(self, function: str, *arguments: Any) -> Any:
-        call = [function, json.dumps(arguments)]
-        return json.loads(self.page.evaluate("call => window.__comfyTest.call(...call)", call))

@@ -29,7 +29,7 @@ from comfy_test.scenarios.worker.page_errors import PageErrors
 from comfy_test.scenarios.worker.site import Site
 from comfy_test.sidecar.recorder import FRAME_MS
 
-VIDEO = "video.mp4"
+VIDEO, TRACE = "video.mp4", "trace.zip"
 MOST_FRAMES = 900
 """Enough frames for the last three minutes in which the page changed."""
 
@@ -49,7 +49,9 @@ class AttemptRunner:
         self._pack, self._test, self._request, self._connection = pack, test, request, connection
         self._folder, self._video = Path(request.folder), FrameBuffer()
         self._started = datetime.now(timezone.utc).isoformat(timespec="seconds")
-        self.site = Site(run_state, browsers, self._watch)
+        self.site = Site(run_state, browsers, self)
+        # A trace holds requests and the page's text, in which no secret can be masked.
+        self._may_trace = not run_state.secrets
         self.attempt = Attempt(test, request, self.site, pack, self._send_step)
         self._errors = PageErrors(None if run_state.in_lane else run_state.extension_names, self.attempt.page_threw)
         self._ending = threading.Lock()
@@ -70,14 +72,23 @@ class AttemptRunner:
                 self._errors.catch_up(page)
                 if self._went_wrong():
                     self._video.stop(page)
+                    with suppress(Error):  # No trace was started, or the browser has ended.
+                        page.context.tracing.stop(path=self._folder / TRACE)
             if self._errors.lines:
                 self.attempt.attach("page-errors.log", "\n".join(self._errors.lines))
         with self._ending:
             return self._record()
 
-    def _watch(self, page: Page) -> None:
+    def listen(self, page: Page) -> None:
+        """Start to collect a new page's errors."""
         self._errors.listen(page)
-        self._video.start(page)
+
+    def record(self, page: Page) -> None:
+        """Start the page's video and its Playwright trace."""
+        with suppress(Error):  # The page may have crashed as it opened.
+            self._video.start(page)
+            if self._may_trace:
+                page.context.tracing.start(snapshots=True, screenshots=True, title=self._test.title)
 
     @contextmanager
     def _collecting(self, name: str, function: str) -> Iterator[None]:
@@ -141,6 +152,7 @@ class AttemptRunner:
             children={name: recording.evidence for name, recording in attempt.children.items()},
             collected=tuple(stored.File(name=path.removeprefix("collectors/"), path=path) for path in paths),
             video=VIDEO if self._went_wrong() and self._video.save(self._folder / VIDEO) else None,
+            playwright_trace=TRACE if (self._folder / TRACE).is_file() else None,
         )
 
 

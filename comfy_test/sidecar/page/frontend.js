@@ -33,7 +33,7 @@
   async function ready(scripts, css) {
     await until(() => window.app?.canvas);
     // `window.app` appears before the start-up workflow loads, which would replace one of ours.
-    await until(() => window.app.extensionManager?.workflow?.activeWorkflow && rootGraph().nodes.length, GRACE_MS);
+    await until(() => window.app.extensionManager?.workflow?.activeWorkflow && (rootGraph().nodes.length || window.__comfyTest.parts.hasStarted), GRACE_MS);
     await until(() => !window.app.extensionManager?.spinner, GRACE_MS);
     document.head.append(Object.assign(document.createElement("style"), { textContent: css }));
     // Frontends report a script that fails to load in different ways, but importing it again fails the same way.

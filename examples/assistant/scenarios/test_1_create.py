@@ -7,7 +7,7 @@ def test_new_style(panel, site, attempt):
     style = panel.style_for("Ask", attempt.prompt)
     if style:
         with attempt.child("refine"):
-            refined = panel.style_for("Refine", "Make it darker.")
+            refined = panel.style_for("Refine", attempt.prompt)
             if refined == style:
                 attempt.flag("fix-changed-nothing", style["prompt"])
             style = refined

@@ -1,7 +1,7 @@
 import pytest
 
 
-@pytest.mark.scenario(needs="new-style", tags="smoke")
+@pytest.mark.scenario(needs="new-style", tags="smoke", rubric=[])
 def test_use_style(site, attempt):
     """A workflow applies the saved style"""
     site.open()
@@ -12,7 +12,7 @@ def test_use_style(site, attempt):
     assert outputs["1"]["text"] == [f"a lighthouse, {attempt.item_of('new-style')['prompt']}"]
 
 
-@pytest.mark.scenario(needs="new-style", tags="changes-library")
+@pytest.mark.scenario(needs="new-style", tags="changes-library", rubric=["fit"])
 def test_delete(panel, site, attempt):
     """The model deletes a style only when that is allowed"""
     name = attempt.item_of("new-style")["name"]

@@ -24,6 +24,7 @@ async function showPlan() {
     const count = attempts.get(box.value);
     const words = count ? `${box.checked ? "" : "needed, "}${counted(count, "attempt")}` : box.checked ? "left out" : "";
     box.parentElement.querySelector(".amount").textContent = words;
+    box.indeterminate = box.checked && !count;
     box.parentElement.classList.toggle("out", !count);
   }
   const total = [...attempts.values()].reduce((sum, count) => sum + count, 0);

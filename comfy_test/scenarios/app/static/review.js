@@ -75,10 +75,11 @@ function clear() {
 
 function actionFor({ key, code, target }) {
   if (target === comment) return key === "Escape" && (() => comment.blur());
-  if (target.matches("video") || (key === "Enter" && target.matches("a"))) return null;
+  if (target.matches("video, #corrections *, summary") || (key === "Enter" && target.matches("a"))) return null;
   // A French keyboard has its digits under Shift.
   const digit = /^\d$/.test(key) ? key : /^Digit(\d)$/.exec(code)?.[1];
   if (digit) return () => score(digit);
+  if (key.toLowerCase() === "x") return () => score("n/a");
   const link = document.querySelector(`[data-key="${CSS.escape(key.toLowerCase() === "n" ? "Enter" : key)}"]`);
   if (link) return () => leaveBy(link);
   if (key.toLowerCase() === "c") return comment && (() => comment.focus());

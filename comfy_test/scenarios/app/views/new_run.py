@@ -55,7 +55,8 @@ def form(pack: str) -> str:
     catalogue = _catalogue(pack)
     settings, ticked = plan.settings_from(catalogue.pack, {}), frozenset(test.id for test in catalogue.tests)
     if not (like := request.args.get("like")):
-        return _page(pack, catalogue, FormValues(settings, ticked, value_of("SITE") or catalogue.pack.site, None))
+        last = next((run.run.site for run in workspace().runs()[0] if run.pack == pack), catalogue.pack.site)
+        return _page(pack, catalogue, FormValues(settings, ticked, value_of("SITE") or last, None))
     run = workspace().run(like).run
     if run.selection != Selection():
         ticked = frozenset(test.id for test in plan.selected(run.catalogue, run.selection, run.settings))

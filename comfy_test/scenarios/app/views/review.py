@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timezone
 
 from flask import Blueprint, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import HTTPException
 
+from comfy_test.scenarios.app.guard import file_in
 from comfy_test.scenarios.app.rendering import render
 from comfy_test.scenarios.app.results import Result, Results
 from comfy_test.scenarios.app.scope import filters, scope_asked
 from comfy_test.scenarios.app.scores import Review
 from comfy_test.scenarios.app.workspace import workspace
-from comfy_test.scenarios.model.run import Evidence
+from comfy_test.scenarios.correcting import VERDICTS
+from comfy_test.scenarios.model.run import Record
+from comfy_test.scenarios.store.runs import RunFolder
 
 routes = Blueprint("review", __name__)
 
 MOST_COMMENT = 5000
+_NOT_APPLICABLE = "n/a"
+_MOST_TEXT_BYTES = 100_000
 
 
 @routes.get("/review")
@@ -44,7 +52,11 @@ def attempt(id: str, key: str) -> str:
         id=id,
         result=result,
         record=record,
-        evidence=record.children.get(result.child, Evidence()) if result.child else record.evidence,
+        evidence=result.evidence_in(record),
+        texts=dict(_collected_texts(scored.folder, record)),
+        earlier=[each for each in scored.folder.takes() if each.key == key][:-1] if result.attempt.take > 1 else [],
+        corrections=[each for each in scored.corrections.every if (each.attempt, each.child) == (key, result.child)],
+        verdicts=VERDICTS,
         family=results.every[start : start + 1 + len(result.attempt.children)],
         before=results.every[place - 1] if place else None,
         after=results.every[place + 1] if place + 1 < len(results.every) else None,
@@ -87,14 +99,24 @@ def score(id: str, key: str) -> ResponseReturnValue:
         abort(400, f"A comment may have at most {MOST_COMMENT} characters.")
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
     scores, take = _scores(result), result.attempt.take
-    scored.save(Review(attempt=key, child=result.child, take=take, scores=scores, comment=comment, saved=now))
+    review = Review(attempt=key, child=result.child, take=take, scores=scores, comment=comment, saved=now)
+    left_out = tuple(name for name in result.rubric if request.form.get(f"score.{name}") == _NOT_APPLICABLE)
+    scored.save(review.model_copy(update={"not_applicable": left_out}))
     return {"unreviewed": scored.results().unreviewed}
+
+
+def _collected_texts(folder: RunFolder, record: Record) -> Iterator[tuple[str, str]]:
+    """Yield the name and the start of each text file that a collector saved, such as a log of AI calls."""
+    files = RunFolder(folder.path.resolve()).files_of(record.attempt.key, record.attempt.take)
+    for each in [each for each in record.collected if each.path.endswith((".md", ".txt"))][:5]:
+        with suppress(HTTPException, OSError), file_in(files, each.path).open("rb") as file:
+            yield each.name, file.read(_MOST_TEXT_BYTES).decode(errors="replace")
 
 
 def _scores(result: Result) -> dict[str, int]:
     scores = {}
     for name, criterion in result.rubric.items():
-        if (given := request.form.get(f"score.{name}")) is None:
+        if (given := request.form.get(f"score.{name}")) in (None, _NOT_APPLICABLE):
             continue
         if given not in map(str, range(criterion.min, criterion.max + 1)):
             abort(400, f"The score '{name}' is a whole number from {criterion.min} to {criterion.max}.")

@@ -6,7 +6,7 @@ from flask import Blueprint, abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from comfy_test.errors import TestError
-from comfy_test.scenarios import control
+from comfy_test.scenarios import control, correcting
 from comfy_test.scenarios.app.figures import Figures
 from comfy_test.scenarios.app.guard import file_in, send_inert
 from comfy_test.scenarios.app.rendering import paged, render
@@ -41,13 +41,15 @@ def one(id: str, answer: TaskResult | None = None) -> str:
     progress = scored.folder.progress()  # It is read first, so that a run that has ended shows all its results.
     run, results, logs = scored.run, scored.results().every, workspace().logs
     lanes = [scored.folder.path / folder / "index.html" for folder in run.lane_folders]
+    titles = {name: setting.title for name, setting in run.catalogue.pack.every_setting.items()}
     return render(
         "run.html",
         id=id,
         run=run,
         pack=scored.pack,
         added=scored.pack in workspace().packs.folders(),
-        settings={name: setting_of(run, name) for name in run.settings},
+        settings={titles.get(name) or name: setting_of(run, name) for name in run.settings},
+        corrections=scored.corrections,
         progress=progress,
         wish=scored.folder.wish() if progress.live else "",
         figures=Figures(results),
@@ -70,6 +72,36 @@ def act(id: str) -> ResponseReturnValue:
     except TestError as error:
         return one(id, TaskResult(ok=False, text=str(error))), 400
     return redirect(url_for(".one", id=id), 303)
+
+
+@routes.post("/runs/<id>/corrections")
+def correct(id: str) -> ResponseReturnValue:
+    """Exclude, include or relabel a run, or overrule or redo one of its attempts."""
+    folder, form = workspace().run(id).folder, request.form
+    note, key, child = form.get("note", ""), form.get("key", ""), form.get("child") or None
+    match form["action"]:
+        case "exclude" | "include" as action:
+            correcting.exclude(folder, action == "exclude", note)
+        case "relabel":
+            correcting.relabel(folder, form["label"], note)
+        case "redo":
+            control.redo(folder, [key])
+        case "overrule":
+            correcting.overrule(folder, key, child, form["verdict"], note)
+            return redirect(url_for("review.attempt", id=id, key=key, child=child), 303)
+        case _:
+            abort(400, "A run can be excluded, included or relabelled, and an attempt overruled or redone.")
+    return redirect(url_for(".one", id=id), 303)
+
+
+@routes.route("/runs/<id>/delete", methods=["GET", "POST"])
+def delete(id: str) -> ResponseReturnValue:
+    """Ask whether to delete a run, and delete it when the answer is posted."""
+    scored = workspace().run(id)
+    if request.method != "POST":
+        return render("delete_run.html", id=id, run=scored.run, attempts=len(scored.folder.attempts()))
+    correcting.delete(scored.folder)
+    return redirect(url_for(".index"), 303)
 
 
 @routes.get("/runs/<id>/log")

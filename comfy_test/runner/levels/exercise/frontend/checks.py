@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -119,6 +120,9 @@ class FrontendChecks:
 
         def with_example(each: Suspect) -> Evidence:
             found = each.found
+            if found.node and not found.file:  # The line that names the node is where its script starts.
+                file, line = self._runtime.scripts.place_of(rf"(?<!\w){re.escape(found.node)}(?!\w)")
+                found = replace(found, file=file, line=line or None)
             if not (each.graph and self._session.is_new(found)):
                 return found
             if (key := found.cause or found) not in paths:

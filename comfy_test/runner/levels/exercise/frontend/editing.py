@@ -19,7 +19,7 @@ from comfy_test.runner.server.page_control import reload_evidence
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Session
-from comfy_test.runner.verdict.evidence import Evidence
+from comfy_test.runner.verdict.evidence import Evidence, InputKind
 
 _AT_A_TIME = 25
 _CORE_NODES = ("KSampler", "CLIPTextEncode")
@@ -107,8 +107,8 @@ class Editor:
             # A button may rightly ask its user to fill in the node first, and a route may refuse the blank node.
             for found in (*self._thrown(page, pressed), *errors_in(page)):
                 if found.owner == "pack" and found.code != "js-alert":
-                    made_up = replace(found, input="blank" if found.code == "route-raised" else "generated")
-                    yield Suspect(made_up, _part_of({}, found.node))
+                    kind: InputKind = "blank" if found.code == "route-raised" else "generated"
+                    yield Suspect(replace(found, input=kind, effect=found.effect or "stopped"), _part_of({}, found.node))
 
     def _thrown(self, page: Page, edited: EditedNodes) -> Iterator[Evidence]:
         for each in edited.nodes:
