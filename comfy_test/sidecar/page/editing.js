@@ -187,18 +187,19 @@
       recordChange();
       for (const [step, id] of [["restored by Undo", "Comfy.Undo"], ["restored by Redo", "Comfy.Redo"]]) {
         await this.keeping(step, () => this.whole(step, () => command(id)));
-        states.push(this.states());
       }
-      for (const [type, result] of this.results) {
-        const text = states.every((each) => each.has(type)) && growthOver(states.map((each) => each.get(type)));
-        if (text) result.losses.push({ step: "restored by Undo and Redo", kind: "growth", text });
-      }
+      states.push(this.states());
       const step = "shown again after a change of tabs";
       const tab = window.app.extensionManager.workflow.activeWorkflow;
       await this.keeping(step, async () => {
         await this.whole(step, () => command("Comfy.NewBlankWorkflow"));
         await this.whole(step, () => window.app.loadGraphData(JSON.parse(JSON.stringify(tab.activeState)), true, true, tab));
       });
+      states.push(this.states());
+      for (const [type, result] of this.results) {
+        const text = states.every((each) => each.has(type)) && growthOver(states.map((each) => each.get(type)));
+        if (text) result.losses.push({ step: "restored by Undo or by a change of tabs", kind: "growth", text });
+      }
     }
 
     // Returns the names of the inputs that each node would be queued with, or nothing if a script is not ready for that.

@@ -12,7 +12,7 @@ const setUps = {
     };
   },
   Hides(node) {
-    node.widgets[1].computeSize = () => [0, -4];
+    if (!LiteGraph.vueNodesMode) node.widgets[1].hidden = true;
   },
   Grows(node) {
     node.onConfigure = () => node.setSize([node.size[0], node.size[1] + 30]);

@@ -108,7 +108,9 @@ class Editor:
             for found in (*self._thrown(page, pressed), *errors_in(page)):
                 if found.owner == "pack" and found.code != "js-alert":
                     kind: InputKind = "blank" if found.code == "route-raised" else "generated"
-                    yield Suspect(replace(found, input=kind, effect=found.effect or "stopped"), _part_of({}, found.node))
+                    yield Suspect(
+                        replace(found, input=kind, effect=found.effect or "stopped"), _part_of({}, found.node)
+                    )
 
     def _thrown(self, page: Page, edited: EditedNodes) -> Iterator[Evidence]:
         for each in edited.nodes:

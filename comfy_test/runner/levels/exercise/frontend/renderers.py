@@ -19,7 +19,7 @@ _DRAWING_HINT = (
     "Nodes 2.0 never calls `onDrawForeground` or `onDrawBackground`. "
     "Draw in a widget from `addCustomWidget` or `addDOMWidget`, which both renderers show."
 )
-_HIDDEN_HINT = "Nodes 2.0 ignores a widget's `type` and `computeSize` for that. Set `widget.options.hidden = true` too."
+_HIDDEN_HINT = "Set both `widget.hidden` and `widget.options.hidden`, which is what Nodes 2.0 reads."
 
 
 def renderer_faults(canvas: Mapping[str, Look], nodes2: Mapping[str, Look], page: Page) -> Iterator[Suspect]:
