@@ -81,6 +81,8 @@ class Driver:
             if emptied := set(map(unquote, asked.emptied)):
                 await self._page.route(lambda url: unquote(urlsplit(url).path) in emptied, _answer_with_empty_script)
             await self._with_timeout("open", self._page.goto(asked.url, wait_until="commit"))
+            if api.PATH_PREFIX in asked.url:
+                await self._call("showGraphView")
         failures = await self._call("ready", asked.scripts, (PAGE_FILES / "quiet.css").read_text("utf-8"))
         if asked.secrets:
             await self._call("hideSecrets", asked.secrets)

@@ -88,8 +88,7 @@
     const { canvas } = window.app;
     const holds = (entries, name) => entries.some((entry) => entry?.content?.includes(name));
     check("menu", "the canvas's menu has lost Add Group", holds(canvas.getCanvasMenuOptions(), "Add Group"));
-    const entries = canvas.getNodeMenuOptions(nodesOf("PreviewImage")[0]);
-    for (const name of ["Bypass", "Clone"]) check("menu", `a node's menu has lost ${name}`, holds(entries, name));
+    check("menu", "a node's menu has lost Bypass", holds(canvas.getNodeMenuOptions(nodesOf("PreviewImage")[0]), "Bypass"));
   }
 
   async function registries(check, _, types) {

@@ -33,6 +33,19 @@
     return { ...look, hidden: widgets.filter((widget) => !shown.includes(widget.label ?? widget.name)).map((widget) => widget.name) };
   }
 
+  // Some frontends find no view of their own under a path prefix, and stay blank. The scripts are tested all the same.
+  functions.showGraphView = async () => {
+    const routerOf = () => document.querySelector("#vue-app")?.__vue_app__?.config.globalProperties.$router;
+    await parts.until(() => routerOf() || window.app?.canvas);
+    await routerOf()?.isReady();
+    if (routerOf()?.currentRoute.value.matched.length === 0) {
+      const { href } = location;
+      await routerOf().replace("/");
+      history.replaceState(history.state, "", href);
+    }
+    return null;
+  };
+
   functions.usesNodes2 = () => Boolean(window.LiteGraph.vueNodesMode);
 
   // Shows one node alone, under the given renderer.

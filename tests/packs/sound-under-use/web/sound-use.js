@@ -10,7 +10,7 @@ const setUps = {
     node.widgets[1].hidden = node.widgets[1].options.hidden = true;
   },
   RestoresLate(node) {
-    node.onConfigure = () => {
+    node.onAfterGraphConfigured = () => {
       const saved = node.widgets[0].value;
       node.widgets[0].value = 0;
       setTimeout(() => {

@@ -56,19 +56,34 @@ class FrontendChecks:
         settings = {**runtime.page_options.settings, NODES2: True}
         with runtime.using(page=replace(runtime.page_options, settings=settings, under_prefix=True)):
             self._session.events.step("Editing each node with Nodes 2.0, under a path prefix")
-            self._check(lambda _: (), "the page loaded with Nodes 2.0, under a path prefix")
-            nodes2 = Editor(self._session, runtime)
-            self._edit(nodes2, self._seconds_left)
-            self._run_each(prompts, in_subgraph=False)
-            self._check(partial(nodes2.press_buttons, self._nodes), "the nodes' buttons were pressed")
-            self._check(partial(renderer_faults, self.canvas.looks, nodes2.looks), "a node was drawn")
-            self._run_controls()
-            self._session.report_all(runtime.scripts.take_strays())
+            if self._opens():
+                self._with_nodes2(prompts)
         runtime.close_page()
         if self._untried:
             message = f"The checks in the frontend did not finish for {counted(len(self._untried), 'node')}: "
             message += f"{listed(sorted(self._untried))}."
             self._session.report(Evidence("node-not-exercised", message, "Raise `seconds` under [test.exercise]."))
+
+    def _with_nodes2(self, prompts: Mapping[str, Json]) -> None:
+        nodes2 = Editor(self._session, self._runtime)
+        self._edit(nodes2, self._seconds_left)
+        self._run_each(prompts, in_subgraph=False)
+        self._check(partial(nodes2.press_buttons, self._nodes), "the nodes' buttons were pressed")
+        self._check(partial(renderer_faults, self.canvas.looks, nodes2.looks), "a node was drawn")
+        self._run_controls()
+        self._session.report_all(self._runtime.scripts.take_strays())
+
+    def _opens(self) -> bool:
+        """Open the page with Nodes 2.0 under the prefix. The frontend itself may fail there, so that is only a note."""
+        try:
+            self._runtime.page()
+        except PageFaultError as fault:
+            self._runtime.forget_page()
+            message = f"The checks with Nodes 2.0 and a path prefix were left out, as {str(fault).splitlines()[0]}."
+            hint = "Turn on Nodes 2.0 in your own ComfyUI, to see whether the pack's scripts are the cause."
+            self._session.report(Evidence("node-not-exercised", message, hint))
+            return False
+        return True
 
     def _edit(self, editor: Editor, seconds: float) -> None:
         editor.deadline = time.monotonic() + seconds
@@ -90,7 +105,8 @@ class FrontendChecks:
                 suspects.append(each)
         except (PageFaultError, ServerError) as error:
             fault = self._runtime.explain(error, f"as {when}")
-            suspects.append(Suspect(replace(fault, message=f"{fault.message} That was as {when}.", input="generated")))
+            message = f"{fault.message} That was as {when}."
+            suspects.append(Suspect(replace(fault, message=message, input="generated", effect="stopped")))
             self._runtime.forget_page()
         self._seconds_left -= time.monotonic() - began
         suspects = [replace(each, found=self._for_this_page(each.found)) for each in suspects]
