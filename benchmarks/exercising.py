@@ -1,34 +1,40 @@
-"""Times a pack of 100 light nodes and no workflow against the example pack. Both get the default run.
+"""Times the default run of packs of light nodes, with and without scripts and routes, against the floor.
 
 Usage: scripts/benchmark-exercise [ROUNDS]
 """
 
-import shutil
 import statistics
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
+from benchmarks.floor import floor
 from benchmarks.packs import with_workflows
 from benchmarks.product import product
+from benchmarks.scripted_pack import light_pack
 
 
 def main(rounds: int) -> None:
+    times = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
-        example, light = with_workflows(Path(scratch), 3), Path(scratch, "ComfyUI-Light")
-        light.mkdir()
-        shutil.copy(Path(__file__).with_name("light_nodes.py"), light / "__init__.py")
-        (light / "requirements.txt").touch()
-        runs = [(product(example), product(light)) for _ in range(rounds)]
-    tried = runs[0][1].results["exercised"]
-    if len(tried) != 100 or any(node["obstacle"] or node["untried"] for node in tried):
-        sys.exit("Not every node was exercised in full.")
-    medians = []
-    for name, times in zip(("The example", "100 nodes"), zip(*runs, strict=True), strict=True):
-        seconds = sorted(run.seconds for run in times)
-        medians.append(statistics.median(seconds))
-        print(f"{name:12} {medians[-1]:5.1f} s  ({seconds[0]:.1f} to {seconds[-1]:.1f})")
-    print(f"{sum(node['runs'] for node in tried):,} graphs in {medians[1] / medians[0]:.2f} times the example's run.")
+        example = with_workflows(Path(scratch), 3)
+        packs = {(n, scripted): light_pack(Path(scratch), n, scripted) for n in (20, 100) for scripted in (False, True)}
+        provenance = product(example).results["provenance"]
+        for _ in range(rounds):
+            times["floor"].append(floor(example, provenance).seconds)
+            for (nodes, scripted), pack in packs.items():
+                run = product(pack)
+                is_cut_short = any(each["code"].startswith(("node-not", "routes-not")) for each in run.results["findings"])
+                if is_cut_short or len(run.results["nodes"]["ran"]) != nodes:
+                    sys.exit("Not every node was exercised in full.")
+                times[f"{nodes} nodes{' with scripts and routes' if scripted else ''}"].append(run.seconds)
+    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
+    for name, median in medians.items():
+        print(f"{name:36} {median:5.1f} s  {median / medians['floor']:.2f} floors")
+    for nodes in (20, 100):
+        more = medians[f"{nodes} nodes with scripts and routes"] - medians[f"{nodes} nodes"]
+        print(f"Scripts and routes add {more / medians['floor']:.2f} floors to {nodes} nodes.")
 
 
 main(int(sys.argv[1]) if sys.argv[1:] else 3)

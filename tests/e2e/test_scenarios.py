@@ -67,6 +67,37 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
+MISSPELT = """
+import pytest
+
+@pytest.mark.parametrize("nodes2", [False, True])
+def test_by_name(site, nodes2):
+    canvas = site.canvas
+    canvas.use_nodes2(nodes2)
+    source, toggle = canvas.add_node("EmptyImage", width=32), canvas.add_node("PrimitiveBoolean", value=False)
+    for act, names in (
+        (lambda: canvas.add_node("EmptyImge"), "There are: EmptyImage, "),
+        (lambda: source.get("widht"), "width, .*batch_size"),
+        (lambda: canvas.connect(source, toggle, "IMGE"), "There are: IMAGE"),
+        (lambda: canvas.connect(source, toggle), "No output of EmptyImage fits"),
+    ):
+        with pytest.raises(AssertionError, match=names):
+            act()
+    toggle.click("value")
+    assert (canvas.node("PrimitiveBoolean").get("value"), source.widgets["width"]) == (True, 32)
+    canvas.clear()
+    assert not canvas.nodes() and "Comfy.VueNodes.Enabled" not in site.get("settings")
+"""
+
+
+def test_the_smoke_test_works_the_canvas_under_both_renderers(tmp_path):
+    smoke = shutil.copytree(EXAMPLE, tmp_path / "assistant") / "scenarios-smoke"
+
+    run, _ = scenario("run", write(smoke, {"test_names.py": MISSPELT}), logs=tmp_path / "logs", code=0)
+
+    assert list(statuses(run).values()) == ["passed"] * 4
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("browser", ["chromium", "firefox"])
 def test_the_example_passes_and_keeps_no_video(tmp_path, browser):
