@@ -76,7 +76,8 @@ class Driver:
             await self._new_page(asked.url)
             if asked.settings is not None:
                 await self._page.route(_SETTINGS, partial(_answer_for_settings, asked.settings))
-            if api.PATH_PREFIX in asked.url:
+            if api.PATH_PREFIX in asked.url:  # An earlier page has loaded the default workflow.
+                await self._page.add_init_script(path=PAGE_FILES / "empty_start.js")
                 await self._listener.listen_for_strays(self._devtools, asked.url)
             if emptied := set(map(unquote, asked.emptied)):
                 await self._page.route(lambda url: unquote(urlsplit(url).path) in emptied, _answer_with_empty_script)

@@ -90,7 +90,7 @@ def test_models_are_compared_test_by_test_with_the_change_since_their_last_run(p
     page.goto(f"{address}/dashboard")
 
     assert table(page, "tests") == [["New", "100% 2 of 2", "75% 3 of 4 ▼ 50"], ["Extra", "not run", "100% 1 of 1"]]
-    assert [row[1] for row in table(page, "leaderboard")] == ["100% of 2 attempts", "75% ▼ 50 of 4 attempts"]
+    assert [row[1] for row in table(page, "leaderboard")] == ["100%", "75% ▼ 50 of 4 attempts"]
     page.locator("#tests").get_by_role("link", name="New").click()
     columns = page.locator(".answers > section")
     assert [words(columns.nth(at).locator(".text").first) for at in (0, 1)] == ["large passed", "small failed"]
