@@ -25,7 +25,9 @@ def main(rounds: int) -> None:
             times["floor"].append(floor(example, provenance).seconds)
             for (nodes, scripted), pack in packs.items():
                 run = product(pack)
-                is_cut_short = any(each["code"].startswith(("node-not", "routes-not")) for each in run.results["findings"])
+                is_cut_short = any(
+                    each["code"].startswith(("node-not", "routes-not")) for each in run.results["findings"]
+                )
                 if is_cut_short or len(run.results["nodes"]["ran"]) != nodes:
                     sys.exit("Not every node was exercised in full.")
                 times[f"{nodes} nodes{' with scripts and routes' if scripted else ''}"].append(run.seconds)

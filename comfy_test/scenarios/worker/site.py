@@ -21,7 +21,9 @@ from comfy_test.scenarios.worker import browser
 from comfy_test.scenarios.worker.canvas import Canvas, act, call_page
 from comfy_test.scenarios.worker.connection import printable
 
-_SCRIPTS = [sidecar.PAGE_FILES / name for name in (*sidecar.WORKFLOW_SCRIPTS, "empty_start.js", "canvas.js", "actions.js")]
+_SCRIPTS = [
+    sidecar.PAGE_FILES / name for name in (*sidecar.WORKFLOW_SCRIPTS, "empty_start.js", "canvas.js", "actions.js")
+]
 _NO_GREETING = Path(__file__).with_name("no_greeting.js")
 _REQUEST_SECONDS = 120
 _OPEN_SECONDS = 120

@@ -6,8 +6,10 @@
   const LONGEST_TIMER_MS = 1000;
   const MOST_CHAINED_TIMERS = 3;
   const IDLE_MS = 2000;
+  const RESTLESS_MS = 400; // The wait in a page whose scripts have been seen never to rest.
   const IN_AN_EXTENSION = /\/extensions\/(?!core\/)/;
   const pending = new Set();
+  let patienceMs = IDLE_MS;
 
   const definitionOf = (type) => window.LiteGraph.registered_node_types[type]?.nodeData;
 
@@ -89,7 +91,8 @@
   // Waits for what the scripts have put off. A user's next step comes after that, and so must a check's.
   async function idle() {
     await nextFrame();
-    await until(() => !pending.size, IDLE_MS);
+    await until(() => !pending.size, patienceMs);
+    if (pending.size) patienceMs = RESTLESS_MS;
     pending.clear();
     await nextFrame();
   }

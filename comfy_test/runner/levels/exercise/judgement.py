@@ -118,6 +118,8 @@ def _stand_in_behind(session: Session, case: Case, graph: Graph, fault: OutputFa
         return "a real model"
     if fault.code == "nan-output" and case.data_shape.batch > 2:  # The node needs many pictures, and got copies of one.
         return "pictures that differ"
+    if fault.code == "return-mismatch" and fault.left_out and _a_script_calls(session, case, "addOutput("):
+        return "the outputs that its script sets"
     if case.data_shape.family != "sd15" and fault.code not in ("return-mismatch", "mutated-input"):
         return _OWN_FAMILY
     if fault.code not in ("return-mismatch", "mutated-input") and _takes_anything(case):
@@ -263,7 +265,7 @@ def _guess(session: Session, case: Case, graph: Graph, raised: Raised) -> str | 
     if case.node.hidden & {"EXTRA_PNGINFO", "PROMPT"} and case.sort != "way" and raised.is_a("KeyError", "IndexError"):
         return "a workflow from the frontend"
     if (not case.node.inputs and case.sort == "start" and _has_scripts(session)) or (
-        raised.is_a("KeyError", "IndexError", "StopIteration") and _gets_inputs_from_a_script(session, case)
+        raised.is_a("KeyError", "IndexError", "StopIteration") and _a_script_calls(session, case, "addInput(")
     ):
         return "the inputs that its script adds"
     fresh = case.sort in ("start", "choice", "present")  # A choice may use an input that was unused before.
@@ -316,9 +318,10 @@ def _has_scripts(session: Session) -> bool:
     return any(path.endswith(".js") for path in session.source.files)
 
 
-def _gets_inputs_from_a_script(session: Session, case: Case) -> bool:
+def _a_script_calls(session: Session, case: Case, call: str) -> bool:
+    """Return whether a script that names the node makes a call, such as one that gives it further sockets."""
     scripts = (session.source.text(path) for path in session.source.scanned if path.endswith(".js"))
-    return any(case.node.name in text and "addInput(" in text for text in scripts)
+    return any(case.node.name in text and call in text for text in scripts)
 
 
 def _takes_anything(case: Case) -> bool:

@@ -65,7 +65,8 @@ def run(context: LevelContext) -> None:
                     frontend.after_running(scheduler.prompts_for_scripts())
             session.events.step("Cancelling long runs, and varying the inputs")
             session.report_all(ignored_cancels(session, scheduler, graph_runner))
-            scheduler.vary_each(runtime.pack.nodes)
+            looks = frontend.canvas.looks if frontend else {}
+            scheduler.vary_each(runtime.pack.nodes, {node: look.hidden for node, look in looks.items()})
             _conclude(context, scheduler)
             check_routes(session, runtime, still_open)
     if nodes:

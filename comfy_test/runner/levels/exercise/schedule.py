@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -109,16 +109,17 @@ class Scheduler:
             self.tried[name].is_reached = True
             self.tried[name].obstacle = f"needs {self.input_sources.lacking(self._definitions[name])}"
 
-    def vary_each(self, places: Mapping[str, Place]) -> None:
-        """Run the variations of each node that has run.
+    def vary_each(self, places: Mapping[str, Place], hidden: Mapping[str, Collection[str]]) -> None:
+        """Run the variations of each node that has run. A text in a `hidden` widget is a script's, and stays.
 
         Each node gets an equal share of the remaining time. What the quick nodes leave is shared out again.
         """
         for name, tried in self.tried.items():
             if tried.base and self.seconds_left > 0:
-                tried.waiting = deque(variations_of(tried.base, self.input_sources, self._session.job.seed))
+                cases, own = variations_of(tried.base, self.input_sources, self._session.job.seed), hidden.get(name, ())
+                tried.waiting = deque(case for case in cases if not (case.sort == "text" and case.varied in own))
                 tried.unsupplied = self._unsupplied_branches(tried.base, "")
-                self._check_staleness(tried.base, places[name])
+                self._check_staleness(tried.base, places[name], own)
         # The nodes take turns on one family, because ComfyUI keeps only the last graph's models.
         others = [(each, case) for each in self.tried.values() if each.base for case in in_other_families(each.base)]
         others.sort(key=lambda pair: (pair[1].data_shape.family, not self.input_sources.graph(pair[1]).offer))
@@ -283,8 +284,8 @@ class Scheduler:
         texts = [result.shown.get(sink, {}).get("text") for sink in sinks]
         self.input_sources.learn(case, [slot for slot, text in enumerate(texts) if text and text != ["None"]])
 
-    def _check_staleness(self, base: Case, place: Place) -> None:
-        for case in readings_of(base, self._samples):
+    def _check_staleness(self, base: Case, place: Place, hidden: Collection[str]) -> None:
+        for case in (case for case in readings_of(base, self._samples) if case.varied not in hidden):
             if found := stale(self._session, case, place, self._samples, lambda c, fresh: self.attempt(c, fresh)[0]):
                 self.suspected_faults.append(SuspectedFault(found, case))
                 return

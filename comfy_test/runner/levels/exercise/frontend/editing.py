@@ -69,6 +69,7 @@ class Editor:
         self._located |= {each.found.cause for each in is_new if each not in vague} - {None}
         vague = [each for each in vague if each.found.cause not in self._located]
         if len(nodes) > 1 and (vague or has_failed):
+            self._session.events.log(f"Editing half of the nodes at a time: {[each.found.message for each in vague]}")
             yield from self._search(nodes[: len(nodes) // 2])
             yield from self._search(nodes[len(nodes) // 2 :])
         # It may take two nodes to show a fault.

@@ -54,12 +54,21 @@ def check_routes(session: Session, runtime: Runtime, still_open: str | None) -> 
         with markers() as marker_files, ThreadPoolExecutor() as pool:
             while untried and time.monotonic() < deadline:
                 found += _RouteCheck(session, runtime, untried.pop(0), marker_files, pool).run()
-        session.report_all(found)
+        session.report_all(_with_one_note(found))
         runtime.stop()  # A request may have changed anything in this server.
     if untried:
         message = f"{counted(len(untried), 'route')} of the pack's were not called, as {why}: "
         hint = "Use `comfy-test docker run`." if still_open else "Raise `seconds` under [test.exercise]."
         session.report(Evidence("routes-not-called", f"{message}{listed(each.path for each in untried)}.", hint))
+
+
+def _with_one_note(found: list[Evidence]) -> Iterator[Evidence]:
+    """Yield the evidence, with one piece for all the routes that fail only on a made-up request."""
+    yield from (each for each in found if each.input != "blank")
+    if first := {each.cause: each for each in reversed(found) if each.input == "blank"}:
+        routes = [*reversed(first.values())]
+        message = f"A made-up request gets status 500 from {listed(str(each.cause) for each in routes)}."
+        yield replace(routes[0], message=message, detail="\n\n".join(str(each.detail) for each in routes))
 
 
 def _own_routes(session: Session, runtime: Runtime) -> list[Route]:
@@ -70,7 +79,9 @@ def _own_routes(session: Session, runtime: Runtime) -> list[Route]:
     keys = {each.key for each in own}
     # ComfyUI serves each route under /api too, and aiohttp adds HEAD to each GET.
     twins = {(method, f"/api{path}") for method, path in keys}
-    return [each for each in own if each.key not in twins and each.method not in ("HEAD", "OPTIONS")]
+    own = [each for each in own if each.key not in twins and each.method not in ("HEAD", "OPTIONS")]
+    # What one route stores of a made-up request may make another fail, so those that get none go first.
+    return sorted(own, key=lambda each: (Parameters(session, each).reads_request, each.method != "GET"))
 
 
 class _RouteCheck:
@@ -136,14 +147,13 @@ class _RouteCheck:
         logged = [each for each in self._server.take_logged() if each.route]
         raised = [found for each in logged if (found := logged_evidence(self._session, each))]
         hint = "Check the request's values, and answer a wrong one with status 400 and a message."
-        message = f"{self._name} answers a made-up request with status 500."
-        made_up = Evidence("route-raised", message, hint, input="blank", **self._session.location(self._route))
+        made_up = Evidence("route-raised", "", hint, input="blank", **self._session.location(self._route))
         for found in raised or ([made_up] if answer.status == requests.codes.server_error else []):
             found = replace(found, detail=f"The request: {call}\n\n{found.detail or ''}".strip())
             if raised and (found.certain or not self._parameters.reads_request):
                 yield replace(found, input="generated")
             elif not found.need:
-                yield replace(made_up, detail=found.detail, node=None, cause=("status 500", self._route.key))
+                yield replace(made_up, detail=found.detail, cause=f"{self._route.method} {self._route.path}")
 
     def _escape(self, call: Call, effect: str) -> Evidence:
         return Evidence(
