@@ -51,8 +51,7 @@ def run(context: LevelContext) -> None:
             frontend = FrontendChecks(session, runtime, nodes) if runtime.scripts.urls else None
             if frontend:
                 frontend.before_running()
-            else:
-                runtime.close_page()
+            runtime.close_page()  # Its scripts would get messages from nodes that are not on its canvas.
             session.report_all(
                 saved_secrets(session, runtime, nodes, frontend.canvas.unsaved_secrets if frontend else {})
             )

@@ -45,13 +45,16 @@ class FrontendChecks:
         self._check(partial(changed_settings, self._session, self._runtime), "the page loaded")
         self._session.events.step("Editing each node in the frontend")
         self._edit(self.canvas, self._seconds_left / 2)
+        if self._nodes:
+            self._use_core_again()
 
     def after_running(self, prompts: Mapping[str, Json]) -> None:
         """Run the nodes that send results to the page, repeat the checks with Nodes 2.0, and close the page."""
         runtime = self._runtime
-        self._run_each(prompts, in_subgraph=True)
-        if self._nodes:
-            self._check(partial(core_faults, runtime, after_use=True), "ComfyUI's own features were used")
+        if prompts:
+            self._session.events.step(f"Running {counted(len(prompts), 'node')} from the frontend")
+            self._run_each(prompts, in_subgraph=True)
+            self._use_core_again()
         self._run_controls()
         settings = {**runtime.page_options.settings, NODES2: True}
         with runtime.using(page=replace(runtime.page_options, settings=settings, under_prefix=True)):
@@ -63,6 +66,9 @@ class FrontendChecks:
             message = f"The checks in the frontend did not finish for {counted(len(self._untried), 'node')}: "
             message += f"{listed(sorted(self._untried))}."
             self._session.report(Evidence("node-not-exercised", message, "Raise `seconds` under [test.exercise]."))
+
+    def _use_core_again(self) -> None:
+        self._check(partial(core_faults, self._runtime, after_use=True), "ComfyUI's own features were used")
 
     def _with_nodes2(self, prompts: Mapping[str, Json]) -> None:
         nodes2 = Editor(self._session, self._runtime)

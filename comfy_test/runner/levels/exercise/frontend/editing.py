@@ -51,8 +51,8 @@ class Editor:
         for at in range(0, len(nodes) or 1, _AT_A_TIME):
             yield from self._search(nodes[at : at + _AT_A_TIME])
 
-    def _search(self, nodes: Sequence[str]) -> Iterator[Suspect]:
-        """Run one session. If something is wrong that names no node, go on with each half of the nodes."""
+    def _search(self, nodes: Sequence[str], is_first: bool = True) -> Iterator[Suspect]:
+        """Run one session. If something is wrong that names no node, go on with a part of the nodes at a time."""
         if time.monotonic() > self.deadline:
             self.untried |= {*nodes}
             return
@@ -69,13 +69,26 @@ class Editor:
         self._located |= {each.found.cause for each in is_new if each not in vague} - {None}
         vague = [each for each in vague if each.found.cause not in self._located]
         if len(nodes) > 1 and (vague or has_failed):
-            self._session.events.log(f"Editing half of the nodes at a time: {[each.found.message for each in vague]}")
-            yield from self._search(nodes[: len(nodes) // 2])
-            yield from self._search(nodes[len(nodes) // 2 :])
+            likely = self._named_above(vague[0].found, nodes) if vague and is_first else None
+            first = [likely] if likely else nodes[: len(nodes) // 2]
+            yield from self._search(first, is_first=False)
+            # The other nodes need a further session only if this one was cut short, or if a cause is still not found.
+            if has_failed or any(each.found.cause not in self._located for each in vague):
+                yield from self._search([node for node in nodes if node not in first], is_first=False)
         # It may take two nodes to show a fault.
         rest = [each for each in vague if each.found.cause not in self._located]
         self._located |= {each.found.cause for each in rest} - {None}
         yield from rest
+
+    def _named_above(self, found: Evidence, nodes: Sequence[str]) -> str | None:
+        """Return the node whose name comes last in a script before the line that throws."""
+        source = self._session.source
+        above = (
+            "\n".join(source.text(found.file).split("\n")[: found.line])
+            if found.file and found.file in source.files
+            else ""
+        )
+        return max((node for node in nodes if node in above), key=above.rfind, default=None)
 
     def _session_on(self, nodes: Sequence[str], page: Page) -> tuple[list[Suspect], bool]:
         """Return the suspects of one session, and whether it ended early."""
@@ -87,9 +100,8 @@ class Editor:
                 self.sent[each.node], self.looks[each.node] = each.values, each.look
                 self.unsaved_secrets[each.node] = each.unsaved_secrets
         thrown = [*self._thrown(page, edited), *errors_in(page)]
-        if failure := edited.failure:
-            thrown += filter(None, [page.scripts.thrown(failure.error, f"as a node is {failure.step}", None)])
-        alone = nodes[0] if len(nodes) == 1 else None
+        alone, failure = nodes[0] if len(nodes) == 1 else None, edited.failure
+        thrown += _thrown_at(page, alone, failure.step, failure.error) if failure else ()
         thrown = [replace(one, node=None if one.node in _CORE_NODES else one.node or alone) for one in thrown]
         repeat = Repeat(tuple(nodes), partial(self._again, nodes))
         suspects = [(one, repeat if one.owner == "unknown" else None) for one in thrown]
@@ -116,9 +128,7 @@ class Editor:
     def _thrown(self, page: Page, edited: EditedNodes) -> Iterator[Evidence]:
         for each in edited.nodes:
             for step, stack in each.errors.items():
-                if found := page.scripts.thrown(stack, f"as {each.node} is {step}", None):
-                    # Most workflows have no subgraph.
-                    yield replace(found, node=each.node, effect="tolerated" if "subgraph" in step else found.effect)
+                yield from _thrown_at(page, each.node, step, stack)
 
     def _losses(self, edited: Sequence[EditedNode]) -> Iterator[Evidence]:
         of_core = {loss.kind for each in edited if each.node in _CORE_NODES for loss in each.losses}
@@ -149,6 +159,12 @@ class Editor:
         if not any(one.kind == "COMBO" and not one.choices for one in inputs):
             return found
         return replace(found, message=f"{found.message} ({found.node} has no file to list here.)", doubtful=True)
+
+
+def _thrown_at(page: Page, node: str | None, step: str, stack: str) -> Iterator[Evidence]:
+    if found := page.scripts.thrown(stack, f"as {node or 'a node'} is {step}", None):
+        # Most workflows have no subgraph.
+        yield replace(found, node=node, effect="tolerated" if "subgraph" in step else found.effect)
 
 
 def _part_of(graph: Json, node: str | None) -> Json:
