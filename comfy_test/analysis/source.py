@@ -13,6 +13,7 @@ from typing import Any
 import tomli
 
 _NOT_THE_PACKS = frozenset({"__pycache__", "venv", "node_modules", "site-packages", "lib", "Lib"})
+WEIGHTS = (".safetensors", ".sft", ".ckpt", ".bin", ".pth", ".pt", ".onnx", ".gguf")
 MAX_PYTHON_BYTES = 2 * 2**20
 """The size of the largest Python file that is parsed. Parsing can take 200 times that in memory."""
 

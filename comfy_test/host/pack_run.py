@@ -154,6 +154,9 @@ class PackRun:
             attempt.neighbours += (
                 keep(self.resolver.neighbour(n, attempt.journal), attempt.folder) for n in attempt.plan.neighbours
             )
+            if earlier := attempt.plan.job.earlier:
+                release = self.resolver.earlier_release(earlier.ref, self.pack, attempt.journal)
+                attempt.earlier = keep(release, attempt.folder)
             if attempt.plan.job.with_peers and "install" in attempt.plan.job.levels:
                 self._fetch_workflow_peers(attempt)
 

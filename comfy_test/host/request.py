@@ -42,6 +42,10 @@ class Request:
     """The folder for the graphs that pass the `exercise` level. They are saved after the run."""
     install_as: tuple[InstallRoute, ...] = ()
     levels: tuple[str, ...] | None = None
+    unnamed_levels: tuple[str, ...] | None = None
+    """In a replay, those of `levels` that nobody named in the stored run. In any other run it is None."""
+    since: str | None = None
+    """The tag or the commit that the `upgrade` level compares with."""
     last_level: str | None = None
     filters: Filters = field(default_factory=Filters)
     comfyui_version: str | None = None

@@ -197,6 +197,17 @@ Code = Literal[
     # error: CUDA is used on a CPU lane. The check is skipped if the pack declares that it needs a GPU, by an
     #   `Environment :: GPU` classifier or by listing only CUDA lanes.
     "cuda-assumed",
+    # == registry
+    # error, warning: `pyproject.toml` has metadata that `comfy node publish` or the Registry's specification refuses.
+    #   It is a warning if the value is only dropped.
+    "registry-metadata",
+    # error, warning: The code calls `eval` or `exec`, which the Registry forbids. It is a warning for several
+    #   statements on one line.
+    "registry-code-rule",
+    # error, warning: The archive would lack a file that the pack needs, or hold one that is named like a credential.
+    "registry-archive",
+    # error: The lane's ComfyUI, Python or frontend is outside the range that `pyproject.toml` declares.
+    "version-not-supported",
     # == registration
     # error: Importing the pack raises, for a cause other than those above.
     "import-failed",
@@ -385,6 +396,18 @@ Code = Literal[
     # note, warning: There were too few runs to judge memory, or a script changed a node's values between runs. It is a
     #   warning if ComfyUI did not clear its cache.
     "repeat-inconclusive",
+    # == upgrade
+    # error: A node id of the earlier release is gone, and no node replacement maps it to a node that can take over.
+    "upgrade-node-gone",
+    # error: A value that was saved with the earlier release now loads into another widget, or is lost.
+    "upgrade-values-shift",
+    # error, warning: An input or a choice is gone, or a link no longer fits or is now required. It is a warning if only
+    #   API-format workflows or some values are affected, as with a new required widget or a narrower range.
+    "upgrade-input-changed",
+    # error: An output is gone, has moved or has another type.
+    "upgrade-output-changed",
+    # error: The earlier release accepts one of its own workflows, and this version refuses it or can't load it.
+    "upgrade-workflow-breaks",
     # == exercise
     # warning: A file that the node reads has changed, and its output has not.
     "is-changed-stale",
@@ -431,6 +454,12 @@ Code = Literal[
     # == custom
     # error: The hook can't be imported, has no entry point, raises or exits.
     "hook-failed",
+    # == pytest
+    # error: One of the pack's own tests fails, or the suite crashes or runs out of time.
+    "pytest-failed",
+    # error, note: The tests' dependencies don't install, or pytest can't collect a file. It is a note if the level
+    #   added itself.
+    "pytest-not-collected",
     # == Scenario packs
     # error: An attempt of a scenario raised a finding, or an assertion did not hold.
     "scenario-failed",

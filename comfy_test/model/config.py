@@ -255,6 +255,15 @@ class ExerciseConfig(Table):
     """The ids of nodes that must not be run."""
 
 
+class PytestConfig(Table):
+    """The [test.pytest] table, which says how the pack's own tests are run."""
+
+    args: Names = ()
+    """The arguments for pytest, such as `["tests/unit", "-m", "not slow"]`. They replace the folders that are found."""
+    seconds: Annotated[int, Field(gt=0, le=3600), BeforeValidator(_no_boolean)] = 600
+    """The time limit for the whole suite, in seconds."""
+
+
 class StandInsConfig(Table):
     """The [test.stand_ins] table, which says how workflows run on stand-in models."""
 
@@ -279,15 +288,19 @@ CountOrShare = Annotated[
 ]
 
 
+_Ref = Annotated[Trimmed, Field(min_length=1)]
+_Route = Annotated[InstallRoute, BeforeValidator(_folded)]
+
+
 class TestConfig(Table):
     """The [test] table, which says what is tested and in which environment."""
 
     __test__ = False
 
     levels: Names | None = None
-    """The names of the levels to run, or `"all"`. Their order is ignored."""
-    comfyui_version: Annotated[Trimmed, Field(min_length=1)] = "latest"
-    """The version of ComfyUI: `latest`, a tag, a branch or a full commit SHA."""
+    """The names of the levels to run. `"default"` and `"all"` stand for those groups. The order is ignored."""
+    comfyui_version: _Ref | Annotated[tuple[_Ref, ...], Field(min_length=1)] = "latest"
+    """The version of ComfyUI: `latest`, `oldest`, a tag, a branch or a full commit SHA. With a list, each one runs."""
     python_version: Names = ()
     """The version of Python, such as `"3.12"`. With a list, the lane runs once for each version."""
     draw_one_python: bool = False
@@ -308,8 +321,8 @@ class TestConfig(Table):
     """Whether to add nvcc, CUDA's headers and a compiler to the image of a CUDA lane."""
     models: dict[ModelPath, ModelConfig] = {}
     """The models that the pack ships or that --download-models fetches, each by its path under models/."""
-    install_as: Annotated[InstallRoute, BeforeValidator(_folded)] = "git"
-    """How the pack is installed: with git and pip, as ComfyUI-Manager does, or as the registry does."""
+    install_as: _Route | Annotated[tuple[_Route, ...], Field(min_length=1)] = "git"
+    """How the pack is installed: with git and pip, as ComfyUI-Manager does, or as the registry does; or a list."""
     res: Annotated[int, Field(ge=240, le=4320)] = 1080
     """The height of the browser's window in pixels. The width is 16/9 of the height."""
     custom: Annotated[Trimmed, Field(min_length=1)] | None = None
@@ -343,11 +356,22 @@ class TestConfig(Table):
     verification: VerificationConfig = VerificationConfig.model_construct()
     goldens: GoldensConfig = GoldensConfig.model_construct()
     exercise: ExerciseConfig = ExerciseConfig.model_construct()
+    pytest: PytestConfig = PytestConfig.model_construct()
     stand_ins: StandInsConfig = StandInsConfig.model_construct()
     neighbours: Annotated[
         tuple[Peer, ...], BeforeValidator(_as_rules, json_schema_input_type=Peer | tuple[Peer, ...])
     ] = ()
     """The packs that this pack is tested beside, as with --with."""
+
+    @property
+    def comfyui_versions(self) -> tuple[str, ...]:
+        """The value of `comfyui_version` as a list."""
+        return tuple(_one_or_many(self.comfyui_version))
+
+    @property
+    def install_routes(self) -> tuple[InstallRoute, ...]:
+        """The value of `install_as` as a list."""
+        return tuple(_one_or_many(self.install_as))
 
     @property
     def workflow_table(self) -> WorkflowConfig:
@@ -392,6 +416,7 @@ def home_of(key: str) -> str | None:
         "under [test.goldens]": GoldensConfig,
         "under [test.exercise]": ExerciseConfig,
         "under [test.stand_ins]": StandInsConfig,
+        "under [test.pytest]": PytestConfig,
     }
     return next((home for home, table in homes.items() if plain_key(key) in table.key_names()), None)
 

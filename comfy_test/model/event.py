@@ -15,7 +15,7 @@ from comfy_test.model.workflow import StandIns
 
 SCHEMA = 1
 
-Source = Literal["tool", "build", "install", "server", "browser", "hook"]
+Source = Literal["tool", "build", "install", "server", "browser", "hook", "pytest"]
 Stream = Literal["log", "stdout", "stderr"]
 WorkflowStatus = Literal["pass", "fail", "skipped"]
 GoldenVerdict = Literal["matches", "differs", "resized", "gone", "unreadable", "missing"]
@@ -83,6 +83,8 @@ class ImagesChosen(Data):
     workflow_peers: tuple[str, ...] = ()
     """The names of those peer packs that --with-peers found."""
     peer_packs: dict[str, LockedPack] = {}
+    earlier: LockedPack | None = None
+    """The release that the `upgrade` level compares with."""
 
 
 class LayerUsed(Data):
@@ -214,6 +216,7 @@ class LevelEnded(Data):
     level: str
     outcome: Literal["ran", "skipped", "broken"] = "ran"
     reason: str | None = None
+    """Why the level was skipped or broken, or a summary of what it checked."""
     next_step: str | None = None
     """For a skipped level, a sentence that says how to make it run, if there is anything for it to check."""
 
@@ -374,6 +377,32 @@ class Exercised(Data):
     nodes: tuple[NodeTrials, ...]
 
 
+class PytestCase(Data):
+    """The result of one of the pack's own tests, or of a test file that could not be collected."""
+
+    id: str
+    """The test's id, as pytest takes it on the command line."""
+    outcome: Literal["passed", "failed", "error", "skipped", "xfailed", "xpassed"]
+    seconds: Seconds = 0
+    reason: str | None = None
+
+    @property
+    def status(self) -> Literal["passed", "failed", "skipped"]:
+        """The outcome in the three words that reports use."""
+        if self.outcome in ("passed", "xpassed"):
+            return "passed"
+        return "failed" if self.outcome in ("failed", "error") else "skipped"
+
+
+class PytestRan(Data):
+    """The event that holds the results of the pack's own tests."""
+
+    type: Literal["pytest_ran"] = "pytest_ran"
+    cases: tuple[PytestCase, ...]
+    nodes_ran: tuple[str, ...] = ()
+    """The node types that the fixture `comfyui` ran."""
+
+
 class SecretsFound(Data):
     """The event that gives the host the values of widgets that have a name like `api_key`.
 
@@ -416,6 +445,7 @@ LaneEvent = (
     | WorkflowEnded
     | Document
     | Exercised
+    | PytestRan
     | SecretsFound
     | NetworkAsked
     | LevelsEnded

@@ -153,6 +153,31 @@ class ExerciseJob(Data):
     """Whether the graphs that pass will be saved as the pack's own workflows."""
 
 
+class RuleViolation(Data):
+    """A place at which ruff found that the pack breaks one of the Registry's code rules."""
+
+    rule: str
+    file: str
+    line: int
+
+
+class RegistryJob(Data):
+    """What only the host can find out for the `registry` level, as it has git and ruff."""
+
+    left_out: dict[str, str] = {}
+    """The pack's files that its archive would lack, each with the reason as words that follow "because"."""
+    violations: tuple[RuleViolation, ...] = ()
+
+
+class EarlierRelease(Data):
+    """The release that the `upgrade` level compares the pack with."""
+
+    ref: str
+    pack: JobPack | None = None
+    """Its files. The host adds these and `workflows` when it has checked the release out."""
+    workflows: tuple[Workflow, ...] = ()
+
+
 class Change(Data):
     """The files that the user saved since the previous job of a lane under --watch."""
 
@@ -179,6 +204,8 @@ class Job(RunOptions):
     install_as: InstallRoute = "git"
     levels: tuple[str, ...]
     skipped_levels: dict[str, str] = {}
+    unnamed_levels: tuple[str, ...] = ()
+    """The levels that added themselves or came with `all`, and whose errors are therefore warnings."""
     workflows: tuple[Workflow, ...] = ()
     workflow_filter: str | None = None
     cuda_workflows: tuple[str, ...] = ()
@@ -197,6 +224,8 @@ class Job(RunOptions):
     """The values in this job that no output may show."""
     exercise: ExerciseJob = ExerciseJob()
     goldens: GoldensJob = GoldensJob()
+    registry: RegistryJob = RegistryJob()
+    earlier: EarlierRelease | None = None
     image_packages: dict[str, str] = {}
     pins: dict[str, Distribution] = {}
     """The packages of the lock that a replay follows. `image_packages` comes from the same lock."""

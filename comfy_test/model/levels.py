@@ -24,6 +24,10 @@ class Level:
     """Whether the level works on the pack's own workflows."""
     on_nodes: bool = False
     """Whether the level runs graphs that it generates itself."""
+    uses_browser: bool = False
+    """Whether the level needs the browser for something other than the two above."""
+    adds_itself: bool = False
+    """Whether the level joins the default levels for a pack that it applies to. Unless named, it gives no errors."""
     needs_probe: bool = False
     """Whether the level needs the probe. It then can't run in a ComfyUI that comfy-test did not start."""
     spoils_lane: bool = False
@@ -34,7 +38,7 @@ class Level:
     @property
     def needs_browser(self) -> bool:
         """Whether the level needs the sidecar's browser."""
-        return self.on_workflows or self.on_nodes
+        return self.on_workflows or self.on_nodes or self.uses_browser
 
 
 _ENV, _SERVER = frozenset({"env"}), frozenset({"server"})
@@ -47,6 +51,7 @@ LEVELS = {
         Level("warnings", "Reading the source"),
         Level("hazards", "Reading the source"),
         Level("install", "Installing the pack", default=True, provides=_ENV),
+        Level("registry", "Reading the source", needs=_ENV, adds_itself=True),
         Level("registration", "Examining nodes", default=True, needs=_ENV, provides=_SERVER),
         Level("javascript", "Reading the source", needs=_SERVER),
         Level("instantiation", "Examining nodes", default=True, needs=_SERVER, needs_probe=True),
@@ -54,6 +59,14 @@ LEVELS = {
         Level("validation", "Validating workflows", default=True, needs=_SERVER, on_workflows=True, needs_probe=True),
         Level("execution_light", "Loading and recording workflows", needs=_SERVER, on_workflows=True),
         Level("execution", "Loading and recording workflows", default=True, needs=_SERVER, on_workflows=True),
+        Level(
+            "upgrade",
+            "Comparing with the earlier release",
+            needs=_SERVER,
+            uses_browser=True,
+            adds_itself=True,
+            needs_probe=True,
+        ),
         Level(
             "exercise",
             "Running generated graphs",
@@ -64,6 +77,15 @@ LEVELS = {
             spoils_lane=True,
         ),
         Level("custom", "Running the pack's hook", needs=_SERVER, in_all=False),
+        Level(
+            "pytest",
+            "Running the pack's own tests",
+            needs=_SERVER,
+            uses_browser=True,
+            adds_itself=True,
+            needs_probe=True,
+            spoils_lane=True,
+        ),
         Level(
             "neighbours",
             "Running beside other packs",
@@ -76,6 +98,7 @@ LEVELS = {
     )
 }
 DEFAULT_LEVELS = tuple(name for name, level in LEVELS.items() if level.default)
+SELF_ADDING_LEVELS = tuple(name for name, level in LEVELS.items() if level.adds_itself)
 
 
 def level_named(spelling: str) -> str:

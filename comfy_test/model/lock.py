@@ -107,6 +107,10 @@ class Settings(RunOptions):
 
     lane: str
     levels: tuple[str, ...]
+    unnamed_levels: tuple[str, ...] = ()
+    """Those of `levels` that nobody named, and whose errors were therefore warnings."""
+    since: str | None = None
+    """The name of the release that the `upgrade` level compared with."""
     stand_ins: bool = False
     """Whether stand-ins were on. A lock that lacks this field is from a release that had none."""
     install_as: InstallRoute = "git"
@@ -161,6 +165,8 @@ class Lock(Data):
     """The name of the lane's folder, which may include a variant."""
     verdict: Literal["passed", "failed", "broken"]
     pack: LockedPack | None = None
+    earlier: LockedPack | None = None
+    """The release that the `upgrade` level compared with."""
     peers: dict[FolderName, LockedPack] = {}
     workflow_peers: tuple[FolderName, ...] = ()
     """The names of those entries in `peers` that --with-peers found."""

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field, SerializerFunctionWrapHandler, computed_field, model_serializer
 
 from comfy_test.model.base import Data
-from comfy_test.model.event import GoldenVerdict, NodeTrials, ScenariosRan, WorkflowStatus
+from comfy_test.model.event import GoldenVerdict, NodeTrials, PytestCase, ScenariosRan, WorkflowStatus
 from comfy_test.model.finding import Finding, counted, listed
 from comfy_test.model.workflow import StandIns
 
@@ -246,6 +246,8 @@ class TestResult(Data):
     findings: tuple[Finding, ...]
     workflows: tuple[WorkflowResult, ...]
     exercised: tuple[NodeTrials, ...] = ()
+    tests: tuple[PytestCase, ...] = ()
+    """The pack's own tests, which the `pytest` level ran."""
     scenarios: ScenariosRan | None = None
     provenance: Provenance
 
@@ -272,6 +274,8 @@ class TestResult(Data):
         facts = [str(self.nodes)] if self.nodes.registered or (passed and self.loaded) else []
         if summary.passed or summary.failed or (passed and self.loaded and summary.total):
             facts.append(f"{summary.passed} of {counted(summary.total, 'workflow')} passed")
+        if statuses := [test.status for test in self.tests if test.status != "skipped"]:
+            facts.append(f"{statuses.count('passed')} of {counted(len(statuses), 'test')} passed")
         ran = [flow.stand_ins for flow in self.workflows if flow.stand_ins and flow.status != "skipped"]
         return facts + stand_in_counts(ran)
 

@@ -1,4 +1,4 @@
-"""Writes junit.xml, with a test case for each level, workflow and scenario, and for each node that did not run.
+"""Writes junit.xml, with a test case for each level, workflow, test and scenario, and for each node that did not run.
 
 A case that failed is a JUnit failure, and a case that is broken is a JUnit error.
 """
@@ -75,6 +75,8 @@ def _cases(results: TestResult) -> Iterator[_Case]:
         status = _WORKFLOW_STATUSES[workflow.status]
         seconds, step = workflow.duration_seconds, workflow.next_step
         yield _Case("workflows", workflow.name, status, seconds, workflow.error, findings, step, workflow.mark)
+    for test in results.tests:
+        yield _Case("pytest", test.id, test.status, test.seconds, test.reason, [])
     for skip in results.skips:
         if skip.kind == "node":
             yield from (_Case("nodes", node, "skipped", 0, skip.reason, [], skip.next_step) for node in skip.names)

@@ -108,7 +108,7 @@ def _module_of(level: str) -> ModuleType:
 
 
 def _run(name: str, context: LevelContext) -> LevelEnded:
-    session, runtime = context.session, context.runtime
+    session, runtime, summary = context.session, context.runtime, None
     try:
         if reason := session.job.skipped_levels.get(name):
             raise Skipped(reason)
@@ -116,7 +116,7 @@ def _run(name: str, context: LevelContext) -> LevelEnded:
             raise Skipped(f"needs {provider_of(min(missing))}, which did not succeed", "Fix that level's errors first.")
         try:
             with reporting_process_limit(session):
-                _module_of(name).run(context)
+                summary = _module_of(name).run(context)
         except (PageFaultError, ServerError) as error:
             session.report(runtime.explain(error, f"during {name}"))
         finally:
@@ -128,4 +128,4 @@ def _run(name: str, context: LevelContext) -> LevelEnded:
     except Exception as error:  # noqa: BLE001 - a bug in comfy-test makes the run broken.
         session.events.log(traceback.format_exc())
         return LevelEnded(level=name, outcome="broken", reason=f"comfy-test itself failed: {error!r}. See session.log.")
-    return LevelEnded(level=name)
+    return LevelEnded(level=name, reason=summary)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -109,6 +110,8 @@ class Session:
         groups: dict[tuple[Hashable, Severity, bool], list[Finding]] = {}
         try:
             for evidence in every:
+                if self.level in self.job.unnamed_levels:
+                    evidence = replace(evidence, unasked=True)
                 if ruling_on(evidence) == "broken":
                     raise BrokenError(f"{evidence.message} {evidence.hint}")
                 if found := finding_for(evidence):

@@ -11,7 +11,7 @@ from typer.core import TyperCommand
 HEADINGS = {
     "Common options": "--lane --levels --level --workflow --config --branch --strict --watch --json --verbose --logs",
     "More checks": "--install-as --with --repeat --seed --update-goldens --save-workflows --novram --vram-debug",
-    "Versions": "--comfyui-version --python --torch-version --frontend-version --comfyui-arg --refresh",
+    "Versions": "--since --comfyui-version --python --torch-version --frontend-version --comfyui-arg --refresh",
     "What the lane gets": "--env --secret --models --download-models --no-stand-ins --with-peers --gpus",
     "Limits and trust": "--timeout --memory --max-pack-size --limit --network --allow-egress --trust --allow-repo",
     "Many packs": "--packs-from --resume --name --from --against --keep --jobs",

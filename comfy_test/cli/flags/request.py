@@ -30,7 +30,9 @@ def request_of(
     *,
     pack: Annotated[str, typer.Argument(help="A folder, owner/repo[@REF], a git URL or id@version.")] = ".",
     lane: Lanes = None,
-    levels: Annotated[Text, option(text="Run these levels, or all, and the levels they need.", metavar="A,B")] = None,
+    levels: Annotated[
+        Text, option(text="Run these levels, default or all, and the levels they need.", metavar="A,B")
+    ] = None,
     level: Annotated[Text, option("--level", "-l", text="Add this level and skip later ones.", metavar="NAME")] = None,
     workflow: Annotated[
         Texts, option("--workflow", "-W", text="Execute only this workflow or glob; repeat for more.", metavar="NAME")
@@ -39,6 +41,9 @@ def request_of(
     branch: Annotated[Text, option("--branch", "-b", text="The branch to clone. It names the output folder.")] = None,
     install_as: Annotated[
         Texts, option(text="Install as git, manager or registry does; repeat for more.", metavar="ROUTE")
+    ] = None,
+    since: Annotated[
+        Text, option(text="Fail if workflows that were saved with this tag or commit break.", metavar="REF")
     ] = None,
     strict: Annotated[bool, option("--strict", text="Fail on warnings too.")] = False,
     timeout: Annotated[int | None, typer.Option(min=1, metavar="SECONDS", help="Each workflow's time limit.")] = None,
@@ -87,6 +92,7 @@ def request_of(
         install_as=tuple(map(_route, split(install_as))),
         levels=None if levels is None else split([levels]),
         last_level=level,
+        since=since,
         filters=Filters(tuple(workflow or ()), is_on("RUN_CONSUMER") is not False, is_on("RUN_DEV") is not False),
         timeout=timeout,
         strict=strict,

@@ -19,7 +19,7 @@ Lanes = Annotated[Texts, option("--lane", text="A lane; repeat for more. Default
 
 def versions_of(
     comfyui_version: Annotated[
-        Texts, option(text="Use latest, or a tag, branch or commit of ComfyUI; repeat for more.", metavar="REF")
+        Texts, option(text="Use latest, oldest, or a tag, branch or commit of ComfyUI; repeat for more.", metavar="REF")
     ] = None,
     python: Annotated[
         Texts, option(text="Use Python 3.10 to 3.14; repeat for more.", metavar="X.Y", variable="PYTHON_VERSION")

@@ -109,7 +109,7 @@ def _levels(config: PackConfig) -> tuple[str, ...]:
     A level in that flag counts as named, and `exercise` would then run on a runner whose network can't be cut.
     Configs written for 0.4 count on CI to execute their `cpu` workflows, whatever their levels.
     """
-    if config.test.levels is None or "all" in map(plain_key, config.test.levels):
+    if config.test.levels is None or {"all", "default"} & set(map(plain_key, config.test.levels)):
         return ()
     if config.test.workflow_table.cpu is None or "execution" in config.levels:
         return config.levels

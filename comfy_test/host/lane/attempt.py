@@ -44,6 +44,8 @@ class LaneAttempt:
     workflow_peers: list[str] = field(default_factory=list)
     """The names of those peers that --with-peers found."""
     neighbours: list[Checkout] = field(default_factory=list)
+    earlier: Checkout | None = None
+    """The release that the `upgrade` level compares with."""
     retries: int = 0
     """How often the lane may be tried again if it breaks. A launcher sets it if another node may well succeed."""
     preempted: bool = False
@@ -68,6 +70,7 @@ class LaneAttempt:
             comfyui=comfyui,
             peer_packs={peer.name: locked(peer) for peer in (*self.peers, *self.neighbours)},
             workflow_peers=tuple(self.workflow_peers),
+            earlier=self.earlier and locked(self.earlier),
         )
         self.journal.emit(chosen)
 
@@ -84,6 +87,9 @@ class LaneAttempt:
     def job(self, images: Images | None, model_index: ModelIndex, memory_bytes: int | None) -> Job:
         """Return the planned job, completed with the peers, neighbours, models, memory limit and a new signing key."""
         planned = self.resolver.job(self.plan.job)
+        if planned.earlier and (earlier := self.earlier):
+            files = {"pack": delivered(earlier, "git"), "workflows": discover(earlier.source).workflows}
+            planned = planned.model_copy(update={"earlier": planned.earlier.model_copy(update=files)})
         return planned.model_copy(
             update={
                 "peers": tuple(delivered(peer, "git") for peer in self.peers),
@@ -100,7 +106,8 @@ class LaneAttempt:
 
     def inbox(self, job: Job) -> Iterator[Member]:
         """Yield the files to send into the lane for this job."""
-        return for_lane(job, [self.pack, *self.peers, *self.neighbours], self.resolver.request.local_wheels)
+        packs = [self.pack, *self.peers, *self.neighbours, *filter(None, [self.earlier])]
+        return for_lane(job, packs, self.resolver.request.local_wheels)
 
     def keep_workspace(self, executor: Executor) -> None:
         """Copy the lane's ComfyUI folder to the host, if --persist was given."""

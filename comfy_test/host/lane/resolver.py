@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -17,6 +18,7 @@ from comfy_test.host.images.spec import ImageSpec
 from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import Journal
 from comfy_test.host.pack.checkout import Checkout, open_folder, or_a_mistyped_folder
+from comfy_test.host.pack.earlier import as_earlier, check_out
 from comfy_test.host.pack.neighbours import Neighbour
 from comfy_test.host.pack.remote import RemotePack, remote_of
 from comfy_test.host.pack.trust import remember_own
@@ -50,6 +52,7 @@ class Resolver:
         self.pack_is_untrusted = False
         """Whether the pack was cloned or restored, and so is not a folder of the user's."""
         self._peers: dict[str, Checkout] = {}
+        self._release: Checkout | None = None
 
     def pack(self) -> Checkout:
         """Open the requested pack, and clone it first if it is remote."""
@@ -99,6 +102,18 @@ class Resolver:
             return open_folder(neighbour.source, self.git, [self.request.logs.resolve()], self.request.max_pack_bytes)
         with or_a_mistyped_folder(neighbour.source.repo):
             return self.peer(neighbour.name, neighbour.source, journal)
+
+    def earlier_release(self, ref: str, pack: Checkout, journal: Journal) -> Checkout:
+        """Return the release that the `upgrade` level compares with, which is checked out on first use."""
+        if self._release is None:
+            journal.step(f"Checking out {ref}")
+            folder, remote = self.scratch / "earlier" / pack.name, remote_of(self.request.pack)
+            shutil.rmtree(folder, ignore_errors=True)
+            if remote and self.pack_is_untrusted:
+                self._release = as_earlier(self.fetch(replace(remote, ref=ref), folder, named_by_user=True), pack)
+            else:
+                self._release = check_out(ref, pack, folder, self.git, self.request.max_pack_bytes)
+        return self._release
 
     def spec(self, spec: ImageSpec, journal: Journal) -> ImageSpec:
         """Return the image spec to use. By default it is the planned one."""

@@ -27,7 +27,7 @@ def lock_of(entries: Iterable[ev.Entry], results: TestResult) -> Lock:
             case ev.ImagesChosen(comfyui=comfyui) if comfyui:
                 seen = {"version": results.comfyui_version, "frontend_version": results.provenance.frontend_version}
                 known |= {"images": event.images, "peers": event.peer_packs, "comfyui": comfyui.model_copy(update=seen)}
-                known["workflow_peers"] = event.workflow_peers
+                known |= {"workflow_peers": event.workflow_peers, "earlier": event.earlier}
             case ev.EnvironmentSeen():
                 environments.append(event)
             case ev.ServerSeen():

@@ -52,6 +52,7 @@ class ResultsBuilder:
         self._replay: Replay | None = None
         self._ran: set[str] = set()
         self._exercised: tuple[ev.NodeTrials, ...] = ()
+        self._tests: tuple[ev.PytestCase, ...] = ()
         self._layer: str | None = None
         self._reused = False
         self._scenarios: ev.ScenariosRan | None = None
@@ -71,6 +72,9 @@ class ResultsBuilder:
             case ev.Exercised():
                 self._exercised = event.nodes
                 self._ran.update(each.node for each in event.nodes if not each.obstacle)
+            case ev.PytestRan():
+                self._tests = event.cases
+                self._ran.update(event.nodes_ran)
             case ev.ScenariosRan():
                 self._scenarios = event
                 self._ran.update(event.nodes_ran)
@@ -167,6 +171,7 @@ class ResultsBuilder:
             findings=tuple(self._findings),
             workflows=workflows,
             exercised=self._exercised,
+            tests=self._tests,
             scenarios=self._scenarios,
             provenance=self._provenance(levels),
         )

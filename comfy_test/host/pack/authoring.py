@@ -14,11 +14,11 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import NullableSchema, WithDefaultSchema
 
 from comfy_test.analysis.javascript.web_folder import find_web_dir
+from comfy_test.analysis.source import WEIGHTS
 from comfy_test.comfyui.workflows import nodes_of
 from comfy_test.errors import ConfigError
 from comfy_test.host.pack.checkout import Checkout, open_local, require_a_pack
 from comfy_test.host.pack.config import CONFIG_NAME, find_config
-from comfy_test.host.pack.files import WEIGHTS
 from comfy_test.host.pack.workflows import discover
 from comfy_test.host.settings.lanes import lanes
 from comfy_test.model.codes import CODES
@@ -81,7 +81,7 @@ def config_schema() -> dict[str, Any]:
     definitions = schema["$defs"]
     definitions |= {
         "PlatformTestConfig": PlatformTestConfig.model_json_schema(schema_generator=_ForToml),
-        "Level": {"enum": _spellings([*LEVELS, "all"])},
+        "Level": {"enum": _spellings([*LEVELS, "all", "default"])},
         "Lane": {"enum": lane_names},
         "Code": {"enum": list(CODES)},
         "Lanes": {

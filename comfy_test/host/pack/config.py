@@ -123,9 +123,8 @@ def levels_in(names: Iterable[str] | None, hook: bool) -> tuple[str, ...]:
     spellings = DEFAULT_LEVELS if names is None else [name for name in names if name.strip()]
     if not spellings:
         raise ConfigError("The list of levels is empty. Name at least one, or leave the list out.")
-    chosen = [level_named(name) for name in spellings if plain_key(name) != "all"]
-    if len(chosen) < len(spellings):
-        chosen += [name for name, level in LEVELS.items() if level.in_all]
+    groups = {"all": [name for name, level in LEVELS.items() if level.in_all], "default": list(DEFAULT_LEVELS)}
+    chosen = [level for name in spellings for level in groups.get(plain_key(name)) or [level_named(name)]]
     return with_needs([*chosen, "custom"] if hook else chosen)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from comfy_test.analysis.source import WEIGHTS
 from comfy_test.errors import ConfigError
 from comfy_test.host.io.archive import Member
 from comfy_test.host.io.files import scratch_folder
@@ -19,7 +20,6 @@ from comfy_test.model.finding import Finding, finding, listed, size_text
 MAX_FILES = 200_000
 MAX_BYTES = 2 * 2**30
 LOOSE_WEIGHTS_BYTES = 50 * 2**20
-WEIGHTS = (".safetensors", ".sft", ".ckpt", ".bin", ".pth", ".pt", ".onnx", ".gguf")
 
 _EXECUTABLE, _LINK, _SUBMODULE = "100755", "120000", "160000"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"

@@ -81,11 +81,9 @@ def keep(pack: Checkout, lane_folder: Path) -> Checkout:
         files={name: member.executable for name, member in files.items()},
         folders=tuple(member.name for member in members if member.content is None and member.link is None),
         links={member.name: member.link for member in members if member.link},
-        tracked={path: mode for path, mode in pack.files.tracked.items() if path not in files},
+        tracked=dict(pack.files.tracked),
         findings=pack.files.findings,
     )
-    # Whether git manages the pack at all decides how its submodules are found.
-    listing.tracked.update(list(pack.files.tracked.items())[:1])
     _listing_file(lane_folder, pack.name).write_bytes(listing.model_dump_json().encode())
     return replace(pack, root=root, files=_files(root, listing))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from comfy_test.errors import ConfigError
@@ -13,7 +13,7 @@ from comfy_test.model.config import TestConfig, plain_key
 from comfy_test.model.finding import Finding, finding
 from comfy_test.model.job import FEWEST_RUNS_FOR_MEMORY, ExerciseJob
 from comfy_test.model.lane import Lane
-from comfy_test.model.levels import LEVELS, level_named, up_to, with_needs
+from comfy_test.model.levels import LEVELS, SELF_ADDING_LEVELS, level_named, up_to, with_needs
 
 EXECUTION = ("execution_light", "execution")
 _NO_PROBE = "needs comfy-test's probe, which this ComfyUI lacks"
@@ -38,6 +38,8 @@ class LevelChoice:
     """Whether `exercise` is among the levels although nobody asked for it."""
     skipped: Mapping[str, LeftOut] = field(default_factory=dict)
     """The levels that the runner skips if they are in the job."""
+    unnamed: tuple[str, ...] = ()
+    """The levels that added themselves or came with `all`, and whose errors are therefore warnings."""
 
     def on(self, lane: Lane, skip_workflow: bool, has_probe: bool) -> LevelChoice:
         """Return the choice for one lane."""
@@ -53,7 +55,7 @@ class LevelChoice:
         if not self.exercise_by_default:
             return self
         levels = tuple(name for name in self.levels if name != "exercise")
-        return LevelChoice(levels, {**self.dropped, "exercise": why}, exercise_by_default=False)
+        return replace(self, levels=levels, dropped={**self.dropped, "exercise": why}, exercise_by_default=False)
 
     @property
     def next_steps(self) -> dict[str, str]:
@@ -71,8 +73,13 @@ def _by_flag(flag: str, verb: str = "leaves it out") -> LeftOut:
     return LeftOut(f"{flag} {verb}", f"Run again without {flag}.")
 
 
-def levels_for(request: Request, config: PackConfig, neighbours: Sequence[Neighbour], watched: bool) -> LevelChoice:
-    """Return the levels to run, and the reason for each level of the config that a flag drops."""
+def levels_for(
+    request: Request, config: PackConfig, neighbours: Sequence[Neighbour], watched: bool, applies: Callable[[str], bool]
+) -> LevelChoice:
+    """Return the levels to run, and the reason for each level of the config that a flag drops.
+
+    `applies` tells whether a level that may add itself has anything to check in this pack.
+    """
     levels, dropped = with_needs([*config.levels, *(["neighbours"] if neighbours else [])]), {}
     if request.levels is not None:
         everything = "all" in (name.strip().lower() for name in request.levels)
@@ -88,6 +95,8 @@ def levels_for(request: Request, config: PackConfig, neighbours: Sequence[Neighb
     implied = ["neighbours"] if request.neighbours and neighbours else []
     if request.save_workflows:
         implied.append("exercise")
+    if request.since:
+        implied.append("upgrade")
     levels = with_needs([*levels, *implied])
     if "custom" in levels and not config.test.custom:
         raise ConfigError('The custom level needs a hook. Name its file under [test]: custom = "tests/check.py".')
@@ -111,7 +120,15 @@ def levels_for(request: Request, config: PackConfig, neighbours: Sequence[Neighb
         f"--level {last}": last,
     }
     flag = next((flag for flag, given in narrowing.items() if given), None)
-    return choice.without_default_exercise(_by_flag(flag)) if flag else choice
+    asked = (config.test.levels if request.levels is None else request.levels) or ("default",)
+    if flag:
+        choice = choice.without_default_exercise(_by_flag(flag))
+    elif "default" in map(plain_key, asked):
+        choice = replace(choice, levels=with_needs([*levels, *filter(applies, SELF_ADDING_LEVELS)]))
+    # A flag that picks other levels does not weaken those that the config names.
+    named = {*map(plain_key, (*asked, *(config.test.levels or ()))), last, *implied}
+    unnamed = tuple(name for name in SELF_ADDING_LEVELS if name in choice.levels and name not in named)
+    return replace(choice, unnamed=unnamed if request.unnamed_levels is None else request.unnamed_levels)
 
 
 def exercise_for(request: Request, test: TestConfig) -> ExerciseJob:

@@ -40,14 +40,15 @@ from comfy_test.host.plan.environment import secrets_of as secrets_of
 from comfy_test.host.plan.goldens import check_names, hidden_goldens, tolerances_of
 from comfy_test.host.plan.levels import exercise_for, levels_for, limits_of_repeat
 from comfy_test.host.plan.native import install_mode
+from comfy_test.host.plan.release import ReleaseChecks
 from comfy_test.host.plan.requirements import Requirements, required_files, requirements_for
 from comfy_test.host.plan.variants import variants_of
 from comfy_test.host.request import Request
 from comfy_test.host.settings.env import workspaces_folder
 from comfy_test.host.settings.lanes import lanes
-from comfy_test.model.config import PlatformTestConfig, TestConfig
+from comfy_test.model.config import InstallRoute, PlatformTestConfig, TestConfig
 from comfy_test.model.finding import Finding, finding, listed
-from comfy_test.model.job import GoldensJob, Job, Limits, SidecarJob
+from comfy_test.model.job import GoldensJob, Job, Limits, RegistryJob, SidecarJob
 from comfy_test.model.lane import Lane, lane_named
 from comfy_test.model.levels import LEVELS
 from comfy_test.model.lock import Settings
@@ -85,12 +86,13 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, wat
     fixtures = fixtures_of(test.models, pack)
     named = (*request.neighbours, *map(neighbour_at, test.neighbours))
     neighbours = others_among(named, [pack.name, *config.peers])
-    of_the_run = levels_for(request, config, neighbours, watched)
+    release = ReleaseChecks(request, pack, git)
+    of_the_run = levels_for(request, config, neighbours, watched, release.applies)
     source = _workflow_source(request, pack, git)
     seconds = request.timeout or test.workflow_table.timeout
     limits = Limits(workflow_seconds=seconds, browser_seconds=request.browser_seconds, **request.limits)
     discovered = discover(source, limits.workflow_bytes)
-    routes = list(dict.fromkeys(request.install_as)) or ["registry" if pack.release else test.install_as]
+    routes = list(dict.fromkeys(request.install_as or (("registry",) if pack.release else test.install_routes)))
     findings = (*pack.files.findings, *config.findings, *discovered.findings)
     findings += tuple(limits_of_repeat(request, of_the_run.levels))
     findings += (*(() if request.update_goldens else hidden_goldens(pack)), *_neighbours_left_out(named, neighbours))
@@ -100,7 +102,7 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, wat
     findings += notes
     plans = []
     browser = any(LEVELS[name].needs_browser for name in of_the_run.levels)
-    for variant, route in product(variants_of(request, config, browser), routes):
+    for variant, route in product(variants_of(request, config, browser, pack.source), routes):
         lane, spec = variant.lane, variant.spec
         workflows = select(source, discovered.workflows, test.workflow_table, lane.backend, request.filters)
         check_names(test.goldens, {workflow.name for workflow in (*discovered.workflows, *on_cuda, *workflows)})
@@ -116,10 +118,13 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, wat
             install_as=route,
             levels=choice.levels,
             skipped_levels={name: why.reason for name, why in choice.skipped.items()},
+            unnamed_levels=choice.unnamed,
+            registry=release.registry if "registry" in choice.levels else RegistryJob(),
+            earlier=release.earlier if "upgrade" in choice.levels else None,
             workflows=workflows,
             workflow_filter=",".join(request.filters.only) or None,
             cuda_workflows=tuple(workflow.file for workflow in on_cuda if not workflow.excluded),
-            config=_of_variant(test, spec),
+            config=_of_variant(test, spec, route),
             cuda=spec.cuda and spec.cuda.cuda,
             gpu_only=not spec.cuda and (declares_gpu_only(pack) or _only_cuda(config.lanes)),
             cuda_packages=() if spec.cuda else config.cuda_packages,
@@ -153,6 +158,8 @@ def _settings(
         **request.options.model_dump(),
         lane=lane.id,
         levels=job.levels,
+        unnamed_levels=job.unnamed_levels,
+        since=job.earlier and job.earlier.ref,
         install_as=job.install_as,
         only_workflow=request.filters.only or None,
         consumer_workflows=request.filters.consumer,
@@ -196,10 +203,11 @@ def _comfyui_arguments(typed: Sequence[str]) -> tuple[str, ...]:
     return tuple(arguments)
 
 
-def _of_variant(test: TestConfig, spec: ImageSpec) -> TestConfig:
+def _of_variant(test: TestConfig, spec: ImageSpec, route: InstallRoute) -> TestConfig:
     python = tuple(filter(None, [spec.python or spec.lane.python]))
     versions = {"python_version": python, "torch_version": spec.torch, "comfyui_version": spec.comfyui_version}
-    return test.model_copy(update={**versions, "frontend_version": spec.frontend})
+    routes = {} if isinstance(test.install_as, str) else {"install_as": route}
+    return test.model_copy(update={**versions, **routes, "frontend_version": spec.frontend})
 
 
 def _models(job: Job, config: PackConfig) -> tuple[Declared, ...]:

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
+from comfy_test.analysis.registry.versions import declared_ranges, lowest_allowed
+from comfy_test.analysis.source import PackSource
 from comfy_test.errors import ConfigError
 from comfy_test.host.images.spec import ImageSpec
 from comfy_test.host.pack.config import PackConfig
@@ -53,13 +55,15 @@ def lanes_of(request: Request) -> list[Lane]:
     return chosen
 
 
-def variants_of(request: Request, config: PackConfig, browser: bool = True) -> Iterator[Variant]:
+def variants_of(
+    request: Request, config: PackConfig, browser: bool = True, source: PackSource | None = None
+) -> Iterator[Variant]:
     """Yield a variant for each combination of lane and versions of Python, torch, ComfyUI and the frontend."""
     test = config.test
     pythons, drawn_from = _pythons(request, test)
     torches: Sequence[str | None] = [version.lower() for version in _each(request.torch)] or [test.torch_version]
-    refs = [ref.lower() if ref.lower() == "latest" else ref for ref in _each(request.comfyui_version)]
-    refs = refs or [test.comfyui_version.lower() if test.comfyui_version.lower() == "latest" else test.comfyui_version]
+    source = source or (PackSource(config.file.parent, ()) if config.file else None)
+    refs = [_comfyui_ref(ref, source) for ref in _each(request.comfyui_version) or test.comfyui_versions]
     bundles = config.lane_tables.get("windows-portable-cpu", PlatformTestConfig())
     axes = [_marked("py", pythons), _marked("torch", torches), _marked("comfyui-", refs)]
     frontends = [version.lower() for version in _each(request.frontend)] or [test.frontend_version or ""]
@@ -93,6 +97,18 @@ def variants_of(request: Request, config: PackConfig, browser: bool = True) -> I
         )
         _check(spec)
         yield Variant(lane, (*python[1], *torch[1], *ref[1], *frontend[1]), spec, drawn_from)
+
+
+def _comfyui_ref(ref: str, source: PackSource | None) -> str:
+    """Return a version of ComfyUI as the images take it. `oldest` is the lowest release that the pack declares."""
+    if ref.lower() != "oldest":
+        return "latest" if ref.lower() == "latest" else ref
+    if not (lowest := source and lowest_allowed(declared_ranges(source).get("ComfyUI", ""))):
+        raise ConfigError(
+            "The ComfyUI version `oldest` needs a lowest version in the pack's pyproject.toml. "
+            'Declare one under [tool.comfy], such as requires-comfyui = ">=0.3.60".'
+        )
+    return f"v{lowest}"
 
 
 def _sources_for(image: LaneImage, sources: Sources) -> Sources:

@@ -70,5 +70,7 @@ class Evidence:
     """The result of repeating the run without the pack."""
     with_other_input: Control | None = None
     """The result of repeating the run with the made-up part of its input varied."""
+    unasked: bool = False
+    """Whether it comes from a level that added itself to the run. The session sets this."""
     doubtful: bool = False
     """Whether this lane differs from a user's machine in a way that may be the cause, and no control can tell."""

@@ -29,11 +29,17 @@ _TABLE: tuple[tuple[Callable[[Evidence], object], Ruling], ...] = (
     (lambda e: e.input == "generated" and e.effect == "stopped", "warning"),
     (lambda e: e.effect in ("stopped", "broke"), "error"),
 )
+_OF_A_SUITE_THAT_NEVER_RAN = ("pytest-not-collected",)
+"""The pack's tests may be meant for another runner or another machine, so these are notes unless the level is named."""
 
 
 def ruling_on(evidence: Evidence) -> Ruling:
     """Return what the first row that fits says about the evidence, or else the severity of its code."""
-    return next((ruling for fits, ruling in _TABLE if fits(evidence)), _own_severity(evidence))
+    ruling = next((ruling for fits, ruling in _TABLE if fits(evidence)), _own_severity(evidence))
+    # A level that nobody asked for must not fail a pack that passed without it.
+    if evidence.unasked and ruling == "error":
+        return "note" if evidence.code in _OF_A_SUITE_THAT_NEVER_RAN else "warning"
+    return ruling
 
 
 def finding_for(evidence: Evidence) -> Finding | None:

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import shlex
 
+from comfy_test.analysis.node_changes import breaks_between
 from comfy_test.host.features.diff.evidence import clues_in, spellings, words_in
 from comfy_test.host.features.diff.inputs import NOT_INSTALLED, inputs_between, not_compared, unreached_packages
 from comfy_test.host.features.diff.model import Cause, Diff, Input, OutcomeChanges, Side
-from comfy_test.host.features.diff.nodes import breaks_between
 from comfy_test.host.features.diff.outcome import SEVERITY_RANK, outcome_between
 from comfy_test.host.features.diff.priors import prior_of
 from comfy_test.host.features.diff.run import Run

@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from comfy_test.analysis.node_changes import Break
 from comfy_test.model.base import Data
 from comfy_test.model.finding import Finding, Severity
 from comfy_test.model.result import Verdict
@@ -30,22 +31,6 @@ Kind = Literal[
     "model",
     "hardware",
     "tool",
-]
-BreakCode = Literal[
-    "node-removed",
-    "widget-removed",
-    "widget-renamed",
-    "widget-inserted",
-    "widgets-reordered",
-    "control-changed",
-    "input-removed",
-    "input-required",
-    "input-type-changed",
-    "choice-removed",
-    "range-narrowed",
-    "output-removed",
-    "outputs-reordered",
-    "output-type-changed",
 ]
 
 
@@ -99,15 +84,6 @@ class OutcomeChanges(Data):
     workflows: tuple[Change, ...] = ()
     outputs: tuple[Change, ...] = ()
     times: tuple[Timing, ...] = ()
-
-
-class Break(Data):
-    """A change to a node that breaks users' saved workflows."""
-
-    code: BreakCode
-    node: str
-    input: str | None = None
-    message: str
 
 
 class Side(Data):

@@ -12,7 +12,9 @@ from pydantic import ValidationError
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.pack.config import levels_in
+from comfy_test.model.config import plain_key
 from comfy_test.model.finding import listed
+from comfy_test.model.levels import SELF_ADDING_LEVELS
 from comfy_test.model.lock import LOCK, Lock, Settings
 
 _NOT_FRESH = {
@@ -60,7 +62,10 @@ def _narrowing(settings: Settings) -> str | None:
         *(["neighbours"] if config.get("neighbours") else []),
     )
     # `exercise` was no default level of earlier releases, and is none on a lane with `skip_workflow`.
-    excused = () if settings.exercise_left_out or config.get("levels") else ("exercise",)
+    excused: tuple[str, ...] = () if settings.exercise_left_out or config.get("levels") else ("exercise",)
+    # A level that adds itself gives no errors, so a run that lacks it has not missed a failure.
+    named = set(map(plain_key, config.get("levels") or ()))
+    excused += tuple(level for level in SELF_ADDING_LEVELS if level not in named)
     if left_out := [level for level in dict.fromkeys(asked) if level not in (*settings.levels, *excused)]:
         return f"This run is partial: a flag left out these levels of the config: {listed(left_out)}."
     return None

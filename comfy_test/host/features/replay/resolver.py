@@ -127,6 +127,12 @@ class ReplayResolver(Resolver):
             return super().workflow_peers(makers, missing)
         return workflow_peers_in(self._lock)
 
+    def earlier_release(self, ref: str, pack: Checkout, journal: Journal) -> Checkout:
+        """Return the release that the stored run compared with."""
+        if found := self._lock.earlier and find_pack(self, self._lock.earlier, self._stored.folder):
+            return found
+        raise ConfigError(f"{self._stored.shown} has no copy of {ref}, and its lock names no remote and commit for it.")
+
     def images(self, client: DockerClient, spec: ImageSpec, journal: Journal) -> Images:
         """Return the locked images, or choose them as usual if the stored run had none."""
         if not (self._lock.images and self._lock.comfyui):
@@ -175,6 +181,8 @@ class ReplayResolver(Resolver):
             folder_name=lock.lane,
             install_as=(settings.install_as,),
             levels=settings.levels,
+            unnamed_levels=settings.unnamed_levels,
+            since=settings.since if lock.earlier else None,
             neighbours=tuple(Neighbour(name, PeerPack(repo=origins.get(name) or name)) for name in settings.neighbours),
             filters=Filters(only, settings.consumer_workflows, settings.developer_workflows),
             comfyui_version="latest" if lock.comfyui else str(settings.config.get("comfyui_version", "latest")),

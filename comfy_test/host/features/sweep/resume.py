@@ -118,6 +118,7 @@ def resume_key(request: Request) -> dict[str, Any]:
         "--lane": [lane.id for lane in lanes_of(request)],
         "--levels": request.levels and list(request.levels),
         "--level": request.last_level,
+        "--since": request.since,
         "--workflow": asdict(request.filters) | {"only": ",".join(request.filters.only) or None},
         "--config": config and hashlib.sha256(config).hexdigest(),
         "--branch": request.branch,

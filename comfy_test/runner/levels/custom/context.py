@@ -166,7 +166,7 @@ def context_for(asked: HookJob) -> Context:
     )
     config = Config(
         name=job.pack.name,
-        comfyui_version=test.comfyui_version,
+        comfyui_version=test.comfyui_versions[0],
         python_version=".".join(platform.python_version_tuple()[:2]),
         torch_version=test.torch_version,
         res=test.res,

@@ -13,7 +13,7 @@ from comfy_test.host.settings.sources import Sources
 from comfy_test.model.options import RunOptions
 
 OTHER_VALUES = {
-    **dict.fromkeys(("branch", "last_level", "comfyui_version", "python", "torch", "frontend"), "other"),
+    **dict.fromkeys(("branch", "since", "last_level", "comfyui_version", "python", "torch", "frontend"), "other"),
     **dict.fromkeys(("levels", "install_as", "comfyui_args"), ("other",)),
     **dict.fromkeys(("timeout", "browser_seconds", "memory_bytes", "max_pack_bytes"), 7),
     **dict.fromkeys(("strict", "download_models"), True),
@@ -33,7 +33,7 @@ WITHOUT_BEARING = {
     *("pack", "jobs", "gpus", "refresh", "trust"),  # A sweep may go on with other packs, on another machine.
     *("logs", "keep_clone", "persist", "run_url", "remove_in_background"),  # These decide only what is kept.
     *("save_workflows", "update_goldens", "download_cache", "dependency_layer"),  # A sweep has none of these.
-    *("folder_name", "torch_build", "locked_memory_bytes"),  # No flag sets these.
+    *("folder_name", "torch_build", "locked_memory_bytes", "unnamed_levels"),  # No flag sets these.
 }
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from comfy_test.host.features.diff.nodes import breaks_between
+from comfy_test.analysis.node_changes import breaks_between
 from comfy_test.model.signature import signature_of
 
 INT, IMAGE = ["INT"], ["IMAGE"]

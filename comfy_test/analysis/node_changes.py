@@ -6,15 +6,41 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 from math import inf
+from typing import Literal
 
-from comfy_test.host.features.diff.model import Break, BreakCode
-from comfy_test.host.pack.files import WEIGHTS
+from comfy_test.analysis.source import WEIGHTS
+from comfy_test.model.base import Data
 from comfy_test.model.finding import listed
 from comfy_test.model.signature import NodeInput, Signature
 
+BreakCode = Literal[
+    "node-removed",
+    "widget-removed",
+    "widget-renamed",
+    "widget-inserted",
+    "widgets-reordered",
+    "control-changed",
+    "input-removed",
+    "input-required",
+    "input-type-changed",
+    "choice-removed",
+    "range-narrowed",
+    "output-removed",
+    "outputs-reordered",
+    "output-type-changed",
+]
 _Found = Iterator[tuple[BreakCode, str | None, str]]
 """A code, the input that it is about, and a message."""
 _ALIKE = 0.5
+
+
+class Break(Data):
+    """A change to a node that breaks users' saved workflows."""
+
+    code: BreakCode
+    node: str
+    input: str | None = None
+    message: str
 
 
 def breaks_between(old: Mapping[str, Signature], new: Mapping[str, Signature]) -> Iterator[Break]:
@@ -115,9 +141,9 @@ def _range(each: NodeInput) -> tuple[float, float]:
 def _takes(wider: str, kind: str) -> bool:
     """Return whether the type `wider` accepts the type `kind`.
 
-    ComfyUI reads `*` as any type, and `A,B` as either.
+    ComfyUI reads `*` and a matched type as any type, and `A,B` as either.
     """
-    return wider == "*" or set(kind.split(",")) <= set(wider.split(","))
+    return wider in ("*", "COMFY_MATCHTYPE_V3") or set(kind.split(",")) <= set(wider.split(","))
 
 
 def _outputs(then: Signature, now: Signature) -> _Found:

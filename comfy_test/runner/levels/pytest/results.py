@@ -1,0 +1,113 @@
+"""Turns what the plugin recorded during a run of pytest into test cases and evidence."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from comfy_test.model.base import Data
+from comfy_test.model.codes import Code
+from comfy_test.model.event import PytestCase, PytestRan
+from comfy_test.model.finding import counted
+from comfy_test.runner.session import Session, Skipped
+from comfy_test.runner.verdict.evidence import Evidence
+
+_MOST_FINDINGS, _LAST_LINES = 20, 30
+_ALL_PASSED, _SOME_FAILED, _NO_TESTS = 0, 1, 5
+"""The exit codes of pytest."""
+_CODES: dict[str, Code] = {"ended": "pytest-failed", "uncollected": "pytest-not-collected"}
+_DECLARE = "Declare what the tests import in an extra named `test`, or choose tests with `args` under [test.pytest]."
+_UNASKED = " It ran with no network and no secrets; naming the level `pytest` gives it both, and makes this an error."
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How the process of pytest ended."""
+
+    exit_code: int | None
+    """The exit code, or None if it ran out of time."""
+    records: Path
+    lines: list[str]
+
+
+class _Record(Data):
+    """One line of the plugin's file."""
+
+    kind: Literal["started", "ended", "uncollected", "node_ran", "finished"]
+    id: str = ""
+    case: PytestCase | None = None
+    file: str | None = None
+    line: int | None = None
+    detail: str | None = None
+
+
+def conclude(session: Session, ending: Ending) -> str:
+    """Emit the tests' results, report the failures, and return the counts. Raise Skipped if no test ran."""
+    records = list(_read(ending.records))
+    cases = [record.case for record in records if record.case]
+    unfinished = _unfinished(session, ending, records)
+    if unfinished and records and records[-1].kind != "finished" and (last := _last_started(records)):
+        cases.append(PytestCase(id=last, outcome="failed", reason=unfinished.message))
+    nodes = tuple(dict.fromkeys(record.id for record in records if record.kind == "node_ran"))
+    session.events.emit(PytestRan(cases=tuple(cases), nodes_ran=nodes))
+    session.report_all([*_failures(session, records), *filter(None, [unfinished])])
+    counts = Counter(case.outcome for case in cases)
+    summary = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
+    has_run = any(r.kind == "ended" and r.case and r.case.status != "skipped" for r in records)
+    if not has_run and not (unfinished and unfinished.code == "pytest-failed"):
+        raise Skipped(f"no test ran ({summary or 'pytest collected none'})", "See pytest's output in session.log.")
+    return summary
+
+
+def _read(file: Path) -> Iterator[_Record]:
+    for line in file.read_bytes().splitlines():
+        with suppress(ValidationError):  # A crash may cut the last line short.
+            yield _Record.model_validate_json(line)
+
+
+def _last_started(records: list[_Record]) -> str | None:
+    """Return the id of the test that has started and not ended, if there is one."""
+    last = next((record for record in reversed(records) if record.kind in ("started", "ended")), None)
+    return last.id if last and last.kind == "started" else None
+
+
+def _unfinished(session: Session, ending: Ending, records: list[_Record]) -> Evidence | None:
+    """Return the evidence for an end of pytest that the results of its tests don't explain."""
+    has_finished = any(record.kind == "finished" for record in records)
+    has_failure = any(record.case and record.case.status == "failed" for record in records)
+    is_usual = ending.exit_code in (_ALL_PASSED, _NO_TESTS) or (ending.exit_code == _SOME_FAILED and has_failure)
+    if has_finished and is_usual:
+        return None
+    detail = session.shorten_paths("\n".join(ending.lines[-_LAST_LINES:]))
+    how, hint = f"ended with code {ending.exit_code}", "session.log has pytest's whole output."
+    if ending.exit_code is None:
+        how, hint = f"ran past {session.job.config.pytest.seconds} s", "Raise `seconds` under [test.pytest]."
+    if not any(record.kind == "started" for record in records):
+        return Evidence("pytest-not-collected", f"pytest {how} before its first test.", hint, detail=detail)
+    during = f" during {last}" if (last := _last_started(records)) else ""
+    return Evidence("pytest-failed", f"pytest {how}{during}.", hint, detail=detail)
+
+
+def _failures(session: Session, records: list[_Record]) -> Iterator[Evidence]:
+    failed = [(record, record.case) for record in records if record.case and record.case.status == "failed"]
+    unasked = _UNASKED if "pytest" in session.job.unnamed_levels else ""
+    for record, case in failed[:_MOST_FINDINGS]:
+        reason, is_test = session.shorten_paths(case.reason or ""), record.kind == "ended"
+        yield Evidence(
+            _CODES[record.kind],
+            f"The test {case.id} failed: {reason}" if is_test else f"pytest can't collect {case.id}: {reason}",
+            f"Fix the code or the test.{unasked}" if is_test else _DECLARE,
+            file=record.file if record.file in session.source.files else None,
+            line=record.line,
+            detail=record.detail and session.shorten_paths(record.detail),
+        )
+    for kind, code in _CODES.items():
+        if rest := [case.id for record, case in failed[_MOST_FINDINGS:] if record.kind == kind]:
+            message = f"{counted(len(rest), 'more test' if kind == 'ended' else 'more test file')} failed."
+            yield Evidence(code, message, "The report lists each one.", detail="\n".join(rest[:200]))

@@ -1,0 +1,77 @@
+"""Runs the earlier release in a second ComfyUI, so that the first one needs no restart."""
+
+from __future__ import annotations
+
+import shutil
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from comfy_test.errors import ServerError
+from comfy_test.model.job import JobPack
+from comfy_test.model.workflow import Json
+from comfy_test.runner.levels.install.restore import set_packages
+from comfy_test.runner.observations import PackLoaded
+from comfy_test.runner.server.process import Server
+from comfy_test.runner.session import Skipped
+from comfy_test.runner.targets import target_for
+from comfy_test.runner.workflows.context import LevelContext
+
+_NO_INSTALLS = {"PIP_NO_INDEX": "1", "UV_OFFLINE": "1"}
+"""Variables that keep a release which runs pip as it loads from changing the packages of the version under test."""
+_OTHER_REF = "Name a release that loads in this lane, with --since."
+
+
+@dataclass(frozen=True)
+class RunningRelease:
+    """The earlier release in its running server."""
+
+    server: Server
+    definitions: Json
+    """The entries of /object_info for the release's own nodes."""
+    scripts: dict[str, bytes]
+
+
+@contextmanager
+def running(context: LevelContext, ref: str, release: JobPack) -> Iterator[RunningRelease]:
+    """Within the block, the earlier release has the pack's folder. Raise Skipped if it does not load."""
+    session, runtime, job = context.session, context.runtime, context.session.job
+    if session.target.is_windows:  # Windows can't rename a folder that is in use.
+        runtime.stop()
+    aside, packages = Path(job.places.work, "version-under-test"), session.target.packages()
+    with ExitStack() as undo:
+        undo.callback(set_packages, session.target, packages)
+        shutil.move(session.installed, aside)
+        undo.callback(shutil.move, aside, session.installed)
+        undo.callback(shutil.rmtree, session.installed)
+        shutil.copytree(Path(job.places.packs, release.name), session.installed, symlinks=True)
+        session.events.step(f"Starting ComfyUI with {ref}")
+        second = job.model_copy(update={"port": _free_port()})
+        options = runtime.server_options.extended({**dict.fromkeys(job.secrets), **_NO_INSTALLS})
+        server = Server(second, target_for(second, session.events), 0, options)
+        undo.callback(server.child.end)
+        is_up = server.wait_for_boot()
+        packs = {seen.folder: seen for seen in server.observations.since() if isinstance(seen, PackLoaded)}
+        if not (is_up and (pack := packs.get(job.pack.folder)) and pack.ok):
+            error = pack.error if (pack := packs.get(job.pack.folder)) else None
+            cause = session.shorten_paths(str(error or "server.log has ComfyUI's output"))
+            raise Skipped(f"{ref} does not load in this lane: {cause}", _OTHER_REF)
+        try:
+            definitions = {node: each for node, each in server.api.get_object_info().items() if node in pack.nodes}
+            yield RunningRelease(server, definitions, scripts_of(pack))
+        except ServerError as failure:
+            raise Skipped(f"with {ref}, ComfyUI fails: {failure.message}", _OTHER_REF) from None
+
+
+def scripts_of(pack: PackLoaded) -> dict[str, bytes]:
+    """Return the content of each script in a loaded pack's web folders."""
+    files = (file for folder in pack.web.values() for file in Path(folder).rglob("*") if file.suffix in (".js", ".mjs"))
+    return {str(file): file.read_bytes() for file in files if file.is_file()}
+
+
+def _free_port() -> int:
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        return int(unused.getsockname()[1])

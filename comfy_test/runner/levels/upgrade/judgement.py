@@ -1,0 +1,138 @@
+"""Turns the differences between two releases into evidence. Nothing here starts or asks anything."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from comfy_test.analysis.node_changes import Break, breaks_between
+from comfy_test.model.codes import Code
+from comfy_test.model.finding import listed
+from comfy_test.model.signature import NodeInput, Signature
+from comfy_test.model.workflow import Json
+from comfy_test.runner.verdict.evidence import Evidence
+
+_SHIFTS = ("widget-inserted", "widgets-reordered", "control-changed")
+_HINTS: dict[Code, str] = {
+    "upgrade-node-gone": "Keep the old id registered, or map it to the new node with ComfyUI's `io.NodeReplace`.",
+    "upgrade-values-shift": "Values are saved by position. Keep the old order, and put optional widgets last.",
+    "upgrade-input-changed": "Keep the old names, choices and limits, and make new inputs optional.",
+    "upgrade-output-changed": "Workflows save links by position. Keep the old outputs, and add new ones last.",
+}
+
+
+@dataclass
+class Observed:
+    """What the frontend and the server made of values that were saved with the earlier release."""
+
+    shifts: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each node whose saved state was loaded, a sentence about each widget that got a wrong value."""
+    still_accepted: set[tuple[str, str | None]] = field(default_factory=set)
+    """The nodes and inputs that have lost a choice, which a script translates or the server still accepts."""
+
+    def compare(self, before: Json, after: Json, old: Mapping[str, Signature], new: Mapping[str, Signature]) -> None:
+        """Record how each value of the prompt `before` arrives in the prompt `after`."""
+        for key, node in before.items():
+            kind, arrived = node.get("class_type"), after.get(key, {}).get("inputs")
+            if kind not in old or kind not in new or arrived is None or after[key].get("class_type") != kind:
+                continue
+            then, now = ({each.name: each for each in side[kind].inputs} for side in (old, new))
+            saved = {name: v for name, v in node["inputs"].items() if name in then and not isinstance(v, list | dict)}
+            shifts = self.shifts.setdefault(kind, {})
+            for name, value in saved.items():
+                if name not in now or name not in arrived or _is_same(arrived[name], value):
+                    continue
+                choices = now[name].choices or ()
+                if choices and str(value) not in choices and str(arrived[name]) in choices:
+                    self.still_accepted.add((kind, name))
+                elif goal := next((other for other in now if _is_same(arrived.get(other), value)), None):
+                    shifts.setdefault(name, f"the {value!r:.40} saved for `{name}` loads into `{goal}`")
+                elif any(_is_same(arrived[name], other) for other in saved.values()) or then.keys() != now.keys():
+                    shifts.setdefault(name, f"`{name}` was saved as {value!r:.40} and loads as {arrived[name]!r:.40}")
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    """Compare two values. A choice may be a number on one side and a text on the other, and `True` is not 1."""
+    return isinstance(first, bool) == isinstance(second, bool) and (first == second or str(first) == str(second))
+
+
+def evidence_of(
+    ref: str, old: Mapping[str, Signature], new: Mapping[str, Signature], replacements: Json, observed: Observed
+) -> Iterator[Evidence]:
+    """Yield the evidence for each node, with one piece for each code and effect."""
+    groups: dict[tuple[str, Code, bool], list[str]] = {}
+    for node, shifts in observed.shifts.items():
+        if shifts:
+            groups[node, "upgrade-values-shift", False] = [f"In the frontend, {listed(shifts.values(), 3)}."]
+    for each in breaks_between(old, new):
+        if each.code == "node-removed" and (entry := replacements.get(each.node)) and entry.get("new_node_id") in new:
+            if gaps := _unmapped(new[entry["new_node_id"]], entry):
+                message = f"Its replacement {entry['new_node_id']} requires {listed(gaps)}, which nothing is mapped to."
+                groups[each.node, "upgrade-node-gone", False] = [message]
+        # A script may add or reorder widgets, so what the frontend was seen to do counts more than the definitions.
+        elif each.code not in _SHIFTS or observed.shifts.get(each.node, True):
+            key = (each.node, _code_of(each), _is_tolerated(each, old, new, observed.still_accepted))
+            groups.setdefault(key, []).append(_message_of(each, new))
+    for (node, code, is_tolerated), messages in groups.items():
+        more = f" There are {len(messages) - 4} more changes." if messages[4:] else ""
+        yield Evidence(
+            code,
+            f"{node} has changed since {ref}. {' '.join(messages[:4])}{more}",
+            _HINTS[code],
+            node=node,
+            detail="\n".join(messages) if more else None,
+            effect="tolerated" if is_tolerated else "broke",
+        )
+
+
+def _unmapped(successor: Signature, entry: Json) -> list[str]:
+    mapped = {str(each.get("new_id")).partition(".")[0] for each in entry.get("input_mapping") or ()}
+    lacking = (each for each in successor.inputs if each.required and not each.widget and each.name not in mapped)
+    return [f"`{each.name}`" for each in lacking if not _is_dynamic(each)]
+
+
+def _code_of(change: Break) -> Code:
+    if change.code == "node-removed":
+        return "upgrade-node-gone"
+    if change.code in _SHIFTS:
+        return "upgrade-values-shift"
+    return "upgrade-output-changed" if change.code.startswith("output") else "upgrade-input-changed"
+
+
+def _input_of(change: Break, signatures: Mapping[str, Signature]) -> NodeInput | None:
+    inputs = signatures[change.node].inputs if change.node in signatures else ()
+    return next((each for each in inputs if each.name == change.input), None)
+
+
+def _message_of(change: Break, new: Mapping[str, Signature]) -> str:
+    if change.code == "input-required" and (now := _input_of(change, new)) and now.widget:
+        return f"The widget `{now.name}` is now required, so an API-format workflow that lacks it is refused."
+    return f"The widget `{change.input}` is gone." if change.code == "widget-removed" else change.message
+
+
+def _is_tolerated(
+    change: Break,
+    old: Mapping[str, Signature],
+    new: Mapping[str, Signature],
+    still_accepted: Collection[tuple[str, str | None]],
+) -> bool:
+    """Return whether the editor's workflows still work after a change, or may do so for all that is known."""
+    then, now = _input_of(change, old), _input_of(change, new)
+    match change.code:
+        case "range-narrowed":
+            return True
+        case "choice-removed":
+            return (change.node, change.input) in still_accepted
+        case "input-required":
+            return bool(now and (now.widget or _is_dynamic(now)))
+        case "input-type-changed":
+            return bool(then and now and (then.type == "*" or (then.widget and now.widget) or _is_dynamic(now)))
+        case "input-removed" | "widget-removed":
+            return any(map(_is_dynamic, new[change.node].inputs))
+    return False
+
+
+def _is_dynamic(each: NodeInput) -> bool:
+    """Return whether an input stands for others that the frontend adds, as those of `Autogrow` do."""
+    return each.type.startswith("COMFY_") and each.type != "COMFY_MATCHTYPE_V3"

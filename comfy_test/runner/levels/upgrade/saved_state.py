@@ -1,0 +1,96 @@
+"""Saves each node with telling values in the earlier release's frontend, and sees where they land in the new one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+from comfy_test.model.browser import Loaded
+from comfy_test.model.signature import NodeInput, Signature
+from comfy_test.model.workflow import Json, Workflow
+
+Load = Callable[[Workflow], Loaded | None]
+"""A function that loads a workflow in a frontend. It returns None if that fails."""
+_AT_A_TIME = 30
+_COPIES = 3
+"""A switch has only two values, so it takes several copies of a node to tell its switches apart."""
+
+
+@dataclass(frozen=True)
+class SavedNodes:
+    """Some nodes as the earlier release saves them."""
+
+    graph: Json
+    """The workflow in the editor's format."""
+    prompt: Json
+    """The nodes with those of their values that the earlier release itself loads again unchanged."""
+
+
+def save_nodes(old: Mapping[str, Signature], new: Mapping[str, Signature], load: Load) -> list[SavedNodes]:
+    """Have the earlier release's frontend save each node of `old`. A node that it can't save is left out."""
+    nodes = [node for node, signature in old.items() if any(each.widget for each in signature.inputs)]
+
+    def save(some: Sequence[str]) -> Iterator[SavedNodes]:
+        copies = [(node, copy) for node in some for copy in range(1 if old[node] == new[node] else _COPIES)]
+        prompt = {
+            str(number): {"class_type": node, "inputs": _telling_values(old[node], new[node], copy)}
+            for number, (node, copy) in enumerate(copies, 1)
+        }
+        drawn = load(Workflow(name="nodes", file="nodes.json", shape="api", graph=prompt))
+        if drawn and (again := load(as_workflow(drawn.graph))):
+            yield SavedNodes(drawn.graph, agreeing(prompt, again.prompt))
+        elif some[1:]:
+            yield from (*save(some[: len(some) // 2]), *save(some[len(some) // 2 :]))
+
+    return [saved for start in range(0, len(nodes), _AT_A_TIME) for saved in save(nodes[start : start + _AT_A_TIME])]
+
+
+def load_nodes(saved: SavedNodes, load: Load) -> Json:
+    """Return the prompt that the new frontend makes of saved nodes, without the nodes that it fails on."""
+    if loaded := load(as_workflow(saved.graph)):
+        return loaded.prompt
+    nodes = saved.graph["nodes"]
+    halves = (nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]) if nodes[1:] else ()
+    parts = (load_nodes(SavedNodes(saved.graph | {"nodes": half}, saved.prompt), load) for half in halves)
+    return {key: node for part in parts for key, node in part.items()}
+
+
+def as_workflow(graph: Json) -> Workflow:
+    """Return an editor-format graph in the form that the frontend is asked to load."""
+    return Workflow(name="nodes", file="nodes.json", graph=graph)
+
+
+def agreeing(first: Json, second: Json) -> Json:
+    """Return a prompt with only those nodes and values that are the same in both."""
+    return {
+        key: node | {"inputs": {name: v for name, v in node["inputs"].items() if second[key]["inputs"].get(name) == v}}
+        for key, node in first.items()
+        if key in second
+    }
+
+
+def _telling_values(old: Signature, new: Signature, copy: int) -> Json:
+    """Return a valid value for each widget, which differs from those of the others as far as its range allows."""
+    successors = {each.name: each for each in new.inputs}
+    widgets = enumerate((each for each in old.inputs if each.widget), 1)
+    values = {each.name: _telling_value(each, successors.get(each.name), place, copy) for place, each in widgets}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _telling_value(widget: NodeInput, successor: NodeInput | None, place: int, copy: int) -> Any:
+    if widget.type == "BOOLEAN":
+        return bool(place >> copy & 1)
+    if widget.type == "STRING":
+        return f"text {place}"
+    if widget.type == "COMBO":
+        # A choice that is gone comes first, which shows whether a script translates it.
+        choices = widget.choices or ()
+        lost = [each for each in choices if successor and successor.choices and each not in successor.choices]
+        return lost[0] if lost and not copy else choices[(place + copy) % len(choices)] if choices else None
+    low, high = -inf if widget.min is None else widget.min, inf if widget.max is None else widget.max
+    start = min(max(low, 0), high)
+    if widget.type == "INT":
+        return int(start + (place + 7 * copy) % min(high - start + 1, 1000))
+    return round(start + min(high - start, 1) * ((place + 7 * copy) % 49 + 1) / 50, 2)
