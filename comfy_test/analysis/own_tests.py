@@ -14,6 +14,7 @@ from comfy_test.analysis.source import MAX_PYTHON_BYTES, PackSource
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
 _A_TEST = re.compile(r"^(async )?def test|^class Test|^class \w+\(.*TestCase", re.MULTILINE)
 _CONFIGS = ("pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_SECTION = re.compile(r"^\s*\[(tool[.:])?pytest\b", re.MULTILINE)
 _FOR_TESTS, _FOR_DEVELOPERS = ("test", "tests", "testing"), ("dev", "develop", "development")
 
 
@@ -32,6 +33,12 @@ def paths_to_collect(source: PackSource, files: Collection[str]) -> list[str]:
     ):
         return []
     return sorted({f"./{PurePosixPath(path).parts[0]}" for path in files})
+
+
+def has_pytest_config(source: PackSource) -> bool:
+    """Return whether pytest finds a config at the pack's root. Otherwise it goes on to ComfyUI's own, further up."""
+    sections = (_SECTION.search(source.text(name)) or "pytest" in name for name in _CONFIGS if name in source.files)
+    return any(sections)
 
 
 def packages_for_tests(source: PackSource) -> list[str]:

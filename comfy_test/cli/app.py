@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from comfy_test.cli.commands import bisect, lint, publish, replay, report, run, scenario, setup
+from comfy_test.cli.commands import bisect, lint, publish, replay, report, repro, run, scenario, setup
 from comfy_test.cli.commands import k8s as k8s_jobs
 from comfy_test.cli.commands import k8s as k8s_run
 from comfy_test.cli.commands import lint as coverage
@@ -52,6 +52,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     run.run,
     replay.rerun,
     replay.diff,
+    repro.repro,
     bisect.bisect,
     report.report,
     serve.serve,

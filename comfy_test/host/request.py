@@ -14,6 +14,7 @@ from comfy_test.host.settings.sources import Sources
 from comfy_test.model.config import InstallRoute
 from comfy_test.model.options import RunOptions
 from comfy_test.model.secrets import is_secret_variable
+from comfy_test.model.workflow import Workflow
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Request:
     """The tag or the commit that the `upgrade` level compares with."""
     last_level: str | None = None
     filters: Filters = field(default_factory=Filters)
+    reported: Workflow | None = None
+    """A workflow from a bug report, which takes the place of the pack's own."""
     comfyui_version: str | None = None
     python: str | None = None
     torch: str | None = None

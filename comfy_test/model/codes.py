@@ -396,6 +396,9 @@ Code = Literal[
     # note, warning: There were too few runs to judge memory, or a script changed a node's values between runs. It is a
     #   warning if ComfyUI did not clear its cache.
     "repeat-inconclusive",
+    # == shrink
+    # note: A smaller form of a failed workflow fails in the same way. The finding names its file.
+    "workflow-shrunk",
     # == upgrade
     # error: A node id of the earlier release is gone, and no node replacement maps it to a node that can take over.
     "upgrade-node-gone",
@@ -485,7 +488,7 @@ WARNINGS = frozenset(
 """The codes whose own severity is `warning`. That of a code which is neither here nor in NOTES is `error`."""
 NOTES = frozenset(
     """
-    peer-not-found routes-not-called
+    peer-not-found routes-not-called workflow-shrunk
     source-notice config-no-effect checks-skipped files-left-out retried model-not-downloaded model-unreadable
     vram-unmeasured under-wine file-too-large no-dependency-file js-unparsed cuda-packages-stubbed stand-in-input
     no-output-ran prompt-not-judged repeat-inconclusive node-not-exercised network-not-cut

@@ -229,6 +229,8 @@ class Job(RunOptions):
     image_packages: dict[str, str] = {}
     pins: dict[str, Distribution] = {}
     """The packages of the lock that a replay follows. `image_packages` comes from the same lock."""
+    pins_replace_image: bool = False
+    """Whether `pins` come from another machine, and replace the image's versions as far as they have wheels here."""
     listen: str = "127.0.0.1"
     port: int = 8188
     for_a_person: bool = False

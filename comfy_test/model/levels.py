@@ -33,7 +33,7 @@ class Level:
     spoils_lane: bool = False
     """Whether the level may change anything in the lane, so that the lane must not be used again."""
     in_all: bool = True
-    """Whether `all` includes the level. The other levels run only if the config gives them something to do."""
+    """Whether `all` includes the level. The other levels run only if they are named or the config calls for them."""
 
     @property
     def needs_browser(self) -> bool:
@@ -59,6 +59,14 @@ LEVELS = {
         Level("validation", "Validating workflows", default=True, needs=_SERVER, on_workflows=True, needs_probe=True),
         Level("execution_light", "Loading and recording workflows", needs=_SERVER, on_workflows=True),
         Level("execution", "Loading and recording workflows", default=True, needs=_SERVER, on_workflows=True),
+        Level(
+            "shrink",
+            "Making failed workflows smaller",
+            needs=_SERVER,
+            uses_browser=True,
+            needs_probe=True,
+            in_all=False,
+        ),
         Level(
             "upgrade",
             "Comparing with the earlier release",

@@ -10,7 +10,7 @@ from comfy_test.model.base import Data
 from comfy_test.model.config import FolderName, InstallRoute
 from comfy_test.model.options import RunOptions
 from comfy_test.model.signature import Signature
-from comfy_test.model.workflow import Json, StandIns
+from comfy_test.model.workflow import Json, StandIns, Workflow
 
 LOCK = "lock.json"
 
@@ -145,6 +145,8 @@ class Settings(RunOptions):
     """The content of the file that --config named."""
     workflows: dict[str, str] = {}
     """The hash of each workflow's graph, by the workflow's name."""
+    reported: Workflow | None = None
+    """The workflow that `repro` ran in place of the pack's own."""
 
 
 class Gpu(Data):

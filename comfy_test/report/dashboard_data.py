@@ -83,13 +83,27 @@ class History(Data):
 
 
 @dataclass(frozen=True)
+class WorkflowCell:
+    """One workflow's result in one lane."""
+
+    status: str
+    """`passed`, `failed` or `skipped`."""
+    remark: str = ""
+    """Why it failed or was skipped, or which stand-ins it ran with."""
+    picture: str | None = None
+    """The path of its screenshot in the lane's folder."""
+
+
+@dataclass(frozen=True)
 class LaneStatus:
     """The part of a lane's results.json that the dashboard shows."""
 
     run: PublishedRun
     pack: str | None = None
     facts: tuple[str, ...] = ()
-    cause: str | None = None
+    causes: tuple[str, ...] = ()
+    """The cause of each failure."""
+    workflows: Mapping[str, WorkflowCell] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -117,6 +131,15 @@ class Branch:
     name: str
     lanes: tuple[LaneEntry, ...]
     newest: LaneStatus | None
+
+    @property
+    def workflows(self) -> dict[str, dict[str, WorkflowCell]]:
+        """Each workflow's result by the lane's name, for the lanes that ran the newest commit. Failures come first."""
+        rows: dict[str, dict[str, WorkflowCell]] = {}
+        for lane in self.lanes:
+            for name, result in lane.outcome.workflows.items() if lane.outcome and lane.state != "outdated" else ():
+                rows.setdefault(name, {})[lane.name] = result
+        return dict(sorted(rows.items(), key=lambda row: all(each.status != "failed" for each in row[1].values())))
 
 
 def state_of(outcome: LaneStatus, newest: LaneStatus) -> State:

@@ -11,11 +11,25 @@ from comfy_test.host.settings.env import default_logs_folder, workspaces_folder
 
 def init(
     path: Annotated[Path, typer.Argument(help="The pack's folder.")] = Path(),
-    force: Annotated[bool, typer.Option("--force", help="Replace an existing config.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace a file that is there already.")] = False,
+    github: Annotated[bool, typer.Option("--github", help="Also write a workflow for GitHub Actions.")] = False,
+    action: Annotated[
+        str | None, typer.Option(metavar="OWNER/REPO@REF", help="The comfy-test for --github. Default: this one.")
+    ] = None,
 ) -> None:
     """Write a short comfy-test.toml that fits the pack's files. The config is optional."""
+    from comfy_test.host.features.github_workflow import write_github_workflow
     from comfy_test.host.pack.authoring import write_first_config
+    from comfy_test.host.pack.checkout import require_a_pack
+    from comfy_test.host.pack.config import find_config
 
+    if github or action:
+        root = require_a_pack(path).resolve()
+        print(f"Wrote {write_github_workflow(root, action, force)}")
+        if not find_config(root):  # --force is for the workflow here, and must not cost the user a config.
+            print(f"Wrote {write_first_config(root, replace=False)}")
+        print("Next: commit and push. After the first run, choose the branch gh-pages under Settings > Pages.")
+        return
     file = write_first_config(path, force)
     elsewhere = "" if file.parent == Path.cwd() else " in that folder"
     print(f"Wrote {file}\nNext{elsewhere}: comfy-test docker run")

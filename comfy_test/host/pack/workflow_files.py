@@ -23,7 +23,7 @@ def read_workflow(root: Path, path: str, promised: bool, most_bytes: int | None 
     file = root / path
     if file.suffix.lower() in PICTURES:
         text = text_in_picture(file, MAX_WORKFLOW_BYTES)
-        workflow = _parsed(text, path) if text else None
+        workflow = workflow_in(text, path) if text else None
         return workflow and workflow.model_copy(update={"incidental": not promised})
     promised |= is_blueprint_path(path)
     try:
@@ -35,7 +35,7 @@ def read_workflow(root: Path, path: str, promised: bool, most_bytes: int | None 
     # This check avoids parsing large files such as a tokenizer's vocabulary. The zero bytes come from UTF-16.
     if not promised and not any(sign in content.replace(b"\0", b"") for sign in _WORKFLOW_MARKERS):
         return None
-    workflow = _parsed(content, path)
+    workflow = workflow_in(content, path)
     if is_blueprint_path(path) and not (workflow and (workflow.problem or _starts_with_a_subgraph(workflow))):
         return _unreadable(path, "ComfyUI loads it as a blueprint, and its first node is no subgraph that it defines")
     if workflow and workflow.problem and not promised:  # The file may be a template that the pack fills in.
@@ -48,7 +48,8 @@ def _starts_with_a_subgraph(workflow: Workflow) -> bool:
     return any(graph.get("id") == first.get("type", "") for graph in graphs_of(workflow)[1:])
 
 
-def _parsed(content: bytes | str, path: str) -> Workflow | None:
+def workflow_in(content: bytes | str, path: str) -> Workflow | None:
+    """Return the workflow in a JSON text, with its problem if it can't be read, or None if it is other JSON."""
     try:
         # A browser accepts a lone surrogate, which is left when a text is cut inside an emoji. UTF-8 has none.
         whole = _HALF_A_CHARACTER.sub("\N{REPLACEMENT CHARACTER}", json.dumps(json.loads(content), ensure_ascii=False))

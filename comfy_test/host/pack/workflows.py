@@ -124,6 +124,11 @@ def select(
     )
 
 
+def as_reported(workflow: Workflow) -> Workflow:
+    """Return a stranger's workflow under a fixed name, as its own could be any text."""
+    return Workflow(name="bug-report", file="bug-report.json", shape=workflow.shape, graph=workflow.graph)
+
+
 def steps_to_include(backend: Backend) -> dict[str, str]:
     """Return the next step for each reason that `select` gives in `excluded`."""
     return {

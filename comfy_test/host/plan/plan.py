@@ -106,6 +106,7 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, wat
         lane, spec = variant.lane, variant.spec
         workflows = select(source, discovered.workflows, test.workflow_table, lane.backend, request.filters)
         check_names(test.goldens, {workflow.name for workflow in (*discovered.workflows, *on_cuda, *workflows)})
+        workflows = (request.reported,) if request.reported else workflows
         tolerances = tolerances_of(test.goldens, (workflow.name for workflow in workflows))
         skips = config.lane_tables.get(lane.id, PlatformTestConfig()).skip_workflow
         choice = of_the_run.on(lane, skips, has_probe=install_mode(request, lane) == "fresh")
@@ -142,7 +143,7 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, wat
         beside = neighbours if "neighbours" in job.levels else ()
         settings = _settings(request, config, lane, job, variant.drawn_from, beside)
         here = [each.file for each in by_config(lane.backend) if each.file in required and not each.excluded]
-        needs, notes = requirements_for(request, config, job, here)
+        needs, notes = (Requirements(), ()) if request.reported else requirements_for(request, config, job, here)
         dropped = {name: why.reason for name, why in choice.dropped.items()}
         steps = choice.next_steps | steps_to_include(lane.backend)
         models, own = _models(job, config), own + notes
@@ -179,6 +180,7 @@ def _settings(
         neighbours=tuple(neighbour.name for neighbour in beside),
         config=job.config.model_dump(mode="json"),
         config_text=request.config and request.config.read_text("utf-8-sig"),
+        reported=request.reported,
         workflows={name: hashlib.sha256(graph).hexdigest() for name, graph in graphs.items()},
     )
 

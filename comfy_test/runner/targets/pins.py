@@ -10,6 +10,9 @@ from functools import cache, cached_property
 
 from comfy_test.model.lock import DirectSource, Distribution
 
+TORCH_PACKAGES = ("torch", "torchvision", "torchaudio")
+"""The packages that are built for the lane's device, and that comfy-test's own installs therefore keep."""
+
 
 @dataclass(frozen=True)
 class Pins:

@@ -19,9 +19,9 @@ _ALLOWED = re.compile(
     r"results\.json|index\.html|junit\.xml|lock\.json|events\.jsonl|install\.jsonl|comfy-test\.toml"
     r"|(models|javascript)\.json|(session|server|crash_dump|first-attempt)\.log|logs/[^/]+\.(log|csv)"
     r"|screenshots/[^/]+\.png|videos/[^/]+/[^/]+\.(mp4|json|jpg|png)|outputs/[^/]+/[^/]+"
-    r"|(exercise|exercise/passing|neighbours)/[^/]+\.json|exercise/[^/]+\.png"
+    r"|(exercise|exercise/passing|neighbours|shrunk)/[^/]+\.json|exercise/[^/]+\.png|registry-archive\.txt"
 )
-_TEXT = (".json", ".jsonl", ".log", ".html", ".xml", ".csv", ".toml")
+_TEXT = (".json", ".jsonl", ".log", ".html", ".xml", ".csv", ".toml", ".txt")
 _SHORTEST_AMBIENT = 16
 """The shortest value to search for if no run named its variable. A shorter value could occur by chance."""
 

@@ -8,11 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from comfy_test.host.features.publish.vouching import shortfall_of
+from comfy_test.model.event import PytestCase
+from comfy_test.model.finding import counted
 from comfy_test.model.result import Nodes, TestResult, stand_in_counts
 from comfy_test.model.stored import refuse_later
 from comfy_test.model.workflow import StandIns
 from comfy_test.report.dashboard import SITE_SCHEMA
-from comfy_test.report.dashboard_data import HISTORY_SCHEMA, History, LaneHistory, LaneStatus, PublishedRun
+from comfy_test.report.dashboard_data import (
+    HISTORY_SCHEMA,
+    History,
+    LaneHistory,
+    LaneStatus,
+    PublishedRun,
+    WorkflowCell,
+)
 
 RESULTS = "results.json"
 HISTORY = "history.json"
@@ -91,13 +100,27 @@ def _outcome(results: dict[str, Any], lane_folder: Path) -> LaneStatus:
         facts.append(f"{summary.get('passed', 0)} of {summary['total']} workflows passed")
         ran = (flow for flow in results.get("workflows") or () if flow.get("stand_ins") and flow["status"] != "skipped")
         facts += stand_in_counts([StandIns.model_validate(flow["stand_ins"]) for flow in ran])
-    pack, cause = results.get("pack"), None if verdict == "passed" else _cause(results)
-    return LaneStatus(run, str(pack) if pack else None, tuple(facts), cause)
+    if tests := [PytestCase.model_validate(test).status for test in results.get("tests") or ()]:
+        facts.append(f"{tests.count('passed')} of {counted(len(tests) - tests.count('skipped'), 'test')} passed")
+    facts += [f"ComfyUI {results['comfyui_version']}"] if results.get("comfyui_version") else []
+    pack, causes = results.get("pack"), () if verdict == "passed" else _causes(results)
+    workflows = {str(flow.get("name")): _cell(flow, lane_folder) for flow in results.get("workflows") or ()}
+    return LaneStatus(run, str(pack) if pack else None, tuple(facts), causes, workflows)
 
 
-def _cause(results: dict[str, Any]) -> str | None:
+def _cell(workflow: dict[str, Any], lane_folder: Path) -> WorkflowCell:
+    status = {"pass": "passed", "fail": "failed"}.get(workflow.get("status", ""), "skipped")
+    mark = StandIns.model_validate(workflow.get("stand_ins") or {}).label
+    taken = {file.name for file in (lane_folder / "screenshots").glob("*.png")}
+    names = (f"{workflow.get('name')}{suffix}.png" for suffix in ("_executed", ""))
+    picture = next((f"screenshots/{name}" for name in names if name in taken), None)
+    return WorkflowCell(status, str(workflow.get("error") or mark), picture)
+
+
+def _causes(results: dict[str, Any]) -> tuple[str, ...]:
     causes = [found["message"] for found in results.get("findings") or () if found["severity"] == "error"]
     causes += [results.get("reason")]
     causes += [workflow.get("error") for workflow in results.get("workflows") or () if workflow["status"] == "fail"]
-    causes += ["Warnings are a failure under --strict."] if results.get("strict") else []
-    return next((str(cause) for cause in causes if cause), None)
+    if results.get("strict") and not any(causes):
+        causes = ["Warnings are a failure under --strict."]
+    return tuple(dict.fromkeys(str(cause) for cause in causes if cause))

@@ -26,7 +26,7 @@ from comfy_test.host.pack.neighbours import Neighbour
 from comfy_test.host.pack.remote import remote_of
 from comfy_test.host.pack.trust import LOCKED_SOURCES
 from comfy_test.host.pack.workflow_peers import Maker, WorkflowPeer
-from comfy_test.host.pack.workflows import Filters
+from comfy_test.host.pack.workflows import Filters, as_reported
 from comfy_test.host.plan.plan import open_pack
 from comfy_test.host.request import Request
 from comfy_test.host.settings.data import pins
@@ -185,6 +185,7 @@ class ReplayResolver(Resolver):
             since=settings.since if lock.earlier else None,
             neighbours=tuple(Neighbour(name, PeerPack(repo=origins.get(name) or name)) for name in settings.neighbours),
             filters=Filters(only, settings.consumer_workflows, settings.developer_workflows),
+            reported=settings.reported and as_reported(settings.reported),
             comfyui_version="latest" if lock.comfyui else str(settings.config.get("comfyui_version", "latest")),
             python=inputs.python if inputs and settings.python else settings.python,
             torch=inputs.torch if inputs else settings.config.get("torch_version"),

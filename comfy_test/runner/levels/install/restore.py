@@ -9,13 +9,16 @@ from comfy_test.analysis.requirements import all_requirements
 from comfy_test.analysis.source import PackSource
 from comfy_test.runner.session import Session
 from comfy_test.runner.targets.base import Target
-from comfy_test.runner.targets.pins import Pins, requirements_file
+from comfy_test.runner.targets.pins import TORCH_PACKAGES, Pins, requirements_file
 
 
 def restore_packages(session: Session) -> None:
     """In a replay, restore the image's packages and pin the others to the versions in the lock."""
     job, target = session.job, session.target
     if not job.pins:
+        return
+    if job.pins_replace_image:
+        _match_packages(session)
         return
     # A sweep that is repeated on another ComfyUI has pins, and keeps the packages of that ComfyUI's image.
     if job.image_packages and target.packages() != job.image_packages:
@@ -34,6 +37,18 @@ def restore_packages(session: Session) -> None:
                 lacking, "--dry-run", "-r", requirements_file(options), cwd=source.root
             ).versions.keys()
     target.pins = Pins({name: version for name, version in pins.versions.items() if name not in gone}, pins.commits)
+
+
+def _match_packages(session: Session) -> None:
+    """Give the image's packages the pinned versions, and pin the others. A pin never adds a package by itself."""
+    target, wanted = session.target, {name: package.version for name, package in session.job.pins.items()}
+    present = target.packages()
+    if other := {name: version for name, version in wanted.items() if present.get(name, version) != version}:
+        session.events.step("match the reported packages", chapter=True)
+        fixed = requirements_file([f"{name}=={present[name]}" for name in TORCH_PACKAGES if name in present])
+        target.install_pins(Pins(other), "--deps", "--only-binary=:all:", "-c", fixed)
+    present = target.packages()
+    target.pins = Pins({name: version for name, version in wanted.items() if present.get(name, version) == version})
 
 
 def _index_options(source: PackSource) -> list[str]:

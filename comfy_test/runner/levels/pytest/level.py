@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
-from comfy_test.analysis.own_tests import files_with_tests, packages_for_tests, paths_to_collect
+from comfy_test.analysis.own_tests import files_with_tests, has_pytest_config, packages_for_tests, paths_to_collect
 from comfy_test.comfyui.model_families import model_families
 from comfy_test.errors import BrokenError
 from comfy_test.model.workflow import Json
@@ -19,14 +19,12 @@ from comfy_test.runner.levels.network import cut
 from comfy_test.runner.levels.pytest.results import Ending, conclude
 from comfy_test.runner.plugins import plugin
 from comfy_test.runner.session import Session, Skipped
-from comfy_test.runner.targets.pins import Pins, requirements_file
+from comfy_test.runner.targets.pins import TORCH_PACKAGES, Pins, requirements_file
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
 from comfy_test.runner.workflows.stand_ins.recipes import Model
 
 _LAUNCHER = Path(__file__).with_name("inside") / "launch.py"
-_KEPT = ("torch", "torchvision", "torchaudio")
-"""The packages that a test dependency may not replace, as they are built for the lane's device."""
 
 
 def run(context: LevelContext) -> str:
@@ -40,6 +38,8 @@ def run(context: LevelContext) -> str:
     for path in job.pack.withheld:  # The Registry's archive often leaves the tests out.
         (session.installed / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(session.source.root / path, session.installed / path, follow_symlinks=False)
+    if not has_pytest_config(session.source):
+        (session.installed / "pytest.ini").write_text("[pytest]\n", "utf-8")
     # Tests that nobody asked to run may call a paid service, so they get neither the network nor the secrets.
     is_asked = "pytest" not in job.unnamed_levels
     with (
@@ -67,7 +67,7 @@ def _test_packages(session: Session) -> Iterator[None]:
     session.events.step("Installing the tests' dependencies")
     pins = target.pins
     target.pins = Pins()  # A replay's lock does not have these packages.
-    kept = requirements_file([f"{name}=={before[name]}" for name in _KEPT if name in before])
+    kept = requirements_file([f"{name}=={before[name]}" for name in TORCH_PACKAGES if name in before])
     try:
         outcome = target.install(["pytest", *declared, "-c", kept], session.installed)
         if outcome.exit_code != 0:

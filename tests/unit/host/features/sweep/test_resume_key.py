@@ -32,7 +32,13 @@ OTHER_VALUES = {
 WITHOUT_BEARING = {
     *("pack", "jobs", "gpus", "refresh", "trust"),  # A sweep may go on with other packs, on another machine.
     *("logs", "keep_clone", "persist", "run_url", "remove_in_background"),  # These decide only what is kept.
-    *("save_workflows", "update_goldens", "download_cache", "dependency_layer"),  # A sweep has none of these.
+    *(
+        "save_workflows",
+        "reported",
+        "update_goldens",
+        "download_cache",
+        "dependency_layer",
+    ),  # A sweep has none of these.
     *("folder_name", "torch_build", "locked_memory_bytes", "unnamed_levels"),  # No flag sets these.
 }
 

@@ -1,0 +1,74 @@
+"""The smaller forms of a prompt that are worth trying. Nothing here runs anything."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import Any
+
+from comfy_test.comfyui.workflows import feeders_of, links_of
+from comfy_test.model.signature import signature_of
+from comfy_test.model.workflow import Json
+from comfy_test.runner.workflows.stand_ins.partial import SINK
+
+_SIZE = {"width": 512, "height": 512}
+_BLANKS: dict[str, Json] = {
+    "IMAGE": {"class_type": "EmptyImage", "inputs": {**_SIZE, "batch_size": 1, "color": 0x808080}},
+    "LATENT": {"class_type": "EmptyLatentImage", "inputs": {**_SIZE, "batch_size": 1}},
+    "MASK": {"class_type": "SolidMask", "inputs": {**_SIZE, "value": 1.0}},
+}
+"""For each type, a node of ComfyUI's that makes a value from no file and no model."""
+
+
+def smaller_forms(prompt: Json, failing: str, definitions: Json) -> Iterator[Json]:
+    """Yield prompts that keep the failing node and are simpler than `prompt`, with the boldest cuts first."""
+    ends = [key for key, node in prompt.items() if definitions.get(node["class_type"], {}).get("output_node")]
+    shown = {"class_type": SINK, "inputs": {"source": [failing, 0]}}
+    forms = [_needed_by(prompt, [failing])] if failing in ends else []
+    if failing not in ends:
+        forms.append(_needed_by({**prompt, (key := _free_id(prompt)): shown}, [key]))
+    forms += [_needed_by(prompt, [other for other in ends if other != end]) for end in ends]
+    for key in sorted(prompt, key=lambda key: key != failing):
+        for inputs, added in _other_inputs(prompt, key, definitions):
+            forms.append(_needed_by({**prompt, **added, key: {**prompt[key], "inputs": inputs}}, ends))
+    simpler = (form for form in forms if failing in form and _weight(form) < _weight(prompt))
+    return iter(sorted(simpler, key=_weight))
+
+
+def _other_inputs(prompt: Json, key: str, definitions: Json) -> Iterator[tuple[Json, Json]]:
+    """Yield a node's inputs with one link removed, fed by a blank value or led past its source, and any new node."""
+    inputs, declared = prompt[key]["inputs"], signature_of(definitions.get(prompt[key]["class_type"], {})).inputs
+    for name, link in inputs.items():
+        if not (kind := _type_of(prompt, link, definitions)):
+            continue
+        if any(each.name == name and not each.required for each in declared):
+            yield {other: value for other, value in inputs.items() if other != name}, {}
+        if kind in _BLANKS:
+            yield {**inputs, name: [blank := _free_id(prompt), 0]}, {blank: _BLANKS[kind]}
+        for source, slot in links_of(prompt, str(link[0])):
+            if _type_of(prompt, [source, slot], definitions) == kind:
+                yield {**inputs, name: [source, slot]}, {}
+
+
+def _type_of(prompt: Json, link: Any, definitions: Json) -> str | None:
+    """Return the type that a link carries, or None if the value is no link."""
+    if not (isinstance(link, list) and len(link) == 2 and isinstance(link[1], int) and str(link[0]) in prompt):
+        return None
+    outputs = signature_of(definitions.get(prompt[str(link[0])]["class_type"], {})).outputs
+    return outputs[link[1]] if 0 <= link[1] < len(outputs) else None
+
+
+def _needed_by(prompt: Json, ends: Iterable[str]) -> Json:
+    needed = {each for end in ends for each in (end, *feeders_of(prompt, end))}
+    return {key: node for key, node in prompt.items() if key in needed}
+
+
+def _weight(prompt: Json) -> tuple[int, int, int]:
+    """Return a measure of a prompt's size, in which a node that needs no file counts less than any other."""
+    plain = {SINK, *(node["class_type"] for node in _BLANKS.values())}
+    links = sum(1 for key in prompt for _ in links_of(prompt, key))
+    return sum(node["class_type"] not in plain for node in prompt.values()), len(prompt), links
+
+
+def _free_id(prompt: Json) -> str:
+    return next(str(number) for number in count(1) if str(number) not in prompt)
