@@ -1,4 +1,6 @@
-"""Plays /inbox/play.json in xterm on an X display of its own, and photographs the display after each screen.
+"""Shows screens in xterm on an X display of its own, as they arrive, and photographs the display after each.
+
+/inbox/play.json has the sizes. Screen N is /inbox/N, which is whole once /inbox/N.sent exists. An empty one ends.
 
 terminal.py        Starts the display, and on it xterm, which runs:
 terminal.py play   Prints each screen, and leaves the display as /outbox/<number>: BGRX pixels, compressed by zlib.
@@ -9,9 +11,11 @@ import os
 import struct
 import subprocess
 import sys
+import time
 import traceback
 import tty
 import zlib
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -45,10 +49,17 @@ def record(job: dict[str, Any]) -> None:
         sys.exit(FAULT.read_text("utf-8") if FAULT.exists() else f"xterm ended with status {status}.")
 
 
-def play(job: dict[str, Any]) -> None:
+def arrival(number: int) -> bytes:
+    # The host removes this container if it goes away, so the wait needs no limit of its own.
+    while not PLAY.with_name(f"{number}.sent").exists():
+        time.sleep(0.02)
+    return PLAY.with_name(str(number)).read_bytes()
+
+
+def play() -> None:
     tty.setraw(0)
-    for number, screen in enumerate(job["screens"]):
-        sys.stdout.buffer.write(screen.encode() + WHERE_IS_THE_WINDOW)
+    for number, screen in enumerate(takewhile(bool, map(arrival, count()))):
+        sys.stdout.buffer.write(screen + WHERE_IS_THE_WINDOW)
         sys.stdout.buffer.flush()
         while (answer := os.read(0, 1)) != b"t":
             if not answer:
@@ -67,6 +78,6 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["play"]:
         # What is printed inside xterm is lost with it.
         sys.excepthook = lambda _, error, __: FAULT.write_text("".join(traceback.format_exception(error)), "utf-8")
-        play(json.loads(PLAY.read_bytes()))
+        play()
     else:
         record(json.loads(PLAY.read_bytes()))

@@ -32,6 +32,10 @@ on:
         description: The user of the secret REGISTRY_TOKEN. By default, the owner of the caller's repository.
         type: string
         default: ""
+      args:
+        description: Further flags for each lane's run, such as --download-models.
+        type: string
+        default: ""
       node_repo:
         description: The pack's owner/repo. By default, the caller's.
         type: string
@@ -128,6 +132,7 @@ jobs:
           token: ${{ secrets.NODE_PAT || github.token }}
           path: pack/${{ needs.plan.outputs.name }}
           submodules: recursive
+          fetch-depth: 0  # The level `upgrade` needs the tags.
           persist-credentials: false
       # The job's own token can't serve: asking for `packages: read` would stop each caller that doesn't grant it.
       - name: Log in to the registry
@@ -150,6 +155,7 @@ jobs:
           cache: ${{ !contains(fromJSON(needs.plan.outputs.lanes).cuda, matrix.lane) }}
           levels: ${{ join(fromJSON(needs.plan.outputs.lanes).levels, ',') }}
           branch: ${{ needs.plan.outputs.branch }}
+          args: ${{ inputs.args }}
           token: ${{ secrets.NODE_PAT || github.token }}
       - name: Log out of the registry
         if: always() && steps.login.outputs.host

@@ -125,6 +125,10 @@ class Summary(Data):
     failed: int
     skipped: int
 
+    def __str__(self) -> str:
+        skips = f" ({self.skipped} skipped)" if self.skipped else ""
+        return f"{self.passed} of {counted(self.total, 'workflow')} passed{skips}"
+
 
 class Nodes(Data):
     """The node types that the pack registered, and those of them that ran."""
@@ -273,7 +277,7 @@ class TestResult(Data):
         summary, passed = self.summary, self.verdict == "passed"
         facts = [str(self.nodes)] if self.nodes.registered or (passed and self.loaded) else []
         if summary.passed or summary.failed or (passed and self.loaded and summary.total):
-            facts.append(f"{summary.passed} of {counted(summary.total, 'workflow')} passed")
+            facts.append(str(summary))
         if statuses := [test.status for test in self.tests if test.status != "skipped"]:
             facts.append(f"{statuses.count('passed')} of {counted(len(statuses), 'test')} passed")
         ran = [flow.stand_ins for flow in self.workflows if flow.stand_ins and flow.status != "skipped"]

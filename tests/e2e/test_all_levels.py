@@ -35,8 +35,12 @@ def run(tmp_path_factory):
 
 
 def test_every_level_ran_and_only_the_hook_failed(run):
-    assert len(run.levels) == 14
-    assert {name: status for name, status in run.levels.items() if status != "passed"} == {"custom": "failed"}
+    not_for_this_pack = dict.fromkeys(("registry", "upgrade", "pytest"), "skipped")
+    others = {name: status for name, status in run.levels.items() if status != "passed"}
+
+    assert len(run.levels) == 17
+    assert others == {"custom": "failed", **not_for_this_pack}
+    assert not [found for found in run.results["findings"] if found["level"] in not_for_this_pack]
     assert (run.exit_code, run.results["success"]) == (1, False)
 
 

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import re
+import time
 import tracemalloc
 from itertools import pairwise
 from pathlib import Path
@@ -15,6 +16,7 @@ from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.docker.engine import MANAGED, RUN, engine
 from comfy_test.host.features import install_video_xterm
 from comfy_test.host.features.install_video import install_video_mode, make_install_video
+from comfy_test.host.features.install_video_live import LiveRecordings
 from comfy_test.host.features.install_video_xterm import terminal_image
 from comfy_test.host.io.journal import Journal
 from comfy_test.host.output.recording import run_and_record
@@ -45,10 +47,10 @@ def raising(error):
     return steps
 
 
-def lane(folder, steps=install, **more):
+def lane(folder, steps=install, listeners=(), **more):
     names = {"run_id": "install-video", "pack": "Pack", "lane": "linux-cpu", "platform": "linux"}
     start = ev.RunStarted(timestamp="2026-01-01T00:00:00+00:00", tool_version="1", levels=("install",), **names, **more)
-    return run_and_record(folder / "linux-cpu", start, steps, [], [])
+    return run_and_record(folder / "linux-cpu", start, steps, [], listeners)
 
 
 def make(run, mode="terminal", sources=None):
@@ -109,7 +111,7 @@ def test_the_file_is_one_that_browsers_stream(passed):
 def test_metadata(passed):
     metadata = metadata_of(passed)
     assert [metadata[key] for key in ("schema", "kind", "mp4", "status")] == [1, "install", "driver.mp4", "pass"]
-    assert metadata["speedup"] == pytest.approx(600 / metadata["duration_seconds"], abs=0.1)
+    assert metadata["speedup"] == pytest.approx(599 / metadata["duration_seconds"], abs=0.1)
     assert [chapter["t"] for chapter in metadata["chapters"]] == [1, 2, 600]
 
 
@@ -117,7 +119,7 @@ def test_chapters_agree_in_the_mp4_the_metadata_and_on_screen(passed):
     with av.open(str(video_of(passed))) as container:
         marks = {each["metadata"]["title"]: float(each["start"] * each["time_base"]) for each in container.chapters()}
     chapters = {chapter["name"]: chapter["video_t"] for chapter in metadata_of(passed)["chapters"]}
-    assert marks == {"comfy-test": 0, **chapters}
+    assert marks == chapters
     assert list(chapters)[:2] == ["INSTALL", "install the nodepack"]
     assert all(name.isprintable() for name in chapters)
 
@@ -142,6 +144,19 @@ def test_a_run_that_broke_before_any_image_has_a_video(tmp_path):
     assert make(run) == []
     assert (metadata_of(run)["status"], metadata_of(run)["chapters"]) == ("fail", [])
     assert pixels_of([*frames_of(run).values()][-1], INK["bad"]) > 50
+
+
+def test_the_video_covers_the_install_alone(tmp_path):
+    def steps(journal):
+        journal.emit(ev.LevelStarted(level="syntax"), 0)
+        install(journal)
+        journal.emit(ev.LevelStarted(level="registration"), 601)
+        journal.emit(ev.Log(text="Traceback of a later level"), 602)
+
+    run = lane(tmp_path, steps)
+    assert make(run) == []
+    assert [chapter["t"] for chapter in metadata_of(run)["chapters"]] == [1, 2, 600]
+    assert (run.results.verdict, metadata_of(run)["status"]) == ("broken", "pass")
 
 
 def test_a_command_is_typed_and_leaves_one_line():
@@ -275,6 +290,23 @@ def test_x11_records_xterm(tmp_path, passed, sources):
     assert difference(last, [*frames_of(passed).values()][-1]) > 5
     with engine() as client:
         assert client.containers.list(all=True, filters={"label": f"{RUN}=install-video"}) == []
+
+
+@pytest.mark.slow
+def test_x11_records_an_install_in_real_time(tmp_path, sources):
+    def steps(journal):
+        journal.emit(ev.ImagesChosen(image="lane", image_id="", comfyui_source="here"))
+        journal.emit(ev.LevelStarted(level="install"))
+        time.sleep(4)  # The drawn video would cut this silence to 1.5 s.
+        journal.emit(ev.Log(text="$ pip install -r requirements.txt"))
+        journal.emit(ev.LevelEnded(level="install"))
+
+    with LiveRecordings(sources, print) as live:
+        run = lane(tmp_path, steps, [live])
+        make_install_video(run, "x11", sources, print, live)
+
+    assert [metadata_of(run)[key] for key in ("mode", "live", "speedup")] == ["x11", True, 1]
+    assert min(ms for ms, frame in frames_of(run).items() if pixels_of(frame, INK["command"]) > 50) >= 4000
 
 
 @pytest.mark.slow

@@ -80,13 +80,12 @@ def test_search_steps_through_the_matches(page, visit, build_lane):
 
 def test_the_install_video_may_come_later_or_never(page, visit, build_lane, complaints):
     folder = build_lane()
-    visit(folder, "#/replay")
+    visit(folder, "#/")
     assert complaints == []
-    page.get_by_text("As a video").click()
+    page.locator("#workflows").get_by_role("link", name="The install").click()
     expect(page.locator("#install-video")).to_contain_text("This run has no install video.")
 
     shutil.copytree(folder / "videos/swirl", folder / "videos/install")
     page.reload()
-    page.get_by_text("As a video").click()
     expect(page.locator("#install-video video")).to_have_js_property("duration", 6)
     complaints[:] = [text for text in complaints if "ERR_FILE_NOT_FOUND" not in text]

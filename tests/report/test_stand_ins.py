@@ -27,7 +27,12 @@ MODELS = (
 ON_MODELS = StandIns(models=MODELS, caps=("width from 1024 to 128", "steps from 20 to 2"))
 IN_PART = ON_MODELS.model_copy(update={"replaced": ("VHS_VideoCombine",), "left_out": ("<i>FaceDetailer</i>",)})
 ALL_MARKS = "on stand-in models, partial, with stand-in previews"
-COUNTS = ["3 of 4 workflows passed", "2 ran on stand-in models", "1 ran in part", "1 ran with stand-in previews"]
+COUNTS = [
+    "3 of 4 workflows passed (1 skipped)",
+    "2 ran on stand-in models",
+    "1 ran in part",
+    "1 ran with stand-in previews",
+]
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import json
 import sys
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,6 +13,8 @@ from comfy_test.cli.display.options import DisplayOptions
 from comfy_test.cli.flags.machine import machine_of
 from comfy_test.cli.flags.options import Text, Texts, option, takes
 from comfy_test.errors import ConfigError
+from comfy_test.host.settings.env import default_logs_folder
+from comfy_test.report.visible import visible
 
 if TYPE_CHECKING:
     from comfy_test.host.features.diff.lines import DiffLine
@@ -19,37 +22,57 @@ if TYPE_CHECKING:
 
 
 Source = Annotated[
-    str, typer.Argument(help="A lane's folder, a lock.json, a CI artifact's zip or a published address.")
+    Text,
+    typer.Argument(
+        help="A lane's folder, a lock.json, a CI artifact's zip or a published address. Default: the last run."
+    ),
 ]
 OtherPack = Annotated[
     Text, option("--pack", text="Test this copy of the pack in the run's environment.", metavar="PATH")
 ]
 WhichLane = Annotated[Text, option("--lane", text="The lane to use, if SOURCE has several.", metavar="NAME")]
 Earlier = Annotated[
-    str, typer.Argument(help="The earlier or good run: a lane's folder, a lock.json, a zip or a published address.")
+    Text, typer.Argument(help="The earlier or good run: a lane's folder, a lock.json, a zip or a published address.")
 ]
-Later = Annotated[str, typer.Argument(help="The run to compare with A.")]
+Later = Annotated[
+    Text, typer.Argument(help="The run to compare with A. Default: the last run; and for A, the one before.")
+]
 Lanes = Annotated[
     Texts, option("--lane", text="The lane to compare. Give it twice for A's lane, then B's.", metavar="NAME")
 ]
 AsJson = Annotated[bool, option("--json", text="Print the differences as JSON.")]
 
 
+def last_runs(logs: Path, count: int) -> list[str]:
+    """Return the folders of the last runs, the newest first, and say on standard error which they are."""
+    from comfy_test.host.output.reports import latest_runs
+
+    runs = list(map(str, latest_runs(logs, count)))
+    print(visible(f"Using {' and '.join(reversed(runs))}"), file=sys.stderr)
+    return runs
+
+
 @takes(display=DisplayOptions, machine=machine_of)
 def rerun(
-    source: Source, pack: OtherPack = None, lane: WhichLane = None, *, display: DisplayOptions, machine: "Request"
+    source: Source = None,
+    pack: OtherPack = None,
+    lane: WhichLane = None,
+    *,
+    display: DisplayOptions,
+    machine: "Request",
 ) -> None:
     """Run a stored run again, with the same image, packages, pack and seeds."""
     from comfy_test.host.features.replay.resolver import ReplayResolver
     from comfy_test.host.features.replay.stored import open_stored
     from comfy_test.host.run import run_on_docker
 
+    source = source or last_runs(machine.logs, 1)[0]
     with open_stored(source, machine.sources, lane) as stored:
         request = replace(machine, pack=pack or source)
         display.run(request, lambda view: run_on_docker(request, [view], partial(ReplayResolver, stored, pack)))
 
 
-def diff(a: Earlier, b: Later, lane: Lanes = None, as_json: AsJson = False) -> None:
+def diff(a: Earlier = None, b: Later = None, lane: Lanes = None, as_json: AsJson = False) -> None:
     """Show what differs between two stored runs, likeliest cause first."""
     from comfy_test.host.features.diff.compare import compare
     from comfy_test.host.features.diff.lines import lines_of
@@ -60,6 +83,9 @@ def diff(a: Earlier, b: Later, lane: Lanes = None, as_json: AsJson = False) -> N
     if lane and len(lane) > 2:
         raise ConfigError("Give --lane once for both runs, or twice: A's, then B's.")
     lane_a, lane_b = (lane[0], lane[-1]) if lane else (None, None)
+    if a is None or b is None:
+        b, *before = last_runs(default_logs_folder(), 1 if a else 2)
+        a = a or before[0]
     sources = Sources.from_variables()
     with open_stored(a, sources, lane_a) as first, open_stored(b, sources, lane_b) as second:
         found = compare(read_run(first, lane_a), read_run(second, lane_b))

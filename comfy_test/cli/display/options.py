@@ -3,7 +3,9 @@
 import json
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, NoReturn, TextIO
 
@@ -46,19 +48,26 @@ class DisplayOptions:
         from comfy_test.host.run import exit_code
 
         video, stream = install_video_mode(), sys.stderr if self.as_json else sys.stdout
-        with self.view(stream, request.jobs > 1) as view:
-            runs = work(view)
-        view.conclude(runs)
-        report_runs_to_github(runs, request.pack, stream)
-        if self.as_json:
-            print_as_json(runs)
-        if request.save_workflows:
-            from comfy_test.host.features.save_workflows import save_suite
+        say, live = partial(print, file=sys.stderr), None
+        if video == "x11":
+            from comfy_test.host.features.install_video_live import LiveRecordings
 
-            print(save_suite(runs, request.save_workflows), file=stream)
-        sys.stdout.flush()
-        for run in runs:
-            make_install_video(run, video, request.sources, lambda line: print(line, file=sys.stderr))
+            live = LiveRecordings(request.sources, say)
+        with live or nullcontext():
+            with self.view(stream, request.jobs > 1) as view:
+                view.listeners += [live] if live else []
+                runs = work(view)
+            view.conclude(runs)
+            report_runs_to_github(runs, request.pack, stream)
+            if self.as_json:
+                print_as_json(runs)
+            if request.save_workflows:
+                from comfy_test.host.features.save_workflows import save_suite
+
+                print(save_suite(runs, request.save_workflows), file=stream)
+            sys.stdout.flush()
+            for run in runs:
+                make_install_video(run, video, request.sources, say, live)
         raise typer.Exit(exit_code(runs))
 
 

@@ -16,6 +16,7 @@ from rich.text import Text
 from typing_extensions import Self
 
 from comfy_test.cli.display.text import COLOURS, console_on, escaped_text, print_findings, print_indented
+from comfy_test.host.io.journal import Listener
 from comfy_test.host.output.logs import line_for
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.output.results import ResultsBuilder
@@ -62,6 +63,8 @@ class View:
         self._verbose = verbose
         self._console_lines = tuple(f"[Console-{kind}]" for kind in console_kinds)
         self._parallel = parallel
+        self.listeners: list[Listener] = []
+        """Further listeners, which get each event after it is shown."""
         self._before = _Lane(step="Getting ready")
         self._lanes: dict[int, _Lane] = {}
         self._live = Live(console=self._console, get_renderable=self._now, transient=True, refresh_per_second=6)
@@ -107,6 +110,8 @@ class View:
                     self._print(entry, escaped_text(self._lane.last_line, "dim"))
             case ev.Log():
                 self._log(entry, event)
+        for listener in self.listeners:
+            listener(entry)
 
     def conclude(self, runs: Sequence[LaneRun]) -> None:
         """Print each lane's findings, verdict, workflows, skips and output folder."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 from comfy_test.cli.display.options import DisplayOptions, lane_as_json
@@ -20,7 +21,11 @@ def watch_pack(request: Request, display: DisplayOptions) -> NoReturn:
     with watching(request) as watch:
         _show_a_run(watch, request, display)
         while True:
-            console.print(escaped_text(f"\nWatching {request.pack}. Save a file to run again; Ctrl-C ends.", "dim"))
+            console.print(
+                escaped_text(
+                    f"\nWatching {Path(request.pack).resolve()}. Save a file to run again; Ctrl-C ends.", "dim"
+                )
+            )
             watch.wait_for_a_save()
             console.print()
             try:

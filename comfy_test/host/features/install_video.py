@@ -5,10 +5,11 @@ from __future__ import annotations
 import io
 import json
 import os
+import shutil
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from comfy_test.errors import BrokenError, TestError, unknown_name
 from comfy_test.executors.docker.engine import engine
@@ -18,10 +19,13 @@ from comfy_test.host.io.signals import interruptible
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.settings.sources import Sources, without_credentials
 from comfy_test.model.event import Entry, Step
-from comfy_test.model.result import TestResult
-from comfy_test.report.install_video.log import InstallLog, Kind
+from comfy_test.model.result import LevelResult, TestResult
+from comfy_test.report.install_video.log import InstallAlone, InstallLog, Kind
 from comfy_test.report.install_video.screen import harmless
 from comfy_test.report.install_video.storyboard import Storyboard, storyboard_of
+
+if TYPE_CHECKING:
+    from comfy_test.host.features.install_video_live import LiveRecordings
 
 Mode = Literal["terminal", "x11", "off"]
 Say = Callable[[str], object]
@@ -40,12 +44,15 @@ def install_video_mode() -> Mode:
     raise unknown_name(f"{_VARIABLE} value", value, _MODES)
 
 
-def make_install_video(run: LaneRun, mode: Mode, sources: Sources, say: Say) -> None:
+def make_install_video(
+    run: LaneRun, mode: Mode, sources: Sources, say: Say, live: LiveRecordings | None = None
+) -> None:
     """Write a lane's install video, and raise nothing but an interrupt.
 
-    `say` gets plain lines: the steps of an image's build, and any problem.
+    `say` gets plain lines: the steps of an image's build, and any problem. `live` may have recorded the install.
     """
-    if mode == "off":
+    install = next((level for level in run.results.level_results if level.name == "install"), None)
+    if mode == "off" or install is None:
         return
     video = run.folder / _VIDEO
     if video.exists() and any(workflow.name.casefold() == "install" for workflow in run.results.workflows):
@@ -53,13 +60,22 @@ def make_install_video(run: LaneRun, mode: Mode, sources: Sources, say: Say) -> 
         return
     try:
         with interruptible():
-            board = storyboard_of(InstallLog(run.folder / "install.jsonl"), _ending(run.results))
+            if live and not run.results.interrupted and (recording := live.video_of(run.results.run_id)):
+                video.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(recording[0], video)
+                _write_metadata(video, recording[1], install, "x11", is_live=True)
+                return
+            log = InstallLog(run.folder / "install.jsonl")
+            # If the run ended before the install, the video shows why.
+            board = storyboard_of(
+                log if install.status == "skipped" else InstallAlone(log), _ending(run.results, install)
+            )
             video.parent.mkdir(parents=True, exist_ok=True)
             # A user who interrupted the run doesn't want to wait for an image or a container.
             recorded = mode == "x11" and not run.results.interrupted and _record(video, board, run, sources, say)
             if not recorded:
                 _draw(video, board)
-            _write_metadata(video, board, run.results, "x11" if recorded else "terminal")
+            _write_metadata(video, board, install, "x11" if recorded else "terminal")
     except Exception as error:  # noqa: BLE001 - No error here may change the run's exit code.
         say(f"{run.results.lane} has no install video: {_cause(error)}")
 
@@ -94,21 +110,22 @@ def _record(video: Path, board: Storyboard, run: LaneRun, sources: Sources, say:
     return True
 
 
-def _ending(results: TestResult) -> tuple[Kind, str]:
-    word = "interrupted" if results.interrupted else results.verdict
-    return "good" if word == "passed" else "bad", f"{results.pack} on {results.lane}: {word}"
+def _ending(results: TestResult, install: LevelResult) -> tuple[Kind, str]:
+    word = {"skipped": "did not start", "broken": "did not finish"}.get(install.status, install.status)
+    return "good" if word == "passed" else "bad", f"{results.pack} on {results.lane}: the install {word}"
 
 
-def _write_metadata(video: Path, board: Storyboard, results: TestResult, mode: Mode) -> None:
+def _write_metadata(video: Path, board: Storyboard, install: LevelResult, mode: Mode, is_live: bool = False) -> None:
     seconds = board.ms / 1000
     metadata = {
         "schema": 1,
         "kind": "install",
         "mode": mode,
         "mp4": video.name,
-        "status": "pass" if results.success else "fail",
+        "status": "pass" if install.status == "passed" else "fail",
         "duration_seconds": seconds,
-        "speedup": round(results.duration_seconds / seconds, 2),
+        "speedup": 1 if is_live else round(install.seconds / seconds, 2),
+        "live": is_live,
         "chapters": [{"name": each.name, "t": each.t, "video_t": each.ms / 1000} for each in board.chapters],
     }
     video.with_name("metadata.json").write_text(json.dumps(metadata) + "\n", "utf-8", newline="\n")

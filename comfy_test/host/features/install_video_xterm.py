@@ -8,8 +8,9 @@ from __future__ import annotations
 import json
 import tarfile
 import zlib
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable
 from contextlib import suppress
+from itertools import chain
 
 import requests
 from docker import DockerClient
@@ -37,30 +38,35 @@ _LIMITS = {**CONFINED, "init": True, "network_mode": "none", "pids_limit": 256, 
 _SIZE_GB = 0.15
 
 
-def screenshots_of(client: DockerClient, image: str, run_id: str, screens: Sequence[Screen]) -> Generator[Image.Image]:
-    """Show each screen in xterm in a container, and yield its screenshot."""
+def screenshots_of(client: DockerClient, image: str, run_id: str, screens: Iterable[Screen]) -> Generator[Image.Image]:
+    """Show each screen in xterm in a container as soon as it comes. After the last one, yield the screenshots."""
     play = {
         "width": WIDTH,
         "height": HEIGHT,
         "columns": COLUMNS,
         "rows": ROWS + 1,
         "background": f"#{bytes(BACKGROUND).hex()}",
-        "screens": [escapes_for(screen) for screen in screens],
     }
     inbox = [Member("terminal.py", ROOT / "dockerfiles/terminal.py"), Member("play.json", json.dumps(play).encode())]
     with temporary_container(
         client, "terminal", image, ["python3", "-I", "/inbox/terminal.py"], _LIMITS, {RUN: run_id}
     ) as name:
-        with archive_of(inbox) as archive:
-            client.api.put_archive(name, "/inbox", archive)
-        _run(client, name)
+        _send(client, name, inbox)
+        client.api.start(name)
+        for number, text in enumerate(chain(map(escapes_for, screens), [""])):
+            _send(client, name, [Member(str(number), text.encode()), Member(f"{number}.sent", b"")])
+        _wait(client, name)
         with received(archive_from(client, name, "/outbox")) as outbox:
-            for number in range(len(screens)):
-                yield _picture(outbox, number)
+            for shown in range(number):
+                yield _picture(outbox, shown)
 
 
-def _run(client: DockerClient, name: str) -> None:
-    client.api.start(name)
+def _send(client: DockerClient, name: str, files: list[Member]) -> None:
+    with archive_of(files) as archive:
+        client.api.put_archive(name, "/inbox", archive)
+
+
+def _wait(client: DockerClient, name: str) -> None:
     try:
         status = client.api.wait(name, timeout=_DEADLINE_SECONDS)["StatusCode"]
     except (requests.Timeout, requests.ConnectionError):  # Over a Unix socket, a timeout arrives as a ConnectionError.

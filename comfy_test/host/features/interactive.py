@@ -99,7 +99,7 @@ def run_interactive_lane(
     def interactive_resolver(request: Request, scratch: Path) -> Resolver:
         resolver = resolver_of(request, scratch)
         levels = ("install",) if port is None else ("registration",)
-        resolver.request = replace(resolver.request, levels=levels, last_level=None)
+        resolver.request = replace(resolver.request, levels=levels, last_level=None, since=None)
         resolver.keep_alive = _InteractiveKeepAlive(port, lambda *given: held(resolver, *given))
         return resolver
 

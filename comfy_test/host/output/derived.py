@@ -9,6 +9,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from comfy_test.host.io.journal import read_journal
 from comfy_test.host.output.lock import lock_of
@@ -37,18 +38,23 @@ def write_derived(folder: Path) -> TestResult:
     return results
 
 
+def install_row(entry: ev.Entry) -> dict[str, Any] | None:
+    """Return an event as a row of install.jsonl, or None if it is not shown there."""
+    if name := chapter_of(entry.event):
+        return {"t": entry.t, "s": "chapter", "m": name}
+    if (text := line_for(entry.event)) is None:
+        return None
+    row = {"t": entry.t, "s": entry.event.stream if isinstance(entry.event, ev.Log) else "log", "m": text}
+    return row | {"bad": True} if kind_of(entry.event) == "error" else row
+
+
 def _write_install_log(folder: Path, duration: float) -> None:
     entries = read_journal(folder / EVENTS)
     chapters = [{"t": entry.t, "name": name} for entry in entries if (name := chapter_of(entry.event))]
 
     def rows() -> Iterator[object]:
         yield {"v": 1, "chapters": chapters, "duration": duration}
-        for entry in read_journal(folder / EVENTS):
-            if name := chapter_of(entry.event):
-                yield {"t": entry.t, "s": "chapter", "m": name}
-            elif (text := line_for(entry.event)) is not None:
-                row = {"t": entry.t, "s": entry.event.stream if isinstance(entry.event, ev.Log) else "log", "m": text}
-                yield row | {"bad": True} if kind_of(entry.event) == "error" else row
+        yield from filter(None, map(install_row, read_journal(folder / EVENTS)))
 
     _write(folder / "install.jsonl", (json.dumps(row, ensure_ascii=False) for row in rows()))
 

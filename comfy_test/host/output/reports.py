@@ -11,6 +11,7 @@ from comfy_test.host.io.journal import read_journal
 from comfy_test.host.output.logs import line_for
 from comfy_test.host.output.results import ResultsBuilder, results_of
 from comfy_test.model.event import RunStarted
+from comfy_test.model.finding import counted
 from comfy_test.model.result import TestResult
 from comfy_test.report.lane.page import lane_page
 from comfy_test.report.lane.page_data import PageData
@@ -48,7 +49,7 @@ def render_latest(folder: Path) -> Path:
     found = next(filter(None, (_lanes(folder, pattern) for pattern in _LANES_UNDER)), None)
     if found is None:
         raise ConfigError(f"{folder} holds no run. Name the logs folder, or the folder of one run or lane.")
-    latest = max(found, key=lambda lane: (_start_of(lane).timestamp, (lane / _EVENTS).stat().st_mtime))
+    latest = max(found, key=_age)
     lanes = _lanes(latest.parent)
     for lane in lanes:
         write_lane_report(lane)
@@ -56,6 +57,19 @@ def render_latest(folder: Path) -> Path:
         return latest / _PAGE
     write_run_page(latest.parent)
     return (latest.parent if len(lanes) > 1 else latest) / _PAGE
+
+
+def latest_runs(logs: Path, count: int) -> list[Path]:
+    """Return the folders of the last `count` runs of the pack that was tested last, the newest first."""
+    lanes = sorted(_lanes(logs, _LANES_UNDER[-1]), key=_age, reverse=True)
+    runs = list(dict.fromkeys(lane.parent for lane in lanes if _start_of(lane).pack == _start_of(lanes[0]).pack))
+    if len(runs) < count:
+        raise ConfigError(f"{logs} holds {counted(len(runs), 'run')} of the latest pack. Name a lane's folder.")
+    return runs[:count]
+
+
+def _age(lane: Path) -> tuple[str, float]:
+    return _start_of(lane).timestamp, (lane / _EVENTS).stat().st_mtime
 
 
 def _lanes(folder: Path, pattern: str = "*") -> list[Path]:

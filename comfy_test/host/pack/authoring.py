@@ -19,6 +19,7 @@ from comfy_test.comfyui.workflows import nodes_of
 from comfy_test.errors import ConfigError
 from comfy_test.host.pack.checkout import Checkout, open_local, require_a_pack
 from comfy_test.host.pack.config import CONFIG_NAME, find_config
+from comfy_test.host.pack.workflow_peers import makers_in
 from comfy_test.host.pack.workflows import discover
 from comfy_test.host.settings.lanes import lanes
 from comfy_test.model.codes import CODES
@@ -47,6 +48,7 @@ def _lines(pack: Checkout) -> Iterator[str]:
     yield f"schema = {CONFIG_SCHEMA}"
     yield "\n[test]"
     yield '# min_nodes_run = "80%"  # Fail if fewer of the nodes ran.'
+    yield '# levels = ["default", "pytest", "upgrade", "registry"]  # Named, these three fail a run. Else they warn.'
     if find_web_dir(pack.source):
         yield "# The pack has scripts. `comfy-test lint` checks them, and so does the level `javascript`."
     yield "\n[test.workflows]"
@@ -54,8 +56,12 @@ def _lines(pack: Checkout) -> Iterator[str]:
         yield f"# Found {counted(len(workflows), 'workflow')}: {listed(_quoted(w.name) for w in workflows)}."
     else:
         yield "# No workflow was found, so nodes run only in generated graphs. Save some into example_workflows/."
-    if heavy := [workflow for workflow in workflows if _names_a_model(workflow)]:
-        yield "# A workflow whose model is absent is skipped. To leave out those that name a model:"
+    if peers := [_quoted(maker.name) for maker in makers_in(workflows, pack, [pack.source.project_name or pack.name])]:
+        yield f"# They use other packs: {listed(peers)}. Pass --with-peers, or list those under [node_packs]."
+    if heavy := [workflow for workflow in workflows if _models_in(workflow)]:
+        models = dict.fromkeys(_quoted(model) for workflow in heavy for model in _models_in(workflow))
+        yield f"# They name models: {listed(models)}. Pass --models, or declare those under [test.models]."
+        yield "# Without its models, a workflow runs on stand-ins or is skipped. To leave such workflows out:"
         yield f"# cpu = {{ exclude = [{', '.join(_quoted(workflow.file) for workflow in heavy)}] }}"
     yield 'cpu = "all"'
     yield 'cuda = "all"'
@@ -66,11 +72,11 @@ def _quoted(name: str) -> str:
     return json.dumps(name, ensure_ascii=False)
 
 
-def _names_a_model(workflow: Workflow) -> bool:
+def _models_in(workflow: Workflow) -> list[str]:
     saved = (node.get("inputs" if workflow.shape == "api" else "widgets_values") for _, node in nodes_of(workflow))
     lists = (list(held.values()) if isinstance(held, dict) else held for held in saved)
     values = (value for held in lists if isinstance(held, list) for value in held)
-    return any(isinstance(value, str) and value.lower().endswith(WEIGHTS) for value in values)
+    return [value for value in values if isinstance(value, str) and value.lower().endswith(WEIGHTS)]
 
 
 def config_schema() -> dict[str, Any]:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import dropwhile, takewhile
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from comfy_test.errors import BrokenError
+from comfy_test.model.levels import LEVELS
 
 Kind = Literal["chapter", "command", "output", "note", "good", "bad"]
 
 PROMPT = "$ "
 _VERSION = 1
 _LONGEST = 2000
+_OTHER_LEVELS = frozenset(name.upper() for name in LEVELS if name != "install")
 
 
 class Line(NamedTuple):
@@ -39,13 +42,25 @@ class InstallLog:
                     raise BrokenError(f"{self.file} has format {version}, and this comfy-test reads {_VERSION}.")
                 for record in records:
                     number += 1
-                    fields = json.loads(record)
-                    yield from _lines(float(fields["t"]), fields["s"], fields["m"], "bad" in fields)
+                    yield from lines_in(json.loads(record))
             except (ValueError, LookupError, TypeError, AttributeError):
                 raise BrokenError(f"{self.file}, line {number}, is not a line of an install log.") from None
 
 
-def _lines(t: float, stream: str, message: str, is_bad: bool) -> Iterator[Line]:
+@dataclass(frozen=True)
+class InstallAlone:
+    """The lines of a run's log from the start of the level `install` to that of the next level."""
+
+    log: Iterable[Line]
+
+    def __iter__(self) -> Iterator[Line]:
+        onwards = dropwhile(lambda line: (line.kind, line.text) != ("chapter", "INSTALL"), self.log)
+        return takewhile(lambda line: line.kind != "chapter" or line.text not in _OTHER_LEVELS, onwards)
+
+
+def lines_in(row: Mapping[str, Any]) -> Iterator[Line]:
+    """Yield the lines of one row of install.jsonl."""
+    t, stream, message, is_bad = float(row["t"]), row["s"], row["m"], "bad" in row
     if stream == "chapter":
         yield Line(t, "chapter", message[:_LONGEST])
         return

@@ -39,7 +39,7 @@ class TimeBreakdown:
         self._t = entry.t
         match event := entry.event:
             case ev.ImagesChosen():
-                self._now = "Preparing models and dependencies, and waiting for a GPU"
+                self._now = "Preparing the lane"
             case ev.LevelStarted():
                 self._now = self._level = LEVELS[event.level].title if event.level in LEVELS else event.level
             case ev.Step():

@@ -1,3 +1,5 @@
+import yaml
+
 from comfy_test.host.pack.checkout import open_local
 from comfy_test.host.pack.config import read_config
 from comfy_test.host.pack.workflows import Filters, discover, select
@@ -53,3 +55,21 @@ def test_a_config_is_replaced_only_by_force(cli, pack):
 def test_it_writes_nothing_into_a_folder_that_is_no_pack(cli, root):
     done = cli("init", root)
     assert (done.code, "is not a node pack" in done.err, list(root.iterdir())) == (2, True, [])
+
+
+def test_github_writes_a_workflow_and_keeps_the_config(cli, pack):
+    write(pack, {"comfy-test.toml": "# mine"})
+    assert cli("init", pack, "--github", "--action", "ann/comfy-test@v1.1.0").code == 0
+    workflow = yaml.safe_load((pack / ".github/workflows/comfy-test.yml").read_text("utf-8"))
+
+    assert [job["steps"][-1]["uses"] for job in workflow["jobs"].values()] == ["ann/comfy-test@v1.1.0"] * 2
+    assert "--comfyui-version latest" in workflow["jobs"]["comfyui-head"]["steps"][-1]["with"]["args"]
+    assert "there already" in cli("init", pack, "--github", "--action", "ann/comfy-test@main").err
+    assert cli("init", pack, "--github", "--action", "ann/comfy-test@main", "--force").code == 0
+    assert (pack / "comfy-test.toml").read_text("utf-8") == "# mine"
+
+
+def test_an_action_that_is_no_reference_is_refused(cli, pack):
+    done = cli("init", pack, "--github", "--action", "ann/comfy-test@main\nrun: more")
+
+    assert (done.code, (pack / ".github").exists()) == (2, False)

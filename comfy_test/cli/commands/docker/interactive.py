@@ -2,12 +2,14 @@
 
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from comfy_test.cli.commands.replay import OtherPack, Source, WhichLane
+from comfy_test.cli.commands.replay import OtherPack, Source, WhichLane, last_runs
 from comfy_test.cli.display.options import DisplayOptions, Verbose
 from comfy_test.cli.flags.machine import machine_of
 from comfy_test.cli.flags.options import Texts, takes
@@ -23,7 +25,7 @@ _PORT = typer.Option(min=0, max=65535, metavar="N", help="The port on 127.0.0.1.
 
 @takes(machine=machine_of)
 def shell(
-    source: Source,
+    source: Source = None,
     command: Annotated[Texts, typer.Argument(help="After --, a command to run in place of the shell.")] = None,
     pack: OtherPack = None,
     lane: WhichLane = None,
@@ -31,10 +33,11 @@ def shell(
     *,
     machine: "Request",
 ) -> None:
-    """Open a shell in a stored run's environment, with the pack installed."""
+    """Open a shell in a stored run's environment, with the pack installed. SOURCE may also be a pack's own folder."""
     from comfy_test.host.features.interactive import InteractiveLane, require_docker_client, run_interactive_lane
     from comfy_test.host.features.replay.resolver import ReplayResolver
     from comfy_test.host.features.replay.stored import open_stored
+    from comfy_test.host.lane.resolver import Resolver
 
     def use(inside: InteractiveLane) -> int:
         view.hand_over(inside.results)
@@ -43,6 +46,11 @@ def shell(
         return inside.shell(command or ())
 
     require_docker_client()
+    source = source or last_runs(machine.logs, 1)[0]
+    if Path(source, "__init__.py").is_file():
+        with DisplayOptions(verbose=verbose).view(sys.stderr) as view:
+            request = replace(machine, pack=source, lanes=(lane,) if lane else machine.lanes)
+            raise typer.Exit(run_interactive_lane(request, [view], Resolver, use))
     with open_stored(source, machine.sources, lane) as stored, DisplayOptions(verbose=verbose).view(sys.stderr) as view:
         code = run_interactive_lane(machine, [view], partial(ReplayResolver, stored, pack), use)
     raise typer.Exit(code)

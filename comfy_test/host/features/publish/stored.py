@@ -10,7 +10,7 @@ from typing import Any
 from comfy_test.host.features.publish.vouching import shortfall_of
 from comfy_test.model.event import PytestCase
 from comfy_test.model.finding import counted
-from comfy_test.model.result import Nodes, TestResult, stand_in_counts
+from comfy_test.model.result import Nodes, Summary, TestResult, stand_in_counts
 from comfy_test.model.stored import refuse_later
 from comfy_test.model.workflow import StandIns
 from comfy_test.report.dashboard import SITE_SCHEMA
@@ -97,7 +97,7 @@ def _outcome(results: dict[str, Any], lane_folder: Path) -> LaneStatus:
         {**given, "verdict": verdict, "uncommitted_changes": uncommitted, "watched": watched, "caveat": caveat}
     )
     if (summary := results.get("summary")) and summary.get("total") and verdict != "broken":
-        facts.append(f"{summary.get('passed', 0)} of {summary['total']} workflows passed")
+        facts.append(str(Summary.model_validate({"passed": 0, "failed": 0, "skipped": 0, **summary})))
         ran = (flow for flow in results.get("workflows") or () if flow.get("stand_ins") and flow["status"] != "skipped")
         facts += stand_in_counts([StandIns.model_validate(flow["stand_ins"]) for flow in ran])
     if tests := [PytestCase.model_validate(test).status for test in results.get("tests") or ()]:

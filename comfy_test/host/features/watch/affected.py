@@ -29,6 +29,7 @@ from comfy_test.model.job import Change
 from comfy_test.model.levels import LEVELS
 from comfy_test.model.result import TestResult
 
+_PROSE = re.compile(r"(readme|changelog|contributing|license)[\w.-]*\.md|(readme|license)(\.txt)?", re.IGNORECASE)
 _INSTALL_FILES = re.compile(r"(.*/)?(install\.py|comfy-env(-root)?\.toml|(requirements|constraints)[^/]*\.txt)")
 _SCRIPTS = (".js", ".mjs", ".css")
 _PAGE_CODES = ("js-", "frontend-")
@@ -80,6 +81,7 @@ def change_between(old: Contents, new: Contents, last: TestResult) -> Change | s
     failures = [found for found in last.findings if found.fails(new.plan.job.config.strict)]
     failures = [found for found in failures if found.level not in _ALWAYS_RUN]
     in_browser = [found for found in failures if LEVELS[found.level].on_workflows]
+    others = {name for name in others if not _PROSE.fullmatch(name)}
     files = {"changed": changed, "removed": removed, "scripts": sorted(others)}
     if not saved or any(not name.endswith(_SCRIPTS) for name in others):
         return Change(reach="code", **files)

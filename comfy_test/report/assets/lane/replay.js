@@ -10,10 +10,6 @@ function openReplay(view, n) {
   connectPlaying(clock, view);
   connectChapters(clock, view, terminal, (event) => terminal.choose(lineOf(event), 0));
 
-  const fold = view.querySelector("#install-video");
-  const video = fold.querySelector("video");
-  fold.addEventListener("toggle", () => (video.src = video.dataset.src), { once: true });
-
   // A chapter is read from its heading down, and a finding from what led up to it.
   const index = Math.min(n >= 0 ? lineOf(n) : Infinity, lines.length - 1);
   terminal.choose(index, ["level", "chapter"].includes(lines[index].kind) ? 0 : 0.85);

@@ -1,4 +1,4 @@
-// Which view is shown: #<workflow>, #<workflow>/<level>, #/replay or #/replay/<event>, else the overview.
+// Which view is shown: #<workflow>, #<workflow>/<level>, #/install, #/replay or #/replay/<event>, else the overview.
 // A workflow is named after a file, so no name has a slash, and none can be taken for another view.
 
 const overview = document.getElementById("overview");
@@ -21,7 +21,8 @@ function templateFor(name, level) {
 function route() {
   const [name, part, event] = location.hash.slice(1).split("/").map(decoded);
   const isReplay = name === "" && part === "replay";
-  const template = isReplay ? document.getElementById("replay") : templateFor(name, part);
+  const isInstall = name === "" && part === "install";
+  const template = isReplay || isInstall ? document.getElementById(part) : templateFor(name, part);
   const view = isReplay ? "replay" : template ? "workflow" : "overview";
   if (!overview.hidden) overviewScroll = scrollY;
   overview.hidden = Boolean(template);
@@ -29,6 +30,7 @@ function route() {
   stage.replaceChildren(template ? document.importNode(template.content, true) : "");
   for (const tab of document.querySelectorAll("[data-view]")) tab.setAttribute("aria-current", tab.dataset.view === view);
   if (isReplay) openReplay(stage, Number(event));
+  else if (isInstall) connectPicker(stage, "/install");
   else if (template) openWorkflow(stage, template.dataset.workflow);
   scrollTo(0, template ? 0 : overviewScroll);
 }

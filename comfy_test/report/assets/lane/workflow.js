@@ -2,6 +2,9 @@
 
 function openWorkflow(view, name) {
   connectPicker(view, name);
+  for (const wipe of view.querySelectorAll(".wipe")) {
+    wipe.addEventListener("input", ({ target }) => wipe.style.setProperty("--edge", `${target.value}%`));
+  }
   const source = view.querySelector("script");
   if (!source) return; // The workflow never ran.
   const attempt = JSON.parse(source.textContent);

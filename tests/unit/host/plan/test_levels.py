@@ -3,11 +3,11 @@ import pytest
 from comfy_test.host.pack.config import levels_in
 from comfy_test.host.settings.lanes import lanes
 from comfy_test.model.lane import lane_named
-from comfy_test.model.levels import LEVELS, up_to
+from comfy_test.model.levels import DEFAULT_LEVELS, LEVELS, up_to
 
 ORDER = (
-    "syntax coverage warnings hazards install registration javascript instantiation static_capture validation "
-    "execution_light execution exercise custom"
+    "syntax coverage warnings hazards install registry registration javascript instantiation static_capture "
+    "validation execution_light execution upgrade exercise custom pytest"
 )
 
 
@@ -19,7 +19,8 @@ ORDER = (
         (["Execution-Light"], False, "install registration execution_light"),
         (["javascript"], False, "install registration javascript"),
         (["syntax"], True, "syntax install registration custom"),
-        (["ALL"], False, ORDER.removesuffix(" custom")),
+        (["ALL"], False, ORDER.replace(" custom", "")),
+        (["Default", "pytest"], False, " ".join([*DEFAULT_LEVELS, "pytest"])),
         (["all"], True, ORDER),
     ],
 )

@@ -95,3 +95,15 @@ def test_the_run_without_the_pack_is_shared_and_is_made_only_for_a_suspect():
     assert [each.without_pack for each in without_pack(suspects, lambda: ["everyone's"])] == ["changed", "same"]
     assert [each.without_pack for each in without_pack(suspects, lambda: None)] == ["untried", "untried"]
     assert without_pack([], lambda: pytest.fail("A healthy pack must not pay for a control.")) == []
+
+
+@pytest.mark.parametrize(
+    ("code", "owner", "ruling"),
+    [
+        ("pytest-failed", "pack", "warning"),
+        ("pytest-not-collected", "pack", "note"),
+        ("server-exited", "tool", "broken"),
+    ],
+)
+def test_a_level_that_added_itself_gives_no_error(code, owner, ruling):
+    assert ruling_on(Evidence(code, "", "", owner=owner, unasked=True)) == ruling
