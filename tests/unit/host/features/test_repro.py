@@ -96,7 +96,7 @@ def test_a_picture_gives_its_workflow_or_the_reason(tmp_path):
     Image.new("RGB", (4, 4)).save(tmp_path / "screenshot.webp")
 
     assert read_report(tmp_path / "bug.png", []).workflow.graph == GRAPH
-    with pytest.raises(ConfigError, match="holds no workflow. A screenshot"):
+    with pytest.raises(ConfigError, match="A screenshot has none"):
         read_report(tmp_path / "screenshot.webp", [])
 
 
