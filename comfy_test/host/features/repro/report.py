@@ -28,6 +28,7 @@ _PIN = re.compile(rf"({_NAME})(?: ?===? ?| +)([0-9][\w.+!-]{{0,60}})(?: *[;#].*)
 _FROM_ELSEWHERE = re.compile(rf"({_NAME}) ?@ ?\S+.*|-e .*#egg=({_NAME}).*")
 _MARKUP = re.compile(r"^(?:[>*+•-]\s+|>+|\d+[.)]\s+)+|</?\w+ ?/?>|\*\*|`+|\\(?=[_*.=-])|[|\u200b\ufeff]")
 _VERSION = r"v?(\d+\.\d+(?:\.\d+)?)"
+_REFUSALS = "Value not in list|Value .* than m|Failed to convert|Required input|Return type mism|Exception when valid"
 _FACTS = {
     "comfyui": rf"ComfyUI(?: version:)? {_VERSION}",
     "frontend": rf"ComfyUI[ _]frontend(?: version:)? {_VERSION}",
@@ -36,9 +37,9 @@ _FACTS = {
     "system": r"(?:OS|Platform): (\w+)",
     "device": r"(?:Name|Device): ((?:cuda|mps|xpu|npu|privateuseone)\b.{0,80})",
     "arguments": r"Arguments: (.+)",
-    "node": r"(?:Node Type: |Error occurred when executing )(.+?):?$",
+    "node": r"(?:Node Type: |Error occurred when executing |\* (?=[^(].* [\d:]+:$))(.+?)(?: [\d:]+)?:?$",
     "exception": r"Exception Type: ([\w.]+)",
-    "message": r"(?:Exception Message: |!!! Exception during processing ?!!! )(.+)",
+    "message": rf"(?:Exception Message: |!!! Exception during processing ?!!! |- (?={_REFUSALS}))(.+)",
 }
 """What ComfyUI's error report and its log say, each with the pattern of the first line that says it."""
 

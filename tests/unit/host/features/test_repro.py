@@ -74,6 +74,13 @@ def test_an_error_report_gives_the_workflow_the_error_and_the_nearest_versions(t
     assert request_for(report, Request(torch="latest")).torch == "latest"
 
 
+def test_a_log_names_the_node_that_was_refused(workflow, tmp_path):
+    log = "Failed to validate prompt for output 9:\n* (prompt):\n* Image Tools 12:3:\n  - Value not in list: mode: '2'\n"
+    report = read_report(workflow, [file_of(tmp_path, "comfyui.log", log)])
+
+    assert report.facts == {"node": "Image Tools", "message": "Value not in list: mode: '2'"}
+
+
 def test_a_snapshot_chooses_no_commit_and_no_pack(workflow, tmp_path):
     snapshot = {
         "comfyui": "a" * 40,
