@@ -54,5 +54,5 @@ def _objection(lane: LaneEntry, branch: str, commit: str) -> str | None:
             f"or if the lane is no longer run, delete {branch}/{lane.name} from gh-pages."
         )
     if run.verdict != "passed":
-        return f"The run {'failed' if run.verdict == 'failed' else 'broke'}. {lane.outcome.cause or ''}".strip()
+        return " ".join([f"The run {'failed' if run.verdict == 'failed' else 'broke'}.", *lane.outcome.causes[:1]])
     return run.shortfall

@@ -23,6 +23,8 @@ from comfy_test.model.finding import size_text
 from comfy_test.model.workflow import Workflow
 
 _MOST_PACKAGES, _LONGEST_LINE = 5000, 2000
+_UNICODE = ["utf_8", "utf_16", "utf_32"]
+"""The encodings of a workflow. A wrong guess among the others would change its values without a sign."""
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 _PIN = re.compile(rf"({_NAME})(?: ?===? ?| +)([0-9][\w.+!-]{{0,60}})(?: *[;#].*)?")
 _FROM_ELSEWHERE = re.compile(rf"({_NAME}) ?@ ?\S+.*|-e .*#egg=({_NAME}).*")
@@ -89,7 +91,7 @@ def _workflow_of(file: Path) -> tuple[Workflow, str]:
                 f"{file} holds no workflow. A screenshot has none, and chats and image editors remove it. "
                 "Ask for the JSON file, or for the original picture in a zip."
             )
-    elif not (text := _text_of(file)).lstrip().startswith("{"):
+    elif not (text := _text_of(file, _UNICODE)).lstrip().startswith("{"):
         starts = re.search(r'\{\s*"(id|last_node_id|nodes|prompt|revision|[\d:]+)"\s*:', text)
         if not starts:
             raise ConfigError(f"{file} holds no workflow. Ask for its JSON file, and give this one with --report.")
@@ -108,12 +110,12 @@ def _require_file(file: Path) -> None:
         raise ConfigError(f"There is no file {file}.")
 
 
-def _text_of(file: Path) -> str:
+def _text_of(file: Path, encodings: list[str] | None = None) -> str:
     _require_file(file)
     if file.stat().st_size > MAX_WORKFLOW_BYTES:
         raise ConfigError(f"{file} is over {size_text(MAX_WORKFLOW_BYTES)}, which is too large for a bug report.")
-    if (decoded := from_bytes(file.read_bytes()).best()) is None:
-        raise ConfigError(f"{file} is not a text file.")
+    if (decoded := from_bytes(file.read_bytes(), threshold=1, cp_isolation=encodings).best()) is None:
+        raise ConfigError(f"{file} is not a text file in UTF-8 or UTF-16.")
     return str(decoded).removeprefix("\ufeff")
 
 

@@ -8,7 +8,7 @@ from comfy_test.host.features.repro.report import read_report
 from comfy_test.host.features.repro.resolver import pinned_packages, request_for
 from comfy_test.host.request import Request
 
-GRAPH = {"1": {"class_type": "Blur", "inputs": {"text": "Größe"}}}
+GRAPH = {"1": {"class_type": "Blur", "inputs": {"text": "Lufi 👨‍🎨 ✅"}}}
 FREEZE = """numpy==1.26.4
 Typing_Extensions==4.12.2
 torch==2.9.1+cu128
@@ -42,7 +42,7 @@ def file_of(folder, name, content):
 
 @pytest.fixture
 def workflow(tmp_path):
-    return file_of(tmp_path, "my bug.json", json.dumps(GRAPH))
+    return file_of(tmp_path, "my bug.json", json.dumps(GRAPH, ensure_ascii=False))
 
 
 @pytest.mark.parametrize(
@@ -59,6 +59,7 @@ def workflow(tmp_path):
 def test_a_freeze_is_read_as_users_send_it_and_chooses_no_source(workflow, tmp_path, saved):
     report = read_report(workflow, [file_of(tmp_path, "freeze.txt", saved(FREEZE))])
 
+    assert report.workflow.graph == GRAPH
     assert pinned_packages(report) == {"numpy": "1.26.4", "typing-extensions": "4.12.2"}
     assert (report.facts, report.from_elsewhere) == ({"torch": "2.9.1"}, ["helper"])
 
@@ -75,7 +76,9 @@ def test_an_error_report_gives_the_workflow_the_error_and_the_nearest_versions(t
 
 
 def test_a_log_names_the_node_that_was_refused(workflow, tmp_path):
-    log = "Failed to validate prompt for output 9:\n* (prompt):\n* Image Tools 12:3:\n  - Value not in list: mode: '2'\n"
+    log = (
+        "Failed to validate prompt for output 9:\n* (prompt):\n* Image Tools 12:3:\n  - Value not in list: mode: '2'\n"
+    )
     report = read_report(workflow, [file_of(tmp_path, "comfyui.log", log)])
 
     assert report.facts == {"node": "Image Tools", "message": "Value not in list: mode: '2'"}
