@@ -77,6 +77,19 @@ def test_a_link_to_nothing_says_so_and_loads_nothing(page, site):
         expect(page.get_by_role("alert")).to_contain_text(link[:5])
 
 
+def test_the_grid_has_each_workflow_by_lane_with_a_picture_and_the_cause(page, served):
+    page.goto(served)
+    rows = page.locator('section[data-branch="a#b"] .grid tbody tr')
+
+    expect(rows.locator("th")).to_have_count(2)
+    expect(rows.first.locator("td.failed small")).not_to_be_empty()
+    rows.first.locator("img").scroll_into_view_if_needed()
+    expect(rows.first.locator("img")).not_to_have_js_property("naturalWidth", 0)
+    name = rows.first.locator("th").inner_text()
+    rows.first.get_by_role("link", name="failed").click()
+    expect(page.frame_locator("iframe").get_by_role("heading", name=name)).to_be_visible()
+
+
 def test_a_packs_words_stay_text_and_fit_a_phone(page, tmp_path, new_lane):
     lane = new_lane(tmp_path / '"><img src=x>/linux-cpu', pack=MARKUP, run_url="javascript:alert(1)")
     lane.find("error", "node-raised", MARKUP + "x" * 150)
@@ -85,7 +98,7 @@ def test_a_packs_words_stay_text_and_fit_a_phone(page, tmp_path, new_lane):
     page.goto(generate_index(tmp_path, None, None).as_uri())
     shown = MARKUP.replace("\x1b", "␛")
     expect(page.locator("h1")).to_have_text(shown)
-    expect(page.locator(".cause")).to_contain_text(shown)
+    expect(page.locator(".cause").first).to_contain_text(shown)
     expect(page.locator("img, a[href^=javascript]")).to_have_count(0)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 

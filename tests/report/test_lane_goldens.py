@@ -42,10 +42,12 @@ def test_it_shows_old_new_and_difference(page, visit, folder, width):
     section = page.locator("#stage .goldens")
 
     expect(section.locator("h4").first).to_contain_text("differs by 12.5; the tolerance is 1.5")
-    expect(section.locator("img")).to_have_count(3)
-    for natural, image in enumerate(section.locator("img").all(), 600):
+    expect(section.locator(".gallery img")).to_have_count(3)
+    for natural, image in enumerate(section.locator(".gallery img").all(), 600):
         image.scroll_into_view_if_needed()
         expect(image).to_have_js_property("naturalWidth", natural)
+    section.get_by_role("slider").fill("20")
+    expect(section.locator(".wipe img").last).to_have_css("clip-path", "inset(0px 0px 0px 20%)")
     expect(section.locator("pre")).to_have_text(["old", MARKUP, f"-old+{MARKUP}", "lost"])
     expect(section.locator(".absent")).to_have_text(["This run did not show this output."])
     expect(page.locator("#stage .outputs figcaption").last).to_contain_text("matches its golden")

@@ -72,7 +72,7 @@ def test_a_failure_and_its_next_step_are_on_the_first_screen(page, visit, new_la
     expect(page.get_by_text("Advice 0")).to_be_hidden()
     page.get_by_text("400 more warnings").click()
     expect(page.get_by_text("Advice 0")).to_be_visible()
-    expect(page.locator("#workflows a")).to_have_text(["swirl", "gradient"])
+    expect(page.locator("#workflows a")).to_have_text(["swirl", "gradient", "The install"])
     expect(page.locator("#nodes a")).to_have_text(["Gradient", "Swirl ✕"])
 
 

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from comfy_test.host.features.github_workflow import write_github_workflow
+
 ROOT = Path(__file__).parents[2]
 ACTION, MATRIX, GATE = "action.yml", ".github/workflows/test-matrix.yml", ".github/workflows/pr-gate.yml"
 INPUTS = {f"INPUT_{name}": "" for name in ("LEVELS", "CONFIG", "BRANCH", "ARGS")}
@@ -69,8 +71,9 @@ def linter(name):
     return found
 
 
-def test_actionlint_passes():
+def test_actionlint_passes(tmp_path):
     workflows = sorted(str(file.relative_to(ROOT)) for file in ROOT.glob(".github/workflows/*.yml"))
+    workflows.append(str(write_github_workflow(tmp_path, "ann/comfy-test@main", replace=False)))
     command = [linter("actionlint"), "-config-file=.github/actionlint.yaml", f"-shellcheck={linter('shellcheck')}"]
     done = subprocess.run([*command, *workflows], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
