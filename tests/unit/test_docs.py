@@ -93,7 +93,7 @@ def test_command_lines_parse(page):
 
 
 @pytest.mark.parametrize(
-    "line", ["docker walk", "docker run --lanes a", "docker run --jobs many", "diff one", "lint one two"]
+    "line", ["docker walk", "docker run --lanes a", "docker run --jobs many", "diff one two three", "lint one two"]
 )
 def test_a_wrong_command_line_would_be_noticed(line):
     assert complaint_about(line)

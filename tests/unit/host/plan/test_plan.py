@@ -107,7 +107,7 @@ def test_a_plan_for_each_lane_and_route(root):
 
 def test_a_hook_that_a_flag_drops_is_shown_as_dropped(root):
     [whole] = plans(root, HOOK, levels=("all",))
-    assert (whole.job.levels[-1], whole.job.config.custom, whole.dropped_levels) == ("custom", "tests/check.py", {})
+    assert (whole.job.levels[-2], whole.job.config.custom, whole.dropped_levels) == ("custom", "tests/check.py", {})
     assert plans(root, HOOK, levels=("syntax",))[0].dropped_levels == {"custom": "--levels leaves it out"}
     assert list(plans(root, HOOK, last_level="execution")[0].dropped_levels) == [
         "static_capture",
