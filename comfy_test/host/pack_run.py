@@ -155,10 +155,18 @@ class PackRun:
                 keep(self.resolver.neighbour(n, attempt.journal), attempt.folder) for n in attempt.plan.neighbours
             )
             if earlier := attempt.plan.job.earlier:
-                release = self.resolver.earlier_release(earlier.ref, self.pack, attempt.journal)
-                attempt.earlier = keep(release, attempt.folder)
+                self._fetch_earlier(attempt, earlier.ref)
             if attempt.plan.job.with_peers and "install" in attempt.plan.job.levels:
                 self._fetch_workflow_peers(attempt)
+
+    def _fetch_earlier(self, attempt: LaneAttempt, ref: str) -> None:
+        """Add the release for `upgrade`. If it can't be had, the level is skipped, unless --since named it."""
+        try:
+            attempt.earlier = keep(self.resolver.earlier_release(ref, self.pack, attempt.journal), attempt.folder)
+        except (BrokenError, ConfigError) as error:
+            if self.resolver.request.since:
+                raise
+            attempt.earlier_problem = str(error)
 
     def _fetch_workflow_peers(self, attempt: LaneAttempt) -> None:
         """Add the packs that the workflows name to the peers. One that can't be had gets a note."""

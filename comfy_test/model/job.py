@@ -176,6 +176,8 @@ class EarlierRelease(Data):
     pack: JobPack | None = None
     """Its files. The host adds these and `workflows` when it has checked the release out."""
     workflows: tuple[Workflow, ...] = ()
+    problem: str | None = None
+    """Why the host could not check it out."""
 
 
 class Change(Data):

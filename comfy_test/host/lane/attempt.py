@@ -23,7 +23,7 @@ from comfy_test.host.pack.workflows import discover
 from comfy_test.host.plan.plan import Plan
 from comfy_test.model.event import Found, ImagesChosen
 from comfy_test.model.finding import Finding
-from comfy_test.model.job import Job, JobModel, JobNeighbour
+from comfy_test.model.job import EarlierRelease, Job, JobModel, JobNeighbour
 
 
 @dataclass
@@ -46,6 +46,8 @@ class LaneAttempt:
     neighbours: list[Checkout] = field(default_factory=list)
     earlier: Checkout | None = None
     """The release that the `upgrade` level compares with."""
+    earlier_problem: str | None = None
+    """Why that release could not be checked out."""
     retries: int = 0
     """How often the lane may be tried again if it breaks. A launcher sets it if another node may well succeed."""
     preempted: bool = False
@@ -87,11 +89,15 @@ class LaneAttempt:
     def job(self, images: Images | None, model_index: ModelIndex, memory_bytes: int | None) -> Job:
         """Return the planned job, completed with the peers, neighbours, models, memory limit and a new signing key."""
         planned = self.resolver.job(self.plan.job)
-        if planned.earlier and (earlier := self.earlier):
-            files = {"pack": delivered(earlier, "git"), "workflows": discover(earlier.source).workflows}
-            planned = planned.model_copy(update={"earlier": planned.earlier.model_copy(update=files)})
+        earlier = planned.earlier and EarlierRelease(
+            ref=planned.earlier.ref,
+            pack=self.earlier and delivered(self.earlier, "git"),
+            workflows=discover(self.earlier.source).workflows if self.earlier else (),
+            problem=self.earlier_problem,
+        )
         return planned.model_copy(
             update={
+                "earlier": earlier,
                 "peers": tuple(delivered(peer, "git") for peer in self.peers),
                 "neighbours": tuple(
                     JobNeighbour(pack=delivered(each, "git"), workflows=discover(each.source).workflows)

@@ -10,6 +10,7 @@ import json
 import re
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
@@ -29,6 +30,7 @@ from comfy_test.host.pack.checkout import (
     require_a_pack,
 )
 from comfy_test.host.pack.config import PackConfig, read_config
+from comfy_test.host.pack.earlier import commit_of
 from comfy_test.host.pack.files import list_files
 from comfy_test.host.pack.neighbours import Neighbour, neighbour_at, others_among
 from comfy_test.host.pack.remote import FORMS, remote_of
@@ -100,6 +102,7 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, wat
     on_cuda = by_config("cuda")
     required, notes = required_files(source, discovered.workflows, test.workflow_table, (*by_config("cpu"), *on_cuda))
     findings += notes
+    findings += _branch_of_another_commit(request, pack, git)
     plans = []
     browser = any(LEVELS[name].needs_browser for name in of_the_run.levels)
     for variant, route in product(variants_of(request, config, browser, pack.source), routes):
@@ -223,6 +226,15 @@ def _neighbours_left_out(named: Sequence[Neighbour], kept: Sequence[Neighbour]) 
     names = {each.name for each in named if each.name.casefold() not in {one.name.casefold() for one in kept}}
     message = f"Not tested as a neighbour, because the pack or a peer has the same name: {listed(sorted(names))}."
     return (finding("note", "config-no-effect", message, "If it is another pack, rename its folder."),) if names else ()
+
+
+def _branch_of_another_commit(request: Request, pack: Checkout, git: Git) -> tuple[Finding, ...]:
+    """Return a note if --branch names another commit of a local pack than the one in its folder."""
+    with suppress(ConfigError):
+        if request.branch and commit_of(request.branch, pack, git) != pack.commit:
+            message = f"This run does not test {request.branch}: for a local pack, --branch only names a folder."
+            return (finding("note", "config-no-effect", message, "Check that commit out first."),)
+    return ()
 
 
 def _workflow_source(request: Request, pack: Checkout, git: Git) -> PackSource:

@@ -87,7 +87,7 @@ def up_to_fault(request: Request, results: TestResult, fault: Fault) -> Request:
     if fault.level not in _ON_COMFYUI:
         return request
     earlier = _ON_COMFYUI[: _ON_COMFYUI.index(fault.level)]
-    ran = [name for name in results.provenance.levels if name in earlier]
+    ran = [name for name in results.provenance.levels if name in earlier and not LEVELS[name].adds_itself]
     return replace(request, levels=with_needs([*ran, fault.level]), last_level=None)
 
 

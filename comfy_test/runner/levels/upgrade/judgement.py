@@ -28,6 +28,8 @@ class Observed:
 
     shifts: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each node whose saved state was loaded, a sentence about each widget that got a wrong value."""
+    in_full: set[str] = field(default_factory=set)
+    """The nodes for which a value of every widget was followed."""
     still_accepted: set[tuple[str, str | None]] = field(default_factory=set)
     """The nodes and inputs that have lost a choice, which a script translates or the server still accepts."""
 
@@ -40,6 +42,8 @@ class Observed:
             then, now = ({each.name: each for each in side[kind].inputs} for side in (old, new))
             saved = {name: v for name, v in node["inputs"].items() if name in then and not isinstance(v, list | dict)}
             shifts = self.shifts.setdefault(kind, {})
+            if all(name in saved and name in arrived for name in then if then[name].widget and name in now):
+                self.in_full.add(kind)
             for name, value in saved.items():
                 if name not in now or name not in arrived or _is_same(arrived[name], value):
                     continue
@@ -58,20 +62,26 @@ def _is_same(first: Any, second: Any) -> bool:
 
 
 def evidence_of(
-    ref: str, old: Mapping[str, Signature], new: Mapping[str, Signature], replacements: Json, observed: Observed
+    ref: str,
+    old: Mapping[str, Signature],
+    new: Mapping[str, Signature],
+    replacements: Json,
+    observed: Observed,
+    has_scripts: bool,
 ) -> Iterator[Evidence]:
     """Yield the evidence for each node, with one piece for each code and effect."""
     groups: dict[tuple[str, Code, bool], list[str]] = {}
     for node, shifts in observed.shifts.items():
         if shifts:
             groups[node, "upgrade-values-shift", False] = [f"In the frontend, {listed(shifts.values(), 3)}."]
+    # A script may put the values of an earlier release right, which the definitions can't show.
+    migrated = {node for node in observed.in_full if has_scripts and not observed.shifts[node]}
     for each in breaks_between(old, new):
         if each.code == "node-removed" and (entry := replacements.get(each.node)) and entry.get("new_node_id") in new:
             if gaps := _unmapped(new[entry["new_node_id"]], entry):
                 message = f"Its replacement {entry['new_node_id']} requires {listed(gaps)}, which nothing is mapped to."
                 groups[each.node, "upgrade-node-gone", False] = [message]
-        # A script may add or reorder widgets, so what the frontend was seen to do counts more than the definitions.
-        elif each.code not in _SHIFTS or observed.shifts.get(each.node, True):
+        elif each.code not in _SHIFTS or each.node not in migrated:
             key = (each.node, _code_of(each), _is_tolerated(each, old, new, observed.still_accepted))
             groups.setdefault(key, []).append(_message_of(each, new))
     for (node, code, is_tolerated), messages in groups.items():

@@ -43,7 +43,7 @@ def run(context: LevelContext) -> str:
     if session.job.watched:
         raise Skipped("--watch does not compare releases", "Run again without --watch.")
     if not (earlier and earlier.pack):
-        raise Skipped("the pack has no earlier release", _NAME_A_RELEASE)
+        raise Skipped((earlier and earlier.problem) or "the pack has no earlier release", _NAME_A_RELEASE)
     # The lists of files have grown since registration, and both releases must see the same ones.
     definitions, scripts = runtime.server().api.get_object_info(), scripts_of(runtime.pack)
     with running(context, earlier.ref, earlier.pack) as release:
@@ -59,7 +59,7 @@ def run(context: LevelContext) -> str:
         observed.compare(nodes.prompt, load_nodes(nodes, load), old, new)
     observed.still_accepted |= set(_accepted_choices(runtime.server().api, old, new, definitions))
     faults = list(_workflow_faults(context, earlier.ref, saved, observed, old, new))
-    found = list(evidence_of(earlier.ref, old, new, runtime.replacements, observed))
+    found = list(evidence_of(earlier.ref, old, new, runtime.replacements, observed, bool(scripts)))
     explained = {each.node for each in found if each.effect == "broke"}
     session.report_all([*found, *(each for each in faults if each.node not in explained)])
     if untried := [n for n in suspects if n not in observed.shifts and any(each.widget for each in old[n].inputs)]:

@@ -39,6 +39,8 @@ def save_nodes(old: Mapping[str, Signature], new: Mapping[str, Signature], load:
             for number, (node, copy) in enumerate(copies, 1)
         }
         drawn = load(Workflow(name="nodes", file="nodes.json", shape="api", graph=prompt))
+        for node in drawn.graph.get("nodes", ()) if drawn else ():
+            node.pop("widgets_values_named", None)  # Workflows from all but the newest frontends have only positions.
         if drawn and (again := load(as_workflow(drawn.graph))):
             yield SavedNodes(drawn.graph, agreeing(prompt, again.prompt))
         elif some[1:]:
@@ -75,8 +77,7 @@ def _telling_values(old: Signature, new: Signature, copy: int) -> Json:
     """Return a valid value for each widget, which differs from those of the others as far as its range allows."""
     successors = {each.name: each for each in new.inputs}
     widgets = enumerate((each for each in old.inputs if each.widget), 1)
-    values = {each.name: _telling_value(each, successors.get(each.name), place, copy) for place, each in widgets}
-    return {name: value for name, value in values.items() if value is not None}
+    return {each.name: _telling_value(each, successors.get(each.name), place, copy) for place, each in widgets}
 
 
 def _telling_value(widget: NodeInput, successor: NodeInput | None, place: int, copy: int) -> Any:
@@ -88,7 +89,7 @@ def _telling_value(widget: NodeInput, successor: NodeInput | None, place: int, c
         # A choice that is gone comes first, which shows whether a script translates it.
         choices = widget.choices or ()
         lost = [each for each in choices if successor and successor.choices and each not in successor.choices]
-        return lost[0] if lost and not copy else choices[(place + copy) % len(choices)] if choices else None
+        return lost[0] if lost and not copy else choices[(place + copy) % len(choices)] if choices else f"file {place}"
     low, high = -inf if widget.min is None else widget.min, inf if widget.max is None else widget.max
     start = min(max(low, 0), high)
     if widget.type == "INT":

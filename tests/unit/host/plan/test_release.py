@@ -82,6 +82,12 @@ def test_a_ref_that_does_not_exist_is_refused(released, ref, words):
         job(released, since=ref)
 
 
+def test_a_branch_that_is_not_checked_out_gets_a_note(released):
+    [other], [same] = plans(released, branch="v1.9.0"), plans(released, branch="main")
+
+    assert (["does not test v1.9.0" in found.message for found in other.findings], same.findings) == ([True], ())
+
+
 def test_since_needs_a_repository(pack):
     with pytest.raises(ConfigError, match="has no commit"):
         job(pack, since="v1.0.0")

@@ -8,11 +8,11 @@ def node(optional=(), **required):
     return signature_of({"input": {"required": required, "optional": dict(optional)}})
 
 
-def judged(old, new, before=None, after=None, replacements=None):
+def judged(old, new, before=None, after=None, replacements=None, has_scripts=True):
     observed = Observed()
     if before:
         observed.compare(*({"1": {"class_type": "N", "inputs": each}} for each in (before, after)), old, new)
-    return [(each.code, each.effect) for each in evidence_of("v1", old, new, replacements or {}, observed)]
+    return [(each.code, each.effect) for each in evidence_of("v1", old, new, replacements or {}, observed, has_scripts)]
 
 
 def test_the_frontend_decides_about_a_shift_if_it_has_loaded_the_node():
@@ -20,6 +20,7 @@ def test_the_frontend_decides_about_a_shift_if_it_has_loaded_the_node():
 
     assert judged(old, new) == judged(old, new, saved, {"a": 2, "b": 1}) == [("upgrade-values-shift", "broke")]
     assert judged(old, new, saved, saved) == []
+    assert judged(old, new, {"a": 1}, saved) == judged(old, new, saved, saved, has_scripts=False) == judged(old, new)
     assert judged(old, old, saved, {"a": 2, "b": 0}) == [("upgrade-values-shift", "broke")]
 
 
