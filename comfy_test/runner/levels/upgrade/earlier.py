@@ -9,14 +9,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from comfy_test.analysis.requirements import all_requirements
+from comfy_test.analysis.source import PackSource
 from comfy_test.errors import ServerError
 from comfy_test.model.job import JobPack
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.install.restore import set_packages
 from comfy_test.runner.observations import PackLoaded
 from comfy_test.runner.server.process import Server
-from comfy_test.runner.session import Skipped
+from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.targets import target_for
+from comfy_test.runner.targets.pins import requirements_file
 from comfy_test.runner.workflows.context import LevelContext
 
 _NO_INSTALLS = {"PIP_NO_INDEX": "1", "UV_OFFLINE": "1"}
@@ -47,6 +50,7 @@ def running(context: LevelContext, ref: str, release: JobPack) -> Iterator[Runni
         undo.callback(shutil.move, aside, session.installed)
         undo.callback(shutil.rmtree, session.installed)
         shutil.copytree(Path(job.places.packs, release.name), session.installed, symlinks=True)
+        _add_dropped_packages(session, release, packages)
         session.events.step(f"Starting ComfyUI with {ref}")
         second = job.model_copy(update={"port": _free_port()})
         options = runtime.server_options.extended({**dict.fromkeys(job.secrets), **_NO_INSTALLS})
@@ -63,6 +67,15 @@ def running(context: LevelContext, ref: str, release: JobPack) -> Iterator[Runni
             yield RunningRelease(server, definitions, scripts_of(pack))
         except ServerError as failure:
             raise Skipped(f"with {ref}, ComfyUI fails: {failure.message}", _OTHER_REF) from None
+
+
+def _add_dropped_packages(session: Session, release: JobPack, installed: dict[str, str]) -> None:
+    """Install what only the earlier release requires, as far as that changes no installed package."""
+    lines = all_requirements(PackSource(session.installed, release.files))
+    dropped = [str(line.requirement) for line in lines if line.requirement and line.name not in installed]
+    if dropped and not session.job.offline:
+        kept = requirements_file([f"{name}=={version}" for name, version in installed.items()])
+        session.target.uv(["install", *session.target.uv_options, "-c", kept, *dropped], session.installed)
 
 
 def scripts_of(pack: PackLoaded) -> dict[str, bytes]:
