@@ -6,6 +6,7 @@ import asyncio
 import copy
 import inspect
 import json
+import os
 import random
 import runpy
 import sys
@@ -25,6 +26,7 @@ import pytest
 from comfy_test.runner.levels.pytest.inside.imports import prefer_comfyui
 from comfy_test.runner.plugins.stand_in_models.offer import OFFER
 from comfy_test.runner.probe.channel import Channel, Record
+from comfy_test.runner.probe.leftovers import Leftovers
 from comfy_test.runner.probe.running import watch_running
 
 Json = dict[str, Any]
@@ -45,9 +47,8 @@ class WorkflowOutputs:
 class _Observations(Channel):
     """A channel of the probe that keeps the observations in a list."""
 
-    def __init__(self) -> None:
-        self.comfyui = self.packs = ""
-        self._behind = 0
+    def __init__(self, comfyui: Path) -> None:
+        super().__init__(comfyui, Path(os.devnull))
         self.seen: list[Record] = []
 
     def emit(self, kind: str, **fields: Any) -> None:
@@ -59,7 +60,7 @@ class ComfyUI:
 
     def __init__(self, setup: Json, pack: Path, on_node: Callable[[str], None]) -> None:
         self._setup, self._pack, self._on_node = setup, pack, on_node
-        self._channel = _Observations()
+        self._channel = _Observations(Path(setup["comfyui"]))
         self._given: list[Any] = []
         prefer_comfyui(Path(setup["comfyui"]))
         if (pack / "prestartup_script.py").is_file():
@@ -68,7 +69,7 @@ class ComfyUI:
         self._execution, self._nodes = import_module("execution"), import_module("nodes")
         if inspect.iscoroutine(loading := self._nodes.init_extra_nodes()):
             self._server.loop.run_until_complete(loading)
-        watch_running(self._channel, self._execution, self._nodes)
+        watch_running(self._channel, self._execution, self._nodes, Leftovers(self._channel, list))
         self._nodes.NODE_CLASS_MAPPINGS.update({_GIVEN: self._source(False), _GIVEN_LIST: self._source(True)})
 
     def run_node(self, node_id: str, /, **inputs: Any) -> tuple[Any, ...]:
