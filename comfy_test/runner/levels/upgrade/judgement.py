@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +28,8 @@ class Observed:
 
     shifts: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each node whose saved state was loaded, a sentence about each widget that got a wrong value."""
+    linkable: set[str] = field(default_factory=set)
+    """The types that some node of either server outputs. An input of another type may be a script's own widget."""
     in_full: set[str] = field(default_factory=set)
     """The nodes for which a value of every widget was followed."""
     still_accepted: set[tuple[str, str | None]] = field(default_factory=set)
@@ -82,7 +84,7 @@ def evidence_of(
                 message = f"Its replacement {entry['new_node_id']} requires {listed(gaps)}, which nothing is mapped to."
                 groups[each.node, "upgrade-node-gone", False] = [message]
         elif each.code not in _SHIFTS or each.node not in migrated:
-            key = (each.node, _code_of(each), _is_tolerated(each, old, new, observed.still_accepted))
+            key = (each.node, _code_of(each), _is_tolerated(each, old, new, observed))
             groups.setdefault(key, []).append(_message_of(each, new))
     for (node, code, is_tolerated), messages in groups.items():
         more = f" There are {len(messages) - 4} more changes." if messages[4:] else ""
@@ -125,15 +127,18 @@ def _is_tolerated(
     change: Break,
     old: Mapping[str, Signature],
     new: Mapping[str, Signature],
-    still_accepted: Collection[tuple[str, str | None]],
+    observed: Observed,
 ) -> bool:
     """Return whether the editor's workflows still work after a change, or may do so for all that is known."""
     then, now = _input_of(change, old), _input_of(change, new)
+    socket = now if change.code == "input-required" else then
+    if socket and not socket.widget and observed.linkable.isdisjoint(socket.type.split(",")):
+        return True
     match change.code:
         case "range-narrowed":
             return True
         case "choice-removed":
-            return (change.node, change.input) in still_accepted
+            return (change.node, change.input) in observed.still_accepted
         case "input-required":
             return bool(now and (now.widget or _is_dynamic(now)))
         case "input-type-changed":

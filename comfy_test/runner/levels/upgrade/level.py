@@ -54,7 +54,9 @@ def run(context: LevelContext) -> str:
         # With the same definition and the same scripts, the frontend loads a node as it did before.
         suspects = {n: old[n] for n in old if n in new and (old[n] != new[n] or scripts != release.scripts)}
         saved = _save(context, earlier, release, suspects, new) if suspects else _Saved()
-    observed, load = Observed(), partial(_load_in_new, context)
+    signatures = (*old.values(), *map(signature_of, definitions.values()))
+    linkable = {kind for each in signatures for output in each.outputs for kind in output.split(",")}
+    observed, load = Observed(linkable={"*", *linkable}), partial(_load_in_new, context)
     for nodes in saved.nodes:
         observed.compare(nodes.prompt, load_nodes(nodes, load), old, new)
     observed.still_accepted |= set(_accepted_choices(runtime.server().api, old, new, definitions))

@@ -9,7 +9,7 @@ def node(optional=(), **required):
 
 
 def judged(old, new, before=None, after=None, replacements=None, has_scripts=True):
-    observed = Observed()
+    observed = Observed(linkable={"IMAGE"})
     if before:
         observed.compare(*({"1": {"class_type": "N", "inputs": each}} for each in (before, after)), old, new)
     return [(each.code, each.effect) for each in evidence_of("v1", old, new, replacements or {}, observed, has_scripts)]
@@ -35,6 +35,13 @@ def test_a_choice_that_a_script_translates_is_tolerated():
 
     assert judged(old, new, {"mode": "old"}, {"mode": "old"}) == [("upgrade-input-changed", "broke")]
     assert judged(old, new, {"mode": "old"}, {"mode": "new"}) == [("upgrade-input-changed", "tolerated")]
+
+
+def test_an_input_of_a_type_that_no_node_outputs_has_no_saved_link():
+    new = {"N": node({"a": ["MASK"]})}
+
+    assert judged({"N": node({"a": IMAGE})}, new) == [("upgrade-input-changed", "broke")]
+    assert judged({"N": node({"a": ["HIDDEN"]})}, new) == [("upgrade-input-changed", "tolerated")]
 
 
 def test_a_replacement_counts_only_if_its_node_exists_and_gets_its_links():
