@@ -299,7 +299,7 @@ class TestConfig(Table):
 
     levels: Names | None = None
     """The names of the levels to run. `"default"` and `"all"` stand for those groups. The order is ignored."""
-    comfyui_version: _Ref | Annotated[tuple[_Ref, ...], Field(min_length=1)] = "latest"
+    comfyui_version: Annotated[tuple[_Ref, ...], Field(min_length=1)] | _Ref = "latest"
     """The version of ComfyUI: `latest`, `oldest`, a tag, a branch or a full commit SHA. With a list, each one runs."""
     python_version: Names = ()
     """The version of Python, such as `"3.12"`. With a list, the lane runs once for each version."""
@@ -321,7 +321,7 @@ class TestConfig(Table):
     """Whether to add nvcc, CUDA's headers and a compiler to the image of a CUDA lane."""
     models: dict[ModelPath, ModelConfig] = {}
     """The models that the pack ships or that --download-models fetches, each by its path under models/."""
-    install_as: _Route | Annotated[tuple[_Route, ...], Field(min_length=1)] = "git"
+    install_as: Annotated[tuple[_Route, ...], Field(min_length=1)] | _Route = "git"
     """How the pack is installed: with git and pip, as ComfyUI-Manager does, or as the registry does; or a list."""
     res: Annotated[int, Field(ge=240, le=4320)] = 1080
     """The height of the browser's window in pixels. The width is 16/9 of the height."""

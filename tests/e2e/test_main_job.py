@@ -11,7 +11,9 @@ from PIL import Image
 from tests.e2e.harness import EXAMPLE, NO_FILM, ROOT, commit_all, docker_run, git
 
 WORKFLOWS = ["gradient", "posterize_api", "swirl"]
-DEFAULT_LEVELS = "syntax install registration instantiation static_capture validation execution exercise".split()  # noqa: SIM905
+DEFAULT_LEVELS = (
+    ["syntax", "install", "registry", "registration", "instantiation", "static_capture", "validation", "execution", "exercise"]
+)
 
 
 def uv(*arguments):

@@ -31,7 +31,8 @@ def _unchanged_files(root: Path, git: Git) -> set[str] | None:
         facts, _, name = row.partition("\t")
         mode, _, object_id, size = facts.split()
         if mode != _SUBMODULE:
-            if not _is_blob(root / name, object_id, mode, git if int(size) < _LARGEST_POINTER else None):
+            is_small = size.isdecimal() and int(size) < _LARGEST_POINTER  # git has no size for a blob that it lacks.
+            if not _is_blob(root / name, object_id, mode, git if is_small else None):
                 return None
             files.add(name)
         elif (root / name / ".git").exists():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -14,6 +15,8 @@ from comfy_test.model.result import TestResult
 Answer = Literal["reproduced", "fails", "fails differently", "not reproduced", "not run"]
 _SYSTEMS = {"nt": "Windows", "win32": "Windows", "windows": "Windows", "darwin": "macOS"}
 _OF_THE_ADDRESS = ("--listen", "--port", "--auto-launch", "--disable-auto-launch", "--windows-standalone-build")
+_PLACE = re.compile(r"\([^()]*, line \d+\)$")
+"""The end of a SyntaxError's message, which a finding gives as a place."""
 _COMPARED_LETTERS = 60
 
 
@@ -56,7 +59,7 @@ def _answer(report: BugReport, results: TestResult) -> tuple[Answer, str]:
 def _is_as_reported(found: Finding, facts: dict[str, str]) -> bool:
     """Return whether a finding has the reported node, class of exception and message, apart from their numbers."""
     text = _letters(f"{found.message} {found.detail}")
-    parts = (facts.get("exception", "").rpartition(".")[2], facts.get("message", ""))
+    parts = (facts.get("exception", "").rpartition(".")[2], _PLACE.sub("", facts.get("message", "")))
     node = _letters(facts.get("node", ""))
     return node in _letters(found.node or "") + text and all(_letters(p)[:_COMPARED_LETTERS] in text for p in parts)
 

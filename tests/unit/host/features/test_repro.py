@@ -4,9 +4,13 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from comfy_test.errors import ConfigError
+from comfy_test.host.features.repro.outcome import outcome_of
 from comfy_test.host.features.repro.report import read_report
 from comfy_test.host.features.repro.resolver import pinned_packages, request_for
+from comfy_test.host.output.results import results_of
 from comfy_test.host.request import Request
+from comfy_test.model import event as ev
+from comfy_test.model.finding import finding
 
 GRAPH = {"1": {"class_type": "Blur", "inputs": {"text": "Lufi 👨‍🎨 ✅"}}}
 FREEZE = """numpy==1.26.4
@@ -98,6 +102,31 @@ def test_a_snapshot_chooses_no_commit_and_no_pack(workflow, tmp_path):
         {"Other": "b" * 8},
     )
     assert request_for(report, Request()).comfyui_version is None
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "answer"),
+    [
+        ("fail", "SyntaxError: invalid syntax (<unknown>, line 0)", "reproduced"),
+        ("fail", "SyntaxError: unmatched bracket", "fails differently"),
+        ("fail", "TypeError: invalid syntax", "fails differently"),
+        ("pass", "SyntaxError: invalid syntax", "not reproduced"),
+        ("skipped", "SyntaxError: invalid syntax", "not run"),
+    ],
+)
+def test_only_the_reported_error_counts_as_reproduced(workflow, tmp_path, status, said, answer):
+    text = "Node Type: Blur\nException Type: {}\nException Message: {}".format(*said.split(": "))
+    message = "Blur (node 1) raised: SyntaxError: invalid syntax"
+    fault = finding("error", "node-raised", message, "", node="Blur", workflow="bug-report")
+    names = {"run_id": "1", "timestamp": "", "tool_version": "1", "pack": "P", "lane": "linux-cpu", "platform": "linux"}
+    events = [
+        ev.RunStarted(**names, workflows=("bug-report",)),
+        *([ev.Found(finding=fault)] if status == "fail" else []),
+    ]
+    events.append(ev.WorkflowEnded(workflow="bug-report", status=status))
+    results = results_of(ev.Entry(n=n, t=0, event=event) for n, event in enumerate(events))
+
+    assert outcome_of(read_report(workflow, [file_of(tmp_path, "error.txt", text)]), results, ()).answer == answer
 
 
 def test_a_picture_gives_its_workflow_or_the_reason(tmp_path):
