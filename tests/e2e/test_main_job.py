@@ -10,10 +10,8 @@ from PIL import Image
 
 from tests.e2e.harness import EXAMPLE, NO_FILM, ROOT, commit_all, docker_run, git
 
+LEVELS = "syntax install registry registration instantiation static_capture validation execution exercise"
 WORKFLOWS = ["gradient", "posterize_api", "swirl"]
-DEFAULT_LEVELS = (
-    ["syntax", "install", "registry", "registration", "instantiation", "static_capture", "validation", "execution", "exercise"]
-)
 
 
 def uv(*arguments):
@@ -37,7 +35,7 @@ def run(tmp_path_factory):
 
 def test_the_example_passes(run):
     assert run.exit_code == 0, run.terminal
-    assert run.levels == dict.fromkeys(DEFAULT_LEVELS, "passed")
+    assert run.levels == dict.fromkeys(LEVELS.split(), "passed")
     assert (run.results["success"], run.results["verdict"], run.complaints) == (True, "passed", [])
     assert run.results["summary"] == {"total": 3, "passed": 3, "failed": 0, "skipped": 0}
     assert "linux-cpu: PASS  3 of 3 nodes ran" in run.terminal

@@ -56,7 +56,7 @@ def test_of_100_workflows_only_the_open_one_is_built_or_loaded(page, visit, buil
     visit(build_lane(workflows=tuple(f"flow{number:03}" for number in range(100))))
     expect(page.locator("#workflows li")).to_have_count(100)
     page.get_by_label("Filter the workflows").fill("077")
-    page.locator("#workflows a:visible").click()
+    page.locator("#workflows li a:visible").click()
     expect(page.locator("video")).to_have_js_property("duration", 6)
     assert videos == {"flow077"}
     assert elements(page) < MOST_ELEMENTS

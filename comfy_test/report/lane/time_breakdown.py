@@ -8,6 +8,7 @@ from typing import NamedTuple
 from comfy_test.model import event as ev
 from comfy_test.model.levels import LEVELS
 
+_MOST_PARTS = 8
 _NODES = "Inside nodes"
 _AROUND_NODES = LEVELS["execution"].title
 _STEP_LABELS = {"lane": "Starting the lane", "boot": "Booting ComfyUI", "frontend": "Opening the frontend"}
@@ -19,6 +20,8 @@ class Part(NamedTuple):
     name: str
     seconds: float
     share: float
+    joined: tuple[str, ...] = ()
+    """The names of the short parts that this one stands for."""
 
 
 class TimeBreakdown:
@@ -59,11 +62,16 @@ class TimeBreakdown:
                 self._now, self._level = "Collecting files", None
 
     def parts(self) -> list[Part]:
-        """Return the parts, longest first. A part that took under 0.05 seconds is left out."""
+        """Return the parts, longest first. The shortest are joined, and one of under 0.05 seconds is left out."""
         in_nodes = min(self._in_nodes, self._seconds[_AROUND_NODES])
         seconds = {**self._seconds, _NODES: in_nodes, _AROUND_NODES: self._seconds[_AROUND_NODES] - in_nodes}
         parts = (Part(name, spent, spent / self._t) for name, spent in seconds.items() if spent >= 0.05)
-        return sorted(parts, key=lambda part: part.seconds, reverse=True)
+        longest = sorted(parts, key=lambda part: part.seconds, reverse=True)
+        if len(longest) <= _MOST_PARTS:
+            return longest
+        shown, rest = longest[: _MOST_PARTS - 1], longest[_MOST_PARTS - 1 :]
+        spent = sum(part.seconds for part in rest)
+        return [*shown, Part("Everything else", spent, spent / self._t, tuple(part.name for part in rest))]
 
     def _count_node(self, start: float, end: float) -> None:
         """Add a node's execution time. Async nodes can overlap, and the overlap is counted only once."""

@@ -106,4 +106,9 @@ def _reason(report: Any) -> str | None:
         return str(report.longrepr[2]).removeprefix("Skipped: ")[:_LONGEST_REASON]
     crash, lines = getattr(report.longrepr, "reprcrash", None), report.longreprtext.strip().splitlines() or [""]
     errors = [line[1:] for line in lines if line.startswith("E ")]
-    return str(crash.message if crash else (errors or lines)[-1]).strip().partition("\n")[0][:_LONGEST_REASON]
+    return (
+        str(crash.message if crash else (errors or lines)[-1])
+        .strip()
+        .partition("\n")[0]
+        .removeprefix("Failed: ")[:_LONGEST_REASON]
+    )
