@@ -402,7 +402,8 @@ Code = Literal[
     # == upgrade
     # error: A node id of the earlier release is gone, and no node replacement maps it to a node that can take over.
     "upgrade-node-gone",
-    # error: A value that was saved with the earlier release now loads into another widget, or is lost.
+    # error, warning: A value that was saved with the earlier release now loads into another widget, or is lost. It is a
+    #   warning if the node had a widget of a script's own type.
     "upgrade-values-shift",
     # error, warning: An input or a choice is gone, or a link no longer fits or is now required. It is a warning if only
     #   API-format workflows or some values are affected, as with a new required widget or a narrower range.

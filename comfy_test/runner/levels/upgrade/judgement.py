@@ -50,11 +50,16 @@ class Observed:
                 if name not in now or name not in arrived or _is_same(arrived[name], value):
                     continue
                 choices = now[name].choices or ()
+                goals = [other for other in now if _is_same(arrived.get(other), value) and saved.get(other) != value]
                 if choices and str(value) not in choices and str(arrived[name]) in choices:
                     self.still_accepted.add((kind, name))
-                elif goal := next((other for other in now if _is_same(arrived.get(other), value)), None):
-                    shifts.setdefault(name, f"the {value!r:.40} saved for `{name}` loads into `{goal}`")
-                elif any(_is_same(arrived[name], other) for other in saved.values()) or then.keys() != now.keys():
+                elif len(goals) == 1 and not isinstance(value, bool):
+                    shifts.setdefault(name, f"the {value!r:.40} saved for `{name}` loads into `{goals[0]}`")
+                elif (
+                    goals
+                    or any(_is_same(arrived[name], other) for other in saved.values())
+                    or then.keys() != now.keys()
+                ):
                     shifts.setdefault(name, f"`{name}` was saved as {value!r:.40} and loads as {arrived[name]!r:.40}")
 
 
@@ -75,7 +80,9 @@ def evidence_of(
     groups: dict[tuple[str, Code, bool], list[str]] = {}
     for node, shifts in observed.shifts.items():
         if shifts:
-            groups[node, "upgrade-values-shift", False] = [f"In the frontend, {listed(shifts.values(), 3)}."]
+            groups[node, "upgrade-values-shift", _had_own_widget(old[node], new[node], observed)] = [
+                f"In the frontend, {listed(shifts.values(), 3)}."
+            ]
     # A script may put the values of an earlier release right, which the definitions can't show.
     migrated = {node for node in observed.in_full if has_scripts and not observed.shifts[node]}
     for each in breaks_between(old, new):
@@ -131,6 +138,8 @@ def _is_tolerated(
 ) -> bool:
     """Return whether the editor's workflows still work after a change, or may do so for all that is known."""
     then, now = _input_of(change, old), _input_of(change, new)
+    if change.code in _SHIFTS:
+        return _had_own_widget(old[change.node], new[change.node], observed)
     socket = now if change.code == "input-required" else then
     if socket and not socket.widget and observed.linkable.isdisjoint(socket.type.split(",")):
         return True
@@ -146,6 +155,12 @@ def _is_tolerated(
         case "input-removed" | "widget-removed":
             return any(map(_is_dynamic, new[change.node].inputs))
     return False
+
+
+def _had_own_widget(then: Signature, now: Signature, observed: Observed) -> bool:
+    """Return whether a widget was of a type that a script may have drawn, so that its saved position is not known."""
+    widgets = {each.name for each in now.inputs if each.widget}
+    return any(e.name in widgets and not e.widget and e.type not in observed.linkable for e in then.inputs)
 
 
 def _is_dynamic(each: NodeInput) -> bool:

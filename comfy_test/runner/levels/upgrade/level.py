@@ -56,7 +56,7 @@ def run(context: LevelContext) -> str:
         saved = _save(context, earlier, release, suspects, new) if suspects else _Saved()
     signatures = (*old.values(), *map(signature_of, definitions.values()))
     linkable = {kind for each in signatures for output in each.outputs for kind in output.split(",")}
-    observed, load = Observed(linkable={"*", *linkable}), partial(_load_in_new, context)
+    observed, load = Observed(linkable={"*", "COMBO", *linkable}), partial(_load_in_new, context)
     for nodes in saved.nodes:
         observed.compare(nodes.prompt, load_nodes(nodes, load), old, new)
     observed.still_accepted |= set(_accepted_choices(runtime.server().api, old, new, definitions))

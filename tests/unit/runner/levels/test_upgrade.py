@@ -44,6 +44,12 @@ def test_an_input_of_a_type_that_no_node_outputs_has_no_saved_link():
     assert judged({"N": node({"a": ["HIDDEN"]})}, new) == [("upgrade-input-changed", "tolerated")]
 
 
+def test_a_widget_that_a_script_may_have_drawn_leaves_a_shift_in_doubt():
+    old, new = {"N": node(text=["PROMPT"], size=INT)}, {"N": node(text=["STRING"], size=INT)}
+
+    assert {effect for _, effect in judged(old, new, {"size": 2}, {"text": 2, "size": 0})} == {"tolerated"}
+
+
 def test_a_replacement_counts_only_if_its_node_exists_and_gets_its_links():
     old, new = {"N": node(image=IMAGE)}, {"M": node(pixels=IMAGE, size=INT)}
     mapped = {"new_node_id": "M", "input_mapping": [{"new_id": "pixels", "old_id": "image"}]}
