@@ -14,7 +14,7 @@ from comfy_test.host.pack.checkout import Checkout
 from comfy_test.host.pack.routes import delivered, includes_of
 from comfy_test.model.job import RuleViolation
 
-_FILES_AT_A_TIME = 200
+_FILES_AT_A_TIME = 100
 _RUFF_SECONDS = 120
 
 
