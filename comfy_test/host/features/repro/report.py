@@ -28,6 +28,7 @@ _UNICODE = ["utf_8", "utf_16", "utf_32"]
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 _PIN = re.compile(rf"({_NAME})(?: ?===? ?| +)([0-9][\w.+!-]{{0,60}})(?: *[;#].*)?")
 _FROM_ELSEWHERE = re.compile(rf"({_NAME}) ?@ ?\S+.*|-e .*#egg=({_NAME}).*")
+_END_OF_A_TRACEBACK = re.compile(r"([\w.]{0,80}(?:Error|Exception)): (.+)")
 _MARKUP = re.compile(r"^(?:[>*+•-]\s+|>+|\d+[.)]\s+)+|</?\w+ ?/?>|\*\*|`+|\\(?=[_*.=-])|[|\u200b\ufeff]")
 _VERSION = r"v?(\d+\.\d+(?:\.\d+)?)"
 _REFUSALS = "Value not in list|Value .* than m|Failed to convert|Required input|Return type mism|Exception when valid"
@@ -148,7 +149,7 @@ def _take_snapshot(report: BugReport, snapshot: dict[str, Any]) -> None:
 
 def _take_lines(report: BugReport, text: str) -> bool:
     """Add the facts and the packages in the lines of a freeze, of `pip list`, of an error report or of a log."""
-    has_said = False
+    has_said, raised = False, None
     for raw in text.splitlines():
         line = html.unescape(raw[:_LONGEST_LINE]).replace("\xa0", " ").strip()
         plain = _MARKUP.sub(lambda mark: " " if mark[0] == "|" else "", line).strip()
@@ -157,11 +158,15 @@ def _take_lines(report: BugReport, text: str) -> bool:
             report.facts = facts | report.facts
         elif (pin := _PIN.fullmatch(plain)) and ("==" in plain or "." in pin[2]) and _is_a_version(pin[2]):
             report.packages[canonicalize_name(pin[1])] = pin[2]
+        elif last_line := _END_OF_A_TRACEBACK.fullmatch(line.strip("> `")):
+            raised = last_line
         elif direct := _FROM_ELSEWHERE.fullmatch(plain):
             report.from_elsewhere.append(canonicalize_name(direct[1] or direct[2]))
         else:
             continue
         has_said = True
+    if raised and "message" not in report.facts:
+        report.facts |= {"exception": raised[1], "message": raised[2]}
     return has_said
 
 

@@ -88,6 +88,13 @@ def test_a_log_names_the_node_that_was_refused(workflow, tmp_path):
     assert report.facts == {"node": "Image Tools", "message": "Value not in list: mode: '2'"}
 
 
+def test_a_bare_traceback_gives_its_last_exception(workflow, tmp_path):
+    pasted = "KeyError: 'a'\nDuring handling of the above exception, another one occurred:\n> TypeError: no `b` given\n"
+    report = read_report(workflow, [file_of(tmp_path, "pasted.txt", pasted)])
+
+    assert report.facts == {"exception": "TypeError", "message": "no `b` given"}
+
+
 def test_a_snapshot_chooses_no_commit_and_no_pack(workflow, tmp_path):
     snapshot = {
         "comfyui": "a" * 40,
