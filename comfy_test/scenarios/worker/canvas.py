@@ -36,7 +36,7 @@ def _unknown(kind: str, name: str, known: list[str]) -> AssertionError:
 
 
 @dataclass(frozen=True)
-class Node:
+class CanvasNode:
     """A node on the canvas. Its `id` is its key in the outputs that `site.queue()` returns."""
 
     id: str
@@ -79,24 +79,26 @@ class Canvas:
         """Replace the workflow with an empty one."""
         act(self._page, "clear")
 
-    def add_node(self, type: str, /, pos: tuple[float, float] | None = None, **widgets: Any) -> Node:
+    def add_node(self, type: str, /, pos: tuple[float, float] | None = None, **widgets: Any) -> CanvasNode:
         """Add a node to the right of the others, and give its widgets the values of the keyword arguments."""
-        node = Node(**act(self._page, "add", type, pos), _page=self._page)
+        node = CanvasNode(**act(self._page, "add", type, pos), _page=self._page)
         for name, value in widgets.items():
             node.set(name, value)
         return node
 
-    def connect(self, source: Node, target: Node, output: str | None = None, input: str | None = None) -> None:
+    def connect(
+        self, source: CanvasNode, target: CanvasNode, output: str | None = None, input: str | None = None
+    ) -> None:
         """Link an output of one node to an input of another. A slot that is not named is the first that fits."""
         refusal = act(self._page, "connect", source.id, target.id, output, input)
         assert not refusal, refusal
 
-    def nodes(self, name: str | None = None) -> list[Node]:
+    def nodes(self, name: str | None = None) -> list[CanvasNode]:
         """Return the nodes that have this type, title or id, or else all nodes."""
-        every = (Node(**each, _page=self._page) for each in act(self._page, "nodes"))
+        every = (CanvasNode(**each, _page=self._page) for each in act(self._page, "nodes"))
         return [node for node in every if name is None or str(name) in (node.type, node.title, node.id)]
 
-    def node(self, name: str) -> Node:
+    def node(self, name: str) -> CanvasNode:
         """Return the one node that has this type, title or id."""
         if not (found := self.nodes(name)):
             raise _unknown("node", str(name), [each for node in self.nodes() for each in (node.type, node.title)])

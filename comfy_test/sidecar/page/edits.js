@@ -108,7 +108,8 @@
       values: Object.fromEntries(widgets.map((widget) => [widget.name, JSON.stringify(widget.value)])),
       inputs: (node.inputs ?? []).filter((_, slot) => node.isInputConnected(slot)).length,
       outputs: (node.outputs ?? []).filter((_, slot) => node.isOutputConnected(slot)).length,
-      size: [...node.size].map(Math.round),
+      // Nodes 2.0 fits and scales nodes by itself, at times of its own.
+      size: window.LiteGraph.vueNodesMode ? [0, 0] : [...node.size].map(Math.round),
       widgets: node.widgets?.length ?? 0,
     };
   }

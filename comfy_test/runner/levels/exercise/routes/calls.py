@@ -21,7 +21,7 @@ _AN_UPLOAD = re.compile(r"^(file|image|upload|video|audio)$")
 
 
 @dataclass(frozen=True)
-class Call:
+class RouteCall:
     """One request to a route, with a value for some of its parameters."""
 
     route: Route
@@ -58,25 +58,25 @@ class Parameters:
         self._is_form = bool(re.search(r"\.(post|multipart)\(\)", source))
         self.reads_request = bool(self.names or re.search(r"\.(json|text|read|post|multipart)\(\)|\.query", source))
 
-    def ordinary(self) -> Iterator[Call]:
+    def ordinary(self) -> Iterator[RouteCall]:
         """Yield a call with no values, and calls with the wrong values that a user or a script may send."""
-        yield Call(self._route, {}, self._is_form)
+        yield RouteCall(self._route, {}, self._is_form)
         for value in ("sample", "", 1) if self.names else ():
-            yield Call(self._route, dict.fromkeys(self.names, value), self._is_form)
+            yield RouteCall(self._route, dict.fromkeys(self.names, value), self._is_form)
 
-    def with_paths(self, paths: Sequence[str]) -> Iterator[Call]:
+    def with_paths(self, paths: Sequence[str]) -> Iterator[RouteCall]:
         """Yield calls that give each path to each parameter in turn, with plain values for the others or none."""
         plain = {name: _USUAL.get(name, "sample") for name in self.names}
         for path in paths:
             for name in self.names:
-                yield Call(self._route, plain | {name: path}, self._is_form)
+                yield RouteCall(self._route, plain | {name: path}, self._is_form)
                 if len(self.names) > 1:
-                    yield Call(self._route, {name: path}, self._is_form)
+                    yield RouteCall(self._route, {name: path}, self._is_form)
             # A route may take a folder and a file's name apart.
             folder, _, file = path.rpartition("/")
             for name in self.names if len(self.names) > 1 and "." in file else ():
                 others = {other: _USUAL.get(other) or file for other in self.names}
-                yield Call(self._route, others | {name: folder}, self._is_form)
+                yield RouteCall(self._route, others | {name: folder}, self._is_form)
 
 
 def _code_of(session: Session, route: Route) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:

@@ -14,7 +14,7 @@ import requests
 
 from comfy_test.model.finding import counted, listed
 from comfy_test.runner.diagnosis.failures import logged_evidence
-from comfy_test.runner.levels.exercise.routes.calls import Call, Parameters
+from comfy_test.runner.levels.exercise.routes.calls import Parameters, RouteCall
 from comfy_test.runner.levels.exercise.routes.markers import Markers, markers
 from comfy_test.runner.observations import Frame, SideEffect, frames_in
 from comfy_test.runner.server.kit_client import Route, routes_of
@@ -120,7 +120,7 @@ class _RouteCheck:
                 message = f"{self._name} waits for {seen.what}, and ComfyUI answers no other request meanwhile."
                 yield self._blocking(message, None, seen)
 
-    def _send(self, call: Call) -> _Answer:
+    def _send(self, call: RouteCall) -> _Answer:
         api, asked = self._server.api, call.request()
 
         def fetch() -> _Answer:
@@ -142,7 +142,7 @@ class _RouteCheck:
                 break
         return replace(answer.result(), blocked_at=blocked_at)
 
-    def _failures(self, call: Call, answer: _Answer) -> Iterator[Evidence]:
+    def _failures(self, call: RouteCall, answer: _Answer) -> Iterator[Evidence]:
         """Yield the evidence for a status 500. It is only a note, unless no request could have avoided it."""
         logged = [each for each in self._server.take_logged() if each.route]
         raised = [found for each in logged if (found := logged_evidence(self._session, each))]
@@ -155,7 +155,7 @@ class _RouteCheck:
             elif not found.need:
                 yield replace(made_up, detail=found.detail, cause=f"{self._route.method} {self._route.path}")
 
-    def _escape(self, call: Call, effect: str) -> Evidence:
+    def _escape(self, call: RouteCall, effect: str) -> Evidence:
         return Evidence(
             "route-path-escape",
             f"{self._name} {effect} outside ComfyUI's own folders, if the request names it.",
@@ -166,7 +166,7 @@ class _RouteCheck:
             **self._session.location(self._route),
         )
 
-    def _blocking(self, message: str, call: Call | None, place: Frame | SideEffect) -> Evidence:
+    def _blocking(self, message: str, call: RouteCall | None, place: Frame | SideEffect) -> Evidence:
         detail, where = f"The request: {call}" if call else None, self._session.location(place)
         return Evidence(
             "route-blocks-server", message, _BLOCKING_HINT, detail=detail, cause=("blocks", *where.values()), **where
