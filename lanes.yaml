@@ -23,6 +23,18 @@ lanes:
     image: {torch_build: cpu, remove_packages: [libgl1]}
     ways:
       - {command: docker run, evidence: run for real}
+  - id: linux-simulated-gpu
+    key: linux_simulated_gpu
+    aliases: [simulated]
+    label: Linux, simulated GPU
+    platform: linux
+    backend: cpu
+    simulated_gpu: true
+    on_unless_off: false
+    image: {torch_build: cpu}
+    ways:
+      - {command: docker run, evidence: run for real}
+      - {command: k8s run, evidence: never run}
   - id: linux-cuda
     key: linux_cuda
     label: Linux CUDA

@@ -17,6 +17,6 @@ validation:
   anchors: warn
 nav:
   - Start: [index.md, first-run.md, results.md, workflows.md, ci.md]
-  - Guides: [using-the-pack.md, own-tests.md, debugging.md, releasing.md, lanes.md, images.md, kubernetes.md, sweeps.md, scenarios.md, from-0.4.md]
+  - Guides: [using-the-pack.md, own-tests.md, debugging.md, releasing.md, lanes.md, simulated-gpu.md, images.md, kubernetes.md, sweeps.md, scenarios.md, from-0.4.md]
   - Reference: [cli.md, config.md, findings.md, output.md, scenario-packs.md]
   - Background: [security.md, performance.md, architecture.md]

@@ -440,6 +440,22 @@ Code = Literal[
     "node-not-exercised",
     # note: comfy-test could not confirm that the lane was offline. The finding says what still ran.
     "network-not-cut",
+    # == The simulated GPU
+    # error, warning: One operation gets a tensor of the GPU and a tensor of the CPU.
+    "mixed-devices",
+    # error, warning: NumPy gets a tensor that is on the GPU, or is bfloat16.
+    "numpy-conversion",
+    # error, warning: A generator is not on the device of the tensor that it fills.
+    "generator-device",
+    # error, warning: An operation refuses a mix of dtypes, or a 16-bit tensor.
+    "mismatched-dtypes",
+    # error, warning, note: A node returns an IMAGE, MASK, LATENT or AUDIO on the GPU, though it got none there. It is a
+    #   warning if the user chose to compute there, and a note if the node's id or an input asks for such an output.
+    "output-on-device",
+    # warning: A line's tensors pile up on the GPU from run to run, though ComfyUI's cache is cleared.
+    "device-memory-kept",
+    # note: Some graphs, or a constructor, need what only a real GPU has. The finding says what each one needs.
+    "simulation-not-run",
     # == neighbours
     # warning, error: One pack's install upgrades numpy against the other pack's requirements. It is an error if
     #   something then fails.
@@ -484,6 +500,7 @@ WARNINGS = frozenset(
     golden-missing golden-hidden non-deterministic memory-leak is-changed-stale numpy-upgraded requirements-conflict
     neighbour-failed shared-state-changed import-not-portable file-left-behind cancel-ignored secret-in-widget
     js-loses-state nodes2-differs core-feature-broken js-root-relative-url route-path-escape route-blocks-server
+    device-memory-kept
     """.split()  # noqa: SIM905
 )
 """The codes whose own severity is `warning`. That of a code which is neither here nor in NOTES is `error`."""
@@ -492,7 +509,7 @@ NOTES = frozenset(
     peer-not-found routes-not-called workflow-shrunk
     source-notice config-no-effect checks-skipped files-left-out retried model-not-downloaded model-unreadable
     vram-unmeasured under-wine file-too-large no-dependency-file js-unparsed cuda-packages-stubbed stand-in-input
-    no-output-ran prompt-not-judged repeat-inconclusive node-not-exercised network-not-cut
+    no-output-ran prompt-not-judged repeat-inconclusive node-not-exercised network-not-cut simulation-not-run
     """.split()  # noqa: SIM905
 )
 

@@ -253,6 +253,8 @@ class ExerciseConfig(Table):
     """The time limit for one run of one node, in seconds."""
     skip: Names = ()
     """The ids of nodes that must not be run."""
+    simulated_gpu: bool = True
+    """Whether a Linux CPU lane repeats on the simulated GPU the graphs that touch a model or ask for a device."""
 
 
 class PytestConfig(Table):

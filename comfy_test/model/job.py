@@ -216,6 +216,8 @@ class Job(RunOptions):
     comfyui_commit: str | None = None
     cuda: str | None = None
     """The CUDA version on a CUDA lane, and None on other lanes."""
+    simulated_gpu: Literal["off", "repeat", "lane"] = "off"
+    """Whether ComfyUI has a simulated GPU throughout the lane, or only while `exercise` repeats some graphs."""
     models: tuple[JobModel, ...] = ()
     gpu_only: bool = False
     cuda_packages: tuple[str, ...] = ()

@@ -63,6 +63,8 @@ class Lane(Data):
     label: str
     platform: str
     backend: Backend
+    simulated_gpu: bool = False
+    """Whether ComfyUI sees a simulated GPU. The backend is still the CPU, so the lane never counts as a CUDA lane."""
     on_unless_off: bool = True
     """Whether a config that switches lanes by booleans gets this one without naming it."""
     image: LaneImage | None = None

@@ -275,6 +275,13 @@ class Logged(Failure):
     """The name of the node's method, if ComfyUI called it to ask whether the node has changed."""
 
 
+class DeviceAsked(Data):
+    """The observation that a pack's code, or code that it called, has asked which device to use."""
+
+    kind: Literal["device_asked"]
+    on_import: bool
+
+
 class Restarting(Place):
     """The observation that ComfyUI's process is about to be replaced, with the variables that were set for that."""
 
@@ -386,6 +393,7 @@ Observation = (
     | PromptSeen
     | NodeFailed
     | Logged
+    | DeviceAsked
     | Restarting
     | OutputFault
     | NodeTraced

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import BrokenError
@@ -32,6 +33,13 @@ class Skipped(Exception):
     def __init__(self, reason: str | None, next_step: str | None = None) -> None:
         super().__init__(reason)
         self.next_step = next_step
+
+
+class PassedRun(NamedTuple):
+    """What a later level needs to know in order to decide whether to repeat a workflow that passed."""
+
+    seconds: float
+    asked_for_device: bool
 
 
 class Session:
@@ -61,6 +69,8 @@ class Session:
         """Checks that run after the last level, each with its own level, as a run may prove what they only suspect."""
         self.nodes_ran: set[str] = set()
         """The node types that a workflow has run."""
+        self.passed: dict[str, PassedRun] = {}
+        """The workflows that have passed, by name."""
 
     def renew(self, job: Job) -> None:
         """Switch to a further job in the same lane, and forget the findings and secrets of the previous one."""
@@ -68,7 +78,7 @@ class Session:
         self.supplied.clear()
         # The other secrets are sent to the host again as each workflow is loaded.
         self.secrets = set(job.secret_values)
-        for earlier in (self.reported, self._causes, self.deferred, self.nodes_ran):
+        for earlier in (self.reported, self._causes, self.deferred, self.nodes_ran, self.passed):
             earlier.clear()
 
     @property

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Literal
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import ConfigError, unknown_name
@@ -111,6 +112,10 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, wat
         check_names(test.goldens, {workflow.name for workflow in (*discovered.workflows, *on_cuda, *workflows)})
         workflows = (request.reported,) if request.reported else workflows
         tolerances = tolerances_of(test.goldens, (workflow.name for workflow in workflows))
+        if lane.simulated_gpu:  # Its outputs are neither those of a CPU nor those of a GPU.
+            if request.update_goldens:
+                raise ConfigError(f"Lane {lane.id} has no goldens, as its GPU is simulated. Update them on another.")
+            tolerances = {}
         skips = config.lane_tables.get(lane.id, PlatformTestConfig()).skip_workflow
         choice = of_the_run.on(lane, skips, has_probe=install_mode(request, lane) == "fresh")
         job = Job(
@@ -130,6 +135,7 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, wat
             cuda_workflows=tuple(workflow.file for workflow in on_cuda if not workflow.excluded),
             config=_of_variant(test, spec, route),
             cuda=spec.cuda and spec.cuda.cuda,
+            simulated_gpu=_simulated_gpu(lane, test),
             gpu_only=not spec.cuda and (declares_gpu_only(pack) or _only_cuda(config.lanes)),
             cuda_packages=() if spec.cuda else config.cuda_packages,
             env=environment_for(request, config),
@@ -260,6 +266,12 @@ def _sidecar(request: Request, test: TestConfig) -> SidecarJob:
 def _folder_name(request: Request, lane: Lane, variant: Sequence[str]) -> str:
     given = request.folder_name
     return given if given and re.fullmatch(rf"{lane.id}(\+\w[\w.-]*\w)*", given) else "+".join([lane.id, *variant])
+
+
+def _simulated_gpu(lane: Lane, test: TestConfig) -> Literal["off", "repeat", "lane"]:
+    if lane.simulated_gpu:
+        return "lane"
+    return "repeat" if (lane.platform, lane.backend) == ("linux", "cpu") and test.exercise.simulated_gpu else "off"
 
 
 def _only_cuda(lane_ids: Sequence[str]) -> bool:

@@ -77,12 +77,15 @@ def _own_lane(entry: dict[str, Any], known: Sequence[Lane]) -> Lane:
         raise ConfigError(f"Lane {name} extends {parent.id}, which takes no Debian package, compiler or toolkit.")
     if image.system == "wine" and image.torch_build in pins().cuda_builds:
         raise ConfigError(f"Lane {name} extends {parent.id}, and Wine has no CUDA.")
+    if parent.simulated_gpu and image.torch_build in pins().cuda_builds:
+        raise ConfigError(f"Lane {name} extends {parent.id}, which needs no CUDA build. Extend linux-cuda instead.")
     return Lane(
         id=name,
         key=plain_key(name),
         label=str(entry.get("label") or name),
         platform=parent.platform,
         backend="cuda" if image.torch_build in pins().cuda_builds else "cpu",
+        simulated_gpu=parent.simulated_gpu,
         on_unless_off=False,
         image=image,
     )

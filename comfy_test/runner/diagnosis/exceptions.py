@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 from comfy_test.analysis.dependencies import project_dependencies
 from comfy_test.analysis.distributions import distribution_of, pack_key
 from comfy_test.model.codes import Code
+from comfy_test.runner.diagnosis.simulation import USE_A_REAL_GPU, is_in_triton, limit_behind
 from comfy_test.runner.diagnosis.windows import windows_cause
 from comfy_test.runner.observations import Inputs, Raised
 from comfy_test.runner.process.windows_paths import local, spellings
@@ -71,6 +72,7 @@ def explained(
         detail=stack_text(session, raised, inputs),
         cause=module or (frame and (frame.file, frame.line, raised.type)),
         effect="stopped",
+        need=beyond_the_simulation(session, raised),
     )
 
 
@@ -267,7 +269,17 @@ def _library(session: Session, raised: Raised) -> Cause | None:
     return "missing-system-lib", hint + "Use a wheel that bundles it, or document it and set `debian_packages`."
 
 
+def beyond_the_simulation(session: Session, raised: Raised) -> str | None:
+    """Return the need behind an exception that a limit of the simulated GPU has caused, or else None."""
+    limit = limit_behind(raised)
+    for each in raised.chain if session.job.simulated_gpu == "lane" else ():
+        limit = limit or ("Triton" if is_in_triton(each) else _NO_CUDA.search(each.message) and "the CUDA driver")
+    return limit and f"a real GPU, for {limit}"
+
+
 def _cuda(session: Session, raised: Raised) -> Cause | None:
+    if beyond_the_simulation(session, raised):
+        return "cuda-assumed", USE_A_REAL_GPU
     if session.gpu or not _NO_CUDA.search(raised.message):
         return None
     return "cuda-assumed", (

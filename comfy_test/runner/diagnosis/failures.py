@@ -9,7 +9,15 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from comfy_test.runner.diagnosis.exceptions import Cause, cause_of, explained, is_model, missing_file, missing_module
+from comfy_test.runner.diagnosis.exceptions import (
+    Cause,
+    beyond_the_simulation,
+    cause_of,
+    explained,
+    is_model,
+    missing_file,
+    missing_module,
+)
 from comfy_test.runner.observations import Failure, Logged, Raised
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
@@ -71,6 +79,8 @@ def need_behind(session: Session, raised: Raised, missed_model: str | None = Non
     """Return the model, the connection or the device that the lane refused before this exception, or else None."""
     if raised.type == "NoStandInError":
         return raised.message
+    if need := beyond_the_simulation(session, raised):
+        return need
     if not session.gpu and (module := missing_module(raised)) in (*_GPU_MODULES, *session.job.cuda_packages):
         return f"a GPU, for {module}"
     if cause := cause_of(session, raised):

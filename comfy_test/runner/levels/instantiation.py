@@ -7,11 +7,13 @@ from dataclasses import replace
 from comfy_test.model.codes import Code
 from comfy_test.model.finding import listed
 from comfy_test.runner.diagnosis.failures import evidence_of, is_lost_connection
+from comfy_test.runner.diagnosis.simulation import USE_A_REAL_GPU, broken_rule
 from comfy_test.runner.observations import Examining, Failure, NodeFault, NodeRaised
 from comfy_test.runner.server.crashes import explain_end, explain_hang
 from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.verdict.evidence import Effect, Evidence
 from comfy_test.runner.workflows.context import LevelContext
+from comfy_test.runner.workflows.simulated_gpu.control import on_the_cpu
 
 _FAULTS: dict[str, tuple[Code, Effect | None, str]] = {
     "function-missing": ("function-missing", None, "FUNCTION must name a method that takes each input by its name."),
@@ -47,7 +49,9 @@ def run(context: LevelContext) -> None:
     while waiting:
         server = runtime.server()
         seen, answered = server.examine("nodes", waiting, stubs)
-        raised = [_raised(session, each) for each in seen if isinstance(each, NodeRaised)]
+        failed = [each for each in seen if isinstance(each, NodeRaised)]
+        excused = _only_on_the_simulated_gpu(context, failed, stubs) if answered else set()
+        raised = [_raised(session, each, each.node in excused) for each in failed]
         session.report_all([*raised, *(_fault(session, each) for each in seen if isinstance(each, NodeFault))])
         if answered:
             return
@@ -68,11 +72,23 @@ def _fault(session: Session, fault: NodeFault) -> Evidence:
     return Evidence(code, message, hint, node=fault.node, cause=cause, effect=effect, **session.location(fault))
 
 
-def _raised(session: Session, raised: NodeRaised) -> Evidence:
+def _only_on_the_simulated_gpu(context: LevelContext, failed: list[NodeRaised], stubs: list[str]) -> set[str]:
+    """Return the nodes that broke no rule of the simulated GPU, and that can be constructed without it."""
+    nodes = [each.node for each in failed if not broken_rule(each.error)]
+    if not (nodes and context.runtime.server_options.simulates_gpu):
+        return set()
+    with on_the_cpu(context.runtime):
+        seen, answered = context.runtime.server().examine("nodes", nodes, stubs)
+    return set(nodes) - {each.node for each in seen if isinstance(each, NodeRaised)} if answered else set()
+
+
+def _raised(session: Session, raised: NodeRaised, is_excused: bool) -> Evidence:
     hint = "ComfyUI calls the class with no arguments before it runs the node. Fix its __init__."
     failure = Failure(error=raised.error, node=raised.node)
     found = evidence_of(session, failure, f"{raised.node} can't be constructed", ("constructor-failed", hint))
     found = replace(found, code="core-import-moved") if found.code == "core-call-moved" else found
+    if is_excused and not found.certain:
+        return replace(found, code="simulation-not-run", need=None, effect="harmless", hint=USE_A_REAL_GPU)
     if found.code == "cuda-assumed" and found.need:
         return replace(found, need=None, effect="harmless")
     if found.need and is_lost_connection(raised.error):  # A user's machine reaches that server.

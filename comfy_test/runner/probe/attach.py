@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
@@ -37,8 +38,9 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
     channel = Channel(comfyui, records)
     dump_stacks_to(stacks)
     deferred_gc = DeferredGc(Path(channel.packs), lambda: watch_side_effects(channel))
-    if first := os.environ.pop("COMFY_TEST_LOAD_FIRST", None):
-        load_first(channel.packs, first)
+    for variable in ("COMFY_TEST_LOAD_FIRST", "COMFY_TEST_FIRST_PLUGIN"):  # The later one's folder is loaded first.
+        if first := os.environ.pop(variable, None):
+            load_first(channel.packs, first)
     seeds, tracer = Seeds(channel), Tracer(channel)
 
     plain_imports = read_from(Path(os.environ.pop("COMFY_TEST_BOOT_BYTECODE", "/none")))
@@ -55,6 +57,7 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
             watch_running(channel, execution, sys.modules["nodes"], Leftovers(channel, core_outputs.differing))
             tracer.watch(execution, sys.modules["nodes"])
             wrap(execution.PromptExecutor, "execute", seeds.prompt)
+            wrap(execution.PromptExecutor, "execute", vram.DeviceRequests(channel).prompt)
             # This enables the garbage collector if no pack was loaded.
             wrap(execution.PromptExecutor, "reset", deferred_gc.ending)
             if os.environ.get("COMFY_TEST_VRAM_DEBUG"):
@@ -88,7 +91,9 @@ def _serve(channel: Channel, seeds: Seeds, tracer: Tracer, requests: IO[bytes]) 
             elif request["ask"] == "extend":
                 _extend(request["variables"], request["plugins"])
             else:
-                examine(channel, sys.modules["nodes"], **request)
+                # Like ComfyUI's worker, this thread starts after the plugins have loaded, so it gets what they set up.
+                with ThreadPoolExecutor(1) as thread:
+                    thread.submit(examine, channel, sys.modules["nodes"], **request).result()
         channel.emit("answered")
 
 

@@ -1,13 +1,16 @@
-"""Reads torch's own count of VRAM, and under --vram-debug logs each model that ComfyUI loads or unloads."""
+"""Observes the use of a GPU: a pack's requests for a device, torch's count of VRAM, and the models that are loaded."""
 
 from __future__ import annotations
 
 import functools
 import gc
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+
+from .channel import Channel
 
 
 def start_peak() -> None:
@@ -54,3 +57,38 @@ def log_models(wrap: Callable[[Any, str, Any], None], observing: Callable[[], An
     loaded = sys.modules["comfy.model_management"].LoadedModel
     wrap(loaded, "model_load", functools.partial(logged, "Loaded"))
     wrap(loaded, "model_unload", functools.partial(logged, "Unloaded"))
+
+
+class DeviceRequests:
+    """Emits the first request for a device in each prompt, and the first one that a pack makes as it is imported."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._emitted: set[bool] = set()
+        self._watch(sys.modules["comfy.model_management"], "get_torch_device")
+        self._watch(sys.modules["torch"].cuda, "is_available")
+
+    @contextmanager
+    def prompt(self, _: dict[str, Any]) -> Iterator[bool]:
+        """Forget the requests of earlier prompts. Use it with `wrap`."""
+        self._emitted.discard(False)
+        yield True
+
+    def _watch(self, module: Any, name: str) -> None:
+        original = getattr(module, name)
+
+        @functools.wraps(original)
+        def watched(*arguments: Any, **named: Any) -> Any:
+            with self._channel.observing():
+                self._asked([frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(1))])
+            return original(*arguments, **named)
+
+        setattr(module, name, watched)
+
+    def _asked(self, stack: list[Any]) -> None:
+        own = [code for code in stack if self._channel.in_a_pack(code.co_filename)]
+        on_import = any(code.co_name == "<module>" for code in own)
+        # Many libraries ask as they are imported, which says nothing about the pack.
+        if own and on_import not in self._emitted and (stack[0] is own[0] or not on_import):
+            self._emitted.add(on_import)
+            self._channel.emit("device_asked", on_import=on_import)

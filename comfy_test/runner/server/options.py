@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from comfy_test.model.job import Job
 from comfy_test.model.workflow import Json
+from comfy_test.runner.plugins import plugin
+
+SIMULATION = plugin("simulated_gpu")
+_FIRST_PLUGIN = "COMFY_TEST_FIRST_PLUGIN"
 
 # These settings turn off the tutorial, dialogs, the minimap and notices. A frontend ignores the settings that it
 # doesn't have.
@@ -48,7 +52,20 @@ class ServerOptions:
         # On a Mac, ComfyUI uses the Mac's own GPU, as it does for users.
         if job.cuda or job.platform.startswith("macos"):
             device = ("--novram",) if job.cuda and job.novram else ()
-        return cls(arguments=(*job.config.comfyui_args, *device))
+        return cls(arguments=(*job.config.comfyui_args, *device)).simulating(job.simulated_gpu == "lane")
+
+    @property
+    def simulates_gpu(self) -> bool:
+        """Whether ComfyUI gets a simulated GPU."""
+        return SIMULATION.keys() <= self.plugins.keys()
+
+    def simulating(self, on: bool) -> ServerOptions:
+        """Return these options with or without the simulated GPU, whose plugin must load before any pack."""
+        [name] = SIMULATION
+        if on:
+            return self.extended({_FIRST_PLUGIN: name}, SIMULATION)
+        variables = {key: value for key, value in self.variables.items() if key != _FIRST_PLUGIN}
+        return replace(self, variables=variables, plugins={key: at for key, at in self.plugins.items() if key != name})
 
     def can_become(self, other: ServerOptions) -> bool:
         """Return whether `other` only adds variables and plugins, which a running server can be given."""

@@ -155,7 +155,10 @@ def _during(fault: Evidence, line: api.ConsoleLine) -> Evidence:
 
 def logged_in(session: Session, server: Server) -> Iterator[Evidence]:
     """Return the evidence for the pack's exceptions that have reached the server's log since the last look."""
-    return filter(None, (logged_evidence(session, each) for each in server.take_logged()))
+    every = filter(None, (logged_evidence(session, each) for each in server.take_logged()))
+    # No control makes the page's request again without the simulated GPU.
+    is_simulated = session.job.simulated_gpu == "lane"
+    return (replace(each, doubtful=True) if is_simulated and not each.certain else each for each in every)
 
 
 def explain_fault(session: Session, page: Page, fault: PageFaultError, workflow: str | None) -> Evidence:

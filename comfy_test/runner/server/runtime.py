@@ -117,6 +117,9 @@ class Runtime(ExitStack):
     def _start(self) -> Server:
         self._session.events.step("Restarting ComfyUI" if self._boots else "Starting ComfyUI", kind="boot")
         self._boots += 1
+        for name, source in self.server_options.plugins.items():  # The job's own options may have a plugin.
+            if not (folder := self._session.job.places.custom_nodes / name).exists():
+                shutil.copytree(source, folder)
         options = replace(self.server_options, variables={**self._restart_variables, **self.server_options.variables})
         server = Server(self._session.job, self._session.target, self._boots, options)
         if self._sidecar and self._session.job.workflows and self.page_options.preload:

@@ -72,5 +72,7 @@ class Evidence:
     """The result of repeating the run with the made-up part of its input varied."""
     unasked: bool = False
     """Whether it comes from a level that added itself to the run. The session sets this."""
+    passes_on_cpu: bool = False
+    """Whether the fault came on the simulated GPU, and the same graph passes without it."""
     doubtful: bool = False
     """Whether this lane differs from a user's machine in a way that may be the cause, and no control can tell."""

@@ -26,6 +26,7 @@ _TABLE: tuple[tuple[Callable[[Evidence], object], Ruling], ...] = (
     (lambda e: e.effect in ("handled", "tolerated") or e.input == "incidental", "warning"),
     (lambda e: e.certain, "error"),
     (lambda e: e.input == "degenerate" or e.with_other_input == "changed", "warning"),
+    (lambda e: e.passes_on_cpu and e.effect == "stopped", "error"),
     (lambda e: e.input == "generated" and e.effect == "stopped", "warning"),
     (lambda e: e.effect in ("stopped", "broke"), "error"),
 )

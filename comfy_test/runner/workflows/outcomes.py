@@ -9,7 +9,7 @@ from comfy_test.comfyui.progress import Progress
 from comfy_test.comfyui.workflows import feeders_of, links_of
 from comfy_test.model.finding import counted, listed, size_text
 from comfy_test.model.workflow import Json
-from comfy_test.runner.diagnosis.exceptions import inputs_text, stack_text
+from comfy_test.runner.diagnosis.exceptions import beyond_the_simulation, inputs_text, stack_text
 from comfy_test.runner.diagnosis.failures import evidence_of
 from comfy_test.runner.diagnosis.leftovers import leftover_evidence
 from comfy_test.runner.diagnosis.vram import is_out_of_vram, sizes_of
@@ -110,7 +110,7 @@ def _raised(
         found = replace(found, stand_in=f"the real {listed(stand_ins)}")
         if found.refusal and prepared.stand_ins_of([node_id]):  # The node that reads the file refuses the stand-in.
             found = replace(found, input="generated")
-    if found.need:
+    if found.need and not beyond_the_simulation(session, failure.error):
         found = replace(found, hint="Run it in a lane that has what it needs. --models gives the lane your own models.")
     links = prompt.get(node_id, {}).get("inputs", {})
     for name, described in failure.inputs.items():

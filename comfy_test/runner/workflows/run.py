@@ -14,9 +14,9 @@ from comfy_test.model import event as ev
 from comfy_test.model.finding import listed
 from comfy_test.model.workflow import Workflow
 from comfy_test.runner.diagnosis.vram import judge_held
-from comfy_test.runner.observations import NodeStarted
+from comfy_test.runner.observations import DeviceAsked, NodeStarted
 from comfy_test.runner.server.sidecar_client import PageFaultError
-from comfy_test.runner.session import Skipped
+from comfy_test.runner.session import PassedRun, Skipped
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.verdict.policy import ruling_on
 from comfy_test.runner.workflows.attached_files import downloaded
@@ -28,6 +28,8 @@ from comfy_test.runner.workflows.prepare import ADD_A_WORKFLOW, Prepared, Refuse
 from comfy_test.runner.workflows.prompt import PromptRun
 from comfy_test.runner.workflows.repeats.runs import Repeats
 from comfy_test.runner.workflows.resources import sampled
+from comfy_test.runner.workflows.simulated_gpu.control import controlled_on_cpu
+from comfy_test.runner.workflows.simulated_gpu.records import recorded
 from comfy_test.runner.workflows.stand_ins.choice import Choice
 from comfy_test.runner.workflows.stand_ins.file_control import controlled
 from comfy_test.runner.workflows.stand_ins.model_control import ModelControls
@@ -99,7 +101,7 @@ class _Run:
         self._session, self._runtime = context.session, context.runtime
         self._server = context.runtime.server()
         self._mark = self._server.observations.mark()
-        self._seconds, self._is_spoilt = 0.0, False
+        self._seconds, self._is_spoilt, self._asked_for_device = 0.0, False, False
         self._nodes_ran: tuple[str, ...] = ()
         self._outcome = PromptOutcome()
         # If both execution levels run, only the later one repeats.
@@ -134,6 +136,8 @@ class _Run:
         if self._is_spoilt or (stop and not stop.need):
             self._runtime.stop()  # Whatever state it left must not decide the next workflow's verdict.
         self._session.nodes_ran.update(self._nodes_ran)
+        if not (errors or reason):
+            self._session.passed[name] = PassedRun(self._seconds, self._asked_for_device)
         return ev.WorkflowEnded(
             workflow=name,
             status="fail" if errors else "skipped" if reason else "pass",
@@ -177,15 +181,17 @@ class _Run:
         server.seed(session.job.seed)
         if self._times > 1:
             server.trace(True)
-        with offered(self._runtime, self._prepared.offer) as self._capped:
+        with offered(self._runtime, self._prepared.offer) as self._capped, recorded(self._runtime) as left:
             first, outputs = self._first_run(submitter)
             if not self._outcome.stop:
                 if not self._prepared.described(self._capped):
                     self._outcome = self._outcome.plus(compare_goldens(session, name, outputs))
                 if self._times > 1:
                     self._outcome = self._repeats.after(first, submitter, self._outcome)
-        if (stop := self._outcome.stop) and self._repeats.runs == 1:
-            self._outcome = replace(self._outcome, stop=self._with_controls(stop, first))
+        if self._repeats.runs == 1 or not self._outcome.stop:
+            with controlled_on_cpu(self._context, self._workflow, self._outcome, first.failure, left) as self._outcome:
+                if stop := self._outcome.stop:
+                    self._outcome = replace(self._outcome, stop=self._with_controls(stop, first))
         has_failed = self._outcome.stop and not self._outcome.stop.need
         if session.gpu and not has_failed:
             own = [node for node in self._nodes_ran if node in self._runtime.nodes]
@@ -197,7 +203,7 @@ class _Run:
     def _with_controls(self, stop: Evidence, run: PromptRun) -> Evidence:
         """Return the evidence for why the first run stopped, with what the controls say about its stand-ins."""
         prepared, failure, offer = self._prepared, run.failure, self._prepared.offer
-        if ruling_on(stop) == "not run":
+        if ruling_on(stop) == "not run" or stop.passes_on_cpu:
             return stop
         if prepared.part and failure and failure.node_id in prepared.part.altered and not stop.certain:
             reason, hint = prepared.absent_packs
@@ -228,6 +234,7 @@ class _Run:
                 outputs = keep_outputs(self._session, self._workflow.name, self._prepared.prompt, run.shown, copies)
             finally:
                 self._nodes_ran = tuple(dict.fromkeys(s.node for s in run.observations if isinstance(s, NodeStarted)))
+                self._asked_for_device = any(isinstance(seen, DeviceAsked) for seen in run.observations)
                 self._is_spoilt = run.leaves_server_busy
                 self._seconds = submitter.end() or time.monotonic() - began
         submitter.keep_evidence()

@@ -20,6 +20,7 @@ from comfy_test.model.workflow import Json
 from comfy_test.runner.diagnosis.failures import logged_evidence
 from comfy_test.runner.levels.exercise.graphs import Graph
 from comfy_test.runner.observations import (
+    DeviceAsked,
     Frame,
     LeftBehind,
     Logged,
@@ -75,6 +76,7 @@ class Result:
     """The processor time of the node under test."""
     is_idle: bool = False
     """Whether the server hardly used the processor while the graph hung."""
+    device_requests: tuple[DeviceAsked, ...] = ()
     queued_more: bool = False
     """Whether a node queued a prompt of its own."""
     answer: Answer | None = None
@@ -189,6 +191,7 @@ class GraphRunner(ExitStack):
             logged=tuple(each for each in logged if each.node),
             left=tuple(each for each in seen if isinstance(each, LeftBehind) and each.node_id == graph.target),
             cpu_seconds=sum(each.cpu for each in seen if isinstance(each, NodeEnded) and each.node_id == graph.target),
+            device_requests=tuple(each for each in seen if isinstance(each, DeviceAsked)),
             queued_more=bool(others and progress.prompt_id),
             sent_messages=sent_messages,
             shown=progress.outputs,

@@ -14,6 +14,7 @@ from comfy_test.runner.levels.exercise.routes.check import check_routes
 from comfy_test.runner.levels.exercise.samples import Samples
 from comfy_test.runner.levels.exercise.schedule import NodeProgress, Scheduler
 from comfy_test.runner.levels.exercise.secret_widgets import saved_secrets
+from comfy_test.runner.levels.exercise.simulated_gpu import SimulatedRuns
 from comfy_test.runner.levels.network import cut
 from comfy_test.runner.server.crashes import ENDED
 from comfy_test.runner.server.runtime import Runtime
@@ -57,6 +58,7 @@ def run(context: LevelContext) -> None:
             )
             info = runtime.server().api.get_object_info()
             scheduler = Scheduler(session, graph_runner, info, nodes, samples, frontend.canvas.sent if frontend else {})
+            simulated_runs = SimulatedRuns(context, graph_runner, scheduler)
             session.events.step(f"Running {counted(len(nodes), 'node')} as they are added")
             scheduler.start_each()
             if frontend:
@@ -66,8 +68,9 @@ def run(context: LevelContext) -> None:
             session.report_all(ignored_cancels(session, scheduler, graph_runner))
             looks = frontend.canvas.looks if frontend else {}
             scheduler.vary_each(runtime.pack.nodes, {node: look.hidden for node, look in looks.items()})
-            _conclude(context, scheduler)
-            check_routes(session, runtime, still_open)
+            with simulated_runs.around_confirmation():
+                _conclude(context, scheduler)
+                check_routes(session, runtime, still_open)
     if nodes:
         _report_trials(session, scheduler, nodes)
 

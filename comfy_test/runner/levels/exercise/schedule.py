@@ -95,6 +95,8 @@ class Scheduler:
         self.input_sources = InputSources(self._definitions)
         self.tried = {name: NodeProgress() for name in nodes if name in info}
         self.suspected_faults: list[SuspectedFault] = []
+        self.runs: list[tuple[Case, Result]] = []
+        """Every case that was attempted, with its result."""
         self._deadline = time.monotonic() + self._config.seconds
 
     def start_each(self) -> None:
@@ -149,6 +151,7 @@ class Scheduler:
         # The node has changed a value in ComfyUI's cache.
         if any(fault.code == "mutated-input" for fault in result.faults):
             self._graph_runner.forget()
+        self.runs.append((case, result))
         return result, judge(self._session, case, graph, result)
 
     def other_modes(self, case: Case) -> Iterator[Case]:

@@ -23,6 +23,7 @@ from comfy_test.runner.diagnosis.leftovers import state_evidence
 from comfy_test.runner.levels.install.damage import changes_between
 from comfy_test.runner.levels.registration import import_effects
 from comfy_test.runner.levels.registration.lost_nodes import judge_registration
+from comfy_test.runner.levels.registration.simulated_gpu import controlled_boot
 from comfy_test.runner.observations import NodeFault, NodeRaised, PackLoaded, PackLoading, SideEffect
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.server.script_errors import Scripts
@@ -38,7 +39,7 @@ def run(context: LevelContext) -> None:
     """Boot ComfyUI, and report import failures, missing nodes and the side effects of importing the pack."""
     session, runtime = context.session, context.runtime
     packages = session.target.packages()
-    server, is_up = runtime.boot()
+    server, is_up = controlled_boot(context)
     seen = server.observations.since()
     packs = {pack.folder: pack for pack in seen if isinstance(pack, PackLoaded)}
     pack = packs.get(session.job.pack.folder)
@@ -110,9 +111,10 @@ def _undescribable(session: Session, server: Server, pack: PackLoaded, error: Se
 
 
 def _require_the_gpu(session: Session, server: Server) -> None:
-    """Raise BrokenError if ComfyUI is not on a CUDA lane's GPU. A config could ignore a mere finding."""
-    devices = server.api.get_system_stats().get("devices") if session.gpu else None
-    if session.gpu and (kind := (devices or [{}])[0].get("type")) != "cuda":
+    """Raise BrokenError if ComfyUI is not on the lane's GPU. A config could ignore a mere finding."""
+    has_gpu = session.gpu or session.job.simulated_gpu == "lane"
+    devices = server.api.get_system_stats().get("devices") if has_gpu else None
+    if has_gpu and (kind := (devices or [{}])[0].get("type")) != "cuda":
         raise BrokenError(
             f"ComfyUI came up on `{kind}` and not on the GPU, so this lane would test nothing of CUDA. "
             "Look for a prestartup script or a variable that hides the GPU. server.log has ComfyUI's output."

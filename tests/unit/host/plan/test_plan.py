@@ -148,3 +148,20 @@ def test_passwords_in_urls_are_secrets_too(root):
     config = read_config(write(root, {"comfy-test.toml": '[test]\nextra_pip_indices = "https://u:p%40ss@a.invalid"'}))
     request = Request("ssh://git@a.invalid/p", secrets={"K": "key"}, sources=Sources(proxy="http://me:pw@p.invalid"))
     assert set(secrets_of(request, config)) == {"key", "u:p%40ss", "p%40ss", "p@ss", "me:pw", "pw"}
+
+
+def test_a_linux_cpu_lane_repeats_on_the_simulated_gpu_unless_the_config_says_no(root):
+    asked = ("linux-cpu", "linux-simulated-gpu", "linux-cuda", "windows-wine-cpu")
+    switched_off = "[test.exercise]\nsimulated_gpu = false"
+
+    assert [plan.job.simulated_gpu for plan in plans(root, lanes=asked)] == ["repeat", "lane", "off", "off"]
+    assert [plan.job.simulated_gpu for plan in plans(root, switched_off, lanes=asked[:2])] == ["off", "lane"]
+
+
+def test_the_simulated_lane_has_the_cpu_image_no_cuda_and_no_goldens(root):
+    cpu, simulated = plans(root, lanes=("linux-cpu", "linux-simulated-gpu"))
+
+    assert (simulated.spec, simulated.job.cuda, simulated.lane.backend) == (cpu.spec, None, "cpu")
+    assert (list(cpu.job.goldens.tolerances), simulated.job.goldens.tolerances) == (["a"], {})
+    with pytest.raises(ConfigError, match="has no goldens"):
+        plans(root, lanes=("linux-simulated-gpu",), update_goldens=True)

@@ -1,0 +1,44 @@
+"""Tells the exceptions of the simulated GPU apart: a rule of CUDA that was broken, or a limit of the simulation."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from comfy_test.model.codes import Code
+from comfy_test.runner.observations import Raised
+from comfy_test.runner.plugins.simulated_gpu import protocol
+
+USE_A_REAL_GPU = "The simulated GPU can't run that. Test it on a CUDA lane."
+_RULES: dict[str, tuple[Code, str]] = {
+    protocol.MixedDevicesError.__name__: (
+        "mixed-devices",
+        "Make each tensor on the device of the others, with `device=x.device`, or move it with `.to(x.device)`.",
+    ),
+    protocol.GeneratorDeviceError.__name__: (
+        "generator-device",
+        "Draw the numbers on the CPU with a CPU generator, and then move them. A seed then gives the same everywhere.",
+    ),
+    protocol.MismatchedDtypesError.__name__: (
+        "mismatched-dtypes",
+        "On a GPU, models run in float16 or bfloat16. Convert with `.to(x.dtype)`, or compute in `.float()`.",
+    ),
+    protocol.NumpyConversionError.__name__: (
+        "numpy-conversion",
+        "Call `.float().cpu()` on the tensor before NumPy gets it.",
+    ),
+}
+
+
+def broken_rule(raised: Raised) -> tuple[Raised, Code, str] | None:
+    """Return the exception in a chain that stands for one of CUDA's own, with its finding's code and hint."""
+    return next(((each, *_RULES[each.type]) for each in raised.chain if each.type in _RULES), None)
+
+
+def limit_behind(raised: Raised) -> str | None:
+    """Return what the simulated GPU refused to do, if that led to the exception."""
+    return next((each.message for each in raised.chain if each.is_a(protocol.NotSimulatedError.__name__)), None)
+
+
+def is_in_triton(raised: Raised) -> bool:
+    """Return whether Triton raised the exception, which it does for any kernel where there is no driver."""
+    return bool(raised.frames) and "triton" in Path(raised.frames[-1].file).parts[-5:-1]

@@ -1,0 +1,109 @@
+"""CUDA's rules for the devices of an operation's tensors. Where a rule is uncertain, the operation is allowed.
+
+tests/gpu/rules.py has a case for each rule.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from .marks import fault, names_the_device, on_device, tensors_in, torch
+from .protocol import GeneratorDeviceError, MixedDevicesError
+
+MIXED = "Expected all tensors to be on the same device"
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_ELEMENTWISE = _names(
+    """
+    add sub rsub mul div rdiv truediv rtruediv true_divide floordiv floor_divide remainder fmod pow rpow atan2 lt le gt
+    ge eq ne and or xor iand ior ixor bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor minimum
+    maximum where
+    """
+)
+"""These take a CPU tensor of no dimensions as a number. They never do that with a tensor on the device."""
+_JOINING = _names("cat concat concatenate stack hstack vstack dstack")
+_CHECKS_EVERY_TENSOR = _names(
+    """
+    min max clamp clip lerp addcmul addcdiv masked_fill masked_select masked_scatter gather scatter scatter_add
+    index_select index_add index_copy index_fill take_along_dim embedding searchsorted bucketize equal allclose isclose
+    matmul mm bmm einsum linear conv1d conv2d conv3d
+    """
+)
+"""Other operations may read a CPU tensor of integers, or one of a single value, as a size or a number."""
+_FOLLOWS_THE_FIRST = _names(
+    """
+    copy view_as expand_as reshape_as resize_as new new_tensor new_zeros new_ones new_full new_empty new_empty_strided
+    module_load tensor_split ctc_loss
+    """
+)
+_INDEXING = _names("getitem setitem index_put")
+_KEEPS_THE_DEVICE_OF_DATA = _names("tensor as_tensor asarray")
+_FACTORIES = _names(
+    """
+    empty empty_strided zeros ones full eye arange range linspace logspace rand randn randint randperm scalar_tensor
+    tril_indices triu_indices fft_fftfreq fft_rfftfreq hann_window hamming_window blackman_window bartlett_window
+    kaiser_window
+    """
+)
+
+
+def is_factory(name: str) -> bool:
+    """Return whether an operation makes its tensor on torch's default device, unless it is given another."""
+    return name in _FACTORIES or name in _KEEPS_THE_DEVICE_OF_DATA
+
+
+def runs_on_device(full_name: str, args: Sequence[Any], there: list[Any], here: list[Any]) -> bool:
+    """Return whether an operation with no `device` argument runs on the device. Raise where CUDA would.
+
+    `there` are its tensors on the device, of which there is at least one, and `here` are those on the CPU.
+    """
+    name = full_name.strip("_")
+    if name in _FACTORIES:
+        return False
+    if name in _KEEPS_THE_DEVICE_OF_DATA:
+        return bool(args) and args[0] is there[0]
+    if not here:
+        return True
+    first_is_here = bool(args) and args[0] is here[0]
+    if name in _FOLLOWS_THE_FIRST:
+        return not first_is_here
+    if name in _INDEXING:
+        _check_indexing(name, args, there + here)
+        return not first_is_here
+    if name in _JOINING:
+        is_mixed = any(tensor.shape != (0,) for tensor in here)
+    elif name in _ELEMENTWISE:
+        is_in_place = full_name == f"{name}_" or name in ("iand", "ior", "ixor")
+        is_mixed = any(tensor.ndim for tensor in here) or (is_in_place and first_is_here)
+    elif not any(tensor.ndim for tensor in there):  # These are read as numbers.
+        return not (first_is_here or any(tensor.ndim for tensor in here))
+    elif name in _CHECKS_EVERY_TENSOR:
+        is_mixed = any(tensor.ndim for tensor in here)
+    else:
+        is_mixed = any(tensor.numel() > 1 and tensor.is_floating_point() for tensor in here)
+    if is_mixed:
+        raise fault(MixedDevicesError, f"{MIXED} in `{name}`", here + there if first_is_here else there + here)
+    return True
+
+
+def _check_indexing(name: str, args: Sequence[Any], given: list[Any]) -> None:
+    """Indices may be on the CPU. An assignment to a slice is a copy, so only one by indices can't change the device."""
+    target, indices = args[0], [tensor for tensor in tensors_in(args[1:2]) if tensor.ndim]
+    if not on_device(target) and any(map(on_device, indices)):
+        raise fault(MixedDevicesError, "The indices of a CPU tensor must be on the CPU too", given)
+    for value in tensors_in(args[2:3]) if indices else ():
+        if value.numel() > 1 and on_device(value) != on_device(target):
+            raise fault(MixedDevicesError, f"{MIXED} in `{name}`", given)
+
+
+def check_generator(name: str, generator: Any, is_on_device: bool, given: list[Any]) -> None:
+    """Raise if a generator is not on the device on which its operation runs."""
+    if isinstance(generator, torch.Generator) and names_the_device(generator.device) != is_on_device:
+        wanted = "cuda" if is_on_device else "cpu"
+        message = f"Expected a '{wanted}' device type for generator but found '{generator.device.type}' in `{name}`"
+        raise fault(GeneratorDeviceError, message, given)

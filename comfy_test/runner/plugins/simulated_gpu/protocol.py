@@ -1,0 +1,23 @@
+"""The files and the exceptions by which the runner and the plugin talk. The runner imports this without torch."""
+
+SETTINGS, RECORD = "settings.json", "record.jsonl"
+
+
+class MixedDevicesError(RuntimeError):
+    """Raised when one operation gets tensors of the device and of the CPU, and CUDA would refuse that."""
+
+
+class GeneratorDeviceError(RuntimeError):
+    """Raised when a generator is not on the device of the tensor that it is to fill."""
+
+
+class MismatchedDtypesError(RuntimeError):
+    """Raised when an operation refuses the 16-bit dtypes of its tensors, and would accept float32."""
+
+
+class NumpyConversionError(TypeError):
+    """Raised when a tensor that is on the device, or is bfloat16, is converted to a NumPy array."""
+
+
+class NotSimulatedError(RuntimeError):
+    """Raised for something that only a real GPU can do. The message names that thing."""
