@@ -147,3 +147,23 @@ def test_a_constructor_is_at_fault_only_if_it_also_fails_without_the_simulated_g
 
     assert [(found["code"], found["node"]) for found in run.complaints] == [("constructor-failed", "FailsAnywhere")]
     run.finding("simulation-not-run", "note", "nvidia-smi", node="UsesAStream")
+
+
+OWN_TESTS = """
+import pytest, torch
+
+@pytest.mark.parametrize("node", ["SoundNoise", "AddsCpuNoise", "UsesAStream", "FailsAnywhere"])
+def test_runs(comfyui, node):
+    comfyui.run_node(node, image=torch.rand(1, 8, 8, 3))
+"""
+
+
+@pytest.mark.slow
+def test_the_packs_own_tests_get_the_device_and_are_controlled_on_the_cpu(tmp_path):
+    pack = write(copy_of("device-faults", tmp_path), {"tests/test_nodes.py": OWN_TESTS})
+
+    run = docker_run(pack, tmp_path / "logs", *LANE, "--levels", "pytest")
+
+    run.finding("pytest-failed", "error", "AddsCpuNoise", "MixedDevicesError")
+    run.finding("pytest-failed", "error", "FailsAnywhere")
+    assert len(run.complaints) == 2 and "1 passed" in run.terminal and "1 skipped" in run.terminal, run.terminal

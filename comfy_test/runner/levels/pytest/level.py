@@ -16,12 +16,13 @@ from comfy_test.model.workflow import Json
 from comfy_test.outage import outage_line
 from comfy_test.runner.levels.install.restore import set_packages
 from comfy_test.runner.levels.network import cut
-from comfy_test.runner.levels.pytest.results import Ending, conclude
+from comfy_test.runner.levels.pytest.results import Ending, conclude, has_failure
 from comfy_test.runner.plugins import plugin
 from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.targets.pins import TORCH_PACKAGES, Pins, requirements_file
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
+from comfy_test.runner.workflows.simulated_gpu.control import on_the_cpu
 from comfy_test.runner.workflows.stand_ins.recipes import Model
 
 _LAUNCHER = Path(__file__).with_name("inside") / "launch.py"
@@ -52,7 +53,12 @@ def run(context: LevelContext) -> str:
         hidden = {} if is_asked else {**dict.fromkeys(job.secrets), "HF_HUB_OFFLINE": "1"}
         arguments = list(job.config.pytest.args) or paths_to_collect(session.source, files)
         ending = _run_pytest(context, arguments, workflows, hidden)
-    return conclude(session, ending)
+        on_cpu = None
+        if runtime.server_options.simulates_gpu and has_failure(ending):
+            session.events.step("Trying the tests again without the simulated GPU")
+            with on_the_cpu(runtime):
+                on_cpu = _run_pytest(context, arguments, workflows, hidden)
+    return conclude(session, ending, on_cpu)
 
 
 @contextmanager
@@ -106,7 +112,8 @@ def _prepared_workflows(context: LevelContext) -> Json:
 
 def _run_pytest(context: LevelContext, arguments: list[str], workflows: Json, hidden: dict[str, str | None]) -> Ending:
     session, job, target = context.session, context.session.job, context.session.target
-    setup, records = (Path(job.places.work, name) for name in ("pytest-setup.json", "pytest-records.jsonl"))
+    device = "simulated" if context.runtime.server_options.simulates_gpu else "real"
+    setup, records = (Path(job.places.work, name) for name in ("pytest-setup.json", f"pytest-{device}.jsonl"))
     records.write_bytes(b"")
     [stand_ins] = plugin("stand_in_models")
     document = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,6 +23,7 @@ _MOST_FINDINGS, _LAST_LINES = 20, 30
 _ALL_PASSED, _SOME_FAILED, _NO_TESTS = 0, 1, 5
 """The exit codes of pytest."""
 _CODES: dict[str, Code] = {"ended": "pytest-failed", "uncollected": "pytest-not-collected"}
+_BROKEN_RULE = re.compile(r"\b(MixedDevices|GeneratorDevice|MismatchedDtypes|NumpyConversion)Error\b")
 _DECLARE = "Declare what the tests import in an extra named `test`, or choose tests with `args` under [test.pytest]."
 _UNASKED = " It ran with no network and no secrets; naming the level `pytest` gives it both, and makes this an error."
 
@@ -47,9 +49,19 @@ class _Record(Data):
     detail: str | None = None
 
 
-def conclude(session: Session, ending: Ending) -> str:
-    """Emit the tests' results, report the failures, and return the counts. Raise Skipped if no test ran."""
-    records = list(_read(ending.records))
+def has_failure(ending: Ending) -> bool:
+    """Return whether a test has failed."""
+    return any(record.case and record.case.status == "failed" for record in _read(ending.records))
+
+
+def conclude(session: Session, ending: Ending, on_cpu: Ending | None = None) -> str:
+    """Emit the tests' results, report the failures, and return the counts. Raise Skipped if no test ran.
+
+    `on_cpu` is the control of a run on the simulated GPU.
+    """
+    controls = (record.case for record in (_read(on_cpu.records) if on_cpu else ()))
+    passing = {case.id for case in controls if case and case.status != "failed"}
+    records = [_controlled(record) if record.id in passing else record for record in _read(ending.records)]
     cases = [record.case for record in records if record.case]
     unfinished = _unfinished(session, ending, records)
     if unfinished and records and records[-1].kind != "finished" and (last := _last_started(records)):
@@ -63,6 +75,14 @@ def conclude(session: Session, ending: Ending) -> str:
     if not has_run and not (unfinished and unfinished.code == "pytest-failed"):
         raise Skipped(f"no test ran ({summary or 'pytest collected none'})", "See pytest's output in session.log.")
     return summary
+
+
+def _controlled(record: _Record) -> _Record:
+    """Return the record of a test that passes on the CPU. It fails on the simulated GPU only by breaking a rule."""
+    if not record.case or record.case.status != "failed" or _BROKEN_RULE.search(record.case.reason or ""):
+        return record
+    reason = f"needs a real GPU, as it passes on the CPU and not on the simulated one: {record.case.reason}"
+    return record.model_copy(update={"case": record.case.model_copy(update={"outcome": "skipped", "reason": reason})})
 
 
 def _read(file: Path) -> Iterator[_Record]:

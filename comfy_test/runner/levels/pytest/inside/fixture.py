@@ -26,6 +26,7 @@ import pytest
 from comfy_test.runner.levels.pytest.inside.imports import prefer_comfyui
 from comfy_test.runner.plugins.stand_in_models.offer import OFFER
 from comfy_test.runner.probe.channel import Channel, Record
+from comfy_test.runner.probe.determinism import load_first
 from comfy_test.runner.probe.leftovers import Leftovers
 from comfy_test.runner.probe.running import watch_running
 
@@ -67,6 +68,8 @@ class ComfyUI:
             runpy.run_path(str(pack / "prestartup_script.py"))
         self._server = import_module("server").PromptServer.instance
         self._execution, self._nodes = import_module("execution"), import_module("nodes")
+        if first := os.environ.get("COMFY_TEST_FIRST_PLUGIN"):  # The simulated GPU must be there before any pack.
+            load_first(self._channel.packs, first)
         if inspect.iscoroutine(loading := self._nodes.init_extra_nodes()):
             self._server.loop.run_until_complete(loading)
         watch_running(self._channel, self._execution, self._nodes, Leftovers(self._channel, list))
