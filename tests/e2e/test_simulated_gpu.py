@@ -166,4 +166,4 @@ def test_the_packs_own_tests_get_the_device_and_are_controlled_on_the_cpu(tmp_pa
 
     run.finding("pytest-failed", "error", "AddsCpuNoise", "MixedDevicesError")
     run.finding("pytest-failed", "error", "FailsAnywhere")
-    assert len(run.complaints) == 2 and "1 passed" in run.terminal and "1 skipped" in run.terminal, run.terminal
+    assert len(run.complaints) == 2 and "1 of 3 tests passed" in run.terminal, run.terminal
