@@ -1,5 +1,6 @@
 """One run of a pack that ends in every way there is."""
 
+import re
 import shutil
 from contextlib import closing
 
@@ -214,7 +215,7 @@ def test_collectors_run_around_each_attempt_and_only_leave_notes(done):
 
 
 def test_the_backup_before_an_attempt_stays_only_if_that_did_not_pass(done):
-    [kept] = [backup for backup in done.site.library.backups() if " before " in backup["note"]]
+    [kept] = [backup for backup in done.site.library.backups() if re.search(r"before \S+ of run", backup["note"])]
 
     assert "finding.1" in kept["note"]
     assert kept["id"] in done.run.record("finding.1").evidence.notes[-1]

@@ -32,7 +32,7 @@ def test_every_part_of_the_dashboard(page, address, two_models):
     assert tiles(page) == {"rate": "67%", "findings": "3", "ai": "12.0 s", **scores}
     assert "4 of 6 passed 1 broken left out 1 skipped left out" in words(page.locator("[data-tile=rate]"))
     assert table(page, "leaderboard") == [
-        ["large", "100%", "100% 3 of 3", "0", "4.0 2 scored", "4.0 1 scored", "20.0 s", "0"],
+        ["large", "100% of 2 attempts", "100% 3 of 3", "0", "4.0 2 scored", "4.0 1 scored", "20.0 s", "0"],
         ["small", "25%", "33% 1 of 3", "1", "2.5 2 scored", "1.5 2 scored", "4.0 s", "3"],
     ]
     assert table(page, "sections") == [
@@ -100,7 +100,7 @@ def test_only_the_tests_that_all_ran_decide_the_order(page, address, logs):
         add(easy, f"plan.{number}", status)
     page.goto(f"{address}/dashboard")
 
-    assert [row[:2] for row in table(page, "leaderboard")] == [["thorough", "100%"], ["easy", "67%"]]
+    assert [row[:2] for row in table(page, "leaderboard")] == [["thorough", "100% of 1 attempt"], ["easy", "67%"]]
     expect(page.locator("#leaderboard")).to_contain_text("the 1 of 2 that all ran")
 
 
