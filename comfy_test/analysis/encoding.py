@@ -52,7 +52,7 @@ def _shipped_files(program: Program, path: CodeSite[ast.AST]) -> Iterator[str]:
     if not anchors:
         return
     words = {word for site in sites for word in (text_of(site.node) or "").replace("\\", "/").split("/")}
-    patterns = [word for word in words if "*" in word]
+    patterns = [word for word in words if "*" in word and word != "**"]  # `**` stands for folders.
     lists_a_folder = any(last_name(site.node) in ("listdir", "iterdir", "scandir") for site in sites)
     for file in program.source.files:
         *folders, name = file.split("/")

@@ -138,8 +138,8 @@
     return ["null", '""', JSON.stringify({ ...required, ...optional }[widget.name][1]?.default)];
   }
 
-  // Returns the widgets whose values differ. A script may keep a time or a counter in a hidden widget, so a hidden value
-  // counts only if it is gone, or is now another widget's.
+  // Returns the widgets whose values differ. A script may keep a time or a counter in a hidden widget or a button, where
+  // no user can type. Such a value counts only if it is gone, or is now another widget's.
   function changesBetween(before, after) {
     const earlier = [...before.values()].map(([, , text]) => text);
     return [...before].flatMap(([key, [node, widget, value, blanks]]) => {
@@ -158,7 +158,8 @@
         if (isInput && (widget.value === null || typeof widget.value !== "object")) {
           // A script may keep the graph's id in a widget, and a copy that is opened beside its original gets a new one.
           const text = JSON.stringify(widget.value ?? null).replaceAll(rootGraph().id ?? "<graph>", "<graph>");
-          values.set(`${node.id}/${widget.name}`, [node.type, widget.name, text, isHidden(widget) && blanksOf(node, widget)]);
+          const isScripts = isHidden(widget) || widget.type === "button";
+          values.set(`${node.id}/${widget.name}`, [node.type, widget.name, text, isScripts && blanksOf(node, widget)]);
         }
       }
     }

@@ -80,6 +80,11 @@ def Stamps(stamp):
     return (stamp,)
 
 
+@node("STRING", optional={"stamp": ("ODD_BUTTON",)})
+def StampsAButton(stamp=None):
+    return (str(stamp),)
+
+
 @node("LATENT", latent=("LATENT",))
 def NormalisesALatent(latent):
     return ({"samples": latent["samples"] / latent["samples"].std()},)

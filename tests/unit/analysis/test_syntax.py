@@ -92,6 +92,7 @@ def test_which_files_count(tmp_path, files, expected):
         ("def read(p):\n open(p)\nread(f'{HERE}/data/wide.json')", "warning"),
         ("for p in Path(HERE, 'data').glob('*.json'):\n p.read_text()", "warning"),
         ("open(os.path.join(HERE, 'data', 'plain.json'))", "note"),
+        ("for p in Path(HERE, 'data').glob('**/*.csv'):\n p.read_text()", "note"),
         ("open(os.path.join(HERE, 'wide.json'))", "note"),
         ("open(os.path.join(models, 'data', 'wide.json'))", "note"),
         ("open(HERE + '/data/wide.json', encoding='utf-8')", None),

@@ -2,9 +2,13 @@ import { app } from "../../scripts/app.js";
 
 app.registerExtension({
   name: "odd.but.healthy",
-  getCustomWidgets: () => ({ ODD_KNOB: (node, name) => ({ widget: node.addWidget("text", name, "left", () => {}) }) }),
+  getCustomWidgets: () => ({
+    ODD_KNOB: (node, name) => ({ widget: node.addWidget("text", name, "left", () => {}) }),
+    ODD_BUTTON: (node, name) => ({ widget: node.addWidget("button", name, Math.random(), () => {}) }),
+  }),
   loadedGraphNode(node) {
     if (node.type === "ShowsTheArea") node.widgets[1].value = node.widgets[0].value ** 2;
+    if (node.type === "StampsAButton") node.widgets[0].value = Math.random();
     if (node.type === "Stamps") node.widgets[0].value = String(performance.now());
   },
   nodeCreated(node) {

@@ -46,7 +46,7 @@ class Markers:
         now = {file.name: file.read_bytes() if file.is_file() else b"" for file in files}
         if now != self._files:
             self._write()
-            return "deletes a file" if self._files.keys() - now.keys() else "writes a file"
+            return "moves or deletes a file" if self._files.keys() - now.keys() else "writes a file"
         if _CONTENT.encode() in answer or _is_the_picture(answer):
             return "returns a file"
         return "lists a folder" if _UNNAMED.encode() in answer else None

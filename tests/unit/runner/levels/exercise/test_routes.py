@@ -55,7 +55,7 @@ def test_the_markers_show_what_a_request_did_and_are_put_back():
         answers = [text.read_bytes(), thumbnail.getvalue(), str([*folder.iterdir()]).encode(), str(text).encode()]
         assert [*map(files.effect_of, answers)] == ["returns a file", "returns a file", "lists a folder", None]
         text.unlink()
-        assert files.effect_of(b"") == "deletes a file"
+        assert files.effect_of(b"") == "moves or deletes a file"
         text.write_bytes(b"")
         assert [files.effect_of(b""), files.effect_of(b"")] == ["writes a file", None]
 
