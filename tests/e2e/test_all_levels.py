@@ -7,6 +7,8 @@ from PIL import Image
 
 from tests.e2e.harness import commit_all, copy_of, docker_run
 
+pytestmark = pytest.mark.slow
+
 SECRET = "hunter2-5f0c9b"
 CONFIG = """
 [test]

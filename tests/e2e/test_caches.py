@@ -11,6 +11,8 @@ import pytest
 from tests.e2e.harness import docker_run, wheel, write
 from tests.e2e.local_sources import docker, index
 
+pytestmark = pytest.mark.slow
+
 PACK = {"__init__.py": "", "requirements.txt": "tiny\n", "install.py": "import tiny\nprint('tiny says', tiny.SAYS)\n"}
 # A build backend with no requirement, for which a variable stands in for a compiler.
 BACKEND = """
@@ -109,7 +111,6 @@ def test_what_a_pack_writes_into_its_cache_reaches_no_later_run(shop, tmp_path):
     assert (left.split(), said(later), bool(downloads)) == (["manifest", "uv"], "first", True)
 
 
-@pytest.mark.slow
 def test_a_wheel_that_a_build_from_source_may_have_edited_is_not_kept(shop, tmp_path):
     shop.release("1.0", "first")
     shop.release_as_source(f"import time\ntime.sleep(1){TAMPERS}")
@@ -127,7 +128,6 @@ def test_what_was_built_from_source_is_built_again(shop, tmp_path):
     shop.run(pack)[0].finding("requirements-failed", "error")
 
 
-@pytest.mark.slow
 def test_a_layer_changes_no_finding_and_follows_the_index(shop, tmp_path):
     pack = write(tmp_path / "Pack", PACK | {"requirements.txt": "tiny\nsource\nnumpy<1\n"})
     wheel(tmp_path / "index/numpy", "numpy", "0.0.1", {"numpy/__init__.py": ""})

@@ -80,6 +80,7 @@ def test_the_log_and_the_samples_lie_on_the_videos_clock(run):
     assert run.workflows["slow-node"]["resources"]["ram"]["peak"] > 0.1
 
 
+@pytest.mark.slow
 def test_ctrl_c_removes_the_containers_and_leaves_true_results(tmp_path):
     command = [*COMMAND, "docker", "run", copy_of("node-hangs", tmp_path), "--logs", tmp_path / "logs"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:

@@ -13,7 +13,7 @@ from tests.e2e.harness import EXAMPLE, PACKS, ROOT, comfy_test, copy_of, docker_
 RESULTS = {"1-editor": (255, 128, 0), "4-api": (255, 0, 0), "5-api-from-a-subgraph": (255, 0, 255)}
 
 
-@pytest.fixture(scope="module", params=["pinned", "latest"])
+@pytest.fixture(scope="module", params=["pinned", pytest.param("latest", marks=pytest.mark.slow)])
 def run(request, tmp_path_factory):
     """On the frontend that this ComfyUI pins, and on the newest."""
     folder = tmp_path_factory.mktemp("frontend")

@@ -77,6 +77,7 @@ REGISTRY = ("--install-as", "registry")
 SLIM = ("--lane", "linux-cpu-slim")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "flags", "code", "words", "place"),
     [

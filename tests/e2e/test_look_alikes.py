@@ -32,6 +32,7 @@ def test_each_workflow_really_ran(run, kind):
     assert run.workflows[kind]["status"] == "pass"
 
 
+@pytest.mark.slow
 def test_a_pack_that_registers_by_entrypoint(tmp_path):
     run = docker_run(copy_of("v3-entrypoint", tmp_path), tmp_path, "--strict", "--level", "execution_light")
 
@@ -39,6 +40,7 @@ def test_a_pack_that_registers_by_entrypoint(tmp_path):
     assert run.results["nodes"] == {"registered": ["Modern"], "ran": ["Modern"]}
 
 
+@pytest.mark.slow
 def test_a_pack_of_scripts_alone(tmp_path):
     run = docker_run(copy_of("frontend-only-pack", tmp_path), tmp_path, "--strict")
 

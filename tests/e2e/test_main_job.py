@@ -108,6 +108,7 @@ def test_no_container_is_left(run):
     assert subprocess.check_output(["docker", "ps", "--all", "--quiet", "--filter", label]) == b""
 
 
+@pytest.mark.slow
 def test_installed_from_a_git_url_on_a_remote_pack_saved_by_notepad(run, tmp_path):
     tool = tmp_path / "tool"
     for name in git(ROOT, "ls-files", "--cached", "--others", "--exclude-standard").splitlines():

@@ -3,7 +3,11 @@
 import hashlib
 import json
 
+import pytest
+
 from tests.e2e.harness import ROOT, docker_run, write
+
+pytestmark = pytest.mark.slow
 
 SALIENCY = ROOT / "examples/ComfyUI-Saliency"
 PACK = """

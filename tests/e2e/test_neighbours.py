@@ -6,6 +6,8 @@ import pytest
 
 from tests.e2e.harness import EXAMPLE, comfy_test, copy_of, docker_run, wheel, write
 
+pytestmark = pytest.mark.slow
+
 NODE = """
 class {name}:
     RETURN_TYPES, FUNCTION = ("INT",), "run"
@@ -48,7 +50,6 @@ def test_each_thing_that_two_packs_both_claim_is_one_finding(tmp_path):
     run.finding("sys-path-shadowing", "error", "shared_name", *lost)
 
 
-@pytest.mark.slow
 def test_packs_that_get_on_have_no_finding_and_one_that_fails_alone_is_not_the_packs_fault(tmp_path):
     own, polite = pack(tmp_path / "own", "1", CHAINS), pack(tmp_path / "polite", "2", CHAINS)
 
@@ -60,7 +61,6 @@ def test_packs_that_get_on_have_no_finding_and_one_that_fails_alone_is_not_the_p
     assert run.results["provenance"]["package_changes"] == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("result", "severity"), [("numpy.__version__.index('2.2.')", "error"), ("1", "warning")])
 def test_a_numpy_that_the_neighbour_cannot_use(tmp_path, result, severity):
     old = pack(tmp_path / "old", result, "import numpy\n", **{"requirements.txt": "numpy>=2.2,<2.3\n"})
@@ -72,7 +72,6 @@ def test_a_numpy_that_the_neighbour_cannot_use(tmp_path, result, severity):
     run.finding("requirements-conflict", "warning", "Installing old after new", "new's `numpy>=2.3`")
 
 
-@pytest.mark.slow
 def test_a_workflow_that_a_neighbours_package_breaks_and_a_replay_of_that(tmp_path):
     for version, name in (("1.0", "old"), ("2.0", "new")):
         wheel(tmp_path / "wheels", "comfy-test-common", version, {"common.py": f"{name} = 1\n"})

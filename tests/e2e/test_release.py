@@ -9,6 +9,8 @@ import pytest
 
 from tests.e2e.harness import PACKS, comfy_test, commit_all, docker_run, git, write
 
+pytestmark = pytest.mark.slow
+
 
 def two_releases(folder, first=None):
     pack = write(shutil.copytree(PACKS / "release-one", folder / "released pack"), first or {})
@@ -75,7 +77,6 @@ def test_the_test_dependencies_are_gone_afterwards(run):
     assert {"pytest", "webcolors"}.isdisjoint(run.results["provenance"]["packages"])
 
 
-@pytest.mark.slow
 def test_levels_that_add_themselves_only_warn_and_so_does_their_replay(tmp_path):
     pack = two_releases(tmp_path)
     write(pack, {"comfy-test.toml": "[test.exercise]\nseconds = 1\n"})
@@ -92,7 +93,6 @@ def test_levels_that_add_themselves_only_warn_and_so_does_their_replay(tmp_path)
     assert json.loads(Path(again.folder, "lock.json").read_text())["settings"]["since"] == "v1.0.0"
 
 
-@pytest.mark.slow
 def test_a_release_that_does_not_load_is_a_skip_and_a_test_that_hangs_is_named(tmp_path):
     pack = two_releases(tmp_path, {"__init__.py": "import a_module_of_the_past\n"})
     hang = "import time\n\n\ndef test_hangs():\n    time.sleep(600)\n"

@@ -136,6 +136,7 @@ def test_a_pin_from_the_packs_own_find_links_holds(tmp_path):
     assert again.results["provenance"]["packages"]["tiny-made-up"] == "1.0", again.terminal
 
 
+@pytest.mark.slow
 def test_levels_that_only_read_the_source_need_no_torch_and_no_comfyui(tmp_path):
     pack = write(tmp_path / "pack", {"__init__.py": "return 1\n"})
     flags = ("--levels", "syntax,coverage,warnings,hazards", "--comfyui-repo", tmp_path / "absent")

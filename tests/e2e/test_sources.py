@@ -36,7 +36,10 @@ from tests.e2e.local_sources import (
     registry,
 )
 
-pytestmark = pytest.mark.skipif(not shutil.which("docker-registry"), reason="needs Debian's docker-registry")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("docker-registry"), reason="needs Debian's docker-registry"),
+]
 
 TINY_TORCH = {
     "torch": ("2.10.0", '__version__ = "2.10.0+cpu"\ntensor = list\nones = range\nfrom . import version\n'),
@@ -171,7 +174,6 @@ def test_an_image_says_what_is_inside(mirrors):
     assert 0 < row["own_size"] < row["size"]
 
 
-@pytest.mark.slow
 def test_an_image_goes_through_a_registry_and_runs_by_digest(mirrors, base_image):
     registry_flags = ["--registry", f"{base_image.partition('/')[0]}/team"]
     image = mirrors.first.results["provenance"]["image_id"]
@@ -193,7 +195,6 @@ def test_an_image_goes_through_a_registry_and_runs_by_digest(mirrors, base_image
     assert mirrors.images("pull", *registry_flags).stdout.split() == [digest]
 
 
-@pytest.mark.slow
 def test_a_saved_image_is_used_once_it_is_loaded(mirrors, tmp_path):
     saved = mirrors.images("build", "--force", "--artifact-path", tmp_path)
     tag, archive = saved.stdout.splitlines()
@@ -208,7 +209,6 @@ def test_a_saved_image_is_used_once_it_is_loaded(mirrors, tmp_path):
     docker("rmi", "--force", image)
 
 
-@pytest.mark.slow
 def test_four_runs_at_once_build_the_image_that_they_need_once(mirrors):
     subprocess.run(["docker", "rmi", "--force", mirrors.first.results["provenance"]["image"]], check=False)
 
@@ -276,7 +276,6 @@ def relabelled(source, folder):
             ours.writestr(member, content)
 
 
-@pytest.mark.slow
 def test_the_real_torch_and_comfyui_by_the_same_way(tmp_path, base_image):
     plain = os.environ.get("COMFY_TEST_COMFYUI_REPO", "")
     if not Path(plain, "main.py").is_file():

@@ -190,6 +190,7 @@ def test_a_failure_that_a_width_a_cap_or_a_guess_causes_is_no_fault(failing):
     )
 
 
+@pytest.mark.slow
 def test_without_stand_ins_such_workflows_are_skipped(tmp_path):
     workflows = {"sdxl": sampling(SDXL), "display": in_the_editor("UnpacksTheShape", "TheirViewer")}
 

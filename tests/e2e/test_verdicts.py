@@ -67,6 +67,7 @@ def faulty(tmp_path_factory):
 def test_a_healthy_pack_gets_no_error_and_only_the_warnings_that_state_a_fact(healthy):
     assert healthy.exit_code == 0, healthy.terminal
     assert sorted((found["code"], found["node"] or found["workflow"]) for found in healthy.complaints) == [
+        ("js-root-relative-url", None),
         ("nan-output", "NormalisesALatent"),
         ("undeclared-python-dep", "ReadsBarcodes"),
         ("workflow-renamed-node", "Reverse The Letters"),
@@ -112,7 +113,7 @@ def test_a_healthy_pack_boots_once(healthy):
     events = [json.loads(line)["event"] for line in (healthy.folder / "events.jsonl").read_text().splitlines()]
     steps = [event["text"] for event in events if event["type"] == "step"]
 
-    assert "Restarting ComfyUI" not in steps[: steps.index("Varying their inputs")]
+    assert "Restarting ComfyUI" not in steps[: steps.index("Cancelling long runs, and varying the inputs")]
 
 
 @pytest.mark.slow
@@ -167,6 +168,7 @@ def test_a_workflows_console_log_has_the_lines_from_its_loading(faulty):
     assert "The styles are missing" in (faulty.folder / "logs/HasAScript_console.log").read_text()
 
 
+@pytest.mark.slow
 def test_a_pack_that_restarts_comfyui_and_ignores_a_failure_of_pip_still_loads(tmp_path):
     restart = "import os, sys\nif not os.getenv('SET_UP'):\n    os.environ['SET_UP'] = '1'\n"
     restart += "    os.execl(sys.executable, sys.executable, *sys.argv)\n"
@@ -180,6 +182,7 @@ def test_a_pack_that_restarts_comfyui_and_ignores_a_failure_of_pip_still_loads(t
     run.finding("install-swallows-failure", "warning", "No matching distribution found for absent")
 
 
+@pytest.mark.slow
 def test_pip_inside_comfyuis_process_is_seen_and_so_is_an_input_that_is_not_json(tmp_path):
     install = "from pip._internal.cli.main import main\nmain(['install', 'webcolors'])\n"
     pack = write(tmp_path / "pack", {"__init__.py": install + NODE.format(inputs='{"mode": ({"a", "b"},)}')})
@@ -193,6 +196,7 @@ def test_pip_inside_comfyuis_process_is_seen_and_so_is_an_input_that_is_not_json
     assert [change["name"] for change in run.results["provenance"]["package_changes"]] == ["webcolors"]
 
 
+@pytest.mark.slow
 def test_a_pack_that_has_lost_all_its_nodes_is_warned_of(tmp_path):
     files = {"__init__.py": "NODE_CLASS_MAPPINGS = {}\nWEB_DIRECTORY = 'web'\n", "web/empty.js": ""}
     pack = write(tmp_path / "pack", files | {"workflows/glow.json": chain(EMPTY, "Glow")})
