@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -17,10 +16,6 @@ from tests.e2e.harness import EXAMPLE, comfy_test, copy_of, docker_run, write
 from tests.e2e.local_sources import docker, our_images
 
 STAND_IN = Path(__file__).with_name("stand_in_gpu")
-# With a package index's torch, this lane shares the CPU lane's image. Elsewhere it is 7 GB more.
-with_the_image = (
-    (lambda test: test) if os.environ.get("COMFY_TEST_TORCH_INDEX") == "package-index" else pytest.mark.slow
-)
 without_a_gpu = pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine has a GPU")
 
 
@@ -43,7 +38,7 @@ def on_cuda(tmp_path_factory):
     return run
 
 
-@with_the_image
+@pytest.mark.slow
 def test_a_whole_run_passes_with_vram_in_its_csv_results_and_report(on_cuda, tmp_path):
     pack = copy_of("vram", tmp_path)
     (pack / "workflows/too-much.json").unlink()
@@ -72,7 +67,6 @@ def test_a_whole_run_passes_with_vram_in_its_csv_results_and_report(on_cuda, tmp
     assert (asked["lane"][0]["DeviceIDs"], asked["sidecar"]) == (["GPU-5741d100-0000-0000-0000-000000000000"], None)
 
 
-@with_the_image
 @pytest.mark.slow
 def test_two_lanes_take_turns_on_one_gpu_and_running_out_of_it_names_the_node_and_the_sizes(on_cuda, tmp_path):
     flags = ["--levels", "execution_light", "-W", "too-much", "--install-as", "git,manager", "--jobs", "2"]
@@ -91,7 +85,7 @@ def test_two_lanes_take_turns_on_one_gpu_and_running_out_of_it_names_the_node_an
     assert run.terminal.count("Waiting for a GPU") == 1
 
 
-@with_the_image
+@pytest.mark.slow
 @without_a_gpu
 def test_a_lane_in_which_no_kernel_runs_is_broken_before_the_pack_is_installed(on_cuda):
     run = on_cuda(EXAMPLE, STAND_IN_NO_KERNELS="1")
@@ -102,7 +96,7 @@ def test_a_lane_in_which_no_kernel_runs_is_broken_before_the_pack_is_installed(o
     assert set(run.levels.values()) == {"broken", "skipped"}
 
 
-@with_the_image
+@pytest.mark.slow
 def test_a_cuda_lane_never_passes_on_the_cpu(on_cuda, tmp_path):
     hide = "from comfy.cli_args import args\n\nargs.cpu = True\n"
 

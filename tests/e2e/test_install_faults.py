@@ -4,6 +4,8 @@ import pytest
 
 from tests.e2e.harness import bundle, copy_of, docker_run, write
 
+pytestmark = pytest.mark.slow
+
 
 def test_an_install_that_damages_the_environment(tmp_path, wheels):
     kinds = ["torch-replaced", "numpy-downgraded", "opencv-variants", "install-swallows-failure"]
@@ -50,9 +52,9 @@ def test_an_option_line_fails_only_on_the_manager_route(tmp_path):
     ("line", "words"),
     [
         ("six --no-binary=six", "as one argument"),
-        pytest.param("--extra-index-url https://pypi.org/simple", "as one argument", marks=pytest.mark.slow),
-        pytest.param("six \\\n  >=1", "does not join it", marks=pytest.mark.slow),
-        pytest.param("./docs#subdirectory=inner", "loses `subdirectory`", marks=pytest.mark.slow),
+        ("--extra-index-url https://pypi.org/simple", "as one argument"),
+        ("six \\\n  >=1", "does not join it"),
+        ("./docs#subdirectory=inner", "loses `subdirectory`"),
     ],
 )
 def test_a_line_that_manager_hands_to_pip_in_another_form_fails(tmp_path, line, words):
@@ -77,14 +79,11 @@ REGISTRY = ("--install-as", "registry")
 SLIM = ("--lane", "linux-cpu-slim")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "flags", "code", "words", "place"),
     [
         ("undeclared-python-dep", (), None, ["'cv2'", "opencv-python-headless"], ("__init__.py", 1)),
-        pytest.param(
-            "missing-system-lib", SLIM, None, ["libGL.so.1", "headless"], ("__init__.py", 1), marks=pytest.mark.slow
-        ),
+        ("missing-system-lib", SLIM, None, ["libGL.so.1", "headless"], ("__init__.py", 1)),
         ("network-at-import", (), None, ["without the network"], ("__init__.py", 3)),
         ("folder-name-assumed", REGISTRY, None, ["`size-presets`"], ("__init__.py", 3)),
         ("submodule-missing", REGISTRY, None, ["vendor/", "registry"], ("__init__.py", 1)),

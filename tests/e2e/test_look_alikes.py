@@ -4,6 +4,8 @@ import pytest
 
 from tests.e2e.harness import bundle, copy_of, docker_run
 
+pytestmark = pytest.mark.slow
+
 WITH_WORKFLOWS = [
     "emoji-in-source",
     "optional-dep-notice",
@@ -32,7 +34,6 @@ def test_each_workflow_really_ran(run, kind):
     assert run.workflows[kind]["status"] == "pass"
 
 
-@pytest.mark.slow
 def test_a_pack_that_registers_by_entrypoint(tmp_path):
     run = docker_run(copy_of("v3-entrypoint", tmp_path), tmp_path, "--strict", "--level", "execution_light")
 
@@ -40,7 +41,6 @@ def test_a_pack_that_registers_by_entrypoint(tmp_path):
     assert run.results["nodes"] == {"registered": ["Modern"], "ran": ["Modern"]}
 
 
-@pytest.mark.slow
 def test_a_pack_of_scripts_alone(tmp_path):
     run = docker_run(copy_of("frontend-only-pack", tmp_path), tmp_path, "--strict")
 

@@ -70,6 +70,7 @@ def test_the_green_run_is_green_again_from_a_zip_with_the_pack_gone(story):
     assert lock_of(again)["outputs"] == lock_of(story.green)["outputs"]
 
 
+@pytest.mark.slow
 def test_a_fix_is_tried_in_the_same_world_and_may_move_a_pin(story):
     source = (story.fix / "__init__.py").read_text()
     write(story.fix, {"__init__.py": source.replace("mix", "blend"), "requirements.txt": "tincture>=2\n"})
@@ -89,6 +90,7 @@ def test_a_shell_has_that_runs_environment(story):
     assert {"tincture==1.0", "moving-dependency"} <= set(shell.stdout.split())
 
 
+@pytest.mark.slow
 def test_up_serves_the_pack_on_loopback_until_ctrl_c(tmp_path):
     command = [*COMMAND, "docker", "up", copy_of("slow-node", tmp_path), "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
@@ -125,6 +127,7 @@ def test_the_green_run_is_green_again_after_its_image_is_deleted(story):
     assert [gap[:27] for gap in again.results["replay"]["not_reproduced"]] == ["The lane image is a rebuild"]
 
 
+@pytest.mark.slow
 def test_a_pin_from_the_packs_own_find_links_holds(tmp_path):
     pack = write(tmp_path / "pack", {"__init__.py": "", "requirements.txt": "--find-links wheels\ntiny-made-up\n"})
     wheel(pack / "wheels", "tiny-made-up", "1.0", {"tiny.py": ""})
