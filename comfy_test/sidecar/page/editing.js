@@ -190,6 +190,7 @@
       }
       states.push(this.states());
       const step = "shown again after a change of tabs";
+      recordChange(); // Otherwise the tab would come back as it was before Redo built it.
       const tab = window.app.extensionManager.workflow.activeWorkflow;
       await this.keeping(step, async () => {
         await this.whole(step, () => command("Comfy.NewBlankWorkflow"));
