@@ -13,11 +13,6 @@
 
   const definitionOf = (type) => window.LiteGraph.registered_node_types[type]?.nodeData;
 
-  function inputsOf(node) {
-    const { required, optional } = node.constructor.nodeData?.input ?? {};
-    return { ...required, ...optional };
-  }
-
   async function clearCanvas(name = "nodes") {
     await loadGraph({ nodes: [], links: [], groups: [], version: 0.4 }, name);
     await closeOtherTabs();
@@ -117,7 +112,6 @@
 
   Object.assign(parts, {
     definitionOf,
-    inputsOf,
     clearCanvas,
     addNode,
     setWidget,

@@ -132,10 +132,14 @@
     }
   }
 
+  function inputsOf(node) {
+    const { required, optional } = node.constructor.nodeData?.input ?? {};
+    return { ...required, ...optional };
+  }
+
   // Returns the values that a widget has once its own is lost.
   function blanksOf(node, widget) {
-    const { required, optional } = node.constructor.nodeData.input;
-    return ["null", '""', JSON.stringify({ ...required, ...optional }[widget.name][1]?.default)];
+    return ["null", '""', JSON.stringify(inputsOf(node)[widget.name][1]?.default)];
   }
 
   // Returns the widgets whose values differ. A script may keep a time or a counter in a hidden widget or a button, where
@@ -152,14 +156,14 @@
   function widgetValues() {
     const values = new Map();
     for (const node of rootGraph().nodes) {
-      const inputs = node.constructor.nodeData?.input ?? {};
+      const inputs = inputsOf(node);
       for (const widget of node.widgets ?? []) {
-        const isInput = widget.name in { ...inputs.required, ...inputs.optional };
-        if (isInput && (widget.value === null || typeof widget.value !== "object")) {
+        if (widget.name in inputs && (widget.value === null || typeof widget.value !== "object")) {
           // A script may keep the graph's id in a widget, and a copy that is opened beside its original gets a new one.
           const text = JSON.stringify(widget.value ?? null).replaceAll(rootGraph().id ?? "<graph>", "<graph>");
-          const isScripts = isHidden(widget) || widget.type === "button";
-          values.set(`${node.id}/${widget.name}`, [node.type, widget.name, text, isScripts && blanksOf(node, widget)]);
+          const isSetOnlyByScripts = isHidden(widget) || widget.type === "button";
+          const blanks = isSetOnlyByScripts && blanksOf(node, widget);
+          values.set(`${node.id}/${widget.name}`, [node.type, widget.name, text, blanks]);
         }
       }
     }
@@ -181,5 +185,5 @@
     return changesBetween(before, widgetValues());
   };
 
-  Object.assign(parts, { loadGraph, closeOtherTabs, isHidden, widgetValues, changesBetween });
+  Object.assign(parts, { loadGraph, closeOtherTabs, inputsOf, isHidden, widgetValues, changesBetween });
 })();
