@@ -17,7 +17,7 @@ class Absence(NamedTuple):
     where: str
     hint: str
     only_on_load: bool = False
-    """Whether a function that imports one is probably called only where it exists."""
+    """Whether an import of such a module inside a function is allowed, as the caller probably checks the system."""
 
 
 _ABSENCES = (

@@ -108,7 +108,7 @@ class Settings(RunOptions):
     lane: str
     levels: tuple[str, ...]
     unnamed_levels: tuple[str, ...] = ()
-    """Those of `levels` that nobody named, and whose errors were therefore warnings."""
+    """The levels that ran without being named by the user, and whose errors were therefore warnings."""
     since: str | None = None
     """The name of the release that the `upgrade` level compared with."""
     stand_ins: bool = False

@@ -131,7 +131,7 @@ class Pack(Table):
     schema_version: int = Field(default=PACK_SCHEMA, alias="schema")
     title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     extends: str | None = None
-    """The folder of another scenario pack, whose keys and whose files other than tests this pack takes."""
+    """The folder of a scenario pack from which this pack inherits the settings and all files but the tests."""
     site: str = "lane"
     browser: Annotated[BrowserName, Folded] = "chromium"
     width: int = Field(default=1600, ge=200, le=7680)

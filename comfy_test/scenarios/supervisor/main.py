@@ -41,7 +41,7 @@ def supervise(
     listener: Listener,
     host: Callable[[ProgressWriter, SessionRunner], None] = on_users_site,
 ) -> None:
-    """Run the attempts that are left, or else those of `redo`, on the site that `host` provides.
+    """Run the unfinished attempts of a scenario run, or those named in `redo`, on the site that `host` provides.
 
     Wrong usage raises ConfigError. Every other error is only recorded in the run's progress.
     """

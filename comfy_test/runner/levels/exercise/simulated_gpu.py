@@ -28,7 +28,7 @@ from comfy_test.runner.workflows.simulated_gpu.records import OnDevice, latest_r
 from comfy_test.runner.workflows.stand_ins.offer import offered
 
 _TIME_DIVISOR = 4
-"""These runs get `seconds` of [test.exercise] divided by this number, on top of the level's own time."""
+"""The extra time for this module's runs is `seconds` of [test.exercise] divided by this number."""
 _GROWING_RUNS = 3
 _GPU_ONLY_HINT = "Users meet this under --gpu-only, and after a node that leaves its output on the GPU."
 _KEPT_HINT = (

@@ -92,7 +92,10 @@ def _test_packages(session: Session) -> Iterator[None]:
 
 
 def _prepared_workflows(context: LevelContext) -> Json:
-    """Return each workflow's prompt and stand-in models by its name and its path, if a test may ask for one."""
+    """Return what the fixture `run_workflow` needs to run each workflow, keyed by both its name and its path.
+
+    The result is empty if no Python file of the pack mentions that fixture.
+    """
     session = context.session
     code = (path for path in session.source.scanned if path.endswith(".py"))
     if not any("run_workflow" in session.source.text(path) for path in code):

@@ -26,7 +26,7 @@ from comfy_test.runner.workflows.stand_ins.partial import SINK
 
 _NAME_A_RELEASE = "Tag each release, as in v1.2.0, or name a commit with --since. A shallow clone has no tags."
 _Refusals = dict[tuple[str, str, str], str]
-"""The server's objections to a prompt, by the node's type, the node's id and the input."""
+"""ComfyUI's validation errors for a prompt, keyed by the node's type, the node's id and the input's name."""
 
 
 @dataclass

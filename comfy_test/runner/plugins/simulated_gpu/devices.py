@@ -25,7 +25,7 @@ _ELEMENTWISE = _names(
     maximum where
     """
 )
-"""These take a CPU tensor of no dimensions as a number. They never do that with a tensor on the device."""
+"""The torch functions that accept a 0-dimensional CPU tensor as a number, but never one that is on the device."""
 _JOINING = _names("cat concat concatenate stack hstack vstack dstack")
 _CHECKS_EVERY_TENSOR = _names(
     """

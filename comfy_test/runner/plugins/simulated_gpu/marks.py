@@ -48,7 +48,7 @@ origins: weakref.WeakSet[Origin] = weakref.WeakSet()
 
 
 def not_simulated(what: str) -> NotSimulatedError:
-    """Return the exception for something that needs a real GPU, and remember that it was asked for."""
+    """Record that the code used `what`, a feature that needs a real GPU, and return the error to raise."""
     state.limit = what
     return NotSimulatedError(what)
 

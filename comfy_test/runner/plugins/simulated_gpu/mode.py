@@ -137,7 +137,7 @@ _UNTOUCHED = (
     *(_Tensor.is_set_to, _Tensor.backward, torch.autograd.backward, torch._has_compatible_shallow_copy_type),
     *(torch.result_type, torch.broadcast_tensors, torch.atleast_1d, torch.atleast_2d, torch.atleast_3d),
 )
-"""These make no new storage, and take tensors of any device."""
+"""The torch functions that need no device check, as they allocate nothing and take tensors of any device."""
 _SPECIAL: dict[Any, Callable[..., Any]] = {
     **{func: func for func in _UNTOUCHED},
     _Tensor.device.__get__: lambda tensor: DEVICE if on_device(tensor) else tensor.device,
