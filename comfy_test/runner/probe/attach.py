@@ -22,11 +22,11 @@ from . import vram
 from .channel import Channel, open_to_append
 from .core_outputs import CoreOutputs
 from .definitions import examine
-from .determinism import Seeds, load_first
 from .fast_boot import DeferredGc, read_from
+from .fork_server import ForkServer
 from .leftovers import Leftovers
-from .loading import watch_loading
-from .repeats import Tracer
+from .loading import load_first, watch_loading
+from .repeats import Seeds, Tracer
 from .running import watch_running, wrap
 from .side_effects import watch_side_effects
 
@@ -36,14 +36,21 @@ _POLL_SECONDS = 0.25
 def attach(comfyui: Path, records: Path, stacks: Path) -> None:
     """Install the probe before ComfyUI starts. Observations go to `records`, and stack dumps go to `stacks`."""
     channel = Channel(comfyui, records)
-    dump_stacks_to(stacks)
+    dump = dump_stacks_to(stacks)
     deferred_gc = DeferredGc(Path(channel.packs), lambda: watch_side_effects(channel))
-    for variable in ("COMFY_TEST_LOAD_FIRST", "COMFY_TEST_FIRST_PLUGIN"):  # The later one's folder is loaded first.
-        if first := os.environ.pop(variable, None):
-            load_first(channel.packs, first)
     seeds, tracer = Seeds(channel), Tracer(channel)
-
+    is_forking = os.environ.pop("COMFY_TEST_FORK_SERVER", None)
     plain_imports = read_from(Path(os.environ.pop("COMFY_TEST_BOOT_BYTECODE", "/none")))
+
+    def start_serving() -> None:
+        for variable in ("COMFY_TEST_LOAD_FIRST", "COMFY_TEST_FIRST_PLUGIN"):  # The later one's folder is loaded first.
+            if first := os.environ.pop(variable, None):
+                load_first(channel.packs, first)
+        # Requests come on standard input, which the pack then finds empty, as under a service manager.
+        requests = os.fdopen(os.dup(0), "rb", buffering=0)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        arguments = (channel, seeds, tracer, requests)
+        threading.Thread(target=_serve, args=arguments, name="comfy-test probe", daemon=True).start()
 
     def before_packs() -> None:
         plain_imports()
@@ -62,13 +69,12 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
             wrap(execution.PromptExecutor, "reset", deferred_gc.ending)
             if os.environ.get("COMFY_TEST_VRAM_DEBUG"):
                 vram.log_models(wrap, channel.observing)
+        if is_forking:
+            ForkServer(comfyui, (0, 1, 2, channel.descriptor, dump), start_serving).hold(sys.modules["nodes"])
 
     sys.meta_path.insert(0, _AfterImport("execution", watch))
-    # Requests come on standard input, which the pack then finds empty, as under a service manager.
-    requests = os.fdopen(os.dup(0), "rb", buffering=0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    arguments = (channel, seeds, tracer, requests)
-    threading.Thread(target=_serve, args=arguments, name="comfy-test probe", daemon=True).start()
+    if not is_forking:
+        start_serving()
 
 
 def _serve(channel: Channel, seeds: Seeds, tracer: Tracer, requests: IO[bytes]) -> None:
@@ -126,8 +132,8 @@ class _AfterImport:
         return spec
 
 
-def dump_stacks_to(file: Path) -> None:
-    """Arrange for every thread's stack to be written to a file, in a crash and when the runner asks."""
+def dump_stacks_to(file: Path) -> int:
+    """Have every thread's stack written to a file, in a crash and when the runner asks. Return its descriptor."""
     dump = open_to_append(file)
     faulthandler.enable(dump)
     # faulthandler has only one output file, and ComfyUI's main.py or a pack would change it to standard error.
@@ -137,6 +143,7 @@ def dump_stacks_to(file: Path) -> None:
         threading.Thread(target=_when_asked, args=(asking, dump), name="comfy-test stacks", daemon=True).start()
     else:
         faulthandler.register(signal.SIGUSR1, dump)
+    return dump
 
 
 def _when_asked(asking: Path, dump: int) -> None:

@@ -24,7 +24,7 @@ class Channel:
     def __init__(self, comfyui: Path, file: Path) -> None:
         self.comfyui = f"{comfyui}{os.sep}"
         self.packs = f"{comfyui / 'custom_nodes'}{os.sep}"
-        self._descriptor = open_to_append(file)
+        self.descriptor = open_to_append(file)
         # Under Wine, the monotonic clocks of this process and of the runner start at different times.
         zero = os.environ.pop("COMFY_TEST_CLOCK_ZERO", None)
         self._behind = time.time() - time.monotonic() - float(zero) if zero else 0
@@ -36,7 +36,7 @@ class Channel:
     def emit(self, kind: str, **fields: Any) -> None:
         """Write one observation of the given kind to the file."""
         line = json.dumps({"kind": kind, **fields}, default=repr, ensure_ascii=False)
-        os.write(self._descriptor, f"{line}\n".encode(errors="replace"))
+        os.write(self.descriptor, f"{line}\n".encode(errors="replace"))
 
     def in_a_pack(self, file: str) -> bool:
         """Return whether a path is inside a pack in ComfyUI's custom_nodes folder."""

@@ -76,6 +76,21 @@ def watch_loading(channel: Channel, nodes: ModuleType, before_any: Callable[[], 
     vars(nodes)["load_custom_node"] = load_async if inspect.iscoroutinefunction(load) else load_sync
 
 
+def load_first(custom_nodes: str, folder: str) -> None:
+    """Make ComfyUI load the pack in `folder` before the others.
+
+    ComfyUI loads packs in the order in which the disk lists them, which differs between users.
+    """
+    listdir = os.listdir
+
+    def ordered(path: Any = ".") -> Any:
+        names = listdir(path)
+        ours = isinstance(path, str) and os.path.normpath(path) == os.path.normpath(custom_nodes)
+        return sorted(names, key=lambda name: name != folder) if ours else names
+
+    os.listdir = ordered
+
+
 class _LoadObserver:
     """Records ComfyUI's state before a pack loads, and reports the difference afterwards."""
 

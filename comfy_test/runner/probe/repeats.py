@@ -1,9 +1,11 @@
-"""Records, for --repeat, the inputs and outputs of each node and the memory that stays in use after a run."""
+"""Makes runs repeatable, and records for --repeat each node's inputs and outputs and the memory that stays in use."""
 
 from __future__ import annotations
 
 import ctypes
 import gc
+import random
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import ModuleType
@@ -13,6 +15,24 @@ from .channel import Channel, Record, place_of
 from .digests import Digest
 from .retained_memory import Holder, RetainedMemory
 from .running import function_of, wrap
+
+
+class Seeds:
+    """Seeds the random generators of Python, NumPy and torch at the start of each prompt, once `seed` is set."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self.seed: int | None = None
+
+    @contextmanager
+    def prompt(self, _: dict[str, Any]) -> Iterator[bool]:
+        """Seed the generators before ComfyUI executes a prompt. Use it with `wrap`."""
+        if self.seed is not None:
+            with self._channel.observing():
+                random.seed(self.seed)
+                sys.modules["numpy"].random.seed(self.seed)
+                sys.modules["torch"].manual_seed(self.seed)
+        yield True
 
 
 class Tracer:

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
 import psutil
 
@@ -28,10 +28,33 @@ _TOGETHER_SECONDS = 1
 _EXIT_SECONDS = 30
 
 
-def _has_exited(process: psutil.Process) -> bool:
+class _Process(Protocol):
+    """The part of `subprocess.Popen` that the runner uses."""
+
+    @property
+    def pid(self) -> int: ...
+    @property
+    def stdin(self) -> IO[bytes] | None: ...
+    @property
+    def stdout(self) -> IO[bytes] | None: ...
+    @property
+    def stderr(self) -> IO[bytes] | None: ...
+    def poll(self) -> int | None: ...
+    def wait(self, timeout: float | None = None) -> int: ...
+    def send_signal(self, sig: int) -> None: ...
+
+
+def spawn(command: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: int = subprocess.DEVNULL) -> _Process:
+    """Start a program in a session of its own, with pipes for its output."""
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, cwd=cwd, env=env, stdin=stdin, stdout=pipe, stderr=pipe, start_new_session=True)
+
+
+def has_exited(pid: int) -> bool:
     """Return whether a process has released its ports and files, which it holds until its last thread ends."""
     try:
-        return not process.is_running() or (process.status() == psutil.STATUS_ZOMBIE and process.num_threads() < 2)
+        process = psutil.Process(pid)
+        return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() < 2
     except psutil.Error:
         return True
 
@@ -39,28 +62,11 @@ def _has_exited(process: psutil.Process) -> bool:
 class Child:
     """A running child process. Each line of its output is emitted as a log event, and the latest lines are kept."""
 
-    def __init__(
-        self,
-        command: Sequence[str],
-        cwd: Path,
-        env: Mapping[str, str],
-        events: Events,
-        source: Source,
-        takes_input: bool = False,
-    ) -> None:
-        self._events, self._source = events, source
-        self._kept: deque[str] = deque(maxlen=_KEPT_LINES)
+    def __init__(self, process: _Process, events: Events, source: Source, earlier_lines: Sequence[str] = ()) -> None:
+        self.process, self._events, self._source = process, events, source
+        self._kept = deque(earlier_lines, maxlen=_KEPT_LINES)
         self._last_lines: dict[Stream, tuple[float, str]] = {}
         self._lock = threading.Lock()
-        self.process = subprocess.Popen(
-            command,
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.PIPE if takes_input else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
         # When memory runs out, the kernel should kill the pack's processes and leave the runner to report it.
         with suppress(OSError):
             Path(f"/proc/{self.process.pid}/oom_score_adj").write_text("1000", "ascii")
@@ -114,7 +120,7 @@ class Child:
             with suppress(ProcessLookupError, PermissionError):  # macOS raises PermissionError for a group of zombies.
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
-        wait_until(lambda: all(map(_has_exited, process_tree)), _EXIT_SECONDS)
+        wait_until(lambda: all(has_exited(each.pid) for each in process_tree), _EXIT_SECONDS)
         for reader in self._readers:
             reader.join(_DRAIN_SECONDS)  # A daemon that the child left behind may keep the pipe open.
 

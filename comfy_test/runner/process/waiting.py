@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import socket
 import time
 from collections.abc import Callable
 
@@ -14,3 +15,10 @@ def wait_until(condition: Callable[[], object], seconds: float, every: float = 0
             return False
         time.sleep(every)
     return True
+
+
+def is_listening(port: int) -> bool:
+    """Return whether a server accepts connections on this port of the lane."""
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -1,11 +1,9 @@
-"""Starts the ComfyUI process with the probe in it, and sends requests to the probe."""
+"""A running ComfyUI process with the probe in it, and the requests that the probe answers."""
 
 from __future__ import annotations
 
 import json
 import re
-import socket
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -25,11 +23,11 @@ from comfy_test.runner.observations import (
     Signal,
     VramHeld,
 )
-from comfy_test.runner.process.waiting import wait_until
-from comfy_test.runner.server.options import ServerOptions
+from comfy_test.runner.process.child import Child
+from comfy_test.runner.process.waiting import is_listening, wait_until
+from comfy_test.runner.server.forking import ProbeFiles
 from comfy_test.runner.targets.base import Target
 
-_LAUNCHER = Path(__file__).parents[1] / "probe/launch.py"
 _OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 _CLEARING_SECONDS = 30
 _SIGKILL = 9
@@ -38,18 +36,15 @@ _LATEST = 20
 
 
 class Server:
-    """One boot of ComfyUI. Creating this object starts the process, and a restart creates a new object."""
+    """One ComfyUI process. A restart creates a new object."""
 
     _taken = 0
     """How many of the observations `take_logged` has looked at."""
 
-    def __init__(self, job: Job, target: Target, number: int, options: ServerOptions) -> None:
-        self._job, self._target = job, target
-        records, self._stacks = (Path(job.places.work, f"{name}-{number}") for name in ("probe", "stacks"))
-        records.touch()
-        self._stacks.touch()
+    def __init__(self, job: Job, target: Target, files: ProbeFiles, child: Child) -> None:
+        self._job, self._target, self._stacks, self.child = job, target, files.stacks, child
         self._oom_kills = _oom_kills()
-        self.observations = Observations(records)
+        self.observations = Observations(files.records)
         self.has_run = False
         self._seed: int | None = None
         self.checked = 0
@@ -57,14 +52,6 @@ class Server:
         self.api = ComfyUIClient(f"http://127.0.0.1:{job.port}")
         self.vram_held = 0
         """The bytes of VRAM that torch held after memory was last freed."""
-        command = [target.python, *target.python_options, str(_LAUNCHER), str(records), str(self._stacks)]
-        # The order in which ComfyUI runs a workflow's branches follows from the hashes of strings.
-        variables = {"COMFY_ENV_DEBUG": "1", "PYTHONHASHSEED": str(job.seed)}
-        variables["COMFY_TEST_BOOT_BYTECODE"] = job.places.boot_bytecode
-        variables |= {"COMFY_TEST_VRAM_DEBUG": "1"} if job.cuda and job.vram_debug else {}
-        variables["COMFY_TEST_CLOCK_ZERO"] = str(time.time() - time.monotonic())
-        command += target.server_command(options.arguments)
-        self.child = target.start(command, target.server_folder, "server", variables, options.variables)
 
     @property
     def exit_code(self) -> int | None:
@@ -95,8 +82,8 @@ class Server:
 
     def wait_for_boot(self) -> bool:
         """Wait until ComfyUI opens its port, which it does after every pack has loaded. Return whether it did."""
-        wait_until(lambda: self.has_ended or self._listens(), self._job.limits.boot_seconds, 0.05)
-        return not self.has_ended and self._listens()
+        wait_until(lambda: self.has_ended or is_listening(self._job.port), self._job.limits.boot_seconds)
+        return not self.has_ended and is_listening(self._job.port)
 
     def extend(self, variables: Mapping[str, str | None], plugins: Iterable[Path]) -> None:
         """Have the probe set variables and load plugins."""
@@ -181,11 +168,6 @@ class Server:
 
             wait_until(written, 3, 0.1)
         return self._stacks.read_text("utf-8", errors="replace").partition("\nExtension modules:")[0]
-
-    def _listens(self) -> bool:
-        with socket.socket() as probe:
-            probe.settimeout(1)
-            return probe.connect_ex(("127.0.0.1", self._job.port)) == 0
 
 
 def _oom_kills() -> int:

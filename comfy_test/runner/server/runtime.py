@@ -13,6 +13,7 @@ from comfy_test.model.workflow import Json
 from comfy_test.runner.observations import PackLoaded, ProbeFault
 from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.crashes import explain_end, explain_hang
+from comfy_test.runner.server.forking import Forks, ProbeFiles
 from comfy_test.runner.server.options import PageOptions, ServerOptions
 from comfy_test.runner.server.page import Page, explain_fault, logged_in
 from comfy_test.runner.server.preload import Preload
@@ -41,6 +42,8 @@ class Runtime(ExitStack):
         """The variables that the pack set for itself when it restarted ComfyUI."""
         self.server_options, self.page_options = ServerOptions.for_job(session.job), PageOptions()
         self._sidecar = session.job.sidecar and SidecarClient(session.job.sidecar, self)
+        self._forks = Forks(session)
+        self.callback(self._forks.close)
         self.callback(self.stop)
         # Registration fills these in.
         self.pack: PackLoaded
@@ -120,11 +123,15 @@ class Runtime(ExitStack):
         for name, source in self.server_options.plugins.items():  # The job's own options may have a plugin.
             if not (folder := self._session.job.places.custom_nodes / name).exists():
                 shutil.copytree(source, folder)
-        options = replace(self.server_options, variables={**self._restart_variables, **self.server_options.variables})
-        server = Server(self._session.job, self._session.target, self._boots, options)
-        if self._sidecar and self._session.job.workflows and self.page_options.preload:
-            self._preload = Preload(self._session, self._sidecar, server.api.base_url)
-        return server
+        session, options = self._session, self.server_options
+        files = ProbeFiles.create(session.job, self._boots)
+        if self._restart_variables:  # The pack restarted ComfyUI because these must be set from the very start.
+            self._forks.close()
+            options = replace(options, variables={**self._restart_variables, **options.variables})
+        is_quick = not self._restart_variables and self._forks.prepare(options)
+        if self._sidecar and session.job.workflows and self.page_options.preload and not is_quick:
+            self._preload = Preload(session, self._sidecar, session.job.server_url)
+        return Server(session.job, session.target, files, self._forks.start(files, options))
 
     def server(self) -> Server:
         """Return the running server, and restart it if it was stopped. Raise Skipped if it does not start."""

@@ -8,6 +8,7 @@ import platform
 import re
 import shlex
 import signal
+import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -24,7 +25,7 @@ from comfy_test.model.finding import Finding
 from comfy_test.model.installer import RECORDS, UV_LIKE_PIP, versions_in
 from comfy_test.model.job import Job
 from comfy_test.model.lock import DirectSource
-from comfy_test.runner.process.child import Child
+from comfy_test.runner.process.child import Child, spawn
 from comfy_test.runner.process.events import Events
 from comfy_test.runner.targets.download_cache import DownloadCache
 from comfy_test.runner.targets.pins import Pins, no_pins
@@ -162,15 +163,17 @@ class Target:
         source: Source,
         extra: Mapping[str, str] | None = None,
         overrides: Mapping[str, str | None] | None = None,
+        stdin: int = subprocess.DEVNULL,
     ) -> Child:
         """Start a program. The job's variables win over `extra`, and `overrides` win over those; None removes one."""
         if self.cache and command[0] != self._job.places.uv:
             self.cache.distrust()
         variables = {**self.environment(extra), **(overrides or {})}
-        return self._spawn(command, cwd, {k: value for k, value in variables.items() if value is not None}, source)
+        env = {name: value for name, value in variables.items() if value is not None}
+        return self._spawn(command, cwd, env, source, stdin)
 
-    def _spawn(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], source: Source) -> Child:
-        return Child(command, cwd, env, self._events, source, takes_input=source == "server")
+    def _spawn(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], source: Source, stdin: int) -> Child:
+        return Child(spawn(command, cwd, env, stdin), self._events, source)
 
     def install(self, arguments: Sequence[str], cwd: Path) -> CommandResult:
         """Run `pip install` with uv, which is faster. If uv fails, run pip itself, because users have pip."""

@@ -17,7 +17,7 @@ import psutil
 from comfy_test.errors import BrokenError
 from comfy_test.model.event import Source
 from comfy_test.model.finding import Finding
-from comfy_test.runner.process.child import Child
+from comfy_test.runner.process.child import Child, spawn
 from comfy_test.runner.process.windows_paths import in_wine
 from comfy_test.runner.targets.base import Target
 from comfy_test.runner.targets.portable import PortableTarget
@@ -71,12 +71,12 @@ class WineTarget(Target):
         """Return a path of the lane in the form that a program under Wine uses."""
         return in_wine(str(path))
 
-    def _spawn(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], source: Source) -> Child:
+    def _spawn(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], source: Source, stdin: int) -> Child:
         _start_wine()
         variables = {name: value if name in _FOR_WINE_ITSELF else self._if_a_path(value) for name, value in env.items()}
         variables |= {_MARKER_VARIABLE: uuid.uuid4().hex, "WINEPATH": ";".join(map(self.inside, self.program_folders))}
         words = ["wine", *map(self._if_a_path, command)]
-        self._latest = child = WineChild(words, cwd, variables, self._events, source, takes_input=source == "server")
+        self._latest = child = WineChild(spawn(words, cwd, variables, stdin), self._events, source)
         child.mark = variables[_MARKER_VARIABLE]
         return child
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import comfy_test
 from comfy_test.runner.levels.custom.context import HookJob
 from comfy_test.runner.observations import Raised
-from comfy_test.runner.process.child import Child
+from comfy_test.runner.process.child import Child, spawn
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
 
@@ -31,7 +31,7 @@ def run(context: LevelContext) -> None:
     env = {**session.target.environment(), "PYTHONPATH": str(Path(comfy_test.__file__).parents[1])}
     # The child is started by its path. With -m, the working folder, which is the pack's, would come first on sys.path.
     command = [sys.executable, str(Path(__file__).with_name("__main__.py")), str(hook_job)]
-    exit_code = Child(command, session.source.root, env, session.events, "hook").wait(job.limits.hook_seconds)
+    exit_code = Child(spawn(command, session.source.root, env), session.events, "hook").wait(job.limits.hook_seconds)
 
     hook, hint = str(job.config.custom), "The hook is the pack's own check. Fix what it found, or fix the hook."
     if not verdict.exists():

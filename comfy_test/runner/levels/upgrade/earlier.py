@@ -16,6 +16,7 @@ from comfy_test.model.job import JobPack
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.install.restore import set_packages
 from comfy_test.runner.observations import PackLoaded
+from comfy_test.runner.server.forking import ProbeFiles, boot
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.targets import target_for
@@ -54,7 +55,8 @@ def running(context: LevelContext, ref: str, release: JobPack) -> Iterator[Runni
         session.events.step(f"Starting ComfyUI with {ref}")
         second = job.model_copy(update={"port": _free_port()})
         options = runtime.server_options.extended({**dict.fromkeys(job.secrets), **_NO_INSTALLS})
-        server = Server(second, target_for(second, session.events), 0, options)
+        target, files = target_for(second, session.events), ProbeFiles.create(job, "earlier")
+        server = Server(second, target, files, boot(second, target, files, options))
         undo.callback(server.child.end)
         is_up = server.wait_for_boot()
         packs = {seen.folder: seen for seen in server.observations.since() if isinstance(seen, PackLoaded)}

@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from comfy_test.outage import cut_download_line
-from comfy_test.runner.process.child import Child
+from comfy_test.runner.process.child import Child, spawn
 from comfy_test.runner.process.waiting import wait_until
 
 
@@ -19,7 +19,9 @@ from comfy_test.runner.process.waiting import wait_until
     ],
 )
 def test_last_words_are_the_same_whichever_pipe_is_read_first(tmp_path, script, words):
-    child = Child([sys.executable, "-uc", f"import sys, time; {script}"], tmp_path, os.environ, Mock(), "install")
+    child = Child(
+        spawn([sys.executable, "-uc", f"import sys, time; {script}"], tmp_path, os.environ), Mock(), "install"
+    )
     child.wait(60)
 
     assert child.last_line == words
@@ -32,7 +34,10 @@ def test_the_port_of_a_server_that_it_started_is_free_once_it_is_ended(tmp_path)
         "open('port', 'w').write(f'{door.getsockname()[1]}.'); time.sleep(600)"
     )
     app = "import subprocess as s, sys; s.run([sys.executable, '-c', sys.argv[1]], stdout=s.DEVNULL, stderr=s.DEVNULL)"
-    child, port = Child([sys.executable, "-c", app, server], tmp_path, os.environ, Mock(), "tool"), tmp_path / "port"
+    child, port = (
+        Child(spawn([sys.executable, "-c", app, server], tmp_path, os.environ), Mock(), "tool"),
+        tmp_path / "port",
+    )
     assert wait_until(lambda: port.exists() and port.read_text(), 60)
 
     child.end()

@@ -26,8 +26,8 @@ import pytest
 from comfy_test.runner.levels.pytest.inside.imports import prefer_comfyui
 from comfy_test.runner.plugins.stand_in_models.offer import OFFER
 from comfy_test.runner.probe.channel import Channel, Record
-from comfy_test.runner.probe.determinism import load_first
 from comfy_test.runner.probe.leftovers import Leftovers
+from comfy_test.runner.probe.loading import load_first
 from comfy_test.runner.probe.running import watch_running
 
 Json = dict[str, Any]
