@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,8 @@ from comfy_test.runner.levels.pytest.inside.fixture import ComfyUI
 from comfy_test.runner.levels.pytest.inside.imports import ComfyUIFinder
 
 _LONGEST_REASON, _LONGEST_DETAIL = 500, 6000
+_SIMULATION_MODULE = re.compile(r"^[^:]*simulated_gpu\.protocol\.")
+"""The module name that Python prints before an exception of the simulated GPU. It holds the plugin's whole path."""
 
 
 class Plugin:
@@ -106,9 +109,5 @@ def _reason(report: Any) -> str | None:
         return str(report.longrepr[2]).removeprefix("Skipped: ")[:_LONGEST_REASON]
     crash, lines = getattr(report.longrepr, "reprcrash", None), report.longreprtext.strip().splitlines() or [""]
     errors = [line[1:] for line in lines if line.startswith("E ")]
-    return (
-        str(crash.message if crash else (errors or lines)[-1])
-        .strip()
-        .partition("\n")[0]
-        .removeprefix("Failed: ")[:_LONGEST_REASON]
-    )
+    first_line = str(crash.message if crash else (errors or lines)[-1]).strip().partition("\n")[0]
+    return _SIMULATION_MODULE.sub("", first_line).removeprefix("Failed: ")[:_LONGEST_REASON]
