@@ -56,6 +56,12 @@ class Answer:
         return "; ".join(faults) or str(self.error.get("message"))
 
 
+def input_name_of(error: Json) -> str | None:
+    """Return the name of the input that a node's validation error is about, or None if it names none."""
+    name: str | None = (error.get("extra_info") or {}).get("input_name")
+    return name
+
+
 class ComfyUIClient:
     """A client for one ComfyUI server. Its methods raise ServerError if the server fails or does not answer."""
 

@@ -59,8 +59,13 @@ def version_objections(source: PackSource, in_lane: Mapping[str, str | None]) ->
             yield Objection("version-not-supported", message, hint, PYPROJECT, line)
 
 
+def _clauses(declared: str) -> list[re.Match[str] | None]:
+    """Return the operator and the version of each clause in a range, or None for a clause that can't be read."""
+    return [_CLAUSE.fullmatch(part) for part in declared.split(",") if part.strip()]
+
+
 def _specifiers(declared: str) -> SpecifierSet | None:
-    clauses = [_CLAUSE.fullmatch(part) for part in declared.split(",") if part.strip()]
+    clauses = _clauses(declared)
     spelled = [_OPERATORS.get(each["operator"], each["operator"]) + each["version"] for each in clauses if each]
     try:
         return SpecifierSet(",".join(spelled)) if all(clauses) else None
@@ -69,9 +74,10 @@ def _specifiers(declared: str) -> SpecifierSet | None:
 
 
 def _is_published(declared: str) -> bool:
-    clauses = (_CLAUSE.fullmatch(part) for part in declared.split(",") if part.strip())
+    """Return whether `comfy node publish` passes a range on to the Registry."""
     return all(
-        c and c["operator"] in _PUBLISHED_OPERATORS and _PUBLISHED_VERSION.fullmatch(c["version"]) for c in clauses
+        c and c["operator"] in _PUBLISHED_OPERATORS and _PUBLISHED_VERSION.fullmatch(c["version"])
+        for c in _clauses(declared)
     )
 
 

@@ -14,6 +14,7 @@ from urllib.request import url2pathname
 
 from comfy_test.errors import ConfigError
 from comfy_test.host.io.git import Git, GitError
+from comfy_test.host.pack.authoring import write_init_file
 from comfy_test.host.settings.data import PACKAGE
 from comfy_test.host.settings.sources import Sources
 
@@ -32,17 +33,10 @@ def write_github_workflow(root: Path, action: str | None, replace: bool) -> Path
         )
     if not re.fullmatch(rf"{_REPOSITORY}@\w[\w./-]*", action, re.ASCII):
         raise ConfigError(f"--action takes OWNER/REPO@REF, such as ann/comfy-test@main, not '{action}'.")
-    if file.exists() and not replace:
-        raise ConfigError(f"{file} is there already. Pass --force to replace it.")
     # GitHub delays the scheduled runs that many repositories start in the same minute.
     minute = zlib.crc32(root.name.encode(errors="replace")) % 60
     text = Template(Path(__file__).with_suffix(".yml").read_text("utf-8")).substitute(action=action, minute=minute)
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text, "utf-8", newline="\n")
-    except OSError as error:
-        raise ConfigError(f"{file} can't be written: {error.strerror}.") from None
-    return file
+    return write_init_file(file, text, replace)
 
 
 def _own_action() -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
 import shutil
@@ -13,12 +12,10 @@ from typing import TYPE_CHECKING, Literal
 
 from comfy_test.errors import BrokenError, TestError, unknown_name
 from comfy_test.executors.docker.engine import engine
-from comfy_test.host.features.install_video_xterm import terminal_image
-from comfy_test.host.io.journal import Journal
+from comfy_test.host.features.install_video_xterm import printing_journal, screenshots_of, terminal_image
 from comfy_test.host.io.signals import interruptible
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.settings.sources import Sources, without_credentials
-from comfy_test.model.event import Entry, Step
 from comfy_test.model.result import LevelResult, TestResult
 from comfy_test.report.install_video.log import InstallAlone, InstallLog, Kind
 from comfy_test.report.install_video.screen import harmless
@@ -89,17 +86,11 @@ def _draw(video: Path, board: Storyboard) -> None:
 
 
 def _record(video: Path, board: Storyboard, run: LaneRun, sources: Sources, say: Say) -> bool:
-    from comfy_test.host.features.install_video_xterm import screenshots_of
     from comfy_test.report.install_video.video import write_video
-
-    def print_steps(entry: Entry) -> None:
-        if isinstance(entry.event, Step):
-            say(entry.event.text)
 
     try:
         with engine() as client:
-            journal = Journal(io.StringIO(), listeners=[print_steps])
-            image = terminal_image(client, run.results.provenance.image_id, sources, journal)
+            image = terminal_image(client, run.results.provenance.image_id, sources, printing_journal(say))
             screens = [shot.screen for shot in board.shots]
             with closing(screenshots_of(client, image, run.results.run_id, screens)) as pictures:
                 write_video(video, board, pictures)

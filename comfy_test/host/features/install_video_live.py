@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -14,9 +13,8 @@ from time import monotonic
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.docker.engine import engine
-from comfy_test.host.features.install_video_xterm import screenshots_of, terminal_image
+from comfy_test.host.features.install_video_xterm import printing_journal, screenshots_of, terminal_image
 from comfy_test.host.io.files import scratch_folder
-from comfy_test.host.io.journal import Journal
 from comfy_test.host.output.derived import install_row
 from comfy_test.host.settings.sources import Sources
 from comfy_test.model import event as ev
@@ -61,12 +59,8 @@ class LiveRecordings(ExitStack):
         return None
 
     def _start(self, run_id: str, lane_image: str) -> None:
-        def print_steps(entry: ev.Entry) -> None:
-            if isinstance(entry.event, ev.Step):
-                self._say(entry.event.text)
-
         with engine() as client:
-            image = terminal_image(client, lane_image, self._sources, Journal(io.StringIO(), listeners=[print_steps]))
+            image = terminal_image(client, lane_image, self._sources, printing_journal(self._say))
         terminal = self._terminals[run_id] = _Terminal()
         self._recordings[run_id] = self.enter_context(ThreadPoolExecutor(1)).submit(
             self._record, run_id, image, terminal

@@ -5,10 +5,11 @@ Only COMFY_TEST_INSTALL_VIDEO=x11 needs them.
 
 from __future__ import annotations
 
+import io
 import json
 import tarfile
 import zlib
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from itertools import chain
 
@@ -31,6 +32,7 @@ from comfy_test.host.io.journal import Journal
 from comfy_test.host.output.collect import received
 from comfy_test.host.settings.data import ROOT, pins
 from comfy_test.host.settings.sources import Sources
+from comfy_test.model.event import Entry, Step
 from comfy_test.report.install_video.screen import BACKGROUND, COLUMNS, HEIGHT, ROWS, WIDTH, Screen, escapes_for
 
 _DEADLINE_SECONDS = 180
@@ -89,6 +91,16 @@ def _picture(outbox: tarfile.TarFile, number: int) -> Image.Image:
 def terminal_stage(base_tag: str) -> Stage:
     """Return the image stage that adds xterm and an X server to a base image."""
     return Stage("terminal", base_tag, _SIZE_GB, settings=("debian_mirror",))
+
+
+def printing_journal(say: Callable[[str], object]) -> Journal:
+    """Return a journal that stores nothing, and passes the text of each step to `say`."""
+
+    def print_step(entry: Entry) -> None:
+        if isinstance(entry.event, Step):
+            say(entry.event.text)
+
+    return Journal(io.StringIO(), listeners=[print_step])
 
 
 def terminal_image(client: DockerClient, lane_image: str | None, sources: Sources, journal: Journal) -> str:

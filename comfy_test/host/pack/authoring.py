@@ -33,10 +33,15 @@ def write_first_config(folder: Path, replace: bool) -> Path:
     """Write a short comfy-test.toml for a pack, and return its path."""
     pack = open_local(require_a_pack(folder))
     file = find_config(pack.root) or pack.root / CONFIG_NAME
+    return write_init_file(file, "\n".join(_lines(pack)) + "\n", replace)
+
+
+def write_init_file(file: Path, text: str, replace: bool) -> Path:
+    """Write a file for `init`, and return its path. Raise ConfigError if it exists, unless `replace` is set."""
     if file.exists() and not replace:
         raise ConfigError(f"{file} is there already. Pass --force to replace it.")
-    text = "\n".join(_lines(pack)) + "\n"
     try:
+        file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, "utf-8", newline="\n")
     except OSError as error:
         raise ConfigError(f"{file} can't be written: {error.strerror}.") from None

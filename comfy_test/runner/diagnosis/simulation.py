@@ -9,7 +9,7 @@ from comfy_test.runner.observations import Raised
 from comfy_test.runner.plugins.simulated_gpu import protocol
 
 USE_A_REAL_GPU = "The simulated GPU can't run that. Test it on a CUDA lane."
-_RULES: dict[str, tuple[Code, str]] = {
+CUDA_RULES: dict[str, tuple[Code, str]] = {
     protocol.MixedDevicesError.__name__: (
         "mixed-devices",
         "Make each tensor on the device of the others, with `device=x.device`, or move it with `.to(x.device)`.",
@@ -27,11 +27,12 @@ _RULES: dict[str, tuple[Code, str]] = {
         "Call `.float().cpu()` on the tensor before NumPy gets it.",
     ),
 }
+"""The finding's code and hint for each exception that the simulated GPU raises in place of one of CUDA's."""
 
 
 def broken_rule(raised: Raised) -> tuple[Raised, Code, str] | None:
     """Return the exception in a chain that stands for one of CUDA's own, with its finding's code and hint."""
-    return next(((each, *_RULES[each.type]) for each in raised.chain if each.type in _RULES), None)
+    return next(((each, *CUDA_RULES[each.type]) for each in raised.chain if each.type in CUDA_RULES), None)
 
 
 def limit_behind(raised: Raised) -> str | None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
-from comfy_test.comfyui.client import Answer
+from comfy_test.comfyui.client import Answer, input_name_of
 from comfy_test.comfyui.workflows import is_switched_off, nodes_of
 from comfy_test.model.browser import Loaded
 from comfy_test.model.codes import Code
@@ -144,7 +144,7 @@ def misplaced_values(workflow: Workflow, loaded: Loaded, definitions: Json, own:
 
 
 def _is_a_need(error: Json, inputs: Json, definition: Json, objections: Objections) -> bool:
-    kind, name = error.get("type"), (error.get("extra_info") or {}).get("input_name")
+    kind, name = error.get("type"), input_name_of(error)
     if kind == "value_not_in_list":
         choices = choices_of(definition, name) or []
         value = inputs.get(str(name))
@@ -175,7 +175,7 @@ def _is_cut_off(workflow: Workflow, node_id: str, error: Json) -> bool:
     saved = {str(node.get("id")): node for _, node in nodes_of(workflow)}
     if error.get("type") != "required_input_missing" or not any(map(is_switched_off, saved.values())):
         return False
-    name = (error.get("extra_info") or {}).get("input_name")
+    name = input_name_of(error)
     return any(slot.get("name") == name and slot.get("link") for slot in saved.get(node_id, {}).get("inputs") or ())
 
 
@@ -186,7 +186,7 @@ def _choices_that_others_add(errors: list[Json], inputs: Json) -> list[str]:
     """
     needs = []
     for error in errors:
-        name = str((error.get("extra_info") or {}).get("input_name"))
+        name = str(input_name_of(error))
         grows = name.endswith("_name") or name == "scheduler"
         if error.get("type") != "value_not_in_list" or not grows or not isinstance(inputs.get(name), str):
             return []
@@ -211,7 +211,7 @@ def _node_fault(workflow: Workflow, label: str, node: str, errors: list[Json]) -
     kinds = {error.get("type") for error in errors}
     said = listed(dict.fromkeys(f"{e.get('message')} ({str(e.get('details'))[:160]})" for e in errors), 2)
     if kinds == {"required_input_missing"}:
-        names = listed(f"`{(error.get('extra_info') or {}).get('input_name')}`" for error in errors)
+        names = listed(f"`{input_name_of(error)}`" for error in errors)
         hint = "Give the input a value or a link. If it is new, make it optional: users' own workflows lack it too."
         return workflow_fault(
             workflow, "workflow-missing-input", f"In {workflow.file}, {label} lacks {names}.", hint, node

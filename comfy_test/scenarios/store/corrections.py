@@ -15,6 +15,7 @@ from comfy_test.model.base import Data
 from comfy_test.model.stored import read_stored
 from comfy_test.scenarios.model.run import Attempt, Outcome, Run
 
+CORRECTIONS_FILE = "corrections.jsonl"
 _O = TypeVar("_O", bound=Outcome)
 
 
@@ -80,14 +81,14 @@ class Corrections:
 
 def read_corrections(run_folder: Path) -> Corrections:
     """Return a run's corrections. A last line that a kill has cut short was never confirmed, and does not count."""
-    file = run_folder / "corrections.jsonl"
+    file = run_folder / CORRECTIONS_FILE
     lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
     return Corrections([read_stored(Correction, line, f"A line of {file}") for line in lines if line.strip()])
 
 
 def add_correction(run_folder: Path, correction: Correction) -> None:
     """Append a correction to a run's file, and flush it to disk."""
-    file = run_folder / "corrections.jsonl"
+    file = run_folder / CORRECTIONS_FILE
     with FileLock(file.with_suffix(".lock")), file.open("ab") as stream:
         stream.truncate(file.read_bytes().rfind(b"\n") + 1)
         stream.write(correction.model_dump_json().encode() + b"\n")

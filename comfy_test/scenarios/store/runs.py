@@ -26,7 +26,7 @@ from pydantic import TypeAdapter, ValidationError
 from comfy_test.errors import ConfigError
 from comfy_test.model.stored import read_stored
 from comfy_test.scenarios.model.run import Attempt, Progress, Record, Run
-from comfy_test.scenarios.store.corrections import Corrections, read_corrections
+from comfy_test.scenarios.store.corrections import CORRECTIONS_FILE, Corrections, read_corrections
 from comfy_test.scenarios.store.disk import slug, write_whole
 
 Wish = Literal["pause", "stop"]
@@ -79,7 +79,7 @@ class RunFolder:
 
     def stamp(self) -> int:
         """Return a number that changes whenever the result of `attempts` or of `corrections` changes."""
-        return sum(file.stat().st_size for file in (self._index, self.path / "corrections.jsonl") if file.exists())
+        return sum(file.stat().st_size for file in (self._index, self.path / CORRECTIONS_FILE) if file.exists())
 
     def record(self, key: str) -> Record:
         """Read an attempt with all its evidence. Raise ConfigError if the run has no such attempt."""

@@ -16,6 +16,7 @@ from comfy_test.model.base import Data
 from comfy_test.model.codes import Code
 from comfy_test.model.event import PytestCase, PytestRan
 from comfy_test.model.finding import counted
+from comfy_test.runner.diagnosis.simulation import CUDA_RULES
 from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.verdict.evidence import Evidence
 
@@ -23,7 +24,7 @@ _MOST_FINDINGS, _LAST_LINES = 20, 30
 _ALL_PASSED, _SOME_FAILED, _NO_TESTS = 0, 1, 5
 """The exit codes of pytest."""
 _CODES: dict[str, Code] = {"ended": "pytest-failed", "uncollected": "pytest-not-collected"}
-_BROKEN_RULE = re.compile(r"\b(MixedDevices|GeneratorDevice|MismatchedDtypes|NumpyConversion)Error\b")
+_BROKEN_RULE = re.compile(rf"\b({'|'.join(CUDA_RULES)})\b")
 _DECLARE = "Declare what the tests import in an extra named `test`, or choose tests with `args` under [test.pytest]."
 _UNASKED = " It ran with no network and no secrets; naming the level `pytest` gives it both, and makes this an error."
 
@@ -48,10 +49,14 @@ class _Record(Data):
     line: int | None = None
     detail: str | None = None
 
+    @property
+    def has_failed(self) -> bool:
+        return self.case is not None and self.case.status == "failed"
+
 
 def has_failure(ending: Ending) -> bool:
     """Return whether a test has failed."""
-    return any(record.case and record.case.status == "failed" for record in _read(ending.records))
+    return any(record.has_failed for record in _read(ending.records))
 
 
 def conclude(session: Session, ending: Ending, on_cpu: Ending | None = None) -> str:
@@ -79,7 +84,7 @@ def conclude(session: Session, ending: Ending, on_cpu: Ending | None = None) -> 
 
 def _controlled(record: _Record) -> _Record:
     """Return the record of a test that passes on the CPU. It fails on the simulated GPU only by breaking a rule."""
-    if not record.case or record.case.status != "failed" or _BROKEN_RULE.search(record.case.reason or ""):
+    if not record.case or not record.has_failed or _BROKEN_RULE.search(record.case.reason or ""):
         return record
     reason = f"needs a real GPU, as it passes on the CPU and not on the simulated one: {record.case.reason}"
     return record.model_copy(update={"case": record.case.model_copy(update={"outcome": "skipped", "reason": reason})})
@@ -100,8 +105,8 @@ def _last_started(records: list[_Record]) -> str | None:
 def _unfinished(session: Session, ending: Ending, records: list[_Record]) -> Evidence | None:
     """Return the evidence for an end of pytest that the results of its tests don't explain."""
     has_finished = any(record.kind == "finished" for record in records)
-    has_failure = any(record.case and record.case.status == "failed" for record in records)
-    is_usual = ending.exit_code in (_ALL_PASSED, _NO_TESTS) or (ending.exit_code == _SOME_FAILED and has_failure)
+    has_failed = any(record.has_failed for record in records)
+    is_usual = ending.exit_code in (_ALL_PASSED, _NO_TESTS) or (ending.exit_code == _SOME_FAILED and has_failed)
     if has_finished and is_usual:
         return None
     detail = session.shorten_paths("\n".join(ending.lines[-_LAST_LINES:]))
@@ -115,7 +120,7 @@ def _unfinished(session: Session, ending: Ending, records: list[_Record]) -> Evi
 
 
 def _failures(session: Session, records: list[_Record]) -> Iterator[Evidence]:
-    failed = [(record, record.case) for record in records if record.case and record.case.status == "failed"]
+    failed = [(record, record.case) for record in records if record.case and record.has_failed]
     unasked = _UNASKED if "pytest" in session.job.unnamed_levels else ""
     for record, case in failed[:_MOST_FINDINGS]:
         reason, is_test = session.shorten_paths(case.reason or ""), record.kind == "ended"

@@ -9,7 +9,7 @@ from typing import Any
 from comfy_test.comfyui.workflows import feeders_of, links_of
 from comfy_test.model.signature import signature_of
 from comfy_test.model.workflow import Json
-from comfy_test.runner.workflows.stand_ins.partial import SINK
+from comfy_test.runner.workflows.stand_ins.partial import SINK, preview_of
 
 _SIZE = {"width": 512, "height": 512}
 _BLANKS: dict[str, Json] = {
@@ -23,10 +23,11 @@ _BLANKS: dict[str, Json] = {
 def smaller_forms(prompt: Json, failing: str, definitions: Json) -> Iterator[Json]:
     """Yield prompts that keep the failing node and are simpler than `prompt`, with the boldest cuts first."""
     ends = [key for key, node in prompt.items() if definitions.get(node["class_type"], {}).get("output_node")]
-    shown = {"class_type": SINK, "inputs": {"source": [failing, 0]}}
-    forms = [_needed_by(prompt, [failing])] if failing in ends else []
-    if failing not in ends:
-        forms.append(_needed_by({**prompt, (key := _free_id(prompt)): shown}, [key]))
+    if failing in ends:
+        forms = [_needed_by(prompt, [failing])]
+    else:
+        preview = _free_id(prompt)
+        forms = [_needed_by({**prompt, preview: preview_of(failing)}, [preview])]
     forms += [_needed_by(prompt, [other for other in ends if other != end]) for end in ends]
     for key in sorted(prompt, key=lambda key: key != failing):
         for inputs, added in _other_inputs(prompt, key, definitions):

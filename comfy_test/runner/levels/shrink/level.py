@@ -6,6 +6,7 @@ import time
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from comfy_test.comfyui.client import input_name_of
 from comfy_test.model.finding import counted
 from comfy_test.model.workflow import Json, Workflow
 from comfy_test.runner.levels.exercise.confirmation import write_workflow
@@ -91,7 +92,7 @@ class _Trial:
         answer = self.context.runtime.server().api.judge_prompt(prompt)
         if not answer.accepted:
             errors = ((key, error) for key, entry in answer.node_errors.items() for error in entry.get("errors", ()))
-            return {(key, e.get("type"), (e.get("extra_info") or {}).get("input_name")): key for key, e in errors}
+            return {(key, e.get("type"), input_name_of(e)): key for key, e in errors}
         most, graph = self.context.session.job.limits.workflow_seconds, Graph(prompt, "")
         result = self.graph_runner.run(graph, min(seconds, most), graph.frontend_extra_data())
         found: _Symptoms = {(f.node_id, f.code): str(f.node_id) for f in result.faults if not f.tolerated}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from comfy_test.analysis.node_changes import breaks_between
-from comfy_test.comfyui.client import ComfyUIClient
+from comfy_test.comfyui.client import ComfyUIClient, input_name_of
 from comfy_test.comfyui.workflows import nodes_of
 from comfy_test.model import browser as api
 from comfy_test.model.finding import counted, listed
@@ -22,7 +22,7 @@ from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Skipped
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
-from comfy_test.runner.workflows.stand_ins.partial import SINK
+from comfy_test.runner.workflows.stand_ins.partial import SINK, preview_of
 
 _NAME_A_RELEASE = "Tag each release, as in v1.2.0, or name a commit with --since. A shallow clone has no tags."
 _Refusals = dict[tuple[str, str, str], str]
@@ -116,7 +116,7 @@ def _load_in_new(context: LevelContext, workflow: Workflow) -> api.Loaded | None
 
 def _refusals(server: ComfyUIClient, prompt: Json) -> _Refusals:
     return {
-        (str(entry.get("class_type")), node_id, str((error.get("extra_info") or {}).get("input_name"))): (
+        (str(entry.get("class_type")), node_id, str(input_name_of(error))): (
             f"{error.get('message')} ({str(error.get('details'))[:160]})"
         )
         for node_id, entry in server.judge_prompt(prompt).node_errors.items()
@@ -166,7 +166,7 @@ def _accepted_choices(
         lost = [choice for choice in then.get(name) or () if choice not in (now.get(name) or ())]
         prompt: Json = {"1": {"class_type": change.node, "inputs": {name: lost[0]}}} if lost else {}
         if new[change.node].outputs and SINK in definitions:
-            prompt["2"] = {"class_type": SINK, "inputs": {"source": ["1", 0]}}
+            prompt["2"] = preview_of("1")
         answer = server.judge_prompt(prompt)
         errors = answer.node_errors.get("1", {}).get("errors", ())
         if lost and (answer.accepted or errors) and not any(each.get("type") == "value_not_in_list" for each in errors):

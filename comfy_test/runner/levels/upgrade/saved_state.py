@@ -43,8 +43,9 @@ def save_nodes(old: Mapping[str, Signature], new: Mapping[str, Signature], load:
             node.pop("widgets_values_named", None)  # Workflows from all but the newest frontends have only positions.
         if drawn and (again := load(as_workflow(drawn.graph))):
             yield SavedNodes(drawn.graph, agreeing(prompt, again.prompt))
-        elif some[1:]:
-            yield from (*save(some[: len(some) // 2]), *save(some[len(some) // 2 :]))
+        else:
+            for half in _halves(some):
+                yield from save(half)
 
     return [saved for start in range(0, len(nodes), _AT_A_TIME) for saved in save(nodes[start : start + _AT_A_TIME])]
 
@@ -53,10 +54,15 @@ def load_nodes(saved: SavedNodes, load: Load) -> Json:
     """Return the prompt that the new frontend makes of saved nodes, without the nodes that it fails on."""
     if loaded := load(as_workflow(saved.graph)):
         return loaded.prompt
-    nodes = saved.graph["nodes"]
-    halves = (nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]) if nodes[1:] else ()
+    halves = _halves(saved.graph["nodes"])
     parts = (load_nodes(SavedNodes(saved.graph | {"nodes": half}, saved.prompt), load) for half in halves)
     return {key: node for part in parts for key, node in part.items()}
+
+
+def _halves(nodes: Sequence[Any]) -> list[Sequence[Any]]:
+    """Split nodes that failed together, so that each half can be tried alone. A single node gives no halves."""
+    middle = len(nodes) // 2
+    return [nodes[:middle], nodes[middle:]] if middle else []
 
 
 def as_workflow(graph: Json) -> Workflow:

@@ -14,11 +14,12 @@ from .protocol import GeneratorDeviceError, MixedDevicesError
 MIXED = "Expected all tensors to be on the same device"
 
 
-def _names(text: str) -> frozenset[str]:
+def name_set(text: str) -> frozenset[str]:
+    """Return the set of the names in a text, which white space separates."""
     return frozenset(text.split())
 
 
-_ELEMENTWISE = _names(
+_ELEMENTWISE = name_set(
     """
     add sub rsub mul div rdiv truediv rtruediv true_divide floordiv floor_divide remainder fmod pow rpow atan2 lt le gt
     ge eq ne and or xor iand ior ixor bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor minimum
@@ -26,8 +27,8 @@ _ELEMENTWISE = _names(
     """
 )
 """The torch functions that accept a 0-dimensional CPU tensor as a number, but never one that is on the device."""
-_JOINING = _names("cat concat concatenate stack hstack vstack dstack")
-_CHECKS_EVERY_TENSOR = _names(
+_JOINING = name_set("cat concat concatenate stack hstack vstack dstack")
+_CHECKS_EVERY_TENSOR = name_set(
     """
     min max clamp clip lerp addcmul addcdiv masked_fill masked_select masked_scatter gather scatter scatter_add
     index_select index_add index_copy index_fill take_along_dim embedding searchsorted bucketize equal allclose isclose
@@ -35,15 +36,15 @@ _CHECKS_EVERY_TENSOR = _names(
     """
 )
 """Other operations may read a CPU tensor of integers, or one of a single value, as a size or a number."""
-_FOLLOWS_THE_FIRST = _names(
+_FOLLOWS_THE_FIRST = name_set(
     """
     copy view_as expand_as reshape_as resize_as new new_tensor new_zeros new_ones new_full new_empty new_empty_strided
     module_load tensor_split ctc_loss
     """
 )
-_INDEXING = _names("getitem setitem index_put")
-_KEEPS_THE_DEVICE_OF_DATA = _names("tensor as_tensor asarray")
-_FACTORIES = _names(
+_INDEXING = name_set("getitem setitem index_put")
+_KEEPS_THE_DEVICE_OF_DATA = name_set("tensor as_tensor asarray")
+_FACTORIES = name_set(
     """
     empty empty_strided zeros ones full eye arange range linspace logspace rand randn randint randperm scalar_tensor
     tril_indices triu_indices fft_fftfreq fft_rfftfreq hann_window hamming_window blackman_window bartlett_window

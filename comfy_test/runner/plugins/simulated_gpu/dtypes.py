@@ -5,33 +5,29 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .devices import name_set
 from .marks import fault, tensors_in, torch
 from .protocol import MismatchedDtypesError
 
 HALVES = (torch.float16, torch.bfloat16)
 
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_PRODUCTS = _names(
+_PRODUCTS = name_set(
     """
     linear matmul rmatmul mm bmm mv addmm baddbmm einsum conv1d conv2d conv3d conv_transpose1d conv_transpose2d
     conv_transpose3d scaled_dot_product_attention multi_head_attention_forward
     """
 )
 """Autocast lowers these to 16 bits. Most CPUs are very slow at that, so they are computed in float32."""
-_AUTOCAST_TO_FLOAT32 = _names(
+_AUTOCAST_TO_FLOAT32 = name_set(
     """
     layer_norm group_norm softmax log_softmax softplus sum prod cumsum cumprod exp expm1 log log2 log10 log1p pow rpow
     rsqrt reciprocal norm normalize cdist cosine_similarity mse_loss l1_loss
     """
 )
-_NORMS = _names("layer_norm group_norm")
+_NORMS = name_set("layer_norm group_norm")
 """The CPU lets these have float32 weights for a 16-bit input, and CUDA does not."""
-_NEEDS_ONE_DTYPE = _PRODUCTS | _NORMS | _names("dot tensordot grid_sample index_put setitem index_add scatter lerp")
-_NO_16_BITS = _names(
+_NEEDS_ONE_DTYPE = _PRODUCTS | _NORMS | name_set("dot tensordot grid_sample index_put setitem index_add scatter lerp")
+_NO_16_BITS = name_set(
     """
     quantile nanquantile svd inverse linalg_svd linalg_inv linalg_solve linalg_eigh linalg_cholesky linalg_qr linalg_det
     """

@@ -16,7 +16,7 @@ from comfy_test.runner.workflows.context import LevelContext
 from comfy_test.runner.workflows.prepare import Prepared
 from comfy_test.runner.workflows.stand_ins.choice import Choice
 from comfy_test.runner.workflows.stand_ins.offer import Capped, Caps, Offer, offered
-from comfy_test.runner.workflows.stand_ins.partial import SINK
+from comfy_test.runner.workflows.stand_ins.partial import preview_of
 from comfy_test.runner.workflows.stand_ins.recipes import Model
 from comfy_test.runner.workflows.submit import extra_data_of
 from comfy_test.runner.workflows.validation import ADD_A_MODEL
@@ -103,7 +103,7 @@ class ModelControls:
             name, rewired = prompt[key]["class_type"], _bypassed(prompt, key, runtime.definitions)
             branch = {each: rewired[each] for each in (node_id, *feeders_of(rewired, node_id)) if each in rewired}
             if not running_in(branch, runtime.definitions):
-                branch["preview"] = {"class_type": SINK, "inputs": {"source": [node_id, 0]}}
+                branch["preview"] = preview_of(node_id)
             if key not in branch and self._try(self._choice.offer, f"without {name}", branch).has_passed:
                 message = f"After {name} (node {key}), {stop.message}"
                 hint = f"The workflow passes when {name} is bypassed, so look at what that node returns or patches."

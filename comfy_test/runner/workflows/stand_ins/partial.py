@@ -28,6 +28,11 @@ class Part:
     """The ids of the nodes that get another input than the author meant, directly or through other nodes."""
 
 
+def preview_of(node_id: str) -> Json:
+    """Return an output node for a prompt, which reads a node's first output and so makes ComfyUI run that node."""
+    return {"class_type": SINK, "inputs": {"source": [node_id, 0]}}
+
+
 def with_named_links(workflow: Workflow, absent: Collection[str]) -> Workflow:
     """Return an editor-format workflow with a plain link for each pair of absent nodes that pass a value by a name.
 
