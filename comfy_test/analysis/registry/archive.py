@@ -20,19 +20,32 @@ def archive_objections(source: PackSource, left_out: Mapping[str, str]) -> Itera
     """Yield an objection for needed files among those that are `left_out`, and for credentials among the others."""
     for path in (path for path in _READ_BY_INSTALLERS if path in left_out):
         yield Objection("registry-archive", f"The archive would lack {path}, because {left_out[path]}.", _INCLUDE, path)
-    imports = own_imports(source) if any(path.endswith(".py") for path in left_out) else ()
-    if lost := [each for each in imports if each[2] in left_out and each[0] not in left_out]:
-        importer, line, needed, on_load = lost[0]
-        message = f"{importer} imports {needed}, which the archive would lack, because {left_out[needed]}."
-        detail = "\n".join(f"{file}:{at}: {path}" for file, at, path, _ in lost) if lost[1:] else None
-        yield Objection("registry-archive", message, _INCLUDE, importer, line, detail, tolerated=not on_load)
-    scripts = [path for path in left_out if path.endswith(".js")]
-    if scripts and (web := find_web_dir(source)) and (served := [p for p in scripts if p.startswith(f"{web}/")]):
-        message = (
-            f"The archive would lack {listed(served)}, which ComfyUI serves. For the first, {left_out[served[0]]}."
-        )
-        yield Objection("registry-archive", message, _INCLUDE, served[0], tolerated=True)
+    yield from _missing_modules(source, left_out)
+    yield from _missing_scripts(source, left_out)
     if private := [path for path in source.files if path not in left_out and _CREDENTIALS.fullmatch(path)]:
         message = f"The archive, which is public, would hold {listed(private)}."
         hint = "If that has a credential, remove it from git and change the credential. Else add it to .comfyignore."
         yield Objection("registry-archive", message, hint, private[0], tolerated=True)
+
+
+def _missing_modules(source: PackSource, left_out: Mapping[str, str]) -> Iterator[Objection]:
+    """Yield one objection if files in the archive import files that it lacks."""
+    imports = own_imports(source) if any(path.endswith(".py") for path in left_out) else ()
+    lost = [
+        (file, at, path, on_load) for file, at, path, on_load in imports if path in left_out and file not in left_out
+    ]
+    if lost:
+        importer, line, needed, on_load = lost[0]
+        message = f"{importer} imports {needed}, which the archive would lack, because {left_out[needed]}."
+        detail = "\n".join(f"{file}:{at}: {path}" for file, at, path, _ in lost) if len(lost) > 1 else None
+        yield Objection("registry-archive", message, _INCLUDE, importer, line, detail, tolerated=not on_load)
+
+
+def _missing_scripts(source: PackSource, left_out: Mapping[str, str]) -> Iterator[Objection]:
+    """Yield one objection if the archive lacks scripts from the pack's web folder."""
+    scripts = [path for path in left_out if path.endswith(".js")]
+    web = find_web_dir(source) if scripts else None
+    if served := [path for path in scripts if web and path.startswith(f"{web}/")]:
+        reason = left_out[served[0]]
+        message = f"The archive would lack {listed(served)}, which ComfyUI serves. For the first, {reason}."
+        yield Objection("registry-archive", message, _INCLUDE, served[0], tolerated=True)

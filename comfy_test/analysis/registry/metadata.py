@@ -65,7 +65,8 @@ def _dropped(source: PackSource) -> Iterator[_Fault]:
     classifiers = source.setting("project", "classifiers")
     for line in map(str, classifiers if isinstance(classifiers, list) else ()):
         is_system = line.startswith("Operating System ::")
-        if not line.startswith(_SYSTEMS) if is_system else line.startswith("Environment ::") and line not in _DEVICES:
+        is_unknown_device = line.startswith("Environment ::") and line not in _DEVICES
+        if is_unknown_device or (is_system and not line.startswith(_SYSTEMS)):
             message = f'`comfy node publish` does not know the classifier "{line}", and then drops all of its kind.'
             yield "classifiers", message, f"Choose from: {', '.join(_SYSTEMS if is_system else _DEVICES)}."
 

@@ -15,6 +15,9 @@ from comfy_test.cli.flags.request import request_of
 from comfy_test.errors import EXIT_BROKEN, EXIT_FAILED, EXIT_INTERRUPTED, EXIT_PASSED, ConfigError
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
+    from comfy_test.host.features.repro.outcome import ReproOutcome
     from comfy_test.host.request import Request
 
 _OF_OTHER_RUNS = ("pack", "levels", "level", "workflow", "since", "strict", "branch", "network")
@@ -44,7 +47,7 @@ def repro(
     display: DisplayOptions,
 ) -> None:
     """Run a bug report's workflow in an environment like the user's, and cut it down to a test."""
-    from comfy_test.cli.display.text import console_on, escaped_text, print_indented
+    from comfy_test.cli.display.text import console_on
     from comfy_test.host.features.repro.outcome import outcome_of
     from comfy_test.host.features.repro.report import read_report
     from comfy_test.host.features.repro.resolver import ReproResolver, request_for
@@ -62,20 +65,32 @@ def repro(
     for run in runs:
         outcome = outcome_of(report, run.results, request_for(report, request).comfyui_args or ())
         codes.append(EXIT_INTERRUPTED if run.results.interrupted else _EXIT_CODES.get(outcome.answer, EXIT_FAILED))
-        blocks = {"NOT MATCHED": [*outcome.unmatched], outcome.answer.upper(): [outcome.sentence]}
-        if outcome.smallest:
-            smallest = run.folder / outcome.smallest
-            if save and not save.exists():
-                save.parent.mkdir(parents=True, exist_ok=True)
-                smallest = Path(shutil.copyfile(smallest, save))
-            blocks[outcome.answer.upper()].append(f"The smallest workflow that still fails: {smallest}")
-        for heading, lines in blocks.items():
-            if lines:
-                console.print(escaped_text(f"\n{heading}" + (f" on {run.results.lane}" if runs[1:] else ""), "bold"))
-            for line in lines:
-                print_indented(console, escaped_text(line))
+        smallest = _saved(run.folder / outcome.smallest, save) if outcome.smallest else None
+        _print_outcome(console, outcome, smallest, f" on {run.results.lane}" if len(runs) > 1 else "")
     if display.as_json:
         print_as_json(runs)
     raise typer.Exit(
         next((code for code in (EXIT_INTERRUPTED, EXIT_FAILED, EXIT_BROKEN) if code in codes), EXIT_PASSED)
     )
+
+
+def _saved(workflow: Path, save: Path | None) -> Path:
+    """Copy a workflow to the file that --save names, unless an earlier lane did. Return the path to show the user."""
+    if not save or save.exists():
+        return workflow
+    save.parent.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copyfile(workflow, save))
+
+
+def _print_outcome(console: "Console", outcome: "ReproOutcome", smallest: Path | None, heading_end: str) -> None:
+    """Print how one lane differed from the user's machine, and then whether the failure was reproduced."""
+    from comfy_test.cli.display.text import escaped_text, print_indented
+
+    answer = [outcome.sentence]
+    if smallest:
+        answer.append(f"The smallest workflow that still fails: {smallest}")
+    for heading, lines in (("NOT MATCHED", outcome.unmatched), (outcome.answer.upper(), answer)):
+        if lines:
+            console.print(escaped_text(f"\n{heading}{heading_end}", "bold"))
+        for line in lines:
+            print_indented(console, escaped_text(line))

@@ -98,18 +98,9 @@ def levels_for(
     if request.since:
         implied.append("upgrade")
     levels = with_needs([*levels, *implied])
-    if "custom" in levels and not config.test.custom:
-        raise ConfigError('The custom level needs a hook. Name its file under [test]: custom = "tests/check.py".')
-    if "neighbours" in levels and not neighbours:
-        raise ConfigError(
-            "The neighbours level needs another pack. Name one with --with, or `neighbours` under [test]."
-        )
+    _check_needs(levels, request, config, neighbours)
     if request.options.offline and "neighbours" in levels:
-        if request.neighbours:
-            raise ConfigError("Neighbours are installed after the pack has run, so --with can't have --network none.")
         levels, dropped["neighbours"] = tuple(n for n in levels if n != "neighbours"), _by_flag("--network none")
-    if request.update_goldens and set(EXECUTION).isdisjoint(levels):
-        raise ConfigError("--update-goldens needs workflows to run. Add the level execution or execution_light.")
     chosen = request.levels is not None or config.test.levels is not None or "exercise" in (last, *implied)
     dropped = {name: why for name, why in dropped.items() if name not in levels}
     choice = LevelChoice(levels, dropped, exercise_by_default="exercise" in levels and not chosen)
@@ -129,6 +120,20 @@ def levels_for(
     named = {*map(plain_key, (*asked, *(config.test.levels or ()))), last, *implied}
     unnamed = tuple(name for name in SELF_ADDING_LEVELS if name in choice.levels and name not in named)
     return replace(choice, unnamed=unnamed if request.unnamed_levels is None else request.unnamed_levels)
+
+
+def _check_needs(levels: Sequence[str], request: Request, config: PackConfig, neighbours: Sequence[Neighbour]) -> None:
+    """Raise ConfigError if a level lacks a setting that it needs, or if a flag does not fit the levels."""
+    if "custom" in levels and not config.test.custom:
+        raise ConfigError('The custom level needs a hook. Name its file under [test]: custom = "tests/check.py".')
+    if "neighbours" in levels and not neighbours:
+        raise ConfigError(
+            "The neighbours level needs another pack. Name one with --with, or `neighbours` under [test]."
+        )
+    if request.options.offline and "neighbours" in levels and request.neighbours:
+        raise ConfigError("Neighbours are installed after the pack has run, so --with can't have --network none.")
+    if request.update_goldens and set(EXECUTION).isdisjoint(levels):
+        raise ConfigError("--update-goldens needs workflows to run. Add the level execution or execution_light.")
 
 
 def exercise_for(request: Request, test: TestConfig) -> ExerciseJob:

@@ -272,9 +272,16 @@ def _library(session: Session, raised: Raised) -> Cause | None:
 def beyond_the_simulation(session: Session, raised: Raised) -> str | None:
     """Return the need behind an exception that a limit of the simulated GPU has caused, or else None."""
     limit = limit_behind(raised)
-    for each in raised.chain if session.job.simulated_gpu == "lane" else ():
-        limit = limit or ("Triton" if is_in_triton(each) else _NO_CUDA.search(each.message) and "the CUDA driver")
-    return limit and f"a real GPU, for {limit}"
+    if not limit and session.job.simulated_gpu == "lane":
+        limit = next(filter(None, map(_driver_needed_by, raised.chain)), None)
+    return f"a real GPU, for {limit}" if limit else None
+
+
+def _driver_needed_by(raised: Raised) -> str | None:
+    """Return `Triton` or `the CUDA driver` if the exception came from using one of them without a GPU."""
+    if is_in_triton(raised):
+        return "Triton"
+    return "the CUDA driver" if _NO_CUDA.search(raised.message) else None
 
 
 def _cuda(session: Session, raised: Raised) -> Cause | None:

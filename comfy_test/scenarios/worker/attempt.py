@@ -160,17 +160,15 @@ class Attempt:
         began = round(recording.began - self.recording.began, 2)
         recording.evidence = Evidence(prompt=printable(prompt or declared.prompt), began=began)
         outer = self._open, self.id, self.prompt
-        self._open, self.id, self.prompt = (
-            recording,
-            f"{self._test.id}/{name}",
-            recording.evidence.prompt or self.prompt,
-        )
+        self._open, self.id = recording, f"{self._test.id}/{name}"
+        self.prompt = recording.evidence.prompt or self.prompt
         try:
             yield self
         except (Exception, AttemptAborted, pytest.skip.Exception, pytest.fail.Exception) as error:  # noqa: BLE001
             recording.record_error(error, "".join(traceback.format_exception(error)))
         finally:
-            (self._open, self.id, self.prompt), recording.ended = outer, time.monotonic()
+            self._open, self.id, self.prompt = outer
+            recording.ended = time.monotonic()
 
     def produce(self, item: Any = True) -> None:
         """Store a JSON value as this test's item, for the tests that need this test."""

@@ -69,29 +69,12 @@ def _letters(text: str) -> str:
 
 
 def _unmatched(report: BugReport, results: TestResult, arguments: Sequence[str]) -> Iterator[str]:
-    facts, provenance = report.facts, results.provenance
-    here = {
-        "comfyui": ("ComfyUI", results.comfyui_version),
-        "frontend": ("the frontend", provenance.frontend_version),
-        "python": ("Python", provenance.python_version),
-        "torch": ("torch", provenance.torch_version),
-    }
-    for key, (name, version) in here.items():
-        if key in facts and version and version.partition("+")[0] != facts[key]:
-            yield f"The user has {name} {facts[key]}, and the lane had {version}."
-    if unknown := [
-        name for key, (name, _) in here.items() if key not in facts and not (key == "comfyui" and "commit" in facts)
-    ]:
-        yield f"The files give no version for {listed(unknown)}."
-    if "commit" in facts and facts["commit"] != results.comfyui_commit:
-        yield f"A report can't choose a commit of ComfyUI. If you trust it, pass --comfyui-version {facts['commit']}."
-    if (system := _SYSTEMS.get(facts.get("system", "").lower())) and not results.platform.startswith(system.lower()):
-        yield f"The user is on {system}, and the lane was {results.lane}."
-    if "device" in facts and "cuda" not in results.hardware:
-        yield f"The user has {facts['device']}, and the lane had no GPU."
+    """Yield a sentence for each way in which the lane differed from the user's machine."""
+    yield from _unmatched_versions(report.facts, results)
+    yield from _unmatched_machine(report.facts, results)
     if left_out := [each for each in reported_arguments(report) if each not in (*arguments, *_OF_THE_ADDRESS)]:
         yield f"ComfyUI did not get {listed(left_out, 10)}. --comfyui-arg passes an argument."
-    yield from _packages(report, provenance.packages)
+    yield from _unmatched_packages(report, results.provenance.packages)
     if report.packs:
         packs = listed((f"{name} {version}" for name, version in report.packs.items()), 10)
         yield f"The snapshot's {counted(len(report.packs), 'pack')} can't be chosen by a report: {packs}."
@@ -102,7 +85,31 @@ def _unmatched(report: BugReport, results: TestResult, arguments: Sequence[str])
         yield "The workflow ran on stand-ins for the user's input files."
 
 
-def _packages(report: BugReport, installed: dict[str, str]) -> Iterator[str]:
+def _unmatched_versions(facts: dict[str, str], results: TestResult) -> Iterator[str]:
+    here = {
+        "comfyui": ("ComfyUI", results.comfyui_version),
+        "frontend": ("the frontend", results.provenance.frontend_version),
+        "python": ("Python", results.provenance.python_version),
+        "torch": ("torch", results.provenance.torch_version),
+    }
+    for key, (name, version) in here.items():
+        if key in facts and version and version.partition("+")[0] != facts[key]:
+            yield f"The user has {name} {facts[key]}, and the lane had {version}."
+    known = {*facts, "comfyui"} if "commit" in facts else set(facts)
+    if unknown := [name for key, (name, _) in here.items() if key not in known]:
+        yield f"The files give no version for {listed(unknown)}."
+    if "commit" in facts and facts["commit"] != results.comfyui_commit:
+        yield f"A report can't choose a commit of ComfyUI. If you trust it, pass --comfyui-version {facts['commit']}."
+
+
+def _unmatched_machine(facts: dict[str, str], results: TestResult) -> Iterator[str]:
+    if (system := _SYSTEMS.get(facts.get("system", "").lower())) and not results.platform.startswith(system.lower()):
+        yield f"The user is on {system}, and the lane was {results.lane}."
+    if "device" in facts and "cuda" not in results.hardware:
+        yield f"The user has {facts['device']}, and the lane had no GPU."
+
+
+def _unmatched_packages(report: BugReport, installed: dict[str, str]) -> Iterator[str]:
     wanted = pinned_packages(report)
     if other := [f"{n} {installed[n]} (the user has {v})" for n, v in wanted.items() if installed.get(n, v) != v]:
         yield f"The lane had other versions of {counted(len(other), 'package')}: {listed(other, 10)}."

@@ -58,8 +58,9 @@ def running(context: LevelContext, ref: str, release: JobPack) -> Iterator[Runni
         undo.callback(server.child.end)
         is_up = server.wait_for_boot()
         packs = {seen.folder: seen for seen in server.observations.since() if isinstance(seen, PackLoaded)}
-        if not (is_up and (pack := packs.get(job.pack.folder)) and pack.ok):
-            error = pack.error if (pack := packs.get(job.pack.folder)) else None
+        pack = packs.get(job.pack.folder)
+        if not (is_up and pack and pack.ok):
+            error = pack.error if pack else None
             cause = session.shorten_paths(str(error or "server.log has ComfyUI's output"))
             raise Skipped(f"{ref} does not load in this lane: {cause}", _OTHER_REF)
         try:

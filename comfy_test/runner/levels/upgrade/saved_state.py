@@ -95,7 +95,9 @@ def _telling_value(widget: NodeInput, successor: NodeInput | None, place: int, c
         # A choice that is gone comes first, which shows whether a script translates it.
         choices = widget.choices or ()
         lost = [each for each in choices if successor and successor.choices and each not in successor.choices]
-        return lost[0] if lost and not copy else choices[(place + copy) % len(choices)] if choices else f"file {place}"
+        if lost and not copy:
+            return lost[0]
+        return choices[(place + copy) % len(choices)] if choices else f"file {place}"
     low, high = -inf if widget.min is None else widget.min, inf if widget.max is None else widget.max
     start = min(max(low, 0), high)
     if widget.type == "INT":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
 from comfy_test.comfyui.client import Answer
 from comfy_test.comfyui.workflows import feeders_of, is_switched_off, links_of, mute, nodes_of, running_in, tables_in
@@ -53,12 +54,20 @@ def with_named_links(workflow: Workflow, absent: Collection[str]) -> Workflow:
     read = {name for key, name in names.items() if name in sources and not nodes[key].get("inputs")}
     for link in links * len(read):
         if names.get(link[1]) in read and (source := sources[names[link[1]]]) is not link:
-            for slot in tables_in(nodes[link[1]].get("outputs")):
-                slot["links"] = [each for each in slot.get("links") or () if each != link[0]]
-            link[1:3] = source[1:3]
-            for slot in tables_in(nodes[link[1]].get("outputs"))[link[2] :][:1]:
-                slot["links"] = [*(slot.get("links") or ()), link[0]]
+            _move_link(link, source, nodes)
     return copy
+
+
+def _move_link(link: list[Any], source: list[Any], nodes: dict[Any, Json]) -> None:
+    """Make `link` start at the output at which the link `source` starts, and update both nodes' lists of links.
+
+    A link is saved as `[id, source node, source slot, target node, target slot, type]`.
+    """
+    for slot in tables_in(nodes[link[1]].get("outputs")):
+        slot["links"] = [each for each in slot.get("links") or () if each != link[0]]
+    link[1:3] = source[1:3]
+    for slot in tables_in(nodes[link[1]].get("outputs"))[link[2] :][:1]:
+        slot["links"] = [*(slot.get("links") or ()), link[0]]
 
 
 def without_nodes(workflow: Workflow, absent: Collection[str]) -> Workflow:
