@@ -12,7 +12,7 @@ from comfy_test.analysis.requirements import parse_requirement
 from comfy_test.analysis.source import MAX_PYTHON_BYTES, PackSource
 
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
-_A_TEST = re.compile(r"^(async )?def test|^class Test|^class \w+\(.*TestCase", re.MULTILINE)
+_TEST_DEF = re.compile(r"^(async )?def test|^class Test|^class \w+\(.*TestCase", re.MULTILINE)
 _CONFIGS = ("pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _SECTION = re.compile(r"^\s*\[(tool[.:])?pytest\b", re.MULTILINE)
 _FOR_TESTS, _FOR_DEVELOPERS = ("test", "tests", "testing"), ("dev", "develop", "development")
@@ -23,7 +23,7 @@ def files_with_tests(source: PackSource, submodules: Collection[str]) -> list[st
     scenarios = [path.removesuffix("scenarios.toml") for path in source.files if path.endswith("/scenarios.toml")]
     others = (*scenarios, *(f"{path}/" for path in submodules))
     named = (path for path in source.scanned if _TEST_FILE.fullmatch(path) and not path.startswith(others))
-    return [path for path in named if source.size(path) <= MAX_PYTHON_BYTES and _A_TEST.search(source.text(path))]
+    return [path for path in named if source.size(path) <= MAX_PYTHON_BYTES and _TEST_DEF.search(source.text(path))]
 
 
 def paths_to_collect(source: PackSource, files: Collection[str]) -> list[str]:
@@ -56,16 +56,16 @@ def _is_requirements_for(path: str, names: Collection[str]) -> bool:
     return path.endswith(".txt") and "requirements" in words and len(words) > 1 and words <= {"requirements", *names}
 
 
-def _declared_as(source: PackSource, name: str, within: tuple[str, ...]) -> Iterator[str]:
+def _declared_as(source: PackSource, name: str, visited: tuple[str, ...]) -> Iterator[str]:
     """Yield the requirements of an extra and of a dependency group, with those of the ones that they include."""
     tables = (source.setting("project", "optional-dependencies", name), source.setting("dependency-groups", name))
-    for entry in (entry for table in tables if isinstance(table, list) and name not in within for entry in table):
+    for entry in (entry for table in tables if isinstance(table, list) and name not in visited for entry in table):
         if isinstance(entry, dict):
-            yield from _declared_as(source, str(entry.get("include-group")), (*within, name))
+            yield from _declared_as(source, str(entry.get("include-group")), (*visited, name))
         elif requirement := parse_requirement(str(entry)):
             if canonicalize_name(requirement.name) != canonicalize_name(source.project_name or ""):
                 yield str(entry)
             else:
                 yield from (
-                    line for extra in requirement.extras for line in _declared_as(source, extra, (*within, name))
+                    line for extra in requirement.extras for line in _declared_as(source, extra, (*visited, name))
                 )

@@ -10,7 +10,7 @@ from comfy_test.analysis.requirements import all_requirements
 from comfy_test.analysis.source import PackSource
 
 
-class Absence(NamedTuple):
+class MissingModules(NamedTuple):
     """Where some modules are absent, in words that follow "fails", and how to do without them."""
 
     modules: str
@@ -20,28 +20,28 @@ class Absence(NamedTuple):
     """Whether an import of such a module inside a function is allowed, as the caller probably checks the system."""
 
 
-_ABSENCES = (
-    Absence(
+_MISSING_MODULES = (
+    MissingModules(
         "pkg_resources",
         "with setuptools 82 or later, or with none",
         "Use `importlib.metadata` and `packaging` instead.",
     ),
-    Absence(
+    MissingModules(
         "distutils imp asyncore asynchat smtpd",
         "on Python 3.12 or later, unless another package happens to supply it",
         "Use the replacement that Python's documentation names.",
     ),
-    Absence(
+    MissingModules(
         "aifc audioop cgi cgitb chunk crypt imghdr mailcap nntplib pipes sndhdr sunau telnetlib uu xdrlib lib2to3",
         "on Python 3.13 or later",
         "Use the replacement that Python's documentation names.",
     ),
-    Absence(
+    MissingModules(
         "tkinter turtle venv ensurepip",
         "in ComfyUI's portable build for Windows, whose Python lacks it",
         "Import it where it is needed, and catch the ImportError.",
     ),
-    Absence(
+    MissingModules(
         "fcntl pwd grp resource termios tty pty curses readline syslog triton",
         "on Windows",
         "Import it only on the systems that have it, or catch the ImportError.",
@@ -50,14 +50,14 @@ _ABSENCES = (
 )
 
 
-def unportable_imports(source: PackSource) -> Iterator[tuple[ImportUse, Absence]]:
+def unportable_imports(source: PackSource) -> Iterator[tuple[ImportUse, MissingModules]]:
     """Yield the first unguarded import of each such module, unless the pack's requirements provide that module."""
     uses = sorted(unguarded_imports(source, standard=True), key=lambda use: use.in_function)
     first = {use.module: use for use in reversed(uses)}
-    for absence in _ABSENCES:
-        for use in filter(None, map(first.get, absence.modules.split())):
-            if not (absence.only_on_load and use.in_function) and not _is_provided(source, use.module):
-                yield use, absence
+    for missing in _MISSING_MODULES:
+        for use in filter(None, map(first.get, missing.modules.split())):
+            if not (missing.only_on_load and use.in_function) and not _is_provided(source, use.module):
+                yield use, missing
 
 
 def _is_provided(source: PackSource, module: str) -> bool:

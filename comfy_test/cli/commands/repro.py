@@ -20,11 +20,11 @@ if TYPE_CHECKING:
     from comfy_test.host.features.repro.outcome import ReproOutcome
     from comfy_test.host.request import Request
 
-_OF_OTHER_RUNS = ("pack", "levels", "level", "workflow", "since", "strict", "branch", "network")
+_UNUSED_FLAGS = ("pack", "levels", "level", "workflow", "since", "strict", "branch", "network")
 _EXIT_CODES = {"not reproduced": EXIT_PASSED, "not run": EXIT_BROKEN}
 
 
-@takes(request=without(request_of, *_OF_OTHER_RUNS), display=DisplayOptions)
+@takes(request=without(request_of, *_UNUSED_FLAGS), display=DisplayOptions)
 def repro(
     file: Annotated[
         Path, typer.Argument(help="The user's workflow: JSON, PNG, WebP, or an error report that has one.")

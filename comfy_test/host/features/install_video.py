@@ -17,7 +17,7 @@ from comfy_test.host.io.signals import interruptible
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.settings.sources import Sources, without_credentials
 from comfy_test.model.result import LevelResult, TestResult
-from comfy_test.report.install_video.log import InstallAlone, InstallLog, Kind
+from comfy_test.report.install_video.log import InstallLevelLines, InstallLog, Kind
 from comfy_test.report.install_video.screen import harmless
 from comfy_test.report.install_video.storyboard import Storyboard, storyboard_of
 
@@ -65,7 +65,7 @@ def make_install_video(
             log = InstallLog(run.folder / "install.jsonl")
             # If the run ended before the install, the video shows why.
             board = storyboard_of(
-                log if install.status == "skipped" else InstallAlone(log), _ending(run.results, install)
+                log if install.status == "skipped" else InstallLevelLines(log), _ending(run.results, install)
             )
             video.parent.mkdir(parents=True, exist_ok=True)
             # A user who interrupted the run doesn't want to wait for an image or a container.

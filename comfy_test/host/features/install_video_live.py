@@ -24,7 +24,7 @@ from comfy_test.report.install_video.storyboard import MOST_CHAPTERS, Chapter, S
 from comfy_test.report.install_video.video import write_video
 
 _FRAME_MS, _ENDING_MS = 200, 3000
-_SHOTS_AT_A_RATE = 600
+_SHOTS_PER_RATE = 600
 """After each so many shots the frame rate drops, so that an install of an hour still makes a small video."""
 
 
@@ -49,7 +49,7 @@ class LiveRecordings(ExitStack):
             with suppress(BrokenError):  # Making the video after the run meets the same cause, and reports it.
                 self._start(run_id, entry.event.image_id)
         if terminal := self._terminals.get(run_id or ""):
-            terminal.take(entry)
+            terminal.add(entry)
 
     def video_of(self, run_id: str) -> tuple[Path, Storyboard] | None:
         """Wait for a run's recording, and return its file and its storyboard, or None if there is none."""
@@ -88,7 +88,7 @@ class _Terminal:
         self._t = 0.0
         self._lock = threading.Lock()
 
-    def take(self, entry: ev.Entry) -> None:
+    def add(self, entry: ev.Entry) -> None:
         event = entry.event
         with self._lock:
             if isinstance(event, ev.LevelStarted) and event.level == "install":
@@ -105,7 +105,7 @@ class _Terminal:
         """Yield the terminal's content whenever it has changed, until the install has ended."""
         has_ended = False
         while not has_ended:
-            has_ended = self.ended.wait(_FRAME_MS / 1000 * (1 + len(self.shots) // _SHOTS_AT_A_RATE) ** 2)
+            has_ended = self.ended.wait(_FRAME_MS / 1000 * (1 + len(self.shots) // _SHOTS_PER_RATE) ** 2)
             with self._lock:
                 if self._began is None:
                     continue

@@ -48,7 +48,7 @@ class InstallLog:
 
 
 @dataclass(frozen=True)
-class InstallAlone:
+class InstallLevelLines:
     """The lines of a run's log from the start of the level `install` to that of the next level."""
 
     log: Iterable[Line]

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from comfy_test.analysis.dependencies import project_dependencies
 from comfy_test.analysis.distributions import distribution_of, pack_key
 from comfy_test.model.codes import Code
-from comfy_test.runner.diagnosis.simulation import USE_A_REAL_GPU, is_in_triton, limit_behind
+from comfy_test.runner.diagnosis.simulation import USE_A_REAL_GPU, is_in_triton, unsimulated_feature
 from comfy_test.runner.diagnosis.windows import windows_cause
 from comfy_test.runner.observations import Inputs, Raised
 from comfy_test.runner.process.windows_paths import local, spellings
@@ -271,7 +271,7 @@ def _library(session: Session, raised: Raised) -> Cause | None:
 
 def beyond_the_simulation(session: Session, raised: Raised) -> str | None:
     """Return the need behind an exception that a limit of the simulated GPU has caused, or else None."""
-    limit = limit_behind(raised)
+    limit = unsimulated_feature(raised)
     if not limit and session.job.simulated_gpu == "lane":
         limit = next(filter(None, map(_driver_needed_by, raised.chain)), None)
     return f"a real GPU, for {limit}" if limit else None

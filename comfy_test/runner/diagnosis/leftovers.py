@@ -25,14 +25,14 @@ _FILES = {
         "Delete it in a `finally`, or put it in `folder_paths.get_temp_directory()`, which ComfyUI empties.",
     ),
 }
-_IS_MEANT = re.compile(r"save|write|export|delete|remove|move|rename|clea[nr]|append|upload|download", re.IGNORECASE)
+_FILE_NODE = re.compile(r"save|write|export|delete|remove|move|rename|clea[nr]|append|upload|download", re.IGNORECASE)
 
 
 def leftover_evidence(session: Session, left: LeftBehind) -> Iterator[Evidence]:
     """Yield the evidence for something that a call of one of the pack's nodes has left behind."""
     if left.what == "state":
         yield from state_evidence(session, left.changes, left.node, left.differing)
-    elif (where := session.location(left)) and not (left.what == "input-file" and _IS_MEANT.search(left.node)):
+    elif (where := session.location(left)) and not (left.what == "input-file" and _FILE_NODE.search(left.node)):
         text, hint = _FILES[left.what]
         message = f"{left.node} {text.format(session.shorten_paths(str(left.path)))}."
         yield Evidence("file-left-behind", message, hint, node=left.node, cause=(left.file, left.line), **where)

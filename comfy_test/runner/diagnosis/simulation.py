@@ -35,7 +35,7 @@ def broken_rule(raised: Raised) -> tuple[Raised, Code, str] | None:
     return next(((each, *CUDA_RULES[each.type]) for each in raised.chain if each.type in CUDA_RULES), None)
 
 
-def limit_behind(raised: Raised) -> str | None:
+def unsimulated_feature(raised: Raised) -> str | None:
     """Return what the simulated GPU refused to do, if that led to the exception."""
     return next((each.message for each in raised.chain if each.is_a(protocol.NotSimulatedError.__name__)), None)
 

@@ -30,7 +30,7 @@ _TABLE: tuple[tuple[Callable[[Evidence], object], Ruling], ...] = (
     (lambda e: e.input == "generated" and e.effect == "stopped", "warning"),
     (lambda e: e.effect in ("stopped", "broke"), "error"),
 )
-_OF_A_SUITE_THAT_NEVER_RAN = ("pytest-not-collected",)
+_NOTES_UNLESS_NAMED = ("pytest-not-collected",)
 """The pack's tests may be meant for another runner or another machine, so these are notes unless the level is named."""
 
 
@@ -39,7 +39,7 @@ def ruling_on(evidence: Evidence) -> Ruling:
     ruling = next((ruling for fits, ruling in _TABLE if fits(evidence)), _own_severity(evidence))
     # A level that nobody asked for must not fail a pack that passed without it.
     if evidence.unasked and ruling == "error":
-        return "note" if evidence.code in _OF_A_SUITE_THAT_NEVER_RAN else "warning"
+        return "note" if evidence.code in _NOTES_UNLESS_NAMED else "warning"
     return ruling
 
 

@@ -111,7 +111,7 @@ class Contender:
     """For each test that the last two runs both judged, by how much its pass rate rose between them."""
     by_test: float = 0
     """The mean of their pass rates, over the tests that every contender ran."""
-    rests_on: int = 0
+    attempts_counted: int = 0
     """How many attempts those tests had."""
 
     def __post_init__(self) -> None:
@@ -145,7 +145,7 @@ def ranked(contenders: Iterable[Contender]) -> list[Contender]:
     for each in every:
         counted = [each.tests[test] for test in shared or each.tests] if each.tests else []
         each.by_test = round(fmean(one.rate for one in counted), 9) if counted else 0
-        each.rests_on = sum(one.judged for one in counted)
+        each.attempts_counted = sum(one.judged for one in counted)
 
     def merit(each: Contender) -> tuple[bool, float, float, float]:
         return (each.figures.judged > 0, each.by_test, each.figures.likely[0], each.figures.quality.value)

@@ -20,7 +20,7 @@ MAX_BYTES = 500 * 2**20
 MAX_FILES = 5000
 _BASE_FILE = "extended-scenarios.toml"
 """The name that the scenarios.toml of an extended pack has in a copy."""
-_A_TEST = re.compile(r"(test_.*|.*_test)\.(py|json)")
+_TEST_FILE = re.compile(r"(test_.*|.*_test)\.(py|json)")
 _STARTER = Path(__file__).with_name("starter")
 _IGNORED_FOLDERS = ("__pycache__", "node_modules", "venv")
 
@@ -87,7 +87,7 @@ def _sources_of(folder: Path) -> dict[Path, tuple[Path, os.stat_result]]:
     if Path(_BASE_FILE) in own or not (pack := _read_alone(folder / PACK_FILE)).extends:
         return own
     base = _base_of(folder, pack)
-    shared = {file: (base / file, stat) for file, stat in files_of(base) if not _A_TEST.fullmatch(file.name)}
+    shared = {file: (base / file, stat) for file, stat in files_of(base) if not _TEST_FILE.fullmatch(file.name)}
     shared[Path(_BASE_FILE)] = shared[Path(PACK_FILE)]
     return shared | own
 

@@ -14,7 +14,7 @@ from comfy_test.model.result import TestResult
 
 Answer = Literal["reproduced", "fails", "fails differently", "not reproduced", "not run"]
 _SYSTEMS = {"nt": "Windows", "win32": "Windows", "windows": "Windows", "darwin": "macOS"}
-_OF_THE_ADDRESS = ("--listen", "--port", "--auto-launch", "--disable-auto-launch", "--windows-standalone-build")
+_LAUNCH_FLAGS = ("--listen", "--port", "--auto-launch", "--disable-auto-launch", "--windows-standalone-build")
 _PLACE = re.compile(r"\([^()]*, line \d+\)$")
 """The end of a SyntaxError's message, which a finding gives as a place."""
 _COMPARED_LETTERS = 60
@@ -72,7 +72,7 @@ def _unmatched(report: BugReport, results: TestResult, arguments: Sequence[str])
     """Yield a sentence for each way in which the lane differed from the user's machine."""
     yield from _unmatched_versions(report.facts, results)
     yield from _unmatched_machine(report.facts, results)
-    if left_out := [each for each in reported_arguments(report) if each not in (*arguments, *_OF_THE_ADDRESS)]:
+    if left_out := [each for each in reported_arguments(report) if each not in (*arguments, *_LAUNCH_FLAGS)]:
         yield f"ComfyUI did not get {listed(left_out, 10)}. --comfyui-arg passes an argument."
     yield from _unmatched_packages(report, results.provenance.packages)
     if report.packs:

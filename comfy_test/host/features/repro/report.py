@@ -28,7 +28,7 @@ _UNICODE = ["utf_8", "utf_16", "utf_32"]
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 _PIN = re.compile(rf"({_NAME})(?: ?===? ?| +)([0-9][\w.+!-]{{0,60}})(?: *[;#].*)?")
 _FROM_ELSEWHERE = re.compile(rf"({_NAME}) ?@ ?\S+.*|-e .*#egg=({_NAME}).*")
-_END_OF_A_TRACEBACK = re.compile(r"([\w.]{0,80}(?:Error|Exception)): (.+)")
+_TRACEBACK_END = re.compile(r"([\w.]{0,80}(?:Error|Exception)): (.+)")
 _MARKUP = re.compile(r"^(?:[>*+•-]\s+|>+|\d+[.)]\s+)+|</?\w+ ?/?>|\*\*|`+|\\(?=[_*.=-])|[|\u200b\ufeff]")
 _VERSION = r"v?(\d+\.\d+(?:\.\d+)?)"
 _REFUSALS = "Value not in list|Value .* than m|Failed to convert|Required input|Return type mism|Exception when valid"
@@ -65,9 +65,9 @@ def read_report(file: Path, others: Sequence[Path]) -> BugReport:
     """Read a workflow and any further files, each of which is a freeze, a snapshot, an error report or a log."""
     workflow, text = _workflow_of(file)
     report = BugReport(as_reported(workflow))
-    _take_lines(report, text)
+    _add_lines(report, text)
     for other in others:
-        if not _take(report, _text_of(other)):
+        if not _add_text(report, _text_of(other)):
             raise ConfigError(
                 f"{other} has no package version, no snapshot and no error report. "
                 "Ask for the output of `pip freeze`, a snapshot from ComfyUI-Manager, or ComfyUI's error report."
@@ -120,18 +120,18 @@ def _text_of(file: Path, encodings: list[str] | None = None) -> str:
     return str(decoded).removeprefix("\ufeff")
 
 
-def _take(report: BugReport, text: str) -> bool:
+def _add_text(report: BugReport, text: str) -> bool:
     """Add what a text says to the report, and return whether it said anything."""
     if start := re.search(r'\{\s*"(comfyui|git_custom_nodes|cnr_custom_nodes|pips)"\s*:', text):
         try:
-            _take_snapshot(report, json.JSONDecoder().raw_decode(text, start.start())[0])
+            _add_snapshot(report, json.JSONDecoder().raw_decode(text, start.start())[0])
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"The snapshot is not JSON ({error}). It may have been cut short.") from None
         return True
-    return _take_lines(report, text)
+    return _add_lines(report, text)
 
 
-def _take_snapshot(report: BugReport, snapshot: dict[str, Any]) -> None:
+def _add_snapshot(report: BugReport, snapshot: dict[str, Any]) -> None:
     def table(key: str) -> dict[str, Any]:
         return found if isinstance(found := snapshot.get(key), dict) else {}
 
@@ -140,16 +140,16 @@ def _take_snapshot(report: BugReport, snapshot: dict[str, Any]) -> None:
         report.facts.setdefault("comfyui", release[1])
     elif re.fullmatch(r"[0-9a-f]{40}", comfyui):
         report.facts["commit"] = comfyui
-    _take_lines(report, "\n".join(f"{name} @ {url}" if url else name for name, url in table("pips").items()))
+    _add_lines(report, "\n".join(f"{name} @ {url}" if url else name for name, url in table("pips").items()))
     report.packs |= {name: str(version)[:40] for name, version in table("cnr_custom_nodes").items()}
     for url, state in table("git_custom_nodes").items():
         if isinstance(state, dict) and not state.get("disabled"):
             report.packs[url.rstrip("/").removesuffix(".git").rpartition("/")[2]] = str(state.get("hash"))[:8]
 
 
-def _take_lines(report: BugReport, text: str) -> bool:
+def _add_lines(report: BugReport, text: str) -> bool:
     """Add the facts and the packages in the lines of a freeze, of `pip list`, of an error report or of a log."""
-    has_said, raised = False, None
+    found_any, raised = False, None
     for raw in text.splitlines():
         line = html.unescape(raw[:_LONGEST_LINE]).replace("\xa0", " ").strip()
         plain = _MARKUP.sub(lambda mark: " " if mark[0] == "|" else "", line).strip()
@@ -158,16 +158,16 @@ def _take_lines(report: BugReport, text: str) -> bool:
             report.facts = facts | report.facts
         elif (pin := _PIN.fullmatch(plain)) and ("==" in plain or "." in pin[2]) and _is_a_version(pin[2]):
             report.packages[canonicalize_name(pin[1])] = pin[2]
-        elif last_line := _END_OF_A_TRACEBACK.fullmatch(line.strip("> `")):
+        elif last_line := _TRACEBACK_END.fullmatch(line.strip("> `")):
             raised = last_line
         elif direct := _FROM_ELSEWHERE.fullmatch(plain):
             report.from_elsewhere.append(canonicalize_name(direct[1] or direct[2]))
         else:
             continue
-        has_said = True
+        found_any = True
     if raised and "message" not in report.facts:
         report.facts |= {"exception": raised[1], "message": raised[2]}
-    return has_said
+    return found_any
 
 
 def _fact(form: str, line: str) -> re.Match[str] | None:

@@ -21,7 +21,7 @@ from comfy_test.model.job import Job
 from comfy_test.model.lock import Distribution
 
 _LEVELS = ("execution", "shrink")
-_OF_THE_IMAGE = re.compile(r"torch(vision|audio)?|triton|xformers|pip|uv|(nvidia|cuda|comfyui)-.*")
+_IMAGE_PACKAGES = re.compile(r"torch(vision|audio)?|triton|xformers|pip|uv|(nvidia|cuda|comfyui)-.*")
 """The packages that depend on the lane's device or come with its ComfyUI."""
 _PRECISION_OR_CACHE = re.compile(
     r"--((fp16|fp32|fp64|bf16|fp8_e4m3fn|fp8_e5m2)-(unet|vae|text-enc)|force-fp(16|32)|cpu-vae|cache-(none|classic)"
@@ -37,7 +37,7 @@ def reported_arguments(report: BugReport) -> list[str]:
 
 def pinned_packages(report: BugReport) -> dict[str, str]:
     """Return the user's versions of the packages that the lane may follow."""
-    return {name: version for name, version in report.packages.items() if not _OF_THE_IMAGE.fullmatch(name)}
+    return {name: version for name, version in report.packages.items() if not _IMAGE_PACKAGES.fullmatch(name)}
 
 
 def request_for(report: BugReport, own: Request) -> Request:

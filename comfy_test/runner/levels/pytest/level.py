@@ -16,7 +16,7 @@ from comfy_test.model.workflow import Json
 from comfy_test.outage import outage_line
 from comfy_test.runner.levels.install.restore import set_packages
 from comfy_test.runner.levels.network import cut
-from comfy_test.runner.levels.pytest.results import Ending, conclude, has_failure
+from comfy_test.runner.levels.pytest.results import PytestExit, conclude, has_failure
 from comfy_test.runner.plugins import plugin
 from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.targets.pins import TORCH_PACKAGES, Pins, requirements_file
@@ -113,7 +113,9 @@ def _prepared_workflows(context: LevelContext) -> Json:
     return found
 
 
-def _run_pytest(context: LevelContext, arguments: list[str], workflows: Json, hidden: dict[str, str | None]) -> Ending:
+def _run_pytest(
+    context: LevelContext, arguments: list[str], workflows: Json, hidden: dict[str, str | None]
+) -> PytestExit:
     session, job, target = context.session, context.session.job, context.session.target
     device = "simulated" if context.runtime.server_options.simulates_gpu else "real"
     setup, records = (Path(job.places.work, name) for name in ("pytest-setup.json", f"pytest-{device}.jsonl"))
@@ -133,4 +135,4 @@ def _run_pytest(context: LevelContext, arguments: list[str], workflows: Json, hi
     command = [target.python, *target.python_options, str(_LAUNCHER), str(setup), *arguments]
     variables = {**context.runtime.server_options.variables, **hidden}
     child = target.start(command, session.installed, "pytest", {"PYTHONHASHSEED": str(job.seed)}, variables)
-    return Ending(child.wait(job.config.pytest.seconds), records, child.lines)
+    return PytestExit(child.wait(job.config.pytest.seconds), records, child.lines)

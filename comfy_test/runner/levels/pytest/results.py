@@ -30,7 +30,7 @@ _UNASKED = " It ran with no network and no secrets; naming the level `pytest` gi
 
 
 @dataclass(frozen=True)
-class Ending:
+class PytestExit:
     """How the process of pytest ended."""
 
     exit_code: int | None
@@ -54,12 +54,12 @@ class _Record(Data):
         return self.case is not None and self.case.status == "failed"
 
 
-def has_failure(ending: Ending) -> bool:
+def has_failure(ending: PytestExit) -> bool:
     """Return whether a test has failed."""
     return any(record.has_failed for record in _read(ending.records))
 
 
-def conclude(session: Session, ending: Ending, on_cpu: Ending | None = None) -> str:
+def conclude(session: Session, ending: PytestExit, on_cpu: PytestExit | None = None) -> str:
     """Emit the tests' results, report the failures, and return the counts. Raise Skipped if no test ran.
 
     `on_cpu` is the control of a run on the simulated GPU.
@@ -102,7 +102,7 @@ def _last_started(records: list[_Record]) -> str | None:
     return last.id if last and last.kind == "started" else None
 
 
-def _unfinished(session: Session, ending: Ending, records: list[_Record]) -> Evidence | None:
+def _unfinished(session: Session, ending: PytestExit, records: list[_Record]) -> Evidence | None:
     """Return the evidence for an end of pytest that the results of its tests don't explain."""
     has_finished = any(record.kind == "finished" for record in records)
     has_failed = any(record.has_failed for record in records)

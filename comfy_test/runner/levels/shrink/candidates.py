@@ -12,7 +12,7 @@ from comfy_test.model.workflow import Json
 from comfy_test.runner.workflows.stand_ins.partial import SINK, preview_of
 
 _SIZE = {"width": 512, "height": 512}
-_BLANKS: dict[str, Json] = {
+_BLANK_SOURCES: dict[str, Json] = {
     "IMAGE": {"class_type": "EmptyImage", "inputs": {**_SIZE, "batch_size": 1, "color": 0x808080}},
     "LATENT": {"class_type": "EmptyLatentImage", "inputs": {**_SIZE, "batch_size": 1}},
     "MASK": {"class_type": "SolidMask", "inputs": {**_SIZE, "value": 1.0}},
@@ -32,8 +32,8 @@ def smaller_forms(prompt: Json, failing: str, definitions: Json) -> Iterator[Jso
     for key in sorted(prompt, key=lambda key: key != failing):
         for inputs, added in _other_inputs(prompt, key, definitions):
             forms.append(_needed_by({**prompt, **added, key: {**prompt[key], "inputs": inputs}}, ends))
-    simpler = (form for form in forms if failing in form and _weight(form) < _weight(prompt))
-    return iter(sorted(simpler, key=_weight))
+    simpler = (form for form in forms if failing in form and _size_of(form) < _size_of(prompt))
+    return iter(sorted(simpler, key=_size_of))
 
 
 def _other_inputs(prompt: Json, key: str, definitions: Json) -> Iterator[tuple[Json, Json]]:
@@ -44,8 +44,8 @@ def _other_inputs(prompt: Json, key: str, definitions: Json) -> Iterator[tuple[J
             continue
         if any(each.name == name and not each.required for each in declared):
             yield {other: value for other, value in inputs.items() if other != name}, {}
-        if kind in _BLANKS:
-            yield {**inputs, name: [blank := _free_id(prompt), 0]}, {blank: _BLANKS[kind]}
+        if kind in _BLANK_SOURCES:
+            yield {**inputs, name: [blank := _free_id(prompt), 0]}, {blank: _BLANK_SOURCES[kind]}
         for source, slot in links_of(prompt, str(link[0])):
             if _type_of(prompt, [source, slot], definitions) == kind:
                 yield {**inputs, name: [source, slot]}, {}
@@ -64,9 +64,9 @@ def _needed_by(prompt: Json, ends: Iterable[str]) -> Json:
     return {key: node for key, node in prompt.items() if key in needed}
 
 
-def _weight(prompt: Json) -> tuple[int, int, int]:
+def _size_of(prompt: Json) -> tuple[int, int, int]:
     """Return a measure of a prompt's size, in which a node that needs no file counts less than any other."""
-    plain = {SINK, *(node["class_type"] for node in _BLANKS.values())}
+    plain = {SINK, *(node["class_type"] for node in _BLANK_SOURCES.values())}
     links = sum(1 for key in prompt for _ in links_of(prompt, key))
     return sum(node["class_type"] not in plain for node in prompt.values()), len(prompt), links
 

@@ -51,14 +51,14 @@ def _shrink(context: LevelContext, graph_runner: GraphRunner, workflow: Workflow
         if isinstance(node, dict) and "class_type" in node
     }
     session.events.step(f"Making {workflow.name} smaller")
-    trial, size = _Trial(context, graph_runner), len(prompt)
+    tester, size = _PromptTester(context, graph_runner), len(prompt)
     with offered(context.runtime, prepared.offer):
-        first = trial.symptoms(prompt, session.job.limits.workflow_seconds) if prompt else {}
+        first = tester.symptoms(prompt, session.job.limits.workflow_seconds) if prompt else {}
         if not first:
             return False
         symptom = next((each for each, key in first.items() if prompt[key]["class_type"] in blamed), next(iter(first)))
         failing, deadline = first[symptom], time.monotonic() + _SECONDS
-        while form := trial.first_with(symptom, failing, prompt, deadline):
+        while form := tester.first_with(symptom, failing, prompt, deadline):
             prompt = form
     path = write_workflow(session, "shrunk", workflow.name, prompt)
     message = f"{path} fails in the same way, with {counted(len(prompt), 'node')} in place of {size}."
@@ -71,7 +71,7 @@ def _shrink(context: LevelContext, graph_runner: GraphRunner, workflow: Workflow
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _PromptTester:
     """Validates and runs prompts, and tells how each one fails."""
 
     context: LevelContext

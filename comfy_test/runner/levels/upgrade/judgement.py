@@ -50,13 +50,13 @@ class Observed:
                 if name not in now or name not in arrived or _is_same(arrived[name], value):
                     continue
                 choices = now[name].choices or ()
-                goals = [other for other in now if _is_same(arrived.get(other), value) and saved.get(other) != value]
+                targets = [other for other in now if _is_same(arrived.get(other), value) and saved.get(other) != value]
                 if choices and str(value) not in choices and str(arrived[name]) in choices:
                     self.still_accepted.add((kind, name))
-                elif len(goals) == 1 and not isinstance(value, bool):
-                    shifts.setdefault(name, f"the {value!r:.40} saved for `{name}` loads into `{goals[0]}`")
+                elif len(targets) == 1 and not isinstance(value, bool):
+                    shifts.setdefault(name, f"the {value!r:.40} saved for `{name}` loads into `{targets[0]}`")
                 elif (
-                    goals
+                    targets
                     or any(_is_same(arrived[name], other) for other in saved.values())
                     or then.keys() != now.keys()
                 ):

@@ -52,8 +52,8 @@ def run(context: LevelContext) -> str:
         successors = {runtime.replacements.get(node, {}).get("new_node_id") for node in old}
         new = {n: signature_of(each) for n, each in definitions.items() if n in {*old, *runtime.nodes, *successors}}
         # With the same definition and the same scripts, the frontend loads a node as it did before.
-        suspects = {n: old[n] for n in old if n in new and (old[n] != new[n] or scripts != release.scripts)}
-        saved = _save(context, earlier, release, suspects, new) if suspects else _Saved()
+        changed = {n: old[n] for n in old if n in new and (old[n] != new[n] or scripts != release.scripts)}
+        saved = _save(context, earlier, release, changed, new) if changed else _Saved()
     signatures = (*old.values(), *map(signature_of, definitions.values()))
     linkable = {kind for each in signatures for output in each.outputs for kind in output.split(",")}
     observed, load = Observed(linkable={"*", "COMBO", *linkable}), partial(_load_in_new, context)
@@ -64,7 +64,7 @@ def run(context: LevelContext) -> str:
     found = list(evidence_of(earlier.ref, old, new, runtime.replacements, observed, bool(scripts)))
     explained = {each.node for each in found if each.effect == "broke"}
     session.report_all([*found, *(each for each in faults if each.node not in explained)])
-    if untried := [n for n in suspects if n not in observed.shifts and any(each.widget for each in old[n].inputs)]:
+    if untried := [n for n in changed if n not in observed.shifts and any(each.widget for each in old[n].inputs)]:
         message = f"The saved state of {listed(untried)} could not be loaded, so only the definitions were compared."
         session.report(Evidence("checks-skipped", message, "Open a workflow of the earlier release that has the node."))
     if saved.nodes or saved.workflows:
@@ -76,19 +76,19 @@ def _save(
     context: LevelContext,
     earlier: EarlierRelease,
     release: RunningRelease,
-    suspects: Mapping[str, Signature],
+    changed: Mapping[str, Signature],
     new: Mapping[str, Signature],
 ) -> _Saved:
-    """Have the earlier release save the suspects, and convert and validate its workflows that use one."""
+    """Have the earlier release save the changed, and convert and validate its workflows that use one."""
     runtime, saved = context.runtime, _Saved()
-    context.session.events.step(f"Saving {counted(len(suspects), 'node')} with {earlier.ref}")
+    context.session.events.step(f"Saving {counted(len(changed), 'node')} with {earlier.ref}")
     runtime.close_page()
     release.server.api.put_settings(runtime.page_options.settings)
     opening = api.Open(url=release.server.api.base_url, secrets=tuple(context.session.secrets))
     with suppress(PageFaultError):  # A release whose scripts stop the page is compared by its definitions.
         runtime.sidecar.ask("/open", opening, api.Opened)
-        saved.nodes = save_nodes(suspects, new, partial(_load, context))
-        for workflow in (each for each in earlier.workflows if _uses(each, suspects)):
+        saved.nodes = save_nodes(changed, new, partial(_load, context))
+        for workflow in (each for each in earlier.workflows if _uses(each, changed)):
             loaded = api.Loaded(prompt=workflow.graph) if workflow.shape == "api" else _load(context, workflow)
             if loaded:
                 saved.workflows.append((workflow, loaded.prompt, _refusals(release.server.api, loaded.prompt)))

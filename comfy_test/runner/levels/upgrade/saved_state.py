@@ -13,7 +13,7 @@ from comfy_test.model.workflow import Json, Workflow
 
 Load = Callable[[Workflow], Loaded | None]
 """A function that loads a workflow in a frontend. It returns None if that fails."""
-_AT_A_TIME = 30
+_BATCH = 30
 _COPIES = 3
 """A switch has only two values, so it takes several copies of a node to tell its switches apart."""
 
@@ -35,24 +35,24 @@ def save_nodes(old: Mapping[str, Signature], new: Mapping[str, Signature], load:
     def save(some: Sequence[str]) -> Iterator[SavedNodes]:
         copies = [(node, copy) for node in some for copy in range(1 if old[node] == new[node] else _COPIES)]
         prompt = {
-            str(number): {"class_type": node, "inputs": _telling_values(old[node], new[node], copy)}
+            str(number): {"class_type": node, "inputs": _distinct_values(old[node], new[node], copy)}
             for number, (node, copy) in enumerate(copies, 1)
         }
         drawn = load(Workflow(name="nodes", file="nodes.json", shape="api", graph=prompt))
         for node in drawn.graph.get("nodes", ()) if drawn else ():
             node.pop("widgets_values_named", None)  # Workflows from all but the newest frontends have only positions.
-        if drawn and (again := load(as_workflow(drawn.graph))):
-            yield SavedNodes(drawn.graph, agreeing(prompt, again.prompt))
+        if drawn and (again := load(_as_workflow(drawn.graph))):
+            yield SavedNodes(drawn.graph, _common_values(prompt, again.prompt))
         else:
             for half in _halves(some):
                 yield from save(half)
 
-    return [saved for start in range(0, len(nodes), _AT_A_TIME) for saved in save(nodes[start : start + _AT_A_TIME])]
+    return [saved for start in range(0, len(nodes), _BATCH) for saved in save(nodes[start : start + _BATCH])]
 
 
 def load_nodes(saved: SavedNodes, load: Load) -> Json:
     """Return the prompt that the new frontend makes of saved nodes, without the nodes that it fails on."""
-    if loaded := load(as_workflow(saved.graph)):
+    if loaded := load(_as_workflow(saved.graph)):
         return loaded.prompt
     halves = _halves(saved.graph["nodes"])
     parts = (load_nodes(SavedNodes(saved.graph | {"nodes": half}, saved.prompt), load) for half in halves)
@@ -65,12 +65,12 @@ def _halves(nodes: Sequence[Any]) -> list[Sequence[Any]]:
     return [nodes[:middle], nodes[middle:]] if middle else []
 
 
-def as_workflow(graph: Json) -> Workflow:
+def _as_workflow(graph: Json) -> Workflow:
     """Return an editor-format graph in the form that the frontend is asked to load."""
     return Workflow(name="nodes", file="nodes.json", graph=graph)
 
 
-def agreeing(first: Json, second: Json) -> Json:
+def _common_values(first: Json, second: Json) -> Json:
     """Return a prompt with only those nodes and values that are the same in both."""
     return {
         key: node | {"inputs": {name: v for name, v in node["inputs"].items() if second[key]["inputs"].get(name) == v}}
@@ -79,14 +79,14 @@ def agreeing(first: Json, second: Json) -> Json:
     }
 
 
-def _telling_values(old: Signature, new: Signature, copy: int) -> Json:
+def _distinct_values(old: Signature, new: Signature, copy: int) -> Json:
     """Return a valid value for each widget, which differs from those of the others as far as its range allows."""
     successors = {each.name: each for each in new.inputs}
     widgets = enumerate((each for each in old.inputs if each.widget), 1)
-    return {each.name: _telling_value(each, successors.get(each.name), place, copy) for place, each in widgets}
+    return {each.name: _distinct_value(each, successors.get(each.name), place, copy) for place, each in widgets}
 
 
-def _telling_value(widget: NodeInput, successor: NodeInput | None, place: int, copy: int) -> Any:
+def _distinct_value(widget: NodeInput, successor: NodeInput | None, place: int, copy: int) -> Any:
     if widget.type == "BOOLEAN":
         return bool(place >> copy & 1)
     if widget.type == "STRING":

@@ -44,7 +44,7 @@ _REFUSED = {
     **dict.fromkeys(("current_stream", "default_stream"), "CUDA streams"),
 }
 _REFUSED_CLASSES = {"Stream": "CUDA streams", "Event": "CUDA events", "CUDAGraph": "CUDA graphs"}
-_BEFORE_TORCHS_OWN = 5
+_SERIALIZER_PRIORITY = 5
 """The priority of the functions that save and load a storage of the device."""
 _Generator = torch.Generator
 
@@ -77,7 +77,7 @@ def switch_on() -> None:
     _refuse_the_rest()
     torch.Generator = Generator
     torch.serialization.register_package(
-        _BEFORE_TORCHS_OWN,
+        _SERIALIZER_PRIORITY,
         lambda storage: str(DEVICE) if is_marked(storage) else None,
         lambda storage, location: mark_storage(storage) if location.startswith("cuda") else None,
     )

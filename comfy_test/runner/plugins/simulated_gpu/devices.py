@@ -58,7 +58,7 @@ def is_factory(name: str) -> bool:
     return name in _FACTORIES or name in _KEEPS_THE_DEVICE_OF_DATA
 
 
-def runs_on_device(full_name: str, args: Sequence[Any], there: list[Any], here: list[Any]) -> bool:
+def runs_on_device(full_name: str, args: Sequence[Any], on_gpu: list[Any], on_cpu: list[Any]) -> bool:
     """Return whether an operation with no `device` argument runs on the device. Raise where CUDA would.
 
     `there` are its tensors on the device, of which there is at least one, and `here` are those on the CPU.
@@ -67,28 +67,28 @@ def runs_on_device(full_name: str, args: Sequence[Any], there: list[Any], here: 
     if name in _FACTORIES:
         return False
     if name in _KEEPS_THE_DEVICE_OF_DATA:
-        return bool(args) and args[0] is there[0]
-    if not here:
+        return bool(args) and args[0] is on_gpu[0]
+    if not on_cpu:
         return True
-    first_is_here = bool(args) and args[0] is here[0]
+    first_is_on_cpu = bool(args) and args[0] is on_cpu[0]
     if name in _FOLLOWS_THE_FIRST:
-        return not first_is_here
+        return not first_is_on_cpu
     if name in _INDEXING:
-        _check_indexing(name, args, there + here)
-        return not first_is_here
+        _check_indexing(name, args, on_gpu + on_cpu)
+        return not first_is_on_cpu
     if name in _JOINING:
-        is_mixed = any(tensor.shape != (0,) for tensor in here)
+        is_mixed = any(tensor.shape != (0,) for tensor in on_cpu)
     elif name in _ELEMENTWISE:
         is_in_place = full_name == f"{name}_" or name in ("iand", "ior", "ixor")
-        is_mixed = any(tensor.ndim for tensor in here) or (is_in_place and first_is_here)
-    elif not any(tensor.ndim for tensor in there):  # These are read as numbers.
-        return not (first_is_here or any(tensor.ndim for tensor in here))
+        is_mixed = any(tensor.ndim for tensor in on_cpu) or (is_in_place and first_is_on_cpu)
+    elif not any(tensor.ndim for tensor in on_gpu):  # These are read as numbers.
+        return not (first_is_on_cpu or any(tensor.ndim for tensor in on_cpu))
     elif name in _CHECKS_EVERY_TENSOR:
-        is_mixed = any(tensor.ndim for tensor in here)
+        is_mixed = any(tensor.ndim for tensor in on_cpu)
     else:
-        is_mixed = any(tensor.numel() > 1 and tensor.is_floating_point() for tensor in here)
+        is_mixed = any(tensor.numel() > 1 and tensor.is_floating_point() for tensor in on_cpu)
     if is_mixed:
-        raise fault(MixedDevicesError, f"{MIXED} in `{name}`", here + there if first_is_here else there + here)
+        raise fault(MixedDevicesError, f"{MIXED} in `{name}`", on_cpu + on_gpu if first_is_on_cpu else on_gpu + on_cpu)
     return True
 
 

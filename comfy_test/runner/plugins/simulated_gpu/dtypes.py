@@ -34,7 +34,7 @@ _NO_16_BITS = name_set(
 )
 
 
-def computed(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any], given: list[Any]) -> Any:
+def run_on_device(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any], given: list[Any]) -> Any:
     """Run an operation of the device on the CPU. `given` are its tensors."""
     if torch.is_autocast_enabled() and (name in _PRODUCTS or name in _AUTOCAST_TO_FLOAT32) and not _is_in_place(func):
         args, kwargs = _cast(args, kwargs, _autocast_dtype() if name in _PRODUCTS else torch.float32)
@@ -46,10 +46,10 @@ def computed(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any], 
         if len(dtypes) == 1 and (dtype := dtypes.pop()) in HALVES and "out" not in kwargs and not _is_in_place(func):
             args, kwargs = _cast(args, kwargs, torch.float32)
             return _narrowed(func(*args, **kwargs), dtype)
-    return checked(func, name, args, kwargs, given, is_on_device=True)
+    return run_checked(func, name, args, kwargs, given, is_on_device=True)
 
 
-def checked(
+def run_checked(
     func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any], given: list[Any], is_on_device: bool
 ) -> Any:
     """Run an operation. If it fails on 16-bit tensors and works on float32, find out whether CUDA would fail too."""

@@ -33,12 +33,12 @@ def enter() -> None:
 def _run(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     full_name = getattr(func, "__name__", "")
     name, given = full_name.strip("_"), tensors_in((*args, *kwargs.values()) if kwargs else args)
-    there, here = [], []
+    on_gpu, on_cpu = [], []
     for tensor in given:
         if on_device(tensor):
-            there.append(tensor)
+            on_gpu.append(tensor)
         elif not tensor.is_meta:
-            here.append(tensor)
+            on_cpu.append(tensor)
     device = kwargs.get("device")
     if device is None and _default_device.CURRENT_DEVICE and devices.is_factory(name):
         device = _default_device.CURRENT_DEVICE
@@ -48,18 +48,18 @@ def _run(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     elif kwargs.get("out") is not None and devices.is_factory(name):
         is_on_device = on_device(kwargs["out"])
     else:
-        is_on_device = bool(there) and devices.runs_on_device(full_name, args, there, here)
+        is_on_device = bool(on_gpu) and devices.runs_on_device(full_name, args, on_gpu, on_cpu)
     if kwargs.get("pin_memory"):
         kwargs = kwargs | {"pin_memory": False}
     if (generator := kwargs.get("generator")) is not None:
         devices.check_generator(name, generator, is_on_device, given)
     if name in ("as_tensor", "asarray"):  # These may return their argument, or share an array's memory.
-        return move(func(*args, **kwargs), is_on_device) if is_on_device or there else func(*args, **kwargs)
+        return move(func(*args, **kwargs), is_on_device) if is_on_device or on_gpu else func(*args, **kwargs)
     if not is_on_device:
-        return dtypes.checked(func, name, args, kwargs, given, is_on_device=False)
-    result = dtypes.computed(func, name, args, kwargs, given)
+        return dtypes.run_checked(func, name, args, kwargs, given, is_on_device=False)
+    result = dtypes.run_on_device(func, name, args, kwargs, given)
     for tensor in tensors_in((result,)):
-        if not any(tensor.untyped_storage() is other.untyped_storage() for other in here):
+        if not any(tensor.untyped_storage() is other.untyped_storage() for other in on_cpu):
             mark(tensor)
     return result
 

@@ -34,20 +34,20 @@ def install() -> None:
     management.cpu_state, management.vram_state = management.CPUState.GPU, management.VRAMState.NORMAL_VRAM
     management.args.cpu = False
     watcher = _Watcher(management.args)
-    _before(execution.PromptExecutor, "execute", watcher.prompt)
-    _before(execution, "execute", watcher.turn)
-    _before(execution, "get_output_data", watcher.call)
-    _before(execution, "merge_result_data", watcher.results)
+    _before(execution.PromptExecutor, "execute", watcher.before_prompt)
+    _before(execution, "execute", watcher.before_node)
+    _before(execution, "get_output_data", watcher.before_call)
+    _before(execution, "merge_result_data", watcher.check_results)
 
 
-def _before(owner: Any, name: str, look: Callable[[dict[str, Any]], None]) -> None:
+def _before(owner: Any, name: str, observe: Callable[[dict[str, Any]], None]) -> None:
     """Have `look` get the arguments of each call of a function, by name. The function may be a coroutine function."""
     original = getattr(owner, name)
     signature = inspect.signature(original)
 
     @functools.wraps(original)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
-        look(signature.bind(*args, **kwargs).arguments)
+        observe(signature.bind(*args, **kwargs).arguments)
         return original(*args, **kwargs)
 
     setattr(owner, name, wrapped)
@@ -74,7 +74,7 @@ class _Watcher:
         self._got_device_input: dict[str, bool] = {}
         """For each of the packs' nodes that has begun, whether one of its inputs was on the device."""
 
-    def prompt(self, _: dict[str, Any]) -> None:
+    def before_prompt(self, _: dict[str, Any]) -> None:
         mode.enter()
         state.limit = None
         self._got_device_input.clear()
@@ -87,11 +87,11 @@ class _Watcher:
                 tensor = described(each.dtype, each.shape, True)
                 _record("kept", node=each.node, file=each.file, line=each.line, tensor=tensor, size=each.size)
 
-    def turn(self, arguments: dict[str, Any]) -> None:
+    def before_node(self, arguments: dict[str, Any]) -> None:
         self._node_id = arguments["current_item"]
         state.node = arguments["dynprompt"].get_node(self._node_id)["class_type"]
 
-    def call(self, arguments: dict[str, Any]) -> None:
+    def before_call(self, arguments: dict[str, Any]) -> None:
         cls, inputs = sys.modules["nodes"].NODE_CLASS_MAPPINGS[state.node], arguments["input_data_all"]
         if not str(getattr(cls, "RELATIVE_PYTHON_MODULE", "")).startswith("custom_nodes"):
             return
@@ -102,7 +102,7 @@ class _Watcher:
         tensors = (_tensor_of(kind, value) for values in inputs.values() for value in values for kind in _KEYS)
         self._got_device_input[self._node_id] = any(each is not None and on_device(each) for each in tensors)
 
-    def results(self, arguments: dict[str, Any]) -> None:
+    def check_results(self, arguments: dict[str, Any]) -> None:
         if self._arguments.gpu_only or self._got_device_input.get(self._node_id, True):
             return
         kinds = list(sys.modules["nodes"].NODE_CLASS_MAPPINGS[state.node].RETURN_TYPES)

@@ -32,7 +32,7 @@ from comfy_test.runner.probe.running import watch_running
 
 Json = dict[str, Any]
 _GIVEN, _GIVEN_LIST, _TARGET = "ComfyTestValue", "ComfyTestValues", "1"
-_BLANKS = {"INT": 0, "FLOAT": 0.0, "STRING": "", "BOOLEAN": False}
+_EMPTY_VALUES = {"INT": 0, "FLOAT": 0.0, "STRING": "", "BOOLEAN": False}
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class ComfyUI:
         if inspect.iscoroutine(loading := self._nodes.init_extra_nodes()):
             self._server.loop.run_until_complete(loading)
         watch_running(self._channel, self._execution, self._nodes, Leftovers(self._channel, list))
-        self._nodes.NODE_CLASS_MAPPINGS.update({_GIVEN: self._source(False), _GIVEN_LIST: self._source(True)})
+        self._nodes.NODE_CLASS_MAPPINGS.update({_GIVEN: self._value_node(False), _GIVEN_LIST: self._value_node(True)})
 
     def run_node(self, node_id: str, /, **inputs: Any) -> tuple[Any, ...]:
         """Run one node, and return its outputs. A required widget that is left out gets its default."""
@@ -147,7 +147,7 @@ class ComfyUI:
         finally:
             file.unlink()
 
-    def _source(self, is_list: bool) -> type:
+    def _value_node(self, is_list: bool) -> type:
         """Return a node class that gives one of the values which a test has passed to `run_node`."""
         return type(
             _GIVEN,
@@ -220,6 +220,6 @@ def _default(node_id: str, name: str, spec: Any) -> Any:
         return options["default"]
     if choices and not isinstance(choices[0], dict):
         return choices[0]
-    if isinstance(kind, str) and str(kind) in _BLANKS and not options.get("forceInput"):
-        return _BLANKS[str(kind)]
+    if isinstance(kind, str) and str(kind) in _EMPTY_VALUES and not options.get("forceInput"):
+        return _EMPTY_VALUES[str(kind)]
     raise TypeError(f"{node_id} needs a value for its input `{name}`.")

@@ -22,7 +22,7 @@ class ComfyUIFinder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> Any:
         """Return the usual spec of one of those two modules, with a loader that also does the set-up."""
         spec = importlib.machinery.PathFinder.find_spec(name, path) if name in ("comfy.cli_args", "server") else None
-        if not (spec and spec.loader and is_comfyuis(spec.origin, self._comfyui)):
+        if not (spec and spec.loader and is_comfyui_file(spec.origin, self._comfyui)):
             return None
         load = spec.loader.exec_module
 
@@ -41,7 +41,7 @@ class ComfyUIFinder:
         return spec
 
 
-def is_comfyuis(file: object, comfyui: Path) -> bool:
+def is_comfyui_file(file: object, comfyui: Path) -> bool:
     """Return whether a file is one of ComfyUI's own, and not of a pack."""
     return (
         isinstance(file, str) and comfyui in Path(file).parents and comfyui / "custom_nodes" not in Path(file).parents
@@ -56,5 +56,5 @@ def prefer_comfyui(comfyui: Path) -> None:
         if name.partition(".")[0] in names - {"tests", "custom_nodes"}:
             spec = getattr(module, "__spec__", None)
             places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
-            if not any(is_comfyuis(place, comfyui) for place in places):
+            if not any(is_comfyui_file(place, comfyui) for place in places):
                 del sys.modules[name]
