@@ -24,7 +24,7 @@ class ImportUse:
 
 
 def unguarded_imports(source: PackSource, standard: bool = False) -> list[ImportUse]:
-    """Return the pack's imports of outside modules that nothing guards. `standard` adds Python's own modules."""
+    """Return the pack's unguarded imports of outside modules. With `standard`, the standard library counts too."""
     left_out = {"__main__", *(() if standard else sys.stdlib_module_names)}
     program = program_of(source)
     on_load = program.reach([ENTRY], lambda site: _is_unguarded(site) and not site.in_function)

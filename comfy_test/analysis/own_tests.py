@@ -27,7 +27,10 @@ def files_with_tests(source: PackSource, submodules: Collection[str]) -> list[st
 
 
 def paths_to_collect(source: PackSource, files: Collection[str]) -> list[str]:
-    """Return pytest's arguments: none if the pack sets `testpaths`, and else the top folders that hold `files`."""
+    """Return the top-level folders that hold `files`, as arguments for pytest.
+
+    The list is empty if the pack sets `testpaths`, because pytest then knows where to look.
+    """
     if any(
         re.search(r"^\s*testpaths\s*=", source.text(name), re.MULTILINE) for name in _CONFIGS if name in source.files
     ):
@@ -36,13 +39,16 @@ def paths_to_collect(source: PackSource, files: Collection[str]) -> list[str]:
 
 
 def has_pytest_config(source: PackSource) -> bool:
-    """Return whether pytest finds a config at the pack's root. Otherwise it goes on to ComfyUI's own, further up."""
+    """Return whether the pack's root has a pytest config. Without one, pytest would use ComfyUI's config."""
     sections = (_SECTION.search(source.text(name)) or "pytest" in name for name in _CONFIGS if name in source.files)
     return any(sections)
 
 
 def packages_for_tests(source: PackSource) -> list[str]:
-    """Return the arguments of `pip install` for what the pack declares for its tests, or else for its developers."""
+    """Return the arguments of `pip install` for the pack's test requirements.
+
+    If the pack declares none, its development requirements are used.
+    """
     for names in (_FOR_TESTS, _FOR_DEVELOPERS):
         files = [part for path in source.scanned if _is_requirements_for(path, names) for part in ("-r", path)]
         if declared := [*(line for name in names for line in _declared_as(source, name, ())), *files]:
@@ -57,7 +63,7 @@ def _is_requirements_for(path: str, names: Collection[str]) -> bool:
 
 
 def _declared_as(source: PackSource, name: str, visited: tuple[str, ...]) -> Iterator[str]:
-    """Yield the requirements of an extra and of a dependency group, with those of the ones that they include."""
+    """Yield the requirements of the extra and the dependency group called `name`, and of all that they include."""
     tables = (source.setting("project", "optional-dependencies", name), source.setting("dependency-groups", name))
     for entry in (entry for table in tables if isinstance(table, list) and name not in visited for entry in table):
         if isinstance(entry, dict):

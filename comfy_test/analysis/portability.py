@@ -11,13 +11,16 @@ from comfy_test.analysis.source import PackSource
 
 
 class MissingModules(NamedTuple):
-    """Where some modules are absent, in words that follow "fails", and how to do without them."""
+    """A group of modules that some users' machines lack.
+
+    `modules` has their names, separated by spaces. `where` ends the sentence "The import fails ...".
+    """
 
     modules: str
     where: str
     hint: str
     only_on_load: bool = False
-    """Whether an import of such a module inside a function is allowed, as the caller probably checks the system."""
+    """Whether only an import at load time is reported. A function probably checks the system before it imports."""
 
 
 _MISSING_MODULES = (
@@ -51,7 +54,7 @@ _MISSING_MODULES = (
 
 
 def unportable_imports(source: PackSource) -> Iterator[tuple[ImportUse, MissingModules]]:
-    """Yield the first unguarded import of each such module, unless the pack's requirements provide that module."""
+    """Yield the first unguarded import of each module that some machines lack, unless a requirement provides it."""
     uses = sorted(unguarded_imports(source, standard=True), key=lambda use: use.in_function)
     first = {use.module: use for use in reversed(uses)}
     for missing in _MISSING_MODULES:
@@ -61,6 +64,7 @@ def unportable_imports(source: PackSource) -> Iterator[tuple[ImportUse, MissingM
 
 
 def _is_provided(source: PackSource, module: str) -> bool:
+    """Return whether one of the pack's requirements installs the module, or a backport of it."""
     names = (f"standard-{module}", f"{module}-lts", f"legacy-{module}", f"{module}-windows", f"windows-{module}")
     for line in all_requirements(source):
         if line.name == "setuptools" and module in ("distutils", "pkg_resources") and line.requirement:

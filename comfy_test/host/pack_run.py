@@ -160,7 +160,10 @@ class PackRun:
                 self._fetch_workflow_peers(attempt)
 
     def _fetch_earlier(self, attempt: LaneAttempt, ref: str) -> None:
-        """Add the release for `upgrade`. If it can't be had, the level is skipped, unless --since named it."""
+        """Fetch the earlier release for the level `upgrade`.
+
+        If that fails, the level is skipped. If --since named the release, the error is raised instead.
+        """
         try:
             attempt.earlier = keep(self.resolver.earlier_release(ref, self.pack, attempt.journal), attempt.folder)
         except (BrokenError, ConfigError) as error:
@@ -169,7 +172,7 @@ class PackRun:
             attempt.earlier_problem = str(error)
 
     def _fetch_workflow_peers(self, attempt: LaneAttempt) -> None:
-        """Add the packs that the workflows name to the peers. One that can't be had gets a note."""
+        """Add the packs that the workflows name to the peers. A pack that can't be fetched gets a note."""
 
         def missing(name: str, why: str) -> None:
             message = f"The pack {name}, which a workflow names, is not installed. {why}"

@@ -44,7 +44,7 @@ class Request:
     install_as: tuple[InstallRoute, ...] = ()
     levels: tuple[str, ...] | None = None
     unnamed_levels: tuple[str, ...] | None = None
-    """In a replay, those of `levels` that nobody named in the stored run. In any other run it is None."""
+    """In a replay, the levels that the stored run had although its user did not name them. Otherwise it is None."""
     since: str | None = None
     """The tag or the commit that the `upgrade` level compares with."""
     last_level: str | None = None

@@ -1,4 +1,4 @@
-"""The checks of what the Registry's archive of a pack would hold and lack."""
+"""Checks which files the pack's Registry archive would contain, and which it would leave out."""
 
 from __future__ import annotations
 
@@ -17,14 +17,17 @@ _INCLUDE = "Commit the file and keep it out of .comfyignore, or list it in `incl
 
 
 def archive_objections(source: PackSource, left_out: Mapping[str, str]) -> Iterator[Objection]:
-    """Yield an objection for needed files among those that are `left_out`, and for credentials among the others."""
+    """Yield an objection for each needed file that the archive lacks, and one for credentials that it contains.
+
+    `left_out` maps each file that the archive lacks to the reason.
+    """
     for path in (path for path in _READ_BY_INSTALLERS if path in left_out):
         yield Objection("registry-archive", f"The archive would lack {path}, because {left_out[path]}.", _INCLUDE, path)
     yield from _missing_modules(source, left_out)
     yield from _missing_scripts(source, left_out)
     if private := [path for path in source.files if path not in left_out and _CREDENTIALS.fullmatch(path)]:
         message = f"The archive, which is public, would hold {listed(private)}."
-        hint = "If that has a credential, remove it from git and change the credential. Else add it to .comfyignore."
+        hint = "If the file has a secret, remove it from git and change the secret. If not, add it to .comfyignore."
         yield Objection("registry-archive", message, hint, private[0], tolerated=True)
 
 

@@ -1,4 +1,4 @@
-"""The Registry's rules for code. ruff finds the places, as it does for `comfy node publish`."""
+"""The Registry's rules for Python code. ruff finds the violations, as it does for `comfy node publish`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ RULES = {
         "Split the line. `comfy node publish` warns that it will refuse this.",
     ),
 }
-"""For each of ruff's codes, what the pack does and the next step."""
+"""For each ruff rule, the words that describe a violation, and the hint."""
 _MOST_PLACES = 100
 
 

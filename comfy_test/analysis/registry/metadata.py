@@ -37,6 +37,7 @@ def metadata_objections(source: PackSource) -> Iterator[Objection]:
 
 
 def _refused(source: PackSource) -> Iterator[_Fault]:
+    """Yield the faults that stop the pack from being published."""
     if not str(source.setting("tool", "comfy", "PublisherId") or "").strip():
         hint = "Set it to the id that follows the @ on your Registry profile."
         yield "PublisherId", "`PublisherId` under [tool.comfy] is empty or absent.", hint
@@ -55,9 +56,10 @@ def _refused(source: PackSource) -> Iterator[_Fault]:
 
 
 def _dropped(source: PackSource) -> Iterator[_Fault]:
+    """Yield the faults that don't stop publishing, such as a value that would be ignored."""
     publisher = str(source.setting("tool", "comfy", "PublisherId") or "")
     if publisher.strip() and not _PUBLISHER.fullmatch(publisher):
-        message = f'`PublisherId` is "{publisher}", and the Registry gives out ids of a-z, 0-9 and `-` only.'
+        message = f'`PublisherId` is "{publisher}", but a publisher id has only a-z, 0-9 and `-`.'
         yield "PublisherId", message, "Check that it is the id that follows the @ on your profile, without the @."
     if not source.setting("project", "urls", "Repository"):
         message = "[project.urls] has no `Repository`, so the Registry can't link to the pack's source."
@@ -67,7 +69,7 @@ def _dropped(source: PackSource) -> Iterator[_Fault]:
         is_system = line.startswith("Operating System ::")
         is_unknown_device = line.startswith("Environment ::") and line not in _DEVICES
         if is_unknown_device or (is_system and not line.startswith(_SYSTEMS)):
-            message = f'`comfy node publish` does not know the classifier "{line}", and then drops all of its kind.'
+            message = f'`comfy node publish` does not know the classifier "{line}", so it drops all of that category.'
             yield "classifiers", message, f"Choose from: {', '.join(_SYSTEMS if is_system else _DEVICES)}."
 
 

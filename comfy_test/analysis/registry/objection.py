@@ -1,4 +1,4 @@
-"""An objection, which is one thing that publishing the pack would refuse, drop or get wrong."""
+"""The result type of the Registry checks. An objection is one problem that publishing the pack would have."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ PYPROJECT = "pyproject.toml"
 
 @dataclass(frozen=True)
 class Objection:
-    """One objection to publishing the pack, with its place."""
+    """One problem with publishing the pack, with the file and the line where it is."""
 
     code: Code
     message: str
@@ -22,7 +22,7 @@ class Objection:
     line: int | None = None
     detail: str | None = None
     tolerated: bool = False
-    """Whether the pack is published all the same, and works for most users."""
+    """Whether the pack can be published despite this problem, and then works for most users."""
 
 
 def line_of(source: PackSource, key: str) -> int | None:

@@ -1,4 +1,4 @@
-"""The ranges of ComfyUI, Python and the frontend that a pack declares, and their comparison with a lane."""
+"""Reads which versions of ComfyUI, Python and the frontend a pack supports, and compares them with a lane's."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _PUBLISHED_VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z]+)?")
 
 
 def declared_ranges(source: PackSource) -> dict[str, str]:
-    """Return the ranges of versions in pyproject.toml, by the name of what they are for."""
+    """Return the version ranges in pyproject.toml, under the keys `ComfyUI`, `Python` and `the frontend`."""
     dependencies = source.setting("project", "dependencies")
     lines = map(str, dependencies if isinstance(dependencies, list) else ())
     ranges = {
@@ -65,6 +65,7 @@ def _clauses(declared: str) -> list[re.Match[str] | None]:
 
 
 def _specifiers(declared: str) -> SpecifierSet | None:
+    """Return a version range in the form of `packaging`, or None if it can't be read."""
     clauses = _clauses(declared)
     spelled = [_OPERATORS.get(each["operator"], each["operator"]) + each["version"] for each in clauses if each]
     try:

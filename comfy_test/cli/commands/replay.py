@@ -35,7 +35,7 @@ Earlier = Annotated[
     Text, typer.Argument(help="The earlier or good run: a lane's folder, a lock.json, a zip or a published address.")
 ]
 Later = Annotated[
-    Text, typer.Argument(help="The run to compare with A. Default: the last run; and for A, the one before.")
+    Text, typer.Argument(help="The run to compare with A. Default: the last run. A defaults to the run before it.")
 ]
 Lanes = Annotated[
     Texts, option("--lane", text="The lane to compare. Give it twice for A's lane, then B's.", metavar="NAME")

@@ -46,7 +46,7 @@ def repro(
     request: "Request",
     display: DisplayOptions,
 ) -> None:
-    """Run a bug report's workflow in an environment like the user's, and cut it down to a test."""
+    """Run a bug report's workflow in an environment like the user's, and find its smallest failing part."""
     from comfy_test.cli.display.text import console_on
     from comfy_test.host.features.repro.outcome import outcome_of
     from comfy_test.host.features.repro.report import read_report

@@ -61,7 +61,7 @@ def delete(run: Run, yes: Annotated[bool, option("--yes", text="Don't ask first.
     from comfy_test.scenarios import correcting
 
     folder = _folder(run, logs)
-    folder.run()  # Any other folder with a run.json is refused here.
+    folder.run()  # This raises if the folder's run.json is not that of a scenario run.
     question = f"Delete the run {folder.id}, with {counted(len(folder.attempts()), 'attempt')} and its scores?"
     if not (yes or sys.stdin.isatty()):
         raise ConfigError(f"{question} Pass --yes to do so.")

@@ -14,7 +14,8 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace a file that is there already.")] = False,
     github: Annotated[bool, typer.Option("--github", help="Also write a workflow for GitHub Actions.")] = False,
     action: Annotated[
-        str | None, typer.Option(metavar="OWNER/REPO@REF", help="The comfy-test for --github. Default: this one.")
+        str | None,
+        typer.Option(metavar="OWNER/REPO@REF", help="The comfy-test that the workflow uses. Default: this one."),
     ] = None,
 ) -> None:
     """Write a short comfy-test.toml that fits the pack's files. The config is optional."""
@@ -26,7 +27,7 @@ def init(
     if github or action:
         root = require_a_pack(path).resolve()
         print(f"Wrote {write_github_workflow(root, action, force)}")
-        if not find_config(root):  # --force is for the workflow here, and must not cost the user a config.
+        if not find_config(root):  # With --github, --force replaces only the workflow and never the config.
             print(f"Wrote {write_first_config(root, replace=False)}")
         print("Next: commit and push. After the first run, choose the branch gh-pages under Settings > Pages.")
         return

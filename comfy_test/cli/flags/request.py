@@ -31,7 +31,7 @@ def request_of(
     pack: Annotated[str, typer.Argument(help="A folder, owner/repo[@REF], a git URL or id@version.")] = ".",
     lane: Lanes = None,
     levels: Annotated[
-        Text, option(text="Run these levels, default or all, and the levels they need.", metavar="A,B")
+        Text, option(text="Run these levels and those they need. `default` and `all` are groups.", metavar="A,B")
     ] = None,
     level: Annotated[Text, option("--level", "-l", text="Add this level and skip later ones.", metavar="NAME")] = None,
     workflow: Annotated[

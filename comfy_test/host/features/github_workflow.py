@@ -45,7 +45,8 @@ def _own_action() -> str | None:
     url, commit = record.get("url", ""), record.get("vcs_info", {}).get("commit_id")
     clone = Path(url2pathname(urlsplit(url).path)) if url.startswith("file:") else PACKAGE.parent
     if not commit and (clone / ".git").exists():
-        with suppress(GitError):  # The commit must be one that GitHub has, so it is that of the remote's branch.
+        # GitHub may lack the local commits, so take the newest commit that the remote has too.
+        with suppress(GitError):
             git = Git(Sources())
             url = git.read("config", "remote.origin.url", cwd=clone)
             commit = git.read("merge-base", "HEAD", "origin/HEAD", cwd=clone)

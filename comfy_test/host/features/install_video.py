@@ -46,7 +46,8 @@ def make_install_video(
 ) -> None:
     """Write a lane's install video, and raise nothing but an interrupt.
 
-    `say` gets plain lines: the steps of an image's build, and any problem. `live` may have recorded the install.
+    `say` gets plain lines: the steps of an image's build, and any problem. If `live` has recorded this install, that
+    recording is used.
     """
     install = next((level for level in run.results.level_results if level.name == "install"), None)
     if mode == "off" or install is None:

@@ -25,7 +25,7 @@ from comfy_test.report.install_video.video import write_video
 
 _FRAME_MS, _ENDING_MS = 200, 3000
 _SHOTS_PER_RATE = 600
-"""After each so many shots the frame rate drops, so that an install of an hour still makes a small video."""
+"""The frame rate drops each time this many shots were taken, so that a long install still gives a small video."""
 
 
 class LiveRecordings(ExitStack):
@@ -36,7 +36,7 @@ class LiveRecordings(ExitStack):
         self._sources, self._say = sources, say
         self._folder = self.enter_context(scratch_folder())
         self._run_ids: dict[int, str] = {}
-        """The run of each thread, as a thread sends the events of one lane at a time."""
+        """The id of the run that each thread works on. A thread sends the events of one lane at a time."""
         self._terminals: dict[str, _Terminal] = {}
         self._recordings: dict[str, Future[Storyboard | None]] = {}
 
@@ -46,7 +46,7 @@ class LiveRecordings(ExitStack):
             self._run_ids[threading.get_ident()] = entry.event.run_id if "install" in entry.event.levels else ""
         run_id = self._run_ids.get(threading.get_ident())
         if run_id and isinstance(entry.event, ev.ImagesChosen):
-            with suppress(BrokenError):  # Making the video after the run meets the same cause, and reports it.
+            with suppress(BrokenError):  # `make_install_video` fails for the same reason after the run, and reports it.
                 self._start(run_id, entry.event.image_id)
         if terminal := self._terminals.get(run_id or ""):
             terminal.add(entry)
@@ -114,7 +114,7 @@ class _Terminal:
             if not self.shots or screen != self.shots[-1].screen:
                 self.shots.append(Shot(max(ms, self.shots[-1].ms + 1) if self.shots else 0, screen))
                 yield screen
-        if self.shots:  # Players differ on how long a last frame lasts, so it is repeated.
+        if self.shots:  # Video players disagree on how long the last frame lasts, so that frame is repeated.
             self.shots.append(Shot(self._ms() + _ENDING_MS, self.shots[-1].screen))
             yield self.shots[-1].screen
 

@@ -41,7 +41,7 @@ _SIZE_GB = 0.15
 
 
 def screenshots_of(client: DockerClient, image: str, run_id: str, screens: Iterable[Screen]) -> Generator[Image.Image]:
-    """Show each screen in xterm in a container as soon as it comes. After the last one, yield the screenshots."""
+    """Show each screen in xterm, in a container, as soon as `screens` yields it. Then yield all the screenshots."""
     play = {
         "width": WIDTH,
         "height": HEIGHT,

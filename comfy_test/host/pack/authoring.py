@@ -53,7 +53,7 @@ def _lines(pack: Checkout) -> Iterator[str]:
     yield f"schema = {CONFIG_SCHEMA}"
     yield "\n[test]"
     yield '# min_nodes_run = "80%"  # Fail if fewer of the nodes ran.'
-    yield '# levels = ["default", "pytest", "upgrade", "registry"]  # Named, these three fail a run. Else they warn.'
+    yield '# levels = ["default", "pytest", "upgrade", "registry"]  # The last three can fail a run only if listed.'
     if find_web_dir(pack.source):
         yield "# The pack has scripts. `comfy-test lint` checks them, and so does the level `javascript`."
     yield "\n[test.workflows]"

@@ -18,8 +18,11 @@ _RELEASE_TAG = re.compile(r"(?:v\.?|release[-/_]v?|version[-/_]?)?(\d{1,12}(?:\.
 
 
 def last_release_tag(pack: Checkout, git: Git) -> str | None:
-    """Return the highest tag such as `v1.2.0` in the pack's history, except one of exactly the files under test."""
-    # The tags of a repository that only holds the pack in a subfolder are releases of something else.
+    """Return the highest release tag, such as `v1.2.0`, in the pack's history, or None.
+
+    A tag on the commit under test counts only if the pack has uncommitted changes.
+    """
+    # If the pack is only a subfolder of a repository, that repository's tags are not the pack's releases.
     if not (pack.commit and (pack.root / ".git").exists()):
         return None
     with suppress(GitError):
@@ -43,12 +46,12 @@ def commit_of(ref: str, pack: Checkout, git: Git) -> str:
 
 
 def check_out(ref: str, pack: Checkout, into: Path, git: Git, max_bytes: int) -> Checkout:
-    """Put the pack's files of an earlier commit into a new folder. Submodules get the files that they have today."""
+    """Check out the pack at an earlier commit, into a new folder. Submodules are copied in their current state."""
     commit = commit_of(ref, pack, git)
     top = Path(git.read("rev-parse", "--show-toplevel", cwd=pack.root)).resolve()
     into.mkdir(parents=True)
     try:
-        # A repository of our own is used, so that the pack's index, hooks and filters stay out of it.
+        # Use a new repository, so that the pack's index is not changed, and its git hooks and filters don't run.
         git("init", "--quiet", "--template=", cwd=into)
         git("fetch", "--quiet", "--depth=1", top.as_uri(), commit, cwd=into)
         git.with_variables({"GIT_LFS_SKIP_SMUDGE": "1"}, "checkout", "--quiet", commit, cwd=into)
@@ -65,5 +68,5 @@ def check_out(ref: str, pack: Checkout, into: Path, git: Git, max_bytes: int) ->
 
 
 def as_earlier(release: Checkout, pack: Checkout) -> Checkout:
-    """Return an earlier release under a name of its own, so that a lane can hold it beside the pack."""
+    """Return the release renamed to `<pack>.earlier`, so that a lane can hold it beside the pack."""
     return replace(release, name=f"{pack.name}.earlier")

@@ -1,4 +1,4 @@
-"""What `comfy node publish` would do with a pack's files: which it leaves out, and what its code rules find."""
+"""Predicts which of a pack's files `comfy node publish` leaves out, and which of its code rules they break."""
 
 from __future__ import annotations
 
@@ -29,13 +29,17 @@ def left_out_of_archive(pack: Checkout) -> dict[str, str]:
             left_out[path] = "it is in a git submodule" if path.startswith(submodules) else ".comfyignore names it"
         elif tracked and path not in tracked:
             left_out[path] = "git does not track it"
-        elif tracked and not path.isascii():  # comfy-cli reads git's quoted form of such a name, and finds no file.
+        # git prints such a name in quotes, and comfy-cli then finds no file of that name.
+        elif tracked and not path.isascii():
             left_out[path] = "its name is not ASCII"
     return left_out
 
 
 def rule_violations(root: Path, files: Sequence[str]) -> Iterator[RuleViolation]:
-    """Run ruff with the Registry's rules. The pack's own ruff settings are not read, as they could change files."""
+    """Run ruff with the Registry's rules.
+
+    The pack's own ruff settings are ignored, as they could make ruff edit files.
+    """
     command = [sys.executable, "-P", "-m", "ruff", "check", "--isolated", "--no-cache", "--no-fix", "--exit-zero"]
     command += ["--output-format=json", f"--select={','.join(RULES)}", "--"]
     for start in range(0, len(files), _FILES_AT_A_TIME):

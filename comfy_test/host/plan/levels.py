@@ -39,7 +39,7 @@ class LevelChoice:
     skipped: Mapping[str, LeftOut] = field(default_factory=dict)
     """The levels that the runner skips if they are in the job."""
     unnamed: tuple[str, ...] = ()
-    """The levels that added themselves or came with `all`, and whose errors are therefore warnings."""
+    """The levels that run although the user did not name them. Their errors are reported as warnings."""
 
     def on(self, lane: Lane, skip_workflow: bool, has_probe: bool) -> LevelChoice:
         """Return the choice for one lane."""
@@ -78,7 +78,7 @@ def levels_for(
 ) -> LevelChoice:
     """Return the levels to run, and the reason for each level of the config that a flag drops.
 
-    `applies` tells whether a level that may add itself has anything to check in this pack.
+    `applies` returns whether one of the `SELF_ADDING_LEVELS` has anything to check in this pack.
     """
     levels, dropped = with_needs([*config.levels, *(["neighbours"] if neighbours else [])]), {}
     if request.levels is not None:
@@ -116,7 +116,7 @@ def levels_for(
         choice = choice.without_default_exercise(_by_flag(flag))
     elif "default" in map(plain_key, asked):
         choice = replace(choice, levels=with_needs([*levels, *filter(applies, SELF_ADDING_LEVELS)]))
-    # A flag that picks other levels does not weaken those that the config names.
+    # A level that the config names can still give errors when a flag chooses the levels.
     named = {*map(plain_key, (*asked, *(config.test.levels or ()))), last, *implied}
     unnamed = tuple(name for name in SELF_ADDING_LEVELS if name in choice.levels and name not in named)
     return replace(choice, unnamed=unnamed if request.unnamed_levels is None else request.unnamed_levels)

@@ -112,9 +112,9 @@ def plan_run(request: Request, pack: Checkout, config: PackConfig, git: Git, wat
         check_names(test.goldens, {workflow.name for workflow in (*discovered.workflows, *on_cuda, *workflows)})
         workflows = (request.reported,) if request.reported else workflows
         tolerances = tolerances_of(test.goldens, (workflow.name for workflow in workflows))
-        if lane.simulated_gpu:  # Its outputs are neither those of a CPU nor those of a GPU.
+        if lane.simulated_gpu:  # A simulated GPU's outputs match neither the CPU's goldens nor a real GPU's.
             if request.update_goldens:
-                raise ConfigError(f"Lane {lane.id} has no goldens, as its GPU is simulated. Update them on another.")
+                raise ConfigError(f"Lane {lane.id} has no goldens, as its GPU is simulated. Use another lane.")
             tolerances = {}
         skips = config.lane_tables.get(lane.id, PlatformTestConfig()).skip_workflow
         choice = of_the_run.on(lane, skips, has_probe=install_mode(request, lane) == "fresh")
@@ -269,6 +269,7 @@ def _folder_name(request: Request, lane: Lane, variant: Sequence[str]) -> str:
 
 
 def _simulated_gpu(lane: Lane, test: TestConfig) -> Literal["off", "repeat", "lane"]:
+    """Return the value of `Job.simulated_gpu` for a lane."""
     if lane.simulated_gpu:
         return "lane"
     return "repeat" if (lane.platform, lane.backend) == ("linux", "cpu") and test.exercise.simulated_gpu else "off"

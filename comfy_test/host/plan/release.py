@@ -1,4 +1,4 @@
-"""What the plan needs for the levels that add themselves: whether each applies, and what only the host can tell it."""
+"""Decides whether the levels `pytest`, `upgrade` and `registry` apply to a pack, and collects their inputs."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from comfy_test.model.job import EarlierRelease, RegistryJob
 
 @dataclass(frozen=True)
 class ReleaseChecks:
-    """The facts about a pack that `pytest`, `upgrade` and `registry` need. Each is found only if it is asked for."""
+    """The facts about a pack that `pytest`, `upgrade` and `registry` need. Each is computed on first use."""
 
     request: Request
     pack: Checkout
     git: Git
 
     def applies(self, level: str) -> bool:
-        """Return whether one of the three levels has anything to check."""
+        """Return whether a level, which is `pytest`, `upgrade` or `registry`, has anything to check in this pack."""
         if level == "registry":
             return self.pack.source.setting("tool", "comfy") is not None
         return bool(

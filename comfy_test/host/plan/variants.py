@@ -100,7 +100,7 @@ def variants_of(
 
 
 def _comfyui_ref(ref: str, source: PackSource | None) -> str:
-    """Return a version of ComfyUI as the images take it. `oldest` is the lowest release that the pack declares."""
+    """Return the version of ComfyUI to build an image with. `oldest` becomes the lowest that the pack supports."""
     if ref.lower() != "oldest":
         return "latest" if ref.lower() == "latest" else ref
     if not (lowest := source and lowest_allowed(declared_ranges(source).get("ComfyUI", ""))):

@@ -63,7 +63,7 @@ def _narrowing(settings: Settings) -> str | None:
     )
     # `exercise` was no default level of earlier releases, and is none on a lane with `skip_workflow`.
     excused: tuple[str, ...] = () if settings.exercise_left_out or config.get("levels") else ("exercise",)
-    # A level that adds itself gives no errors, so a run that lacks it has not missed a failure.
+    # `registry`, `upgrade` and `pytest` give errors only if the config names them, so otherwise a run may lack them.
     named = set(map(plain_key, config.get("levels") or ()))
     excused += tuple(level for level in SELF_ADDING_LEVELS if level not in named)
     if left_out := [level for level in dict.fromkeys(asked) if level not in (*settings.levels, *excused)]:

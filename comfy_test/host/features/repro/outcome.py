@@ -1,4 +1,4 @@
-"""Compares the run of a bug report's workflow with the report: whether it failed alike, and what was not matched."""
+"""Compares a run with the bug report: whether it failed in the same way, and how the two machines differ."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from comfy_test.model.result import TestResult
 Answer = Literal["reproduced", "fails", "fails differently", "not reproduced", "not run"]
 _SYSTEMS = {"nt": "Windows", "win32": "Windows", "windows": "Windows", "darwin": "macOS"}
 _LAUNCH_FLAGS = ("--listen", "--port", "--auto-launch", "--disable-auto-launch", "--windows-standalone-build")
+"""ComfyUI's flags that only say where it listens or how it is launched. Leaving them out changes no result."""
 _PLACE = re.compile(r"\([^()]*, line \d+\)$")
-"""The end of a SyntaxError's message, which a finding gives as a place."""
+"""The file and line at the end of a SyntaxError's message. A finding has them in its own fields instead."""
 _COMPARED_LETTERS = 60
 
 
@@ -33,7 +34,7 @@ class ReproOutcome:
 
 
 def outcome_of(report: BugReport, results: TestResult, arguments: Sequence[str]) -> ReproOutcome:
-    """Return the outcome of a run in which ComfyUI got these arguments."""
+    """Compare a lane's results with the bug report. `arguments` are those that ComfyUI was started with."""
     smallest = next((found.example for found in results.findings if found.code == "workflow-shrunk"), None)
     return ReproOutcome(*_answer(report, results), tuple(_unmatched(report, results, arguments)), smallest)
 
@@ -41,7 +42,7 @@ def outcome_of(report: BugReport, results: TestResult, arguments: Sequence[str])
 def _answer(report: BugReport, results: TestResult) -> tuple[Answer, str]:
     workflow, facts = next(iter(results.workflows), None), report.facts
     errors = [found for found in results.findings if found.severity == "error"]
-    # A fault of the pack that has nothing to do with the workflow counts only if it kept the workflow from running.
+    # An error that names no workflow counts only if the workflow did not pass.
     errors = [found for found in errors if found.workflow or not (workflow and workflow.status == "pass")]
     expected = ": ".join(facts[key] for key in ("node", "exception", "message") if key in facts)
     if same := next((found for found in errors if expected and _is_as_reported(found, facts)), None):
@@ -49,7 +50,7 @@ def _answer(report: BugReport, results: TestResult) -> tuple[Answer, str]:
     if workflow and workflow.status == "fail":
         if expected:
             return "fails differently", f"The report says {expected}. Here: {workflow.error}"
-        return "fails", f"{workflow.error} The files name no error to compare this with."
+        return "fails", f"{workflow.error} The report has no error to compare this with."
     if workflow and workflow.status == "pass":
         return "not reproduced", f"The workflow passes here{f', {workflow.mark}' if workflow.mark else ''}."
     cause = errors[0].message if errors else results.reason or (workflow and workflow.error)
@@ -57,7 +58,7 @@ def _answer(report: BugReport, results: TestResult) -> tuple[Answer, str]:
 
 
 def _is_as_reported(found: Finding, facts: dict[str, str]) -> bool:
-    """Return whether a finding has the reported node, class of exception and message, apart from their numbers."""
+    """Return whether a finding has the reported node, exception class and message. Only letters are compared."""
     text = _letters(f"{found.message} {found.detail}")
     parts = (facts.get("exception", "").rpartition(".")[2], _PLACE.sub("", facts.get("message", "")))
     node = _letters(facts.get("node", ""))
@@ -73,11 +74,11 @@ def _unmatched(report: BugReport, results: TestResult, arguments: Sequence[str])
     yield from _unmatched_versions(report.facts, results)
     yield from _unmatched_machine(report.facts, results)
     if left_out := [each for each in reported_arguments(report) if each not in (*arguments, *_LAUNCH_FLAGS)]:
-        yield f"ComfyUI did not get {listed(left_out, 10)}. --comfyui-arg passes an argument."
+        yield f"ComfyUI did not get {listed(left_out, 10)}. To pass an argument, use --comfyui-arg."
     yield from _unmatched_packages(report, results.provenance.packages)
     if report.packs:
         packs = listed((f"{name} {version}" for name, version in report.packs.items()), 10)
-        yield f"The snapshot's {counted(len(report.packs), 'pack')} can't be chosen by a report: {packs}."
+        yield f"The lane did not install the snapshot's {counted(len(report.packs), 'pack')}: {packs}."
     for workflow in results.workflows:
         if workflow.mark:
             yield f"The workflow ran with stand-ins ({workflow.mark}). --models and --with-peers bring the real ones."
@@ -99,7 +100,7 @@ def _unmatched_versions(facts: dict[str, str], results: TestResult) -> Iterator[
     if unknown := [name for key, (name, _) in here.items() if key not in known]:
         yield f"The files give no version for {listed(unknown)}."
     if "commit" in facts and facts["commit"] != results.comfyui_commit:
-        yield f"A report can't choose a commit of ComfyUI. If you trust it, pass --comfyui-version {facts['commit']}."
+        yield f"The report's commit of ComfyUI was not used. If you trust it, pass --comfyui-version {facts['commit']}."
 
 
 def _unmatched_machine(facts: dict[str, str], results: TestResult) -> Iterator[str]:
@@ -116,4 +117,4 @@ def _unmatched_packages(report: BugReport, installed: dict[str, str]) -> Iterato
     if installed and (absent := [name for name in wanted if name not in installed]):
         yield f"Neither ComfyUI nor the pack asks for {len(absent)} of the user's packages: {listed(absent)}."
     if report.from_elsewhere:
-        yield f"A report can't choose a package's source, as it does for {listed(report.from_elsewhere)}."
+        yield f"The user has {listed(report.from_elsewhere)} from a URL or a folder, which the lane does not use."

@@ -1,4 +1,4 @@
-"""Reads the files of a bug report. They are a stranger's, so only a graph, versions and a few flags are taken."""
+"""Reads the files of a bug report. They are untrusted, so only the workflow, versions and a few flags are used."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from comfy_test.model.workflow import Workflow
 
 _MOST_PACKAGES, _LONGEST_LINE = 5000, 2000
 _UNICODE = ["utf_8", "utf_16", "utf_32"]
-"""The encodings of a workflow. A wrong guess among the others would change its values without a sign."""
+"""The encodings that a workflow may have. Guessing among more encodings could silently change its values."""
 _NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 _PIN = re.compile(rf"({_NAME})(?: ?===? ?| +)([0-9][\w.+!-]{{0,60}})(?: *[;#].*)?")
 _FROM_ELSEWHERE = re.compile(rf"({_NAME}) ?@ ?\S+.*|-e .*#egg=({_NAME}).*")
@@ -44,7 +44,7 @@ _FACTS = {
     "exception": r"Exception Type: ([\w.]+)",
     "message": rf"(?:Exception Message: |!!! Exception during processing ?!!! |- (?={_REFUSALS}))(.+)",
 }
-"""What ComfyUI's error report and its log say, each with the pattern of the first line that says it."""
+"""The pattern for each fact in ComfyUI's error report or log. The first line that matches gives the value."""
 
 
 @dataclass
@@ -73,7 +73,7 @@ def read_report(file: Path, others: Sequence[Path]) -> BugReport:
                 "Ask for the output of `pip freeze`, a snapshot from ComfyUI-Manager, or ComfyUI's error report."
             )
     if len(report.packages) > _MOST_PACKAGES:
-        raise ConfigError(f"The files list over {_MOST_PACKAGES} packages, which no ComfyUI has.")
+        raise ConfigError(f"The files list over {_MOST_PACKAGES} packages, which is too many for one ComfyUI.")
     for fact, package in (("torch", "torch"), ("frontend", "comfyui-frontend-package")):
         if package in report.packages:
             report.facts[fact] = Version(report.packages[package]).base_version
@@ -81,7 +81,7 @@ def read_report(file: Path, others: Sequence[Path]) -> BugReport:
 
 
 def _workflow_of(file: Path) -> tuple[Workflow, str]:
-    """Return the workflow in a picture, a JSON file or an error report, with the text around it."""
+    """Return the workflow in a picture, a JSON file or an error report, and any text that comes before it."""
     suffix, rest = file.suffix.lower(), ""
     if suffix in OTHER_MEDIA:
         raise ConfigError(f"A workflow is read from JSON, PNG and WebP. Open {file} in ComfyUI, and export it.")
@@ -97,10 +97,10 @@ def _workflow_of(file: Path) -> tuple[Workflow, str]:
         if not starts:
             raise ConfigError(f"{file} holds no workflow. Ask for its JSON file, and give this one with --report.")
         text, rest = text[starts.start() :], text[: starts.start()]
-        with suppress(ValueError, RecursionError):  # The next step names the cause.
+        with suppress(ValueError, RecursionError):  # `workflow_in` reports invalid JSON below.
             text = text[: json.JSONDecoder().raw_decode(text)[1]]
     if (workflow := workflow_in(text, file.name)) is None:
-        raise ConfigError(f"{file} is JSON, but no workflow. A snapshot goes with --snapshot.")
+        raise ConfigError(f"{file} is JSON, but not a workflow. If it is a snapshot, pass it with --snapshot.")
     if workflow.problem:
         raise ConfigError(f"The workflow in {file} can't be read: {workflow.problem}. It may have been cut short.")
     return workflow, rest
@@ -121,7 +121,7 @@ def _text_of(file: Path, encodings: list[str] | None = None) -> str:
 
 
 def _add_text(report: BugReport, text: str) -> bool:
-    """Add what a text says to the report, and return whether it said anything."""
+    """Add the facts and the packages in a text to the report. Return whether the text had any."""
     if start := re.search(r'\{\s*"(comfyui|git_custom_nodes|cnr_custom_nodes|pips)"\s*:', text):
         try:
             _add_snapshot(report, json.JSONDecoder().raw_decode(text, start.start())[0])
@@ -148,7 +148,10 @@ def _add_snapshot(report: BugReport, snapshot: dict[str, Any]) -> None:
 
 
 def _add_lines(report: BugReport, text: str) -> bool:
-    """Add the facts and the packages in the lines of a freeze, of `pip list`, of an error report or of a log."""
+    """Add the facts and the packages in `pip freeze` or `pip list` output, an error report or a log.
+
+    Return whether the text had any.
+    """
     found_any, raised = False, None
     for raw in text.splitlines():
         line = html.unescape(raw[:_LONGEST_LINE]).replace("\xa0", " ").strip()

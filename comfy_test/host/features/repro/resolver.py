@@ -1,4 +1,4 @@
-"""Turns a bug report into a request, and gives its lane the nearest images and packages that can be had."""
+"""Turns a bug report into a request, and gives its lane the closest available images and packages."""
 
 from __future__ import annotations
 
@@ -36,12 +36,12 @@ def reported_arguments(report: BugReport) -> list[str]:
 
 
 def pinned_packages(report: BugReport) -> dict[str, str]:
-    """Return the user's versions of the packages that the lane may follow."""
+    """Return the user's package versions, without the packages that the lane's image decides."""
     return {name: version for name, version in report.packages.items() if not _IMAGE_PACKAGES.fullmatch(name)}
 
 
 def request_for(report: BugReport, own: Request) -> Request:
-    """Return the request that runs a report's workflow. The user's own flags win over what the report says."""
+    """Return the request that runs a report's workflow. The command line's flags, in `own`, override the report."""
     facts, on_gpu = report.facts, any("cpu" not in lane for lane in own.lanes)
     usable = [
         a for a in reported_arguments(report) if _PRECISION_OR_CACHE.fullmatch(a) or (on_gpu and a in _VRAM_MODES)
@@ -59,24 +59,25 @@ def request_for(report: BugReport, own: Request) -> Request:
 
 
 def _nearest_torch(version: str | None) -> str | None:
+    """Return the newest known version of torch that is not newer than `version`, or else the oldest known one."""
     known = sorted(pins().triples, key=Version)
     return version and next((each for each in reversed(known) if Version(each) <= Version(version)), known[0])
 
 
 class ReproResolver(Resolver):
-    """A resolver that follows a bug report as far as it can, and otherwise takes the usual versions."""
+    """A resolver that uses a bug report's versions where they are available, and the default versions otherwise."""
 
     def __init__(self, report: BugReport, own: Request, scratch: Path) -> None:
         super().__init__(request_for(report, own), scratch)
         self._report, self._own = report, own
 
     def spec(self, spec: ImageSpec, journal: Journal) -> ImageSpec:
-        """Return the spec, with the usual ComfyUI and its own frontend if the reported release can't be had."""
+        """Return the spec unchanged, or with the latest ComfyUI and its frontend if the reported one is unavailable."""
         if self.request.comfyui_version != self._own.comfyui_version:
             try:
                 comfyui_for(spec, self.git, journal)
             except (BrokenError, ConfigError) as error:
-                journal.step(f"ComfyUI {spec.comfyui_version} can't be had, so the latest is used. {error}")
+                journal.step(f"ComfyUI {spec.comfyui_version} is not available, so the latest is used. {error}")
                 return replace(spec, comfyui_version="latest", frontend=self._own.frontend)
         return spec
 
