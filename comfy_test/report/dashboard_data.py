@@ -89,7 +89,7 @@ class WorkflowCell:
     status: str
     """`passed`, `failed` or `skipped`."""
     remark: str = ""
-    """Why it failed or was skipped, or which stand-ins it ran with."""
+    """Why the workflow failed or was skipped, or which stand-ins it ran with."""
     picture: str | None = None
     """The path of its screenshot in the lane's folder."""
 

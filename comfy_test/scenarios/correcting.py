@@ -54,7 +54,8 @@ def delete(run: RunFolder) -> None:
     if run.path.is_symlink():
         run.path.unlink()
     else:
-        (run.path / "run.json").unlink()  # Without this file, what a kill leaves of the folder is no run.
+        # Delete this file first, so that a half-deleted folder is not listed as a run.
+        (run.path / "run.json").unlink()
         shutil.rmtree(run.path)
 
 

@@ -96,7 +96,7 @@ def to_redo(attempts: Collection[Attempt]) -> set[str]:
 
 
 def chosen_to_redo(keys: Iterable[str], attempts: Mapping[str, Attempt]) -> set[str]:
-    """Return the attempts that the user named, with those skipped for an item that their redo may produce."""
+    """Return the keys of the named attempts, and of those that were skipped for an item that a redo may produce."""
     return _with_the_skipped({match_name("attempt", key, attempts) for key in keys}, attempts.values())
 
 

@@ -64,7 +64,7 @@ def run_task(
             except Timeout:
                 raise ConfigError("A run, or another task, is using this site. Pause the run first.") from None
         copy = source
-        if pack.extends:  # Only a copy has the modules of both packs.
+        if pack.extends:  # The modules of both packs are together only in a copy.
             copy = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)), "pack").resolve()
             copy_pack(source, copy)
         worker = stack.enter_context(closing(Worker(place, subprocess.DEVNULL)))

@@ -21,7 +21,7 @@ class Part(NamedTuple):
     seconds: float
     share: float
     joined: tuple[str, ...] = ()
-    """The names of the short parts that this one stands for."""
+    """For the part `Everything else`, the names of the short parts that were added up in it."""
 
 
 class TimeBreakdown:

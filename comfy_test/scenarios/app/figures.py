@@ -110,9 +110,9 @@ class Contender:
     changes: dict[Name, float] = field(init=False)
     """For each test that the last two runs both judged, by how much its pass rate rose between them."""
     by_test: float = 0
-    """The mean of their pass rates, over the tests that every contender ran."""
+    """The mean of the tests' pass rates, over the tests that every contender ran."""
     attempts_counted: int = 0
-    """How many attempts those tests had."""
+    """The number of judged attempts that `by_test` is computed from."""
 
     def __post_init__(self) -> None:
         self.figures = Figures(self.results)

@@ -55,7 +55,10 @@ def stylesheet() -> Response:
 
 
 def _live_libraries() -> list[tuple[str, str, bool]]:
-    """Return each site whose library a run has used, with whose library is live there, and whether it is the user's."""
+    """Return a row for each site that a run has used.
+
+    A row has the site's address, the owner of its live library, and whether that owner is the user.
+    """
     try:
         return [(each.address, whose(each.live), each.live == USER) for each in ledgers_in(sites_folder())]
     except (TestError, OSError) as error:

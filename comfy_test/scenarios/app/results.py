@@ -16,7 +16,7 @@ from comfy_test.scenarios.store.corrections import Corrections
 from comfy_test.scenarios.store.runs import RunFolder
 
 Name = tuple[str, str | None]
-"""An attempt's key, and the name of one of its children."""
+"""An attempt's key or a test's id, with the name of one of its children or None."""
 
 
 @dataclass(slots=True)

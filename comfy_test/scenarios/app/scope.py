@@ -13,7 +13,7 @@ from comfy_test.scenarios.model.pack import Criterion
 from comfy_test.scenarios.model.run import FAKE_LABEL, Run
 
 FACT = "fact:"
-"""What the name of a fact starts with where it stands for a setting."""
+"""The prefix that marks a fact's name in the filters, where facts are listed together with settings."""
 
 
 @dataclass(frozen=True)

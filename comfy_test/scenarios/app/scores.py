@@ -24,7 +24,7 @@ class Review(Data):
     """The take of the attempt that was reviewed."""
     scores: dict[str, int] = Field(default_factory=dict)
     not_applicable: tuple[str, ...] = ()
-    """The criteria that say nothing about this result."""
+    """The criteria that the reviewer marked as not applicable to this result."""
     comment: str = ""
     saved: str = ""
 

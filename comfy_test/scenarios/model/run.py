@@ -203,7 +203,7 @@ class Evidence(Data):
     prompt: str = ""
     """A child's own prompt."""
     began: float = 0
-    """When a child began, in seconds since its attempt did."""
+    """When a child began, in seconds after the start of its attempt."""
 
 
 class Record(Data):

@@ -1,4 +1,4 @@
-"""Reads and writes a run's corrections.jsonl. A correction lies over the run's own files, which keep what they had."""
+"""Reads and writes a run's corrections.jsonl. Corrections are applied on reading, and change no other file."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Correction(Data):
     attempt: str | None = None
     child: str | None = None
     take: int | None = None
-    """The take of the attempt that was overruled. A redo starts with its own verdict again."""
+    """The take of the attempt that was overruled. The correction does not apply to a later take."""
     note: str = ""
     saved: str = Field(default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds"))
 
@@ -46,7 +46,7 @@ class Correction(Data):
 
 
 class Corrections:
-    """The corrections of one run, with the oldest first. Of those for one thing, the last counts."""
+    """The corrections of one run, oldest first. If several change the same thing, the last one counts."""
 
     def __init__(self, every: Sequence[Correction]) -> None:
         self.every = every
@@ -80,7 +80,7 @@ class Corrections:
 
 
 def read_corrections(run_folder: Path) -> Corrections:
-    """Return a run's corrections. A last line that a kill has cut short was never confirmed, and does not count."""
+    """Return a run's corrections. An incomplete last line, which a killed process may leave, is ignored."""
     file = run_folder / CORRECTIONS_FILE
     lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
     return Corrections([read_stored(Correction, line, f"A line of {file}") for line in lines if line.strip()])

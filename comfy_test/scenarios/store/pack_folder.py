@@ -19,7 +19,7 @@ from comfy_test.scenarios.model.pack import PACK_FILE, PACK_SCHEMA, Pack
 MAX_BYTES = 500 * 2**20
 MAX_FILES = 5000
 _BASE_FILE = "extended-scenarios.toml"
-"""The name that the scenarios.toml of an extended pack has in a copy."""
+"""The file name under which a pack's copy keeps the scenarios.toml of the pack that it extends."""
 _TEST_FILE = re.compile(r"(test_.*|.*_test)\.(py|json)")
 _STARTER = Path(__file__).with_name("starter")
 _IGNORED_FOLDERS = ("__pycache__", "node_modules", "venv")
@@ -82,7 +82,7 @@ def _base_of(folder: Path, pack: Pack) -> Path:
 
 
 def _sources_of(folder: Path) -> dict[Path, tuple[Path, os.stat_result]]:
-    """Return the file behind each path in a copy of a pack. That is its own, or one of the pack that it extends."""
+    """Map each path in a pack's copy to its source file, which is in the pack or in the pack that it extends."""
     own = {file: (folder / file, stat) for file, stat in files_of(folder)}
     if Path(_BASE_FILE) in own or not (pack := _read_alone(folder / PACK_FILE)).extends:
         return own

@@ -4,7 +4,7 @@ run.json, progress.json       Replaced whole.
 attempts.jsonl                A line for each finished take. Only this makes it count; a later line for a key wins.
 attempts/<key>/attempt.json   The latest take in full.
 attempts/<key>/<take>/        Its files. An earlier take stays, with its attempt.json, unless it was broken.
-corrections.jsonl             What a person has changed since.
+corrections.jsonl             The corrections that a person made afterwards.
 pack/                         A copy of the last version of the pack that loaded.
 """
 

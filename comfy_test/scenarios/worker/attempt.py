@@ -141,7 +141,7 @@ class Attempt:
                 recording.ai_seconds, self._timing_ai = (recording.ai_seconds or 0) + seconds, False
 
     def score_on(self, *criteria: str) -> None:
-        """Have this attempt, or the current child, scored on these criteria only. With none, it needs no score."""
+        """Limit the criteria that this attempt or its current child is scored on. An empty list means no score."""
         if strays := [name for name in criteria if name not in self._criteria]:
             raise unknown_name("criterion", strays[0], self._criteria)
         self._open.rubric = criteria
@@ -150,7 +150,7 @@ class Attempt:
     def child(self, name: str, title: str = "", prompt: str = "") -> Iterator[Attempt]:
         """Record the block as a sub-test with its own result. The test continues however the block ends.
 
-        `name` is its id. Its title and prompt are by default those under that id in the test's `children`.
+        `name` is the sub-test's id. The title and the prompt default to those of that id in the test's `children`.
         """
         declared = self._test.children.get(name, ChildMetadata())
         names = (printable(name if number == 1 else f"{name} ({number})") for number in count(1))

@@ -54,7 +54,7 @@ class CanvasNode:
         return act(self._page, "get", self.id, widget)
 
     def set(self, widget: str, value: Any) -> None:
-        """Give a widget a value, and run the callbacks that a user's change would."""
+        """Set a widget's value, and run the same callbacks as when a user changes it."""
         act(self._page, "set", self.id, widget, value)
 
     def click(self, widget: str) -> None:
@@ -89,12 +89,12 @@ class Canvas:
     def connect(
         self, source: CanvasNode, target: CanvasNode, output: str | None = None, input: str | None = None
     ) -> None:
-        """Link an output of one node to an input of another. A slot that is not named is the first that fits."""
+        """Link an output of one node to an input of another. If a slot is not named, the first that fits is used."""
         refusal = act(self._page, "connect", source.id, target.id, output, input)
         assert not refusal, refusal
 
     def nodes(self, name: str | None = None) -> list[CanvasNode]:
-        """Return the nodes that have this type, title or id, or else all nodes."""
+        """Return the nodes whose type, title or id is `name`. Without a name, return all nodes."""
         every = (CanvasNode(**each, _page=self._page) for each in act(self._page, "nodes"))
         return [node for node in every if name is None or str(name) in (node.type, node.title, node.id)]
 
@@ -114,7 +114,7 @@ class Canvas:
         act(self._page, "setSetting", id, value)
 
     def use_nodes2(self, is_on: bool = True) -> None:
-        """Switch between the renderers: Nodes 2.0, or the canvas."""
+        """Draw nodes with Nodes 2.0, or with the classic canvas if `is_on` is False."""
         self.set_setting("Comfy.VueNodes.Enabled", is_on)
 
     def command(self, id: str) -> None:

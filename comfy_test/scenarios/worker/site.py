@@ -31,7 +31,7 @@ _POLL_MS = 100
 
 
 class PageWatcher(Protocol):
-    """What an attempt does to collect the evidence of its page."""
+    """The methods by which an attempt collects evidence from its page."""
 
     def listen(self, page: Page) -> None:
         """Start to collect a new page's errors."""

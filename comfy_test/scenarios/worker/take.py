@@ -50,7 +50,8 @@ class AttemptRunner:
         self._folder, self._video = Path(request.folder), FrameBuffer()
         self._started = datetime.now(timezone.utc).isoformat(timespec="seconds")
         self.site = Site(run_state, browsers, self)
-        # A trace holds requests and the page's text, in which no secret can be masked.
+        # A Playwright trace holds requests and page text, where secrets can't be masked. So a run with secrets has no
+        # trace.
         self._may_trace = not run_state.secrets
         self.attempt = Attempt(test, request, self.site, pack, self._send_step)
         self._errors = PageErrors(None if run_state.in_lane else run_state.extension_names, self.attempt.page_threw)
