@@ -20,7 +20,7 @@ them.
 BLOCKING_FLAG = "--host-resolver-rules=" + ",".join(f"MAP *{domain} ~NOTFOUND" for domain in BLOCKED_DOMAINS)
 
 PATH_PREFIX = "/behind-a-proxy"
-"""A path under which the plugin `kit` serves all of ComfyUI too, as a reverse proxy does."""
+"""A second path under which the plugin `kit` serves ComfyUI, to imitate a reverse proxy."""
 
 MediaKind = Literal["image", "audio", "video"]
 
@@ -110,7 +110,7 @@ class Reloaded(Data):
 
 
 class EditNodes(Data):
-    """A request for an editing session on nodes of these types, or to press their buttons."""
+    """A request to edit nodes of these types as a user would, or to press their buttons."""
 
     nodes: tuple[str, ...]
     secrets: dict[str, tuple[str, ...]] = {}
@@ -121,14 +121,14 @@ class Look(Data):
     """What a newly added node shows under one renderer."""
 
     painted: int = 0
-    """How many pixels of its body its drawing hooks paint when they are called."""
+    """The number of pixels that the node's drawing hooks paint on its body."""
     widgets: int = 0
     hidden: tuple[str, ...] = ()
     """The inputs whose widgets are not shown."""
 
 
 class Loss(Data):
-    """Something that a node did not keep over a step. `step` follows "is" in a sentence, and `text` follows "it"."""
+    """State that a node lost during an editing step. It is reported as "After <node> is <step>, it <text>"."""
 
     step: str
     kind: str
@@ -140,7 +140,7 @@ class EditedNode(Data):
 
     node: str
     errors: dict[str, str] = {}
-    """For each step that threw, such as `pasted`, the stack of the error."""
+    """The stack of the error for each editing step that threw one, by the step's name, such as `pasted`."""
     changed: tuple[ChangedValue, ...] = ()
     losses: tuple[Loss, ...] = ()
     values: Json = {}
@@ -151,7 +151,7 @@ class EditedNode(Data):
 
 
 class FailedStep(Data):
-    """A step on the whole graph that threw, with the stack of the error."""
+    """An editing step that applies to the whole graph and threw an error, with that error's stack."""
 
     step: str
     error: str
@@ -168,14 +168,17 @@ class EditedNodes(Data):
 
 
 class ShowNode(Data):
-    """A request for a picture of one node under a renderer. The page keeps that renderer."""
+    """A request for a screenshot of one node under a renderer. That renderer stays on afterwards."""
 
     node: str
     nodes2: bool
 
 
 class RunNode(Data):
-    """A request to draw an API-format prompt and to queue it, with its node of this type in a subgraph or not."""
+    """A request to load an API-format prompt onto the canvas and to queue it.
+
+    `node` is the type of the node under test. With `in_subgraph`, that node is first moved into a subgraph.
+    """
 
     node: str
     prompt: Json
@@ -200,7 +203,10 @@ class UseCore(Data):
 
 
 class CoreFault(Data):
-    """A feature of ComfyUI's own that did not do what it should, in words that are the same on every page."""
+    """A built-in feature of ComfyUI that did not work.
+
+    `text` is the same on every page, so that pages can be compared.
+    """
 
     kind: Literal["request", "key", "menu", "registry"]
     text: str
@@ -242,7 +248,7 @@ class ConsoleLine(Data):
     """The URL of the script that wrote the message."""
     node: str | None = None
     step: str | None = None
-    """What an editing session was doing at that time, and to `node` if that is known."""
+    """The editing step during which the message was written. `node` is the node type being edited, if known."""
 
 
 class PageEvents(Data):

@@ -249,7 +249,7 @@ Code = Literal[
     #   are the working folder, torch's default dtype, `torch.load` and a function of ComfyUI. It is an error if a node
     #   does it and core nodes then give another output.
     "shared-state-changed",
-    # warning: An import has no guard, and fails on many users' machines. Examples are `pkg_resources`, a module that a
+    # warning: An import is unguarded, and fails on many users' machines. Examples are `pkg_resources`, a module that a
     #   newer Python has dropped, `tkinter` and `fcntl`.
     "import-not-portable",
     # note: Constructors ran with empty modules for absent `[cuda] packages`.
@@ -290,8 +290,8 @@ Code = Literal[
     # error, warning: A script can't be imported. It is a warning if it is no extension, or imports from another site.
     "js-load-failed",
     # error, warning: A script throws: in a hook, in a node's constructor or uncaught. It is a warning over a workflow
-    #   that lacks other packs' nodes or was found in a picture, and if it takes Nodes 2.0, a subgraph, a button
-    #   or a generated graph.
+    #   that lacks other packs' nodes or was found in a picture, and if it happens only with Nodes 2.0, a subgraph, a
+    #   button or a generated graph.
     "js-throws",
     # warning: A script has an uncaught error with no stack of its own, which the page without the pack does not have.
     "js-uncaught",
@@ -301,7 +301,7 @@ Code = Literal[
     # warning: A script stops the page with `alert()`.
     "js-alert",
     # error, warning, note: One of the pack's routes raises. It is a warning if the workflow lacks nodes, the node has
-    #   no file to list, or `exercise` called a route that takes no values. It is a note on made-up values.
+    #   no file to list, or `exercise` called a route that takes no values. It is a note for made-up values.
     "route-raised",
     # error: A widget's value is lost, moves to another widget or keeps changing after saving and loading. A value that
     #   a script derives from other widgets does not count.
@@ -400,13 +400,13 @@ Code = Literal[
     # note: A smaller form of a failed workflow fails in the same way. The finding names its file.
     "workflow-shrunk",
     # == upgrade
-    # error: A node id of the earlier release is gone, and no node replacement maps it to a node that can take over.
+    # error: A node id of the earlier release is gone, and no node replacement maps it to a node that can replace it.
     "upgrade-node-gone",
     # error, warning: A value that was saved with the earlier release now loads into another widget, or is lost. It is a
     #   warning if the node had a widget of a script's own type.
     "upgrade-values-shift",
-    # error, warning: An input or a choice is gone, or a link no longer fits or is now required. It is a warning if only
-    #   API-format workflows or some values are affected, as with a new required widget or a narrower range.
+    # error, warning: An input or a choice is gone, or an input has a new type or is now required. It is a warning if
+    #   only API-format workflows or some values are affected, as with a new required widget or a narrower range.
     "upgrade-input-changed",
     # error: An output is gone, has moved or has another type.
     "upgrade-output-changed",
@@ -449,10 +449,10 @@ Code = Literal[
     "generator-device",
     # error, warning: An operation refuses a mix of dtypes, or a 16-bit tensor.
     "mismatched-dtypes",
-    # error, warning, note: A node returns an IMAGE, MASK, LATENT or AUDIO on the GPU, though it got none there. It is a
-    #   warning if the user chose to compute there, and a note if the node's id or an input asks for such an output.
+    # error, warning, note: A node returns an IMAGE, MASK, LATENT or AUDIO on the GPU, though no input was there.
+    #   It is a warning if an input chose the GPU, and a note if the node's id or an input asks for an output there.
     "output-on-device",
-    # warning: A line's tensors pile up on the GPU from run to run, though ComfyUI's cache is cleared.
+    # warning: One line of the pack leaves more tensors on the GPU after each run, though ComfyUI's cache is cleared.
     "device-memory-kept",
     # note: Some graphs, or a constructor, need what only a real GPU has. The finding says what each one needs.
     "simulation-not-run",
@@ -478,7 +478,7 @@ Code = Literal[
     # error: One of the pack's own tests fails, or the suite crashes or runs out of time.
     "pytest-failed",
     # error, note: The tests' dependencies don't install, or pytest can't collect a file. It is a note if the level
-    #   added itself.
+    #   ran without being named.
     "pytest-not-collected",
     # == Scenario packs
     # error: An attempt of a scenario raised a finding, or an assertion did not hold.

@@ -254,14 +254,14 @@ class ExerciseConfig(Table):
     skip: Names = ()
     """The ids of nodes that must not be run."""
     simulated_gpu: bool = True
-    """Whether a Linux CPU lane repeats on the simulated GPU the graphs that touch a model or ask for a device."""
+    """Whether a Linux CPU lane runs a graph again on the simulated GPU if it uses a model or asks for a device."""
 
 
 class PytestConfig(Table):
     """The [test.pytest] table, which says how the pack's own tests are run."""
 
     args: Names = ()
-    """The arguments for pytest, such as `["tests/unit", "-m", "not slow"]`. They replace the folders that are found."""
+    """The arguments for pytest, such as `["tests/unit", "-m", "not slow"]`. By default, the folders with tests."""
     seconds: Annotated[int, Field(gt=0, le=3600), BeforeValidator(_no_boolean)] = 600
     """The time limit for the whole suite, in seconds."""
 
@@ -302,7 +302,7 @@ class TestConfig(Table):
     levels: Names | None = None
     """The names of the levels to run. `"default"` and `"all"` stand for those groups. The order is ignored."""
     comfyui_version: Annotated[tuple[_Ref, ...], Field(min_length=1)] | _Ref = "latest"
-    """The version of ComfyUI: `latest`, `oldest`, a tag, a branch or a full commit SHA. With a list, each one runs."""
+    """The version of ComfyUI: `latest`, `oldest`, a tag, a branch or a full commit SHA. A list runs each of them."""
     python_version: Names = ()
     """The version of Python, such as `"3.12"`. With a list, the lane runs once for each version."""
     draw_one_python: bool = False
@@ -324,7 +324,7 @@ class TestConfig(Table):
     models: dict[ModelPath, ModelConfig] = {}
     """The models that the pack ships or that --download-models fetches, each by its path under models/."""
     install_as: Annotated[tuple[_Route, ...], Field(min_length=1)] | _Route = "git"
-    """How the pack is installed: with git and pip, as ComfyUI-Manager does, or as the registry does; or a list."""
+    """How the pack is installed: `git`, `manager` or `registry`. With a list, the lane runs once for each."""
     res: Annotated[int, Field(ge=240, le=4320)] = 1080
     """The height of the browser's window in pixels. The width is 16/9 of the height."""
     custom: Annotated[Trimmed, Field(min_length=1)] | None = None

@@ -388,7 +388,7 @@ class PytestCase(Data):
 
     @property
     def status(self) -> Literal["passed", "failed", "skipped"]:
-        """The outcome in the three words that reports use."""
+        """The outcome reduced to `passed`, `failed` or `skipped`, as reports show it."""
         if self.outcome in ("passed", "xpassed"):
             return "passed"
         return "failed" if self.outcome in ("failed", "error") else "skipped"

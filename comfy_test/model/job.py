@@ -162,10 +162,10 @@ class RuleViolation(Data):
 
 
 class RegistryJob(Data):
-    """What only the host can find out for the `registry` level, as it has git and ruff."""
+    """The inputs of the `registry` level. The host collects them, because that needs git and ruff."""
 
     left_out: dict[str, str] = {}
-    """The pack's files that its archive would lack, each with the reason as words that follow "because"."""
+    """The pack's files that its archive would lack, each with a reason such as `git does not track it`."""
     violations: tuple[RuleViolation, ...] = ()
 
 
@@ -174,10 +174,10 @@ class EarlierRelease(Data):
 
     ref: str
     pack: JobPack | None = None
-    """Its files. The host adds these and `workflows` when it has checked the release out."""
+    """The release's files. The host sets this field and `workflows` after it has checked the release out."""
     workflows: tuple[Workflow, ...] = ()
     problem: str | None = None
-    """Why the host could not check it out."""
+    """Why the host could not check the release out."""
 
 
 class Change(Data):
@@ -207,7 +207,7 @@ class Job(RunOptions):
     levels: tuple[str, ...]
     skipped_levels: dict[str, str] = {}
     unnamed_levels: tuple[str, ...] = ()
-    """The levels that added themselves or came with `all`, and whose errors are therefore warnings."""
+    """The levels that run although the user did not name them. Their errors are reported as warnings."""
     workflows: tuple[Workflow, ...] = ()
     workflow_filter: str | None = None
     cuda_workflows: tuple[str, ...] = ()
@@ -217,7 +217,7 @@ class Job(RunOptions):
     cuda: str | None = None
     """The CUDA version on a CUDA lane, and None on other lanes."""
     simulated_gpu: Literal["off", "repeat", "lane"] = "off"
-    """Whether ComfyUI has a simulated GPU throughout the lane, or only while `exercise` repeats some graphs."""
+    """When ComfyUI has a simulated GPU: never, only while `exercise` repeats some graphs, or for the whole lane."""
     models: tuple[JobModel, ...] = ()
     gpu_only: bool = False
     cuda_packages: tuple[str, ...] = ()
@@ -234,7 +234,7 @@ class Job(RunOptions):
     pins: dict[str, Distribution] = {}
     """The packages of the lock that a replay follows. `image_packages` comes from the same lock."""
     pins_replace_image: bool = False
-    """Whether `pins` come from another machine, and replace the image's versions as far as they have wheels here."""
+    """Whether `pins` come from a bug report. They then replace the image's versions, where a wheel is available."""
     listen: str = "127.0.0.1"
     port: int = 8188
     for_a_person: bool = False

@@ -25,9 +25,12 @@ class Level:
     on_nodes: bool = False
     """Whether the level runs graphs that it generates itself."""
     uses_browser: bool = False
-    """Whether the level needs the browser for something other than the two above."""
+    """Whether the level needs the browser even though neither `on_workflows` nor `on_nodes` is set."""
     adds_itself: bool = False
-    """Whether the level joins the default levels for a pack that it applies to. Unless named, it gives no errors."""
+    """Whether the level runs by default if the pack has something for it to check.
+
+    Its errors are reported as warnings unless the user names the level.
+    """
     needs_probe: bool = False
     """Whether the level needs the probe. It then can't run in a ComfyUI that comfy-test did not start."""
     spoils_lane: bool = False

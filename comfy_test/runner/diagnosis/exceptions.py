@@ -270,7 +270,7 @@ def _library(session: Session, raised: Raised) -> Cause | None:
 
 
 def beyond_the_simulation(session: Session, raised: Raised) -> str | None:
-    """Return the need behind an exception that a limit of the simulated GPU has caused, or else None."""
+    """Return a need such as `a real GPU, for Triton` if a limit of the simulated GPU caused the exception."""
     limit = unsimulated_feature(raised)
     if not limit and session.job.simulated_gpu == "lane":
         limit = next(filter(None, map(_driver_needed_by, raised.chain)), None)

@@ -1,4 +1,4 @@
-"""Turns what a pack leaves behind in the server, on import or as a node runs, into evidence."""
+"""Turns the files and the changed global state that a pack leaves behind into evidence."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
 
 _STATE_HINT = (
-    "Every other node of every workflow gets that until ComfyUI restarts. "
+    "The change affects every node of every workflow until ComfyUI restarts. "
     "Pass the value to your own calls instead, or put the old one back in a `finally`."
 )
 _FILES = {
     "input-file": ("overwrites or deletes the user's input file {}", "Write the result to the output folder instead."),
     "stray-file": (
-        "writes {}, outside the folders that ComfyUI has for that",
+        "writes {}, outside ComfyUI's folders for data",
         "Start the path at `folder_paths.get_output_directory()`, `get_temp_directory()` or `get_user_directory()`.",
     ),
     "temporary-file": (
@@ -26,6 +26,7 @@ _FILES = {
     ),
 }
 _FILE_NODE = re.compile(r"save|write|export|delete|remove|move|rename|clea[nr]|append|upload|download", re.IGNORECASE)
+"""Matches the id of a node whose purpose is to change files. Such a node may change an input file."""
 
 
 def leftover_evidence(session: Session, left: LeftBehind) -> Iterator[Evidence]:
@@ -41,9 +42,9 @@ def leftover_evidence(session: Session, left: LeftBehind) -> Iterator[Evidence]:
 def state_evidence(
     session: Session, changes: Sequence[StateChange], node: str | None = None, differing: Sequence[str] = ()
 ) -> Iterator[Evidence]:
-    """Yield the evidence for the changes that the pack's own code made, in a node or else on import.
+    """Yield the evidence for the pack's changes to global state, made by `node`, or on import if `node` is None.
 
-    `differing` are ComfyUI's own nodes whose output has changed with them.
+    `differing` lists ComfyUI's own nodes whose output is different after those changes.
     """
     own = [(change, where) for change in changes if (where := _place_of(session, change))]
     if not own:
@@ -58,6 +59,7 @@ def state_evidence(
 
 
 def _place_of(session: Session, change: StateChange) -> InFile:
+    """Return the file and the line of the pack that made a change, or an empty dict if the pack did not make it."""
     if not change.pattern:
         return session.location(change)
     statement = re.compile(rf"^[^#\n]*({change.pattern})", re.MULTILINE)

@@ -1,4 +1,4 @@
-"""Tells the exceptions of the simulated GPU apart: a rule of CUDA that was broken, or a limit of the simulation."""
+"""Classifies an exception on the simulated GPU as a broken rule of CUDA or as a feature that is not simulated."""
 
 from __future__ import annotations
 
@@ -31,15 +31,15 @@ CUDA_RULES: dict[str, tuple[Code, str]] = {
 
 
 def broken_rule(raised: Raised) -> tuple[Raised, Code, str] | None:
-    """Return the exception in a chain that stands for one of CUDA's own, with its finding's code and hint."""
+    """Return the exception in the chain that reports a broken rule of CUDA, with its finding's code and hint."""
     return next(((each, *CUDA_RULES[each.type]) for each in raised.chain if each.type in CUDA_RULES), None)
 
 
 def unsimulated_feature(raised: Raised) -> str | None:
-    """Return what the simulated GPU refused to do, if that led to the exception."""
+    """Return the name of the feature that the simulated GPU lacks, if using it caused the exception."""
     return next((each.message for each in raised.chain if each.is_a(protocol.NotSimulatedError.__name__)), None)
 
 
 def is_in_triton(raised: Raised) -> bool:
-    """Return whether Triton raised the exception, which it does for any kernel where there is no driver."""
+    """Return whether Triton raised the exception. Without a GPU driver, every Triton kernel raises."""
     return bool(raised.frames) and "triton" in Path(raised.frames[-1].file).parts[-5:-1]

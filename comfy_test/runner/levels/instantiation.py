@@ -73,7 +73,7 @@ def _fault(session: Session, fault: NodeFault) -> Evidence:
 
 
 def _only_on_the_simulated_gpu(context: LevelContext, failed: list[NodeRaised], stubs: list[str]) -> set[str]:
-    """Return the nodes that broke no rule of the simulated GPU, and that can be constructed without it."""
+    """Return the failed nodes that broke no rule of CUDA, and whose constructor works without the simulated GPU."""
     nodes = [each.node for each in failed if not broken_rule(each.error)]
     if not (nodes and context.runtime.server_options.simulates_gpu):
         return set()

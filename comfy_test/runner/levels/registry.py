@@ -1,4 +1,4 @@
-"""The level `registry`, which checks what `comfy node publish` and the Comfy Registry would."""
+"""The level `registry`, which makes the same checks as `comfy node publish` and the Comfy Registry."""
 
 from __future__ import annotations
 

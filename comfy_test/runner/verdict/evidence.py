@@ -71,7 +71,7 @@ class Evidence:
     with_other_input: Control | None = None
     """The result of repeating the run with the made-up part of its input varied."""
     unasked: bool = False
-    """Whether it comes from a level that added itself to the run. The session sets this."""
+    """Whether the evidence comes from a level that the user did not name. The session sets this."""
     passes_on_cpu: bool = False
     """Whether the fault came on the simulated GPU, and the same graph passes without it."""
     doubtful: bool = False

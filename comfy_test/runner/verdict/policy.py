@@ -31,13 +31,13 @@ _TABLE: tuple[tuple[Callable[[Evidence], object], Ruling], ...] = (
     (lambda e: e.effect in ("stopped", "broke"), "error"),
 )
 _NOTES_UNLESS_NAMED = ("pytest-not-collected",)
-"""The pack's tests may be meant for another runner or another machine, so these are notes unless the level is named."""
+"""The codes that are only notes unless the user named the level. A pack's tests may be meant for another machine."""
 
 
 def ruling_on(evidence: Evidence) -> Ruling:
     """Return what the first row that fits says about the evidence, or else the severity of its code."""
     ruling = next((ruling for fits, ruling in _TABLE if fits(evidence)), _own_severity(evidence))
-    # A level that nobody asked for must not fail a pack that passed without it.
+    # A level that the user did not name must not fail the run.
     if evidence.unasked and ruling == "error":
         return "note" if evidence.code in _NOTES_UNLESS_NAMED else "warning"
     return ruling

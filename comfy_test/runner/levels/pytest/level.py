@@ -41,7 +41,7 @@ def run(context: LevelContext) -> str:
         shutil.copy(session.source.root / path, session.installed / path, follow_symlinks=False)
     if not has_pytest_config(session.source):
         (session.installed / "pytest.ini").write_text("[pytest]\n", "utf-8")
-    # Tests that nobody asked to run may call a paid service, so they get neither the network nor the secrets.
+    # The tests may call a paid service, so they get the network and the secrets only if the user named this level.
     is_asked = "pytest" not in job.unnamed_levels
     with (
         _test_packages(session),
@@ -63,7 +63,7 @@ def run(context: LevelContext) -> str:
 
 @contextmanager
 def _test_packages(session: Session) -> Iterator[None]:
-    """Install pytest and what the pack declares for its tests, and put the earlier packages back after the block."""
+    """Install pytest and the pack's test requirements, and restore the previous packages after the block."""
     target, before, declared = session.target, session.target.packages(), packages_for_tests(session.source)
     if session.job.offline:
         if "pytest" not in before:
@@ -92,9 +92,9 @@ def _test_packages(session: Session) -> Iterator[None]:
 
 
 def _prepared_workflows(context: LevelContext) -> Json:
-    """Return what the fixture `run_workflow` needs to run each workflow, keyed by both its name and its path.
+    """Return what `comfyui.run_workflow` needs to run each workflow, keyed by both its name and its path.
 
-    The result is empty if no Python file of the pack mentions that fixture.
+    The result is empty if no Python file of the pack mentions `run_workflow`.
     """
     session = context.session
     code = (path for path in session.source.scanned if path.endswith(".py"))

@@ -26,7 +26,10 @@ _ALL_PASSED, _SOME_FAILED, _NO_TESTS = 0, 1, 5
 _CODES: dict[str, Code] = {"ended": "pytest-failed", "uncollected": "pytest-not-collected"}
 _BROKEN_RULE = re.compile(rf"\b({'|'.join(CUDA_RULES)})\b")
 _DECLARE = "Declare what the tests import in an extra named `test`, or choose tests with `args` under [test.pytest]."
-_UNASKED = " It ran with no network and no secrets; naming the level `pytest` gives it both, and makes this an error."
+_UNASKED = (
+    " The test ran with no network and no secrets. If you name the level `pytest`, it gets both, and a failure is an "
+    "error."
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def has_failure(ending: PytestExit) -> bool:
 def conclude(session: Session, ending: PytestExit, on_cpu: PytestExit | None = None) -> str:
     """Emit the tests' results, report the failures, and return the counts. Raise Skipped if no test ran.
 
-    `on_cpu` is the control of a run on the simulated GPU.
+    `on_cpu` is a second run without the simulated GPU, which is made if a test failed with it.
     """
     controls = (record.case for record in (_read(on_cpu.records) if on_cpu else ()))
     passing = {case.id for case in controls if case and case.status != "failed"}
@@ -83,7 +86,10 @@ def conclude(session: Session, ending: PytestExit, on_cpu: PytestExit | None = N
 
 
 def _controlled(record: _Record) -> _Record:
-    """Return the record of a test that passes on the CPU. It fails on the simulated GPU only by breaking a rule."""
+    """Return the record of a test that passes on the CPU.
+
+    If the test failed on the simulated GPU without breaking a rule of CUDA, it is changed to skipped.
+    """
     if not record.case or not record.has_failed or _BROKEN_RULE.search(record.case.reason or ""):
         return record
     reason = f"needs a real GPU, as it passes on the CPU and not on the simulated one: {record.case.reason}"
@@ -103,7 +109,7 @@ def _last_started(records: list[_Record]) -> str | None:
 
 
 def _unfinished(session: Session, ending: PytestExit, records: list[_Record]) -> Evidence | None:
-    """Return the evidence for an end of pytest that the results of its tests don't explain."""
+    """Return evidence if pytest crashed, ran out of time, or gave an exit code that no failed test explains."""
     has_finished = any(record.kind == "finished" for record in records)
     has_failed = any(record.has_failed for record in records)
     is_usual = ending.exit_code in (_ALL_PASSED, _NO_TESTS) or (ending.exit_code == _SOME_FAILED and has_failed)

@@ -1,4 +1,4 @@
-"""The smaller forms of a prompt that are worth trying. Nothing here runs anything."""
+"""Generates smaller forms of a prompt for the level `shrink` to try. This module runs no prompt."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ _BLANK_SOURCES: dict[str, Json] = {
     "LATENT": {"class_type": "EmptyLatentImage", "inputs": {**_SIZE, "batch_size": 1}},
     "MASK": {"class_type": "SolidMask", "inputs": {**_SIZE, "value": 1.0}},
 }
-"""For each type, a node of ComfyUI's that makes a value from no file and no model."""
+"""For each type, a built-in node that makes a value without needing a file or a model."""
 
 
 def smaller_forms(prompt: Json, failing: str, definitions: Json) -> Iterator[Json]:
-    """Yield prompts that keep the failing node and are simpler than `prompt`, with the boldest cuts first."""
+    """Yield prompts that keep the failing node and are smaller than `prompt`, with the smallest first."""
     ends = [key for key, node in prompt.items() if definitions.get(node["class_type"], {}).get("output_node")]
     if failing in ends:
         forms = [_needed_by(prompt, [failing])]
@@ -37,7 +37,10 @@ def smaller_forms(prompt: Json, failing: str, definitions: Json) -> Iterator[Jso
 
 
 def _other_inputs(prompt: Json, key: str, definitions: Json) -> Iterator[tuple[Json, Json]]:
-    """Yield a node's inputs with one link removed, fed by a blank value or led past its source, and any new node."""
+    """Yield each way to simplify one link into a node, as the node's new inputs and the nodes to add.
+
+    An optional link can be removed. A link can also come from a blank value, or bypass its source node.
+    """
     inputs, declared = prompt[key]["inputs"], signature_of(definitions.get(prompt[key]["class_type"], {})).inputs
     for name, link in inputs.items():
         if not (kind := _type_of(prompt, link, definitions)):
@@ -65,7 +68,7 @@ def _needed_by(prompt: Json, ends: Iterable[str]) -> Json:
 
 
 def _size_of(prompt: Json) -> tuple[int, int, int]:
-    """Return a measure of a prompt's size, in which a node that needs no file counts less than any other."""
+    """Return a sort key for a prompt's size. Blank sources and the preview node count less than other nodes."""
     plain = {SINK, *(node["class_type"] for node in _BLANK_SOURCES.values())}
     links = sum(1 for key in prompt for _ in links_of(prompt, key))
     return sum(node["class_type"] not in plain for node in prompt.values()), len(prompt), links

@@ -1,4 +1,4 @@
-"""The level `shrink`, which cuts each failed workflow down for as long as it fails in the same way."""
+"""The level `shrink`, which removes parts of each failed workflow as long as it still fails in the same way."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ from comfy_test.runner.workflows.context import LevelContext
 from comfy_test.runner.workflows.stand_ins.offer import offered
 
 _SECONDS = 120
-"""How long smaller forms of one workflow are tried."""
+"""The time limit for shrinking one workflow."""
 _Symptoms = dict[Hashable, str]
-"""Each way in which a prompt fails, with the id of the node."""
+"""Maps each symptom, which is a key for one way in which a prompt fails, to the id of the failing node."""
 
 
 def run(context: LevelContext) -> None:
@@ -35,7 +35,7 @@ def run(context: LevelContext) -> None:
             _shrink(context, graph_runner, each, {found.node for found in faults if found.workflow == each.name})
             for each in failed
         ]
-    runtime.stop()  # What the failures left in the server must not reach a later level.
+    runtime.stop()  # The failures may have left state in the server, which must not affect a later level.
     if not any(shrunk):
         raise Skipped(
             "no node fails when the workflow is posted to the API, so the fault lies in loading or queueing it"
@@ -72,7 +72,7 @@ def _shrink(context: LevelContext, graph_runner: GraphRunner, workflow: Workflow
 
 @dataclass(frozen=True)
 class _PromptTester:
-    """Validates and runs prompts, and tells how each one fails."""
+    """Validates and runs prompts, and returns how each one fails."""
 
     context: LevelContext
     graph_runner: GraphRunner
@@ -87,7 +87,7 @@ class _PromptTester:
         return None
 
     def symptoms(self, prompt: Json, seconds: float) -> _Symptoms:
-        """Return how a prompt fails. One that runs out of a shorter time than a workflow gets has no symptom."""
+        """Return how a prompt fails. A timeout counts only if the prompt had a workflow's full time limit."""
         self.graph_runner.forget()  # A node that comes from the cache would hide its fault.
         answer = self.context.runtime.server().api.judge_prompt(prompt)
         if not answer.accepted:

@@ -1,1 +1,1 @@
-"""The level `upgrade`, which guards the workflows that users saved with an earlier release."""
+"""The level `upgrade`, which checks that workflows saved with an earlier release still work."""

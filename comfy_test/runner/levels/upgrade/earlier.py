@@ -23,7 +23,7 @@ from comfy_test.runner.targets.pins import requirements_file
 from comfy_test.runner.workflows.context import LevelContext
 
 _NO_INSTALLS = {"PIP_NO_INDEX": "1", "UV_OFFLINE": "1"}
-"""Variables that keep a release which runs pip as it loads from changing the packages of the version under test."""
+"""These variables stop the earlier release from changing the lane's packages if it runs pip on import."""
 _OTHER_REF = "Name a release that loads in this lane, with --since."
 
 
@@ -39,7 +39,7 @@ class RunningRelease:
 
 @contextmanager
 def running(context: LevelContext, ref: str, release: JobPack) -> Iterator[RunningRelease]:
-    """Within the block, the earlier release has the pack's folder. Raise Skipped if it does not load."""
+    """Put the earlier release into the pack's folder, and run it for the block. Raise Skipped if it does not load."""
     session, runtime, job = context.session, context.runtime, context.session.job
     if session.target.is_windows:  # Windows can't rename a folder that is in use.
         runtime.stop()
@@ -71,7 +71,7 @@ def running(context: LevelContext, ref: str, release: JobPack) -> Iterator[Runni
 
 
 def _add_dropped_packages(session: Session, release: JobPack, installed: dict[str, str]) -> None:
-    """Install what only the earlier release requires, as far as that changes no installed package."""
+    """Install the packages that only the earlier release requires, unless that would change an installed package."""
     lines = all_requirements(PackSource(session.installed, release.files))
     dropped = [str(line.requirement) for line in lines if line.requirement and line.name not in installed]
     if dropped and not session.job.offline:

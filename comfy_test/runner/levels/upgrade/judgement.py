@@ -1,4 +1,4 @@
-"""Turns the differences between two releases into evidence. Nothing here starts or asks anything."""
+"""Turns the differences between two releases into evidence. This module does no I/O."""
 
 from __future__ import annotations
 
@@ -24,19 +24,19 @@ _HINTS: dict[Code, str] = {
 
 @dataclass
 class Observed:
-    """What the frontend and the server made of values that were saved with the earlier release."""
+    """How the frontend and the server handled the values that were saved with the earlier release."""
 
     shifts: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each node whose saved state was loaded, a sentence about each widget that got a wrong value."""
     linkable: set[str] = field(default_factory=set)
     """The types that some node of either server outputs. An input of another type may be a script's own widget."""
     in_full: set[str] = field(default_factory=set)
-    """The nodes for which a value of every widget was followed."""
+    """The nodes for which every widget's value was compared before and after loading."""
     still_accepted: set[tuple[str, str | None]] = field(default_factory=set)
-    """The nodes and inputs that have lost a choice, which a script translates or the server still accepts."""
+    """The pairs of node and input where a removed choice still works, as a script maps it or the server accepts it."""
 
     def compare(self, before: Json, after: Json, old: Mapping[str, Signature], new: Mapping[str, Signature]) -> None:
-        """Record how each value of the prompt `before` arrives in the prompt `after`."""
+        """Record each value that differs between `before`, the saved prompt, and `after`, the prompt once loaded."""
         for key, node in before.items():
             kind, arrived = node.get("class_type"), after.get(key, {}).get("inputs")
             if kind not in old or kind not in new or arrived is None or after[key].get("class_type") != kind:
@@ -76,14 +76,14 @@ def evidence_of(
     observed: Observed,
     has_scripts: bool,
 ) -> Iterator[Evidence]:
-    """Yield the evidence for each node, with one piece for each code and effect."""
+    """Yield the evidence for the changes since `ref`. One node's changes with the same code and effect are merged."""
     groups: dict[tuple[str, Code, bool], list[str]] = {}
     for node, shifts in observed.shifts.items():
         if shifts:
             groups[node, "upgrade-values-shift", _had_own_widget(old[node], new[node], observed)] = [
                 f"In the frontend, {listed(shifts.values(), 3)}."
             ]
-    # A script may put the values of an earlier release right, which the definitions can't show.
+    # A script may migrate the saved values as they load. The node definitions don't show that.
     migrated = {node for node in observed.in_full if has_scripts and not observed.shifts[node]}
     for each in breaks_between(old, new):
         if each.code == "node-removed" and (entry := replacements.get(each.node)) and entry.get("new_node_id") in new:
@@ -106,6 +106,7 @@ def evidence_of(
 
 
 def _unmapped(successor: Signature, entry: Json) -> list[str]:
+    """Return the required link inputs of a replacement node to which the replacement maps no old input."""
     mapped = {str(each.get("new_id")).partition(".")[0] for each in entry.get("input_mapping") or ()}
     lacking = (each for each in successor.inputs if each.required and not each.widget and each.name not in mapped)
     return [f"`{each.name}`" for each in lacking if not _is_dynamic(each)]
@@ -136,7 +137,7 @@ def _is_tolerated(
     new: Mapping[str, Signature],
     observed: Observed,
 ) -> bool:
-    """Return whether the editor's workflows still work after a change, or may do so for all that is known."""
+    """Return whether workflows saved from the editor still work after a change, or at least are not known to break."""
     then, now = _input_of(change, old), _input_of(change, new)
     if change.code in _SHIFTS:
         return _had_own_widget(old[change.node], new[change.node], observed)
@@ -158,11 +159,14 @@ def _is_tolerated(
 
 
 def _had_own_widget(then: Signature, now: Signature, observed: Observed) -> bool:
-    """Return whether a widget was of a type that a script may have drawn, so that its saved position is not known."""
+    """Return whether a widget used to have a custom type, which a script may have drawn.
+
+    The positions of the node's saved values are then unknown.
+    """
     widgets = {each.name for each in now.inputs if each.widget}
     return any(e.name in widgets and not e.widget and e.type not in observed.linkable for e in then.inputs)
 
 
 def _is_dynamic(each: NodeInput) -> bool:
-    """Return whether an input stands for others that the frontend adds, as those of `Autogrow` do."""
+    """Return whether an input is a placeholder for inputs that the frontend adds, as with `Autogrow`."""
     return each.type.startswith("COMFY_") and each.type != "COMFY_MATCHTYPE_V3"

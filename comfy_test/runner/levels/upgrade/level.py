@@ -1,4 +1,4 @@
-"""The level `upgrade`, which loads what was saved with an earlier release in the version under test."""
+"""The level `upgrade`, which saves nodes and workflows with an earlier release, and loads them with this one."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _Refusals = dict[tuple[str, str, str], str]
 
 @dataclass
 class _Saved:
-    """What the earlier release's frontend and server made of its nodes and workflows."""
+    """The nodes that the earlier release saved, and its workflows, each with its prompt and validation errors."""
 
     nodes: list[SavedNodes] = field(default_factory=list)
     workflows: list[tuple[Workflow, Json, _Refusals]] = field(default_factory=list)
@@ -44,7 +44,8 @@ def run(context: LevelContext) -> str:
         raise Skipped("--watch does not compare releases", "Run again without --watch.")
     if not (earlier and earlier.pack):
         raise Skipped((earlier and earlier.problem) or "the pack has no earlier release", _NAME_A_RELEASE)
-    # The lists of files have grown since registration, and both releases must see the same ones.
+    # Fetch the definitions again, as earlier levels added files to the nodes' lists, and both releases must see the
+    # same.
     definitions, scripts = runtime.server().api.get_object_info(), scripts_of(runtime.pack)
     with running(context, earlier.ref, earlier.pack) as release:
         if not (old := {node: signature_of(each) for node, each in release.definitions.items()}):
@@ -79,13 +80,13 @@ def _save(
     changed: Mapping[str, Signature],
     new: Mapping[str, Signature],
 ) -> _Saved:
-    """Have the earlier release save the changed, and convert and validate its workflows that use one."""
+    """Save the changed nodes with the earlier release. Also convert and validate its workflows that use them."""
     runtime, saved = context.runtime, _Saved()
     context.session.events.step(f"Saving {counted(len(changed), 'node')} with {earlier.ref}")
     runtime.close_page()
     release.server.api.put_settings(runtime.page_options.settings)
     opening = api.Open(url=release.server.api.base_url, secrets=tuple(context.session.secrets))
-    with suppress(PageFaultError):  # A release whose scripts stop the page is compared by its definitions.
+    with suppress(PageFaultError):  # If the release's scripts break the page, only its node definitions are compared.
         runtime.sidecar.ask("/open", opening, api.Opened)
         saved.nodes = save_nodes(changed, new, partial(_load, context))
         for workflow in (each for each in earlier.workflows if _uses(each, changed)):
@@ -132,7 +133,10 @@ def _workflow_faults(
     old: Mapping[str, Signature],
     new: Mapping[str, Signature],
 ) -> Iterator[Evidence]:
-    """Yield the evidence for each refusal of an earlier workflow that the earlier release did not make too."""
+    """Yield evidence for each workflow of the earlier release that worked then, and now fails to load or validate.
+
+    Values that load into the wrong widget are added to `observed`.
+    """
     hint = "Users' own workflows break the same way. Accept what the earlier release accepted."
     for workflow, before, known in saved.workflows:
         if any(kind in old and kind not in new for kind, _ in nodes_of(workflow)):
@@ -142,13 +146,13 @@ def _workflow_faults(
             message = f"{workflow.file} of {ref} loads with that release, and the frontend now fails to load it."
             yield Evidence("upgrade-workflow-breaks", message, hint, effect="broke")
             continue
-        # A workflow shows only some values, so it can prove that they shift but not that none does.
+        # A workflow has only some values. It can show that values move to other widgets, but not that none moves.
         of_workflow = Observed()
         of_workflow.compare(before, loaded.prompt, old, new)
         for node, shifts in of_workflow.shifts.items():
             if shifts and old[node] != new[node] and not observed.shifts.get(node):
                 observed.shifts[node] = shifts
-        # ComfyUI checks no more of a node once it has an objection, so one that was refused before proves nothing.
+        # ComfyUI stops validating a node at its first error, so a node that was refused before can't be compared.
         refused = {node_id for _, node_id, _ in known}
         for (node, node_id, _), said in _refusals(context.runtime.server().api, loaded.prompt).items():
             if node in old and node_id not in refused:
@@ -159,7 +163,7 @@ def _workflow_faults(
 def _accepted_choices(
     server: ComfyUIClient, old: Mapping[str, Signature], new: Mapping[str, Signature], definitions: Json
 ) -> Iterator[tuple[str, str | None]]:
-    """Yield each node and input whose lost choices ComfyUI does not refuse, because the node checks them itself."""
+    """Yield each node and input where ComfyUI still accepts a removed choice, because the node validates it itself."""
     for change in (each for each in breaks_between(old, new) if each.code == "choice-removed"):
         then, now = ({each.name: each.choices for each in side[change.node].inputs} for side in (old, new))
         name = str(change.input)

@@ -1,4 +1,4 @@
-"""Saves each node with telling values in the earlier release's frontend, and sees where they land in the new one."""
+"""Saves each node with distinct widget values in the earlier release, to see which widgets get them in the new one."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Load = Callable[[Workflow], Loaded | None]
 """A function that loads a workflow in a frontend. It returns None if that fails."""
 _BATCH = 30
 _COPIES = 3
-"""A switch has only two values, so it takes several copies of a node to tell its switches apart."""
+"""The number of copies of a changed node. Boolean widgets have only two values, so one copy can't tell them apart."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class SavedNodes:
     graph: Json
     """The workflow in the editor's format."""
     prompt: Json
-    """The nodes with those of their values that the earlier release itself loads again unchanged."""
+    """The nodes in API format, with only the values that the earlier release itself saves and loads unchanged."""
 
 
 def save_nodes(old: Mapping[str, Signature], new: Mapping[str, Signature], load: Load) -> list[SavedNodes]:
@@ -40,7 +40,8 @@ def save_nodes(old: Mapping[str, Signature], new: Mapping[str, Signature], load:
         }
         drawn = load(Workflow(name="nodes", file="nodes.json", shape="api", graph=prompt))
         for node in drawn.graph.get("nodes", ()) if drawn else ():
-            node.pop("widgets_values_named", None)  # Workflows from all but the newest frontends have only positions.
+            # Only the newest frontends save values by name, so most users' workflows have only positions.
+            node.pop("widgets_values_named", None)
         if drawn and (again := load(_as_workflow(drawn.graph))):
             yield SavedNodes(drawn.graph, _common_values(prompt, again.prompt))
         else:
@@ -51,7 +52,7 @@ def save_nodes(old: Mapping[str, Signature], new: Mapping[str, Signature], load:
 
 
 def load_nodes(saved: SavedNodes, load: Load) -> Json:
-    """Return the prompt that the new frontend makes of saved nodes, without the nodes that it fails on."""
+    """Load saved nodes in the new release, and return their prompt. A node that fails to load is left out."""
     if loaded := load(_as_workflow(saved.graph)):
         return loaded.prompt
     halves = _halves(saved.graph["nodes"])
@@ -92,7 +93,7 @@ def _distinct_value(widget: NodeInput, successor: NodeInput | None, place: int, 
     if widget.type == "STRING":
         return f"text {place}"
     if widget.type == "COMBO":
-        # A choice that is gone comes first, which shows whether a script translates it.
+        # The first copy gets a choice that the new release has removed, to show whether a script maps it to a new one.
         choices = widget.choices or ()
         lost = [each for each in choices if successor and successor.choices and each not in successor.choices]
         if lost and not copy:

@@ -41,7 +41,7 @@ def add_to(server: Any) -> None:
         found = {name: sorted(_files_behind(pkgutil.resolve_name(name), _DEPTH)) for name in await request.json()}
         return web.json_response(found)
 
-    # The server's own router takes no further route once it runs.
+    # aiohttp accepts no new route once the server runs, so the kit has a router of its own.
     own, resolve = web.UrlDispatcher(), server.app.router.resolve
     own.add_post("/comfy-test-kit/abort", abort)
     own.add_get("/comfy-test-kit/routes", routes)

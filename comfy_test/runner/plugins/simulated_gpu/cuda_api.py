@@ -24,7 +24,7 @@ from .marks import (
 
 _MEMORY = 24 * 2**30
 _CARD = SimpleNamespace(name="Simulated GPU", major=8, minor=6, total_memory=_MEMORY, multi_processor_count=1)
-"""A card with fp16 and bf16, and without fp8 arithmetic."""
+"""The properties of the simulated GPU. Compute capability 8.6 has fp16 and bf16, but no fp8 arithmetic."""
 _ANSWERS = {
     "is_available": True,
     "device_count": 1,
@@ -45,7 +45,7 @@ _REFUSED = {
 }
 _REFUSED_CLASSES = {"Stream": "CUDA streams", "Event": "CUDA events", "CUDAGraph": "CUDA graphs"}
 _SERIALIZER_PRIORITY = 5
-"""The priority of the functions that save and load a storage of the device."""
+"""The priority of the hooks that save and load a storage of the device. It puts them before torch's own hooks."""
 _Generator = torch.Generator
 
 
@@ -55,7 +55,7 @@ class _AnyGenerator(type(_Generator)):  # type: ignore[misc]
 
 
 class Generator(_Generator, metaclass=_AnyGenerator):  # type: ignore[misc, valid-type]
-    """A generator of the CPU that says that it is on the device which it was made for."""
+    """A CPU generator whose `device` is the one that the caller asked for."""
 
     def __new__(cls, device: Any = "cpu") -> Any:
         """Make a generator of the CPU, whatever the device."""
@@ -134,7 +134,7 @@ def _refuse_the_rest() -> None:
 
 
 def _only_on_the_cpu(call: Any) -> Callable[..., Any]:
-    """Wrap a call of TorchScript, whose operations the mode does not see."""
+    """Wrap a TorchScript call so that it refuses tensors of the device, as the simulation can't see its operations."""
 
     def checked(script: Any, *args: Any, **kwargs: Any) -> Any:
         if any(map(on_device, tensors_in((*args, *kwargs.values())))):
@@ -145,7 +145,10 @@ def _only_on_the_cpu(call: Any) -> Callable[..., Any]:
 
 
 def _compile(model: Any = None, **_: Any) -> Any:
-    """Take the place of `torch.compile`. As with the real one, nothing happens until the result is called."""
+    """Replace `torch.compile`.
+
+    The result raises NotSimulatedError only when it is called, as torch compiles only then.
+    """
     if model is None:
         return _compile
     if not isinstance(model, torch.nn.Module):

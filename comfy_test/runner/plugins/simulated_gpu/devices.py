@@ -35,13 +35,17 @@ _CHECKS_EVERY_TENSOR = name_set(
     matmul mm bmm einsum linear conv1d conv2d conv3d
     """
 )
-"""Other operations may read a CPU tensor of integers, or one of a single value, as a size or a number."""
+"""The operations that refuse any CPU tensor with dimensions beside a tensor of the device.
+
+Other operations may read a CPU tensor of integers, or one with a single value, as a size or a number.
+"""
 _FOLLOWS_THE_FIRST = name_set(
     """
     copy view_as expand_as reshape_as resize_as new new_tensor new_zeros new_ones new_full new_empty new_empty_strided
     module_load tensor_split ctc_loss
     """
 )
+"""The operations that run on the device of their first tensor, wherever the other tensors are."""
 _INDEXING = name_set("getitem setitem index_put")
 _KEEPS_THE_DEVICE_OF_DATA = name_set("tensor as_tensor asarray")
 _FACTORIES = name_set(
@@ -61,7 +65,7 @@ def is_factory(name: str) -> bool:
 def runs_on_device(full_name: str, args: Sequence[Any], on_gpu: list[Any], on_cpu: list[Any]) -> bool:
     """Return whether an operation with no `device` argument runs on the device. Raise where CUDA would.
 
-    `there` are its tensors on the device, of which there is at least one, and `here` are those on the CPU.
+    `on_gpu` and `on_cpu` are the operation's tensors on each device. `on_gpu` is never empty.
     """
     name = full_name.strip("_")
     if name in _FACTORIES:
@@ -81,7 +85,7 @@ def runs_on_device(full_name: str, args: Sequence[Any], on_gpu: list[Any], on_cp
     elif name in _ELEMENTWISE:
         is_in_place = full_name == f"{name}_" or name in ("iand", "ior", "ixor")
         is_mixed = any(tensor.ndim for tensor in on_cpu) or (is_in_place and first_is_on_cpu)
-    elif not any(tensor.ndim for tensor in on_gpu):  # These are read as numbers.
+    elif not any(tensor.ndim for tensor in on_gpu):  # torch reads a 0-dimensional tensor as a number.
         return not (first_is_on_cpu or any(tensor.ndim for tensor in on_cpu))
     elif name in _CHECKS_EVERY_TENSOR:
         is_mixed = any(tensor.ndim for tensor in on_cpu)
@@ -93,7 +97,10 @@ def runs_on_device(full_name: str, args: Sequence[Any], on_gpu: list[Any], on_cp
 
 
 def _check_indexing(name: str, args: Sequence[Any], given: list[Any]) -> None:
-    """Indices may be on the CPU. An assignment to a slice is a copy, so only one by indices can't change the device."""
+    """Raise if an indexing operation mixes devices in a way that CUDA refuses.
+
+    CPU indices work on any tensor. An assignment to a slice may copy between devices, but one by index tensors may not.
+    """
     target, indices = args[0], [tensor for tensor in tensors_in(args[1:2]) if tensor.ndim]
     if not on_device(target) and any(map(on_device, indices)):
         raise fault(MixedDevicesError, "The indices of a CPU tensor must be on the CPU too", given)

@@ -17,7 +17,7 @@ _PRODUCTS = name_set(
     conv_transpose3d scaled_dot_product_attention multi_head_attention_forward
     """
 )
-"""Autocast lowers these to 16 bits. Most CPUs are very slow at that, so they are computed in float32."""
+"""The operations that autocast runs in 16 bits. Most CPUs are very slow at that, so they are computed in float32."""
 _AUTOCAST_TO_FLOAT32 = name_set(
     """
     layer_norm group_norm softmax log_softmax softplus sum prod cumsum cumprod exp expm1 log log2 log10 log1p pow rpow
@@ -25,7 +25,7 @@ _AUTOCAST_TO_FLOAT32 = name_set(
     """
 )
 _NORMS = name_set("layer_norm group_norm")
-"""The CPU lets these have float32 weights for a 16-bit input, and CUDA does not."""
+"""The operations for which the CPU accepts float32 weights with a 16-bit input, and CUDA does not."""
 _NEEDS_ONE_DTYPE = _PRODUCTS | _NORMS | name_set("dot tensordot grid_sample index_put setitem index_add scatter lerp")
 _NO_16_BITS = name_set(
     """
@@ -35,7 +35,7 @@ _NO_16_BITS = name_set(
 
 
 def run_on_device(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any], given: list[Any]) -> Any:
-    """Run an operation of the device on the CPU. `given` are its tensors."""
+    """Compute an operation of the simulated device on the CPU, with CUDA's dtypes. `given` lists its tensors."""
     if torch.is_autocast_enabled() and (name in _PRODUCTS or name in _AUTOCAST_TO_FLOAT32) and not _is_in_place(func):
         args, kwargs = _cast(args, kwargs, _autocast_dtype() if name in _PRODUCTS else torch.float32)
         given = tensors_in((*args, *kwargs.values()))
@@ -70,7 +70,7 @@ def run_checked(
         raise _mismatch(name, given)
     if not is_on_device or (not is_autocast and (name in _NO_16_BITS or _is_bfloat16_fft(name, dtypes))):
         raise fault(MismatchedDtypesError, f"`{name}` does not take 16-bit tensors", given)
-    # Only the CPU lacks this kernel.
+    # CUDA has a 16-bit kernel for this operation and the CPU does not, so the float32 result is used.
     if _is_in_place(func) and args:
         return args[0].copy_(wide_args[0])
     return result if is_mixed or is_autocast else _narrowed(result, dtypes[0])

@@ -40,7 +40,10 @@ class _State:
     node: str | None = None
     """The type of the node that is running."""
     limit: str | None = None
-    """Something that the simulation could not do in this prompt. A later fault may follow from that."""
+    """A feature that this prompt used and the simulation lacks.
+
+    Later faults may be caused by that, so they don't count.
+    """
 
 
 state = _State()
@@ -71,7 +74,7 @@ def mark_of(tensor: Any) -> Origin | bool:
     try:
         return tensor.untyped_storage().__dict__.get(_MARK, False)  # type: ignore[no-any-return]
     except (NotImplementedError, RuntimeError):
-        if tensor.layout is torch.strided:  # This is a wrapper that hides the storage, and so loses the mark.
+        if tensor.layout is torch.strided:  # torch.vmap wraps a tensor and hides its storage, so the mark is lost.
             state.limit = "torch.vmap"
         return False
 

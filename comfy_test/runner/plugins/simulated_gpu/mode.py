@@ -83,7 +83,7 @@ def _parse_to(*args: Any, **kwargs: Any) -> Any:
 
 
 def _device(*args: Any, **kwargs: Any) -> Any:
-    """Make a device. A build of torch for the CPU does not take a bare number for a GPU."""
+    """Make a `torch.device`. A CPU build of torch refuses a bare number, so a number is turned into `cuda:N`."""
     return torch.device("cuda", *args) if len(args) == 1 and type(args[0]) is int else torch.device(*args, **kwargs)
 
 

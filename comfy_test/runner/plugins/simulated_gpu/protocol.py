@@ -1,4 +1,4 @@
-"""The files and the exceptions by which the runner and the plugin talk. The runner imports this without torch."""
+"""The file names and the exceptions that the runner and the plugin share. This module must not import torch."""
 
 SETTINGS, RECORD = "settings.json", "record.jsonl"
 

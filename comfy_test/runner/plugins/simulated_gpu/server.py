@@ -41,7 +41,7 @@ def install() -> None:
 
 
 def _before(owner: Any, name: str, observe: Callable[[dict[str, Any]], None]) -> None:
-    """Have `look` get the arguments of each call of a function, by name. The function may be a coroutine function."""
+    """Patch a function so that `observe` first gets each call's arguments by name. The function may be async."""
     original = getattr(owner, name)
     signature = inspect.signature(original)
 
@@ -68,6 +68,8 @@ def _tensor_of(kind: Any, value: Any) -> Any:
 
 
 class _Watcher:
+    """Follows ComfyUI's executor, and records the tensors that the packs' nodes return or keep on the device."""
+
     def __init__(self, arguments: Any) -> None:
         self._arguments = arguments
         self._node_id = ""

@@ -1,4 +1,4 @@
-"""The control for a workflow on the simulated lane, which runs it again on a ComfyUI that has no GPU."""
+"""Runs a workflow again without the simulated GPU, to find out whether the GPU caused its fault."""
 
 from __future__ import annotations
 
@@ -35,14 +35,15 @@ def controlled_on_cpu(
     failure: NodeFailed | None,
     left: Sequence[OnDevice],
 ) -> Iterator[PromptOutcome]:
-    """Yield a run's outcome with its faults controlled. If one had to be, further controls in the block get the CPU.
+    """Yield a run's outcome, after checking on the CPU each fault that the simulated GPU may have caused.
 
-    Where no GPU is simulated, this yields the outcome as it is.
+    If that check was needed, ComfyUI stays on the CPU within the block, so that further controls run there too. Where
+    no GPU is simulated, the outcome is yielded unchanged.
     """
     if not context.runtime.server_options.simulates_gpu:
         yield outcome
         return
-    # 16-bit numbers on the CPU need not overflow where they do on a GPU.
+    # 16-bit arithmetic overflows differently on the CPU and on a GPU, so a NaN here may not happen on a real GPU.
     evidence = tuple(replace(each, doubtful=True) if each.code == "nan-output" else each for each in outcome.evidence)
     stop, prompt = outcome.stop, context.preparer.prepared(workflow).prompt
     outputs = list(output_evidence(context, prompt, left, f"in {workflow.file}"))
@@ -54,7 +55,7 @@ def controlled_on_cpu(
         if stop and failure and (has_passed or broken_rule(failure.error)):
             stop = with_control(failure_evidence(context, prompt, failure, f"in {workflow.file}", outputs), has_passed)
         elif stop and has_passed:
-            need = f"a real GPU, as it ends on the CPU and not on the simulated one: {stop.message.rstrip('.')}"
+            need = f"a real GPU, as it finishes on the CPU and not on the simulated one: {stop.message.rstrip('.')}"
             stop = replace(stop, need=need, hint=USE_A_REAL_GPU)
         elif stop and failure and _place(failure) != (again and _place(again)):
             stop = replace(stop, doubtful=not stop.certain)

@@ -27,9 +27,10 @@ _OUTPUT_HINT = (
 def failure_evidence(
     context: LevelContext, prompt: Json, failure: Failure, how: str, outputs: Sequence[Evidence] = ()
 ) -> Evidence:
-    """Return the evidence for an exception on the simulated GPU. It has a need unless the pack must be its cause.
+    """Return the evidence for an exception on the simulated GPU.
 
-    `how` follows the word "GPU" in the message. `outputs` is the evidence for what that run left on the device.
+    Unless the pack is certainly the cause, the evidence says that the graph needs a real GPU. `how` is a phrase for the
+    message, such as `in basic.json`. `outputs` is the evidence for the outputs that the run left on the device.
     """
     session, own = context.session, context.runtime.nodes
     rule = broken_rule(failure.error)
@@ -78,7 +79,10 @@ def output_evidence(context: LevelContext, prompt: Json, records: Sequence[OnDev
 
 
 def _effect_of_output(node: str, inputs: Json) -> Effect:
-    """Return the effect of an output on the device. A user who chose where to compute did not choose where it stays."""
+    """Return how serious it is that a node returns its output on the GPU.
+
+    It is harmless if the node's id or an input asks for that. It is tolerated if an input only chose to compute there.
+    """
     texts = {name: name if value is True else value for name, value in inputs.items()}
     chosen = [name for name, text in texts.items() if isinstance(text, str) and _ABOUT_DEVICES.search(text)]
     if _ABOUT_DEVICES.search(node) or any(map(_ABOUT_OUTPUTS.search, chosen)):

@@ -30,8 +30,8 @@ class OnDevice(Place):
 def recorded(runtime: Runtime, *, gpu_only: bool = False, counts_kept: bool = False) -> Iterator[list[OnDevice]]:
     """Yield a list that gets the plugin's records when the block ends. It stays empty if no GPU is simulated.
 
-    With `gpu_only`, ComfyUI behaves as under that flag, and the packs' nodes get their pictures on the device. With
-    `counts_kept`, each prompt begins with a record of every tensor that the packs still hold there.
+    With `gpu_only`, ComfyUI behaves as under --gpu-only, and the packs' nodes get images, masks and latents on the
+    device. With `counts_kept`, each prompt begins by recording every tensor that the packs still hold on the device.
     """
     records: list[OnDevice] = []
     if not runtime.server_options.simulates_gpu:

@@ -35,9 +35,9 @@ def preview_of(node_id: str) -> Json:
 
 
 def with_named_links(workflow: Workflow, absent: Collection[str]) -> Workflow:
-    """Return an editor-format workflow with a plain link for each pair of absent nodes that pass a value by a name.
+    """Return a copy of an editor-format workflow in which plain links bypass the absent Set and Get nodes.
 
-    Many workflows have such Set and Get nodes, which exist only in the frontend. Each has one text, which is the name.
+    Such nodes exist only in the frontend, and pass a value by a name. The name is each node's only widget value.
     """
     copy = workflow.model_copy(deep=True)
     nodes = {node.get("id"): node for node in tables_in(copy.graph.get("nodes"))}
@@ -50,7 +50,7 @@ def with_named_links(workflow: Workflow, absent: Collection[str]) -> Workflow:
         if [type(value) for value in values] == [str] and len(node.get("inputs") or ()) <= 1
     }
     sources = {names[link[3]]: link for link in links if link[3] in names}
-    # A name that is only set may be the text of any other node, and a name's source may be another name.
+    # A name counts only if a Get node reads it. The links are passed once for each name, as names can form a chain.
     read = {name for key, name in names.items() if name in sources and not nodes[key].get("inputs")}
     for link in links * len(read):
         if names.get(link[1]) in read and (source := sources[names[link[1]]]) is not link:

@@ -37,7 +37,7 @@ _EMPTY_VALUES = {"INT": 0, "FLOAT": 0.0, "STRING": "", "BOOLEAN": False}
 
 @dataclass(frozen=True)
 class WorkflowOutputs:
-    """What the nodes of a workflow gave, each by its id in the workflow as a string."""
+    """The results of a workflow. Each dict is keyed by the node's id in the workflow, as a string."""
 
     outputs: dict[str, tuple[Any, ...]]
     """The values that each node returned."""
@@ -68,7 +68,7 @@ class ComfyUI:
             runpy.run_path(str(pack / "prestartup_script.py"))
         self._server = import_module("server").PromptServer.instance
         self._execution, self._nodes = import_module("execution"), import_module("nodes")
-        if first := os.environ.get("COMFY_TEST_FIRST_PLUGIN"):  # The simulated GPU must be there before any pack.
+        if first := os.environ.get("COMFY_TEST_FIRST_PLUGIN"):  # The simulated GPU's plugin must load before any pack.
             load_first(self._channel.packs, first)
         if inspect.iscoroutine(loading := self._nodes.init_extra_nodes()):
             self._server.loop.run_until_complete(loading)
@@ -91,16 +91,18 @@ class ComfyUI:
         prompt: Json = {_TARGET: {"class_type": node_id, "inputs": inputs}}
         self._given = list(inputs.values())
         for number, (name, value) in enumerate(inputs.items()):
-            if not isinstance(value, str | int | float):  # A prompt holds only plain values, so the others are linked.
+            # A prompt holds only plain values, so any other value comes from a helper node.
+            if not isinstance(value, str | int | float):
                 is_many = isinstance(value, list) and getattr(node, "INPUT_IS_LIST", False)
                 prompt[f"given-{number}"] = {"class_type": _GIVEN_LIST if is_many else _GIVEN, "inputs": {"n": number}}
                 inputs[name] = [f"given-{number}", 0]
         return self._execute(prompt, [_TARGET], {}).outputs[_TARGET]
 
     def run_workflow(self, workflow: str | Path | Json, values: Mapping[str, Any] | None = None) -> WorkflowOutputs:
-        """Run one of the pack's workflows, by its name or its path, or else an API-format prompt.
+        """Run one of the pack's workflows, given by its name or its path, or run an API-format prompt.
 
-        `values` replaces inputs, each named as `node id.input`. A workflow that needs what the lane lacks is skipped.
+        `values` overrides inputs, with keys like `"3.seed"` for the input `seed` of node 3. The test is skipped if the
+        workflow needs something that the lane lacks.
         """
         __tracebackhide__ = True
         found = {"prompt": workflow} if isinstance(workflow, dict) else self._workflow(workflow)
@@ -108,7 +110,7 @@ class ComfyUI:
         for key, value in (values or {}).items():
             node_id, _, name = key.partition(".")
             if name not in prompt.get(node_id, {}).get("inputs", {}):
-                raise LookupError(f"The workflow has no input '{key}'. Name one as `node id.input`.")
+                raise LookupError(f"The workflow has no input '{key}'. Write a node's id and an input, as in `3.seed`.")
             prompt[node_id]["inputs"][name] = value
         with self._offering(found.get("offer")):
             validate = self._execution.validate_prompt
@@ -121,7 +123,7 @@ class ComfyUI:
             return self._execute(prompt, outputs, extra)
 
     def checkpoint(self, family: str = "sd15") -> tuple[Any, ...]:
-        """Return the MODEL, the CLIP and the VAE of a stand-in model, with a family's shapes and random weights."""
+        """Return the MODEL, the CLIP and the VAE of a stand-in checkpoint of a model family. Its weights are random."""
         if family not in (recipes := self._setup["checkpoints"]):
             raise LookupError(f"There is no stand-in for the family '{family}'. Choose from: {', '.join(recipes)}.")
         name = f"comfy-test-{family}.safetensors"
@@ -140,6 +142,7 @@ class ComfyUI:
 
     @contextmanager
     def _offering(self, offer: Json | None) -> Iterator[None]:
+        """Make stand-in models available to ComfyUI within the block."""
         file = Path(self._setup["stand_ins"], OFFER)
         file.write_text(json.dumps(offer or {}), "utf-8")
         try:
@@ -191,6 +194,7 @@ class ComfyUI:
         return WorkflowOutputs(outputs, dict(executor.history_result["outputs"]))
 
     def _judge_observations(self) -> None:
+        """Record which nodes ran. Fail the test, or warn, for each bad output that the probe saw."""
         __tracebackhide__ = True
         for node in dict.fromkeys(seen["node"] for seen in self._channel.seen if seen["kind"] == "node_started"):
             self._on_node(node)

@@ -14,13 +14,16 @@ from unittest import mock
 
 
 class ComfyUIFinder:
-    """An import hook that gives `comfy.cli_args` the lane's arguments, and `server` its `PromptServer.instance`."""
+    """An import hook that sets up two modules of ComfyUI as its main.py would.
+
+    `comfy.cli_args` parses the lane's arguments, and `server` gets a `PromptServer.instance`.
+    """
 
     def __init__(self, comfyui: Path, arguments: Sequence[str]) -> None:
         self._comfyui, self._arguments = comfyui, arguments
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> Any:
-        """Return the usual spec of one of those two modules, with a loader that also does the set-up."""
+        """For `comfy.cli_args` and `server`, return the usual spec with a loader that also does the set-up."""
         spec = importlib.machinery.PathFinder.find_spec(name, path) if name in ("comfy.cli_args", "server") else None
         if not (spec and spec.loader and is_comfyui_file(spec.origin, self._comfyui)):
             return None
@@ -32,7 +35,7 @@ class ComfyUIFinder:
                 load(module)
 
         def load_server(module: ModuleType) -> None:
-            # ComfyUI's `nodes` puts its folder `comfy` first on sys.path, where `utils.py` would hide this package.
+            # Import the package `utils` now. Later, ComfyUI puts comfy/ first on sys.path, and comfy/utils.py hides it.
             importlib.import_module("utils")
             load(module)
             module.PromptServer(asyncio.new_event_loop())
@@ -49,7 +52,7 @@ def is_comfyui_file(file: object, comfyui: Path) -> bool:
 
 
 def prefer_comfyui(comfyui: Path) -> None:
-    """Give ComfyUI's module names back to ComfyUI, if a mock or one of the pack's files, such as nodes.py, has one."""
+    """Make names such as `nodes` import ComfyUI's modules, even if a mock or a file of the pack has taken the name."""
     sys.path[:] = [str(comfyui), *(each for each in sys.path if Path(each).resolve() != Path.cwd())]
     names = {path.stem for path in comfyui.iterdir() if path.suffix == ".py" or any(path.glob("*.py"))}
     for name, module in list(sys.modules.items()):

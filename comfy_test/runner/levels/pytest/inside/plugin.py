@@ -1,4 +1,4 @@
-"""The pytest plugin, which records each test's result at once and provides the fixture `comfyui`."""
+"""The pytest plugin, which writes each test's result as soon as it is known, and provides the fixture `comfyui`."""
 
 from __future__ import annotations
 
@@ -44,7 +44,10 @@ class Plugin:
 
     @pytest.hookimpl(tryfirst=True, optionalhook=True)
     def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-        """Collect the pack's root as a plain folder. pytest would import its __init__.py outside any package."""
+        """Collect the pack's root as a plain folder.
+
+        Otherwise pytest imports its __init__.py, and relative imports fail.
+        """
         return pytest.Dir.from_parent(parent, path=path) if path == self._pack else None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -53,7 +56,7 @@ class Plugin:
             self._record_case("uncollected", report, "error" if report.failed else "skipped", 0)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        """Record that a test starts, so that a crash or a hang can be put down to it."""
+        """Record that a test starts, so that the report can name the test if pytest crashes or hangs."""
         self._reports = []
         self._record("started", id=self._id(nodeid))
 
@@ -92,7 +95,7 @@ class Plugin:
         self._record(kind, id=test, case=case, file=file, line=line, detail=report.longreprtext[-_LONGEST_DETAIL:])
 
     def _id(self, nodeid: str) -> str:
-        """Return a test's id from the pack's root. pytest counts from the folder of its own config."""
+        """Return a test's id relative to the pack's root. pytest's own id is relative to the folder of its config."""
         is_below = self._pack in self._root.parents
         return f"{self._root.relative_to(self._pack).as_posix()}/{nodeid}" if is_below else nodeid or "."
 
@@ -101,6 +104,7 @@ class Plugin:
 
 
 def _reason(report: Any) -> str | None:
+    """Return one line that says why a test did not pass, or None if it passed."""
     if report.passed:
         return None
     if hasattr(report, "wasxfail") and not report.failed:
