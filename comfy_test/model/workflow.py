@@ -37,12 +37,12 @@ class Workflow(Data):
 
 
 class StandInModel(Data):
-    """An absent model file, in whose place a workflow got a narrow model with random weights."""
+    """A model file that was absent, and that a small model with random weights replaced."""
 
     path: str
     """The file's path under ComfyUI's models folder, such as `checkpoints/dream.safetensors`."""
     kind: str
-    """What it was built as, such as `SDXL`, `Wan VAE` or `LoRA`."""
+    """The kind of model that the stand-in imitates, such as `SDXL`, `Wan VAE` or `LoRA`."""
     guessed: bool = False
     """Whether nothing named the model's family, so that it was guessed."""
 
@@ -60,7 +60,7 @@ class StandIns(Data):
 
     @property
     def label(self) -> str:
-        """The words that stand beside the workflow's status."""
+        """The text that reports show beside the workflow's status."""
         marks = {"on stand-in models": self.models, "partial": self.left_out, "with stand-in previews": self.replaced}
         return ", ".join(mark for mark, applies in marks.items() if applies)
 

@@ -81,7 +81,7 @@ class Regressions(Data):
 
     @property
     def other_lanes(self) -> str:
-        """The counts of the lanes that are no regression, as text."""
+        """The counts of the lanes that did not regress, as text."""
         words = {"failing_otherwise": "fail for a new cause", "fixed": "pass now", "unchanged": "unchanged"}
         return ", ".join(
             f"{self.lanes.get(key, 0)} {what}" for key, what in (words | {"not_compared": "not compared"}).items()
@@ -89,7 +89,10 @@ class Regressions(Data):
 
 
 def as_markdown(found: Regressions) -> str:
-    """Return the regressions as the text of an issue. A pack's text is code, so it formats and mentions nothing."""
+    """Return the regressions as the text of an issue.
+
+    Text from a pack is marked as code, so that it can't add formatting or mention a user.
+    """
     lines = [f"## {counted(len(found.regressions), 'regression')} since {_code(found.against)}", ""]
     if found.comfyui and found.earlier_comfyui:
         lines += [f"ComfyUI was {_code(found.earlier_comfyui)}, and is {_code(found.comfyui)} in {_code(found.sweep)}."]

@@ -1,1 +1,1 @@
-"""The one way from an observation to a severity: evidence, a control run, and the policy's table."""
+"""Decides the severity of each observation, from its evidence, a control run and the policy's table."""

@@ -45,7 +45,7 @@ class PromptOutcome:
 
     evidence: tuple[Evidence, ...] = ()
     stop: Evidence | None = None
-    """The evidence for why the prompt did not reach its end, which is not among the rest."""
+    """The evidence for why the prompt did not reach its end. It is not repeated in `evidence`."""
 
     def plus(self, more: Iterator[Evidence] | Sequence[Evidence]) -> PromptOutcome:
         """Return this outcome with further evidence."""
@@ -77,7 +77,7 @@ def judge_run(
     # A bad value is the fault of the node that made it, not of the node that fails on it.
     for fault, found in () if stop.need or stop.certain else faults:
         if found.owner != "pack" and (fault.tolerated or fault.code == "mutated-input"):
-            continue  # This is too slight to excuse the node that fails.
+            continue  # Such a small fault in the input does not explain why the node fails.
         if fault.node_id in upstream or (fault.node_id == node_id and fault.code == "return-mismatch"):
             user = "ComfyUI" if fault.node_id == node_id else failure.node
             message = f"{found.message} {user} then fails: {session.shorten_paths(str(raised))}"

@@ -51,7 +51,7 @@ class Repeats:
             known = {(each.code, each.node, each.effect) for each in outcome.evidence}
             new = (each for each in later.evidence if (each.code, each.node, each.effect) not in known)
             outcome = outcome.plus([*map(self._with_run_number, new)])
-            if later.stop:  # The first run got through, so neither the lane nor a stand-in is at fault.
+            if later.stop:  # The first run passed, so neither the lane nor a stand-in is at fault.
                 stop = replace(later.stop, need=None, stand_in=None, input="shipped")
                 return replace(outcome, stop=self._with_run_number(stop))
         return outcome.plus(self._judged())
