@@ -148,7 +148,7 @@ def test_a_picture_gives_its_workflow_or_the_reason(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [(json.dumps(GRAPH)[:-5], "cut short"), ('{"comfyui": "abc"}', "no workflow"), ("it broke", "holds no workflow")],
+    [(json.dumps(GRAPH)[:-5], "cut short"), ('{"comfyui": "abc"}', "not a workflow"), ("it broke", "holds no workflow")],
 )
 def test_a_file_that_is_no_workflow_is_refused_with_its_cause(tmp_path, content, words):
     with pytest.raises(ConfigError, match=words):
