@@ -1,4 +1,4 @@
-"""The ranges of ComfyUI, Python and the frontend that a pack declares, and their comparison with a lane."""
+"""Reads which versions of ComfyUI, Python and the frontend a pack supports, and compares them with a lane's."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _PUBLISHED_VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z]+)?")
 
 
 def declared_ranges(source: PackSource) -> dict[str, str]:
-    """Return the ranges of versions in pyproject.toml, by the name of what they are for."""
+    """Return the version ranges in pyproject.toml, under the keys `ComfyUI`, `Python` and `the frontend`."""
     dependencies = source.setting("project", "dependencies")
     lines = map(str, dependencies if isinstance(dependencies, list) else ())
     ranges = {
@@ -59,8 +59,14 @@ def version_objections(source: PackSource, in_lane: Mapping[str, str | None]) ->
             yield Objection("version-not-supported", message, hint, PYPROJECT, line)
 
 
+def _clauses(declared: str) -> list[re.Match[str] | None]:
+    """Return the operator and the version of each clause in a range, or None for a clause that can't be read."""
+    return [_CLAUSE.fullmatch(part) for part in declared.split(",") if part.strip()]
+
+
 def _specifiers(declared: str) -> SpecifierSet | None:
-    clauses = [_CLAUSE.fullmatch(part) for part in declared.split(",") if part.strip()]
+    """Return a version range in the form of `packaging`, or None if it can't be read."""
+    clauses = _clauses(declared)
     spelled = [_OPERATORS.get(each["operator"], each["operator"]) + each["version"] for each in clauses if each]
     try:
         return SpecifierSet(",".join(spelled)) if all(clauses) else None
@@ -69,9 +75,10 @@ def _specifiers(declared: str) -> SpecifierSet | None:
 
 
 def _is_published(declared: str) -> bool:
-    clauses = (_CLAUSE.fullmatch(part) for part in declared.split(",") if part.strip())
+    """Return whether `comfy node publish` passes a range on to the Registry."""
     return all(
-        c and c["operator"] in _PUBLISHED_OPERATORS and _PUBLISHED_VERSION.fullmatch(c["version"]) for c in clauses
+        c and c["operator"] in _PUBLISHED_OPERATORS and _PUBLISHED_VERSION.fullmatch(c["version"])
+        for c in _clauses(declared)
     )
 
 

@@ -39,7 +39,7 @@ class LevelChoice:
     skipped: Mapping[str, LeftOut] = field(default_factory=dict)
     """The levels that the runner skips if they are in the job."""
     unnamed: tuple[str, ...] = ()
-    """The levels that added themselves or came with `all`, and whose errors are therefore warnings."""
+    """The levels that run although the user did not name them. Their errors are reported as warnings."""
 
     def on(self, lane: Lane, skip_workflow: bool, has_probe: bool) -> LevelChoice:
         """Return the choice for one lane."""
@@ -78,7 +78,7 @@ def levels_for(
 ) -> LevelChoice:
     """Return the levels to run, and the reason for each level of the config that a flag drops.
 
-    `applies` tells whether a level that may add itself has anything to check in this pack.
+    `applies` returns whether one of the `SELF_ADDING_LEVELS` has anything to check in this pack.
     """
     levels, dropped = with_needs([*config.levels, *(["neighbours"] if neighbours else [])]), {}
     if request.levels is not None:
@@ -98,18 +98,9 @@ def levels_for(
     if request.since:
         implied.append("upgrade")
     levels = with_needs([*levels, *implied])
-    if "custom" in levels and not config.test.custom:
-        raise ConfigError('The custom level needs a hook. Name its file under [test]: custom = "tests/check.py".')
-    if "neighbours" in levels and not neighbours:
-        raise ConfigError(
-            "The neighbours level needs another pack. Name one with --with, or `neighbours` under [test]."
-        )
+    _check_needs(levels, request, config, neighbours)
     if request.options.offline and "neighbours" in levels:
-        if request.neighbours:
-            raise ConfigError("Neighbours are installed after the pack has run, so --with can't have --network none.")
         levels, dropped["neighbours"] = tuple(n for n in levels if n != "neighbours"), _by_flag("--network none")
-    if request.update_goldens and set(EXECUTION).isdisjoint(levels):
-        raise ConfigError("--update-goldens needs workflows to run. Add the level execution or execution_light.")
     chosen = request.levels is not None or config.test.levels is not None or "exercise" in (last, *implied)
     dropped = {name: why for name, why in dropped.items() if name not in levels}
     choice = LevelChoice(levels, dropped, exercise_by_default="exercise" in levels and not chosen)
@@ -125,10 +116,24 @@ def levels_for(
         choice = choice.without_default_exercise(_by_flag(flag))
     elif "default" in map(plain_key, asked):
         choice = replace(choice, levels=with_needs([*levels, *filter(applies, SELF_ADDING_LEVELS)]))
-    # A flag that picks other levels does not weaken those that the config names.
+    # A level that the config names can still give errors when a flag chooses the levels.
     named = {*map(plain_key, (*asked, *(config.test.levels or ()))), last, *implied}
     unnamed = tuple(name for name in SELF_ADDING_LEVELS if name in choice.levels and name not in named)
     return replace(choice, unnamed=unnamed if request.unnamed_levels is None else request.unnamed_levels)
+
+
+def _check_needs(levels: Sequence[str], request: Request, config: PackConfig, neighbours: Sequence[Neighbour]) -> None:
+    """Raise ConfigError if a level lacks a setting that it needs, or if a flag does not fit the levels."""
+    if "custom" in levels and not config.test.custom:
+        raise ConfigError('The custom level needs a hook. Name its file under [test]: custom = "tests/check.py".')
+    if "neighbours" in levels and not neighbours:
+        raise ConfigError(
+            "The neighbours level needs another pack. Name one with --with, or `neighbours` under [test]."
+        )
+    if request.options.offline and "neighbours" in levels and request.neighbours:
+        raise ConfigError("Neighbours are installed after the pack has run, so --with can't have --network none.")
+    if request.update_goldens and set(EXECUTION).isdisjoint(levels):
+        raise ConfigError("--update-goldens needs workflows to run. Add the level execution or execution_light.")
 
 
 def exercise_for(request: Request, test: TestConfig) -> ExerciseJob:

@@ -110,9 +110,9 @@ class Contender:
     changes: dict[Name, float] = field(init=False)
     """For each test that the last two runs both judged, by how much its pass rate rose between them."""
     by_test: float = 0
-    """The mean of their pass rates, over the tests that every contender ran."""
-    rests_on: int = 0
-    """How many attempts those tests had."""
+    """The mean of the tests' pass rates, over the tests that every contender ran."""
+    attempts_counted: int = 0
+    """The number of judged attempts that `by_test` is computed from."""
 
     def __post_init__(self) -> None:
         self.figures = Figures(self.results)
@@ -145,7 +145,7 @@ def ranked(contenders: Iterable[Contender]) -> list[Contender]:
     for each in every:
         counted = [each.tests[test] for test in shared or each.tests] if each.tests else []
         each.by_test = round(fmean(one.rate for one in counted), 9) if counted else 0
-        each.rests_on = sum(one.judged for one in counted)
+        each.attempts_counted = sum(one.judged for one in counted)
 
     def merit(each: Contender) -> tuple[bool, float, float, float]:
         return (each.figures.judged > 0, each.by_test, each.figures.likely[0], each.figures.quality.value)

@@ -1,4 +1,4 @@
-"""Saves each node with telling values in the earlier release's frontend, and sees where they land in the new one."""
+"""Saves each node with distinct widget values in the earlier release, to see which widgets get them in the new one."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from comfy_test.model.workflow import Json, Workflow
 
 Load = Callable[[Workflow], Loaded | None]
 """A function that loads a workflow in a frontend. It returns None if that fails."""
-_AT_A_TIME = 30
+_BATCH = 30
 _COPIES = 3
-"""A switch has only two values, so it takes several copies of a node to tell its switches apart."""
+"""The number of copies of a changed node. Boolean widgets have only two values, so one copy can't tell them apart."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class SavedNodes:
     graph: Json
     """The workflow in the editor's format."""
     prompt: Json
-    """The nodes with those of their values that the earlier release itself loads again unchanged."""
+    """The nodes in API format, with only the values that the earlier release itself saves and loads unchanged."""
 
 
 def save_nodes(old: Mapping[str, Signature], new: Mapping[str, Signature], load: Load) -> list[SavedNodes]:
@@ -35,36 +35,43 @@ def save_nodes(old: Mapping[str, Signature], new: Mapping[str, Signature], load:
     def save(some: Sequence[str]) -> Iterator[SavedNodes]:
         copies = [(node, copy) for node in some for copy in range(1 if old[node] == new[node] else _COPIES)]
         prompt = {
-            str(number): {"class_type": node, "inputs": _telling_values(old[node], new[node], copy)}
+            str(number): {"class_type": node, "inputs": _distinct_values(old[node], new[node], copy)}
             for number, (node, copy) in enumerate(copies, 1)
         }
         drawn = load(Workflow(name="nodes", file="nodes.json", shape="api", graph=prompt))
         for node in drawn.graph.get("nodes", ()) if drawn else ():
-            node.pop("widgets_values_named", None)  # Workflows from all but the newest frontends have only positions.
-        if drawn and (again := load(as_workflow(drawn.graph))):
-            yield SavedNodes(drawn.graph, agreeing(prompt, again.prompt))
-        elif some[1:]:
-            yield from (*save(some[: len(some) // 2]), *save(some[len(some) // 2 :]))
+            # Only the newest frontends save values by name, so most users' workflows have only positions.
+            node.pop("widgets_values_named", None)
+        if drawn and (again := load(_as_workflow(drawn.graph))):
+            yield SavedNodes(drawn.graph, _common_values(prompt, again.prompt))
+        else:
+            for half in _halves(some):
+                yield from save(half)
 
-    return [saved for start in range(0, len(nodes), _AT_A_TIME) for saved in save(nodes[start : start + _AT_A_TIME])]
+    return [saved for start in range(0, len(nodes), _BATCH) for saved in save(nodes[start : start + _BATCH])]
 
 
 def load_nodes(saved: SavedNodes, load: Load) -> Json:
-    """Return the prompt that the new frontend makes of saved nodes, without the nodes that it fails on."""
-    if loaded := load(as_workflow(saved.graph)):
+    """Load saved nodes in the new release, and return their prompt. A node that fails to load is left out."""
+    if loaded := load(_as_workflow(saved.graph)):
         return loaded.prompt
-    nodes = saved.graph["nodes"]
-    halves = (nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]) if nodes[1:] else ()
+    halves = _halves(saved.graph["nodes"])
     parts = (load_nodes(SavedNodes(saved.graph | {"nodes": half}, saved.prompt), load) for half in halves)
     return {key: node for part in parts for key, node in part.items()}
 
 
-def as_workflow(graph: Json) -> Workflow:
+def _halves(nodes: Sequence[Any]) -> list[Sequence[Any]]:
+    """Split nodes that failed together, so that each half can be tried alone. A single node gives no halves."""
+    middle = len(nodes) // 2
+    return [nodes[:middle], nodes[middle:]] if middle else []
+
+
+def _as_workflow(graph: Json) -> Workflow:
     """Return an editor-format graph in the form that the frontend is asked to load."""
     return Workflow(name="nodes", file="nodes.json", graph=graph)
 
 
-def agreeing(first: Json, second: Json) -> Json:
+def _common_values(first: Json, second: Json) -> Json:
     """Return a prompt with only those nodes and values that are the same in both."""
     return {
         key: node | {"inputs": {name: v for name, v in node["inputs"].items() if second[key]["inputs"].get(name) == v}}
@@ -73,23 +80,25 @@ def agreeing(first: Json, second: Json) -> Json:
     }
 
 
-def _telling_values(old: Signature, new: Signature, copy: int) -> Json:
+def _distinct_values(old: Signature, new: Signature, copy: int) -> Json:
     """Return a valid value for each widget, which differs from those of the others as far as its range allows."""
     successors = {each.name: each for each in new.inputs}
     widgets = enumerate((each for each in old.inputs if each.widget), 1)
-    return {each.name: _telling_value(each, successors.get(each.name), place, copy) for place, each in widgets}
+    return {each.name: _distinct_value(each, successors.get(each.name), place, copy) for place, each in widgets}
 
 
-def _telling_value(widget: NodeInput, successor: NodeInput | None, place: int, copy: int) -> Any:
+def _distinct_value(widget: NodeInput, successor: NodeInput | None, place: int, copy: int) -> Any:
     if widget.type == "BOOLEAN":
         return bool(place >> copy & 1)
     if widget.type == "STRING":
         return f"text {place}"
     if widget.type == "COMBO":
-        # A choice that is gone comes first, which shows whether a script translates it.
+        # The first copy gets a choice that the new release has removed, to show whether a script maps it to a new one.
         choices = widget.choices or ()
         lost = [each for each in choices if successor and successor.choices and each not in successor.choices]
-        return lost[0] if lost and not copy else choices[(place + copy) % len(choices)] if choices else f"file {place}"
+        if lost and not copy:
+            return lost[0]
+        return choices[(place + copy) % len(choices)] if choices else f"file {place}"
     low, high = -inf if widget.min is None else widget.min, inf if widget.max is None else widget.max
     start = min(max(low, 0), high)
     if widget.type == "INT":

@@ -14,11 +14,12 @@ from .protocol import GeneratorDeviceError, MixedDevicesError
 MIXED = "Expected all tensors to be on the same device"
 
 
-def _names(text: str) -> frozenset[str]:
+def name_set(text: str) -> frozenset[str]:
+    """Return the set of the names in a text, which white space separates."""
     return frozenset(text.split())
 
 
-_ELEMENTWISE = _names(
+_ELEMENTWISE = name_set(
     """
     add sub rsub mul div rdiv truediv rtruediv true_divide floordiv floor_divide remainder fmod pow rpow atan2 lt le gt
     ge eq ne and or xor iand ior ixor bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor minimum
@@ -26,24 +27,28 @@ _ELEMENTWISE = _names(
     """
 )
 """The torch functions that accept a 0-dimensional CPU tensor as a number, but never one that is on the device."""
-_JOINING = _names("cat concat concatenate stack hstack vstack dstack")
-_CHECKS_EVERY_TENSOR = _names(
+_JOINING = name_set("cat concat concatenate stack hstack vstack dstack")
+_CHECKS_EVERY_TENSOR = name_set(
     """
     min max clamp clip lerp addcmul addcdiv masked_fill masked_select masked_scatter gather scatter scatter_add
     index_select index_add index_copy index_fill take_along_dim embedding searchsorted bucketize equal allclose isclose
     matmul mm bmm einsum linear conv1d conv2d conv3d
     """
 )
-"""Other operations may read a CPU tensor of integers, or one of a single value, as a size or a number."""
-_FOLLOWS_THE_FIRST = _names(
+"""The operations that refuse any CPU tensor with dimensions beside a tensor of the device.
+
+Other operations may read a CPU tensor of integers, or one with a single value, as a size or a number.
+"""
+_FOLLOWS_THE_FIRST = name_set(
     """
     copy view_as expand_as reshape_as resize_as new new_tensor new_zeros new_ones new_full new_empty new_empty_strided
     module_load tensor_split ctc_loss
     """
 )
-_INDEXING = _names("getitem setitem index_put")
-_KEEPS_THE_DEVICE_OF_DATA = _names("tensor as_tensor asarray")
-_FACTORIES = _names(
+"""The operations that run on the device of their first tensor, wherever the other tensors are."""
+_INDEXING = name_set("getitem setitem index_put")
+_KEEPS_THE_DEVICE_OF_DATA = name_set("tensor as_tensor asarray")
+_FACTORIES = name_set(
     """
     empty empty_strided zeros ones full eye arange range linspace logspace rand randn randint randperm scalar_tensor
     tril_indices triu_indices fft_fftfreq fft_rfftfreq hann_window hamming_window blackman_window bartlett_window
@@ -57,42 +62,45 @@ def is_factory(name: str) -> bool:
     return name in _FACTORIES or name in _KEEPS_THE_DEVICE_OF_DATA
 
 
-def runs_on_device(full_name: str, args: Sequence[Any], there: list[Any], here: list[Any]) -> bool:
+def runs_on_device(full_name: str, args: Sequence[Any], on_gpu: list[Any], on_cpu: list[Any]) -> bool:
     """Return whether an operation with no `device` argument runs on the device. Raise where CUDA would.
 
-    `there` are its tensors on the device, of which there is at least one, and `here` are those on the CPU.
+    `on_gpu` and `on_cpu` are the operation's tensors on each device. `on_gpu` is never empty.
     """
     name = full_name.strip("_")
     if name in _FACTORIES:
         return False
     if name in _KEEPS_THE_DEVICE_OF_DATA:
-        return bool(args) and args[0] is there[0]
-    if not here:
+        return bool(args) and args[0] is on_gpu[0]
+    if not on_cpu:
         return True
-    first_is_here = bool(args) and args[0] is here[0]
+    first_is_on_cpu = bool(args) and args[0] is on_cpu[0]
     if name in _FOLLOWS_THE_FIRST:
-        return not first_is_here
+        return not first_is_on_cpu
     if name in _INDEXING:
-        _check_indexing(name, args, there + here)
-        return not first_is_here
+        _check_indexing(name, args, on_gpu + on_cpu)
+        return not first_is_on_cpu
     if name in _JOINING:
-        is_mixed = any(tensor.shape != (0,) for tensor in here)
+        is_mixed = any(tensor.shape != (0,) for tensor in on_cpu)
     elif name in _ELEMENTWISE:
         is_in_place = full_name == f"{name}_" or name in ("iand", "ior", "ixor")
-        is_mixed = any(tensor.ndim for tensor in here) or (is_in_place and first_is_here)
-    elif not any(tensor.ndim for tensor in there):  # These are read as numbers.
-        return not (first_is_here or any(tensor.ndim for tensor in here))
+        is_mixed = any(tensor.ndim for tensor in on_cpu) or (is_in_place and first_is_on_cpu)
+    elif not any(tensor.ndim for tensor in on_gpu):  # torch reads a 0-dimensional tensor as a number.
+        return not (first_is_on_cpu or any(tensor.ndim for tensor in on_cpu))
     elif name in _CHECKS_EVERY_TENSOR:
-        is_mixed = any(tensor.ndim for tensor in here)
+        is_mixed = any(tensor.ndim for tensor in on_cpu)
     else:
-        is_mixed = any(tensor.numel() > 1 and tensor.is_floating_point() for tensor in here)
+        is_mixed = any(tensor.numel() > 1 and tensor.is_floating_point() for tensor in on_cpu)
     if is_mixed:
-        raise fault(MixedDevicesError, f"{MIXED} in `{name}`", here + there if first_is_here else there + here)
+        raise fault(MixedDevicesError, f"{MIXED} in `{name}`", on_cpu + on_gpu if first_is_on_cpu else on_gpu + on_cpu)
     return True
 
 
 def _check_indexing(name: str, args: Sequence[Any], given: list[Any]) -> None:
-    """Indices may be on the CPU. An assignment to a slice is a copy, so only one by indices can't change the device."""
+    """Raise if an indexing operation mixes devices in a way that CUDA refuses.
+
+    CPU indices work on any tensor. An assignment to a slice may copy between devices, but one by index tensors may not.
+    """
     target, indices = args[0], [tensor for tensor in tensors_in(args[1:2]) if tensor.ndim]
     if not on_device(target) and any(map(on_device, indices)):
         raise fault(MixedDevicesError, "The indices of a CPU tensor must be on the CPU too", given)

@@ -1,8 +1,9 @@
-"""The pytest plugin, which records each test's result at once and provides the fixture `comfyui`."""
+"""The pytest plugin, which writes each test's result as soon as it is known, and provides the fixture `comfyui`."""
 
 from __future__ import annotations
 
 import json
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,8 @@ from comfy_test.runner.levels.pytest.inside.fixture import ComfyUI
 from comfy_test.runner.levels.pytest.inside.imports import ComfyUIFinder
 
 _LONGEST_REASON, _LONGEST_DETAIL = 500, 6000
+_SIMULATION_MODULE = re.compile(r"^[^:]*simulated_gpu\.protocol\.")
+"""The module name that Python prints before an exception of the simulated GPU. It holds the plugin's whole path."""
 
 
 class Plugin:
@@ -41,7 +44,10 @@ class Plugin:
 
     @pytest.hookimpl(tryfirst=True, optionalhook=True)
     def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-        """Collect the pack's root as a plain folder. pytest would import its __init__.py outside any package."""
+        """Collect the pack's root as a plain folder.
+
+        Otherwise pytest imports its __init__.py, and relative imports fail.
+        """
         return pytest.Dir.from_parent(parent, path=path) if path == self._pack else None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -50,7 +56,7 @@ class Plugin:
             self._record_case("uncollected", report, "error" if report.failed else "skipped", 0)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        """Record that a test starts, so that a crash or a hang can be put down to it."""
+        """Record that a test starts, so that the report can name the test if pytest crashes or hangs."""
         self._reports = []
         self._record("started", id=self._id(nodeid))
 
@@ -89,7 +95,7 @@ class Plugin:
         self._record(kind, id=test, case=case, file=file, line=line, detail=report.longreprtext[-_LONGEST_DETAIL:])
 
     def _id(self, nodeid: str) -> str:
-        """Return a test's id from the pack's root. pytest counts from the folder of its own config."""
+        """Return a test's id relative to the pack's root. pytest's own id is relative to the folder of its config."""
         is_below = self._pack in self._root.parents
         return f"{self._root.relative_to(self._pack).as_posix()}/{nodeid}" if is_below else nodeid or "."
 
@@ -98,6 +104,7 @@ class Plugin:
 
 
 def _reason(report: Any) -> str | None:
+    """Return one line that says why a test did not pass, or None if it passed."""
     if report.passed:
         return None
     if hasattr(report, "wasxfail") and not report.failed:
@@ -106,9 +113,5 @@ def _reason(report: Any) -> str | None:
         return str(report.longrepr[2]).removeprefix("Skipped: ")[:_LONGEST_REASON]
     crash, lines = getattr(report.longrepr, "reprcrash", None), report.longreprtext.strip().splitlines() or [""]
     errors = [line[1:] for line in lines if line.startswith("E ")]
-    return (
-        str(crash.message if crash else (errors or lines)[-1])
-        .strip()
-        .partition("\n")[0]
-        .removeprefix("Failed: ")[:_LONGEST_REASON]
-    )
+    first_line = str(crash.message if crash else (errors or lines)[-1]).strip().partition("\n")[0]
+    return _SIMULATION_MODULE.sub("", first_line).removeprefix("Failed: ")[:_LONGEST_REASON]
