@@ -117,6 +117,12 @@ def stand_in_counts(runs: Sequence[StandIns]) -> list[str]:
     return [f"{count} {words}" for words, count in counts.items() if count]
 
 
+def pytest_counts(tests: Sequence[PytestCase]) -> list[str]:
+    """Return the words for how many of the pack's own tests passed, or nothing if none ran."""
+    statuses = [test.status for test in tests if test.status != "skipped"]
+    return [f"{statuses.count('passed')} of {counted(len(statuses), 'test')} passed"] if statuses else []
+
+
 class Summary(Data):
     """The numbers of workflows that passed, failed and were skipped."""
 
@@ -278,10 +284,8 @@ class TestResult(Data):
         facts = [str(self.nodes)] if self.nodes.registered or (passed and self.loaded) else []
         if summary.passed or summary.failed or (passed and self.loaded and summary.total):
             facts.append(str(summary))
-        if statuses := [test.status for test in self.tests if test.status != "skipped"]:
-            facts.append(f"{statuses.count('passed')} of {counted(len(statuses), 'test')} passed")
         ran = [flow.stand_ins for flow in self.workflows if flow.stand_ins and flow.status != "skipped"]
-        return facts + stand_in_counts(ran)
+        return facts + pytest_counts(self.tests) + stand_in_counts(ran)
 
     @property
     def failed_by_warnings(self) -> bool:

@@ -33,8 +33,8 @@ def next_round(session: Session, runtime: Runtime, number: int) -> bool:
     session.events.resume()
     restart = change.reach == "code" or not (runtime.is_up and "server" in session.provided)
     if restart := restart or (change.reach == "scripts" and not _only_served(session, runtime, change)):
-        runtime.stop()
-        runtime.forget_page()
+        runtime.stop(keep_page=True)
+        runtime.forget_page(only_if_spent=True)
         session.provided.discard("server")
     _apply_changes(session, change, inbox / "files", job.pack.withheld)
     shutil.rmtree(inbox)

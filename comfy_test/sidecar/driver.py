@@ -96,6 +96,18 @@ class Driver:
             await context.close()
         return api.Nothing()
 
+    async def pause(self) -> api.Nothing:
+        """Keep the server's messages from the page."""
+        await self._call("pause")
+        return api.Nothing()
+
+    async def resume(self) -> api.Nothing:
+        """Let the page get messages again, and forget its console since the pause. Raise if it is not connected."""
+        if not await self._call("resume"):
+            raise PageFaultError("the page did not connect to ComfyUI again")
+        await self._listener.take_events(0)
+        return api.Nothing()
+
     async def _new_page(self, url: str) -> None:
         await self.close()
         self._context = await self._browser.new_context(

@@ -63,6 +63,8 @@ def _routes(driver: Driver) -> dict[str, _Route]:
         "/connect": (api.Nothing, lambda _: driver.connect()),
         "/open": (api.Open, driver.open),
         "/close": (api.Nothing, lambda _: driver.close()),
+        "/pause": (api.Nothing, lambda _: driver.pause()),
+        "/resume": (api.Nothing, lambda _: driver.resume()),
         "/edit-nodes": (api.EditNodes, driver.edit_nodes),
         "/press-buttons": (api.EditNodes, driver.press_buttons),
         "/show-node": (api.ShowNode, driver.show_node),

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import requests
+
 from comfy_test.errors import BrokenError
 from comfy_test.model import browser as api
 from comfy_test.model.workflow import Json, Workflow
@@ -18,6 +20,8 @@ from comfy_test.runner.server.script_errors import Scripts
 from comfy_test.runner.server.sidecar_client import PageFaultError, SidecarClient
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
+
+_FETCH_SECONDS = 30
 
 
 class Page:
@@ -33,7 +37,10 @@ class Page:
         self._log: Callable[[str], None] = lambda line: session.events.log(line, "browser")
         self.opened = self.uses_nodes2 = False
         self.needs_reopening = True
-        self.has_new_inputs = False
+        self.has_new_inputs = self.is_paused = False
+        self._opened_cleanly = self._has_faults = False
+        self._served: list[bytes] | None = None
+        """While the page waits for a new server, what the last one served to it."""
         self._unowned = scripts.unowned if options.with_scripts else {}
 
     def open(self, preload: Preload | None = None) -> None:
@@ -65,6 +72,43 @@ class Page:
             return
         self._session.report_all(map(self.scripts.load_failure, opened.failures))
         self.listen()
+        self._opened_cleanly = not (opened.failures or self._has_faults)
+
+    def pause(self) -> None:
+        """Keep the server's messages from the page, so that its scripts ignore the runner's own prompts."""
+        try:
+            self.listen()
+            self.sidecar.fetch("/pause")
+            self.is_paused = True
+        except PageFaultError:  # A new page will show whether that is the pack's fault.
+            self.needs_reopening = True
+
+    def outlive_server(self) -> None:
+        """Prepare to stay open while ComfyUI restarts, as a user's page does. Call this before the server ends."""
+        # A new page would report the faults of its opening again, which matters under --watch.
+        self._served = self._fetch_served() if self._opened_cleanly and not self.needs_reopening else None
+        self.needs_reopening = self._served is None
+        self.is_paused = True
+
+    def resume(self, server: Server, scripts: Scripts) -> None:
+        """Go on after a pause or a restart. If a new page would be any different, mark this one to be opened again."""
+        is_new, self._server, self.scripts, self.is_paused = server is not self._server, server, scripts, False
+        self._unowned = scripts.unowned if self.options.with_scripts else {}
+        try:
+            if is_new and self._served != self._fetch_served():
+                self.needs_reopening = True
+            else:
+                self.sidecar.fetch("/resume")
+        except PageFaultError:
+            self.needs_reopening = True
+
+    def _fetch_served(self) -> list[bytes] | None:
+        """Return all that the pack can change in what the server gives a new page, or None if the server fails."""
+        server, paths = self._server.api, ("/", "/extensions", "/object_info", *self.scripts.urls)
+        try:
+            return [server.session.get(server.base_url + path, timeout=_FETCH_SECONDS).content for path in paths]
+        except requests.RequestException:
+            return None
 
     def load(self, workflow: Workflow, convert: bool, replacements: Json) -> api.Loaded:
         """Load a workflow onto the canvas. Raise BrokenError if the canvas can't be shown to hold its graph."""
@@ -124,7 +168,7 @@ class Page:
                 self.scripts.note_stray(line)
                 continue
             if line.kind == "deprecation":
-                self._session.report_all(self.scripts.deprecation_in(line))
+                self._has_faults |= bool(self._session.report_all(self.scripts.deprecation_in(line)))
             elif line.kind != "caught":  # Both kinds also arrive as an ordinary warning, which is logged.
                 resource = f" {line.origin}" if line.text.startswith("Failed to load resource") else ""
                 self._log(f"[Console-{line.kind}] {line.text}{resource}")
@@ -135,6 +179,7 @@ class Page:
             doubtful = workflow in self.scripts.incomplete
             logged = logged_in(self._session, self._server)
             found += [replace(each, workflow=workflow, doubtful=doubtful) for each in logged]
+        self._has_faults |= bool(found)
         for each in found:
             if each.owner == "unknown":
                 self._unowned.setdefault(each.cause, each)

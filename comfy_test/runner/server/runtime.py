@@ -129,7 +129,8 @@ class Runtime(ExitStack):
             self._forks.close()
             options = replace(options, variables={**self._restart_variables, **options.variables})
         is_quick = not self._restart_variables and self._forks.prepare(options)
-        if self._sidecar and session.job.workflows and self.page_options.preload and not is_quick:
+        has_page = self._page and not self._page.needs_reopening
+        if self._sidecar and session.job.workflows and self.page_options.preload and not (is_quick or has_page):
             self._preload = Preload(session, self._sidecar, session.job.server_url)
         return Server(session.job, session.target, files, self._forks.start(files, options))
 
@@ -148,6 +149,8 @@ class Runtime(ExitStack):
     def page(self) -> Page:
         """Return the open page, and open a new one if necessary. Raise Skipped if the last one never opened."""
         server = self.server()
+        if self._page and self._page.is_paused and not self._page.needs_reopening:
+            self._page.resume(server, self.scripts)
         if self._page is None or self._page.needs_reopening or self._page.options != self._opening:
             if self._page and not self._page.opened:
                 raise Skipped("the frontend does not open")
@@ -161,23 +164,37 @@ class Runtime(ExitStack):
         """The page's options, without the one that matters only during a boot."""
         return replace(self.page_options, preload=False)
 
-    def stop(self) -> None:
-        """Kill the server, so that the next call of `server` or `page` starts a fresh one."""
+    def stop(self, keep_page: bool = False) -> None:
+        """Kill the server, so that the next call of `server` or `page` starts a fresh one.
+
+        With `keep_page`, the page stays open if it can't differ from a new one. No prompt may be running then.
+        """
+        # A script may tell the pack's routes something as the page opens, which the new server would not know.
+        if self._page and keep_page and self.is_up and not self.pack.routes:
+            self._page.outlive_server()
+        elif self._page and self._server:
+            self._page.needs_reopening = True
         if self._server:
             self._server.child.end()
             self._stopped.append(self._server)
-        if self._page:
-            self._page.needs_reopening = True
         if self._preload:
             self._preload.drop()
         self._server = self._preload = None
 
-    def forget_page(self) -> None:
+    def forget_page(self, only_if_spent: bool = False) -> None:
         """Discard the page, so that the next call of `page` tries again even if this one never opened."""
-        self._page = None
+        if self._page and (self._page.needs_reopening or not only_if_spent):
+            self._page = None
+
+    def pause_page(self) -> None:
+        """Keep the server's messages from the page until it is next used. It would react to each prompt otherwise."""
+        if self._page and not self._page.needs_reopening:
+            self._page.pause()
+        if not self._page or self._page.needs_reopening:
+            self.close_page()
 
     def close_page(self) -> None:
-        """Close the page, which would otherwise fetch the queue and the history after each prompt."""
+        """Close the page, so that its scripts do nothing more."""
         if self._page:
             self._page.needs_reopening = True
         self.sidecar.fetch("/close")

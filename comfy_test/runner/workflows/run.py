@@ -102,6 +102,7 @@ class _Run:
         self._server = context.runtime.server()
         self._mark = self._server.observations.mark()
         self._seconds, self._is_spoilt, self._asked_for_device = 0.0, False, False
+        self._has_finished = False
         self._nodes_ran: tuple[str, ...] = ()
         self._outcome = PromptOutcome()
         # If both execution levels run, only the later one repeats.
@@ -134,7 +135,8 @@ class _Run:
             lacking, next_step = self._prepared.absent_packs
             reason = f"{lacking}, without which {listed(idle, 3)} can't run"
         if self._is_spoilt or (stop and not stop.need):
-            self._runtime.stop()  # Whatever state it left must not decide the next workflow's verdict.
+            # Whatever state it left must not decide the next workflow's verdict.
+            self._runtime.stop(keep_page=self._has_finished and not self._is_spoilt)
         self._session.nodes_ran.update(self._nodes_ran)
         if not (errors or reason):
             self._session.passed[name] = PassedRun(self._seconds, self._asked_for_device)
@@ -235,7 +237,7 @@ class _Run:
             finally:
                 self._nodes_ran = tuple(dict.fromkeys(s.node for s in run.observations if isinstance(s, NodeStarted)))
                 self._asked_for_device = any(isinstance(seen, DeviceAsked) for seen in run.observations)
-                self._is_spoilt = run.leaves_server_busy
+                self._is_spoilt, self._has_finished = run.leaves_server_busy, run.progress.finished
                 self._seconds = submitter.end() or time.monotonic() - began
         submitter.keep_evidence()
         return run, outputs

@@ -5,6 +5,7 @@
   const { GRACE_MS, rootGraph, everyNode, describe, until, watching } = parts;
   let loadedNodes = null;
   let heldMessages = null;
+  let isPaused = false;
 
   // The frontend drops the results of a job until it has read the response of /prompt, and a quick job ends before
   // that. So the job's messages are held until then. Only a listener that is added first can keep them from the
@@ -13,7 +14,8 @@
     constructor(...args) {
       super(...args);
       this.addEventListener("message", (event) => {
-        if (!heldMessages || this !== window.app.api.socket) return;
+        if (isPaused) event.stopImmediatePropagation();
+        if (isPaused || !heldMessages || this !== window.app.api.socket) return;
         event.stopImmediatePropagation();
         heldMessages.push(() => this.dispatchEvent(new MessageEvent("message", { data: event.data })));
       });
@@ -121,6 +123,17 @@
       releaseMessages();
     }
     return answer ?? { error: "the frontend posted no prompt" };
+  };
+
+  // A paused page gets no messages, so it knows nothing of the prompts that the runner posts by itself.
+  functions.pause = () => (isPaused = true);
+
+  // Returns whether the page is connected. After a restart of ComfyUI, the frontend connects again by itself.
+  functions.resume = async () => {
+    const isConnected = () => window.app.api.socket?.readyState === WebSocket.OPEN;
+    isPaused = false;
+    await until(isConnected, GRACE_MS);
+    return isConnected();
   };
 
   const forgetLoaded = () => (loadedNodes = parts.faultyId = null);

@@ -9,8 +9,7 @@ from typing import Any
 
 from comfy_test.host.features.publish.vouching import shortfall_of
 from comfy_test.model.event import PytestCase
-from comfy_test.model.finding import counted
-from comfy_test.model.result import Nodes, Summary, TestResult, stand_in_counts
+from comfy_test.model.result import Nodes, Summary, TestResult, pytest_counts, stand_in_counts
 from comfy_test.model.stored import refuse_later
 from comfy_test.model.workflow import StandIns
 from comfy_test.report.dashboard import SITE_SCHEMA
@@ -100,8 +99,7 @@ def _outcome(results: dict[str, Any], lane_folder: Path) -> LaneStatus:
         facts.append(str(Summary.model_validate({"passed": 0, "failed": 0, "skipped": 0, **summary})))
         ran = (flow for flow in results.get("workflows") or () if flow.get("stand_ins") and flow["status"] != "skipped")
         facts += stand_in_counts([StandIns.model_validate(flow["stand_ins"]) for flow in ran])
-    if tests := [PytestCase.model_validate(test).status for test in results.get("tests") or ()]:
-        facts.append(f"{tests.count('passed')} of {counted(len(tests) - tests.count('skipped'), 'test')} passed")
+    facts += pytest_counts([PytestCase.model_validate(test) for test in results.get("tests") or ()])
     facts += [f"ComfyUI {results['comfyui_version']}"] if results.get("comfyui_version") else []
     pack, causes = results.get("pack"), () if verdict == "passed" else _causes(results)
     workflows = {str(flow.get("name")): _cell(flow, lane_folder) for flow in results.get("workflows") or ()}

@@ -15,6 +15,7 @@ from comfy_test.host.images.choose import Images, comfyui_for
 from comfy_test.host.images.spec import ImageSpec
 from comfy_test.host.io.journal import Journal
 from comfy_test.host.lane.resolver import Resolver
+from comfy_test.host.plan.variants import lanes_of
 from comfy_test.host.request import Request
 from comfy_test.host.settings.data import pins
 from comfy_test.model.job import Job
@@ -42,7 +43,7 @@ def pinned_packages(report: BugReport) -> dict[str, str]:
 
 def request_for(report: BugReport, own: Request) -> Request:
     """Return the request that runs a report's workflow. The command line's flags, in `own`, override the report."""
-    facts, on_gpu = report.facts, any("cpu" not in lane for lane in own.lanes)
+    facts, on_gpu = report.facts, any(lane.backend == "cuda" for lane in lanes_of(own))
     usable = [
         a for a in reported_arguments(report) if _PRECISION_OR_CACHE.fullmatch(a) or (on_gpu and a in _VRAM_MODES)
     ]

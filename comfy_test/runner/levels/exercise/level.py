@@ -52,7 +52,9 @@ def run(context: LevelContext) -> None:
             frontend = FrontendChecks(session, runtime, nodes) if runtime.scripts.urls else None
             if frontend:
                 frontend.before_running()
-            runtime.close_page()  # Its scripts would get messages from nodes that are not on its canvas.
+                runtime.pause_page()  # Its scripts would get messages from nodes that are not on its canvas.
+            else:
+                runtime.close_page()
             session.report_all(
                 saved_secrets(session, runtime, nodes, frontend.canvas.unsaved_secrets if frontend else {})
             )

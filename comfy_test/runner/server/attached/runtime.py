@@ -38,7 +38,7 @@ class AttachedRuntime(Runtime):
             raise Skipped(self._unusable)
         return self._server
 
-    def stop(self) -> None:
+    def stop(self, keep_page: bool = False) -> None:
         """Cancel the run's own prompt and leave the server running. Give the server up if it is dead or busy."""
         if self._page:
             self._page.needs_reopening = True

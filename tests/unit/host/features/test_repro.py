@@ -76,6 +76,8 @@ def test_an_error_report_gives_the_workflow_the_error_and_the_nearest_versions(t
     assert [report.facts[key] for key in ("node", "message", "system")] == ["Blur|tools", "tried 3 GiB", "nt"]
     assert (request.comfyui_version, request.python, request.torch) == ("v0.3.60", "3.12", "2.8.0")
     assert request.comfyui_args == ("--fp16-vae",)
+    assert request_for(report, Request(lanes=("linux",))).comfyui_args == ("--fp16-vae",)
+    assert request_for(report, Request(lanes=("linux-cuda",))).comfyui_args == ("--fp16-vae", "--lowvram")
     assert request_for(report, Request(torch="latest")).torch == "latest"
 
 
@@ -148,7 +150,11 @@ def test_a_picture_gives_its_workflow_or_the_reason(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [(json.dumps(GRAPH)[:-5], "cut short"), ('{"comfyui": "abc"}', "not a workflow"), ("it broke", "holds no workflow")],
+    [
+        (json.dumps(GRAPH)[:-5], "cut short"),
+        ('{"comfyui": "abc"}', "not a workflow"),
+        ("it broke", "holds no workflow"),
+    ],
 )
 def test_a_file_that_is_no_workflow_is_refused_with_its_cause(tmp_path, content, words):
     with pytest.raises(ConfigError, match=words):
