@@ -57,6 +57,9 @@ class Session:
         self.image_packages: dict[str, str] = {}
         """The packages that were installed before the pack was."""
         self.server_seen: ServerSeen | None = None
+        self.server_output: Callable[[], Sequence[str]] = tuple
+        """A function that returns the latest lines of the latest server's output."""
+        self.is_network_cut = False
         self.supplied: list[Path] = []
         """The input files that workflows were given."""
         self.questions = count()

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from comfy_test.outage import outage_line
 from comfy_test.runner.diagnosis.exceptions import (
     Cause,
     beyond_the_simulation,
@@ -35,6 +36,7 @@ _GPU_MODULES = ("triton", "flash_attn", "sageattention", "sageattn3", "xformers"
 _WRONG_CALL = re.compile(
     r"got an unexpected keyword argument|got multiple values|required (positional|keyword)|takes .* positional"
 )
+_DOWNLOADER = re.compile(r"\b(?:(pip)3?\b.*\binstall|(git)\b.*\b(?:clone|pull|fetch)|(wget|curl|aria2c))\b")
 _WRONG_PATHS = ("case-mismatch", "folder-name-assumed", "working-folder-assumed", "submodule-missing")
 _CERTAIN_CAUSES = ("core-import-moved", "missing-system-lib", "undeclared-python-dep", "import-failed")
 _SLIPS = ("NameError", "AttributeError", "TypeError")
@@ -92,6 +94,8 @@ def need_behind(session: Session, raised: Raised, missed_model: str | None = Non
         return "a C++ compiler for torch.compile, which `compiler = true` adds"
     if is_lost_connection(raised):
         return f"a server that this lane can't reach ({session.shorten_paths(str(raised))[:200]})"
+    if cause_of_failure := _failed_download(session, raised):
+        return f"a server that this lane can't reach ({cause_of_failure[:200]})"
     for each in raised.chain:
         if device := _device_behind(session, each):
             return device
@@ -107,6 +111,16 @@ def is_lost_connection(raised: Raised) -> bool:
     """Return whether a server could not be reached. That may be a local service, which the user would run."""
     causes = (each for each in raised.chain if not each.is_a("BrokenPipeError"))
     return any(each.is_a(*_NO_CONNECTION, "LocalEntryNotFoundError") or each.errno in _NO_ROUTE for each in causes)
+
+
+def _failed_download(session: Session, raised: Raised) -> str | None:
+    """Return why a program that the pack started could not reach a server, or None if nothing shows that."""
+    if not (failed := next((each for each in raised.chain if each.is_a("CalledProcessError")), None)):
+        return None
+    if session.is_network_cut and (program := _DOWNLOADER.search(failed.message)):
+        return f"the network is cut, and the pack runs {program[1] or program[2] or program[3]}"
+    # The exception has only the exit code. The program wrote its reason to the server's output.
+    return outage_line("\n".join(session.server_output()).rpartition("got prompt")[2])
 
 
 def _device_behind(session: Session, raised: Raised) -> str | None:

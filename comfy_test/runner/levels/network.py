@@ -49,4 +49,5 @@ def _ask(session: Session, to_cut: bool) -> str | None:
 
     if not wait_until(has_come, session.job.limits.hold_seconds):
         raise BrokenError(f"The host has not answered in {session.job.limits.hold_seconds} s.")
+    session.is_network_cut = to_cut and not said
     return said.decode() if said else None

@@ -47,7 +47,7 @@ class ProbeFiles:
         return files
 
 
-def boot(job: Job, target: Target, files: ProbeFiles, options: ServerOptions, stdin: int = subprocess.PIPE) -> Child:
+def _boot(job: Job, target: Target, files: ProbeFiles, options: ServerOptions, stdin: int = subprocess.PIPE) -> Child:
     """Start a whole boot of ComfyUI with the probe in it. The probe reads its requests from `stdin`."""
     command = [target.python, *target.python_options, str(_LAUNCHER), str(files.records), str(files.stacks)]
     # The order in which ComfyUI runs a workflow's branches follows from the hashes of strings.
@@ -95,7 +95,7 @@ class Forks:
         # If the held boot failed, a whole one shows why, in the same way as on any other lane.
         self._has_failed |= self._held is not None
         self.close()
-        return boot(self._session.job, self._session.target, files, options)
+        return _boot(self._session.job, self._session.target, files, options)
 
     def close(self) -> None:
         """End the held boot, if there is one."""
@@ -114,7 +114,7 @@ class _HeldBoot:
         self.socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             forking = options.extended({"COMFY_TEST_FORK_SERVER": "1"})
-            self.child = boot(session.job, session.target, self._files, forking, theirs.fileno())
+            self.child = _boot(session.job, session.target, self._files, forking, theirs.fileno())
         self.is_ready = False
 
     @property

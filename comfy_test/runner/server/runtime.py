@@ -132,7 +132,21 @@ class Runtime(ExitStack):
         has_page = self._page and not self._page.needs_reopening
         if self._sidecar and session.job.workflows and self.page_options.preload and not (is_quick or has_page):
             self._preload = Preload(session, self._sidecar, session.job.server_url)
-        return Server(session.job, session.target, files, self._forks.start(files, options))
+        server = Server(session.job, session.target, files, self._forks.start(files, options))
+        session.server_output = lambda: server.child.lines
+        return server
+
+    @contextmanager
+    def other_server(self, options: ServerOptions) -> Iterator[Server]:
+        """Within the block, run a server that nothing else knows of, in place of the usual one."""
+        self.stop()
+        job, files = self._session.job, ProbeFiles.create(self._session.job, "other")
+        self._forks.prepare(options)
+        server = Server(job, self._session.target, files, self._forks.start(files, options))
+        try:
+            yield server
+        finally:
+            server.child.end()
 
     def server(self) -> Server:
         """Return the running server, and restart it if it was stopped. Raise Skipped if it does not start."""

@@ -84,6 +84,7 @@
       // A node whose onRemoved threw in an earlier session is still there, and would make this one fail too.
       for (const node of parts.everyNode()) node.onRemoved = undefined;
       await clearCanvas().catch(() => {});
+      if (!window.LiteGraph.vueNodesMode) await parts.readScripts();
       [...this.results.keys()].forEach((type, number) => {
         const pos = [(number % COLUMNS) * SPACING, Math.floor(number / COLUMNS) * SPACING];
         this.ids.set(type, this.attempt(type, "added", () => addNode(type, pos))?.id);

@@ -11,7 +11,7 @@
 
   // Returns the type of ComfyUI's simplest node that has an output of this type.
   function makerOf(kind) {
-    const size = ({ input }) => Object.keys({ ...input?.required, ...input?.optional }).length;
+    const size = (definition) => Object.keys(parts.declaredInputs(definition)).length;
     const isCore = (each) => /^(nodes|comfy_extras)/.test(each?.python_module) && !each.api_node;
     const makers = Object.keys(window.LiteGraph.registered_node_types)
       .map(definitionOf)

@@ -132,10 +132,8 @@
     }
   }
 
-  function inputsOf(node) {
-    const { required, optional } = node.constructor.nodeData?.input ?? {};
-    return { ...required, ...optional };
-  }
+  const declaredInputs = (definition) => ({ ...definition?.input?.required, ...definition?.input?.optional });
+  const inputsOf = (node) => declaredInputs(node.constructor.nodeData);
 
   // Returns the values that a widget has once its own is lost.
   function blanksOf(node, widget) {
@@ -185,5 +183,5 @@
     return changesBetween(before, widgetValues());
   };
 
-  Object.assign(parts, { loadGraph, closeOtherTabs, inputsOf, isHidden, widgetValues, changesBetween });
+  Object.assign(parts, { loadGraph, closeOtherTabs, declaredInputs, inputsOf, isHidden, widgetValues, changesBetween });
 })();

@@ -24,10 +24,32 @@
     return visible.flatMap((each) => [each.textContent.trim(), each.getAttribute("placeholder")]);
   }
 
+  let scriptsText;
+
+  // Fetches the text of the packs' scripts, which holds the text of each function that they define.
+  async function readScripts() {
+    const { api } = window.app;
+    const textOf = async (path) => (await fetch(api.fileURL(path))).text();
+    scriptsText ??= (await Promise.all((await api.getExtensions()).filter((path) => !path.startsWith("/extensions/core/")).map(textOf))).join("\n");
+  }
+
+  // A bound function hides its text, so one that the node itself has is taken to be a script's.
+  function isScripted(node) {
+    const widgets = node.widgets ?? [];
+    const holders = [node, Object.getPrototypeOf(node), node.constructor, ...widgets, ...widgets.map((each) => each.options ?? {})];
+    if (widgets.some((widget) => widget.element && !(widget.name in inputsOf(node)))) return true;
+    return holders.some((holder) =>
+      Object.values(Object.getOwnPropertyDescriptors(holder))
+        .flatMap(({ value, get, set }) => [value, get, set])
+        .filter((each) => typeof each === "function")
+        .some((each) => scriptsText.includes(String(each)) || (holder === node && each.name.startsWith("bound "))),
+    );
+  }
+
   function lookOf(node) {
     const widgets = (node.widgets ?? []).filter((widget) => widget.name in inputsOf(node));
     const look = { painted: paintedPixels(node), widgets: node.widgets?.length ?? 0 };
-    if (!window.LiteGraph.vueNodesMode) return { ...look, hidden: widgets.filter(isHidden).map((widget) => widget.name) };
+    if (!window.LiteGraph.vueNodesMode) return { ...look, is_scripted: isScripted(node), hidden: widgets.filter(isHidden).map((widget) => widget.name) };
     const body = document.querySelector(`[data-node-id="${node.id}"] .lg-node-widgets`);
     const shown = body ? namesShownIn(body) : [];
     return { ...look, hidden: widgets.filter((widget) => !shown.includes(widget.label ?? widget.name)).map((widget) => widget.name) };
@@ -59,5 +81,5 @@
       return null;
     });
 
-  Object.assign(parts, { lookOf });
+  Object.assign(parts, { readScripts, lookOf });
 })();

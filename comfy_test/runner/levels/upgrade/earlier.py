@@ -1,9 +1,8 @@
-"""Runs the earlier release in a second ComfyUI, so that the first one needs no restart."""
+"""Runs the earlier release of the pack, in place of the version under test."""
 
 from __future__ import annotations
 
 import shutil
-import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -16,10 +15,8 @@ from comfy_test.model.job import JobPack
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.install.restore import set_packages
 from comfy_test.runner.observations import PackLoaded
-from comfy_test.runner.server.forking import ProbeFiles, boot
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.session import Session, Skipped
-from comfy_test.runner.targets import target_for
 from comfy_test.runner.targets.pins import requirements_file
 from comfy_test.runner.workflows.context import LevelContext
 
@@ -42,8 +39,7 @@ class RunningRelease:
 def running(context: LevelContext, ref: str, release: JobPack) -> Iterator[RunningRelease]:
     """Put the earlier release into the pack's folder, and run it for the block. Raise Skipped if it does not load."""
     session, runtime, job = context.session, context.runtime, context.session.job
-    if session.target.is_windows:  # Windows can't rename a folder that is in use.
-        runtime.stop()
+    runtime.stop()
     aside, packages = Path(job.places.work, "version-under-test"), session.target.packages()
     with ExitStack() as undo:
         undo.callback(set_packages, session.target, packages)
@@ -53,11 +49,8 @@ def running(context: LevelContext, ref: str, release: JobPack) -> Iterator[Runni
         shutil.copytree(Path(job.places.packs, release.name), session.installed, symlinks=True)
         _add_dropped_packages(session, release, packages)
         session.events.step(f"Starting ComfyUI with {ref}")
-        second = job.model_copy(update={"port": _free_port()})
         options = runtime.server_options.extended({**dict.fromkeys(job.secrets), **_NO_INSTALLS})
-        target, files = target_for(second, session.events), ProbeFiles.create(job, "earlier")
-        server = Server(second, target, files, boot(second, target, files, options))
-        undo.callback(server.child.end)
+        server = undo.enter_context(runtime.other_server(options))
         is_up = server.wait_for_boot()
         packs = {seen.folder: seen for seen in server.observations.since() if isinstance(seen, PackLoaded)}
         pack = packs.get(job.pack.folder)
@@ -85,9 +78,3 @@ def scripts_of(pack: PackLoaded) -> dict[str, bytes]:
     """Return the content of each script in a loaded pack's web folders."""
     files = (file for folder in pack.web.values() for file in Path(folder).rglob("*") if file.suffix in (".js", ".mjs"))
     return {str(file): file.read_bytes() for file in files if file.is_file()}
-
-
-def _free_port() -> int:
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        return int(unused.getsockname()[1])

@@ -65,8 +65,9 @@ class ModelControls:
             return replace(self._excused(stop, "it fails on each family that was guessed"), hint=_NAME_THE_FAMILY)
         if unable := next((model for model in self._choice.models if not self._runs_alone(model)), None):
             return self._excused(stop, f"this ComfyUI can't run the stand-in for {unable.family.label}")
-        # No size or width changes the arguments of a call.
-        if not is_a_wrong_call and (result := self._with_other_sizes(stop, failure, capped)):
+        # No size or width changes the arguments of a call, or what is installed.
+        is_of_any_size = is_a_wrong_call or failure.error.is_a("ImportError", "CalledProcessError")
+        if not is_of_any_size and (result := self._with_other_sizes(stop, failure, capped)):
             return result
         if self._session.innermost(failure.error.frames):
             return stop
@@ -83,6 +84,8 @@ class ModelControls:
                 break
         if stop.refusal or failure.error.is_a(*_OF_A_CHECK):
             return self._excused(stop, f"{failure.node} refuses the stand-ins")
+        if trials and not trials[-1].failure:
+            return self._excused(stop, "a trial with larger pictures did not come to an end")
         # A message may name sizes, so it need not be the same once the workflow has its own sizes.
         last = trials[-1].failure if trials and not trials[-1].is_capped else None
         if not (last and _place(last) == _place(failure)) and not all(_is_alike(each, failure) for each in trials):

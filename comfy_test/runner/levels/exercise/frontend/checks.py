@@ -44,7 +44,7 @@ class FrontendChecks:
         self._check(partial(core_faults, self._runtime), "ComfyUI's own features were used")
         self._check(partial(changed_settings, self._session, self._runtime), "the page loaded")
         self._session.events.step("Editing each node in the frontend")
-        self._edit(self.canvas, self._seconds_left / 2)
+        self._edit(self.canvas, self._nodes, self._seconds_left / 2)
         if self._nodes:
             self._use_core_again()
 
@@ -72,9 +72,12 @@ class FrontendChecks:
 
     def _with_nodes2(self, prompts: Mapping[str, Json]) -> None:
         nodes2 = Editor(self._session, self._runtime)
-        self._edit(nodes2, self._seconds_left)
+        # Nodes 2.0 is slow, and a node that no script has changed would test only the frontend there.
+        plain = {node for node, look in self.canvas.looks.items() if not (look.is_scripted or look.hidden)}
+        nodes = [node for node in self._nodes if node not in plain]
+        self._edit(nodes2, nodes, self._seconds_left)
         self._run_each(prompts, in_subgraph=False)
-        self._check(partial(nodes2.press_buttons, self._nodes), "the nodes' buttons were pressed")
+        self._check(partial(nodes2.press_buttons, nodes), "the nodes' buttons were pressed")
         self._check(partial(renderer_faults, self.canvas.looks, nodes2.looks), "a node was drawn")
         self._run_controls()
         self._session.report_all(self._runtime.scripts.take_strays())
@@ -91,9 +94,9 @@ class FrontendChecks:
             return False
         return True
 
-    def _edit(self, editor: Editor, seconds: float) -> None:
+    def _edit(self, editor: Editor, nodes: Sequence[str], seconds: float) -> None:
         editor.deadline = time.monotonic() + seconds
-        self._check(lambda _: editor.edit_each(self._nodes), "the nodes were edited")
+        self._check(lambda _: editor.edit_each(nodes), "the nodes were edited")
         self._untried |= editor.untried
 
     def _run_each(self, prompts: Mapping[str, Json], in_subgraph: bool) -> None:

@@ -44,7 +44,7 @@ class Editor:
         self.looks: dict[str, Look] = {}
         self.unsaved_secrets: dict[str, tuple[str, ...]] = {}
         self.untried: set[str] = set()
-        self._located: set[Hashable] = set()
+        self._settled_causes: set[Hashable] = set()
 
     def edit_each(self, nodes: Sequence[str]) -> Iterator[Suspect]:
         """Yield the suspected faults of an editing session for each node. Nodes share one, as loading is slow."""
@@ -52,33 +52,41 @@ class Editor:
             yield from self._search(nodes[at : at + _AT_A_TIME])
 
     def _search(self, nodes: Sequence[str], is_first: bool = True) -> Iterator[Suspect]:
-        """Run one session. If something is wrong that names no node, go on with a part of the nodes at a time."""
+        """Yield the suspects of one session. If a fault names no node, split the nodes to find the one behind it."""
         if time.monotonic() > self.deadline:
             self.untried |= {*nodes}
             return
+        suspects, was_cut_short = self._new_suspects(nodes)
+        nameless = [each for each in suspects if not each.found.node and each.found.code != "core-feature-broken"]
+        yield from self._settled([each for each in suspects if each not in nameless])
+        if len(nodes) > 1 and (was_cut_short or self._unsettled(nameless)):
+            faults = self._unsettled(nameless)
+            likely = self._named_above(faults[0].found, nodes) if faults and is_first else None
+            first = [likely] if likely else nodes[: len(nodes) // 2]
+            yield from self._search(first, is_first=False)
+            if was_cut_short or self._unsettled(nameless):
+                yield from self._search([node for node in nodes if node not in first], is_first=False)
+        # A fault that no part of the nodes has shown is reported with no node, as it may take two nodes to show it.
+        yield from self._settled(self._unsettled(nameless))
+
+    def _new_suspects(self, nodes: Sequence[str]) -> tuple[list[Suspect], bool]:
+        """Run one session. Return its suspects that have not been reported yet, and whether it ended early."""
         try:
-            suspects, has_failed = self._session_on(nodes, self._runtime.page())
+            suspects, was_cut_short = self._session_on(nodes, self._runtime.page())
         except (PageFaultError, ServerError) as error:
             fault = self._runtime.explain(error, "while nodes were edited in the frontend")
             node = nodes[0] if len(nodes) == 1 else None
             message = f"{fault.message} That was with {node}." if node else fault.message
-            suspects, has_failed = [Suspect(replace(fault, node=node, message=message))], True
-        is_new = [each for each in suspects if self._session.is_new(each.found)]
-        vague = [each for each in is_new if not each.found.node and each.found.code != "core-feature-broken"]
-        yield from (each for each in is_new if each not in vague)
-        self._located |= {each.found.cause for each in is_new if each not in vague} - {None}
-        vague = [each for each in vague if each.found.cause not in self._located]
-        if len(nodes) > 1 and (vague or has_failed):
-            likely = self._named_above(vague[0].found, nodes) if vague and is_first else None
-            first = [likely] if likely else nodes[: len(nodes) // 2]
-            yield from self._search(first, is_first=False)
-            # The other nodes need a further session only if this one was cut short, or if a cause is still not found.
-            if has_failed or any(each.found.cause not in self._located for each in vague):
-                yield from self._search([node for node in nodes if node not in first], is_first=False)
-        # It may take two nodes to show a fault.
-        rest = [each for each in vague if each.found.cause not in self._located]
-        self._located |= {each.found.cause for each in rest} - {None}
-        yield from rest
+            suspects, was_cut_short = [Suspect(replace(fault, node=node, message=message))], True
+        return [each for each in suspects if self._session.is_new(each.found)], was_cut_short
+
+    def _settled(self, suspects: list[Suspect]) -> list[Suspect]:
+        """Record that the causes of these suspects need no further search, and return the suspects."""
+        self._settled_causes |= {each.found.cause for each in suspects} - {None}
+        return suspects
+
+    def _unsettled(self, suspects: list[Suspect]) -> list[Suspect]:
+        return [each for each in suspects if each.found.cause not in self._settled_causes]
 
     def _named_above(self, found: Evidence, nodes: Sequence[str]) -> str | None:
         """Return the node whose name comes last in a script before the line that throws."""
