@@ -143,9 +143,13 @@ class _LoadObserver:
             for cls in list(vars(module).values()):
                 if not issubclass(type(cls), type) or cls.__module__ != module.__name__ or cls.__name__ in in_use:
                     continue
-                names = {name for base in cls.__mro__ if base.__module__ in modules for name in vars(base)}
-                whole = {"INPUT_TYPES", "FUNCTION"} <= names or {"define_schema", "execute"} <= names
-                if whole and not type.__subclasses__(cls) and ids.get(id(cls)) not in offered:
+                bases = (base for base in reversed(cls.__mro__) if base.__module__ in modules)
+                own = {name: value for base in bases for name, value in vars(base).items()}
+                whole = {"INPUT_TYPES", "FUNCTION"} <= own.keys() or {"define_schema", "execute"} <= own.keys()
+                # ComfyUI never runs a node that has no output, so such a class is a blank for others to copy or extend.
+                outputs = own.get("RETURN_TYPES")
+                is_blank = type(outputs) in (tuple, list) and not (outputs or own.get("OUTPUT_NODE") or id(cls) in ids)
+                if whole and not is_blank and not type.__subclasses__(cls) and ids.get(id(cls)) not in offered:
                     in_use.add(cls.__name__)
                     yield {"class_name": cls.__name__, "listed_as": ids.get(id(cls)), **_place(cls)}
 

@@ -31,7 +31,7 @@ class _Loss:
 
 
 def judge_registration(session: Session, pack: PackLoaded, has_scripts: bool, log: Sequence[str]) -> Iterator[Evidence]:
-    """Yield findings for nodes that a caught exception lost, that are not registered, or for having none."""
+    """Yield the evidence for nodes lost to a caught exception, for unregistered nodes, and for a pack with no node."""
     losses = list(_losses(session, pack))
     for loss in losses:
         yield _loss_finding(session, pack, loss, log)
@@ -70,7 +70,7 @@ def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterato
     def on_purpose(cls: NodeClass) -> bool:
         """Return whether a class seems to be left out on purpose.
 
-        Its entry is commented out or conditional, another class has its id, or its name marks it as retired.
+        That is so if its entry is commented out or conditional, another class has its id, or its name says "retired".
         """
         return cls.class_name in {*commented_out, *switched, *pack.nodes} or bool(_RETIRED.search(cls.class_name))
 
@@ -86,7 +86,7 @@ def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterato
 
 
 def _named_in(guard: ast.Try | None) -> Iterator[str]:
-    """Yield the names in a `try` statement. It may have defined classes and then failed before registering them."""
+    """Yield the names in a `try` statement, which may have defined classes and failed before it registered them."""
     for node in ast.walk(guard) if guard else ():
         if isinstance(node, ast.Name | ast.alias):
             yield node.id if isinstance(node, ast.Name) else node.name
