@@ -291,7 +291,7 @@ Code = Literal[
     # error, warning: A script can't be imported. It is a warning if it is no extension, or imports from another site.
     "js-load-failed",
     # error, warning: A script throws: in a hook, in a node's constructor or uncaught. It is a warning over a workflow
-    #   that lacks other packs' nodes or was found in a picture, and if it takes Nodes 2.0, a subgraph, a button
+    #   that lacks other packs' nodes or is no example, and if it takes Nodes 2.0, a subgraph, a button
     #   or a generated graph.
     "js-throws",
     # warning: A script has an uncaught error with no stack of its own, which the page without the pack does not have.

@@ -25,9 +25,9 @@ class Workflow(Data):
     excluded: str | None = None
     """Why the execution levels skip this workflow, or None if they run it."""
     incidental: bool = False
-    """Whether it was found inside an image that the user did not name.
+    """Whether the workflow was found in a picture, or in a folder that is not for examples, and nobody named it.
 
-    Such a workflow records a past run, and the author does not promise that it still runs.
+    The author does not promise that such a workflow runs.
     """
 
     @property

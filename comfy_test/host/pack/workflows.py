@@ -1,4 +1,4 @@
-"""The discovery of a pack's workflows, and the selection of those that run on a backend."""
+"""Finds a pack's workflows, and selects those that run on a backend."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.errors import ConfigError, unknown_name
@@ -22,6 +23,8 @@ from comfy_test.model.workflow import Workflow
 TEMPLATE_FOLDERS = ("example_workflows", "example", "examples", "workflow", "workflows")
 _IN_ORDER = (*TEMPLATE_FOLDERS, *(f"{folder}/tests" for folder in TEMPLATE_FOLDERS))
 _DEVELOPERS = frozenset({"test", "tests"})
+_FOR_USERS = re.compile(r"example|sample|workflow|demo|tutorial|template|test|工作流|示例|(^|/)(docs?|wiki)(/|$)")
+_SET_ASIDE = re.compile(r"screenshot|fixture|archive|backup|deprecated|legacy|(?<![a-z])old(?![a-z])")
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|[. ]+$|^\.+')
 _RESERVED = re.compile(r"install|con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 _NOT_NAMED = "--workflow names another"
@@ -72,6 +75,8 @@ def discover(source: PackSource, most_bytes: int | None = None) -> Discovered:
     workflows = list(found.values())
     for path in others:
         workflow = read_workflow(source.root, path, promised=False, most_bytes=most_bytes)
+        if workflow and not (workflow.is_blueprint or _is_offered(source, path)):
+            workflow = workflow.model_copy(update={"incidental": True})
         if workflow and not (_is(path, *PICTURES) and any(_is_picture_of(workflow, other) for other in workflows)):
             workflows.append(workflow)
     names = {workflow.name for workflow in workflows}
@@ -81,6 +86,15 @@ def discover(source: PackSource, most_bytes: int | None = None) -> Discovered:
         hint = "Open the file in ComfyUI, and save its workflow into example_workflows/."
         findings.append(finding("note", "workflow-not-run", message, hint, file=unread[0]))
     return Discovered(tuple(workflows), tuple(findings))
+
+
+def _is_offered(source: PackSource, path: str) -> bool:
+    """Return whether a file's folder, or a README that names it, shows that the author offers it as an example."""
+    folder = _folder(path).lower()
+    if folder == "." or (_FOR_USERS.search(folder) and not _SET_ASIDE.search(folder)):
+        return True
+    readmes = (source.text(file) for file in source.files if "/" not in file and file.lower().startswith("readme"))
+    return any(path in unquote(text) for text in readmes)
 
 
 @dataclass(frozen=True)
@@ -125,7 +139,7 @@ def select(
 
 
 def as_reported(workflow: Workflow) -> Workflow:
-    """Return a stranger's workflow under a fixed name, as its own could be any text."""
+    """Return the workflow of a bug report under a fixed name, because its own name could be any text."""
     return Workflow(name="bug-report", file="bug-report.json", shape=workflow.shape, graph=workflow.graph)
 
 

@@ -15,7 +15,7 @@ InputKind = Literal["shipped", "incidental", "generated", "degenerate", "blank"]
 """Where the input came from.
 
 - `shipped`: the pack's own files and workflows, or an action that every user takes.
-- `incidental`: a workflow inside a picture, which the author does not promise to keep working.
+- `incidental`: a workflow in a picture or outside the folders for examples, which the author does not promise to run.
 - `generated`: comfy-test made it, and it is an ordinary input.
 - `degenerate`: comfy-test made it, and it is an edge: the end of a range, an empty mask, an optional input left out.
 - `blank`: comfy-test made it, and it asks for nothing: a 0, an empty text, an empty range, or no value for a widget.

@@ -100,6 +100,24 @@ def test_a_broken_workflow_elsewhere_is_only_incidental(root):
     assert workflow.incidental
 
 
+@pytest.mark.parametrize(
+    ("path", "is_example"),
+    [
+        ("a.json", True),
+        ("sample_workflows/a.json", True),
+        ("wiki/Part 1/a.json", True),
+        ("assets/my flow.json", True),
+        ("assets/a.json", False),
+        ("screenshots/workflow.json", False),
+        ("tests/fixtures/a.json", False),
+        ("examples/old/a.json", False),
+    ],
+)
+def test_a_workflow_is_an_example_if_its_folder_or_the_readme_says_so(root, path, is_example):
+    [workflow] = found_in(root, {path: FLOW, "README.md": "[Try it](assets/my%20flow.json)"}).workflows
+    assert workflow.incidental != is_example
+
+
 def test_an_oversized_file_is_not_read(root, monkeypatch):
     monkeypatch.setattr(workflow_files, "MAX_WORKFLOW_BYTES", 10)
     [workflow] = found_in(root, {"workflows/a.json": FLOW, "data/b.json": FLOW}).workflows
