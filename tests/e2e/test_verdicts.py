@@ -190,9 +190,8 @@ def test_pip_inside_comfyuis_process_is_seen_and_so_is_an_input_that_is_not_json
     run = docker_run(pack, tmp_path / "logs", "--levels", "registration")
 
     run.finding("pip-at-import", "error", "webcolors", line=2)
-    run.finding("undeclared-python-dep", "warning", "webcolors")
     run.finding("definition-invalid", "error", "input `mode`", node="Plain")
-    assert len(run.complaints) == 3
+    assert len(run.complaints) == 2
     assert [change["name"] for change in run.results["provenance"]["package_changes"]] == ["webcolors"]
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from comfy_test.analysis.requirements import all_requirements
 from comfy_test.errors import TestTimeoutError, WorkflowError
@@ -20,7 +23,7 @@ _SECONDS = 60
 
 
 def clashes(session: Session, packs: Sequence[PackLoaded]) -> Iterator[Evidence]:
-    """Yield an error for each node id that the pack shares with ComfyUI or with another pack."""
+    """Yield the evidence for each node id that the pack shares with ComfyUI or with another pack."""
     own = session.job.pack.folder
     for pack in packs:
         for clash in pack.clashes:
@@ -33,28 +36,32 @@ def clashes(session: Session, packs: Sequence[PackLoaded]) -> Iterator[Evidence]
 
 
 def side_effects(session: Session, effects: Sequence[SideEffect], changes: Changes) -> Iterator[Evidence]:
-    """Yield findings if the pack ran pip or used the network while ComfyUI started."""
+    """Yield one piece of evidence if the pack ran pip while ComfyUI started, and one if it used the network."""
     own = [effect for effect in effects if session.in_pack(effect.file)]
-    pip = next((effect for effect in own if effect.effect == "pip"), None)
+    pips = [effect for effect in own if effect.effect == "pip"]
+    pip = next(iter(pips), None)
     if pip or (changes and not session.job.peers):  # A change shows an installer that the probe did not see.
         message = f"The pack runs pip while ComfyUI starts{f': {session.shorten_paths(pip.what)}' if pip else ''}"
         message += f". That changed {describe(changes)}." if changes else ""
-        hint = "List the package in requirements.txt. Packages that change under a running ComfyUI break it."
-        where = session.location(pip)
-        yield Evidence("pip-at-import", message, hint, effect="broke" if changes else None, **where)
-        declared = {line.name for line in all_requirements(session.source)}
-        if added := [name for name, (old, _) in changes.items() if not old and name not in declared]:
-            message = f"The pack installs {listed(added)} while ComfyUI starts, and requirements.txt lacks that."
-            hint = "Add the package that the code imports to requirements.txt."
-            yield Evidence("undeclared-python-dep", message, hint, effect="tolerated", **where)
+        hint = f"List {listed(_undeclared(session, pips, changes)) or 'the package'} in requirements.txt instead. "
+        hint += "Packages that change under a running ComfyUI break it."
+        yield Evidence("pip-at-import", message, hint, effect="broke" if changes else None, **session.location(pip))
     if hosts := [effect for effect in own if effect.effect == "network"]:
         message = f"The pack uses the network while ComfyUI starts: {listed(effect.what for effect in hosts)}."
         hint = "Use the network only when a node first needs it. Offline users wait for this at every start."
         yield Evidence("network-at-import", message, hint, **session.location(hosts[0]))
 
 
+def _undeclared(session: Session, pips: Sequence[SideEffect], changes: Changes) -> list[str]:
+    """Return the new packages that requirements.txt lacks. If pip's commands name some of them, return only those."""
+    declared = {line.name for line in all_requirements(session.source)}
+    added = [name for name, (old, _) in changes.items() if not old and name not in declared]
+    named = {canonicalize_name(word) for pip in pips for word in re.findall(r"[\w.-]+", pip.what)}
+    return [name for name in added if name in named] or added
+
+
 def patches(session: Session, server: Server, pack: PackLoaded) -> Iterator[Evidence]:
-    """Yield a finding if the pack replaces ComfyUI's code. It is an error if that breaks or changes a core node."""
+    """Yield the evidence if the pack replaces ComfyUI's code, with whether that breaks or changes a core node."""
     changes = [
         seen for seen in server.observations.since() if isinstance(seen, CoreChanged) and seen.folder == pack.folder
     ]
@@ -75,7 +82,7 @@ def patches(session: Session, server: Server, pack: PackLoaded) -> Iterator[Evid
 
 
 def shadowing(session: Session, pack: PackLoaded) -> Iterator[Evidence]:
-    """Yield findings if the pack's modules hide those of ComfyUI or of installed packages."""
+    """Yield the evidence if the pack's modules hide those of ComfyUI or of installed packages."""
     path = list(map(Path, dict.fromkeys(pack.sys_path)))
     comfyui = _modules_in(Path(session.job.places.comfyui))
     hint = "Leave sys.path alone and import your own modules relatively: `from . import name`."

@@ -1,0 +1,32 @@
+"""A real Session for a pack in a folder, with no lane behind it."""
+
+from types import SimpleNamespace
+
+from comfy_test.analysis.source import PackSource
+from comfy_test.runner.session import Session
+from tests.e2e.harness import write
+
+SERVER = "http://127.0.0.1:8188"
+
+
+def session_for(tmp_path, files):
+    comfyui, session = tmp_path / "ComfyUI", Session.__new__(Session)
+    session.installed = write(comfyui / "custom_nodes" / "pack", files)
+    session.source, session.gpu, session.secrets = PackSource(session.installed, files), None, set()
+    session.target = SimpleNamespace(
+        inside=str,
+        is_windows=False,
+        server_folder=comfyui,
+        baseline={"scripts": []},
+        packages=dict,
+        can_import=lambda _: False,
+    )
+    session.job = SimpleNamespace(
+        places=SimpleNamespace(comfyui=str(comfyui)),
+        pack=SimpleNamespace(name="pack", folder="pack", files=list(files), submodules=(), withheld=()),
+        peers=(),
+        cuda_packages=(),
+        simulated_gpu=None,
+        server_url=SERVER,
+    )
+    return session
