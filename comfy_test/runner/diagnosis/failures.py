@@ -18,7 +18,7 @@ from comfy_test.runner.diagnosis.exceptions import (
     missing_file,
     missing_module,
 )
-from comfy_test.runner.observations import Failure, Logged, Raised
+from comfy_test.runner.observations import Failure, Frame, Logged, Raised
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
 
@@ -139,6 +139,14 @@ def _is_certain(session: Session, raised: Raised, refusal: bool) -> bool:
 
 def _in_the_pack(session: Session, raised: Raised) -> bool:
     return bool(raised.frames and session.in_pack(raised.frames[-1].file))
+
+
+def syntax_at(session: Session, frame: Frame) -> list[ast.stmt | ast.expr]:
+    """Return the statements and expressions that span a frame's line, or none if the frame is not in the pack."""
+    tree = session.source.parsed.get(session.in_pack(frame.file) or "")
+    parts = ast.walk(tree) if isinstance(tree, ast.Module) else ()
+    placed = (each for each in parts if isinstance(each, ast.stmt | ast.expr))
+    return [each for each in placed if each.lineno <= frame.line <= (each.end_lineno or 0)]
 
 
 def is_wrong_call(raised: Raised) -> bool:

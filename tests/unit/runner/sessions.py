@@ -2,7 +2,11 @@
 
 from types import SimpleNamespace
 
+import pytest
+
 from comfy_test.analysis.source import PackSource
+from comfy_test.runner.observations import Raised
+from comfy_test.runner.probe.channel import described
 from comfy_test.runner.session import Session
 from tests.e2e.harness import write
 
@@ -30,3 +34,12 @@ def session_for(tmp_path, files):
         server_url=SERVER,
     )
     return session
+
+
+def raised_by(session, call):
+    """Run the pack's __init__.py and then a call, and return the exception as the probe describes it."""
+    file, names = session.installed / "__init__.py", {}
+    exec(compile(file.read_text(), str(file), "exec"), names)  # noqa: S102
+    with pytest.raises(Exception, match=".") as caught:
+        eval(call, names)  # noqa: S307
+    return Raised.model_validate(described(caught.value))

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from comfy_test.runner.diagnosis.failures import syntax_at
 from comfy_test.runner.levels.exercise.cases import Case
 from comfy_test.runner.levels.exercise.confirmation import FOLDER, write_workflow
 from comfy_test.runner.levels.exercise.data import MODEL_KINDS
@@ -23,7 +24,7 @@ _A_WAIT = re.compile(r"second|delay|sleep|wait|pause", re.IGNORECASE)
 _A_COUNT = re.compile(r"iter|passes|repeat|rounds|epochs", re.IGNORECASE)
 _SIDE = 256
 _SLOW_SECONDS = 0.025
-"""The processor time for one frame of that side from which a node is slow. It makes half a minute for 81 HD frames."""
+"""A node is slow if it needs more processor time than this for one frame. 81 HD frames then take half a minute."""
 _MOST_FRAMES = 400
 _MOST_FINDINGS = 3
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp)
@@ -33,7 +34,7 @@ _HINT = (
 
 
 def ignored_cancels(session: Session, scheduler: Scheduler, graph_runner: GraphRunner) -> Iterator[Evidence]:
-    """Yield the evidence for the first few nodes that ignore Cancel. Each costs some seconds to show."""
+    """Yield the evidence for the first few nodes that ignore Cancel. Proving it takes some seconds a node."""
     found = 0
     for node, tried in scheduler.tried.items():
         if found == _MOST_FINDINGS or scheduler.seconds_left <= 0:
@@ -78,8 +79,7 @@ def _long_cases(scheduler: Scheduler, tried: NodeProgress) -> Iterator[Case]:
 
 def _could_check(session: Session, frame: Frame) -> bool:
     """Return whether a frame is on a line of the pack's that waits or is in a loop."""
-    if not (tree := session.source.parsed.get(session.in_pack(frame.file) or "")) or isinstance(tree, SyntaxError):
+    if not (around := syntax_at(session, frame)):
         return False
-    loops = (each for each in ast.walk(tree) if isinstance(each, _LOOPS))
     is_waiting = re.search(r"\b(sleep|wait)\(", linecache.getline(frame.file, frame.line))
-    return bool(is_waiting) or any(each.lineno <= frame.line <= (each.end_lineno or 0) for each in loops)
+    return bool(is_waiting) or any(isinstance(each, _LOOPS) for each in around)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from comfy_test.analysis.distributions import distribution_of
 from comfy_test.comfyui.model_families import found_in, model_families
 from comfy_test.runner.diagnosis.exceptions import explained, missing_file, missing_module
-from comfy_test.runner.diagnosis.failures import evidence_of, is_wrong_call, logged_evidence
+from comfy_test.runner.diagnosis.failures import evidence_of, is_wrong_call, logged_evidence, syntax_at
 from comfy_test.runner.diagnosis.vram import is_out_of_vram
 from comfy_test.runner.levels.exercise.cases import Case
 from comfy_test.runner.levels.exercise.definitions import ANY
@@ -20,13 +21,14 @@ from comfy_test.runner.levels.exercise.graph_runner import Result
 from comfy_test.runner.levels.exercise.graphs import Graph
 from comfy_test.runner.levels.exercise.samples import STEM
 from comfy_test.runner.observations import Failure, OutputFault, Raised, raised_in
+from comfy_test.runner.server.script_imports import with_imports
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Effect, Evidence, InputKind
 from comfy_test.runner.verdict.policy import finding_for
 from comfy_test.runner.workflows.outcomes import output_evidence
 
 SAID = ": "
-"""What separates an obstacle from the exception or the message that shows it."""
+"""The text between the reason why a node could not run and the exception or message that is quoted after it."""
 
 # torch reports a failed allocation as a plain RuntimeError.
 _NO_MEMORY = re.compile(r"can't allocate memory|not enough memory|bad_alloc|Insufficient memory")
@@ -42,11 +44,11 @@ _ZERO_HINT = "Raise the input's `min` above 0, or handle the 0."
 
 
 class SharedCause(NamedTuple):
-    """The cause of a fault on a kind of input that many nodes fail on, for which the pack gets one finding."""
+    """A cause that groups the faults of all nodes on one kind of input, so that the pack gets one finding for them."""
 
     kind: str
     own: Hashable
-    """The cause that the fault has by itself."""
+    """The cause that the fault would have if it were not grouped."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ def _stand_in_behind(session: Session, case: Case, graph: Graph, fault: OutputFa
         return "a real model"
     if fault.code == "nan-output" and case.data_shape.batch > 2:  # The node needs many pictures, and got copies of one.
         return "pictures that differ"
-    if fault.code == "return-mismatch" and fault.left_out and _a_script_calls(session, case, "addOutput("):
+    if fault.code == "return-mismatch" and fault.left_out and _script_adds_outputs(session, case):
         return "the outputs that its script sets"
     if case.data_shape.family != "sd15" and fault.code not in ("return-mismatch", "mutated-input"):
         return _OWN_FAMILY
@@ -165,7 +167,7 @@ def _refused(session: Session, case: Case, graph: Graph, result: Result) -> Verd
 
 
 def _raised(session: Session, case: Case, graph: Graph, failure: Failure, later: bool = False) -> Verdict:
-    """Judge an exception. `later` means that it came from code that used the node's output, not from the node."""
+    """Return the verdict on an exception. `later` means that code which used the node's output raised it."""
     name, raised = case.node.name, failure.error
     if raised.is_a("InterruptProcessingException"):
         return Verdict(obstacle="interrupts the prompt")
@@ -264,9 +266,8 @@ def _guess(session: Session, case: Case, graph: Graph, raised: Raised) -> str | 
         return "a real model"
     if case.node.hidden & {"EXTRA_PNGINFO", "PROMPT"} and case.sort != "way" and raised.is_a("KeyError", "IndexError"):
         return "a workflow from the frontend"
-    if (not case.node.inputs and case.sort == "start" and _has_scripts(session)) or (
-        raised.is_a("KeyError", "IndexError", "StopIteration") and _a_script_calls(session, case, "addInput(")
-    ):
+    is_bare = not case.node.inputs and case.sort == "start" and _has_scripts(session)
+    if is_bare or _lacks_added_inputs(session, case, raised):
         return "the inputs that its script adds"
     fresh = case.sort in ("start", "choice", "present")  # A choice may use an input that was unused before.
     for one in case.node.inputs if fresh else ():
@@ -318,10 +319,29 @@ def _has_scripts(session: Session) -> bool:
     return any(path.endswith(".js") for path in session.source.files)
 
 
-def _a_script_calls(session: Session, case: Case, call: str) -> bool:
-    """Return whether a script that names the node makes a call, such as one that gives it further sockets."""
-    scripts = (session.source.text(path) for path in session.source.scanned if path.endswith(".js"))
-    return any(case.node.name in text and call in text for text in scripts)
+def _scripts_naming(session: Session, case: Case) -> list[str]:
+    source = session.source
+    return [path for path in source.scanned if path.endswith(".js") and case.node.name in source.text(path)]
+
+
+def _script_adds_outputs(session: Session, case: Case) -> bool:
+    return any("addOutput(" in session.source.text(path) for path in _scripts_naming(session, case))
+
+
+def _lacks_added_inputs(session: Session, case: Case, raised: Raised) -> bool:
+    """Return whether a node failed to look up a value that it would get from a socket which a script adds.
+
+    Such a socket is not in the node's definition, so its value can reach the node only through `**kwargs`.
+    """
+    if not raised.is_a("KeyError", "IndexError", "StopIteration", "NameError"):
+        return False
+    takes_any_input = any(
+        isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef) and each.args.kwarg
+        for frame in raised.frames
+        for each in syntax_at(session, frame)
+    )
+    scripts = with_imports(session.source, _scripts_naming(session, case)) if takes_any_input else ()
+    return any("addInput(" in text for text in scripts)
 
 
 def _takes_anything(case: Case) -> bool:

@@ -1,0 +1,36 @@
+import pytest
+
+from comfy_test.runner.levels.exercise.cases import Case
+from comfy_test.runner.levels.exercise.definitions import definition_of
+from comfy_test.runner.levels.exercise.graph_runner import Result
+from comfy_test.runner.levels.exercise.graphs import Graph
+from comfy_test.runner.levels.exercise.judgement import judge
+from comfy_test.runner.observations import NodeFailed
+from comfy_test.runner.verdict.policy import ruling_on
+from tests.unit.runner.sessions import raised_by, session_for
+
+FORMATS = "def run(text, **more):\n    return text.format(**more)"
+THROUGH_A_MODULE = 'import { grow } from "./shared/all.js";\nif (name === "Format") grow(type);'
+
+
+@pytest.mark.parametrize(
+    ("code", "script", "rulings"),
+    [
+        (FORMATS, THROUGH_A_MODULE, []),
+        (FORMATS, 'if (name === "Format") node.addInput("a");', []),
+        ("def run(text, **more):\n    return eval(text, more)", THROUGH_A_MODULE, []),
+        (FORMATS, 'if (name === "Format") node.color = "red";', ["warning"]),
+        ("def run(text):\n    return text.format()", THROUGH_A_MODULE, ["warning"]),
+        ("def run(text, **more):\n    return txet", THROUGH_A_MODULE, ["error"]),
+    ],
+)
+def test_a_node_is_excused_only_if_it_can_get_inputs_from_a_script(tmp_path, code, script, rulings):
+    modules = {"web/shared/all.js": 'export * from "../grow.js";', "web/grow.js": 'node.addInput("a");'}
+    session = session_for(tmp_path, {"__init__.py": code, "web/main.js": script, **modules})
+    case = Case(definition_of("Format", {"input": {"required": {"text": ["STRING"]}}}), {"text": "{a}"}, {})
+    failure = NodeFailed(error=raised_by(session, "run('{a}')"))
+
+    verdict = judge(session, case, Graph({}, "1"), Result("raised", started=True, at="1", failure=failure))
+
+    assert [*map(ruling_on, verdict.evidence)] == rulings
+    assert rulings or verdict.obstacle.startswith("needs the inputs that its script adds")
