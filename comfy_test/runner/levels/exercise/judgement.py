@@ -177,8 +177,7 @@ def _raised(session: Session, case: Case, graph: Graph, failure: Failure, later:
     found = replace(evidence_of(session, failure, lead, ("node-raised", _RAISED_HINT)), node=name)
     found = _on_generated_inputs(session, case, graph, raised, found, later)
     found = _with_shared_cause(case, found, raised)
-    if found.code == "undeclared-python-dep" and _is_optional(session, missing_module(raised)):
-        found = replace(found, effect="tolerated")
+    found = allowing_optional_packages(session, found, raised)
     if finding_for(found):
         return Verdict((found,))
     said = SAID + session.shorten_paths(str(raised))[:200]
@@ -295,6 +294,12 @@ def _outside_the_pack(session: Session, case: Case, raised: Raised) -> str | Non
     file = missing_file(raised)
     is_typed = any(PurePosixPath(file or "").name in str(value) for value in case.values.values())
     return None if session.in_pack(file) and not is_typed else "a file or a program that the lane lacks"
+
+
+def allowing_optional_packages(session: Session, found: Evidence, raised: Raised) -> Evidence:
+    """Return the evidence for an exception, marked as tolerated if it only lacks a package that is optional."""
+    is_optional = found.code == "undeclared-python-dep" and _is_optional(session, missing_module(raised))
+    return replace(found, effect="tolerated") if is_optional else found
 
 
 def _is_optional(session: Session, module: str | None) -> bool:

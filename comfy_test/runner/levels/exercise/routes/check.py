@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import re
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -13,10 +15,11 @@ from typing import Any
 import requests
 
 from comfy_test.model.finding import counted, listed
-from comfy_test.runner.diagnosis.failures import logged_evidence
+from comfy_test.runner.diagnosis.failures import is_wrong_call, logged_evidence, syntax_at
+from comfy_test.runner.levels.exercise.judgement import allowing_optional_packages
 from comfy_test.runner.levels.exercise.routes.calls import Parameters, RouteCall
 from comfy_test.runner.levels.exercise.routes.markers import Markers, markers
-from comfy_test.runner.observations import Frame, SideEffect, frames_in
+from comfy_test.runner.observations import Frame, Logged, SideEffect, frames_in
 from comfy_test.runner.server.kit_client import Route, routes_of
 from comfy_test.runner.server.runtime import Runtime
 from comfy_test.runner.session import Session
@@ -84,7 +87,23 @@ def _own_routes(session: Session, runtime: Runtime) -> list[Route]:
     return sorted(own, key=lambda each: (Parameters(session, each).reads_request, each.method != "GET"))
 
 
+def _route_evidence(session: Session, logged: Logged, call: RouteCall, reads_request: bool) -> Evidence | None:
+    """Return the evidence for a route's exception. It is not certain if the made-up request may have caused it."""
+    if (found := logged_evidence(session, logged)) is None:
+        return None
+    raised = logged.error
+    # `save(**body)` is a wrong call for each body but the one that the pack's script sends.
+    around = syntax_at(session, raised.frames[-1]) if reads_request and is_wrong_call(raised) else ()
+    spreads = any(isinstance(each, ast.Call) and any(not one.arg for one in each.keywords) for each in around)
+    # `getattr(nodes, name)` and `open(name)` fail on a made-up name as they would on one that the code spells.
+    texts = (re.escape(value) for value in call.values.values() if value and isinstance(value, str))
+    quotes = not raised.is_a("NameError") and any(re.search(rf"['/]{text}'", raised.message) for text in texts)
+    return replace(found, certain=False) if spreads or quotes else allowing_optional_packages(session, found, raised)
+
+
 class _RouteCheck:
+    """Sends the made-up requests to one route, and judges its answers."""
+
     def __init__(
         self, session: Session, runtime: Runtime, route: Route, marker_files: Markers, pool: ThreadPoolExecutor
     ) -> None:
@@ -143,14 +162,15 @@ class _RouteCheck:
         return replace(answer.result(), blocked_at=blocked_at)
 
     def _failures(self, call: RouteCall, answer: _Answer) -> Iterator[Evidence]:
-        """Yield the evidence for a status 500. It is only a note, unless no request could have avoided it."""
+        """Yield the evidence for a status 500, which says little unless no request could have avoided it."""
         logged = [each for each in self._server.take_logged() if each.route]
-        raised = [found for each in logged if (found := logged_evidence(self._session, each))]
+        reads_request = self._parameters.reads_request
+        raised = [found for each in logged if (found := _route_evidence(self._session, each, call, reads_request))]
         hint = "Check the request's values, and answer a wrong one with status 400 and a message."
         made_up = Evidence("route-raised", "", hint, input="blank", **self._session.location(self._route))
         for found in raised or ([made_up] if answer.status == requests.codes.server_error else []):
             found = replace(found, detail=f"The request: {call}\n\n{found.detail or ''}".strip())
-            if raised and (found.certain or not self._parameters.reads_request):
+            if raised and (found.certain or not reads_request):
                 yield replace(found, input="generated")
             elif not found.need:
                 yield replace(made_up, detail=found.detail, cause=f"{self._route.method} {self._route.path}")

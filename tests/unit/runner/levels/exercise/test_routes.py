@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -7,11 +8,15 @@ from PIL import Image
 
 from comfy_test.analysis.source import PackSource
 from comfy_test.runner.levels.exercise.definitions import definition_of
-from comfy_test.runner.levels.exercise.routes.calls import Parameters
+from comfy_test.runner.levels.exercise.routes.calls import Parameters, RouteCall
+from comfy_test.runner.levels.exercise.routes.check import _route_evidence
 from comfy_test.runner.levels.exercise.routes.markers import markers
 from comfy_test.runner.levels.exercise.secret_widgets import secret_widgets_of
+from comfy_test.runner.observations import Logged
 from comfy_test.runner.server.kit_client import Route
+from comfy_test.runner.verdict.policy import ruling_on
 from tests.e2e.harness import write
+from tests.unit.runner.sessions import raised_by, session_for
 
 SOURCE = """
 def folder_of(query):
@@ -46,6 +51,30 @@ def test_a_route_that_reads_nothing_is_called_once(tmp_path):
     found = parameters(tmp_path, "GET", "/version", 10)
 
     assert (found.reads_request, len([*found.ordinary(), *found.with_paths(["/a"])])) == (False, 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_error"),
+    [
+        ("store(**body)", False),
+        ("getattr(types.ModuleType('nodes'), body['name'])", False),
+        ("import an_optional_package", False),
+        ("store(body['name'], 1, 2)", True),
+        ("types.ModuleType('nodes').gone", True),
+        ("import an_absent_package", True),
+        ("sample", True),
+    ],
+)
+def test_a_route_has_an_error_only_if_every_users_request_would_fail(tmp_path, line, is_error):
+    code = f"import types\ndef store(title, text): ...\ndef handle(body):\n    {line}"
+    session = session_for(tmp_path, {"__init__.py": code, "README.md": "Optional: pip install an-optional-package"})
+    write(tmp_path / "ComfyUI", {"nodes.py": ""})
+    call = RouteCall(Route(method="POST", path="/save", file="__init__.py", line=3), {"name": "sample"})
+    logged = Logged(kind="logged", route="POST /save", error=raised_by(session, f"handle({call.values})"))
+
+    found = _route_evidence(session, logged, call, reads_request=True)
+
+    assert (ruling_on(replace(found, input="generated")) == "error") == is_error
 
 
 def test_the_markers_show_what_a_request_did_and_are_put_back():
