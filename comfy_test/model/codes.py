@@ -288,11 +288,11 @@ Code = Literal[
     "workflow-unreadable",
     # error: The frontend can't build a workflow's graph.
     "workflow-load-failed",
-    # error, warning: A script can't be imported. It is a warning if it is no extension, or imports from another site.
+    # error, warning: A script can't be imported. It is a warning if it is no extension, or needs another site.
     "js-load-failed",
     # error, warning: A script throws: in a hook, in a node's constructor or uncaught. It is a warning over a workflow
     #   that lacks other packs' nodes or is no example, and if it takes Nodes 2.0, a subgraph, a button
-    #   or a generated graph.
+    #   or a generated graph. It is also a warning if it may come from a site that the lane can't reach.
     "js-throws",
     # warning: A script has an uncaught error with no stack of its own, which the page without the pack does not have.
     "js-uncaught",

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote, urlsplit
 from comfy_test.model.browser import PATH_PREFIX, ConsoleLine, ScriptFailure
 from comfy_test.model.codes import Code
 from comfy_test.runner.observations import PackLoaded
+from comfy_test.runner.server.script_imports import with_imports
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
 
@@ -18,14 +19,17 @@ _FRAME = re.compile(r"(https?://\S+?):(\d+):(\d+)\)?$", re.MULTILINE)
 _HOOK = re.compile(r"Error calling extension '(?P<extension>.*?)' method '(?P<hook>\w+)' ?")
 _NOT_FOUND = re.compile(r"Failed to load resource: .* status of 40[45]")
 _REMOTE_IMPORT = re.compile(r"""(from|import)\s*\(?["']https?://""")
+_UNREACHABLE = re.compile(r"Failed to load resource: net::ERR_")
 _INTERRUPTED = re.compile(r"Failed to fetch|AbortError|NotAllowedError|NetworkError")
+_A_TEST = re.compile(r"""\bfrom\s*["'](vitest|node:test|@jest/|@playwright/test)""")
 _PASSES_ON = re.compile(r"\.(apply|call)\(|\(\.\.\.(args|arguments)\)")
 _FORBIDDEN = re.compile(r"Cannot redefine property|which has only a getter|Cannot assign to read only property")
 _NAMES_AN_EXTENSION = re.compile(r'(.+?) patches app\.graph|.*\(Extension: "(.+)"\)')
 _NAMES_A_REPLACEMENT = re.compile(r"[Uu]se `?[\w.]*\.(\w+)")
+_REFUSED_HINT = "This lane refused what the script asked for, as a user's machine may. Catch the error."
 _NEAR_LINES = 4
 _DEPRECATION_DEPTH = 3
-"""How many calls below a script's line the frontend may warn. A script further up is not the cause."""
+"""The most calls that may lie between a script's line and a deprecation warning that the line has caused."""
 
 
 class Scripts:
@@ -40,12 +44,14 @@ class Scripts:
         self._copied = {unquote(url) for url in copied}
         self.urls = tuple(quote(unquote(url)) for url in served if self.file_of(url))
         self.incomplete: set[str] = set()
-        """The workflows that lack nodes or were never offered to users, which may be why a script fails on one."""
+        """The names of the workflows that lack nodes or are no examples. A script may rightly fail on one of them."""
         self.unowned: dict[Hashable, Evidence] = {}
-        """The uncaught errors that no stack ties to the pack, by their cause. A control can."""
+        """The uncaught errors that no stack ties to the pack, by their cause. A control shows whose they are."""
         self.settled: set[Hashable] = set()
-        """The causes of those that have had their control."""
+        """The causes of the unowned errors whose control has run."""
         self._unloadable: set[str] = set()
+        self._unreachable: str | None = None
+        """The host of a site that a script names, and from which the page could not load something."""
         self._strays: dict[tuple[str, int], str] = {}
 
     def file_of(self, url: str) -> str | None:
@@ -57,7 +63,7 @@ class Scripts:
         return path if path in self._copied else None
 
     def load_failure(self, failure: ScriptFailure) -> Evidence:
-        """Return the finding for a script that failed to load, and ignore its later uncaught errors."""
+        """Return the evidence for a script that failed to load, and ignore its later uncaught errors."""
         file = str(self.file_of(failure.script))
         self._unloadable.add(file)
         text = self._session.source.text(file) if file in self._session.source.files else ""
@@ -65,9 +71,12 @@ class Scripts:
         hint = "Fix the script. The frontend goes on without it, so users just find its features missing."
         if "Failed to fetch dynamically imported module" in failure.error:
             hint = "A module that the script imports is missing. Check each import's path, letter case included."
-            if _REMOTE_IMPORT.search(text):
+            if any(map(_REMOTE_IMPORT.search, with_imports(self._session.source, [file]))):
                 remote, hint = True, "This lane can't reach a site that the script imports from. Ship that file."
-        if is_library := bool(text and not re.search(r"registerExtension|scripts/app|comfyAPI", text)):
+        elif _INTERRUPTED.search(_first_line(failure.error)):
+            remote, hint = True, _REFUSED_HINT
+        is_extension = re.search(r"registerExtension|scripts/app|comfyAPI", text) and not _A_TEST.search(text)
+        if is_library := bool(text and not is_extension):
             hint = "ComfyUI imports every .js file there as a module. Name a library or worker .mjs, or move it."
         line = next((line for found, line, _ in self._frames(failure.error) if found == file), None)
         message = f"{file} fails to load: {_first_line(failure.error)}"
@@ -80,6 +89,11 @@ class Scripts:
             return self._alert(line.text, workflow)
         if _NOT_FOUND.match(line.text):
             return self._not_found(_path_of(line.origin), line.origin, workflow)
+        if _UNREACHABLE.match(line.text):
+            site = urlsplit(line.origin).netloc
+            if site != urlsplit(self._session.job.server_url).netloc and self.place_of(f"//{re.escape(site)}/")[0]:
+                self._unreachable = site
+            return None
         if hook := _HOOK.match(line.text):
             return self.thrown(line.text[hook.end() :], f"in {hook['hook']} of {hook['extension']}", workflow)
         # A script's wrapper appears in the stacks of many errors that it did not cause, so outside a hook only the top
@@ -96,10 +110,9 @@ class Scripts:
             return None
         message = f"With the pack's scripts in it, the page has an uncaught error: {error}"
         hint = "Look for a promise with no `catch`, or a value that a script hands to the frontend."
-        cause = re.sub(r"\d+", "", error)
-        return Evidence(
-            "js-uncaught", message, hint, workflow=workflow, detail=_short(line.text), cause=cause, owner="unknown"
-        )
+        found = Evidence("js-uncaught", message, hint, workflow=workflow, detail=_short(line.text), owner="unknown")
+        file, number = self._culprit(line.text)
+        return replace(found, file=file, line=number or None, cause=re.sub(r"\d+", "", error))
 
     def _alert(self, text: str, workflow: str | None) -> Evidence | None:
         file, line = self._culprit(text)
@@ -153,7 +166,7 @@ class Scripts:
             yield Evidence("js-root-relative-url", message, hint, file=file, line=line, detail=detail)
 
     def deprecation_in(self, line: ConsoleLine) -> Iterator[Evidence]:
-        """Yield a warning for a deprecation that the frontend printed, if a script of the pack caused it."""
+        """Yield the evidence for a deprecation that the frontend printed, if a script of the pack caused it."""
         notice = _short(line.text.partition("\n")[0]).removeprefix("[DEPRECATED]").strip()[:400]
         if self.file_of(line.origin):  # The script printed this warning itself, and the frontend did not.
             return
@@ -184,14 +197,20 @@ class Scripts:
             hint = f"Frontend {self._frontend} doesn't let a script replace that. Use its hooks and callbacks."
         message = " ".join(filter(None, [f"{file} throws", when])) + f": {error}"
         found = Evidence(code, message, hint, file=file, line=line, workflow=workflow, detail=_short(stack))
-        return replace(found, cause=(file, line, code), doubtful=workflow in self.incomplete)
+        found = replace(found, cause=(file, line, code), doubtful=workflow in self.incomplete)
+        if _INTERRUPTED.search(error):
+            return replace(found, doubtful=True, hint=_REFUSED_HINT)
+        if self._unreachable and error.startswith("ReferenceError"):
+            hint = f"This lane can't reach {self._unreachable}. If that name comes from a library there, ship the file."
+            return replace(found, doubtful=True, hint=hint)
+        return found
 
     @property
     def _frontend(self) -> str:
         return self._session.target.packages().get("comfyui-frontend-package", "of this lane")
 
     def place_of(self, pattern: str, near: str = "") -> tuple[str | None, int]:
-        """Return the first file and line of the pack's scripts that match a pattern, in a file with `near` if any."""
+        """Return the first file and line of the pack's scripts that match a pattern. Files with `near` go first."""
         source, quoted = self._session.source, re.compile(pattern)
         files = [file for file in map(self.file_of, self.urls) if file and file in source.files]
         for file in sorted(files, key=lambda file: bool(near) and near not in source.text(file)):

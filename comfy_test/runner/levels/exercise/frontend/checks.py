@@ -142,7 +142,8 @@ class FrontendChecks:
 
         def with_example(each: Suspect) -> Evidence:
             found = each.found
-            if found.node and not found.file:  # The line that names the node is where its script starts.
+            # The line that names the node is where its script starts. An error with no owner may come from any script.
+            if found.node and not found.file and found.owner != "unknown":
                 file, line = self._runtime.scripts.place_of(rf"(?<!\w){re.escape(found.node)}(?!\w)")
                 found = replace(found, file=file, line=line or None)
             if not (each.graph and self._session.is_new(found)):

@@ -42,4 +42,5 @@ def run_faults(node: str, prompt: Json, in_subgraph: bool, page: Page) -> Iterat
 def _thrown(page: Page, node: str, run: NodeRun) -> list[Suspect]:
     # The probe's observations of the node itself were judged when it first ran.
     own = (each for each in errors_in(page) if each.owner == "pack" and each.code.startswith(("js-", "route-")))
-    return [Suspect(replace(each, node=node, input="generated", effect="stopped"), run.graph) for each in own]
+    marked = (replace(each, node=node, input="generated", effect=each.effect or "stopped") for each in own)
+    return [Suspect(each, run.graph) for each in marked]

@@ -1,0 +1,66 @@
+from types import SimpleNamespace
+
+import pytest
+
+from comfy_test.model.browser import ConsoleLine, ScriptFailure
+from comfy_test.runner.server.script_errors import Scripts
+from comfy_test.runner.verdict.policy import ruling_on
+from tests.unit.runner.sessions import SERVER, session_for
+
+MAIN = f"{SERVER}/extensions/pack/main.js"
+EXTENSION = 'import { app } from "../../scripts/app.js";\n'
+NO_MODULE = f"TypeError: Failed to fetch dynamically imported module: {MAIN}"
+
+
+def scripts_of(tmp_path, main, module=""):
+    session = session_for(tmp_path, {"web/main.js": EXTENSION + main, "web/parts/view.js": module})
+    pack = SimpleNamespace(web={"pack": str(session.installed / "web")})
+    return Scripts(session, pack, ["/extensions/pack/main.js", "/extensions/pack/parts/view.js"])
+
+
+def in_a_hook(error):
+    return ConsoleLine(kind="error", text=f"Error calling extension 'A' method 'setup' {error}\n    at {MAIN}:2:1")
+
+
+@pytest.mark.parametrize(
+    ("main", "module", "error", "ruling"),
+    [
+        ('import "./parts/view.js";', 'import "https://cdn.example/three.js";', NO_MODULE, "warning"),
+        ('import "./parts/veiw.js";', 'import "https://cdn.example/three.js";', NO_MODULE, "error"),
+        ('await fetch("https://cdn.example/tags.csv");', "", "TypeError: Failed to fetch", "warning"),
+        ('import { it } from "vitest";', "", 'TypeError: Failed to resolve module specifier "vitest"', "warning"),
+        ('import { h } from "vue";', "", 'TypeError: Failed to resolve module specifier "vue"', "error"),
+    ],
+)
+def test_a_script_that_fails_to_load_is_an_error_if_users_lose_it_too(tmp_path, main, module, error, ruling):
+    found = scripts_of(tmp_path, main, module).load_failure(ScriptFailure(script=MAIN, error=error))
+
+    assert ruling_on(found) == ruling
+
+
+@pytest.mark.parametrize(
+    ("unreachable", "error", "ruling"),
+    [
+        ("https://cdn.example/three.js", "ReferenceError: THREE is not defined", "warning"),
+        ("https://other.example/font.css", "ReferenceError: THREE is not defined", "error"),
+        ("https://cdn.example/three.js", "TypeError: node.draw is not a function", "error"),
+        ("https://cdn.example/three.js", "TypeError: Failed to fetch", "warning"),
+    ],
+)
+def test_a_hook_that_throws_for_lack_of_a_site_is_no_error(tmp_path, unreachable, error, ruling):
+    scripts = scripts_of(tmp_path, 'tag.src = "https://cdn.example/three.js";')
+    refusal = ConsoleLine(kind="error", text="Failed to load resource: net::ERR_NAME_NOT_RESOLVED", origin=unreachable)
+
+    assert scripts.fault_in(refusal, None) is None
+    assert ruling_on(scripts.fault_in(in_a_hook(error), None)) == ruling
+
+
+@pytest.mark.parametrize(
+    ("main", "place"), [("graph.remove(link);", ("web/main.js", 2)), ("original.apply(this, values);", (None, None))]
+)
+def test_an_error_in_the_frontend_names_only_a_line_that_led_to_it(tmp_path, main, place):
+    stack = f"TypeError: no node\n    at remove ({SERVER}/assets/index.js:1:1)\n    at {MAIN}:2:7"
+
+    found = scripts_of(tmp_path, main).fault_in(ConsoleLine(kind="pageerror", text=stack), None)
+
+    assert (found.code, (found.file, found.line)) == ("js-uncaught", place)
