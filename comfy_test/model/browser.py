@@ -202,8 +202,10 @@ class UseCore(Data):
 class CoreFault(Data):
     """A feature of ComfyUI's own that did not do what it should, in words that are the same on every page."""
 
-    kind: Literal["request", "key", "menu", "registry"]
+    kind: Literal["request", "cancel", "key", "menu", "registry"]
     text: str
+    stack: str | None = None
+    """The stack of the error that kept the feature from working, if one was thrown."""
 
 
 class CoreUsed(Data):

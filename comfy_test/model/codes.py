@@ -426,7 +426,8 @@ Code = Literal[
     # warning: Nodes 2.0 does not show what a node paints on the canvas, or shows a widget that the node hides there.
     "nodes2-differs",
     # warning, error: With the pack's scripts, a request, a key, a menu, a setting or a node of ComfyUI's own differs
-    #   from what it is without them. It is an error if a request to run a workflow loses something.
+    #   from what it is without them. It is an error if a request to run a workflow loses something, or if Cancel
+    #   throws.
     "core-feature-broken",
     # warning: A script imports or fetches from the server's root, which fails behind a reverse proxy with a path.
     "js-root-relative-url",

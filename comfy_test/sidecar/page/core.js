@@ -21,26 +21,32 @@
     return [source, ...previews].map((node) => String(node.id));
   }
 
-  // Runs `work`, and returns the bodies that it posts to a route. The server does not get them.
+  // Runs `work`. Returns the bodies that it posts to a route, which the server does not get, and the stack if it throws.
   async function postsOf(route, count, work) {
-    const bodies = [];
-    const diverted = (fetch) => (url, options) => {
-      if (!String(url).endsWith(route) || options?.method !== "POST") return fetch(url, options);
-      bodies.push(JSON.parse(options.body || "{}"));
-      return Promise.resolve(Response.json({ prompt_id: crypto.randomUUID(), number: 1, node_errors: {} }));
+    const posts = { bodies: [] };
+    const diverted = (fetch) => async (resource, options) => {
+      // A script may add a query to the address, or pass a Request.
+      const { pathname } = new URL(resource.url ?? resource, window.location.href);
+      if (!pathname.endsWith(route) || (options?.method ?? resource.method)?.toUpperCase() !== "POST") return fetch(resource, options);
+      posts.bodies.push(JSON.parse((await new Request(resource, options).text()) || "{}"));
+      return Response.json({ prompt_id: crypto.randomUUID(), number: 1, node_errors: {} });
     };
     await watching(window, "fetch", diverted, async () => {
-      Promise.resolve().then(work).catch(() => {}); // A script's wrapper may never return.
-      await until(() => bodies.length >= count, ACTION_MS);
+      Promise.resolve().then(work).catch((error) => (posts.stack = parts.describe(error))); // A wrapper may never return.
+      await until(() => posts.bodies.length >= count || posts.stack, ACTION_MS);
       await until(() => !(window.app.queueSubmission ?? window.app).processingQueue, ACTION_MS);
     });
-    return bodies;
+    return posts;
   }
 
   async function requests(check, [source, first, second]) {
     const { app } = window;
-    const [plain] = await postsOf("/prompt", 1, () => app.queuePrompt(0));
-    check("request", "Run sends no request", plain);
+    const sentBy = async (action, work, count = 1) => {
+      const { bodies, stack } = await postsOf("/prompt", count, work);
+      check("request", `${action} sends ${bodies.length ? "only one" : "no"} request`, bodies.length >= count, stack);
+      return bodies[0];
+    };
+    const plain = await sentBy("Run", () => app.queuePrompt(0));
     if (!plain) return;
     const lost = (action, field, holds) => check("request", `the request of ${action} has lost \`${field}\``, holds);
     lost("Run", "client_id", plain.client_id);
@@ -48,12 +54,18 @@
     const holdsImage = Object.entries(IMAGE).every(([name, value]) => plain.prompt?.[source]?.inputs[name] === value);
     const holdsLinks = [first, second].every((id) => same(plain.prompt?.[id]?.inputs.images, [source, 0]));
     check("request", "the request of Run does not hold the nodes and values that are on the canvas", holdsImage && holdsLinks);
-    lost("Run (Front)", "front", (await postsOf("/prompt", 1, () => app.queuePrompt(-1)))[0]?.front);
-    const [partial] = await postsOf("/prompt", 1, () => app.queuePrompt(0, 1, [first]));
+    const front = await sentBy("Run (Front)", () => app.queuePrompt(-1));
+    if (front) lost("Run (Front)", "front", front.front);
+    const partial = await sentBy("Run for one branch", () => app.queuePrompt(0, 1, [first]));
     // A script may instead leave the other branch out of the prompt.
-    lost("Run for one branch", "partial_execution_targets", same(partial?.partial_execution_targets, [first]) || (partial && !partial.prompt[second]));
-    check("request", "a batch count of 2 sends one request", (await postsOf("/prompt", 2, () => app.queuePrompt(0, 2))).length > 1);
-    lost("Cancel", "prompt_id", (await postsOf("/interrupt", 1, () => app.api.interrupt("a-job")))[0]?.prompt_id);
+    if (partial) lost("Run for one branch", "partial_execution_targets", same(partial.partial_execution_targets, [first]) || !partial.prompt[second]);
+    await sentBy("Run with a batch count of 2", () => app.queuePrompt(0, 2), 2);
+  }
+
+  async function cancel(check) {
+    const { bodies, stack } = await postsOf("/interrupt", 1, () => window.app.api.interrupt("a-job"));
+    check("cancel", "Cancel sends no request", bodies.length, stack);
+    if (bodies.length) check("cancel", "the request of Cancel has lost `prompt_id`", bodies[0].prompt_id);
   }
 
   async function keys(check) {
@@ -69,7 +81,7 @@
       await idle();
     };
     let isQueued;
-    const queueing = postsOf("/prompt", 1, () => {}).then((bodies) => (isQueued = bodies.length > 0));
+    const queueing = postsOf("/prompt", 1, () => {}).then(({ bodies }) => (isQueued = bodies.length > 0));
     await press("Ctrl+Enter", "run the workflow", () => isQueued);
     await queueing;
     await press("Ctrl+B", "bypass a node", () => source()?.mode === 4);
@@ -101,10 +113,10 @@
   functions.useCore = ({ nodes }) =>
     countingTasks(async () => {
       const [faults, errors] = [[], {}];
-      const check = (kind, text, holds) => holds || faults.push({ kind, text });
+      const check = (kind, text, holds, stack) => holds || faults.push({ kind, text, stack });
       const ids = await layOut();
       const graph = JSON.parse(JSON.stringify(rootGraph().serialize()));
-      for (const [step, part] of Object.entries({ "as a workflow is queued": requests, "as a menu opens": menus, "as a key is pressed": keys, "": registries })) {
+      for (const [step, part] of Object.entries({ "as a workflow is queued": requests, "as a run is cancelled": cancel, "as a menu opens": menus, "as a key is pressed": keys, "": registries })) {
         await part(check, ids, nodes).catch((error) => (errors[step] = parts.describe(error)));
       }
       return { faults, errors, graph, settings: Object.keys(window.app.extensionManager.setting.settings ?? {}) };

@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from comfy_test.model.browser import ConsoleLine, ScriptFailure
+from comfy_test.model.browser import ConsoleLine, CoreFault, ScriptFailure
+from comfy_test.runner.levels.exercise.frontend.core_features import _evidence_for
 from comfy_test.runner.server.script_errors import Scripts
 from comfy_test.runner.verdict.policy import ruling_on
 from tests.unit.runner.sessions import SERVER, session_for
@@ -64,3 +65,14 @@ def test_an_error_in_the_frontend_names_only_a_line_that_led_to_it(tmp_path, mai
     found = scripts_of(tmp_path, main).fault_in(ConsoleLine(kind="pageerror", text=stack), None)
 
     assert (found.code, (found.file, found.line)) == ("js-uncaught", place)
+
+
+@pytest.mark.parametrize(
+    ("stack", "ruling", "line"), [(None, "warning", 3), (f"TypeError: no list\n    at {MAIN}:4:1", "error", 4)]
+)
+def test_a_cancel_that_sends_nothing_is_an_error_at_the_line_that_throws(tmp_path, stack, ruling, line):
+    scripts = scripts_of(tmp_path, "api.queuePrompt = queue;\napi.interrupt = (id) =>\n  original.apply(api, id);")
+
+    found = _evidence_for(scripts, CoreFault(kind="cancel", text="Cancel sends no request", stack=stack), "So")
+
+    assert (ruling_on(found), found.line) == (ruling, line)

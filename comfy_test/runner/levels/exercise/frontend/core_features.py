@@ -7,18 +7,18 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from comfy_test.model.browser import CoreUsed, UseCore
+from comfy_test.model.browser import CoreFault, CoreUsed, UseCore
 from comfy_test.runner.levels.exercise.frontend.suspects import Repeat, Suspect, errors_in
 from comfy_test.runner.server.page import Page
 from comfy_test.runner.server.runtime import Runtime
+from comfy_test.runner.server.script_errors import Scripts
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
 
+_WRAPPER_HINT = "A wrapper must pass on every argument and return the result: `return original.apply(this, arguments)`."
 _CLUES = {
-    "request": (
-        r"\.(queuePrompt|graphToPrompt|fetchApi|interrupt|fetch)\s*=[^=]",
-        "A wrapper must pass on every argument and return the result: `return original.apply(this, arguments)`.",
-    ),
+    "request": (r"\.(queuePrompt|graphToPrompt|fetchApi|fetch)\s*=[^=]", _WRAPPER_HINT),
+    "cancel": (r"\.interrupt\s*=[^=]", _WRAPPER_HINT),
     "key": (
         r"""["']key(down|up)["']|\.(processKey|onkeydown)\s*=[^=]|keybindings|["'](copy|paste)["']""",
         "Stop a key's event only while the pack's own element has the focus, and leave ComfyUI's shortcuts alone.",
@@ -40,27 +40,34 @@ def core_faults(runtime: Runtime, page: Page, after_use: bool = False) -> Iterat
     used = _use_core(runtime, page)
     repeat = Repeat("core", partial(core_faults, runtime))
     lead = "After the pack's nodes have been used" if after_use else "With the pack's scripts"
-    for kind, (pattern, hint) in _CLUES.items():
-        file, line = page.scripts.place_of(pattern)
-        for text in (each.text for each in used.faults if each.kind == kind):
-            found = Evidence(
-                "core-feature-broken",
-                f"{lead}, in a workflow of ComfyUI's own nodes, {text}.",
-                hint,
-                file=file,
-                line=line or None,
-                cause=text,
-                # A pack may take over a key or a menu on purpose. A request that loses a field runs something else.
-                effect="broke" if kind == "request" else None,
-            )
-            yield Suspect(found, used.graph, repeat)
+    for fault in used.faults:
+        yield Suspect(_evidence_for(page.scripts, fault, lead), used.graph, repeat)
     thrown = [page.scripts.thrown(stack, when, None) for when, stack in used.errors.items()]
     for found in (*filter(None, thrown), *errors_in(page)):
         yield Suspect(found, used.graph, repeat if found.owner == "unknown" else None)
 
 
+def _evidence_for(scripts: Scripts, fault: CoreFault, lead: str) -> Evidence:
+    pattern, hint = _CLUES[fault.kind]
+    thrown = scripts.thrown(fault.stack, "", None) if fault.stack else None
+    file, line = (thrown.file, thrown.line) if thrown else scripts.place_of(pattern)
+    return Evidence(
+        "core-feature-broken",
+        f"{lead}, in a workflow of ComfyUI's own nodes, {fault.text}.{f' {thrown.message}' if thrown else ''}",
+        hint,
+        file=file,
+        line=line or None,
+        detail=thrown and thrown.detail,
+        cause=fault.text,
+        # A pack may take over a key or a menu on purpose, and may hold Cancel back while nothing runs. Without an id,
+        # Cancel still stops the running prompt. But a request to run that loses a field runs something else.
+        effect="broke" if fault.kind == "request" or fault.stack else None,
+        doubtful=bool(thrown and thrown.doubtful),
+    )
+
+
 def changed_settings(session: Session, runtime: Runtime, page: Page) -> Iterator[Suspect]:
-    """Yield each stored setting that a script names and that has changed. The control clears the pack's own."""
+    """Yield each stored setting that a script has changed. The control rules out those that the pack itself defines."""
     stored = runtime.server().api.get_settings()
     changed = {name: value for name, value in stored.items() if page.options.settings.get(name) != value}
 
