@@ -21,6 +21,8 @@ _NOT_FOUND = re.compile(r"Failed to load resource: .* status of 40[45]")
 _REMOTE_IMPORT = re.compile(r"""(from|import)\s*\(?["']https?://""")
 _UNREACHABLE = re.compile(r"Failed to load resource: net::ERR_")
 _INTERRUPTED = re.compile(r"Failed to fetch|AbortError|NotAllowedError|NetworkError")
+_REFUSED = re.compile(r"TypeError: Failed to fetch$|NotAllowedError:|NetworkError:")
+"""The browser's own words for a request or a permission that it refused. A script's own message does not match."""
 _A_TEST = re.compile(r"""\bfrom\s*["'](vitest|node:test|@jest/|@playwright/test)""")
 _PASSES_ON = re.compile(r"\.(apply|call)\(|\(\.\.\.(args|arguments)\)")
 _FORBIDDEN = re.compile(r"Cannot redefine property|which has only a getter|Cannot assign to read only property")
@@ -73,7 +75,7 @@ class Scripts:
             hint = "A module that the script imports is missing. Check each import's path, letter case included."
             if any(map(_REMOTE_IMPORT.search, with_imports(self._session.source, [file]))):
                 remote, hint = True, "This lane can't reach a site that the script imports from. Ship that file."
-        elif _INTERRUPTED.search(_first_line(failure.error)):
+        elif _REFUSED.match(_first_line(failure.error)):
             remote, hint = True, _REFUSED_HINT
         is_extension = re.search(r"registerExtension|scripts/app|comfyAPI", text) and not _A_TEST.search(text)
         if is_library := bool(text and not is_extension):
@@ -198,7 +200,7 @@ class Scripts:
         message = " ".join(filter(None, [f"{file} throws", when])) + f": {error}"
         found = Evidence(code, message, hint, file=file, line=line, workflow=workflow, detail=_short(stack))
         found = replace(found, cause=(file, line, code), doubtful=workflow in self.incomplete)
-        if _INTERRUPTED.search(error):
+        if _REFUSED.match(error):
             return replace(found, doubtful=True, hint=_REFUSED_HINT)
         if self._unreachable and error.startswith("ReferenceError"):
             hint = f"This lane can't reach {self._unreachable}. If that name comes from a library there, ship the file."

@@ -39,7 +39,7 @@ def session_for(tmp_path, files):
 def raised_by(session, call):
     """Run the pack's __init__.py and then a call, and return the exception as the probe describes it."""
     file, names = session.installed / "__init__.py", {}
-    exec(compile(file.read_text(), str(file), "exec"), names)  # noqa: S102
-    with pytest.raises(Exception, match=".") as caught:
-        eval(call, names)  # noqa: S307
+    exec(compile(file.read_text(), str(file), "exec"), names)
+    with pytest.raises(Exception, match=r".") as caught:
+        eval(call, names)
     return Raised.model_validate(described(caught.value))

@@ -18,7 +18,7 @@ CLASS = "class Spare:\n    INPUT_TYPES, FUNCTION = dict, 'run'\n"
 )
 def test_a_class_that_could_never_run_is_no_lost_node(rest, is_lost):
     module = ModuleType("nodes_of_a_pack")
-    exec(CLASS + rest, vars(module))  # noqa: S102
+    exec(CLASS + rest, vars(module))
 
     lost = _LoadObserver._unregistered(None, {module.__name__: module}, [], [])
 

@@ -46,6 +46,7 @@ def test_a_script_that_fails_to_load_is_an_error_if_users_lose_it_too(tmp_path, 
         ("https://other.example/font.css", "ReferenceError: THREE is not defined", "error"),
         ("https://cdn.example/three.js", "TypeError: node.draw is not a function", "error"),
         ("https://cdn.example/three.js", "TypeError: Failed to fetch", "warning"),
+        ("https://cdn.example/three.js", "Error: Failed to fetch the presets: 404", "error"),
     ],
 )
 def test_a_hook_that_throws_for_lack_of_a_site_is_no_error(tmp_path, unreachable, error, ruling):

@@ -57,7 +57,7 @@ def _evidence_for(scripts: Scripts, fault: CoreFault, lead: str) -> Evidence:
         hint,
         file=file,
         line=line or None,
-        detail=thrown and thrown.detail,
+        detail=thrown.detail if thrown else None,
         cause=fault.text,
         # A pack may take over a key or a menu on purpose, and may hold Cancel back while nothing runs. Without an id,
         # Cancel still stops the running prompt. But a request to run that loses a field runs something else.
