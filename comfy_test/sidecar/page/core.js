@@ -10,7 +10,14 @@
   const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
   async function layOut() {
-    for (const node of everyNode()) node.onRemoved = undefined;
+    // A node stops its timers and listeners in onRemoved. Clearing the canvas would skip that for a node in a subgraph,
+    // and would end at the first error, which is the editing session's to report.
+    for (const node of everyNode()) {
+      try {
+        node.onRemoved?.();
+      } catch {}
+      node.onRemoved = undefined;
+    }
     await clearCanvas();
     const source = addNode("EmptyImage", [0, 0]);
     for (const widget of source.widgets) widget.value = IMAGE[widget.name] ?? widget.value;

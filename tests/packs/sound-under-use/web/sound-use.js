@@ -21,7 +21,13 @@ const setUps = {
   },
   ShowsOnce(node) {
     const result = node.addWidget("text", "result", "", () => {}, { serialize: false });
-    node.onExecuted = ({ text }) => (result.value = text[0]);
+    // The node has a key of its own for as long as it shows a result.
+    const takeKey = (event) => event.key === "b" && event.stopImmediatePropagation();
+    node.onExecuted = ({ text }) => {
+      result.value = text[0];
+      window.addEventListener("keydown", takeKey, true);
+    };
+    node.onRemoved = () => window.removeEventListener("keydown", takeKey, true);
   },
   KeepsItsKey(node) {
     node.widgets[0].serializeValue = () => "";
