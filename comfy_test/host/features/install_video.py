@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
 import shutil
@@ -13,14 +12,12 @@ from typing import TYPE_CHECKING, Literal
 
 from comfy_test.errors import BrokenError, TestError, unknown_name
 from comfy_test.executors.docker.engine import engine
-from comfy_test.host.features.install_video_xterm import terminal_image
-from comfy_test.host.io.journal import Journal
+from comfy_test.host.features.install_video_xterm import printing_journal, screenshots_of, terminal_image
 from comfy_test.host.io.signals import interruptible
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.settings.sources import Sources, without_credentials
-from comfy_test.model.event import Entry, Step
 from comfy_test.model.result import LevelResult, TestResult
-from comfy_test.report.install_video.log import InstallAlone, InstallLog, Kind
+from comfy_test.report.install_video.log import InstallLevelLines, InstallLog, Kind
 from comfy_test.report.install_video.screen import harmless
 from comfy_test.report.install_video.storyboard import Storyboard, storyboard_of
 
@@ -49,7 +46,8 @@ def make_install_video(
 ) -> None:
     """Write a lane's install video, and raise nothing but an interrupt.
 
-    `say` gets plain lines: the steps of an image's build, and any problem. `live` may have recorded the install.
+    `say` gets plain lines: the steps of an image's build, and any problem. If `live` has recorded this install, that
+    recording is used.
     """
     install = next((level for level in run.results.level_results if level.name == "install"), None)
     if mode == "off" or install is None:
@@ -68,7 +66,7 @@ def make_install_video(
             log = InstallLog(run.folder / "install.jsonl")
             # If the run ended before the install, the video shows why.
             board = storyboard_of(
-                log if install.status == "skipped" else InstallAlone(log), _ending(run.results, install)
+                log if install.status == "skipped" else InstallLevelLines(log), _ending(run.results, install)
             )
             video.parent.mkdir(parents=True, exist_ok=True)
             # A user who interrupted the run doesn't want to wait for an image or a container.
@@ -89,17 +87,11 @@ def _draw(video: Path, board: Storyboard) -> None:
 
 
 def _record(video: Path, board: Storyboard, run: LaneRun, sources: Sources, say: Say) -> bool:
-    from comfy_test.host.features.install_video_xterm import screenshots_of
     from comfy_test.report.install_video.video import write_video
-
-    def print_steps(entry: Entry) -> None:
-        if isinstance(entry.event, Step):
-            say(entry.event.text)
 
     try:
         with engine() as client:
-            journal = Journal(io.StringIO(), listeners=[print_steps])
-            image = terminal_image(client, run.results.provenance.image_id, sources, journal)
+            image = terminal_image(client, run.results.provenance.image_id, sources, printing_journal(say))
             screens = [shot.screen for shot in board.shots]
             with closing(screenshots_of(client, image, run.results.run_id, screens)) as pictures:
                 write_video(video, board, pictures)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -14,9 +13,8 @@ from time import monotonic
 
 from comfy_test.errors import BrokenError
 from comfy_test.executors.docker.engine import engine
-from comfy_test.host.features.install_video_xterm import screenshots_of, terminal_image
+from comfy_test.host.features.install_video_xterm import printing_journal, screenshots_of, terminal_image
 from comfy_test.host.io.files import scratch_folder
-from comfy_test.host.io.journal import Journal
 from comfy_test.host.output.derived import install_row
 from comfy_test.host.settings.sources import Sources
 from comfy_test.model import event as ev
@@ -26,8 +24,8 @@ from comfy_test.report.install_video.storyboard import MOST_CHAPTERS, Chapter, S
 from comfy_test.report.install_video.video import write_video
 
 _FRAME_MS, _ENDING_MS = 200, 3000
-_SHOTS_AT_A_RATE = 600
-"""After each so many shots the frame rate drops, so that an install of an hour still makes a small video."""
+_SHOTS_PER_RATE = 600
+"""The frame rate drops each time this many shots were taken, so that a long install still gives a small video."""
 
 
 class LiveRecordings(ExitStack):
@@ -38,7 +36,7 @@ class LiveRecordings(ExitStack):
         self._sources, self._say = sources, say
         self._folder = self.enter_context(scratch_folder())
         self._run_ids: dict[int, str] = {}
-        """The run of each thread, as a thread sends the events of one lane at a time."""
+        """The id of the run that each thread works on. A thread sends the events of one lane at a time."""
         self._terminals: dict[str, _Terminal] = {}
         self._recordings: dict[str, Future[Storyboard | None]] = {}
 
@@ -48,10 +46,10 @@ class LiveRecordings(ExitStack):
             self._run_ids[threading.get_ident()] = entry.event.run_id if "install" in entry.event.levels else ""
         run_id = self._run_ids.get(threading.get_ident())
         if run_id and isinstance(entry.event, ev.ImagesChosen):
-            with suppress(BrokenError):  # Making the video after the run meets the same cause, and reports it.
+            with suppress(BrokenError):  # `make_install_video` fails for the same reason after the run, and reports it.
                 self._start(run_id, entry.event.image_id)
         if terminal := self._terminals.get(run_id or ""):
-            terminal.take(entry)
+            terminal.add(entry)
 
     def video_of(self, run_id: str) -> tuple[Path, Storyboard] | None:
         """Wait for a run's recording, and return its file and its storyboard, or None if there is none."""
@@ -61,12 +59,8 @@ class LiveRecordings(ExitStack):
         return None
 
     def _start(self, run_id: str, lane_image: str) -> None:
-        def print_steps(entry: ev.Entry) -> None:
-            if isinstance(entry.event, ev.Step):
-                self._say(entry.event.text)
-
         with engine() as client:
-            image = terminal_image(client, lane_image, self._sources, Journal(io.StringIO(), listeners=[print_steps]))
+            image = terminal_image(client, lane_image, self._sources, printing_journal(self._say))
         terminal = self._terminals[run_id] = _Terminal()
         self._recordings[run_id] = self.enter_context(ThreadPoolExecutor(1)).submit(
             self._record, run_id, image, terminal
@@ -94,7 +88,7 @@ class _Terminal:
         self._t = 0.0
         self._lock = threading.Lock()
 
-    def take(self, entry: ev.Entry) -> None:
+    def add(self, entry: ev.Entry) -> None:
         event = entry.event
         with self._lock:
             if isinstance(event, ev.LevelStarted) and event.level == "install":
@@ -111,7 +105,7 @@ class _Terminal:
         """Yield the terminal's content whenever it has changed, until the install has ended."""
         has_ended = False
         while not has_ended:
-            has_ended = self.ended.wait(_FRAME_MS / 1000 * (1 + len(self.shots) // _SHOTS_AT_A_RATE) ** 2)
+            has_ended = self.ended.wait(_FRAME_MS / 1000 * (1 + len(self.shots) // _SHOTS_PER_RATE) ** 2)
             with self._lock:
                 if self._began is None:
                     continue
@@ -120,7 +114,7 @@ class _Terminal:
             if not self.shots or screen != self.shots[-1].screen:
                 self.shots.append(Shot(max(ms, self.shots[-1].ms + 1) if self.shots else 0, screen))
                 yield screen
-        if self.shots:  # Players differ on how long a last frame lasts, so it is repeated.
+        if self.shots:  # Video players disagree on how long the last frame lasts, so that frame is repeated.
             self.shots.append(Shot(self._ms() + _ENDING_MS, self.shots[-1].screen))
             yield self.shots[-1].screen
 

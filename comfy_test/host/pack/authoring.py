@@ -33,10 +33,15 @@ def write_first_config(folder: Path, replace: bool) -> Path:
     """Write a short comfy-test.toml for a pack, and return its path."""
     pack = open_local(require_a_pack(folder))
     file = find_config(pack.root) or pack.root / CONFIG_NAME
+    return write_init_file(file, "\n".join(_lines(pack)) + "\n", replace)
+
+
+def write_init_file(file: Path, text: str, replace: bool) -> Path:
+    """Write a file for `init`, and return its path. Raise ConfigError if it exists, unless `replace` is set."""
     if file.exists() and not replace:
         raise ConfigError(f"{file} is there already. Pass --force to replace it.")
-    text = "\n".join(_lines(pack)) + "\n"
     try:
+        file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, "utf-8", newline="\n")
     except OSError as error:
         raise ConfigError(f"{file} can't be written: {error.strerror}.") from None
@@ -48,7 +53,7 @@ def _lines(pack: Checkout) -> Iterator[str]:
     yield f"schema = {CONFIG_SCHEMA}"
     yield "\n[test]"
     yield '# min_nodes_run = "80%"  # Fail if fewer of the nodes ran.'
-    yield '# levels = ["default", "pytest", "upgrade", "registry"]  # Named, these three fail a run. Else they warn.'
+    yield '# levels = ["default", "pytest", "upgrade", "registry"]  # The last three can fail a run only if listed.'
     if find_web_dir(pack.source):
         yield "# The pack has scripts. `comfy-test lint` checks them, and so does the level `javascript`."
     yield "\n[test.workflows]"

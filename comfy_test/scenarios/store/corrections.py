@@ -1,4 +1,4 @@
-"""Reads and writes a run's corrections.jsonl. A correction lies over the run's own files, which keep what they had."""
+"""Reads and writes a run's corrections.jsonl. Corrections are applied on reading, and change no other file."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from comfy_test.model.base import Data
 from comfy_test.model.stored import read_stored
 from comfy_test.scenarios.model.run import Attempt, Outcome, Run
 
+CORRECTIONS_FILE = "corrections.jsonl"
 _O = TypeVar("_O", bound=Outcome)
 
 
@@ -29,7 +30,7 @@ class Correction(Data):
     attempt: str | None = None
     child: str | None = None
     take: int | None = None
-    """The take of the attempt that was overruled. A redo starts with its own verdict again."""
+    """The take of the attempt that was overruled. The correction does not apply to a later take."""
     note: str = ""
     saved: str = Field(default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds"))
 
@@ -45,7 +46,7 @@ class Correction(Data):
 
 
 class Corrections:
-    """The corrections of one run, with the oldest first. Of those for one thing, the last counts."""
+    """The corrections of one run, oldest first. If several change the same thing, the last one counts."""
 
     def __init__(self, every: Sequence[Correction]) -> None:
         self.every = every
@@ -79,15 +80,15 @@ class Corrections:
 
 
 def read_corrections(run_folder: Path) -> Corrections:
-    """Return a run's corrections. A last line that a kill has cut short was never confirmed, and does not count."""
-    file = run_folder / "corrections.jsonl"
+    """Return a run's corrections. An incomplete last line, which a killed process may leave, is ignored."""
+    file = run_folder / CORRECTIONS_FILE
     lines = file.read_bytes().split(b"\n")[:-1] if file.exists() else []
     return Corrections([read_stored(Correction, line, f"A line of {file}") for line in lines if line.strip()])
 
 
 def add_correction(run_folder: Path, correction: Correction) -> None:
     """Append a correction to a run's file, and flush it to disk."""
-    file = run_folder / "corrections.jsonl"
+    file = run_folder / CORRECTIONS_FILE
     with FileLock(file.with_suffix(".lock")), file.open("ab") as stream:
         stream.truncate(file.read_bytes().rfind(b"\n") + 1)
         stream.write(correction.model_dump_json().encode() + b"\n")

@@ -16,7 +16,7 @@ from comfy_test.model.workflow import Json
 from comfy_test.outage import outage_line
 from comfy_test.runner.levels.install.restore import set_packages
 from comfy_test.runner.levels.network import cut
-from comfy_test.runner.levels.pytest.results import Ending, conclude, has_failure
+from comfy_test.runner.levels.pytest.results import PytestExit, conclude, has_failure
 from comfy_test.runner.plugins import plugin
 from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.targets.pins import TORCH_PACKAGES, Pins, requirements_file
@@ -41,7 +41,7 @@ def run(context: LevelContext) -> str:
         shutil.copy(session.source.root / path, session.installed / path, follow_symlinks=False)
     if not has_pytest_config(session.source):
         (session.installed / "pytest.ini").write_text("[pytest]\n", "utf-8")
-    # Tests that nobody asked to run may call a paid service, so they get neither the network nor the secrets.
+    # The tests may call a paid service, so they get the network and the secrets only if the user named this level.
     is_asked = "pytest" not in job.unnamed_levels
     with (
         _test_packages(session),
@@ -63,7 +63,7 @@ def run(context: LevelContext) -> str:
 
 @contextmanager
 def _test_packages(session: Session) -> Iterator[None]:
-    """Install pytest and what the pack declares for its tests, and put the earlier packages back after the block."""
+    """Install pytest and the pack's test requirements, and restore the previous packages after the block."""
     target, before, declared = session.target, session.target.packages(), packages_for_tests(session.source)
     if session.job.offline:
         if "pytest" not in before:
@@ -92,9 +92,9 @@ def _test_packages(session: Session) -> Iterator[None]:
 
 
 def _prepared_workflows(context: LevelContext) -> Json:
-    """Return what the fixture `run_workflow` needs to run each workflow, keyed by both its name and its path.
+    """Return what `comfyui.run_workflow` needs to run each workflow, keyed by both its name and its path.
 
-    The result is empty if no Python file of the pack mentions that fixture.
+    The result is empty if no Python file of the pack mentions `run_workflow`.
     """
     session = context.session
     code = (path for path in session.source.scanned if path.endswith(".py"))
@@ -113,7 +113,9 @@ def _prepared_workflows(context: LevelContext) -> Json:
     return found
 
 
-def _run_pytest(context: LevelContext, arguments: list[str], workflows: Json, hidden: dict[str, str | None]) -> Ending:
+def _run_pytest(
+    context: LevelContext, arguments: list[str], workflows: Json, hidden: dict[str, str | None]
+) -> PytestExit:
     session, job, target = context.session, context.session.job, context.session.target
     device = "simulated" if context.runtime.server_options.simulates_gpu else "real"
     setup, records = (Path(job.places.work, name) for name in ("pytest-setup.json", f"pytest-{device}.jsonl"))
@@ -133,4 +135,4 @@ def _run_pytest(context: LevelContext, arguments: list[str], workflows: Json, hi
     command = [target.python, *target.python_options, str(_LAUNCHER), str(setup), *arguments]
     variables = {**context.runtime.server_options.variables, **hidden}
     child = target.start(command, session.installed, "pytest", {"PYTHONHASHSEED": str(job.seed)}, variables)
-    return Ending(child.wait(job.config.pytest.seconds), records, child.lines)
+    return PytestExit(child.wait(job.config.pytest.seconds), records, child.lines)

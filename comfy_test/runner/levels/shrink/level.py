@@ -1,4 +1,4 @@
-"""The level `shrink`, which cuts each failed workflow down for as long as it fails in the same way."""
+"""The level `shrink`, which removes parts of each failed workflow as long as it still fails in the same way."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import time
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from comfy_test.comfyui.client import input_name_of
 from comfy_test.model.finding import counted
 from comfy_test.model.workflow import Json, Workflow
 from comfy_test.runner.levels.exercise.confirmation import write_workflow
@@ -18,9 +19,9 @@ from comfy_test.runner.workflows.context import LevelContext
 from comfy_test.runner.workflows.stand_ins.offer import offered
 
 _SECONDS = 120
-"""How long smaller forms of one workflow are tried."""
+"""The time limit for shrinking one workflow."""
 _Symptoms = dict[Hashable, str]
-"""Each way in which a prompt fails, with the id of the node."""
+"""Maps each symptom, which is a key for one way in which a prompt fails, to the id of the failing node."""
 
 
 def run(context: LevelContext) -> None:
@@ -34,7 +35,7 @@ def run(context: LevelContext) -> None:
             _shrink(context, graph_runner, each, {found.node for found in faults if found.workflow == each.name})
             for each in failed
         ]
-    runtime.stop()  # What the failures left in the server must not reach a later level.
+    runtime.stop()  # The failures may have left state in the server, which must not affect a later level.
     if not any(shrunk):
         raise Skipped(
             "no node fails when the workflow is posted to the API, so the fault lies in loading or queueing it"
@@ -50,14 +51,14 @@ def _shrink(context: LevelContext, graph_runner: GraphRunner, workflow: Workflow
         if isinstance(node, dict) and "class_type" in node
     }
     session.events.step(f"Making {workflow.name} smaller")
-    trial, size = _Trial(context, graph_runner), len(prompt)
+    tester, size = _PromptTester(context, graph_runner), len(prompt)
     with offered(context.runtime, prepared.offer):
-        first = trial.symptoms(prompt, session.job.limits.workflow_seconds) if prompt else {}
+        first = tester.symptoms(prompt, session.job.limits.workflow_seconds) if prompt else {}
         if not first:
             return False
         symptom = next((each for each, key in first.items() if prompt[key]["class_type"] in blamed), next(iter(first)))
         failing, deadline = first[symptom], time.monotonic() + _SECONDS
-        while form := trial.first_with(symptom, failing, prompt, deadline):
+        while form := tester.first_with(symptom, failing, prompt, deadline):
             prompt = form
     path = write_workflow(session, "shrunk", workflow.name, prompt)
     message = f"{path} fails in the same way, with {counted(len(prompt), 'node')} in place of {size}."
@@ -70,8 +71,8 @@ def _shrink(context: LevelContext, graph_runner: GraphRunner, workflow: Workflow
 
 
 @dataclass(frozen=True)
-class _Trial:
-    """Validates and runs prompts, and tells how each one fails."""
+class _PromptTester:
+    """Validates and runs prompts, and returns how each one fails."""
 
     context: LevelContext
     graph_runner: GraphRunner
@@ -86,12 +87,12 @@ class _Trial:
         return None
 
     def symptoms(self, prompt: Json, seconds: float) -> _Symptoms:
-        """Return how a prompt fails. One that runs out of a shorter time than a workflow gets has no symptom."""
+        """Return how a prompt fails. A timeout counts only if the prompt had a workflow's full time limit."""
         self.graph_runner.forget()  # A node that comes from the cache would hide its fault.
         answer = self.context.runtime.server().api.judge_prompt(prompt)
         if not answer.accepted:
             errors = ((key, error) for key, entry in answer.node_errors.items() for error in entry.get("errors", ()))
-            return {(key, e.get("type"), (e.get("extra_info") or {}).get("input_name")): key for key, e in errors}
+            return {(key, e.get("type"), input_name_of(e)): key for key, e in errors}
         most, graph = self.context.session.job.limits.workflow_seconds, Graph(prompt, "")
         result = self.graph_runner.run(graph, min(seconds, most), graph.frontend_extra_data())
         found: _Symptoms = {(f.node_id, f.code): str(f.node_id) for f in result.faults if not f.tolerated}

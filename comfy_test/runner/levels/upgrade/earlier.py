@@ -16,6 +16,7 @@ from comfy_test.model.job import JobPack
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.install.restore import set_packages
 from comfy_test.runner.observations import PackLoaded
+from comfy_test.runner.server.forking import ProbeFiles, boot
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.session import Session, Skipped
 from comfy_test.runner.targets import target_for
@@ -23,7 +24,7 @@ from comfy_test.runner.targets.pins import requirements_file
 from comfy_test.runner.workflows.context import LevelContext
 
 _NO_INSTALLS = {"PIP_NO_INDEX": "1", "UV_OFFLINE": "1"}
-"""Variables that keep a release which runs pip as it loads from changing the packages of the version under test."""
+"""These variables stop the earlier release from changing the lane's packages if it runs pip on import."""
 _OTHER_REF = "Name a release that loads in this lane, with --since."
 
 
@@ -39,7 +40,7 @@ class RunningRelease:
 
 @contextmanager
 def running(context: LevelContext, ref: str, release: JobPack) -> Iterator[RunningRelease]:
-    """Within the block, the earlier release has the pack's folder. Raise Skipped if it does not load."""
+    """Put the earlier release into the pack's folder, and run it for the block. Raise Skipped if it does not load."""
     session, runtime, job = context.session, context.runtime, context.session.job
     if session.target.is_windows:  # Windows can't rename a folder that is in use.
         runtime.stop()
@@ -54,12 +55,14 @@ def running(context: LevelContext, ref: str, release: JobPack) -> Iterator[Runni
         session.events.step(f"Starting ComfyUI with {ref}")
         second = job.model_copy(update={"port": _free_port()})
         options = runtime.server_options.extended({**dict.fromkeys(job.secrets), **_NO_INSTALLS})
-        server = Server(second, target_for(second, session.events), 0, options)
+        target, files = target_for(second, session.events), ProbeFiles.create(job, "earlier")
+        server = Server(second, target, files, boot(second, target, files, options))
         undo.callback(server.child.end)
         is_up = server.wait_for_boot()
         packs = {seen.folder: seen for seen in server.observations.since() if isinstance(seen, PackLoaded)}
-        if not (is_up and (pack := packs.get(job.pack.folder)) and pack.ok):
-            error = pack.error if (pack := packs.get(job.pack.folder)) else None
+        pack = packs.get(job.pack.folder)
+        if not (is_up and pack and pack.ok):
+            error = pack.error if pack else None
             cause = session.shorten_paths(str(error or "server.log has ComfyUI's output"))
             raise Skipped(f"{ref} does not load in this lane: {cause}", _OTHER_REF)
         try:
@@ -70,7 +73,7 @@ def running(context: LevelContext, ref: str, release: JobPack) -> Iterator[Runni
 
 
 def _add_dropped_packages(session: Session, release: JobPack, installed: dict[str, str]) -> None:
-    """Install what only the earlier release requires, as far as that changes no installed package."""
+    """Install the packages that only the earlier release requires, unless that would change an installed package."""
     lines = all_requirements(PackSource(session.installed, release.files))
     dropped = [str(line.requirement) for line in lines if line.requirement and line.name not in installed]
     if dropped and not session.job.offline:

@@ -5,41 +5,37 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .devices import name_set
 from .marks import fault, tensors_in, torch
 from .protocol import MismatchedDtypesError
 
 HALVES = (torch.float16, torch.bfloat16)
 
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_PRODUCTS = _names(
+_PRODUCTS = name_set(
     """
     linear matmul rmatmul mm bmm mv addmm baddbmm einsum conv1d conv2d conv3d conv_transpose1d conv_transpose2d
     conv_transpose3d scaled_dot_product_attention multi_head_attention_forward
     """
 )
-"""Autocast lowers these to 16 bits. Most CPUs are very slow at that, so they are computed in float32."""
-_AUTOCAST_TO_FLOAT32 = _names(
+"""The operations that autocast runs in 16 bits. Most CPUs are very slow at that, so they are computed in float32."""
+_AUTOCAST_TO_FLOAT32 = name_set(
     """
     layer_norm group_norm softmax log_softmax softplus sum prod cumsum cumprod exp expm1 log log2 log10 log1p pow rpow
     rsqrt reciprocal norm normalize cdist cosine_similarity mse_loss l1_loss
     """
 )
-_NORMS = _names("layer_norm group_norm")
-"""The CPU lets these have float32 weights for a 16-bit input, and CUDA does not."""
-_NEEDS_ONE_DTYPE = _PRODUCTS | _NORMS | _names("dot tensordot grid_sample index_put setitem index_add scatter lerp")
-_NO_16_BITS = _names(
+_NORMS = name_set("layer_norm group_norm")
+"""The operations for which the CPU accepts float32 weights with a 16-bit input, and CUDA does not."""
+_NEEDS_ONE_DTYPE = _PRODUCTS | _NORMS | name_set("dot tensordot grid_sample index_put setitem index_add scatter lerp")
+_NO_16_BITS = name_set(
     """
     quantile nanquantile svd inverse linalg_svd linalg_inv linalg_solve linalg_eigh linalg_cholesky linalg_qr linalg_det
     """
 )
 
 
-def computed(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any], given: list[Any]) -> Any:
-    """Run an operation of the device on the CPU. `given` are its tensors."""
+def run_on_device(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any], given: list[Any]) -> Any:
+    """Compute an operation of the simulated device on the CPU, with CUDA's dtypes. `given` lists its tensors."""
     if torch.is_autocast_enabled() and (name in _PRODUCTS or name in _AUTOCAST_TO_FLOAT32) and not _is_in_place(func):
         args, kwargs = _cast(args, kwargs, _autocast_dtype() if name in _PRODUCTS else torch.float32)
         given = tensors_in((*args, *kwargs.values()))
@@ -50,10 +46,10 @@ def computed(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any], 
         if len(dtypes) == 1 and (dtype := dtypes.pop()) in HALVES and "out" not in kwargs and not _is_in_place(func):
             args, kwargs = _cast(args, kwargs, torch.float32)
             return _narrowed(func(*args, **kwargs), dtype)
-    return checked(func, name, args, kwargs, given, is_on_device=True)
+    return run_checked(func, name, args, kwargs, given, is_on_device=True)
 
 
-def checked(
+def run_checked(
     func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any], given: list[Any], is_on_device: bool
 ) -> Any:
     """Run an operation. If it fails on 16-bit tensors and works on float32, find out whether CUDA would fail too."""
@@ -74,7 +70,7 @@ def checked(
         raise _mismatch(name, given)
     if not is_on_device or (not is_autocast and (name in _NO_16_BITS or _is_bfloat16_fft(name, dtypes))):
         raise fault(MismatchedDtypesError, f"`{name}` does not take 16-bit tensors", given)
-    # Only the CPU lacks this kernel.
+    # CUDA has a 16-bit kernel for this operation and the CPU does not, so the float32 result is used.
     if _is_in_place(func) and args:
         return args[0].copy_(wide_args[0])
     return result if is_mixed or is_autocast else _narrowed(result, dtypes[0])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
 from comfy_test.comfyui.client import Answer
 from comfy_test.comfyui.workflows import feeders_of, is_switched_off, links_of, mute, nodes_of, running_in, tables_in
@@ -28,10 +29,15 @@ class Part:
     """The ids of the nodes that get another input than the author meant, directly or through other nodes."""
 
 
-def with_named_links(workflow: Workflow, absent: Collection[str]) -> Workflow:
-    """Return an editor-format workflow with a plain link for each pair of absent nodes that pass a value by a name.
+def preview_of(node_id: str) -> Json:
+    """Return an output node for a prompt, which reads a node's first output and so makes ComfyUI run that node."""
+    return {"class_type": SINK, "inputs": {"source": [node_id, 0]}}
 
-    Many workflows have such Set and Get nodes, which exist only in the frontend. Each has one text, which is the name.
+
+def with_named_links(workflow: Workflow, absent: Collection[str]) -> Workflow:
+    """Return a copy of an editor-format workflow in which plain links bypass the absent Set and Get nodes.
+
+    Such nodes exist only in the frontend, and pass a value by a name. The name is each node's only widget value.
     """
     copy = workflow.model_copy(deep=True)
     nodes = {node.get("id"): node for node in tables_in(copy.graph.get("nodes"))}
@@ -44,16 +50,24 @@ def with_named_links(workflow: Workflow, absent: Collection[str]) -> Workflow:
         if [type(value) for value in values] == [str] and len(node.get("inputs") or ()) <= 1
     }
     sources = {names[link[3]]: link for link in links if link[3] in names}
-    # A name that is only set may be the text of any other node, and a name's source may be another name.
+    # A name counts only if a Get node reads it. The links are passed once for each name, as names can form a chain.
     read = {name for key, name in names.items() if name in sources and not nodes[key].get("inputs")}
     for link in links * len(read):
         if names.get(link[1]) in read and (source := sources[names[link[1]]]) is not link:
-            for slot in tables_in(nodes[link[1]].get("outputs")):
-                slot["links"] = [each for each in slot.get("links") or () if each != link[0]]
-            link[1:3] = source[1:3]
-            for slot in tables_in(nodes[link[1]].get("outputs"))[link[2] :][:1]:
-                slot["links"] = [*(slot.get("links") or ()), link[0]]
+            _move_link(link, source, nodes)
     return copy
+
+
+def _move_link(link: list[Any], source: list[Any], nodes: dict[Any, Json]) -> None:
+    """Make `link` start at the output at which the link `source` starts, and update both nodes' lists of links.
+
+    A link is saved as `[id, source node, source slot, target node, target slot, type]`.
+    """
+    for slot in tables_in(nodes[link[1]].get("outputs")):
+        slot["links"] = [each for each in slot.get("links") or () if each != link[0]]
+    link[1:3] = source[1:3]
+    for slot in tables_in(nodes[link[1]].get("outputs"))[link[2] :][:1]:
+        slot["links"] = [*(slot.get("links") or ()), link[0]]
 
 
 def without_nodes(workflow: Workflow, absent: Collection[str]) -> Workflow:
