@@ -210,8 +210,10 @@ class CoreFault(Data):
     `text` is the same on every page, so that pages can be compared.
     """
 
-    kind: Literal["request", "key", "menu", "registry"]
+    kind: Literal["request", "cancel", "key", "menu", "registry"]
     text: str
+    stack: str | None = None
+    """The stack of the error that kept the feature from working, if one was thrown."""
 
 
 class CoreUsed(Data):

@@ -224,6 +224,7 @@ Code = Literal[
     "swallowed-registration",
     # warning, note: A node class was never given to ComfyUI. It is a note if that looks intended: its entry is
     #   commented out or behind a switch, another class has its id, or its name marks it as retired or an example.
+    #   A class that has no output and is in no mapping does not count, as ComfyUI could not run it.
     "node-not-registered",
     # error: An id of `expected_nodes` did not register.
     "expected-node-missing",
@@ -287,11 +288,11 @@ Code = Literal[
     "workflow-unreadable",
     # error: The frontend can't build a workflow's graph.
     "workflow-load-failed",
-    # error, warning: A script can't be imported. It is a warning if it is no extension, or imports from another site.
+    # error, warning: A script can't be imported. It is a warning if it is no extension, or needs another site.
     "js-load-failed",
     # error, warning: A script throws: in a hook, in a node's constructor or uncaught. It is a warning over a workflow
-    #   that lacks other packs' nodes or was found in a picture, and if it happens only with Nodes 2.0, a subgraph, a
-    #   button or a generated graph.
+    #   that lacks other packs' nodes or is no example, and if it happens only with Nodes 2.0, a subgraph, a button or
+    #   a generated graph. It is also a warning if it may come from a site that the lane can't reach.
     "js-throws",
     # warning: A script has an uncaught error with no stack of its own, which the page without the pack does not have.
     "js-uncaught",
@@ -425,7 +426,8 @@ Code = Literal[
     # warning: Nodes 2.0 does not show what a node paints on the canvas, or shows a widget that the node hides there.
     "nodes2-differs",
     # warning, error: With the pack's scripts, a request, a key, a menu, a setting or a node of ComfyUI's own differs
-    #   from what it is without them. It is an error if a request to run a workflow loses something.
+    #   from what it is without them. It is an error if a request to run a workflow loses something, or if Cancel
+    #   throws.
     "core-feature-broken",
     # warning: A script imports or fetches from the server's root, which fails behind a reverse proxy with a path.
     "js-root-relative-url",
