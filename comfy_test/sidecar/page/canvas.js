@@ -18,6 +18,17 @@
     await closeOtherTabs();
   }
 
+  // A node stops its timers and listeners in onRemoved. Clearing the canvas would skip that for a node in a subgraph,
+  // and would end at the first error, which the step "removed" of an editing session reports.
+  function letNodesCleanUp() {
+    for (const node of parts.everyNode()) {
+      try {
+        node.onRemoved?.();
+      } catch {}
+      node.onRemoved = undefined;
+    }
+  }
+
   function addNode(type, pos) {
     const { LiteGraph } = window;
     // createNode would only log what a constructor throws.
@@ -113,6 +124,7 @@
   Object.assign(parts, {
     definitionOf,
     clearCanvas,
+    letNodesCleanUp,
     addNode,
     setWidget,
     command,

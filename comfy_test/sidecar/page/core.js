@@ -2,7 +2,7 @@
 (() => {
   if (window !== window.top) return;
   const { functions, parts } = window.__comfyTest;
-  const { rootGraph, everyNode, until, watching, clearCanvas, addNode, recordChange, countingTasks, idle } = parts;
+  const { rootGraph, letNodesCleanUp, until, watching, clearCanvas, addNode, recordChange, countingTasks, idle } = parts;
   const ACTION_MS = 3000;
   const IMAGE = { width: 48, height: 32, batch_size: 1, color: 255 };
 
@@ -10,14 +10,7 @@
   const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
   async function layOut() {
-    // A node stops its timers and listeners in onRemoved. Clearing the canvas would skip that for a node in a subgraph,
-    // and would end at the first error, which is the editing session's to report.
-    for (const node of everyNode()) {
-      try {
-        node.onRemoved?.();
-      } catch {}
-      node.onRemoved = undefined;
-    }
+    letNodesCleanUp();
     await clearCanvas();
     const source = addNode("EmptyImage", [0, 0]);
     for (const widget of source.widgets) widget.value = IMAGE[widget.name] ?? widget.value;

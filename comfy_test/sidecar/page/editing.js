@@ -81,8 +81,7 @@
     }
 
     async add(secrets) {
-      // A node whose onRemoved threw in an earlier session is still there, and would make this one fail too.
-      for (const node of parts.everyNode()) node.onRemoved = undefined;
+      parts.letNodesCleanUp();
       await clearCanvas().catch(() => {});
       if (!window.LiteGraph.vueNodesMode) await parts.readScripts();
       [...this.results.keys()].forEach((type, number) => {
@@ -229,7 +228,9 @@
     }
 
     async remove() {
-      this.each("removed", (node) => this.graph().remove(node));
+      // The step of pasting has already removed a copy of each node from the top of the workflow.
+      const isInSubgraph = this.graph() !== rootGraph();
+      this.each(isInSubgraph ? "removed from a subgraph" : "removed", (node) => this.graph().remove(node));
       await idle();
       openGraph(rootGraph());
     }

@@ -76,6 +76,27 @@ def test_only_what_the_lane_was_seen_to_refuse_is_a_need(tmp_path, code, need):
 
 
 @pytest.mark.parametrize(
+    ("program", "output", "is_cut", "need"),
+    [
+        ("pip install x", ["got prompt", "fatal: Could not resolve host: example.org"], False, "Could not resolve"),
+        ("pip install x", [], True, "the network is cut, and the pack runs pip"),
+        ("pip install x", ["got prompt", "ERROR: No matching distribution"], False, None),
+        ("pip install x", ["Could not resolve host: example.org", "got prompt"], False, None),
+        ("ffmpeg -i x", [], True, None),
+    ],
+)
+def test_a_program_needs_the_network_only_if_something_shows_that(tmp_path, program, output, is_cut, need):
+    session = session_in(tmp_path)
+    session.server_output, session.is_network_cut = lambda: output, is_cut
+    code = f"import subprocess\nraise subprocess.CalledProcessError(1, {program.split()})"
+    failure = Failure(error=raised_by(code, session.installed / "node.py"))
+
+    found = evidence_of(session, failure, "It raised", ("node-raised", "Fix it."))
+
+    assert need in found.need if need else found.need is None
+
+
+@pytest.mark.parametrize(
     ("code", "certain"),
     [
         ("try: imgae\nexcept Exception as error: raise RuntimeError(f'It failed: {error}')", True),

@@ -77,6 +77,8 @@ class Editor:
             fault = self._runtime.explain(error, "while nodes were edited in the frontend")
             node = nodes[0] if len(nodes) == 1 else None
             message = f"{fault.message} That was with {node}." if node else fault.message
+            if fault.code == "frontend-hangs":  # Many nodes at once may just be too slow for this machine.
+                fault = replace(fault, cause="hangs in an editing session", doubtful=len(nodes) > 1)
             suspects, was_cut_short = [Suspect(replace(fault, node=node, message=message))], True
         return [each for each in suspects if self._session.is_new(each.found)], was_cut_short
 
