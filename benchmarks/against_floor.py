@@ -22,13 +22,14 @@ from benchmarks.old_tool import OldTool
 from benchmarks.product import COMMAND, ENVIRONMENT, SEVEN_LEVELS, Product, product
 from benchmarks.watching import watched
 
-PARTS = ("3", "30", "heavy", "stand-ins", "watch", "image", "overhead", "help", "memory")
+PARTS = ("3", "30", "heavy", "failure", "stand-ins", "watch", "image", "overhead", "help", "memory")
 _RATIOS = [
     *((f"{pack}: 0.4.15", f"{pack}: comfy-test") for pack in ("3", "30", "heavy")),
     *((f"{pack}: comfy-test", f"{pack}: floor") for pack in ("3", "30", "heavy")),
     ("3: comfy-test with exercise", "3: floor"),
     ("heavy: comfy-test --dependency-layer", "heavy: floor"),
     ("30: each of the last 10 workflows", "30: each of the first 10 workflows"),
+    ("failure: what it adds", "3: floor"),
     ("stand-ins: the median workflow", "3: floor"),
     ("watch: changed workflow", "3: floor"),
     ("watch: changed Python", "3: floor"),
@@ -46,6 +47,7 @@ class Benchmark:
             "3": packs.with_workflows(folder / "3", 3),
             "30": packs.with_workflows(folder / "30", 30),
             "heavy": packs.with_heavy_requirements(folder / "heavy"),
+            "failure": packs.with_a_failing_workflow(folder / "failure"),
             "stand-ins": packs.with_absent_models(folder / "stand-ins"),
             "watch": packs.with_workflows(folder / "watch", 3),
             "overhead": packs.with_one_long_node(folder / "overhead", "Convolve", 30),
@@ -65,6 +67,10 @@ class Benchmark:
     def measure(self, part: str, with_old: bool) -> None:
         if part == "watch":
             found = {f"changed {what}": seconds for what, seconds in watched(self._packs[part]).items()}
+        elif part == "failure":
+            passing, failing = (product(self._packs[each], *SEVEN_LEVELS, may_fail=True) for each in ("3", part))
+            assert failing.results["summary"]["failed"] == 1
+            found = {"what it adds": _execution_seconds(failing) - _execution_seconds(passing)}
         elif part == "stand-ins":
             found = _stand_ins(product(self._packs[part], *SEVEN_LEVELS, films=False))
         elif part == "image":
@@ -109,6 +115,10 @@ def _cost_of_each_workflow(run: Product) -> list[float]:
         if named := re.fullmatch(r"(?:Taking a screenshot of|Running) (\w+)", mark["event"].get("text", "")):
             costs[named[1]] += following["t"] - mark["t"]
     return list(costs.values())
+
+
+def _execution_seconds(run: Product) -> float:
+    return float(next(each["seconds"] for each in run.results["level_results"] if each["name"] == "execution"))
 
 
 def _stand_ins(run: Product) -> dict[str, float]:

@@ -35,6 +35,14 @@ def with_workflows(folder: Path, count: int) -> Path:
     return pack
 
 
+def with_a_failing_workflow(folder: Path) -> Path:
+    """The second of three workflows raises, so ComfyUI is restarted for the third."""
+    pack = with_workflows(folder, 3)
+    fails = "lambda self, size, paint=Gradient.paint, **rest: paint(self, size=size + 0 // (size - 260), **rest)"
+    append(pack / "swatches.py", f"Gradient.paint = {fails}\n")
+    return pack
+
+
 def with_heavy_requirements(folder: Path) -> Path:
     pack = with_workflows(folder, 3)
     append(pack / "requirements.txt", "".join(f"{name}\n" for name in _HEAVY))

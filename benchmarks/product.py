@@ -24,13 +24,17 @@ class Product(NamedTuple):
     server_log: str
 
 
-def product(pack: Path, *flags: str, films: bool = True) -> Product:
+def product(
+    pack: Path, *flags: str, films: bool = True, may_fail: bool = False, checkout: Path | None = None
+) -> Product:
+    """`checkout` is another commit of comfy-test to run in place of this one."""
+    environment = ENVIRONMENT | ({"PYTHONPATH": str(checkout)} if checkout else {})
     with tempfile.TemporaryDirectory() as logs:
         command = [*COMMAND, "docker", "run", str(pack), "--json", "--logs", logs, *flags]
         began = time.monotonic()
-        done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, check=False)
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
         seconds = time.monotonic() - began
-        if done.returncode:
+        if done.returncode > may_fail:
             sys.exit(done.stderr)
         [results] = json.loads(done.stdout)
         folder = Path(results["dir"])
