@@ -15,20 +15,21 @@ from comfy_test.model.browser import BLOCKED_DOMAINS, PATH_PREFIX, ConsoleLine, 
 from comfy_test.model.workflow import Json
 
 _MOST_LINES = 5000
+_MOST_MESSAGES = 100_000
 _LONGEST_LINE = 8000
 _PROMPT_MESSAGE_PREFIXES = ("execution_", "executing")
 _CRASH_CAUSE_SECONDS = 2
 
 
 class PageListener:
-    """Collects a page's console lines and its WebSocket messages about prompts, until the runner takes them."""
+    """Collects a page's console lines and its WebSocket messages, until the runner takes them."""
 
     def __init__(self) -> None:
         self.started = asyncio.Event()
         """An event that is set when a prompt starts to run."""
         self._has_messages = asyncio.Event()
         self._console: deque[ConsoleLine] = deque(maxlen=_MOST_LINES)
-        self._messages: list[Json] = []
+        self._messages: deque[Json] = deque(maxlen=_MOST_MESSAGES)
         self._socket: WebSocket | None = None
         self._lost: float | None = None
 
@@ -106,6 +107,8 @@ class PageListener:
             self._messages.append(message)
             self._has_messages.set()
             self.started.set()
+        else:  # The data of a pack's own message may be large, and only its arrival matters.
+            self._messages.append({"type": message["type"]})
 
 
 class CrashMonitor:

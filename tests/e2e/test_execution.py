@@ -97,3 +97,11 @@ def test_ctrl_c_removes_the_containers_and_leaves_true_results(tmp_path):
     assert "INTERRUPTED" in ending
     assert (results["success"], results["interrupted"], results["summary"]["passed"]) == (False, True, 0)
     assert (levels["validation"], levels["execution"]) == ("passed", "broken")
+
+
+def test_a_workflow_that_waits_for_its_user_is_skipped(tmp_path):
+    run = docker_run(copy_of("waits-for-user", tmp_path), tmp_path, "--levels", "execution", "--timeout", "90")
+
+    assert (run.exit_code, run.complaints) == (0, []), run.terminal
+    assert run.workflows["pauses"]["error"] == "needs its user's answer to Asks"
+    assert run.workflows["runs-through"]["status"] == "pass"

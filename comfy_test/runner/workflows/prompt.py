@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -34,7 +34,7 @@ from comfy_test.runner.workflows.context import LevelContext
 from comfy_test.runner.workflows.outcomes import PromptOutcome, judge_run, on_stand_ins
 from comfy_test.runner.workflows.outputs import absent_files
 from comfy_test.runner.workflows.prepare import RefusedError
-from comfy_test.runner.workflows.resources import gib_of
+from comfy_test.runner.workflows.resources import gib_of, usage_of
 from comfy_test.runner.workflows.submit import Submitter
 from comfy_test.runner.workflows.validation import judge_answer
 
@@ -42,6 +42,10 @@ _LISTEN_SECONDS = 0.25
 _HISTORY_SECONDS = 2
 _ANNOUNCE_SECONDS = 20
 _FOLLOW_UP_SECONDS = 30
+_ANSWER_SECONDS = 20
+"""How long a node may do nothing after it has sent the page a message, before it is taken to wait for its user."""
+_IDLE_SHARE = 0.1
+_CORE_MESSAGES = ("status", "execut", "progress", "feature_flags", "logs")
 
 
 class PromptRun:
@@ -59,6 +63,8 @@ class PromptRun:
         self.progress = Progress("")
         self._running: NodeStarted | None = None
         self._announced, self._is_own = 0.0, True
+        self._asked: tuple[NodeStarted, float, float] | None = None
+        """The node that last sent the page a message of its own, with the time and the server's processor time."""
         self.leaves_server_busy = False
         self.failure: NodeFailed | None = None
         """The exception that ended the prompt, if one did."""
@@ -98,6 +104,9 @@ class PromptRun:
                 if (node_id := progress.take(message)) and unprobed:
                     unprobed.note_running(node_id, self._prepared.prompt.get(node_id, {}).get("class_type", ""))
             self._emit_node_events()
+            if not (progress.finished or unprobed) and (question := self._unanswered(messages)):
+                self.leaves_server_busy = True
+                return replace(self._judged(progress), stop=question)
             if not progress.finished and time.monotonic() - asked > _HISTORY_SECONDS:
                 with suppress(ServerError):
                     if entry := quick_client.get_history(progress.prompt_id):
@@ -112,6 +121,26 @@ class PromptRun:
         self.failure = failure_in(self.observations, progress.error) if progress.error else None
         self.shown = (self._server.api.get_history(progress.prompt_id) or {}).get("outputs", {})
         return self._judged(progress).plus([*self._unshown(progress), *self._follow_ups()])
+
+    def _unanswered(self, messages: Iterable[Json]) -> Evidence | None:
+        """Return the evidence that a node has asked its script for something, and has done nothing since."""
+        runtime, child = self._runtime, self._server.child
+        if not (runtime.pack.routes and runtime.scripts.urls):  # An answer comes from a script, through a route.
+            return None
+        if any(not str(each.get("type")).startswith(_CORE_MESSAGES) for each in messages):
+            node = self._last_started()
+            self._asked = (node, time.monotonic(), usage_of(child)[1]) if node and node.node in runtime.nodes else None
+        if not self._asked or time.monotonic() - self._asked[1] < _ANSWER_SECONDS:
+            return None
+        (node, _, used), self._asked = self._asked, None
+        if node != self._last_started() or usage_of(child)[1] - used > _IDLE_SHARE * _ANSWER_SECONDS:
+            return None
+        hint = "Ship a workflow in which that node does not pause, or exclude this one under [test.workflows]."
+        message = f"{node.node} (node {node.node_id}) sent the page a message, and then waited."
+        return Evidence("node-hangs", message, hint, node=node.node, need=f"its user's answer to {node.node}")
+
+    def _last_started(self) -> NodeStarted | None:
+        return next((each for each in reversed(self.observations) if isinstance(each, NodeStarted)), None)
 
     def _unshown(self, progress: Progress) -> Iterator[Evidence]:
         """Yield the evidence that a workflow which reached its end has nothing to show, or shows a missing file."""
@@ -186,7 +215,7 @@ class PromptRun:
         died = seen[-1] if seen and isinstance(seen[-1], WorkerDied) else None
         if not (dead or died or seconds > most or down_seconds > limits.socket_down_seconds):
             return None
-        last = next((each for each in reversed(seen) if isinstance(each, NodeStarted)), None)
+        last = self._last_started()
         if dead and session.job.attached:  # The socket's last messages are lost when the server dies.
             last = None
         node, label = (last.node, f"{last.node} (node {last.node_id})") if last else (None, "the workflow")

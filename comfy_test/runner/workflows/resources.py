@@ -27,10 +27,10 @@ def sampled(session: Session, server: Child, began: float) -> Iterator[None]:
     over, meter = threading.Event(), session.meter
 
     def sample() -> None:
-        then, (_, used) = time.monotonic(), _usage(server)
+        then, (_, used) = time.monotonic(), usage_of(server)
         cores, ending, since = 0.0, False, then
         while True:
-            now, (ram, cpu) = time.monotonic(), _usage(server)
+            now, (ram, cpu) = time.monotonic(), usage_of(server)
             if now - then > 0.1:  # The kernel counts in hundredths of a second.
                 cores, then, used = max(0, cpu - used) / (now - then), now, cpu
             if ram:
@@ -68,7 +68,8 @@ def kept_memory(server: Child) -> int:
     return total
 
 
-def _usage(server: Child) -> tuple[int, float]:
+def usage_of(server: Child) -> tuple[int, float]:
+    """Return the bytes of RAM and the seconds of processor time that the server's processes have used."""
     ram, cpu = 0, 0.0
     for process in server.process_tree():
         with suppress(psutil.Error):

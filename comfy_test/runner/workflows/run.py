@@ -194,7 +194,7 @@ class _Run:
             with controlled_on_cpu(self._context, self._workflow, self._outcome, first.failure, left) as self._outcome:
                 if stop := self._outcome.stop:
                     self._outcome = replace(self._outcome, stop=self._with_controls(stop, first))
-        has_failed = self._outcome.stop and not self._outcome.stop.need
+        has_failed = self._is_spoilt or (self._outcome.stop and not self._outcome.stop.need)
         if session.gpu and not has_failed:
             own = [node for node in self._nodes_ran if node in self._runtime.nodes]
             self._outcome = self._outcome.plus(judge_held(*server.free_vram(), self._workflow.file, own))

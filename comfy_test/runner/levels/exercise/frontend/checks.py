@@ -58,8 +58,8 @@ class FrontendChecks:
         self._run_controls()
         settings = {**runtime.page_options.settings, NODES2: True}
         with runtime.using(page=replace(runtime.page_options, settings=settings, under_prefix=True)):
-            self._session.events.step("Editing each node with Nodes 2.0, under a path prefix")
             if self._opens():
+                self._session.events.step("Editing the nodes with Nodes 2.0, under a path prefix")
                 self._with_nodes2(prompts)
         runtime.close_page()
         if self._untried:
