@@ -77,11 +77,11 @@ def change_between(old: Contents, new: Contents, last: TestResult) -> Change | s
     if reason := _why_install_again(old, new, last, saved):
         return reason
     workflows = new.plan.job.workflows
+    saved = {name for name in saved if not _PROSE.fullmatch(name)}
     others = saved - {workflow.file for workflow in (*old.plan.job.workflows, *workflows)}
     failures = [found for found in last.findings if found.fails(new.plan.job.config.strict)]
     failures = [found for found in failures if found.level not in _ALWAYS_RUN]
     in_browser = [found for found in failures if LEVELS[found.level].on_workflows]
-    others = {name for name in others if not _PROSE.fullmatch(name)}
     files = {"changed": changed, "removed": removed, "scripts": sorted(others)}
     if not saved or any(not name.endswith(_SCRIPTS) for name in others):
         return Change(reach="code", **files)
@@ -133,13 +133,13 @@ def _hash(member: Member) -> str | None:
 
 
 def stamps_of(request: Request) -> Stamps:
-    """Return the modification time, size and mode of every file that a run reads."""
+    """Return the modification time, size and mode of every file whose save starts a run."""
     root = Path(request.pack).expanduser().resolve()
     apart = [request.logs.resolve(), workspaces_folder().resolve()]
     try:
         listed = Checkout(root.name, root, list_files(root, Git(request.sources), apart, request.max_pack_bytes))
         members = as_sent(listed, "registry" if "registry" in request.install_as else "git").files.members
-        files = [member.content for member in members if isinstance(member.content, Path)]
+        files = [m.content for m in members if isinstance(m.content, Path) and not _PROSE.fullmatch(m.name)]
         if request.config:  # Workflows are also looked for beside the config.
             files += [request.config, *request.config.parent.glob("*/*.json")]
         return {**stamps_in(files), **{m.name: m.link for m in members if m.link}, **wheel_stamps(request)}

@@ -62,6 +62,8 @@ def found(level, code, severity="error", **where):
         ({"sub/old.py": "1"}, "code", None),
         ({"assets/cat.png": "1", **NEW_WORKFLOW}, "code", None),
         ({"workflows/a.json": FILES["workflows/a.json"]}, "code", None),
+        ({"README.md": "1", **NEW_WORKFLOW}, "workflows", ("a",)),
+        ({"README.md": "1", "sub/old.py": FILES["sub/old.py"]}, "code", None),
     ],
 )
 def test_a_save_reaches_as_far_as_its_files_can(root, saved, reach, workflows):
@@ -129,7 +131,7 @@ def test_only_what_a_run_reads_counts_as_saved(root):
     request = Request(pack=str(write(root, {**FILES, ".gitignore": "*.swp"})), logs=root / "logs")
     seen = stamps_of(request)
 
-    write(root, {"a.swp": "1", "logs/results.json": "1", "sub/__pycache__/old.pyc": "1"})
+    write(root, {"a.swp": "1", "logs/results.json": "1", "sub/__pycache__/old.pyc": "1", "README.md": "1"})
     assert stamps_of(request) == seen
     write(root, {"sub/old.py": "1"})
     assert next_save(request, seen) == stamps_of(request) != seen
