@@ -6,10 +6,13 @@ import csv
 import io
 import json
 import re
+from array import array
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from comfy_test.host.io.journal import read_journal
 from comfy_test.host.output.lock import lock_of
@@ -61,39 +64,48 @@ def _write_install_log(folder: Path, duration: float) -> None:
 
 def _write_workflow_files(folder: Path, names: Collection[str]) -> None:
     """Write each workflow's logs and metadata. Only names from the host become paths, whatever the lane sends."""
-    name: str | None = None
-    during: list[ev.Entry] = []
-    for entry in read_journal(folder / EVENTS):
-        event = entry.event
-        if isinstance(event, ev.Document):
-            _write(folder / event.name, [event.text])
-        elif isinstance(event, ev.WorkflowStarted) and event.workflow in names:
-            name, during = event.workflow, []
-        if name is not None:
-            during.append(entry)
+
+    def entries_in_workflows() -> Iterator[tuple[tuple[str, float, int], ev.Entry]]:
+        start = None
+        for entry in read_journal(folder / EVENTS):
+            event = entry.event
+            if isinstance(event, ev.Document):
+                _write(folder / event.name, [event.text])
+            elif isinstance(event, ev.WorkflowStarted) and event.workflow in names:
+                start = event.workflow, entry.t, entry.n
+            if start:
+                yield start, entry
             if isinstance(event, ev.WorkflowEnded | ev.RunEnded):
-                _write_one_workflow(folder, name, during)
-                name = None
+                start = None
+
+    for (name, began, _), pairs in groupby(entries_in_workflows(), itemgetter(0)):
+        _write_one_workflow(folder, name, began, (entry for _, entry in pairs))
 
 
-def _write_one_workflow(folder: Path, name: str, entries: list[ev.Entry]) -> None:
-    logs = [(entry.t - entries[0].t, entry.event) for entry in entries if isinstance(entry.event, ev.Log)]
-    server = [(t, log.text) for t, log in logs if log.source == "server"]
-    samples = [entry.event for entry in entries if isinstance(entry.event, ev.Sampled)]
-    _write(folder / f"logs/{name}.log", (text for _, text in server))
-    _write(folder / f"logs/{name}_console.log", (log.text for _, log in logs if log.source == "browser"))
+def _write_one_workflow(folder: Path, name: str, began: float, entries: Iterable[ev.Entry]) -> None:
+    """Write one workflow's files. Its log lines are not held in memory, as there may be millions."""
+    events: list[ev.Event] = []
+    times, offsets = array("d"), array("q", [0])
+    with _opened(folder / f"logs/{name}.log") as server, _opened(folder / f"logs/{name}_console.log") as console:
+        for entry in entries:
+            if not isinstance(event := entry.event, ev.Log):
+                events.append(event)
+            elif event.source == "browser":
+                console.write(f"{event.text}\n")
+            elif event.source == "server":
+                server.write(f"{event.text}\n")
+                times.append(entry.t - began)
+                offsets.append(offsets[-1] + len(event.text.encode()) + 1)
+    samples = [event for event in events if isinstance(event, ev.Sampled)]
     if samples:
         heading = [f"# total_ram_gb={samples[0].total_ram_gb}", "t,ram_gb,vram_gb"]
         _write(folder / f"logs/{name}_resources.csv", [*heading, *(_row(s.at, s.ram_gb, s.vram_gb) for s in samples)])
         _write(folder / f"logs/{name}_cpu.csv", ["t,cpu_cores", *(f"{s.at},{s.cpu_cores}" for s in samples)])
-    if nodes := node_vram(entry.event for entry in entries):
+    if nodes := node_vram(events):
         rows = (_row(node.node_id, node.node, node.vram_gb, node.torch_vram_gb) for node in nodes)
         _write(folder / f"logs/{name}_vram.csv", ["node_id,node,vram_gb,torch_vram_gb", *rows])
-    recorded = next((entry.event for entry in entries if isinstance(entry.event, ev.Recorded)), None)
+    recorded = next((event for event in events if isinstance(event, ev.Recorded)), None)
     if recorded and (folder / f"videos/{name}/driver.mp4").is_file():
-        times, offsets = [t for t, _ in server], [0]
-        for _, text in server:
-            offsets.append(offsets[-1] + len(text.encode()) + 1)
         frames = [{"time": t, "log_offset": offsets[bisect_right(times, t)]} for t in recorded.frames]
         metadata = {"schema": 1, "mp4": "driver.mp4", "total_time": recorded.seconds, "frames": frames}
         _write(folder / f"videos/{name}/metadata.json", [json.dumps(metadata)])
@@ -107,6 +119,10 @@ def _row(*cells: str | float | None) -> str:
 
 
 def _write(file: Path, lines: Iterable[str]) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("w", encoding="utf-8", newline="\n") as out:
+    with _opened(file) as out:
         out.writelines(f"{line}\n" for line in lines)
+
+
+def _opened(file: Path) -> TextIO:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return file.open("w", encoding="utf-8", newline="\n")

@@ -15,6 +15,7 @@ from comfy_test.model.finding import counted
 from comfy_test.model.result import TestResult
 from comfy_test.report.lane.page import lane_page
 from comfy_test.report.lane.page_data import PageData
+from comfy_test.report.lane.transcript import within_budget
 from comfy_test.report.pages import GENERATOR, run_page
 
 _PAGE = "index.html"
@@ -22,15 +23,22 @@ _EVENTS = "events.jsonl"
 _SHOWN = ("*", "screenshots/*", "videos/*/*", "outputs/*/*", "exercise/*", "neighbours/*")
 _LANES_UNDER = ("*", "*/*", "*/*/*")
 """The patterns that find lanes from a branch's folder, a run's folder and the logs folder."""
+_MOST_LOG_BYTES, _BYTES_PER_LINE = 18_000_000, 60
+"""The size at which a log is shortened while it is read, so that the host's memory does not grow with it."""
 
 
 def write_lane_report(lane_folder: Path) -> None:
     """Render a lane's index.html from its events.jsonl, with only the media that its folder has now."""
     start = _start_of(lane_folder)
     tally, page_data = ResultsBuilder(start), PageData(start)
+    held = 0
     for entry in read_journal(lane_folder / _EVENTS):
         tally.add(entry)
-        page_data.add(entry, line_for(entry.event))
+        page_data.add(entry, text := line_for(entry.event))
+        held += len(text) + _BYTES_PER_LINE * (1 + text.count("\n")) if text else 0
+        if held > _MOST_LOG_BYTES:
+            held = _MOST_LOG_BYTES // 3
+            page_data.lines = within_budget(page_data.lines, held)
     files = {file.relative_to(lane_folder).as_posix() for pattern in _SHOWN for file in lane_folder.glob(pattern)}
     _write(lane_folder / _PAGE, lane_page(tally.results(), page_data, files))
 

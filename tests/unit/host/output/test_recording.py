@@ -1,6 +1,7 @@
 """A lane's folder: the journal, its masking, and the files that follow from it."""
 
 import json
+import re
 from datetime import datetime
 
 import pytest
@@ -157,3 +158,15 @@ def test_runs_of_one_minute_do_not_collide(tmp_path):
 def test_a_logs_folder_that_cannot_be_made(tmp_path):
     with pytest.raises(ConfigError, match="Name another with --logs"):
         claim_run_folder(write(tmp_path, {"file": ""}) / "file", "P", None, NOW)
+
+
+def test_the_page_of_a_very_long_log_has_its_ends_and_the_logs_have_every_line(tmp_path, monkeypatch):
+    monkeypatch.setattr("comfy_test.host.output.reports._MOST_LOG_BYTES", 20_000)
+    lines = [ev.Log(text=f"Line {number}.", source="server") for number in range(3000)]
+    record(tmp_path, [ev.WorkflowStarted(workflow="a"), *lines, ev.WorkflowEnded(workflow="a", status="pass")])
+    page = (tmp_path / "index.html").read_text("utf-8")
+
+    shown, left_out = re.findall(r'"output","Line (\d+)\."', page), re.findall(r"([\d,]+) lines are left out", page)
+    assert (shown[0], shown[-1], len(shown) < 400) == ("0", "2999", True)
+    assert len(shown) + sum(int(count.replace(",", "")) for count in left_out) == 3000
+    assert (tmp_path / "logs/a.log").read_text().splitlines() == [line.text for line in lines]
