@@ -14,8 +14,8 @@ from rich.cells import cell_len
 
 from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.docker.engine import MANAGED, RUN, engine
-from comfy_test.host.features import install_video_xterm
-from comfy_test.host.features.install_video import install_video_mode, make_install_video
+from comfy_test.host.features import install_video, install_video_xterm
+from comfy_test.host.features.install_video import Drafts, install_video_mode, make_install_video
 from comfy_test.host.features.install_video_live import LiveRecordings
 from comfy_test.host.features.install_video_xterm import terminal_image
 from comfy_test.host.io.journal import Journal
@@ -57,6 +57,30 @@ def make(run, mode="terminal", sources=None):
     said = []
     make_install_video(run, mode, sources or Sources(), said.append)
     return said
+
+
+@pytest.mark.parametrize(("outcome", "drawings"), [("ran", 1), ("broken", 2)])
+def test_the_video_is_drawn_during_the_boot_and_again_only_if_the_run_ends_otherwise(
+    tmp_path, monkeypatch, outcome, drawings
+):
+    drawn = []
+    monkeypatch.setattr(
+        install_video, "_draw", lambda video, board: (drawn.append(board), video.write_text(str(board)))
+    )
+
+    def steps(journal):
+        journal.step("Starting the lane")
+        journal.emit(ev.LevelStarted(level="install"))
+        journal.log("$ pip install six\nInstalled", "install")
+        journal.emit(ev.LevelEnded(level="install", outcome=outcome))
+        journal.emit(ev.LevelStarted(level="registration"))
+
+    with Drafts() as drafts:
+        run = lane(tmp_path, steps, [drafts])
+        make_install_video(run, "terminal", Sources(), pytest.fail, drafts=drafts)
+
+    assert len(drawn) == drawings
+    assert ("the install passed" in (run.folder / "videos/install/driver.mp4").read_text()) is (outcome == "ran")
 
 
 def video_of(run):

@@ -44,7 +44,7 @@ class DisplayOptions:
 
     def run(self, request: "Request", work: Callable[["View"], list["LaneRun"]]) -> NoReturn:
         """Call `work` with a view, print its results, make the install videos, and exit with the run's code."""
-        from comfy_test.host.features.install_video import install_video_mode, make_install_video
+        from comfy_test.host.features.install_video import Drafts, install_video_mode, make_install_video
         from comfy_test.host.run import exit_code
 
         video, stream = install_video_mode(), sys.stderr if self.as_json else sys.stdout
@@ -53,9 +53,10 @@ class DisplayOptions:
             from comfy_test.host.features.install_video_live import LiveRecordings
 
             live = LiveRecordings(request.sources, say)
-        with live or nullcontext():
+        drafts = Drafts() if video == "terminal" else None
+        with live or drafts or nullcontext():
             with self.view(stream, request.jobs > 1) as view:
-                view.listeners += [live] if live else []
+                view.listeners += filter(None, [live, drafts])
                 runs = work(view)
             view.conclude(runs)
             report_runs_to_github(runs, request.pack, stream)
@@ -67,7 +68,7 @@ class DisplayOptions:
                 print(save_suite(runs, request.save_workflows), file=stream)
             sys.stdout.flush()
             for run in runs:
-                make_install_video(run, video, request.sources, say, live)
+                make_install_video(run, video, request.sources, say, live, drafts)
         raise typer.Exit(exit_code(runs))
 
 

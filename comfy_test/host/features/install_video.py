@@ -1,4 +1,4 @@
-"""The install video of a finished lane, in videos/install/. It is made after the verdict, and can't change it."""
+"""The install video of a finished lane, in videos/install/. It can't change the verdict."""
 
 from __future__ import annotations
 
@@ -6,21 +6,25 @@ import io
 import json
 import os
 import shutil
+import threading
 from collections.abc import Callable
-from contextlib import closing
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from comfy_test.errors import BrokenError, TestError, unknown_name
 from comfy_test.executors.docker.engine import engine
 from comfy_test.host.features.install_video_xterm import terminal_image
+from comfy_test.host.io.files import scratch_folder
 from comfy_test.host.io.journal import Journal
 from comfy_test.host.io.signals import interruptible
+from comfy_test.host.output.derived import install_row
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.settings.sources import Sources, without_credentials
-from comfy_test.model.event import Entry, Step
+from comfy_test.model.event import Entry, LevelStarted, RunStarted, Step
 from comfy_test.model.result import LevelResult, TestResult
-from comfy_test.report.install_video.log import InstallAlone, InstallLog, Kind
+from comfy_test.report.install_video.log import InstallAlone, InstallLog, Kind, Line, lines_in
 from comfy_test.report.install_video.screen import harmless
 from comfy_test.report.install_video.storyboard import Storyboard, storyboard_of
 
@@ -33,6 +37,7 @@ Say = Callable[[str], object]
 _VARIABLE = "COMFY_TEST_INSTALL_VIDEO"
 _MODES: tuple[Mode, ...] = ("terminal", "x11", "off")
 _VIDEO = "videos/install/driver.mp4"
+_MOST_DRAFT_LINES = 5000
 
 
 def install_video_mode() -> Mode:
@@ -44,8 +49,51 @@ def install_video_mode() -> Mode:
     raise unknown_name(f"{_VARIABLE} value", value, _MODES)
 
 
+class Drafts(ExitStack):
+    """An event listener that draws the video of each install while ComfyUI boots, as if the install had passed.
+
+    A draft is used only if its storyboard is that of the finished run. The drafts are kept until this is closed.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._folder = self.enter_context(scratch_folder())
+        self._pool = self.enter_context(ThreadPoolExecutor(1))
+        self._logs: dict[int, tuple[RunStarted, list[Line]]] = {}
+        """The log of each thread, as a thread sends the events of one lane at a time."""
+        self._drafts: dict[str, tuple[Storyboard, Future[None]]] = {}
+
+    def __call__(self, entry: Entry) -> None:
+        """Collect a lane's log, and start its draft when the level `registration` starts."""
+        event, thread = entry.event, threading.get_ident()
+        if isinstance(event, RunStarted):
+            self._logs[thread] = event, []
+        if thread not in self._logs or not (row := install_row(entry)):
+            return
+        start, lines = self._logs[thread]
+        lines += lines_in(row)
+        if isinstance(event, LevelStarted) and event.level == "install":
+            del lines[:-1]
+        elif isinstance(event, LevelStarted) and event.level == "registration":
+            del self._logs[thread]
+            board = storyboard_of(InstallAlone(lines), _ending(start, "passed"))
+            self._drafts[start.run_id] = board, self._pool.submit(_draw, self._folder / f"{start.run_id}.mp4", board)
+        elif len(lines) > _MOST_DRAFT_LINES:
+            del self._logs[thread]
+
+    def video_of(self, run_id: str, board: Storyboard) -> Path | None:
+        """Wait for a run's draft and return its file, or return None if there is no draft of that storyboard."""
+        drafted, drawing = self._drafts.get(run_id, (None, None))
+        return self._folder / f"{run_id}.mp4" if drawing and drafted == board and not drawing.exception() else None
+
+
 def make_install_video(
-    run: LaneRun, mode: Mode, sources: Sources, say: Say, live: LiveRecordings | None = None
+    run: LaneRun,
+    mode: Mode,
+    sources: Sources,
+    say: Say,
+    live: LiveRecordings | None = None,
+    drafts: Drafts | None = None,
 ) -> None:
     """Write a lane's install video, and raise nothing but an interrupt.
 
@@ -68,12 +116,14 @@ def make_install_video(
             log = InstallLog(run.folder / "install.jsonl")
             # If the run ended before the install, the video shows why.
             board = storyboard_of(
-                log if install.status == "skipped" else InstallAlone(log), _ending(run.results, install)
+                log if install.status == "skipped" else InstallAlone(log), _ending(run.results, install.status)
             )
             video.parent.mkdir(parents=True, exist_ok=True)
             # A user who interrupted the run doesn't want to wait for an image or a container.
             recorded = mode == "x11" and not run.results.interrupted and _record(video, board, run, sources, say)
-            if not recorded:
+            if draft := drafts and drafts.video_of(run.results.run_id, board):
+                shutil.copyfile(draft, video)
+            elif not recorded:
                 _draw(video, board)
             _write_metadata(video, board, install, "x11" if recorded else "terminal")
     except Exception as error:  # noqa: BLE001 - No error here may change the run's exit code.
@@ -81,7 +131,7 @@ def make_install_video(
 
 
 def _draw(video: Path, board: Storyboard) -> None:
-    # av and Pillow load here, so that reading the mode adds nothing to the time before the verdict.
+    # av and Pillow load here, so that reading the mode adds nothing to a run's start.
     from comfy_test.report.install_video.paint import painted
     from comfy_test.report.install_video.video import write_video
 
@@ -110,9 +160,9 @@ def _record(video: Path, board: Storyboard, run: LaneRun, sources: Sources, say:
     return True
 
 
-def _ending(results: TestResult, install: LevelResult) -> tuple[Kind, str]:
-    word = {"skipped": "did not start", "broken": "did not finish"}.get(install.status, install.status)
-    return "good" if word == "passed" else "bad", f"{results.pack} on {results.lane}: the install {word}"
+def _ending(run: TestResult | RunStarted, status: str) -> tuple[Kind, str]:
+    word = {"skipped": "did not start", "broken": "did not finish"}.get(status, status)
+    return "good" if word == "passed" else "bad", f"{run.pack} on {run.lane}: the install {word}"
 
 
 def _write_metadata(video: Path, board: Storyboard, install: LevelResult, mode: Mode, is_live: bool = False) -> None:
