@@ -7,4 +7,5 @@ RUN set -e; cd /opt/comfy-test; \
     venv/bin/uv pip install --no-cache --compile-bytecode --python venv -r runner.txt; \
     venv/bin/uv pip freeze --no-cache --python /home/comfy/venv | grep -E '^torch(vision|audio)?==' > triple.txt; \
     bash step.sh as-user "install ComfyUI's requirements" \
-        uv pip install $DATE_OPTIONS -c "$PWD/triple.txt" -r "$PWD/requirements.txt"
+        uv pip install $DATE_OPTIONS -c "$PWD/triple.txt" -r "$PWD/requirements.txt"; \
+    bash step.sh compile

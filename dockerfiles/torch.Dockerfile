@@ -11,5 +11,6 @@ RUN set -e; step="bash /opt/comfy-test/step.sh as-user"; \
         UV_DEFAULT_INDEX="$TORCH_INDEX" $step "install torch" uv pip install --no-deps $FROM_TORCH_INDEX; \
     fi; \
     $step "install torch" uv pip install $TRIPLE; \
+    bash /opt/comfy-test/step.sh compile; \
     $step "install torch" python /opt/comfy-test/check_torch.py; \
     $step "install torch" uv pip uninstall numpy pillow

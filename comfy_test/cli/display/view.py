@@ -11,12 +11,14 @@ from typing import TextIO
 
 from rich.console import Group, RenderableType
 from rich.live import Live
+from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
+from rich.table import Table
 from rich.text import Text
 from typing_extensions import Self
 
 from comfy_test.cli.display.text import COLOURS, console_on, escaped_text, print_findings, print_indented
-from comfy_test.host.io.journal import Listener
+from comfy_test.host.io.journal import Estimate, Listener
 from comfy_test.host.output.logs import line_for
 from comfy_test.host.output.recording import LaneRun
 from comfy_test.host.output.results import ResultsBuilder
@@ -47,6 +49,10 @@ class _Lane:
     since: float = field(default_factory=time.monotonic)
     printed: float = 0
     in_level: bool = False
+    estimate: Estimate | None = None
+    estimated_at: float = 0
+    task_began: float = 0
+    """The time of the first estimate, at which the progress bar is empty."""
     spinner: Spinner = field(default_factory=lambda: Spinner("dots"))
 
 
@@ -113,6 +119,14 @@ class View:
         for listener in self.listeners:
             listener(entry)
 
+    def show_estimate(self, estimate: Estimate | None) -> None:
+        """Show the time left of a long task: as a progress bar in a terminal, and otherwise as a line."""
+        lane, now = self._lane, time.monotonic()
+        lane.task_began = lane.task_began if lane.estimate else now
+        lane.estimated_at, lane.estimate = now, estimate
+        if estimate and not self._console.is_terminal:
+            self._print_at(lane.printed, Text(f"  {_time_left(estimate.left(0))}"))
+
     def conclude(self, runs: Sequence[LaneRun]) -> None:
         """Print each lane's findings, verdict, workflows, skips and output folder."""
         for run in runs:
@@ -170,8 +184,11 @@ class View:
             self._print(entry, escaped_text(f"  {self._lane.last_line[:120]}"))
 
     def _print(self, entry: ev.Entry, text: Text) -> None:
-        self._lane.printed = entry.t
-        minutes, seconds = divmod(int(entry.t), 60)
+        self._print_at(entry.t, text)
+
+    def _print_at(self, t: float, text: Text) -> None:
+        self._lane.printed = t
+        minutes, seconds = divmod(int(t), 60)
         text = Text.assemble(escaped_text(self._lane.label, "cyan"), text)
         self._console.print(text if self._console.is_terminal else Text(f"[{minutes:02}:{seconds:02}] ") + text)
 
@@ -189,7 +206,20 @@ class View:
             detail = escaped_text(f"  {lane.last_line}", "dim")
             detail.no_wrap, detail.overflow = True, "ellipsis"
             rows += [lane.spinner, detail]
+            if estimate := lane.estimate:
+                now = time.monotonic()
+                rows.append(_progress_bar(now - lane.task_began, estimate.left(now - lane.estimated_at)))
         return Group(*rows)
+
+
+def _progress_bar(spent: float, left: float) -> RenderableType:
+    row = Table.grid(padding=(0, 2), pad_edge=True)
+    row.add_row(ProgressBar(total=spent + left, completed=spent, width=40), Text(_time_left(left), "dim"))
+    return row
+
+
+def _time_left(seconds: float) -> str:
+    return f"About {round(seconds / 60)} min left" if seconds >= 60 else "Under a minute left"
 
 
 def _level_line(level: LevelResult) -> Text:

@@ -9,7 +9,7 @@ import logging
 import os
 import shutil
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from typing import Any
@@ -133,6 +133,25 @@ def archive_from(client: DockerClient, container: str, path: str) -> Generator[b
         if not answer.ok:
             create_api_error_from_http_exception(requests.HTTPError(response=answer))
         yield from answer.iter_content(1 << 20)
+
+
+def commit(client: DockerClient, container: str, config: Mapping[str, Any], changes: str | None) -> str:
+    """Save a container as an image with no name, and return its id.
+
+    The client's own `commit` has a time limit, which a layer of many gigabytes can exceed.
+    """
+    api = client.api
+    url, query = f"{api.base_url}/v{api.api_version}/commit", {"container": container, "changes": changes}
+    answer = api.post(url, params=query, json=config, timeout=None)
+    if not answer.ok:
+        create_api_error_from_http_exception(requests.HTTPError(response=answer))
+    return str(answer.json()["Id"])
+
+
+def configured_proxies(client: DockerClient) -> dict[str, str]:
+    """Return the proxy variables in the user's Docker config, which the engine's builder gives to each step."""
+    api: Any = client.api
+    return dict(api._proxy_configs.get_environment())
 
 
 def output_of(client: DockerClient, exec_id: str) -> Generator[bytes]:

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
 from docker import DockerClient
 from docker.errors import ContainerError
 
 from comfy_test.errors import BrokenError
-from comfy_test.executors.docker.engine import MANAGED, disk_factor, image_id
+from comfy_test.executors.docker.engine import MANAGED, configured_proxies, disk_factor, image_id
 from comfy_test.host.images.catalogue import ImageRecord
 from comfy_test.host.images.comfyui import files_of
 from comfy_test.host.images.commit_container import build_container, instructions_in, lines_of
@@ -25,10 +29,11 @@ from comfy_test.host.images.spec import ImageSpec, places_in
 from comfy_test.host.images.stages import Stage
 from comfy_test.host.io.archive import Member, archive_of
 from comfy_test.host.io.git import Git
-from comfy_test.host.io.journal import Journal
+from comfy_test.host.io.journal import Estimate, Journal
 from comfy_test.host.io.locks import building
-from comfy_test.host.io.signals import stoppable
+from comfy_test.host.io.signals import stop_when, stoppable
 from comfy_test.host.settings.sources import Sources, setting
+from comfy_test.model.event import Entry
 from comfy_test.model.job import BUNDLE
 from comfy_test.model.lane import LaneImage, System
 from comfy_test.outage import outage_line
@@ -36,6 +41,15 @@ from comfy_test.outage import outage_line
 _BUILDER_NOISE = re.compile(r" ---> |Removing intermediate|Successfully |The command '|Step \d+/\d+ : ")
 _DISK_FACTOR = 2.0
 """The factor for disk space during a build. A layer is on disk twice while it is committed."""
+_IN_ONE_COMMIT = {"linux": ("torch", "requirements", "lane", "static", "sidecar"), "wine": ("lane",), "windows": ()}
+"""The stages that skip the engine's builder, which may compare all of an image's files for each instruction.
+
+A stage that can leave a source's login in a file is not among them, because `push` looks for logins in the history.
+"""
+_BESIDE_SECONDS = 5
+"""The expected wait for a stage that was built in the background."""
+_PRIOR_SECONDS = 60
+"""The weight of the usual pace against the measured one, so that one short stage does not decide the estimate."""
 _ASK = "import platform, torch; print(platform.python_version(), torch.__version__, torch.version.cuda)"
 ASK_BUILD = (
     "import importlib.util, pathlib, runpy; torch = pathlib.Path(importlib.util.find_spec('torch').origin); "
@@ -52,24 +66,71 @@ class Builder:
         self._client, self._sources, self._git, self._journal = client, sources, git, journal
 
     def ensure(self, stages: Sequence[Stage], record: ImageRecord | None = None, again: bool = False) -> list[Stage]:
-        """Build the missing stages in order, or all stages with `again`. Return the stages that needed a build."""
+        """Build the missing stages, or all stages with `again`. Return the stages that needed a build.
+
+        They are built in order, except that a sidecar starts in the background as soon as its parent exists.
+        """
         missing = [stage for stage in stages if again or image_id(self._client, stage.tag) is None]
-        if missing and missing[0].system != "windows":  # A Windows container sees a disk of its own, not the engine's.
+        if not missing:
+            return []
+        if missing[0].system != "windows":  # A Windows container sees a disk of its own, not the engine's.
             self._check_disk_space(missing)
-        asked = False
-        for number, stage in enumerate(missing, 1):
-            with building(stage.tag, self._journal):
-                if again or image_id(self._client, stage.tag) is None:
-                    if record and not asked and _parent_has_torch(stage):
-                        asked, installed = True, installed_build(self._client, stage.parent, stage.system)
-                        record = record.model_copy(update={"torch_build": installed})
-                    self._journal.step(f"Building the {stage.kind} image ({number} of {len(missing)})", kind="slow")
-                    # The lane stage is rebuilt for each commit of ComfyUI, so it takes the faster way. The other stages
-                    # download files, and need the builder's proxies.
-                    at_once = stage.kind == "lane" and stage.system != "windows"
-                    build = self._build_in_one_commit if at_once else self._build
-                    build(stage, labels_of(stage, record))
+        beside = missing[-1] if (missing[-1].kind, missing[-1].system) == ("sidecar", "linux") else None
+        expected = [_BESIDE_SECONDS if stage is beside and missing[1:] else _seconds_for(stage) for stage in missing]
+        asks = next(filter(_parent_has_torch, missing), None)
+        began, finish = self._journal.now(), None
+        with ExitStack() as stack:
+            stack.callback(self._journal.show_estimate, None)
+            for done, stage in enumerate(missing):
+                if beside and not finish and stage is not beside and image_id(self._client, beside.parent):
+                    finish = stack.enter_context(self._in_background(beside, again))
+                if record and stage is asks:
+                    installed = installed_build(self._client, stage.parent, stage.system)
+                    record = record.model_copy(update={"torch_build": installed})
+                pace = (self._journal.now() - began + _PRIOR_SECONDS) / (sum(expected[:done]) + _PRIOR_SECONDS)
+                estimate = Estimate(pace * expected[done], pace * sum(expected[done + 1 :]))
+                announce = partial(self._announce, stage, f"{done + 1} of {len(missing)}", estimate)
+                if finish and stage is beside:
+                    announce()
+                    finish()
+                else:
+                    self._build_once(stage, record, again, announce)
         return missing
+
+    def _announce(self, stage: Stage, place: str, estimate: Estimate) -> None:
+        self._journal.step(f"Building the {stage.kind} image ({place})", kind="slow")
+        self._journal.show_estimate(estimate)
+
+    def _build_once(self, stage: Stage, record: ImageRecord | None, again: bool, announce: Callable[[], None]) -> None:
+        """Build a stage, unless another run has built it in the meantime."""
+        with building(stage.tag, self._journal):
+            if again or image_id(self._client, stage.tag) is None:
+                announce()
+                build = self._build_in_one_commit if stage.kind in _IN_ONE_COMMIT[stage.system] else self._build
+                build(stage, labels_of(stage, record))
+
+    @contextmanager
+    def _in_background(self, stage: Stage, again: bool) -> Iterator[Callable[[], None]]:
+        """Build a stage in a thread, and yield a function that waits for it. Leaving the block stops the build.
+
+        The build's output is held back until that function is called, so that two logs are not mixed.
+        """
+        entries: SimpleQueue[Entry | None] = SimpleQueue()
+        other = Builder(self._client, self._sources, self._git, Journal(io.StringIO(), listeners=[entries.put]))
+        stop = threading.Event()
+
+        def finish() -> None:
+            for entry in stoppable(iter(entries.get, None)):
+                self._journal.emit(entry.event)
+            build.result()
+
+        with ThreadPoolExecutor(1, initializer=stop_when, initargs=(stop,)) as pool:
+            build = pool.submit(other._build_once, stage, None, again, lambda: None)
+            build.add_done_callback(lambda _: entries.put(None))
+            try:
+                yield finish
+            finally:
+                stop.set()
 
     def _check_disk_space(self, missing: Sequence[Stage]) -> None:
         size = sum(stage.size_gb for stage in missing) * disk_factor(self._client)
@@ -123,6 +184,11 @@ class Builder:
                     raise BrokenError(explain_failure(stage, list(tail)))
 
 
+def _seconds_for(stage: Stage) -> float:
+    """Return about how long a stage takes to build on two cores, with a fast network."""
+    return 30 + 20 * stage.size_gb
+
+
 def _parent_has_torch(stage: Stage) -> bool:
     """Return whether a stage's parent has torch. A portable bundle's has none, because the bundle includes torch."""
     return stage.kind == "requirements" or (stage.comfyui is not None and not stage.comfyui.is_bundle)
@@ -150,7 +216,7 @@ def run_stage(
         output.append(line.strip())
 
     with build_container(client, parent) as draft, context_of(stage, git, journal) as members:
-        code = draft.follow(todo, members, arguments_of(stage, sources), on_line)
+        code = draft.follow(todo, members, configured_proxies(client) | arguments_of(stage, sources), on_line)
         yield StageResult(code, output, partial(draft.commit, user=todo.user, variables=todo.variables))
 
 

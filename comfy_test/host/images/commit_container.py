@@ -19,7 +19,7 @@ from typing import Any
 from docker import DockerClient
 
 from comfy_test.executors.base import Pod
-from comfy_test.executors.docker.engine import output_of
+from comfy_test.executors.docker.engine import commit, output_of
 from comfy_test.executors.docker.executor import CONFINED, create_guard, remove_container, start_guard
 from comfy_test.executors.docker.fuse import skip_acl_lookups
 from comfy_test.host.images.names import inspected
@@ -28,7 +28,7 @@ from comfy_test.host.io.containers import temporary_container
 from comfy_test.host.io.signals import stoppable, uninterrupted
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_LONGEST_BUILD_SECONDS = 7200
+_LONGEST_BUILD_SECONDS = 86400
 """The time after which a build container ends itself, in case the host was killed."""
 
 
@@ -91,7 +91,8 @@ class BuildContainer:
         changes = variables and f"ENV {_expanded(variables, inherited.get('Env') or ())}"
         repository, _, name = tag.rpartition(":")
         with uninterrupted():  # After an interrupt, the engine would still finish the commit, but after the clean-up.
-            self._client.api.commit(self._name, repository, name, changes=changes, conf=config)
+            # If this process is killed, its container is removed during the commit. Such an image must get no tag.
+            self._client.api.tag(commit(self._client, self._name, config, changes), repository, name)
 
 
 @contextmanager

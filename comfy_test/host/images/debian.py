@@ -21,13 +21,23 @@ from comfy_test.host.settings.data import pins
 from comfy_test.host.settings.sources import BOOTSTRAP, Sources, setting
 from comfy_test.outage import outage_line
 
+_SLIM = (
+    "--dpkgopt=force-unsafe-io",
+    "--dpkgopt=path-exclude=/usr/share/locale/*",
+    "--dpkgopt=path-exclude=/usr/share/doc/*",
+    "--dpkgopt=path-include=/usr/share/doc/*/copyright",
+    '--aptopt=Acquire::Languages "none"',
+    '--aptopt=Dir::Cache { pkgcache ""; srcpkgcache ""; }',
+)
+"""The settings that Debian's slim images have too. With them, each later install of packages is quicker and smaller."""
+
 
 def debian_name(python: str, sources: Sources) -> str:
     """Return the name of the Debian image for a Python version."""
     if sources.base_image != BOOTSTRAP:
         return sources.base_image or pins().base_image.format(python=python)
-    mirror = hashlib.sha256((sources.debian_mirror or "").encode()).hexdigest()[:8]
-    return f"comfy-test/debian:{pins().debian_suite}-{mirror}"
+    inputs = hashlib.sha256(" ".join([sources.debian_mirror or "", *_SLIM]).encode()).hexdigest()[:8]
+    return f"comfy-test/debian:{pins().debian_suite}-{inputs}"
 
 
 def debian_image(client: DockerClient, python: str, sources: Sources, journal: Journal) -> str:
@@ -74,7 +84,7 @@ def _bootstrap(client: DockerClient, name: str, sources: Sources, journal: Journ
     journal.step(f"Bootstrapping Debian {pins().debian_suite} (0.2 GB)")
     with tempfile.TemporaryDirectory() as scratch:
         tar = Path(scratch, "debian.tar")
-        command = ["mmdebstrap", "--variant=minbase", "--include=python3,python3-venv,ca-certificates"]
+        command = ["mmdebstrap", "--variant=minbase", "--include=python3,python3-venv,ca-certificates", *_SLIM]
         command += [pins().debian_suite, str(tar), *filter(None, [sources.debian_mirror])]
         with subprocess.Popen(
             command,

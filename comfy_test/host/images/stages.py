@@ -14,7 +14,14 @@ from comfy_test.model.lane import System
 
 TRIPLE = ("torch", "torchvision", "torchaudio")
 FRONTEND = "comfyui-frontend-package"
-_EARLIER_RECIPES = ("57b9c1cd6b8d5ed0", "e1b89d9ccb49fdd6", "60962ed4afbca8e1", "896d6b4cabeca91a")
+_EARLIER_RECIPES = (
+    "57b9c1cd6b8d5ed0",
+    "e1b89d9ccb49fdd6",
+    "60962ed4afbca8e1",
+    "896d6b4cabeca91a",
+    "08a0d1f5fc416865",
+    "d8ae0188f9dacb04",
+)
 """The older recipes in which this version still runs. Empty it when the runner's or sidecar's dependencies change."""
 
 

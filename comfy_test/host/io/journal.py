@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, Protocol, TextIO, runtime_checkable
 
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError
@@ -38,6 +38,25 @@ _FREE_TEXT = frozenset(
         "config_env",
     }
 )
+
+
+class Estimate(NamedTuple):
+    """The seconds that the step which has just begun is expected to take, and those of the steps after it."""
+
+    step: float
+    later: float
+
+    def left(self, spent: float) -> float:
+        """Return the seconds left after `spent` seconds of the step. A step that overruns stretches the estimate."""
+        return (self.step + self.later) * max(1, spent / (0.9 * self.step)) - spent
+
+
+@runtime_checkable
+class ProgressListener(Protocol):
+    """A listener that also shows the time left."""
+
+    def show_estimate(self, estimate: Estimate | None) -> None:
+        """Show a new estimate. None means that the long task has ended."""
 
 
 class Journal:
@@ -92,6 +111,12 @@ class Journal:
     def step(self, text: str, kind: StepKind | None = None) -> None:
         """Emit the start of a step, which the user sees as progress."""
         self.emit(Step(text=text, kind=kind))
+
+    def show_estimate(self, estimate: Estimate | None) -> None:
+        """Pass an estimate to the listeners that show progress. It is not an event, so it is not written."""
+        for listener in self._listeners:
+            if isinstance(listener, ProgressListener):
+                listener.show_estimate(estimate)
 
     def log(self, text: str, source: Source = "tool") -> None:
         """Emit one log line."""

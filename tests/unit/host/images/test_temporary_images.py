@@ -10,9 +10,15 @@ UV = ["## install ComfyUI's requirements", "$ uv pip install -r requirements.txt
 
 @pytest.mark.parametrize(
     ("kind", "copy_to", "user"),
-    [("requirements", "/opt/comfy-test/", None), ("lane", "/", "1000:1000"), ("system", None, "1000:1000")],
+    [
+        ("torch", "/opt/comfy-test/", None),
+        ("requirements", "/opt/comfy-test/", None),
+        ("lane", "/", "1000:1000"),
+        ("system", None, "1000:1000"),
+        ("sidecar", "/opt/comfy-test/", "1000:1000"),
+    ],
 )
-def test_each_dockerfile_that_a_search_builds_fits_one_container(kind, copy_to, user):
+def test_each_dockerfile_that_skips_the_builder_fits_one_container(kind, copy_to, user):
     found = instructions_in(Stage(kind, "", 0).dockerfile.decode())
 
     assert (found.copy_to, found.user) == (copy_to, user)
