@@ -18,8 +18,8 @@ from comfy_test.executors.docker.executor import remove_container
 from comfy_test.host.io.signals import uninterrupted
 from comfy_test.model.lock import LockedImage
 
-PUBLISHED = ("requirements", "lane", "system", "toolkit", "sidecar", "host")
-"""The stages that are pushed to a registry. With `requirements` there, a newer ComfyUI needs only its lane stage."""
+PUBLISHED = ("torch", "requirements", "lane", "system", "toolkit", "sidecar", "host")
+"""The stages that are pushed to a registry. A newer ComfyUI is built on `requirements`, or else on `torch`."""
 
 _ADDED_BY_PODMAN = re.compile(r"^(localhost|docker\.io)/(?=comfy-test/)")
 _BY_DIGEST = re.compile(r"[^@]+@sha256:[0-9a-f]{64}")
