@@ -25,7 +25,7 @@ inputs:
     description: Further flags of `comfy-test docker run`, or of `comfy-test run`.
     default: ""
   cache:
-    description: Keep the lane's images in the repository's Actions cache.
+    description: Keep the images that seldom change in the repository's Actions cache.
     default: "true"
   artifact:
     description: Upload the results as results-<lane id>.
@@ -52,6 +52,7 @@ runs:
       shell: bash
       run: '"$GITHUB_ACTION_PATH/.github/scripts/install"'
 
+    # ComfyUI and its requirements change almost daily, so their images are cached only if its version is pinned.
     - name: Work out the images' tags
       id: images
       if: inputs.cache == 'true' && inputs.native != 'true' && runner.os == 'Linux'
@@ -67,7 +68,7 @@ runs:
         GH_TOKEN: ${{ inputs.token }}
       run: |
         # What stops this will stop the run too, and the run reports it properly.
-        tags=$("$GITHUB_ACTION_PATH/.github/scripts/run" --print-images) || exit 0
+        tags=$("$GITHUB_ACTION_PATH/.github/scripts/run" --print-stable-images) || exit 0
         key() { echo "comfy-test-$(cut -d: -f2 <<<"$tags" | sed -n "1,$1p" | paste -sd-)"; }
         {
           echo "tags=$(paste -sd' ' <<<"$tags")"
@@ -76,7 +77,7 @@ runs:
           echo "same-torch=$(key 2)"
         } >>"$GITHUB_OUTPUT"
 
-    # When only ComfyUI has moved, an older entry still brings torch and the requirements.
+    # When only a pinned ComfyUI has changed, an older entry still brings torch and the requirements.
     - name: Restore the images
       id: restore
       if: steps.images.outputs.key

@@ -51,7 +51,7 @@ def test_comfyui_is_fetched_and_results_are_published_with_one_login(job):
     commit = commit_all(write(job.comfyui, {"main.py": "", "requirements.txt": ""}))
     done, outputs = job.step(ACTION, "Work out the images' tags", **GIVEN)
 
-    assert "comfy-test/lane:" in outputs.get("tags", ""), done.stderr
+    assert "comfy-test/torch:" in outputs.get("tags", ""), done.stderr
     assert commit in "".join(file.read_text() for file in job.folder.glob(".cache/comfy-test/**/*.json"))
     _, broken = job.step(ACTION, "Test the pack", **INPUTS, COMFY_TEST_RUN_URL="")
     assert "linux-cpu/results.json" in publish(job, broken["results"])

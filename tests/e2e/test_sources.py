@@ -161,6 +161,7 @@ def test_the_printed_tags_are_those_that_the_run_built(mirrors):
     # The action's fallback keys count on this order.
     assert [re.split("[/:]", tag)[1] for tag in tags] == ["base", "torch", "requirements", "lane"]
     assert tags[-1] == mirrors.first.results["provenance"]["image"] and set(tags) <= our_images()
+    assert mirrors.run("--print-stable-images").stdout.split() == tags[:2]
 
 
 def test_an_image_says_what_is_inside(mirrors):

@@ -77,9 +77,9 @@ def find_comfyui(repo: str, ref: str, sources: Sources, git: Git, journal: Journ
     ref = ref.lower() if _SHA.fullmatch(ref.lower()) else ref
     folder = folder_of(repo)
     if folder is None:
-        folder, commit, checked = _fetched(repo, ref, git, journal, refresh or (in_ci() and _can_move(ref)))
+        folder, commit, checked = _fetched(repo, ref, git, journal, refresh or (in_ci() and can_move(ref)))
         found = at_commit(without_credentials(repo), folder, commit, sources, git)
-        if checked or not _can_move(ref):
+        if checked or not can_move(ref):
             return found
         require_recent(found.day, ref)
         return replace(found, stand_in=True)
@@ -100,7 +100,7 @@ def require_recent(day: date | None, ref: str) -> None:
         )
 
 
-def _can_move(ref: str) -> bool:
+def can_move(ref: str) -> bool:
     """Return whether a ref is `latest` or a branch, and not a commit or a release's tag."""
     return not (_SHA.fullmatch(ref) or re.match(r"v?\d+\.\d", ref))
 
@@ -225,7 +225,7 @@ def _fetched(url: str, ref: str, git: Git, journal: Journal, refresh: bool) -> t
         known = known_refs(notes, ref, git)
         commit, checked = known.get(ref, (None, 0))
         if commit and (commit == ref or (not refresh and time.time() - checked < RECHECK.total_seconds())):
-            if _can_move(ref):
+            if can_move(ref):
                 age = f"{(time.time() - checked) / 3600:.1f} hours ago"
                 journal.step(f"ComfyUI {ref} is {commit[:8]}, as looked up {age}; --refresh asks again")
             return store, commit, True

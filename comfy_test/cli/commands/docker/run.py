@@ -23,6 +23,9 @@ def run(
     ] = False,
     fresh: Annotated[bool, option("--fresh", text="Use no dependency layer and no download cache.")] = False,
     print_images: Annotated[bool, option("--print-images", text="Only print the tags of the run's images.")] = False,
+    print_stable_images: Annotated[
+        bool, option("--print-stable-images", text="The same, without those that follow a branch of ComfyUI.")
+    ] = False,
 ) -> None:
     """Test a pack on a clean ComfyUI: install it, load it, and run its workflows in a browser."""
     from comfy_test.host.features.image_tags import image_tags
@@ -35,8 +38,9 @@ def run(
     cached = not (fresh or work.sweep)
     request = replace(work.request, download_cache=cached, dependency_layer=cached and dependency_layer)
     work = replace(work, request=replace(request, remove_in_background=not work.sweep))
-    if print_images:
-        print("\n".join(dict.fromkeys(tag for request in work.requests for tag in image_tags(request))))
+    if print_images or print_stable_images:
+        tags = (tag for request in work.requests for tag in image_tags(request, print_stable_images))
+        print("\n".join(dict.fromkeys(tags)))
     elif watch:
         from comfy_test.cli.display.watch import watch_pack
 
