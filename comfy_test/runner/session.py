@@ -60,6 +60,8 @@ class Session:
         self.server_output: Callable[[], Sequence[str]] = tuple
         """A function that returns the latest lines of the latest server's output."""
         self.is_network_cut = False
+        self.slow_failures: set[Hashable] = set()
+        """The failures whose control with larger pictures has run out of time, and is not tried again."""
         self.supplied: list[Path] = []
         """The input files that workflows were given."""
         self.questions = count()

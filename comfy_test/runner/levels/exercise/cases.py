@@ -48,6 +48,8 @@ class Case:
     consumes_outputs: bool = True
     refuses_sd15: bool = False
     """Whether the node has said that it can't work with SD 1.5."""
+    has_few_steps: bool = field(default=False, compare=False)
+    """Whether a sampler's schedule is thinned out to save time."""
     asks_for_nothing: bool = False
     """Whether the change is a 0 or less, an empty text, an empty range, or a widget's value left out."""
 

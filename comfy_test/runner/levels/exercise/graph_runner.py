@@ -77,6 +77,8 @@ class Result:
     is_idle: bool = False
     """Whether the server hardly used the processor while the graph hung."""
     device_requests: tuple[DeviceAsked, ...] = ()
+    lost_steps: bool = False
+    """Whether a sampler ran fewer steps than the graph asks for."""
     queued_more: bool = False
     """Whether a node queued a prompt of its own."""
     answer: Answer | None = None
@@ -113,8 +115,9 @@ class GraphRunner(ExitStack):
         """
         server, socket = self._connect()
         bound = _bounded(server) if limit_memory and not self._session.gpu else ExitStack()
-        with offered(self._runtime, graph.offer), bound:
+        with offered(self._runtime, graph.offer) as capped, bound:
             result = self._follow(server, socket, graph, seconds, extra)
+        result = replace(result, lost_steps=bool(capped.steps))
         if result.ending == "hung":
             self._recover(server)
         elif result.ending == "crashed" or result.queued_more or any(left.differing for left in result.left):
@@ -211,7 +214,7 @@ class GraphRunner(ExitStack):
         return replace(result, ending="hung", end=end, is_idle=_is_idle(server))
 
     def _recover(self, server: Server) -> None:
-        """Interrupt the node that hangs, or stop the server if that fails. A restart takes ten seconds."""
+        """Interrupt the node that hangs, or stop the server if that fails."""
         with suppress(requests.RequestException):
             ask_the_kit(server, "abort", {}, _RECOVERY_SECONDS)
             if self._follow(server, self._connect()[1], _NOTHING, _RECOVERY_SECONDS, None).ending == "passed":

@@ -9,7 +9,7 @@ from typing import Any
 
 from comfy_test.comfyui.workflows import tables_in
 from comfy_test.model.workflow import Json
-from comfy_test.runner.workflows.stand_ins.offer import Offer
+from comfy_test.runner.workflows.stand_ins.offer import Caps, Offer
 from comfy_test.runner.workflows.stand_ins.recipes import Model, Recipe, recipe_of
 
 _MODEL_INPUTS = {
@@ -18,6 +18,7 @@ _MODEL_INPUTS = {
     "clip_name": "text_encoders",
     "vae_name": "vae",
 }
+_FEW_STEPS = Caps(steps=4, side=2**20)
 _WAN = Model.usual("wan")
 STAND_INS = {
     "v1-5-pruned-emaonly.safetensors": Model.usual("sd15").checkpoint(),
@@ -70,6 +71,7 @@ class Graph:
     target: str
     """The id of the node under test."""
     sinks: tuple[str, ...] = ()
+    has_few_steps: bool = False
 
     @property
     def offer(self) -> Offer | None:
@@ -77,7 +79,7 @@ class Graph:
         files: dict[str, dict[str, Recipe]] = {}
         for inputs, slot in self._stand_in_inputs(self.prompt):
             files.setdefault(_MODEL_INPUTS[slot], {})[inputs[slot]] = STAND_INS[inputs[slot].removeprefix(PREFIX)]
-        return Offer(files) if files else None
+        return Offer(files, _FEW_STEPS if self.has_few_steps else None) if files else None
 
     @staticmethod
     def _stand_in_inputs(prompt: Json) -> list[tuple[Json, str]]:

@@ -110,7 +110,9 @@ class InputSources:
             consumer_of(kind, target[slot], case.data_shape.family) for slot, kind in outputs if case.consumes_outputs
         )
         sinks += [one for one in workers if one and self._are_there(one)][:1]
-        return graph_of(target, sinks, "7:" if case.way == "subgraph" else "")
+        return replace(
+            graph_of(target, sinks, "7:" if case.way == "subgraph" else ""), has_few_steps=case.has_few_steps
+        )
 
     def _node(self, case: Case) -> Node:
         inputs = dict(case.node.sent)

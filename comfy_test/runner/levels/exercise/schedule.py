@@ -242,10 +242,13 @@ class Scheduler:
             tried.obstacle = None
 
     def _vary(self, tried: NodeProgress, case: Case) -> None:
-        case, result, verdict = self._at_any_size(case)
+        case, result, verdict = self._at_any_size(replace(case, has_few_steps=True))
+        if verdict.evidence and result.lost_steps:  # Few steps are quick, but a failure with them alone is no fault.
+            self._graph_runner.forget()
+            case, result, verdict = self._at_any_size(replace(case, has_few_steps=False))
         if verdict.evidence and case.sort == "text" and not self.attempt(with_plain_words(case))[0].has_run:
             return
-        self._suspect(verdict, case)
+        self._suspect(verdict, replace(case, has_few_steps=False))
         if result.has_run and case.sort == "choice" and case.varied in case.node.chosen:
             tried.waiting += variations_in_branch(case, self.input_sources, self._session.job.seed)
             tried.unsupplied += self._unsupplied_branches(case, f"{case.varied}.")

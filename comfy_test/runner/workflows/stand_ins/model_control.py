@@ -76,6 +76,9 @@ class ModelControls:
     def _with_other_sizes(self, stop: Evidence, failure: NodeFailed, capped: Capped) -> Evidence | Choice | None:
         """Try larger caps, and then wider models and more steps. Return None if the failure is the same in all."""
         caps, trials = self._choice.offer.caps, []
+        too_slow = self._excused(stop, "a trial with larger pictures did not come to an end")
+        if (kind := (failure.node, failure.error.message, failure.error.frames[-1:])) in self._session.slow_failures:
+            return too_slow
         for larger in caps.larger() if caps and capped.size else ():
             trials.append(trial := self._try(self._choice.with_caps(larger).offer, "with larger pictures"))
             if trial.has_passed:
@@ -85,7 +88,8 @@ class ModelControls:
         if stop.refusal or failure.error.is_a(*_OF_A_CHECK):
             return self._excused(stop, f"{failure.node} refuses the stand-ins")
         if trials and not trials[-1].failure:
-            return self._excused(stop, "a trial with larger pictures did not come to an end")
+            self._session.slow_failures.add(kind)
+            return too_slow
         # A message may name sizes, so it need not be the same once the workflow has its own sizes.
         last = trials[-1].failure if trials and not trials[-1].is_capped else None
         if not (last and _place(last) == _place(failure)) and not all(_is_alike(each, failure) for each in trials):
