@@ -94,7 +94,7 @@ def _makers(workflow: Workflow, node: str) -> set[str]:
     """Return the packs that a workflow names as the source of a node type. Newer frontends save this with each node."""
     saved = [entry.get("properties") for kind, entry in nodes_of(workflow) if kind == node]
     ids = (table.get(key) for table in saved if isinstance(table, dict) for key in ("cnr_id", "aux_id"))
-    return {name.rpartition("/")[2] for name in ids if isinstance(name, str) and name}
+    return {name.rstrip("/").rpartition("/")[2].strip() for name in ids if isinstance(name, str)} - {""}
 
 
 def _nearest(node: str, own: Collection[str]) -> str | None:

@@ -19,6 +19,7 @@ from comfy_test.model.finding import batches, listed
 from comfy_test.model.signature import Signature, signature_of
 from comfy_test.outage import outage_line
 from comfy_test.runner.diagnosis.exceptions import Cause, explained
+from comfy_test.runner.diagnosis.failures import is_lost_connection
 from comfy_test.runner.diagnosis.leftovers import state_evidence
 from comfy_test.runner.levels.install.damage import changes_between
 from comfy_test.runner.levels.registration import import_effects
@@ -168,7 +169,7 @@ def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -
             file="__init__.py",
         )
     otherwise: Cause = ("import-failed", "Fix the code that raised the exception. server.log has the whole traceback.")
-    if outage_line(pack.error.trace):
+    if is_lost_connection(pack.error) or outage_line(pack.error.trace):
         otherwise = ("network-at-import", "The pack can't load without the network. Download on first use instead.")
     return explained(session, pack.error, "The pack fails to import", otherwise)
 
