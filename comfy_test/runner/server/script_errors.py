@@ -29,6 +29,7 @@ _FORBIDDEN = re.compile(r"Cannot redefine property|which has only a getter|Canno
 _NAMES_AN_EXTENSION = re.compile(r'(.+?) patches app\.graph|.*\(Extension: "(.+)"\)')
 _NAMES_A_REPLACEMENT = re.compile(r"[Uu]se `?[\w.]*\.(\w+)")
 _REFUSED_HINT = "This lane refused what the script asked for, as a user's machine may. Catch the error."
+_FROM_THE_ROOT = re.compile(r"""["'`(}](/|\.\./)[\w.$"'`]""")
 _NEAR_LINES = 4
 _DEPRECATION_DEPTH = 3
 """The most calls that may lie between a script's line and a deprecation warning that the line has caused."""
@@ -148,6 +149,15 @@ class Scripts:
             hint = "Only an install from the Registry has that folder. Use `new URL('./file', import.meta.url)`."
             found = replace(found, effect="harmless", hint=hint)
         return found if file else None
+
+    def may_differ_between_pages(self) -> bool:
+        """Return whether a script mentions Nodes 2.0, or spells an address that could leave a path prefix."""
+        for url in self.urls:
+            file, to_comfyui = self.file_of(url), "../" * (url.count("/") - 1) + "scripts/"
+            texts = [text.replace(to_comfyui, "") for text in with_imports(self._session.source, [str(file)])]
+            if not texts or any(_FROM_THE_ROOT.search(text) or "vuenodes" in text.lower() for text in texts):
+                return True
+        return False
 
     def note_stray(self, line: ConsoleLine) -> None:
         """Remember a request that left the page's path prefix, if a script of the pack spells it from the root."""

@@ -77,3 +77,17 @@ def test_a_cancel_that_sends_nothing_is_an_error_at_the_line_that_throws(tmp_pat
     found = _evidence_for(scripts, CoreFault(kind="cancel", text="Cancel sends no request", stack=stack), "So")
 
     assert (ruling_on(found), found.line) == (ruling, line)
+
+
+@pytest.mark.parametrize(
+    ("main", "module", "may_differ"),
+    [
+        ('node.color = "#335";', 'import { api } from "../../../scripts/api.js";', False),
+        ("", 'import { api } from "../../../../scripts/api.js";', True),
+        ('import { api } from "/scripts/api.js";', "", True),
+        ("fetch(`${location.origin}/${name}`);", "", True),
+        ("if (LiteGraph.vueNodesMode) redraw();", "", True),
+    ],
+)
+def test_the_second_page_is_needed_for_an_address_from_the_root_or_for_nodes2(tmp_path, main, module, may_differ):
+    assert scripts_of(tmp_path, main, module).may_differ_between_pages() is may_differ

@@ -56,11 +56,13 @@ class FrontendChecks:
             self._run_each(prompts, in_subgraph=True)
             self._use_core_again()
         self._run_controls()
-        settings = {**runtime.page_options.settings, NODES2: True}
-        with runtime.using(page=replace(runtime.page_options, settings=settings, under_prefix=True)):
-            if self._opens():
-                self._session.events.step("Editing the nodes with Nodes 2.0, under a path prefix")
-                self._with_nodes2(prompts)
+        # The second page is slow to open. With no script in the way, it would test only the frontend itself.
+        if self.canvas.scripted(self._nodes) or self.canvas.scripted() or runtime.scripts.may_differ_between_pages():
+            settings = {**runtime.page_options.settings, NODES2: True}
+            with runtime.using(page=replace(runtime.page_options, settings=settings, under_prefix=True)):
+                if self._opens():
+                    self._session.events.step("Editing the nodes with Nodes 2.0, under a path prefix")
+                    self._with_nodes2(prompts)
         runtime.close_page()
         if self._untried:
             message = f"The checks in the frontend did not finish for {counted(len(self._untried), 'node')}: "
@@ -72,9 +74,7 @@ class FrontendChecks:
 
     def _with_nodes2(self, prompts: Mapping[str, Json]) -> None:
         nodes2 = Editor(self._session, self._runtime)
-        # Nodes 2.0 is slow, and a node that no script has changed would test only the frontend there.
-        plain = {node for node, look in self.canvas.looks.items() if not (look.is_scripted or look.hidden)}
-        nodes = [node for node in self._nodes if node not in plain]
+        nodes = self.canvas.scripted(self._nodes)
         self._edit(nodes2, nodes, self._seconds_left)
         self._run_each(prompts, in_subgraph=False)
         self._check(partial(nodes2.press_buttons, nodes), "the nodes' buttons were pressed")

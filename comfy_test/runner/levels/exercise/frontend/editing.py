@@ -44,12 +44,17 @@ class Editor:
         self.looks: dict[str, Look] = {}
         self.unsaved_secrets: dict[str, tuple[str, ...]] = {}
         self.untried: set[str] = set()
+        self._plain: set[str] = set()
         self._settled_causes: set[Hashable] = set()
 
     def edit_each(self, nodes: Sequence[str]) -> Iterator[Suspect]:
         """Yield the suspected faults of an editing session for each node. Nodes share one, as loading is slow."""
         for at in range(0, len(nodes) or 1, _AT_A_TIME):
             yield from self._search(nodes[at : at + _AT_A_TIME])
+
+    def scripted(self, nodes: Sequence[str] = _CORE_NODES) -> list[str]:
+        """Return the nodes that a script has given a function or an element, or may have, or that hide a widget."""
+        return [node for node in nodes if node not in self._plain]
 
     def _search(self, nodes: Sequence[str], is_first: bool = True) -> Iterator[Suspect]:
         """Yield the suspects of one session. If a fault names no node, split the nodes to find the one behind it."""
@@ -106,6 +111,8 @@ class Editor:
         secrets = {node: secret_widgets_of(definition_of(node, definitions[node])) for node in nodes}
         edited = page.sidecar.ask("/edit-nodes", EditNodes(nodes=(*nodes, *_CORE_NODES), secrets=secrets), EditedNodes)
         for each in edited.nodes if page.options.with_scripts else ():
+            if each.look and not (each.look.is_scripted or each.look.hidden):
+                self._plain.add(each.node)
             if each.look and each.node in nodes:
                 self.sent[each.node], self.looks[each.node] = each.values, each.look
                 self.unsaved_secrets[each.node] = each.unsaved_secrets
