@@ -88,6 +88,10 @@ class PackSource:
         """Read one of the pack's files as UTF-8, without a BOM and with invalid bytes replaced."""
         return (self.root / path).read_text("utf-8-sig", errors="replace")
 
+    def scripts_naming(self, node: str) -> list[str]:
+        """Return the pack's JavaScript files that spell a node's id."""
+        return [path for path in self.scanned if path.endswith(".js") and node in self.text(path)]
+
 
 def _parse(file: Path) -> ast.Module | SyntaxError:
     if file.stat().st_size > MAX_PYTHON_BYTES:

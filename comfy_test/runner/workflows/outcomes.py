@@ -69,7 +69,7 @@ def judge_run(
     failure = failure_in(seen, progress.error)
     node_id, raised = str(failure.node_id), failure.error
     if progress.error.get("exception_type") == "Interrupted":
-        return PromptOutcome(evidence, _interruption(session, failure, seen))
+        return PromptOutcome(evidence, _interruption(session, failure, seen, own))
     if session.gpu and is_out_of_vram(raised):
         return PromptOutcome(evidence, _out_of_vram(session, session.gpu, failure, seen))
     upstream = feeders_of(prepared.prompt, node_id)
@@ -123,7 +123,7 @@ def _raised(
     return replace(found, owner="other") if session.owner_of(failure.error.frames) == "other" and not is_fed else found
 
 
-def _interruption(session: Session, failure: NodeFailed, seen: Sequence[Observation]) -> Evidence:
+def _interruption(session: Session, failure: NodeFailed, seen: Sequence[Observation], own: Sequence[str]) -> Evidence:
     """Return the evidence for an interrupted prompt. ComfyUI notices an interruption only as the next node starts."""
     frame = session.innermost(failure.error.frames)
     earlier = [each for each in seen if isinstance(each, NodeStarted) and each.node_id != failure.node_id]
@@ -133,7 +133,11 @@ def _interruption(session: Session, failure: NodeFailed, seen: Sequence[Observat
     message = f"The prompt was interrupted while {node} (node {node_id}) ran."
     hint = "Look in that node's code for a call of `interrupt_processing`. "
     hint += "If the workflow is meant to stop, exclude it under [test.workflows]."
-    return Evidence("node-raised", message, hint, node=node, effect="stopped", **session.location(frame))
+    found = Evidence("node-raised", message, hint, node=node, effect="stopped", **session.location(frame))
+    if node and node in own and session.source.scripts_naming(node):
+        hint = "Ship a workflow in which that node does not stop, or exclude this one under [test.workflows]."
+        return replace(found, need=f"its user, as {node} has a script and stops the run on purpose", hint=hint)
+    return found
 
 
 def _out_of_vram(session: Session, gpu: Device, failure: NodeFailed, seen: Sequence[Observation]) -> Evidence:

@@ -81,7 +81,10 @@ def judge_answer(
         elif wrong and all(_is_cut_off(workflow, node_id, error) for error in wrong):
             objections.needs[f"its muted nodes switched on (for {node})"] = _UNMUTE
         elif wrong:
-            objections.faults.append(_node_fault(workflow, f"{node} (node {node_id})", node, wrong))
+            found = _node_fault(workflow, f"{node} (node {node_id})", node, wrong)
+            # A change of one of the pack's nodes breaks each workflow alike. Other nodes are wrong only in this file.
+            place = (node, *map(input_name_of, wrong)) if node in own else workflow.file
+            objections.faults.append(replace(found, cause=(found.code, place)))
     if answer.error.get("type") == "prompt_no_outputs":
         _judge_lack_of_outputs(workflow, prompt, definitions, own, objections)
     elif not answer.accepted and not answer.node_errors:

@@ -324,13 +324,8 @@ def _has_scripts(session: Session) -> bool:
     return any(path.endswith(".js") for path in session.source.files)
 
 
-def _scripts_naming(session: Session, case: Case) -> list[str]:
-    source = session.source
-    return [path for path in source.scanned if path.endswith(".js") and case.node.name in source.text(path)]
-
-
 def _script_adds_outputs(session: Session, case: Case) -> bool:
-    return any("addOutput(" in session.source.text(path) for path in _scripts_naming(session, case))
+    return any("addOutput(" in session.source.text(path) for path in session.source.scripts_naming(case.node.name))
 
 
 def _lacks_added_inputs(session: Session, case: Case, raised: Raised) -> bool:
@@ -345,7 +340,7 @@ def _lacks_added_inputs(session: Session, case: Case, raised: Raised) -> bool:
         for frame in raised.frames
         for each in syntax_at(session, frame)
     )
-    scripts = with_imports(session.source, _scripts_naming(session, case)) if takes_any_input else ()
+    scripts = with_imports(session.source, session.source.scripts_naming(case.node.name)) if takes_any_input else ()
     return any("addInput(" in text for text in scripts)
 
 

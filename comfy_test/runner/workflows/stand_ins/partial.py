@@ -98,9 +98,11 @@ def largest_part(
         feeding = {kind for kind, node in saved if any(slot.get("links") for slot in tables_in(node.get("outputs")))}
     kinds = {node["class_type"] for node in whole.values()}
     wanted = {k for k in kinds if k in own and (k in feeding or definitions.get(k, {}).get("output_node"))}
-    is_partial = not feeding.isdisjoint(absent)
-    cut = {key for key in whole if _is_cut(workflow, whole, key)} if is_partial else set()
     prompt, gone = deepcopy(whole), {key for key, node in whole.items() if node["class_type"] in absent}
+    if cut := _fill_unlinked(workflow, prompt, absent, definitions):
+        feeding |= {kind for kind, node in saved if kind in absent and not node.get("outputs")}
+    if is_partial := bool(cut) or not feeding.isdisjoint(absent):
+        cut |= {key for key in whole if _is_cut(workflow, whole, key)}
     while True:
         cut |= _remove(prompt, gone)
         shown = prompt | _previews(prompt, definitions, wanted)
@@ -118,6 +120,33 @@ def largest_part(
         wanted=frozenset(wanted),
         altered=frozenset(key for key in running if cut & {key, *feeders_of(shown, key)}),
     )
+
+
+def _fill_unlinked(workflow: Workflow, prompt: Json, absent: Collection[str], definitions: Json) -> set[str]:
+    """Link each required socket that was saved with no link, and return the ids of the nodes that have such a socket.
+
+    An absent node with no output may hand its input to those sockets, as Anything Everywhere does. A socket gets a
+    link only if such nodes get just one value of its type.
+    """
+    nodes = tables_in(workflow.graph.get("nodes")) if workflow.shape == "editor" else []
+    senders = [node.get("id") for node in nodes if node.get("type") in absent and not node.get("outputs")]
+    sent: dict[str, set[tuple[str, int]]] = {}
+    for link in workflow.graph.get("links") or () if nodes else ():
+        if isinstance(link, list) and len(link) > 4 and link[3] in senders and (source := prompt.get(str(link[1]))):
+            for kind in definitions.get(source["class_type"], {}).get("output", [])[link[2] :][:1]:
+                sent.setdefault(str(kind), set()).add((str(link[1]), link[2]))
+    unlinked = set()
+    for node in (node for node in nodes if senders and str(node.get("id")) in prompt):
+        key = str(node["id"])
+        inputs = prompt[key].setdefault("inputs", {})
+        required = definitions.get(prompt[key]["class_type"], {}).get("input", {}).get("required") or {}
+        for name in (slot.get("name") for slot in tables_in(node.get("inputs")) if slot.get("link") is None):
+            if name in required and name not in inputs:
+                unlinked.add(key)
+                fitting = sent.get(str(required[name][0]), ())
+                usable = [each for each in fitting if key not in {each[0], *feeders_of(prompt, each[0])}]
+                inputs |= {name: list(usable[0])} if len(usable) == 1 else {}
+    return unlinked
 
 
 def _is_cut(workflow: Workflow, prompt: Json, key: str) -> bool:

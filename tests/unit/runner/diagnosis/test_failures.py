@@ -26,13 +26,13 @@ from tests.e2e.harness import write
 FILES = {"node.py": "", "weights/tiny.pth": "", "imgs/p1.png": "picture"}
 
 
-def session_in(folder, **config):
+def session_in(folder, files=FILES, **config):
     places = Places(
         packs=str(folder / "packs"), comfyui=str(folder / "ComfyUI"), python=str(folder / "venv/bin/python")
     )
-    write(folder / "packs/Pack", FILES)
+    write(folder / "packs/Pack", files)
     (folder / "ComfyUI/models").mkdir(parents=True)
-    pack = JobPack(name="Pack", folder="Pack", files=tuple(FILES))
+    pack = JobPack(name="Pack", folder="Pack", files=tuple(files))
     job = Job(platform="linux", pack=pack, levels=(), config=TestConfig(**config), places=places)
     told = io.StringIO()
     session = Session(job, Events(told, 100))
@@ -144,6 +144,15 @@ def test_a_peers_failure_is_the_packs_only_if_the_pack_feeds_it(tmp_path, feeder
     progress = Progress("", error={"node_id": "2", "node_type": "Theirs"})
 
     assert ruling_on(judge_run(session, Prepared(prompt), progress, [failed], ["Ours"]).stop) == ruling
+
+
+@pytest.mark.parametrize(("script", "ruling"), [('addButtonTo("Ours");', "not run"), ("", "error")])
+def test_a_node_that_interrupts_the_run_waits_for_its_user_if_it_has_a_script(tmp_path, script, ruling):
+    session = session_in(tmp_path, {"web/main.js": script})
+    seen = [NodeStarted(kind="node_started", node_id="1", node="Ours", clock=10)]
+    progress = Progress("", error={"node_id": "2", "node_type": "PreviewImage", "exception_type": "Interrupted"})
+
+    assert ruling_on(judge_run(session, Prepared(), progress, seen, ["Ours"]).stop) == ruling
 
 
 @pytest.mark.parametrize(("seconds", "gib", "words"), [(59, 3, []), (200, 0, ["200 seconds"]), (1, 8, ["8.0 GiB"])])

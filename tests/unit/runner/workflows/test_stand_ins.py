@@ -88,13 +88,14 @@ DEFINITIONS = {
 }
 
 
-def part_of(prompt):
-    def validate(asked):
-        lacking = [key for key, each in asked.items() if each["class_type"] != "Source" and not each["inputs"]]
-        return Answer(400, {"node_errors": {key: {"errors": [{"type": "required_input_missing"}]} for key in lacking}})
+def lacking_inputs(asked):
+    lacking = [key for key, each in asked.items() if each["class_type"] != "Source" and not each["inputs"]]
+    return Answer(400, {"node_errors": {key: {"errors": [{"type": "required_input_missing"}]} for key in lacking}})
 
+
+def part_of(prompt):
     workflow = Workflow(name="w", file="w.json", shape="api", graph=prompt)
-    return largest_part(workflow, prompt, ["Theirs"], DEFINITIONS, ["Own", "OwnToo"], validate)
+    return largest_part(workflow, prompt, ["Theirs"], DEFINITIONS, ["Own", "OwnToo"], lacking_inputs)
 
 
 def chain(*types):
@@ -113,6 +114,34 @@ def test_all_that_depends_on_an_absent_node_is_left_out():
 
     assert [each["class_type"] for each in part.prompt.values()] == ["Source", "Own", "PreviewAny"]
     assert (part.left_out, part.wanted) == (("Theirs", "OwnToo", "Save"), {"Own", "OwnToo"})
+
+
+def part_with_senders(sources, saved_socket):
+    """Each source is linked to an absent node with no output, and nothing is linked to the pack's node."""
+    nodes = [{"id": 1, "type": "Own", "inputs": [{"name": saved_socket, "link": None}], "outputs": [{"links": [1]}]}]
+    nodes += [{"id": 2, "type": "Save", "inputs": [{"name": "image", "link": 1}]}, {"id": 3, "type": "Theirs"}]
+    links = [[1, 1, 0, 2, 0, "IMAGE"], *([each, each, 0, 3, 0, "*"] for each in sources)]
+    prompt = {"1": node("Own"), "2": node("Save", image=["1", 0])} | {str(each): node("Source") for each in sources}
+    definitions = DEFINITIONS | {"Own": {"output": ["IMAGE"], "input": {"required": {"image": ["IMAGE"]}}}}
+    workflow = Workflow(name="w", file="w.json", shape="editor", graph={"nodes": nodes, "links": links})
+    return largest_part(workflow, prompt, ["Theirs"], definitions, ["Own"], lacking_inputs)
+
+
+def test_an_absent_node_with_no_output_hands_its_input_to_a_socket_that_was_saved_unlinked():
+    part = part_with_senders([7], "image")
+
+    assert part.prompt["1"]["inputs"] == {"image": ["7", 0]}
+    assert (part.left_out, part.altered) == (("Theirs",), {"1", "2"})
+
+
+def test_a_socket_that_two_sent_values_fit_gets_neither():
+    assert "1" not in part_with_senders([7, 8], "image").prompt
+
+
+def test_an_input_that_is_newer_than_the_workflow_stays_missing():
+    part = part_with_senders([7], "old_name")
+
+    assert (part.prompt["1"]["inputs"], part.left_out) == ({}, ())
 
 
 def test_a_node_that_can_do_without_its_link_stays_and_counts_as_altered():
