@@ -297,7 +297,7 @@ Code = Literal[
     # warning: A script has an uncaught error with no stack of its own, which the page without the pack does not have.
     "js-uncaught",
     # warning, note: A script asks ComfyUI for a path that no route and no file serves. It is a note if an install from
-    #   the Registry has that path.
+    #   the Registry has that path, or if it is a file of another pack.
     "js-not-found",
     # warning: A script stops the page with `alert()`.
     "js-alert",

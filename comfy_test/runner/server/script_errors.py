@@ -148,6 +148,9 @@ class Scripts:
         if is_shipped and folder == (source.project_name or "").strip().lower():
             hint = "Only an install from the Registry has that folder. Use `new URL('./file', import.meta.url)`."
             found = replace(found, effect="harmless", hint=hint)
+        elif rest and not (is_shipped or folder in ("", "core") or f"/extensions/{folder}/" in self._folders):
+            hint = f"That file is of the pack {folder}. To test with it, name it under [node_packs]."
+            found = replace(found, effect="harmless", hint=hint, cause=(folder, 404))
         return found if file else None
 
     def may_differ_between_pages(self) -> bool:

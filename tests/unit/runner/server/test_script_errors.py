@@ -91,3 +91,20 @@ def test_a_cancel_that_sends_nothing_is_an_error_at_the_line_that_throws(tmp_pat
 )
 def test_the_second_page_is_needed_for_an_address_from_the_root_or_for_nodes2(tmp_path, main, module, may_differ):
     assert scripts_of(tmp_path, main, module).may_differ_between_pages() is may_differ
+
+
+@pytest.mark.parametrize(
+    ("path", "ruling"),
+    [
+        ("/extensions/Another-Pack/tooltip.js", "note"),
+        ("/extensions/pack/tooltip.js", "warning"),
+        ("/extensions/core/tooltip.js", "warning"),
+        ("/extensions/Old-Name/parts/view.js", "warning"),
+    ],
+)
+def test_a_missing_file_is_only_a_note_if_it_is_another_packs(tmp_path, path, ruling):
+    scripts = scripts_of(tmp_path, f'import("{path}").catch(() => {{}});')
+    scripts.routes = ("/prompt",)
+    text = "Failed to load resource: the server responded with a status of 404 (Not Found)"
+
+    assert ruling_on(scripts.fault_in(ConsoleLine(kind="error", text=text, origin=SERVER + path), None)) == ruling
