@@ -39,7 +39,6 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
     dump = dump_stacks_to(stacks)
     deferred_gc = DeferredGc(Path(channel.packs), lambda: watch_side_effects(channel))
     seeds, tracer = Seeds(channel), Tracer(channel)
-    is_forking = os.environ.pop("COMFY_TEST_FORK_SERVER", None)
     plain_imports = read_from(Path(os.environ.pop("COMFY_TEST_BOOT_BYTECODE", "/none")))
 
     def start_serving() -> None:
@@ -51,6 +50,9 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         arguments = (channel, seeds, tracer, requests)
         threading.Thread(target=_serve, args=arguments, name="comfy-test probe", daemon=True).start()
+
+    is_forking = os.environ.pop("COMFY_TEST_FORK_SERVER", None)
+    forks = ForkServer(comfyui, (0, 1, 2, channel.descriptor, dump), start_serving) if is_forking else None
 
     def before_packs() -> None:
         plain_imports()
@@ -69,11 +71,13 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
             wrap(execution.PromptExecutor, "reset", deferred_gc.ending)
             if os.environ.get("COMFY_TEST_VRAM_DEBUG"):
                 vram.log_models(wrap, channel.observing)
-        if is_forking:
-            ForkServer(comfyui, (0, 1, 2, channel.descriptor, dump), start_serving).hold(sys.modules["nodes"])
+        if forks:
+            forks.hold(sys.modules["nodes"])
 
     sys.meta_path.insert(0, _AfterImport("execution", watch))
-    if not is_forking:
+    if forks:
+        sys.meta_path.insert(0, _AfterImport("torch.cuda", forks.keep_cuda_unused))
+    else:
         start_serving()
 
 

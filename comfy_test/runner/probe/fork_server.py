@@ -20,11 +20,13 @@ import socket
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 _HOLD_BEFORE = "init_external_custom_nodes"
+_COUNT_GPUS = "_cuda_getDeviceCount"
 _LONGEST_MESSAGE = 2**16
 _COARSE_CLOCK_SECONDS = 0.02
 """How far the time that the kernel gives a changed file may lag behind the real time."""
@@ -36,6 +38,17 @@ class ForkServer:
     def __init__(self, comfyui: Path, descriptors: Sequence[int], in_each_server: Callable[[], None]) -> None:
         self._comfyui, self._descriptors, self._in_each_server = comfyui, descriptors, in_each_server
         self._runner = socket.socket(fileno=os.dup(0))
+        self._restore_cuda: Callable[[], None] = lambda: None
+
+    def keep_cuda_unused(self, _: ModuleType) -> None:
+        """Have torch count its GPUs in another process, as it refuses CUDA in the forks of one that has counted them.
+
+        A pack that needs a GPU would otherwise get that refusal, in place of the error that users with no GPU get.
+        """
+        native = sys.modules["torch._C"]
+        if count := getattr(native, _COUNT_GPUS, None):
+            setattr(native, _COUNT_GPUS, cache(lambda: _in_a_fork(count)))
+            self._restore_cuda = lambda: setattr(native, _COUNT_GPUS, count)
 
     def hold(self, nodes: ModuleType) -> None:
         """Arrange for the boot to stop before ComfyUI loads the packs, and to go on only in the forked servers."""
@@ -44,6 +57,7 @@ class ForkServer:
         def held(*arguments: Any, **named: Any) -> Any:
             setattr(nodes, _HOLD_BEFORE, load_packs)
             self._serve()
+            self._restore_cuda()
             self._in_each_server()
             return load_packs(*arguments, **named)
 
@@ -53,7 +67,7 @@ class ForkServer:
         """Answer the runner's requests. This returns only in a process that is to be a server."""
         held_at, is_first = time.time() - _COARSE_CLOCK_SECONDS, True
         restore_event_loop = _saved_event_loop()
-        can_fork = _has_one_thread()
+        can_fork = _is_safe_to_fork()
         self._send("held")
         while True:
             request, files, _, _ = socket.recv_fds(self._runner, _LONGEST_MESSAGE, len(self._descriptors))
@@ -85,11 +99,21 @@ class ForkServer:
         self._runner.send(json.dumps(message).encode())
 
 
-def _has_one_thread() -> bool:
-    """Return whether this process can be forked safely. A fork has none of the other threads, and may wait for one."""
+def _in_a_fork(function: Callable[[], int]) -> int:
+    """Return the result of calling a function in a fork of this process."""
+    if not (fork := os.fork()):
+        try:
+            os._exit(function())
+        finally:
+            os._exit(0)
+    return os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1])
+
+
+def _is_safe_to_fork() -> bool:
+    """Return whether a fork would act as this process does. It has none of the other threads, and may wait for one."""
     # OpenBLAS ends its own threads at the first fork, and starts them again when it needs them.
-    os.waitpid(os.fork() or os._exit(0), 0)
-    return len(list(Path("/proc/self/task").iterdir())) == 1
+    refuses_cuda = _in_a_fork(sys.modules["torch"].cuda._is_in_bad_fork)
+    return not refuses_cuda and len(list(Path("/proc/self/task").iterdir())) == 1
 
 
 def _has_changed(comfyui: Path, since: float) -> bool:
