@@ -337,7 +337,8 @@ Code = Literal[
     # note: A workflow runs on a generated image, mask, sound or clip.
     "stand-in-input",
     # == execution_light and execution
-    # error, warning, note: A node raises an exception, or interrupts the prompt.
+    # error, warning, note: A node raises an exception, or interrupts the prompt. It is a warning if the node complains
+    #   of a model in a lane that has none.
     "node-raised",
     # error, warning: A node ran past the time limit. The finding gives its stack.
     "node-hangs",
@@ -362,7 +363,8 @@ Code = Literal[
     # error, warning: An IMAGE, MASK, LATENT or AUDIO holds NaN or infinity that the node's inputs did not.
     "nan-output",
     # error, warning: An IMAGE, MASK, LATENT or AUDIO has the wrong shape. It is a warning for shapes that most nodes
-    #   accept, such as a 2-D mask; for an image with extra channels; and for an empty value that nothing uses.
+    #   accept, such as a 2-D mask; for an image with extra channels; and for an empty value that nothing uses, or that
+    #   comes while an optional input has no link.
     "wrong-shape",
     # warning: An IMAGE or MASK is integer or float64.
     "wrong-dtype",

@@ -49,7 +49,7 @@ def _refused(source: PackSource) -> Iterator[_Fault]:
         yield "version", "`comfy node publish` finds no version, as a string, in pyproject.toml.", hint
     elif not _VERSION.fullmatch(version):
         message = f'The version is "{version}", and the Registry\'s specification asks for the form X.Y.Z.'
-        yield "version", message, 'Write three numbers and no prefix, as in "1.1.0".'
+        yield "version", message, 'Write three numbers with no prefix and no leading zero, as in "1.1.0".'
     if (size := len(str(source.setting("project", "description") or "").encode())) > _LONGEST_DESCRIPTION:
         message = f"`description` has {size} bytes, and the Registry takes {_LONGEST_DESCRIPTION}."
         yield "description", message, "Shorten it."

@@ -26,6 +26,7 @@ from comfy_test.runner.observations import (
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.prepare import Prepared
+from comfy_test.runner.workflows.validation import ADD_A_MODEL
 
 _HINTS = {
     "return-mismatch": "Return a tuple with one value for each of RETURN_TYPES; one value needs its comma: `(x,)`.",
@@ -112,6 +113,9 @@ def _raised(
             found = replace(found, input="generated")
     if found.need and not beyond_the_simulation(session, failure.error):
         found = replace(found, hint="Run it in a lane that has what it needs. --models gives the lane your own models.")
+    # A node that keeps its own list of models finds none here, and can only say so in its own words.
+    if found.refusal and "model" in failure.error.message.lower() and not (session.job.models or prepared.offer):
+        found = replace(found, doubtful=True, hint=f"The lane has no models. {ADD_A_MODEL}")
     links = prompt.get(node_id, {}).get("inputs", {})
     for name, described in failure.inputs.items():
         if described is None and isinstance(link := links.get(name), list):

@@ -109,7 +109,7 @@ def _bad_outputs(session: Session, case: Case, graph: Graph, result: Result) -> 
                 found,
                 message=f"{found.message.removesuffix('.')}, {case.change}.",
                 input=_input_of(case),
-                effect=_effect_of_shape(fault) or found.effect,
+                effect=_effect_of_shape(case, fault) or found.effect,
                 stand_in=_stand_in_behind(session, case, graph, fault),
             )
             yield _with_shared_cause(case, found)
@@ -122,6 +122,8 @@ def _stand_in_behind(session: Session, case: Case, graph: Graph, fault: OutputFa
         return "pictures that differ"
     if fault.code == "return-mismatch" and fault.left_out and _script_adds_outputs(session, case):
         return "the outputs that its script sets"
+    if _takes_anything(case) and _is_queued_by_the_pack(session, case):
+        return "the values that the pack's own graphs give it"
     if case.data_shape.family != "sd15" and fault.code not in ("return-mismatch", "mutated-input"):
         return _OWN_FAMILY
     if fault.code not in ("return-mismatch", "mutated-input") and _takes_anything(case):
@@ -132,9 +134,12 @@ def _stand_in_behind(session: Session, case: Case, graph: Graph, fault: OutputFa
     return None
 
 
-def _effect_of_shape(fault: OutputFault) -> Effect | None:
-    """Return the effect of an IMAGE with an odd shape that a pack may pass among its own nodes on purpose."""
+def _effect_of_shape(case: Case, fault: OutputFault) -> Effect | None:
+    """Return the effect of an output with an odd shape that a pack may give on purpose."""
     shape = fault.shape or ()
+    is_unlinked = any(one.optional and one.name not in {*case.links, *case.values} for one in case.node.inputs)
+    if fault.code == "wrong-shape" and fault.left_out and is_unlinked:
+        return "tolerated"  # An output may be empty until an optional input is linked.
     if fault.declared != "IMAGE" or fault.code != "wrong-shape":
         return None
     if len(shape) == 4 and fault.tolerated:
@@ -342,6 +347,12 @@ def _lacks_added_inputs(session: Session, case: Case, raised: Raised) -> bool:
     )
     scripts = with_imports(session.source, session.source.scripts_naming(case.node.name)) if takes_any_input else ()
     return any("addInput(" in text for text in scripts)
+
+
+def _is_queued_by_the_pack(session: Session, case: Case) -> bool:
+    """Return whether the pack's code adds a node to graphs of its own, as a node that expands does."""
+    added = re.compile(rf"""(class_type["']\s*:|\.node\()\s*["']{re.escape(case.node.name)}["']""")
+    return any(added.search(session.source.text(file.path)) for file in session.source.python)
 
 
 def _takes_anything(case: Case) -> bool:

@@ -342,5 +342,5 @@ def stale(
     ):
         return None
     message = f"{case.node.name} keeps its old output when the file that `{case.varied}` names has changed."
-    hint = "Give the node an IS_CHANGED that returns a hash of the file's content, or its modification time."
+    hint = "Have the node's IS_CHANGED return a hash of the file's content, or its modification time."
     return Evidence("is-changed-stale", message, hint, node=case.node.name, **session.location(place))

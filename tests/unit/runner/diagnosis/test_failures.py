@@ -155,6 +155,15 @@ def test_a_node_that_interrupts_the_run_waits_for_its_user_if_it_has_a_script(tm
     assert ruling_on(judge_run(session, Prepared(), progress, seen, ["Ours"]).stop) == ruling
 
 
+@pytest.mark.parametrize(("words", "ruling"), [("No model is chosen", "warning"), ("No text is given", "error")])
+def test_a_refusal_about_a_model_proves_nothing_in_a_lane_with_no_models(tmp_path, words, ruling):
+    session = session_in(tmp_path)
+    failed = NodeFailed(error=raised_by(f"raise ValueError({words!r})", session.installed / "node.py"))
+    progress, prompt = Progress("", error={"node_id": "1", "node_type": "Ours"}), {"1": {"class_type": "Ours"}}
+
+    assert ruling_on(judge_run(session, Prepared(prompt), progress, [failed], ["Ours"]).stop) == ruling
+
+
 @pytest.mark.parametrize(("seconds", "gib", "words"), [(59, 3, []), (200, 0, ["200 seconds"]), (1, 8, ["8.0 GiB"])])
 def test_a_node_that_takes_minutes_or_gigabytes_is_named(tmp_path, seconds, gib, words):
     seen = [

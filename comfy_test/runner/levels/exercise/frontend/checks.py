@@ -77,8 +77,9 @@ class FrontendChecks:
         nodes = self.canvas.scripted(self._nodes)
         self._edit(nodes2, nodes, self._seconds_left)
         self._run_each(prompts, in_subgraph=False)
-        self._check(partial(nodes2.press_buttons, nodes), "the nodes' buttons were pressed")
         self._check(partial(renderer_faults, self.canvas.looks, nodes2.looks), "a node was drawn")
+        # A button may open a dialog, which would cover the pictures of the renderers.
+        self._check(partial(nodes2.press_buttons, nodes), "the nodes' buttons were pressed")
         self._run_controls()
         self._session.report_all(self._runtime.scripts.take_strays())
 

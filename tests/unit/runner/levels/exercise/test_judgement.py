@@ -5,7 +5,7 @@ from comfy_test.runner.levels.exercise.definitions import definition_of
 from comfy_test.runner.levels.exercise.graph_runner import Result
 from comfy_test.runner.levels.exercise.graphs import Graph
 from comfy_test.runner.levels.exercise.judgement import judge
-from comfy_test.runner.observations import NodeFailed
+from comfy_test.runner.observations import NodeFailed, OutputFault
 from comfy_test.runner.verdict.policy import ruling_on
 from tests.unit.runner.sessions import raised_by, session_for
 
@@ -34,3 +34,26 @@ def test_a_node_is_excused_only_if_it_can_get_inputs_from_a_script(tmp_path, cod
 
     assert [*map(ruling_on, verdict.evidence)] == rulings
     assert rulings or verdict.obstacle.startswith("needs the inputs that its script adds")
+
+
+def rulings_on_output(session, inputs, links, **fault):
+    case = Case(definition_of("Unwrap", {"input": inputs}), {}, dict.fromkeys(links))
+    faults = (OutputFault(kind="output_fault", node_id="1", node="Unwrap", text="is wrong", **fault),)
+    verdict = judge(session, case, Graph({}, "1"), Result("passed", started=True, faults=faults))
+    return [*map(ruling_on, verdict.evidence)]
+
+
+@pytest.mark.parametrize(("code", "is_error"), [('graph.node("Unwrap", values=(1,))', False), ("", True)])
+def test_a_node_that_the_pack_queues_itself_is_not_judged_on_a_guessed_value(tmp_path, code, is_error):
+    session = session_for(tmp_path, {"__init__.py": code})
+
+    rulings = rulings_on_output(session, {"required": {"values": ["*"]}}, ["values"], code="return-mismatch")
+
+    assert ("error" in rulings) is is_error
+
+
+@pytest.mark.parametrize(("links", "ruling"), [([], "warning"), (["vae"], "error")])
+def test_an_output_may_be_empty_while_an_optional_input_has_no_link(tmp_path, links, ruling):
+    session, inputs = session_for(tmp_path, {"__init__.py": ""}), {"optional": {"vae": ["VAE"]}}
+
+    assert rulings_on_output(session, inputs, links, code="wrong-shape", left_out=(0,)) == [ruling]
