@@ -61,7 +61,7 @@ def run(context: LevelContext) -> None:
             info = runtime.server().api.get_object_info()
             scheduler = Scheduler(session, graph_runner, info, nodes, samples, frontend.canvas.sent if frontend else {})
             simulated_runs = SimulatedRuns(context, graph_runner, scheduler)
-            session.events.step(f"Running {counted(len(nodes), 'node')} as they are added")
+            session.events.step(f"Running {counted(len(nodes), 'node')} with default values")
             scheduler.start_each()
             if frontend:
                 with scheduler.paused():
