@@ -118,6 +118,8 @@ def _bad_outputs(session: Session, case: Case, graph: Graph, result: Result) -> 
 def _stand_in_behind(session: Session, case: Case, graph: Graph, fault: OutputFault) -> str | None:
     if fault.code == "nan-output" and graph.offer:  # Random weights can give NaN.
         return "a real model"
+    if fault.declared == "AUDIO" and graph.offer:  # Every stand-in is a model for pictures.
+        return "a model for audio"
     if fault.code == "nan-output" and case.data_shape.batch > 2:  # The node needs many pictures, and got copies of one.
         return "pictures that differ"
     if fault.code == "return-mismatch" and fault.left_out and _script_adds_outputs(session, case):
