@@ -27,7 +27,8 @@ _NO_CONNECTION = ("ConnectionError", "ConnectionRefusedError", "gaierror", "Conn
 _NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ETIMEDOUT)
 _DEVICES = {
     "a clipboard": r"pyperclip|pyperclipimg|clipboard|xerox|:grabclipboard",
-    "a display": r"ImageGrab\.py|tkinter|Xlib|mss|pyautogui|mouseinfo|pynput|screeninfo|moderngl|glcontext|pyglet|glfw",
+    "a display": r"ImageGrab\.py|tkinter|Xlib|mss|pyautogui|mouseinfo|pynput|screeninfo"
+    r"|moderngl|glcontext|pyglet|glfw|OpenGL|:\w*egl_display",
     "a sound device": r"sounddevice\.py|pyaudio|soundcard",
     "a desktop session": r"dbus|dbus_fast|dbus_next|jeepney|plyer",
 }

@@ -3,7 +3,7 @@ import pytest
 from comfy_test.runner.levels.exercise.cases import Case
 from comfy_test.runner.levels.exercise.definitions import definition_of
 from comfy_test.runner.levels.exercise.graph_runner import Result
-from comfy_test.runner.levels.exercise.graphs import Graph
+from comfy_test.runner.levels.exercise.graphs import PREFIX, STAND_INS, Graph
 from comfy_test.runner.levels.exercise.judgement import judge
 from comfy_test.runner.observations import NodeFailed, OutputFault
 from comfy_test.runner.verdict.policy import ruling_on
@@ -36,10 +36,10 @@ def test_a_node_is_excused_only_if_it_can_get_inputs_from_a_script(tmp_path, cod
     assert rulings or verdict.obstacle.startswith("needs the inputs that its script adds")
 
 
-def rulings_on_output(session, inputs, links, offer=None, **fault):
+def rulings_on_output(session, inputs, links, prompt=(), **fault):
     case = Case(definition_of("Unwrap", {"input": inputs}), {}, dict.fromkeys(links))
     faults = (OutputFault(kind="output_fault", node_id="1", node="Unwrap", text="is wrong", **fault),)
-    verdict = judge(session, case, Graph({}, "1", offer=offer), Result("passed", started=True, faults=faults))
+    verdict = judge(session, case, Graph(dict(prompt), "1"), Result("passed", started=True, faults=faults))
     return [*map(ruling_on, verdict.evidence)]
 
 
@@ -62,7 +62,8 @@ def test_an_output_may_be_empty_while_an_optional_input_has_no_link(tmp_path, li
 @pytest.mark.parametrize(("declared", "is_error"), [("AUDIO", False), ("IMAGE", True)])
 def test_audio_from_a_stand_in_model_proves_nothing(tmp_path, declared, is_error):
     session, inputs = session_for(tmp_path, {"__init__.py": ""}), {"required": {"vae": ["VAE"]}}
+    prompt = {"2": {"class_type": "CheckpointLoaderSimple", "inputs": {"ckpt_name": PREFIX + next(iter(STAND_INS))}}}
 
-    rulings = rulings_on_output(session, inputs, ["vae"], offer=object(), code="wrong-shape", declared=declared)
+    rulings = rulings_on_output(session, inputs, ["vae"], prompt, code="wrong-shape", declared=declared)
 
     assert ("error" in rulings) is is_error
