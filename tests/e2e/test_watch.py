@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.e2e.harness import COMMAND, EXAMPLE, Run, write
+from tests.e2e.harness import COMMAND, EXAMPLE, Run, docker_run, write
 
 pytestmark = pytest.mark.slow
 SWIRL = (EXAMPLE / "example_workflows/swirl.json").read_text()
@@ -113,9 +113,16 @@ def test_saved_python_gets_a_new_server(watched):
     assert run.results["provenance"]["install_mode"] == "watch"
 
 
-def test_the_preloaded_page_counts_unless_the_pack_changes_what_is_served(watched):
-    plain, changed = ((watched[name].folder / "session.log").read_text() for name in ("first", "bad Python"))
+def test_the_page_opens_again_if_the_pack_changes_what_is_served(watched):
+    assert "[Console-log] a changed page" in (watched["bad Python"].folder / "session.log").read_text()
 
+
+def test_the_preloaded_page_counts_unless_the_pack_changes_what_is_served(watched, tmp_path):
+    pack = write(shutil.copytree(EXAMPLE, tmp_path / "pack"), {"__init__.py": ENTRY + CHANGES_THE_PAGE})
+
+    run = docker_run(pack, tmp_path / "logs", "--levels", "static_capture")
+
+    plain, changed = ((each.folder / "session.log").read_text() for each in (watched["first"], run))
     assert "the page loads again" not in plain
     assert "the page loads again" in changed
     assert "[Console-log] a changed page" in changed

@@ -24,7 +24,8 @@ from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
 
 _NO_CONNECTION = ("ConnectionError", "ConnectionRefusedError", "gaierror", "ConnectError", "ConnectTimeout")
-_NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ETIMEDOUT)
+_NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ETIMEDOUT, errno.EADDRNOTAVAIL)
+"""A connection to `localhost` ends in the last of these where the container has no IPv6."""
 _DEVICES = {
     "a clipboard": r"pyperclip|pyperclipimg|clipboard|xerox|:grabclipboard",
     "a display": r"ImageGrab\.py|tkinter|Xlib|mss|pyautogui|mouseinfo|pynput|screeninfo"

@@ -68,6 +68,10 @@ class Scripts:
     def load_failure(self, failure: ScriptFailure) -> Evidence:
         """Return the evidence for a script that failed to load, and ignore its later uncaught errors."""
         file = str(self.file_of(failure.script))
+        if "already registered" in failure.error and [*map(self.file_of, self.urls)].count(file) > 1:
+            message = f"ComfyUI serves {file} under two addresses, so the script runs twice."
+            hint = "Name its folder either in WEB_DIRECTORY or as `web` under [tool.comfy], and not in both."
+            return Evidence("js-load-failed", message, hint, file=file, cause="served twice", effect="tolerated")
         self._unloadable.add(file)
         text = self._session.source.text(file) if file in self._session.source.files else ""
         remote = False

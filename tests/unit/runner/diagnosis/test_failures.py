@@ -56,6 +56,7 @@ def raised_by(code, file):
             "the model ComfyUI/models/face",
         ),
         ("try: raise ConnectionRefusedError\nexcept OSError: raise RuntimeError('Start Ollama.')", "a server"),
+        ("import errno\nraise OSError(errno.EADDRNOTAVAIL, 'Cannot assign requested address')", "a server"),
         ("import triton", "a GPU, for triton"),
         ("class InvalidCxxCompiler(Exception): pass\nraise InvalidCxxCompiler", "a C++ compiler"),
         # Words alone excuse nothing, and nor does a file that the pack ships.

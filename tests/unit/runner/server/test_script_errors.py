@@ -108,3 +108,13 @@ def test_a_missing_file_is_only_a_note_if_it_is_another_packs(tmp_path, path, ru
     text = "Failed to load resource: the server responded with a status of 404 (Not Found)"
 
     assert ruling_on(scripts.fault_in(ConsoleLine(kind="error", text=text, origin=SERVER + path), None)) == ruling
+
+
+@pytest.mark.parametrize(("folders", "ruling"), [(["Pack", "pack"], "warning"), (["pack"], "error")])
+def test_a_script_that_is_served_twice_has_loaded_once(tmp_path, folders, ruling):
+    session = session_for(tmp_path, {"web/main.js": EXTENSION})
+    pack = SimpleNamespace(web=dict.fromkeys(folders, str(session.installed / "web")))
+    scripts = Scripts(session, pack, [f"/extensions/{name}/main.js" for name in folders])
+    failure = ScriptFailure(script=MAIN, error="Error: Extension named 'A' already registered.")
+
+    assert ruling_on(scripts.load_failure(failure)) == ruling
