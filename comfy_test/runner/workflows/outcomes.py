@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from comfy_test.comfyui.progress import Progress
@@ -21,6 +23,7 @@ from comfy_test.runner.observations import (
     NodeStarted,
     Observation,
     OutputFault,
+    Raised,
     failure_in,
 )
 from comfy_test.runner.session import Session
@@ -37,6 +40,7 @@ _HINTS = {
 }
 _OF_THE_VALUES = ("nan-output", "node-expensive", "execution-blocked", "no-output-ran")
 """The findings that random weights or a missing branch can cause."""
+_ABSOLUTE_PATH = re.compile(r"([A-Za-z]:[\\/]|~?/)\w.*")
 _LONG_SECONDS, _MUCH_RAM = 60, 4 * 2**30
 
 
@@ -117,6 +121,9 @@ def _raised(
     if found.refusal and "model" in failure.error.message.lower() and not (session.job.models or prepared.offer):
         found = replace(found, doubtful=True, hint=f"The lane has no models. {ADD_A_MODEL}")
     links = prompt.get(node_id, {}).get("inputs", {})
+    if not (found.need or found.certain) and (path := _users_own_path(failure.error, links.values())):
+        hint = "Ship that file or folder in the pack, and give the workflow its relative path."
+        found = replace(found, need=f"a path on the user's machine, in place of {path}", hint=hint)
     for name, described in failure.inputs.items():
         if described is None and isinstance(link := links.get(name), list):
             maker = prompt.get(str(link[0]), {}).get("class_type")
@@ -125,6 +132,13 @@ def _raised(
     # A peer's node that gets nothing from the pack would fail without the pack too.
     is_fed = any(prompt.get(each, {}).get("class_type") in own for each in (node_id, *upstream))
     return replace(found, owner="other") if session.owner_of(failure.error.frames) == "other" and not is_fed else found
+
+
+def _users_own_path(raised: Raised, values: Iterable[object]) -> str | None:
+    """Return a widget's absolute path that is absent here and that the exception quotes, or None if there is none."""
+    paths = (each for each in values if isinstance(each, str) and _ABSOLUTE_PATH.fullmatch(each))
+    quoted = (each for each in paths if each in raised.message or repr(each) in raised.message)
+    return next((each for each in quoted if not os.path.exists(each)), None)  # noqa: PTH110 - any text is safe here.
 
 
 def _interruption(session: Session, failure: NodeFailed, seen: Sequence[Observation], own: Sequence[str]) -> Evidence:

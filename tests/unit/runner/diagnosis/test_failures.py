@@ -3,6 +3,7 @@
 import io
 import json
 import runpy
+from pathlib import Path
 
 import pytest
 
@@ -161,6 +162,19 @@ def test_a_refusal_about_a_model_proves_nothing_in_a_lane_with_no_models(tmp_pat
     session = session_in(tmp_path)
     failed = NodeFailed(error=raised_by(f"raise ValueError({words!r})", session.installed / "node.py"))
     progress, prompt = Progress("", error={"node_id": "1", "node_type": "Ours"}), {"1": {"class_type": "Ours"}}
+
+    assert ruling_on(judge_run(session, Prepared(prompt), progress, [failed], ["Ours"]).stop) == ruling
+
+
+@pytest.mark.parametrize(
+    ("folder", "ruling"),
+    [("C:/path/to/images", "not run"), ("D:\\ann\\pics", "not run"), ("images", "error"), (str(Path.cwd()), "error")],
+)
+def test_a_workflow_that_names_a_folder_of_another_machine_is_not_run(tmp_path, folder, ruling):
+    session = session_in(tmp_path)
+    failed = NodeFailed(error=raised_by(f"raise ValueError('Invalid: ' + {folder!r})", session.installed / "node.py"))
+    progress = Progress("", error={"node_id": "1", "node_type": "Ours"})
+    prompt = {"1": {"class_type": "Ours", "inputs": {"folder": folder}}}
 
     assert ruling_on(judge_run(session, Prepared(prompt), progress, [failed], ["Ours"]).stop) == ruling
 
