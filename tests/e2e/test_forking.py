@@ -89,10 +89,10 @@ def test_the_page_stays_open_unless_the_server_died_under_it(run):
 def test_a_boot_that_has_a_second_thread_is_not_forked(tmp_path):
     thread = "import sys, threading, time; 'launch' in sys.orig_argv[1] and "
     thread += "threading.Thread(target=time.sleep, args=(999,), daemon=True).start()\n"
-    wheel(tmp_path / "wheels", "threaded", "1.0", {"threaded.pth": thread})
+    wheel(tmp_path / "wheels", "comfy_test_thread", "1.0", {"threaded.pth": thread})
 
     run = run_steps(
-        tmp_path, ("exit", "pass"), {"requirements.txt": "threaded"}, env={"COMFY_LOCAL_WHEELS": tmp_path / "wheels"}
+        tmp_path, ("exit", "pass"), {"requirements.txt": "comfy_test_thread==1.0"}, env={"COMFY_LOCAL_WHEELS": tmp_path / "wheels"}
     )
 
     run.finding("server-exited", "error", "code 7")
