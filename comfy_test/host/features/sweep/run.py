@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import platform
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,6 +30,8 @@ from comfy_test.report.sweep.changes import changes_between
 
 PREVIOUS = "previous"
 """The value of --against that means the last sweep of the same packs."""
+_M_ARENA_MAX = -8
+"""The parameter of glibc's `mallopt` that limits the number of heaps."""
 
 
 class SweepProgress(Protocol):
@@ -83,6 +87,9 @@ class SweepOutcome:
 def run_sweep(launcher: Launcher, request: Request, asked: SweepRequest, progress: SweepProgress) -> SweepOutcome:
     """Run or resume a sweep, and write its reports even if it is interrupted."""
     packs, repeat = asked.packs_by_key(), Repeat(asked.repeats) if asked.repeats else None
+    if platform.libc_ver()[0] == "glibc":
+        # Each lane has a thread, and glibc would give threads heaps of their own, which never shrink.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     launcher.check()
     line = asking(request, packs, asked.repeats, left_out=asked.packs.left_out, name=asked.name)
     with opened(request, line, asked.resume) as ledger:
