@@ -92,7 +92,10 @@ def test_a_boot_that_has_a_second_thread_is_not_forked(tmp_path):
     wheel(tmp_path / "wheels", "comfy_test_thread", "1.0", {"threaded.pth": thread})
 
     run = run_steps(
-        tmp_path, ("exit", "pass"), {"requirements.txt": "comfy_test_thread==1.0"}, env={"COMFY_LOCAL_WHEELS": tmp_path / "wheels"}
+        tmp_path,
+        ("exit", "pass"),
+        {"requirements.txt": "comfy_test_thread==1.0"},
+        env={"COMFY_LOCAL_WHEELS": tmp_path / "wheels"},
     )
 
     run.finding("server-exited", "error", "code 7")
