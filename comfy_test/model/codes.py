@@ -364,8 +364,7 @@ Code = Literal[
     # error, warning: An IMAGE, MASK, LATENT or AUDIO holds NaN or infinity that the node's inputs did not.
     "nan-output",
     # error, warning: An IMAGE, MASK, LATENT or AUDIO has the wrong shape. It is a warning for shapes that most nodes
-    #   accept, such as a 2-D mask; for an image with extra channels; and for an empty value that nothing uses, or that
-    #   comes while an optional input has no link.
+    #   accept, such as a 2-D mask; for an image with extra channels; and for an empty value that nothing uses.
     "wrong-shape",
     # warning: An IMAGE or MASK is integer or float64.
     "wrong-dtype",

@@ -109,7 +109,7 @@ def _bad_outputs(session: Session, case: Case, graph: Graph, result: Result) -> 
                 found,
                 message=f"{found.message.removesuffix('.')}, {case.change}.",
                 input=_input_of(case),
-                effect=_effect_of_shape(case, fault) or found.effect,
+                effect=_effect_of_shape(fault) or found.effect,
                 stand_in=_stand_in_behind(session, case, graph, fault),
             )
             yield _with_shared_cause(case, found)
@@ -136,12 +136,9 @@ def _stand_in_behind(session: Session, case: Case, graph: Graph, fault: OutputFa
     return None
 
 
-def _effect_of_shape(case: Case, fault: OutputFault) -> Effect | None:
-    """Return the effect of an output with an odd shape that a pack may give on purpose."""
+def _effect_of_shape(fault: OutputFault) -> Effect | None:
+    """Return the effect of an IMAGE with an odd shape that a pack may pass among its own nodes on purpose."""
     shape = fault.shape or ()
-    is_unlinked = any(one.optional and one.name not in {*case.links, *case.values} for one in case.node.inputs)
-    if fault.code == "wrong-shape" and fault.left_out and is_unlinked:
-        return "tolerated"  # An output may be empty until an optional input is linked.
     if fault.declared != "IMAGE" or fault.code != "wrong-shape":
         return None
     if len(shape) == 4 and fault.tolerated:

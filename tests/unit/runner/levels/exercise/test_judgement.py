@@ -52,13 +52,6 @@ def test_a_node_that_the_pack_queues_itself_is_not_judged_on_a_guessed_value(tmp
     assert ("error" in rulings) is is_error
 
 
-@pytest.mark.parametrize(("links", "ruling"), [([], "warning"), (["vae"], "error")])
-def test_an_output_may_be_empty_while_an_optional_input_has_no_link(tmp_path, links, ruling):
-    session, inputs = session_for(tmp_path, {"__init__.py": ""}), {"optional": {"vae": ["VAE"]}}
-
-    assert rulings_on_output(session, inputs, links, code="wrong-shape", left_out=(0,)) == [ruling]
-
-
 @pytest.mark.parametrize(("declared", "is_error"), [("AUDIO", False), ("IMAGE", True)])
 def test_audio_from_a_stand_in_model_proves_nothing(tmp_path, declared, is_error):
     session, inputs = session_for(tmp_path, {"__init__.py": ""}), {"required": {"vae": ["VAE"]}}
