@@ -66,7 +66,7 @@ class Builder:
         self._client, self._sources, self._git, self._journal = client, sources, git, journal
 
     def ensure(self, stages: Sequence[Stage], record: ImageRecord | None = None, again: bool = False) -> list[Stage]:
-        """Build the missing stages, or all stages with `again`. Return the stages that needed a build.
+        """Build the image stages that the engine lacks, or all of them if `again` is set, and return those stages.
 
         They are built in order, except that a sidecar starts in the background as soon as its parent exists.
         """

@@ -29,7 +29,7 @@ _SLIM = (
     '--aptopt=Acquire::Languages "none"',
     '--aptopt=Dir::Cache { pkgcache ""; srcpkgcache ""; }',
 )
-"""The settings that Debian's slim images have too. With them, each later install of packages is quicker and smaller."""
+"""Settings that make each later install of Debian packages quicker and smaller, as in Debian's slim images."""
 
 
 def debian_name(python: str, sources: Sources) -> str:

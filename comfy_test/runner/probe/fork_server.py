@@ -41,9 +41,10 @@ class ForkServer:
         self._restore_cuda: Callable[[], None] = lambda: None
 
     def keep_cuda_unused(self, _: ModuleType) -> None:
-        """Have torch count its GPUs in another process, as it refuses CUDA in the forks of one that has counted them.
+        """Keep the held boot from touching CUDA, by making torch count its GPUs in a separate process.
 
-        A pack that needs a GPU would otherwise get that refusal, in place of the error that users with no GPU get.
+        Once a process has counted its GPUs, torch refuses CUDA in that process's forks. A pack that needs a GPU would
+        get that refusal, in place of the error that users with no GPU get.
         """
         native = sys.modules["torch._C"]
         if count := getattr(native, _COUNT_GPUS, None):
@@ -110,7 +111,7 @@ def _in_a_fork(function: Callable[[], int]) -> int:
 
 
 def _is_safe_to_fork() -> bool:
-    """Return whether a fork would act as this process does. It has none of the other threads, and may wait for one."""
+    """Return whether this process can be forked safely: it has only one thread, and has not touched CUDA."""
     # OpenBLAS ends its own threads at the first fork, and starts them again when it needs them.
     refuses_cuda = _in_a_fork(sys.modules["torch"].cuda._is_in_bad_fork)
     return not refuses_cuda and len(list(Path("/proc/self/task").iterdir())) == 1

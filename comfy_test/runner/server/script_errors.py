@@ -153,12 +153,15 @@ class Scripts:
             hint = "Only an install from the Registry has that folder. Use `new URL('./file', import.meta.url)`."
             found = replace(found, effect="harmless", hint=hint)
         elif rest and not (is_shipped or folder in ("", "core") or f"/extensions/{folder}/" in self._folders):
-            hint = f"That file is of the pack {folder}. To test with it, name it under [node_packs]."
+            hint = f"That file belongs to the pack {folder}. To test with it, name it under [node_packs]."
             found = replace(found, effect="harmless", hint=hint, cause=(folder, 404))
         return found if file else None
 
     def may_differ_between_pages(self) -> bool:
-        """Return whether a script mentions Nodes 2.0, or spells an address that could leave a path prefix."""
+        """Return whether the pack's scripts may behave differently with Nodes 2.0, or under a URL path prefix.
+
+        That is so if a script mentions Nodes 2.0, or has a URL that starts at the server's root or with `../`.
+        """
         for url in self.urls:
             file, to_comfyui = self.file_of(url), "../" * (url.count("/") - 1) + "scripts/"
             texts = [text.replace(to_comfyui, "") for text in with_imports(self._session.source, [str(file)])]

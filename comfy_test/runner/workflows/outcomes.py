@@ -135,7 +135,7 @@ def _raised(
 
 
 def _users_own_path(raised: Raised, values: Iterable[object]) -> str | None:
-    """Return a widget's absolute path that is absent here and that the exception quotes, or None if there is none."""
+    """Return the input value that an exception complains of, if that is an absolute path which the lane lacks."""
     paths = (each for each in values if isinstance(each, str) and _ABSOLUTE_PATH.fullmatch(each))
     quoted = (each for each in paths if each in raised.message or repr(each) in raised.message)
     return next((each for each in quoted if not os.path.exists(each)), None)  # noqa: PTH110 - any text is safe here.

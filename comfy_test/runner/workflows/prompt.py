@@ -123,7 +123,7 @@ class PromptRun:
         return self._judged(progress).plus([*self._unshown(progress), *self._follow_ups()])
 
     def _unanswered(self, messages: Iterable[Json]) -> Evidence | None:
-        """Return the evidence that a node has asked its script for something, and has done nothing since."""
+        """Return the evidence that a node waits for its user: it sent the page a message, and has been idle since."""
         runtime, child = self._runtime, self._server.child
         if not (runtime.pack.routes and runtime.scripts.urls):  # An answer comes from a script, through a route.
             return None

@@ -41,8 +41,7 @@ def with_named_links(workflow: Workflow, absent: Collection[str]) -> Workflow:
     """
     copy = workflow.model_copy(deep=True)
     nodes = {node.get("id"): node for node in tables_in(copy.graph.get("nodes"))}
-    saved = copy.graph.get("links") if workflow.shape == "editor" else None
-    links = [link for link in saved or () if isinstance(link, list) and len(link) > 4 and link[1] in nodes]
+    links = [link for link in _saved_links(copy) if link[1] in nodes]
     names = {
         key: values[0]
         for key, node in nodes.items()
@@ -58,11 +57,17 @@ def with_named_links(workflow: Workflow, absent: Collection[str]) -> Workflow:
     return copy
 
 
-def _move_link(link: list[Any], source: list[Any], nodes: dict[Any, Json]) -> None:
-    """Make `link` start at the output at which the link `source` starts, and update both nodes' lists of links.
+def _saved_links(workflow: Workflow) -> list[list[Any]]:
+    """Return the links of an editor-format workflow, without those in subgraphs.
 
     A link is saved as `[id, source node, source slot, target node, target slot, type]`.
     """
+    saved = workflow.graph.get("links") if workflow.shape == "editor" else None
+    return [link for link in saved or () if isinstance(link, list) and len(link) > 4]
+
+
+def _move_link(link: list[Any], source: list[Any], nodes: dict[Any, Json]) -> None:
+    """Make `link` start at the output at which the link `source` starts, and update both nodes' lists of links."""
     for slot in tables_in(nodes[link[1]].get("outputs")):
         slot["links"] = [each for each in slot.get("links") or () if each != link[0]]
     link[1:3] = source[1:3]
@@ -130,13 +135,15 @@ def _fill_unlinked(workflow: Workflow, prompt: Json, absent: Collection[str], de
     """
     nodes = tables_in(workflow.graph.get("nodes")) if workflow.shape == "editor" else []
     senders = [node.get("id") for node in nodes if node.get("type") in absent and not node.get("outputs")]
+    if not senders:
+        return set()
     sent: dict[str, set[tuple[str, int]]] = {}
-    for link in workflow.graph.get("links") or () if nodes else ():
-        if isinstance(link, list) and len(link) > 4 and link[3] in senders and (source := prompt.get(str(link[1]))):
+    for link in _saved_links(workflow):
+        if link[3] in senders and (source := prompt.get(str(link[1]))):
             for kind in definitions.get(source["class_type"], {}).get("output", [])[link[2] :][:1]:
                 sent.setdefault(str(kind), set()).add((str(link[1]), link[2]))
     unlinked = set()
-    for node in (node for node in nodes if senders and str(node.get("id")) in prompt):
+    for node in (node for node in nodes if str(node.get("id")) in prompt):
         key = str(node["id"])
         inputs = prompt[key].setdefault("inputs", {})
         required = definitions.get(prompt[key]["class_type"], {}).get("input", {}).get("required") or {}
@@ -145,7 +152,8 @@ def _fill_unlinked(workflow: Workflow, prompt: Json, absent: Collection[str], de
                 unlinked.add(key)
                 fitting = sent.get(str(required[name][0]), ())
                 usable = [each for each in fitting if key not in {each[0], *feeders_of(prompt, each[0])}]
-                inputs |= {name: list(usable[0])} if len(usable) == 1 else {}
+                if len(usable) == 1:
+                    inputs[name] = list(usable[0])
     return unlinked
 
 

@@ -53,7 +53,11 @@ class Editor:
             yield from self._search(nodes[at : at + _AT_A_TIME])
 
     def scripted(self, nodes: Sequence[str] = _CORE_NODES) -> list[str]:
-        """Return the nodes that a script has given a function or an element, or may have, or that hide a widget."""
+        """Return those of `nodes` that a script may have changed. The default is two of ComfyUI's own nodes.
+
+        A node counts as unchanged only if its editing session showed no script's function or element, and no hidden
+        widget.
+        """
         return [node for node in nodes if node not in self._plain]
 
     def _search(self, nodes: Sequence[str], is_first: bool = True) -> Iterator[Suspect]:
