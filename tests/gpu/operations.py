@@ -16,9 +16,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 PLUGINS = Path(__file__).parents[2] / "comfy_test/runner/plugins"
-SAMPLES = 6
+SAMPLES = 12
 FAULT, CRASH, NOT_SIMULATED = "fault", "crash", "not simulated"
-LEFT_OUT = ("jiterator", "sparse", "masked.", "torch.ops.", "to_sparse")
+LEFT_OUT = (
+    "jiterator",
+    "sparse",
+    "masked.",
+    "_unsafe",
+    "_native",
+    "_batch",
+    "_segment",
+    "_softmax",
+    "torch.ops.",
+    "to_sparse",
+)
 """The prefixes of operations that are private, sparse or compiled at run time."""
 
 
@@ -53,7 +64,7 @@ def outcome_of(torch, operation, sample, name, places):
         args, kwargs = tree.tree_map_only(torch.Tensor, placed, sample)
         with torch.autocast("cuda") if "autocast" in name else contextlib.nullcontext():
             result = operation(*args, **kwargs)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         return f"{NOT_SIMULATED if type(error).__name__ == 'NotSimulatedError' else FAULT}: {error!r:.160}"
     tensors = [leaf for leaf in tree.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
     return ", ".join(sorted({f"{tensor.device.type} {tensor.dtype}" for tensor in tensors}))

@@ -1,6 +1,6 @@
 """CUDA's rules for the devices of an operation's tensors. Where a rule is uncertain, the operation is allowed.
 
-tests/gpu/rules.py has a case for each rule.
+tests/gpu/rules.py has a case for each rule, and tests/gpu/operations.py compares all operations with a real GPU.
 """
 
 from __future__ import annotations
@@ -23,16 +23,19 @@ _ELEMENTWISE = name_set(
     """
     add sub rsub mul div rdiv truediv rtruediv true_divide floordiv floor_divide remainder fmod pow rpow atan2 lt le gt
     ge eq ne and or xor iand ior ixor bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor minimum
-    maximum where
+    maximum where min max fmin fmax clamp_min clamp_max rmod copysign heaviside hypot ldexp xlogy float_power logaddexp
+    nextafter gcd lcm bitwise_left_shift bitwise_right_shift lshift rshift mse_loss l1_loss smooth_l1_loss
     """
 )
 """The torch functions that accept a 0-dimensional CPU tensor as a number, but never one that is on the device."""
 _JOINING = name_set("cat concat concatenate stack hstack vstack dstack")
 _CHECKS_EVERY_TENSOR = name_set(
     """
-    min max clamp clip lerp addcmul addcdiv masked_fill masked_select masked_scatter gather scatter scatter_add
-    index_select index_add index_copy index_fill take_along_dim embedding searchsorted bucketize equal allclose isclose
-    matmul mm bmm einsum linear conv1d conv2d conv3d
+    clamp clip lerp addcmul addcdiv masked_fill masked_select masked_scatter gather scatter scatter_add scatter_reduce
+    index_select index_add index_copy index_fill index_reduce take take_along_dim put embedding embedding_bag
+    searchsorted bucketize bincount equal allclose isclose meshgrid matmul mm bmm addmm baddbmm einsum linear conv1d
+    conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d layer_norm group_norm batch_norm rms_norm prelu
+    cross_entropy nll_loss max_unpool1d max_unpool2d max_unpool3d
     """
 )
 """The operations that refuse any CPU tensor with dimensions beside a tensor of the device.
@@ -42,11 +45,12 @@ Other operations may read a CPU tensor of integers, or one with a single value, 
 _FOLLOWS_THE_FIRST = name_set(
     """
     copy view_as expand_as reshape_as resize_as new new_tensor new_zeros new_ones new_full new_empty new_empty_strided
-    module_load tensor_split ctc_loss
+    module_load tensor_split ctc_loss slice_scatter select_scatter diagonal_scatter as_strided_scatter diff
     """
 )
 """The operations that run on the device of their first tensor, wherever the other tensors are."""
 _INDEXING = name_set("getitem setitem index_put")
+_ONLY_ON_THE_CPU = name_set("histogram histogramdd")
 _KEEPS_THE_DEVICE_OF_DATA = name_set("tensor as_tensor asarray")
 _FACTORIES = name_set(
     """
@@ -72,6 +76,8 @@ def runs_on_device(full_name: str, args: Sequence[Any], on_gpu: list[Any], on_cp
         return False
     if name in _KEEPS_THE_DEVICE_OF_DATA:
         return bool(args) and args[0] is on_gpu[0]
+    if name in _ONLY_ON_THE_CPU:
+        raise fault(MixedDevicesError, f"`{name}` takes only tensors that are on the CPU", on_gpu)
     if not on_cpu:
         return True
     first_is_on_cpu = bool(args) and args[0] is on_cpu[0]
@@ -99,10 +105,11 @@ def runs_on_device(full_name: str, args: Sequence[Any], on_gpu: list[Any], on_cp
 def _check_indexing(name: str, args: Sequence[Any], given: list[Any]) -> None:
     """Raise if an indexing operation mixes devices in a way that CUDA refuses.
 
-    CPU indices work on any tensor. An assignment to a slice may copy between devices, but one by index tensors may not.
+    CPU indices work on any tensor, and only `tensor[...]` refuses others on a CPU tensor. An assignment to a
+    slice may copy between devices, but one by index tensors may not.
     """
     target, indices = args[0], [tensor for tensor in tensors_in(args[1:2]) if tensor.ndim]
-    if not on_device(target) and any(map(on_device, indices)):
+    if name != "index_put" and not on_device(target) and any(map(on_device, indices)):
         raise fault(MixedDevicesError, "The indices of a CPU tensor must be on the CPU too", given)
     for value in tensors_in(args[2:3]) if indices else ():
         if value.numel() > 1 and on_device(value) != on_device(target):

@@ -14,30 +14,40 @@ HALVES = (torch.float16, torch.bfloat16)
 _PRODUCTS = name_set(
     """
     linear matmul rmatmul mm bmm mv addmm baddbmm einsum conv1d conv2d conv3d conv_transpose1d conv_transpose2d
-    conv_transpose3d scaled_dot_product_attention multi_head_attention_forward
+    conv_transpose3d scaled_dot_product_attention multi_head_attention_forward addbmm addmv addr prelu linalg_multi_dot
+    linalg_vecdot
     """
 )
 """The operations that autocast runs in 16 bits. Most CPUs are very slow at that, so they are computed in float32."""
 _AUTOCAST_TO_FLOAT32 = name_set(
     """
     layer_norm group_norm softmax log_softmax softplus sum prod cumsum cumprod exp expm1 log log2 log10 log1p pow rpow
-    rsqrt reciprocal norm normalize cdist cosine_similarity mse_loss l1_loss
+    rsqrt reciprocal norm normalize cdist cosine_similarity mse_loss l1_loss smooth_l1_loss huber_loss kl_div nll_loss
+    cross_entropy binary_cross_entropy_with_logits softmin logsumexp square rdiv acos asin cosh sinh tan erfinv dist
+    pdist pairwise_distance renorm linalg_norm linalg_vector_norm linalg_matrix_norm interpolate native_layer_norm
+    multi_margin_loss
     """
 )
 _NORMS = name_set("layer_norm group_norm")
 """The operations for which the CPU accepts float32 weights with a 16-bit input, and CUDA does not."""
-_NEEDS_ONE_DTYPE = _PRODUCTS | _NORMS | name_set("dot tensordot grid_sample index_put setitem index_add scatter lerp")
+_AUTOCAST_TO_THE_WIDEST = name_set(
+    "addcdiv addcmul atan2 bilinear cross dot vdot inner tensordot grid_sample index_put scatter_add"
+)
 _NO_16_BITS = name_set(
     """
-    quantile nanquantile svd inverse linalg_svd linalg_inv linalg_solve linalg_eigh linalg_cholesky linalg_qr linalg_det
+    quantile nanquantile svd inverse pinverse qr cholesky cholesky_solve cholesky_inverse det logdet slogdet lu_solve
+    triangular_solve cdist pdist polar ctc_loss
     """
 )
+"""The operations that CUDA refuses in 16 bits, besides those of `torch.linalg` and `torch.special`."""
+_CHECKED_FFTS = {"fft": (-1,), "fft2": (-2, -1), "fftn": None}
+"""The default dimensions of the transforms whose sizes are those of their input. None means every dimension."""
 
 
 def run_on_device(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any], given: list[Any]) -> Any:
     """Compute an operation of the simulated device on the CPU, with CUDA's dtypes. `given` lists its tensors."""
-    if torch.is_autocast_enabled() and (name in _PRODUCTS or name in _AUTOCAST_TO_FLOAT32) and not _is_in_place(func):
-        args, kwargs = _cast(args, kwargs, _autocast_dtype() if name in _PRODUCTS else torch.float32)
+    if torch.is_autocast_enabled() and not _is_in_place(func) and (dtype := _autocast_dtype(name, given)):
+        args, kwargs = _cast(args, kwargs, dtype)
         given = tensors_in((*args, *kwargs.values()))
     if name in _PRODUCTS or name in _NORMS:
         dtypes = {tensor.dtype for tensor in given if tensor.is_floating_point()}
@@ -65,23 +75,39 @@ def run_checked(
         except RuntimeError:
             raise error from None
     is_mixed = len(set(dtypes)) > 1
-    is_autocast = is_on_device and torch.is_autocast_enabled() and name not in ("setitem", "index_put")
-    if is_mixed and not is_autocast and (name in _NEEDS_ONE_DTYPE or not is_on_device):
+    if is_mixed and not (is_on_device and _may_take_mixed_dtypes(func, name)):
         raise _mismatch(name, given)
-    if not is_on_device or (not is_autocast and (name in _NO_16_BITS or _is_bfloat16_fft(name, dtypes))):
+    if not is_on_device or name in _NO_16_BITS or name.startswith(("linalg_", "special_")):
         raise fault(MismatchedDtypesError, f"`{name}` does not take 16-bit tensors", given)
+    if name.startswith("fft_") or name == "stft":
+        _check_fft(name, args, kwargs, given)
     # CUDA has a 16-bit kernel for this operation and the CPU does not, so the float32 result is used.
     if _is_in_place(func) and args:
         return args[0].copy_(wide_args[0])
-    return result if is_mixed or is_autocast else _narrowed(result, dtypes[0])
+    return _narrowed(result, dtypes[0])
 
 
 def _mismatch(name: str, given: list[Any]) -> Exception:
     return fault(MismatchedDtypesError, f"Expected all tensors to have the same dtype in `{name}`", given)
 
 
-def _is_bfloat16_fft(name: str, dtypes: list[Any]) -> bool:
-    return name.startswith("fft_") and torch.bfloat16 in dtypes
+def _may_take_mixed_dtypes(func: Any, name: str) -> bool:
+    """Return whether CUDA may accept a mixture of dtypes that the CPU refuses."""
+    is_of_an_extension = isinstance(func, (torch._ops.OpOverload, torch._ops.OpOverloadPacket))
+    return name in ("batch_norm", "instance_norm") or (is_of_an_extension and torch.is_autocast_enabled())
+
+
+def _check_fft(name: str, args: Sequence[Any], kwargs: dict[str, Any], given: list[Any]) -> None:
+    """Raise if cuFFT refuses a 16-bit transform. It has no bfloat16, and float16 only for powers of two."""
+    if given[0].dtype == torch.bfloat16:
+        raise fault(MismatchedDtypesError, f"`{name}` does not take bfloat16 tensors", given)
+    kind = name.removeprefix("fft_").lstrip("ir")
+    if kind not in _CHECKED_FFTS or name.startswith("fft_irfft") or args[1:] or kwargs.get("n") or kwargs.get("s"):
+        return
+    dims = kwargs.get("dim", _CHECKED_FFTS[kind])
+    dims = range(given[0].ndim) if dims is None else [dims] if isinstance(dims, int) else dims
+    if any(given[0].shape[dim].bit_count() != 1 for dim in dims):
+        raise fault(MismatchedDtypesError, f"`{name}` takes float16 only for sizes that are powers of two", given)
 
 
 def _is_in_place(func: Any) -> bool:
@@ -89,7 +115,14 @@ def _is_in_place(func: Any) -> bool:
     return name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
 
 
-def _autocast_dtype() -> Any:
+def _autocast_dtype(name: str, given: list[Any]) -> Any:
+    """Return the dtype to which autocast casts an operation's tensors, or None if it leaves them as they are."""
+    if name in _AUTOCAST_TO_FLOAT32 or (
+        name in _AUTOCAST_TO_THE_WIDEST and any(t.dtype == torch.float32 for t in given)
+    ):
+        return torch.float32
+    if name not in _PRODUCTS:
+        return None
     return torch.get_autocast_dtype("cuda") if hasattr(torch, "get_autocast_dtype") else torch.get_autocast_gpu_dtype()
 
 

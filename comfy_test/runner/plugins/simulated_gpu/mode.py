@@ -66,9 +66,11 @@ def _run(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 def _to(tensor: Any, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
     other = args[0] if args else kwargs.get("other", kwargs.get("tensor"))
+    if len(args) == (3 if isinstance(other, (_Tensor, torch.dtype)) else 4):  # The last of these is `copy`.
+        args, copy = args[:-1], args[-1]
     if isinstance(other, _Tensor):
         return _Tensor.to(tensor, other) if other.is_meta else move(tensor, on_device(other), other.dtype, copy)
-    device, dtype, _, memory_format = _parse_to(*args[:3], **kwargs)
+    device, dtype, _, memory_format = _parse_to(*args, **kwargs)
     if (device is None and tensor.is_meta) or (device is not None and device.type not in ("cpu", "cuda")):
         return _Tensor.to(tensor, *args, copy=copy, **kwargs)
     return move(tensor, on_device(tensor) if device is None else names_the_device(device), dtype, copy, memory_format)

@@ -89,6 +89,9 @@ def _building(recipes: list[Any]) -> Iterator[None]:
             with suppress(ImportError, AttributeError):  # An older ComfyUI lacks the newer families.
                 owner = resolve_name(target)
                 patches.enter_context(mock.patch.object(owner, name, wrapped(getattr(owner, name), around)))
+        # With dynamic VRAM, a layer gets its weights only from the file, so there would be none to draw.
+        with suppress(ImportError, AttributeError):
+            patches.enter_context(mock.patch("comfy.memory_management.aimdo_enabled", False))
         _is_building.append(True)
         patches.callback(_is_building.clear)
         yield
