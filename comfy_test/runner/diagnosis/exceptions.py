@@ -14,7 +14,12 @@ from packaging.utils import canonicalize_name
 from comfy_test.analysis.dependencies import project_dependencies
 from comfy_test.analysis.distributions import DISTRIBUTIONS, distribution_of, pack_key
 from comfy_test.model.codes import Code
-from comfy_test.runner.diagnosis.simulation import USE_A_REAL_GPU, is_in_triton, unsimulated_feature
+from comfy_test.runner.diagnosis.simulation import (
+    USE_A_REAL_GPU,
+    is_in_triton,
+    rule_broken_on_a_gpu,
+    unsimulated_feature,
+)
 from comfy_test.runner.diagnosis.windows import windows_cause
 from comfy_test.runner.observations import Inputs, Raised
 from comfy_test.runner.process.windows_paths import local, spellings
@@ -313,7 +318,9 @@ def _driver_needed_by(raised: Raised) -> str | None:
 def _cuda(session: Session, raised: Raised) -> Cause | None:
     if beyond_the_simulation(session, raised):
         return "cuda-assumed", USE_A_REAL_GPU
-    if session.gpu or not _NO_CUDA.search(raised.message):
+    if session.gpu:
+        return rule_broken_on_a_gpu(raised)
+    if not _NO_CUDA.search(raised.message):
         return None
     return "cuda-assumed", (
         "Use comfy.model_management.get_torch_device(), or list this workflow only under `cuda` in [test.workflows]."

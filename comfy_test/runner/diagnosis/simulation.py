@@ -1,7 +1,8 @@
-"""Classifies an exception on the simulated GPU as a broken rule of CUDA or as a feature that is not simulated."""
+"""Classifies an exception as a broken rule of CUDA, or as a feature that the simulated GPU lacks."""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from comfy_test.model.codes import Code
@@ -28,11 +29,26 @@ CUDA_RULES: dict[str, tuple[Code, str]] = {
     ),
 }
 """The finding's code and hint for each exception that the simulated GPU raises in place of one of CUDA's."""
+_REAL_MESSAGES = {
+    protocol.MixedDevicesError: r"the same device\b|\(torch\.cuda\.(\w+)\) and \w+ type \(torch\.\1\)"
+    r"|\(torch\.(\w+)\) and \w+ type \(torch\.cuda\.\2\)",
+    protocol.GeneratorDeviceError: r"device type for generator",
+    protocol.NumpyConversionError: r"device type tensor to numpy|unsupported ScalarType BFloat16",
+    protocol.MismatchedDtypesError: r"(?i)(type|not implemented).*(Half|BFloat16)|half precision",
+}
+"""For each of those exceptions, a pattern for what torch says on a real GPU."""
 
 
 def broken_rule(raised: Raised) -> tuple[Raised, Code, str] | None:
     """Return the exception in the chain that reports a broken rule of CUDA, with its finding's code and hint."""
     return next(((each, *CUDA_RULES[each.type]) for each in raised.chain if each.type in CUDA_RULES), None)
+
+
+def rule_broken_on_a_gpu(raised: Raised) -> tuple[Code, str] | None:
+    """Return the code and the hint for an exception with which torch refused an operation on a real GPU."""
+    kinds = (kind for kind, words in _REAL_MESSAGES.items() if re.search(words, raised.message))
+    kind = next(kinds, None) if raised.is_a("RuntimeError", "TypeError") else None
+    return CUDA_RULES[kind.__name__] if kind else None
 
 
 def unsimulated_feature(raised: Raised) -> str | None:

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from pathlib import PurePath, PurePosixPath
 from typing import NamedTuple
 
 from comfy_test.analysis.distributions import distribution_of
@@ -20,6 +20,7 @@ from comfy_test.runner.diagnosis.failures import (
     logged_evidence,
     syntax_at,
 )
+from comfy_test.runner.diagnosis.simulation import rule_broken_on_a_gpu
 from comfy_test.runner.diagnosis.vram import is_out_of_vram
 from comfy_test.runner.levels.exercise.cases import Case
 from comfy_test.runner.levels.exercise.definitions import ANY
@@ -237,6 +238,7 @@ def _on_generated_inputs(
     # A patch may be meant for another model's call, so a wrong call does not count if the model made it.
     by_the_model = later and any("/comfy/model_base.py" in frame.file for frame in raised.frames[-2:])
     is_wrong_anyway = (is_wrong_call(raised) and not by_the_model) or bool(_NO_SUCH_MEMBER.search(raised.message))
+    is_wrong_anyway |= _breaks_a_rule_of_cuda(session, raised)
     if not later and is_raised_in_pack(session, raised):
         is_wrong_anyway |= _lacks_an_optional_input(case, raised)
     stand_in = None if found.certain or is_wrong_anyway else guess or _outside_the_pack(session, case, raised)
@@ -256,6 +258,12 @@ def _on_generated_inputs(
     if found.code == "cuda-assumed" and _asks_for_a_gpu(case):
         stand_in = "a GPU"
     return replace(found, input=_input_of(case), certain=certain, stand_in=stand_in)
+
+
+def _breaks_a_rule_of_cuda(session: Session, raised: Raised) -> bool:
+    """Return whether a real GPU refused an operation of the pack's own. A stand-in has a model's device and dtype."""
+    caller = next((frame for frame in reversed(raised.frames) if "torch" not in PurePath(frame.file).parts), None)
+    return bool(session.gpu and caller and session.in_pack(caller.file) and rule_broken_on_a_gpu(raised))
 
 
 def _asks_for_a_gpu(case: Case) -> bool:

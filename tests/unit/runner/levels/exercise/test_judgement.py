@@ -150,3 +150,29 @@ def test_an_empty_output_is_excused_if_a_script_adds_the_nodes_inputs(tmp_path, 
     session = session_for(tmp_path, {"__init__.py": "", "web/main.js": f'if (name === "Unwrap") {script};'})
 
     assert rulings_on_output(session, {}, [], code="wrong-shape", tolerated=True, left_out=(0,)) == rulings
+
+
+@pytest.mark.parametrize(
+    ("message", "code"),
+    [
+        ("expected mat1 and mat2 to have the same dtype, but got: c10::Half != float", "mismatched-dtypes"),
+        ("\"svd_cuda_gesvdjBatched\" not implemented for 'Half'", "mismatched-dtypes"),
+        ("Input type (torch.cuda.HalfTensor) and weight type (torch.cuda.FloatTensor) should be", "mismatched-dtypes"),
+        ("Input type (torch.cuda.HalfTensor) and weight type (torch.HalfTensor) should be the same", "mixed-devices"),
+        ("Expected all tensors to be on the same device, but found at least two devices", "mixed-devices"),
+        ("Expected a 'cuda' device type for generator but found 'cpu'", "generator-device"),
+        ("mat1 and mat2 shapes cannot be multiplied (64x32 and 320x320)", None),
+    ],
+)
+def test_on_a_real_gpu_a_stand_in_is_no_excuse_for_a_wrong_device_or_dtype(tmp_path, message, code):
+    session = session_for(
+        tmp_path, {"__init__.py": f"def run():\n    (_ for _ in ()).throw(RuntimeError({message!r}))"}
+    )
+    session.gpu = True
+    prompt = {"2": {"class_type": "CheckpointLoaderSimple", "inputs": {"ckpt_name": PREFIX + next(iter(STAND_INS))}}}
+    case = Case(definition_of("Patches", {"input": {}}), {}, {})
+    failure = NodeFailed(error=raised_by(session, "run()"))
+
+    verdict = judge(session, case, Graph(prompt, "1"), Result("raised", started=True, at="3", failure=failure))
+
+    assert [(each.code, ruling_on(each)) for each in verdict.evidence] == ([(code, "warning")] if code else [])
