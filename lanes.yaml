@@ -41,9 +41,9 @@ lanes:
     platform: linux
     backend: cuda
     image: {torch_build: cu130}  # The build that ComfyUI's README tells its users to install.
-    ways: &with-a-gpu
+    ways:
       - {command: docker run, evidence: run under a stand-in, detail: for the GPU}
-      - {command: run, evidence: never run}
+      - {command: run, evidence: run for real, detail: on an H100 with its packages installed beforehand}
   - id: linux-cu128
     key: linux_cu128
     label: Linux CUDA 12.8
@@ -51,7 +51,9 @@ lanes:
     backend: cuda
     on_unless_off: false
     image: {torch_build: cu128}
-    ways: *with-a-gpu
+    ways: &with-a-gpu
+      - {command: docker run, evidence: run under a stand-in, detail: for the GPU}
+      - {command: run, evidence: never run}
   - id: linux-cu130
     key: linux_cu130
     label: Linux CUDA 13.0
