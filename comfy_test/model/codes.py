@@ -213,8 +213,9 @@ Code = Literal[
     "import-failed",
     # error: `prestartup_script.py` raises.
     "prestartup-failed",
-    # error, warning: The pack has no node and no script. It is a warning if it adds routes or patches instead, or has
-    #   only scripts and all its workflows use unknown nodes. Under `coverage`, any pack with no node gets the error.
+    # error, warning, note: The pack has no node and no script. It is a warning if it adds routes or patches instead,
+    #   and a note if its source then defines no node either. It is also a warning if the pack has only scripts and all
+    #   its workflows use unknown nodes. Under `coverage`, any pack with no node gets the error.
     "no-nodes",
     # error, warning, note: The pack caught an exception while loading and lost some nodes. It is a note if it calls
     #   them optional, or reports an `ImportError` that it expected. It is a warning if it reports another exception
@@ -243,13 +244,15 @@ Code = Literal[
     # warning, error: A host is looked up while ComfyUI starts. It is an error if the pack can't load without it.
     "network-at-import",
     # warning, error, note: A function or class of ComfyUI is replaced on import. It is an error if core nodes then fail
-    #   in it, or give another output. It is a note for a wrapper that takes the original's arguments and calls it.
+    #   in it, or give another output. It is a note for a wrapper that takes the original's arguments and calls it,
+    #   and in a pack that has no node and no script.
     "core-monkey-patch",
     # warning, error: The pack's folder hides other modules. It is an error if an import got the wrong one.
     "sys-path-shadowing",
     # warning, error, note: The pack changes what all packs share, on import or in a node, and does not put it back.
     #   Examples are the working folder, torch's default dtype, `torch.load` and a function of ComfyUI. It is an error
-    #   if a node does it and core nodes then give another output. It is a note for a wrapper around ComfyUI's function.
+    #   if a node does it and core nodes then give another output. It is a note for a wrapper around ComfyUI's function,
+    #   and in a pack that has no node and no script.
     "shared-state-changed",
     # warning: An import is unguarded, and fails on many users' machines. Examples are `pkg_resources`, a module that a
     #   newer Python has dropped, `tkinter` and `fcntl`.

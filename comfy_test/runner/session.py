@@ -62,6 +62,8 @@ class Session:
         self.is_network_cut = False
         self.slow_failures: set[Hashable] = set()
         """The failures whose control with larger pictures has run out of time, and is not tried again."""
+        self.logged_on_stand_ins: set[Hashable] = set()
+        """The causes of the exceptions that nodes logged in workflows that had a stand-in for a model or a pack."""
         self.supplied: list[Path] = []
         """The input files that workflows were given."""
         self.questions = count()

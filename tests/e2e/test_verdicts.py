@@ -218,3 +218,52 @@ def test_a_requirements_file_in_another_encoding_is_named(tmp_path):
     run = docker_run(write(tmp_path / "pack", files), tmp_path / "logs", "--levels", "install")
 
     run.finding("requirements-failed", "error", "requirements.txt is not UTF-8")
+
+
+@pytest.mark.slow
+def test_a_pack_that_only_patches_a_library_passes_with_no_warning(tmp_path):
+    source = "import safetensors.torch\n\nsafetensors.torch.load_file = lambda *_, **__: {}\nNODE_CLASS_MAPPINGS = {}\n"
+
+    run = docker_run(write(tmp_path / "pack", {"__init__.py": source}), tmp_path / "logs", "--levels", "registration")
+
+    assert (run.exit_code, run.complaints) == (0, []), run.terminal
+    run.finding("shared-state-changed", "note", "load_file")
+
+
+SENDS_A_BAD_PREVIEW = """
+import atexit, PIL.Image, server
+
+atexit.register(print, "Goodbye from a library")
+
+
+class Sends:
+    RETURN_TYPES, FUNCTION, OUTPUT_NODE = (), "run", True
+    INPUT_TYPES = classmethod(lambda cls: {"required": {}})
+
+    def run(self):
+        preview = ["PNG", PIL.Image.new("RGB", (8, 8)), "large"]
+        server.PromptServer.instance.send_sync(server.BinaryEventTypes.UNENCODED_PREVIEW_IMAGE, preview)
+        __import__("time").sleep(5)
+        return ()
+
+
+NODE_CLASS_MAPPINGS = {"Sends": Sends}
+"""
+
+
+@pytest.mark.slow
+def test_a_server_that_ends_with_an_exception_has_it_quoted(tmp_path):
+    files = {"__init__.py": SENDS_A_BAD_PREVIEW, "workflows/sends.json": chain(None, "Sends", shown=None)}
+
+    run = docker_run(write(tmp_path / "pack", files), tmp_path / "logs", "--levels", "execution_light")
+
+    run.finding("server-exited", "error", "It ended with TypeError")
+
+
+@pytest.mark.slow
+def test_a_failed_import_names_the_further_packages_that_it_lacks(tmp_path):
+    source = "import cv2\nimport numpy\nimport skimage\n\ntry:\n    import onnx\nexcept ImportError:\n    pass\n"
+
+    run = docker_run(write(tmp_path / "pack", {"__init__.py": source}), tmp_path / "logs", "--levels", "registration")
+
+    run.finding("undeclared-python-dep", "error", "opencv-python-headless", "It also lacks scikit-image.")

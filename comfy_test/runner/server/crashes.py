@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from comfy_test.model.codes import Code
 from comfy_test.model.event import Document
 from comfy_test.model.finding import listed
-from comfy_test.runner.observations import Frame, frames_in
+from comfy_test.runner.observations import TRACEBACK, Frame, frames_in, raised_in_log
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Effect, Evidence
@@ -36,9 +38,8 @@ def explain_end(session: Session, server: Server, when: str, node: str | None = 
         code, how = "native-crash", f"was killed by {killer}"
         hint = "crash_dump.log has the stacks and the last lines. Native code did this: a C extension, or ctypes."
     else:
-        last = next((line for line in reversed(lines) if line.strip()), "")
         code, how = "server-exited", f"exited with code {status}"
-        hint = f"ComfyUI's last log line was: {session.shorten_paths(last)[:300]}"
+        hint = session.shorten_paths(_last_words(server.child.lines))[:330]
         if changed := [f"{name} {old} -> {new}" for name, (old, new) in session.package_changes.items() if old]:
             hint += f" The install changed ComfyUI's packages: {listed(changed)}."
         where = session.location(session.innermost(frames_in("\n".join(lines))))
@@ -47,6 +48,14 @@ def explain_end(session: Session, server: Server, when: str, node: str | None = 
     detail = session.shorten_paths(stacks or "\n".join(lines[-15:]))
     effect: Effect = "broke" if code == "native-crash" else "stopped"
     return Evidence(code, f"ComfyUI {how} {when}.", hint, node=node, detail=detail, effect=effect, **where)
+
+
+def _last_words(lines: Sequence[str]) -> str:
+    """Quote the uncaught exception that ended the server, or else its last line. Libraries may print after it."""
+    _, _, last_traceback = "\n".join(lines).rpartition(f"\n{TRACEBACK}\n")
+    if (raised := raised_in_log(last_traceback)) and raised.frames and raised.frames[0].name == "<module>":
+        return f"It ended with {raised}."
+    return f"ComfyUI's last log line was: {next((line for line in reversed(lines) if line.strip()), '')}"
 
 
 def explain_hang(session: Session, server: Server, code: Code, what: str, node: str | None = None) -> Evidence:

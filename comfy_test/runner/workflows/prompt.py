@@ -202,9 +202,12 @@ class PromptRun:
     def _judged(self, progress: Progress) -> PromptOutcome:
         outcome = judge_run(self._session, self._prepared, progress, self.observations, self._runtime.nodes)
         # A node that logs an exception and then fails has one fault, and not two.
-        logged = logged_in(self._session, self._server)
+        logged = list(logged_in(self._session, self._server))
         outcome = outcome.plus([each for each in logged if not (outcome.stop and each.node == outcome.stop.node)])
-        return on_stand_ins(outcome) if self._prepared.offer or self._prepared.part else outcome
+        if not (self._prepared.offer or self._prepared.part):
+            return outcome
+        self._session.logged_on_stand_ins.update(each.cause for each in logged if each.cause)
+        return on_stand_ins(outcome)
 
     def _stopped(self, seconds: float, down_seconds: float) -> Evidence | None:
         """Return the finding for a run that will never end by itself, or None if it may still end."""

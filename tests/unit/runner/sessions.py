@@ -17,6 +17,7 @@ def session_for(tmp_path, files):
     comfyui, session = tmp_path / "ComfyUI", Session.__new__(Session)
     session.installed = write(comfyui / "custom_nodes" / "pack", files)
     session.source, session.gpu, session.secrets = PackSource(session.installed, files), None, set()
+    session.logged_on_stand_ins = set()
     session.target = SimpleNamespace(
         inside=str,
         is_windows=False,

@@ -49,8 +49,9 @@ _ALPHA_HINT = "Background removers give RGBA. Work on `image[..., :3]`, or raise
 _ZEROS_HINT = "The input was an empty latent or silence, which is all zeros. Guard each division by its norm or range."
 _OWN_FAMILY = "a model of the family that it is made for"
 _STALE_HINT = "ComfyUI now calls that function with other arguments. Accept `*args` and `**kwargs`, and pass them on."
-_VIDEO_HINT = "A latent of Wan or Qwen-Image has 16 channels and five dimensions. Take its sides from `shape[-2:]`."
+_VIDEO_HINT = "A latent of Wan or Qwen-Image has 16 channels and five dimensions. Handle its frames, or refuse it."
 _OPTIONAL_HINT = "ComfyUI passes nothing for an optional input with no link. Give it a default value in the code."
+_LINKED_HINT = "A node's validation gets None for each input that has a link. Check only the other values there."
 _ZERO_HINT = "Raise the input's `min` above 0, or handle the 0."
 
 
@@ -105,6 +106,10 @@ def _with_shared_cause(case: Case, found: Evidence, raised: Raised | None = None
         return replace(found, cause=SharedCause("optional", found.cause), hint=_OPTIONAL_HINT)
     if found.code == "nan-output" and kinds_in(case) & {"LATENT", "AUDIO"}:  # Core's nodes make these of zeros only.
         return replace(found, input="degenerate", cause=SharedCause("zeros", found.cause), hint=_ZEROS_HINT)
+    if raised and case.way == "linked" and any(each.name.lower() == "validate_inputs" for each in raised.frames):
+        return replace(found, hint=_LINKED_HINT)
+    if raised and _picks_beyond_the_end(case, raised):
+        return replace(found, effect="harmless")
     if not case.asks_for_nothing:
         return found
     # A division by an input that the definition lets be 0 is a slip. A library that refuses a size of 0 is right.
@@ -112,6 +117,12 @@ def _with_shared_cause(case: Case, found: Evidence, raised: Raised | None = None
     if is_zero and (raised.is_a("ZeroDivisionError") if raised else found.code == "nan-output"):
         return replace(found, cause=SharedCause(f"zero {found.code}", found.cause), hint=_ZERO_HINT)
     return replace(found, input="blank", cause=SharedCause(f"blank {found.code}", found.cause))
+
+
+def _picks_beyond_the_end(case: Case, raised: Raised) -> bool:
+    """Return whether an input's largest value was used as an index. No `max` fits a batch of every length."""
+    index = f"index {case.values.get(case.varied or '')} is out of bounds"
+    return case.sort == "high" and raised.type == "IndexError" and raised.message.startswith(index)
 
 
 def _lacks_an_optional_input(case: Case, raised: Raised) -> bool:
@@ -140,8 +151,10 @@ def _stand_in_behind(session: Session, case: Case, graph: Graph, fault: OutputFa
         return "a real model"
     if fault.declared == "AUDIO" and graph.offer:  # Every stand-in is a model for pictures.
         return "a model for audio"
-    if fault.code == "nan-output" and case.data_shape.batch > 2:  # The node needs many pictures, and got copies of one.
-        return "pictures that differ"
+    # Many pictures, such as a video's frames or a bracket of exposures, must fit each other.
+    pictures = sum("IMAGE" in case.node.input(name).kinds for name in case.links)
+    if fault.code == "nan-output" and max(case.data_shape.batch, pictures) > 2:
+        return "pictures that belong together"
     if fault.code == "return-mismatch" and fault.left_out and _script_calls("addOutput(", session, case):
         return "the outputs that its script sets"
     if fault.code == "wrong-shape" and fault.left_out and _script_calls("addInput(", session, case):
@@ -178,7 +191,10 @@ def _logged(session: Session, case: Case, graph: Graph, result: Result) -> Itera
             found = _on_generated_inputs(session, case, graph, logged.error, found)
             # A node that catches everything also "ran" on a made-up path or text, so each variation still has those.
             guess = None if found.certain else _guess(session, replace(case, sort="start"), graph, logged.error)
-            yield replace(found, stand_in=None if _failed_to_save(session, logged.error) else found.stand_in or guess)
+            # A workflow on stand-in models has the author's values, and this graph has no stand-in model.
+            is_in_both = found.cause in session.logged_on_stand_ins and not graph.offer
+            is_proven = is_in_both or _failed_to_save(session, logged.error)
+            yield replace(found, stand_in=None if is_proven else found.stand_in or guess)
 
 
 def _failed_to_save(session: Session, raised: Raised) -> bool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
 from comfy_test.analysis.distributions import distribution_of
-from comfy_test.analysis.imports import unguarded_imports
+from comfy_test.analysis.imports import ImportUse, unguarded_imports
 from comfy_test.analysis.portability import unportable_imports
 from comfy_test.analysis.requirements import all_requirements
 from comfy_test.analysis.source import PackSource
@@ -18,12 +19,12 @@ from comfy_test.model.event import ServerSeen
 from comfy_test.model.finding import batches, listed
 from comfy_test.model.signature import Signature, signature_of
 from comfy_test.outage import outage_line
-from comfy_test.runner.diagnosis.exceptions import Cause, explained
+from comfy_test.runner.diagnosis.exceptions import Cause, explained, missing_module
 from comfy_test.runner.diagnosis.failures import is_lost_connection
 from comfy_test.runner.diagnosis.leftovers import state_evidence
 from comfy_test.runner.levels.install.damage import changes_between
 from comfy_test.runner.levels.registration import import_effects
-from comfy_test.runner.levels.registration.lost_nodes import judge_registration
+from comfy_test.runner.levels.registration.lost_nodes import is_meant_to_have_no_node, judge_registration
 from comfy_test.runner.levels.registration.simulated_gpu import controlled_boot
 from comfy_test.runner.observations import NodeFault, NodeRaised, PackLoaded, PackLoading, SideEffect
 from comfy_test.runner.server.process import Server
@@ -69,8 +70,10 @@ def run(context: LevelContext) -> None:
     losses = session.report_all(judge_registration(session, pack, bool(runtime.scripts.urls), server.child.lines))
     session.report_all(import_effects.clashes(session, list(packs.values())))
     session.report_all(import_effects.side_effects(session, effects, changes))
-    session.report_all(import_effects.patches(session, server, pack))
-    session.report_all(state_evidence(session, pack.state))
+    patched = [*import_effects.patches(session, server, pack), *state_evidence(session, pack.state)]
+    # Users install a pack with no node and no script for the sake of its patches.
+    is_a_patch = not runtime.scripts.urls and is_meant_to_have_no_node(session, pack)
+    session.report_all(replace(each, effect=each.effect or "harmless") if is_a_patch else each for each in patched)
     session.report_all(_unportable_imports(session))
     session.report_all(import_effects.shadowing(session, pack))
     session.report_all(_expected_nodes(session, pack))
@@ -171,7 +174,12 @@ def _import_failure(session: Session, server: Server, pack: PackLoaded | None) -
     otherwise: Cause = ("import-failed", "Fix the code that raised the exception. server.log has the whole traceback.")
     if is_lost_connection(pack.error) or outage_line(pack.error.trace):
         otherwise = ("network-at-import", "The pack can't load without the network. Download on first use instead.")
-    return explained(session, pack.error, "The pack fails to import", otherwise)
+    found = explained(session, pack.error, "The pack fails to import", otherwise)
+    if found.code == "undeclared-python-dep":
+        on_load = _absent_imports(session, pack, in_function=False)
+        if further := [use.module for use in on_load if use.module != missing_module(pack.error)]:
+            return replace(found, hint=f"{found.hint} It also lacks {listed(map(distribution_of, further))}.")
+    return found
 
 
 def _prestartup_failures(session: Session, server: Server) -> Iterator[Evidence]:
@@ -221,11 +229,11 @@ def _hidden_nodes(session: Session, server: Server, nodes: list[str]) -> Iterato
             yield Evidence("input-types-raises", f"{lead}. See server.log.", hint, node=node)
 
 
-def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Evidence]:
-    """Yield a warning for modules that the pack imports only inside functions and that are not installed."""
+def _absent_imports(session: Session, pack: PackLoaded, in_function: bool) -> list[ImportUse]:
+    """Return the first unguarded import of each module that is not installed, among those on use or those on load."""
     added = [Path(folder) for folder in pack.sys_path if Path(folder).is_relative_to(session.job.places.comfyui)]
-    first = {use.module: use for use in reversed(unguarded_imports(session.source)) if use.in_function}
-    absent = [
+    first = {use.module: use for use in reversed(unguarded_imports(session.source)) if use.in_function == in_function}
+    return [
         use
         for name, use in reversed(first.items())
         if name not in session.job.cuda_packages
@@ -233,7 +241,11 @@ def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Evidence]:
         and not session.target.can_import(name)
         and not any((folder / name).exists() or (folder / f"{name}.py").exists() for folder in added)
     ]
-    if absent:
+
+
+def _imports_on_use(session: Session, pack: PackLoaded) -> Iterator[Evidence]:
+    """Yield a warning for modules that the pack imports only inside functions and that are not installed."""
+    if absent := _absent_imports(session, pack, in_function=True):
         message = f"Imported on use, with no guard, and not installed: {listed(use.module for use in absent)}."
         distributions = listed(distribution_of(use.module) for use in absent)
         hint = f"Add {distributions} to requirements.txt, or catch the ImportError."

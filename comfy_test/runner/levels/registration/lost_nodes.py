@@ -51,6 +51,15 @@ def judge_registration(session: Session, pack: PackLoaded, has_scripts: bool, lo
     yield from _unregistered(session, pack, lost)
 
 
+def is_meant_to_have_no_node(session: Session, pack: PackLoaded) -> bool:
+    """Return whether the pack changes ComfyUI as it loads, and its source defines no node."""
+    does_else = pack.routes or pack.patches or pack.state or "prestartup_script.py" in session.source.files
+    texts = (session.source.text(path) for path in session.source.scanned if path.endswith(".py"))
+    return (
+        bool(does_else) and not pack.nodes and not any(re.search("INPUT_TYPES|define_schema", text) for text in texts)
+    )
+
+
 def _nothing_registered(session: Session, pack: PackLoaded) -> Evidence:
     for raised in pack.swallowed:
         if raised.frames and session.in_pack(raised.frames[0].file):
@@ -58,9 +67,12 @@ def _nothing_registered(session: Session, pack: PackLoaded) -> Evidence:
             found = explained(session, raised, "No node registered, and this was swallowed", otherwise)
             return replace(found, code="swallowed-registration")
     does_else = bool(pack.routes or pack.patches) and not pack.unregistered
+    effect: Effect | None = (
+        "harmless" if is_meant_to_have_no_node(session, pack) else "tolerated" if does_else else None
+    )
     message = "The pack loads, but registers no node and has no script."
     hint = "List its node classes in NODE_CLASS_MAPPINGS in __init__.py."
-    return Evidence("no-nodes", message, hint, file="__init__.py", effect="tolerated" if does_else else None)
+    return Evidence("no-nodes", message, hint, file="__init__.py", effect=effect)
 
 
 def _unregistered(session: Session, pack: PackLoaded, lost: set[str]) -> Iterator[Evidence]:

@@ -1,6 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
-from comfy_test.runner.diagnosis.failures import need_behind
+from comfy_test.runner.diagnosis.failures import logged_evidence, need_behind
 from comfy_test.runner.levels.exercise.cases import Case
 from comfy_test.runner.levels.exercise.definitions import definition_of
 from comfy_test.runner.levels.exercise.graph_runner import Result
@@ -38,7 +40,7 @@ def test_a_node_is_excused_only_if_it_can_get_inputs_from_a_script(tmp_path, cod
 
 
 def rulings_on_output(session, inputs, links, prompt=(), **fault):
-    case = Case(definition_of("Unwrap", {"input": inputs}), {}, dict.fromkeys(links))
+    case = Case(definition_of("Unwrap", {"input": inputs}), {}, dict.fromkeys(links, SimpleNamespace(kind="IMAGE")))
     faults = (OutputFault(kind="output_fault", node_id="1", node="Unwrap", text="is wrong", **fault),)
     verdict = judge(session, case, Graph(dict(prompt), "1"), Result("passed", started=True, faults=faults))
     return [*map(ruling_on, verdict.evidence)]
@@ -176,3 +178,35 @@ def test_on_a_real_gpu_a_stand_in_is_no_excuse_for_a_wrong_device_or_dtype(tmp_p
     verdict = judge(session, case, Graph(prompt, "1"), Result("raised", started=True, at="3", failure=failure))
 
     assert [(each.code, ruling_on(each)) for each in verdict.evidence] == ([(code, "warning")] if code else [])
+
+
+@pytest.mark.parametrize(("pictures", "is_error"), [("ab", True), ("abc", False)])
+def test_nan_from_many_made_up_pictures_proves_nothing(tmp_path, pictures, is_error):
+    session, inputs = session_for(tmp_path, {"__init__.py": ""}), {"required": {name: ["IMAGE"] for name in pictures}}
+
+    assert ("error" in rulings_on_output(session, inputs, pictures, code="nan-output")) is is_error
+
+
+@pytest.mark.parametrize(("was_in_a_workflow", "rulings"), [(True, ["warning"]), (False, [])])
+def test_an_exception_that_a_workflow_on_stand_ins_logged_too_has_no_excuse(tmp_path, was_in_a_workflow, rulings):
+    session = session_for(tmp_path, {"__init__.py": "def run():\n    b'a'.decode('exr')"})
+    logged = Logged(kind="logged", node="Saves", error=raised_by(session, "run()"))
+    case = Case(definition_of("Saves", {"input": {"required": {"folder": ["STRING"]}}}), {"folder": ""}, {})
+    if was_in_a_workflow:
+        session.logged_on_stand_ins.add(logged_evidence(session, logged).cause)
+
+    verdict = judge(session, case, Graph({}, "1"), Result("passed", started=True, logged=(logged,)))
+
+    assert [*map(ruling_on, verdict.evidence)] == rulings
+
+
+@pytest.mark.parametrize(("index", "ruling"), [(100, "note"), (7, "warning")])
+def test_the_largest_index_may_lie_beyond_a_batch(tmp_path, index, ruling):
+    code = f"def run():\n    (_ for _ in ()).throw(IndexError('index {index} is out of bounds for dimension 0'))"
+    session = session_for(tmp_path, {"__init__.py": code})
+    case = Case(definition_of("Picks", {"input": {}}), {"index": 100}, {}, sort="high", varied="index")
+    failure = NodeFailed(error=raised_by(session, "run()"))
+
+    verdict = judge(session, case, Graph({}, "1"), Result("raised", started=True, at="1", failure=failure))
+
+    assert [*map(ruling_on, verdict.evidence)] == [ruling]
