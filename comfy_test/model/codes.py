@@ -294,7 +294,7 @@ Code = Literal[
     # error: The frontend can't build a workflow's graph.
     "workflow-load-failed",
     # error, warning: A script can't be imported. It is a warning if it is no extension, needs another
-    #   site, or is only served twice.
+    #   site, or is only served twice. It is a warning too if a node has an extension, and no script is served.
     "js-load-failed",
     # error, warning: A script throws: in a hook, in a node's constructor or uncaught. It is a warning over a workflow
     #   that lacks other packs' nodes or is no example, and if it happens only with Nodes 2.0, a subgraph, a button or

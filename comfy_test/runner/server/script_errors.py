@@ -12,7 +12,7 @@ from comfy_test.analysis.distributions import pack_key
 from comfy_test.model.browser import PATH_PREFIX, ConsoleLine, ScriptFailure
 from comfy_test.model.codes import Code
 from comfy_test.runner.observations import PackLoaded
-from comfy_test.runner.server.script_imports import with_imports
+from comfy_test.runner.server.script_imports import absent_import, with_imports
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
 
@@ -35,6 +35,7 @@ _REFUSED_HINT = "This lane refused what the script asked for, as a user's machin
 _FROM_THE_ROOT = re.compile(r"""["'`(}](/|\.\./)[\w.$"'`]""")
 _COMMENT_LINE = re.compile(r"^[ \t]*(//|\* ).*", re.MULTILINE)
 _NEAR_LINES = 4
+_MINIFIED_COLUMN = 1000
 _MOST_FRAMES = 10
 """The browser cuts a stack after this many frames."""
 _DEPRECATION_DEPTH = 3
@@ -93,10 +94,21 @@ class Scripts:
         is_extension = re.search(r"registerExtension|scripts/app|comfyAPI", text) and not _A_TEST.search(text)
         if is_library := bool(text and not is_extension):
             hint = "ComfyUI imports every .js file there as a module. Name a library or worker .mjs, or move it."
+        if "Failed to fetch" in failure.error and (absent := absent_import(self._session.source, file)):
+            hint = f"The pack has no {absent}, which the script imports. Check that path, letter case included."
         line = next((line for found, line, _ in self._frames(failure.error) if found == file), None)
         message = f"{file} fails to load: {_first_line(failure.error)}"
         found = Evidence("js-load-failed", message, hint, file=file, line=line, detail=_short(failure.error))
         return replace(found, doubtful=remote, effect="tolerated" if is_library else "stopped")
+
+    def unserved(self, nodes: Iterable[str]) -> Iterator[Evidence]:
+        """Yield a warning if an extension names one of these nodes, and ComfyUI serves none of the pack's scripts."""
+        source = self._session.source
+        named = ((file, node) for node in nodes if not self.urls for file in source.scripts_naming(f'"{node}"'))
+        if found := next((each for each in named if "registerExtension" in source.text(each[0])), None):
+            message = f"{found[0]} extends {found[1]}, but ComfyUI serves none of the pack's scripts."
+            hint = "Set WEB_DIRECTORY in __init__.py to the folder of the scripts."
+            yield Evidence("js-load-failed", message, hint, file=found[0], effect="tolerated")
 
     def fault_in(self, line: ConsoleLine, workflow: str | None) -> Evidence | None:
         """Return the evidence in a console line, or None if it shows no fault that the pack's scripts may have."""
@@ -271,14 +283,20 @@ class Scripts:
         return None, 0
 
     def _culprit(self, stack: str, frames: int | None = None) -> tuple[str | None, int]:
-        """Return the file and line of the pack's innermost frame, skipping wrappers that only pass a call on."""
-        source = self._session.source
+        """Return the file and line of the pack's innermost frame, skipping wrappers that only pass a call on.
+
+        A minified file, such as a library, counts only if no other script of the pack is in the stack.
+        """
+        source, minified = self._session.source, None
         for depth, (file, line, column) in enumerate(self._frames(stack)[:frames]):
             if file:
                 text = "".join(source.text(file).split("\n")[line - 1 : line]) if file in source.files else ""
-                if depth == 0 or not _PASSES_ON.search(text[max(0, column - 20) : column + 80]):
+                if depth and _PASSES_ON.search(text[max(0, column - 20) : column + 80]):
+                    continue
+                if column < _MINIFIED_COLUMN:
                     return file, line
-        return None, 0
+                minified = minified or (file, line)
+        return minified or (None, 0)
 
     def _frames(self, stack: str) -> list[tuple[str | None, int, int]]:
         return [(self.file_of(url), int(line), int(column)) for url, line, column in _FRAME.findall(stack)]

@@ -68,6 +68,7 @@ def run(context: LevelContext) -> None:
     runtime.scripts = Scripts(session, pack, server.api.get_scripts(), server.routes())
     _emit_server_seen(session, server, tuple(pack.nodes))
     losses = session.report_all(judge_registration(session, pack, bool(runtime.scripts.urls), server.child.lines))
+    session.report_all(runtime.scripts.unserved(pack.nodes))
     session.report_all(import_effects.clashes(session, list(packs.values())))
     session.report_all(import_effects.side_effects(session, effects, changes))
     patched = [*import_effects.patches(session, server, pack), *state_evidence(session, pack.state)]

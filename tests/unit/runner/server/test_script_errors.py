@@ -188,3 +188,33 @@ def test_an_error_in_a_scripts_own_timer_is_a_warning_and_one_that_stops_the_fro
     line = ConsoleLine(kind="pageerror", text=f"ReferenceError: ready is not defined\n    at {MAIN}:2:1{caller}")
 
     assert ruling_on(scripts_of(tmp_path, "ready = true;").fault_in(line, None)) == ruling
+
+
+@pytest.mark.parametrize(
+    ("caller", "place"), [(f"\n    at draw ({MAIN}:2:3)", ("web/main.js", 2)), ("", ("web/parts/view.js", 1))]
+)
+def test_an_error_in_a_minified_library_is_placed_at_its_caller(tmp_path, caller, place):
+    stack = f"Error: no such element\n    at t.edit ({SERVER}/extensions/pack/parts/view.js:1:447552){caller}"
+
+    found = scripts_of(tmp_path, "edit();").thrown(stack, "", None)
+
+    assert (found.file, found.line) == place
+
+
+def test_a_script_that_fails_to_load_has_its_absent_import_named(tmp_path):
+    scripts = scripts_of(tmp_path, 'import "./parts/view.js";\nimport "./parts/View.js";')
+
+    found = scripts.load_failure(ScriptFailure(script="/extensions/pack/main.js", error=NO_MODULE))
+
+    assert "has no web/parts/View.js" in found.hint
+
+
+@pytest.mark.parametrize(
+    ("served", "node", "rulings"),
+    [([], "Tuner", ["warning"]), ([], "Other", []), (["/extensions/pack/ui.js"], "Tuner", [])],
+)
+def test_an_extension_for_a_node_must_be_served(tmp_path, served, node, rulings):
+    session = session_for(tmp_path, {"web/ui.js": 'app.registerExtension({ nodeCreated: (n) => n.type === "Tuner" });'})
+    scripts = Scripts(session, SimpleNamespace(web={"pack": str(session.installed / "web")}), served)
+
+    assert [*map(ruling_on, scripts.unserved([node]))] == rulings
