@@ -441,6 +441,8 @@ class Observations:
 
     def since(self, mark: int = 0) -> list[Observation]:
         """Return the observations from position `mark` on, including any that were just written."""
+        if self._file.stat().st_size == self._offset:  # Opening a file is slow on some storage drivers.
+            return self._seen[mark:]
         with self._file.open("rb") as growing:
             growing.seek(self._offset)
             for line in growing:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .channel import Channel, Record, place_of
-from .patches import Snapshot, core_code, wraps
+from .patches import Snapshot, core_code, unchanged_check, wraps
 from .shared_state import SharedState
 
 _WRITING = os.O_WRONLY | os.O_RDWR
@@ -30,6 +30,7 @@ class Leftovers:
         self._channel, self._differing_core_nodes = channel, differing_core_nodes
         self._state: SharedState | None = None
         self._core: Snapshot = {}
+        self._is_unchanged = unchanged_check({})
         self._modules = 0
         self._files: dict[str, tuple[str, Record, bool]] = {}
         """For each file that the node has touched: how, from which line, and whether that line did so itself."""
@@ -41,6 +42,7 @@ class Leftovers:
             sys.addaudithook(self._audit)
         if self._modules != len(sys.modules):  # Listing ComfyUI's code takes much longer than comparing it.
             self._core, self._modules = core_code(self._channel), len(sys.modules)
+            self._is_unchanged = unchanged_check(self._core)
         self._files, self._inputs, self._state = {}, inputs, SharedState(self._channel)
 
     def end(self, cls: Any) -> Iterator[Record]:
@@ -55,6 +57,9 @@ class Leftovers:
                 yield {"what": what, "path": path, **place}
 
     def _patches(self) -> Iterator[Record]:
+        if self._is_unchanged():
+            return
+        self._is_unchanged = unchanged_check(self._core)
         for name, (owner, key, original) in self._core.items():
             if (now := vars(owner).get(key)) is not original:
                 self._core[name] = (owner, key, now)

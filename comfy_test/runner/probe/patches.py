@@ -5,7 +5,9 @@ from __future__ import annotations
 import gc
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from operator import itemgetter
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -28,6 +30,26 @@ def core_code(channel: Channel) -> Snapshot:
                 if issubclass(type(value), type) and vars(value).get("__module__") == name:
                     found |= {f"{name}.{key}.{inner}": (value, inner, member) for inner, member in _code_in(value)}
     return found
+
+
+def unchanged_check(snapshot: Snapshot) -> Callable[[], bool]:
+    """Return a quick check that the names of a snapshot still have the values that they have now.
+
+    ComfyUI has some 20,000 such names, and the check runs after each call of a node.
+    """
+    owners: dict[int, tuple[Any, list[str]]] = {}
+    for owner, key, _ in snapshot.values():
+        if key in vars(owner):
+            owners.setdefault(id(owner), (vars(owner), []))[1].append(key)
+    readers = [(itemgetter(*keys), names) for names, keys in owners.values()]
+    before = [read(names) for read, names in readers]
+
+    def is_unchanged() -> bool:
+        with suppress(Exception):  # A name may be gone, or have a value that can't be compared.
+            return [read(names) for read, names in readers] == before
+        return False
+
+    return is_unchanged
 
 
 def patches_since(before: Snapshot, folder: str, channel: Channel) -> Iterator[Record]:

@@ -71,11 +71,16 @@ def at_the_usual_size(case: Case) -> Case | None:
     Return None if the case has that size already, or has no image.
     """
     # The cost of attention grows with the fourth power of the side.
-    scale = USUAL_SIDE // (128 if kinds_in(case) & {"MODEL", "GUIDER"} else 64)
+    scale = USUAL_SIDE // (128 if _may_sample(case) else 64)
     if case.data_shape.height >= USUAL_SIDE // 2 or not kinds_in(case) & SIZED:
         return None
     width, height = (side // 8 * 8 * scale + side % 8 for side in (case.data_shape.width, case.data_shape.height))
     return replace(case, data_shape=replace(case.data_shape, width=width, height=height))
+
+
+def _may_sample(case: Case) -> bool:
+    makers = (source.maker[0] for source in case.links.values() if source.maker)
+    return bool(kinds_in(case) & {"MODEL", "GUIDER"}) or any(map(_may_sample, makers))
 
 
 def kinds_in(case: Case) -> set[str]:

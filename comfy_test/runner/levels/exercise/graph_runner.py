@@ -171,9 +171,8 @@ class GraphRunner(ExitStack):
             if not (answer := api.post_prompt(graph.prompt, socket.client_id, extra)).prompt_id:
                 return Result("refused", answer=answer)
             progress = Progress(answer.prompt_id)
-            while not progress.finished and time.monotonic() - began < seconds and not server.has_ended:
-                messages = socket.receive(0.1)
-                if not messages and any(isinstance(seen, WorkerDied) for seen in server.observations.since(mark)):
+            while not progress.finished and time.monotonic() - began < seconds:
+                if not (messages := socket.receive(0.1)) and _has_stopped(server, mark):
                     break
                 for message in messages:
                     progress.take(message)
@@ -236,6 +235,10 @@ class GraphRunner(ExitStack):
             server.seed(self._session.job.seed)
             self._connected = server, self.enter_context(MessageSocket(server.api.base_url, uuid.uuid4().hex))
         return self._connected
+
+
+def _has_stopped(server: Server, mark: int) -> bool:
+    return server.has_ended or any(isinstance(seen, WorkerDied) for seen in server.observations.since(mark))
 
 
 def _is_idle(server: Server) -> bool:

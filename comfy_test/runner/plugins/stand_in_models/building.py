@@ -43,6 +43,7 @@ _NARROW: dict[str, dict[str, Any]] = {
 }
 """For each class, the arguments that replace those of its constructor."""
 _VOCABULARY, _LARGEST_TABLE = 1021, 4096
+_HEAD = 64
 _POOL = 65_537
 _LORA_LAYERS = 8
 _is_building: list[bool] = []
@@ -122,9 +123,13 @@ def _with_config(changed: dict[str, Any]) -> Callable[..., None]:
 
 
 def _clip_text(original: Any, encoder: Any, *arguments: Any, **named: Any) -> None:
-    """Build a CLIP encoder in which one layer repeats, so that a workflow can skip as many layers as it likes."""
+    """Build a CLIP encoder of one head, in which one layer repeats, so that a workflow can skip any layers."""
     call = inspect.signature(original).bind(encoder, *arguments, **named).arguments
     original(**call | {"num_layers": 1, "intermediate_size": 32})
+    attention, width = encoder.layers[0].self_attn, call["embed_dim"]
+    linear = functools.partial(call["operations"].Linear, dtype=call["dtype"], device=call["device"])
+    attention.q_proj, attention.k_proj, attention.v_proj = (linear(width, _HEAD) for _ in range(3))
+    attention.out_proj, attention.heads = linear(_HEAD, width), 1
     encoder.layers.extend([encoder.layers[0]] * (call["num_layers"] - 1))
 
 

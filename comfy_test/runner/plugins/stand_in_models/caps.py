@@ -31,12 +31,12 @@ def install() -> None:
 
 
 def _prompt(original: Any, *arguments: Any, **named: Any) -> Any:
-    """Run a capped prompt on few threads. On tensors this small, more threads only wait for each other."""
-    torch, caps = sys.modules["torch"], offer().get("caps")
-    if not caps:
+    """Run a prompt that has stand-ins. A capped one gets few threads, as more would only wait for each other."""
+    if not (offered := offer()):
         return original(*arguments, **named)
+    torch, caps = sys.modules["torch"], offered["caps"]
     threads = torch.get_num_threads()
-    torch.set_num_threads(min(threads, caps["side"] // _SIDE_FOR_A_THREAD))
+    torch.set_num_threads(min(threads, caps["side"] // _SIDE_FOR_A_THREAD) if caps else threads)
     try:
         with torch.compiler.set_stance("force_eager") if _skips_compiling() else nullcontext():
             return original(*arguments, **named)
@@ -45,7 +45,7 @@ def _prompt(original: Any, *arguments: Any, **named: Any) -> Any:
 
 
 def _skips_compiling() -> bool:
-    """Return whether capped prompts run with torch.compile switched off, because the lane has no C++ compiler."""
+    """Return whether prompts with stand-ins run without torch.compile, because the lane has no C++ compiler."""
     can_switch_off = hasattr(sys.modules["torch"].compiler, "set_stance")  # That function came with torch 2.6.
     return can_switch_off and not shutil.which("c++")
 
