@@ -20,6 +20,8 @@ OTHER_SCRIPTS = "рыжая лиса 雪の中の狐 café 🦊"
 MOST_CHOICES = 40
 _MOST_SAMPLERS = 3
 _SMALL = {"width": 128, "height": 128, "length": 9, "num_frames": 9}
+_A_WAIT = re.compile(r"delay|sleep|wait|^seconds$", re.IGNORECASE)
+_SHORT_WAIT = 0.01
 SEED = re.compile(r"seed", re.IGNORECASE)
 # A larger value of such an input costs more memory or time, but takes no other path through the code.
 _AN_AMOUNT = re.compile(
@@ -73,12 +75,15 @@ def with_plain_words(case: Case) -> Case:
 
 
 def with_small_sizes(case: Case) -> Case:
-    """Return the case with its inputs for sides and frames lowered to run faster, but for the one that it varies."""
-    sizes = [one for one in case.node.inputs if one.name in _SMALL and type(case.values.get(one.name)) is int]
-    if not any(one.name in ("width", "height") for one in sizes):  # A `length` is then not that of a video.
-        return case
-    lowest = {one.name: int(max(_SMALL[one.name], one.limit("min") or 0)) for one in sizes if one.name != case.varied}
-    return replace(case, values=case.values | {name: min(case.values[name], low) for name, low in lowest.items()})
+    """Return the case with its inputs for sides, frames and waits lowered, but for the one that it varies."""
+    numbers = {name: value for name, value in case.values.items() if type(value) in (int, float)}
+    small: dict[str, float] = {name: _SHORT_WAIT for name in numbers if _A_WAIT.search(name)}
+    if any(type(numbers.get(side)) is int for side in ("width", "height")):  # Otherwise a `length` is no video's.
+        small |= {name: low for name, low in _SMALL.items() if type(numbers.get(name)) is int}
+    lowest = {name: max(low, case.node.input(name).limit("min") or 0) for name, low in small.items()}
+    lowest.pop(case.varied or "", None)
+    lowered = {name: type(numbers[name])(min(numbers[name], low)) for name, low in lowest.items()}
+    return replace(case, values=case.values | lowered)
 
 
 def _data_variations(base: Case) -> Iterator[Case]:

@@ -99,6 +99,14 @@ def test_a_length_is_made_small_only_if_it_is_that_of_a_video(other, length):
     assert with_small_sizes(InputSources({}).first_case(node)).values == {"length": length, other: 64}
 
 
+def test_a_wait_is_made_short_within_its_range():
+    node = defined(
+        seconds=["FLOAT", {"default": 5}], delay_ms=["INT", {"default": 900, "min": 10}], cfg=["FLOAT", {"default": 7}]
+    )
+
+    assert with_small_sizes(InputSources({}).first_case(node)).values == {"seconds": 0.01, "delay_ms": 10, "cfg": 7}
+
+
 def test_the_seed_decides_which_of_many_choices_are_tried_and_no_model_is():
     definition = defined(mode=[["first", "large.safetensors", *map(str, range(500))]])
 
