@@ -1,7 +1,6 @@
 """Boots ComfyUI with no pack and records what it has. An image whose ComfyUI doesn't boot is never made.
 
-It also gathers the bytecode that the boot read into one file, which is far quicker to read than thousands,
-and lists what else it read.
+It also gathers the bytecode that the boot read into one file, which is far quicker to read than thousands.
 
 Usage: python baseline.py COMFYUI_FOLDER OUTPUT_FILE
 """
@@ -20,7 +19,6 @@ PORT = 8188
 BOOT_SECONDS = 600
 BUNDLE = Path("/home/comfy/.boot-bytecode.bin")
 OPENED = Path("/tmp/opened")
-SMALL_BYTES = 2**22
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -57,15 +55,13 @@ def serve() -> None:
 
 
 def gather_bytecode() -> None:
-    places, others = {}, []
+    places = {}
     with BUNDLE.open("wb") as bundle:
         for file in map(Path, dict.fromkeys(os.fsdecode(OPENED.read_bytes()).splitlines())):
             content = file.read_bytes() if file.parent.name == "__pycache__" and file.is_file() else b""
             if content[4:8] == bytes(4):  # Only the kind that Python checks against its source.
                 places[str(file)] = bundle.tell(), bundle.write(content)
-            elif file.is_relative_to(BUNDLE.parent) and file.is_file() and file.stat().st_size < SMALL_BYTES:
-                others.append(str(file))
-    BUNDLE.with_suffix(".json").write_text(json.dumps({"schema": 1, "files": places, "others": others}), "utf-8")
+    BUNDLE.with_suffix(".json").write_text(json.dumps({"schema": 1, "files": places}), "utf-8")
     OPENED.unlink()
 
 
