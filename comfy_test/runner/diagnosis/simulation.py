@@ -36,7 +36,7 @@ _REAL_MESSAGES = {
     protocol.NumpyConversionError: r"device type tensor to numpy|unsupported ScalarType BFloat16",
     protocol.MismatchedDtypesError: r"(?i)(type|not implemented).*(Half|BFloat16)|half precision",
 }
-"""For each of those exceptions, a pattern for what torch says on a real GPU."""
+"""Patterns for torch's error messages on a real GPU, each under the exception that the simulated GPU raises instead."""
 
 
 def broken_rule(raised: Raised) -> tuple[Raised, Code, str] | None:
@@ -45,7 +45,7 @@ def broken_rule(raised: Raised) -> tuple[Raised, Code, str] | None:
 
 
 def rule_broken_on_a_gpu(raised: Raised) -> tuple[Code, str] | None:
-    """Return the code and the hint for an exception with which torch refused an operation on a real GPU."""
+    """Return the finding's code and hint if a real GPU raised for a wrong device, dtype or generator, or else None."""
     kinds = (kind for kind, words in _REAL_MESSAGES.items() if re.search(words, raised.message))
     kind = next(kinds, None) if raised.is_a("RuntimeError", "TypeError") else None
     return CUDA_RULES[kind.__name__] if kind else None

@@ -33,9 +33,9 @@ def core_code(channel: Channel) -> Snapshot:
 
 
 def unchanged_check(snapshot: Snapshot) -> Callable[[], bool]:
-    """Return a quick check that the names of a snapshot still have the values that they have now.
+    """Return a function that says whether none of the snapshot's functions and classes was replaced since this call.
 
-    ComfyUI has some 20,000 such names, and the check runs after each call of a node.
+    ComfyUI has some 20,000 of them, and the function runs after each call of a node, so it must be quick.
     """
     owners: dict[int, tuple[Any, list[str]]] = {}
     for owner, key, _ in snapshot.values():

@@ -39,7 +39,7 @@ def explain_end(session: Session, server: Server, when: str, node: str | None = 
         hint = "crash_dump.log has the stacks and the last lines. Native code did this: a C extension, or ctypes."
     else:
         code, how = "server-exited", f"exited with code {status}"
-        hint = session.shorten_paths(_last_words(server.child.lines))[:330]
+        hint = session.shorten_paths(_exit_hint(server.child.lines))[:330]
         if changed := [f"{name} {old} -> {new}" for name, (old, new) in session.package_changes.items() if old]:
             hint += f" The install changed ComfyUI's packages: {listed(changed)}."
         where = session.location(session.innermost(frames_in("\n".join(lines))))
@@ -50,8 +50,8 @@ def explain_end(session: Session, server: Server, when: str, node: str | None = 
     return Evidence(code, f"ComfyUI {how} {when}.", hint, node=node, detail=detail, effect=effect, **where)
 
 
-def _last_words(lines: Sequence[str]) -> str:
-    """Quote the uncaught exception that ended the server, or else its last line. Libraries may print after it."""
+def _exit_hint(lines: Sequence[str]) -> str:
+    """Return a hint that quotes the uncaught exception that ended the server, or else the log's last line."""
     _, _, last_traceback = "\n".join(lines).rpartition(f"\n{TRACEBACK}\n")
     if (raised := raised_in_log(last_traceback)) and raised.frames and raised.frames[0].name == "<module>":
         return f"It ended with {raised}."

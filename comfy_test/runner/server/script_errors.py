@@ -102,9 +102,11 @@ class Scripts:
         return replace(found, doubtful=remote, effect="tolerated" if is_library else "stopped")
 
     def unserved(self, nodes: Iterable[str]) -> Iterator[Evidence]:
-        """Yield a warning if an extension names one of these nodes, and ComfyUI serves none of the pack's scripts."""
+        """Yield a warning if the pack has a frontend extension for one of its nodes, and ComfyUI does not serve it."""
+        if self.urls:
+            return
         source = self._session.source
-        named = ((file, node) for node in nodes if not self.urls for file in source.scripts_naming(f'"{node}"'))
+        named = ((file, node) for node in nodes for file in source.scripts_naming(f'"{node}"'))
         if found := next((each for each in named if "registerExtension" in source.text(each[0])), None):
             message = f"{found[0]} extends {found[1]}, but ComfyUI serves none of the pack's scripts."
             hint = "Set WEB_DIRECTORY in __init__.py to the folder of the scripts."

@@ -79,6 +79,7 @@ def at_the_usual_size(case: Case) -> Case | None:
 
 
 def _may_sample(case: Case) -> bool:
+    """Return whether the node, or one of the pack's nodes that feed it, takes a diffusion model or a guider."""
     makers = (source.maker[0] for source in case.links.values() if source.maker)
     return bool(kinds_in(case) & {"MODEL", "GUIDER"}) or any(map(_may_sample, makers))
 

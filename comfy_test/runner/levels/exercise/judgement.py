@@ -97,7 +97,10 @@ def _input_of(case: Case) -> InputKind:
 
 
 def _with_shared_cause(case: Case, found: Evidence, raised: Raised | None = None) -> Evidence:
-    """Return the evidence with one cause for the whole pack, if its input is of a kind that many nodes fail on."""
+    """Return the evidence with the hint, the effect and the cause that suit its kind of generated input.
+
+    A kind of input that many nodes fail on gives one cause for the whole pack.
+    """
     if found.certain:
         return found
     if raised and case.data_shape.picture == "alpha":
@@ -120,7 +123,7 @@ def _with_shared_cause(case: Case, found: Evidence, raised: Raised | None = None
 
 
 def _picks_beyond_the_end(case: Case, raised: Raised) -> bool:
-    """Return whether an input's largest value was used as an index. No `max` fits a batch of every length."""
+    """Return whether a node raised IndexError for an input set to its `max`, which can't fit every batch's length."""
     index = f"index {case.values.get(case.varied or '')} is out of bounds"
     return case.sort == "high" and raised.type == "IndexError" and raised.message.startswith(index)
 
@@ -277,7 +280,10 @@ def _on_generated_inputs(
 
 
 def _breaks_a_rule_of_cuda(session: Session, raised: Raised) -> bool:
-    """Return whether a real GPU refused an operation of the pack's own. A stand-in has a model's device and dtype."""
+    """Return whether the pack's own call of torch failed on a real GPU for a wrong device, dtype or generator.
+
+    A stand-in model can't be the cause, because it has the device and the dtype of a real one.
+    """
     caller = next((frame for frame in reversed(raised.frames) if "torch" not in PurePath(frame.file).parts), None)
     return bool(session.gpu and caller and session.in_pack(caller.file) and rule_broken_on_a_gpu(raised))
 

@@ -231,7 +231,10 @@ def _hidden_nodes(session: Session, server: Server, nodes: list[str]) -> Iterato
 
 
 def _absent_imports(session: Session, pack: PackLoaded, in_function: bool) -> list[ImportUse]:
-    """Return the first unguarded import of each module that is not installed, among those on use or those on load."""
+    """Return the pack's first unguarded import of each module that is not installed.
+
+    With `in_function`, only imports inside functions count. Without it, only those that run as the pack loads do.
+    """
     added = [Path(folder) for folder in pack.sys_path if Path(folder).is_relative_to(session.job.places.comfyui)]
     first = {use.module: use for use in reversed(unguarded_imports(session.source)) if use.in_function == in_function}
     return [

@@ -41,7 +41,7 @@ _NO_16_BITS = name_set(
 )
 """The operations that CUDA refuses in 16 bits, besides those of `torch.linalg` and `torch.special`."""
 _CHECKED_FFTS = {"fft": (-1,), "fft2": (-2, -1), "fftn": None}
-"""The default dimensions of the transforms whose sizes are those of their input. None means every dimension."""
+"""The dimensions that each kind of FFT transforms when it gets no `dim` argument. None means every dimension."""
 
 
 def run_on_device(func: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any], given: list[Any]) -> Any:
