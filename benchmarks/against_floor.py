@@ -1,4 +1,4 @@
-"""Times comfy-test against the floor and against comfy-test 0.4.15. They take turns, after a warm-up."""
+"""Times comfy-test against the floor, comfy-test 0.4.15 and another commit. They take turns, after a warm-up."""
 
 import argparse
 import os
@@ -13,16 +13,20 @@ from collections.abc import Collection
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from benchmarks import packs
 from benchmarks.floor import floor
 from benchmarks.memory import memory_of
 from benchmarks.new_commit import lane_image
 from benchmarks.old_tool import OldTool
+from benchmarks.other_commit import first_runs, real_packs
 from benchmarks.product import COMMAND, ENVIRONMENT, SEVEN_LEVELS, Product, product
 from benchmarks.watching import watched
 
 PARTS = ("3", "30", "heavy", "failure", "stand-ins", "watch", "image", "overhead", "help", "memory")
+_AGAINST_A_COMMIT = ("first-run", "real-packs")
+"""The parts that need --other and --packs. They take one round."""
 _RATIOS = [
     *((f"{pack}: 0.4.15", f"{pack}: comfy-test") for pack in ("3", "30", "heavy")),
     *((f"{pack}: comfy-test", f"{pack}: floor") for pack in ("3", "30", "heavy")),
@@ -37,6 +41,8 @@ _RATIOS = [
     ("overhead: recorded and probed", "overhead: floor"),
     ("help: comfy-test", "help: empty app"),
     ("memory: sidecar, last fifth", "memory: sidecar, second fifth"),
+    *((f"{part}: comfy-test", f"{part}: the other commit") for part in _AGAINST_A_COMMIT),
+    ("real-packs: the mean pack", "3: floor"),
 ]
 
 
@@ -52,12 +58,14 @@ class Benchmark:
             "watch": packs.with_workflows(folder / "watch", 3),
             "overhead": packs.with_one_long_node(folder / "overhead", "Convolve", 30),
         }
-        # This builds what is missing, and warms the disk's cache.
-        self._provenance = product(self._packs["3"]).results["provenance"]
+        self._provenance: dict[str, Any] = {}
         self.figures: dict[str, list[float]] = defaultdict(list)
 
-    def warm_up(self, parts: Collection[str], with_old: bool) -> None:
-        """Fills each tool's caches."""
+    def warm_up(self, parts: Collection[str], with_old: bool, other: Path | None) -> None:
+        """Builds the images that are missing, and fills each tool's caches and the disk's."""
+        if "real-packs" in parts:
+            product(self._packs["3"], *SEVEN_LEVELS, checkout=other)
+        self._provenance = product(self._packs["3"]).results["provenance"]
         if "heavy" in parts:
             product(self._packs["heavy"], "--levels", "install", films=False)
             product(self._packs["heavy"], "--levels", "install", "--dependency-layer", films=False)
@@ -84,6 +92,9 @@ class Benchmark:
             found = memory_of(packs.with_one_long_node(self._folder / part, "Idle", round(self._minutes * 300)))
         else:
             found = self._runs(part, with_old)
+        self.record(part, found)
+
+    def record(self, part: str, found: dict[str, float]) -> None:
         for name, figure in found.items():
             print(f"{part}: {name}: {figure:.3g}", file=sys.stderr)
             self.figures[f"{part}: {name}"].append(figure)
@@ -164,20 +175,36 @@ def _print(figures: dict[str, list[float]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
     parser.add_argument("rounds", nargs="?", type=int, default=5)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="3, 30 and heavy are the packs.")
+    parser.add_argument(
+        "--parts",
+        nargs="+",
+        choices=(*PARTS, *_AGAINST_A_COMMIT),
+        default=PARTS,
+        help="3, 30 and heavy are the packs. first-run and real-packs run only if they are named.",
+    )
+    parser.add_argument("--other", type=Path, metavar="CHECKOUT", help="The commit for first-run and real-packs.")
+    parser.add_argument("--packs", type=Path, nargs="+", help="The real packs. first-run takes the first of them.")
     parser.add_argument("--slow-rounds", type=int, metavar="N", help="For 30, heavy and image.")
     parser.add_argument("--old-rounds", type=int, metavar="N", help="For 0.4.15; with 0 it is not installed.")
     parser.add_argument("--minutes", type=float, default=10, help="The length of the one recording for memory.")
     asked = parser.parse_args()
+    if set(asked.parts) & set(_AGAINST_A_COMMIT):
+        if not (asked.other and (asked.other / "comfy_test").is_dir() and asked.packs):
+            parser.error("first-run and real-packs need --packs, and a checkout of comfy-test as --other.")
+        asked.other, asked.packs = asked.other.resolve(), [pack.resolve() for pack in asked.packs]
     most = dict.fromkeys(("30", "heavy", "image"), asked.slow_rounds)
-    timed = [part for part in asked.parts if part != "memory"]
+    timed = [part for part in asked.parts if part not in ("memory", *_AGAINST_A_COMMIT)]
     with tempfile.TemporaryDirectory(prefix="comfy-test-benchmark-") as folder:
         benchmark = Benchmark(Path(folder), asked.minutes)
-        benchmark.warm_up(asked.parts, with_old=asked.old_rounds != 0)
         try:
+            if "first-run" in asked.parts:
+                benchmark.record("first-run", first_runs(asked.other, asked.packs[0]))
+            benchmark.warm_up(asked.parts, with_old=asked.old_rounds != 0, other=asked.other)
             for number in range(asked.rounds):
                 for part in (part for part in timed if number < (most.get(part) or asked.rounds)):
                     benchmark.measure(part, with_old=asked.old_rounds is None or number < asked.old_rounds)
+            if "real-packs" in asked.parts:
+                benchmark.record("real-packs", real_packs(asked.other, asked.packs))
             if "memory" in asked.parts:
                 benchmark.measure("memory", with_old=False)
         finally:

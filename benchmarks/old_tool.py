@@ -62,7 +62,8 @@ class OldTool:
     def _attempt(self, pack: Path, scratch: Path, *flags: str) -> subprocess.CompletedProcess[bytes]:
         scratch.mkdir(exist_ok=True)
         env = self._env | {"COMFY_TEST_LOGS_DIR": f"{scratch}/logs", "COMFY_TEST_WORKSPACE_DIR": f"{scratch}/work"}
-        return subprocess.run([self._bin / "comfy-test", "run", *flags], cwd=pack, env=env, capture_output=True)
+        command = [str(self._bin / "comfy-test"), "run", *flags]
+        return subprocess.run(command, cwd=pack, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
 
     def _take_packages(self, provenance: dict[str, Any]) -> None:
         own = {change["name"] for change in provenance["package_changes"]}

@@ -25,10 +25,10 @@ class Product(NamedTuple):
 
 
 def product(
-    pack: Path, *flags: str, films: bool = True, may_fail: bool = False, checkout: Path | None = None
+    pack: Path, *flags: str, films: bool = True, may_fail: bool = False, checkout: Path | None = None, **variables: str
 ) -> Product:
     """`checkout` is another commit of comfy-test to run in place of this one."""
-    environment = ENVIRONMENT | ({"PYTHONPATH": str(checkout)} if checkout else {})
+    environment = ENVIRONMENT | variables | ({"PYTHONPATH": str(checkout)} if checkout else {})
     with tempfile.TemporaryDirectory() as logs:
         command = [*COMMAND, "docker", "run", str(pack), "--json", "--logs", logs, *flags]
         began = time.monotonic()

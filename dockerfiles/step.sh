@@ -26,9 +26,13 @@ as-user)
     } | tee -a /opt/comfy-test/record/build.log
     ;;
 compile)
-    # A third of the source is test suites, and the hundreds of models in transformers, of which a pack imports one or two.
+    # Half of the source is seldom imported: test suites, torch's compiler, and the hundreds of models, OpenGL
+    # extensions and lexers, of which a pack imports one or two.
+    seldom='/tests/|/torch/(testing/_internal|_inductor)/|/transformers/models/(?!auto/)|/OpenGL/|/pygments/lexers/'
     # Some packages ship files that don't compile, and never import them.
-    setpriv --reuid=comfy --regid=comfy --init-groups /home/comfy/venv/bin/python -m compileall -qq -j0 \
-        -x '/tests/|/torch/testing/_internal/|/transformers/models/(?!auto/)' /home/comfy/venv/lib || true
+    # find is ten times as quick as compileall's own walk, which also hands every other file to a worker.
+    find /home/comfy/venv/lib -name '*.py' -print0 | grep -zvP "$seldom" |
+        setpriv --reuid=comfy --regid=comfy --init-groups \
+            xargs -0 -r -n 200 -P "$(nproc)" /home/comfy/venv/bin/python -S -m compileall -qq || true
     ;;
 esac

@@ -36,16 +36,18 @@ from comfy_test.host.settings.sources import Sources, setting
 from comfy_test.model.event import Entry
 from comfy_test.model.job import BUNDLE
 from comfy_test.model.lane import LaneImage, System
+from comfy_test.model.secrets import credentials_in
 from comfy_test.outage import outage_line
 
 _BUILDER_NOISE = re.compile(r" ---> |Removing intermediate|Successfully |The command '|Step \d+/\d+ : ")
 _DISK_FACTOR = 2.0
 """The factor for disk space during a build. A layer is on disk twice while it is committed."""
-_IN_ONE_COMMIT = {"linux": ("torch", "requirements", "lane", "static", "sidecar"), "wine": ("lane",), "windows": ()}
-"""The stages that skip the engine's builder, which may compare all of an image's files for each instruction.
-
-A stage that can leave a source's login in a file is not among them, because `push` looks for logins in the history.
-"""
+_IN_ONE_COMMIT = {
+    "linux": ("base", "torch", "requirements", "lane", "static", "sidecar"),
+    "wine": ("lane",),
+    "windows": (),
+}
+"""The stages that can skip the engine's builder, which may compare all of an image's files for each instruction."""
 _BESIDE_SECONDS = 5
 """The expected wait for a stage that was built in the background."""
 _PRIOR_SECONDS = 60
@@ -78,8 +80,8 @@ class Builder:
         beside = missing[-1] if (missing[-1].kind, missing[-1].system) == ("sidecar", "linux") else None
         expected = [_BESIDE_SECONDS if stage is beside and missing[1:] else _seconds_for(stage) for stage in missing]
         asks = next(filter(_parent_has_torch, missing), None)
-        began, finish = self._journal.now(), None
-        with ExitStack() as stack:
+        began, finish, removals = self._journal.now(), None, []
+        with ThreadPoolExecutor(1) as remover, ExitStack() as stack:
             stack.callback(self._journal.show_estimate, None)
             for done, stage in enumerate(missing):
                 if beside and not finish and stage is not beside and image_id(self._client, beside.parent):
@@ -94,20 +96,28 @@ class Builder:
                     announce()
                     finish()
                 else:
-                    self._build_once(stage, record, again, announce)
+                    # Removing the stage's container deletes gigabytes, which the next stage need not wait for.
+                    removals.append(remover.submit(self._build_once(stage, record, again, announce).close))
+        for removal in removals:
+            removal.result()
         return missing
 
     def _announce(self, stage: Stage, place: str, estimate: Estimate) -> None:
         self._journal.step(f"Building the {stage.kind} image ({place})", kind="slow")
         self._journal.show_estimate(estimate)
 
-    def _build_once(self, stage: Stage, record: ImageRecord | None, again: bool, announce: Callable[[], None]) -> None:
-        """Build a stage, unless another run has built it in the meantime."""
-        with building(stage.tag, self._journal):
+    def _build_once(
+        self, stage: Stage, record: ImageRecord | None, again: bool, announce: Callable[[], None]
+    ) -> ExitStack:
+        """Build a stage, unless another run has built it in the meantime. Closing the result removes its container."""
+        with building(stage.tag, self._journal), ExitStack() as container:
             if again or image_id(self._client, stage.tag) is None:
                 announce()
-                build = self._build_in_one_commit if stage.kind in _IN_ONE_COMMIT[stage.system] else self._build
-                build(stage, labels_of(stage, record))
+                if _skips_the_builder(stage):
+                    self._build_in_one_commit(stage, labels_of(stage, record), container)
+                else:
+                    self._build(stage, labels_of(stage, record))
+            return container.pop_all()
 
     @contextmanager
     def _in_background(self, stage: Stage, again: bool) -> Iterator[Callable[[], None]]:
@@ -125,7 +135,7 @@ class Builder:
             build.result()
 
         with ThreadPoolExecutor(1, initializer=stop_when, initargs=(stop,)) as pool:
-            build = pool.submit(other._build_once, stage, None, again, lambda: None)
+            build = pool.submit(lambda: other._build_once(stage, None, again, lambda: None).close())
             build.add_done_callback(lambda _: entries.put(None))
             try:
                 yield finish
@@ -147,11 +157,11 @@ class Builder:
                 "Free some (docker system df shows what takes it), or give the engine a larger disk."
             )
 
-    def _build_in_one_commit(self, stage: Stage, labels: Mapping[str, str]) -> None:
-        with run_stage(self._client, stage, stage.parent, self._sources, self._git, self._journal) as done:
-            if done.exit_code != 0:
-                raise BrokenError(explain_failure(stage, done.output))
-            done.commit(stage.tag, labels)
+    def _build_in_one_commit(self, stage: Stage, labels: Mapping[str, str], held: ExitStack) -> None:
+        done = held.enter_context(run_stage(self._client, stage, stage.parent, self._sources, self._git, self._journal))
+        if done.exit_code != 0:
+            raise BrokenError(explain_failure(stage, done.output))
+        done.commit(stage.tag, labels)
 
     def _build(self, stage: Stage, labels: Mapping[str, str]) -> None:
         own = [
@@ -182,6 +192,14 @@ class Builder:
                         tail.append(line.strip())
                 if error:
                     raise BrokenError(explain_failure(stage, list(tail)))
+
+
+def _skips_the_builder(stage: Stage) -> bool:
+    """Return whether a stage is built in one commit.
+
+    A stage that leaves a login in apt's sources is not, because `push` looks for logins in the builder's history.
+    """
+    return stage.kind in _IN_ONE_COMMIT[stage.system] and not credentials_in(stage.args.get("DEBIAN_MIRROR") or "")
 
 
 def _seconds_for(stage: Stage) -> float:
@@ -215,9 +233,13 @@ def run_stage(
         journal.log(line, "build")
         output.append(line.strip())
 
-    with build_container(client, parent) as draft, context_of(stage, git, journal) as members:
-        code = draft.follow(todo, members, configured_proxies(client) | arguments_of(stage, sources), on_line)
-        yield StageResult(code, output, partial(draft.commit, user=todo.user, variables=todo.variables))
+    def commit(tag: str, labels: Mapping[str, str]) -> None:
+        draft.commit(tag, {**todo.labels, **labels}, todo.user, todo.variables, todo.command)
+
+    with build_container(client, parent) as draft:
+        with context_of(stage, git, journal) as members:
+            code = draft.follow(todo, members, configured_proxies(client) | arguments_of(stage, sources), on_line)
+        yield StageResult(code, output, commit)
 
 
 def free_gb(client: DockerClient, image: str) -> float:

@@ -7,12 +7,13 @@ failed build here also leaves nothing behind.
 from __future__ import annotations
 
 import codecs
+import json
 import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from string import Template
 from typing import Any
 
@@ -34,13 +35,15 @@ _LONGEST_BUILD_SECONDS = 86400
 
 @dataclass(frozen=True)
 class Instructions:
-    """The ENV, COPY, RUN and USER instructions of a simple Dockerfile."""
+    """The instructions of a simple Dockerfile, which has one RUN."""
 
     copy_to: str | None
     script: str
     """The command of the RUN instruction, which runs as root."""
     user: str | None
     variables: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    command: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -79,15 +82,24 @@ class BuildContainer:
     ) -> int | None:
         """Carry out a Dockerfile's COPY and RUN instructions, and return the exit code."""
         if todo.copy_to:
+            self.run(["mkdir", "-p", todo.copy_to], {}, on_line, user="0")
             self.put(todo.copy_to, context)
         script = f"export {todo.variables}; {todo.script}" if todo.variables else todo.script
         return self.run(["/bin/sh", "-c", script], arguments, on_line, user="0")
 
-    def commit(self, tag: str, labels: Mapping[str, str], user: str | None, variables: str | None = None) -> None:
-        """Save the container as an image, with its parent's command and variables."""
+    def commit(
+        self,
+        tag: str,
+        labels: Mapping[str, str],
+        user: str | None,
+        variables: str | None = None,
+        command: Sequence[str] | None = None,
+    ) -> None:
+        """Save the container as an image. It inherits its parent's variables, and its command unless one is given."""
         skip_acl_lookups(self._client, self._name, undo=True)
         inherited = inspected(self._client, self._parent).attrs["Config"]
-        config = {"Cmd": inherited.get("Cmd"), "Env": inherited.get("Env"), "User": user, "Labels": dict(labels)}
+        command = command or inherited.get("Cmd")
+        config = {"Cmd": command, "Env": inherited.get("Env"), "User": user, "Labels": dict(labels)}
         changes = variables and f"ENV {_expanded(variables, inherited.get('Env') or ())}"
         repository, _, name = tag.rpartition(":")
         with uninterrupted():  # After an interrupt, the engine would still finish the commit, but after the clean-up.
@@ -114,21 +126,31 @@ def build_container(client: DockerClient, image: str, like: Pod | None = None) -
 
 
 def instructions_in(dockerfile: str) -> Instructions:
-    """Parse a Dockerfile that has at most an ENV, a COPY, a RUN and a USER, in that order."""
+    """Parse a Dockerfile that has at most an ENV, a LABEL, a COPY, a RUN, a USER and a CMD, in that order."""
     lines = [line for line in dockerfile.replace("\r", "").replace("\\\n", "").splitlines() if line[:1] not in "#"]
     words = [line.partition(" ")[::2] for line in lines if not line.startswith(("ARG ", "FROM ", "USER root"))]
     given = dict(words)
-    if not re.fullmatch(r"(ENV )?(COPY )?RUN( USER)?", " ".join(word for word, _ in words)):
-        raise ValueError(f"More than an ENV, a COPY, a RUN and a USER: {dockerfile}")
+    if not re.fullmatch(r"(ENV )?(LABEL )?(COPY )?RUN( USER)?( CMD)?", " ".join(word for word, _ in words)):
+        raise ValueError(f"More than an ENV, a LABEL, a COPY, a RUN, a USER and a CMD: {dockerfile}")
     return Instructions(
-        given.get("COPY", "").removeprefix(". ") or None, given["RUN"], given.get("USER"), given.get("ENV")
+        copy_to=given.get("COPY", "").removeprefix(". ") or None,
+        script=given["RUN"],
+        user=given.get("USER"),
+        variables=given.get("ENV"),
+        labels=_assignments(given.get("LABEL", "")),
+        command=json.loads(given.get("CMD", "null")),
     )
+
+
+def _assignments(text: str) -> dict[str, str]:
+    """Return the `name=value` pairs of an ENV or LABEL instruction."""
+    return dict(word.partition("=")[::2] for word in shlex.split(text))
 
 
 def _expanded(variables: str, inherited: Iterable[str]) -> str:
     """Return an ENV instruction's words with each `$NAME` expanded. Podman's commit would expand them to nothing."""
     known = defaultdict(str, (each.partition("=")[::2] for each in inherited))
-    pairs = (word.partition("=")[::2] for word in shlex.split(variables))
+    pairs = _assignments(variables).items()
     return " ".join(f"{name}={shlex.quote(Template(value).safe_substitute(known))}" for name, value in pairs)
 
 

@@ -21,6 +21,8 @@ _EARLIER_RECIPES = (
     "896d6b4cabeca91a",
     "08a0d1f5fc416865",
     "d8ae0188f9dacb04",
+    "d1c055dae192b380",
+    "a29d7582ca6ed959",
 )
 """The older recipes in which this version still runs. Empty it when the runner's or sidecar's dependencies change."""
 

@@ -27,7 +27,7 @@ def ensure(monkeypatch, tmp_path):
     monkeypatch.setattr(Builder, "_check_disk_space", lambda *_: None)
 
     def ensure(**work):
-        def build_one(builder, stage, _):
+        def build_one(builder, stage, *_):
             assert stage.parent in images
             builder._journal.log(f"output of {stage.kind}", "build")
             work.get(stage.kind, lambda: None)()
