@@ -70,7 +70,7 @@ class Benchmark:
             product(self._packs["heavy"], "--levels", "install", films=False)
             product(self._packs["heavy"], "--levels", "install", "--dependency-layer", films=False)
         if with_old and {"3", "30", "heavy"} & set(parts):
-            self._old_tool.warm_up(self._packs["heavy"])
+            self._old_tool.warm_up(self._packs["heavy" if "heavy" in parts else "3"])
 
     def measure(self, part: str, with_old: bool) -> None:
         if part == "watch":
