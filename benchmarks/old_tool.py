@@ -30,7 +30,8 @@ class OldTool:
         subprocess.run([*uv, "venv", "--python", sys.executable, folder / "venv"], check=True)
         subprocess.run([*uv, "pip", "install", "--python", folder / "venv", RELEASE, *_ITS_TOOLS], check=True)
         self._env = {name: value for name, value in os.environ.items() if not name.startswith("COMFY_TEST_")}
-        self._env.pop("PYTHONDONTWRITEBYTECODE", None)
+        for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH"):  # A checkout on the path would hide its package.
+            self._env.pop(name, None)
         self._env |= {
             "PATH": f"{self._bin}{os.pathsep}{os.environ['PATH']}",
             "COMFY_TEST_PYTHON_VERSION": provenance["python_version"],

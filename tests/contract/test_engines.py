@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 
-from comfy_test.errors import BrokenError
+from comfy_test.errors import BrokenError, ConfigError
 from comfy_test.executors.base import Egress, Pod
 from comfy_test.executors.docker.engine import MANAGED, RUN, architecture_of, engine, image_id
 from comfy_test.executors.docker.executor import DockerExecutor, remove_container, remove_run
@@ -75,24 +75,50 @@ def lane(client):
         remove(client, tag)
 
 
-def build(client, parent, command):
+def build(client, parent, instructions, kind="system", **args):
+    """Builds a stage. The engine's builder makes a `system` stage, and a `base` stage takes one commit."""
     tag, sources = f"comfy-test/temporary:{uuid.uuid4().hex[:8]}", Sources.from_variables()
-    dockerfile = f"ARG PARENT\nFROM $PARENT\nRUN {command}\n".encode()
-    stage = SimpleNamespace(**vars(stages.Stage("base", parent, 0)), tag=tag, dockerfile=dockerfile)
+    dockerfile = f"ARG PARENT\nFROM $PARENT\n{instructions}\n".encode()
+    stage = SimpleNamespace(**vars(stages.Stage(kind, parent, 0, args, {"file": b"."})), tag=tag, dockerfile=dockerfile)
     Builder(client, sources, Git(sources), UNREAD).ensure([stage])
     return tag
 
 
 def test_a_faulty_credential_helper_stops_no_build(faulty_helper, client, debian):
-    tag = build(client, debian, "true")
+    tag = build(client, debian, "RUN true")
 
     assert image_id(client, tag)
     client.api.remove_image(tag)
 
 
-def test_a_failed_step_ends_the_build(client, debian):
+@pytest.mark.parametrize("kind", ["system", "base"])
+def test_a_failed_step_ends_the_build(client, debian, kind):
     with pytest.raises(BrokenError, match=r"can't be built: .*the step failed"):
-        build(client, debian, "echo the step failed; false")
+        build(client, debian, "RUN echo the step failed; false", kind)
+
+
+def test_one_commit_makes_the_image_that_the_builder_makes(client, debian):
+    instructions = (
+        'ENV A=1 \\\n  B=2\nLABEL made=here\nCOPY . /new/folder/\nRUN test -s /new/folder/file\nCMD ["a", "b c"]'
+    )
+    found = []
+    for kind in ("system", "base"):
+        image = client.images.get(tag := build(client, debian, instructions, kind))
+        config = image.attrs["Config"]
+        found.append((config["Cmd"], sorted(config["Env"]), image.labels["made"]))
+        client.api.remove_image(tag)
+
+    assert found[0] == found[1]
+    assert (found[1][0], found[1][1][:2]) == (["a", "b c"], ["A=1", "B=2"])
+
+
+def test_an_image_that_holds_a_mirrors_login_is_not_pushed(client, debian):
+    instructions = 'ARG DEBIAN_MIRROR\nRUN echo "$DEBIAN_MIRROR" > /sources.list'
+    tag = build(client, debian, instructions, "base", DEBIAN_MIRROR="http://ann:secret@mirror.invalid/debian")
+
+    with pytest.raises(ConfigError, match="has a login"):
+        push(client, tag, f"127.0.0.1:{free_port()}/ann/base:1", UNREAD)
+    client.api.remove_image(tag)
 
 
 def test_a_local_lane_is_listed_and_removed_by_its_own_tag_and_has_no_digest(client, lane):

@@ -29,6 +29,8 @@ from comfy_test.host.io.containers import temporary_container
 from comfy_test.host.io.signals import stoppable, uninterrupted
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_DEFAULT_PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+"""The variable that the engine's builder gives an image whose parent has no PATH."""
 _LONGEST_BUILD_SECONDS = 86400
 """The time after which a build container ends itself, in case the host was killed."""
 
@@ -99,8 +101,11 @@ class BuildContainer:
         skip_acl_lookups(self._client, self._name, undo=True)
         inherited = inspected(self._client, self._parent).attrs["Config"]
         command = command or inherited.get("Cmd")
-        config = {"Cmd": command, "Env": inherited.get("Env"), "User": user, "Labels": dict(labels)}
-        changes = variables and f"ENV {_expanded(variables, inherited.get('Env') or ())}"
+        env = inherited.get("Env") or []
+        if not any(each.startswith("PATH=") for each in env):
+            env = [_DEFAULT_PATH, *env]
+        config = {"Cmd": command, "Env": env, "User": user, "Labels": dict(labels)}
+        changes = variables and f"ENV {_expanded(variables, env)}"
         repository, _, name = tag.rpartition(":")
         with uninterrupted():  # After an interrupt, the engine would still finish the commit, but after the clean-up.
             # If this process is killed, its container is removed during the commit. Such an image must get no tag.

@@ -27,13 +27,13 @@ def ensure(monkeypatch, tmp_path):
     monkeypatch.setattr(Builder, "_check_disk_space", lambda *_: None)
 
     def ensure(**work):
-        def build_one(builder, stage, *_):
+        def build_one(builder, stage, _, container):
+            container.callback(work.get(f"remove_{stage.kind}", lambda: None))
             assert stage.parent in images
             builder._journal.log(f"output of {stage.kind}", "build")
             work.get(stage.kind, lambda: None)()
             images.add(stage.tag)
 
-        monkeypatch.setattr(Builder, "_build", build_one)
         monkeypatch.setattr(Builder, "_build_in_one_commit", build_one)
         journal = Journal(io.StringIO(), listeners=[View(shown := io.StringIO(), verbose=True)])
         Builder(None, None, None, journal).ensure([BASE, TORCH, SIDECAR])
@@ -57,6 +57,19 @@ def test_the_sidecar_is_built_beside_the_lane_and_its_output_comes_last(ensure):
     ]
     assert all(line.endswith(" left") for line in shown[1::3])
     assert shown[2::3] == ["output of base", "output of torch", "output of sidecar"]
+
+
+def test_a_stages_container_is_removed_while_the_next_is_built_and_before_the_end(ensure):
+    both, removed = threading.Barrier(2, timeout=TIMEOUT_SECONDS), []
+
+    ensure(remove_base=both.wait, torch=both.wait, remove_torch=lambda: removed.append("torch"))
+
+    assert removed == ["torch"]
+
+
+def test_a_container_that_cannot_be_removed_is_reported(ensure):
+    with pytest.raises(BrokenError, match="The stage failed"):
+        ensure(remove_base=fail)
 
 
 def test_a_sidecar_that_fails_is_reported_and_the_lane_is_kept(ensure):

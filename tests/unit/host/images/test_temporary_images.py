@@ -11,6 +11,7 @@ UV = ["## install ComfyUI's requirements", "$ uv pip install -r requirements.txt
 @pytest.mark.parametrize(
     ("kind", "copy_to", "user"),
     [
+        ("base", "/opt/comfy-test/", None),
         ("torch", "/opt/comfy-test/", None),
         ("requirements", "/opt/comfy-test/", None),
         ("lane", "/", "1000:1000"),
