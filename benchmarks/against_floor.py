@@ -191,6 +191,8 @@ def main() -> None:
     if set(asked.parts) & set(_AGAINST_A_COMMIT):
         if not (asked.other and (asked.other / "comfy_test").is_dir() and asked.packs):
             parser.error("first-run and real-packs need --packs, and a checkout of comfy-test as --other.")
+        if absent := [pack for pack in asked.packs if not pack.is_dir()]:
+            parser.error(f"{absent[0]} is not a folder.")
         asked.other, asked.packs = asked.other.resolve(), [pack.resolve() for pack in asked.packs]
     most = dict.fromkeys(("30", "heavy", "image"), asked.slow_rounds)
     timed = [part for part in asked.parts if part not in ("memory", *_AGAINST_A_COMMIT)]

@@ -23,7 +23,7 @@ def first_runs(other: Path, pack: Path) -> dict[str, float]:
             sys.exit(f"These images can't be removed:\n{left}")
         with tempfile.TemporaryDirectory() as cache:
             run = _default_run(pack, checkout, COMFY_TEST_CACHE_DIR=cache)
-        print(f"The first run of {name}: {_profile(run)}", file=sys.stderr)
+        print(f"The first run of {name}: {_outcome(run)}{_profile(run)}", file=sys.stderr)
         found[name] = run.seconds
     return found
 

@@ -105,7 +105,7 @@ def test_one_commit_makes_the_image_that_the_builder_makes(client, debian):
     for kind in ("system", "base"):
         image = client.images.get(tag := build(client, debian, instructions, kind))
         config = image.attrs["Config"]
-        found.append((config["Cmd"], sorted(config["Env"]), image.labels["made"]))
+        found.append((config["Cmd"], sorted({*config["Env"]} - {"container=podman"}), image.labels["made"]))
         client.api.remove_image(tag)
 
     assert found[0] == found[1]

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import signal
+import subprocess
 import sys
 
 import pytest
@@ -80,18 +82,40 @@ def test_the_frontend_and_the_arguments_reach_comfyui_and_the_lock(run):
     assert lock["settings"]["config"]["comfyui_args"] == ["--preview-method", "none"]
 
 
-def test_a_tool_that_no_longer_sees_results_passes_nothing(tmp_path):
-    """The fault is put into a copy of the tool: its page scripts hide every result, as a new frontend might."""
+@pytest.fixture
+def faulty_tool(tmp_path):
+    """A copy of the tool in tmp_path whose page scripts hide every result, as a new frontend might."""
     for part in ("comfy_test", "images", "dockerfiles"):
         shutil.copytree(ROOT / part, tmp_path / part)
     shutil.copy(ROOT / "lanes.yaml", tmp_path)
     with (tmp_path / "comfy_test/sidecar/page/quiet.css").open("a") as css:
         css.write("canvas { opacity: 0.3; }\n")
+    return [sys.executable, "-m", "comfy_test"]
 
-    run = docker_run(EXAMPLE, tmp_path / "logs", command=[sys.executable, "-m", "comfy_test"], cwd=tmp_path)
+
+def test_a_tool_that_no_longer_sees_results_passes_nothing(faulty_tool, tmp_path):
+    run = docker_run(EXAMPLE, tmp_path / "logs", command=faulty_tool, cwd=tmp_path)
 
     assert (run.exit_code, run.results["verdict"], run.complaints) == (3, "broken", []), run.terminal
     assert "on frontend 1." in run.results["reason"] and "lacks its result" in run.results["reason"]
+    assert "passed" not in run.levels.values()
+
+
+@pytest.mark.slow
+def test_a_save_under_watch_does_not_get_past_a_failed_self_check(faulty_tool, tmp_path):
+    pack = shutil.copytree(EXAMPLE, tmp_path / "pack")
+    command = [*faulty_tool, "docker", "run", pack, "--watch", "--json", "--logs", tmp_path / "logs"]
+    verdicts = []
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as watch:
+        try:
+            for name in ("second", "third"):
+                next(line for line in watch.stderr if line.startswith("Watching"))
+                verdicts += (each["verdict"] for each in json.loads(watch.stdout.readline()))
+                shutil.copy(pack / "example_workflows/swirl.json", pack / f"example_workflows/{name}.json")
+        finally:
+            watch.send_signal(signal.SIGINT)
+
+    assert verdicts == ["broken", "broken"]
 
 
 def test_an_argument_that_comfyui_refuses_is_no_verdict_on_the_pack(tmp_path):

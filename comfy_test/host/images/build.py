@@ -176,6 +176,7 @@ class Builder:
                 custom_context=True,
                 tag=stage.tag,
                 buildargs={"PARENT": stage.parent, **arguments_of(stage, self._sources)},
+                rm=True,  # Without this, Podman keeps a container for each instruction.
                 forcerm=True,
                 # The tags are the cache. The builder's own cache would restore a layer that was deleted as stale.
                 nocache=True,
