@@ -13,20 +13,16 @@ ENV LANG=C.UTF-8 \
     PIP_DISABLE_PIP_VERSION_CHECK=1
 LABEL comfy-test.managed=true
 COPY . /opt/comfy-test/
-# Python is set up while apt works. Its output comes last, so that a failure ends with its own cause.
 RUN set -e; cd /opt/comfy-test; mkdir record; \
     if [ -s extra-ca.crt ]; then cp extra-ca.crt /usr/local/share/ca-certificates/; update-ca-certificates; fi; \
     if [ -n "$DEBIAN_MIRROR" ]; then \
         . /etc/os-release; rm -f /etc/apt/sources.list.d/debian.sources; \
         echo "deb $DEBIAN_MIRROR $VERSION_CODENAME main" > /etc/apt/sources.list; \
     fi; \
-    ( \
-        python3 -m compileall -q -j0 "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" >/dev/null || true; \
-        python3 -m venv venv; \
-        venv/bin/pip install --no-cache-dir -r uv.txt \
-    ) > /tmp/python.log 2>&1 & \
     bash step.sh apt-install git libgl1 libegl1 libglib2.0-0 libgomp1 fontconfig fonts-dejavu-core; \
     useradd --create-home --uid 1000 comfy; \
     install -d -m 1777 /inbox; install -d -o comfy -g comfy /outbox; \
-    status=0; wait $! || status=$?; cat /tmp/python.log; rm /tmp/python.log; exit $status
+    python3 -m compileall -q -j0 "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" >/dev/null || true; \
+    python3 -m venv venv; \
+    venv/bin/pip install --no-cache-dir -r uv.txt
 CMD ["/opt/comfy-test/venv/bin/python", "-I", "/opt/comfy-test/bootstrap.py", "wait"]

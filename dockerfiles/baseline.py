@@ -5,7 +5,6 @@ It also gathers the bytecode that the boot read into one file, which is far quic
 Usage: python baseline.py COMFYUI_FOLDER OUTPUT_FILE
 """
 
-import gc
 import json
 import os
 import runpy
@@ -50,7 +49,6 @@ def serve() -> None:
         if event == "open" and isinstance(arguments[0], str):
             os.write(notes, os.fsencode(arguments[0]) + b"\n")
 
-    gc.disable()  # Importing makes millions of objects and almost no garbage, and this process ends soon.
     sys.addaudithook(note)
     sys.argv, sys.path[0] = ["main.py", "--cpu", "--listen", "127.0.0.1", "--port", str(PORT)], str(Path.cwd())
     runpy.run_path(str(Path("main.py").resolve()), run_name="__main__")

@@ -13,7 +13,7 @@ from comfy_test.host.features.watch.affected import Contents, change_between, wh
 from comfy_test.host.io.archive import archive_of
 from comfy_test.host.lane.attempt import LaneAttempt
 from comfy_test.host.lane.delivery import INBOX, for_round
-from comfy_test.host.lane.job import consume_events, entries_of
+from comfy_test.host.lane.job import consume_events, deliver, entries_of
 from comfy_test.host.launchers.docker.launcher import DockerLauncher, StartedLane
 from comfy_test.host.pack.kept import locked
 from comfy_test.host.request import Request
@@ -84,8 +84,8 @@ class WatchLauncher(DockerLauncher):
             self.placed(self._held.enter_context(engine(attempt.plan.spec.lane.engine)), attempt)
         )
         executor, job = placed.executor, placed.job
-        began = placed.begin(attempt)  # A lane whose images fail the self-check must not be kept.
         self._kept = kept = _Kept(placed, attempt.run_id, entries_of(executor, job), contents, attempt.run_id)
+        began = deliver(executor, job, attempt.inbox(job), attempt.journal)
         consume_events(kept.entries, executor, job, began, attempt.journal, attempt.folder)
         return kept
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from pathlib import Path
 
 from docker import DockerClient
@@ -27,7 +26,7 @@ from comfy_test.host.images.spec import ImageSpec
 from comfy_test.host.io.git import Git
 from comfy_test.host.io.journal import Journal
 from comfy_test.host.lane.attempt import LaneAttempt
-from comfy_test.host.lane.job import deliver, follow_job, started
+from comfy_test.host.lane.job import run_job, started
 from comfy_test.host.launchers.base import TrialResult
 from comfy_test.host.launchers.docker.caches import downloads
 from comfy_test.host.launchers.docker.caches.layer import Layer, layer_for
@@ -46,7 +45,6 @@ from comfy_test.model.lane import lane_named
 from comfy_test.model.lock import LockedImages
 
 _BROWSER_BYTES = 2**30
-_BYTES_FOR_TWO_LANES = 12 * 2**30
 
 
 @dataclass(frozen=True)
@@ -57,16 +55,6 @@ class StartedLane:
     job: Job
     images: Images
     layer: Layer | None
-    self_check: Callable[[], None]
-
-    def begin(self, attempt: LaneAttempt) -> float:
-        """Deliver the job, and return when that was. Return only after the images have passed their self-check.
-
-        The job runs meanwhile, but nothing reads its events, so a failed self-check leaves no finding about the pack.
-        """
-        began = deliver(self.executor, self.job, attempt.inbox(self.job), attempt.journal)
-        self.self_check()
-        return began
 
 
 class DockerLauncher:
@@ -94,7 +82,7 @@ class DockerLauncher:
         """Start a lane's containers, run its job, and remove them."""
         with engine(attempt.plan.spec.lane.engine) as client, self.placed(client, attempt) as placed:
             executor, job = placed.executor, placed.job
-            follow_job(executor, job, placed.begin(attempt), attempt.journal, attempt.folder)
+            run_job(executor, job, attempt.inbox(job), attempt.journal, attempt.folder)
             if keep_alive := attempt.resolver.keep_alive:
                 keep_alive.after_levels(executor, job, attempt.journal, attempt.folder)
             attempt.keep_workspace(executor)
@@ -106,8 +94,7 @@ class DockerLauncher:
     def placed(self, client: DockerClient, attempt: LaneAttempt) -> Iterator[StartedLane]:
         """Get a lane its images, caches and GPUs, and yield it while its containers run."""
         resolver, request, journal = attempt.resolver, attempt.resolver.request, attempt.journal
-        share = memory_of(client, attempt.jobs)
-        memory = share - _BROWSER_BYTES
+        memory = memory_of(client, attempt.jobs) - _BROWSER_BYTES
         memory = request.memory_bytes or min(memory, request.locked_memory_bytes or memory)
         on_windows = attempt.plan.spec.lane.engine == "windows"
         if on_windows and (resolver.keep_alive or request.gpus):
@@ -115,9 +102,7 @@ class DockerLauncher:
         offer = None if on_windows else offer_for(client, attempt.plan.spec, request.gpus, attempt.jobs == 1, journal)
         spec, images = _images_for(client, attempt)
         attempt.emit_images(images)
-        self_check = cache(partial(require_self_check_for, DockerLauncher, attempt, spec, images))
-        if not (share >= _BYTES_FOR_TWO_LANES and _can_run_beside_the_self_check(client, attempt)):
-            self_check()
+        require_self_check_for(DockerLauncher, attempt, spec, images)
         if request.models:
             journal.step(f"Mounting {counted(len(self._model_index.models), 'file')} of --models, read-only")
         model_index = attempt.with_declared_models(self._model_index)
@@ -132,7 +117,7 @@ class DockerLauncher:
         with reserve_gpus(offer, journal) as gpus:
             journal.step("Starting the lane", kind="lane")
             with started(executor, replace(pod, gpus=gpus)):
-                yield StartedLane(executor, job, images, layer, self_check)
+                yield StartedLane(executor, job, images, layer)
 
     def resume(self, folder: Path) -> None:
         """Remove an unfinished lane. It can't resume, as its memory share and GPU lock ended with their process."""
@@ -146,15 +131,6 @@ class DockerLauncher:
 
     def close(self) -> None:
         """Do nothing, because each lane has its own connection."""
-
-
-def _can_run_beside_the_self_check(client: DockerClient, attempt: LaneAttempt) -> bool:
-    """Return whether a lane would keep a core for itself, and would hold no GPU while it waits.
-
-    The runner waits for the host for ten minutes at most, which a self-check under Wine or Windows could exceed.
-    """
-    spec = attempt.plan.spec
-    return spec.lane.system == "linux" and not spec.cuda and client.info()["NCPU"] >= 2 * attempt.jobs
 
 
 def _on_windows(client: DockerClient, job: Job) -> DockerExecutor:
