@@ -13,7 +13,10 @@ from benchmarks.product import COMMAND, Product, product
 
 
 def first_runs(other: Path, pack: Path) -> dict[str, float]:
-    """Each checkout starts with no image and no cache. This one goes first, so a mirror is no warmer for it."""
+    """Times a run of the pack by each checkout, with no image and no cache.
+
+    This checkout goes first, so that it gains nothing from what a package mirror has cached for the other.
+    """
     if _our_images():
         sys.exit("A first run needs an engine with none of comfy-test's images: run `comfy-test docker prune --all`.")
     found = {}
@@ -29,7 +32,7 @@ def first_runs(other: Path, pack: Path) -> dict[str, float]:
 
 
 def real_packs(other: Path, packs: Sequence[Path]) -> dict[str, float]:
-    """The checkouts take turns, pack by pack. Both must have their images and have passed their self-check."""
+    """Times each pack's default run by both checkouts, whose images must be built and have passed the self-check."""
     ours = theirs = 0.0
     for pack in packs:
         before, after = _default_run(pack, other), _default_run(pack, None)
@@ -55,7 +58,7 @@ def _outcome(run: Product) -> str:
 
 
 def _profile(run: Product) -> str:
-    """The seconds of each step before the lane starts, and of the rest."""
+    """Lists the seconds of each step up to the lane's start. The last line has the seconds of the rest of the run."""
     marks = []
     for entry in (each for each in run.events if each["event"]["type"] == "step"):
         marks.append((entry["event"]["text"], entry["t"]))

@@ -26,7 +26,7 @@ as-user)
     } | tee -a /opt/comfy-test/record/build.log
     ;;
 compile)
-    # Half of the source is seldom imported: test suites, torch's compiler, and the hundreds of models, OpenGL
+    # Much of the source is seldom imported: test suites, torch's compiler, and the hundreds of models, OpenGL
     # extensions and lexers, of which a pack imports one or two.
     seldom='/tests/|/torch/(testing/_internal|_inductor)/|/transformers/models/(?!auto/)|/OpenGL/|/pygments/lexers/'
     # Some packages ship files that don't compile, and never import them.

@@ -113,7 +113,7 @@ class Builder:
         with building(stage.tag, self._journal), ExitStack() as container:
             if again or image_id(self._client, stage.tag) is None:
                 announce()
-                if _skips_the_builder(stage):
+                if _is_built_in_one_commit(stage):
                     self._build_in_one_commit(stage, labels_of(stage, record), container)
                 else:
                     self._build(stage, labels_of(stage, record))
@@ -195,10 +195,10 @@ class Builder:
                     raise BrokenError(explain_failure(stage, list(tail)))
 
 
-def _skips_the_builder(stage: Stage) -> bool:
-    """Return whether a stage is built in one commit.
+def _is_built_in_one_commit(stage: Stage) -> bool:
+    """Return whether a stage's image is made with one `docker commit`, and not with `docker build`.
 
-    A stage that leaves a login in apt's sources is not, because `push` looks for logins in the builder's history.
+    A Debian mirror's login stays in apt's sources. Only `docker build` records it in the history, where `push` looks.
     """
     return stage.kind in _IN_ONE_COMMIT[stage.system] and not credentials_in(stage.args.get("DEBIAN_MIRROR") or "")
 

@@ -30,7 +30,7 @@ from comfy_test.host.io.signals import stoppable, uninterrupted
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _DEFAULT_PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-"""The variable that the engine's builder gives an image whose parent has no PATH."""
+"""The PATH that `docker build` gives an image whose parent sets none. `docker commit` adds no PATH."""
 _LONGEST_BUILD_SECONDS = 86400
 """The time after which a build container ends itself, in case the host was killed."""
 
@@ -97,7 +97,7 @@ class BuildContainer:
         variables: str | None = None,
         command: Sequence[str] | None = None,
     ) -> None:
-        """Save the container as an image. It inherits its parent's variables, and its command unless one is given."""
+        """Save the container as an image, which has its parent's ENV and CMD unless the arguments change them."""
         skip_acl_lookups(self._client, self._name, undo=True)
         inherited = inspected(self._client, self._parent).attrs["Config"]
         command = command or inherited.get("Cmd")

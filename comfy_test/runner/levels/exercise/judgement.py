@@ -97,9 +97,9 @@ def _input_of(case: Case) -> InputKind:
 
 
 def _with_shared_cause(case: Case, found: Evidence, raised: Raised | None = None) -> Evidence:
-    """Return the evidence with the hint, the effect and the cause that suit its kind of generated input.
+    """Adjust a fault's advice and severity to the generated input behind it, such as an alpha channel or a 0.
 
-    A kind of input that many nodes fail on gives one cause for the whole pack.
+    If many nodes fail on that kind of input, their faults get one cause, so that the pack gets one finding.
     """
     if found.certain:
         return found

@@ -75,7 +75,10 @@ def with_plain_words(case: Case) -> Case:
 
 
 def with_small_sizes(case: Case) -> Case:
-    """Return the case with its inputs for sides, frames and waits lowered, but for the one that it varies."""
+    """Return a copy of a test case that runs faster, with a lower width, height, frame count and delay.
+
+    The input that the case varies keeps its value.
+    """
     numbers = {name: value for name, value in case.values.items() if type(value) in (int, float)}
     small: dict[str, float] = {name: _SHORT_WAIT for name in numbers if _A_WAIT.search(name)}
     if any(type(numbers.get(side)) is int for side in ("width", "height")):  # Otherwise a `length` is no video's.
