@@ -10,6 +10,7 @@ from comfy_test.runner.process.events import Events
 from comfy_test.runner.process.self_protection import protect_runner
 from comfy_test.runner.run_levels import run_levels
 from comfy_test.runner.server.attached.runtime import runtime_for
+from comfy_test.runner.server.read_ahead import read_ahead
 from comfy_test.runner.session import Session
 from comfy_test.runner.targets.download_cache import tidy_download_cache
 
@@ -19,6 +20,8 @@ def main(job_file: Path) -> None:
     protect_runner()
     job = Job.model_validate_json(job_file.read_bytes())
     job_file.unlink()
+    if "registration" in job.levels:
+        read_ahead(Path(job.places.boot_bytecode))
     Path(job.places.work).mkdir(parents=True, exist_ok=True)
     with Path(job.places.events).open("x", encoding="utf-8", newline="") as file:
         session = Session(job, Events(file, job.limits.log_lines, job.limits.log_bytes, job.signing_key))

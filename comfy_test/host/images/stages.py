@@ -23,6 +23,8 @@ _EARLIER_RECIPES = (
     "d8ae0188f9dacb04",
     "d1c055dae192b380",
     "a29d7582ca6ed959",
+    "b99ffc3356373c2d",
+    "8c3b859492122cf7",
 )
 """The older recipes in which this version still runs. Empty it when the runner's or sidecar's dependencies change."""
 

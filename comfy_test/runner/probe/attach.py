@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
@@ -22,7 +23,7 @@ from . import vram
 from .channel import Channel, open_to_append
 from .core_outputs import CoreOutputs
 from .definitions import examine
-from .fast_boot import DeferredGc, read_from
+from .fast_boot import DeferredGc, read_from, reuse_transformers_models
 from .fork_server import ForkServer
 from .leftovers import Leftovers
 from .loading import load_first, watch_loading
@@ -39,7 +40,9 @@ def attach(comfyui: Path, records: Path, stacks: Path) -> None:
     dump = dump_stacks_to(stacks)
     deferred_gc = DeferredGc(Path(channel.packs), lambda: watch_side_effects(channel))
     seeds, tracer = Seeds(channel), Tracer(channel)
-    plain_imports = read_from(Path(os.environ.pop("COMFY_TEST_BOOT_BYTECODE", "/none")))
+    bundle = Path(os.environ.pop("COMFY_TEST_BOOT_BYTECODE", "/none"))
+    plain_imports = read_from(bundle)
+    sys.meta_path.insert(0, _AfterImport("transformers.utils.import_utils", partial(reuse_transformers_models, bundle)))
 
     def start_serving() -> None:
         for variable in ("COMFY_TEST_LOAD_FIRST", "COMFY_TEST_FIRST_PLUGIN"):  # The later one's folder is loaded first.

@@ -1,4 +1,4 @@
-"""Speeds up ComfyUI's boot, by reading bytecode from one file and by deferring garbage collection.
+"""Speeds up ComfyUI's boot, by reading what the image has recorded of it and by deferring garbage collection.
 
 dockerfiles/baseline.py puts the bytecode of ComfyUI's 4,000 modules into that file. Python still checks each module
 against the time and size of its source, so a module that an install has changed is compiled as usual.
@@ -9,11 +9,14 @@ from __future__ import annotations
 import gc
 import json
 import os
+import pickle
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 
@@ -41,6 +44,28 @@ def read_from(bundle: Path) -> Callable[[], None]:
 
     SourceFileLoader.get_data = get_data  # type: ignore[method-assign, assignment]
     return undo
+
+
+def reuse_transformers_models(bundle: Path, import_utils: ModuleType) -> None:
+    """Give transformers the list of its models that was recorded beside `bundle`, if none of its sources has changed.
+
+    Otherwise, importing transformers reads some 2,000 source files twice to make that list.
+    """
+    with suppress(OSError):
+        recorded = pickle.loads(bundle.with_suffix(".pickle").read_bytes())
+        package = Path(str(import_utils.__file__)).parents[1]
+        stats = {str(file): file.stat() for file in package.rglob("*.py")}
+        if recorded["sources"] != {file: (stat.st_size, int(stat.st_mtime)) for file, stat in stats.items()}:
+            return
+        search = import_utils.create_import_structure_from_path
+        recorded_calls = [(str(package / "models"),), (str(package / "models/__init__.py"),)]
+
+        @cache  # The original has a cache too, which transformers may clear.
+        def find_models(*arguments: Any, **named: Any) -> Any:
+            is_recorded = not named and tuple(map(str, arguments)) in recorded_calls
+            return recorded["models"] if is_recorded else search(*arguments, **named)
+
+        vars(import_utils)["create_import_structure_from_path"] = find_models
 
 
 class DeferredGc:

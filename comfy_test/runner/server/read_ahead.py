@@ -1,0 +1,37 @@
+"""Asks the kernel for the files that ComfyUI's boot will read, so that the boot does not wait for each one in turn.
+
+dockerfiles/baseline.py has recorded which files those are. Nothing that is read here is used, so a record that is out
+of date only gains less time.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+_CHUNK_BYTES = 2**17
+"""The kernel reads no more than this for one piece of advice."""
+
+
+def read_ahead(bundle: Path) -> None:
+    """Start to read in the background what the index of the boot's bytecode lists. A lane may have no such index."""
+    with suppress(OSError, ValueError):
+        index = json.loads(bundle.with_suffix(".json").read_bytes())
+        threading.Thread(target=_read, args=(index.get("libraries", {}), index["files"]), daemon=True).start()
+
+
+def _read(libraries: Mapping[str, Iterable[int]], bytecode_files: Iterable[str]) -> None:
+    if sys.platform != "linux":
+        return
+    for library, offsets in libraries.items():
+        with suppress(OSError), Path(library).open("rb") as file:
+            for offset in offsets:
+                os.posix_fadvise(file.fileno(), offset, _CHUNK_BYTES, os.POSIX_FADV_WILLNEED)
+    for bytecode in bytecode_files:
+        folder, _, name = bytecode.rpartition("/__pycache__/")
+        os.access(f"{folder}/{name.partition('.')[0]}.py", os.F_OK)
