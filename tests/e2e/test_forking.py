@@ -9,8 +9,8 @@ from tests.e2e.harness import PACKS, bundle, copy_of, docker_run, wheel, write
 from tests.e2e.test_seeded_faults import LOUD, QUIET
 
 NODES = """
-import asyncio, json, os, pathlib, random
-import folder_paths, numpy, torch
+import asyncio, json, os, pathlib, random, zlib
+import folder_paths, numpy, torch, transformers
 import comfy.utils
 
 temp = pathlib.Path(folder_paths.get_temp_directory())
@@ -21,6 +21,9 @@ print("LOADED", json.dumps({
     "sum": torch.ones(2000, 2000).matmul(torch.ones(2000, 1)).sum().item(),
     "patched": hasattr(comfy.utils, "IN_MEMORY"),
     "edited": hasattr(comfy.utils, "ON_DISK"),
+    "models are recorded": "probe" in transformers.utils.import_utils.create_import_structure_from_path.__module__,
+    "models": zlib.crc32(" ".join(sorted(name for name in transformers.__all__ if "eeded" not in name)).encode()),
+    "added model": "SeededConfig" in transformers.__all__,
 }))
 
 class Does:
@@ -33,6 +36,8 @@ class Does:
         if what == "edit":
             with open(comfy.utils.__file__, "a") as core:
                 core.write("\\nON_DISK = True\\n")
+            model = pathlib.Path(transformers.__file__).parent / "models/bert/configuration_seeded.py"
+            model.write_text('__all__ = ["SeededConfig"]')
         if what == "exit":
             os._exit(7)
         return {"pass": ()}[what]
@@ -71,6 +76,13 @@ def test_only_a_change_to_what_the_boot_read_costs_a_whole_boot(run):
     whole, loads = boots_of(run)
 
     assert (whole, [each["edited"] for each in loads]) == (2, [False, False, False, True])
+
+
+def test_the_recorded_models_of_transformers_are_the_real_ones_and_are_used_until_its_files_change(run):
+    _, (first, *_, last) = boots_of(run)
+
+    assert (first["models are recorded"], first["added model"]) == (True, False)
+    assert (last["models are recorded"], last["added model"], last["models"]) == (False, True, first["models"])
 
 
 def test_a_fork_has_nothing_of_the_last_server(run):

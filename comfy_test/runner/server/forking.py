@@ -67,6 +67,11 @@ class Forks:
         self._held: _HeldBoot | None = None
         self._has_failed = False
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether a boot is held, from which a server can be forked."""
+        return self._held is not None and self._held.is_ready
+
     def prepare(self, options: ServerOptions) -> bool:
         """Start the boot that a server with these options will be forked from. Return whether that boot has ended."""
         job, target = self._session.job, self._session.target
@@ -81,13 +86,13 @@ class Forks:
         if not (self._held and self._held.inputs == inputs and self._held.is_alive):
             self.close()
             self._held = _HeldBoot(self._session, early, inputs)
-        return self._held.is_ready
+        return self.is_ready
 
     def start(self, files: ProbeFiles, options: ServerOptions) -> Child:
         """Start a server, as a fork if that is possible. Call `prepare` first, and end the last server."""
         if self._held and (server := self._held.fork(files, options.variables)):
             return server
-        if self._held and self._held.is_ready:  # A file that this boot read has changed since.
+        if self.is_ready:  # A file that this boot read has changed since.
             self.close()
             self.prepare(options)
             if self._held and (server := self._held.fork(files, options.variables)):

@@ -69,6 +69,11 @@ class Runtime(ExitStack):
         """Whether a server has been started and has not ended."""
         return self._server is not None and self._server.exit_code is None
 
+    @property
+    def restarts_by_forking(self) -> bool:
+        """Whether a restart is expected to fork a held boot, which takes a fraction of a second."""
+        return self._forks.is_ready
+
     @contextmanager
     def using(
         self, server: ServerOptions | None = None, page: PageOptions | None = None, *, in_place: bool = False

@@ -51,6 +51,8 @@ _UNDER_WAY_SECONDS = 0.3
 _IDLE_PERCENT = 10
 _SPARE_BYTES = 2**30
 _RECOVERY_SECONDS = 3
+_RECOVERY_SECONDS_WITH_FORKS = 0.5
+"""How long an interrupted node may take to end if the server is forked, as a restart then takes no longer."""
 _ROUTINE = ("status", "executing", "executed", "progress_state", "execution_start", "execution_cached")
 _NOTHING = Graph({"0": {"class_type": SINK, "inputs": {"source": 0}}}, "0")
 
@@ -219,9 +221,12 @@ class GraphRunner(ExitStack):
 
     def _recover(self, server: Server) -> None:
         """Interrupt the node that hangs, or stop the server if that fails."""
-        with suppress(requests.RequestException):
-            ask_the_kit(server, "abort", {}, _RECOVERY_SECONDS)
-            if self._follow(server, self._connect()[1], _NOTHING, _RECOVERY_SECONDS, None).ending == "passed":
+        seconds = _RECOVERY_SECONDS_WITH_FORKS if self._runtime.restarts_by_forking else _RECOVERY_SECONDS
+        with suppress(requests.RequestException, ServerError):
+            ask_the_kit(server, "abort", {}, seconds)
+            api, socket = ComfyUIClient(server.api.base_url, seconds), self._connect()[1]
+            has_ended = wait_until(lambda: not api.get_queue()["queue_running"], seconds)
+            if has_ended and self._follow(server, socket, _NOTHING, _RECOVERY_SECONDS, None).ending == "passed":
                 return
         self._runtime.stop()
 
