@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -19,19 +18,17 @@ _CHUNK_BYTES = 2**17
 
 
 def read_ahead(bundle: Path) -> None:
-    """Start to read in the background what the index of the boot's bytecode lists. A lane may have no such index."""
+    """Start to read in the background what the index of the boot's bytecode lists. Only a Linux image has that index."""
     with suppress(OSError, ValueError):
         index = json.loads(bundle.with_suffix(".json").read_bytes())
         threading.Thread(target=_read, args=(index.get("libraries", {}), index["files"]), daemon=True).start()
 
 
 def _read(libraries: Mapping[str, Iterable[int]], bytecode_files: Iterable[str]) -> None:
-    if sys.platform != "linux":
-        return
     for library, offsets in libraries.items():
         with suppress(OSError), Path(library).open("rb") as file:
             for offset in offsets:
                 os.posix_fadvise(file.fileno(), offset, _CHUNK_BYTES, os.POSIX_FADV_WILLNEED)
-    for bytecode in bytecode_files:
+    for bytecode in bytecode_files:  # Python will look up the source of each, to see whether it has changed.
         folder, _, name = bytecode.rpartition("/__pycache__/")
         os.access(f"{folder}/{name.partition('.')[0]}.py", os.F_OK)
