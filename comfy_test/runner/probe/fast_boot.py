@@ -1,6 +1,6 @@
 """Speeds up ComfyUI's boot, by reading what the image has recorded of it and by deferring garbage collection.
 
-dockerfiles/baseline.py puts the bytecode of ComfyUI's 4,000 modules into that file. Python still checks each module
+dockerfiles/baseline.py puts the bytecode of ComfyUI's 4,000 modules into one file. Python still checks each module
 against the time and size of its source, so a module that an install has changed is compiled as usual.
 """
 

@@ -1,7 +1,7 @@
 """Asks the kernel for the files that ComfyUI's boot will read, so that the boot does not wait for each one in turn.
 
 dockerfiles/baseline.py has recorded which files those are. Nothing that is read here is used, so a record that is out
-of date only gains less time.
+of date does no harm.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ _CHUNK_BYTES = 2**17
 
 
 def read_ahead(bundle: Path) -> None:
-    """Start to read in the background what the index of the boot's bytecode lists. Only a Linux image has that index."""
+    """Start to read, in the background, the files that the index of `bundle` lists. Only a Linux image has one."""
     with suppress(OSError, ValueError):
         index = json.loads(bundle.with_suffix(".json").read_bytes())
         threading.Thread(target=_read, args=(index.get("libraries", {}), index["files"]), daemon=True).start()

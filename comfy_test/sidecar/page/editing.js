@@ -76,9 +76,7 @@
         [...this.states(copyOf)].flatMap(([type, after]) =>
           Object.entries(lossesBetween(before.get(type) ?? after, after, Boolean(copyOf))).map(([kind, text]) => [type, { step, kind, text }]),
         );
-      // Only a node's first loss of each kind is reported, so a script gets no time to mend a later one.
-      const isKnown = ([type, { kind }]) => this.results.get(type).losses.some((earlier) => earlier.kind === kind);
-      await until(() => losses().every(isKnown), LATE_MS);
+      await until(() => !losses().length, LATE_MS);
       for (const [type, loss] of losses()) this.results.get(type).losses.push(loss);
     }
 
