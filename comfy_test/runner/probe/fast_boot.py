@@ -1,4 +1,4 @@
-"""Speeds up ComfyUI's boot, by reading what the image has recorded of it and by deferring garbage collection.
+"""Speeds up ComfyUI's boot by caching bytecode and transformers' model list, and by deferring garbage collection.
 
 dockerfiles/baseline.py puts the bytecode of ComfyUI's 4,000 modules into one file. Python still checks each module
 against the time and size of its source, so a module that an install has changed is compiled as usual.
@@ -47,9 +47,9 @@ def read_from(bundle: Path) -> Callable[[], None]:
 
 
 def reuse_transformers_models(bundle: Path, import_utils: ModuleType) -> None:
-    """Give transformers the list of its models that was recorded beside `bundle`, if none of its sources has changed.
+    """Make the transformers package use the image's cached list of its models, unless its source files have changed.
 
-    Otherwise, importing transformers reads some 2,000 source files twice to make that list.
+    Without that cache, importing transformers reads some 2,000 source files twice. The cache lies beside `bundle`.
     """
     with suppress(OSError):
         recorded = pickle.loads(bundle.with_suffix(".pickle").read_bytes())

@@ -33,7 +33,7 @@ def core_code(channel: Channel) -> Snapshot:
 
 
 def unchanged_check(snapshot: Snapshot) -> Callable[[], bool]:
-    """Return a function that is true for as long as ComfyUI's functions and classes in `snapshot` are not replaced.
+    """Return a function that checks that none of ComfyUI's functions and classes in `snapshot` has been replaced.
 
     ComfyUI has some 20,000 of them, and the function runs after each call of a node, so it must be quick.
     """

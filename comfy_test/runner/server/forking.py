@@ -69,7 +69,7 @@ class Forks:
 
     @property
     def is_ready(self) -> bool:
-        """Whether a boot is held, from which a server can be forked."""
+        """Whether a ComfyUI process is waiting just before it loads the packs, ready to fork a server."""
         return self._held is not None and self._held.is_ready
 
     def prepare(self, options: ServerOptions) -> bool:

@@ -14,11 +14,14 @@ from contextlib import suppress
 from pathlib import Path
 
 _CHUNK_BYTES = 2**17
-"""The kernel reads no more than this for one piece of advice."""
+"""The size of each recorded part of a library. It must equal CHUNK_BYTES in dockerfiles/baseline.py."""
 
 
 def read_ahead(bundle: Path) -> None:
-    """Start to read, in the background, the files that the index of `bundle` lists. Only a Linux image has one."""
+    """Start a thread that loads the files of ComfyUI's boot into the kernel's cache.
+
+    The list of those files lies beside `bundle`, the boot's bytecode. Only a Linux image has that list.
+    """
     with suppress(OSError, ValueError):
         index = json.loads(bundle.with_suffix(".json").read_bytes())
         threading.Thread(target=_read, args=(index.get("libraries", {}), index["files"]), daemon=True).start()

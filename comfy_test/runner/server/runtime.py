@@ -71,7 +71,7 @@ class Runtime(ExitStack):
 
     @property
     def restarts_by_forking(self) -> bool:
-        """Whether a restart is expected to fork a held boot, which takes a fraction of a second."""
+        """Whether the next restart of ComfyUI should be a fork, which takes under a second, and not a whole boot."""
         return self._forks.is_ready
 
     @contextmanager
