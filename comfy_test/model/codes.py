@@ -350,6 +350,9 @@ Code = Literal[
     "node-raised",
     # error, warning: A node ran past the time limit. The finding gives its stack.
     "node-hangs",
+    # error: A node waits for a lock that it holds itself, so it never ends. This is reported within seconds. Any
+    #   other deadlock counts as a hang.
+    "node-deadlocks",
     # warning: The pack's code raises, and the exception only reaches the log. The pack caught it, or it ended a
     #   thread, an asyncio task or a handler of `add_on_prompt_handler`.
     "exception-swallowed",

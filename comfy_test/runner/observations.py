@@ -307,6 +307,13 @@ class RoutesListed(Data):
     paths: tuple[str, ...]
 
 
+class ThreadsListed(Data):
+    """The probe's answer that has the stack of each of the server's threads, with the outermost frame first."""
+
+    kind: Literal["threads_listed"]
+    stacks: tuple[tuple[Frame, ...], ...]
+
+
 class OutputFault(Place):
     """The observation that a node returned something other than it declares, or changed its input."""
 
@@ -404,6 +411,7 @@ Observation = (
     | Settled
     | VramHeld
     | RoutesListed
+    | ThreadsListed
     | WorkerDied
     | Signal
     | ProbeFault

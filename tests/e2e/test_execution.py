@@ -11,12 +11,13 @@ import pytest
 from tests.e2e.harness import COMMAND, bundle, copy_of, docker_run
 
 TIMEOUT = 12
+FAULTS = ["native-crash", "node-deadlocks", "node-hangs", "node-raised"]
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("execution")
-    pack = bundle(folder / "seeded", ["native-crash", "node-hangs", "node-raised", "slow-node"])
+    pack = bundle(folder / "seeded", [*FAULTS, "slow-node"])
     return docker_run(pack, folder, "--timeout", TIMEOUT)
 
 
@@ -24,8 +25,8 @@ def test_each_workflow_gets_its_own_verdict(run):
     statuses = {name: workflow["status"] for name, workflow in run.workflows.items()}
 
     assert run.exit_code == 1
-    assert statuses == {"native-crash": "fail", "node-hangs": "fail", "node-raised": "fail", "slow-node": "pass"}
-    assert sorted(found["code"] for found in run.complaints) == ["native-crash", "node-hangs", "node-raised"]
+    assert statuses == dict.fromkeys(FAULTS, "fail") | {"slow-node": "pass", "waits-its-turn": "pass"}
+    assert sorted(found["code"] for found in run.complaints) == FAULTS
 
 
 def test_an_exception_names_its_node_and_line(run):
@@ -39,6 +40,12 @@ def test_a_hang_names_its_node_and_stack(run):
     found = run.finding("node-hangs", "error", f"after {TIMEOUT} s", node="Spins", file="node_hangs/__init__.py")
 
     assert 'node_hangs/__init__.py", line 14, in run' in found["detail"]
+
+
+def test_a_deadlock_names_its_lock_and_both_lines(run):
+    where = {"node": "Relocks", "file": "node_deadlocks/__init__.py", "line": 23}
+
+    assert "line 20, in run" in run.finding("node-deadlocks", "error", "`self.lock`", **where)["detail"]
 
 
 def test_a_crash_names_its_signal_and_node(run):

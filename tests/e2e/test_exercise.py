@@ -46,6 +46,7 @@ def sound(tmp_path_factory):
         ("CountsNodes", "node-raised", "warning", ["in a subgraph"]),
         ("OldPatch", "node-raised", "warning", ["takes 2 positional arguments", "the usual files of the family"]),
         ("Walks", "node-hangs", "warning", ["`step` = 0"]),
+        ("Collects", "node-deadlocks", "error", ["`LOCK`", "`flush` = true"]),
         ("Crashes", "native-crash", "error", ["SIGSEGV", "`unsafe` = true"]),
         ("StaleLoader", "is-changed-stale", "warning", ["`file`"]),
         ("Forgetful", "js-breaks-reload", "error", ["`amount` 2 -> 1"]),
@@ -60,7 +61,7 @@ def test_each_fault_is_found_with_a_workflow_that_holds_its_node(faulty, node, c
 
 
 def test_the_level_adds_itself_and_gives_one_finding_for_each_cause(faulty):
-    assert (faulty.exit_code, faulty.levels["exercise"], len(faulty.complaints)) == (1, "failed", 17), faulty.terminal
+    assert (faulty.exit_code, faulty.levels["exercise"], len(faulty.complaints)) == (1, "failed", 18), faulty.terminal
     assert set(faulty.results["nodes"]["registered"]) - set(faulty.results["nodes"]["ran"]) == {"Unfed"}
     faulty.finding("node-not-exercised", "note", "Unfed needs a NOBODY_MAKES_THIS")
 

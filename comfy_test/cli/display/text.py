@@ -20,7 +20,7 @@ COLOURS = {
     "note": "blue",
 }
 _STACK_LINES = 8
-_SHOWS_ITS_STACK = ("node-hangs", "server-hangs", "socket-down")
+_SHOWS_ITS_STACK = ("node-hangs", "node-deadlocks", "server-hangs", "socket-down")
 
 
 def console_on(stream: TextIO) -> Console:

@@ -12,6 +12,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -20,7 +21,7 @@ from types import ModuleType
 from typing import IO, Any
 
 from . import vram
-from .channel import Channel, open_to_append
+from .channel import Channel, frames_of, open_to_append
 from .core_outputs import CoreOutputs
 from .definitions import examine
 from .fast_boot import DeferredGc, read_from, reuse_transformers_models
@@ -101,6 +102,9 @@ def _serve(channel: Channel, seeds: Seeds, tracer: Tracer, requests: IO[bytes]) 
                 served = (each for each in router.resources() if "directory" not in each.get_info())
                 # An application that is added under a prefix serves every path below it.
                 channel.emit("routes_listed", paths=[r.canonical + "{rest}" * ("app" in r.get_info()) for r in served])
+            elif request["ask"] == "threads":
+                stacks = [frames_of(traceback.walk_stack(top))[::-1] for top in sys._current_frames().values()]
+                channel.emit("threads_listed", stacks=stacks)
             elif request["ask"] == "extend":
                 _extend(request["variables"], request["plugins"])
             else:

@@ -6,9 +6,10 @@ import json
 import os
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
+from types import FrameType
 from typing import Any
 
 Record = dict[str, Any]
@@ -61,16 +62,21 @@ def open_to_append(file: Path) -> int:
     return os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0))
 
 
+def frames_of(stack: Iterable[tuple[FrameType, int]]) -> list[Record]:
+    """Convert a stack to the JSON form of `Frame`, without the frames of the probe and of its plugins."""
+    return [
+        {"file": os.path.normpath(frame.f_code.co_filename), "line": line or 0, "name": frame.f_code.co_name}
+        for frame, line in stack
+        if not frame.f_code.co_filename.startswith(("<frozen", _OWN_FOLDER)) and not is_plugin(frame.f_code.co_filename)
+    ]
+
+
 def described(error: BaseException, depth: int = 0, is_live: bool = False) -> Record:
     """Convert an exception, its stack and its causes to the JSON form of `Raised`.
 
     Set `is_live` if a frame of the stack may still be running. Reading its variables would keep their values alive.
     """
-    frames = [
-        {"file": os.path.normpath(frame.f_code.co_filename), "line": line or 0, "name": frame.f_code.co_name}
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_code.co_filename.startswith(("<frozen", _OWN_FOLDER)) and not is_plugin(frame.f_code.co_filename)
-    ]
+    frames = frames_of(traceback.walk_tb(error.__traceback__))
     if isinstance(error, SyntaxError) and error.filename:
         frames.append({"file": error.filename, "line": error.lineno or 0, "name": "<module>"})
     cause = error.__cause__ or error.__context__

@@ -8,11 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import requests
 
 from comfy_test.comfyui.client import ComfyUIClient
 from comfy_test.model.job import Job
 from comfy_test.runner.observations import (
+    Frame,
     Grown,
     Logged,
     Observation,
@@ -21,6 +23,7 @@ from comfy_test.runner.observations import (
     RoutesListed,
     Settled,
     Signal,
+    ThreadsListed,
     VramHeld,
 )
 from comfy_test.runner.process.child import Child
@@ -31,6 +34,7 @@ from comfy_test.runner.targets.base import Target
 _OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 _CLEARING_SECONDS = 30
 _SIGKILL = 9
+_IDLE_PERCENT = 10
 _LATEST = 20
 """How many observations other threads may still write while the process replaces itself."""
 
@@ -137,13 +141,13 @@ class Server:
         with suppress(requests.RequestException):  # If the server is gone, the next request shows that.
             self.api.session.post(f"{self.api.base_url}/history", json={"delete": [prompt_id]}, timeout=60)
 
-    def _ask(self, request: dict[str, object]) -> tuple[list[Observation], bool]:
+    def _ask(self, request: dict[str, object], seconds: float | None = None) -> tuple[list[Observation], bool]:
         mark = self.observations.mark()
         assert self.child.process.stdin is not None
         with suppress(OSError):  # This is a broken pipe, which Windows reports as an invalid argument.
             self.child.process.stdin.write(json.dumps(request).encode() + b"\n")
             self.child.process.stdin.flush()
-        answered = self.wait_for_signal("answered", mark, self._job.limits.constructors_seconds)
+        answered = self.wait_for_signal("answered", mark, seconds or self._job.limits.constructors_seconds)
         return self.observations.since(mark), answered
 
     def wait_for_signal(self, kind: str, mark: int, seconds: float) -> bool:
@@ -154,6 +158,20 @@ class Server:
 
         wait_until(lambda: given() or self.has_ended, seconds)
         return given()
+
+    def is_idle(self) -> bool:
+        """Watch the process for a moment, and return whether it hardly used the processor."""
+        with suppress(psutil.Error):
+            return bool(psutil.Process(self.child.process.pid).cpu_percent(0.3) < _IDLE_PERCENT)
+        return False
+
+    def threads(self) -> tuple[tuple[Frame, ...], ...]:
+        """Return every thread's stack, outermost frame first, or nothing if native code holds the GIL.
+
+        Use this on a server that may be healthy. `stacks` needs no GIL, and so could crash it.
+        """
+        seen, _ = self._ask({"ask": "threads"}, 0.5)
+        return next((each.stacks for each in seen if isinstance(each, ThreadsListed)), ())
 
     def stacks(self) -> str:
         """Return every thread's Python stack: as it is now, or as it was when a signal killed the server."""

@@ -28,6 +28,7 @@ from comfy_test.runner.observations import (
 from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.attached.server import AttachedServer
 from comfy_test.runner.server.crashes import explain_end, explain_hang
+from comfy_test.runner.server.deadlocks import DeadlockWatch
 from comfy_test.runner.server.page import logged_in
 from comfy_test.runner.verdict.evidence import Evidence
 from comfy_test.runner.workflows.context import LevelContext
@@ -65,6 +66,7 @@ class PromptRun:
         self._announced, self._is_own = 0.0, True
         self._asked: tuple[NodeStarted, float, float] | None = None
         """The node that last sent the page a message of its own, with the time and the server's processor time."""
+        self._deadlocks = DeadlockWatch(self._session, self._server)
         self.leaves_server_busy = False
         self.failure: NodeFailed | None = None
         """The exception that ended the prompt, if one did."""
@@ -216,10 +218,10 @@ class PromptRun:
         # This is read first, so that all observations of a dead server are on disk.
         dead = server.has_ended
         seen = self.observations
-        died = seen[-1] if seen and isinstance(seen[-1], WorkerDied) else None
-        if not (dead or died or seconds > most or down_seconds > limits.socket_down_seconds):
-            return None
+        died = next((each for each in seen if isinstance(each, WorkerDied)), None)
         last = self._last_started()
+        if not (dead or died or seconds > most or down_seconds > limits.socket_down_seconds):
+            return self._deadlocks.check(last.node if last else None)
         if dead and session.job.attached:  # The socket's last messages are lost when the server dies.
             last = None
         node, label = (last.node, f"{last.node} (node {last.node_id})") if last else (None, "the workflow")

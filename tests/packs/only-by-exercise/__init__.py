@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 
 import folder_paths
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image
 NODE_CLASS_MAPPINGS = {}
 WEB_DIRECTORY = "web"
 IMAGE = ("IMAGE",)
+LOCK = threading.Lock()
 
 
 def node(returns, optional=None, hidden=None, **required):
@@ -98,6 +100,17 @@ def Walks(step):
     while place < 10:
         place += step
     return (place,)
+
+
+@node("INT", flush=("BOOLEAN",))
+def Collects(flush):
+    with LOCK:
+        return (flushed() if flush else 0,)
+
+
+def flushed():
+    with LOCK:
+        return 1
 
 
 @node("INT", unsafe=("BOOLEAN",))

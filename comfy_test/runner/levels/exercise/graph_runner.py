@@ -35,6 +35,7 @@ from comfy_test.runner.observations import (
 )
 from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.crashes import busy_stack, explain_end, explain_hang
+from comfy_test.runner.server.deadlocks import DeadlockWatch
 from comfy_test.runner.server.kit_client import ask_the_kit
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.server.runtime import Runtime
@@ -44,11 +45,11 @@ from comfy_test.runner.workflows.stand_ins.offer import offered
 from comfy_test.runner.workflows.stand_ins.partial import SINK
 
 Ending = Literal["passed", "refused", "raised", "hung", "crashed"]
+"""How a graph ended. After `crashed`, the server can run no more graphs: it has ended, or its worker is lost."""
 
 CANCEL_SECONDS = 3
 """How long a node may go on after Cancel."""
 _UNDER_WAY_SECONDS = 0.3
-_IDLE_PERCENT = 10
 _SPARE_BYTES = 2**30
 _RECOVERY_SECONDS = 3
 _RECOVERY_SECONDS_WITH_FORKS = 0.5
@@ -167,14 +168,16 @@ class GraphRunner(ExitStack):
         self, server: Server, socket: MessageSocket, graph: Graph, seconds: float, extra: Json | None
     ) -> Result:
         mark, began, sent_messages = server.observations.mark(), time.monotonic(), False
-        progress = Progress("")
+        name = graph.prompt.get(graph.target, {}).get("class_type", "the workflow")
+        progress, deadlocks, deadlock = Progress(""), DeadlockWatch(self._session, server), None
         with suppress(ServerError):
             api = ComfyUIClient(server.api.base_url, seconds)
             if not (answer := api.post_prompt(graph.prompt, socket.client_id, extra)).prompt_id:
                 return Result("refused", answer=answer)
             progress = Progress(answer.prompt_id)
             while not progress.finished and time.monotonic() - began < seconds:
-                if not (messages := socket.receive(0.1)) and _has_stopped(server, mark):
+                messages = socket.receive(0.1)
+                if not messages and (_has_stopped(server, mark) or (deadlock := deadlocks.check(name))):
                     break
                 for message in messages:
                     progress.take(message)
@@ -210,14 +213,15 @@ class GraphRunner(ExitStack):
                 return result
             failure = failure_in(seen, progress.error)
             return replace(result, ending="raised", at=failure.node_id, raised=failure.error, failure=failure)
-        name = graph.prompt.get(graph.target, {}).get("class_type", "the workflow")
+        if deadlock:
+            return replace(result, ending="crashed", end=deadlock)
         if died := next((each for each in seen if isinstance(each, WorkerDied)), None):
             return replace(result, ending="crashed", raised=died.error)
         if server.has_ended:
             return replace(result, ending="crashed", end=explain_end(self._session, server, f"while {name} ran", name))
         what = f"{name} did not end in {seconds:.0f} s"
         end = explain_hang(self._session, server, "node-hangs", what, name)
-        return replace(result, ending="hung", end=end, is_idle=_is_idle(server))
+        return replace(result, ending="hung", end=end, is_idle=server.is_idle())
 
     def _recover(self, server: Server) -> None:
         """Interrupt the node that hangs, or stop the server if that fails."""
@@ -244,12 +248,6 @@ class GraphRunner(ExitStack):
 
 def _has_stopped(server: Server, mark: int) -> bool:
     return server.has_ended or any(isinstance(seen, WorkerDied) for seen in server.observations.since(mark))
-
-
-def _is_idle(server: Server) -> bool:
-    with suppress(psutil.Error):
-        return bool(psutil.Process(server.child.process.pid).cpu_percent(0.3) < _IDLE_PERCENT)
-    return False
 
 
 @contextmanager

@@ -49,7 +49,7 @@ class ModelControls:
 
     def settle(self, stop: Evidence, failure: NodeFailed | None, capped: Capped) -> Evidence | Choice:
         """Return `stop` with the results of the controls, or else the stand-ins with which the workflow passes."""
-        if stop.code in _CONTRACT_CODES or stop.code == "workflow-invalid":
+        if stop.code in _CONTRACT_CODES or stop.code in ("workflow-invalid", "node-deadlocks"):
             return stop
         if failure is None:
             if stop.code in ("node-hangs", "socket-down", "out-of-memory"):
