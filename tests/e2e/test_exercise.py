@@ -47,6 +47,7 @@ def sound(tmp_path_factory):
         ("OldPatch", "node-raised", "warning", ["takes 2 positional arguments", "the usual files of the family"]),
         ("Walks", "node-hangs", "warning", ["`step` = 0"]),
         ("Collects", "node-deadlocks", "error", ["`LOCK`", "`flush` = true"]),
+        ("SlowWhenLarge", "mutated-input", "error", ["`in_place` = true"]),
         ("Crashes", "native-crash", "error", ["SIGSEGV", "`unsafe` = true"]),
         ("StaleLoader", "is-changed-stale", "warning", ["`file`"]),
         ("Forgetful", "js-breaks-reload", "error", ["`amount` 2 -> 1"]),
@@ -61,7 +62,7 @@ def test_each_fault_is_found_with_a_workflow_that_holds_its_node(faulty, node, c
 
 
 def test_the_level_adds_itself_and_gives_one_finding_for_each_cause(faulty):
-    assert (faulty.exit_code, faulty.levels["exercise"], len(faulty.complaints)) == (1, "failed", 18), faulty.terminal
+    assert (faulty.exit_code, faulty.levels["exercise"], len(faulty.complaints)) == (1, "failed", 19), faulty.terminal
     assert set(faulty.results["nodes"]["registered"]) - set(faulty.results["nodes"]["ran"]) == {"Unfed"}
     faulty.finding("node-not-exercised", "note", "Unfed needs a NOBODY_MAKES_THIS")
 

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import threading
+import time
 
 import folder_paths
 import numpy as np
@@ -111,6 +112,13 @@ def Collects(flush):
 def flushed():
     with LOCK:
         return 1
+
+
+@node("IMAGE", image=IMAGE, in_place=("BOOLEAN",))
+def SlowWhenLarge(image, in_place):
+    while image.shape[1] >= 512:
+        time.sleep(0.1)
+    return ((image if in_place else image.clone()).mul_(0.5),)
 
 
 @node("INT", unsafe=("BOOLEAN",))
