@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
@@ -70,6 +71,12 @@ class ComfyUIClient:
         self.session = requests.Session()
         self.session.trust_env = False  # Requests to 127.0.0.1 must not go through a proxy.
         self._seconds = seconds
+
+    def within(self, seconds: float) -> ComfyUIClient:
+        """Return a client that shares this one's connections, and has another time limit for each request."""
+        other = copy.copy(self)
+        other._seconds = seconds
+        return other
 
     def health_check(self) -> bool:
         """Return whether the server answers a request."""

@@ -54,7 +54,7 @@ class MessageSocket:
             frame = self._socket.recv()
         except websocket.WebSocketTimeoutException:
             return []
-        except (OSError, websocket.WebSocketException):
+        except (OSError, UnicodeDecodeError, websocket.WebSocketException):
             self._socket, self._lost = None, time.monotonic()
             return []
         return [json.loads(frame)] if isinstance(frame, str) and frame else []
@@ -62,6 +62,8 @@ class MessageSocket:
     def _connect(self, seconds: float) -> None:
         # The socket is created here, because the library would look for a proxy in the environment.
         plain = socket.create_connection((self._address.hostname, self._address.port), seconds)
-        opened = websocket.create_connection(f"ws://{self._address.netloc}/ws?clientId={self.client_id}", socket=plain)
+        url = f"ws://{self._address.netloc}/ws?clientId={self.client_id}"
+        # The library's own check of UTF-8 is slow, and decoding the message checks the same.
+        opened = websocket.create_connection(url, socket=plain, skip_utf8_validation=True)
         opened.recv()  # The first status message shows that the server now knows this client.
         self._socket = opened

@@ -125,6 +125,7 @@ class Look(Data):
     widgets: int = 0
     hidden: tuple[str, ...] = ()
     """The inputs whose widgets are not shown."""
+    has_buttons: bool = False
     is_scripted: bool = True
     """Whether the node, its class or one of its widgets has a function or an element from a pack's script."""
 

@@ -77,6 +77,7 @@ class DeferredGc:
     def __init__(self, packs: Path, at_its_end: Callable[[], None]) -> None:
         self._at_its_end = at_its_end
         self._lasts = gc.isenabled() and not any(packs.glob("*/prestartup_script.py"))
+        self._freezes_again = self._lasts
         if self._lasts:
             gc.disable()
         else:
@@ -94,8 +95,12 @@ class DeferredGc:
 
     @contextmanager
     def ending(self, _: dict[str, Any]) -> Iterator[bool]:
-        """Call `end` before the wrapped function runs. Use it with `wrap`."""
+        """Call `end`, and the first time also freeze what the packs have imported. Use it with `wrap`."""
         self.end()
+        if self._freezes_again:
+            self._freezes_again = False
+            gc.collect()
+            gc.freeze()
         yield True
 
 

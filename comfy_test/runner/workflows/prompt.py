@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from comfy_test.comfyui.client import ComfyUIClient
 from comfy_test.comfyui.progress import Progress
 from comfy_test.errors import ServerError
 from comfy_test.model import event as ev
@@ -99,7 +98,7 @@ class PromptRun:
         self.prompt_id = str(answer.prompt_id)
         progress = self.progress = Progress(self.prompt_id)
         # A node that holds the interpreter's lock stalls every request, and that must not stall this loop.
-        quick_client, asked = ComfyUIClient(self._server.api.base_url, seconds=0.5), began
+        quick_client, asked = self._server.api.within(0.5), began
         while not progress.finished:
             messages, down_seconds = submitter.listen(_LISTEN_SECONDS)
             for message in messages:

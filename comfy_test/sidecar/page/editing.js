@@ -265,7 +265,6 @@
   functions.pressButtons = ({ nodes }) =>
     countingTasks(async () => {
       const session = new Session(nodes);
-      const isOwnButton = (widget) => widget.type === "button" && widget.name !== "upload" && !widget.disabled && !parts.isHidden(widget);
       try {
         await session.add({});
       } catch (error) {
@@ -273,7 +272,7 @@
       }
       for (const type of session.results.keys()) {
         const node = session.nodeOf(type);
-        for (const widget of (node?.widgets ?? []).filter(isOwnButton)) {
+        for (const widget of parts.buttonsOf(node)) {
           const press = () => widget.callback?.(widget, window.app.canvas, node, window.app.canvas.graph_mouse, new PointerEvent("pointerup"));
           if (!node.widgets.includes(widget)) continue;
           const step = `added and its button "${widget.label ?? widget.name}" is pressed`;

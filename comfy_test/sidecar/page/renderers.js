@@ -53,9 +53,12 @@
   // The canvas still draws a widget of which a script has only changed the type.
   const isHiddenOnCanvas = (widget) => isHidden({ hidden: widget.hidden, computeSize: widget.computeSize?.bind(widget) });
 
+  const buttonsOf = (node) =>
+    (node?.widgets ?? []).filter((widget) => widget.type === "button" && widget.name !== "upload" && !widget.disabled && !isHidden(widget));
+
   function lookOf(node) {
     const widgets = (node.widgets ?? []).filter((widget) => widget.name in inputsOf(node));
-    const look = { painted: paintedPixels(node), widgets: node.widgets?.length ?? 0 };
+    const look = { painted: paintedPixels(node), widgets: node.widgets?.length ?? 0, has_buttons: buttonsOf(node).length > 0 };
     if (!window.LiteGraph.vueNodesMode) return { ...look, is_scripted: isScripted(node), hidden: widgets.filter(isHiddenOnCanvas).map((widget) => widget.name) };
     const body = document.querySelector(`[data-node-id="${node.id}"] .lg-node-widgets`);
     const shown = body ? namesShownIn(body) : [];
@@ -88,5 +91,5 @@
       return null;
     });
 
-  Object.assign(parts, { readScripts, lookOf });
+  Object.assign(parts, { readScripts, buttonsOf, lookOf });
 })();

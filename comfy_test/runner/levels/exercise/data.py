@@ -137,6 +137,11 @@ PRIMITIVES = {
 }
 
 
+def slow_nodes_of(family: Family) -> list[Node]:
+    """Return the nodes that load a family's models and encode the usual texts, which many graphs need."""
+    return [link.node for link in (*_MODELS[family], *(_conditioning(DataShape(family=family), n) for n in (0, 1)))]
+
+
 def consumer_of(kind: str, output: Link, family: Family) -> Node | None:
     """Return an output node that uses a model-like output, or None for an output of another type.
 

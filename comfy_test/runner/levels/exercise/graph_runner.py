@@ -12,7 +12,7 @@ from typing import Literal
 import psutil
 import requests
 
-from comfy_test.comfyui.client import Answer, ComfyUIClient
+from comfy_test.comfyui.client import Answer
 from comfy_test.comfyui.progress import Progress
 from comfy_test.comfyui.socket import MessageSocket
 from comfy_test.errors import ServerError
@@ -132,7 +132,7 @@ class GraphRunner(ExitStack):
         server, socket = self._connect()
         mark, frames = server.observations.mark(), []
         with suppress(ServerError), ExitStack() if self._session.gpu else _bounded(server, 2 * _SPARE_BYTES):
-            answer = server.api.post_prompt(graph.prompt, socket.client_id, graph.frontend_extra_data())
+            answer = server.api.post_prompt(graph.prompt | graph.spare, socket.client_id, graph.frontend_extra_data())
             progress = Progress(answer.prompt_id or "")
 
             def has_ended() -> bool:
@@ -171,8 +171,8 @@ class GraphRunner(ExitStack):
         name = graph.prompt.get(graph.target, {}).get("class_type", "the workflow")
         progress, deadlocks, deadlock = Progress(""), DeadlockWatch(self._session, server), None
         with suppress(ServerError):
-            api = ComfyUIClient(server.api.base_url, seconds)
-            if not (answer := api.post_prompt(graph.prompt, socket.client_id, extra)).prompt_id:
+            answer = server.api.within(seconds).post_prompt(graph.prompt | graph.spare, socket.client_id, extra)
+            if not answer.prompt_id:
                 return Result("refused", answer=answer)
             progress = Progress(answer.prompt_id)
             while not progress.finished and time.monotonic() - began < seconds:
@@ -228,7 +228,7 @@ class GraphRunner(ExitStack):
         seconds = _RECOVERY_SECONDS_WITH_FORKS if self._runtime.restarts_by_forking else _RECOVERY_SECONDS
         with suppress(requests.RequestException, ServerError):
             ask_the_kit(server, "abort", {}, seconds)
-            api, socket = ComfyUIClient(server.api.base_url, seconds), self._connect()[1]
+            api, socket = server.api.within(seconds), self._connect()[1]
             has_ended = wait_until(lambda: not api.get_queue()["queue_running"], seconds)
             if has_ended and self._follow(server, socket, _NOTHING, _RECOVERY_SECONDS, None).ending == "passed":
                 return

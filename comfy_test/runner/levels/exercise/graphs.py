@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from comfy_test.comfyui.workflows import tables_in
@@ -20,9 +20,17 @@ _MODEL_INPUTS = {
 }
 _FEW_STEPS = Caps(steps=4, side=2**20)
 _WAN = Model.usual("wan")
+
+
+def _narrower(family: str, **sizes: float) -> Recipe:
+    """Return a family's checkpoint with smaller sizes than a workflow gets, as hundreds of graphs sample with it."""
+    recipe = Model.usual(family).checkpoint()
+    return replace(recipe, narrow=recipe.narrow | sizes)
+
+
 STAND_INS = {
-    "v1-5-pruned-emaonly.safetensors": Model.usual("sd15").checkpoint(),
-    "flux1-dev-fp8.safetensors": Model.usual("flux").checkpoint(),
+    "v1-5-pruned-emaonly.safetensors": _narrower("sd15", num_heads=2),
+    "flux1-dev-fp8.safetensors": _narrower("flux", mlp_ratio=1.0),
     "wan2.1_t2v_14B_fp8_scaled.safetensors": _WAN.diffusion_model(),
     "umt5_xxl_fp8_e4m3fn_scaled.safetensors": recipe_of(_WAN.encoders[0]),
     "wan_2.1_vae.safetensors": recipe_of(_WAN.vae),
@@ -72,6 +80,8 @@ class Graph:
     """The id of the node under test."""
     sinks: tuple[str, ...] = ()
     has_few_steps: bool = False
+    spare: Json = field(default_factory=dict)
+    """Nodes that are posted too, and that no output needs. ComfyUI does not run them, but keeps them in its cache."""
 
     @property
     def offer(self) -> Offer | None:
@@ -102,7 +112,7 @@ class Graph:
                 "outputs": [],
                 "widgets_values": [value for value in each["inputs"].values() if not isinstance(value, list)],
             }
-            for number, each in self.prompt.items()
+            for number, each in (self.prompt | self.spare).items()
         ]
         return {"extra_pnginfo": {"workflow": {"nodes": nodes, "links": [], "groups": [], "extra": {}, "version": 0.4}}}
 
@@ -114,8 +124,8 @@ class Graph:
         return prompt
 
 
-def graph_of(target: Node, sinks: list[Node], id_prefix: str = "") -> Graph:
-    """Convert the node under test and its output nodes to a graph, in which equal nodes are merged."""
+def graph_of(target: Node, sinks: list[Node], id_prefix: str = "", spare: Iterable[Node] = ()) -> Graph:
+    """Convert the node under test, its output nodes and any spare nodes to a graph, in which equal nodes are merged."""
     prompt: Json = {}
     placed: list[Node] = []
 
@@ -131,4 +141,7 @@ def graph_of(target: Node, sinks: list[Node], id_prefix: str = "") -> Graph:
             return [place(value.node), value.slot]
         return {"__value__": value} if isinstance(value, list) else value  # ComfyUI reads a bare list as a link.
 
-    return Graph(prompt, place(target), tuple(map(place, sinks)))
+    target_id, sink_ids, needed = place(target), tuple(map(place, sinks)), dict(prompt)
+    for one in spare:
+        place(one)
+    return Graph(needed, target_id, sink_ids, spare={key: each for key, each in prompt.items() if key not in needed})

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from comfy_test.runner.levels.exercise.cases import Case, Source, starting_value, usable_choices
-from comfy_test.runner.levels.exercise.data import MAKERS, PRIMITIVES, WORDS, DataShape, consumer_of
+from comfy_test.runner.levels.exercise.data import MAKERS, PRIMITIVES, WORDS, DataShape, consumer_of, slow_nodes_of
 from comfy_test.runner.levels.exercise.definitions import ANY, LITERALS, Definition, Input
 from comfy_test.runner.levels.exercise.graphs import Graph, Link, Node, graph_of, node
 from comfy_test.runner.workflows.stand_ins.partial import SINK
@@ -20,6 +20,7 @@ _FOR_ANY = ("STRING", "IMAGE", "INT", "MASK")
 _CONTAINER = re.compile(
     r"(^|_)(LIST|ARRAY|TUPLE|SET|DICT|DICTIONARY|JSON|OBJECT|DATA|ANY|NUMBER|VALUE)S?($|_)", re.IGNORECASE
 )
+_THE_PROMPT = {"PROMPT", "DYNPROMPT", "EXTRA_PNGINFO"}
 _SAMPLES = {"STRING": WORDS, "INT": 1, "FLOAT": 1.0, "BOOLEAN": True}
 
 
@@ -123,9 +124,12 @@ class InputSources:
             consumer_of(kind, target[slot], case.data_shape.family) for slot, kind in outputs if case.consumes_outputs
         )
         sinks += [one for one in workers if one and self._are_there(one)][:1]
-        return replace(
-            graph_of(target, sinks, "7:" if case.way == "subgraph" else ""), has_few_steps=case.has_few_steps
-        )
+        # ComfyUI's cache drops what the last prompt does not have. A node that reads the prompt must see no spare node.
+        feeders = (self._definitions.get(each.kind) for each in target.upstream())
+        reads_prompt = any(each and each.hidden & _THE_PROMPT for each in (case.node, *feeders))
+        spare = () if reads_prompt else filter(self._are_there, slow_nodes_of(case.data_shape.family))
+        graph = graph_of(target, sinks, "7:" if case.way == "subgraph" else "", spare)
+        return replace(graph, has_few_steps=case.has_few_steps)
 
     def _node(self, case: Case) -> Node:
         inputs = dict(case.node.sent)

@@ -8,7 +8,7 @@ import sys
 from contextlib import nullcontext
 from typing import Any
 
-from .offer import NoStandInError, callers, offer, record_cap, wrap
+from .offer import NoStandInError, callers, offer, offer_of_the_prompt, record_cap, wrap
 
 _SIDES = ("width", "height", "largest_size")
 _FRAMES = ("length", "num_frames", "frames_number")
@@ -32,7 +32,9 @@ def install() -> None:
 
 def _prompt(original: Any, *arguments: Any, **named: Any) -> Any:
     """Run a prompt that has stand-ins. A capped one gets few threads, as more would only wait for each other."""
-    if not (offered := offer()):
+    offer_of_the_prompt.set(None)
+    offer_of_the_prompt.set(offered := offer())
+    if not offered:
         return original(*arguments, **named)
     torch, caps = sys.modules["torch"], offered["caps"]
     threads = torch.get_num_threads()

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -14,6 +15,8 @@ from typing import Any
 OFFER, RECORD = "offer.json", "caps.jsonl"
 _FOLDER = Path(__file__).parent
 PACKS = f"{_FOLDER.parent}{os.sep}"
+offer_of_the_prompt: ContextVar[Any] = ContextVar("offer", default=None)
+"""In the thread that runs prompts, the offer as it was when the prompt began."""
 
 
 class NoStandInError(Exception):
@@ -22,6 +25,8 @@ class NoStandInError(Exception):
 
 def offer() -> Any:
     """Return the runner's current `Offer` as JSON, or an empty dict if there is none."""
+    if (known := offer_of_the_prompt.get()) is not None:
+        return known
     try:
         return json.loads((_FOLDER / OFFER).read_bytes())
     except FileNotFoundError:

@@ -21,7 +21,8 @@ from comfy_test.runner.server.sidecar_client import PageFaultError
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence, InputKind
 
-_AT_A_TIME = 25
+_AT_A_TIME = 28
+"""With the two nodes below, this many fill the five rows of six that are in view during a session."""
 _CORE_NODES = ("KSampler", "CLIPTextEncode")
 """Nodes of ComfyUI's own that go through each session too. What they lose is no fault of one of the pack's nodes."""
 _HINTS = {
@@ -135,6 +136,7 @@ class Editor:
 
     def press_buttons(self, nodes: Sequence[str], page: Page) -> Iterator[Suspect]:
         """Yield what throws when the buttons of newly added nodes are pressed."""
+        nodes = [node for node in nodes if node not in self.looks or self.looks[node].has_buttons]
         for at in range(0, len(nodes), _AT_A_TIME):
             asked = EditNodes(nodes=tuple(nodes[at : at + _AT_A_TIME]))
             pressed = page.sidecar.ask("/press-buttons", asked, EditedNodes)

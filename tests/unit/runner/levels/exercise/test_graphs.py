@@ -130,6 +130,20 @@ def test_what_cannot_be_fed_is_named_unless_it_is_optional(spec, lacking):
     )
 
 
+@pytest.mark.parametrize(
+    ("hidden", "spare"), [({"id": "UNIQUE_ID"}, ["CLIPTextEncode"] * 2), ({"prompt": "PROMPT"}, [])]
+)
+def test_spare_nodes_are_not_saved_and_not_shown_to_a_node_that_reads_the_prompt(hidden, spare):
+    own = definition_of("Node", {"input": {"required": {"vae": ["VAE"]}, "hidden": hidden}})
+    sources = InputSources({"Node": own, "CheckpointLoaderSimple": defined(), "CLIPTextEncode": defined()})
+
+    graph = sources.graph(sources.first_case(own))
+
+    assert [each["class_type"] for each in graph.spare.values()] == spare
+    assert [each["class_type"] for each in graph.for_a_plain_comfyui().values()] == ["CheckpointLoaderSimple", "Node"]
+    assert len(graph.frontend_extra_data()["extra_pnginfo"]["workflow"]["nodes"]) == 2 + len(spare)
+
+
 def test_inputs_that_nest_or_grow_go_by_their_dotted_names():
     branch = {"key": "scale", "inputs": {"required": {"by": ["FLOAT", {"default": 2}]}}}
     grows = {"template": {"input": {"required": {"n": ["INT"]}}, "prefix": "n", "min": 1, "max": 9}}
