@@ -350,8 +350,9 @@ Code = Literal[
     "node-raised",
     # error, warning: A node ran past the time limit. The finding gives its stack.
     "node-hangs",
-    # error: A node waits for a lock that it holds itself, so it never ends. This is reported within seconds. Any
-    #   other deadlock counts as a hang.
+    # error: A node waits for a lock that it holds itself, so it never ends. This is reported within seconds if
+    #   the pack's own code takes a `threading.Lock` in both places. Any other deadlock counts as a hang, and so does
+    #   one on a server that comfy-test did not start.
     "node-deadlocks",
     # warning: The pack's code raises, and the exception only reaches the log. The pack caught it, or it ended a
     #   thread, an asyncio task or a handler of `add_on_prompt_handler`.

@@ -307,11 +307,18 @@ class RoutesListed(Data):
     paths: tuple[str, ...]
 
 
-class ThreadsListed(Data):
-    """The probe's answer that has the stack of each of the server's threads, with the outermost frame first."""
+class WorkerFrame(Frame):
+    """A frame of the thread that runs nodes."""
 
-    kind: Literal["threads_listed"]
-    stacks: tuple[tuple[Frame, ...], ...]
+    locks: dict[str, int]
+    """Of the names that the probe was asked about, those of a `threading.Lock`, each with that lock's id."""
+
+
+class WorkerSeen(Data):
+    """The probe's answer that has the stack of the thread that runs nodes, with the outermost frame first."""
+
+    kind: Literal["worker_seen"]
+    frames: tuple[WorkerFrame, ...]
 
 
 class OutputFault(Place):
@@ -411,7 +418,7 @@ Observation = (
     | Settled
     | VramHeld
     | RoutesListed
-    | ThreadsListed
+    | WorkerSeen
     | WorkerDied
     | Signal
     | ProbeFault

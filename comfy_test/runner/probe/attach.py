@@ -12,7 +12,6 @@ import signal
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -21,13 +20,14 @@ from types import ModuleType
 from typing import IO, Any
 
 from . import vram
-from .channel import Channel, frames_of, open_to_append
+from .channel import Channel, open_to_append
 from .core_outputs import CoreOutputs
 from .definitions import examine
 from .fast_boot import DeferredGc, read_from, reuse_transformers_models
 from .fork_server import ForkServer
 from .leftovers import Leftovers
 from .loading import load_first, watch_loading
+from .locks import worker_frames
 from .repeats import Seeds, Tracer
 from .running import watch_running, wrap
 from .side_effects import watch_side_effects
@@ -102,9 +102,8 @@ def _serve(channel: Channel, seeds: Seeds, tracer: Tracer, requests: IO[bytes]) 
                 served = (each for each in router.resources() if "directory" not in each.get_info())
                 # An application that is added under a prefix serves every path below it.
                 channel.emit("routes_listed", paths=[r.canonical + "{rest}" * ("app" in r.get_info()) for r in served])
-            elif request["ask"] == "threads":
-                stacks = [frames_of(traceback.walk_stack(top))[::-1] for top in sys._current_frames().values()]
-                channel.emit("threads_listed", stacks=stacks)
+            elif request["ask"] == "worker":
+                channel.emit("worker_seen", frames=worker_frames(request["names"]))
             elif request["ask"] == "extend":
                 _extend(request["variables"], request["plugins"])
             else:

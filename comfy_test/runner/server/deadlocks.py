@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from comfy_test.runner.diagnosis.failures import syntax_at
-from comfy_test.runner.observations import Frame
+from comfy_test.runner.observations import Frame, WorkerFrame
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
@@ -17,7 +17,7 @@ _HINT = "Release the lock before that call, or use `threading.RLock`, which a th
 
 
 class DeadlockWatch:
-    """Looks at the server's stacks while one prompt runs: after a second, and then ever less often."""
+    """Looks at the worker's stack while one prompt runs: after a second, and then ever less often."""
 
     def __init__(self, session: Session, server: Server) -> None:
         self._session, self._server = session, server
@@ -25,13 +25,12 @@ class DeadlockWatch:
         self._next_look = self._began + _FIRST_LOOK_SECONDS
 
     def check(self, node: str | None) -> Evidence | None:
-        """Return the evidence that the running node is deadlocked, if it is time to look and the stacks prove it."""
+        """Return the evidence that the running node is deadlocked, if it is time to look and its stack proves it."""
         session, now = self._session, time.monotonic()
         if now < self._next_look or session.job.attached:
             return None
         self._next_look = now + min(now - self._began, _LONGEST_PAUSE_SECONDS)
-        # A thread passes the same line in an instant if its lock is reentrant.
-        if not ((found := self._look()) and self._server.is_idle() and self._look() == found):
+        if not ((found := own_lock_awaited(session, self._server.worker_stack)) and self._server.is_idle()):
             return None
         lock, frames = found
         message = f"{node or 'A node'} waits for ever for `{lock}`, which it already holds."
@@ -40,23 +39,29 @@ class DeadlockWatch:
             "node-deadlocks", message, _HINT, node=node, detail=detail, effect="stopped", certain=True, **where
         )
 
-    def _look(self) -> tuple[str, Sequence[Frame]] | None:
-        """Return the lock that the thread which runs nodes is deadlocked on, and that thread's stack."""
-        threads = self._server.threads()
-        for frames in (frames for frames in threads if any(frame.name == "prompt_worker" for frame in frames)):
-            if lock := own_lock_awaited(self._session, frames, [each for each in threads if each is not frames]):
-                return lock, frames
+
+def own_lock_awaited(
+    session: Session, look: Callable[[Iterable[str]], Sequence[WorkerFrame]]
+) -> tuple[str, Sequence[WorkerFrame]] | None:
+    """Return the name of the lock that a thread both holds and waits for, and that thread's stack.
+
+    `look` returns the stack as it is now, with the locks that some names stand for. The source gives those names.
+    """
+    first = look(())
+    if not (first and (awaited := _awaited_at(session, first[-1]))):
+        return None
+    held = [_held_at(session, frame) for frame in first]
+    released = [_released_before(session, frame) for frame in first]
+    frames = look(awaited.union(*held, *released))
+    if [*map(str, frames)] != [*map(str, first)]:
         return None
 
+    def ids_of(names_by_frame: Sequence[set[str]]) -> set[int]:
+        pairs = zip(frames, names_by_frame, strict=True)
+        return {lock for frame, names in pairs for name, lock in frame.locks.items() if name in names}
 
-def own_lock_awaited(session: Session, frames: Sequence[Frame], others: Sequence[Sequence[Frame]]) -> str | None:
-    """Return the name of the lock that a stack, outermost frame first, both holds and waits for.
-
-    One name may stand for several locks, so the result is None if the stack of another thread holds such a lock too.
-    """
-    held_by_others = {lock for stack in others for frame in stack for lock in _held_at(session, frame)}
-    held = {lock for frame in frames for lock in _held_at(session, frame)}
-    return min((_awaited_at(session, frames[-1]) & held) - held_by_others, default=None)
+    own = ids_of(held) - ids_of(released)
+    return next(((name, frames) for name in sorted(awaited) if frames[-1].locks.get(name) in own), None)
 
 
 def _awaited_at(session: Session, frame: Frame) -> set[str]:
@@ -81,6 +86,13 @@ def _held_at(session: Session, frame: Frame) -> set[str]:
             acquired = {lock for part in each.body for lock in _receivers_of("acquire", part)}
             locks |= {lock for part in each.finalbody for lock in _receivers_of("release", part)} - acquired
     return locks
+
+
+def _released_before(session: Session, frame: Frame) -> set[str]:
+    """Return the locks that a frame's function releases above its line, as code does that gives one up for a while."""
+    functions = (each for each in syntax_at(session, frame) if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef))
+    statements = (each for function in functions for each in ast.walk(function) if isinstance(each, ast.stmt))
+    return {lock for each in statements if each.lineno < frame.line for lock in _receivers_of("release", each)}
 
 
 def _entered_by(block: ast.With) -> set[str]:

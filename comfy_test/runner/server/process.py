@@ -14,7 +14,6 @@ import requests
 from comfy_test.comfyui.client import ComfyUIClient
 from comfy_test.model.job import Job
 from comfy_test.runner.observations import (
-    Frame,
     Grown,
     Logged,
     Observation,
@@ -23,8 +22,9 @@ from comfy_test.runner.observations import (
     RoutesListed,
     Settled,
     Signal,
-    ThreadsListed,
     VramHeld,
+    WorkerFrame,
+    WorkerSeen,
 )
 from comfy_test.runner.process.child import Child
 from comfy_test.runner.process.waiting import is_listening, wait_until
@@ -165,13 +165,13 @@ class Server:
             return bool(psutil.Process(self.child.process.pid).cpu_percent(0.3) < _IDLE_PERCENT)
         return False
 
-    def threads(self) -> tuple[tuple[Frame, ...], ...]:
-        """Return every thread's stack, outermost frame first, or nothing if native code holds the GIL.
+    def worker_stack(self, lock_names: Iterable[str] = ()) -> tuple[WorkerFrame, ...]:
+        """Return the stack of the thread that runs nodes, or nothing if native code holds the GIL.
 
         Use this on a server that may be healthy. `stacks` needs no GIL, and so could crash it.
         """
-        seen, _ = self._ask({"ask": "threads"}, 0.5)
-        return next((each.stacks for each in seen if isinstance(each, ThreadsListed)), ())
+        seen, _ = self._ask({"ask": "worker", "names": sorted(lock_names)}, 0.5)
+        return next((each.frames for each in seen if isinstance(each, WorkerSeen)), ())
 
     def stacks(self) -> str:
         """Return every thread's Python stack: as it is now, or as it was when a signal killed the server."""

@@ -87,7 +87,7 @@ class Graph:
     def offer(self) -> Offer | None:
         """The stand-in models that the graph loads, if it loads any."""
         files: dict[str, dict[str, Recipe]] = {}
-        for inputs, slot in self._stand_in_inputs(self.prompt):
+        for inputs, slot in self._stand_in_inputs(self.prompt | self.spare):
             files.setdefault(_MODEL_INPUTS[slot], {})[inputs[slot]] = STAND_INS[inputs[slot].removeprefix(PREFIX)]
         return Offer(files, _FEW_STEPS if self.has_few_steps else None) if files else None
 

@@ -124,12 +124,18 @@ class InputSources:
             consumer_of(kind, target[slot], case.data_shape.family) for slot, kind in outputs if case.consumes_outputs
         )
         sinks += [one for one in workers if one and self._are_there(one)][:1]
-        # ComfyUI's cache drops what the last prompt does not have. A node that reads the prompt must see no spare node.
-        feeders = (self._definitions.get(each.kind) for each in target.upstream())
-        reads_prompt = any(each and each.hidden & _THE_PROMPT for each in (case.node, *feeders))
-        spare = () if reads_prompt else filter(self._are_there, slow_nodes_of(case.data_shape.family))
-        graph = graph_of(target, sinks, "7:" if case.way == "subgraph" else "", spare)
+        graph = graph_of(
+            target, sinks, "7:" if case.way == "subgraph" else "", self._spare_nodes(case, [target, *sinks])
+        )
         return replace(graph, has_few_steps=case.has_few_steps)
+
+    def _spare_nodes(self, case: Case, ends: list[Node]) -> list[Node]:
+        """Return the nodes to keep in ComfyUI's cache, if a graph loads a model and has no node that reads prompts."""
+        slow, used = slow_nodes_of(case.data_shape.family), [each for end in ends for each in end.upstream()]
+        definitions = (self._definitions.get(each.kind) for each in used)
+        if not any(each in slow for each in used) or any(each and each.hidden & _THE_PROMPT for each in definitions):
+            return []
+        return [each for each in slow if self._are_there(each)]
 
     def _node(self, case: Case) -> Node:
         inputs = dict(case.node.sent)

@@ -139,7 +139,7 @@ class Scheduler:
                 tried.data_changes = {case.change for case in cases if case.sort == "data"}
                 tried.unsupplied = self._unsupplied_branches(tried.base, "")
                 self._check_staleness(tried.base, places[name], own)
-        # The nodes take turns on one family, because ComfyUI keeps only the models of the last graph's family.
+        # The nodes take turns on one family, because ComfyUI keeps only the last graph's models.
         others = [(each, case) for each in self.tried.values() if each.base for case in in_other_families(each.base)]
         others.sort(key=lambda pair: (pair[1].data_shape.family, not self.input_sources.graph(pair[1]).offer))
         for tried, case in others:
@@ -305,20 +305,21 @@ class Scheduler:
     def _at_any_size(self, case: Case) -> tuple[Case, Result, Verdict]:
         """Run a case, and if it fails, run it again with larger images.
 
-        Small images are quick, but a failure that happens only with them is not a fault. No size excuses a typo, a
-        failed import or an input that is changed in place.
+        Small images are quick, but a failure that happens only with them is not a fault. An input that is changed in
+        place is one at any size.
         """
         result, verdict = self.attempt(case)
         if case.sort != "start":  # The controls are slow, and a node may show one fault in each of its variations.
             verdict = replace(verdict, evidence=tuple(each for each in verdict.evidence if not self._is_known(each)))
-        at_any_size = tuple(each for each in verdict.evidence if each.certain or each.code == "mutated-input")
-        failed = verdict.evidence != at_any_size or (case.sort == "start" and result.ending == "raised")
+        mutations = tuple(each for each in verdict.evidence if each.code == "mutated-input")
+        failed = verdict.evidence != mutations or (case.sort == "start" and result.ending == "raised")
         if failed and result.ending in ("passed", "raised") and (larger := at_the_usual_size(case)):
             again, judged = self.attempt(larger)
             if again.ending == "hung":  # The time limit was meant for small images, so this control proves nothing.
                 obstacle = None if result.has_run else "needs more time for larger images"
-                return case, result, Verdict(at_any_size, obstacle)
+                return case, result, Verdict(mutations, obstacle)
             if _codes(judged) != _codes(verdict) or again.has_run != result.has_run:
+                self._suspect(Verdict(mutations), case)
                 return larger, again, judged
         return case, result, verdict
 

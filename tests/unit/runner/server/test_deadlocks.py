@@ -1,61 +1,115 @@
+"""Real threads wait for real locks here. Each gives up its wait when the test releases the locks."""
+
+import threading
+
 import pytest
 
-from comfy_test.runner.observations import Frame
+from comfy_test.runner.observations import WorkerFrame
+from comfy_test.runner.probe.locks import worker_frames
+from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.deadlocks import own_lock_awaited
 from tests.unit.runner.sessions import session_for
 
 SOURCE = """
-def run(self):
-    with open(file), self.lock:  # enters
-        call()  # inside
-        with self.lock:  # nested
+import contextlib, threading
+
+class Cache:
+    def __init__(self):
+        self.lock, self.reentrant = threading.Lock(), threading.RLock()
+
+    def get(self):
+        with self.lock:  # waits
             pass
+
+    def acquires(self):
+        self.lock.acquire()  # waits
+
+    def gives_up(self):
+        self.lock.acquire(timeout=60)  # waits
+
+own, busy = Cache(), Cache()
+busy.lock.acquire()
+
+def nested(self):
+    with self.lock:
+        with self.lock:  # waits
+            pass
+
+def by_another_name(_):
+    with own.lock:
+        own.get()
+
+def by_acquire(self):
+    self.lock.acquire()
+    try:
+        self.acquires()
+    finally:
+        self.lock.release()
+
+def another_lock_of_that_name(self):
+    with self.lock:
+        busy.get()
+
+def beside_a_reentrant_lock(self):
+    with self.reentrant:
+        with self.reentrant, busy.lock:  # waits
+            pass
+
+def with_a_time_limit(self):
+    with self.lock:
+        self.gives_up()
+
+def acquired_in_its_try(_):
+    try:
+        busy.lock.acquire()  # waits
+    finally:
+        busy.lock.release()
+
+def defined_under_the_lock(self):
+    with self.lock:
         def later():
-            with self.lock:  # closure
+            with self.lock:  # waits
                 pass
-    with self.lock: sleep(9)  # one line
-    with self.third:  # another lock
-        pass
-    self.lock.acquire()  # acquires
-    try:
-        call()  # before release
-    finally:
+    self.lock = busy.lock
+    later()
+
+def given_up_for_a_while(self):
+    with self.lock:
         self.lock.release()
-    try:
-        self.lock.acquire()  # acquires in try
-    finally:
-        self.lock.release()
-    self.lock.acquire(timeout=9)  # gives up
-    with open(file):
-        with open(file):  # opens
-            pass
+        other = threading.Thread(target=self.lock.acquire)
+        other.start()
+        other.join()
+        self.lock.acquire()  # waits
+
+def prompt_worker(run):
+    with contextlib.suppress(RuntimeError):  # The test has released a lock for this thread.
+        run(own)
 """
+DEADLOCKS = ["nested", "by_another_name", "by_acquire"]
+WAITS = [
+    *("another_lock_of_that_name", "beside_a_reentrant_lock", "with_a_time_limit", "acquired_in_its_try"),
+    *("defined_under_the_lock", "given_up_for_a_while"),
+]
 
 
-@pytest.mark.parametrize(
-    ("own", "other", "lock"),
-    [
-        (["inside", "enters"], [], "self.lock"),
-        (["nested"], [], "self.lock"),
-        (["inside", "acquires"], [], "self.lock"),
-        (["before release", "enters"], [], "self.lock"),
-        (["inside", "closure"], [], "self.lock"),
-        (["inside", "enters"], ["enters"], "self.lock"),
-        (["inside", "nested"], ["inside"], None),
-        (["enters"], [], None),
-        (["closure"], [], None),
-        (["inside", "one line"], [], None),
-        (["inside", "another lock"], [], None),
-        (["inside", "gives up"], [], None),
-        (["acquires in try"], [], None),
-        (["opens"], [], None),
-    ],
-)
-def test_only_a_wait_for_a_lock_that_the_same_thread_holds_is_a_deadlock(tmp_path, own, other, lock):
-    session = session_for(tmp_path, {"__init__.py": SOURCE})
-    lines = {line.partition("# ")[2]: number for number, line in enumerate(SOURCE.splitlines(), 1)}
+def look(names):
+    return [WorkerFrame(**each) for each in worker_frames(sorted(names))]
 
-    def stack(marks):
-        return [Frame(file=str(session.installed / "__init__.py"), line=lines[mark], name="run") for mark in marks]
 
-    assert own_lock_awaited(session, stack(own), [stack(other)]) == lock
+@pytest.mark.parametrize("function", [*DEADLOCKS, *WAITS])
+def test_only_a_wait_for_a_lock_that_the_same_thread_holds_is_a_deadlock(tmp_path, function):
+    session, names = session_for(tmp_path, {"__init__.py": SOURCE}), {}
+    exec(compile(SOURCE, str(session.installed / "__init__.py"), "exec"), names)
+    waits = {number for number, line in enumerate(SOURCE.splitlines(), 1) if line.endswith("# waits")}
+    worker = threading.Thread(target=names["prompt_worker"], args=[names[function]], daemon=True)
+    worker.start()
+    assert wait_until(
+        lambda: (frames := look(())) and session.in_pack(frames[-1].file) and frames[-1].line in waits, 10
+    )
+
+    found = own_lock_awaited(session, look)
+
+    is_own = function in (*DEADLOCKS, "with_a_time_limit", "given_up_for_a_while")
+    names["own" if is_own else "busy"].lock.release()
+    worker.join()
+    assert (found and found[0]) == ("self.lock" if function in DEADLOCKS else None)
