@@ -25,7 +25,7 @@ def test_each_workflow_gets_its_own_verdict(run):
     statuses = {name: workflow["status"] for name, workflow in run.workflows.items()}
 
     assert run.exit_code == 1
-    assert statuses == dict.fromkeys(FAULTS, "fail") | {"slow-node": "pass", "waits-its-turn": "pass"}
+    assert statuses == dict.fromkeys(FAULTS, "fail") | {"slow-node": "pass", "lock-is-busy": "pass"}
     assert sorted(found["code"] for found in run.complaints) == FAULTS
 
 

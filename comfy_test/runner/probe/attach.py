@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import asyncio
 import faulthandler
 import importlib.machinery
@@ -12,22 +13,22 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import IO, Any
 
 from . import vram
-from .channel import Channel, open_to_append
+from .channel import Channel, Record, frames_of, open_to_append
 from .core_outputs import CoreOutputs
 from .definitions import examine
 from .fast_boot import DeferredGc, read_from, reuse_transformers_models
 from .fork_server import ForkServer
 from .leftovers import Leftovers
 from .loading import load_first, watch_loading
-from .locks import worker_frames
 from .repeats import Seeds, Tracer
 from .running import watch_running, wrap
 from .side_effects import watch_side_effects
@@ -140,6 +141,26 @@ class _AfterImport:
 
         spec.loader.exec_module = load_and_notify  # type: ignore[method-assign]
         return spec
+
+
+def worker_frames(names: Sequence[str]) -> list[Record]:
+    """Return the stack of ComfyUI's worker, outermost frame first, in the JSON form of `WorkerFrame`."""
+    stacks = ([*traceback.walk_stack(top)][::-1] for top in sys._current_frames().values())
+    stack = next((each for each in stacks if any(frame.f_code.co_name == "prompt_worker" for frame, _ in each)), [])
+    return [each | {"locks": _locks_in(frame, names)} for frame, line in stack for each in frames_of([(frame, line)])]
+
+
+def _locks_in(frame: FrameType, names: Sequence[str]) -> dict[str, int]:
+    """Return the id of each lock that is not reentrant and that one of the dotted names stands for in a frame."""
+    locks = {}
+    for name in names:
+        first, *attributes = name.split(".")
+        value = frame.f_locals.get(first, frame.f_globals.get(first))
+        for attribute in attributes:
+            value = inspect.getattr_static(value, attribute, None)  # This runs none of the pack's code.
+        if type(value) is _thread.LockType:
+            locks[name] = id(value)
+    return locks
 
 
 def dump_stacks_to(file: Path) -> int:

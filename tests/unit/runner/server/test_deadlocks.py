@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from comfy_test.runner.observations import WorkerFrame
-from comfy_test.runner.probe.locks import worker_frames
+from comfy_test.runner.probe.attach import worker_frames
 from comfy_test.runner.process.waiting import wait_until
 from comfy_test.runner.server.deadlocks import own_lock_awaited
 from tests.unit.runner.sessions import session_for
