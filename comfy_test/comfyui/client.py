@@ -73,7 +73,7 @@ class ComfyUIClient:
         self._seconds = seconds
 
     def within(self, seconds: float) -> ComfyUIClient:
-        """Return a client that shares this one's connections, and has another time limit for each request."""
+        """Return a copy of this client whose requests time out after `seconds`. It reuses the same connections."""
         other = copy.copy(self)
         other._seconds = seconds
         return other

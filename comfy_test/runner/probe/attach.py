@@ -151,7 +151,7 @@ def worker_frames(names: Sequence[str]) -> list[Record]:
 
 
 def _locks_in(frame: FrameType, names: Sequence[str]) -> dict[str, int]:
-    """Return the id of each lock that is not reentrant and that one of the dotted names stands for in a frame."""
+    """Look up names such as `self.lock` in a frame, and return the `id()` of each that is a `threading.Lock`."""
     locks = {}
     for name in names:
         first, *attributes = name.split(".")

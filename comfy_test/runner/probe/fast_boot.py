@@ -95,7 +95,7 @@ class DeferredGc:
 
     @contextmanager
     def ending(self, _: dict[str, Any]) -> Iterator[bool]:
-        """Call `end`, and the first time also freeze what the packs have imported. Use it with `wrap`."""
+        """Turn garbage collection on. The first time, make it skip what the packs imported. Use it with `wrap`."""
         self.end()
         if self._freezes_again:
             self._freezes_again = False

@@ -64,8 +64,13 @@ def explain_hang(session: Session, server: Server, code: Code, what: str, node: 
     inner = session.innermost(frames)
     at = f" It is in {inner.name}() at {session.in_pack(inner.file)}:{inner.line}." if inner else ""
     hint = "Look in that code for an endless loop, or for a wait that never ends."
-    detail = session.shorten_paths("\n".join(map(str, frames[-15:]))) or None
+    detail = stack_text(session, frames)
     return Evidence(code, f"{what}.{at}", hint, node=node, detail=detail, effect="stopped", **session.location(inner))
+
+
+def stack_text(session: Session, frames: Sequence[Frame]) -> str | None:
+    """Format the innermost frames of a stack for a finding's `detail`, or return None if there are none."""
+    return session.shorten_paths("\n".join(map(str, frames[-15:]))) or None
 
 
 def busy_stack(session: Session, server: Server) -> list[Frame]:

@@ -1,4 +1,4 @@
-"""Finds a node that waits for a lock which it holds itself. Such a run never ends, so nobody has to wait for it."""
+"""Finds a node that waits for a lock which it holds itself. The run can then fail before its time limit."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from comfy_test.runner.diagnosis.failures import syntax_at
 from comfy_test.runner.observations import Frame, WorkerFrame
+from comfy_test.runner.server.crashes import stack_text
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence
@@ -17,7 +18,7 @@ _HINT = "Release the lock before that call, or use `threading.RLock`, which a th
 
 
 class DeadlockWatch:
-    """Looks at the worker's stack while one prompt runs: after a second, and then ever less often."""
+    """Checks one running prompt for a deadlock: first after a second, and then at growing intervals."""
 
     def __init__(self, session: Session, server: Server) -> None:
         self._session, self._server = session, server
@@ -34,7 +35,7 @@ class DeadlockWatch:
             return None
         lock, frames = found
         message = f"{node or 'A node'} waits for ever for `{lock}`, which it already holds."
-        detail, where = session.shorten_paths("\n".join(map(str, frames[-15:]))), session.location(frames[-1])
+        detail, where = stack_text(session, frames), session.location(frames[-1])
         return Evidence(
             "node-deadlocks", message, _HINT, node=node, detail=detail, effect="stopped", certain=True, **where
         )
@@ -101,7 +102,7 @@ def _entered_by(block: ast.With) -> set[str]:
 
 
 def _receivers_of(method: str, statement: ast.AST) -> set[str]:
-    """Return a set with `lock` if the statement is `lock.method()`, and an empty set otherwise."""
+    """Return the source text of the object on which a statement calls `method` with no arguments, as a set of one."""
     match statement:
         case ast.Expr(ast.Call(ast.Attribute(receiver, name), [], [])) if name == method:
             return {ast.unparse(receiver)}

@@ -142,7 +142,7 @@ class PromptRun:
         return Evidence("node-hangs", message, hint, node=node.node, need=f"its user's answer to {node.node}")
 
     def _last_started(self) -> NodeStarted | None:
-        return next((each for each in reversed(self.observations) if isinstance(each, NodeStarted)), None)
+        return _last_started_in(self.observations)
 
     def _unshown(self, progress: Progress) -> Iterator[Evidence]:
         """Yield the evidence that a workflow which reached its end has nothing to show, or shows a missing file."""
@@ -218,7 +218,7 @@ class PromptRun:
         dead = server.has_ended
         seen = self.observations
         died = next((each for each in seen if isinstance(each, WorkerDied)), None)
-        last = self._last_started()
+        last = _last_started_in(seen)
         if not (dead or died or seconds > most or down_seconds > limits.socket_down_seconds):
             return self._deadlocks.check(last.node if last else None)
         if dead and session.job.attached:  # The socket's last messages are lost when the server dies.
@@ -236,3 +236,7 @@ class PromptRun:
         found = explain_hang(session, server, "node-hangs", what, node)
         advice = "If the workflow only needs more time, raise --timeout, or `timeout` under [test.workflows]."
         return replace(found, hint=f"{found.hint} {advice}")
+
+
+def _last_started_in(seen: list[Observation]) -> NodeStarted | None:
+    return next((each for each in reversed(seen) if isinstance(each, NodeStarted)), None)

@@ -45,7 +45,7 @@ from comfy_test.runner.workflows.stand_ins.offer import offered
 from comfy_test.runner.workflows.stand_ins.partial import SINK
 
 Ending = Literal["passed", "refused", "raised", "hung", "crashed"]
-"""How a graph ended. After `crashed`, the server can run no more graphs: it has ended, or its worker is lost."""
+"""How a graph ended. `crashed` means that ComfyUI exited, or that the thread which runs nodes died or deadlocked."""
 
 CANCEL_SECONDS = 3
 """How long a node may go on after Cancel."""
@@ -132,7 +132,7 @@ class GraphRunner(ExitStack):
         server, socket = self._connect()
         mark, frames = server.observations.mark(), []
         with suppress(ServerError), ExitStack() if self._session.gpu else _bounded(server, 2 * _SPARE_BYTES):
-            answer = server.api.post_prompt(graph.prompt | graph.spare, socket.client_id, graph.frontend_extra_data())
+            answer = server.api.post_prompt(graph.prompt_to_post, socket.client_id, graph.frontend_extra_data())
             progress = Progress(answer.prompt_id or "")
 
             def has_ended() -> bool:
@@ -171,7 +171,7 @@ class GraphRunner(ExitStack):
         name = graph.prompt.get(graph.target, {}).get("class_type", "the workflow")
         progress, deadlocks, deadlock = Progress(""), DeadlockWatch(self._session, server), None
         with suppress(ServerError):
-            answer = server.api.within(seconds).post_prompt(graph.prompt | graph.spare, socket.client_id, extra)
+            answer = server.api.within(seconds).post_prompt(graph.prompt_to_post, socket.client_id, extra)
             if not answer.prompt_id:
                 return Result("refused", answer=answer)
             progress = Progress(answer.prompt_id)

@@ -81,13 +81,18 @@ class Graph:
     sinks: tuple[str, ...] = ()
     has_few_steps: bool = False
     spare: Json = field(default_factory=dict)
-    """Nodes that are posted too, and that no output needs. ComfyUI does not run them, but keeps them in its cache."""
+    """Extra loaders and text encoders, linked to no output, which make ComfyUI keep their earlier results cached."""
+
+    @property
+    def prompt_to_post(self) -> Json:
+        """The prompt as it is sent to ComfyUI, with the spare nodes. A saved example has `prompt` alone."""
+        return self.prompt | self.spare
 
     @property
     def offer(self) -> Offer | None:
         """The stand-in models that the graph loads, if it loads any."""
         files: dict[str, dict[str, Recipe]] = {}
-        for inputs, slot in self._stand_in_inputs(self.prompt | self.spare):
+        for inputs, slot in self._stand_in_inputs(self.prompt_to_post):
             files.setdefault(_MODEL_INPUTS[slot], {})[inputs[slot]] = STAND_INS[inputs[slot].removeprefix(PREFIX)]
         return Offer(files, _FEW_STEPS if self.has_few_steps else None) if files else None
 
@@ -112,7 +117,7 @@ class Graph:
                 "outputs": [],
                 "widgets_values": [value for value in each["inputs"].values() if not isinstance(value, list)],
             }
-            for number, each in (self.prompt | self.spare).items()
+            for number, each in self.prompt_to_post.items()
         ]
         return {"extra_pnginfo": {"workflow": {"nodes": nodes, "links": [], "groups": [], "extra": {}, "version": 0.4}}}
 
@@ -125,7 +130,7 @@ class Graph:
 
 
 def graph_of(target: Node, sinks: list[Node], id_prefix: str = "", spare: Iterable[Node] = ()) -> Graph:
-    """Convert the node under test, its output nodes and any spare nodes to a graph, in which equal nodes are merged."""
+    """Build the `Graph` that runs `target` and its `sinks`. Equal nodes are merged, and `spare` nodes are set apart."""
     prompt: Json = {}
     placed: list[Node] = []
 

@@ -22,7 +22,7 @@ from comfy_test.runner.session import Session
 from comfy_test.runner.verdict.evidence import Evidence, InputKind
 
 _AT_A_TIME = 28
-"""With the two nodes below, this many fill the five rows of six that are in view during a session."""
+"""How many of the pack's nodes share one editing session. With `_CORE_NODES`, they fill the 30 places in view."""
 _CORE_NODES = ("KSampler", "CLIPTextEncode")
 """Nodes of ComfyUI's own that go through each session too. What they lose is no fault of one of the pack's nodes."""
 _HINTS = {
