@@ -67,6 +67,18 @@ def test_the_level_adds_itself_and_gives_one_finding_for_each_cause(faulty):
     faulty.finding("node-not-exercised", "note", "Unfed needs a NOBODY_MAKES_THIS")
 
 
+def test_a_fault_is_not_lost_when_its_control_on_larger_images_is_slow(tmp_path):
+    config = "[test.exercise]\nnode_seconds = 6\n"
+    pack = write(copy_of("slow-on-large-images", tmp_path), {"comfy-test.toml": config})
+
+    run = docker_run(pack, tmp_path / "logs", "--levels", "exercise")
+
+    assert [(each["code"], each["node"]) for each in run.complaints] == [("nan-output", "AlwaysNan")], run.terminal
+    note = run.finding("node-not-exercised", "note", "`on` = true", "the time ran out", node="NeverEndsWhenLarge")
+    assert "NaN" in note["detail"]
+    assert "NanOnlyWhenSmall" not in json.dumps(run.results["findings"])
+
+
 def test_look_alikes_and_clear_refusals_are_no_findings(sound):
     assert (sound.exit_code, sound.complaints) == (0, []), sound.terminal
     idle = {each["node"]: each["obstacle"] for each in sound.results["exercised"] if each["obstacle"]}

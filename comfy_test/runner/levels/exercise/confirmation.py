@@ -12,6 +12,7 @@ from pathlib import Path
 from comfy_test.model.finding import batches
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.exercise.cases import Case
+from comfy_test.runner.levels.exercise.fallback_inputs import at_the_usual_size
 from comfy_test.runner.levels.exercise.judgement import SharedCause
 from comfy_test.runner.levels.exercise.samples import STEM
 from comfy_test.runner.levels.exercise.schedule import MOST_TRIES, Scheduler, SuspectedFault
@@ -36,14 +37,19 @@ def causes_of(session: Session, suspected_faults: Sequence[SuspectedFault]) -> l
     called_wrongly = {found.node for found in session.reported if found.code in codes}
     groups: dict[object, list[SuspectedFault]] = {}
     ranked = sorted(suspected_faults, key=lambda each: (ruling_on(each.found) != "error", not needs_confirming(each)))
-    plain = {each.found.cause for each in ranked}
+    plain = {each.found.cause for each in ranked if not each.lacks_control}
+    controlled = {(_cause(each.found), each.found.node) for each in ranked if not each.lacks_control}
     for each in ranked:
         found, shared = each.found, each.found.cause if isinstance(each.found.cause, SharedCause) else None
         own = shared.own if shared else found.cause
         # An ordinary input shows the fault better than an odd one, and so does a shipped workflow.
         is_known = own and (not session.is_new(replace(found, cause=own)) or (shared and own in plain))
-        if not (is_known or (found.node in called_wrongly and not found.file)):
+        if is_known or (found.node in called_wrongly and not found.file):
+            continue
+        if not each.lacks_control:
             groups.setdefault(shared.kind if shared else _cause(found), []).append(each)
+        elif (key := (_cause(found), found.node)) not in controlled:  # Another node's run can't be its control.
+            groups.setdefault((key, "lacks its control"), []).append(each)
     return list(groups.values())
 
 
@@ -55,11 +61,16 @@ def needs_confirming(suspect: SuspectedFault) -> bool:
 def confirmed(session: Session, scheduler: Scheduler, group: list[SuspectedFault]) -> Iterator[Evidence]:
     """Retry the suspected faults that share a cause on a fresh server, and yield their evidence if one repeats.
 
-    A fault that repeats on a fresh server can't come from what other nodes had done to the server.
+    A fault that repeats on a fresh server can't come from what other nodes had done to the server. If the retry runs
+    out of time, yield a note instead.
     """
     for batch in batches(dict.fromkeys(each.case.node.name for each in group), session.job.config.ignore):
         own = [each for each in group if each.case.node.name in batch]
-        if one := next((each for each in own[:MOST_TRIES] if _reproduces(scheduler, each)), None):
+        tries = ((each, _repeated(scheduler, each)) for each in own[:MOST_TRIES])
+        one, outcome = next((pair for pair in tries if pair[1] != "changed"), (own[0], "changed"))
+        if outcome == "untried":
+            yield _unconfirmed(one)
+        elif outcome == "same":
             found = _with_example(session, scheduler, one)
             if found.code in ("return-mismatch", "wrong-shape") and ruling_on(found) == "error":
                 found = replace(found, with_other_input=_in_other_modes(scheduler, one.case))
@@ -98,8 +109,25 @@ def write_workflow(session: Session, folder: str, node: str, graph: Json) -> str
     return path
 
 
-def _reproduces(scheduler: Scheduler, one: SuspectedFault) -> bool:
-    return not needs_confirming(one) or _cause(one.found) in map(_cause, scheduler.attempt(one.case, True)[1].evidence)
+def _repeated(scheduler: Scheduler, one: SuspectedFault) -> Control:
+    """Run a suspected fault's case again, and return whether the fault repeats. `untried` means out of time."""
+    if not needs_confirming(one):
+        return "same"
+    if one.lacks_control and scheduler.seconds_left <= 0:
+        return "untried"
+    case = (one.lacks_control and at_the_usual_size(one.case)) or one.case
+    # A hang is judged by the time limit that it first missed. No other fault may be lost to a short limit.
+    result, verdict = scheduler.attempt(case, afresh=True, full_time=one.found.code != "node-hangs")
+    if _cause(one.found) in map(_cause, verdict.evidence):
+        return "same"
+    return "untried" if result.ending == "hung" else "changed"
+
+
+def _unconfirmed(one: SuspectedFault) -> Evidence:
+    name = one.case.node.name
+    message = f"{name} may have a fault {one.case.change}, but the time ran out before it could be confirmed."
+    hint = "Raise `node_seconds` and `seconds` under [test.exercise]."
+    return Evidence("node-not-exercised", message, hint, node=name, detail=one.found.message)
 
 
 def _in_other_modes(scheduler: Scheduler, faulty: Case) -> Control | None:

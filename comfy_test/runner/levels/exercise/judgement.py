@@ -71,6 +71,8 @@ class Verdict:
     obstacle: str | None = None
     """Why the node did not run, if the reason gives no finding."""
     is_refusal: bool = False
+    lacks_control: bool = False
+    """Whether the evidence is from small sizes or few steps, and the control with the usual ones ran out of time."""
 
 
 def judge(session: Session, case: Case, graph: Graph, result: Result) -> Verdict:

@@ -86,6 +86,8 @@ class SuspectedFault:
 
     found: Evidence
     case: Case
+    lacks_control: bool = False
+    """Whether the fault has yet to show at the usual sizes and with all steps."""
 
 
 class Scheduler:
@@ -153,16 +155,19 @@ class Scheduler:
                 while tried.waiting and time.monotonic() < until:
                     self._vary(tried, tried.waiting.popleft())
 
-    def attempt(self, case: Case, afresh: bool = False) -> tuple[Result, Verdict]:
-        """Run one case, and return its result and its verdict. With `afresh`, clear ComfyUI's cache first."""
+    def attempt(self, case: Case, afresh: bool = False, full_time: bool = False) -> tuple[Result, Verdict]:
+        """Run one case, and return its result and its verdict.
+
+        With `afresh`, clear ComfyUI's cache first. With `full_time`, a variation gets the time limit of a first run.
+        """
         if afresh or case.way == "api":  # The cache can't tell that graph from the one that the frontend sends.
             self._graph_runner.forget()
         graph = self.input_sources.graph(case)
-        result = self._run(case, graph)
+        result = self._run(case, graph, full_time)
         if case.way == "twice" and result.ending == "passed":
             # An input that the node doesn't have never reaches it, but keeps ComfyUI from using its cache.
             again = graph.prompt[graph.target] | {"inputs": graph.prompt[graph.target]["inputs"] | {"": 2}}
-            result = self._run(case, replace(graph, prompt=graph.prompt | {graph.target: again}))
+            result = self._run(case, replace(graph, prompt=graph.prompt | {graph.target: again}), full_time)
         for left in result.left:
             self.suspected_faults += (SuspectedFault(found, case) for found in leftover_evidence(self._session, left))
         # The node has changed a value in ComfyUI's cache.
@@ -277,8 +282,9 @@ class Scheduler:
         ran, result, verdict = self._at_any_size(replace(quick, has_few_steps=True))
         if (verdict.evidence and result.lost_steps) or (quick != case and (verdict.evidence or not result.has_run)):
             self._graph_runner.forget()
-            ran, result, verdict = self._at_any_size(replace(case, has_few_steps=False))
-            tried.needs_its_sides |= quick != case and result.has_run and not verdict.evidence
+            ran, result, judged = self._at_any_size(replace(case, has_few_steps=False))
+            tried.needs_its_sides |= quick != case and result.has_run and not judged.evidence
+            verdict = _without_control(verdict) if result.ending == "hung" and not judged.evidence else judged
         case = replace(ran, values=case.values)
         if verdict.evidence and case.sort == "text":
             plain, judged = self.attempt(with_plain_words(case))
@@ -305,19 +311,19 @@ class Scheduler:
     def _at_any_size(self, case: Case) -> tuple[Case, Result, Verdict]:
         """Run a case, and if it fails, run it again with larger images.
 
-        Small images are quick, but a failure that happens only with them is not a fault. An input that is changed in
-        place is one at any size.
+        Small images are quick, but a failure that happens only with them is not a fault.
         """
         result, verdict = self.attempt(case)
         if case.sort != "start":  # The controls are slow, and a node may show one fault in each of its variations.
             verdict = replace(verdict, evidence=tuple(each for each in verdict.evidence if not self._is_known(each)))
-        mutations = tuple(each for each in verdict.evidence if each.code == "mutated-input")
+        mutations = tuple(each for each in verdict.evidence if not _needs_control(each))
         failed = verdict.evidence != mutations or (case.sort == "start" and result.ending == "raised")
         if failed and result.ending in ("passed", "raised") and (larger := at_the_usual_size(case)):
             again, judged = self.attempt(larger)
             if again.ending == "hung":  # The time limit was meant for small images, so this control proves nothing.
-                obstacle = None if result.has_run else "needs more time for larger images"
-                return case, result, Verdict(mutations, obstacle)
+                if case.sort == "start" and not result.has_run:
+                    return case, result, Verdict(mutations, "needs more time for larger images")
+                return case, result, _without_control(verdict)
             if _codes(judged) != _codes(verdict) or again.has_run != result.has_run:
                 self._suspect(Verdict(mutations), case)
                 return larger, again, judged
@@ -325,15 +331,18 @@ class Scheduler:
 
     def _is_known(self, found: Evidence) -> bool:
         """Return whether the node has shown this fault, with the same severity, in enough cases to confirm it."""
-        alike = (each.found for each in self.suspected_faults if each.found.cause == found.cause)
+        alike = (
+            each.found for each in self.suspected_faults if each.found.cause == found.cause and not each.lacks_control
+        )
         same = [each for each in alike if (each.node, ruling_on(each)) == (found.node, ruling_on(found))]
         return found.cause is not None and len(same) >= MOST_TRIES
 
-    def _run(self, case: Case, graph: Graph) -> Result:
+    def _run(self, case: Case, graph: Graph, full_time: bool = False) -> Result:
         tried, most = self.tried[case.node.name], self._config.node_seconds
         tried.runs += 1
         least = _UPPER_END_SECONDS if case.sort == "high" else most / 6
-        seconds = most if case.sort in ("start", "family") else min(most, max(least, _TIMEOUT_FACTOR * tried.seconds))
+        full_time |= case.sort in ("start", "family")
+        seconds = most if full_time else min(most, max(least, _TIMEOUT_FACTOR * tried.seconds))
         extra = None if case.way == "api" else graph.frontend_extra_data()
         return self._graph_runner.run(graph, seconds, extra, limit_memory=case.sort == "high")
 
@@ -349,7 +358,19 @@ class Scheduler:
                 return
 
     def _suspect(self, verdict: Verdict, case: Case) -> None:
-        self.suspected_faults += (SuspectedFault(found, case) for found in verdict.evidence)
+        for found in verdict.evidence:
+            self.suspected_faults.append(SuspectedFault(found, case, verdict.lacks_control and _needs_control(found)))
+
+
+def _needs_control(found: Evidence) -> bool:
+    """Return whether small sizes or few steps may be to blame. An input changed in place is a fault with any."""
+    return found.code != "mutated-input"
+
+
+def _without_control(verdict: Verdict) -> Verdict:
+    """Keep the errors and warnings of a verdict whose control ran out of time, for a longer one to settle."""
+    kept = (each for each in verdict.evidence if ruling_on(each) != "note" and each.code != "node-hangs")
+    return Verdict(tuple(kept), lacks_control=True)
 
 
 def _is_small(model: Path) -> bool:
