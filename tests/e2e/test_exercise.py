@@ -79,6 +79,17 @@ def test_a_fault_is_not_lost_when_its_control_on_larger_images_is_slow(tmp_path)
     assert "NanOnlyWhenSmall" not in json.dumps(run.results["findings"])
 
 
+def test_a_fault_is_not_lost_when_its_control_with_plain_words_is_slow(tmp_path):
+    config = "[test.exercise]\nnode_seconds = 6\n"
+    pack = write(copy_of("slow-on-plain-words", tmp_path), {"comfy-test.toml": config})
+
+    run = docker_run(pack, tmp_path / "logs", "--levels", "exercise")
+
+    assert [(each["code"], each["node"]) for each in run.complaints] == [("node-raised", "SlowOnWords")], run.terminal
+    note = run.finding("node-not-exercised", "note", "the time ran out", node="NeverEndsOnWords")
+    assert "UnicodeEncodeError" in note["detail"]
+
+
 def test_look_alikes_and_clear_refusals_are_no_findings(sound):
     assert (sound.exit_code, sound.complaints) == (0, []), sound.terminal
     idle = {each["node"]: each["obstacle"] for each in sound.results["exercised"] if each["obstacle"]}

@@ -13,7 +13,7 @@ from comfy_test.model.finding import batches
 from comfy_test.model.workflow import Json
 from comfy_test.runner.levels.exercise.cases import Case
 from comfy_test.runner.levels.exercise.fallback_inputs import at_the_usual_size
-from comfy_test.runner.levels.exercise.judgement import SharedCause
+from comfy_test.runner.levels.exercise.judgement import SharedCause, unconfirmed
 from comfy_test.runner.levels.exercise.samples import STEM
 from comfy_test.runner.levels.exercise.schedule import MOST_TRIES, Scheduler, SuspectedFault
 from comfy_test.runner.session import Session
@@ -69,7 +69,7 @@ def confirmed(session: Session, scheduler: Scheduler, group: list[SuspectedFault
         tries = ((each, _repeated(scheduler, each)) for each in own[:MOST_TRIES])
         one, outcome = next((pair for pair in tries if pair[1] != "changed"), (own[0], "changed"))
         if outcome == "untried":
-            yield _unconfirmed(one)
+            yield unconfirmed(one.found, one.case)
         elif outcome == "same":
             found = _with_example(session, scheduler, one)
             if found.code in ("return-mismatch", "wrong-shape") and ruling_on(found) == "error":
@@ -121,13 +121,6 @@ def _repeated(scheduler: Scheduler, one: SuspectedFault) -> Control:
     if _cause(one.found) in map(_cause, verdict.evidence):
         return "same"
     return "untried" if result.ending == "hung" else "changed"
-
-
-def _unconfirmed(one: SuspectedFault) -> Evidence:
-    name = one.case.node.name
-    message = f"{name} may have a fault {one.case.change}, but the time ran out before it could be confirmed."
-    hint = "Raise `node_seconds` and `seconds` under [test.exercise]."
-    return Evidence("node-not-exercised", message, hint, node=name, detail=one.found.message)
 
 
 def _in_other_modes(scheduler: Scheduler, faulty: Case) -> Control | None:

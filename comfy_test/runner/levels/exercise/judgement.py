@@ -93,6 +93,13 @@ def judge(session: Session, case: Case, graph: Graph, result: Result) -> Verdict
     return _stopped(session, case, graph, result)
 
 
+def unconfirmed(found: Evidence, case: Case) -> Evidence:
+    """Return the note for a suspected fault whose control or confirmation ran out of time."""
+    message = f"{case.node.name} may have a fault {case.change}, but the time ran out before it could be confirmed."
+    hint = "Raise `node_seconds` and `seconds` under [test.exercise]."
+    return Evidence("node-not-exercised", message, hint, node=case.node.name, detail=found.message)
+
+
 def _input_of(case: Case) -> InputKind:
     is_edge = case.sort in ("absent", "low", "high") or case.data_shape.mask == "empty" or case.asks_for_nothing
     return "degenerate" if is_edge else "generated"

@@ -26,7 +26,7 @@ from comfy_test.runner.levels.exercise.fallback_inputs import (
 from comfy_test.runner.levels.exercise.graph_runner import GraphRunner, Result
 from comfy_test.runner.levels.exercise.graphs import Graph
 from comfy_test.runner.levels.exercise.input_sources import InputSources
-from comfy_test.runner.levels.exercise.judgement import Verdict, judge
+from comfy_test.runner.levels.exercise.judgement import Verdict, judge, unconfirmed
 from comfy_test.runner.levels.exercise.samples import REWRITABLE, STEM, Samples
 from comfy_test.runner.levels.exercise.variations import (
     variations_in_branch,
@@ -287,7 +287,10 @@ class Scheduler:
             verdict = _without_control(verdict) if result.ending == "hung" and not judged.evidence else judged
         case = replace(ran, values=case.values)
         if verdict.evidence and case.sort == "text":
-            plain, judged = self.attempt(with_plain_words(case))
+            at_stake = _without_control(verdict).evidence
+            plain, judged = self.attempt(with_plain_words(case), full_time=bool(at_stake))
+            if plain.ending == "hung":
+                self._suspect(Verdict(tuple(unconfirmed(found, case) for found in at_stake)), case)
             if not plain.has_run or any(each.effect == "handled" for each in judged.evidence):
                 return
         self._suspect(verdict, replace(case, has_few_steps=False))
