@@ -61,6 +61,13 @@ def test_each_fault_is_found_with_a_workflow_that_holds_its_node(faulty, node, c
     assert found["example"] in (faulty.folder / "index.html").read_text()
 
 
+def test_a_busy_hang_is_placed_at_its_loop_wherever_the_stack_was_taken(faulty):
+    found = faulty.finding("node-hangs", "warning", "It is in Walks()")
+
+    lines = (PACKS / "only-by-exercise" / found["file"]).read_text().splitlines()
+    assert lines[found["line"] - 1].strip() == "while place < 10:"
+
+
 def test_the_level_adds_itself_and_gives_one_finding_for_each_cause(faulty):
     assert (faulty.exit_code, faulty.levels["exercise"], len(faulty.complaints)) == (1, "failed", 19), faulty.terminal
     assert set(faulty.results["nodes"]["registered"]) - set(faulty.results["nodes"]["ran"]) == {"Unfed"}

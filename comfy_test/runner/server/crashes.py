@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 
 from comfy_test.model.codes import Code
 from comfy_test.model.event import Document
 from comfy_test.model.finding import listed
+from comfy_test.runner.diagnosis.failures import syntax_at
 from comfy_test.runner.observations import TRACEBACK, Frame, frames_in, raised_in_log
 from comfy_test.runner.server.process import Server
 from comfy_test.runner.session import Session
@@ -59,13 +61,25 @@ def _exit_hint(lines: Sequence[str]) -> str:
 
 
 def explain_hang(session: Session, server: Server, code: Code, what: str, node: str | None = None) -> Evidence:
-    """Return the finding for a server that hangs, with the line of the pack that it is running."""
+    """Return the finding for a server that hangs, with the line of the pack that it is running.
+
+    In a busy loop, that line is a matter of chance. The finding then has the loop's first line, so that runs agree.
+    """
     frames = busy_stack(session, server)
-    inner = session.innermost(frames)
-    at = f" It is in {inner.name}() at {session.in_pack(inner.file)}:{inner.line}." if inner else ""
+    loop = _outermost_while(session, frames)
+    place = loop if loop and not server.is_idle() else session.innermost(frames)
+    at = f" It is in {place.name}() at {session.in_pack(place.file)}:{place.line}." if place else ""
     hint = "Look in that code for an endless loop, or for a wait that never ends."
     detail = stack_text(session, frames)
-    return Evidence(code, f"{what}.{at}", hint, node=node, detail=detail, effect="stopped", **session.location(inner))
+    return Evidence(code, f"{what}.{at}", hint, node=node, detail=detail, effect="stopped", **session.location(place))
+
+
+def _outermost_while(session: Session, frames: Sequence[Frame]) -> Frame | None:
+    """Return the start of the outermost `while` loop of the pack that a stack is in, or None if it is in none."""
+    for frame in frames:
+        if starts := [each.lineno for each in syntax_at(session, frame) if isinstance(each, ast.While)]:
+            return Frame(file=frame.file, line=min(starts), name=frame.name)
+    return None
 
 
 def stack_text(session: Session, frames: Sequence[Frame]) -> str | None:

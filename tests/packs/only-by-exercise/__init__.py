@@ -95,11 +95,15 @@ def OldPatch(model):
     return (patched,)
 
 
+def stride(step):
+    return sum(step for _ in range(1000)) // 1000
+
+
 @node("INT", step=("INT", {"default": 1, "min": 0, "max": 8}))
 def Walks(step):
     place = 0
     while place < 10:
-        place += step
+        place += stride(step)
     return (place,)
 
 
