@@ -61,9 +61,10 @@ def _exit_hint(lines: Sequence[str]) -> str:
 
 
 def explain_hang(session: Session, server: Server, code: Code, what: str, node: str | None = None) -> Evidence:
-    """Return the finding for a server that hangs, with the line of the pack that it is running.
+    """Return the finding for a server that hangs. It names the line in the pack's code where the server is stuck.
 
-    In a busy loop, that line is a matter of chance. The finding then has the loop's first line, so that runs agree.
+    A busy `while` loop is on a different line each time that its stack is read. The finding then names the loop's
+    first line, so that every run reports the same place.
     """
     frames = busy_stack(session, server)
     loop = _outermost_while(session, frames)
@@ -75,7 +76,7 @@ def explain_hang(session: Session, server: Server, code: Code, what: str, node: 
 
 
 def _outermost_while(session: Session, frames: Sequence[Frame]) -> Frame | None:
-    """Return the start of the outermost `while` loop of the pack that a stack is in, or None if it is in none."""
+    """Return the first line of the outermost `while` loop that is running in the pack's code, or None."""
     for frame in frames:
         if starts := [each.lineno for each in syntax_at(session, frame) if isinstance(each, ast.While)]:
             return Frame(file=frame.file, line=min(starts), name=frame.name)
